@@ -1,0 +1,1 @@
+"""regspec: variable selection and regularised regression from one line."""

@@ -1,0 +1,1 @@
+"""A spec and a table to the numbers that methods fit."""

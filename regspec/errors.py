@@ -1,0 +1,45 @@
+"""The errors that users see, and the wording that their messages share."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+
+class RegspecError(Exception):
+    """A fault in the spec, the data or the arguments. The message names the cause."""
+
+
+class SpecError(RegspecError):
+    """The text of a spec is wrong."""
+
+
+class DataError(RegspecError):
+    """The data cannot support the spec."""
+
+
+def did_you_mean(word: str, valid: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest valid name; empty if none is near."""
+    by_folded = {name.casefold(): name for name in valid}
+    nearest = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=0.5)
+    return f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""
+
+
+def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
+    """'a, b and c', cut short after `most` items."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def counted(count: float, noun: str) -> str:
+    """'1 row', '1,200 rows'."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelt out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    unsafe = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unsafe else c for c in text)

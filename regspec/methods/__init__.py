@@ -1,0 +1,1 @@
+"""A design to a path of candidate models."""

@@ -1,0 +1,49 @@
+"""scipy's BLAS and LAPACK, callable from kernels with their Fortran argument lists.
+
+An array is passed as the address of its first element, so `a[i, j:]` points into a matrix, and Fortran
+sees a C-ordered matrix as its transpose. Scalars are passed by reference. LAPACK's `info` is an int32
+array of one element. Unlike `np.dot`, these calls add almost nothing to the compile time.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+PLAIN, TRANSPOSED, UPPER, LOWER, LEFT, RIGHT = (ord(letter) for letter in "NTULLR")
+
+
+def _routine(name: str, library: str = "blas") -> Any:
+    symbol = f"regspec_{name}"
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    real = types.float32 if name.startswith("s") else types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = ir.IntType(8).as_pointer()
+        pointers = []
+        for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True):
+            if isinstance(kind, types.Array):
+                pointer = context.make_array(kind)(context, builder, value).data
+            else:
+                # On a little-endian machine an int32 also serves as a one-letter flag.
+                target = real if isinstance(kind, types.Float) else types.int32
+                pointer = cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target))
+            pointers.append(builder.bitcast(pointer, address))
+        shape = ir.FunctionType(ir.VoidType(), [address] * len(pointers))
+        builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), pointers)
+        return context.get_dummy_value()
+
+    def call(typing_context: Any, *arguments: Any) -> Any:
+        return types.void(types.StarArgTuple.from_types(arguments)), generate
+
+    call.__name__ = name
+    return intrinsic(call)
+
+
+dgemm, sgemm = _routine("dgemm"), _routine("sgemm")
+dgemv, sgemv = _routine("dgemv"), _routine("sgemv")
+dsyrk, ssyrk = _routine("dsyrk"), _routine("ssyrk")
+dtrsm, dtrsv = _routine("dtrsm"), _routine("dtrsv")
+dpotrf = _routine("dpotrf", "lapack")

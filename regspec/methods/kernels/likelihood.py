@@ -1,0 +1,67 @@
+"""Each family's residuals, curvature and loss over the rows, in loops that vectorise.
+
+The C library's exp and log are called one number at a time, so series stand in for them here. Both are
+good to about 1e-14.
+"""
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.methods.kernels.compiling import inlined, subroutine
+
+# The values of Family.code.
+GAUSSIAN_CODE, BINOMIAL_CODE = 0, 1
+_LOG_2 = float(np.log(2.0))
+
+
+@inlined
+def exp(x: float) -> float:
+    """2^k exp(r), with |r| ≤ log(2)/2 and Taylor's series for exp(r)."""
+    x = min(max(x, -700.0), 700.0)
+    k = np.floor(x / _LOG_2 + 0.5)
+    r = x - k * _LOG_2
+    high = 1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))))
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * high))))))
+    return series * np.int64((np.int64(np.int32(k)) + 1023) << 52).view(np.float64)
+
+
+@inlined
+def log1p_unit(x: float) -> float:
+    """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x))."""
+    z = x / (2 + x)
+    s = z * z
+    high = 1 / 15 + s * (1 / 17 + s * (1 / 19 + s * (1 / 21 + s * (1 / 23 + s * (1 / 25 + s * (1 / 27))))))
+    series = 1 + s * (
+        1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13 + s * high)))))
+    )
+    return 2 * z * series
+
+
+@subroutine
+def evaluate(family: int, y: Floats, w: Floats, eta: Floats, residual: Floats, curvature: Floats) -> float:
+    """Fill in w (y − μ) and w Var(μ). Return half the deviance, less a constant that depends on y only."""
+    loss = 0.0
+    if family == GAUSSIAN_CODE:
+        for i in range(len(eta)):
+            gap = y[i] - eta[i]
+            residual[i] = w[i] * gap
+            curvature[i] = w[i]
+            loss += 0.5 * w[i] * gap * gap
+    elif family == BINOMIAL_CODE:
+        for i in range(len(eta)):
+            link, outcome, weight = eta[i], y[i], w[i]
+            odds = exp(-abs(link))
+            likelier = 1 / (1 + odds)
+            rarer = odds * likelier
+            # Working from the rarer outcome's side keeps tiny residuals accurate.
+            surprise = 1 - outcome if link > 0 else outcome
+            residual[i] = weight * (rarer - surprise if link > 0 else surprise - rarer)
+            curvature[i] = weight * likelier * rarer
+            loss += weight * (log1p_unit(odds) + surprise * abs(link))
+    else:
+        for i in range(len(eta)):
+            mean = exp(eta[i])
+            residual[i] = w[i] * (y[i] - mean)
+            curvature[i] = w[i] * mean
+            loss += w[i] * (mean - y[i] * eta[i])
+    return loss

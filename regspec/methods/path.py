@@ -1,0 +1,93 @@
+"""What every method is, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design, Split
+
+Judgement = TypeVar("Judgement")
+
+# Scores this close, relative to their size, tie.
+TIE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Candidate models, simplest first."""
+
+    coefficients: Coefficients
+    size: Ints  # columns in the model, the intercept and aliased ones aside
+    deviance: Floats
+    df: Floats | None  # the d of the criteria; None where the method has none, or was not asked for it
+    terms: Bools | None = None  # candidates by terms, for methods that choose whole terms
+    labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # lambda, alpha, components, proven
+    settled: bool = False  # the walk has made the choice itself: the last candidate
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One model at full accuracy."""
+
+    coefficients: Coefficients
+    deviance: float
+    notes: tuple[str, ...] = ()
+    separated: bool = False  # the coefficients stand for infinite ones, and give the limiting predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """An information criterion in the form that searches use. Lower is better.
+
+    The value of a model with d columns is weight · f(max(deviance, floor)) + penalty[d], where f is the
+    logarithm or the identity. `penalty` has an entry for each d from 0 to p, never falls, and is
+    infinite where d is not allowed. `floor` makes all perfect fits equal.
+    """
+
+    logarithmic: bool
+    weight: float
+    penalty: Floats
+    floor: float
+
+    def __call__(self, deviance: Floats | float, size: Ints | int) -> Floats:
+        floored = np.maximum(deviance, self.floor)
+        return self.weight * (np.log(floored) if self.logarithmic else floored) + self.penalty[size]
+
+
+# A training set has its own n and error variance, so methods are given the means to make a ranking.
+Ranker = Callable[[Design], Ranking]
+
+
+class Method(ABC):
+    """A way to list candidates. Instances are frozen dataclasses of options, and hold no data."""
+
+    @abstractmethod
+    def path(self, design: Design) -> Path: ...
+
+    @abstractmethod
+    def solution(self, design: Design, path: Path, index: int) -> Solution:
+        """One candidate of the path, at full accuracy."""
+
+    @abstractmethod
+    def resampled(
+        self,
+        design: Design,
+        path: Path,
+        splits: Sequence[Split],
+        judge: Callable[[Split, Coefficients], Judgement],
+    ) -> list[Judgement]:
+        """For each split, `judge` of its training set's counterpart to every candidate of `path`."""
+
+    def extended(self, design: Design, path: Path, best: int) -> Path | None:
+        """A longer path, if `best` lies on an edge of this one that the method is free to move."""
+        return None

@@ -1,0 +1,42 @@
+"""How the columns of a design group into terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regspec.arrays import Bools, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Terms in formula order, lower orders first. The intercept is neither a term nor a column."""
+
+    terms: tuple[str, ...]
+    columns: tuple[str, ...]
+    starts: Ints  # term t has the columns starts[t]:starts[t + 1], at least one
+    margins: Mapping[int, tuple[int, ...]]  # for an interaction, every lower-order term that it needs
+    kept: Bools  # by term: always in, never penalised; includes a kept term's margins
+    intercept: bool
+
+    @cached_property
+    def widths(self) -> Ints:
+        return np.diff(self.starts)
+
+    @cached_property
+    def term_of(self) -> Ints:
+        """Each column's term."""
+        return np.repeat(np.arange(len(self.terms)), self.widths)
+
+    @cached_property
+    def kept_columns(self) -> Bools:
+        return self.kept[self.term_of]
+
+    def columns_of(self, terms: Bools) -> Ints:
+        """The columns of the terms in a mask."""
+        return np.flatnonzero(terms[self.term_of])
+
+    def terms_of(self, columns: Ints) -> list[str]:
+        """The names of the terms that own any of these columns."""
+        return [self.terms[term] for term in np.unique(self.term_of[columns])]

@@ -1,0 +1,71 @@
+"""Weighted means and centred cross-products, which add and subtract over sets of rows.
+
+The update is that of Chan, Golub and LeVeque (1983).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from regspec.arrays import Bools, Floats
+
+# A spread this small beside the mean is rounding error.
+CONSTANT_SPREAD = 1e-13
+
+
+def is_constant(mean: Floats, variance: Floats) -> Bools:
+    return variance <= (CONSTANT_SPREAD * mean) ** 2
+
+
+def _plus_outer(matrix: Floats, factor: float, vector: Floats) -> Floats:
+    """matrix + factor · vector vector′, in the memory of the symmetric matrix."""
+    return dger(factor, vector, vector, a=matrix.T, overwrite_a=True).T
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Of the columns [X z], where z is the response less the offset. `cross` is C-contiguous."""
+
+    weight: float
+    mean: Floats
+    cross: Floats
+
+    @staticmethod
+    def of(block: Floats, weights: Floats) -> "Moments":
+        """The moments of a block of rows, which this overwrites."""
+        weight = float(weights.sum())
+        if not weight:
+            return Moments(0.0, np.zeros(block.shape[1]), np.zeros((block.shape[1],) * 2))
+        # Measuring from the first row leaves a constant column with a spread of exactly 0.
+        first = block[0].copy()
+        block -= first
+        shift = weights @ block / weight
+        block -= shift
+        if (weights != 1).any():
+            block *= np.sqrt(weights)[:, None]
+        return Moments(weight, first + shift, block.T @ block)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        cross = _plus_outer(self.cross + other.cross, self.weight * other.weight / weight, gap)
+        return Moments(weight, self.mean + gap * (other.weight / weight), cross)
+
+    def __sub__(self, part: "Moments") -> "Moments":
+        weight, gap = self.weight - part.weight, part.mean - self.mean
+        cross = _plus_outer(self.cross - part.cross, -self.weight * part.weight / weight, gap)
+        return Moments(weight, self.mean - gap * (part.weight / weight), cross)
+
+    def __mul__(self, factor: float) -> "Moments":
+        """The moments with every weight multiplied by `factor`."""
+        return self if factor == 1 else Moments(self.weight * factor, self.mean, self.cross * factor)
+
+    def products(self, intercept: bool) -> Floats:
+        """The cross-products that least squares needs: about the means, or else about 0. Read only."""
+        return self.cross if intercept else _plus_outer(self.cross.copy(), self.weight, self.mean)
+
+    def intercepts(self, slopes: Floats) -> Floats:
+        """The least-squares intercept for each row of slopes over all of X."""
+        return self.mean[-1] - slopes @ self.mean[:-1]

@@ -1,0 +1,192 @@
+"""A design that is held in memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints, Matrix
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design, Model, Split, Summand, added
+from regspec.problem.families import GAUSSIAN
+from regspec.problem.moments import Moments
+from regspec.runtime import parallel_map
+
+# Rows are worked on in blocks of about this many numbers, which stay in the processor's cache.
+BLOCK_CELLS = 2**19
+# A subtraction that leaves less than this share of a sum of squares has lost too many digits.
+LEAST_REMAINDER = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Design):
+    """`source` is shared between a sample and its subsets; the vectors are for these rows only."""
+
+    model: Model
+    source: Matrix
+    y: Floats
+    offset: Floats
+    counts: Floats  # how many observations each row stands for
+    relative: Floats  # each observation's weight, in any unit
+    trials: Floats  # 1 unless the response is cbind()
+    index: Ints | None = None  # these rows' positions in `source`; None for all of it
+    weight_unit: float | None = None  # by default, what makes the relative weights average 1
+    shortcut: Callable[[], Moments] | None = field(default=None, repr=False)  # a quicker way to `moments`
+
+    @cached_property
+    def n(self) -> float:
+        return float(self.counts.sum())
+
+    @cached_property
+    def unit(self) -> float:
+        return self.weight_unit or float(self.counts @ self.relative) / self.n
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Positive, and contiguous."""
+        return self.counts * self.relative * self.trials / self.unit
+
+    @cached_property
+    def weight(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def sparse(self) -> bool:
+        """Whether `x` is a csc_array. Its columns are then not centred."""
+        return not isinstance(self.source, np.ndarray)
+
+    @property
+    def tall(self) -> bool:
+        return self.p**2 <= self.source.nnz if self.sparse else self.p <= len(self.y)
+
+    @cached_property
+    def x(self) -> Matrix:
+        """Column-major, and read only. For a subset it is a copy, made on first use."""
+        if self.index is None:
+            return self.source
+        return self.source[self.index].tocsc() if self.sparse else self.source.T.take(self.index, axis=1).T
+
+    def dense(self, columns: Ints) -> Floats:
+        """A fresh column-major copy of some columns."""
+        block = self.source[:, columns] if self.sparse else self.source.T[columns].T
+        if self.sparse:
+            return (block if self.index is None else block[self.index]).toarray(order="F")
+        return block if self.index is None else block.T.take(self.index, axis=1).T
+
+    def take(self, rows: Ints, weight_unit: float | None = None) -> "Rows":
+        """These rows as a sample of their own; with this sample's `unit`, as a part of it."""
+        index = rows if self.index is None else self.index[rows]
+        vectors = (vector[rows] for vector in (self.y, self.offset, self.counts, self.relative, self.trials))
+        y, offset, counts, relative, trials = vectors
+        return Rows(self.model, self.source, y, offset, counts, relative, trials, index, weight_unit)
+
+    def total(self, summand: Callable[["Rows"], Summand]) -> Summand:
+        return summand(self)
+
+    def link(self, coefficients: Coefficients) -> Floats:
+        """The linear predictor with its offset, as models by rows."""
+        if self.sparse or 2 * len(coefficients.columns) > self.p:
+            eta = coefficients.dense(self.p) @ self.x.T
+        else:
+            eta = coefficients.slopes @ self.dense(coefficients.columns).T
+        eta += coefficients.intercepts[:, None]
+        if self.offset.any():
+            eta += self.offset
+        return eta
+
+    def deviances(self, coefficients: Coefficients) -> Floats:
+        # As many models at a time as there are columns keeps the predictions within the design's size.
+        count, step = len(coefficients), max(1, self.p // 4, BLOCK_CELLS // len(self.y))
+        parts = (coefficients.take(range(at, min(at + step, count))) for at in range(0, count, step))
+        losses = [self.family.unit_deviance(self.y, self.link(part)) @ self.weights for part in parts]
+        return np.concatenate(losses)
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        if self.tall and (self.family is GAUSSIAN or "moments" in vars(self)):
+            return super().marginals()
+        share = self.weights / self.weight
+        response = _dense_marginals((self.y - self.offset)[:, None], share)
+        if self.sparse:
+            parts = [_sparse_marginals(self.x, share)]
+        else:
+            step = max(1, BLOCK_CELLS // len(self.source) // 4)
+            blocks = (np.arange(at, min(at + step, self.p)) for at in range(0, self.p, step))
+            parts = parallel_map(lambda columns: _dense_marginals(self.dense(columns), share), blocks)
+        means, variances = zip(*parts, response, strict=True)
+        return np.concatenate(means), np.concatenate(variances)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.shortcut() if self.shortcut else self._group_moments(None, 1)[0]
+
+    def _group_moments(self, groups: Ints | None, count: int) -> list[Moments]:
+        """The moments of each of `count` groups of rows, in one sweep through memory."""
+        size = len(self.y)
+        # Each group's piece of a block is several times p rows, so that adding them up costs little.
+        step = max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
+
+        def of_block(start: int) -> tuple[Moments, ...]:
+            rows = np.arange(start, min(start + step, size))
+            if groups is None:
+                return (self._moments_of(rows),)
+            return tuple(self._moments_of(rows[groups[rows] == group]) for group in range(count))
+
+        return list(added(parallel_map(of_block, range(0, size, step))))
+
+    def _moments_of(self, rows: Ints) -> Moments:
+        index = rows if self.index is None else self.index[rows]
+        block = np.empty((self.p + 1, len(rows)))
+        if self.sparse:
+            block[:-1] = self.source[index].toarray().T
+        else:
+            self.source.T.take(index, axis=1, out=block[:-1], mode="clip")
+        block[-1] = self.y[rows] - self.offset[rows]
+        return Moments.of(block.T, self.weights[rows])
+
+    def splits(self, held_out: Sequence[Ints]) -> list[Split]:
+        """A split for each of some disjoint sets of rows. Training moments are the total less a block."""
+        count = len(held_out)
+        blocks: list[Moments] | None = None
+        if self.family is GAUSSIAN and self.tall and count * self.p <= len(self.y) and count <= 50:
+            groups = np.full(len(self.y), count)
+            for group, rows in enumerate(held_out):
+                groups[rows] = group
+            blocks = self._group_moments(groups, count + int((groups == count).any()))
+            vars(self).setdefault("moments", added(blocks))
+
+        def block(group: int) -> Moments:
+            return blocks[group] if blocks else self._moments_of(held_out[group])
+
+        def held(group: int) -> Rows:
+            return replace(self.take(held_out[group], self.unit), shortcut=partial(block, group))
+
+        def training(group: int) -> Rows:
+            rest = self.take(np.delete(np.arange(len(self.y)), held_out[group]))
+            return replace(rest, shortcut=lambda: self._remainder(block(group), rest))
+
+        return [Split(partial(training, k), partial(held, k), rows) for k, rows in enumerate(held_out)]
+
+    def _remainder(self, block: Moments, rest: "Rows") -> Moments:
+        remainder = self.moments - block
+        if (remainder.cross.diagonal() < LEAST_REMAINDER * self.moments.cross.diagonal()).any():
+            return rest.moments
+        return remainder * (self.unit / rest.unit)
+
+
+def _dense_marginals(block: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Overwrites the block."""
+    first = block[0].copy()
+    block -= first
+    shift = share @ block
+    block -= shift
+    return first + shift, share @ np.square(block, out=block)
+
+
+def _sparse_marginals(x: Matrix, share: Floats) -> tuple[Floats, Floats]:
+    mean = share @ x
+    stored = np.diff(x.indptr)
+    column, weight = np.repeat(np.arange(x.shape[1]), stored), share[x.indices]
+    squares = np.bincount(column, weight * (x.data - mean[column]) ** 2, x.shape[1])
+    at_zero = np.where(stored == x.shape[0], 0.0, 1 - np.bincount(column, weight, x.shape[1]))
+    return mean, squares + at_zero * mean**2

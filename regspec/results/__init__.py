@@ -1,0 +1,1 @@
+"""What users get back: fits, predictions, saved models, reports and plots."""

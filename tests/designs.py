@@ -1,0 +1,38 @@
+"""Designs made straight from arrays, for tests of the methods."""
+
+import numpy as np
+
+from regspec.problem.design import Model
+from regspec.problem.families import FAMILIES
+from regspec.problem.layout import Layout
+from regspec.problem.rows import Rows
+
+
+def design_of(
+    x, y, family="gaussian", *, widths=None, margins=None, kept=(), intercept=True,
+    offset=None, counts=None, relative=None, trials=None,
+):  # fmt: skip
+    """`x` is an array or a scipy sparse matrix; `kept` and `margins` number the terms."""
+    n, p = x.shape
+    widths = [1] * p if widths is None else widths
+    layout = Layout(
+        terms=tuple(f"t{term}" for term in range(len(widths))),
+        columns=tuple(f"x{column}" for column in range(p)),
+        starts=np.cumsum([0, *widths]),
+        margins=margins or {},
+        kept=np.isin(np.arange(len(widths)), kept),
+        intercept=intercept,
+    )
+    centre, unit = np.zeros(p), np.ones(p)
+    if isinstance(x, np.ndarray):
+        centre = x.mean(axis=0) * intercept
+        unit = np.sqrt(((x - centre) ** 2).mean(axis=0))
+        unit[unit <= 1e-13 * np.abs(centre)] = 1
+        x = np.asfortranarray((x - centre) / unit)
+
+    def vector(values, default):
+        return np.full(n, default) if values is None else np.array(values, float)
+
+    model = Model(FAMILIES[family], layout, centre, unit)
+    vectors = vector(offset, 0.0), vector(counts, 1.0), vector(relative, 1.0), vector(trials, 1.0)
+    return Rows(model, x, np.array(y, float), *vectors)
