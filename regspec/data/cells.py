@@ -1,0 +1,106 @@
+"""Cells as text: trimming, the marks for a missing value, and arrays of any type as their distinct texts."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regspec.data.columns import Labels, number_label, relabel
+from regspec.errors import DataError, printable
+
+MISSING = frozenset({"", "NA", "N/A", "NaN", "NULL", "#N/A", ".", "?"})
+# A label may well be "Na" or "-", so these count only among numbers and dates.
+_MISSING_AMONG_NUMBERS = frozenset({mark.casefold() for mark in MISSING} | {"-", "–", "—", "−", "<na>"})
+
+# Full-width ASCII and no-break spaces look like the plain forms; zero-width marks look like nothing.
+_LOOKALIKES = (
+    {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+    | dict.fromkeys((0xA0, 0x2007, 0x2009, 0x202F, 0x3000), 0x20)
+    | dict.fromkeys((0x200B, 0x200E, 0x200F, 0xFEFF))
+)
+_COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def tidy(text: str) -> str:
+    """The text trimmed, and in one Unicode form."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.translate(_LOOKALIKES)).strip()
+
+
+def missing_among_numbers(text: str) -> bool:
+    return text.casefold() in _MISSING_AMONG_NUMBERS
+
+
+def quoted(cell: str) -> str:
+    """A cell, made short and safe enough for a message."""
+    return f'"{printable(cell if len(cell) <= 60 else cell[:57] + "...")}"'
+
+
+def as_text(value: object) -> str:
+    """A value from a sheet or a column of objects, as a text file would hold it."""
+    if isinstance(value, str):
+        return tidy(value)
+    if isinstance(value, float | np.floating):
+        text = number_label(value) if value.is_integer() else str(value)
+        # A further zero keeps a true number from being read as 1234.
+        return text + "0" if _COULD_BE_THOUSANDS.fullmatch(text) else text
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        return as_text(value / datetime.timedelta(days=1))
+    return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+
+
+def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
+    """An array as trimmed labels in order of appearance, with `marks` missing.
+
+    Raises TypeError for cells that hold lists or the like.
+    """
+    codes, distinct = pd.factorize(values)
+    found = distinct.tolist()
+    if values.dtype == object and not all(isinstance(value, str) for value in found):
+        # Python holds True equal to 1, so values of mixed types are told apart by their texts.
+        codes, distinct = pd.factorize(np.where(codes < 0, None, np.frompyfunc(as_text, 1, 1)(values)))
+        found = distinct.tolist()
+    return relabel(codes, [None if text in marks else text for text in map(as_text, found)])
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the source as a whole says about its cells."""
+
+    # The decimal mark, if the file settles it. A column's own spelling wins, unless the mark is `stated`.
+    decimal: str = ""
+    stated: bool = False
+    # The user's own marks for a missing value.
+    na: tuple[str, ...] = ()
+    # In a frame, unlike a file, someone chose to hold a column as text.
+    typed: bool = False
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column that has yet to be understood. Each distinct text is looked at once."""
+
+    name: str
+    cells: Labels
+    conventions: Conventions
+    place: Callable[[int], str]
+    note: Callable[[str], None]
+
+    def cite(self, level: int) -> str:
+        """'"7 kg" at line 8': a text, and the first place that has it."""
+        row = int(np.argmax(self.cells.codes == level))
+        return f"{quoted(self.cells.levels[level])} at {self.place(row)}"
+
+    def fault(self, complaint: str) -> DataError:
+        return DataError(f"Column {printable(self.name)} {complaint}")
+
+    def remark(self, remark: str) -> None:
+        self.note(f"Column {printable(self.name)} {remark}")

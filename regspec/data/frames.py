@@ -1,0 +1,92 @@
+"""Data frames and dicts of columns as tables, without copying or changing them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regspec.data.cells import Conventions
+from regspec.data.columns import Labels
+from regspec.data.store import Store
+from regspec.data.table import Table
+from regspec.errors import DataError, counted, printable
+
+_TYPED = Conventions(typed=True)
+
+
+def _names(labels: list[Any]) -> list[str]:
+    """Column labels as text: 0 is "0", and the levels ("mass", "mean") are "mass_mean"."""
+    if set(map(type, labels)) == {str}:
+        return labels
+    parts = (label if isinstance(label, tuple) else (label,) for label in labels)
+    return ["_".join(str(part) for part in label if str(part)) for label in parts]
+
+
+def from_pandas(frame: pd.DataFrame) -> Table:
+    return Table(
+        _names(np.asarray(frame.columns, object).tolist()), Store.of_frame(frame), frame.index, _TYPED
+    )
+
+
+def from_mapping(columns: Mapping[Any, Any]) -> Table:
+    """A dict of columns. Single values make one row, as for a prediction."""
+    names = _names(list(columns))
+    arrays = [_array(name, values) for name, values in zip(names, columns.values(), strict=True)]
+    n_rows = len(arrays[0]) if arrays else 0
+    for name, array in zip(names, arrays, strict=True):
+        if len(array) != n_rows:
+            lengths = f"{names[0]} has {counted(n_rows, 'value')} and {name} has {len(array):,}"
+            raise DataError(f"The columns differ in length: {printable(lengths)}.")
+    indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError("The Series in the dict have different indexes. Put them in one data frame first.")
+    return Table(names, Store.of_columns(arrays), indexes[0] if indexes else pd.RangeIndex(n_rows), _TYPED)
+
+
+def _array(name: str, values: Any) -> Any:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub":
+        return values
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        values = [values]
+    if isinstance(values, Mapping | set | frozenset) or getattr(values, "ndim", 1) != 1:
+        raise DataError(f"Column {printable(name)} must be a list or an array of one dimension.")
+    if hasattr(values, "to_pandas"):
+        values = values.to_numpy()
+    try:
+        series = pd.Series(values)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"Column {printable(name)} cannot be read: {error}") from None
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+def from_other(source: object) -> Table:
+    """A polars or pyarrow frame, column by column, since polars cannot make a pandas frame without pyarrow."""
+    import narwhals as nw
+
+    frame = nw.from_native(source, eager_only=True, pass_through=True)  # type: ignore[call-overload]
+    if not isinstance(frame, nw.DataFrame):
+        hint = " Collect it first." if hasattr(source, "collect") else ""
+        raise DataError(
+            f"The data must be a data frame, a dict of columns or a path, not {type(source).__name__}.{hint}"
+        )
+    if frame.implementation.is_pyarrow():
+        return from_pandas(arrow_to_pandas(frame.to_native()))
+    arrays = []
+    for column in frame.iter_columns():
+        if column.dtype == nw.Enum:
+            arrays.append(pd.Categorical(column.to_list(), column.dtype.categories))
+        elif column.dtype == nw.Categorical:
+            # polars keeps these in no order of the user's choosing.
+            labels = Labels.of(np.array(column.to_list(), dtype=object))
+            arrays.append(pd.Categorical.from_codes(labels.codes, pd.Index(labels.levels)))
+        elif column.dtype.is_nested():
+            arrays.append(np.fromiter(column.to_list(), object))
+        else:
+            arrays.append(column.to_numpy())
+    return Table(frame.columns, Store.of_columns(arrays), pd.RangeIndex(len(frame)), _TYPED)
+
+
+def arrow_to_pandas(table: Any) -> pd.DataFrame:
+    # Whole numbers with gaps stay whole, or long identifiers would run together as floats.
+    return table.to_pandas(split_blocks=True, integer_object_nulls=True, date_as_object=False)

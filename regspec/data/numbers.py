@@ -1,0 +1,230 @@
+"""Numbers as people write them: decimal commas, thousands marks, currency signs, units, accountants' minus."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats
+from regspec.data.cells import TextColumn, missing_among_numbers
+from regspec.data.columns import ColumnType, number_label
+
+# More distinct values than this are measurements or identifiers, and no longer a few groups.
+MOST_GROUPS = 20
+# "10mg", "20mg" and "placebo" are groups. From this share of the rows on, the word is a stray.
+SHARE_WITH_UNIT = 0.8
+
+_NUMBER = re.compile(
+    r"""(?P<sign>[-+]?)\ ?
+    (?P<currency>[A-Z]{0,2}\$|[£¥₠-₿]|(?:USD|EUR|GBP|CHF|BRL|JPY|CNY|INR|CAD|AUD|[Kk]r\.?|Rs\.?))?\ ?
+    (?P<inner_sign>-?)
+    (?P<digits>\d(?:[\d.,]|[ '’](?=\d{3}))*|[.,]\d+)
+    (?P<exponent>[eE][-+]?\d+)?
+    (?P<last_sign>-?)\ ?
+    (?P<unit>[%‰$£¥₠-₿]|(?!(?:st|nd|rd|th)$)(?:°|[^\W\d_])(?:[^\W\d_]|[/·°%$.]|\ (?=[^\W\d_])){0,19}(?:(?<=m)[23])?)?
+    """,
+    re.VERBOSE,
+)
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+_MINUS_SIGNS = str.maketrans("−–‐‑", "----")
+# Groups of two before the last are India's.
+_DIGITS = {
+    decimal: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+|[1-9]\d?(?:{other}\d\d)+{other}\d{{3}})(?:{decimal}\d*)?"
+    )
+    for decimal, other in ((r"\.", ","), (",", r"\."))
+}
+_WITH_POINT, _WITH_COMMA = _DIGITS.values()
+_WITHOUT_MARKS = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+# A measurement with something round it that cannot be read: <0.5, 1.5 ± 0.2.
+_NEARLY_A_NUMBER = re.compile(r"\W{0,3}\d+[.,]\d+(?![.,]?\d)")
+_LONGEST_NUMBER = 400  # The largest float, written out in full, has 309 digits.
+
+
+class Written(NamedTuple):
+    """A number, taken apart."""
+
+    sign: str
+    digits: str
+    exponent: str
+    unit: str
+    # The decimal marks under which the digits make sense: one for 1,5 and both for 15 or 1,500.
+    marks: str
+
+    def value(self, decimal: str) -> float:
+        return float(self.sign + self.digits.translate(_WITHOUT_MARKS[decimal]) + self.exponent)
+
+    @property
+    def ambiguous(self) -> bool:
+        return len(self.marks) == 2 and ("." in self.digits or "," in self.digits)
+
+    @property
+    def padded(self) -> bool:
+        """Whether it has leading zeros, as codes do."""
+        return len(self.digits) > 1 and self.digits[0] == "0" and self.digits.isdigit() and not self.exponent
+
+
+def written(text: str) -> Written | None:
+    """The parts of a number, or None if the text is no number."""
+    if len(text) > _LONGEST_NUMBER:
+        return None
+    if not text.isascii():
+        text = text.translate(_MINUS_SIGNS)
+    if text.endswith(")") and "(" in text:
+        text = text[:-1].replace("(", "-", 1)
+    match = _NUMBER.fullmatch(text)
+    if not match:
+        return Written("", text, "", "", ".,") if _INFINITY.fullmatch(text) else None
+    sign, currency, inner_sign, digits, exponent, last_sign, unit = match.groups("")
+    sign += inner_sign + last_sign
+    marks = ("." if _WITH_POINT.fullmatch(digits) else "") + ("," if _WITH_COMMA.fullmatch(digits) else "")
+    if len(sign) > 1 or not marks:
+        return None
+    return Written(sign, digits, exponent, currency + unit, marks)
+
+
+def decimal_votes(numbers: Iterable[Written | None]) -> Counter[str]:
+    """How many of the numbers can only have a decimal point, and how many a decimal comma."""
+    return Counter(number.marks for number in numbers if number and len(number.marks) == 1)
+
+
+def plain_label(text: str, decimal: str) -> str | None:
+    """One spelling for a bare number (1,50 is 1.5), or None for any other text. 01 stays 01."""
+    number = written(text)
+    if not number or number.unit or (number.ambiguous and not decimal):
+        return None
+    if text.removeprefix("-").isdigit():
+        return text
+    return number_label(number.value(number.marks if len(number.marks) == 1 else decimal or "."))
+
+
+def stated_missing(na: Iterable[str], decimal: str) -> list[float]:
+    """The numbers among the user's marks, so that -99 also stands for -99.0."""
+    return [float(label) for mark in na if (label := plain_label(mark, decimal or "."))]
+
+
+def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
+    """The column as numbers, or None if it holds labels. Given training's type, it must hold numbers."""
+    texts = column.cells.levels
+    numbers = [written(text) for text in texts]
+    if like is None and not any(numbers):
+        _refuse_near_numbers(column)
+        return None
+    missing = np.array([missing_among_numbers(text) for text in texts], dtype=bool)
+    units = Counter(number.unit for number in numbers if number)
+    unit = like.unit if like else units.most_common(1)[0][0]
+    decimal = _decimal_mark(column, numbers, like)
+    # Nothing needs a unit on zero, and new data may leave it off altogether.
+    fitting = [
+        number is not None
+        and decimal in number.marks
+        and (number.unit == unit or (not number.unit and (like is not None or number.digits == "0")))
+        for number in numbers
+    ]
+    stray = ~np.array(fitting, dtype=bool) & ~missing
+    if like is None and _are_labels(column, numbers, stray, missing, unit):
+        return None
+    if stray.any():
+        raise column.fault(_stray_complaint(column, int(stray.argmax()), unit, like))
+    values = np.array([number.value(decimal) if number else np.nan for number in numbers])
+    values[np.isin(values, stated_missing(column.conventions.na, decimal))] = np.nan
+    other = "," if decimal == "." else "."
+    thousands = other if any(number and other in number.digits for number in numbers) else ""
+    if ambiguous := _unsettled(column, numbers, like):
+        raise column.fault(ambiguous)
+    _describe(column, numbers, values, unit)
+    return column.cells.spread(values), ColumnType("number", unit, decimal, thousands)
+
+
+def _decimal_mark(column: TextColumn, numbers: list[Written | None], like: ColumnType | None) -> str:
+    conventions = column.conventions
+    votes = decimal_votes(numbers)
+    if votes and not conventions.stated:
+        return votes.most_common(1)[0][0]
+    return conventions.decimal or (like.decimal if like else ".")
+
+
+def _unsettled(column: TextColumn, numbers: list[Written | None], like: ColumnType | None) -> str:
+    """A complaint about the first number that may be a thousand or one, if nothing settles which."""
+    conventions = column.conventions
+    if conventions.decimal or decimal_votes(numbers):
+        return ""
+    known = {like.decimal, like.thousands} if like else {"."} if conventions.typed else set()
+    for level, number in enumerate(numbers):
+        if number and number.ambiguous and known.isdisjoint(number.digits):
+            remedy = 'Say which with data = table(..., decimal=",") or decimal=".".'
+            return (
+                f"has {column.cite(level)}, and nothing settles whether its mark is a decimal mark or "
+                f"separates thousands. {'Convert it to numbers first.' if conventions.typed else remedy}"
+            )
+    return ""
+
+
+def _are_labels(
+    column: TextColumn, numbers: list[Written | None], stray: Bools, missing: Bools, unit: str
+) -> bool:
+    """Whether a column with some numbers in it is better taken as labels than as numbers with faults."""
+    padded = np.array([number is not None and number.padded for number in numbers])
+    if not stray.any():
+        are_codes = bool(padded.any()) and (column.conventions.typed or unit.isalpha())
+        if are_codes:
+            column.remark(
+                f"was read as labels, since it has leading zeros: {column.cite(int(padded.argmax()))}."
+            )
+        return are_codes
+    found = [number for number in numbers if number and not number.padded]
+    fractions = sum(not number.digits.isdigit() for number in found)
+    rows = column.cells.counts()
+    sound = ~stray & ~missing & ~padded
+    by_row, by_text = rows[sound].sum() / rows[~missing].sum(), sound.sum() / (~missing).sum()
+    # Measurements in mixed units are still measurements, while 12A and 13B are names.
+    measured = len(found) if len(found) > MOST_GROUPS and " " in column.cells.levels[stray.argmax()] else 0
+    if 2 * max(fractions, measured) >= (~missing).sum():
+        return False
+    if max(by_row, by_text) > 0.5 and (not unit or by_row >= SHARE_WITH_UNIT or sound.sum() > MOST_GROUPS):
+        return False
+    _refuse_near_numbers(column)
+    if sound.any() and not unit:
+        column.remark(
+            f"has both numbers and words, such as {column.cite(int(stray.argmax()))}, and was read as labels."
+        )
+    return True
+
+
+def _refuse_near_numbers(column: TextColumn) -> None:
+    """Measurements that cannot be read must not pass for an identifier."""
+    texts = column.cells.levels
+    if len(texts) > MOST_GROUPS:
+        near = [level for level, text in enumerate(texts) if _NEARLY_A_NUMBER.match(text)]
+        if 2 * len(near) > len(texts):
+            level = next((level for level in near if not written(texts[level])), near[0])
+            raise column.fault(_stray_complaint(column, level, "", None))
+
+
+def _stray_complaint(column: TextColumn, level: int, unit: str, like: ColumnType | None) -> str:
+    numbers = f"numbers in {unit}" if unit else "numbers"
+    if like:
+        return f"held {numbers} when the model was fitted, but has {column.cite(level)}."
+    mark = "" if column.conventions.typed else " name it as missing with data = table(..., na=[...]),"
+    return (
+        f"holds {numbers}, but has {column.cite(level)}. Correct the cell,{mark} "
+        "or use factor() if the column holds labels."
+    )
+
+
+def _describe(column: TextColumn, numbers: list[Written | None], values: Floats, unit: str) -> None:
+    """Show by an example how a spelling that is not plain was read."""
+    if unit and not any(number and number.unit for number in numbers) and any(numbers):
+        column.remark(f"was taken to be in {unit}, as it was when the model was fitted.")
+    for level in np.flatnonzero(~np.isnan(values)):
+        text = column.cells.levels[level]
+        with suppress(ValueError):
+            if float(text.replace(column.conventions.decimal or ".", ".")) == values[level]:
+                continue
+        column.remark(f"was read as numbers: {column.cite(level)} is {number_label(values[level])}.")
+        return
+    if column.conventions.typed and any(numbers):
+        column.remark("is text that spells numbers, and was read as numbers.")

@@ -1,0 +1,86 @@
+"""Arrays whose type already says what they hold: numbers, dates, booleans, categories and sparse columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Floats, Matrix
+from regspec.data.cells import as_text
+from regspec.data.columns import BOOLEAN_LEVELS, Labels, number_label, relabel
+
+_DAY = np.timedelta64(1, "D")
+# What pandas.api.types.infer_dtype calls a column of objects that are all numbers.
+_NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
+
+
+def is_categorical(values: Any) -> bool:
+    return isinstance(values, pd.Categorical) or hasattr(_arrow_type(values), "index_type")
+
+
+def is_sparse(values: Any) -> bool:
+    return isinstance(values, pd.arrays.SparseArray) and values.dtype.kind in "fiu" and values.fill_value == 0
+
+
+def _arrow_type(values: Any) -> Any:
+    return getattr(values.dtype, "pyarrow_dtype", None)
+
+
+def measured(values: Any) -> tuple[Floats, Literal["number", "date"]] | None:
+    """Numbers, durations or dates as floats, with time in days. None for an array of another type."""
+    kind = values.dtype.kind
+    if isinstance(values, np.ndarray) and kind in "fiu":
+        return np.asarray(values, dtype=float), "number"
+    if kind in "fiu" or (values.dtype == object and pd.api.types.infer_dtype(values) in _NUMBER_OBJECTS):
+        series = pd.Series(values)
+        return np.asarray(series.to_numpy(object if kind == "O" else float, na_value=np.nan), float), "number"
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return measured(values.to_timestamp())
+    if kind == "m":
+        return pd.TimedeltaIndex(values).to_numpy() / _DAY, "number"
+    if kind == "M":
+        moments = pd.DatetimeIndex(values)
+        return (
+            (moments.tz_convert(None) if moments.tz else moments).to_numpy() - np.datetime64(0, "D")
+        ) / _DAY, "date"
+    return None
+
+
+def labelled(values: Any) -> Labels | None:
+    """Categories, booleans or numbers as labels. None for text, which needs more care."""
+    if is_categorical(values):
+        if not isinstance(values, pd.Categorical):
+            values = values.__arrow_array__().to_pandas().array
+        declared = values.categories
+        if declared.dtype.kind != "b":
+            label = number_label if declared.dtype.kind in "fiu" else as_text
+            texts = [level if isinstance(level, str) else label(level) for level in declared]
+            return replace(relabel(values.codes.astype(np.intp), texts), ordered=bool(values.ordered))
+    elif values.dtype.kind not in "bfiu":
+        return None
+    elif isinstance(values, np.ndarray):
+        return Labels.of(values)
+    # Masked, Arrow and sparse arrays: their missing values have no place in numpy's types.
+    codes, distinct = pd.factorize(values)
+    labels = Labels.of(np.array(distinct.tolist()))
+    return Labels(np.append(labels.codes, -1)[codes], labels.levels, boolean=labels.levels == BOOLEAN_LEVELS)
+
+
+def sparse_matrix(columns: Sequence[Any], n_rows: int) -> Matrix:
+    from scipy.sparse import csc_array
+
+    stored = np.concatenate([np.empty(0), *(column.sp_values for column in columns)])
+    rows = np.concatenate([np.empty(0, np.int32), *(c.sp_index.to_int_index().indices for c in columns)])
+    starts = np.cumsum([0, *(column.npoints for column in columns)])
+    return csc_array((stored, rows, starts), shape=(n_rows, len(columns)))
+
+
+def fingerprint(values: Any) -> bytes:
+    """Bytes that change whenever the array's contents do."""
+    if is_sparse(values):
+        return values.sp_values.tobytes() + values.sp_index.to_int_index().indices.tobytes()
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values.tobytes()
+    return ascii(values.tolist()).encode()
