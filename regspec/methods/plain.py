@@ -1,0 +1,50 @@
+"""The plain fit: every term, with no penalty."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from regspec.methods.firth import fit_firth
+from regspec.methods.path import Judgement, Method, Path, Solution
+from regspec.methods.unpenalised import fit_columns
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design, Split
+from regspec.runtime import parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class _SolvedPath(Path):
+    solution: Solution = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class Plain(Method):
+    firth: bool = False
+
+    def path(self, design: Design) -> Path:
+        solution = self._fit(design)
+        size = np.array([len(solution.coefficients.columns)])
+        terms = np.ones((1, len(design.layout.terms)), bool)
+        deviance = np.array([solution.deviance])
+        return _SolvedPath(
+            solution.coefficients, size, deviance, size.astype(float), terms, solution=solution
+        )
+
+    def solution(self, design: Design, path: Path, index: int) -> Solution:
+        return path.solution if isinstance(path, _SolvedPath) else self._fit(design)
+
+    def resampled(
+        self,
+        design: Design,
+        path: Path,
+        splits: Sequence[Split],
+        judge: Callable[[Split, Coefficients], Judgement],
+    ) -> list[Judgement]:
+        def judged(split: Split) -> Judgement:
+            return judge(split, self._fit(split.training()).coefficients)
+
+        return parallel_map(judged, splits, label="Resampling")
+
+    def _fit(self, design: Design) -> Solution:
+        return (fit_firth if self.firth else fit_columns)(design, np.arange(design.p))

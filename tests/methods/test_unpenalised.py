@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import linprog
+
+from regspec.errors import DataError
+from regspec.methods import blocks
+from regspec.methods.plain import Plain
+from regspec.methods.unpenalised import existing, fit_columns
+from tests.designs import design_of
+
+FAMILIES = ["gaussian", "binomial", "poisson"]
+
+
+def fitted(design):
+    solution = fit_columns(design, np.arange(design.p))
+    original = design.model.in_original_units(solution.coefficients)
+    return solution, np.append(original.intercepts, original.dense(design.p))
+
+
+def response(rng, family, eta):
+    if family == "gaussian":
+        return eta + rng.normal(size=len(eta))
+    return rng.poisson(np.exp(eta)) if family == "poisson" else rng.random(len(eta)) < 1 / (1 + np.exp(-eta))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("width", [0, 4])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
+def test_the_score_is_zero_at_the_fit(family, intercept, width, storage, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 400)
+    rng = np.random.default_rng(1)
+    x, offset = rng.normal(size=(300, 6)), rng.normal(size=300) / 3
+    y = response(rng, family, x[:, 0] / 2 + offset)
+    options = {"intercept": intercept, "offset": offset, "relative": rng.uniform(0.2, 3, 300)}
+    design = design_of(storage(x), y, family, **options).take(np.arange(10, 290))
+    solution = fit_columns(design, np.arange(width))
+    residuals = design.weights * (design.y - design.family.mean(design.link(solution.coefficients)[0]))
+    assert np.abs(residuals @ x[10:290, :width]).max(initial=0) < 1e-10
+    assert not intercept or abs(residuals.sum()) < 1e-10
+    assert solution.deviance == pytest.approx(design.deviances(solution.coefficients)[0], rel=1e-11)
+    assert not solution.separated
+
+
+def test_a_raw_polynomial_is_recovered():
+    x = np.vander(np.arange(21.0), 8, increasing=True)
+    _, beta = fitted(design_of(x[:, 1:6], x[:, :6].sum(axis=1)))
+    np.testing.assert_allclose(beta, 1, rtol=1e-8)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_later_aliased_columns_and_constant_ones_give_way(family):
+    rng = np.random.default_rng(2)
+    a, b, c = rng.normal(size=(3, 80))
+    y = response(rng, family, a / 2)
+    solution, beta = fitted(design_of(np.c_[a, np.full(80, 0.1), b, a - 3 * b, c * 1e-12], y, family))
+    _, expected = fitted(design_of(np.c_[a, b, c * 1e-12], y, family))
+    assert solution.coefficients.columns.tolist() == [0, 2, 4]
+    np.testing.assert_allclose(beta[[0, 1, 3, 5]], expected, rtol=1e-9)
+    assert solution.notes[0].startswith("x1 is constant")
+    assert solution.notes[1].startswith("x3 is aliased")
+
+
+def test_with_more_columns_than_rows_the_first_ones_interpolate():
+    rng = np.random.default_rng(3)
+    design = design_of(rng.normal(size=(10, 40)), rng.normal(size=10))
+    path = Plain().path(design)
+    assert path.coefficients.columns.tolist() == list(range(9))
+    np.testing.assert_allclose(design.link(Plain().solution(design, path, 0).coefficients)[0], design.y)
+
+
+def separable(x, y, family):
+    """Whether some direction moves a row towards its outcome and none away, by one linear programme."""
+    a = np.c_[np.ones(len(y)), x]
+    edge = (y == 0) | (family == "binomial")
+    moves = (a * np.where(y > 0, 1, -1)[:, None])[edge]
+    still = {"A_eq": a[~edge], "b_eq": np.zeros((~edge).sum())}
+    return linprog(-moves.sum(axis=0), -moves, np.zeros(len(moves)), **still, bounds=(-1, 1)).fun < -1e-7
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_separation_agrees_with_linear_programming(family):
+    rng = np.random.default_rng(4)
+    verdicts = []
+    for _ in range(150):
+        n = rng.integers(8, 50)
+        x = np.c_[rng.normal(size=(n, 2)).round(rng.integers(3)), rng.random((n, 2)) < 0.15]
+        strength = rng.choice([1, 4, 15]) if family == "binomial" else 1.5
+        y = response(rng, family, strength * x[:, 0] - 1).astype(float)
+        verdicts.append(separable(x, y, family))
+        assert fitted(design_of(x, y, family))[0].separated == verdicts[-1]
+    assert 20 < sum(verdicts) < 130
+
+
+def test_probabilities_near_0_and_1_are_not_separation():
+    x = np.array([-60, -2, -1, 0, 0.5, 1, 2, 70, -50, 55])
+    level = np.arange(10) >= 8  # both of its rows are predicted with certainty, one each way
+    design = design_of(np.c_[x, level], [0, 0, 0, 1, 0, 1, 1, 1, 0, 1], "binomial")
+    solution = fitted(design)[0]
+    assert existing(design, solution) is solution
+
+
+@pytest.mark.parametrize(("family", "offers_firth"), [("binomial", True), ("poisson", False)])
+def test_the_error_names_only_the_terms_that_separate(family, offers_firth):
+    rng = np.random.default_rng(5)
+    x = np.c_[rng.normal(size=(200, 2)), np.arange(200) < 5, rng.normal(size=200), np.arange(200) > 196]
+    y = response(rng, family, x[:, 0]) * (1 - x[:, 2] - x[:, 4])
+    design = design_of(x, y, family)
+    solution = fitted(design)[0]
+    rest = design_of(x[5:197, [0, 1, 3]], y[5:197], family)
+    assert solution.deviance == pytest.approx(fitted(rest)[0].deviance, rel=1e-10)
+    with pytest.raises(DataError, match=r"separation: t2 and t4 together .* 8 rows.*penalty=") as error:
+        existing(design, solution)
+    assert ("firth=true" in str(error.value)) == offers_firth
+
+
+def test_complete_separation_by_one_of_many_terms_names_it():
+    x = np.random.default_rng(6).normal(size=(100, 12))
+    design = design_of(x, x[:, 7] > 0.2, "binomial")
+    with pytest.raises(DataError, match="separation: t7 predicts the outcome perfectly in all 100 rows"):
+        existing(design, fitted(design)[0])
