@@ -1,0 +1,92 @@
+"""Least squares on the free columns, scaled, once the intercept and kept columns are taken out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from regspec.arrays import Floats, Ints
+from regspec.methods.factorisations import Cholesky
+from regspec.methods.penalties.objective import PenaltyWeights
+from regspec.methods.unpenalised import estimable
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+
+# Cross-products cannot tell a column from a combination of others that leaves this share of its variance.
+UNEXPLAINED = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Partialled:
+    """RSS / Σw = total − 2 u′ target + u′ cross u, where u is the free columns' coefficients × `scale`.
+
+    Columns run from the largest variance down, the order in which reductions keep the small ones' digits.
+    """
+
+    cross: Floats
+    target: Floats
+    total: float
+    variances: Floats  # the diagonal of `cross` before the kept columns were taken out
+    free: Ints
+    scale: Floats
+    kept: Ints
+    on_kept: Floats  # the regressions on the kept columns of each scaled free column and, last, the response
+    mean: Floats  # of all columns and the response; 0 without an intercept
+
+    @staticmethod
+    def of(design: Design, weights: PenaltyWeights) -> "Partialled":
+        """A free column's scale is the root of its ridge weight, so that the penalty becomes λ u′u."""
+        moments, layout = design.moments, design.layout
+        products = moments.products(layout.intercept)
+        free = np.flatnonzero(weights.usable & ~layout.kept_columns)
+        variances = products.diagonal()[free] / weights.ridge[free] / moments.weight
+        if len(free) and variances.max() > 2 * variances.min():
+            order = np.argsort(-variances, kind="stable")
+            free, variances = free[order], variances[order]
+        scale, chosen = np.sqrt(weights.ridge[free]), np.append(free, design.p)
+        multiplier = 1 / np.append(scale, 1)
+        whole = np.array_equal(chosen, np.arange(design.p + 1))
+        cross = (products if whole else products[chosen][:, chosen]) * (multiplier / moments.weight)
+        cross *= multiplier[:, None]
+        kept = np.flatnonzero(weights.usable & layout.kept_columns)
+        on_kept = np.zeros((0, len(chosen)))
+        if len(kept):
+            kept, r, _, _ = estimable(design, kept)
+            r = r[layout.intercept :, layout.intercept :]
+            explained = solve_triangular(r, products[kept][:, chosen] * multiplier, trans="T")
+            cross -= explained.T @ explained / moments.weight
+            on_kept = solve_triangular(r, explained)
+        target, total, mean = cross[-1, :-1], float(cross[-1, -1]), moments.mean * layout.intercept
+        return Partialled(cross[:-1, :-1], target, total, variances, free, scale, kept, on_kept, mean)
+
+    def coefficients(self, u: Floats) -> Coefficients:
+        """The whole models, a row of u for each."""
+        slopes = np.hstack([self.on_kept[:, -1] - u @ self.on_kept[:, :-1].T, u / self.scale])
+        columns = np.concatenate([self.kept, self.free])
+        return Coefficients(self.mean[-1] - slopes @ self.mean[columns], columns, slopes)
+
+    def residual_target(self, design: Design, u: Floats) -> Floats:
+        """target − cross u for one model, from the rows, which keep digits that cross-products lose."""
+        model = self.coefficients(u[None])
+
+        def products(rows: Rows) -> tuple[Floats, float]:
+            residuals = rows.weights * (rows.y - rows.link(model)[0])
+            return residuals @ rows.x, float(residuals.sum())
+
+        raw, total = design.total(products)
+        centred = (raw - total * self.mean[:-1]) / design.weight
+        return centred[self.free] / self.scale - centred[self.kept] @ self.on_kept[:, :-1]
+
+    @cached_property
+    def independent(self) -> Cholesky:
+        """The factor of `cross`, scaled by `variances`, over as many columns as it has rank."""
+        multiplier = self.variances**-0.5
+        correlations = self.cross * multiplier
+        correlations *= multiplier[:, None]
+        return Cholesky.pivoted(correlations, UNEXPLAINED)
+
+    @property
+    def rank(self) -> int:
+        return len(self.independent.order)

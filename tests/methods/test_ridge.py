@@ -1,0 +1,179 @@
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from regspec import runtime
+from regspec.methods.penalties.objective import Objective
+from regspec.methods.penalties.ridge import (
+    ridge_covariance,
+    ridge_df,
+    ridge_grid,
+    ridge_path,
+    ridge_resampled,
+)
+from tests.designs import design_of
+from tests.methods.awkward import FAMILIES, KINDS, awkward, folds_of, response
+
+MEAN = Objective("mean", 0.0, True)
+
+
+@pytest.fixture(autouse=True)
+def job():
+    with runtime.job():
+        yield
+
+
+def objective_for(kind):
+    return Objective("sum" if kind == "weighted" else "mean", 0.0, not kind.endswith("scales"))
+
+
+def dense(design):
+    return design.dense(np.arange(design.p))
+
+
+def violations(design, objective, lambdas, coefficients):
+    """The largest entry of the gradient over λ, for standardised columns."""
+    x, weights = dense(design), objective.weights(design)
+    slopes = coefficients.dense(design.p)
+    eta = slopes @ x.T + coefficients.intercepts[:, None] + design.offset
+    residuals = (design.y - design.family.mean(eta)) * design.weights / design.weight
+    gradient = (residuals @ x - lambdas[:, None] * weights.ridge * slopes)[:, weights.usable]
+    gradient /= design.spread[:-1][weights.usable]
+    gradient = np.column_stack([gradient, residuals.sum(axis=1) * design.layout.intercept])
+    return np.abs(gradient).max(axis=1) / lambdas
+
+
+def hat_trace(design, objective, lambda_, coefficients):
+    weights = objective.weights(design)
+    x = np.column_stack(
+        [np.ones((len(design.y), int(design.layout.intercept))), dense(design)[:, weights.usable]]
+    )
+    curvature = design.weights * design.family.variance(design.family.mean(design.link(coefficients)[0]))
+    top = x * np.sqrt(curvature / design.weight)[:, None]
+    penalty = np.append(np.zeros(int(design.layout.intercept)), lambda_ * weights.ridge[weights.usable])
+    stacked = np.vstack([top, np.diag(np.sqrt(penalty))])
+    left, values, _ = np.linalg.svd(stacked / np.linalg.norm(stacked, axis=0), full_matrices=False)
+    return np.square(left[: len(top), values > 1e-13]).sum() - design.layout.intercept
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_paths_are_optimal_and_report_their_deviance_and_df(kind, family):
+    design, objective = awkward(kind, family), objective_for(kind)
+    lambdas = np.geomspace(1e3, 1e-4, 60)
+    coefficients, deviances = ridge_path(design, objective, lambdas, 1e-4)
+    assert violations(design, objective, lambdas, coefficients).max() <= 1e-4
+    assert deviances == pytest.approx(design.deviances(coefficients), rel=1e-6, abs=1e-8)
+    df = ridge_df(design, objective, lambdas, coefficients)
+    for index in (0, 17, 40, 59):
+        expected = hat_trace(design, objective, lambdas[index], coefficients.take([index]))
+        assert df[index] == pytest.approx(expected, rel=1e-4, abs=1e-6)
+    for lambda_ in (30.0, 1e-3):
+        chosen, _ = ridge_path(design, objective, np.array([lambda_]), 1e-8)
+        assert violations(design, objective, np.array([lambda_]), chosen)[0] <= 1e-8
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_resamples_equal_refits(kind, family):
+    design, objective = awkward(kind, family), objective_for(kind)
+    lambdas, folds = np.geomspace(100, 1e-2, 30), folds_of(design)
+    splits = design.splits(folds)
+    found = ridge_resampled(design, objective, lambdas, splits, lambda split, fits: split.held().link(fits))
+    for held, links in zip(folds, found, strict=True):
+        training = design.take(np.delete(np.arange(len(design.y)), held))
+        refits, _ = ridge_path(training, objective, lambdas[[0, 11, 29]], 1e-8)
+        expected = design.take(held).link(refits)
+        assert links[[0, 11, 29]] == pytest.approx(expected, abs=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_grid_spans_the_degrees_of_freedom_and_is_solved(kind, family):
+    design, objective = awkward(kind, family), objective_for(kind)
+    lambdas = ridge_grid(design, objective)
+    coefficients, deviances = ridge_path(design, objective, lambdas, 1e-4)
+    df = ridge_df(design, objective, lambdas, coefficients)
+    x = dense(design)
+    x = x - x[0] * design.layout.intercept
+    rank = np.linalg.matrix_rank(x, rtol=1e-9)
+    kept = np.linalg.matrix_rank(x[:, design.layout.kept_columns]) if design.layout.kept.any() else 0
+    assert len(lambdas) == 100
+    assert df[0] == pytest.approx(kept, abs=0.02)
+    assert df[-1] > (0.97 if family == "gaussian" else 0.5) * rank
+    assert (np.diff(deviances) <= 1e-6 * deviances[0]).all()
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (12, 40)])
+def test_the_closed_form(shape):
+    rng = np.random.default_rng(1)
+    x, y = rng.normal(3, 2, shape), rng.normal(size=shape[0])
+    design, lambdas = design_of(x, y), np.geomspace(50, 0.01, 9)
+    coefficients, _ = ridge_path(design, Objective("sum", 0.0, False), lambdas, 1e-4)
+    centred = x - x.mean(axis=0)
+    expected = [np.linalg.solve(centred.T @ centred + at * np.eye(shape[1]), centred.T @ y) for at in lambdas]
+    assert design.model.in_original_units(coefficients).dense(shape[1]) == pytest.approx(np.array(expected))
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (12, 40)])
+def test_the_grid_ignores_the_order_and_units_of_columns(shape):
+    rng = np.random.default_rng(2)
+    x, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    other = (x * 10 ** rng.uniform(-6, 6, shape[1]))[:, ::-1]
+    assert ridge_grid(design_of(other, 1e6 * y), MEAN) == pytest.approx(ridge_grid(design_of(x, y), MEAN))
+
+
+def test_duplicates_share_and_constants_and_aliased_kept_columns_get_nothing():
+    for family in FAMILIES:
+        design = awkward("degenerate", family)
+        slopes = ridge_path(design, MEAN, np.array([0.1]), 1e-8)[0].dense(design.p)[0]
+        assert slopes[0] != 0
+        assert slopes[1] == slopes[2] == 0
+        assert slopes[3] == pytest.approx(slopes[4])
+
+
+def test_orthonormal_columns_shrink_the_variance():
+    rng = np.random.default_rng(3)
+    x = np.linalg.qr(np.column_stack([np.ones(30), rng.normal(size=(30, 4))]))[0][:, 1:] * np.sqrt(30)
+    y = rng.normal(size=30)
+    design = design_of(x, y)
+    coefficients, _ = ridge_path(design, MEAN, np.array([2.0]), 1e-8)
+    variance = np.linalg.lstsq(x, y - y.mean())[1][0] / 25
+    expected = np.diag([1, 1 / 9, 1 / 9, 1 / 9, 1 / 9]) * variance / 30
+    assert ridge_covariance(design, MEAN, 2.0, coefficients) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize(("family", "shape"), [("binomial", (80, 5)), ("gaussian", (10, 15))])
+def test_the_sandwich(family, shape):
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=shape)
+    design = design_of(x, response(rng, x[:, 0], family), family)
+    coefficients, deviances = ridge_path(design, MEAN, np.array([0.3]), 1e-8)
+    a = np.column_stack([np.ones(shape[0]), design.x[:, coefficients.columns]])
+    information = a.T * design.family.variance(design.family.mean(design.link(coefficients)[0])) @ a
+    bread = np.linalg.inv(information + np.diag([0] + [0.3 * shape[0]] * shape[1]))
+    residual_df = np.square(np.eye(shape[0]) - a @ bread @ a.T).sum()
+    expected = bread @ information @ bread * (deviances[0] / residual_df if family == "gaussian" else 1)
+    assert ridge_covariance(design, MEAN, 0.3, coefficients) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_thousands_of_overlapping_sparse_columns_are_solved_without_a_matrix(family):
+    rng = np.random.default_rng(5)
+    x = sparse.random_array((2500, 1700), density=0.003, rng=rng, format="csc")
+    design = design_of(x, response(rng, x @ rng.normal(size=1700), family), family)
+    lambdas = np.geomspace(10, 0.01, 12)
+    assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4
+
+
+@pytest.mark.parametrize("kind", ["plain", "wide"])
+def test_a_design_is_not_kept_alive(kind):
+    design = awkward(kind, "binomial")
+    ridge_path(design, MEAN, ridge_grid(design, MEAN), 1e-4)
+    alive = weakref.ref(design)
+    del design
+    gc.collect()
+    assert alive() is None
