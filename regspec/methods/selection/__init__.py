@@ -1,0 +1,1 @@
+"""Methods that choose whole terms: best subset and the stepwise family."""

@@ -1,0 +1,250 @@
+"""The walks against ones that refit every move from scratch."""
+
+import numpy as np
+import pytest
+from scipy import sparse, stats
+
+from regspec.errors import DataError
+from regspec.methods.path import Ranking
+from regspec.methods.selection.steps import Backward, Forward, Hybrid, Stepwise
+from regspec.methods.unpenalised import fit_columns
+from tests.designs import design_of
+
+FAMILIES = ["gaussian", "binomial", "poisson"]
+
+
+def aic(design):
+    gaussian = design.family.name == "gaussian"
+    floor = 1e-20 * design.weights @ design.y**2 if gaussian else 0.0
+    return Ranking(gaussian, design.n if gaussian else 1.0, 2.0 * np.arange(design.p + 1) + 1000, floor)
+
+
+def awkward(seed, family, n=120):
+    """Correlated columns, factors (one nested, one with a rare level), an interaction and aliased columns."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, 4)) + rng.normal(size=(n, 1))
+    group = np.eye(4)[rng.choice(4, n, p=[0.4, 0.3, 0.26, 0.04])][:, 1:]
+    nested = np.c_[group[:, 0] + group[:, 1], rng.random(n) < 0.4]
+    extra = [x[:, 0] - x[:, 2], np.full(n, 3.0)] if seed % 2 else rng.normal(size=(2, n))
+    columns = np.column_stack([x, group, nested, *extra, x[:, :1] * group])
+    offset = rng.normal(size=n) / 4
+    eta = x @ rng.normal(size=4) / 3 + group[:, 0] * x[:, 0] / 2 + offset - 0.5
+    y = {
+        "gaussian": eta + rng.normal(size=n),
+        "binomial": rng.random(n) < 1 / (1 + np.exp(-eta)),
+        "poisson": rng.poisson(np.exp(eta)),
+    }[family]
+    return design_of(
+        sparse.csc_array(columns) if seed % 4 == 2 else columns, y, family,
+        widths=[1, 1, 1, 1, 3, 2, 1, 1, 3], margins={8: (0, 4)}, kept=[3] * (seed % 3 == 0),
+        intercept=seed % 5 != 0, offset=offset, relative=rng.uniform(0.5, 2, n),
+    )  # fmt: skip
+
+
+def refitted(design, terms):
+    solution = fit_columns(design, design.layout.columns_of(terms))
+    return solution.deviance, len(solution.coefficients.columns)
+
+
+def neighbours(design, terms, add, remove):
+    """The deviance and size after each move that the hierarchy and the rank allow."""
+    layout, size = design.layout, refitted(design, terms)[1]
+    for term in np.flatnonzero(np.where(terms, remove, add) & ~layout.kept):
+        after = terms ^ (np.arange(len(terms)) == term)
+        if all(after[list(margins)].all() for upper, margins in layout.margins.items() if after[upper]):
+            outcome = refitted(design, after)
+            if terms[term] or outcome[1] > size:
+                yield outcome
+
+
+def best_score(design, terms, add, remove):
+    return min((aic(design)(*outcome) for outcome in neighbours(design, terms, add, remove)), default=np.inf)
+
+
+def checked_scores(design, path):
+    deviance, size = zip(*(refitted(design, terms) for terms in path.terms), strict=True)
+    assert path.size.tolist() == list(size)
+    np.testing.assert_allclose(path.deviance, deviance, rtol=1e-9)
+    np.testing.assert_allclose(design.deviances(path.coefficients), deviance, rtol=1e-9)
+    assert path.terms[:, design.layout.kept].all()
+    return aic(design)(path.deviance, path.size)
+
+
+@pytest.fixture(params=[(seed, family) for seed in range(6) for family in FAMILIES], ids=str)
+def design(request):
+    return awkward(*request.param)
+
+
+def test_forward_takes_the_best_addition_until_none_adds_rank(design):
+    path = Forward(ranker=aic).path(design)
+    expected = [best_score(design, terms, True, False) for terms in path.terms]
+    np.testing.assert_allclose([*checked_scores(design, path)[1:], np.inf], expected, rtol=1e-10)
+
+
+def test_backward_takes_the_best_removal_from_the_full_rank(design):
+    path = Backward(ranker=aic).path(design)
+    expected = [best_score(design, terms, False, True) for terms in path.terms]
+    np.testing.assert_allclose([np.inf, *checked_scores(design, path)[:-1]], expected, rtol=1e-10)
+    assert path.size[-1] == refitted(design, np.ones(9, bool))[1]
+
+
+@pytest.mark.parametrize("start_full", [False, True])
+def test_stepwise_takes_the_best_move_until_none_improves(design, start_full):
+    path = Stepwise(ranker=aic, start_full=start_full).path(design)
+    scores = checked_scores(design, path)
+    expected = [best_score(design, terms, True, True) for terms in path.terms]
+    np.testing.assert_allclose(scores[1:], expected[:-1], rtol=1e-10)
+    assert expected[-1] > scores[-1]
+    assert (np.diff(scores) < 1e-7).all()
+
+
+def test_hybrid_lists_one_model_of_each_size_that_it_saw(design):
+    path = Hybrid(ranker=aic).path(design)
+    checked_scores(design, path)
+    assert (np.diff(path.size) > 0).all()
+
+
+def test_hybrid_drops_a_proxy_that_forward_keeps():
+    a, b, noise, error = np.random.default_rng(0).normal(size=(4, 200))
+    design = design_of(np.c_[a + b + noise / 2, a, b], a + b + error / 10)
+    assert Forward(ranker=aic).path(design).terms[2, 0]
+    assert Hybrid(ranker=aic).path(design).terms[1:3].tolist() == [[True, False, False], [False, True, True]]
+
+
+@pytest.mark.parametrize("method", [Forward, Backward])
+def test_stopping_first_ends_before_the_first_step_that_does_not_improve(design, method):
+    order = slice(None, None, 1 if method is Forward else -1)
+    whole, short = (method(ranker=aic, stop_first=stop).path(design) for stop in (False, True))
+    rises = np.diff(aic(design)(whole.deviance, whole.size)[order], append=np.inf) > 1e-7
+    assert short.terms[order].tolist() == whole.terms[order][: rises.argmax() + 1].tolist()
+
+
+def pvalue(design, one, other):
+    (smaller, few), (larger, many) = sorted([one, other], key=lambda outcome: outcome[1])
+    if few == many:
+        return 1.0
+    if design.family.name != "gaussian":
+        return stats.chi2.sf(smaller - larger, many - few)
+    spare = design.n - many - design.layout.intercept
+    return stats.f.sf((smaller - larger) / (many - few) / (larger / spare), many - few, spare)
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Stepwise])
+def test_pvalue_walks_take_the_most_extreme_test_and_end_when_none_passes(design, method):
+    path = method(ranker=aic, pvalues=(0.1, 0.15)).path(design)
+    assert path.settled
+    for step, terms in enumerate(path.terms):
+        here = refitted(design, terms)
+        entries = [
+            pvalue(design, here, to) for to in neighbours(design, terms, method is not Backward, False)
+        ]
+        exits = [pvalue(design, here, to) for to in neighbours(design, terms, False, method is not Forward)]
+        if step + 1 == len(path):
+            assert min(entries, default=1) > 0.1
+            assert max(exits, default=0) <= 0.15
+        else:
+            expected = max(exits) if max(exits, default=0) > 0.15 else min(entries)
+            taken = pvalue(design, here, refitted(design, path.terms[step + 1]))
+            assert taken == pytest.approx(expected, rel=1e-5)
+
+
+def test_pvalues_that_would_cycle_end():
+    path = Stepwise(ranker=aic, pvalues=(0.9, 0.01)).path(awkward(1, "gaussian"))
+    assert len({terms.tobytes() for terms in path.terms}) == len(path) > 1
+
+
+def test_pvalues_that_underflow_still_rank_the_terms():
+    x = np.random.default_rng(0).normal(size=(20000, 3))
+    path = Forward(ranker=aic, pvalues=(0.05, 0.1)).path(design_of(x[:, :2], x @ [2, 3, 1]))
+    assert path.terms[1].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
+def test_forward_works_with_more_columns_than_rows(family, storage):
+    rng = np.random.default_rng(7)
+    x = rng.normal(size=(40, 60))
+    y = rng.poisson(np.exp(x[:, 9] / 2))
+    design = design_of(
+        storage(x), y > 0 if family == "binomial" else y, family, counts=rng.integers(1, 3, 40)
+    )
+    path = Forward(ranker=aic, max_size=3).path(design)
+    expected = [best_score(design, terms, True, False) for terms in path.terms[:-1]]
+    assert path.size.tolist() == [0, 1, 2, 3]
+    np.testing.assert_allclose(checked_scores(design, path)[1:], expected, rtol=1e-10)
+    assert "moments" not in vars(design)
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Hybrid, Stepwise])
+def test_a_raw_polynomial_loses_no_digits(method):
+    rng = np.random.default_rng(8)
+    t = rng.uniform(1, 2, 200)
+    design = design_of(np.vander(t, 8)[:, :-1], np.sin(9 * t) + rng.normal(size=200) / 1e3)
+    path = method(ranker=aic).path(design)
+    np.testing.assert_allclose(path.deviance, [refitted(design, terms)[0] for terms in path.terms], rtol=1e-7)
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Hybrid, Stepwise])
+def test_of_two_equal_terms_the_earlier_wins_and_a_perfect_fit_is_found(method):
+    x = np.random.default_rng(9).normal(size=(30, 5))
+    design = design_of(np.c_[x, -2 * x[:, 1]], x[:, 1] + x[:, 3])
+    path = method(ranker=aic).path(design)
+    best = aic(design)(path.deviance, path.size).argmin()
+    assert np.flatnonzero(path.terms[best]).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Hybrid, Stepwise])
+def test_no_candidate_is_larger_than_the_limit_or_the_criterion_allows(method):
+    def at_most_four(design):
+        ranking = aic(design)
+        ranking.penalty[5:] = np.inf
+        return ranking
+
+    design = awkward(4, "gaussian")
+    assert 0 < method(ranker=aic, max_size=2).path(design).size.max() <= 2
+    assert 0 < method(ranker=at_most_four).path(design).size.max() <= 4
+
+
+def test_backward_points_to_forward_when_rows_are_too_few():
+    x = np.random.default_rng(10).normal(size=(10, 10))
+    with pytest.raises(DataError, match="select=forward"):
+        Backward(ranker=aic).path(design_of(x[:, 1:], x[:, 0]))
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Hybrid, Stepwise])
+def test_a_term_that_separates_alone_is_an_error_but_for_firth(method):
+    x = np.random.default_rng(11).normal(size=(60, 4))
+    design = design_of(x, x[:, 2] > 0, "binomial")
+    with pytest.raises(DataError, match=r"^t2 separates"):
+        method(ranker=aic).path(design)
+    firth = method(ranker=aic, firth=True)
+    path = firth.path(design)
+    solution = firth.solution(design, path, aic(design)(path.deviance, path.size).argmin())
+    assert solution.coefficients.columns.tolist() == [2]
+    assert not solution.separated
+
+
+def test_a_walk_ends_before_a_model_that_separates_all_rows():
+    x = np.random.default_rng(12).normal(size=(80, 5))
+    design = design_of(x, x[:, 1] + x[:, 3] > 0, "binomial")
+    path = Forward(ranker=aic).path(design)
+    assert path.size.tolist() == [0, 1]
+    assert "t1 and t3" in path.notes[0]
+    assert not Stepwise(ranker=aic).path(design).terms[:, [1, 3]].all(axis=1).any()
+    with pytest.raises(DataError, match=r"separates.*select=forward"):
+        Backward(ranker=aic).path(design)
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Hybrid])
+def test_folds_that_lack_a_level_or_separate_still_contribute(method):
+    rng = np.random.default_rng(13)
+    x = np.c_[np.linspace(-1, 1, 40), rng.normal(size=40), np.isin(np.arange(40), [0, 5, 35])]
+    design = design_of(x, (x[:, 0] > 0) ^ np.isin(np.arange(40), [5, 30]), "binomial")
+    selection = method(ranker=aic)
+    path = selection.path(design)
+    splits = design.splits([np.arange(fold, 40, 5) for fold in range(5)])
+    models = selection.resampled(design, path, splits, lambda split, coefficients: coefficients)
+    assert all(((each.slopes != 0).sum(axis=1) <= path.size).all() for each in models)
+    assert set(models[0].columns) <= {1}
+    own = selection.path(splits[1].training()).coefficients
+    np.testing.assert_array_equal(models[1].dense(3), own.dense(3))
