@@ -1,21 +1,24 @@
 """Least squares on the free columns, scaled, once the intercept and kept columns are taken out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from regspec.arrays import Floats, Ints
-from regspec.methods.factorisations import Cholesky
+from regspec.methods.factorisations import Cholesky, Tridiagonal
 from regspec.methods.penalties.objective import PenaltyWeights
 from regspec.methods.unpenalised import estimable
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
+from regspec.problem.families import GAUSSIAN
 from regspec.problem.rows import Rows
 
 # Cross-products cannot tell a column from a combination of others that leaves this share of its variance.
 UNEXPLAINED = 1e-13
+# A residual sum of squares below this share of the response's has lost too many digits to subtraction.
+NEAR_PERFECT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,9 @@ class Partialled:
     @staticmethod
     def of(design: Design, weights: PenaltyWeights) -> "Partialled":
         """A free column's scale is the root of its ridge weight, so that the penalty becomes λ u′u."""
+        if design.family is not GAUSSIAN and isinstance(design, Rows) and design.offset.any():
+            # A GLM's offset is on the scale of the link, and cannot be taken from its response.
+            design = replace(design, offset=0 * design.offset, shortcut=None)
         moments, layout = design.moments, design.layout
         products = moments.products(layout.intercept)
         free = np.flatnonzero(weights.usable & ~layout.kept_columns)
@@ -61,11 +67,22 @@ class Partialled:
         target, total, mean = cross[-1, :-1], float(cross[-1, -1]), moments.mean * layout.intercept
         return Partialled(cross[:-1, :-1], target, total, variances, free, scale, kept, on_kept, mean)
 
-    def coefficients(self, u: Floats) -> Coefficients:
-        """The whole models, a row of u for each."""
-        slopes = np.hstack([self.on_kept[:, -1] - u @ self.on_kept[:, :-1].T, u / self.scale])
+    def scores(self, u: Floats) -> Coefficients:
+        """For each row of u, the combination of the free columns less its regression on the kept ones."""
+        slopes = np.hstack([-u @ self.on_kept[:, :-1].T, u / self.scale])
         columns = np.concatenate([self.kept, self.free])
-        return Coefficients(self.mean[-1] - slopes @ self.mean[columns], columns, slopes)
+        return Coefficients(-slopes @ self.mean[columns], columns, slopes)
+
+    def coefficients(self, u: Floats) -> Coefficients:
+        """The whole least-squares model for each row of u."""
+        scores, kept = self.scores(u), self.on_kept[:, -1]
+        scores.slopes[:, : len(kept)] += kept
+        return replace(scores, intercepts=scores.intercepts + (self.mean[-1] - kept @ self.mean[self.kept]))
+
+    def trusted(self, design: Design, coefficients: Coefficients, deviances: Floats) -> Floats:
+        """Deviances that came from cross-products or, for fits too good for that, those from the rows."""
+        near_perfect = deviances.min() <= NEAR_PERFECT * design.weight * design.spread[-1] ** 2
+        return design.deviances(coefficients) if near_perfect else deviances
 
     def residual_target(self, design: Design, u: Floats) -> Floats:
         """target − cross u for one model, from the rows, which keep digits that cross-products lose."""
@@ -80,7 +97,11 @@ class Partialled:
         return centred[self.free] / self.scale - centred[self.kept] @ self.on_kept[:, :-1]
 
     @cached_property
-    def independent(self) -> Cholesky:
+    def tridiagonal(self) -> Tridiagonal:
+        return Tridiagonal(self.cross)
+
+    @cached_property
+    def _independent(self) -> Cholesky:
         """The factor of `cross`, scaled by `variances`, over as many columns as it has rank."""
         multiplier = self.variances**-0.5
         correlations = self.cross * multiplier
@@ -89,4 +110,9 @@ class Partialled:
 
     @property
     def rank(self) -> int:
-        return len(self.independent.order)
+        return len(self._independent.order)
+
+    def whitened(self, products: Floats) -> Floats:
+        """Rows of covariances with the free columns, as covariances with an orthonormal basis of them."""
+        order = self._independent.order
+        return self._independent.forward(products[:, order] / np.sqrt(self.variances[order]))

@@ -5,7 +5,6 @@ with sparse designs too large for either form, by iteration.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -13,12 +12,13 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import DataError
-from regspec.methods.compression import Compression, compressible
+from regspec.methods.compression import compressible
 from regspec.methods.partialled import Partialled
 from regspec.methods.path import Judgement
 from regspec.methods.penalties.objective import Objective, PenaltyWeights
 from regspec.methods.penalties.ridge_anchors import anchors_of, interpolation
-from regspec.methods.penalties.ridge_squares import Squares
+from regspec.methods.penalties.ridge_squares import solutions, squares_df, squares_path
+from regspec.methods.reduced import Reduced, in_memory, reduced, reduced_split
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
@@ -42,39 +42,8 @@ SPACING, SMALL_SPACING = 0.8, 0.55
 MOST_DF_COLUMNS = 4000
 
 
-@dataclass(eq=False)
-class _Prepared:
-    """What the grid, the path, its df and the chosen model share. It does not keep its design alive."""
-
-    weights: PenaltyWeights
-    compression: Compression | None
-    squares: Squares | None = None
-    solved: dict[float, Floats] = field(default_factory=dict)  # iterative fits by λ, as warm starts
-
-    def rows(self, design: Design) -> Design:
-        return self.compression.rows if self.compression else design
-
-    def linear(self, design: Design) -> Squares:
-        self.squares = self.squares or Squares(Partialled.of(self.rows(design), self.weights))
-        return self.squares
-
-
-_cache: WeakKeyDictionary[Design, dict[Objective, _Prepared]] = WeakKeyDictionary()
-
-
-def _prepared(design: Design, objective: Objective) -> _Prepared:
-    known = _cache.setdefault(design, {})
-    if objective not in known:
-        weights = objective.weights(design)
-        compression = Compression.of(_in_memory(design), weights) if compressible(design) else None
-        known[objective] = _Prepared(compression.weights if compression else weights, compression)
-    return known[objective]
-
-
-def _in_memory(design: Design) -> Rows:
-    if not isinstance(design, Rows):
-        raise DataError(f"This {design.family.name} ridge fit needs its rows in memory.")
-    return design
+# The iterative fits found so far, by λ: the chosen model and an extended grid start from them.
+_solved: WeakKeyDictionary[Reduced, dict[float, Floats]] = WeakKeyDictionary()
 
 
 def _has_moments(design: Design) -> bool:
@@ -102,58 +71,40 @@ def _coefficients(fits: Floats) -> Coefficients:
     return Coefficients(fits[:, -1], np.arange(fits.shape[1] - 1), fits[:, :-1])
 
 
-def _fits(coefficients: Coefficients, width: int) -> Floats:
-    return np.column_stack([coefficients.dense(width), coefficients.intercepts])
-
-
-def _deviances(rows: Rows, losses: Floats) -> Floats:
-    """Losses are means, and leave out what depends on y only."""
-    at_zero = 0.0 if rows.family is GAUSSIAN else rows.family.unit_deviance(rows.y, 0 * rows.y) @ rows.weights
-    loss_at_zero = {"gaussian": 0.0, "binomial": np.log(2), "poisson": 1.0}[rows.family.name]
-    return np.maximum(at_zero + 2 * rows.weight * (losses - loss_at_zero), 0)
-
-
 def ridge_path(
     design: Design, objective: Objective, lambdas: Floats, tolerance: float
 ) -> tuple[Coefficients, Floats]:
     """Coefficients and deviances for falling, finite, positive λ."""
-    prepared = _prepared(design, objective)
+    problem = reduced(design, objective)
     if _direct(design):
-        coefficients, deviances = prepared.linear(design).path(prepared.rows(design), lambdas)
+        coefficients, deviances = squares_path(problem.design(design), problem.system(design), lambdas)
     else:
-        rows = _in_memory(prepared.rows(design))
-        newton = _newton(rows, [(prepared.weights, None)])
-        if prepared.solved:
-            newton.empty = prepared.solved[min(prepared.solved, key=lambda at: abs(np.log(at / lambdas[0])))][
-                None
-            ]
-        fits, losses = newton.path(lambdas, *_accuracy(design, tolerance))
-        prepared.solved.update(zip(lambdas.tolist(), fits[0], strict=True))
-        coefficients, deviances = _coefficients(fits[0]), _deviances(rows, losses[0])
-    if prepared.compression:
-        rows = _in_memory(design)
-        coefficients = prepared.compression.expanded(rows, coefficients)
-        _restore_digits(rows, objective, lambdas, coefficients, deviances, tolerance)
+        rows, solved = in_memory(problem.design(design)), _solved.setdefault(problem, {})
+        newton = _newton(rows, [(problem.weights, None)])
+        if solved:
+            newton.empty = solved[min(solved, key=lambda at: max(at / lambdas[0], lambdas[0] / at))][None]
+        (fits,), (losses,) = newton.path(lambdas, *_accuracy(design, tolerance))
+        solved.update(zip(lambdas.tolist(), fits, strict=True))
+        # Losses are means, and leave out a term that depends on y only.
+        deviances = rows.deviances(_coefficients(fits[-1:])) + 2 * rows.weight * (losses - losses[-1])
+        coefficients = _coefficients(fits)
+    coefficients = problem.expanded(design, coefficients)
+    if problem.compression:
+        _restore_digits(in_memory(design), objective, lambdas, coefficients, tolerance)
     return coefficients, deviances
 
 
 def _restore_digits(
-    design: Rows,
-    objective: Objective,
-    lambdas: Floats,
-    coefficients: Coefficients,
-    deviances: Floats,
-    tolerance: float,
+    design: Rows, objective: Objective, lambdas: Floats, coefficients: Coefficients, tolerance: float
 ) -> None:
-    """Correct expanded fits in place. Rounding grows as λ falls, so the first that passes vouches for the rest."""
+    """Correct expanded fits in place. Rounding grows as λ falls, so one that passes vouches for the rest."""
     newton = _newton(design, [(objective.weights(design), None)])
     for index in reversed(range(len(lambdas))):
         start = np.append(coefficients.slopes[index], coefficients.intercepts[index])[None]
-        fit, loss = newton.solve(np.zeros(1, int), lambdas[[index]], start, tolerance)
+        fit, _ = newton.solve(np.zeros(1, int), lambdas[[index]], start, tolerance)
         if np.array_equal(fit, start):
             return
         coefficients.slopes[index], coefficients.intercepts[index] = fit[0, :-1], fit[0, -1]
-        deviances[index] = _deviances(design, loss)[0]
 
 
 def ridge_resampled(
@@ -166,31 +117,23 @@ def ridge_resampled(
     """For a wide design, `judge` is given the split's rows in their compressed form."""
     accuracy = _accuracy(design, PATH_TOLERANCE)
 
-    def directly(split: Split, weights: PenaltyWeights | None = None) -> Judgement:
-        training = split.training()
-        system = Partialled.of(training, weights or objective.weights(training))
-        return judge(split, system.coefficients(Squares(system).solve(lambdas)))
-
-    def compressed(split: Split) -> Judgement:
-        assert split.held_rows is not None
-        compression = Compression.of(_in_memory(design), objective.weights(split.training()), split.held_rows)
-        split = compression.split(split.held_rows)
+    def alone(original: Split) -> Judgement:
+        split, training, weights = reduced_split(design, objective, original)
         if design.family is GAUSSIAN:
-            return directly(split, compression.weights)
-        fits, _ = _newton(compression.rows, [(compression.weights, split.held_rows)]).path(lambdas, *accuracy)
+            system = Partialled.of(training, weights)
+            return judge(split, system.coefficients(solutions(system, lambdas)))
+        fits, _ = _newton(in_memory(training), [(weights, None)]).path(lambdas, *accuracy)
         return judge(split, _coefficients(fits[0]))
 
     def together(group: Sequence[Split]) -> list[Judgement]:
         samples = parallel_map(lambda split: (objective.weights(split.training()), split.held_rows), group)
-        fits, _ = _newton(_in_memory(design), samples).path(lambdas, *accuracy)
+        fits, _ = _newton(in_memory(design), samples).path(lambdas, *accuracy)
         return parallel_map(lambda k: judge(group[k], _coefficients(fits[k])), range(len(group)))
 
-    label = "Cross-validating"
-    if compressible(design):
-        return parallel_map(compressed, splits, label=label)
-    if _direct(design):
-        return parallel_map(directly, splits, label=label, threaded=design.p > 50)
-    size = 1 if _in_memory(design).sparse else max(10, min(BLOCK_CELLS // len(lambdas) // (design.p + 1), 50))
+    label = "Resampling"
+    if _direct(design) or compressible(design):
+        return parallel_map(alone, splits, label=label, threaded=design.p > 50)
+    size = 1 if in_memory(design).sparse else max(10, min(BLOCK_CELLS // len(lambdas) // (design.p + 1), 50))
     groups = [splits[start : start + size] for start in range(0, len(splits), size)]
     return [judgement for part in parallel_map(together, groups, label=label) for judgement in part]
 
@@ -202,7 +145,7 @@ def ridge_grid(design: Design, objective: Objective) -> Floats:
     # For a large sparse design the diagonal stands in for the eigenvalues.
     variances = eigenvalues = design.spread[:-1][free] ** 2 / weights.ridge[free]
     if _has_moments(design) and free.any():
-        eigenvalues = _prepared(design, objective).linear(design).eigenvalues
+        eigenvalues = reduced(design, objective).system(design).tridiagonal.eigenvalues
         eigenvalues = eigenvalues[eigenvalues > NULL_EIGENVALUE * variances.min()]
     if not len(eigenvalues):
         eigenvalues = np.ones(1)
@@ -216,31 +159,27 @@ def ridge_grid(design: Design, objective: Objective) -> Floats:
 
 def ridge_df(design: Design, objective: Objective, lambdas: Floats, coefficients: Coefficients) -> Floats:
     """The trace of the hat matrix at each fit, intercept aside."""
-    prepared = _prepared(design, objective)
+    problem = reduced(design, objective)
     if _direct(design):
-        return prepared.linear(design).df(lambdas)
-    rows = _in_memory(prepared.rows(design))
-    newton = _newton(rows, [(prepared.weights, None)])
+        return squares_df(problem.system(design), lambdas)
+    rows = in_memory(problem.design(design))
+    newton = _newton(rows, [(problem.weights, None)])
     if rows.sparse and rows.p - len(newton.passes.lone) > MOST_DF_COLUMNS:
         raise DataError(
             f"The degrees of freedom of a ridge fit on {rows.p:,} sparse columns are too costly to find. "
             "Use criterion=cv."
         )
-    if prepared.compression:
-        fits = np.array([prepared.solved[lambda_] for lambda_ in lambdas.tolist()])
-    else:
-        fits = _fits(coefficients, rows.p)
     shares = np.full(len(rows.y), 1 / rows.weight)
 
     def at(index: int) -> float:
-        hessian = newton.passes.hessian(fits[index], shares, rows.p)
+        hessian = newton.passes.hessian(in_memory(design).link(coefficients.take([index]))[0], shares, rows.p)
         return hessian.penalised(lambdas[index] * newton.ridge[0], newton.usable[0]).hat_trace()
 
     df = np.empty(len(lambdas))
     anchors = (
         np.arange(len(lambdas)) if design.n * design.p <= SMALL_CELLS else anchors_of(lambdas, SMALL_SPACING)
     )
-    df[anchors] = parallel_map(at, anchors)
+    df[anchors] = parallel_map(at, anchors.tolist())
     between = np.delete(np.arange(len(lambdas)), anchors)
     df[between] = interpolation(lambdas[anchors], lambdas[between]) @ df[anchors]
     return np.maximum(df - design.layout.intercept, 0)
@@ -269,13 +208,10 @@ def ridge_covariance(
     if design.family is not GAUSSIAN:
         return sandwich
     if _has_moments(design):
-        system = _prepared(design, objective).linear(design).system
+        system = reduced(design, objective).system(design)
         spare = design.n - ones - len(system.kept) - system.rank
         if spare > 0:
-            factor = system.independent
-            explained = np.square(
-                factor.forward((system.target * system.variances**-0.5)[factor.order])
-            ).sum()
+            explained = np.square(system.whitened(system.target[None])).sum()
             return sandwich * design.weight * max(system.total - explained, 0) / spare
     spare = design.n - 2 * np.trace(hat) + np.einsum("ij,ji->", hat, hat)
     return sandwich * (design.deviances(coefficients)[0] / spare if spare > 0 else np.nan)

@@ -158,7 +158,9 @@ class Newton:
         if self._hessian is None:
             chosen, counts = np.unique(subsets, return_counts=True)
             shares = sum(self.included[k] * (c / self.weight[k]) for k, c in zip(chosen, counts, strict=True))
-            self._hessian = self.passes.hessian(fits.mean(axis=0), shares / len(subsets), self.most_dense)
+            self._hessian = self.passes.hessian(
+                self.passes.link(fits.mean(axis=0)), shares / len(subsets), self.most_dense
+            )
             self._wasted = 0
         penalty = lambdas @ self.ridge[subsets] / len(subsets)
         return self._hessian.penalised(penalty, self.usable[subsets].max(axis=0))

@@ -59,6 +59,9 @@ class Passes:
             total: Summand = added(parallel_map(of_piece, pieces))
         return total
 
+    def link(self, fit: Floats) -> Floats:
+        return self._x @ fit[:-1] + fit[-1] + self.offset
+
     def scores(self, fits: Floats, included: Bools, subsets: Ints) -> tuple[Floats, Floats]:
         """Each fit's X′w(y − μ) and loss, over the rows in its own row of `included`."""
         slopes, intercepts = fits[:, :-1], fits[:, -1].copy()
@@ -72,8 +75,8 @@ class Passes:
         total = self._summed(of_block)
         return total[:, :-1], total[:, -1]
 
-    def hessian(self, fit: Floats, shares: Floats, most_dense: int) -> Hessian:
-        """X′WX at a fit, with the weights multiplied by `shares`.
+    def hessian(self, eta: Floats, shares: Floats, most_dense: int) -> Hessian:
+        """X′WX at a linear predictor, with the weights multiplied by `shares`.
 
         If its dense part would be over `most_dense` columns, the diagonal stands in for it.
         """
@@ -82,7 +85,7 @@ class Passes:
         rest = np.delete(np.arange(self.p), lone)
 
         def of_block(span: slice, x: Matrix) -> tuple[Floats, ...]:
-            mean = self.family.mean((x @ fit[:-1] + fit[-1] + self.offset[span]) * (shares[span] > 0))
+            mean = self.family.mean(eta[span] * (shares[span] > 0))
             curvature = self.weights[span] * shares[span] * self.family.variance(mean)
             sums = np.append(curvature @ x, curvature.sum())
             if self.sparse:

@@ -1,12 +1,8 @@
 """Gaussian ridge from cross-products: (cross + λI) u = target, for every λ from one reduction."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from regspec.arrays import Bools, Floats
-from regspec.methods.factorisations import Tridiagonal
 from regspec.methods.partialled import Partialled
 from regspec.methods.penalties.ridge_hessian import Hessian, Inverse
 from regspec.problem.coefficients import Coefficients
@@ -18,55 +14,47 @@ from regspec.runtime import checkpoint
 RESOLVED = 1e-9
 # The reduction costs about this many Cholesky factorisations.
 FEW_LAMBDAS = 4
-# A residual sum of squares below this share of the total has lost too many digits to subtraction.
-NEAR_PERFECT = 1e-7
 
 
-@dataclass(frozen=True, eq=False)
-class Squares:
-    system: Partialled
+def _inverse(system: Partialled, lambda_: float) -> Inverse:
+    checkpoint()
+    return Hessian.whole(system.cross).penalised(np.full(len(system.free), lambda_))
 
-    @cached_property
-    def _reduced(self) -> Tridiagonal:
-        return Tridiagonal(self.system.cross)
 
-    @property
-    def eigenvalues(self) -> Floats:
-        return np.maximum(self._reduced.eigenvalues, 0) if len(self.system.free) else np.zeros(0)
+def _shared(system: Partialled, lambdas: Floats) -> Bools:
+    """Which λ the reduction serves."""
+    resolved = lambdas > RESOLVED * system.variances.sum()
+    worthwhile = "tridiagonal" in vars(system) or resolved.sum() > FEW_LAMBDAS
+    return resolved & worthwhile & bool(len(system.free))
 
-    def _inverse(self, lambda_: float) -> Inverse:
-        checkpoint()
-        return Hessian.whole(self.system.cross).penalised(np.full(len(self.system.free), lambda_))
 
-    def _shared(self, lambdas: Floats) -> Bools:
-        """Which λ the reduction serves."""
-        resolved = lambdas > RESOLVED * self.system.variances.sum()
-        worthwhile = "_reduced" in vars(self) or resolved.sum() > FEW_LAMBDAS
-        return resolved & worthwhile & bool(len(self.system.free))
+def solutions(system: Partialled, lambdas: Floats) -> Floats:
+    u, shared = np.empty((len(lambdas), len(system.free))), _shared(system, lambdas)
+    if shared.any():
+        u[shared] = system.tridiagonal.shifted_solutions(system.target, lambdas[shared])
+    for index in np.flatnonzero(~shared):
+        u[index] = _inverse(system, lambdas[index])(system.target[None])[0]
+    return u
 
-    def solve(self, lambdas: Floats, targets: Floats | None = None) -> Floats:
-        target = self.system.target if targets is None else targets
-        u, shared = np.empty((len(lambdas), len(target))), self._shared(lambdas)
-        if shared.any():
-            u[shared] = self._reduced.shifted_solutions(target, lambdas[shared])
-        for index in np.flatnonzero(~shared):
-            u[index] = self._inverse(lambdas[index])(target[None])[0]
-        return u
 
-    def path(self, design: Design, lambdas: Floats) -> tuple[Coefficients, Floats]:
-        """A single λ is refined on the rows (Björck, 1987), which costs one pass."""
-        system, u = self.system, self.solve(lambdas)
-        if len(lambdas) == 1:
-            u += self.solve(lambdas, system.residual_target(design, u[0]) - lambdas[0] * u[0])
-        coefficients = system.coefficients(u)
-        left = system.total - u @ system.target - lambdas * np.einsum("ij,ij->i", u, u)
-        if left.min() > NEAR_PERFECT * system.total:
-            return coefficients, design.weight * left
-        return coefficients, design.deviances(coefficients)
+def _refined(design: Design, system: Partialled, lambda_: float) -> Floats:
+    """One step on the residuals wins back the digits that cross-products lose (Björck, 1987)."""
+    inverse = _inverse(system, lambda_)
+    u = inverse(system.target[None])
+    return u + inverse(system.residual_target(design, u[0]) - lambda_ * u)
 
-    def df(self, lambdas: Floats) -> Floats:
-        df, shared = np.empty(len(lambdas)), self._shared(lambdas)
-        if shared.any():
-            df[shared] = (self.eigenvalues / (self.eigenvalues + lambdas[shared, None])).sum(axis=1)
-        df[~shared] = [self._inverse(lambda_).hat_trace() for lambda_ in lambdas[~shared]]
-        return df + len(self.system.kept)
+
+def squares_path(design: Design, system: Partialled, lambdas: Floats) -> tuple[Coefficients, Floats]:
+    u = _refined(design, system, lambdas[0]) if len(lambdas) == 1 else solutions(system, lambdas)
+    coefficients = system.coefficients(u)
+    left = system.total - u @ system.target - lambdas * np.vecdot(u, u)
+    return coefficients, system.trusted(design, coefficients, design.weight * left)
+
+
+def squares_df(system: Partialled, lambdas: Floats) -> Floats:
+    df, shared = np.empty(len(lambdas)), _shared(system, lambdas)
+    if shared.any():
+        eigenvalues = np.maximum(system.tridiagonal.eigenvalues, 0)
+        df[shared] = (eigenvalues / (eigenvalues + lambdas[shared, None])).sum(axis=1)
+    df[~shared] = [_inverse(system, lambda_).hat_trace() for lambda_ in lambdas[~shared]]
+    return df + len(system.kept)

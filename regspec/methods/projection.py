@@ -1,0 +1,194 @@
+"""Regression on principal components (pcr) or on partial-least-squares directions (pls)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.errors import DataError, counted
+from regspec.methods.compression import with_columns
+from regspec.methods.partialled import Partialled
+from regspec.methods.path import Judgement, Method, Path, Solution
+from regspec.methods.penalties.objective import Objective
+from regspec.methods.projection_directions import least_squares_directions, principal_directions
+from regspec.methods.reduced import in_memory, reduced, reduced_split
+from regspec.methods.unpenalised import fit_columns
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design, Split
+from regspec.problem.families import GAUSSIAN
+from regspec.problem.rows import Rows
+from regspec.runtime import checkpoint, parallel_map
+
+# An automatic path starts with up to this many components. pls needs fewer, as it aims at the response.
+FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
+# It doubles while the best candidate lies in this last share of it: scores are too jagged to trust one point.
+EDGE = 0.1
+# Under separation Newton's method gains a factor of e with each step.
+MOST_STEPS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class _Components:
+    """The first few components of one sample, and fits on them."""
+
+    design: Design
+    system: Partialled
+    directions: Floats
+
+    def fits(self, counts: Ints) -> tuple[Coefficients, Floats, bool]:
+        """For rising counts: the fits, their deviances, and whether the last separates every row and so
+        ends them early. A count above the rank has every component."""
+        counts = np.minimum(counts, len(self.directions))
+        if self.design.family is not GAUSSIAN:
+            return self._likelihood_fits(counts)
+        slopes = self.directions @ self.system.target
+        used = slopes * (np.arange(len(slopes)) < counts[:, None])
+        left = self.design.weight * (self.system.total - used @ slopes)
+        return self.system.coefficients(used @ self.directions), left, False
+
+    def solution(self) -> Solution:
+        """With every component."""
+        if self.design.family is not GAUSSIAN:
+            scores = self._scores()
+            fit = fit_columns(scores, np.arange(scores.p))
+            slopes, intercepts = fit.coefficients.dense(scores.p), fit.coefficients.intercepts
+            return Solution(self._from_scores(intercepts, slopes), fit.deviance, separated=fit.separated)
+        u = self.directions @ self.system.target @ self.directions
+        u += self.directions @ self.system.residual_target(self.design, u) @ self.directions
+        coefficients = self.system.coefficients(u[None])
+        return Solution(coefficients, float(self.design.deviances(coefficients)[0]))
+
+    def _loadings(self) -> Coefficients:
+        """The kept columns and then the components, each as a model whose prediction it is."""
+        system = self.system
+        parts = system.scores(self.directions)
+        slopes = np.vstack([np.eye(len(system.kept), len(parts.columns)), parts.slopes])
+        return Coefficients(-slopes @ system.mean[parts.columns], parts.columns, slopes)
+
+    def _scores(self) -> Rows:
+        rows, loadings = in_memory(self.design), self._loadings()
+        scores = replace(rows, offset=0 * rows.offset).link(loadings)
+        return with_columns(rows, scores.T, len(self.system.kept))
+
+    def _from_scores(self, intercepts: Floats, slopes: Floats) -> Coefficients:
+        loadings = self._loadings()
+        return Coefficients(
+            intercepts + slopes @ loadings.intercepts, loadings.columns, slopes @ loadings.slopes
+        )
+
+    def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats, bool]:
+        from regspec.methods.kernels.refits import INTERCEPT, SEPARATED, UNFINISHED, refit
+        from regspec.methods.selection.likelihood_moves import kernel_data
+
+        rows = self._scores()
+        family, ones, kept = rows.family, int(rows.layout.intercept), len(self.system.kept)
+        empty = fit_columns(rows, np.zeros(0, int))
+        data = kernel_data(rows)
+        members = np.append(np.full(ones, INTERCEPT), np.arange(rows.p))
+        beta, deviance = np.append(empty.coefficients.intercepts, np.zeros(rows.p)), empty.deviance
+        state, factor = np.empty((4, len(rows.y))), np.empty((len(members),) * 2)
+        betas, deviances, ending = [], [], None
+        for count in counts:
+            checkpoint()
+            if size := ones + kept + count:
+                start = beta[1 - ones :][:size]
+                ending, deviance, _ = refit(data, members[:size], start, np.inf, MOST_STEPS, state, factor)
+            if ending == UNFINISHED:
+                raise DataError(f"The {family.name} fit on {counted(count, 'component')} did not converge.")
+            betas.append(beta.copy())
+            deviances.append(deviance)
+            if ending == SEPARATED:
+                break
+        fits = np.array(betas)
+        return self._from_scores(fits[:, 0], fits[:, 1:]), np.array(deviances), ending == SEPARATED
+
+
+@dataclass(frozen=True)
+class Projection(Method):
+    kind: str  # pcr or pls
+    components: tuple[int, ...] | None = None
+    standardize: bool = True
+
+    @property
+    def _objective(self) -> Objective:
+        """Components weigh the columns as ridge does."""
+        return Objective("mean", 0.0, self.standardize)
+
+    def _first(self, design: Design, system: Partialled, count: int) -> _Components:
+        find = principal_directions if self.kind == "pcr" else least_squares_directions
+        count = min(int(count), system.rank)
+        return _Components(design, system, find(system, count) if count else np.zeros((0, len(system.free))))
+
+    def _rank(self, design: Design) -> int:
+        return reduced(design, self._objective).system(design).rank
+
+    def path(self, design: Design) -> Path:
+        rank = self._rank(design)
+        if self.components is None:
+            return self._path(design, np.arange(min(rank, FIRST_COMPONENTS[self.kind]) + 1))
+        if max(self.components) > rank:
+            kept = " once the kept terms are taken out" if design.layout.kept.any() else ""
+            raise DataError(
+                f"{self.kind} cannot have {counted(max(self.components), 'component')}: the predictors have "
+                f"rank {rank:,}{kept}. Use components={rank} or fewer."
+            )
+        return self._path(design, np.unique(self.components))
+
+    def _path(self, design: Design, counts: Ints) -> Path:
+        problem = reduced(design, self._objective)
+        rows, system = problem.design(design), problem.system(design)
+        coefficients, deviances, separated = self._first(rows, system, counts[-1]).fits(counts)
+        notes: tuple[str, ...] = ()
+        if separated and len(deviances) > 1:
+            end = len(deviances) - 1
+            notes = (
+                f"The path ends before {counted(counts[end], 'component')}, which separate the outcomes.",
+            )
+            coefficients, deviances = coefficients.take(range(end)), deviances[:end]
+        if design.family is GAUSSIAN:
+            deviances = system.trusted(rows, coefficients, deviances)
+        counts, coefficients = counts[: len(deviances)], problem.expanded(design, coefficients)
+        return Path(
+            coefficients,
+            np.count_nonzero(coefficients.slopes, axis=1),
+            deviances,
+            df=counts + float(len(system.kept)) if self.kind == "pcr" else None,
+            labels={"components": counts},
+            notes=notes,
+        )
+
+    def extended(self, design: Design, path: Path, best: int) -> Path | None:
+        last = len(path) - 1
+        if (
+            self.components is not None
+            or path.notes
+            or best < (1 - EDGE) * last
+            or last >= self._rank(design)
+        ):
+            return None
+        return self._path(design, np.arange(min(2 * last, self._rank(design)) + 1))
+
+    def solution(self, design: Design, path: Path, index: int) -> Solution:
+        problem, count = reduced(design, self._objective), path.labels["components"][index]
+        solution = self._first(problem.design(design), problem.system(design), count).solution()
+        return replace(solution, coefficients=problem.expanded(design, solution.coefficients).take([0]))
+
+    def resampled(
+        self,
+        design: Design,
+        path: Path,
+        splits: Sequence[Split],
+        judge: Callable[[Split, Coefficients], Judgement],
+    ) -> list[Judgement]:
+        """For a wide design, `judge` is given each split in its compressed form."""
+        counts = path.labels["components"]
+
+        def judged(original: Split) -> Judgement:
+            split, training, weights = reduced_split(design, self._objective, original)
+            fits, _, _ = self._first(training, Partialled.of(training, weights), counts[-1]).fits(counts)
+            # The limiting fit that separates a training set stands for all those after it.
+            return judge(split, fits.take(np.minimum(np.arange(len(counts)), len(fits) - 1)))
+
+        threaded = design.p > 50 or (design.family is not GAUSSIAN and design.n > 1000)
+        return parallel_map(judged, splits, label="Resampling", threaded=threaded)
