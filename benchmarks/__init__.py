@@ -1,0 +1,1 @@
+"""Times regspec beside its peers. `python -m benchmarks --help` lists the options."""

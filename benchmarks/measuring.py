@@ -1,0 +1,37 @@
+"""Time and memory, measured the same way for every side."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+
+# Long enough to outlast a burst of noise, and short enough for a hundred jobs.
+SECONDS_OF_REPEATS = 0.3
+MOST_REPEATS = 50
+
+
+def best_of(timed_run: Callable[[], float]) -> float:
+    """The quickest of several runs. A slow one is run once."""
+    times = [timed_run()]
+    while sum(times) < SECONDS_OF_REPEATS and len(times) < MOST_REPEATS:
+        times.append(timed_run())
+    return min(times)
+
+
+def once(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def seconds(work: Callable[[], object]) -> float:
+    return best_of(lambda: once(work))
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    """The most that Python, numpy and numba hold at once during `work`, over what they held before."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

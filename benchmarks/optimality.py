@@ -1,0 +1,61 @@
+"""How far a penalised path is from optimal, worked out from its coefficients and the data alone."""
+
+import numpy as np
+from scipy import sparse, special
+
+from benchmarks.samples import Sample
+
+MEAN = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}
+
+
+class Standardised:
+    """The scale that a penalty applies to: each group of columns is centred and orthonormal.
+
+    Without `grouped`, every column is a group. Coefficients are candidates by columns, intercept first.
+    """
+
+    def __init__(self, sample: Sample, grouped: bool) -> None:
+        x, self.share, self.sample = sample.x, sample.weights / len(sample.y), sample
+        self.centre = self.share @ x
+        groups = sample.terms if grouped else np.arange(x.shape[1])
+        _, self.starts, self.sizes = np.unique(groups, return_index=True, return_counts=True)
+        if grouped:
+            blocks = np.split(x - self.centre, self.starts[1:], axis=1)
+            roots = [np.linalg.cholesky((block.T * self.share) @ block).T for block in blocks]
+            self.root = sparse.block_diag([sparse.coo_array(root) for root in roots])
+            self.inverse = sparse.block_diag([sparse.coo_array(np.linalg.inv(root)) for root in roots])
+        else:
+            spread = np.sqrt(self.share @ x**2 - self.centre**2)
+            self.root, self.inverse = sparse.diags_array(spread), sparse.diags_array(1 / spread)
+
+    def matrix(self) -> np.ndarray:
+        return (self.sample.x - self.centre) @ self.inverse
+
+    def in_original_units(self, coef: np.ndarray) -> np.ndarray:
+        slopes = coef[:, 1:] @ self.inverse.T
+        return np.column_stack([coef[:, 0] - slopes @ self.centre, slopes])
+
+    def largest_lambda(self) -> float:
+        """The smallest λ at which the lasso is empty."""
+        residuals = self.sample.y - self.share @ self.sample.y
+        return float((self._norms(self._descent(residuals[None])) / np.sqrt(self.sizes)).max())
+
+    def violation(self, coef: np.ndarray, lambdas: np.ndarray, alpha: float, relaxed: bool) -> float:
+        """The largest violation of the KKT conditions on the path, divided by λ."""
+        residuals = self.sample.y - MEAN[self.sample.family](coef[:, :1] + coef[:, 1:] @ self.sample.x.T)
+        descent, theta = self._descent(residuals) / lambdas[:, None], coef[:, 1:] @ self.root.T
+        norms, bound = self._norms(theta), alpha * np.sqrt(self.sizes)
+        if relaxed:  # the columns in the model are unpenalised, and the others are no part of the problem
+            active, inactive = self._norms(descent), 0.0
+        else:
+            pull = np.repeat(bound / np.where(norms > 0, norms, 1), self.sizes, axis=1) + 1 - alpha
+            active, inactive = self._norms(descent - pull * theta), self._norms(descent) - bound
+        intercept = np.abs(residuals @ self.share) / lambdas
+        return float(np.maximum(np.where(norms > 0, active, inactive).max(), intercept.max()))
+
+    def _descent(self, residuals: np.ndarray) -> np.ndarray:
+        weighted = residuals * self.share
+        return (weighted @ self.sample.x - np.outer(weighted.sum(axis=1), self.centre)) @ self.inverse
+
+    def _norms(self, values: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.add.reduceat(values**2, self.starts, axis=1))

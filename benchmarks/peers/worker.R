@@ -1,0 +1,145 @@
+# The peers in R, at their default settings. __init__.py has the protocol.
+# A task takes the data and the request. It returns `run`, which is timed, and `answer`, which is not.
+
+package <- commandArgs(trailingOnly = TRUE)
+if (!all(c(package, "jsonlite") %in% .packages(all.available = TRUE))) quit()
+suppressMessages(library(package, character.only = TRUE))
+options(warn = -1)
+
+# A term with several columns becomes a matrix in the frame, and so enters and leaves whole.
+as_frame <- function(d) {
+  frame <- data.frame(y = d$y)
+  for (term in unique(d$terms)) frame[[paste0("x", term)]] <- d$x[, d$terms == term]
+  frame
+}
+
+regression <- function(formula, frame, family) {
+  # step() refits from the call, so the call must carry its data.
+  model <- if (family == "gaussian") lm(formula, frame) else glm(formula, family, frame)
+  model$call$data <- quote(frame)
+  if (family != "gaussian") model$call$family <- family
+  model
+}
+
+run_step <- function(frame, family, method, k = 2) {
+  full <- reformulate(names(frame)[-1], "y")
+  start <- regression(if (method == "backward") full else y ~ 1, frame, family)
+  step(start, list(lower = ~1, upper = full), direction = sub("stepwise", "both", method), k = k, trace = 0)
+}
+
+tasks <- list(
+  Penalised = function(d, r) list(
+    run = function() {
+      if (!r$cv) return(glmnet(d$x, d$y, r$family, d$weights, alpha = r$alpha, lambda = r$lambdas))
+      cv.glmnet(d$x, d$y, d$weights, family = r$family, alpha = r$alpha, lambda = r$lambdas,
+                foldid = d$folds, relax = r$relax, gamma = 0)
+    },
+    answer = function(fit) {
+      path <- if (r$cv) fit$glmnet.fit else fit
+      if (r$relax) path <- path$relaxed
+      list(coef = rbind(path$a0, as.matrix(path$beta)), lambdas = path$lambda,
+           values = if (r$relax) fit$relaxed$statlist[[1]]$cvm else fit$cvm)
+    }
+  ),
+
+  EverySize = function(d, r) list(
+    run = function() {
+      regsubsets(d$x, d$y, nvmax = ncol(d$x), method = sub("subset", "exhaustive", r$method), really.big = TRUE)
+    },
+    answer = function(fit) list(values = fit$ress[, 1])
+  ),
+
+  BestSubset = function(d, r) {
+    frame <- as_frame(d)
+    list(run = function() run_step(frame, r$family, "backward", k = log(nrow(frame))),
+         answer = function(fit) list(values = BIC(fit)))
+  },
+
+  Steps = function(d, r) {
+    frame <- as_frame(d)
+    list(run = function() run_step(frame, r$family, r$method), answer = function(fit) list(values = deviance(fit)))
+  },
+
+  PValueSteps = function(d, r) {
+    frame <- as_frame(d)
+    run <- function() {
+      model <- regression(reformulate(names(frame)[-1], "y"), frame, r$family)
+      repeat {
+        tests <- drop1(model, test = if (r$family == "gaussian") "F" else "LRT")[-1, ]
+        p <- tests[[ncol(tests)]]
+        if (!any(p > 0.1)) return(model)
+        model <- update(model, paste(". ~ . -", rownames(tests)[which.max(p)]))
+      }
+    }
+    list(run = run, answer = function(fit) list(values = deviance(fit)))
+  },
+
+  Components = function(d, r) list(
+    run = function() {
+      regress <- if (r$method == "pcr") pcr else plsr
+      regress(y ~ x, r$count, data = d[c("x", "y")], validation = "CV", segments = split(seq_along(d$y), d$folds))
+    },
+    answer = function(fit) list(values = fit$validation$PRESS / length(d$y))
+  ),
+
+  Firth = function(d, r) {
+    frame <- as_frame(d)
+    list(run = function() logistf(y ~ ., frame),
+         answer = function(fit) list(values = exp(c(coef(fit), fit$ci.lower, fit$ci.upper))))
+  },
+
+  Bootstrap = function(d, r) {
+    frame <- as_frame(d)
+    predictions <- function(rows) {
+      if (r$method == "backward") return(predict(run_step(frame[rows, ], r$family, "backward"), frame, type = "response"))
+      fit <- cv.glmnet(d$x[rows, ], d$y[rows], family = r$family, foldid = d$folds[rows])
+      predict(fit, d$x, s = "lambda.min", type = "response")
+    }
+    errors <- function(rows) {
+      squared <- (d$y - predictions(rows))^2
+      sqrt(c(own = mean(squared[rows]), original = mean(squared)))
+    }
+    run <- function() {
+      set.seed(1)
+      resampled <- replicate(r$peer_times, errors(sample(nrow(frame), replace = TRUE)))
+      errors(seq_along(d$y))[["own"]] + mean(resampled["original", ] - resampled["own", ])
+    }
+    list(run = run, answer = function(corrected) list(values = corrected))
+  }
+)
+
+read_data <- function(folder) {
+  files <- list.files(folder, "f64$", full.names = TRUE)
+  d <- lapply(files, function(file) readBin(file, "double", file.size(file) / 8))
+  names(d) <- sub(".f64", "", basename(files))
+  shape <- c(length(d$y), length(d$terms))
+  d$x <- if (is.null(d$indptr)) matrix(d$x, shape[1], dimnames = list(NULL, paste0("x", seq_len(shape[2]))))
+         else Matrix::sparseMatrix(d$indices, p = d$indptr, x = d$data, dims = shape, index1 = FALSE)
+  d
+}
+
+reply <- function(text) {
+  cat(text, "\n")
+  flush(stdout())
+}
+
+input <- file("stdin", "r")
+reply(paste0(packageVersion(package), " (R ", getRversion(), ")"))
+while (length(line <- readLines(input, 1))) {
+  if (line == "run") {
+    start <- Sys.time()
+    result <- task$run()
+    reply(as.numeric(Sys.time() - start, units = "secs"))
+  } else if (line == "save") {
+    answer <- task$answer(result)
+    for (name in names(answer)) writeBin(as.double(answer[[name]]), file.path(folder, "answer", paste0(name, ".f64")))
+    reply("saved")
+  } else {
+    folder <- sub("^load ", "", line)
+    request <- jsonlite::read_json(file.path(folder, "request.json"), simplifyVector = TRUE)
+    data <- read_data(folder)
+    task <- tasks[[request$task]](data, request)
+    invisible(gc())
+    reply("loaded")
+  }
+}

@@ -1,0 +1,213 @@
+"""What each kind of job asks of regspec and of a peer, and how their answers are checked."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.optimality import Standardised
+from benchmarks.samples import Sample
+
+Answer = dict[str, np.ndarray]
+
+# What regspec promises at every point of a path.
+LARGEST_VIOLATION = 1e-4
+PATH_LENGTH = 100
+
+
+def relative_gap(ours: np.ndarray, theirs: np.ndarray) -> float:
+    return float(np.max(np.abs(ours / theirs - 1)))
+
+
+class Task:
+    """A peer's worker has a function for each subclass, under the subclass's name."""
+
+    largest_gap = 1e-6  # between regspec's answer and a peer's
+    peer_share = 1.0  # of the work, which the peer's time is scaled up from
+
+    def clauses(self, sample: Sample) -> str:
+        raise NotImplementedError
+
+    def frame(self, sample: Sample) -> pd.DataFrame:
+        return sample.frame
+
+    def finish(self, fit: Any) -> None:
+        """Timed work that a fit may put off until it is asked for."""
+
+    def request(self, sample: Sample) -> dict[str, Any]:
+        return {"task": type(self).__name__, "family": sample.family, **asdict(self)}
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.path["deviance"].to_numpy()}
+
+    def violation(self, answer: Answer, sample: Sample) -> float | None:
+        """How far one answer is from optimal, where that can be told without another."""
+        return None
+
+    def gap(self, ours: Answer, theirs: Answer) -> float | None:
+        return relative_gap(ours["values"], theirs["values"])
+
+
+@dataclass(frozen=True)
+class Penalised(Task):
+    alpha: float = 1
+    cv: bool = True
+    grouped: bool = False
+    relax: bool = False
+    own_grid: bool = False  # each side picks its λ, as in a call with no options
+
+    # The peers' paths are not converged, which moves their best cross-validated score a little.
+    largest_gap = 0.02
+
+    def lambdas(self, sample: Sample) -> np.ndarray:
+        """glmnet's grid, which starts ridge where it would start α = 0.001."""
+        top = Standardised(sample, self.grouped).largest_lambda() / max(self.alpha, 1e-3)
+        return np.geomspace(top, top * (1e-2 if len(sample.y) < len(sample.names) else 1e-4), PATH_LENGTH)
+
+    def clauses(self, sample: Sample) -> str:
+        method = {0: "ridge", 1: "lasso"}.get(self.alpha, "enet")
+        options = [f"alpha={self.alpha}"] if method == "enet" else []
+        if not self.own_grid:
+            lambdas = self.lambdas(sample)
+            options.append(f"lambda=grid({lambdas[-1]}, {lambdas[0]}, {PATH_LENGTH})")
+        options.append("criterion=cv(folds=fold)" if self.cv else "criterion=size(20)")
+        options += [f"{flag}=true" for flag in ("grouped", "relax") if getattr(self, flag)]
+        return f"penalty={method}({', '.join(options)})"
+
+    def frame(self, sample: Sample) -> pd.DataFrame:
+        return sample.frame.assign(fold=sample.folds) if self.cv else sample.frame
+
+    def request(self, sample: Sample) -> dict[str, Any]:
+        return super().request(sample) | {"lambdas": None if self.own_grid else self.lambdas(sample).tolist()}
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        if not self.own_grid:
+            np.testing.assert_allclose(fit.path["lambda"], self.lambdas(sample), rtol=1e-9)
+        return {
+            "coef": fit.path_coef[["(Intercept)", *sample.names]].to_numpy(),
+            "lambdas": fit.path["lambda"].to_numpy(),
+            "values": fit.path["score"].to_numpy(),
+        }
+
+    def violation(self, answer: Answer, sample: Sample) -> float:
+        scale = Standardised(sample, self.grouped)
+        return scale.violation(answer["coef"], answer["lambdas"], self.alpha, self.relax)
+
+    def gap(self, ours: Answer, theirs: Answer) -> float | None:
+        return relative_gap(np.nanmin(ours["values"]), theirs["values"].min()) if self.cv else None
+
+
+@dataclass(frozen=True)
+class EverySize(Task):
+    """The answer is the residual sum of squares at each size."""
+
+    method: str
+
+    def clauses(self, sample: Sample) -> str:
+        # An information criterion would let the search skip sizes.
+        criterion = f"size({len(sample.names)})" if self.method == "subset" else "BIC"
+        return f"select={self.method}(criterion={criterion})"
+
+
+@dataclass(frozen=True)
+class BestSubset(Task):
+    """An exact search by BIC, which must do as well as the true model and as an inexact peer."""
+
+    def clauses(self, sample: Sample) -> str:
+        return "select=subset(criterion=BIC)"
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.chosen["BIC"], "columns": np.flatnonzero(fit.coef[sample.names])}
+
+    def violation(self, answer: Answer, sample: Sample) -> float | None:
+        if sample.family != "gaussian":
+            return None
+
+        def bic(columns: np.ndarray) -> float:
+            n = len(sample.y)
+            rss = np.linalg.lstsq(np.column_stack([np.ones(n), sample.x[:, columns]]), sample.y)[1][0]
+            return n * np.log(rss) + len(columns) * np.log(n)
+
+        return max(bic(answer["columns"]) - bic(sample.truth), 0.0)
+
+    def gap(self, ours: Answer, theirs: Answer) -> float:
+        return max(float(ours["values"] / theirs["values"][0] - 1), 0.0)
+
+
+@dataclass(frozen=True)
+class Steps(Task):
+    """By AIC. `step` stops at its first rise, while regspec walks on: its path must pass that model."""
+
+    method: str
+
+    def clauses(self, sample: Sample) -> str:
+        return f"select={self.method}(criterion=AIC)"
+
+    def gap(self, ours: Answer, theirs: Answer) -> float:
+        return min(relative_gap(deviance, theirs["values"]) for deviance in ours["values"])
+
+
+@dataclass(frozen=True)
+class PValueSteps(Task):
+    def clauses(self, sample: Sample) -> str:
+        return "select=backward(criterion=pvalue(remove=0.1))"
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.chosen["deviance"]}
+
+
+@dataclass(frozen=True)
+class Components(Task):
+    """The answer is the cross-validated error for each number of components."""
+
+    method: str
+    count: int = 30
+
+    def clauses(self, sample: Sample) -> str:
+        return f"reduce={self.method}(components=1:{self.count}, criterion=cv(folds=fold), standardize=false)"
+
+    def frame(self, sample: Sample) -> pd.DataFrame:
+        return sample.frame.assign(fold=sample.folds)
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.path["score"].to_numpy()}
+
+
+@dataclass(frozen=True)
+class Firth(Task):
+    """The answer is the odds ratios and their profile-likelihood limits."""
+
+    largest_gap = 1e-4  # logistf iterates to 1e-5
+
+    def clauses(self, sample: Sample) -> str:
+        return "family=binomial(firth=true)"
+
+    def finish(self, fit: Any) -> None:
+        fit.table()
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": np.exp(fit.table()[["estimate", "lower", "upper"]].to_numpy().ravel("F"))}
+
+
+@dataclass(frozen=True)
+class Bootstrap(Task):
+    """The answer is the optimism-corrected root mean squared error (for a binary response, root Brier)."""
+
+    method: str  # backward or lasso
+    times: int = 200
+    peer_times: int = 10
+
+    largest_gap = 0.05  # the two sides draw different resamples
+
+    @property
+    def peer_share(self) -> float:
+        return (self.peer_times + 1) / (self.times + 1)
+
+    def clauses(self, sample: Sample) -> str:
+        recipe = "penalty=lasso" if self.method == "lasso" else "select=backward(criterion=AIC)"
+        return f"{recipe} | validate=bootstrap({self.times})"
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        estimate = fit.validation.metrics["estimate"]
+        return {"values": estimate["rmse"] if sample.family == "gaussian" else np.sqrt(estimate["brier"])}
