@@ -30,17 +30,29 @@ class Objective:
     alpha: float
     standardize: bool
 
-    def weights(self, design: Design) -> PenaltyWeights:
-        spread, free = design.spread, ~design.layout.kept_columns
-        gaussian = design.family is GAUSSIAN
-        lasso, ridge = self.alpha, 1 - self.alpha
+    def per_row(self, design: Design) -> float:
+        """What this form's penalty is multiplied by when its loss is brought to the solvers' scale."""
         if self.form == "sum":
             # The textbook's losses are RSS, which is the deviance, and −log L, which is half of it.
-            per_row = 1 / (2 * design.weight if gaussian else design.weight)
-            lasso, ridge = lasso * per_row, 2 * ridge * per_row
-        elif self.form == "glmnet":
-            share = design.p / max(int(free.sum()), 1)
-            lasso, ridge = lasso * share, ridge * share / (float(spread[-1] or 1) if gaussian else 1)
-        usable = spread[:-1] > 0
-        scale = np.where(usable, spread[:-1] if self.standardize else 1 / design.model.unit, 1.0)
-        return PenaltyWeights(lasso * free * scale, ridge * free * scale**2, scale, usable)
+            return 1 / (2 * design.weight if design.family is GAUSSIAN else design.weight)
+        if self.form == "glmnet":
+            return design.p / max(design.p - int(design.layout.kept_columns.sum()), 1)
+        return 1.0
+
+    def factors(self, design: Design, response_spread: float) -> tuple[float, float]:
+        """The lasso and ridge weights of a column whose scale is 1."""
+        per_row, ridge = self.per_row(design), 1 - self.alpha
+        if self.form == "sum":
+            ridge *= 2
+        elif self.form == "glmnet" and design.family is GAUSSIAN:
+            ridge /= response_spread or 1
+        return self.alpha * per_row, ridge * per_row
+
+    def scales(self, design: Design, spread: Floats) -> Floats:
+        return np.where(spread > 0, spread if self.standardize else 1 / design.model.unit, 1.0)
+
+    def weights(self, design: Design) -> PenaltyWeights:
+        spread, free = design.spread[:-1], ~design.layout.kept_columns
+        lasso, ridge = self.factors(design, float(design.spread[-1]))
+        scale = self.scales(design, spread)
+        return PenaltyWeights(lasso * free * scale, ridge * free * scale**2, scale, spread > 0)

@@ -1,0 +1,142 @@
+"""One quasi-Newton step on the active set, which stops blocks at 0 rather than let them change sign.
+
+The factor is corrected by the latest steps as in L-BFGS (Nocedal, 1980). With a factor, the step is that
+of the active-set method of Osborne, Presnell and Turlach (2000). With the diagonal alone it is projected,
+as in Andrew and Gao (2007).
+"""
+
+from typing import NamedTuple
+
+from regspec.arrays import Floats
+from regspec.methods.kernels.active_set import INSIDE, OUTSIDE, ActiveSet, bend, prune
+from regspec.methods.kernels.cholesky import solve
+from regspec.methods.kernels.compiling import subroutine
+from regspec.methods.kernels.optimality import Bearing, Penalty, inner, norm
+
+# A remembered step is ignored if more than this share of its square is in blocks that have since left.
+MOST_LOST = 1e-3
+
+
+class Memory(NamedTuple):
+    """The latest steps, in rings, and room to work on them in the factor's order."""
+
+    steps: Floats
+    responses: Floats  # the change that each step made to the loss's gradient
+    packed: Floats  # four more rows than those two have together
+    factors: Floats  # by step: the two numbers of the L-BFGS recursion
+
+
+@subroutine
+def dot(first: Floats, second: Floats, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += first[i] * second[i]
+    return total
+
+
+@subroutine
+def add_multiple(factor: float, vector: Floats, total: Floats, size: int) -> None:
+    for i in range(size):
+        total[i] += factor * vector[i]
+
+
+@subroutine
+def _direction(
+    active: ActiveSet, penalty: Penalty, strength: float, bearing: Bearing, memory: Memory
+) -> None:
+    """Leave the inverse Hessian times the force in `active.spare`, by coefficient."""
+    tally, members, owner, starts = active.tally[0], active.members, active.owner, penalty.starts
+    steps, responses, packed, factors = memory
+    unit, force, length, _ = bearing
+    size, depth, grouped = tally.size, len(steps), len(penalty.lasso) < len(owner)
+    vector, along, across, radial = packed[-1], packed[-2], packed[-3], packed[-4]
+    for at in range(size):
+        block = owner[members[at]]
+        vector[at], radial[at] = force[members[at]], unit[members[at]]
+        along[at], across[at] = strength * penalty.ridge[block], 0.0
+        if starts[block + 1] - starts[block] > 1:
+            violation = norm(force, starts[block], starts[block + 1]) if length[block] == 0 else 0.0
+            across[at] = bend(
+                strength * penalty.lasso[block], length[block], violation, active.diagonal[block]
+            )
+    used, scale = 0, 1.0
+    for age in range(min(tally.secants, depth)):
+        ring = (tally.secants - 1 - age) % depth
+        step, response = packed[2 * used], packed[2 * used + 1]
+        for at in range(size):
+            step[at] = steps[ring, members[at]]
+            response[at] = responses[ring, members[at]] + (along[at] + across[at]) * step[at]
+        at = 0
+        while grouped and at < size:
+            stop = at + starts[owner[members[at]] + 1] - members[at]
+            add_multiple(-across[at] * inner(radial, step, at, stop), radial[at:], response[at:], stop - at)
+            at = stop
+        curvature = dot(step, response, size)
+        if curvature > 0 and dot(step, step, size) >= (1 - MOST_LOST) * dot(
+            steps[ring], steps[ring], len(owner)
+        ):
+            factors[used, 0], factors[used, 1] = curvature, dot(step, vector, size) / curvature
+            add_multiple(-factors[used, 1], response, vector, size)
+            used += 1
+    if tally.factored:
+        solve(active.upper, size, vector)
+    else:
+        at, square = 0, 0.0
+        while at < size:
+            block = owner[members[at]]
+            stop = at + starts[block + 1] - starts[block]
+            soft = active.diagonal[block] + along[at]
+            stiff = soft + across[at]
+            outward = inner(radial, vector, at, stop) * across[at] / soft
+            for i in range(at, stop):
+                vector[i] = (vector[i] + outward * radial[i]) / stiff
+                square += packed[1, i] * packed[1, i] / stiff
+            at = stop
+        scale = factors[0, 0] / square if used else 1.0
+    for at in range(size):
+        vector[at] *= scale
+    for pair in range(used - 1, -1, -1):
+        excess = dot(packed[2 * pair + 1], vector, size) / factors[pair, 0]
+        add_multiple(factors[pair, 1] - excess, packed[2 * pair], vector, size)
+    for at in range(size):
+        active.spare[members[at]] = vector[at]
+
+
+@subroutine
+def take_step(
+    active: ActiveSet,
+    penalty: Penalty,
+    strength: float,
+    bearing: Bearing,
+    memory: Memory,
+    reach: float,
+    point: Floats,
+) -> None:
+    """Move the point by the share `reach` of a full step."""
+    starts, lasso, state, move = penalty.starts, penalty.lasso, active.state, active.spare
+    unit, length = bearing.unit, bearing.length
+    while reach > 0:
+        _direction(active, penalty, strength, bearing, memory)
+        share = reach
+        for block in range(len(state)):
+            if state[block] == INSIDE and lasso[block] > 0:
+                start, stop = starts[block], starts[block + 1]
+                outward = inner(unit, move, start, stop)
+                if length[block] == 0:
+                    # From 0, the penalty is smooth only along the gradient.
+                    for j in range(start, stop):
+                        move[j] = outward * unit[j]
+                if outward < 0 and active.tally[0].factored:
+                    share = min(share, max(inner(unit, point, start, stop), 0.0) / -outward)
+        for block in range(len(state)):
+            if state[block] == INSIDE:
+                start, stop = starts[block], starts[block + 1]
+                inward = -inner(unit, move, start, stop)
+                stopped = lasso[block] > 0 and inward > 0
+                stopped = stopped and inner(unit, point, start, stop) <= share * inward * (1 + 1e-12)
+                state[block] = OUTSIDE if stopped else INSIDE
+                for j in range(start, stop):
+                    point[j] = 0.0 if stopped else point[j] + share * move[j]
+        # What is left of the force is the same on every block that stays.
+        reach -= share
+        prune(active)
