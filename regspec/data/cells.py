@@ -66,7 +66,9 @@ def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
     found = distinct.tolist()
     if values.dtype == object and not all(isinstance(value, str) for value in found):
         # Python holds True equal to 1, so values of mixed types are told apart by their texts.
-        codes, distinct = pd.factorize(np.where(codes < 0, None, np.frompyfunc(as_text, 1, 1)(values)))
+        texts = np.frompyfunc(as_text, 1, 1)(values)
+        texts[codes < 0] = None
+        codes, distinct = pd.factorize(texts)
         found = distinct.tolist()
     return relabel(codes, [None if text in marks else text for text in map(as_text, found)])
 

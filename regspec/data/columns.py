@@ -39,6 +39,12 @@ class Labels:
         """How many rows have each level."""
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
+    def used(self) -> "Labels":
+        """Without the levels that no row has."""
+        return relabel(
+            self.codes, [level if n else None for level, n in zip(self.levels, self.counts(), strict=True)]
+        )
+
     def spread(self, values: Floats) -> Floats:
         """One value for each level, as one for each row."""
         return np.append(values, np.nan)[self.codes]

@@ -9,7 +9,7 @@ import pandas as pd
 from regspec.data.cells import Conventions
 from regspec.data.columns import Labels
 from regspec.data.store import Store
-from regspec.data.table import Table
+from regspec.data.table import Origin, Table
 from regspec.errors import DataError, counted, printable
 
 _TYPED = Conventions(typed=True)
@@ -23,9 +23,9 @@ def _names(labels: list[Any]) -> list[str]:
     return ["_".join(str(part) for part in label if str(part)) for label in parts]
 
 
-def from_pandas(frame: pd.DataFrame) -> Table:
+def from_pandas(frame: pd.DataFrame, origin: Origin | None = None) -> Table:
     return Table(
-        _names(np.asarray(frame.columns, object).tolist()), Store.of_frame(frame), frame.index, _TYPED
+        _names(np.asarray(frame.columns, object).tolist()), Store.of_frame(frame), frame.index, _TYPED, origin
     )
 
 
@@ -51,8 +51,8 @@ def _array(name: str, values: Any) -> Any:
         values = [values]
     if isinstance(values, Mapping | set | frozenset) or getattr(values, "ndim", 1) != 1:
         raise DataError(f"Column {printable(name)} must be a list or an array of one dimension.")
-    if hasattr(values, "to_pandas"):
-        values = values.to_numpy()
+    if type(values).__module__.startswith(("polars", "pyarrow")):
+        values = _from_series(values)
     try:
         series = pd.Series(values)
     except (TypeError, ValueError, OverflowError) as error:
@@ -60,11 +60,29 @@ def _array(name: str, values: Any) -> Any:
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
-def from_other(source: object) -> Table:
-    """A polars or pyarrow frame, column by column, since polars cannot make a pandas frame without pyarrow."""
+def _from_series(series: Any) -> Any:
+    """A polars or pyarrow column as an array. polars' own way to pandas would need pyarrow."""
     import narwhals as nw
 
-    frame = nw.from_native(source, eager_only=True, pass_through=True)  # type: ignore[call-overload]
+    if type(series).__module__.startswith("pyarrow"):
+        return series.to_pandas(integer_object_nulls=True).array
+    column = nw.from_native(series, series_only=True)
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
+    if column.dtype == nw.Categorical:
+        # polars keeps these in no order of the user's choosing.
+        labels = Labels.of(np.array(column.to_list(), dtype=object))
+        return pd.Categorical.from_codes(labels.codes, pd.Index(labels.levels))
+    if column.dtype.is_integer() and column.null_count():
+        return pd.array(column.to_list())
+    return np.fromiter(column.to_list(), object) if column.dtype.is_nested() else column.to_numpy()
+
+
+def from_other(source: object) -> Table:
+    """A polars frame or a pyarrow table."""
+    import narwhals as nw
+
+    frame = nw.from_native(source, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         hint = " Collect it first." if hasattr(source, "collect") else ""
         raise DataError(
@@ -72,18 +90,7 @@ def from_other(source: object) -> Table:
         )
     if frame.implementation.is_pyarrow():
         return from_pandas(arrow_to_pandas(frame.to_native()))
-    arrays = []
-    for column in frame.iter_columns():
-        if column.dtype == nw.Enum:
-            arrays.append(pd.Categorical(column.to_list(), column.dtype.categories))
-        elif column.dtype == nw.Categorical:
-            # polars keeps these in no order of the user's choosing.
-            labels = Labels.of(np.array(column.to_list(), dtype=object))
-            arrays.append(pd.Categorical.from_codes(labels.codes, pd.Index(labels.levels)))
-        elif column.dtype.is_nested():
-            arrays.append(np.fromiter(column.to_list(), object))
-        else:
-            arrays.append(column.to_numpy())
+    arrays = [_from_series(column.to_native()) for column in frame.iter_columns()]
     return Table(frame.columns, Store.of_columns(arrays), pd.RangeIndex(len(frame)), _TYPED)
 
 

@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, thousands marks, currency signs, units, accountants' minus."""
+"""Numbers as people write them: decimal commas, thousands marks, currency signs, units and brackets."""
 
 import re
 from collections import Counter
@@ -24,20 +24,18 @@ _NUMBER = re.compile(
     (?P<digits>\d(?:[\d.,]|[ '’](?=\d{3}))*|[.,]\d+)
     (?P<exponent>[eE][-+]?\d+)?
     (?P<last_sign>-?)\ ?
-    (?P<unit>[%‰$£¥₠-₿]|(?!(?:st|nd|rd|th)$)(?:°|[^\W\d_])(?:[^\W\d_]|[/·°%$.]|\ (?=[^\W\d_])){0,19}(?:(?<=m)[23])?)?
+    (?P<unit>[%‰$£¥₠-₿]
+      | (?!(?:st|nd|rd|th)$)  # 1st and 2nd are labels
+        (?:°|[^\W\d_]) (?:[^\W\d_]|[/·°%$.]|\ (?=[^\W\d_])){0,19} (?:(?<=m)[23])?  # kg, °C, mg/dL, kg/m2
+    )?
     """,
     re.VERBOSE,
 )
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _MINUS_SIGNS = str.maketrans("−–‐‑", "----")
 # Groups of two before the last are India's.
-_DIGITS = {
-    decimal: re.compile(
-        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+|[1-9]\d?(?:{other}\d\d)+{other}\d{{3}})(?:{decimal}\d*)?"
-    )
-    for decimal, other in ((r"\.", ","), (",", r"\."))
-}
-_WITH_POINT, _WITH_COMMA = _DIGITS.values()
+_WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?")
+_WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?")
 _WITHOUT_MARKS = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 # A measurement with something round it that cannot be read: <0.5, 1.5 ± 0.2.
 _NEARLY_A_NUMBER = re.compile(r"\W{0,3}\d+[.,]\d+(?![.,]?\d)")
@@ -170,27 +168,30 @@ def _are_labels(
     padded = np.array([number is not None and number.padded for number in numbers])
     if not stray.any():
         are_codes = bool(padded.any()) and (column.conventions.typed or unit.isalpha())
-        if are_codes:
+        if padded.any():
+            outcome = "labels" if are_codes else "numbers; factor() keeps codes as labels"
             column.remark(
-                f"was read as labels, since it has leading zeros: {column.cite(int(padded.argmax()))}."
+                f"has leading zeros ({column.cite(int(padded.argmax()))}) and was read as {outcome}."
             )
         return are_codes
+    present = ~missing
     found = [number for number in numbers if number and not number.padded]
-    fractions = sum(not number.digits.isdigit() for number in found)
-    rows = column.cells.counts()
-    sound = ~stray & ~missing & ~padded
-    by_row, by_text = rows[sound].sum() / rows[~missing].sum(), sound.sum() / (~missing).sum()
+    many = len(found) > MOST_GROUPS
     # Measurements in mixed units are still measurements, while 12A and 13B are names.
-    measured = len(found) if len(found) > MOST_GROUPS and " " in column.cells.levels[stray.argmax()] else 0
-    if 2 * max(fractions, measured) >= (~missing).sum():
-        return False
-    if max(by_row, by_text) > 0.5 and (not unit or by_row >= SHARE_WITH_UNIT or sound.sum() > MOST_GROUPS):
+    if many and " " in column.cells.levels[stray.argmax()]:
+        measurements = len(found)
+    else:
+        doses_and_words = bool(unit) and not many and len(found) < present.sum()
+        measurements = 0 if doses_and_words else sum(not number.digits.isdigit() for number in found)
+    rows, sound = column.cells.counts(), present & ~stray & ~padded
+    by_row, by_text = rows[sound].sum() / rows[present].sum(), sound.sum() / present.sum()
+    mostly = max(by_row, by_text) > 0.5 and (not unit or many or by_row >= SHARE_WITH_UNIT)
+    if mostly or 2 * measurements >= present.sum():
         return False
     _refuse_near_numbers(column)
-    if sound.any() and not unit:
-        column.remark(
-            f"has both numbers and words, such as {column.cite(int(stray.argmax()))}, and was read as labels."
-        )
+    if sound.any():
+        number, other = column.cite(int(sound.argmax())), column.cite(int(stray.argmax()))
+        column.remark(f"has {number} but also {other}, and was read as labels.")
     return True
 
 
@@ -219,7 +220,7 @@ def _describe(column: TextColumn, numbers: list[Written | None], values: Floats,
     """Show by an example how a spelling that is not plain was read."""
     if unit and not any(number and number.unit for number in numbers) and any(numbers):
         column.remark(f"was taken to be in {unit}, as it was when the model was fitted.")
-    for level in np.flatnonzero(~np.isnan(values)):
+    for level in np.flatnonzero(~np.isnan(values)).tolist():
         text = column.cells.levels[level]
         with suppress(ValueError):
             if float(text.replace(column.conventions.decimal or ".", ".")) == values[level]:

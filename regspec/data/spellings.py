@@ -52,7 +52,7 @@ def merged_labels(column: TextColumn) -> Labels:
     rows = dict(zip(texts, column.cells.counts().tolist(), strict=True))
     groups = _by_folded(texts)
     yes_or_no = groups.keys() <= _YES_OR_NO
-    respelt = {}
+    respelt: dict[str, str] = {}
     for spellings in (group for group in groups.values() if len(group) > 1):
         if _are_one_label(spellings, yes_or_no):
             usual = max(spellings, key=lambda text: (rows[text], -len(text), text.istitle(), text))

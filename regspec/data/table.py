@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,16 @@ from regspec.errors import DataError, did_you_mean, listing, printable
 _ROW_LABELS = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
 
 
+class File(NamedTuple):
+    name: str
+    content: bytes
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a table keeps of the file that it came from."""
 
-    name: str
-    content: bytes
+    file: File
     place: Callable[[int], str]
     # The cells of a column as they were written, where the reader has already made numbers of them.
     texts: Callable[[int], Any] | None = None
@@ -52,7 +56,7 @@ class Table:
         self.names = tuple(names)
         self.index = index
         self.n_rows = len(index)
-        self.source = origin.name if origin else ""
+        self.source = origin.file.name if origin else ""
         self.notes = list(notes)
         self._store, self._conventions, self._origin = store, conventions, origin
         self._number = ColumnType("number", decimal=conventions.decimal or ".")
@@ -102,7 +106,7 @@ class Table:
     def checksum(self) -> str:
         """SHA-256 of the file's bytes, or of the frame's names and values."""
         if self._origin:
-            return hashlib.sha256(self._origin.content).hexdigest()
+            return hashlib.sha256(self._origin.file.content).hexdigest()
         digest = hashlib.sha256(ascii(self.names).encode())
         for position in range(len(self.names)):
             digest.update(typed.fingerprint(self._store[position]))
@@ -203,7 +207,8 @@ class Table:
             if self._origin and self._origin.texts and values.dtype != object:
                 values = self._origin.texts(self._positions[name])
             try:
-                cells = typed.labelled(values) or distinct_texts(values, MISSING | {*self._conventions.na})
+                labels = typed.labelled(values)
+                cells = labels.used() if labels else distinct_texts(values, MISSING | {*self._conventions.na})
             except TypeError:
                 raise DataError(
                     f"Column {printable(name)} must hold one number or label in each row."

@@ -33,9 +33,11 @@ def measured(values: Any) -> tuple[Floats, Literal["number", "date"]] | None:
     kind = values.dtype.kind
     if isinstance(values, np.ndarray) and kind in "fiu":
         return np.asarray(values, dtype=float), "number"
-    if kind in "fiu" or (values.dtype == object and pd.api.types.infer_dtype(values) in _NUMBER_OBJECTS):
-        series = pd.Series(values)
-        return np.asarray(series.to_numpy(object if kind == "O" else float, na_value=np.nan), float), "number"
+    if kind in "fiu":
+        return pd.Series(values).to_numpy(float, na_value=np.nan), "number"
+    if values.dtype == object and pd.api.types.infer_dtype(values) in _NUMBER_OBJECTS:
+        # By way of text, a whole number that is too large becomes infinity, which is reported with its row.
+        return np.array([np.nan if pd.isna(value) else float(str(value)) for value in values]), "number"
     if isinstance(values.dtype, pd.PeriodDtype):
         return measured(values.to_timestamp())
     if kind == "m":

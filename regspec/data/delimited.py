@@ -1,0 +1,241 @@
+"""Delimited text to a table. pandas' C reader does the parsing, a piece on each thread."""
+
+import io
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, islice, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regspec import limits, runtime
+from regspec.data.cells import MISSING, quoted, tidy
+from regspec.data.grid import Grid, to_table, too_many_cells
+from regspec.data.header import REMARK, is_value
+from regspec.data.layout import Layout, records, settle_layout
+from regspec.data.numbers import stated_missing
+from regspec.data.options import FileOptions
+from regspec.data.store import Store, holds_numbers
+from regspec.data.table import File, Table
+from regspec.errors import DataError, counted, printable
+from regspec.files import decode
+
+# A piece is small enough to share out, but long enough to repay the setting up of each column.
+PIECE_BYTES = 4 << 20
+PIECE_BYTES_PER_COLUMN = 16 << 10
+
+
+def read_delimited(content: bytes, file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
+    options.only({"sep", "decimal", "na", "skip", "encoding"}, "a text file")
+    notes: list[str] = []
+    text = normalised(content, options.encoding, file.name, notes)
+    layout = settle_layout(text, options, file.name)
+    notes += layout.notes
+    grid = parse(text, layout, notes)
+    return to_table(grid, layout.names, layout.conventions, file, notes, keep_empty_rows)
+
+
+def normalised(content: bytes, encoding: str | None, name: str, notes: list[str]) -> bytes:
+    """The file as UTF-8, with a line feed at the end of each line."""
+    text = content
+    if encoding is not None or b"\0" in content or not (content.isascii() or _is_utf8(content)):
+        try:
+            decoded = content.decode(encoding) if encoding is not None else decode(content)
+            text = (decoded or "").encode()
+        except (LookupError, ValueError) as error:
+            raise DataError(
+                f"Cannot read {name} as {quoted(encoding or 'text')}: {printable(str(error))}."
+            ) from None
+        if decoded is None:
+            raise DataError(
+                f"{name} is not a workbook, Parquet, or text in UTF-8, UTF-16 or Windows-1252. "
+                "If it is text in another encoding, name that with data = table(..., encoding=...)."
+            )
+        if encoding is None and text != content:
+            notes.append(f"Read {name} as {'UTF-16' if 0 in content else 'Windows-1252'} text.")
+    # Fixed-width exports pad with NUL, at which the C reader would cut a cell short.
+    text = text.removeprefix(b"\xef\xbb\xbf").replace(b"\0", b" ").removesuffix(b"\x1a")
+    # Twice, for the \r\r\n that Python's csv module can write on Windows.
+    for ending in (b"\r\n", b"\r\n", b"\r"):
+        if b"\r" in text:
+            text = text.replace(ending, b"\n")
+    return text
+
+
+def _is_utf8(content: bytes) -> bool:
+    """Most files need no conversion, and asking charset_normalizer would take as long as parsing them."""
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def parse(text: bytes, layout: Layout, notes: list[str]) -> Grid:
+    """The rows of normalised text that lie below `layout.lines_above_data`."""
+    body = _Body(text, layout)
+    pieces = body.first_pass()
+    stores = [Store.of_frame(piece) for piece in pieces]
+    edges = np.cumsum([0, *(len(piece) - 1 for piece in pieces)]).tolist()
+    body.n_rows = edges[-1]
+    numbers = np.empty((body.width, body.n_rows))
+    texts, mixed = {}, []
+    for position in range(body.width):
+        parts = [store[position] for store in stores]
+        numeric = sum(map(holds_numbers, parts))
+        if position in layout.padded:
+            mixed.append(position)
+        elif numeric == len(parts):
+            np.concatenate([part[1:] for part in parts], out=numbers[position])
+        elif numeric or layout.number_marks:
+            mixed.append(position)
+        else:
+            texts[position] = np.concatenate([np.asarray(part, object)[1:] for part in parts])
+    texts |= body.columns(mixed)
+    if missing := stated_missing(layout.conventions.na, layout.conventions.decimal):
+        numbers[np.isin(numbers, missing)] = np.nan
+    block, offset = np.zeros(body.width, np.intp), np.arange(body.width)
+    block[list(texts)] = 1 + np.arange(len(texts))
+    store = Store([numbers, *texts.values()], block, offset)
+    body.check_rows(store, notes)
+    return Grid(store, body.n_rows, body.row, lambda position: body.columns([position])[position], body.place)
+
+
+class _Body:
+    """The text under the header: parsed quickly as a whole, or slowly row by row to place a fault."""
+
+    def __init__(self, text: bytes, layout: Layout) -> None:
+        self.text, self.layout = text, layout
+        self.start = sum(map(len, islice(io.BytesIO(text), layout.lines_above_data)))
+        self.end = len(text)
+        self.n_lines = text.count(b"\n", self.start) + (self.start < self.end and not text.endswith(b"\n"))
+        self.width, self.n_rows = layout.width, 0
+        step = max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self.width)
+        self.cuts = [self.start]
+        while cut := text.find(b"\n", self.cuts[-1] + step, self.end - 1) + 1:
+            self.cuts.append(cut)
+        self.cuts.append(self.end)
+
+    def first_pass(self) -> list[pd.DataFrame]:
+        """The pieces, with numbers wherever a piece's column is all plain numbers."""
+        marks = [*MISSING, *self.layout.number_marks, *self.layout.conventions.na]
+        # With no mark settled, 1.234 must stay text until its whole column has been seen.
+        options = {"na_values": marks, "decimal": self.layout.conventions.decimal or "\x02"}
+        try:
+            return self._read(options)
+        except pd.errors.ParserError:
+            # A row is too long, a quote is open, or a cut fell inside a quoted cell.
+            self.width = max(self.width, self._widest_row())
+            self.cuts = [self.start, self.end]
+        try:
+            return self._read(options)
+        except pd.errors.ParserError:
+            raise DataError(f"A quote at line {self._first_lines[-1]} is never closed.") from None
+
+    def columns(self, positions: Sequence[int]) -> dict[int, Any]:
+        """Some columns as they were written."""
+        if not positions:
+            return {}
+        pieces = self._read({"usecols": positions, "dtype": object, "na_filter": False})
+        return {k: np.concatenate([piece[k].to_numpy()[1:] for piece in pieces]) for k in positions}
+
+    def _read(self, options: dict[str, Any]) -> list[pd.DataFrame]:
+        if self.width * self.n_lines > len(self.text) + limits.BLANK_CELLS:
+            raise DataError(
+                f"The file has {counted(self.width, 'column')}, but its short and empty lines leave out more "
+                f"cells than the limit of {limits.BLANK_CELLS:,}."
+            )
+        sep = self.layout.sep
+        # Each piece opens with a row of zeros: the reader takes its width from the first row, and would
+        # otherwise make an index of surplus cells, or booleans of a column of TRUE and FALSE.
+        opening = (sep.join("0" * self.width) + "\n").encode()
+
+        def read_piece(span: tuple[int, int]) -> pd.DataFrame:
+            return pd.read_csv(
+                io.BytesIO(opening + memoryview(self.text)[span[0] : span[1]]),
+                sep=r"\s+" if sep == " " else sep,
+                header=None,
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                low_memory=False,
+                **options,
+            )
+
+        return runtime.parallel_map(read_piece, pairwise(self.cuts), label="Reading")
+
+    def _records(self) -> Iterator[tuple[range, list[str]]]:
+        lines = islice(io.BytesIO(self.text), self.layout.lines_above_data, None)
+        return records(lines, self.layout.sep, self.layout.lines_above_data + 1)
+
+    def _widest_row(self) -> int:
+        """The most cells in a row, where only trailing separators or a footnote make it so long."""
+        widest = 0
+        for lines, cells in self._records():
+            if len(cells) > self.width:
+                if any(map(tidy, cells[self.width :])) and not REMARK.match(cells[0]):
+                    raise too_many_cells(f"line {lines[0]}", cells, self.layout.names)
+                widest = max(widest, len(cells))
+        return widest
+
+    def check_rows(self, store: Store, notes: list[str]) -> None:
+        """Look for what the C reader passes over in silence: short rows, and rows swallowed by a quote."""
+        sep, named = self.layout.sep, len(self.layout.names)
+        while named > 1 and not self.layout.names[named - 1]:
+            named -= 1
+        broken_lines = self.n_lines > self.n_rows
+        # A short row shows as a missing last cell. Counting separators clears most files of suspicion.
+        may_be_short = pd.isna(store[named - 1]).any() or (store[named - 1] == "").any()
+        if may_be_short and sep != " " and self.width == named:
+            may_be_short = self.text.count(sep.encode(), self.start) != (named - 1) * self.n_rows
+        short = []
+        for lines, cells in self._records() if broken_lines or may_be_short else ():
+            if len(lines) > 1 and self._swallows_rows(cells):
+                raise DataError(
+                    f"A quote at line {lines[0]} is not closed until line {lines[-1]}, "
+                    "which makes one cell of the rows in between. Close it, or remove it."
+                )
+            if len(cells) < named and any(is_value(tidy(cell)) for cell in cells):
+                short.append(lines[0])
+        if short and sep == " ":
+            raise DataError(
+                f"There are too few cells at line {short[0]}, and spaces cannot show which is missing. "
+                "Write NA in its place."
+            )
+        if short:
+            notes.append(
+                f"Found fewer cells than the header has in {counted(len(short), 'row')}, "
+                f"first at line {short[0]}, and took the last cells to be missing."
+            )
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """Whether the later lines of a row with line breaks would be rows of data by themselves."""
+        sep = self.layout.sep
+        later = [line.split(sep) for line in sep.join(cells).split("\n")[1:]]
+        inside = any(sep in cell for cell in cells if "\n" in cell)
+        whole = all(
+            len(row) == len(self.layout.names) and any(map(is_value, row)) for row in later if row != [""]
+        )
+        return inside and whole
+
+    @cached_property
+    def _first_lines(self) -> Sequence[int]:
+        """The number of the line on which each row starts."""
+        first = self.layout.lines_above_data + 1
+        if self.n_lines == self.n_rows:
+            return range(first, first + self.n_rows)
+        return [lines[0] for lines, _ in self._records()]
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        """Where each line starts in the text."""
+        return list(accumulate(map(len, io.BytesIO(self.text)), initial=0))
+
+    def place(self, row: int) -> str:
+        return f"line {self._first_lines[row]}"
+
+    def row(self, row: int) -> list[str]:
+        lines = io.BytesIO(self.text)
+        lines.seek(self._offsets[self._first_lines[row] - 1])
+        return next(records(lines, self.layout.sep, self._first_lines[row]))[1]
