@@ -1,0 +1,140 @@
+"""Statements to specs and spec files."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from regspec import limits
+from regspec.errors import SpecError
+from regspec.files import decode, read_bytes
+from regspec.language.combinations import check_combinations
+from regspec.language.formulas import Terms, check_response
+from regspec.language.spec import Spec
+from regspec.language.statements import Setting, Statement, read_statements
+from regspec.language.syntax import Name
+from regspec.language.values import Choice, Option, fault, find_option
+from regspec.language.vocabulary import CLAUSES, DATA, METHOD_CLAUSES, TABLE
+
+# A model's name becomes the name of a file.
+MODEL_NAME = re.compile(r"\w[\w .+-]{0,99}")
+MODEL_NAME_RULE = (
+    "A model's name has at most 100 letters, digits, spaces and _ . + -, a letter or digit first."
+)
+
+
+@dataclass(frozen=True)
+class SpecFile:
+    models: dict[str, Spec]
+    data: Choice | None = None  # table(...)
+    path: Path | None = None
+
+    @property
+    def data_path(self) -> Path | None:
+        return (self.path.parent if self.path else Path()) / self.data["file"] if self.data else None
+
+
+def parse(text: str) -> Spec:
+    """The spec that a text of one model describes."""
+    return next(iter(one_model(text).models.values()))
+
+
+def one_model(spec: str | Spec) -> SpecFile:
+    parsed = SpecFile({"model1": spec}) if isinstance(spec, Spec) else parse_models(spec)
+    if len(parsed.models) > 1 or parsed.data:
+        raise SpecError("Expected one model, with no data= line. For a spec file, use regspec.run.")
+    return parsed
+
+
+def models_of(source: str | os.PathLike[str]) -> SpecFile:
+    """From a file's name or, since only a formula has ~ after its start, from the text itself."""
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source)):
+        return parse_file(Path(source))
+    return parse_models(source)
+
+
+def _names_a_file(text: str) -> bool:
+    return os.path.exists(text) or not (set(text[1:]) & set("~=|\n") or text.startswith("~ "))  # noqa: PTH110
+
+
+def named_specs(specs: Iterable[str | Spec] | Mapping[str, str | Spec]) -> SpecFile:
+    models: dict[str, Spec] = {}
+    if isinstance(specs, Iterable) and not isinstance(specs, str):
+        for key, given in specs.items() if isinstance(specs, Mapping) else ((None, spec) for spec in specs):
+            ((label, spec),) = one_model(given).models.items()
+            name = label if key is None else str(key)
+            models[_model_name(None if key is None and name == "model1" else Name(name), models)] = spec
+    if not models:
+        raise SpecError("Expected a list of specs, or a dict of them by name.")
+    return SpecFile(models)
+
+
+def parse_file(path: Path) -> SpecFile:
+    text = decode(read_bytes(path, "spec file", 4 * limits.SPEC_CHARACTERS))
+    if text is None:
+        raise SpecError(f"The spec file {path} is not plain text. Save it as UTF-8.")
+    return parse_models(text, path)
+
+
+def parse_models(text: str, path: Path | None = None) -> SpecFile:
+    statements = read_statements(text, path.name if path else "")
+    first = next((at for at, statement in enumerate(statements) if statement.formula), None)
+    if first is None:
+        raise SpecError(f"{path or 'The spec'} has no model. A model starts with a formula, such as y ~ x.")
+    if len(statements) - first > limits.MODELS:
+        raise SpecError(f"The spec has more than the limit of {limits.MODELS:,} models.")
+    shared = _read_settings(
+        (s for head in statements[:first] for s in head.settings), (*CLAUSES.options, DATA)
+    )
+    data = shared.pop("data", None)
+    models: dict[str, Spec] = {}
+    for statement in statements[first:]:
+        spec = _read_model(statement, shared)
+        models[_model_name(statement.label, models)] = spec
+    return SpecFile(models, TABLE(file=data) if isinstance(data, str) else data, path)
+
+
+def _read_settings(settings: Iterable[Setting], options: tuple[Option, ...]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for setting in settings:
+        if setting.name.name.casefold() == "data" and DATA not in options:
+            raise fault(setting.name, "data= goes on a line of its own, above the first model.")
+        option = find_option(setting.name, options, "a clause")
+        if option.name in values:
+            raise fault(setting.name, f"{option.name}= is given twice.")
+        for other in values.keys() & METHOD_CLAUSES if option.name in METHOD_CLAUSES else ():
+            raise fault(
+                setting.name, f"A spec has one method, and this has both {other}= and {option.name}=."
+            )
+        values[option.name] = option.read(setting.value)
+    return values
+
+
+def _read_model(statement: Statement, shared: dict[str, Any]) -> Spec:
+    if not statement.formula:
+        advice = "Start its line with | to add it to that model, or move it above the first model."
+        raise fault(statement.settings[0].name, f"This clause stands alone after a model. {advice}")
+    response, predictors = statement.formula
+    check_response(response)
+    Terms().read(predictors)
+    own = _read_settings(statement.settings, CLAUSES.options)
+    if own.keys() & METHOD_CLAUSES:
+        shared = {name: value for name, value in shared.items() if name not in METHOD_CLAUSES}
+    spec = Spec(response, predictors, CLAUSES(**shared | own))
+    check_combinations(spec)
+    return spec
+
+
+def _model_name(label: Name | None, earlier: dict[str, Spec]) -> str:
+    # Names that differ only in case are one file on Windows and macOS.
+    taken = {name.casefold() for name in earlier}
+    if not label:
+        numbered = (f"model{number}" for number in range(len(earlier) + 1, 2 * len(earlier) + 2))
+        return next(name for name in numbered if name not in taken)
+    if not MODEL_NAME.fullmatch(label.name):
+        raise fault(label, MODEL_NAME_RULE)
+    if label.name.casefold() in taken:
+        raise fault(label, f"There is already a model called {label.name}.")
+    return label.name

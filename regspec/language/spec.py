@@ -1,0 +1,68 @@
+"""A spec: a formula and its clauses."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from regspec.language.syntax import Expr, Name
+from regspec.language.values import Choice, value_text
+from regspec.language.vocabulary import METHOD_CLAUSES
+
+RESAMPLING = ("cv", "loo", "holdout")
+
+
+@dataclass(frozen=True, repr=False)
+class Spec:
+    """Frozen and comparable. `str(spec)` is its canonical text, and `parse(str(spec)) == spec`."""
+
+    response: Expr
+    predictors: Expr
+    clauses: Choice
+
+    def __getitem__(self, clause: str) -> Any:
+        """A clause's value, or its default."""
+        return self.clauses[clause]
+
+    def updated(self, **clauses: Any) -> "Spec":
+        return replace(self, clauses=self.clauses.updated(**clauses))
+
+    @property
+    def method_clause(self) -> str | None:
+        return next((clause for clause in METHOD_CLAUSES if self.clauses.has(clause)), None)
+
+    @property
+    def method(self) -> Choice | None:
+        return self[self.method_clause] if self.method_clause else None
+
+    @property
+    def criterion(self) -> Choice | None:
+        """The criterion, if one is written."""
+        return self.method["criterion"] if self.method and self.method.has("criterion") else None
+
+    @property
+    def firth(self) -> bool:
+        return bool(self["family"] and self["family"]["firth"])
+
+    @property
+    def weight_column(self) -> Name | None:
+        return self["weights"]["column"] if self.has_counts else self["weights"]
+
+    @property
+    def has_counts(self) -> bool:
+        return isinstance(self["weights"], Choice)
+
+    @property
+    def split_columns(self) -> list[Name]:
+        """The columns of fold labels or hold-out marks."""
+        schemes = (scheme for scheme in (self.criterion, self["validate"]) if scheme)
+        return [value for scheme in schemes for _, value in scheme.written if isinstance(value, Name)]
+
+    @property
+    def formula(self) -> str:
+        return f"{self.response} ~ {self.predictors}"
+
+    def __str__(self) -> str:
+        clauses = (f"{name}={value_text(value)}" for name, value in self.clauses.written)
+        return " | ".join([self.formula, *clauses])
+
+    def __repr__(self) -> str:
+        return f"Spec({str(self)!r})"

@@ -1,0 +1,21 @@
+"""Sizes past which regspec refuses at once. Each is well above real use."""
+
+SPEC_CHARACTERS = 2_000_000
+NESTING = 50
+MODELS = 1_000
+LIST_LENGTH = 10_000  # values in a grid, list or range
+CANDIDATES = 100_000  # values of alpha times values of lambda
+RESAMPLES = 100_000  # folds times repeats, rows under loo, or bootstraps
+POLYNOMIAL_DEGREE = 30
+SPLINE_DEGREE = 10
+SPLINE_DF = 500
+INTERVALS = 10_000  # in cut()
+INTERACTION_TERMS = 100_000
+INTERACTION_ORDER = 12
+COLUMNS = 2_000_000
+FILE_BYTES = 8 << 30  # a data file that is read whole, once unpacked
+UNPACKING_RATIO = 500  # unpacked size over packed size; tables reach about 100 ...
+FREELY_UNPACKED_BYTES = 128 << 20  # ... and the ratio applies only past this size
+SHEET_CELLS = 100_000_000  # rows times columns of a sheet
+BLANK_CELLS = 50_000_000  # cells that the short or empty lines of a text file leave out
+MODEL_BYTES = 2**30
