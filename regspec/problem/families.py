@@ -32,8 +32,8 @@ class Family(ABC):
         """Each row's deviance at weight 1."""
 
     @abstractmethod
-    def likelihood_constant(self, y: Floats, weights: Floats) -> Floats:
-        """Each row's share of −2 log L that no coefficient changes."""
+    def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
+        """Each observation's share of −2 log L that no coefficient changes."""
 
     def __reduce__(self) -> str:
         """Families are compared by identity, so a pickle refers to the module's instance."""
@@ -55,7 +55,7 @@ class Gaussian(Family):
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
         return (y - eta) ** 2
 
-    def likelihood_constant(self, y: Floats, weights: Floats) -> Floats:
+    def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
         return -np.log(weights)
 
 
@@ -75,11 +75,13 @@ class Binomial(Family):
         loss = np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0) - y * eta
         return 2 * (loss + _x_log_x(y) + _x_log_x(1 - y))
 
-    def likelihood_constant(self, y: Floats, weights: Floats) -> Floats:
+    def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
+        if (trials == 1).all():
+            return np.zeros_like(y)
         from scipy.special import gammaln
 
-        ways = gammaln(weights + 1) - gammaln(weights * y + 1) - gammaln(weights * (1 - y) + 1)
-        return -2 * (ways + weights * (_x_log_x(y) + _x_log_x(1 - y)))
+        ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+        return -2 * weights * (ways + trials * (_x_log_x(y) + _x_log_x(1 - y)))
 
 
 class Poisson(Family):
@@ -97,7 +99,7 @@ class Poisson(Family):
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
         return 2 * (_x_log_x(y) - y - y * eta + self.mean(eta))
 
-    def likelihood_constant(self, y: Floats, weights: Floats) -> Floats:
+    def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
         from scipy.special import gammaln
 
         return -2 * weights * (_x_log_x(y) - y - gammaln(y + 1))

@@ -1,6 +1,6 @@
 """A design that is held in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -10,7 +10,7 @@ from regspec.arrays import Floats, Ints, Matrix
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
 from regspec.problem.families import GAUSSIAN
-from regspec.problem.moments import Moments
+from regspec.problem.moments import Moments, is_constant
 from regspec.runtime import parallel_map
 
 # Rows are worked on in blocks of about this many numbers, which stay in the processor's cache.
@@ -95,11 +95,17 @@ class Rows(Design):
             eta += self.offset
         return eta
 
+    def links(self, coefficients: Coefficients) -> Iterator[Floats]:
+        """`link` for a few models at a time, so that the predictions stay well within the design's size."""
+        width = self.source.nnz // self.source.shape[0] if self.sparse else self.p
+        count, step = len(coefficients), max(1, width // 4, BLOCK_CELLS // len(self.y))
+        for at in range(0, count, step):
+            yield self.link(
+                coefficients if count <= step else coefficients.take(range(at, min(at + step, count)))
+            )
+
     def deviances(self, coefficients: Coefficients) -> Floats:
-        # As many models at a time as there are columns keeps the predictions within the design's size.
-        count, step = len(coefficients), max(1, self.p // 4, BLOCK_CELLS // len(self.y))
-        parts = (coefficients.take(range(at, min(at + step, count))) for at in range(0, count, step))
-        losses = [self.family.unit_deviance(self.y, self.link(part)) @ self.weights for part in parts]
+        losses = [self.family.unit_deviance(self.y, eta) @ self.weights for eta in self.links(coefficients)]
         return np.concatenate(losses)
 
     def marginals(self) -> tuple[Floats, Floats]:
@@ -124,7 +130,7 @@ class Rows(Design):
         """The moments of each of `count` groups of rows, in one sweep through memory."""
         size = len(self.y)
         # Each group's piece of a block is several times p rows, so that adding them up costs little.
-        step = max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
+        step = size if self.sparse else max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
 
         def of_block(start: int) -> tuple[Moments, ...]:
             rows = np.arange(start, min(start + step, size))
@@ -136,12 +142,13 @@ class Rows(Design):
 
     def _moments_of(self, rows: Ints) -> Moments:
         index = rows if self.index is None else self.index[rows]
+        response = self.y[rows] - self.offset[rows]
+        if self.sparse and len(rows):
+            return _sparse_moments(self.source[index].tocsc(), response, self.weights[rows])
         block = np.empty((self.p + 1, len(rows)))
-        if self.sparse:
-            block[:-1] = self.source[index].toarray().T
-        else:
+        if len(rows):
             self.source.T.take(index, axis=1, out=block[:-1], mode="clip")
-        block[-1] = self.y[rows] - self.offset[rows]
+        block[-1] = response
         return Moments.of(block.T, self.weights[rows])
 
     def splits(self, held_out: Sequence[Ints]) -> list[Split]:
@@ -190,3 +197,21 @@ def _sparse_marginals(x: Matrix, share: Floats) -> tuple[Floats, Floats]:
     squares = np.bincount(column, weight * (x.data - mean[column]) ** 2, x.shape[1])
     at_zero = np.where(stored == x.shape[0], 0.0, 1 - np.bincount(column, weight, x.shape[1]))
     return mean, squares + at_zero * mean**2
+
+
+def _sparse_moments(x: Matrix, response: Floats, weights: Floats) -> Moments:
+    """Centring would fill in the zeros, so the means are taken out of the products afterwards."""
+    from scipy.sparse import csc_array, hstack
+
+    weight = float(weights.sum())
+    level = weights @ response / weight
+    columns = hstack([x, csc_array((response - level)[:, None])], format="csc")
+    mean, variance = _sparse_marginals(columns, weights / weight)
+    cross = (columns.T @ columns.multiply(weights[:, None])).toarray(order="C") - weight * np.outer(
+        mean, mean
+    )
+    np.fill_diagonal(cross, weight * variance)
+    constant = is_constant(mean, variance)
+    cross[constant] = cross[:, constant] = 0
+    mean[-1] += level
+    return Moments(weight, mean, cross)

@@ -1,0 +1,157 @@
+"""Transforms that learn from the sample: scale, poly, ns, bs and cut, each giving R's columns.
+
+`learn` takes a column, how many times each value counts, and the call's arguments. It returns lists of
+numbers, which a saved model stores and `apply` uses on any rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from regspec import limits
+from regspec.arrays import Floats
+from regspec.data.columns import Labels
+from regspec.errors import DataError
+from regspec.language.values import Choice, listed
+
+State: TypeAlias = dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Transform:
+    learn: Callable[[Floats, Floats, Choice], State]
+    apply: Callable[[Floats, State, Choice], Floats | Labels]
+
+
+def _learn_scale(x: Floats, counts: Floats, given: Choice) -> State:
+    centre = float(np.average(x, weights=counts)) if given["center"] else 0.0
+    spread = float(np.sqrt(counts @ (x - centre) ** 2 / max(counts.sum() - 1, 1))) if given["scale"] else 1.0
+    if not spread or (given["center"] and given["scale"] and x.min() == x.max()):
+        raise DataError("its column is constant")
+    return {"centre": [centre], "spread": [spread]}
+
+
+def _scale(x: Floats, state: State, given: Choice) -> Floats:
+    return (x - state["centre"][0]) / state["spread"][0]
+
+
+def _learn_poly(x: Floats, counts: Floats, given: Choice) -> State:
+    """Stieltjes' recurrence for polynomials that are orthonormal over the sample."""
+    if given["raw"]:
+        return {}
+    if (distinct := len(np.unique(x))) <= given["degree"]:
+        raise DataError(f"the degree must be below the number of distinct values, {distinct}")
+    shifts, norms = [], [float(np.sqrt(counts.sum()))]
+    previous, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
+    for _ in range(given["degree"]):
+        shifts.append(float(counts @ (x * current**2)))
+        following = (x - shifts[-1]) * current - norms[-1] * previous
+        norms.append(float(np.sqrt(counts @ following**2)))
+        previous, current = current, following / norms[-1]
+    return {"shifts": shifts, "norms": norms}
+
+
+def _poly(x: Floats, state: State, given: Choice) -> Floats:
+    if given["raw"]:
+        return x[:, None] ** np.arange(1, given["degree"] + 1)
+    norms = state["norms"]
+    columns = [np.zeros_like(x), np.full_like(x, 1 / norms[0])]
+    for shift, (norm, next_norm) in zip(state["shifts"], pairwise(norms), strict=True):
+        columns.append(((x - shift) * columns[-1] - norm * columns[-2]) / next_norm)
+    return np.array(columns[2:]).T
+
+
+def _quantiles(x: Floats, counts: Floats, shares: Floats) -> Floats:
+    """R's default quantiles of the values, each repeated by its count."""
+    order = np.argsort(x)
+    ends = np.cumsum(counts[order])
+    rank = (ends[-1] - 1) * shares
+    below, above = (x[order][np.searchsorted(ends, end(rank), side="right")] for end in (np.floor, np.ceil))
+    return below + (rank - np.floor(rank)) * (above - below)
+
+
+def _learn_knots(x: Floats, counts: Floats, given: Choice) -> State:
+    ends = sorted(listed(given["Boundary.knots"] or (float(x.min()), float(x.max()))))
+    if len(ends) != 2 or ends[0] == ends[1]:
+        raise DataError("it needs two different boundary knots, by default the column's least and greatest")
+    knots = np.sort(listed(given["knots"])) if given.has("knots") else np.empty(0)
+    inside = (x >= ends[0]) & (x <= ends[1])
+    if given.has("df"):
+        least = (given["degree"] or 1) + given["intercept"]
+        if given["df"] < least or not inside.any():
+            raise DataError(f"df must be at least {least}, with some values inside the boundary knots")
+        knots = _quantiles(x[inside], counts[inside], np.linspace(0, 1, given["df"] - least + 2)[1:-1])
+        inner = knots[(knots > ends[0]) & (knots < ends[1])]
+        if len(inner):
+            # As R does, move a knot that ties with a boundary an eighth of the way to the next knot.
+            knots = np.clip(knots, ends[0] + (inner[0] - ends[0]) / 8, ends[1] - (ends[1] - inner[-1]) / 8)
+    if len(knots) > limits.SPLINE_DF:
+        raise DataError(f"it has more than the limit of {limits.SPLINE_DF} knots")
+    if ((knots <= ends[0]) | (knots >= ends[1])).any():
+        raise DataError(f"its knots must lie strictly between {ends[0]:g} and {ends[1]:g}; give other knots=")
+    return {"knots": knots.tolist(), "boundary": ends}
+
+
+def _b_splines(state: State, degree: int, intercept: bool) -> Callable[..., Floats]:
+    from scipy.interpolate import BSpline
+
+    low, high = state["boundary"]
+    knots = np.array([low] * (degree + 1) + state["knots"] + [high] * (degree + 1))
+    return BSpline(knots, np.eye(len(knots) - degree - 1)[:, 0 if intercept else 1 :], degree)
+
+
+def _bs(x: Floats, state: State, given: Choice) -> Floats:
+    return _b_splines(state, given["degree"], given["intercept"])(x)
+
+
+def _ns(x: Floats, state: State, given: Choice) -> Floats:
+    """The cubic B-splines' combinations that are straight at both boundaries, and beyond them."""
+    splines = _b_splines(state, 3, given["intercept"])
+    nearest = np.clip(x, state["boundary"][0], state["boundary"][1])
+    basis, outside = splines(nearest), x != nearest
+    basis[outside] += (x - nearest)[outside, None] * splines(nearest[outside], 1)
+    return basis @ np.linalg.qr(splines(state["boundary"], 2).T, mode="complete").Q[:, 2:]
+
+
+def _learn_cut(x: Floats, counts: Floats, given: Choice) -> State:
+    intervals = given["breaks"]
+    if isinstance(intervals, tuple):
+        return {}
+    low, high = float(x.min()), float(x.max())
+    if not (2 <= intervals <= limits.INTERVALS and intervals.is_integer() and low < high):
+        raise DataError(
+            f"it needs a list of breaks, or 2 to {limits.INTERVALS:,} intervals of a varying column"
+        )
+    margin = (high - low) / 1000
+    return {
+        "breaks": [low - margin, *np.linspace(low, high, int(intervals) + 1)[1:-1].tolist(), high + margin]
+    }
+
+
+def _cut(x: Floats, state: State, given: Choice) -> Labels:
+    breaks, right = state.get("breaks") or sorted(given["breaks"]), given["right"]
+    for digits in range(3, 18):
+        ends = [f"{end + 0.0:.{digits}g}".replace("inf", "Inf") for end in breaks]
+        if len(set(ends)) == len(ends):
+            break
+    labels = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
+    codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
+    if given["include.lowest"]:
+        outermost = 0 if right else len(labels) - 1
+        codes[x == breaks[0 if right else -1]] = outermost
+        labels[outermost] = f"[{labels[outermost][1:-1]}]"
+    if given.has("labels") and len(listed(given["labels"])) != len(labels):
+        raise DataError(f"it needs one label for each of its {len(labels)} intervals")
+    return Labels(np.where(codes < len(labels), codes, -1), listed(given["labels"] or tuple(labels)))
+
+
+TRANSFORMS = {
+    "scale": Transform(_learn_scale, _scale),
+    "poly": Transform(_learn_poly, _poly),
+    "ns": Transform(_learn_knots, _ns),
+    "bs": Transform(_learn_knots, _bs),
+    "cut": Transform(_learn_cut, _cut),
+}

@@ -1,0 +1,122 @@
+"""The bridge to formulaic, which codes factors and multiplies out interactions.
+
+formulaic evaluates the text that it is given, so it is given none: only prepared columns under the
+names f0, f1, ..., with numbers for levels.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Matrix
+from regspec.data.columns import Column, Labels
+from regspec.design.terms import Variable
+
+# A factor's levels, or the number of columns of a basis. A single column of numbers has no shape.
+Shape: TypeAlias = tuple[str, ...] | int
+
+# formulaic holds three copies of what it builds, so it is given this many cells at a time.
+CELLS_AT_A_TIME = 2**22
+# Below this share of non-zero cells, sparse columns are the quicker to build and to solve with.
+SPARSE_SHARE = 0.1
+_PART = re.compile(r"f(\d+)(?:\[(?:T\.)?(\d+)\])?")
+
+
+class Coding:
+    """The columns of each term that is more than a single column of numbers."""
+
+    def __init__(
+        self, terms: Sequence[tuple[Variable, ...]], shapes: Mapping[Variable, Shape], intercept: bool
+    ) -> None:
+        self._shapes, self._intercept = shapes, intercept
+        self.terms = {at: term for at, term in enumerate(terms) if len(term) > 1 or term[0] in shapes}
+        self._variables = list(dict.fromkeys(variable for term in self.terms.values() for variable in term))
+        self._numbers = {variable: number for number, variable in enumerate(self._variables)}
+        # Whether x is in the formula decides how x:g is coded.
+        known = self._numbers
+        self._context = {at: term for at, term in enumerate(terms) if term[0] in known} if known else {}
+
+    def most_columns(self, term: int) -> int:
+        """An upper bound that costs nothing, to refuse a vast design before formulaic starts on it."""
+        shapes = (self._shapes.get(variable, 1) for variable in self.terms[term])
+        return math.prod(shape if isinstance(shape, int) else len(shape) for shape in shapes)
+
+    def cells_in_a_row(self, term: int) -> int:
+        """About how many of the term's columns are not 0 in any one row."""
+        shapes = (self._shapes.get(variable, 1) for variable in self.terms[term])
+        return math.prod(shape for shape in shapes if isinstance(shape, int))
+
+    def _term(self, at: int) -> Any:
+        from formulaic.parser.types import Factor, Term
+
+        return Term([Factor(f"f{self._numbers[v]}", eval_method="lookup") for v in self._context[at]])
+
+    @cached_property
+    def _structure(self) -> Any:
+        """formulaic's full-rank coding, which depends on the shapes alone and is found on one made-up row."""
+        from formulaic import ModelSpec, SimpleFormula
+        from formulaic.parser.types import Factor, Term
+
+        constant = [Term([Factor("1", eval_method="literal")])] if self._intercept else []
+        formula = SimpleFormula([*constant, *map(self._term, self._context)], _ordering="none")
+        row: dict[Variable, Column] = {}
+        for variable in self._variables:
+            shape = self._shapes.get(variable)
+            numbers = np.ones((1, shape) if isinstance(shape, int) else 1)
+            row[variable] = Labels(np.zeros(1, int), shape) if isinstance(shape, tuple) else numbers
+        return self._build(
+            ModelSpec(formula, output="numpy", na_action="ignore"), row, slice(0, 1)
+        ).model_spec
+
+    def _build(self, structure: Any, values: Mapping[Variable, Column], rows: slice) -> Any:
+        from formulaic.materializers import PandasMaterializer
+
+        columns = {
+            f"f{self._numbers[variable]}": pd.Categorical.from_codes(
+                value.codes[rows], pd.RangeIndex(len(value.levels))
+            )
+            if isinstance(value, Labels)
+            else value[rows]
+            for variable, value in values.items()
+            if variable in self._numbers
+        }
+        frame = pd.DataFrame(index=range(rows.stop - rows.start))
+        return PandasMaterializer(frame, context=columns).get_model_matrix(structure)
+
+    @cached_property
+    def names(self) -> dict[int, list[str]]:
+        """The names of each coded term's columns."""
+        if not self.terms:
+            return {}
+        built = dict(zip(self._context, self._structure.structure[self._intercept :], strict=True))
+        return {
+            at: [self._name(column, term) for column in built[at].columns] for at, term in self.terms.items()
+        }
+
+    def _name(self, column: str, term: tuple[Variable, ...]) -> str:
+        parts = {}
+        for number, index in _PART.findall(column):
+            variable = self._variables[int(number)]
+            shape = self._shapes.get(variable)
+            level = shape[int(index)] if isinstance(shape, tuple) else int(index or 0) + 1
+            parts[variable] = str(variable) if shape in (None, 1) else f"{variable}[{level}]"
+        return ":".join(parts[variable] for variable in term if variable in parts)
+
+    def blocks(
+        self, terms: Sequence[int], values: Mapping[Variable, Column], size: int
+    ) -> Iterator[tuple[slice, Matrix]]:
+        """The columns of some coded terms, in order, for successive rows: dense or sparse, as suits them."""
+        width = sum(len(self.names[term]) for term in terms)
+        sparse = sum(map(self.cells_in_a_row, terms)) < SPARSE_SHARE * width
+        wanted = self._structure.subset([self._term(term) for term in terms])
+        wanted = wanted.update(output="sparse" if sparse else "pandas")
+        step = size if sparse else max(CELLS_AT_A_TIME // width, size // 8, 1)
+        for start in range(0, size, step):
+            rows = slice(start, min(start + step, size))
+            block = self._build(wanted, values, rows).__wrapped__
+            yield rows, block if sparse else block.to_numpy(float)

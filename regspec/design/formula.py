@@ -1,0 +1,173 @@
+"""A formula set against a table's columns: names looked up, and the dot spelt out."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from regspec.data.table import Table
+from regspec.design.terms import Expansion, Term, Variable
+from regspec.errors import DataError, listing
+from regspec.language.formulas import arguments, column_names
+from regspec.language.spec import Spec
+from regspec.language.syntax import Call, Dot, Expr, Name, Text, ungrouped
+from regspec.language.values import fault
+
+# What these names mean in a calculation when no column has them.
+CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": 3.141592653589793, "Inf": float("inf")}
+# Cells are taken as written where a column is the whole argument of one of these.
+AS_WRITTEN = ("factor", "as.factor", "C")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A column goes by the spelling that the spec first gave it, whatever the case of its header."""
+
+    response: Expr
+    terms: list[tuple[Variable, ...]]
+    kept: set[tuple[Variable, ...]]
+    intercept: bool
+    offsets: list[Expr]
+    condition: Expr | None
+    headers: dict[str, str]  # the table's name for each spelling in the spec
+    notes: list[str]
+
+
+def find_column(table: Table, name: Name) -> str:
+    try:
+        return table.find(name.name)
+    except DataError as error:
+        raise DataError(name.place.explain(str(error))) from None
+
+
+def reads(expr: Expr) -> list[tuple[str, bool]]:
+    """The names that a calculation reads, each with whether it is taken as written."""
+    calls = (node for node in expr.walk() if isinstance(node, Call) and node.function in AS_WRITTEN)
+    written = {id(arguments(call)["x"]) for call in calls}
+    return [(name.name, id(name) in written) for name in column_names(expr)]
+
+
+class _Resolver:
+    def __init__(self, spec: Spec, table: Table) -> None:
+        self.table = table
+        self.spelling: dict[str, str] = {}
+        self.headers: dict[str, str] = {}
+        self.named: set[Variable] = set()
+        self.response = self.respelt(spec.response)
+        reserved = self._columns_in(self.response)
+        if isinstance(self.response, Name) and self.response.name not in self.headers:
+            find_column(table, self.response)
+        for node in spec.predictors.walk():
+            if isinstance(node, Call) and node.function == "offset":
+                reserved += self._columns_in(self.respelt(node))
+        roles = [spec.weight_column, spec["cluster"], *spec.split_columns]
+        self.reserved = {*reserved, *(self._header(name) for name in roles if name)}
+
+    def _header(self, name: Name) -> str:
+        header = find_column(self.table, name)
+        self.headers[name.name] = header
+        return header
+
+    def _columns_in(self, expr: Expr) -> list[str]:
+        return [self.headers[name.name] for name in column_names(expr) if name.name in self.headers]
+
+    def _spelt(self, name: Name) -> str:
+        return self.spelling.setdefault(self._header(name), name.name)
+
+    def respelt(self, expr: Expr) -> Expr:
+        names = (n for n in column_names(expr) if n.name not in CONSTANTS or n.name in self.table.names)
+        spellings = {id(name): self._spelt(name) for name in names}
+
+        def change(node: Expr) -> Expr:
+            return (
+                Name(spellings[id(node)], place=node.place) if id(node) in spellings else node.mapped(change)
+            )
+
+        return change(expr)
+
+    def variable(self, expr: Expr) -> Variable:
+        """A lone column is known by its header until the whole formula has been read."""
+        if isinstance(expr, Name):
+            self._spelt(expr)
+            self.named.add(self.headers[expr.name])
+            return self.headers[expr.name]
+        calculation = self.respelt(expr)
+        if not self._columns_in(calculation):
+            raise fault(expr, f"{expr} uses no column, so it is not a term.")
+        return calculation
+
+    def many(self, expr: Dot | Call) -> list[str]:
+        names = self.table.names if isinstance(expr, Dot) else self._cols(expr)
+        return [name for name in names if name not in self.reserved]
+
+    def _cols(self, call: Call) -> tuple[str, ...]:
+        names, given = self.table.names, arguments(call)
+        if given.has("last"):
+            first, last = (self._position(given[end], call) for end in ("first", "last"))
+            return names[min(first, last) : max(first, last) + 1]
+        pattern = str(given["first"])
+        matches = tuple(name for name in names if fnmatchcase(name, pattern))
+        matches = matches or tuple(name for name in names if fnmatchcase(name.casefold(), pattern.casefold()))
+        if not matches:
+            message = f"No column matches {Text(pattern)}. The columns are {listing(names)}."
+            raise DataError(call.place.explain(message))
+        return matches
+
+    def _position(self, end: int | str, call: Call) -> int:
+        names = self.table.names
+        if isinstance(end, str):
+            return names.index(find_column(self.table, Name(end, place=call.place)))
+        if end > len(names):
+            raise DataError(call.place.explain(f"There is no column {end}: the data has {len(names)}."))
+        return end - 1
+
+
+def resolve(spec: Spec, table: Table) -> Formula:
+    resolver = _Resolver(spec, table)
+    expansion = Expansion(resolver.variable, resolver.many)
+    terms = expansion.terms(spec.predictors)
+    variables = list(expansion.numbers)
+    terms, notes = _without_excluded(terms, variables, resolver)
+    response = ungrouped(resolver.response)
+    own = expansion.numbers.get(resolver.headers[response.name] if isinstance(response, Name) else response)
+    if own is not None and any(own in term for term in terms):
+        raise fault(spec.predictors, f"{response} is the response, so it cannot also be a predictor.")
+    kept = _kept(spec["keep"], terms, expansion) if spec["keep"] else []
+    condition = spec["rows"] and resolver.respelt(spec["rows"])
+    offsets = [resolver.respelt(offset) for offset in expansion.offsets]
+    spelt = [resolver.spelling.get(v, v) if isinstance(v, str) else v for v in variables]
+    named = [(spelt[term[0]],) if len(term) == 1 else tuple(spelt[v] for v in term) for term in terms]
+    intercept, headers = expansion.intercept, resolver.headers
+    return Formula(
+        resolver.response, named, {named[at] for at in kept}, intercept, offsets, condition, headers, notes
+    )
+
+
+def _without_excluded(
+    terms: list[Term], variables: list[Variable], resolver: _Resolver
+) -> tuple[list[Term], list[str]]:
+    """Leaves out what the dot brought in that cannot be a predictor. A removed column is never looked at."""
+    table = resolver.table
+    doubtful = {at for at, v in enumerate(variables) if v not in table.plain and v not in resolver.named}
+    by_reason: dict[str, list[int]] = {}
+    for at in sorted(doubtful and doubtful & {at for term in terms for at in term}):
+        name = variables[at]
+        if isinstance(name, str) and (reason := table.excluded(name)):
+            by_reason.setdefault(reason, []).append(at)
+    notes = [
+        f"Left out of the dot ({reason}): {listing(variables[at] or 'the unnamed column' for at in found)}."
+        for reason, found in by_reason.items()
+    ]
+    excluded = {at for found in by_reason.values() for at in found}
+    return [term for term in terms if excluded.isdisjoint(term)] if excluded else terms, notes
+
+
+def _kept(keep: Expr, terms: list[Term], formula: Expansion) -> list[int]:
+    expansion = Expansion(formula.variable, formula.many, formula.numbers)
+    wanted = expansion.terms(keep)
+    if expansion.offsets or not expansion.intercept or not wanted:
+        raise fault(keep, "keep= takes terms of the formula, such as age + sex.")
+    position = {term: at for at, term in enumerate(terms)}
+    for term in wanted:
+        if term not in position:
+            label = ":".join(str(list(formula.numbers)[variable]) for variable in term)
+            raise fault(keep, f"keep= names {label}, which is not a term of the formula. Add it there too.")
+    return [position[term] for term in wanted]

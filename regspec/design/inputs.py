@@ -1,0 +1,114 @@
+"""The columns that some terms read, taken from a table."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.data.columns import Column
+from regspec.data.table import Table
+from regspec.design.bases import State
+from regspec.design.expressions import Scope, is_missing, take
+from regspec.design.formula import reads
+from regspec.design.memory import require_memory
+from regspec.design.terms import Variable
+from regspec.errors import DataError
+
+# A column's name in the spec, and whether its cells are taken as written.
+Reading = tuple[str, bool]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns of plain numbers that are terms by themselves. They are handled together, never one by one."""
+
+    names: list[str]
+    matrix: Matrix
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.matrix, np.ndarray)
+
+    def not_finite(self) -> dict[str, Floats]:
+        with np.errstate(all="ignore"):
+            sums = np.ones(self.matrix.shape[0]) @ self.matrix
+        return {
+            self.names[at]: self.matrix[:, [at]].toarray()[:, 0] if self.sparse else self.matrix[:, at]
+            for at in np.flatnonzero(~np.isfinite(sums))
+        }
+
+    def take(self, rows: Ints) -> "Block":
+        return Block(self.names, self.matrix[rows].tocsc() if self.sparse else self.matrix.T.take(rows, 1).T)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    table: Table
+    rows: Ints  # in the table
+    blocks: list[Block]
+    columns: Mapping[Reading, Column]
+
+    @staticmethod
+    def read(
+        table: Table,
+        blocked: Mapping[str, str],
+        readings: Iterable[Reading],
+        column: Callable[[str, bool], Column],
+    ) -> "Inputs":
+        """`blocked` maps names to the headers of plain or sparse columns; `column` reads any other."""
+        sparse = [name for name, header in blocked.items() if header in table.sparse] if table.sparse else []
+        dense = [name for name, header in blocked.items() if header not in table.sparse]
+        blocks = []
+        if dense:
+            require_memory(table.n_rows, len(dense), table.n_rows * len(dense))
+            blocks.append(Block(dense, np.empty((table.n_rows, len(dense)), order="F")))
+            table.copy_numbers([blocked[name] for name in dense], blocks[0].matrix)
+        if sparse:
+            blocks.append(Block(sparse, table.sparse_numbers([blocked[name] for name in sparse])))
+        columns = {reading: column(*reading) for reading in dict.fromkeys(readings)}
+        return Inputs(table, np.arange(table.n_rows), blocks, columns)
+
+    def place(self, row: int) -> str:
+        return self.table.place(int(self.rows[row]))
+
+    def scope(self, states: dict[str, State], counts: Floats | None = None) -> Scope:
+        return Scope(self.columns, len(self.rows), self.place, states, counts)
+
+    def missing(self, among: Bools) -> dict[str, Bools]:
+        """Which of these rows each incomplete column lacks. An infinity among them is an error."""
+        columns: dict[str, Column] = {name: column for (name, _), column in self.columns.items()}
+        for block in self.blocks:
+            columns |= block.not_finite()
+        found = {}
+        for name, column in columns.items():
+            if isinstance(column, np.ndarray) and (infinite := np.isinf(column) & among).any():
+                raise DataError(f"{name} is infinite at {self.place(int(np.argmax(infinite)))}.")
+            if (lacking := is_missing(column) & among).any():
+                found[name] = lacking
+        return found
+
+    def where(self, wanted: Bools) -> "Inputs":
+        if wanted.all():
+            return self
+        rows = np.flatnonzero(wanted)
+        columns = {reading: take(column, rows) for reading, column in self.columns.items()}
+        blocks = [block.take(rows) for block in self.blocks]
+        return replace(self, rows=self.rows[rows], blocks=blocks, columns=columns)
+
+
+def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Mapping[str, str]) -> list[Variable]:
+    """The variables that have to be worked out one by one."""
+    loose = (term for term in terms if len(term) > 1 or term[0] not in blocked)
+    return list(dict.fromkeys(variable for term in loose for variable in term))
+
+
+def readings_of(variables: Iterable[Variable], constant: Callable[[str], bool]) -> list[Reading]:
+    """The columns that these variables read. `constant` tells the names, such as pi, that are not columns."""
+    found: list[Reading] = []
+    for variable in variables:
+        if isinstance(variable, str):
+            found.append((variable, False))
+        else:
+            found += [reading for reading in reads(variable) if not constant(reading[0])]
+    return found

@@ -1,0 +1,82 @@
+"""Puts a design's pieces together into one matrix, and brings its columns to a common scale."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints, Matrix
+from regspec.problem.moments import is_constant
+from regspec.runtime import parallel_map
+
+Pieces = Iterable[tuple[slice, Ints, Matrix]]
+
+# Columns are scaled this many cells at a time, so that several passes find them in the cache.
+CACHED_CELLS = 2**17
+# The squares of numbers within this factor of 1 neither overflow nor vanish.
+SAFE_RANGE = 1e100
+
+
+def dense_matrix(pieces: Pieces, shape: tuple[int, int], reusable: Matrix | None) -> Floats:
+    """`reusable` is a piece that may serve as the result if it is the whole of it."""
+    if isinstance(reusable, np.ndarray) and reusable.shape == shape:
+        return reusable
+    x = np.zeros(shape, order="F")
+    for rows, columns, contents in pieces:
+        if isinstance(contents, np.ndarray):
+            x.T[columns, rows] = contents.T
+        else:
+            cells = contents.tocoo()
+            x[rows][cells.row, columns[cells.col]] = cells.data
+    return x
+
+
+def sparse_matrix(pieces: Pieces, shape: tuple[int, int]) -> Matrix:
+    from scipy.sparse import coo_array
+
+    parts = []
+    for rows, columns, contents in pieces:
+        cells = coo_array(contents)
+        parts.append((cells.data, cells.row + (rows.start or 0), columns.astype(np.int32)[cells.col]))
+    data, row, column = map(np.concatenate, zip(*parts, strict=True))
+    return coo_array((data.astype(float), (row, column)), shape=shape).tocsc()
+
+
+def standardise(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
+    """Rewrites x as (x − centre) / unit, and returns the centre and unit. Zeros of a sparse x stay zeros."""
+    if not isinstance(x, np.ndarray):
+        return _standardise_sparse(x, intercept)
+    step = max(1, CACHED_CELLS // len(x))
+    blocks = (x[:, at : at + step] for at in range(0, max(x.shape[1], 1), step))
+    centres, units = zip(
+        *parallel_map(lambda block: _standardise_block(block, intercept), blocks), strict=True
+    )
+    return np.concatenate(centres), np.concatenate(units)
+
+
+def _standardise_block(block: Floats, intercept: bool) -> tuple[Floats, Floats]:
+    share = np.full(len(block), 1 / len(block))
+    centre = share @ block if intercept else np.zeros(block.shape[1])
+    block -= centre
+    with np.errstate(over="ignore"):
+        unit = np.sqrt(np.einsum("ij,ij->j", block, block) / len(block))
+    extreme = (unit < 1 / SAFE_RANGE) | (unit > SAFE_RANGE)
+    unit[extreme] = np.abs(block[:, extreme]).max(axis=0)
+    unit[unit == 0] = 1
+    block *= 1 / unit
+    if intercept:
+        # Rounding in the mean leaves a constant column a little off 0, and scaling blows that up.
+        doubtful = np.flatnonzero(unit < 1e-8 * np.abs(centre))
+        constant = doubtful[is_constant(centre[doubtful] / unit[doubtful], block[:, doubtful].var(axis=0))]
+        block[:, constant], unit[constant] = 0, 1
+    return centre, unit
+
+
+def _standardise_sparse(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
+    size, stored = x.shape[0], np.diff(x.indptr)
+    centre, unit = np.zeros(x.shape[1]), abs(x).max(axis=0).toarray().ravel()
+    unit[unit == 0] = 1
+    x.data /= np.repeat(unit, stored)
+    for column in np.flatnonzero(stored == size):
+        (shift,), (scale,) = _standardise_block(x.data[x.indptr[column] :][:size, None], intercept)
+        centre[column], unit[column] = shift * unit[column], scale * unit[column]
+    return centre, unit

@@ -1,0 +1,124 @@
+"""The right side of a formula to its terms, by R's rules."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import TypeAlias
+
+from regspec import limits
+from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Number, Prefix, ungrouped
+from regspec.language.values import fault
+
+# A column by its name, or a calculation.
+Variable: TypeAlias = str | Expr
+# Variables by their number, in order of first appearance. Dicts serve as ordered sets of terms.
+Term: TypeAlias = tuple[int, ...]
+Terms: TypeAlias = dict[Term, None]
+
+
+@dataclass
+class Expansion:
+    """Expands formulas over one numbering of variables."""
+
+    variable: Callable[[Expr], Variable]
+    many: Callable[[Dot | Call], Iterable[str]]  # the columns of . or cols()
+    numbers: dict[Variable, int] = field(default_factory=dict)
+    intercept: bool = True
+    offsets: list[Expr] = field(default_factory=list)
+
+    def terms(self, expr: Expr) -> list[Term]:
+        """Lower orders first, and otherwise as written."""
+        return sorted(self._expand(expr, adding=True), key=len)
+
+    def _single(self, variables: Iterable[Variable]) -> Terms:
+        numbers = self.numbers
+        return {(numbers.setdefault(variable, len(numbers)),): None for variable in variables}
+
+    def _expand(self, expr: Expr, adding: bool) -> Terms:
+        if isinstance(expr, Number):
+            self.intercept = adding == (expr.value == 1)
+            return {}
+        if isinstance(expr, Group):
+            return self._expand(expr.operands[0], adding)
+        if isinstance(expr, Prefix):
+            terms = self._expand(expr.operands[0], adding == (expr.operator == "+"))
+            return terms if expr.operator == "+" else {}
+        if isinstance(expr, Chain):
+            terms = self._expand(expr.operands[0], adding)
+            for operator, operand in expr.steps():
+                terms = self._apply(terms, operator, operand, adding)
+            return terms
+        if isinstance(expr, Dot) or (isinstance(expr, Call) and expr.function == "cols"):
+            return self._single(self.many(expr))
+        if isinstance(expr, Call) and expr.function == "offset":
+            if not adding:
+                raise fault(expr, "An offset cannot be removed. Leave it out instead.")
+            if expr not in self.offsets:
+                self.offsets.append(expr)
+            return {}
+        return self._single([self.variable(expr)])
+
+    def _apply(self, left: Terms, operator: str, operand: Expr, adding: bool) -> Terms:
+        if operator == "^":
+            return _power(left, operand)
+        right = self._expand(operand, adding != (operator == "-"))
+        if operator == "+":
+            left.update(right)
+        elif operator == "-":
+            for term in right:
+                left.pop(term, None)
+        elif operator == ":":
+            return _product(left, right, operand)
+        elif operator == "*":
+            return left | right | _product(left, right, operand)
+        elif operator == "/":
+            return left | _product(_joined(left), right, operand)
+        else:
+            return _product(left, _joined(right), operand)
+        return left
+
+
+def _joined(terms: Terms) -> Terms:
+    return {tuple(sorted({variable for term in terms for variable in term})): None} if terms else {}
+
+
+def _check_count(count: int, at: Expr) -> None:
+    if count > limits.INTERACTION_TERMS:
+        raise fault(at, f"This expands to more than the limit of {limits.INTERACTION_TERMS:,} interactions.")
+
+
+def _product(left: Terms, right: Terms, at: Expr) -> Terms:
+    # Each distinct term of a product of like sets arises once for each of its variables, at the most.
+    _check_count(len(left) * len(right) // limits.INTERACTION_ORDER, at)
+    product = {tuple(sorted({*first, *second})): None for first in left for second in right}
+    _check_count(len(product), at)
+    if max(map(len, product), default=0) > limits.INTERACTION_ORDER:
+        raise fault(at, f"This interaction has more than the limit of {limits.INTERACTION_ORDER} variables.")
+    return product
+
+
+def _power(base: Terms, exponent: Expr) -> Terms:
+    number = ungrouped(exponent)
+    power = min(int(number.value if isinstance(number, Number) else 1), len(base))
+    singles = sum(len(term) == 1 for term in base)
+    _check_count(sum(math.comb(singles, order) for order in range(2, min(power, 20) + 1)), exponent)
+    terms = base
+    for _ in range(power - 1):
+        terms, fewer = _product(base, terms, exponent), terms
+        if len(terms) == len(fewer):
+            break
+    return terms
+
+
+def margins(terms: list[tuple[Variable, ...]]) -> dict[int, tuple[int, ...]]:
+    """For each interaction, the positions of its lower-order terms."""
+    if not terms or len(terms[-1]) == 1:
+        return {}
+    position = {term: at for at, term in enumerate(terms)}
+    found = {}
+    for at, term in enumerate(terms):
+        parts = (part for order in range(1, len(term)) for part in combinations(term, order))
+        if present := tuple(sorted(position[part] for part in parts if part in position)):
+            found[at] = present
+    return found
