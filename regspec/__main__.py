@@ -1,0 +1,5 @@
+import sys
+
+from regspec.cli import main
+
+sys.exit(main())

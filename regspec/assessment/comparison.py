@@ -1,0 +1,101 @@
+"""Sets models of one response side by side, on the rows that they share and on the same resamples."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from regspec.assessment.validation import Validation
+from regspec.errors import DataError, counted, listing
+from regspec.language.spec import Spec
+from regspec.language.values import Choice
+from regspec.language.vocabulary import VALIDATIONS
+from regspec.problem.sample import Grouping, Sample
+
+# What models are ranked by. Lower is better.
+LEADING_METRIC = {"gaussian": "rmse", "binomial": "deviance", "poisson": "deviance"}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    spec: Spec
+    size: int
+    sample: Sample
+    # Validates the model on some of its rows by a scheme and seed; `wide` asks for out-of-bag scores.
+    validate: Callable[[Sample, Choice, int, bool], Validation]
+    wide: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    table: pd.DataFrame
+    schemes: Mapping[str, Choice]  # by response
+    notes: tuple[str, ...]
+
+
+def compare(entrants: Mapping[str, Entrant]) -> Comparison:
+    groups: dict[tuple[str, ...], dict[str, Entrant]] = {}
+    for name, entrant in entrants.items():
+        spec = entrant.spec
+        family = spec["family"].name, spec["family"]["event"]
+        key = tuple(
+            str(part).casefold() for part in (spec.response, family, spec["weights"], spec["cluster"])
+        )
+        groups.setdefault(key, {})[name] = entrant
+    tables, schemes, notes = [], {}, []
+    for group in groups.values():
+        if len(group) == 1:
+            notes.append(
+                f"No other model has the response, family, weights and clusters of {next(iter(group))}."
+            )
+            continue
+        specs = [entrant.spec for entrant in group.values()]
+        leader = next((spec for spec in specs if spec["validate"]), specs[0])
+        scheme = leader["validate"] or VALIDATIONS["cv"]().filled()
+        try:
+            tables.append(_table(group, scheme, leader["seed"], notes))
+            schemes[str(leader.response)] = scheme
+        except DataError as error:
+            notes.append(f"{listing(group)} could not be compared. {error}")
+    return Comparison(pd.concat(tables) if tables else pd.DataFrame(), schemes, tuple(notes))
+
+
+def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[str]) -> pd.DataFrame:
+    shared = reduce(np.intersect1d, (entrant.sample.rows for entrant in group.values()))
+    if not len(shared):
+        raise DataError("They have no rows in common.")
+    if any(len(entrant.sample.rows) > len(shared) for entrant in group.values()):
+        notes.append(f"{listing(group)} are compared on the {counted(len(shared), 'row')} that they share.")
+    # The scheme's fold column may be one that only some of the models have read.
+    groupings: dict[str, Grouping] = {}
+    samples = {}
+    for name, entrant in group.items():
+        sample = entrant.sample
+        whole = len(sample.rows) == len(shared)
+        samples[name] = sample if whole else sample.take(np.searchsorted(sample.rows, shared))
+        groupings |= samples[name].groupings
+    wide = any(entrant.wide for entrant in group.values())
+    results = {
+        name: e.validate(replace(samples[name], groupings=groupings), scheme, seed, wide)
+        for name, e in group.items()
+    }
+    first = next(iter(group.values()))
+    metric = LEADING_METRIC[first.spec["family"].name]
+    table = pd.DataFrame({name: result.metrics["estimate"] for name, result in results.items()}).T
+    at = list(table.columns).index(metric)
+    deviations = np.array([result.deviations[at] for result in results.values()])  # type: ignore[index]
+    best = int(np.argmin(table[metric].to_numpy()))
+    notes += [
+        f"{name}: {note}" for name, result in results.items() for note in result.notes if "fitted" in note
+    ]
+    table.insert(0, "response", str(first.spec.response))
+    table.insert(1, "n", round(next(iter(samples.values())).design.n))
+    table.insert(2, "size", [entrant.size for entrant in group.values()])
+    return table.assign(
+        metric=metric,
+        se=np.linalg.norm(deviations, axis=1),
+        difference=table[metric] - table[metric].iloc[best],
+        difference_se=np.linalg.norm(deviations - deviations[best], axis=1),
+    )

@@ -1,0 +1,206 @@
+"""A spec with all that the data decides filled in, and the method and criterion that it names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regspec.criteria.choosing import AtMost, Criterion
+from regspec.criteria.information import Information
+from regspec.criteria.resampling import Resampled
+from regspec.errors import DataError, counted
+from regspec.language.combinations import check_combinations
+from regspec.language.spec import RESAMPLING, Spec
+from regspec.language.values import Choice, listed
+from regspec.language.vocabulary import CRITERIA, METRICS
+from regspec.methods.path import Method
+from regspec.methods.plain import Plain
+from regspec.problem.design import Design
+from regspec.problem.families import BINOMIAL, GAUSSIAN
+
+# Up to this many columns, best subset searches the sizes above size(k) too, for the path's sake.
+CHEAP_SEARCH = {"gaussian": 30, "binomial": 15, "poisson": 15}
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: Spec
+    method: Method
+    criterion: Criterion
+    notes: tuple[str, ...] = ()
+
+
+def outcome_counts(design: Design) -> tuple[float, float]:
+    """The numbers of non-events and of events in a binomial response."""
+    trials, events = design.total(
+        lambda rows: (rows.counts @ rows.trials, rows.counts * rows.trials @ rows.y)
+    )
+    return float(np.round(trials - events)), float(np.round(events))
+
+
+def is_wide(design: Design) -> bool:
+    return design.p > design.n / 2 or (design.family is BINOMIAL and design.p > min(outcome_counts(design)))
+
+
+def _is_saturated(design: Design, most: int | None) -> bool:
+    """Whether a candidate can fit perfectly just by its size."""
+    return min(design.p, design.p if most is None else most) >= design.n - design.layout.intercept
+
+
+def make_plan(spec: Spec, design: Design) -> Plan:
+    """`spec` has its family. Planning a plan's own spec again gives the same plan."""
+    check_combinations(spec)
+    if not spec.method:
+        return Plan(_filled(spec), Plain(spec.firth), None)
+    written, notes = _criterion_for(spec, spec.method, design)
+    spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
+    criterion = _criterion(written) if written else None
+    assert spec.method is not None
+    method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion)
+    return Plan(_filled(spec), method, criterion, notes)
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, Choice) and value.name == "auto"
+
+
+def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
+    criterion = spec.criterion
+    shape = f"{counted(design.p, 'column')} and {counted(design.n, 'row')}"
+    if criterion is None and _has_one_candidate(method):
+        return None, ()
+    if criterion is None or _is_auto(criterion):
+        if spec.method_clause == "select" and is_wide(design):
+            return CRITERIA["EBIC"](), (f"With {shape} the data is wide, so the criterion is EBIC.",)
+        criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
+    if criterion.name in RESAMPLING and not criterion.has("metric"):
+        return criterion.updated(metric=METRICS["mse" if design.family is GAUSSIAN else "deviance"]()), ()
+    if criterion.name not in ("AIC", "BIC", "AICc", "adjR2", "Cp"):
+        return criterion, ()
+    most = method["max"]
+    if spec.method_clause == "reduce" and not _is_auto(method["components"]):
+        most = max(listed(method["components"]))
+    if _is_saturated(design, None if _uses_full_sigma(criterion) else most):
+        if criterion.name == "BIC" and not _uses_full_sigma(criterion):
+            return CRITERIA["EBIC"](), (f"With {shape} BIC has no minimum, so the criterion is EBIC.",)
+        message = f"With {shape} the full model fits perfectly, so {criterion} cannot choose. Use EBIC or cv."
+        raise DataError(criterion.place.explain(message))
+    if is_wide(design):
+        return criterion, (
+            f"With {shape} the data is wide, and {criterion.name} tends to pick noise. See EBIC.",
+        )
+    return criterion, ()
+
+
+def _has_one_candidate(method: Choice) -> bool:
+    if method.name in ("pcr", "pls"):
+        return isinstance(method["components"], int)
+    one_lambda = isinstance(method["lambda"], float) or method.has("bound") or method.has("lasso")
+    return one_lambda and len(listed(method["alpha"])) == 1
+
+
+def _uses_full_sigma(criterion: Choice) -> bool:
+    return criterion.name == "Cp" or (criterion["sigma"] is not None and criterion["sigma"].name == "full")
+
+
+def _criterion(written: Choice) -> Criterion:
+    if written.name in RESAMPLING:
+        return Resampled(written["metric"].name, one_se=written["rule"].name == "1se")
+    if written.name == "size":
+        return AtMost(written["k"])
+    if written.name == "pvalue":
+        return None
+    return Information(written.name, _uses_full_sigma(written), written["gamma"] or 0.0, written["k"] or 0.0)
+
+
+def _selection(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+    from regspec.methods.selection.steps import Backward, Forward, Hybrid, Stepwise
+
+    most = method["max"]
+    if most is None and _is_saturated(design, None):
+        most = max(int(design.n // 2), int(design.layout.kept_columns.sum()))
+    ranker = (criterion if isinstance(criterion, Information) else Information("AIC")).ranking
+    options: dict[str, Any] = {"ranker": ranker, "max_size": most, "firth": spec.firth}
+    if method.name == "subset":
+        from regspec.methods.selection.subset import Subset
+
+        if isinstance(criterion, AtMost) and design.p > CHEAP_SEARCH[design.family.name]:
+            options["max_size"] = min(criterion.size, design.p if most is None else most)
+        limit = {"time_limit": method["time_limit"], "accept_unproven": method.has("time_limit")}
+        return Subset(**options, **limit, every_size=not isinstance(criterion, Information))
+    if (tests := method["criterion"]).name == "pvalue":
+        options["pvalues"] = (tests["enter"], tests["remove"])
+    if method.name == "stepwise":
+        return Stepwise(**options, start_full=method["start"].name == "full")
+    walks: dict[str, Callable[..., Method]] = {"forward": Forward, "backward": Backward, "hybrid": Hybrid}
+    return walks[method.name](**options, stop_first=method["stop"].name == "first")
+
+
+def _penalty(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+    from regspec.methods.penalties.method import Penalised
+
+    alphas = listed({"ridge": 0.0, "lasso": 1.0}.get(method.name, method["alpha"]))
+    lambdas = None if _is_auto(method["lambda"]) else listed(method["lambda"])
+    if method.has("lasso"):
+        total = method["lasso"] + method["ridge"]
+        alphas, lambdas = (method["lasso"] / total if total else 1.0,), (total,)
+    return Penalised(
+        alphas,
+        lambdas,
+        bound=method["bound"],
+        form=_objective(spec, method),
+        standardize=method["standardize"],
+        grouped=bool(method["grouped"]),
+        relax=bool(method["relax"]),
+        max_size=method["max"],
+        with_df=isinstance(criterion, Information),
+    )
+
+
+def _objective(spec: Spec, method: Choice) -> str:
+    """It stays `auto` only where the values of alpha call for different forms."""
+    if method.has("bound") or method.has("lasso"):
+        return "sum"
+    if not _is_auto(method["objective"]):
+        return str(method["objective"].name)
+    gaussian_enet = method.name == "enet" and spec["family"].name == "gaussian"
+    forms = {"glmnet" if gaussian_enet and 0 < alpha < 1 else "mean" for alpha in listed(method["alpha"])}
+    return forms.pop() if len(forms) == 1 else "auto"
+
+
+def _reduction(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+    from regspec.methods.projection import Projection
+
+    components = None if _is_auto(method["components"]) else tuple(sorted(listed(method["components"])))
+    return Projection(method.name, components, method["standardize"])
+
+
+# Each builder imports its solvers, so that a run loads and compiles only what its spec needs.
+_BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion], Method]] = {
+    "select": _selection,
+    "penalty": _penalty,
+    "reduce": _reduction,
+}
+
+
+def _filled(spec: Spec) -> Spec:
+    """With every default written out, except those that would be errors or change the meaning if typed."""
+    filled = Spec(spec.response, spec.predictors, spec.clauses.filled())
+    robust = spec["cluster"] or (spec["infer"] and spec["infer"].name == "split")
+    if spec.firth or (spec.method and not spec["infer"]):
+        filled = filled.updated(se=None)
+    elif robust:
+        filled = filled.updated(se=spec.clauses.choice("se", "robust"))
+    if not (written := spec.method):
+        return filled
+    method = written.filled().updated(criterion=spec.criterion and spec.criterion.filled())
+    unused = [] if written.has("time_limit") else ["time_limit"]
+    unused += ["lambda"] * written.has("bound") + ["alpha", "lambda"] * written.has("lasso")
+    if spec.criterion and spec.criterion.name == "pvalue":
+        unused.append("stop")
+        idle = {"forward": {"remove": None}, "backward": {"enter": None}}.get(written.name, {})
+        method = method.updated(criterion=method["criterion"].updated(**idle))
+    if spec.method_clause == "penalty":
+        method = method.updated(objective=method.choice("objective", _objective(spec, written)))
+    return filled.updated(**{str(spec.method_clause): method.updated(**dict.fromkeys(unused))})
