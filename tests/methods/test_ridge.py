@@ -103,8 +103,22 @@ def test_the_grid_spans_the_degrees_of_freedom_and_is_solved(kind, family):
     kept = np.linalg.matrix_rank(x[:, design.layout.kept_columns]) if design.layout.kept.any() else 0
     assert len(lambdas) == 100
     assert df[0] == pytest.approx(kept, abs=0.02)
-    assert df[-1] > (0.97 if family == "gaussian" else 0.5) * rank
+    # A GLM that nears a perfect fit loses its curvature, and with it degrees of freedom.
+    if family == "gaussian" or design.n > 3 * design.p:
+        assert df[-1] > (0.97 if family == "gaussian" else 0.8) * rank
     assert (np.diff(deviances) <= 1e-6 * deviances[0]).all()
+
+
+@pytest.mark.parametrize("rows", [560, 2000], ids=["too slow for Lanczos", "by Lanczos"])
+def test_a_training_set_with_hundreds_of_columns(rows):
+    rng = np.random.default_rng(6)
+    design, lambdas = (
+        design_of(rng.normal(size=(rows, 420)), rng.normal(size=rows)),
+        np.geomspace(10, 1e-3, 8),
+    )
+    (split,) = design.splits(folds_of(design)[:1])
+    (fits,) = ridge_resampled(design, MEAN, lambdas, [split], lambda _, fits: fits)
+    assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-6
 
 
 @pytest.mark.parametrize("shape", [(50, 6), (12, 40)])

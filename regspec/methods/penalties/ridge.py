@@ -10,23 +10,20 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
-from regspec.errors import DataError
+from regspec.arrays import Floats
 from regspec.methods.compression import compressible
 from regspec.methods.partialled import Partialled
 from regspec.methods.path import Judgement
-from regspec.methods.penalties.objective import Objective, PenaltyWeights
-from regspec.methods.penalties.ridge_anchors import anchors_of, interpolation
-from regspec.methods.penalties.ridge_squares import solutions, squares_df, squares_path
+from regspec.methods.penalties.objective import Objective
+from regspec.methods.penalties.ridge_squares import squares_df, squares_path, training_solutions
 from regspec.methods.reduced import Reduced, in_memory, reduced, reduced_split
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
-from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime import parallel_map
 
 if TYPE_CHECKING:
-    from regspec.methods.penalties.ridge_newton import Newton
+    from regspec.methods.penalties.ridge_iterative import Iterative
 
 GRID_POINTS = 100
 # The grid starts at no more than this many degrees of freedom, and ends within this share of all of them.
@@ -35,15 +32,10 @@ FEWEST_DF, LOST_SHARE = 0.01, 0.005
 NULL_EIGENVALUE = 1e-9
 PATH_TOLERANCE = 1e-4
 # On a design this small the time goes on calls rather than arithmetic, and more digits are nearly free.
-SMALL_CELLS, SMALL_TOLERANCE = 20_000, 1e-6
-# The distance between anchors, in log λ, that leaves most interpolated points within the tolerance.
-SPACING, SMALL_SPACING = 0.8, 0.55
-# Degrees of freedom need a Hessian's dense part whole, and this many columns take 128 MB.
-MOST_DF_COLUMNS = 4000
+SMALL_CELLS, SMALL_TOLERANCE = 20_000, 1e-5
 
-
-# The iterative fits found so far, by λ: the chosen model and an extended grid start from them.
-_solved: WeakKeyDictionary[Reduced, dict[float, Floats]] = WeakKeyDictionary()
+# Each problem's solver remembers its fits, as starts for the training sets and the chosen model.
+_solvers: WeakKeyDictionary[Reduced, "Iterative"] = WeakKeyDictionary()
 
 
 def _has_moments(design: Design) -> bool:
@@ -54,57 +46,30 @@ def _direct(design: Design) -> bool:
     return design.family is GAUSSIAN and _has_moments(design)
 
 
-def _newton(rows: Rows, samples: Sequence[tuple[PenaltyWeights, Ints | None]]) -> "Newton":
-    from regspec.methods.penalties.ridge_newton import Newton, Sample
-    from regspec.methods.penalties.ridge_passes import Passes
-
-    most_dense = 1500 if rows.sparse else rows.p if rows.p <= 2 * len(rows.y) else 0
-    return Newton(Passes(rows), [Sample.of(rows, *sample) for sample in samples], most_dense)
-
-
-def _accuracy(design: Design, tolerance: float) -> tuple[float, float]:
-    small = design.n * design.p <= SMALL_CELLS
-    return (min(tolerance, SMALL_TOLERANCE), SMALL_SPACING) if small else (tolerance, SPACING)
-
-
-def _coefficients(fits: Floats) -> Coefficients:
-    return Coefficients(fits[:, -1], np.arange(fits.shape[1] - 1), fits[:, :-1])
-
-
 def ridge_path(
     design: Design, objective: Objective, lambdas: Floats, tolerance: float
 ) -> tuple[Coefficients, Floats]:
     """Coefficients and deviances for falling, finite, positive λ."""
     problem = reduced(design, objective)
+    rows = problem.design(design)
     if _direct(design):
-        coefficients, deviances = squares_path(problem.design(design), problem.system(design), lambdas)
+        coefficients, deviances = squares_path(rows, problem.system(design), lambdas)
     else:
-        rows, solved = in_memory(problem.design(design)), _solved.setdefault(problem, {})
-        newton = _newton(rows, [(problem.weights, None)])
-        if solved:
-            newton.empty = solved[min(solved, key=lambda at: max(at / lambdas[0], lambdas[0] / at))][None]
-        (fits,), (losses,) = newton.path(lambdas, *_accuracy(design, tolerance))
-        solved.update(zip(lambdas.tolist(), fits, strict=True))
-        # Losses are means, and leave out a term that depends on y only.
-        deviances = rows.deviances(_coefficients(fits[-1:])) + 2 * rows.weight * (losses - losses[-1])
-        coefficients = _coefficients(fits)
+        coefficients, deviances = _iterative(design, problem).path(in_memory(rows), lambdas, tolerance)
     coefficients = problem.expanded(design, coefficients)
     if problem.compression:
-        _restore_digits(in_memory(design), objective, lambdas, coefficients, tolerance)
+        from regspec.methods.penalties.ridge_iterative import restore_digits
+
+        restore_digits(in_memory(design), objective.weights(design), lambdas, coefficients, tolerance)
     return coefficients, deviances
 
 
-def _restore_digits(
-    design: Rows, objective: Objective, lambdas: Floats, coefficients: Coefficients, tolerance: float
-) -> None:
-    """Correct expanded fits in place. Rounding grows as λ falls, so one that passes vouches for the rest."""
-    newton = _newton(design, [(objective.weights(design), None)])
-    for index in reversed(range(len(lambdas))):
-        start = np.append(coefficients.slopes[index], coefficients.intercepts[index])[None]
-        fit, _ = newton.solve(np.zeros(1, int), lambdas[[index]], start, tolerance)
-        if np.array_equal(fit, start):
-            return
-        coefficients.slopes[index], coefficients.intercepts[index] = fit[0, :-1], fit[0, -1]
+def _iterative(design: Design, problem: Reduced) -> "Iterative":
+    from regspec.methods.penalties.ridge_iterative import Iterative
+
+    if problem not in _solvers:
+        _solvers[problem] = Iterative(in_memory(problem.design(design)), problem.weights)
+    return _solvers[problem]
 
 
 def ridge_resampled(
@@ -114,28 +79,27 @@ def ridge_resampled(
     splits: Sequence[Split],
     judge: Callable[[Split, Coefficients], Judgement],
 ) -> list[Judgement]:
-    """For a wide design, `judge` is given the split's rows in their compressed form."""
-    accuracy = _accuracy(design, PATH_TOLERANCE)
+    """For a wide design, `judge` is given each split in its compressed form."""
+    tolerance = SMALL_TOLERANCE if design.n * design.p <= SMALL_CELLS else PATH_TOLERANCE
+    direct, compressed = _direct(design), compressible(design)
+    shared = None if direct or compressed else _iterative(design, reduced(design, objective))
 
-    def alone(original: Split) -> Judgement:
+    def judged(original: Split) -> Judgement:
         split, training, weights = reduced_split(design, objective, original)
-        if design.family is GAUSSIAN:
+        if direct:
             system = Partialled.of(training, weights)
-            return judge(split, system.coefficients(solutions(system, lambdas)))
-        fits, _ = _newton(in_memory(training), [(weights, None)]).path(lambdas, *accuracy)
-        return judge(split, _coefficients(fits[0]))
+            return judge(split, system.coefficients(training_solutions(system, lambdas)))
+        if shared:
+            return judge(
+                split, shared.without(in_memory(design), split.held_rows, weights, lambdas, tolerance)
+            )
+        from regspec.methods.penalties.ridge_iterative import Iterative
 
-    def together(group: Sequence[Split]) -> list[Judgement]:
-        samples = parallel_map(lambda split: (objective.weights(split.training()), split.held_rows), group)
-        fits, _ = _newton(in_memory(design), samples).path(lambdas, *accuracy)
-        return parallel_map(lambda k: judge(group[k], _coefficients(fits[k])), range(len(group)))
+        rows = in_memory(training)
+        return judge(split, Iterative(rows, weights).path(rows, lambdas, tolerance)[0])
 
-    label = "Resampling"
-    if _direct(design) or compressible(design):
-        return parallel_map(alone, splits, label=label, threaded=design.p > 50)
-    size = 1 if in_memory(design).sparse else max(10, min(BLOCK_CELLS // len(lambdas) // (design.p + 1), 50))
-    groups = [splits[start : start + size] for start in range(0, len(splits), size)]
-    return [judgement for part in parallel_map(together, groups, label=label) for judgement in part]
+    threaded = design.p > 50 or (not direct and design.n * design.p > SMALL_CELLS)
+    return parallel_map(judged, splits, label="Resampling", threaded=threaded)
 
 
 def ridge_grid(design: Design, objective: Objective) -> Floats:
@@ -162,27 +126,7 @@ def ridge_df(design: Design, objective: Objective, lambdas: Floats, coefficients
     problem = reduced(design, objective)
     if _direct(design):
         return squares_df(problem.system(design), lambdas)
-    rows = in_memory(problem.design(design))
-    newton = _newton(rows, [(problem.weights, None)])
-    if rows.sparse and rows.p - len(newton.passes.lone) > MOST_DF_COLUMNS:
-        raise DataError(
-            f"The degrees of freedom of a ridge fit on {rows.p:,} sparse columns are too costly to find. "
-            "Use criterion=cv."
-        )
-    shares = np.full(len(rows.y), 1 / rows.weight)
-
-    def at(index: int) -> float:
-        hessian = newton.passes.hessian(in_memory(design).link(coefficients.take([index]))[0], shares, rows.p)
-        return hessian.penalised(lambdas[index] * newton.ridge[0], newton.usable[0]).hat_trace()
-
-    df = np.empty(len(lambdas))
-    anchors = (
-        np.arange(len(lambdas)) if design.n * design.p <= SMALL_CELLS else anchors_of(lambdas, SMALL_SPACING)
-    )
-    df[anchors] = parallel_map(at, anchors.tolist())
-    between = np.delete(np.arange(len(lambdas)), anchors)
-    df[between] = interpolation(lambdas[anchors], lambdas[between]) @ df[anchors]
-    return np.maximum(df - design.layout.intercept, 0)
+    return _iterative(design, problem).df(in_memory(design), lambdas, coefficients)
 
 
 def ridge_covariance(

@@ -79,6 +79,24 @@ class Inverse:
         return max(len(self.penalty) - float(lost), 0.0)
 
 
+@dataclass(frozen=True, eq=False)
+class Pencil:
+    """(c H + λ D)⁻¹ for any c and λ, from a basis in which H and the diagonal D are both diagonal."""
+
+    basis: Floats  # as rows
+    curvatures: Floats
+    penalties: Floats
+
+    @staticmethod
+    def of(hessian: Hessian, ridge: Floats, usable: Floats, lambda_: float) -> "Pencil":
+        """Whitening by H + λD first makes this blind to the columns' scales."""
+        factor = hessian.penalised(lambda_ * ridge, usable).schur
+        root = factor.forward(np.diag(np.sqrt(lambda_ * ridge * usable)))
+        shares, vectors = np.linalg.eigh(root.T @ root)
+        shares = np.clip(shares, 0, 1)
+        return Pencil(factor.backward(vectors.T) * usable, 1 - shares, shares / lambda_)
+
+
 def lone_columns(design: Rows) -> Ints:
     """The columns of a sparse design's widest term, if no row has two of them."""
     layout = design.layout

@@ -1,105 +1,96 @@
-"""Passes over the rows for many ridge fits at once: several λ, or several training sets, in one product.
+"""Passes over the rows for many ridge fits at once, which turns products with vectors into matrix products.
 
-A fit's parameters are its slopes and, last, its intercept.
+A fit's parameters are its slopes and, last, its intercept. `shares` are the rows' weights, summing to 1:
+a training set is the whole design with shares of 0 for the rows that it lacks.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.arrays import Floats, Matrix
 from regspec.methods.kernels.ridge import to_residuals
 from regspec.methods.penalties.ridge_hessian import Hessian, lone_columns
-from regspec.problem.design import Summand, added
+from regspec.problem.design import added
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime import checkpoint, parallel_map
 
-# Bounds on the rows of a block: enough for a quick product, and few enough for 100 fits to stay in cache.
-FEWEST_ROWS, MOST_ROWS = 256, 4096
+# Bounds on the rows of a block: enough for a quick product, and few enough for its fits to stay in cache.
+FEWEST_ROWS, MOST_ROWS = 512, 2048
+# A sparse block needs more, since the product that it gives back is dense.
+SPARSE_ROWS = 16_384
 # Blocks are summed in at most this many pieces, each of which may take a p × p matrix.
 PIECES = 4
+# A pass with fewer multiplications than this is over before a second thread could start.
+THREADED_WORK = 5_000_000
 
 
 class Passes:
     def __init__(self, design: Rows) -> None:
-        self.family, self.p, self.sparse = design.family, design.p, design.sparse
-        self.y, self.weights, self.offset = design.y, design.weights, design.offset
-        self._x, size = design.x, len(design.y)
-        self.lone = lone_columns(design)
-        # A sparse product's result is as large as its block unless that has many more rows than columns.
-        rows = (
-            4 * MOST_ROWS
-            if self.sparse
-            else np.clip(BLOCK_CELLS // 2 // (self.p + 1), FEWEST_ROWS, MOST_ROWS)
-        )
-        count = -(-size // int(rows))
-        self._pieces = min(count, PIECES)
-        count += -count % self._pieces
-        self._spans = [slice(size * block // count, size * (block + 1) // count) for block in range(count)]
+        self.family, self.p, self.sparse, self.x = design.family, design.p, design.sparse, design.x
+        self.y, self.offset = np.ascontiguousarray(design.y), np.ascontiguousarray(design.offset)
+        self.lone, size = lone_columns(design), len(design.y)
+        rows = min(max(BLOCK_CELLS // 2 // (self.p + 1), FEWEST_ROWS), MOST_ROWS)
+        count = -(-size // (SPARSE_ROWS if self.sparse else rows))
+        pieces = min(count, PIECES)
+        count += -count % pieces
+        spans = [slice(size * block // count, size * (block + 1) // count) for block in range(count)]
+        x = self.x.tocsr() if self.sparse else self.x
+        self._pieces = [[(span, x[span]) for span in spans[piece::pieces]] for piece in range(pieces)]
 
-    @cached_property
-    def _blocks(self) -> list[tuple[slice, Matrix]]:
-        x = self._x.tocsr() if self.sparse else self._x
-        return [(span, x[span]) for span in self._spans]
-
-    def _summed(self, summand: Callable[[slice, Matrix], Summand]) -> Summand:
-        def of_piece(blocks: Sequence[tuple[slice, Matrix]]) -> Summand:
+    def _summed(self, summand: Callable[[slice, Matrix], Floats], width: int) -> Floats:
+        def of_piece(blocks: Sequence[tuple[slice, Matrix]]) -> Floats:
             with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is cut back
                 total = summand(*blocks[0])
                 for block in blocks[1:]:
                     checkpoint()
-                    total = added([total, summand(*block)])
+                    total += summand(*block)
             return total
 
-        if self._pieces == 1:
-            return of_piece(self._blocks)
-        pieces = [self._blocks[piece :: self._pieces] for piece in range(self._pieces)]
+        if len(self._pieces) == 1:
+            return of_piece(self._pieces[0])
+        parts = parallel_map(of_piece, self._pieces, threaded=self.x.size * width > THREADED_WORK)
         with np.errstate(over="ignore", invalid="ignore"):
-            total: Summand = added(parallel_map(of_piece, pieces))
-        return total
+            return added(parts)
 
-    def link(self, fit: Floats) -> Floats:
-        return self._x @ fit[:-1] + fit[-1] + self.offset
-
-    def scores(self, fits: Floats, included: Bools, subsets: Ints) -> tuple[Floats, Floats]:
-        """Each fit's X′w(y − μ) and loss, over the rows in its own row of `included`."""
-        slopes, intercepts = fits[:, :-1], fits[:, -1].copy()
-        data = self.family.code, self.y, self.weights, self.offset, included
+    def scores(self, fits: Floats, shares: Floats) -> Floats:
+        """A row for each fit: X′w(y − μ) by parameter, then the loss, then the total curvature."""
+        slopes = fits[:, :-1]
 
         def of_block(span: slice, x: Matrix) -> Floats:
-            residuals, sums = np.ascontiguousarray(slopes @ x.T), np.zeros((len(fits), 2))
-            to_residuals(*data, span.start, subsets, intercepts, residuals, sums)
+            residuals, sums = np.ascontiguousarray(slopes @ x.T), np.empty((len(fits), 3))
+            to_residuals(
+                self.family.code, self.y[span], shares[span], self.offset[span], fits, residuals, sums
+            )
             return np.concatenate([residuals @ x, sums], axis=1)
 
-        total = self._summed(of_block)
-        return total[:, :-1], total[:, -1]
+        return self._summed(of_block, len(fits))
 
     def hessian(self, eta: Floats, shares: Floats, most_dense: int) -> Hessian:
-        """X′WX at a linear predictor, with the weights multiplied by `shares`.
-
-        If its dense part would be over `most_dense` columns, the diagonal stands in for it.
-        """
+        """X′WX at a linear predictor. Past `most_dense` columns that overlap, only its diagonal."""
+        curvature = shares * self.family.variance(self.family.mean(eta))
+        sums = np.append(curvature @ self.x, curvature.sum())
         diagonal_only = self.p - len(self.lone) > most_dense
         lone = np.arange(self.p) if diagonal_only else self.lone
-        rest = np.delete(np.arange(self.p), lone)
+        rest = np.delete(np.arange(self.p + 1), lone)
+        columns = np.zeros((self.p + 1, len(rest)))
+        if diagonal_only:
+            columns[-1] = sums[-1]
+        else:
+            columns[:-1, :-1] = self._products(curvature, rest[:-1])
+            columns[:, -1], columns[-1] = sums, sums[rest]
+        if not len(lone):
+            return Hessian.whole(columns)
+        squares = curvature @ self.x**2 if self.sparse else np.einsum("ij,ij,i->j", self.x, self.x, curvature)
+        return Hessian(lone, squares[lone], columns[lone], rest, columns[rest])
 
-        def of_block(span: slice, x: Matrix) -> tuple[Floats, ...]:
-            mean = self.family.mean(eta[span] * (shares[span] > 0))
-            curvature = self.weights[span] * shares[span] * self.family.variance(mean)
-            sums = np.append(curvature @ x, curvature.sum())
+    def _products(self, curvature: Floats, columns: Floats) -> Floats:
+        """X′W times these columns of X, which for a dense design are all of them."""
+
+        def of_block(span: slice, x: Matrix) -> Floats:
             if self.sparse:
-                weighted = x[:, rest] * curvature[:, None]
-                return sums, curvature @ x**2, (x.T @ weighted).toarray()
-            if diagonal_only:
-                return sums, np.einsum("ij,ij,i->j", x, x, curvature), np.zeros((self.p, 0))
-            rooted = x * np.sqrt(curvature)[:, None]
-            return sums, np.zeros(self.p), rooted.T @ rooted
+                return (x.T @ (x[:, columns] * curvature[span, None])).toarray()
+            rooted = x * np.sqrt(curvature[span, None])
+            return rooted.T @ rooted
 
-        sums, squares, products = self._summed(of_block)
-        rest = np.append(rest, self.p)
-        block = np.empty((len(rest), len(rest)))
-        block[:-1, :-1] = products[rest[:-1]]
-        block[-1] = block[:, -1] = sums[rest]
-        coupling = np.column_stack([products[lone], sums[lone]]) * (not diagonal_only)
-        return Hessian(lone, squares[lone], coupling, rest, block)
+        return self._summed(of_block, len(columns))
