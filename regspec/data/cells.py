@@ -64,13 +64,16 @@ def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
     """
     codes, distinct = pd.factorize(values)
     found = distinct.tolist()
-    if values.dtype == object and not all(isinstance(value, str) for value in found):
+    if values.dtype == object and set(map(type, found)) != {str}:
         # Python holds True equal to 1, so values of mixed types are told apart by their texts.
-        texts = np.frompyfunc(as_text, 1, 1)(values)
-        texts[codes < 0] = None
-        codes, distinct = pd.factorize(texts)
+        cells = np.frompyfunc(as_text, 1, 1)(values)
+        cells[codes < 0] = None
+        codes, distinct = pd.factorize(cells)
         found = distinct.tolist()
-    return relabel(codes, [None if text in marks else text for text in map(as_text, found)])
+    texts = list(map(as_text, found))
+    if texts == found and marks.isdisjoint(texts):
+        return Labels(codes, tuple(texts))
+    return relabel(codes, [None if text in marks else text for text in texts])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from functools import cache
 
 import numpy as np
 
@@ -42,20 +43,22 @@ _TIME = (
     r"(?:(?:[T :]|, )(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:Z|UTC|GMT)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
 )
-_SPELLINGS = [
-    re.compile(_WEEKDAY + spelling + _TIME, re.IGNORECASE)
-    for spelling in (
-        r"(?P<year>[12]\d{3})(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
-        # With dots the day always comes first, and 1.2.10 is more likely a version.
-        r"(?P<day>\d\d|\d(?=.*\d{4}))\. ?(?P<month>\d\d?)\. ?" + _YEAR,
-        r"(?P<first>\d\d?)(?P<gap>[-/])(?P<next>\d\d?)(?P=gap)" + _YEAR,
-        _DAY + _GAP + _NAME + _GAP + _YEAR,
-        _NAME + _GAP + _DAY + r"(?:, ?|[-/ ])" + _YEAR,
-        r"(?P<year>\d{4})[-/ ]" + _NAME + r"[-/ ]" + _DAY,
-    )
-]
+_SPELLINGS = (
+    r"(?P<year>[12]\d{3})(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
+    # With dots the day always comes first, and 1.2.10 is more likely a version.
+    r"(?P<day>\d\d|\d(?=.*\d{4}))\. ?(?P<month>\d\d?)\. ?" + _YEAR,
+    r"(?P<first>\d\d?)(?P<gap>[-/])(?P<next>\d\d?)(?P=gap)" + _YEAR,
+    _DAY + _GAP + _NAME + _GAP + _YEAR,
+    _NAME + _GAP + _DAY + r"(?:, ?|[-/ ])" + _YEAR,
+    r"(?P<year>\d{4})[-/ ]" + _NAME + r"[-/ ]" + _DAY,
+)
 
 Parts = dict[str, str]
+
+
+@cache
+def _patterns() -> list[re.Pattern[str]]:
+    return [re.compile(_WEEKDAY + spelling + _TIME, re.IGNORECASE) for spelling in _SPELLINGS]
 
 
 def date_parts(text: str) -> Parts | None:
@@ -63,8 +66,8 @@ def date_parts(text: str) -> Parts | None:
     # Most labels fail this quick test.
     if not (6 <= len(text) <= 60 and (text[-1].isdigit() or ":" in text)):
         return None
-    for spelling in _SPELLINGS:
-        if match := spelling.fullmatch(text):
+    for pattern in _patterns():
+        if match := pattern.fullmatch(text):
             parts = match.groupdict("")
             if "name" in parts:
                 parts["month"] = str(_MONTHS.get(alphabetical(parts["name"])[0], ""))

@@ -1,16 +1,16 @@
 """Delimited text to a table. pandas' C reader does the parsing, a piece on each thread."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, compress, islice, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regspec import limits, runtime
-from regspec.data.cells import MISSING, quoted, tidy
+from regspec.data.cells import MISSING, tidy
 from regspec.data.grid import Grid, to_table, too_many_cells
 from regspec.data.header import REMARK, is_value
 from regspec.data.layout import Layout, records, settle_layout
@@ -18,12 +18,14 @@ from regspec.data.numbers import stated_missing
 from regspec.data.options import FileOptions
 from regspec.data.store import Store, holds_numbers
 from regspec.data.table import File, Table
-from regspec.errors import DataError, counted, printable
-from regspec.files import decode
+from regspec.data.text import count, normalised
+from regspec.errors import DataError, counted
 
 # A piece is small enough to share out, but long enough to repay the setting up of each column.
 PIECE_BYTES = 4 << 20
 PIECE_BYTES_PER_COLUMN = 16 << 10
+# A shorter column is copied before a thread could be handed it.
+ROWS_FOR_THREADS = 50_000
 
 
 def read_delimited(content: bytes, file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
@@ -36,42 +38,6 @@ def read_delimited(content: bytes, file: File, options: FileOptions, keep_empty_
     return to_table(grid, layout.names, layout.conventions, file, notes, keep_empty_rows)
 
 
-def normalised(content: bytes, encoding: str | None, name: str, notes: list[str]) -> bytes:
-    """The file as UTF-8, with a line feed at the end of each line."""
-    text = content
-    if encoding is not None or b"\0" in content or not (content.isascii() or _is_utf8(content)):
-        try:
-            decoded = content.decode(encoding) if encoding is not None else decode(content)
-            text = (decoded or "").encode()
-        except (LookupError, ValueError) as error:
-            raise DataError(
-                f"Cannot read {name} as {quoted(encoding or 'text')}: {printable(str(error))}."
-            ) from None
-        if decoded is None:
-            raise DataError(
-                f"{name} is not a workbook, Parquet, or text in UTF-8, UTF-16 or Windows-1252. "
-                "If it is text in another encoding, name that with data = table(..., encoding=...)."
-            )
-        if encoding is None and text != content:
-            notes.append(f"Read {name} as {'UTF-16' if 0 in content else 'Windows-1252'} text.")
-    # Fixed-width exports pad with NUL, at which the C reader would cut a cell short.
-    text = text.removeprefix(b"\xef\xbb\xbf").replace(b"\0", b" ").removesuffix(b"\x1a")
-    # Twice, for the \r\r\n that Python's csv module can write on Windows.
-    for ending in (b"\r\n", b"\r\n", b"\r"):
-        if b"\r" in text:
-            text = text.replace(ending, b"\n")
-    return text
-
-
-def _is_utf8(content: bytes) -> bool:
-    """Most files need no conversion, and asking charset_normalizer would take as long as parsing them."""
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
 def parse(text: bytes, layout: Layout, notes: list[str]) -> Grid:
     """The rows of normalised text that lie below `layout.lines_above_data`."""
     body = _Body(text, layout)
@@ -80,18 +46,21 @@ def parse(text: bytes, layout: Layout, notes: list[str]) -> Grid:
     edges = np.cumsum([0, *(len(piece) - 1 for piece in pieces)]).tolist()
     body.n_rows = edges[-1]
     numbers = np.empty((body.width, body.n_rows))
-    texts, mixed = {}, []
+    texts, mixed, numeric = {}, [], {}
     for position in range(body.width):
-        parts = [store[position] for store in stores]
-        numeric = sum(map(holds_numbers, parts))
-        if position in layout.padded:
-            mixed.append(position)
-        elif numeric == len(parts):
-            np.concatenate([part[1:] for part in parts], out=numbers[position])
-        elif numeric or layout.number_marks:
+        parts = [store[position][1:] for store in stores]
+        n_numeric = sum(map(holds_numbers, parts))
+        if n_numeric == len(parts) and position not in layout.padded:
+            numeric[position] = parts
+        elif n_numeric or layout.number_marks:
             mixed.append(position)
         else:
-            texts[position] = np.concatenate([np.asarray(part, object)[1:] for part in parts])
+            texts[position] = _joined(parts)
+    runtime.parallel_map(
+        lambda position: np.concatenate(numeric[position], out=numbers[position]),
+        numeric,
+        threaded=body.n_rows > ROWS_FOR_THREADS,
+    )
     texts |= body.columns(mixed)
     if missing := stated_missing(layout.conventions.na, layout.conventions.decimal):
         numbers[np.isin(numbers, missing)] = np.nan
@@ -102,6 +71,11 @@ def parse(text: bytes, layout: Layout, notes: list[str]) -> Grid:
     return Grid(store, body.n_rows, body.row, lambda position: body.columns([position])[position], body.place)
 
 
+def _joined(parts: list[Any]) -> Any:
+    """Text stays in pandas' own arrays, since a Python string for each cell takes longer than the parsing."""
+    return pd.concat([pd.Series(part, copy=False) for part in parts]).array
+
+
 class _Body:
     """The text under the header: parsed quickly as a whole, or slowly row by row to place a fault."""
 
@@ -109,7 +83,7 @@ class _Body:
         self.text, self.layout = text, layout
         self.start = sum(map(len, islice(io.BytesIO(text), layout.lines_above_data)))
         self.end = len(text)
-        self.n_lines = text.count(b"\n", self.start) + (self.start < self.end and not text.endswith(b"\n"))
+        self.n_lines = count(text, "\n", self.start) + (self.start < self.end and not text.endswith(b"\n"))
         self.width, self.n_rows = layout.width, 0
         step = max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self.width)
         self.cuts = [self.start]
@@ -137,8 +111,8 @@ class _Body:
         """Some columns as they were written."""
         if not positions:
             return {}
-        pieces = self._read({"usecols": positions, "dtype": object, "na_filter": False})
-        return {k: np.concatenate([piece[k].to_numpy()[1:] for piece in pieces]) for k in positions}
+        pieces = self._read({"usecols": positions, "dtype": str, "na_filter": False})
+        return {k: _joined([piece[k].array[1:] for piece in pieces]) for k in positions}
 
     def _read(self, options: dict[str, Any]) -> list[pd.DataFrame]:
         if self.width * self.n_lines > len(self.text) + limits.BLANK_CELLS:
@@ -152,22 +126,29 @@ class _Body:
         opening = (sep.join("0" * self.width) + "\n").encode()
 
         def read_piece(span: tuple[int, int]) -> pd.DataFrame:
+            piece = opening + memoryview(self.text)[span[0] : span[1]]
+            # Skipping spaces slows the reader by a fifth. It is needed before quotes, and helps before NA.
+            spaced = f"{sep} ".encode() in piece[: 4 * len(opening) + 4096] or (
+                b'"' in piece and b' "' in piece
+            )
             return pd.read_csv(
-                io.BytesIO(opening + memoryview(self.text)[span[0] : span[1]]),
+                io.BytesIO(piece),
                 sep=r"\s+" if sep == " " else sep,
                 header=None,
                 keep_default_na=False,
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=spaced,
                 low_memory=False,
                 **options,
             )
 
         return runtime.parallel_map(read_piece, pairwise(self.cuts), label="Reading")
 
+    def _lines(self) -> Iterator[bytes]:
+        return islice(io.BytesIO(self.text), self.layout.lines_above_data, None)
+
     def _records(self) -> Iterator[tuple[range, list[str]]]:
-        lines = islice(io.BytesIO(self.text), self.layout.lines_above_data, None)
-        return records(lines, self.layout.sep, self.layout.lines_above_data + 1)
+        return records(self._lines(), self.layout.sep, self.layout.lines_above_data + 1)
 
     def _widest_row(self) -> int:
         """The most cells in a row, where only trailing separators or a footnote make it so long."""
@@ -184,13 +165,8 @@ class _Body:
         sep, named = self.layout.sep, len(self.layout.names)
         while named > 1 and not self.layout.names[named - 1]:
             named -= 1
-        broken_lines = self.n_lines > self.n_rows
-        # A short row shows as a missing last cell. Counting separators clears most files of suspicion.
-        may_be_short = pd.isna(store[named - 1]).any() or (store[named - 1] == "").any()
-        if may_be_short and sep != " " and self.width == named:
-            may_be_short = self.text.count(sep.encode(), self.start) != (named - 1) * self.n_rows
         short = []
-        for lines, cells in self._records() if broken_lines or may_be_short else ():
+        for lines, cells in self._suspects(store[named - 1], named):
             if len(lines) > 1 and self._swallows_rows(cells):
                 raise DataError(
                     f"A quote at line {lines[0]} is not closed until line {lines[-1]}, "
@@ -209,10 +185,26 @@ class _Body:
                 f"first at line {short[0]}, and took the last cells to be missing."
             )
 
+    def _suspects(self, last: Any, named: int) -> Iterable[tuple[range, list[str]]]:
+        """The rows that may be short or hold line breaks. A short row shows as a missing `last` cell."""
+        if self.n_lines > self.n_rows:
+            return self._records()
+        gaps = np.asarray(pd.isna(last) if holds_numbers(last) else pd.isna(last) | (last == ""))
+        sep = self.layout.sep
+        if not gaps.any() or (
+            sep != " "
+            and self.width == named
+            and count(self.text, sep, self.start) == (named - 1) * self.n_rows
+        ):
+            return ()
+        numbers = (self._first_lines[row] for row in np.flatnonzero(gaps).tolist())
+        found = records(compress(self._lines(), gaps), sep)
+        return ((range(line, line + 1), cells) for line, (_, cells) in zip(numbers, found, strict=False))
+
     def _swallows_rows(self, cells: list[str]) -> bool:
         """Whether the later lines of a row with line breaks would be rows of data by themselves."""
         sep = self.layout.sep
-        later = [line.split(sep) for line in sep.join(cells).split("\n")[1:]]
+        later = [line.split(sep) for line in sep.join(cells).splitlines()[1:]]
         inside = any(sep in cell for cell in cells if "\n" in cell)
         whole = all(
             len(row) == len(self.layout.names) and any(map(is_value, row)) for row in later if row != [""]

@@ -35,7 +35,7 @@ _SUMMARY = re.compile(
 
 @dataclass(frozen=True)
 class Grid:
-    """Every row under the header of a text file or a sheet. A column is floats or, failing that, objects."""
+    """Every row under the header of a text file or a sheet. A column is floats or, failing that, text."""
 
     store: Store
     n_rows: int
@@ -50,7 +50,7 @@ class Grid:
 
 
 def _blank(values: Any) -> Bools:
-    blank = pd.isna(values)
+    blank = np.array(pd.isna(values))
     if not holds_numbers(values):
         blank[~blank] = [not as_text(value) for value in values[~blank]]
     return blank
@@ -85,6 +85,9 @@ def _adds_up(grid: Grid, row: int, above: Ints, average: bool = False) -> bool:
                 with np.errstate(all="ignore"):
                     due, slack = (earlier.mean(), 0.05 * earlier.std()) if average else (earlier.sum(), 0)
                     agree.append(abs(values[row] - due) <= slack + 1e-6 * abs(due) and (average or due != 0))
+        # A long file is not summed further once it is clear that its last row is ordinary.
+        if agree == [False] * 4:
+            break
     return sum(agree) >= (1 if average else 2) and 2 * sum(agree) > len(agree)
 
 
@@ -102,7 +105,7 @@ def _footer_kind(grid: Grid, row: int, above: Ints) -> str | None:
         out_of_place = 2 * sum(map(is_value, earlier)) >= len(earlier)
         total, summary = _TOTAL.fullmatch(word), _SUMMARY.fullmatch(word)
         # A label that other rows have too is only a label.
-        if (total or summary) and len(worded) == 1 and word not in _texts(column[above]):
+        if (total or summary) and len(worded) == 1 and word not in _texts(pd.unique(column[above])):
             names_rows = len(set(earlier)) == len(earlier) > FEWEST_SUMMED_ROWS
             if total or out_of_place or names_rows or _adds_up(grid, row, above, average=True):
                 return "a summary"

@@ -18,7 +18,9 @@ SAMPLE_COLUMNS = 30
 # The last rows of the sample are the furthest from any titles.
 TYPICAL_ROWS = 20
 # Enough cells with a point or comma to tell which is the decimal mark.
-DECIMAL_VOTERS = 2_000
+DECIMAL_VOTERS = 1_000
+# The rest may be codes or versions, such as 1.2 in a file of decimal commas.
+AGREEMENT = 0.9
 
 # A comment, a footnote, a code fence or a labelled detail such as "Source: ...".
 REMARK = re.compile(
@@ -58,7 +60,7 @@ class _Sample:
         self.na = na
         filled = {at: sum(map(bool, row)) for at, row in self.rows.items()}
         data = [at for at, row in self.rows.items() if self.has_values(at) and not REMARK.match(row[0])]
-        typical = (data or list(self.rows))[-TYPICAL_ROWS:]
+        typical = (data[len(data) // 2 :] or list(self.rows))[-TYPICAL_ROWS:]
         self.usual = median_high([filled[at] for at in typical] or [0])
         self.width = median_high([len(self.rows[at]) for at in typical] or [0])
         # Sparse data rows must not lose to a fuller one, so half the usual number of cells will do.
@@ -105,7 +107,10 @@ class _Sample:
         set_apart = best + 1 not in self.rows
         if remark or set_apart or (self.has_values(best) and words > max(1, len(self.words(best)))):
             return gain >= 0
-        return not self.is_units(at) and (gain > 0 or (gain == 0 and words == self.usual == 2))
+        # Names such as g and m look like units, which settles only a close contest.
+        if self.is_units(at) and gain < 2 <= self.names(best):
+            return False
+        return gain > 0 or (gain == 0 and words == self.usual == 2)
 
 
 def find_header(rows: Rows, options: FileOptions, source: str) -> Header:
@@ -145,7 +150,7 @@ def _refuse_headerless(names: Sequence[str], source: str) -> None:
 
 
 def conventions(rows: Rows, options: FileOptions, usual_decimal: str = "") -> Conventions:
-    """How the cells under the header are written. The decimal mark is settled if all of them agree on it."""
+    """How the cells under the header are written. The decimal mark is settled if they agree on it."""
     na = tuple(map(tidy, options.na))
     if options.decimal is not None:
         if options.decimal not in (".", ","):
@@ -153,7 +158,8 @@ def conventions(rows: Rows, options: FileOptions, usual_decimal: str = "") -> Co
         return Conventions(options.decimal, stated=True, na=na)
     marked = (cell for row in rows for cell in row if "." in cell or "," in cell)
     votes = decimal_votes(written(tidy(cell)) for cell in islice(marked, DECIMAL_VOTERS))
-    return Conventions(next(iter(votes)) if len(votes) == 1 else usual_decimal, na=na)
+    agreed = (mark for mark, count in votes.items() if count >= AGREEMENT * votes.total())
+    return Conventions(next(agreed, usual_decimal), na=na)
 
 
 def layout_notes(header: Header, rows: Rows, numbers: Sequence[int], noun: str) -> list[str]:

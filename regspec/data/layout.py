@@ -29,7 +29,7 @@ FEWEST_SAMPLE_LINES = 12
 # In order of preference: a comma is the likeliest to be part of a cell. " " is any run of spaces and tabs.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _PADDED = re.compile(r"0\d+")
-_SEPARATOR_LINE = re.compile(rb'"?sep=([^"\n])"?[,;\t ]*\n', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(rb'"?sep=([^"\r\n])"?[,;\t \r]*\n', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[
     """Each row's line numbers, counted from `first`, and its cells. Quoted cells may hold line breaks."""
     texts = (line.decode() for line in lines)
     if sep == " ":
-        texts = (text.replace("\t", " ").strip(" \n") + "\n" for text in texts)
+        texts = (text.replace("\t", " ").strip(" \r\n") + "\n" for text in texts)
     reader = csv.reader(texts, delimiter=sep, skipinitialspace=True)
     start = first
     try:
@@ -67,7 +67,7 @@ def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[
 
 
 def settle_layout(text: bytes, options: FileOptions, source: str) -> Layout:
-    """The layout of UTF-8 text whose lines end in a line feed. Only its start is looked at."""
+    """The layout of normalised text. Only its start is looked at."""
     sep, skip = options.sep, options.skip or 0
     if announced := _SEPARATOR_LINE.match(text):
         sep, skip = sep or announced[1].decode(), max(skip, 1)
@@ -134,13 +134,12 @@ def _fit(lines: list[bytes], sep: str) -> tuple[bool, bool, bool, float] | None:
     table = [row[:SAMPLE_COLUMNS] for row in rows if len(row) == width][regular // 2 :]
     has_numbers = 2 * sum(any(is_value(tidy(cell)) for cell in row) for row in table) >= len(table)
     has_header = any(
-        len(row) >= max(2, width - 1)
-        and len(below) > 1
-        and (row is rows[0] or not any(map(is_value, row[:SAMPLE_COLUMNS])))
+        len(row) >= max(2, width - 1) and len(below) > 1 and (row is rows[0] or _could_be_names(row))
         for row, below in pairwise(rows)
     )
     if sep == " ":
-        torn = any(cell.endswith(",") or ";" in cell or "|" in cell for row in table for cell in row)
+        # Cells that end in a comma, in every row, show that the spaces only follow the true separator.
+        torn = all(any(cell.endswith((",", ";", "|")) for cell in row) for row in table)
         if torn or not (has_numbers or regular == len(rows)):
             return None
     elif not has_numbers and 2 * widths.total() < len(rows):
@@ -148,6 +147,12 @@ def _fit(lines: list[bytes], sep: str) -> tuple[bool, bool, bool, float] | None:
     # Spaces, and tabs in uneven runs, may be there only for the eye.
     deliberate = sep != " " and (sep != "\t" or 10 * regular >= 9 * widths.total())
     return has_numbers, has_header, deliberate, regular / len(rows)
+
+
+def _could_be_names(row: list[str]) -> bool:
+    """Whether a row has no numbers, and was not merely cut at its decimal commas."""
+    cut_numbers = all(left[-1:].isdigit() and right[:1].isdigit() for left, right in pairwise(row))
+    return not cut_numbers and not any(map(is_value, row[:SAMPLE_COLUMNS]))
 
 
 def _with_row_labels(header: Header, body: Rows, sep: str) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d
 _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?")
 _WITHOUT_MARKS = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 # A measurement with something round it that cannot be read: <0.5, 1.5 ± 0.2.
-_NEARLY_A_NUMBER = re.compile(r"\W{0,3}\d+[.,]\d+(?![.,]?\d)")
+NEARLY_A_NUMBER = re.compile(r"\W{0,3}\d+[.,]\d+(?![.,]?\d)")
 _LONGEST_NUMBER = 400  # The largest float, written out in full, has 309 digits.
 
 
@@ -199,7 +199,7 @@ def _refuse_near_numbers(column: TextColumn) -> None:
     """Measurements that cannot be read must not pass for an identifier."""
     texts = column.cells.levels
     if len(texts) > MOST_GROUPS:
-        near = [level for level, text in enumerate(texts) if _NEARLY_A_NUMBER.match(text)]
+        near = [level for level, text in enumerate(texts) if NEARLY_A_NUMBER.match(text)]
         if 2 * len(near) > len(texts):
             level = next((level for level in near if not written(texts[level])), near[0])
             raise column.fault(_stray_complaint(column, level, "", None))

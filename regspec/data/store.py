@@ -45,7 +45,11 @@ class Store:
         return Store(self.blocks, self.block[positions], self.offset[positions])
 
     def rows(self, kept: slice | Ints) -> "Store":
-        return Store([values[..., kept] for values in self.blocks], self.block, self.offset)
+        return Store(
+            [values[:, kept] if values.ndim == 2 else values[kept] for values in self.blocks],
+            self.block,
+            self.offset,
+        )
 
     def plain(self) -> Bools:
         """Which columns are numpy numbers, and not all missing."""

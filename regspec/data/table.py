@@ -16,14 +16,16 @@ from regspec.arrays import Floats, Matrix
 from regspec.data import typed
 from regspec.data.cells import MISSING, Conventions, TextColumn, distinct_texts, missing_among_numbers, tidy
 from regspec.data.columns import BOOLEAN_LEVELS, Column, ColumnType, Labels
-from regspec.data.dates import read_dates
-from regspec.data.numbers import MOST_GROUPS, read_numbers
+from regspec.data.dates import date_parts, read_dates
+from regspec.data.numbers import MOST_GROUPS, NEARLY_A_NUMBER, read_numbers, written
 from regspec.data.spellings import literal_labels, matched_labels, merged_labels, read_booleans
-from regspec.data.store import Store
+from regspec.data.store import Store, holds_numbers
 from regspec.errors import DataError, did_you_mean, listing, printable
 
 # What pandas, readr and Parquet writers call row labels that come back as a column.
 _ROW_LABELS = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
+# A column counts as numbers or dates only if half of it is, which a sample of this size cannot miss.
+SAMPLED_TEXTS = 1_000
 
 
 class File(NamedTuple):
@@ -168,6 +170,10 @@ class Table:
         assert reading is not None
         return reading[0]
 
+    def is_categorical(self, name: str) -> bool:
+        """Whether the column's levels were declared, and not found in its cells."""
+        return typed.is_categorical(self._values(name))
+
     def excluded(self, name: str) -> str | None:
         """Why `.` must leave the column out, if it must."""
         if name in self.plain or name in self.sparse:
@@ -183,7 +189,7 @@ class Table:
         if not rows.any():
             return "empty"
         # A declared category is the user's word that the column is a factor, however many its levels.
-        if type.kind == "label" and not typed.is_categorical(self._values(name)):
+        if type.kind == "label" and not self.is_categorical(name):
             distinct = len({label.casefold() for label in column.levels})
             if distinct > MOST_GROUPS and 2 * distinct > self.n_rows:
                 return "an identifier"
@@ -204,7 +210,7 @@ class Table:
         name = self.find(name)
         if name not in self._texts:
             values = self._values(name)
-            if self._origin and self._origin.texts and values.dtype != object:
+            if self._origin and self._origin.texts and holds_numbers(values):
                 values = self._origin.texts(self._positions[name])
             try:
                 labels = typed.labelled(values)
@@ -241,7 +247,17 @@ class Table:
         text = self._text(name)
         if all(map(missing_among_numbers, text.cells.levels)):
             return np.full(self.n_rows, np.nan), self._number
-        return read_dates(text) or read_numbers(text)
+        return (read_dates(text) or read_numbers(text)) if _may_hold_values(text.cells) else None
+
+
+def _may_hold_values(cells: Labels) -> bool:
+    """Whether an even sample has a number or a date. A million names are spared the test."""
+    by_row = cells.codes[:: 1 + len(cells.codes) // SAMPLED_TEXTS]
+    texts = [
+        *cells.levels[:: 1 + len(cells.levels) // SAMPLED_TEXTS],
+        *(cells.levels[k] for k in by_row if k >= 0),
+    ]
+    return any(written(text) or date_parts(text) or NEARLY_A_NUMBER.match(text) for text in set(texts))
 
 
 def _loosely(name: str) -> str:
