@@ -19,17 +19,21 @@ from regspec.methods.kernels.optimality import Bearing, Penalty, inner, penalty_
 FINISHED, PAUSED, STUCK = range(3)
 # Multiplications between returns to Python: a few tenths of a second.
 WORK_PER_CALL = 5e8
-# Each failed step is a quarter as long as the last, so this many leave nothing to try.
+# A failed step is tried again with what it has taught, and then each time a quarter as long, so this many leave nothing to try.
 MOST_FAILURES = 30
 # Iterations at one λ. Only a diagonal Hessian on a badly conditioned problem needs more than a few dozen.
 MOST_ROUNDS = 50_000
+# The diagonal gives way to a factor once the iterations beyond these have cost as much as one.
+PATIENT_ROUNDS = 40
+# A prediction whose excess seems to be below this is checked without a step.
+SURE = 0.01
 
 
 class Trail(NamedTuple):
     """The path, by λ."""
 
     lambdas: Floats
-    points: Floats
+    points: Floats  # if `pulls` has no rows, these come filled with guesses that replace the predictor
     values: Floats  # the loss
     residuals: Floats  # no rows if they are not wanted
     pulls: Floats  # a ring of as many as the predictor uses
@@ -53,6 +57,9 @@ def _copy(source: Floats, target: Floats) -> None:
 def _predict(trail: Trail, done: int, penalty: Penalty, point: Floats, pull: Floats) -> bool:
     """Extrapolate the point, by Lagrange's formula. True if the extrapolated pull belongs to it."""
     lambdas, points, _, _, pulls = trail
+    if not len(pulls):
+        _copy(points[done], point)
+        return False
     first = max(done - len(pulls), 0)
     if done < 2 or lambdas[done - 1] - lambdas[done] > 2 * (lambdas[done - 2] - lambdas[done - 1]):
         return False
@@ -131,7 +138,9 @@ def descend(
                 if failures > MOST_FAILURES:
                     return STUCK
                 _copy(base, point)
-                at_base, anew = True, failures > 1
+                _copy(base_pull, pull)
+                # Only a new factor needs the rows' curvature at the base again.
+                at_base, anew, estimated = True, failures > 1, failures == 1
                 continue
             failures *= at_base
             _copy(point, base)
@@ -139,7 +148,8 @@ def descend(
             base_value = value
             if converged:
                 _copy(point, trail.points[tally.done])
-                _copy(pull, trail.pulls[tally.done % len(trail.pulls)])
+                if len(trail.pulls):
+                    _copy(pull, trail.pulls[tally.done % len(trail.pulls)])
                 if len(trail.residuals):
                     _copy(scratch[RESIDUAL], trail.residuals[tally.done])
                 trail.values[tally.done] = value
@@ -153,6 +163,9 @@ def descend(
                 continue
             if work > WORK_PER_CALL and not at_base:
                 return PAUSED
+        elif max(within, without) < SURE:
+            estimated = False
+            continue
         estimated = at_base = False
         tally.rounds += 1
         if tally.rounds > MOST_ROUNDS:
@@ -162,8 +175,8 @@ def descend(
         if tally.factored:
             tally.waste += cost * (tally.rounds > 1 and within > 1)
             anew |= tally.waste > price and within > 1
-        elif tally.rounds * cost > price and 1.2 * size < len(active.upper):
-            tally.factored, tally.most_factored, anew = 1, len(active.upper), True
+        elif (tally.rounds - PATIENT_ROUNDS) * cost > price and 1.2 * size < len(active.upper):
+            tally.factored, tally.most_factored, anew = 1, min(2 * tally.size + 50, len(active.upper)), True
         else:
             anew |= tally.rounds == 1 and tally.done % 8 == 0
         if anew:
@@ -181,7 +194,5 @@ def descend(
             return STUCK
         prune(active)
         anew = False
-        reach = 1.0
-        for _ in range(failures):
-            reach *= 0.5 if reach == 1 else 0.25
+        reach = 1.0 / (1 << 2 * max(failures - 1, 0))
         take_step(active, penalty, strength, bearing, memory, reach, point)

@@ -11,7 +11,7 @@ from regspec.methods.kernels.loss import QUADRATIC
 from regspec.methods.path import Solution
 from regspec.methods.penalties import grid
 from regspec.methods.penalties.objective import Objective
-from regspec.methods.penalties.problem import Problem, problem_of
+from regspec.methods.penalties.problem import Points, Problem, points_of, problem_of
 from regspec.methods.penalties.screening import descent
 from regspec.methods.penalties.solver import ENDLESS, Goal, run
 from regspec.methods.unpenalised import fit_columns
@@ -30,7 +30,7 @@ class Fits:
     lambdas: Floats
     coefficients: Coefficients
     deviances: Floats
-    points: Coefficients  # in the solver's own columns, from which it can carry on
+    points: Points  # in the solver's own columns, from which it can carry on
 
     def take(self, models: Ints) -> "Fits":
         parts = self.lambdas[models], self.coefficients.take(models), self.deviances[models]
@@ -53,7 +53,7 @@ class Fits:
     @staticmethod
     def direct(lambdas: Floats, coefficients: Coefficients, deviances: Floats) -> "Fits":
         """Fits that did not come from the path kernel."""
-        nothing = Coefficients(coefficients.intercepts, np.empty(0, np.int64), np.empty((len(lambdas), 0)))
+        nothing = points_of(np.empty(0, np.int64), np.empty((len(lambdas), 0)))
         return Fits(lambdas, coefficients, deviances, nothing)
 
 
@@ -114,7 +114,7 @@ class Fitter:
     def fits(self, lambdas: Floats, goal: Goal, warm: Warm | None = None) -> Fits:
         """At falling λ, which may start at ∞ and end at 0. Only `goal` can make the result shorter."""
         first, stop = int(lambdas[0] == np.inf), len(lambdas) - int(lambdas[-1] == 0)
-        parts = [self._end(np.inf)] * first
+        parts = [self._end(np.inf) for _ in lambdas[:first]]
         if stop > first:
             parts.append(self._between(lambdas[first:stop], goal, warm))
         return Fits.stacked(parts + [self._end(0.0) for _ in lambdas[stop:]])
@@ -135,12 +135,12 @@ class Fitter:
         elif self.known_top is None:
             start = ENDLESS, self._empty.points[0]
         rungs, wanted = grid.ladder(min(warm[0], self.top) if warm else self.top, lambdas)
-        found = descent(problem, rungs, goal, start)
-        wanted = wanted[wanted < len(found.values)]
-        points, deviances = found.points[wanted], self.least_deviance + 2 * found.values[wanted]
-        models = problem.coefficients(found.entries, points)
-        own = Coefficients(models.intercepts, found.entries, points)
-        return Fits(lambdas[: len(wanted)], models, np.maximum(deviances, 0), own)
+        points, values = descent(problem, rungs, goal, start)
+        if len(rungs) > len(lambdas):
+            wanted = wanted[wanted < len(values)]
+            points, values = points.take(wanted), values[wanted]
+        deviances = np.maximum(self.least_deviance + 2 * values, 0)
+        return Fits(lambdas[: len(values)], problem.coefficients(points), deviances, points)
 
     def penalty_of(self, fits: Fits) -> float:
         """α Σ|β| + (1 − α) Σβ² for the first of the fits, under the form `sum`. Its λ is not 0 or ∞."""

@@ -13,12 +13,14 @@ from regspec.methods.penalties.bound import bounded
 from regspec.methods.penalties.fits import Fits, Fitter
 from regspec.methods.penalties.freedom import elastic_df
 from regspec.methods.penalties.objective import Objective
+from regspec.methods.penalties.passes import PassFitter
 from regspec.methods.penalties.relax import relaxed
 from regspec.methods.penalties.solver import Goal
 from regspec.methods.unpenalised import existing, fit_columns
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import BINOMIAL, GAUSSIAN
+from regspec.problem.rows import Rows
 from regspec.runtime import parallel_map
 
 # The largest violation of the optimality conditions, as a share of λ. Each is a little inside the promise.
@@ -76,16 +78,22 @@ class Penalised(Method):
             form = "glmnet" if design.family is GAUSSIAN and 0 < alpha < 1 else "mean"
         return Objective(form, alpha, self.standardize)
 
+    def _fitter(
+        self, design: Design, objective: Objective, split: Split | None = None, top: float | None = None
+    ) -> Fitter:
+        kind = Fitter if design.family is GAUSSIAN or isinstance(design, Rows) else PassFitter
+        return kind(design, objective, self.grouped, split, top)
+
     def path(self, design: Design) -> Path:
         if design.family is not GAUSSIAN and design.layout.kept.any():
             existing(design, fit_columns(design, np.flatnonzero(design.layout.kept_columns)))
-        fitters = [Fitter(design, self.objective(design, alpha), self.grouped) for alpha in self.alphas]
+        fitters = [self._fitter(design, self.objective(design, alpha)) for alpha in self.alphas]
         return _joined(parallel_map(lambda fitter: self._branch(fitter, self._fits(fitter)), fitters))
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert isinstance(path, PenalisedPath)
         branch, at = path.place(index)
-        fitter = Fitter(design, branch.objective, self.grouped, known_top=branch.top)
+        fitter = self._fitter(design, branch.objective, top=branch.top)
         strength = float(branch.fits.lambdas[at])
         if strength in (0, np.inf):
             return existing(design, fitter.unpenalised(strength))
@@ -118,10 +126,10 @@ class Penalised(Method):
 
         def counterparts(split: Split, branch: Branch) -> Coefficients:
             if self.bound is None:
-                fitter = Fitter(design, branch.objective, self.grouped, split, branch.top)
+                fitter = self._fitter(design, branch.objective, split, branch.top)
                 fits = fitter.fits(branch.fits.lambdas, goal)
             else:
-                fitter = Fitter(design, branch.objective, self.grouped, split)
+                fitter = self._fitter(design, branch.objective, split)
                 fits = bounded(fitter, self.bound)
             return (relaxed(fitter, fits) if self.relax else fits).coefficients
 
@@ -145,7 +153,7 @@ class Penalised(Method):
             return None
         if not upward and _saturated(design, fits):
             return None
-        fitter = Fitter(design, branch.objective, self.grouped, known_top=branch.top)
+        fitter = self._fitter(design, branch.objective, top=branch.top)
         lambdas = np.sort(grid.continued(fits.lambdas[inner], fits.lambdas[at]))[::-1]
         goal = self._ending(fitter, fits.deviances[0] * (design.family is BINOMIAL))
         more = fitter.fits(lambdas, goal, fits.warm(at))

@@ -5,7 +5,10 @@ dense rows a training set is the whole matrix with weights of 0, so that folds s
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import cached_property
+from threading import Lock
+from typing import Any, TypeAlias, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,6 +26,14 @@ from regspec.problem.rows import Rows
 
 # Sparse cross-products are used if forming them takes at most this many times as long as a gradient.
 SPARSE_PRODUCTS = 100
+# The intercept's violation passes into each column's, times its tilt. It may add this share.
+INTERCEPT_SHARE = 0.1
+
+# Several points of a problem. The intercept is one of their entries, so `intercepts` is not used.
+Points: TypeAlias = Coefficients
+
+_coarse_copies: WeakKeyDictionary[Rows, Floats] = WeakKeyDictionary()
+_copying = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +46,17 @@ class Smooth:
     weights: Floats  # with QUADRATIC, the diagonal of x
     offset: Floats
     spread: Floats  # by column, and last the response
-    ones: int | None  # the column of x that stands for the intercept, where that is solved for
-    origin: float  # added to the intercept
+    ones: int | None = None  # the column of x that stands for the intercept, where that is solved for
+    origin: float = 0.0  # added to the intercept
     centre: Floats | None = None  # by column: what it takes from the intercept for each unit of slope
     basis: Basis | None = None
     first_intercept: float = 0.0
+    coarse: Floats | None = None  # a wide x in single precision, which is read in half the time
+    tilt: float = 0.0  # the largest mean of a column, as a multiple of its spread
+
+    @cached_property
+    def per_weight(self) -> Floats:
+        return np.divide(1, self.weights, out=np.zeros(len(self.weights)), where=self.weights > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,17 +92,21 @@ class Problem:
             return np.abs(vectors)
         return np.sqrt(np.add.reduceat(vectors**2, self.penalty.starts[:-1], axis=-1))
 
-    def coefficients(self, entries: Ints, points: Floats) -> Coefficients:
-        """The models at points whose other entries are 0. `entries` rise, and include any intercept."""
-        smooth, columns = self.smooth, self.columns[entries]
+    def coefficients(self, points: Points) -> Coefficients:
+        smooth, columns, slopes = self.smooth, self.columns[points.columns], points.slopes
         intercepts = np.full(len(points), smooth.origin)
-        if smooth.ones is not None:
-            intercepts += points[:, 0]
-            columns, points = columns[1:], points[:, 1:]
+        if len(columns) and columns[0] == smooth.ones:
+            intercepts += slopes[:, 0]
+            columns, slopes = columns[1:], slopes[:, 1:]
         if smooth.centre is not None:
-            intercepts -= points @ smooth.centre[columns]
-        models = Coefficients(intercepts, columns, points)
+            intercepts -= slopes @ smooth.centre[columns]
+        models = Coefficients(intercepts, columns, slopes)
         return smooth.basis.restored(models) if smooth.basis else models
+
+
+def points_of(entries: Ints, values: Floats) -> Points:
+    """Points that are 0 outside these entries, which rise."""
+    return Points(np.zeros(len(values)), entries, values)
 
 
 def problem_of(
@@ -134,14 +155,16 @@ def _penalty(design: Design, objective: Objective, smooth: Smooth) -> tuple[Ints
         starts, free = np.arange(len(columns) + 1), ~design.layout.kept_columns[columns]
         scale = reach = objective.scales(design, smooth.spread[:-1])[columns]
     lasso, ridge = objective.factors(design, response)
+    # Violations are promised as a share of λ, but a ridge weight is first put in the gradient's units.
+    gauge = min(lasso + ridge * (response if design.family is GAUSSIAN else 1), objective.per_row(design), 1)
     ones = int(smooth.ones is not None)
     table = np.empty((4, ones + len(spread)))
     if smooth.ones is not None:
-        table[:, 0] = 0, 0, lasso * weight, weight**0.5
+        table[:, 0] = 0, 0, gauge * weight / max(smooth.tilt / INTERCEPT_SHARE, 1), weight**0.5
         columns, starts = np.concatenate([[smooth.ones], columns]), np.concatenate([[0], starts + 1])
     table[0, ones:] = lasso * weight * free * reach
     table[1, ones:] = ridge * weight * free * scale**2
-    table[2, ones:] = lasso * weight * np.minimum(scale, spread)
+    table[2, ones:] = gauge * weight * np.minimum(scale, spread)
     table[3, ones:] = weight**0.5 * spread
     level, gain = response or 1.0, 1.0
     if design.family is not GAUSSIAN:
@@ -155,11 +178,12 @@ def _from_moments(design: Design, grouped: bool) -> Smooth:
     if grouped:
         basis, products, mean, spread = basis_of_products(design.layout, products, mean, spread)
     origin, centre = (float(mean[-1]), mean[:-1]) if intercept else (0.0, None)
-    return quadratic(products.T, products[-1], spread, None, origin, centre, basis)
+    return quadratic(products.T, products[-1], spread, origin=origin, centre=centre, basis=basis)
 
 
-def quadratic(x: Matrix, y: Floats, *rest: Any) -> Smooth:
-    return Smooth(QUADRATIC, x, y, x.diagonal().copy(), np.zeros(len(y)), *rest)
+def quadratic(x: Matrix, y: Floats, spread: Floats, **others: Any) -> Smooth:
+    """The loss b′xb / 2 − y′b."""
+    return Smooth(QUADRATIC, x, y, x.diagonal().copy(), np.zeros(len(y)), spread, **others)
 
 
 def _from_rows(whole: Rows, x: Matrix, weights: Floats, spread: Floats, basis: Basis | None) -> Smooth:
@@ -192,9 +216,20 @@ def _from_dense_rows(whole: Rows, training: Rows, held: Ints | None, grouped: bo
         spread = np.sqrt(np.where(is_constant(mean, variance), 0.0, variance))
     else:
         spread = np.sqrt(variance + mean**2)
+    coarse = None
     if grouped:
         basis, x, spread = basis_of_rows(whole.layout, x, shares, mean, spread)
-    return _from_rows(whole, x, weights, spread, basis)
+    elif not whole.tall:
+        with _copying:
+            if whole not in _coarse_copies:
+                _coarse_copies[whole] = x.astype(np.float32)
+        coarse = _coarse_copies[whole]
+    means = basis.change.T @ mean[:-1] if basis else mean[:-1]
+    return replace(_from_rows(whole, x, weights, spread, basis), coarse=coarse, tilt=_tilt(means, spread))
+
+
+def _tilt(means: Floats, spread: Floats) -> float:
+    return float((np.abs(means) / np.where(spread[:-1] > 0, spread[:-1], np.inf)).max(initial=0))
 
 
 def _from_sparse_rows(design: Rows, grouped: bool) -> Smooth:
@@ -208,7 +243,9 @@ def _from_sparse_rows(design: Rows, grouped: bool) -> Smooth:
     centre = (shares @ x) * (stored == height) * design.layout.intercept
     if centre.any():
         x = type(x)((x.data - np.repeat(centre, stored), x.indices, x.indptr), shape=x.shape)
-    smooth = replace(_from_rows(design, x, weights, spread, basis), centre=centre)
+    smooth = replace(
+        _from_rows(design, x, weights, spread, basis), centre=centre, tilt=_tilt(shares @ x, spread)
+    )
     by_row = np.bincount(x.indices, minlength=height)
     if design.family is GAUSSIAN and by_row @ by_row <= min(SPARSE_PRODUCTS * x.nnz, height * x.shape[1]):
         return _sparse_quadratic(smooth)
@@ -226,4 +263,13 @@ def _sparse_quadratic(smooth: Smooth) -> Smooth:
     products.sort_indices()
     ones = None if smooth.ones is None else p
     y = products[:, [-1]].toarray().ravel()
-    return quadratic(products, y, smooth.spread, ones, smooth.origin, smooth.centre, smooth.basis)
+    return quadratic(
+        products,
+        y,
+        smooth.spread,
+        ones=ones,
+        origin=smooth.origin,
+        centre=smooth.centre,
+        basis=smooth.basis,
+        tilt=smooth.tilt,
+    )

@@ -6,8 +6,8 @@ import numpy as np
 
 from regspec.methods.penalties.fits import Fits, Fitter
 from regspec.methods.penalties.objective import Objective
+from regspec.methods.penalties.problem import points_of
 from regspec.methods.penalties.solver import ENDLESS, Goal, run
-from regspec.problem.coefficients import Coefficients
 
 # Of a gradient, relative to the largest that it could be.
 TOLERANCE = 1e-10
@@ -40,5 +40,4 @@ def relaxed(fitter: Fitter, fits: Fits) -> Fits:
         if np.abs(trail.points).max(initial=0) < LARGEST_START:
             start[own] = trail.points[0]
     deviances = np.maximum(fitter.least_deviance + 2 * values, 0)
-    models: Coefficients = problem.coefficients(entries, points)
-    return Fits(fits.lambdas, models, deviances, fits.points)
+    return Fits(fits.lambdas, problem.coefficients(points_of(entries, points)), deviances, fits.points)

@@ -5,22 +5,27 @@ and the last, so the gradients at those two bound the others, and only columns t
 clear are multiplied by every residual. A batch is kept up to its first violation.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats, Ints, Matrix
+from regspec.methods.kernels.descent import Trail
 from regspec.methods.kernels.loss import QUADRATIC
-from regspec.methods.penalties.problem import Problem
-from regspec.methods.penalties.solver import ENDLESS, Descent, Goal, run
+from regspec.methods.penalties.dual import Dual
+from regspec.methods.penalties.problem import Points, Problem, points_of
+from regspec.methods.penalties.solver import ENDLESS, Goal, run
 from regspec.runtime import checkpoint
 
 # With fewer blocks, or fewer numbers in the matrix, screening costs more than it saves.
-LEAST_BLOCKS, LEAST_CELLS = 200, 200_000
+LEAST_BLOCKS, LEAST_CELLS = 200, 50_000
 # A batch has at most this many λ, and ends above this share of the λ before it.
 BATCH, BATCH_FALL = 8, 0.6
-# How many blocks at 0 join the working set: this many, and as many again as are in the model.
-NEWCOMERS = 100
+# How many blocks at 0 join the working set: this many, and this share of those in the model.
+NEWCOMERS, GROWTH = 120, 0.25
+# Guesses in single precision cannot meet a tolerance below this.
+LEAST_GUESSED_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,108 +42,122 @@ class _Screen:
     def __init__(self, problem: Problem) -> None:
         smooth, penalty = problem.smooth, problem.penalty
         self.problem, self.always = problem, penalty.lasso == 0
+        self.x = smooth.x if smooth.coarse is None else smooth.coarse
         self.per_lasso = np.divide(1, penalty.lasso, out=np.zeros(len(self.always)), where=~self.always)
-        self.per_weight = np.divide(1, smooth.weights, out=np.zeros(len(smooth.y)), where=smooth.weights > 0)
+        # By Cauchy and Schwarz, how far a block's ratio can move for each unit of norm in the residuals.
+        self.sway = penalty.spread * self.per_lasso
+        # The same for rounding, which goes by the size of a column's values: about 1 if not more.
+        sizes = np.maximum(penalty.spread, smooth.weights.sum() ** 0.5)
+        self.blur = np.finfo(self.x.dtype).eps * (4 + len(smooth.y) ** 0.5) * sizes * self.per_lasso
+
+    def _norms(self, residuals: Floats) -> Floats:
+        return np.sqrt(residuals**2 @ self.problem.smooth.per_weight)
+
+    def _pulls(self, residuals: Floats, x: Matrix) -> Floats:
+        # Dividing by the level keeps a response in any unit within the range of single precision.
+        level = np.float64(self.problem.penalty.level)
+        return (residuals / level).astype(x.dtype) @ x * level
 
     def check(self, strength: float, residual: Floats) -> _Check:
         # The intercept's entry is some other column's here, but its ratio is 0 regardless.
-        pull = (residual @ self.problem.smooth.x)[self.problem.columns]
+        pull = self._pulls(residual, self.x)[self.problem.columns]
         return _Check(strength, residual, pull, self.problem.lengths(pull) * self.per_lasso)
 
-    def working_set(self, point: Floats, last: _Check, other: _Check, target: float) -> Ints:
-        """The blocks in the model, and those whose gradients, carried on to `target`, are largest."""
-        score = last.ratio / last.strength
+    def present(self, point: Floats) -> Ints:
+        return np.flatnonzero(self.always | (self.problem.lengths(point) > 0))
+
+    def working_set(self, needed: Ints, last: _Check, other: _Check, target: float) -> Ints:
+        """The blocks that are needed, and those whose gradients, carried on to `target`, are largest."""
+        count = int((1 + GROWTH) * len(needed)) + NEWCOMERS
+        if 4 * count > 3 * len(self.always):
+            return np.arange(len(self.always))
+        score = last.ratio * (target / last.strength)
         if other.strength != last.strength:
-            ahead = (target - last.strength) / (other.strength - last.strength)
-            pull = last.pull + max(ahead, -2.0) * (other.pull - last.pull)
-            score = np.maximum(score, self.problem.lengths(pull) * self.per_lasso / target)
-        present = self.always | (self.problem.lengths(point) > 0)
-        score[present] = np.inf
-        count = 2 * np.count_nonzero(present) + NEWCOMERS
-        if 4 * count > 3 * len(score):
-            return np.arange(len(score))
+            ahead = max((target - last.strength) / (other.strength - last.strength), -2.0)
+            score = np.maximum(
+                score, self.problem.lengths(last.pull + ahead * (other.pull - last.pull)) * self.per_lasso
+            )
+        score[needed] = np.inf
         return np.flatnonzero(score >= np.partition(score, -count)[-count])
 
-    def violations(
-        self, blocks: Ints, lambdas: Floats, residuals: Floats, first: _Check, last: _Check
-    ) -> tuple[int, Ints]:
+    def violations(self, blocks: Ints, trail: Trail, first: _Check, last: _Check) -> tuple[int, Ints]:
         """How many of a batch's solutions are optimal, and the blocks outside `blocks` that spoil others."""
+        lambdas, residuals, level = trail.lambdas, trail.residuals, self.problem.penalty.level
         ends = np.array([first.residual, last.residual])
-        scaled = ends * self.per_weight
-        (a, b), (_, c) = scaled @ ends.T
+        scaled = ends * (self.problem.smooth.per_weight / level**2)
         # Any combination gives a valid bound, so a little ridge may settle the case of parallel ends.
-        a, c = a * (1 + 1e-9) + 1e-100, c * (1 + 1e-9) + 1e-100
+        (a, b), (_, c) = scaled @ ends.T * [[1 + 1e-6, 1], [1, 1 + 1e-6]] + 1e-100 * np.eye(2)
         mix = residuals @ scaled.T @ (np.array([[c, -b], [-b, a]]) / (a * c - b * b))
-        rest = np.sqrt((residuals - mix @ ends) ** 2 @ self.per_weight)
         growth = (np.abs(mix) @ [first.strength, last.strength] / lambdas).max()
+        blur = max(1, growth) * (self._norms(ends) / [first.strength, last.strength]).max() * self.blur
         bound = np.maximum(first.ratio * (growth / first.strength), last.ratio * (growth / last.strength))
-        bound += (rest / lambdas).max() * self.problem.penalty.spread * self.per_lasso
+        bound += (self._norms(residuals - mix @ ends) / lambdas).max() * self.sway + blur
         bound[blocks] = 0
         suspects = np.flatnonzero(bound > 1)
         part, _ = self.problem.restricted(suspects)
-        x = self.problem.smooth.x
-        few = 4 * len(part.columns) < x.shape[1]
-        pulls = residuals @ x[:, part.columns] if few else (residuals @ x)[:, part.columns]
-        # The margin keeps a copy of an active column, which sits on the threshold, from being a violation.
-        violated = part.lengths(pulls) > (1 + 1e-9) * lambdas[:, None] * part.penalty.lasso
+        if 4 * len(part.columns) < self.x.shape[1]:
+            pulls = self._pulls(residuals, self.x.T[part.columns].T)
+        else:
+            pulls = self._pulls(residuals, self.x)[:, part.columns]
+        violated = part.lengths(pulls) * self.per_lasso[suspects] > lambdas[:, None] * (1 - blur[suspects])
         spoilt = violated.any(axis=1)
         return int(spoilt.argmax()) if spoilt.any() else len(lambdas), suspects[violated.any(axis=0)]
 
 
 def descent(
-    problem: Problem, lambdas: Floats, goal: Goal, warm: tuple[float, Floats] | None = None
-) -> Descent:
-    """The solutions at falling λ. `warm` is a λ that is no smaller, and the solution there."""
+    problem: Problem, lambdas: Floats, goal: Goal, warm: tuple[float, Floats] | None
+) -> tuple[Points, Floats]:
+    """The solutions at falling λ, and their losses. `warm` is a λ that is no smaller, and its solution."""
     strength, point = warm or (ENDLESS, problem.cold())
     smooth, blocks = problem.smooth, len(problem.penalty.lasso)
     if smooth.family == QUADRATIC or blocks < LEAST_BLOCKS or len(problem.x.values) < LEAST_CELLS:
         trail = run(problem, lambdas, point, goal)
-        return Descent(np.arange(len(point)), trail.points, trail.values)
-    return _screened(problem, lambdas, goal, strength, point.copy())
+        return points_of(np.arange(len(point)), trail.points), trail.values
+    points, values = zip(*_batches(problem, lambdas, goal, strength, point.copy()), strict=True)
+    return Points.stacked(points), np.concatenate(values)
 
 
-def _screened(problem: Problem, lambdas: Floats, goal: Goal, strength: float, point: Floats) -> Descent:
-    screen = _Screen(problem)
-    part, entries = problem.restricted(np.flatnonzero(screen.always | (problem.lengths(point) > 0)))
+def _batches(
+    problem: Problem, lambdas: Floats, goal: Goal, strength: float, point: Floats
+) -> Iterator[tuple[Points, Floats]]:
+    screen, dual = _Screen(problem), _dual(problem, goal)
+    part, entries = problem.restricted(screen.present(point))
     trail = run(part, np.array([strength]), point[entries], goal, with_residuals=True)
     point[entries] = trail.points[0]
     last = screen.check(strength, trail.residuals[0])
-    last = other = _Check(
-        min(strength, max(last.ratio.max(), lambdas[0])), last.residual, last.pull, last.ratio
-    )
-    parts: list[Descent] = []
+    last = other = replace(last, strength=min(strength, max(last.ratio.max(), lambdas[0])))
     missed = np.empty(0, np.int64)
     while len(lambdas):
         checkpoint()
         batch = lambdas[: max(1, np.count_nonzero(lambdas[:BATCH] > BATCH_FALL * last.strength))]
-        blocks = screen.working_set(point, last, other, batch[-1])
-        blocks = np.union1d(blocks, missed) if len(missed) else blocks
+        blocks = screen.working_set(np.append(screen.present(point), missed), last, other, batch[-1])
         part, entries = problem.restricted(blocks)
         complete = len(blocks) == len(screen.always)
-        batch = lambdas if complete else batch
-        trail = run(part, batch, point[entries], goal, with_residuals=not complete)
+        batch = lambdas if complete and (not dual or dual.failed) else batch
+        guesses = dual.guesses(part, entries, batch, goal.tolerance) if dual else None
+        start = point[entries] if guesses is None else guesses
+        trail = run(part, batch, start, goal, with_residuals=len(batch) <= BATCH)
         good = len(trail.lambdas)
+        if len(trail.residuals):
+            last, other = screen.check(trail.lambdas[-1], trail.residuals[-1]), last
         if not complete:
-            end = screen.check(trail.lambdas[-1], trail.residuals[-1])
-            good, violators = screen.violations(blocks, trail.lambdas, trail.residuals, last, end)
-            missed = np.union1d(missed, violators) if len(violators) and not good else violators
-            last, other = end, last
-        used = np.logical_or.reduce(trail.points[:good] != 0)
-        used[:1] = True
-        parts.append(Descent(entries[used], trail.points[:good, used], trail.values[:good]))
+            good, violators = screen.violations(blocks, trail, other, last)
+            missed = violators if good else np.append(missed, violators)
         point[entries] = trail.points[min(good, len(trail.points) - 1)]
-        sizes = np.count_nonzero(trail.points[:good][-1:])
-        if good and (trail.values[good - 1] < goal.least_value or sizes > goal.most_size):
-            break
-        lambdas = lambdas[good:]
-    return joined(parts)
+        if good:
+            points, lambdas = trail.points[:good], lambdas[good:]
+            yield points_of(entries, points).take(range(good)), trail.values[:good]
+            if trail.values[good - 1] < goal.least_value or np.count_nonzero(points[-1]) > goal.most_size:
+                break
+            if dual and len(trail.residuals):
+                dual.learn(part, trail.lambdas[:good], points, trail.residuals[:good])
 
 
-def joined(parts: list[Descent]) -> Descent:
-    entries = np.unique(np.concatenate([part.entries for part in parts]))
-    values = np.concatenate([part.values for part in parts])
-    points, at = np.zeros((len(values), len(entries))), 0
-    for part in parts:
-        points[at : at + len(part.values), np.searchsorted(entries, part.entries)] = part.points
-        at += len(part.values)
-    return Descent(entries, points, values)
+def _dual(problem: Problem, goal: Goal) -> Dual | None:
+    coarse, penalty = problem.smooth.coarse, problem.penalty
+    suits = len(penalty.lasso) == len(problem.columns) and penalty.ridge.any()
+    return (
+        Dual(problem, coarse)
+        if coarse is not None and suits and goal.tolerance >= LEAST_GUESSED_TOLERANCE
+        else None
+    )

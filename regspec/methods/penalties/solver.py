@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats
 from regspec.errors import DataError
 from regspec.methods.kernels.active_set import JITTER, TALLY, ActiveSet
 from regspec.methods.kernels.descent import PAUSED, STUCK, Limits, Trail, descend
@@ -18,7 +18,7 @@ from regspec.runtime import checkpoint
 # Stands for λ = ∞, and can still be multiplied by any weight.
 ENDLESS = 1e150
 # How many steps correct the Hessian.
-SECANTS = 6
+SECANTS, DIAGONAL_SECANTS = 5, 12
 # The widest factor, which takes 128 MB. A larger active set uses the diagonal, unless G is already held.
 WIDEST_FACTOR = 4000
 # Each column of a sparse Hessian takes a whole pass, so the diagonal is preferred beyond this size.
@@ -34,15 +34,6 @@ class Goal:
     tolerance: float
     least_value: float = -np.inf  # of the loss
     most_size: int = 2**62
-
-
-@dataclass(frozen=True, eq=False)
-class Descent:
-    """By λ, for as many as were reached."""
-
-    entries: Ints  # where in a point the columns of `points` belong; the others are 0
-    points: Floats
-    values: Floats
 
 
 def _limits(problem: Problem, goal: Goal) -> tuple[Limits, int, int]:
@@ -63,20 +54,22 @@ def _limits(problem: Problem, goal: Goal) -> tuple[Limits, int, int]:
 
 
 def run(problem: Problem, lambdas: Floats, start: Floats, goal: Goal, with_residuals: bool = False) -> Trail:
-    """The solutions at falling λ, from a starting point. `pulls` is a ring, indexed by position."""
+    """The solutions at falling λ. `start` is a point, or a row for each λ that holds a close guess."""
     smooth, penalty = problem.smooth, problem.penalty
     count, blocks, height = len(problem.columns), len(penalty.lasso), len(smooth.y)
     limits, room, preferred = _limits(problem, goal)
+    guessed = start.ndim == 2
+    preferred *= not guessed
     # The lasso for least squares has an exact factor and a path made of straight lines.
     linear = smooth.family in (QUADRATIC, GAUSSIAN.code) and blocks == count and not penalty.ridge.any()
-    depth = 0 if linear and preferred >= min(count, height) else SECANTS
+    depth = DIAGONAL_SECANTS if preferred < min(count, height) or guessed else 0 if linear else SECANTS
     cells = 0 if smooth.family == QUADRATIC else max(BLOCK_CELLS, min(BLOCK_ROWS, height) * room)
     scratch, block = np.zeros((4, height)), np.empty(cells)
     loss = Loss(
         smooth.family, problem.x, problem.columns, smooth.y, smooth.weights, smooth.offset, scratch, block
     )
     floats, ints = np.zeros((17 + 4 * depth, count)), np.zeros((3, count), np.int64)
-    floats[0] = start
+    floats[0] = start[0] if guessed else start
     bearing = Bearing(floats[4], floats[5], floats[6], floats[7])
     memory = Memory(
         floats[13 : 13 + depth],
@@ -89,9 +82,16 @@ def run(problem: Problem, lambdas: Floats, start: Floats, goal: Goal, with_resid
     # An odd stride keeps a column's elements from competing for the same lines of the cache.
     upper, info = np.empty((room, room | 1)), np.empty(1, np.int32)
     active = ActiveSet(tally, ints[0, :blocks], ints[1], ints[2], owner, upper, floats[8], floats[9], info)
-    points, residuals = np.empty((len(lambdas), count)), np.empty((len(lambdas) * with_residuals, height))
+    points, residuals = (
+        start if guessed else np.empty((len(lambdas), count)),
+        np.empty((len(lambdas) * with_residuals, height)),
+    )
     trail = Trail(
-        np.array(lambdas, float), points, np.empty(len(lambdas)), residuals, floats[10 : 13 - linear]
+        np.array(lambdas, float),
+        points,
+        np.empty(len(lambdas)),
+        residuals,
+        floats[10 : 10 if guessed else 13 - linear],
     )
     while (outcome := descend(loss, penalty, limits, trail, floats, bearing, active, memory)) == PAUSED:
         checkpoint()
@@ -110,11 +110,12 @@ def minimise_quadratic(
     """Minimise b′ gram b / 2 − linear′b + Σ (lasso |b| + ridge b² / 2), from `start`.
 
     For a proximal Newton step from b₀, `linear` is gram b₀ less the gradient. The diagonal must be positive.
-    `tolerance` bounds each violation as a share of the column's lasso weight.
+    `tolerance` bounds each violation as a share of the penalty's weights.
     """
     spread = np.sqrt(gram.diagonal())
-    smooth = quadratic(gram.T, np.array(linear, float), spread, None, 0.0)
-    gauge = np.where(lasso > 0, lasso, spread * (lasso / spread).max(initial=0) if lasso.any() else np.inf)
+    smooth = quadratic(gram.T, np.array(linear, float), spread)
+    weights = (lasso + ridge / spread) / spread
+    gauge = spread * weights[weights > 0].min(initial=np.inf)
     level = float(np.abs(linear / spread).max(initial=0)) or 1.0
     penalty = Penalty(np.arange(len(start) + 1), lasso * 1.0, ridge * 1.0, gauge, spread, level, 1.0)
     problem = Problem(smooth, as_columns(smooth.x), np.arange(len(start)), penalty)
