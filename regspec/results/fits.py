@@ -6,7 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from regspec.assessment.comparison import Comparison
-from regspec.results import text, wording
+from regspec.results import text
 from regspec.results.fit import Fit
 
 
@@ -27,7 +27,7 @@ class Fits(Mapping[str, Fit]):
 
     @cached_property
     def comparison(self) -> Comparison:
-        return self._compare() if len(self) > 1 else Comparison(pd.DataFrame(), {}, ())
+        return self._compare() if len(self) > 1 else Comparison()
 
     def table(self) -> pd.DataFrame:
         """By model: its validated metrics, and its paired difference from the best in the leading one."""
@@ -37,18 +37,12 @@ class Fits(Mapping[str, Fit]):
         """The comparison or, of one model, its own summary."""
         if len(self) == 1:
             return next(iter(self.values())).summary()
-        sections = []
-        for response, scheme in self.comparison.schemes.items():
-            table = self.comparison.table[self.comparison.table["response"] == response].dropna(
-                axis=1, how="all"
-            )
-            title = f"Comparison for {response}, by {wording.resampling(scheme)}"
-            shown = table.drop(columns=["response", "metric", "se", "calibration_intercept"], errors="ignore")
-            shown = shown.rename(columns={"difference": "behind best", "difference_se": "se"})
-            key = f"'behind best' is the paired difference in {table['metric'].iloc[0]}, and se its error."
-            sections.append([*text.wrapped(title), *text.columns(text.figures(shown)), f"  {key}"])
-        sections.append(text.notes(self.comparison.notes))
-        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+        return text.comparison_summary(self.comparison)
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        from regspec.results.html import fits_html
+
+        return fits_html(self)

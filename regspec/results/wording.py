@@ -2,15 +2,16 @@
 
 import math
 
-from regspec.errors import counted
+from regspec.errors import counted, printable
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
-from regspec.language.values import Choice
+from regspec.language.values import Choice, listed
+from regspec.problem.families import FAMILIES
 from regspec.results.fit import Fit
 
 MODELS = {"gaussian": "linear regression", "binomial": "logistic regression", "poisson": "Poisson regression"}
 METHODS = {
-    "subset": "exact best subset selection",
+    "subset": "best subset selection",
     "forward": "forward selection",
     "backward": "backward elimination",
     "stepwise": "stepwise selection",
@@ -21,25 +22,65 @@ METHODS = {
     "pcr": "principal components",
     "pls": "partial least squares",
 }
+TUNING_METRICS = {
+    "mse": "mean squared error",
+    "mae": "mean absolute error",
+    "deviance": "mean deviance",
+    "auc": "area under the ROC curve",
+    "brier": "Brier score",
+    "error": "misclassification rate",
+}
 ERRORS = {
     "classical": "classical standard errors",
     "robust": "robust (HC3) standard errors",
     "cluster": "cluster-robust standard errors",
     "profile": "profile-likelihood limits and tests",
 }
+LONGEST_FORMULA = 260  # three lines of a summary
 
 
 def figure(value: float, digits: int = 4) -> str:
-    """A number to about `digits` significant digits, with an exponent only at the extremes."""
+    """A number to `digits` significant digits, with an exponent only at the extremes."""
     if math.isnan(value):
         return ""
-    if 10 ** (digits - 1) <= abs(value) < 1e9:
-        return f"{value:.0f}"
-    return f"{value:.{digits}g}".replace("inf", "Inf")
+    if value == 0 or 10 ** (digits - 1) <= abs(value) < 1e7:
+        return f"{value:z.0f}"
+    return f"{value:#.{digits}g}".removesuffix(".").replace("inf", "Inf")
+
+
+def shortened(text: str, most: int) -> str:
+    """Printable, and cut in the middle, since long names tend to differ at their ends."""
+    text, tail = printable(text), most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 3]}...{text[-tail:]}"
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def p_value(value: float) -> str:
     return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def ratio_name(fit: Fit) -> str:
+    """What the exponential of a coefficient is called, if anything."""
+    return (FAMILIES[fit.family].ratio or "").replace("_", " ")
+
+
+def spread_name(fit: Fit) -> str:
+    """What `Record.spreads` holds."""
+    return "SD" if fit.record.blueprint.intercept else "root mean square"
+
+
+def selects_terms(spec: Spec) -> bool:
+    penalty = spec["penalty"]
+    return bool(spec["select"] or (penalty and penalty.name != "ridge" and listed(penalty["alpha"]) != (0,)))
+
+
+def measures_selection(fit: Fit) -> bool:
+    """Whether validation has found how often each term is chosen."""
+    found = fit.validation
+    return bool(found and found.resamples > 1 and len(found.stability) and selects_terms(fit.spec))
 
 
 def what_was_fitted(fit: Fit) -> str:
@@ -67,9 +108,15 @@ def event(fit: Fit) -> str:
     if not (counts := fit.record.outcome_counts):
         return ""
     phrase = f"{fit.spec['family']['event'] or 'a success'} ({counts[1]:,.0f} of {sum(counts):,.0f})"
-    if (ratio := fit.events_per_parameter) is None:
-        return phrase
-    return f"{phrase}; {figure(ratio, 2)} {'non-' * (counts[0] < counts[1])}events per candidate parameter"
+    return "; ".join(filter(None, (phrase, events_per_parameter(fit))))
+
+
+def events_per_parameter(fit: Fit) -> str:
+    counts, ratio = fit.record.outcome_counts, fit.events_per_parameter
+    if not counts or ratio is None:
+        return ""
+    rarer = "non-events" if counts[0] < counts[1] else "events"
+    return f"{ratio:,.{1 if ratio >= 1 else 2}f} {rarer} per candidate parameter"
 
 
 def resampling(scheme: Choice) -> str:
@@ -96,11 +143,15 @@ def criterion_name(criterion: Choice) -> str:
     return f"{criterion.name}(sigma=full)" if str(criterion["sigma"]) == "full" else criterion.name
 
 
+def is_maximised(criterion: Choice) -> bool:
+    return criterion.name == "adjR2" or str(criterion["metric"]) == "auc"
+
+
 def how_chosen(criterion: Choice) -> str:
     """Completes 'chosen by ...'."""
     if criterion["metric"]:
-        best = "best" if criterion["rule"].name == "min" else "one-standard-error rule on the"
-        return f"the {best} {criterion['metric']} in {resampling(criterion)}"
+        rule = "" if criterion["rule"].name == "min" else ", 1-SE rule"
+        return f"{resampling(criterion)} ({criterion['metric']}{rule})"
     if criterion.name == "size":
         return f"a limit of {counted(criterion['k'], 'column')}"
     if criterion.name == "pvalue":
@@ -117,10 +168,10 @@ def what_was_chosen(fit: Fit) -> str:
     if "lambda" not in chosen:
         return terms
     alpha = f"alpha = {chosen['alpha']:g}, " if method and method.name == "enet" else ""
-    return f"{alpha}lambda = {figure(chosen['lambda'])}, with {terms}"
+    return f"{alpha}lambda = {chosen['lambda']:.4g}, with {terms}"
 
 
-def objective(spec: Spec, alpha: float) -> str:
+def objective(spec: Spec, alpha: float, strength: str = "lambda") -> str:
     """The formula that a penalised fit minimised, with b for the coefficients."""
     penalty, gaussian = spec["penalty"], spec["family"].name == "gaussian"
     form = penalty["objective"].name
@@ -129,18 +180,29 @@ def objective(spec: Spec, alpha: float) -> str:
     loss = ("RSS" if gaussian else "-log L") + ("" if form == "sum" else "/2n" if gaussian else "/n")
     lasso, ridge = ("sqrt(rank) s", "s^2") if penalty["grouped"] else ("|b|", "b^2")
     ridge = f"sum({ridge}){'' if form == 'sum' else '/2'}{'/sd(y)' if form == 'glmnet' and gaussian else ''}"
-    parts = {0: ridge, 1: f"sum({lasso})"}.get(alpha, f"({alpha:g} sum({lasso}) + {1 - alpha:g} {ridge})")  # type: ignore[call-overload]
+    mixture = f"({alpha:g} sum({lasso}) + {1 - alpha:g} {ridge})"
+    parts = ridge if alpha == 0 else f"sum({lasso})" if alpha == 1 else mixture
     share = " p/(penalised columns)" if form == "glmnet" and spec["keep"] else ""
     scale = "standardised" if penalty["standardize"] else "unscaled"
-    where = "s being the sd of a term's contribution" if penalty["grouped"] else f"on {scale} columns"
+    where = "s the SD of a term's contribution" if penalty["grouped"] else f"b for {scale} columns"
     if penalty.has("bound"):
-        return f"{loss} subject to {parts} <= {penalty['bound']:g}, {where}"
-    return f"{loss} + lambda{share} {parts}, {where}"
+        return f"{loss} subject to {parts} <= {penalty['bound']:g}, with {where}"
+    return f"{loss} + {strength}{share} {parts}, with {where}"
+
+
+def limits(fit: Fit) -> str:
+    """What the limits in a plot are."""
+    infer = fit.spec["infer"]
+    if not infer:
+        return "With 95% confidence limits"
+    if infer.name == "split":
+        return "With 95% confidence limits, from rows that took no part in the selection"
+    return f"{'Unpenalised, with' if fit.spec['penalty'] else 'With'} 95% limits that ignore the selection"
 
 
 def inference_caveat(fit: Fit) -> str:
     """What the table's errors are, or how to get some."""
-    errors, infer, method = fit.record.errors, fit.spec["infer"], fit.spec.method
+    errors, infer = fit.record.errors, fit.spec["infer"]
     if errors and infer and infer.name == "split":
         share = f"{100 * infer['fraction']:g}%"
         return f"Selected on {share} of the rows, and refitted on the rest with {ERRORS[errors.kind]}."
@@ -148,9 +210,33 @@ def inference_caveat(fit: Fit) -> str:
         return f"An unpenalised fit of these terms, with {ERRORS[errors.kind]} that ignore the selection."
     if errors:
         return f"With {ERRORS[errors.kind]}." if errors.kind != "classical" else ""
-    if method and method.name not in ("ridge", "pcr", "pls"):
+    if selects_terms(fit.spec):
         return "The usual p-values would be too small after selection. For valid ones, add infer=split."
     return ""
+
+
+def facts(fit: Fit) -> dict[str, str]:
+    """The lines that head a summary, by label."""
+    spec, chosen, record = fit.spec, fit.chosen, fit.record
+    lines = {
+        "Formula": shortened(spec.formula, LONGEST_FORMULA),
+        "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
+        "Weights": str(spec["weights"] or ""),
+        "Clusters": str(spec["cluster"] or ""),
+        "Event": event(fit),
+        "Kept": shortened(str(spec["keep"] or ""), LONGEST_FORMULA),
+    }
+    if spec.method:
+        by = f", by {how_chosen(spec.criterion)}" if spec.criterion else ""
+        lines["Chosen" if by else "Model"] = what_was_chosen(fit) + by
+    if spec["penalty"]:
+        lines["Minimised"] = objective(spec, chosen["alpha"])
+    shown = ("R2", "adjR2", "AIC", "BIC") if fit.family == "gaussian" else ("deviance", "AIC", "BIC")
+    places = {name: 3 if "R2" in name else 1 for name in shown if name in chosen}
+    whose = " (on the rows that selected)" if spec.splits_rows else " (without Firth's correction)"
+    lines["Fit"] = ", ".join(f"{name} {chosen[name]:z.{count}f}" for name, count in places.items())
+    lines["Fit"] += whose * (spec.splits_rows or (spec.firth and bool(spec.method)))
+    return {label: text for label, text in lines.items() if text}
 
 
 def validation_method(fit: Fit) -> str:

@@ -1,0 +1,166 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from regspec import DataError, SpecError
+from regspec.sklearn import SpecClassifier, SpecRegressor
+from tests.results.samples import mixed
+
+DATA = mixed()
+FRAME = DATA[["a", "b", "c", "d"]]
+X, y, ILL = FRAME.to_numpy(), DATA.y.to_numpy(), (DATA.ill == "yes").to_numpy()
+
+
+def checks_that_do_not_apply(estimator):
+    reason = "under cross-validation a weighted row is in one fold, and its copies would be in several"
+    names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return dict.fromkeys(names, reason) if estimator.spec.endswith("lasso") else {}
+
+
+@parametrize_with_checks(
+    [
+        SpecRegressor(),
+        SpecRegressor("y ~ ."),
+        SpecClassifier(),
+        SpecClassifier("y ~ . | penalty=ridge(0.01)"),
+    ],
+    expected_failed_checks=checks_that_do_not_apply,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("spec", "peer", "response"),
+    [
+        ("anything ~ .", LinearRegression(), y),
+        ("y ~ .", LinearRegression(), ILL.astype(int)),
+        ("y ~ . | penalty=lasso(0.1, standardize=false)", Lasso(0.1, tol=1e-12), y),
+        (
+            "n ~ . | family=poisson",
+            PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12),
+            DATA.visits,
+        ),
+    ],
+)
+def test_weighted_fits_match_scikit_learn(spec, peer, response):
+    ours = SpecRegressor(spec).fit(X, response, DATA.w)
+    peer.fit(X, response, sample_weight=DATA.w)
+    np.testing.assert_allclose([ours.intercept_, *ours.coef_], [peer.intercept_, *peer.coef_], atol=1e-7)
+    np.testing.assert_allclose(ours.predict(X), peer.predict(X), atol=1e-6)
+
+
+def test_a_transformed_response_is_predicted_on_the_scale_of_y():
+    peer = TransformedTargetRegressor(LinearRegression(), func=np.log, inverse_func=np.exp).fit(X, np.exp(y))
+    for function in ("log", "log2", "log10"):
+        np.testing.assert_allclose(
+            SpecRegressor(f"{function}(y) ~ .").fit(X, np.exp(y)).predict(X), peer.predict(X)
+        )
+    for function, exact in (("sqrt", (X[:, 0] + 9) ** 2), ("log1p", np.expm1(X[:, 0]))):
+        np.testing.assert_allclose(SpecRegressor(f"{function}(y) ~ .").fit(X, exact).predict(X), exact)
+
+
+@pytest.mark.parametrize(
+    ("labels", "family"),
+    [
+        (("well", "ill"), "binomial"),
+        (("well", "ill"), 'binomial(event="ILL")'),
+        (("NA", " None"), 'binomial(event="None")'),
+        (("Yes", "no"), "binomial"),
+        ((-1.0, 1.0), "binomial(event=-1)"),
+        ((1, 2), "binomial(event=2)"),
+        ((False, True), "binomial(event=false)"),
+    ],
+)
+def test_probabilities_follow_classes_whichever_is_the_event(labels, family):
+    outcome = np.array(labels)[ILL.astype(int)]
+    ours = SpecClassifier(f"y ~ . | family={family}").fit(X, outcome)
+    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(X, outcome)
+    np.testing.assert_array_equal(ours.classes_, peer.classes_)
+    np.testing.assert_array_equal(ours.predict(X), peer.predict(X))
+    np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-7)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-7)
+    np.testing.assert_allclose(ours.intercept_, peer.intercept_, atol=1e-7)
+
+
+def test_columns_have_their_names_or_are_numbered():
+    expected = LinearRegression().fit(X[:, [0, 2]], y).predict(X[:, [0, 2]])
+    polars = pl.DataFrame(X, list("abcd"))
+    for spec, data in (("y ~ x0 + x2", X), ("y ~ x0 + x2", pd.DataFrame(X)), ("y ~ a + c", polars)):
+        np.testing.assert_allclose(SpecRegressor(spec).fit(data, y).predict(data), expected)
+
+
+def test_an_empty_cell_of_a_sparse_matrix_is_zero():
+    thin = np.maximum(X, 0)
+    ours = SpecRegressor("y ~ .").fit(sparse.csr_array(thin), y)
+    np.testing.assert_allclose(
+        ours.predict(sparse.csr_array(thin)), LinearRegression().fit(thin, y).predict(thin)
+    )
+
+
+def test_rows_are_matched_by_position_and_x_is_left_alone():
+    frame = DATA[["a", "g"]].set_axis([7] * len(DATA))
+    ours = SpecRegressor("y ~ . | weights=counts(n)").fit(frame, DATA.y, DATA.w)
+    coded = pd.get_dummies(frame, drop_first=True)
+    np.testing.assert_allclose(ours.coef_, LinearRegression().fit(coded, y, DATA.w).coef_)
+    assert ours.fit_.n == DATA.w.sum() and list(frame) == ["a", "g"]
+
+
+def test_a_copy_of_the_response_in_x_is_no_predictor_and_a_namesake_is_refused():
+    assert SpecRegressor("y ~ .").fit(DATA[["a", "y"]], y).fit_.terms == ["a"]
+    assert SpecClassifier("ill ~ .").fit(DATA[["a", "ill"]], DATA.ill).fit_.terms == ["a"]
+    with pytest.raises(ValueError, match="column called a"):
+        SpecRegressor("a ~ .").fit(FRAME, y)
+
+
+def test_a_missing_value_drops_a_training_row_and_stops_a_prediction():
+    frame = FRAME.assign(a=FRAME.a.where(FRAME.index != 3))
+    ours = SpecClassifier("y ~ .").fit(frame, ILL)
+    assert ours.fit_.n == len(frame) - 1
+    with pytest.raises(DataError, match="position 3"):
+        ours.predict(frame)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "cause"),
+    [
+        (SpecRegressor("y ~ . | family=binomial"), "Use SpecClassifier"),
+        (SpecRegressor("I(y^2) ~ ."), "TransformedTargetRegressor"),
+        (SpecClassifier("y ~ . | family=poisson"), "Use SpecRegressor"),
+        (SpecClassifier("cbind(s, f) ~ ."), "stands for y"),
+    ],
+)
+def test_a_spec_that_does_not_suit_is_refused(estimator, cause):
+    with pytest.raises(SpecError, match=cause):
+        estimator.fit(X, ILL)
+
+
+def test_pipelines_and_searches():
+    ours, peer = (
+        make_pipeline(StandardScaler(), last) for last in (SpecRegressor("y ~ ."), LinearRegression())
+    )
+    np.testing.assert_allclose(cross_val_score(ours, FRAME, y), cross_val_score(peer, FRAME, y))
+    specs = ["ill ~ c", "ill ~ a + b + g", "ill ~ d | penalty=ridge(1)"]
+    search = GridSearchCV(SpecClassifier(), {"spec": specs}, scoring="neg_log_loss")
+    assert search.fit(DATA[[*FRAME, "g"]], DATA.ill).best_params_ == {"spec": specs[1]}
+
+
+def test_a_pickle_holds_no_rows():
+    data = mixed(20_000)
+    frame = data[["a", "b", "g"]]
+    ours = SpecRegressor("y ~ ns(a, df=3) + b * g | select=forward | validate=cv(2)").fit(frame, data.y)
+    pickled = pickle.dumps(ours)
+    assert len(pickled) < 40_000
+    again = pickle.loads(pickled)
+    np.testing.assert_array_equal(again.predict(frame), ours.predict(frame))
+    assert str(again.fit_) == str(ours.fit_) and len(ours.fit_.residuals) == len(data)
