@@ -4,16 +4,17 @@ A ridge penalty, principal components and partial least squares are all unchange
 scaled columns Z. So any F with F F′ = Z Z′ can stand in for Z, and a Cholesky factor is the cheapest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import qr
 
 from regspec.arrays import Floats, Ints
 from regspec.methods.factorisations import Cholesky
 from regspec.methods.penalties.objective import PenaltyWeights
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design, Model, Split
+from regspec.problem.design import Design, Model, Split, added
 from regspec.problem.layout import Layout
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime import checkpoint, parallel_map
@@ -24,6 +25,9 @@ DOMINANT = 1e5
 SPARSE_ROWS = 1500
 # Z Z′ is summed in at most this many pieces, each of which takes an n × n matrix.
 PIECES = 4
+
+# Turns rows of coefficients for F into those for the design's columns.
+Expansion = Callable[[Rows, Floats], Floats]
 
 
 def compressible(design: Design) -> bool:
@@ -49,32 +53,36 @@ class Compression:
     weights: PenaltyWeights
     explicit: Ints
     centre: Floats
-    multiplier: Floats  # Z is (X − centre) × multiplier, which is 0 for a column that F does not stand for
-    factor: Cholesky
-    basis: Ints  # the rows that `factor` is made from
+    expansion: Expansion
 
     @staticmethod
-    def of(design: Rows, weights: PenaltyWeights, held: Ints | None = None) -> "Compression":
-        """Of all rows, with F made from those that are not held out, for which `weights` should be."""
+    def of(
+        design: Rows, weights: PenaltyWeights, held: Ints | None = None, precise: bool = False
+    ) -> "Compression":
+        """Of all rows, with F made from those that are not held out, for which `weights` should be.
+
+        Z Z′ squares the condition number. A `precise` compression does not, but is slower and copies Z.
+        """
         training = np.delete(np.arange(len(design.y)), [] if held is None else held)
         kept = design.layout.kept_columns
         free = weights.usable & ~kept
+        # Z is (X − centre) × multiplier, which is 0 for a column that F does not stand for.
         multiplier = free / np.sqrt(np.where(free, weights.ridge, 1.0))
         dominant = _dominant((design.spread[:-1] * multiplier) ** 2, len(training))
         multiplier[dominant] = 0.0
         explicit = np.concatenate([np.flatnonzero(kept), dominant])
         # Measuring from a training row costs no pass, and takes away any large mean.
         centre = design.take(training[:1]).dense(np.arange(design.p))[0] * design.layout.intercept
-        kernel = _kernel(design, centre, multiplier)
-        inner = kernel[np.ix_(training, training)]
-        factor = Cholesky.pivoted(inner, 4 * len(inner) * np.finfo(float).eps * inner.diagonal().max())
-        basis = training[factor.order]
-        x = np.hstack([design.dense(explicit), factor.forward(kernel[:, basis])])
-        ones = np.ones(len(basis))
+        factor, expansion = (
+            _by_rotation(design, centre, multiplier)
+            if precise
+            else _by_kernel(design, centre, multiplier, training)
+        )
+        ones = np.ones(factor.shape[1])
         ridge, scale = np.append(weights.ridge[explicit], ones), np.append(weights.scale[explicit], ones)
         compressed = PenaltyWeights(0 * ridge, ridge, scale, np.append(weights.usable[explicit], ones > 0))
-        rows = with_columns(design, x, int(kept.sum()))
-        return Compression(rows, compressed, explicit, centre, multiplier, factor, basis)
+        rows = with_columns(design, np.hstack([design.dense(explicit), factor]), int(kept.sum()))
+        return Compression(rows, compressed, explicit, centre, expansion)
 
     def split(self, held_rows: Ints) -> Split:
         rows = self.rows
@@ -84,15 +92,7 @@ class Compression:
     def expanded(self, design: Rows, coefficients: Coefficients) -> Coefficients:
         """The same models, for the design's own columns."""
         compressed, count = coefficients.dense(self.rows.p), len(self.explicit)
-        duals = np.zeros((len(compressed), len(design.y)))
-        duals[:, self.basis] = self.factor.backward(compressed[:, count:])
-        slopes = np.empty((len(duals), design.p))
-
-        def fill(piece: slice) -> None:
-            for columns, block in _blocks(design, self.centre, self.multiplier**2, piece):
-                np.matmul(duals, block.T, out=slopes[:, columns])
-
-        parallel_map(fill, _pieces(design))
+        slopes = self.expansion(design, compressed[:, count:])
         intercepts = coefficients.intercepts - slopes @ self.centre
         slopes[:, self.explicit] = compressed[:, :count]
         return Coefficients(intercepts, np.arange(design.p), slopes)
@@ -124,11 +124,35 @@ def _blocks(design: Rows, centre: Floats, multiplier: Floats, piece: slice) -> I
         yield columns, block
 
 
-def _kernel(design: Rows, centre: Floats, multiplier: Floats) -> Floats:
+def _by_kernel(design: Rows, centre: Floats, multiplier: Floats, training: Ints) -> tuple[Floats, Expansion]:
     def of_piece(piece: slice) -> Floats:
         kernel = np.zeros((len(design.y),) * 2)
         for _, block in _blocks(design, centre, multiplier, piece):
             kernel += block.T @ block
         return kernel
 
-    return np.sum(parallel_map(of_piece, _pieces(design)), axis=0)
+    kernel = added(parallel_map(of_piece, _pieces(design)))
+    inner = kernel[np.ix_(training, training)]
+    factor = Cholesky.pivoted(inner, 4 * len(inner) * np.finfo(float).eps * inner.diagonal().max())
+    basis = training[factor.order]
+
+    def expansion(rows: Rows, compressed: Floats) -> Floats:
+        duals, slopes = np.zeros((len(compressed), len(rows.y))), np.empty((len(compressed), rows.p))
+        duals[:, basis] = factor.backward(compressed)
+
+        def fill(piece: slice) -> None:
+            for columns, block in _blocks(rows, centre, multiplier**2, piece):
+                np.matmul(duals, block.T, out=slopes[:, columns])
+
+        parallel_map(fill, _pieces(rows))
+        return slopes
+
+    return factor.forward(kernel[:, basis]), expansion
+
+
+def _by_rotation(design: Rows, centre: Floats, multiplier: Floats) -> tuple[Floats, Expansion]:
+    transposed = np.empty((design.p, len(design.y)), order="F")
+    for columns, block in _blocks(design, centre, multiplier, slice(0, design.p)):
+        transposed[columns] = block
+    rotation, triangle = qr(transposed, overwrite_a=True, mode="economic")
+    return triangle.T, lambda _, compressed: compressed @ rotation.T * multiplier

@@ -64,6 +64,9 @@ class Partialled:
             explained = solve_triangular(r, products[kept][:, chosen] * multiplier, trans="T")
             cross -= explained.T @ explained / moments.weight
             on_kept = solve_triangular(r, explained)
+            # What is left of a column that the kept ones span is rounding error.
+            spanned = np.flatnonzero(cross.diagonal()[:-1] <= UNEXPLAINED * variances)
+            cross[spanned] = cross[:, spanned] = 0
         target, total, mean = cross[-1, :-1], float(cross[-1, -1]), moments.mean * layout.intercept
         return Partialled(cross[:-1, :-1], target, total, variances, free, scale, kept, on_kept, mean)
 

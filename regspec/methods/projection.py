@@ -8,12 +8,13 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.errors import DataError, counted
 from regspec.methods.compression import with_columns
+from regspec.methods.newton import maximise
 from regspec.methods.partialled import Partialled
 from regspec.methods.path import Judgement, Method, Path, Solution
 from regspec.methods.penalties.objective import Objective
 from regspec.methods.projection_directions import least_squares_directions, principal_directions
 from regspec.methods.reduced import in_memory, reduced, reduced_split
-from regspec.methods.unpenalised import fit_columns
+from regspec.methods.unpenalised import estimable, fit_columns
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
@@ -24,8 +25,8 @@ from regspec.runtime import checkpoint, parallel_map
 FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
 # It doubles while the best candidate lies in this last share of it: scores are too jagged to trust one point.
 EDGE = 0.1
-# Under separation Newton's method gains a factor of e with each step.
-MOST_STEPS = 200
+# A GLM that stalls, or takes more Newton steps than this from its neighbour, is fitted afresh with more care.
+STEPS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,30 +79,32 @@ class _Components:
         )
 
     def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats, bool]:
-        from regspec.methods.kernels.refits import INTERCEPT, SEPARATED, UNFINISHED, refit
+        """Each starts from the one before."""
+        from regspec.methods.kernels.refits import INTERCEPT, SEPARATED, refit
         from regspec.methods.selection.likelihood_moves import kernel_data
 
         rows = self._scores()
-        family, ones, kept = rows.family, int(rows.layout.intercept), len(self.system.kept)
-        empty = fit_columns(rows, np.zeros(0, int))
-        data = kernel_data(rows)
+        data, ones = kernel_data(rows), int(rows.layout.intercept)
         members = np.append(np.full(ones, INTERCEPT), np.arange(rows.p))
-        beta, deviance = np.append(empty.coefficients.intercepts, np.zeros(rows.p)), empty.deviance
         state, factor = np.empty((4, len(rows.y))), np.empty((len(members),) * 2)
-        betas, deviances, ending = [], [], None
-        for count in counts:
+        fits, deviances = np.zeros((len(counts), 1 + rows.p)), np.empty(len(counts))
+        for index, width in enumerate(len(self.system.kept) + counts):
             checkpoint()
-            if size := ones + kept + count:
-                start = beta[1 - ones :][:size]
-                ending, deviance, _ = refit(data, members[:size], start, np.inf, MOST_STEPS, state, factor)
-            if ending == UNFINISHED:
-                raise DataError(f"The {family.name} fit on {counted(count, 'component')} did not converge.")
-            betas.append(beta.copy())
-            deviances.append(deviance)
+            fits[index], ending, doubt = fits[index - 1], None, np.inf
+            beta = fits[index, 1 - ones : 1 + width]
+            if len(beta):
+                ending, deviances[index], doubt = refit(
+                    data, members[: len(beta)], beta, np.inf, STEPS, state, factor
+                )
+            if doubt == np.inf and ending != SEPARATED:
+                columns, r, start, _ = estimable(rows, np.arange(width))
+                maximum = maximise(rows, columns, r, start)
+                beta[:], deviances[index] = 0, maximum.deviance
+                beta[np.append(np.arange(ones), ones + columns)] = maximum.beta
             if ending == SEPARATED:
                 break
-        fits = np.array(betas)
-        return self._from_scores(fits[:, 0], fits[:, 1:]), np.array(deviances), ending == SEPARATED
+        fits, deviances = fits[: index + 1], deviances[: index + 1]
+        return self._from_scores(fits[:, 0], fits[:, 1:]), deviances, ending == SEPARATED
 
 
 @dataclass(frozen=True)
@@ -159,15 +162,10 @@ class Projection(Method):
         )
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
-        last = len(path) - 1
-        if (
-            self.components is not None
-            or path.notes
-            or best < (1 - EDGE) * last
-            or last >= self._rank(design)
-        ):
+        last, limit = len(path) - 1, self._rank(design)
+        if self.components is not None or path.notes or best < (1 - EDGE) * last or not 0 < last < limit:
             return None
-        return self._path(design, np.arange(min(2 * last, self._rank(design)) + 1))
+        return self._path(design, np.arange(min(2 * last, limit) + 1))
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         problem, count = reduced(design, self._objective), path.labels["components"][index]

@@ -39,16 +39,18 @@ class Reduced:
         )
 
 
-_known: WeakKeyDictionary[Design, dict[Objective, Reduced]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Design, dict[tuple[Objective, bool], Reduced]] = WeakKeyDictionary()
 
 
-def reduced(design: Design, objective: Objective) -> Reduced:
-    known = _known.setdefault(design, {})
-    if objective not in known:
+def reduced(design: Design, objective: Objective, precise: bool = False) -> Reduced:
+    known, key = _known.setdefault(design, {}), (objective, precise)
+    if key not in known:
         weights = objective.weights(design)
-        compression = Compression.of(in_memory(design), weights) if compressible(design) else None
-        known[objective] = Reduced(compression.weights if compression else weights, compression)
-    return known[objective]
+        compression = (
+            Compression.of(in_memory(design), weights, precise=precise) if compressible(design) else None
+        )
+        known[key] = Reduced(compression.weights if compression else weights, compression)
+    return known[key]
 
 
 def reduced_split(design: Design, objective: Objective, split: Split) -> tuple[Split, Design, PenaltyWeights]:

@@ -149,6 +149,25 @@ def test_duplicates_share_and_constants_and_aliased_kept_columns_get_nothing():
         assert slopes[3] == pytest.approx(slopes[4])
 
 
+def test_a_wide_design_that_is_nearly_of_low_rank_keeps_its_digits():
+    rng = np.random.default_rng(7)
+    x = rng.normal(size=(20, 3)) @ rng.normal(size=(3, 60)) + 1e-8 * rng.normal(size=(20, 60))
+    design, lambdas = design_of(x, rng.normal(size=20)), np.array([1e-3])
+    assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-8)[0])[0] <= 1e-8
+
+
+def test_a_column_that_kept_ones_span_gets_nothing():
+    rng = np.random.default_rng(8)
+    x = rng.normal(size=(40, 4)) * [1e7, 1, 1, 1]
+    x[:, 1] = 3 * x[:, 0]
+    design = design_of(x, rng.normal(size=40), kept=[0])
+    slopes = ridge_path(design, Objective("mean", 0.0, False), np.geomspace(1, 1e-6, 9), 1e-4)[0].dense(4)
+    assert (slopes[:, 1] == 0).all()
+    assert slopes[-1, [0, 2, 3]] == pytest.approx(
+        np.linalg.lstsq(design.x[:, [0, 2, 3]], design.y)[0], rel=1e-4
+    )
+
+
 def test_orthonormal_columns_shrink_the_variance():
     rng = np.random.default_rng(3)
     x = np.linalg.qr(np.column_stack([np.ones(30), rng.normal(size=(30, 4))]))[0][:, 1:] * np.sqrt(30)

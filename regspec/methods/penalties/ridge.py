@@ -11,12 +11,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.methods.blocks import parameters_of, summed
 from regspec.methods.compression import compressible
+from regspec.methods.newton import information_columns
 from regspec.methods.partialled import Partialled
 from regspec.methods.path import Judgement
 from regspec.methods.penalties.objective import Objective
+from regspec.methods.penalties.ridge_hessian import Hessian
 from regspec.methods.penalties.ridge_squares import squares_df, squares_path, training_solutions
 from regspec.methods.reduced import Reduced, in_memory, reduced, reduced_split
+from regspec.methods.triangle import gram
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
@@ -33,6 +37,8 @@ NULL_EIGENVALUE = 1e-9
 PATH_TOLERANCE = 1e-4
 # On a design this small the time goes on calls rather than arithmetic, and more digits are nearly free.
 SMALL_CELLS, SMALL_TOLERANCE = 20_000, 1e-5
+# Rotating a gradient back from a compression can make its largest entry a few times larger.
+ROTATION_MARGIN = 4
 
 # Each problem's solver remembers its fits, as starts for the training sets and the chosen model.
 _solvers: WeakKeyDictionary[Reduced, "Iterative"] = WeakKeyDictionary()
@@ -50,18 +56,30 @@ def ridge_path(
     design: Design, objective: Objective, lambdas: Floats, tolerance: float
 ) -> tuple[Coefficients, Floats]:
     """Coefficients and deviances for falling, finite, positive λ."""
-    problem = reduced(design, objective)
+    if not compressible(design):
+        return _solved(design, reduced(design, objective), lambdas, tolerance)
+    from regspec.methods.penalties.ridge_iterative import is_optimal
+
+    coefficients, deviances = _solved(
+        design, reduced(design, objective), lambdas, tolerance / ROTATION_MARGIN
+    )
+    # A compression's rounding errors grow as λ falls, so the last fit vouches for the rest.
+    if is_optimal(
+        in_memory(design), objective.weights(design), lambdas[-1], coefficients.take([-1]), tolerance
+    ):
+        return coefficients, deviances
+    return _solved(design, reduced(design, objective, precise=True), lambdas, tolerance / ROTATION_MARGIN)
+
+
+def _solved(
+    design: Design, problem: Reduced, lambdas: Floats, tolerance: float
+) -> tuple[Coefficients, Floats]:
     rows = problem.design(design)
     if _direct(design):
         coefficients, deviances = squares_path(rows, problem.system(design), lambdas)
     else:
         coefficients, deviances = _iterative(design, problem).path(in_memory(rows), lambdas, tolerance)
-    coefficients = problem.expanded(design, coefficients)
-    if problem.compression:
-        from regspec.methods.penalties.ridge_iterative import restore_digits
-
-        restore_digits(in_memory(design), objective.weights(design), lambdas, coefficients, tolerance)
-    return coefficients, deviances
+    return problem.expanded(design, coefficients), np.maximum(deviances, 0)
 
 
 def _iterative(design: Design, problem: Reduced) -> "Iterative":
@@ -133,11 +151,6 @@ def ridge_covariance(
     design: Design, objective: Objective, lambda_: float, coefficients: Coefficients
 ) -> Floats:
     """σ² (H + P)⁻¹ H (H + P)⁻¹ over the intercept, if any, and `coefficients.columns`."""
-    from regspec.methods.blocks import parameters_of, summed
-    from regspec.methods.newton import information_columns
-    from regspec.methods.penalties.ridge_hessian import Hessian
-    from regspec.methods.triangle import gram
-
     columns, ones, weights = coefficients.columns, int(design.layout.intercept), objective.weights(design)
     weighted = information_columns(design.family, parameters_of(design, coefficients))
     information = summed(design, columns, lambda block: gram(weighted(block)))

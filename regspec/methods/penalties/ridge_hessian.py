@@ -13,6 +13,8 @@ from regspec.problem.rows import Rows
 LEAST_PENALTY = 1e-14
 # Raised by this factor, a few times at most, when rounding defeats that.
 RAISE, MOST_RAISES = 10, 8
+# Stands in for a total curvature that has rounded to 0.
+LEAST_CURVATURE = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,8 @@ class Hessian:
         own, usable = np.empty(len(penalty)), np.broadcast_to(usable, len(penalty))
         own[self.lone], own[self.rest] = self.diagonal, self.block.diagonal()
         for attempt in range(MOST_RAISES):
-            added = np.where(own * usable > 0, np.maximum(penalty, LEAST_PENALTY * RAISE**attempt * own), 1.0)
+            added = np.maximum(penalty, LEAST_PENALTY * RAISE**attempt * own)
+            added[added * usable <= 0] = 1
             schur, inside = self.block.copy(), usable[self.rest]
             pivots = self.diagonal * usable[self.lone] + added[self.lone]
             ratios = self.coupling * (usable[self.lone] / pivots)[:, None]
@@ -81,20 +84,26 @@ class Inverse:
 
 @dataclass(frozen=True, eq=False)
 class Pencil:
-    """(c H + λ D)⁻¹ for any c and λ, from a basis in which H and the diagonal D are both diagonal."""
+    """(c H + λ D)⁻¹ for any c and λ, from a basis in which H and the ridge weights D are both diagonal."""
 
     basis: Floats  # as rows
-    curvatures: Floats
+    curvatures: Floats  # for each unit of total curvature
     penalties: Floats
 
     @staticmethod
     def of(hessian: Hessian, ridge: Floats, usable: Floats, lambda_: float) -> "Pencil":
-        """Whitening by H + λD first makes this blind to the columns' scales."""
+        """The intercept comes last. Whitening by H + λD makes this blind to the columns' scales."""
         factor = hessian.penalised(lambda_ * ridge, usable).schur
         root = factor.forward(np.diag(np.sqrt(lambda_ * ridge * usable)))
         shares, vectors = np.linalg.eigh(root.T @ root)
-        shares = np.clip(shares, 0, 1)
-        return Pencil(factor.backward(vectors.T) * usable, 1 - shares, shares / lambda_)
+        shares, total = np.clip(shares, 0, 1), max(hessian.block[-1, -1], LEAST_CURVATURE)
+        return Pencil(factor.backward(vectors.T), (1 - shares) / total, shares / lambda_)
+
+    def solve(self, rows: Floats, totals: Floats, lambdas: Floats) -> Floats:
+        """Each row has its own λ, and H is scaled to its own total curvature."""
+        values = np.maximum(totals, LEAST_CURVATURE)[:, None] * self.curvatures
+        values += lambdas[:, None] * self.penalties
+        return (rows @ self.basis.T / values) @ self.basis
 
 
 def lone_columns(design: Rows) -> Ints:

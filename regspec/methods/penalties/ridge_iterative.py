@@ -57,20 +57,22 @@ class Iterative:
     ) -> Coefficients:
         """The path of a training set, whose weights these are, starting from that of all rows."""
         newton = Newton(design, self._newton.passes, weights, held)
-        newton.guide = self._newton.guide
+        newton.pencil = self._newton.pencil
         return _coefficients(self._solved(newton, lambdas, tolerance)[0])
 
     def df(self, original: Rows, lambdas: Floats, coefficients: Coefficients) -> Floats:
         """The coefficients are for the original design, of which this solver's may be the compression."""
         newton, passes = self._newton, self._newton.passes
-        if passes.sparse and passes.p - len(passes.lone) > MOST_DF_COLUMNS:
+        if passes.diagonal_only:
+            passes = Passes(original, MOST_DF_COLUMNS)
+        if passes.diagonal_only:
             raise DataError(
                 f"The degrees of freedom of ridge on {passes.p:,} sparse columns are too costly to find. "
                 "Use criterion=cv."
             )
 
         def at(index: int) -> float:
-            hessian = passes.hessian(original.link(coefficients.take([index]))[0], newton.shares, passes.p)
+            hessian = passes.hessian(original.link(coefficients.take([index]))[0], newton.shares)
             return hessian.penalised(lambdas[index] * newton.ridge, newton.usable).hat_trace()
 
         anchors, between = _anchors(lambdas, DF_ACCURACY if passes.x.size * passes.p > DF_WORK else 1e-300)
@@ -80,20 +82,11 @@ class Iterative:
         return np.maximum(df - original.layout.intercept, 0)
 
 
-def restore_digits(
-    design: Rows, weights: PenaltyWeights, lambdas: Floats, coefficients: Coefficients, tolerance: float
-) -> None:
-    """Correct fits that came through a compression, in place.
-
-    Its rounding errors grow as λ falls, so a fit that passes vouches for those before it.
-    """
-    newton = Newton(design, Passes(design), weights)
-    for index in reversed(range(len(lambdas))):
-        start = np.append(coefficients.slopes[index], coefficients.intercepts[index])
-        (fit,), _ = newton.solve(lambdas[[index]], start[None].copy(), tolerance)
-        if np.array_equal(fit, start):
-            return
-        coefficients.slopes[index], coefficients.intercepts[index] = fit[:-1], fit[-1]
+def is_optimal(
+    design: Rows, weights: PenaltyWeights, lambda_: float, model: Coefficients, tolerance: float
+) -> bool:
+    fit = np.append(model.dense(design.p), model.intercepts)
+    return Newton(design, Passes(design), weights).accepts(lambda_, fit, tolerance)
 
 
 def _coefficients(fits: Floats) -> Coefficients:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from regspec.arrays import Floats, Matrix
+from regspec.arrays import Floats, Ints, Matrix
 from regspec.methods.kernels.ridge import to_residuals
 from regspec.methods.penalties.ridge_hessian import Hessian, lone_columns
 from regspec.problem.design import added
@@ -23,13 +23,20 @@ SPARSE_ROWS = 16_384
 PIECES = 4
 # A pass with fewer multiplications than this is over before a second thread could start.
 THREADED_WORK = 5_000_000
+# Past this many overlapping sparse columns, a factorisation for each λ costs more than the steps it saves.
+MOST_DENSE = 400
+# Where the loss and the total curvature lie in a row of `Passes.scores`.
+LOSS, CURVATURE = -2, -1
 
 
 class Passes:
-    def __init__(self, design: Rows) -> None:
+    def __init__(self, design: Rows, most_dense: int = MOST_DENSE) -> None:
+        """Past `most_dense` sparse columns that overlap, a Hessian's diagonal stands in for it."""
         self.family, self.p, self.sparse, self.x = design.family, design.p, design.sparse, design.x
         self.y, self.offset = np.ascontiguousarray(design.y), np.ascontiguousarray(design.offset)
-        self.lone, size = lone_columns(design), len(design.y)
+        lone, size = lone_columns(design), len(design.y)
+        self.diagonal_only = self.sparse and self.p - len(lone) > most_dense
+        self._lone = np.arange(self.p) if self.diagonal_only else lone
         rows = min(max(BLOCK_CELLS // 2 // (self.p + 1), FEWEST_ROWS), MOST_ROWS)
         count = -(-size // (SPARSE_ROWS if self.sparse else rows))
         pieces = min(count, PIECES)
@@ -66,25 +73,22 @@ class Passes:
 
         return self._summed(of_block, len(fits))
 
-    def hessian(self, eta: Floats, shares: Floats, most_dense: int) -> Hessian:
-        """X′WX at a linear predictor. Past `most_dense` columns that overlap, only its diagonal."""
+    def hessian(self, eta: Floats, shares: Floats) -> Hessian:
+        """X′WX at a linear predictor."""
         curvature = shares * self.family.variance(self.family.mean(eta))
         sums = np.append(curvature @ self.x, curvature.sum())
-        diagonal_only = self.p - len(self.lone) > most_dense
-        lone = np.arange(self.p) if diagonal_only else self.lone
-        rest = np.delete(np.arange(self.p + 1), lone)
+        lone, rest = self._lone, np.delete(np.arange(self.p + 1), self._lone)
         columns = np.zeros((self.p + 1, len(rest)))
-        if diagonal_only:
+        if self.diagonal_only:
             columns[-1] = sums[-1]
         else:
             columns[:-1, :-1] = self._products(curvature, rest[:-1])
             columns[:, -1], columns[-1] = sums, sums[rest]
         if not len(lone):
             return Hessian.whole(columns)
-        squares = curvature @ self.x**2 if self.sparse else np.einsum("ij,ij,i->j", self.x, self.x, curvature)
-        return Hessian(lone, squares[lone], columns[lone], rest, columns[rest])
+        return Hessian(lone, (curvature @ self.x**2)[lone], columns[lone], rest, columns[rest])
 
-    def _products(self, curvature: Floats, columns: Floats) -> Floats:
+    def _products(self, curvature: Floats, columns: Ints) -> Floats:
         """X′W times these columns of X, which for a dense design are all of them."""
 
         def of_block(span: slice, x: Matrix) -> Floats:
