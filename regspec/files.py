@@ -12,7 +12,8 @@ def decode(content: bytes) -> str | None:
     """The text in UTF-8, UTF-16 or Windows-1252, or None if it is none of them."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # A table full of £ or ½ does not look like prose, so the test for that is put out of reach.
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
     return None if match is None else str(match)
 
 

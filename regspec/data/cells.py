@@ -62,6 +62,8 @@ def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
 
     Raises TypeError for cells that hold lists or the like.
     """
+    if str(values.dtype) == "null[pyarrow]":  # which pandas 2.2 cannot factorise
+        return Labels(np.full(len(values), -1), ())
     codes, distinct = pd.factorize(values)
     found = distinct.tolist()
     if values.dtype == object and set(map(type, found)) != {str}:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, compress, islice, pairwise
 from typing import Any
 
@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from regspec import limits, runtime
+from regspec.arrays import Bools, Ints
 from regspec.data.cells import MISSING, tidy
 from regspec.data.grid import Grid, to_table, too_many_cells
 from regspec.data.header import REMARK, is_value
 from regspec.data.layout import Layout, records, settle_layout
 from regspec.data.numbers import stated_missing
 from regspec.data.options import FileOptions
-from regspec.data.store import Store, holds_numbers
+from regspec.data.store import Store, array_of, holds_numbers
 from regspec.data.table import File, Table
 from regspec.data.text import count, normalised
 from regspec.errors import DataError, counted
@@ -68,12 +69,25 @@ def parse(text: bytes, layout: Layout, notes: list[str]) -> Grid:
     block[list(texts)] = 1 + np.arange(len(texts))
     store = Store([numbers, *texts.values()], block, offset)
     body.check_rows(store, notes)
-    return Grid(store, body.n_rows, body.row, lambda position: body.columns([position])[position], body.place)
+    return Grid(
+        store,
+        body.n_rows,
+        body.row,
+        lambda position: body.columns([position])[position],
+        body.bare,
+        body.place,
+    )
 
 
 def _joined(parts: list[Any]) -> Any:
     """Text stays in pandas' own arrays, since a Python string for each cell takes longer than the parsing."""
-    return pd.concat([pd.Series(part, copy=False) for part in parts]).array
+    return array_of(pd.concat([pd.Series(part, copy=False) for part in parts]))
+
+
+@cache
+def _reader_drops_digits() -> bool:
+    """Older releases of pandas read only 17 digits, counting leading zeros, unless told to go slowly."""
+    return bool(pd.read_csv(io.StringIO(f"{1e-20:.20f}"), header=None).iloc[0, 0] == 0)
 
 
 class _Body:
@@ -112,7 +126,7 @@ class _Body:
         if not positions:
             return {}
         pieces = self._read({"usecols": positions, "dtype": str, "na_filter": False})
-        return {k: _joined([piece[k].array[1:] for piece in pieces]) for k in positions}
+        return {k: _joined([array_of(piece[k])[1:] for piece in pieces]) for k in positions}
 
     def _read(self, options: dict[str, Any]) -> list[pd.DataFrame]:
         if self.width * self.n_lines > len(self.text) + limits.BLANK_CELLS:
@@ -131,6 +145,7 @@ class _Body:
             spaced = f"{sep} ".encode() in piece[: 4 * len(opening) + 4096] or (
                 b'"' in piece and b' "' in piece
             )
+            tiny = _reader_drops_digits() and f"{self.layout.conventions.decimal}000000".encode() in piece
             return pd.read_csv(
                 io.BytesIO(piece),
                 sep=r"\s+" if sep == " " else sep,
@@ -139,7 +154,7 @@ class _Body:
                 skip_blank_lines=False,
                 skipinitialspace=spaced,
                 low_memory=False,
-                **options,
+                **(options | {"float_precision": "round_trip"} if tiny else options),
             )
 
         return runtime.parallel_map(read_piece, pairwise(self.cuts), label="Reading")
@@ -223,6 +238,14 @@ class _Body:
     def _offsets(self) -> list[int]:
         """Where each line starts in the text."""
         return list(accumulate(map(len, io.BytesIO(self.text)), initial=0))
+
+    def bare(self, rows: Ints) -> Bools:
+        """Which rows hold only separators. A spreadsheet can end its export with a million of them."""
+        wanted = np.zeros(self.n_lines, dtype=bool)
+        wanted[np.asarray(self._first_lines)[rows] - self._first_lines[0]] = True
+        # A line of "" is how a lone column writes a missing value.
+        nothing = f" \t\r\n{self.layout.sep}".encode() + (b'"' if self.width > 1 else b"")
+        return np.array([not line.strip(nothing) for line in compress(self._lines(), wanted.tolist())])
 
     def place(self, row: int) -> str:
         return f"line {self._first_lines[row]}"

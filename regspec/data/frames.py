@@ -8,7 +8,7 @@ import pandas as pd
 
 from regspec.data.cells import Conventions
 from regspec.data.columns import Labels
-from regspec.data.store import Store
+from regspec.data.store import Store, array_of
 from regspec.data.table import Origin, Table
 from regspec.errors import DataError, counted, printable
 
@@ -57,7 +57,7 @@ def _array(name: str, values: Any) -> Any:
         series = pd.Series(values)
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"Column {printable(name)} cannot be read: {error}") from None
-    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+    return array_of(series)
 
 
 def _from_series(series: Any) -> Any:
@@ -65,7 +65,7 @@ def _from_series(series: Any) -> Any:
     import narwhals as nw
 
     if type(series).__module__.startswith("pyarrow"):
-        return series.to_pandas(integer_object_nulls=True).array
+        return array_of(series.to_pandas(integer_object_nulls=True))
     column = nw.from_native(series, series_only=True)
     if isinstance(column.dtype, nw.Enum):
         return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)

@@ -1,7 +1,7 @@
 """The rows under a header to a table: without empty rows, totals and footnotes, and with a word on each."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Bools, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.data.cells import Conventions, as_text, missing_among_numbers, quoted
 from regspec.data.header import REMARK, SAMPLE_COLUMNS, SAMPLE_ROWS, is_value
+from regspec.data.numbers import decimal_votes, written
 from regspec.data.store import Store, holds_numbers
 from regspec.data.table import File, Origin, Table
 from regspec.errors import DataError, counted, listing
@@ -42,6 +43,8 @@ class Grid:
     # The cells of a row, and of a column, as they were written.
     row: Callable[[int], Sequence[str]]
     column: Callable[[int], Any] | None
+    # Which of some rows, in order, have nothing written in them.
+    bare: Callable[[Ints], Bools]
     place: Callable[[int], str]
 
     @property
@@ -63,21 +66,28 @@ def _filled_rows(grid: Grid) -> Ints:
         empty = empty[_blank(grid.store[position][empty])]
         if not len(empty):
             break
-    # A line of "" is how a lone column writes a missing value.
-    lone = [""] if grid.width == 1 else None
-    bare = [row for row in empty.tolist() if not any(map(as_text, cells := grid.row(row))) and cells != lone]
-    return np.delete(np.arange(grid.n_rows), bare)
+    return np.delete(np.arange(grid.n_rows), empty[grid.bare(empty)] if len(empty) else [])
 
 
 def _texts(values: Iterable[Any]) -> list[str]:
     return ["" if pd.isna(value) else as_text(value) for value in values]
 
 
+def _rough_numbers(values: Any) -> Floats:
+    numbers = list(map(written, _texts(values)))
+    decimal = max(".,", key=decimal_votes(numbers).__getitem__)
+    return np.array([n.value(decimal) if n and decimal in n.marks else np.nan for n in numbers])
+
+
 def _adds_up(grid: Grid, row: int, above: Ints, average: bool = False) -> bool:
     """Whether most of the row's numbers are the sums, or the rounded means, of those above."""
+    columns = [grid.store[position] for position in range(min(grid.width, SAMPLE_COLUMNS))]
+    cells = _texts(values[row] for values in columns)
     agree = []
-    for position in range(min(grid.width, SAMPLE_COLUMNS)):
-        values = grid.store[position]
+    for values, cell in zip(columns, cells, strict=True):
+        # Text is slow to sum, so it takes an empty cell, where a label would be, to raise the suspicion.
+        if not holds_numbers(values) and "" in cells and written(cell):
+            values = _rough_numbers(values)
         if holds_numbers(values) and np.isfinite(values[row]):
             earlier = values[above]
             earlier = earlier[np.isfinite(earlier)]
@@ -125,6 +135,7 @@ def _footer_kind(grid: Grid, row: int, above: Ints) -> str | None:
 
 def _without_footer(grid: Grid, rows: Ints, notes: list[str]) -> Ints:
     left_out: list[str] = []
+    last = rows[-1:]
     while len(rows) > 1 and len(left_out) < MOST_FOOTER_ROWS:
         row = int(rows[-1])
         kind = _footer_kind(grid, row, rows[:-1])
@@ -135,7 +146,22 @@ def _without_footer(grid: Grid, rows: Ints, notes: list[str]) -> Ints:
         rows = rows[:-1]
     if left_out:
         notes.append(f"Left out below the data: {listing(reversed(left_out), most=4)}.")
+    notes += _remaining_totals(grid, last, rows)
     return rows
+
+
+def _remaining_totals(grid: Grid, last: Ints, rows: Ints) -> Iterator[str]:
+    """A file that ends in a total may have subtotals. They stay, as Total can be a group like any other."""
+    for position in range(min(grid.width, SAMPLE_COLUMNS)):
+        values = grid.store[position]
+        if any(map(_TOTAL.fullmatch, _texts(values[last]))):
+            for row, text in zip(rows.tolist(), _texts(values[rows]), strict=True):
+                if _TOTAL.fullmatch(text):
+                    yield (
+                        f"Rows labelled {quoted(text)}, first at {grid.place(row)}, were kept as data. "
+                        "If they are subtotals, leave them out with rows=."
+                    )
+                    return
 
 
 def _name_columns(grid: Grid, header: Sequence[str], rows: Ints) -> tuple[dict[int, str], dict[str, str]]:

@@ -81,6 +81,8 @@ def written(text: str) -> Written | None:
     marks = ("." if _WITH_POINT.fullmatch(digits) else "") + ("," if _WITH_COMMA.fullmatch(digits) else "")
     if len(sign) > 1 or not marks:
         return None
+    if len(unit) > 3:
+        unit = unit.removesuffix("s")  # 1 month, 2 months
     return Written(sign, digits, exponent, currency + unit, marks)
 
 

@@ -18,6 +18,11 @@ def holds_numbers(values: Any) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "fiu"
 
 
+def array_of(series: "pd.Series[Any]") -> Any:
+    """A numpy array if the series holds one, and otherwise pandas' own."""
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
 @dataclass(frozen=True)
 class Store:
     """Column k is row `offset[k]` of `blocks[block[k]]`, or the whole block if that has one dimension."""

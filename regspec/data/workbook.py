@@ -37,6 +37,7 @@ def read_workbook(content: bytes, file: File, options: FileOptions, keep_empty_r
         len(body),
         row=lambda row: tuple(map(_text, body[row])),
         column=None,
+        bare=lambda rows: np.array([not any(map(_text, body[row])) for row in rows]),
         place=lambda row: f"row {skip + header.first_data_row + row + 1}",
     )
     return to_table(grid, header.names, written_as, file, notes, keep_empty_rows)

@@ -230,6 +230,17 @@ def test_an_option_that_does_not_fit_is_refused(options, message, saved, content
         contents(saved(CLEAN, **options))
 
 
+def test_totals_with_no_label_are_known_in_any_spelling(saved):
+    rows = "".join(f"g{k % 2};{k}.000,50;{k} %\n" for k in range(1, 7))
+    assert saved(f"g;y;x\n{rows};21.003,00;21 %\n").n_rows == 6
+
+
+def test_subtotals_do_not_pass_without_a_word(saved):
+    table = saved("g,y\na,1\nb,2\nSubtotal,3\nc,4\nd,5\nSubtotal,9\nTotal,12\n")
+    assert table.n_rows == 6
+    assert '"Subtotal", first at line 4' in table.notes[-1]
+
+
 def test_short_rows_are_noted(saved, listed):
     table = saved("y,x,z\n1,2,3\n4,5\n6,7,\n")
     assert listed(table.column("z")) == [3, None, None]
