@@ -48,17 +48,19 @@ class _Factor:
         return _Factor(upper(np.vstack([self.r, other.r])))
 
 
-def _trusted_cholesky(cross: Floats) -> Floats | None:
+def inflation(r: Floats) -> float:
+    """The largest variance inflation among the columns of an invertible R."""
+    root = inverse(r)
+    return float((np.einsum("ij,ij->i", root, root) * np.einsum("ij,ij->j", r, r)).max(initial=1))
+
+
+def trusted_cholesky(cross: Floats) -> Floats | None:
     """Columns of zeros, such as a level that a fold lacks, do not count against the rest."""
-    squares = cross.diagonal()
-    empty = np.flatnonzero(squares == 0)
+    empty = np.flatnonzero(cross.diagonal() == 0)
     padded = np.array(cross.T, order="F")
     padded[empty, empty] = 1
     r, failed = lapack.dpotrf(padded, overwrite_a=True)
-    if failed:
-        return None
-    root = inverse(r)
-    if not (np.einsum("ij,ij->i", root, root) * squares <= MOST_INFLATION).all():
+    if failed or not inflation(r) <= MOST_INFLATION:
         return None
     r[empty, empty] = 0
     return r
@@ -76,7 +78,7 @@ def factor(design: Design, columns: Ints, weighted: Weighted, cross: Floats | No
     """R for the weighted columns. A caller that has their cross-products already saves a pass."""
     if cross is None and not (isinstance(design, Rows) and len(columns) >= len(design.y)):
         cross = summed(design, columns, lambda block: gram(weighted(block)))
-    r = None if cross is None else _trusted_cholesky(cross)
+    r = None if cross is None else trusted_cholesky(cross)
     return _by_qr(design, columns, weighted) if r is None else r
 
 
@@ -94,7 +96,7 @@ def least_squares_factor(design: Design, columns: Ints) -> Floats:
     if not (family is GAUSSIAN and design.tall):
         return factor(design, columns, weighted)
     moments, chosen = design.moments, np.append(columns, design.p)
-    r = _trusted_cholesky(moments.products(design.layout.intercept)[chosen][:, chosen])
+    r = trusted_cholesky(moments.products(design.layout.intercept)[chosen].take(chosen, axis=1))
     if r is None:
         return _by_qr(design, columns, weighted)
     if not design.layout.intercept:
@@ -110,10 +112,14 @@ def alias_limits(design: Design, columns: Ints, r: Floats) -> Floats:
     ones = int(design.layout.intercept)
     own = r[:, ones : ones + len(columns)]
     lengths = np.sqrt(np.einsum("ij,ij->j", own[ones:], own[ones:]))
-    # A column was rounded in its original units, where its mean may dwarf its spread.
-    centres = np.abs(design.model.centre[columns] / design.model.unit[columns])
-    rounding = CONSTANT_SPREAD * (np.sqrt(design.weight) * centres + np.abs(own[:ones]).sum(axis=0))
+    rounding = rounding_lengths(design, columns, own[:ones].sum(axis=0) / np.sqrt(design.weight))
     return np.concatenate([np.zeros(ones), np.maximum(ALIASED * lengths, rounding)])
+
+
+def rounding_lengths(design: Design, columns: Ints, means: Floats) -> Floats:
+    """A column was rounded in its original units, where its mean may dwarf its spread."""
+    centres = design.model.centre[columns] / design.model.unit[columns]
+    return CONSTANT_SPREAD * np.sqrt(design.weight) * (np.abs(centres) + np.abs(means))
 
 
 def reflector(vector: Floats, onto: int) -> Floats:

@@ -3,31 +3,39 @@
 from bisect import bisect_left
 
 import numpy as np
+from scipy.linalg import blas
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import DataError, counted, listing
-from regspec.methods.blocks import Block, coefficients_of, parameters_of, summed
+from regspec.methods.blocks import Block, coefficients_of, summed
 from regspec.methods.newton import maximise, solved
 from regspec.methods.path import Solution
 from regspec.methods.separation import Separation, separation
-from regspec.methods.triangle import alias_limits, inverse, least_squares_factor, without_aliased
+from regspec.methods.triangle import alias_limits, inflation, least_squares_factor, without_aliased
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.families import BINOMIAL, GAUSSIAN
 
+# Below this variance inflation, the response's included, cross-products give about 13 digits unaided.
+ACCURATE = 100.0
 # A message lists no more terms than this, so a longer list is not worth a refit for each.
 MOST_NAMED = 8
 
 
-def fit_columns(design: Design, columns: Ints) -> Solution:
+def fit_columns(design: Design, columns: Ints, near: Coefficients | None = None) -> Solution:
     """The unpenalised fit of the intercept and these columns, of which an aliased later one gives way.
 
-    Under separation it is the limiting fit.
+    Under separation it is the limiting fit. `near` is one model that is known to be close to the fit.
     """
-    columns, r, beta, notes = estimable(design, columns)
+    whole = least_squares_factor(design, columns)
+    columns, r, beta, notes = _estimable(design, columns, whole)
     if design.family is GAUSSIAN:
-        beta, deviance = _refined(design, columns, r, beta)
+        accurate = len(whole) == len(r) + 1 and not notes and whole[-1, -1] and inflation(whole) < ACCURATE
+        beta, deviance = (beta, float(whole[-1, -1] ** 2)) if accurate else _refined(design, columns, r, beta)
         return Solution(coefficients_of(design, columns, beta), deviance, notes)
-    maximum = maximise(design, columns, beta)
+    if near is not None:
+        beta = np.append(near.intercepts[: design.layout.intercept], near.dense(design.p)[0, columns])
+    maximum = maximise(design, columns, r, beta)
     separated = separation(design, columns, maximum) is not None
     # Along a direction that only certain rows determine, a step is mostly rounding error.
     beta = maximum.beta + maximum.step if np.abs(maximum.step).max(initial=0) < 0.01 else maximum.beta
@@ -36,19 +44,23 @@ def fit_columns(design: Design, columns: Ints) -> Solution:
 
 def estimable(design: Design, columns: Ints) -> tuple[Ints, Floats, Floats, tuple[str, ...]]:
     """The columns that are not aliased, their R, their least-squares fit, and notes on the others."""
+    return _estimable(design, columns, least_squares_factor(design, columns))
+
+
+def _estimable(design: Design, columns: Ints, r: Floats) -> tuple[Ints, Floats, Floats, tuple[str, ...]]:
     ones = int(design.layout.intercept)
-    r = least_squares_factor(design, columns)
     limits = alias_limits(design, columns, r)
     independent, rotated = without_aliased(r, limits)
     top = rotated[: np.count_nonzero(independent)]
-    square = top[:, :-1][:, independent]
+    square = top[:, :-1].compress(independent, axis=1)
     notes: tuple[str, ...] = ()
     if not independent.all():
         constant = np.linalg.norm(r[ones:, ones:-1], axis=0) <= limits[ones:]
         aliased = ~independent[ones:] & ~constant
         reasons = (constant, "constant"), (aliased, "aliased (a linear combination of earlier columns)")
         notes = tuple(_left_out(design, columns[which], why) for which, why in reasons if which.any())
-    return columns[independent[ones:]], square, inverse(square) @ top[:, -1], notes
+    beta = blas.dtrsv(square.T, top[:, -1], lower=True, trans=True) if len(top) else np.zeros(0)
+    return columns[independent[ones:]], square, beta, notes
 
 
 def _left_out(design: Design, columns: Ints, why: str) -> str:
@@ -73,8 +85,8 @@ def _refined(design: Design, columns: Ints, r: Floats, beta: Floats) -> tuple[Fl
 
 def separation_by(design: Design, columns: Ints) -> Separation | None:
     """How these columns, with the intercept, separate the rows, if they do."""
-    columns, _, beta, _ = estimable(design, columns)
-    return separation(design, columns, maximise(design, columns, beta))
+    columns, r, beta, _ = estimable(design, columns)
+    return separation(design, columns, maximise(design, columns, r, beta))
 
 
 def existing(design: Design, solution: Solution) -> Solution:
@@ -82,10 +94,11 @@ def existing(design: Design, solution: Solution) -> Solution:
     if not solution.separated:
         return solution
     columns = solution.coefficients.columns
-    found = separation(
-        design, columns, maximise(design, columns, parameters_of(design, solution.coefficients))
-    )
-    assert found is not None
+    found = separation_by(design, columns)
+    if found is None:  # only rounding tells this fit from a separated one
+        raise DataError(
+            "The fit is on the edge of separation, so its coefficients mean little. Use penalty=."
+        )
     terms = [design.layout.terms[term] for term in _responsible(design, columns, found)]
     if not terms:
         raise DataError("The response has one value only, so the intercept is infinite (separation).")

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import linalg, sparse, stats
 
 from regspec.errors import DataError
 from regspec.methods.path import Ranking
-from regspec.methods.selection.steps import Backward, Forward, Hybrid, Stepwise
+from regspec.methods.selection.greedy import greedy_path
+from regspec.methods.selection.steps import Backward, Forward, Hybrid, Steps, Stepwise
 from regspec.methods.unpenalised import fit_columns
 from tests.designs import design_of
 
@@ -248,3 +249,25 @@ def test_folds_that_lack_a_level_or_separate_still_contribute(method):
     assert set(models[0].columns) <= {1}
     own = selection.path(splits[1].training()).coefficients
     np.testing.assert_array_equal(models[1].dense(3), own.dense(3))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("kept", "largest"), [((), 9), ((2, 5), 9), ((4,), 3), ((), 0)])
+def test_the_short_cut_for_single_columns_gives_the_walks_path(intercept, kept, largest):
+    rng = np.random.default_rng(14)
+    x = rng.normal(size=(50, 9)) + rng.normal(size=(50, 1)) + 1
+    x[:, 5] = 0
+    y = x @ rng.normal(size=9) + rng.normal(size=50)
+    design = design_of(x, y, kept=kept, intercept=intercept, relative=rng.uniform(1, 3, 50))
+    quick, walked = greedy_path(design, largest), Steps.path(Forward(ranker=aic, max_size=largest), design)
+    assert quick.terms.tolist() == walked.terms.tolist()
+    assert quick.size.tolist() == walked.size.tolist()
+    np.testing.assert_allclose(quick.deviance, walked.deviance, rtol=1e-10)
+    np.testing.assert_allclose(design.link(quick.coefficients), design.link(walked.coefficients), atol=1e-10)
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Hybrid])
+def test_terms_that_tie_are_taken_in_formula_order(method):
+    x = linalg.hadamard(16)[:, 1:7].astype(float)
+    path = method(ranker=aic).path(design_of(x[:, :5], x.sum(axis=1) * 0.37))
+    assert path.terms.tolist() == np.tri(6, 5, -1, dtype=bool).tolist()

@@ -54,7 +54,7 @@ def _gather(x: Floats, members: Ints, start: int, scale: Floats, tile: Floats) -
 
 
 @subroutine
-def _combine(x: Floats, members: Ints, beta: Floats, out: Floats) -> None:
+def combine(x: Floats, members: Ints, beta: Floats, out: Floats) -> None:
     for i in range(len(out)):
         out[i] = 0.0
     for position in range(len(members)):
@@ -102,7 +102,7 @@ def _newton_step(x: Floats, members: Ints, state: Floats, factor: Floats, step: 
 
 
 @subroutine
-def _add_powers(data: Data, state: Floats, start: int, change: Floats, total: float, sums: Floats) -> None:
+def add_powers(data: Data, state: Floats, start: int, change: Floats, total: float, sums: Floats) -> None:
     """Add some rows' share of the three sums in the bound and, last, of a sum that is below 1 only if
     every μ′ is in range. (A maximum would say the same, but does not vectorise.)"""
     binomial = 1.0 if data[0] == BINOMIAL_CODE else 0.0
@@ -127,7 +127,7 @@ def _add_powers(data: Data, state: Floats, start: int, change: Floats, total: fl
 
 
 @subroutine
-def _most_fall(sums: Floats) -> float:
+def most_fall(sums: Floats) -> float:
     """How far the deviance can fall, in a model that contains the present point."""
     return sums[0] - sums[1] / 3 + 2 * sums[2] / 3 if sums[3] < 1 else np.inf
 
@@ -187,7 +187,7 @@ def refit(
     step, sums = np.empty(k), np.empty(4)
     for i in range(state.shape[1]):
         state[ETA, i] = data[4][i]
-    _combine(data[1], members, beta, state[CHANGE])
+    combine(data[1], members, beta, state[CHANGE])
     deviance = _advance(data, state, 1.0)
     for _ in range(most_steps):
         margin = _least_margin(data, state[ETA])
@@ -196,11 +196,11 @@ def refit(
                 beta[a] *= FAR / margin
             return SEPARATED, 0.0, np.inf
         promised, exact = _newton_step(data[1], members, state, factor, step)
-        _combine(data[1], members, step, state[CHANGE])
+        combine(data[1], members, step, state[CHANGE])
         sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-        _add_powers(data, state, 0, state[CHANGE], total, sums)
-        if exact and deviance - _most_fall(sums) > cutoff:
-            return BEATEN, deviance - _most_fall(sums), promised
+        add_powers(data, state, 0, state[CHANGE], total, sums)
+        if exact and deviance - most_fall(sums) > cutoff:
+            return BEATEN, deviance - most_fall(sums), promised
         # The quadratic model's error is of the third order, and this bounds it.
         if min(promised, np.sqrt(sums[0] * sums[2])) < ACCURACY * total:
             for a in range(k):
@@ -228,7 +228,7 @@ def _backtrack(
         longest = max(longest, abs(change[i]))
     length = min(0.5, FAR / longest)
     while length * longest > 1e-9:
-        _combine(data[1], members, beta, eta)
+        combine(data[1], members, beta, eta)
         for i in range(len(eta)):
             eta[i] += data[4][i]
         reached = _advance(data, state, length)
@@ -287,7 +287,7 @@ def move_bounds(
                 source, slope = data[1][entering[move], start:], slopes[move]
                 for i in range(rows):
                     change[i] += slope * source[i]
-            _add_powers(data, state, start, change, total, sums[move])
+            add_powers(data, state, start, change, total, sums[move])
     for move in range(count):
-        bounds[move] = -_most_fall(sums[move]) if len(entering) else _least_rise(sums[move])
+        bounds[move] = -most_fall(sums[move]) if len(entering) else _least_rise(sums[move])
     return bounds

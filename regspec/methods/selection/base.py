@@ -13,6 +13,7 @@ from regspec.methods.unpenalised import fit_columns, separation_by
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
+from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
 from regspec.runtime import parallel_map
 
@@ -31,7 +32,9 @@ class Selection(Method):
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert path.terms is not None
         columns = design.layout.columns_of(path.terms[index])
-        return (fit_firth if self.firth else fit_columns)(design, columns)
+        if self.firth:
+            return fit_firth(design, columns)
+        return fit_columns(design, columns, path.coefficients.take([index]))
 
     def resampled(
         self,
@@ -64,6 +67,14 @@ class Selection(Method):
                 "of the formula or, if it is a true predictor, use family=binomial(firth=true) or penalty=."
             )
         return bool(alone)
+
+
+def separation_note(layout: Layout, terms: Ints) -> str:
+    """For a search that met a model, with these terms, which separates all rows."""
+    return (
+        "The search left out models that separate the outcomes perfectly, such as the one with "
+        f"{listing(layout.terms[term] for term in terms)}: their coefficients are infinite."
+    )
 
 
 def _lone_separators(design: Rows, terms: Ints) -> list[str]:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.errors import DataError
 from regspec.methods.kernels.refits import (
     BEATEN,
+    INTERCEPT,
     SEPARATED,
     UNFINISHED,
     Data,
@@ -16,14 +16,17 @@ from regspec.methods.kernels.refits import (
     move_bounds,
     refit,
 )
-from regspec.methods.newton import MOST_STEPS
+from regspec.methods.newton import null_intercept
 from regspec.methods.selection.moves import Candidate, Move, Moves, Scorer, tying
+from regspec.methods.unpenalised import fit_columns, separation_by
 from regspec.problem.families import BINOMIAL
 from regspec.problem.rows import Rows
 from regspec.runtime import checkpoint, parallel_map
 
 # Multiplications in one call of a kernel: about a tenth of a second.
 WORK_PER_CALL = 2 * 10**9
+# A refit that needs more steps than this is crawling: even separation takes only about 35.
+QUICK_STEPS = 80
 # Moves that are bounded together, so that their tile of rows stays in the cache.
 MOST_AT_ONCE = 256
 # A refit is given up only when it loses by this share of the deviance, which is well clear of a tie.
@@ -51,14 +54,43 @@ def kernel_data(design: Rows) -> Data:
     return design.family.code, np.ascontiguousarray(x.T), y, weights, offset, float(constant)
 
 
+class Refitter:
+    def __init__(self, design: Rows) -> None:
+        self.design, self.data, self.level = design, kernel_data(design), null_intercept(design)
+
+    def fitted(self, members: Ints, start: Floats | None, cutoff: float = np.inf) -> Fit | None:
+        """The fit of members that are not aliased, or None if its deviance is above the cutoff."""
+        n, k = len(self.design.y), len(members)
+        state, factor = np.empty((4, n)), np.zeros((k, k))
+        beta = np.where(members == INTERCEPT, self.level, 0.0) if start is None else start
+        steps = min(QUICK_STEPS, max(1, WORK_PER_CALL // (n * (k + 50) ** 2)))
+        for _ in range(QUICK_STEPS // steps if k else 0):
+            checkpoint()
+            outcome, deviance, last_step = refit(self.data, members, beta, cutoff, steps, state, factor)
+            if outcome == BEATEN:
+                return None
+            if outcome == SEPARATED or last_step < np.inf:
+                return Fit(members, beta, deviance, outcome == SEPARATED, last_step, state, factor)
+            if outcome != UNFINISHED:
+                break
+        if start is not None:
+            return self.fitted(members, None, cutoff)
+        # Where the kernel stalls, the slower fit with every safeguard takes over.
+        solution = fit_columns(self.design, members[members != INTERCEPT])
+        coefficients = solution.coefficients
+        beta = np.append(coefficients.dense(self.design.p), coefficients.intercepts)[members]
+        found = separation_by(self.design, coefficients.columns) if solution.separated else None
+        separates = found is not None and found.rows >= self.design.n
+        return Fit(members, beta, solution.deviance, separates, np.inf, state, factor)
+
+
 class LikelihoodMoves(Moves):
     """The span decides which columns are aliased, since a fit's own weights vanish under separation."""
 
     def __init__(self, design: Rows, terms: Bools) -> None:
         super().__init__(design, terms)
-        self.design, self.data = design, kernel_data(design)
-        mean = (design.weights @ design.y + 0.5) / (design.weight + 1)
-        self.level = float(design.family.link(mean) - design.weights @ design.offset / design.weight)
+        refitter = Refitter(design)
+        self.rows, self.data, self._fitted = len(design.y), refitter.data, refitter.fitted
         self._stand_at(self._fitted(self.span.active - self.span.ones, None))
 
     def candidate(self) -> Candidate:
@@ -84,9 +116,8 @@ class LikelihoodMoves(Moves):
         for at in queue[hopes[queue] <= bar].tolist():
             if hopes[at] > bar or not (fit := self._after(terms[at], cutoffs.get(size[at], np.inf))):
                 continue
-            cutoffs[size[at]] = min(
-                cutoffs.get(size[at], np.inf), fit.deviance * (1 + CLEAR_LOSS) + CLEAR_LOSS
-            )
+            cutoff = fit.deviance + CLEAR_LOSS * (1 + fit.deviance)
+            cutoffs[size[at]] = min(cutoffs.get(size[at], np.inf), cutoff)
             scores[at], separates[at] = scorer(np.array([fit.deviance]), size[at : at + 1])[0], fit.separates
             if tying(scores[at]) < bar:
                 bar, self.found = tying(scores[at]), {terms[at]: fit}
@@ -112,17 +143,15 @@ class LikelihoodMoves(Moves):
             return guess, least
         # Other moves are bounded within their refit, after its first step.
         single = (span.layout.widths[terms] == 1) & (size != span.size)
-        at_once = min(MOST_AT_ONCE, max(16, WORK_PER_CALL // (len(self.design.y) * len(fit.members))))
+        at_once = min(MOST_AT_ONCE, max(16, WORK_PER_CALL // (self.rows * len(fit.members))))
         for chosen, bound in (single & inside, self._removals), (single & ~inside, self._additions):
             if len(columns := span.layout.starts[terms[chosen]]):
                 pieces = [columns[start : start + at_once] for start in range(0, len(columns), at_once)]
                 change, bounds = np.hstack(parallel_map(bound, pieces)) if pieces[1:] else bound(columns)
                 # The bounds take the fit to be exact. This covers what its last step leaves open.
                 slack = 1e-3 * np.abs(change) + 1e4 * fit.last_step + CLEAR_LOSS * fit.deviance
-                guess[chosen], least[chosen] = (
-                    fit.deviance + change,
-                    np.fmax(fit.deviance + bounds - slack, 0),
-                )
+                guess[chosen] = fit.deviance + change
+                least[chosen] = np.fmax(fit.deviance + bounds - slack, 0)
         return guess, least
 
     def _removals(self, columns: Ints) -> Floats:
@@ -133,9 +162,8 @@ class LikelihoodMoves(Moves):
         beta = fit.beta[positions]
         pull = beta / self.covariance.diagonal()[positions]
         steps = self.covariance[positions] * -pull[:, None]
-        return np.array(
-            [beta * pull, move_bounds(self.data, fit.members, fit.state, steps, columns[:0], pull)]
-        )
+        rises = move_bounds(self.data, fit.members, fit.state, steps, columns[:0], pull)
+        return np.array([beta * pull, rises])
 
     def _additions(self, columns: Ints) -> Floats:
         """The score statistics, and the greatest falls in deviance, both as negative numbers."""
@@ -152,21 +180,16 @@ class LikelihoodMoves(Moves):
     def _after(self, term: int, cutoff: float) -> Fit | None:
         """The fit after a term's move, unless its deviance is above the cutoff."""
         span, fit = self.span, self.fit
-        members = fit.members
-        beta: Floats | None = fit.beta
-        new = np.arange(span.starts[term], span.starts[term + 1])
-        if span.terms[term]:
-            positions, new = span.leaving(term)[:2] if span.dormant else (span.positions(term), new[:0])
-            staying = np.ones(len(members), bool)
-            staying[positions] = False
-            start = self._without(positions) if not len(new) else None
-            members, beta = members[staying], None if start is None else start[staying]
-        elif len(new) > 1:
-            new = span.entering(term)[0]
-        if len(new):
-            members = np.concatenate([members, new - span.ones])
-            beta = None if beta is None else np.concatenate([beta, np.zeros(len(new))])
-        return self._fitted(members, beta, cutoff)
+        first, end = span.layout.starts[term : term + 2]
+        if not span.terms[term]:
+            new = span.entering(term)[0] - span.ones if end - first > 1 else [first]
+            beta = np.concatenate([fit.beta, np.zeros(len(new))])
+            return self._fitted(np.concatenate([fit.members, new]), beta, cutoff)
+        staying = (fit.members < first) | (fit.members >= end)
+        if span.dormant and len(returning := span.leaving(term)[0]):
+            return self._fitted(np.concatenate([fit.members[staying], returning - span.ones]), None, cutoff)
+        start = self._without((~staying).nonzero()[0])
+        return self._fitted(fit.members[staying], None if start is None else start[staying], cutoff)
 
     def _without(self, positions: Ints) -> Floats | None:
         """Where the quadratic model is least with these coefficients at 0, if that is a fair start."""
@@ -175,28 +198,3 @@ class LikelihoodMoves(Moves):
         rows = self.covariance[positions]
         pull, failed = lapack.dposv(rows[:, positions], self.fit.beta[positions])[1:]
         return None if failed else self.fit.beta - pull @ rows
-
-    def _fitted(self, members: Ints, beta: Floats | None, cutoff: float = np.inf) -> Fit | None:
-        n, k = len(self.design.y), len(members)
-        state, factor = np.empty((4, n)), np.zeros((k, k))
-        if not k:
-            losses = self.design.family.unit_deviance(self.design.y, self.design.offset)
-            return Fit(
-                members, np.zeros(0), float(losses @ self.design.weights), False, np.inf, state, factor
-            )
-        start = np.where(members < 0, self.level, 0.0) if beta is None else beta
-        steps = min(MOST_STEPS, max(1, WORK_PER_CALL // (n * k * (k + 50))))
-        for _ in range(MOST_STEPS // steps):
-            checkpoint()
-            outcome, deviance, last_step = refit(self.data, members, start, cutoff, steps, state, factor)
-            if outcome != UNFINISHED:
-                break
-        if beta is not None and outcome != BEATEN and outcome != SEPARATED and last_step == np.inf:
-            return self._fitted(members, None, cutoff)  # a start that was too far out can stall
-        if outcome == UNFINISHED:
-            raise DataError(
-                "A candidate's fit did not converge. Look for extreme values, or use penalty=lasso."
-            )
-        if outcome == BEATEN:
-            return None
-        return Fit(members, start, deviance, outcome == SEPARATED, last_step, state, factor)

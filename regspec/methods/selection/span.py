@@ -43,9 +43,10 @@ class Span:
         self.rank = len(self.limits) if whole and not wide else self.ones
         most = min(len(a), len(self.limits))
         self._active = np.arange(most)
-        # The inverse of A[:rank, active].
+        # The inverse of A[:rank, active], padded with zeros.
         self._root = np.zeros((most, most))
         self._root[: self.rank, : self.rank] = inverse(self.a[: self.rank, : self.rank])
+        self._beta = self._root[:, : self.rank] @ self.a[: self.rank, -1]
         self._refresh()
         if self.rank > self.ones:
             self.terms[:] = True
@@ -66,7 +67,7 @@ class Span:
 
     def beta(self) -> Floats:
         """The coefficients of the active columns."""
-        return self._root[: self.rank, : self.rank] @ self.a[: self.rank, -1]
+        return self._beta[: self.rank].copy()
 
     def positions(self, term: int) -> Ints:
         """Where the term's columns are in `active`."""
@@ -88,7 +89,11 @@ class Span:
 
     def entering(self, term: int) -> tuple[Ints, float]:
         """The columns that adding a term makes active, and the deviance then."""
-        return self._fitted_by(self.a[self.rank :], np.arange(self.starts[term], self.starts[term + 1]))
+        columns = np.arange(self.starts[term], self.starts[term + 1])
+        r = upper(self.a[self.rank :, np.append(columns, -1)])
+        independent, rotated = without_aliased(r, self.limits[columns])
+        left = rotated[np.count_nonzero(independent) :, -1]
+        return columns[independent], float(left @ left)
 
     def removals(self, terms: Ints) -> tuple[Floats, Ints]:
         """The deviance and size with each of these terms removed."""
@@ -98,21 +103,21 @@ class Span:
         first = self.starts[terms]
         deviance, size = self.deviance + rises[first], self.size - 1 + self.constant[first]
         for at in ((self.layout.widths[terms] > 1) | bool(self.dormant)).nonzero()[0]:
-            positions, returning, deviance[at] = self.leaving(terms[at])
-            size[at] = self.size - len(positions) + len(returning)
+            returning, deviance[at] = self.leaving(terms[at])
+            size[at] = self.size - len(self.positions(terms[at])) + len(returning)
         return deviance, size
 
-    def leaving(self, term: int) -> tuple[Ints, Ints, float]:
-        """For removing a term: its positions, the dormant columns that return, and the deviance then."""
+    def leaving(self, term: int) -> tuple[Ints, float]:
+        """The dormant columns that removing a term makes active, and the deviance then."""
         positions, waiting = self.positions(term), np.array(self._dormant_outside(term), int)
         if not len(positions):
-            return positions, positions, self.deviance
+            return positions, self.deviance
         # These rows of the inverse span what only this term contributes to the model.
         own = self._root[positions, : self.rank]
         r = upper(np.vstack([own, self.a[: self.rank, np.append(waiting, -1)].T]).T)
         independent, rotated = without_aliased(upper(r[: len(own), len(own) :]), self.limits[waiting])
         lost = rotated[np.count_nonzero(independent) :, -1]
-        return positions, waiting[independent], self.deviance + float(lost @ lost)
+        return waiting[independent], self.deviance + float(lost @ lost)
 
     def add(self, term: int) -> None:
         self.terms[term] = True
@@ -130,11 +135,6 @@ class Span:
     def _dormant_outside(self, term: int) -> list[int]:
         return [column for column in self.dormant if not self.starts[term] <= column < self.starts[term + 1]]
 
-    def _fitted_by(self, rows: Floats, columns: Ints) -> tuple[Ints, float]:
-        independent, rotated = without_aliased(upper(rows[:, np.append(columns, -1)]), self.limits[columns])
-        left = rotated[np.count_nonzero(independent) :, -1]
-        return columns[independent], float(left @ left)
-
     def _enter(self, column: int) -> None:
         k, root = self.rank, self._root
         if self._left[column] <= self.limits[column] ** 2:
@@ -145,9 +145,9 @@ class Span:
         _reflect(below, reflector(below[:, column], 0))
         below[1:, column] = 0
         row = below[0]
-        root[k, :k] = 0
         root[k, k] = 1 / row[column]
         root[:k, k] = root[:k, :k] @ self.a[:k, column] * -root[k, k]
+        self._beta[: k + 1] += root[: k + 1, k] * row[-1]
         self._active[k], self.rank = column, k + 1
         self._left -= row * row
         self._with_response -= row * row[-1]
@@ -157,14 +157,15 @@ class Span:
 
     def _leave(self, position: int) -> None:
         k, root = self.rank, self._root
-        v = reflector(root[position, :k], -1)
-        _reflect(self.a[:k], v)
-        root[:k, :k] -= np.outer(root[:k, :k] @ v, v)
+        v = reflector(root[position], k - 1)
+        _reflect(self.a[:k], v[:k])
+        blas.dger(-1.0, v, root[:k, :k] @ v[:k], a=root[:k].T, overwrite_a=True)
         # The last of the model's rows now holds what this column alone contributed.
-        root[position : k - 1] = root[position + 1 : k]
-        self._active[position : k - 1] = self._active[position + 1 : k]
-        self.rank = k - 1
-        row = self.a[k - 1]
+        row, self.rank = self.a[k - 1], k - 1
+        self._beta[:k] -= root[:k, k - 1] * row[-1]
+        for values in root, self._beta, self._active:
+            values[position] = values[k - 1]
+        root[k - 1] = root[:, k - 1] = self._beta[k - 1] = 0
         row[self.active] = 0
         self._left += row * row
         self._with_response += row * row[-1]

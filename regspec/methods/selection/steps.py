@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.errors import DataError, counted, listing
-from regspec.methods.path import Path
+from regspec.errors import DataError, counted
+from regspec.methods.path import Path, Ranking
 from regspec.methods.selection import significance
-from regspec.methods.selection.base import Selection
+from regspec.methods.selection.base import Selection, separation_note
+from regspec.methods.selection.greedy import greedy_path
 from regspec.methods.selection.moves import Candidate, Move, tying
 from regspec.methods.selection.walk import Walk
 from regspec.problem.design import Design
@@ -34,18 +35,25 @@ class Steps(Selection):
         if self.starts_full:
             self._check_rows(design)
         start = np.ones_like(layout.kept) if self.starts_full else layout.kept
-        with progress("Selecting", len(layout.terms)) as advance:
-            walk = Walk(design, self.ranker(design), self.largest_size(design), start, advance)
+        ranking = self.ranker(design)
+        largest = self._allowed_size(design, ranking)
+        with progress(
+            "Selecting", min(len(layout.terms), design.p if self.starts_full else largest)
+        ) as advance:
+            walk = Walk(design, ranking, largest, start, advance)
             self._check_start(walk)
             candidates = self.candidates(walk)
             if self._meets_lone_separator(walk) and self.firth:
                 # Such a term is the very case that Firth's fit is asked for, so it has to compete.
-                walk = Walk(design, walk.ranking, walk.largest, start, advance)
+                walk = Walk(design, ranking, largest, start, advance)
                 walk.may_separate = True
                 candidates = self.candidates(walk)
         # The model with no free term is a candidate whatever its faults.
         listed = [each for each in candidates if walk.eligible(each) or (each.terms == layout.kept).all()]
         return walk.path(listed, self.pvalues is not None, self._notes(walk))
+
+    def _allowed_size(self, design: Design, ranking: Ranking) -> int:
+        return min(self.largest_size(design), int(np.isfinite(ranking.penalty).sum()) - 1)
 
     def _check_rows(self, design: Design) -> None:
         if design.p + design.layout.intercept >= design.n and not self.in_fold:
@@ -76,11 +84,7 @@ class Steps(Selection):
     def _notes(self, walk: Walk) -> tuple[str, ...]:
         if walk.may_separate or not walk.separating:
             return ()
-        terms = np.flatnonzero(min(walk.separating, key=np.count_nonzero))
-        return (
-            f"The search left out models that separate the outcomes perfectly, such as the one with "
-            f"{listing(walk.layout.terms[term] for term in terms)}: their coefficients are infinite.",
-        )
+        return (separation_note(walk.layout, np.flatnonzero(min(walk.separating, key=np.count_nonzero))),)
 
     def _addition(self, walk: Walk, must_improve: bool) -> Move | None:
         """The next step forward. There is none when the best one would separate all rows."""
@@ -114,6 +118,11 @@ def _extended(walk: Walk) -> Floats:
 @dataclass(frozen=True, kw_only=True)
 class Forward(Steps):
     stop_first: bool = False
+
+    def path(self, design: Design) -> Path:
+        if self.stop_first or self.pvalues:
+            return super().path(design)
+        return greedy_path(design, self._allowed_size(design, self.ranker(design))) or super().path(design)
 
     def candidates(self, walk: Walk) -> list[Candidate]:
         while move := self._addition(walk, self.stop_first):

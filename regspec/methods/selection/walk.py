@@ -21,7 +21,7 @@ class Walk:
         self, design: Design, ranking: Ranking, largest: int, start: Bools, advance: Callable[[float], None]
     ) -> None:
         self.design, self.layout, self.ranking, self.advance = design, design.layout, ranking, advance
-        self.largest = min(largest, int(np.isfinite(ranking.penalty).sum()) - 1)
+        self.largest = largest
         pairs = [(term, margin) for term, margins in self.layout.margins.items() for margin in margins]
         self._interactions, self._margins = np.array(pairs, int).reshape(-1, 2).T
         self._moves = _moves(design, start)
