@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from benchmarks.tasks import LARGEST_VIOLATION
 
+# Peak memory is flagged above this multiple of the design, unless it is small beside the interpreter's own.
+MOST_DESIGNS, NEGLIGIBLE_BYTES = 3, 32 * 2**20
+
 COLUMNS = [
     *("job", "n × p", "regspec, s", "one thread, s", "peak memory", "KKT"),
     *("peer", "peer, s", "peer's KKT", "answers differ by", "ratio", "target", "verdict"),
@@ -77,7 +80,9 @@ def _alone(result: Result) -> list[str]:
 def _memory(result: Result) -> str:
     if result.peak_bytes is None:
         return ""
-    return f"{_figure(result.peak_bytes / 2**20)} MiB, {result.peak_bytes / result.design_bytes:.1f}×"
+    multiple = result.peak_bytes / result.design_bytes
+    text = f"{_figure(result.peak_bytes / 2**20)} MiB, {multiple:.1f}×"
+    return f"**{text}**" if multiple > MOST_DESIGNS and result.peak_bytes > NEGLIGIBLE_BYTES else text
 
 
 def _figure(value: float | None) -> str:
