@@ -1,5 +1,6 @@
 """Regression on principal components (pcr) or on partial-least-squares directions (pls)."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -37,16 +38,25 @@ class _Components:
     system: Partialled
     directions: Floats
 
-    def fits(self, counts: Ints) -> tuple[Coefficients, Floats, bool]:
-        """For rising counts: the fits, their deviances, and whether the last separates every row and so
-        ends them early. A count above the rank has every component."""
+    def fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
+        """For rising counts: the fits and their deviances. A count above the rank has every component."""
         counts = np.minimum(counts, len(self.directions))
         if self.design.family is not GAUSSIAN:
             return self._likelihood_fits(counts)
         slopes = self.directions @ self.system.target
         used = slopes * (np.arange(len(slopes)) < counts[:, None])
         left = self.design.weight * (self.system.total - used @ slopes)
-        return self.system.coefficients(used @ self.directions), left, False
+        return self.system.coefficients(used @ self.directions), left
+
+    def unseparated(self, counts: Ints) -> int:
+        """How many of these counts have a finite fit. More components never undo separation."""
+
+        def separated(count: int) -> bool:
+            return replace(self, directions=self.directions[:count]).solution().separated
+
+        if self.design.family is GAUSSIAN or not separated(counts[-1]):
+            return len(counts)
+        return bisect_left(counts[:-1].tolist(), True, key=separated)
 
     def solution(self) -> Solution:
         """With every component."""
@@ -78,7 +88,7 @@ class _Components:
             intercepts + slopes @ loadings.intercepts, loadings.columns, slopes @ loadings.slopes
         )
 
-    def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats, bool]:
+    def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
         """Each starts from the one before."""
         from regspec.methods.kernels.refits import INTERCEPT, SEPARATED, refit
         from regspec.methods.selection.likelihood_moves import kernel_data
@@ -102,9 +112,10 @@ class _Components:
                 beta[:], deviances[index] = 0, maximum.deviance
                 beta[np.append(np.arange(ones), ones + columns)] = maximum.beta
             if ending == SEPARATED:
+                # The limiting fit that separates every row stands for all those after it.
+                fits[index:], deviances[index:] = fits[index], deviances[index]
                 break
-        fits, deviances = fits[: index + 1], deviances[: index + 1]
-        return self._from_scores(fits[:, 0], fits[:, 1:]), deviances, ending == SEPARATED
+        return self._from_scores(fits[:, 0], fits[:, 1:]), deviances
 
 
 @dataclass(frozen=True)
@@ -141,24 +152,24 @@ class Projection(Method):
     def _path(self, design: Design, counts: Ints) -> Path:
         problem = reduced(design, self._objective)
         rows, system = problem.design(design), problem.system(design)
-        coefficients, deviances, separated = self._first(rows, system, counts[-1]).fits(counts)
-        notes: tuple[str, ...] = ()
-        if separated and len(deviances) > 1:
-            end = len(deviances) - 1
-            notes = (
-                f"The path ends before {counted(counts[end], 'component')}, which separate the outcomes.",
-            )
-            coefficients, deviances = coefficients.take(range(end)), deviances[:end]
+        components = self._first(rows, system, counts[-1])
+        # If even the first is separated it stays, for `solution` to say so.
+        end, notes = max(components.unseparated(counts), 1), []
+        if end < len(counts):
+            first = counted(counts[end], "component")
+            notes.append(f"The path ends before {first}: from there on, separation makes the fit infinite.")
+        counts = counts[:end]
+        coefficients, deviances = components.fits(counts)
         if design.family is GAUSSIAN:
             deviances = system.trusted(rows, coefficients, deviances)
-        counts, coefficients = counts[: len(deviances)], problem.expanded(design, coefficients)
+        coefficients = problem.expanded(design, coefficients)
         return Path(
             coefficients,
             np.count_nonzero(coefficients.slopes, axis=1),
             deviances,
             df=counts + float(len(system.kept)) if self.kind == "pcr" else None,
             labels={"components": counts},
-            notes=notes,
+            notes=tuple(notes),
         )
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
@@ -184,9 +195,8 @@ class Projection(Method):
 
         def judged(original: Split) -> Judgement:
             split, training, weights = reduced_split(design, self._objective, original)
-            fits, _, _ = self._first(training, Partialled.of(training, weights), counts[-1]).fits(counts)
-            # The limiting fit that separates a training set stands for all those after it.
-            return judge(split, fits.take(np.minimum(np.arange(len(counts)), len(fits) - 1)))
+            components = self._first(training, Partialled.of(training, weights), counts[-1])
+            return judge(split, components.fits(counts)[0])
 
         threaded = design.p > 50 or (design.family is not GAUSSIAN and design.n > 1000)
         return parallel_map(judged, splits, label="Resampling", threaded=threaded)

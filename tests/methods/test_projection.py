@@ -66,13 +66,11 @@ def test_fits_are_those_on_the_textbook_components(kind, family, method):
 @pytest.mark.parametrize("kind", TALL)
 def test_every_component_gives_the_plain_fit(kind, family, method):
     design = awkward(kind, family)
-    projection = Projection(method, standardize=not kind.endswith("scales"))
+    plain = fit_columns(design, np.arange(design.p))
+    rank = len(plain.coefficients.columns) - design.layout.kept_columns[plain.coefficients.columns].sum()
+    projection = Projection(method, (int(rank),), standardize=not kind.endswith("scales"))
     path = projection.path(design)
-    path = projection.extended(design, path, len(path) - 1) or path
-    solution, plain = (
-        projection.solution(design, path, len(path) - 1),
-        fit_columns(design, np.arange(design.p)),
-    )
+    solution = projection.solution(design, path, 0)
     assert [solution.deviance, path.deviance[-1]] == pytest.approx([plain.deviance] * 2, rel=1e-9)
     assert solution.separated == plain.separated
     means = [design.family.mean(design.link(fit.coefficients)) for fit in (solution, plain)]
@@ -121,10 +119,18 @@ def test_pls_finishes_in_one_step_on_orthogonal_columns_and_a_glm_goes_on():
 def test_separation_ends_the_path_and_marks_a_written_count():
     design = awkward("wide", "binomial")
     path = Projection("pls").path(design)
-    assert "separate" in path.notes[0]
+    assert "separation" in path.notes[0]
     assert not Projection("pls").solution(design, path, len(path) - 1).separated
     written = Projection("pls", (len(path),))
     assert written.solution(design, written.path(design), 0).separated
+
+
+def test_counts_of_zero_that_are_fitted_exactly_end_the_path():
+    rng = np.random.default_rng(2)
+    design = design_of(rng.normal(size=(12, 30)), [0, 0, 0, 0, 1, 2, 3, 1, 2, 5, 1, 1], "poisson")
+    path = Projection("pcr").path(design)
+    assert 8 <= len(path) < 12  # with the intercept, 7 components can do no more than fix the 8 other rows
+    assert not Projection("pcr").solution(design, path, len(path) - 1).separated
 
 
 def test_an_automatic_path_grows_while_the_best_is_at_its_end():

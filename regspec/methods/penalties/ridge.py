@@ -125,7 +125,8 @@ def ridge_grid(design: Design, objective: Objective) -> Floats:
     weights = objective.weights(design)
     free = weights.usable & ~design.layout.kept_columns
     # For a large sparse design the diagonal stands in for the eigenvalues.
-    variances = eigenvalues = design.spread[:-1][free] ** 2 / weights.ridge[free]
+    variances: Floats = design.spread[:-1][free] ** 2 / weights.ridge[free]
+    eigenvalues = variances
     if _has_moments(design) and free.any():
         eigenvalues = reduced(design, objective).system(design).tridiagonal.eigenvalues
         eigenvalues = eigenvalues[eigenvalues > NULL_EIGENVALUE * variances.min()]
