@@ -1,12 +1,15 @@
 """Best subset against fitting every model, and on problems whose answer is known."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import linalg
 
 from regspec import runtime
 from regspec.errors import DataError
-from regspec.methods.selection import subset, subset_searches, subset_space
+from regspec.methods.selection import subset, subset_likelihood, subset_search, subset_space
+from regspec.methods.selection.likelihood_moves import Refitter
 from regspec.methods.selection.steps import Forward
 from regspec.methods.selection.subset import Subset
 from tests.designs import design_of
@@ -44,9 +47,10 @@ def test_it_equals_brute_force(kind, family, count, monkeypatch):
     assert_exact(design, path, best)
 
     # Skip sizes although there are few, stop after every node, and make the levels share two slots.
-    for module, name in (subset, "CHEAP_COLUMNS"), (subset, "CHEAP_TERMS"), (subset_searches, "SLOT_CELLS"):
+    for module, name in (subset, "CHEAP_COLUMNS"), (subset, "CHEAP_TERMS"), (subset_search, "SLOT_CELLS"):
         monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(subset_searches, "BUDGET", 1.0)
+    monkeypatch.setattr(subset_search, "BUDGET", 1.0)
+    monkeypatch.setattr(subset_likelihood, "BUDGET", 1.0)
     for ranker in AIC, BIC:
         path = Subset(ranker=ranker, in_fold=True).path(design)
         scores = {size: ranker(design)(deviance, size) for size, (deviance, _) in best.items()}
@@ -60,6 +64,17 @@ def test_it_equals_brute_force(kind, family, count, monkeypatch):
     path = Subset(ranker=AIC, every_size=True, max_size=3, in_fold=True).path(design)
     assert path.size.tolist() == [size for size in best if size <= 3 or size == min(best)]
     assert_exact(design, path, best)
+
+
+@pytest.mark.parametrize("kind", ["plain", "chained", "weighted", "no intercept", "perfect"])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_any_set_of_columns_loses_at_least_the_sum_of_its_losses(kind, family):
+    design = problem(kind, family, 3, 6)
+    fit = Refitter(design).fitted(np.arange(-design.layout.intercept, 6), None)
+    lost = subset_likelihood.losses(design, fit, 6)[1]
+    models = np.array(list(product([False, True], repeat=6)))[:-1]
+    rises = np.array([fitted(design, terms)[1] for terms in models]) - fit.deviance
+    assert 0.05 < (~models @ lost / rises).max() <= 1
 
 
 def correlated(seed, n, p, true):
@@ -139,7 +154,7 @@ def test_a_search_out_of_time_is_an_error_unless_that_was_accepted():
         Subset(ranker=strict, **options).path(design)
     path = Subset(ranker=strict, accept_unproven=True, **options).path(design)
     assert np.flatnonzero(path.terms[winner(path, design, strict)]).tolist() == [0, 1, 2]
-    assert not path.labels["proven"][1:].any()
+    assert not path.labels["proven"].any()
     assert "not proven" in path.notes[-1]
 
 

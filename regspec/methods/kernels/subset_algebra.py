@@ -73,7 +73,7 @@ def invert(factor: Floats, count: int, inverse: Floats, spare: Floats) -> None:
     )
 
 
-@subroutine
+@kernel
 def split_diagonal(matrix: Floats, count: int, diagonal: Floats, power: Floats, spare: Floats) -> None:
     """A large diagonal D for which D⁻¹ − H is positive semidefinite. Both run from position 1 to `count`.
 

@@ -37,7 +37,6 @@ from regspec.methods.kernels.subset_tree import (
     is_needed,
     narrow,
     offer,
-    set_bars,
     sieve,
 )
 
@@ -161,10 +160,13 @@ def _list_last_two(tree: Tree, records: Records, slots: Slots, level: int, slot:
     """Try every way to add one or two more columns. False if that does not cover the node's models."""
     node, status, columns = tree.nodes[level], tree.status[level], slots.columns[slot]
     cross, least, pivots = slots.matrices[slot, CROSS], slots.vectors[slot, LEAST], slots.vectors[slot, SPARE]
+    starts, room, aliased, simple = tree.starts, node.high - node.size, 0, len(tree.needs) == 0
     for term in range(len(status)):
-        if status[term] == FREE and tree.starts[term + 1] - tree.starts[term] != 1:
-            return False
-    aliased = 0
+        width = starts[term + 1] - starts[term]
+        if status[term] == FREE and width != 1:
+            if width != 2 or room != 2 or len(tree.needs):
+                return False
+            simple = False
     for i in range(1, node.columns + 1):
         pivots[i] = cross[i, i]
         if pivots[i] <= least[i]:
@@ -173,25 +175,27 @@ def _list_last_two(tree: Tree, records: Records, slots: Slots, level: int, slot:
         first, reciprocal = slots.term_of[columns[i]], 1 / pivots[i]
         slope = cross[0, i] * reciprocal
         rss = cross[0, 0] - cross[0, i] * slope
-        status[first] = IN
-        offer(tree, records, level, node.size + 1, rss)
+        status[first], alone = IN, starts[first + 1] - starts[first] == 1
+        if alone:
+            offer(tree, records, level, node.size + 1, rss)
         # A first pass with no division or branch vectorises, and nearly always finds nothing.
         needed, promising = rss - records.bar[node.high], 0
         row, products, squares, limits = cross[i, 1:], cross[0, 1:], pivots[1:], least[1:]
-        for j in range(i - 1 if node.high == node.size + 2 else 0):
+        for j in range(i - 1 if room == 2 else 0):
             pivot, product = squares[j] - row[j] * row[j] * reciprocal, products[j] - row[j] * slope
             aliased += pivot <= limits[j]
             promising += product * product >= needed * pivot
         for j in range(i - 1 if promising else 0):
             pivot, product = squares[j] - row[j] * row[j] * reciprocal, products[j] - row[j] * slope
-            if pivot > max(limits[j], inherited(row[j] * reciprocal, least[i])):
-                second = slots.term_of[columns[j + 1]]
+            second = slots.term_of[columns[j + 1]]
+            whole = second == first or (alone and starts[second + 1] - starts[second] == 1)
+            if whole and pivot > max(limits[j], inherited(row[j] * reciprocal, least[i])):
                 status[second] = IN
                 offer(tree, records, level, node.high, rss - product * product / pivot)
-                status[second] = FREE
+                status[second] = IN if second == first else FREE
         status[first] = FREE
-    # A margin that adds no rank leaves room for a third term.
-    return not (aliased and len(tree.needs))
+    # An aliased margin, or an aliased half of a term, leaves room for a third column.
+    return simple or not aliased
 
 
 @kernel
@@ -199,7 +203,6 @@ def search(
     tree: Tree, records: Records, slots: Slots, scratch: Scratch, most_rank: int, level: int, budget: float
 ) -> int:
     """Go on from `level` for about `budget` operations. Return the level reached, or −1 at the end."""
-    set_bars(records)
     bar, root = records.bar, len(slots.owner)
     while level >= 0 and budget > 0:
         node, status, slot = tree.nodes[level], tree.status[level], level % root

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.methods.kernels.compiling import subroutine
+from regspec.methods.kernels.compiling import kernel, subroutine
 
 FREE, IN, OUT = 0, 1, 2
 # Bars are raised by this share, so that rounding in a bound never hides a model that wins or ties.
@@ -57,7 +57,7 @@ class Records(NamedTuple):
     rounding: float  # and so are those this close outright
 
 
-@subroutine
+@kernel
 def set_bars(records: Records) -> None:
     deviance, price = records.deviance, records.price
     score = np.inf
@@ -77,7 +77,7 @@ def set_bars(records: Records) -> None:
         simpler = min(simpler, own)
 
 
-@subroutine
+@kernel
 def offer(tree: Tree, records: Records, level: int, size: int, deviance: float) -> None:
     """Record the terms that are in, if they are the best of their size."""
     if size >= len(records.bar) or deviance > records.bar[size]:

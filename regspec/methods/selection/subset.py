@@ -8,11 +8,12 @@ import numpy as np
 
 from regspec.arrays import Bools, Ints
 from regspec.errors import DataError, counted, listing
-from regspec.methods.kernels.subset_tree import Records
+from regspec.methods.kernels.subset_tree import Records, set_bars
 from regspec.methods.path import TIE, Judgement, Path, Ranking
-from regspec.methods.selection.base import Selection
+from regspec.methods.selection.base import Selection, separation_note
 from regspec.methods.selection.steps import Forward
-from regspec.methods.selection.subset_searches import LeastSquaresSearch, LikelihoodSearch, Search
+from regspec.methods.selection.subset_likelihood import LikelihoodSearch
+from regspec.methods.selection.subset_search import LeastSquaresSearch, Search
 from regspec.methods.selection.subset_space import pieces
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
@@ -130,15 +131,17 @@ def _records(
     if walked is not None:
         deviance[walked.size], masks[walked.size] = np.maximum(walked.deviance, floor), walked.terms
     price = ranking.penalty[: largest + 1] / ranking.weight
-    return Records(
+    records = Records(
         deviance, masks, deviance.copy(), price, ranking.logarithmic, every_size, floor, TIE, rounding
     )
+    set_bars(records)
+    return records
 
 
 def _path(search: Search, records: Records, walked: Path | None, finished: bool) -> Path:
     size = np.flatnonzero(records.deviance < np.inf)
     terms, deviance = records.terms[size], records.deviance[size]
-    proven = _proven(records, size) if finished else size == size[0]
+    proven = _proven(records, size) & finished
     # The walk has fitted its own models already.
     new, parts, notes = np.ones(len(size), bool), [], walked.notes if walked else ()
     if walked is not None:
@@ -151,11 +154,7 @@ def _path(search: Search, records: Records, walked: Path | None, finished: bool)
         parts.append(fitted)
     coefficients = Coefficients.stacked(parts).take(np.argsort(np.argsort(new, kind="stable")))
     if search.separating is not None and not notes:
-        names = listing(np.array(search.design.layout.terms)[search.separating])
-        notes = (
-            "The search left out models that separate the outcomes perfectly, such as the one with "
-            f"{names}: their coefficients are infinite.",
-        )
+        notes = (separation_note(search.design.layout, search.separating),)
     return Path(coefficients, size, deviance, size.astype(float), terms, {"proven": proven}, notes=notes)
 
 

@@ -1,4 +1,4 @@
-"""The best-subset search for each kind of family: a tree's kernel, and the winners' coefficients."""
+"""What every family's best-subset search shares, and the search for least squares."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,13 +7,11 @@ import numpy as np
 from scipy.linalg import blas
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.errors import DataError
 from regspec.methods.kernels.subset_algebra import factorise
+from regspec.methods.kernels.subset_gaussian import Scratch, search
+from regspec.methods.kernels.subset_slots import slots_for
 from regspec.methods.kernels.subset_tree import Records, Tree
-from regspec.methods.newton import MOST_STEPS
-from regspec.methods.selection.likelihood_moves import kernel_data
 from regspec.methods.selection.subset_space import Basis, basis_for, rules, tree_for
-from regspec.methods.unpenalised import fit_columns
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.moments import CONSTANT_SPREAD, Moments
@@ -25,14 +23,10 @@ LEAST_PIVOT = 1e-12
 SQUARES_ROUNDING = 1e-14
 # A sum of squares below this share of the total is worked out again from the rows.
 FEW_DIGITS = 1e-5
-# A refit's error in a deviance, as a share of the total weight.
-DEVIANCE_ROUNDING = 1e-12
 # Operations in one call of a kernel: a few hundredths of a second.
 BUDGET = 1e8
 # The numbers that one kind of matrix may take up over all levels of a tree.
 SLOT_CELLS = 2**21
-# The reference fit's linear predictor is kept this near the average, so that no row is all but weightless.
-REACH = 12.0
 
 # Takes a tree's level, searches on for a while, and gives the level reached: negative at the end.
 Resume = Callable[[int], int]
@@ -68,7 +62,7 @@ class Search(ABC):
         )
         return moments, cross, np.append(0.0, least + 1e-150)
 
-    def _root(self, terms: Ints, records: Records) -> tuple[Tree, Floats, Basis, Ints, Moments]:
+    def root(self, terms: Ints, records: Records) -> tuple[Tree, Floats, Basis, Ints, Moments]:
         layout = self.design.layout
         terms, needs = rules(layout, terms)
         columns = np.flatnonzero(np.isin(layout.term_of, terms))
@@ -88,16 +82,13 @@ class LeastSquaresSearch(Search):
     def moments(self, columns: Ints) -> Moments:
         design = self.design
         if isinstance(design, Rows) and not design.tall:
-            return _moments(design.y - design.offset, design.dense(columns), design.weights)
+            return moments_of(design.y - design.offset, design.dense(columns), design.weights)
         whole, order = design.moments, np.append(design.p, columns)
         return Moments(whole.weight, whole.mean[order], whole.cross.take(order, 0).take(order, 1))
 
     def start(self, terms: Ints, records: Records) -> Resume:
-        from regspec.methods.kernels.subset_gaussian import Scratch, search
-        from regspec.methods.kernels.subset_slots import slots_for
-
         design = self.design
-        tree, root, basis, _, _ = self._root(terms, records)
+        tree, root, basis, _, _ = self.root(terms, records)
         most_rank = (len(design.y) if isinstance(design, Rows) else int(design.n)) - design.layout.intercept
         side, count = len(root), max(2, min(len(tree.nodes), SLOT_CELLS // root.size))
         slots = slots_for(root, basis.least, tree.starts, count)
@@ -122,62 +113,5 @@ class LeastSquaresSearch(Search):
         return coefficients, self.design.deviances(coefficients) if inexact else deviance
 
 
-class LikelihoodSearch(Search):
-    """The least-squares problem is the quadratic model of the deviance at a reference fit."""
-
-    design: Rows
-
-    def __init__(self, design: Rows, reference: Coefficients, may_separate: bool) -> None:
-        self.design, self.may_separate = design, may_separate
-        self.rounding = DEVIANCE_ROUNDING * design.weight
-        family, weights = design.family, design.weights
-        average = float(family.link((weights @ design.y + 0.5) / (design.weight + 1)))
-        self.level = average - float(weights @ design.offset) / design.weight
-        self.eta = np.clip(design.link(reference)[0], average - REACH, average + REACH)
-        mean = family.mean(self.eta)
-        self.residual, self.curvature = weights * (design.y - mean), weights * family.variance(mean)
-
-    def moments(self, columns: Ints) -> Moments:
-        response = self.eta - self.design.offset + self.residual / self.curvature
-        return _moments(response, self.design.dense(columns), self.curvature)
-
-    def start(self, terms: Ints, records: Records) -> Resume:
-        from regspec.methods.kernels.subset_likelihood import FAILED, Quadratic, scratch_for, search
-
-        design, ones = self.design, int(self.design.layout.intercept)
-        tree, root, basis, columns, moments = self._root(terms, records)
-        # The intercept comes last. Centring makes it orthogonal to the other columns.
-        x = basis.of(np.vstack([self.eta, design.dense(columns).T]) - ones * moments.mean[:, None])
-        family, _, y, weights, offset, constant = kernel_data(design)
-        data = (family, np.vstack([x, np.ones_like(self.eta)]), y, weights, offset, constant)
-        deviance = float(design.family.unit_deviance(design.y, self.eta) @ design.weights)
-        cross, mean = np.pad(root, (0, 1)), moments.mean[0]
-        cross[-1, -1], cross[-1, 0] = moments.weight, moments.weight * mean
-        cross[0] = cross[:, 0]
-        cross[0, 0] += (
-            deviance + ones * moments.weight * mean**2 - self.residual @ (self.residual / self.curvature)
-        )
-        state = np.array([self.eta, self.residual, self.curvature, self.eta])
-        options = deviance, design.weight, self.level, MOST_STEPS, self.may_separate
-        model = Quadratic(cross, np.append(basis.least, 0.0), ones, state, *options)
-        scratch = scratch_for(model, tree)
-
-        def resume(level: int) -> int:
-            level = search(tree, records, data, model, scratch, level, BUDGET)
-            if level == FAILED:
-                raise DataError(
-                    "A candidate's fit did not converge. Look for extreme values, or use penalty=lasso."
-                )
-            if scratch.separating.any():
-                self.separating = tree.names[scratch.separating]
-            return level
-
-        return resume
-
-    def fits(self, terms: Bools, deviance: Floats) -> tuple[Coefficients, Floats]:
-        solutions = [fit_columns(self.design, self.design.layout.columns_of(model)) for model in terms]
-        return Coefficients.stacked([solution.coefficients for solution in solutions]), deviance
-
-
-def _moments(response: Floats, x: Floats, weights: Floats) -> Moments:
+def moments_of(response: Floats, x: Floats, weights: Floats) -> Moments:
     return Moments.of(np.vstack([response, x.T]).T, weights)
