@@ -29,7 +29,9 @@ def _arguments() -> argparse.ArgumentParser:
             "--data", metavar="FILE", help="the data, in place of the spec's; - is standard input"
         )
     run.add_argument("--json", action="store_true", help="print JSON in place of the summary")
+    run.add_argument("--out", metavar="DIR", help="write the models, their tables and report.html here")
     run.add_argument("--jobs", type=int, metavar="N", help="threads to use (default: every core)")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
     predict = commands.add_parser("predict", help="print a saved model's predictions as CSV")
     predict.set_defaults(action=_predict)
     predict.add_argument("model", help="a model that --out or fit.save wrote")
@@ -43,13 +45,20 @@ def _run(options: argparse.Namespace) -> str:
 
     models = models_of(options.spec)
     from regspec.engine import run_models
+    from regspec.results.folder import check_folder, write_folder
     from regspec.results.json_report import json_report
+    from regspec.workers import connected
 
-    fits = run_models(models, options.data, options.jobs)
-    if options.json:
-        return json_report(fits)
-    named = [f"== {name} ==\n{fit.summary()}" for name, fit in fits.items()] if len(fits) > 1 else []
-    return "\n\n".join([*named, fits.summary()])
+    if options.out is not None:
+        check_folder(options.out, models.models, [models.path, models.data_path, options.data])
+    with connected(options.scheduler):
+        fits = run_models(models, options.data, options.jobs)
+        if options.out is not None:
+            write_folder(fits, options.out)
+        if options.json:
+            return json_report(fits)
+        named = [f"== {name} ==\n{fit.summary()}" for name, fit in fits.items()] if len(fits) > 1 else []
+        return "\n\n".join([*named, fits.summary()])
 
 
 def _check(options: argparse.Namespace) -> str:
@@ -71,6 +80,8 @@ def _predict(options: argparse.Namespace) -> str:
     from regspec.results.spreadsheet import to_csv
 
     predictions = load(options.model).predict(options.data, options.type)
+    if hasattr(predictions, "compute"):
+        predictions = predictions.compute()
     return to_csv(predictions.rename("prediction").to_frame(), index=False).removesuffix("\n")
 
 

@@ -1,27 +1,30 @@
-"""The order of the stages: text, table, design, estimate, fit."""
+"""The order of the stages: text, data, design, estimate, fit."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from regspec.analysis import Analysis
 from regspec.assessment import comparison
-from regspec.criteria.folds import TUNING, held_out
-from regspec.data.sources import FileOptions, read
-from regspec.data.table import Table
-from regspec.design.learning import Prepared, prepare
+from regspec.data.options import FileOptions
+from regspec.data.parts import comes_in_parts
+from regspec.data.sources import read
+from regspec.datasets import Dataset, InMemory
 from regspec.errors import DataError, RegspecError, SpecError, counted
+from regspec.estimation import Selected, Selector, estimate, select
 from regspec.language.parsing import SpecFile, models_of, named_specs, one_model
 from regspec.language.spec import RESAMPLING, Spec
-from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name
 from regspec.language.values import listed
-from regspec.plan import make_plan
+from regspec.plan import Plan, make_plan
+from regspec.problem.sample import Sample
 from regspec.results.fit import Fit
 from regspec.results.fits import Fits
 from regspec.runtime import job
+from regspec.workers import Shared, active_client, submit
+
+Specs = Iterable[str | Spec] | Mapping[str, str | Spec]
 
 
 def fit(spec: str | Spec, data: Any, *, jobs: int | None = None) -> Fit:
@@ -35,106 +38,128 @@ def run(spec_file: str | os.PathLike[str], data: Any = None, *, jobs: int | None
     return run_models(models_of(spec_file), data, jobs)
 
 
-def compare(
-    specs: Iterable[str | Spec] | Mapping[str, str | Spec], data: Any, *, jobs: int | None = None
-) -> Fits:
+def compare(specs: Specs, data: Any, *, jobs: int | None = None) -> Fits:
     """Fit several specs, in a list or by name, and compare them on the same rows and resamples."""
     return run_models(named_specs(specs), data, jobs)
 
 
 def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
-    with job(jobs), _memory_as_error():
-        table = read_table(models, data)
-        analyses, fits = {}, {}
-        # Every model is checked against the data before any is fitted.
-        for name, (spec, prepared) in dict(prepared_models(models, table)).items():
-            with _naming(name, models):
-                analyses[name] = Analysis.of(name, spec, table, prepared)
+    analyses, fits = {}, {}
+    with _working(jobs):
+        prepared = _prepared(models, data)
+        if len(prepared) > 1:
+            _checked_plans(prepared)
+        selectors = {name: _selector(*model, alone=len(prepared) == 1) for name, model in prepared.items()}
+        for name, (spec, dataset) in prepared.items():
+            with _naming(name, prepared):
+                analyses[name] = Analysis.of(name, spec, dataset, selectors[name])
                 fits[name] = analyses[name].fit()
     return Fits(fits, partial(_comparison, analyses, jobs))
 
 
 def check(models: SpecFile, data: Any) -> list[str]:
-    """A line on each model's design, then its notes. Faults are raised as a run would raise them."""
+    """Lines on each model's design. Faults are raised as a run would raise them."""
     lines = []
-    with job(), _memory_as_error():
-        for name, (spec, prepared) in prepared_models(models, read_table(models, data)):
-            design = prepared.sample.design
-            plan = make_plan(spec, design)
-            for scheme in (plan.spec.criterion, spec["validate"]):
-                if scheme and scheme.name in RESAMPLING:
-                    held_out(prepared.sample.unrolled(), scheme, spec["seed"], TUNING)
-            sizes = (
-                counted(design.n, "row"),
-                counted(len(design.layout.terms), "term"),
-                counted(design.p, "column"),
-            )
-            lines += [f"{name}: {', '.join(sizes)}", f"  {plan.spec}"]
-            lines += [f"  - {note}" for note in (*prepared.notes, *plan.notes)]
+    with _working(None):
+        prepared = _prepared(models, data)
+        for name, plan in _checked_plans(prepared).items():
+            dataset = prepared[name][1]
+            sizes = {
+                "row": dataset.design.n,
+                "term": len(dataset.blueprint.terms),
+                "column": dataset.design.p,
+            }
+            lines += [
+                f"{name}: {', '.join(counted(size, noun) for noun, size in sizes.items())}",
+                f"  {plan.spec}",
+            ]
+            lines += [f"  - {note}" for note in (*dataset.notes, *plan.notes)]
     return lines
 
 
-def read_table(models: SpecFile, data: Any) -> Table:
-    """The options of `table(...)` apply also to a file that is given in its place."""
+def _prepared(models: SpecFile, data: Any) -> dict[str, tuple[Spec, Dataset]]:
+    """Each model's spec, now with its family, and its training data."""
+    has_column, dataset_of = _opened(models, data)
+    marks = [mark for spec in models.models.values() for mark in spec.split_columns if has_column(mark.name)]
+    prepared = {}
+    for name, written in models.models.items():
+        with _naming(name, models.models):
+            spec = written.without_in_dot(marks)
+            dataset = dataset_of(spec)
+            prepared[name] = spec.updated(family=dataset.blueprint.response.family), dataset
+    return prepared
+
+
+def _opened(models: SpecFile, data: Any) -> tuple[Callable[[str], bool], Callable[[Spec], Dataset]]:
     source = models.data_path if data is None else data
     if source is None:
-        raise RegspecError(
-            'There is no data. Give it with --data or data=, or in the spec file: data = "x.csv".'
-        )
+        raise RegspecError('There is no data. Give it with --data or data=, or in the file: data = "x.csv".')
+    options = _file_options(models)
+    if comes_in_parts(source):
+        from regspec.partitioned.dataset import InParts
+        from regspec.partitioned.parts import open_parts
+
+        parts = open_parts(source, options)
+        return parts.first.has, partial(InParts.of, parts=parts)
+    table = read(source, options) if isinstance(source, str | os.PathLike) else read(source)
+    return table.has, partial(InMemory.of, shared=Shared(table))
+
+
+def _file_options(models: SpecFile) -> FileOptions:
+    """Those of `table(...)`, which apply also to a file that is given in its place."""
     given = dict(models.data.written[1:]) if models.data else {}
     if "na" in given:
         given["na"] = listed(given["na"])
     if given.get("sep") == "\\t":
         given["sep"] = "\t"
-    return read(source, FileOptions(**given))
+    return FileOptions(**given)
 
 
-def prepared_models(models: SpecFile, table: Table) -> Iterator[tuple[str, tuple[Spec, Prepared]]]:
-    marks = [
-        column for spec in models.models.values() for column in spec.split_columns if table.has(column.name)
-    ]
-    for name, spec in models.models.items():
-        with _naming(name, models):
-            spec = _without(
-                spec, [column for column in dict.fromkeys(marks) if column not in spec.split_columns]
-            )
-            prepared = prepare(spec, table)
-            spec = spec.updated(family=prepared.blueprint.response.family)
-            if len(models.models) > 1:
-                make_plan(spec, prepared.sample.design)
-        yield name, (spec, prepared)
+def _checked_plans(prepared: Mapping[str, tuple[Spec, Dataset]]) -> dict[str, Plan]:
+    """Finds a fault in any model before time is spent on fitting the others."""
+    plans = {}
+    for name, (spec, dataset) in prepared.items():
+        with _naming(name, prepared):
+            plans[name] = make_plan(spec, dataset.design)
+            for scheme in (plans[name].spec.criterion, spec["validate"]):
+                if scheme and scheme.name in RESAMPLING:
+                    dataset.check_splits(scheme)
+    return plans
 
 
-def _without(spec: Spec, columns: list[Name]) -> Spec:
-    """Takes other models' fold columns out of the dot, in the text, so that the spec stands alone."""
-    removed = [column for column in columns if column not in spec.predictors.walk()]
+def _selector(spec: Spec, dataset: Dataset, alone: bool) -> Selector:
+    """Several models are started on a cluster all at once. Their selectors then only wait."""
+    if alone or not isinstance(dataset, InMemory) or not (client := active_client()):
+        return select
+    wait = submit(client, partial(_selected, spec), dataset.sample)
+    return lambda design, plan, rounds: wait()
 
-    def narrowed(node: Expr) -> Expr:
-        if isinstance(node, Dot) or (isinstance(node, Call) and node.function == "cols"):
-            return Group((Chain((node, *removed), ("-",) * len(removed)),))
-        return node.mapped(narrowed)
 
-    return replace(spec, predictors=narrowed(spec.predictors)) if removed else spec
+def _selected(spec: Spec, sample: Sample) -> Selected:
+    return estimate(sample, spec).selected
 
 
 def _comparison(analyses: Mapping[str, Analysis], jobs: int | None) -> comparison.Comparison:
-    with job(jobs), _memory_as_error():
+    if not all(isinstance(analysis.data, InMemory) for analysis in analyses.values()):
+        return comparison.Comparison(notes=("Models are not compared on data that is read in parts.",))
+    with _working(jobs):
         return comparison.compare({name: analysis.entrant() for name, analysis in analyses.items()})
 
 
 @contextmanager
-def _naming(name: str, models: SpecFile) -> Iterator[None]:
+def _naming(name: str, models: Mapping[str, Any]) -> Iterator[None]:
     try:
         yield
     except (SpecError, DataError) as error:
-        if len(models.models) == 1:
+        if len(models) == 1:
             raise
         raise type(error)(f"Model {name}: {error}") from None
 
 
 @contextmanager
-def _memory_as_error() -> Iterator[None]:
+def _working(jobs: int | None) -> Iterator[None]:
     try:
-        yield
+        with job(jobs):
+            yield
     except MemoryError:
         raise DataError("There is not enough memory for this job. Use fewer rows, terms or jobs.") from None

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from regspec.criteria.choosing import AtMost, Criterion
 from regspec.criteria.information import Information
 from regspec.criteria.resampling import Resampled
@@ -31,16 +29,8 @@ class Plan:
     notes: tuple[str, ...] = ()
 
 
-def outcome_counts(design: Design) -> tuple[float, float]:
-    """The numbers of non-events and of events in a binomial response."""
-    trials, events = design.total(
-        lambda rows: (rows.counts @ rows.trials, rows.counts * rows.trials @ rows.y)
-    )
-    return float(np.round(trials - events)), float(np.round(events))
-
-
 def is_wide(design: Design) -> bool:
-    return design.p > design.n / 2 or (design.family is BINOMIAL and design.p > min(outcome_counts(design)))
+    return design.p > design.n / 2 or (design.family is BINOMIAL and design.p > min(design.outcome_counts))
 
 
 def _is_saturated(design: Design, most: int | None) -> bool:
@@ -187,7 +177,7 @@ _BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion], Method]] = {
 def _filled(spec: Spec) -> Spec:
     """With every default written out, except those that would be errors or change the meaning if typed."""
     filled = Spec(spec.response, spec.predictors, spec.clauses.filled())
-    robust = spec["cluster"] or (spec["infer"] and spec["infer"].name == "split")
+    robust = spec["cluster"] or spec.splits_rows
     if spec.firth or (spec.method and not spec["infer"]):
         filled = filled.updated(se=None)
     elif robust:

@@ -1,21 +1,166 @@
-"""Spreads independent resamples over workers, through joblib."""
+"""Runs independent tasks: on this machine through joblib, or on a Dask cluster if a client is active."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-from regspec.runtime import as_task, progress, threads
+from regspec.errors import RegspecError
+from regspec.runtime import alone, as_task, progress, threads
 
+Value = TypeVar("Value")
+Derived = TypeVar("Derived")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Each of a cluster's threads gets about this many batches: few enough to schedule, enough to balance.
+BATCHES_PER_THREAD = 4
+CONNECT_SECONDS = 10
+NEEDS_DASK = "This needs Dask: install regspec[dask]."
 
-def map_resamples(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`work` on each item, in order. Threads share the design, and the solvers release the interpreter."""
-    from joblib import Parallel, delayed
 
-    task = delayed(as_task(work))
-    workers = Parallel(min(threads(), len(items)), backend="threading", return_as="generator")
+def active_client() -> Any:
+    """The Dask client that is in use, if any. Whoever made one has imported `distributed` already."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client, get_worker
+
+    for probe in (get_worker, default_client):
+        try:
+            found = probe()
+        except ValueError:
+            continue
+        # A task on a worker does its own work: waiting there for other tasks could starve the cluster.
+        return found if probe is default_client else None
+    return None
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Makes the cluster at this address, if there is one, the active one."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise RegspecError(NEEDS_DASK) from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise RegspecError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        if not client.nthreads():
+            raise RegspecError(f"The Dask scheduler at {address} has no workers.")
+        yield
+
+
+class Shared(Generic[Value]):
+    """A large value that tasks use. A cluster is sent it once, or makes it from another that it has."""
+
+    def __init__(
+        self, value: Value, origin: "tuple[Callable[[Any], Value], Shared[Any]] | None" = None
+    ) -> None:
+        self.value, self._origin = value, origin
+        self._nodes: dict[str, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shared, (self.value,)
+
+    def derived(self, make: Callable[[Value], Derived]) -> "Shared[Derived]":
+        return Shared(make(self.value), (make, self))
+
+    def node(self, client: Any) -> Any:
+        """As a task's result rather than scattered, so that the scheduler can replace a lost copy."""
+        from dask import config
+        from dask.delayed import delayed
+
+        if client.id not in self._nodes:
+            if self._origin:
+                node = delayed(partial(run_alone, self._origin[0]))(self._origin[1].node(client))
+            else:
+                node = as_node(self.value)
+            with config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+                self._nodes[client.id] = client.persist(node)
+        return self._nodes[client.id]
+
+
+def as_node(value: Any) -> Any:
+    """The value as a Dask task, which Dask neither hashes nor takes apart. A task stays as it is."""
+    from dask.delayed import Delayed, delayed
+
+    return value if isinstance(value, Delayed) else delayed(partial(_itself, value))()
+
+
+def _itself(value: Value) -> Value:
+    return value
+
+
+def run_alone(work: Callable[..., Result], *arguments: Any) -> Result | RegspecError:
+    """A fault in the data is returned, so that the worker logs no traceback for it. See `unwrapped`."""
+    with alone():
+        try:
+            return work(*map(unwrapped, arguments))
+        except RegspecError as error:
+            return error
+
+
+def unwrapped(result: Result | RegspecError) -> Result:
+    if isinstance(result, RegspecError):
+        raise result
+    return result
+
+
+def submit(client: Any, work: Callable[[Value], Result], shared: Shared[Value]) -> Callable[[], Result]:
+    """Starts `work` on the cluster, and returns a function that waits for its result."""
+    from dask.delayed import delayed
+
+    future = client.compute(delayed(partial(run_alone, work))(shared.node(client)))
+    return partial(result_of, future)
+
+
+def result_of(future: Any) -> Any:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    try:
+        return unwrapped(future.result())
+    except (KilledWorker, CancelledError, OSError) as error:
+        raise RegspecError(f"The Dask cluster could not finish the work: {error}") from None
+
+
+def map_resamples(
+    work: Callable[[Value, Item], Result], shared: Shared[Value], items: Sequence[Item]
+) -> Iterator[Result]:
+    """`work` on the shared value and each item, in order."""
+    client = active_client()
+    results = _on_cluster(client, work, shared, items) if client else _on_threads(work, shared.value, items)
     with progress("Validating", len(items)) as advance:
-        for result in workers(map(task, items)):
+        for result in results:
             advance(1)
             yield result
+
+
+def _on_threads(
+    work: Callable[[Value, Item], Result], value: Value, items: Sequence[Item]
+) -> Iterator[Result]:
+    """Threads share the design, and the solvers release the interpreter's lock."""
+    from joblib import Parallel, delayed
+
+    task = delayed(as_task(partial(work, value)))
+    return Parallel(min(threads(), len(items)), backend="threading", return_as="generator")(map(task, items))
+
+
+def _on_cluster(
+    client: Any, work: Callable[[Value, Item], Result], shared: Shared[Value], items: Sequence[Item]
+) -> Iterator[Result]:
+    step = -(-len(items) // (BATCHES_PER_THREAD * max(sum(client.nthreads().values()), 1)))
+    batches = (items[start : start + step] for start in range(0, len(items), step))
+    for wait in [submit(client, partial(_each, work, batch), shared) for batch in batches]:
+        yield from wait()
+
+
+def _each(work: Callable[[Value, Item], Result], items: Sequence[Item], value: Value) -> list[Result]:
+    return [work(value, item) for item in items]

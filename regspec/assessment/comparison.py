@@ -1,18 +1,20 @@
 """Sets models of one response side by side, on the rows that they share and on the same resamples."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
 
+from regspec.arrays import Ints
 from regspec.assessment.validation import Validation
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.vocabulary import VALIDATIONS
 from regspec.problem.sample import Grouping, Sample
+from regspec.workers import Shared
 
 # What models are ranked by. Lower is better.
 LEADING_METRIC = {"gaussian": "rmse", "binomial": "deviance", "poisson": "deviance"}
@@ -22,17 +24,17 @@ LEADING_METRIC = {"gaussian": "rmse", "binomial": "deviance", "poisson": "devian
 class Entrant:
     spec: Spec
     size: int
-    sample: Sample
+    sample: Shared[Sample]
     # Validates the model on some of its rows by a scheme and seed; `wide` asks for out-of-bag scores.
-    validate: Callable[[Sample, Choice, int, bool], Validation]
+    validate: Callable[[Shared[Sample], Choice, int, bool], Validation]
     wide: bool
 
 
 @dataclass(frozen=True)
 class Comparison:
-    table: pd.DataFrame
-    schemes: Mapping[str, Choice]  # by response
-    notes: tuple[str, ...]
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    groups: tuple[tuple[tuple[str, ...], Choice], ...] = ()  # the models compared together, and how
+    notes: tuple[str, ...] = ()
 
 
 def compare(entrants: Mapping[str, Entrant]) -> Comparison:
@@ -44,7 +46,7 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
             str(part).casefold() for part in (spec.response, family, spec["weights"], spec["cluster"])
         )
         groups.setdefault(key, {})[name] = entrant
-    tables, schemes, notes = [], {}, []
+    tables, compared, notes = [], [], []
     for group in groups.values():
         if len(group) == 1:
             notes.append(
@@ -56,31 +58,34 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
         scheme = leader["validate"] or VALIDATIONS["cv"]().filled()
         try:
             tables.append(_table(group, scheme, leader["seed"], notes))
-            schemes[str(leader.response)] = scheme
+            compared.append((tuple(group), scheme))
         except DataError as error:
             notes.append(f"{listing(group)} could not be compared. {error}")
-    return Comparison(pd.concat(tables) if tables else pd.DataFrame(), schemes, tuple(notes))
+    return Comparison(pd.concat(tables) if tables else pd.DataFrame(), tuple(compared), tuple(notes))
+
+
+def _on_shared_rows(group: Mapping[str, Entrant], notes: list[str]) -> dict[str, Shared[Sample]]:
+    samples = [entrant.sample.value for entrant in group.values()]
+    rows = reduce(np.intersect1d, (sample.rows for sample in samples))
+    if not len(rows):
+        raise DataError("They have no rows in common.")
+    if any(len(sample.rows) > len(rows) for sample in samples):
+        notes.append(f"{listing(group)} are compared on the {counted(len(rows), 'row')} that they share.")
+    # The scheme's fold column may be one that only some of the models have read.
+    groupings = {
+        name: found for sample in samples for name, found in _part(rows, {}, sample).groupings.items()
+    }
+    return {name: entrant.sample.derived(partial(_part, rows, groupings)) for name, entrant in group.items()}
+
+
+def _part(rows: Ints, groupings: Mapping[str, Grouping], sample: Sample) -> Sample:
+    part = sample if len(sample.rows) == len(rows) else sample.take(np.searchsorted(sample.rows, rows))
+    return replace(part, groupings={**part.groupings, **groupings})
 
 
 def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[str]) -> pd.DataFrame:
-    shared = reduce(np.intersect1d, (entrant.sample.rows for entrant in group.values()))
-    if not len(shared):
-        raise DataError("They have no rows in common.")
-    if any(len(entrant.sample.rows) > len(shared) for entrant in group.values()):
-        notes.append(f"{listing(group)} are compared on the {counted(len(shared), 'row')} that they share.")
-    # The scheme's fold column may be one that only some of the models have read.
-    groupings: dict[str, Grouping] = {}
-    samples = {}
-    for name, entrant in group.items():
-        sample = entrant.sample
-        whole = len(sample.rows) == len(shared)
-        samples[name] = sample if whole else sample.take(np.searchsorted(sample.rows, shared))
-        groupings |= samples[name].groupings
-    wide = any(entrant.wide for entrant in group.values())
-    results = {
-        name: e.validate(replace(samples[name], groupings=groupings), scheme, seed, wide)
-        for name, e in group.items()
-    }
+    samples, wide = _on_shared_rows(group, notes), any(entrant.wide for entrant in group.values())
+    results = {name: entrant.validate(samples[name], scheme, seed, wide) for name, entrant in group.items()}
     first = next(iter(group.values()))
     metric = LEADING_METRIC[first.spec["family"].name]
     table = pd.DataFrame({name: result.metrics["estimate"] for name, result in results.items()}).T
@@ -91,7 +96,7 @@ def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[
         f"{name}: {note}" for name, result in results.items() for note in result.notes if "fitted" in note
     ]
     table.insert(0, "response", str(first.spec.response))
-    table.insert(1, "n", round(next(iter(samples.values())).design.n))
+    table.insert(1, "n", round(next(iter(samples.values())).value.design.n))
     table.insert(2, "size", [entrant.size for entrant in group.values()])
     return table.assign(
         metric=metric,

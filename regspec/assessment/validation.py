@@ -17,7 +17,7 @@ from regspec.errors import DataError, counted
 from regspec.language.values import Choice
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.sample import Sample
-from regspec.workers import map_resamples
+from regspec.workers import Shared, map_resamples
 
 
 @dataclass(frozen=True)
@@ -99,21 +99,22 @@ class _Tally:
 
 
 def validate(
-    sample: Sample, recipe: Recipe, final: Outcome, scheme: Choice, seed: int, wide: bool
+    shared: Shared[Sample], recipe: Recipe, final: Outcome, scheme: Choice, seed: int, wide: bool
 ) -> Validation:
     """`final` is the recipe's model of the whole sample."""
+    sample = shared.value
     design, tally, predictions = sample.design, _Tally(sample), None
     apparent = measure(design.family, design.y, design.link(final.coefficients)[0], design.weights).values
     kind = "out-of-bag" if scheme.name == "bootstrap" and wide else scheme.name
     if scheme.name == "bootstrap":
-        work = partial(_bootstrap_once, sample, recipe, seed, wide)
-        draws = list(tally.results(map_resamples(work, range(scheme["times"]))))
+        work = partial(_bootstrap_once, recipe, seed, wide)
+        draws = list(tally.results(map_resamples(work, shared, range(scheme["times"]))))
         estimate, deviations = _over_draws(draws, len(apparent))
         estimate = estimate if wide else apparent - estimate
     else:
         repeats = held_out(sample, scheme, seed, VALIDATION)
         held = [rows for folds in repeats for rows in folds]
-        links = iter(list(tally.results(map_resamples(partial(_hold_out_once, sample, recipe), held))))
+        links = iter(list(tally.results(map_resamples(partial(_hold_out_once, recipe), shared, held))))
         fitted = [[(rows, eta) for rows in folds if (eta := next(links)) is not None] for folds in repeats]
         pooled = [_pooled(sample, folds) for folds in fitted if folds]
         estimate = np.mean([measures.values for measures in pooled], axis=0)
@@ -130,16 +131,16 @@ def validate(
     return Validation(kind, tally.fitted, metrics, *tally.tables(), tuple(notes), deviations, predictions)
 
 
-def _hold_out_once(sample: Sample, recipe: Recipe, held: Ints) -> tuple[Outcome, Floats] | str:
+def _hold_out_once(recipe: Recipe, sample: Sample, held: Ints) -> tuple[Outcome, Floats] | str:
     try:
-        outcome = recipe(sample.take(np.delete(np.arange(len(sample.rows)), held)))
+        outcome = recipe(sample.without(held))
     except DataError as error:
         return str(error)
     return outcome, sample.design.take(held).link(outcome.coefficients)[0]
 
 
 def _bootstrap_once(
-    sample: Sample, recipe: Recipe, seed: int, wide: bool, draw: int
+    recipe: Recipe, seed: int, wide: bool, sample: Sample, draw: int
 ) -> tuple[Outcome, Floats] | str:
     """The optimism of one resample's model or, on wide data, its scores on the rows that were not drawn."""
     design, counts = sample.design, bootstrap_counts(sample, generator(seed, VALIDATION, draw))

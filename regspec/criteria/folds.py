@@ -1,5 +1,7 @@
 """Which rows each resample holds out."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from regspec import limits
@@ -8,15 +10,19 @@ from regspec.errors import DataError, counted, listing
 from regspec.language.syntax import Name
 from regspec.language.values import Choice
 from regspec.problem.families import BINOMIAL
+from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 
 # Each use of the seed has a stream of its own, so that inner folds are unrelated to outer ones.
 TUNING, VALIDATION, INFERENCE = range(3)
+STRATA = 3
+# Units are shuffled this many at a time, so that a part of larger data needs only its own decks.
+DECK = 2**16
 _HELD_MARKS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
 
 
-def generator(seed: int, purpose: int, draw: int = 0) -> np.random.Generator:
-    return np.random.default_rng([seed, purpose, draw])
+def generator(*key: int) -> np.random.Generator:
+    return np.random.default_rng(key)
 
 
 def supplied_column(scheme: Choice) -> Name | None:
@@ -27,35 +33,65 @@ def held_out(sample: Sample, scheme: Choice, seed: int, purpose: int) -> list[li
     """For each repeat of a cv, loo or holdout, disjoint sets of rows."""
     if column := supplied_column(scheme):
         return [_supplied(sample, scheme, column)]
-    units, noun = _units(sample), "cluster" if sample.cluster else "row"
-    count = int(units.max()) + 1
-    folds = {"cv": scheme["folds"], "loo": max(count, 2), "holdout": 2}[scheme.name]
-    if count < folds:
-        advice = " Use fewer folds, or an information criterion." if count > 1 else ""
-        raise DataError(f"{scheme.name} needs at least {folds} {noun}s, and there are {count}.{advice}")
-    if scheme.name == "loo":
-        if count > limits.RESAMPLES:
-            raise DataError(
-                f"loo would refit {count:,} times, above the limit of {limits.RESAMPLES:,}. Use cv."
-            )
-        return [_members(units)]
-    if scheme.name == "holdout":
-        return [[random_part(sample, scheme["fraction"], generator(seed, purpose))]]
-    orders = (_shuffled(sample, units, generator(seed, purpose, draw)) for draw in range(scheme["repeats"]))
-    return [_members((position % folds)[units]) for position in orders]
-
-
-def random_part(sample: Sample, fraction: float, random: np.random.Generator) -> Ints:
-    """The rows of about this share of the units: at least one unit, and not all."""
     units = _units(sample)
-    position = _shuffled(sample, units, random)
-    count = len(position)
-    wanted = min(max(round(fraction * count), 1), count - 1)
-    # Taking units at even steps along the order keeps the strata in proportion.
-    taken = (2 * wanted * (position + 1) + count) // (2 * count) > (2 * wanted * position + count) // (
-        2 * count
-    )
-    return np.flatnonzero(taken[units])
+    count = int(units.max()) + 1
+    require_units(scheme, count, "cluster" if sample.cluster else "row")
+    if scheme.name == "loo":
+        return [_members(units)]
+    strata = strata_of(sample.design, units)
+    totals = np.bincount(strata, minlength=STRATA)
+    draws = (Deal(scheme, (seed, purpose, draw), totals) for draw in range(scheme["repeats"] or 1))
+    return [_members(deal.folds(strata, np.zeros_like(totals))[units]) for deal in draws]
+
+
+def require_units(scheme: Choice, count: int, noun: str) -> None:
+    if count < (needed := scheme["folds"] or 2):
+        advice = " Use fewer folds, or an information criterion." if count > 1 else ""
+        raise DataError(f"{scheme.name} needs at least {needed} {noun}s, and there are {count}.{advice}")
+    if scheme.name == "loo" and count > limits.RESAMPLES:
+        raise DataError(f"loo would refit {count:,} times, above the limit of {limits.RESAMPLES:,}. Use cv.")
+
+
+def strata_of(design: Rows, units: Ints) -> Ints:
+    """For each unit of a binomial design, whether it has no events (0), some (1) or only events (2)."""
+    if design.family is not BINOMIAL:
+        return np.zeros(int(units.max()) + 1, int)
+    return (np.bincount(units, design.y) > 0) + (np.bincount(units, 1 - design.y) == 0).astype(int)
+
+
+@dataclass(frozen=True, eq=False)
+class Deal:
+    """Shuffles each stratum and deals its units out in turn.
+
+    A unit's fold follows from its rank in its stratum alone, so data in parts gets the same folds.
+    """
+
+    scheme: Choice  # cv, or one with a fraction
+    key: tuple[int, int, int]
+    totals: Ints  # the number of units in each stratum
+
+    def folds(self, strata: Ints, earlier: Ints) -> Ints:
+        """For successive units, after `earlier` ones in each stratum. -1 is never held out."""
+        position = np.empty(len(strata), int)
+        for stratum in np.flatnonzero(np.bincount(strata)).tolist():
+            members = np.flatnonzero(strata == stratum)
+            shuffled = self._shuffled(stratum, int(earlier[stratum]), len(members))
+            position[members] = self.totals[:stratum].sum() + shuffled
+        if self.scheme.name == "cv":
+            return position % self.scheme["folds"]
+        count = int(self.totals.sum())
+        share = min(max(round(self.scheme["fraction"] * count), 1), count - 1) / count
+        # Taking units at even steps keeps the strata in proportion.
+        return (np.floor(share * (position + 1) + 0.5) > np.floor(share * position + 0.5)) - 1
+
+    def _shuffled(self, stratum: int, first: int, count: int) -> Ints:
+        starts = range(first - first % DECK, first + count, DECK)
+        sizes = (min(DECK, int(self.totals[stratum]) - start) for start in starts)
+        decks = [
+            at + generator(*self.key, stratum, at).permutation(size)
+            for at, size in zip(starts, sizes, strict=True)
+        ]
+        return np.concatenate(decks)[first % DECK :][:count]
 
 
 def bootstrap_counts(sample: Sample, random: np.random.Generator) -> Floats:
@@ -72,38 +108,35 @@ def _units(sample: Sample) -> Ints:
     return np.arange(len(sample.rows)) if clusters is None else clusters
 
 
-def _shuffled(sample: Sample, units: Ints, random: np.random.Generator) -> Ints:
-    """Each unit's position in a random order that is sorted by a binary outcome."""
-    order = random.permutation(int(units.max()) + 1)
-    if sample.design.family is BINOMIAL:
-        share_of_events = np.bincount(units, sample.design.y) / np.bincount(units)
-        order = order[np.argsort(share_of_events[order], kind="stable")]
-    position = np.empty_like(order)
-    position[order] = np.arange(len(order))
-    return position
-
-
 def _members(groups: Ints) -> list[Ints]:
-    sizes = np.bincount(groups)
-    order = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    return [rows for rows in np.split(order, np.cumsum(sizes)[:-1]) if len(rows)]
+    """The rows of each group from 0 up that has any."""
+    sizes = np.bincount(groups + 1)
+    order = np.argsort((groups + 1).astype(np.min_scalar_type(len(sizes))), kind="stable")
+    return [rows for rows in np.split(order, np.cumsum(sizes)[:-1])[1:] if len(rows)]
 
 
-def held_marks(column: Name, labels: list[str]) -> list[bool]:
-    """Which labels of a hold-out column mark the rows that are held out."""
-    if {_HELD_MARKS.get(label.casefold()) for label in labels} != {False, True}:
-        raise DataError(f"The hold-out column {column} needs both 0 and 1, and has {listing(labels)}.")
-    return [_HELD_MARKS[label.casefold()] for label in labels]
+def supplied_folds(scheme: Choice, labels: tuple[str, ...], present: Ints) -> Ints:
+    """The fold of each label of a column, given those that occur. -1 is never held out."""
+    column, folds = supplied_column(scheme), np.full(len(labels), -1)
+    found = [labels[code] for code in present]
+    if scheme.name == "holdout":
+        held = [_HELD_MARKS.get(label.casefold()) for label in found]
+        if set(held) != {False, True}:
+            raise DataError(f"The hold-out column {column} needs both 0 and 1, and has {listing(found)}.")
+        folds[present[np.array(held)]] = 0
+    elif 2 <= len(found) <= limits.RESAMPLES:
+        folds[present] = np.arange(len(found))
+    else:
+        count = counted(len(found), "label")
+        raise DataError(f"The fold column {column} needs 2 to {limits.RESAMPLES:,} labels, and has {count}.")
+    return folds
 
 
 def _supplied(sample: Sample, scheme: Choice, column: Name) -> list[Ints]:
     grouping = sample.groupings[column.name]
-    present, groups = np.unique(grouping.codes, return_inverse=True)
-    if scheme.name == "holdout":
-        groups = np.array(held_marks(column, [grouping.labels[code] for code in present]), int)[groups]
-    elif not 2 <= len(present) <= limits.RESAMPLES:
-        found = counted(len(present), "label")
-        raise DataError(f"The fold column {column} needs 2 to {limits.RESAMPLES:,} labels, and has {found}.")
+    groups = supplied_folds(scheme, grouping.labels, np.flatnonzero(np.bincount(grouping.codes)))[
+        grouping.codes
+    ]
     if sample.cluster:
         clusters = sample.groupings[sample.cluster]
         group_of = np.zeros(len(clusters.labels), int)
@@ -111,6 +144,6 @@ def _supplied(sample: Sample, scheme: Choice, column: Name) -> list[Ints]:
         if (torn := group_of[clusters.codes] != groups).any():
             label = clusters.labels[clusters.codes[np.argmax(torn)]]
             raise DataError(
-                f"{column} splits the cluster {label} of {sample.cluster}, whose rows belong together."
+                f"{column} splits the cluster {label} of {sample.cluster}, which must stay whole."
             )
-    return _members(groups)[1:] if scheme.name == "holdout" else _members(groups)
+    return _members(groups)

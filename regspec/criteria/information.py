@@ -1,17 +1,17 @@
 """Criteria that score a candidate by its deviance and its number of columns, d."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.caching import cached_property
 from regspec.errors import DataError
+from regspec.methods.blocks import coefficients_of
 from regspec.methods.path import Ranking
-from regspec.methods.unpenalised import fit_columns
+from regspec.methods.unpenalised import estimable
 from regspec.problem.design import Design
 from regspec.problem.families import GAUSSIAN
-from regspec.problem.rows import Rows
 
 # Cross-products cannot tell a smaller share of the total sum of squares from a perfect fit.
 PERFECT_FIT = 1e-13
@@ -35,21 +35,16 @@ class Yardstick:
     def error_variance(self) -> float:
         """From the full model; NaN if that leaves no degrees of freedom."""
         design = self.design
-        full = fit_columns(design, np.arange(design.p))
-        spare = design.n - len(full.coefficients.columns) - design.layout.intercept
-        return max(full.deviance, self.floor) / spare if spare > 0 else np.nan
+        columns, _, beta, _ = estimable(design, np.arange(design.p))
+        deviance, spare = design.deviances(coefficients_of(design, columns, beta))[0], design.n - len(beta)
+        return max(deviance, self.floor) / spare if spare > 0 else np.nan
 
-    @cached_property
+    @property
     def likelihood_constant(self) -> float:
         """What −2 log L has besides the deviance or, for a gaussian model, besides n log RSS."""
-
-        def share(rows: Rows) -> float:
-            each = rows.family.likelihood_constant(rows.y, rows.relative / rows.unit, rows.trials)
-            return float(rows.counts @ each)
-
         n = self.design.n
         profiled = n * (np.log(2 * np.pi / n) + 1) if self.design.family is GAUSSIAN else 0.0
-        return float(self.design.total(share) + profiled)
+        return float(self.design.likelihood_constant + profiled)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Resampled:
             errors = [np.sqrt((influence**2 / held.counts).sum()) for _, influence in areas]
             return FoldScore(held.weight, np.array([area for area, _ in areas]), np.array(errors))
         if held.family is GAUSSIAN and self.metric != "mae" and held.tall and not lone:
-            return FoldScore(held.weight, _mean_squares(held, coefficients))
+            return FoldScore(held.weight, held.moments.residual_squares(coefficients) / held.weight)
         means, squares = np.divide(held.total(partial(self._loss_sums, coefficients)), held.weight)
         with np.errstate(all="ignore"):
             return FoldScore(held.weight, means, np.sqrt(np.maximum(squares - means**2, 0) / (held.n - 1)))
@@ -85,11 +85,3 @@ class Resampled:
                 loss = losses(self.metric, rows.family, rows.y, eta)
                 sums.append([loss @ rows.weights, np.square(loss, out=loss) @ rows.weights])
         return np.hstack(sums)
-
-
-def _mean_squares(held: Design, coefficients: Coefficients) -> Floats:
-    """From the held-out rows' cross-products, with no pass over the rows."""
-    moments = held.moments
-    residual = np.column_stack([-coefficients.dense(held.p), np.ones(len(coefficients))])
-    variance = np.einsum("ij,ij->i", residual @ moments.cross, residual) / moments.weight
-    return np.maximum(variance, 0) + (residual @ moments.mean - coefficients.intercepts) ** 2

@@ -15,6 +15,7 @@ from regspec import limits
 from regspec.arrays import Floats
 from regspec.data.columns import Labels
 from regspec.errors import DataError
+from regspec.language.syntax import Call, Expr
 from regspec.language.values import Choice, listed
 
 State: TypeAlias = dict[str, list[float]]
@@ -39,14 +40,18 @@ def _scale(x: Floats, state: State, given: Choice) -> Floats:
 
 
 def _learn_poly(x: Floats, counts: Floats, given: Choice) -> State:
-    """Stieltjes' recurrence for polynomials that are orthonormal over the sample."""
     if given["raw"]:
         return {}
     if (distinct := len(np.unique(x))) <= given["degree"]:
         raise DataError(f"the degree must be below the number of distinct values, {distinct}")
+    return orthonormal_recurrence(x, counts, given["degree"])
+
+
+def orthonormal_recurrence(x: Floats, counts: Floats, degree: int) -> State:
+    """Stieltjes' procedure for the polynomials that are orthonormal over the sample."""
     shifts, norms = [], [float(np.sqrt(counts.sum()))]
     previous, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
-    for _ in range(given["degree"]):
+    for _ in range(degree):
         shifts.append(float(counts @ (x * current**2)))
         following = (x - shifts[-1]) * current - norms[-1] * previous
         norms.append(float(np.sqrt(counts @ following**2)))
@@ -64,7 +69,7 @@ def _poly(x: Floats, state: State, given: Choice) -> Floats:
     return np.array(columns[2:]).T
 
 
-def _quantiles(x: Floats, counts: Floats, shares: Floats) -> Floats:
+def quantiles(x: Floats, counts: Floats, shares: Floats) -> Floats:
     """R's default quantiles of the values, each repeated by its count."""
     order = np.argsort(x)
     ends = np.cumsum(counts[order])
@@ -83,7 +88,7 @@ def _learn_knots(x: Floats, counts: Floats, given: Choice) -> State:
         least = (given["degree"] or 1) + given["intercept"]
         if given["df"] < least or not inside.any():
             raise DataError(f"df must be at least {least}, with some values inside the boundary knots")
-        knots = _quantiles(x[inside], counts[inside], np.linspace(0, 1, given["df"] - least + 2)[1:-1])
+        knots = quantiles(x[inside], counts[inside], np.linspace(0, 1, given["df"] - least + 2)[1:-1])
         inner = knots[(knots > ends[0]) & (knots < ends[1])]
         if len(inner):
             # As R does, move a knot that ties with a boundary an eighth of the way to the next knot.
@@ -155,3 +160,8 @@ TRANSFORMS = {
     "bs": Transform(_learn_knots, _bs),
     "cut": Transform(_learn_cut, _cut),
 }
+
+
+def stateful_calls(expr: Expr) -> list[Call]:
+    """Outer ones first."""
+    return [node for node in expr.walk() if isinstance(node, Call) and node.function in TRANSFORMS]

@@ -3,32 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
-from regspec.data.columns import Column, ColumnType, Labels
+from regspec.caching import cached_property
+from regspec.data.columns import Column, Labels
 from regspec.data.table import Table
 from regspec.design.bases import State
 from regspec.design.coding import Coding, Shape
 from regspec.design.expressions import Scope, as_numbers, recoded
-from regspec.design.formula import CONSTANTS
-from regspec.design.inputs import Inputs, Reading, loose_variables, readings_of
+from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.response import Response
+from regspec.design.sources import Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.syntax import Expr, Name, Text, quoted
 
 INTERCEPT = "(Intercept)"
-
-
-@dataclass(frozen=True)
-class Source:
-    """How a column was read in training."""
-
-    type: ColumnType
-    levels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +30,7 @@ class Blueprint:
     terms: Sequence[tuple[Variable, ...]]
     intercept: bool
     offsets: Sequence[Expr]
-    sources: Mapping[Reading, Source]  # for each column that was not read in a block
-    block_source: Source | None
+    sources: Sources
     shapes: Mapping[Variable, Shape]
     states: dict[str, State]
     unseen_as_baseline: bool
@@ -79,32 +71,23 @@ class Blueprint:
         chosen = [self.terms[term] for term in terms]
         numbers = table.plain | table.sparse if table.sparse else table.plain
         lone = (term[0] for term in chosen if len(term) == 1 and term[0] in numbers)
-        blocked = {name: name for name in lone if isinstance(name, str) and (name, False) not in self.sources}
-
-        def constant(name: str) -> bool:
-            return (
-                name in CONSTANTS and (name, False) not in self.sources and (name, True) not in self.sources
-            )
-
-        def column(name: str, written: bool) -> Column:
-            source = self.sources.get((name, written), self.block_source)
-            assert source is not None
-            return table.column_like(table.find(name), source.type, source.levels)
-
-        readings = readings_of([*loose_variables(chosen, blocked), *self.offsets, *also], constant)
-        return Inputs.read(table, blocked, readings, column)
+        blocked = {name: name for name in lone if isinstance(name, str) and self.sources.is_plain(name)}
+        variables = [*loose_variables(chosen, blocked), *self.offsets, *also]
+        readings = readings_of(variables, self.sources.is_constant)
+        return Inputs.read(table, blocked, readings, partial(self.sources.column, table))
 
     def values(self, inputs: Inputs, terms: Sequence[int]) -> dict[Variable, Column]:
         """The variables of these terms that are not in a block, each in its shape."""
         scope = inputs.scope(self.states)
-        blocked = {name: name for block in inputs.blocks for name in block.names}
-        variables = loose_variables([self.terms[term] for term in terms], blocked)
+        variables = loose_variables([self.terms[term] for term in terms], inputs.blocked)
         return {variable: self.shaped(variable, value_of(variable, scope), scope) for variable in variables}
 
     def shaped(self, variable: Variable, value: Column, scope: Scope) -> Column:
         levels = self.shapes.get(variable)
-        if not isinstance(value, Labels) or not isinstance(levels, tuple):
+        if not isinstance(value, Labels) and value.shape[1:] == ((levels,) if levels else ()):
             return value
+        if not isinstance(value, Labels) or not isinstance(levels, tuple):
+            raise DataError(f"{variable} is not of the type that it had in training.")
         known = recoded(value, levels)
         if (unseen := known.codes < 0).any() and not self.unseen_as_baseline:
             row = int(np.argmax(unseen))

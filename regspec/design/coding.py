@@ -7,15 +7,17 @@ names f0, f1, ..., with numbers for levels.
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from regspec import limits
 from regspec.arrays import Matrix
+from regspec.caching import cached_property
 from regspec.data.columns import Column, Labels
 from regspec.design.terms import Variable
+from regspec.errors import DataError
 
 # A factor's levels, or the number of columns of a basis. A single column of numbers has no shape.
 Shape: TypeAlias = tuple[str, ...] | int
@@ -41,10 +43,15 @@ class Coding:
         known = self._numbers
         self._context = {at: term for at, term in enumerate(terms) if term[0] in known} if known else {}
 
-    def most_columns(self, term: int) -> int:
-        """An upper bound that costs nothing, to refuse a vast design before formulaic starts on it."""
-        shapes = (self._shapes.get(variable, 1) for variable in self.terms[term])
-        return math.prod(shape if isinstance(shape, int) else len(shape) for shape in shapes)
+    def refuse_vast(self, term_count: int) -> None:
+        """Judged by an upper bound on the columns, which costs nothing, before formulaic starts on them."""
+        shapes = ([self._shapes.get(variable, 1) for variable in term] for term in self.terms.values())
+        coded = sum(math.prod(s if isinstance(s, int) else len(s) for s in term) for term in shapes)
+        if coded > limits.CODED_COLUMNS or term_count > limits.TERMS:
+            raise DataError(
+                f"The formula has {term_count:,} terms, with about {coded:,} columns from factors and "
+                f"interactions. The limits are {limits.TERMS:,} and {limits.CODED_COLUMNS:,}."
+            )
 
     def cells_in_a_row(self, term: int) -> int:
         """About how many of the term's columns are not 0 in any one row."""

@@ -1,6 +1,9 @@
 """Which rows make up the analysis sample, and why the others do not."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -15,33 +18,49 @@ from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
 
 
-def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, list[str]]:
-    """The rows that meet rows=, are complete and have some weight; and a note for each kind of loss."""
-    notes = []
-    wanted = np.ones(len(inputs.rows), bool)
-    if formula.condition:
-        wanted = _may_meet(formula.condition, inputs)
-        if not wanted.all():
-            notes.append(f"Left out {counted((~wanted).sum(), 'row')} by rows={formula.condition}.")
-    if missing := inputs.missing(wanted):
-        tally = sorted(((int(rows.sum()), name) for name, rows in missing.items()), key=lambda pair: -pair[0])
-        causes = listing(f"{name} ({count:,})" for count, name in tally)
-        lacking = np.logical_or.reduce(list(missing.values()))
-        if spec["missing"].name == "error":
-            place = inputs.place(int(np.argmax(lacking)))
-            raise DataError(
-                f"Values are missing in {causes}, first at {place}, and the spec has missing=error."
-            )
-        notes.append(f"Dropped {counted(lacking.sum(), 'row')} with a missing value in {causes}.")
-        wanted &= ~lacking
-    inputs = inputs.where(wanted)
-    counts, relative = weights_of(spec, inputs)
-    weighty = counts * relative > 0
+@dataclass(frozen=True)
+class Losses:
+    """How many rows were left out, and why. They add over the parts of larger data."""
+
+    unwanted: int
+    incomplete: int
+    missing: Counter[str]  # by column
+    weightless: int
+
+    def __add__(self, other: "Losses") -> "Losses":
+        return Losses(*map(add, vars(self).values(), vars(other).values()))
+
+    def causes(self) -> str:
+        return listing(f"{name} ({count:,})" for name, count in self.missing.most_common())
+
+    def notes(self, formula: Formula) -> list[str]:
+        reasons = (
+            (self.unwanted, f"not in rows={formula.condition}"),
+            (self.incomplete, f"with a missing value in {self.causes()}"),
+            (self.weightless, "with no trials" if is_cbind(formula.response) else "with a weight of 0"),
+        )
+        return [f"Dropped {counted(count, 'row')} {reason}." for count, reason in reasons if count]
+
+    def require_rows(self, formula: Formula, left: int) -> None:
+        if not left:
+            raise DataError(" ".join(["No rows are left to fit.", *self.notes(formula)]))
+
+
+def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Losses]:
+    """The rows that meet rows=, are complete and have some weight."""
+    wanted = _may_meet(formula.condition, inputs) if formula.condition else np.ones(len(inputs.rows), bool)
+    missing = inputs.missing(wanted)
+    lacking = reduce(np.logical_or, missing.values(), np.zeros_like(wanted))
+    by_column = Counter({name: int(rows.sum()) for name, rows in missing.items()})
+    losses = Losses(int((~wanted).sum()), int(lacking.sum()), by_column, 0)
+    if missing and spec["missing"].name == "error":
+        place = inputs.place(int(np.argmax(lacking)))
+        raise DataError(f"Values are missing in {losses.causes()}, first at {place}, and missing=error.")
+    inputs = inputs.where(wanted & ~lacking)
+    weighty = np.multiply(*weights_of(spec, inputs)) > 0
     if is_cbind(formula.response):
         weighty &= np.add(*successes_and_failures(formula.response, inputs.scope({}))) > 0
-    if not weighty.all():
-        notes.append(f"Dropped {counted((~weighty).sum(), 'row')} with a weight of 0 or no trials.")
-    return inputs.where(weighty), notes
+    return inputs.where(weighty), replace(losses, weightless=int((~weighty).sum()))
 
 
 def _may_meet(condition: Expr, inputs: Inputs) -> Bools:

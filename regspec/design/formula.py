@@ -1,5 +1,6 @@
 """A formula set against a table's columns: names looked up, and the dot spelt out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -120,12 +121,13 @@ class _Resolver:
         return end - 1
 
 
-def resolve(spec: Spec, table: Table) -> Formula:
+def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> Formula:
+    """`excluded` says why the dot must leave a column out, if it must."""
     resolver = _Resolver(spec, table)
     expansion = Expansion(resolver.variable, resolver.many)
     terms = expansion.terms(spec.predictors)
     variables = list(expansion.numbers)
-    terms, notes = _without_excluded(terms, variables, resolver)
+    terms, notes = _without_excluded(terms, variables, resolver, excluded)
     response = ungrouped(resolver.response)
     own = expansion.numbers.get(resolver.headers[response.name] if isinstance(response, Name) else response)
     if own is not None and any(own in term for term in terms):
@@ -142,7 +144,7 @@ def resolve(spec: Spec, table: Table) -> Formula:
 
 
 def _without_excluded(
-    terms: list[Term], variables: list[Variable], resolver: _Resolver
+    terms: list[Term], variables: list[Variable], resolver: _Resolver, why_not: Callable[[str], str | None]
 ) -> tuple[list[Term], list[str]]:
     """Leaves out what the dot brought in that cannot be a predictor. A removed column is never looked at."""
     table = resolver.table
@@ -150,7 +152,7 @@ def _without_excluded(
     by_reason: dict[str, list[int]] = {}
     for at in sorted(doubtful and doubtful & {at for term in terms for at in term}):
         name = variables[at]
-        if isinstance(name, str) and (reason := table.excluded(name)):
+        if isinstance(name, str) and (reason := why_not(name)):
             by_reason.setdefault(reason, []).append(at)
     notes = [
         f"Left out of the dot ({reason}): {listing(variables[at] or 'the unnamed column' for at in found)}."

@@ -1,6 +1,6 @@
 """The columns that some terms read, taken from a table."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +11,10 @@ from regspec.data.table import Table
 from regspec.design.bases import State
 from regspec.design.expressions import Scope, is_missing, take
 from regspec.design.formula import reads
-from regspec.design.memory import require_memory
+from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError
-
-# A column's name in the spec, and whether its cells are taken as written.
-Reading = tuple[str, bool]
+from regspec.memory import require_memory
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,10 @@ class Inputs:
         columns = {reading: column(*reading) for reading in dict.fromkeys(readings)}
         return Inputs(table, np.arange(table.n_rows), blocks, columns)
 
+    @property
+    def blocked(self) -> set[str]:
+        return {name for block in self.blocks for name in block.names}
+
     def place(self, row: int) -> str:
         return self.table.place(int(self.rows[row]))
 
@@ -97,7 +99,7 @@ class Inputs:
         return replace(self, rows=self.rows[rows], blocks=blocks, columns=columns)
 
 
-def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Mapping[str, str]) -> list[Variable]:
+def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Container[Variable]) -> list[Variable]:
     """The variables that have to be worked out one by one."""
     loose = (term for term in terms if len(term) > 1 or term[0] not in blocked)
     return list(dict.fromkeys(variable for term in loose for variable in term))

@@ -53,6 +53,12 @@ def standardise(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
     return np.concatenate(centres), np.concatenate(units)
 
 
+def rescale(x: Floats, centre: Floats, unit: Floats) -> None:
+    """Rewrites more rows on the scale that `standardise` found."""
+    x -= centre
+    x /= unit
+
+
 def _standardise_block(block: Floats, intercept: bool) -> tuple[Floats, Floats]:
     share = np.full(len(block), 1 / len(block))
     centre = share @ block if intercept else np.zeros(block.shape[1])

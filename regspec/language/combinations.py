@@ -99,6 +99,8 @@ def _penalty(spec: Spec) -> Iterator[Fault]:
         yield penalty["objective"], "bound=, lasso= and ridge= are defined on objective=sum."
     if penalty["grouped"] and not penalty["standardize"]:
         yield penalty, "grouped=true puts each term on its own scale, so leave out standardize=false."
+    if penalty["grouped"] and 0 in listed(penalty["alpha"]):
+        yield penalty, "grouped=true selects whole terms, so it needs an alpha above 0."
     lambdas = penalty["lambda"]
     count = 100 if isinstance(lambdas, Choice) and lambdas.name == "auto" else len(listed(lambdas))
     if count * len(listed(penalty["alpha"])) > limits.CANDIDATES:
@@ -130,5 +132,5 @@ def _inference(spec: Spec) -> Iterator[Fault]:
         yield se, f"{method.name} gives no standard errors for se= to change. See infer=."
     if spec.firth:
         yield se, "Firth's fit has profile-likelihood limits, so leave out se=."
-    if se.name == "classical" and (spec["cluster"] or (infer and infer.name == "split")):
+    if se.name == "classical" and (spec["cluster"] or spec.splits_rows):
         yield se, "With cluster= or infer=split the standard errors are robust, so leave out se=classical."

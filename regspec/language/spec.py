@@ -1,9 +1,10 @@
 """A spec: a formula and its clauses."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from regspec.language.syntax import Expr, Name
+from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name
 from regspec.language.values import Choice, value_text
 from regspec.language.vocabulary import METHOD_CLAUSES
 
@@ -43,6 +44,11 @@ class Spec:
         return bool(self["family"] and self["family"]["firth"])
 
     @property
+    def splits_rows(self) -> bool:
+        """Whether some rows select and the others estimate."""
+        return bool(self["infer"] and self["infer"].name == "split")
+
+    @property
     def weight_column(self) -> Name | None:
         return self["weights"]["column"] if self.has_counts else self["weights"]
 
@@ -55,6 +61,17 @@ class Spec:
         """The columns of fold labels or hold-out marks."""
         schemes = (scheme for scheme in (self.criterion, self["validate"]) if scheme)
         return [value for scheme in schemes for _, value in scheme.written if isinstance(value, Name)]
+
+    def without_in_dot(self, columns: Iterable[Name]) -> "Spec":
+        """Takes other models' fold columns out of the dot, in the text, so that the spec stands alone."""
+        removed = [column for column in dict.fromkeys(columns) if column not in self.split_columns]
+
+        def narrowed(node: Expr) -> Expr:
+            if isinstance(node, Dot) or (isinstance(node, Call) and node.function == "cols"):
+                return Group((Chain((node, *removed), ("-",) * len(removed)),))
+            return node.mapped(narrowed)
+
+        return replace(self, predictors=narrowed(self.predictors)) if removed else self
 
     @property
     def formula(self) -> str:

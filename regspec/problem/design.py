@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.caching import cached_property
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.families import Family
 from regspec.problem.layout import Layout
@@ -97,6 +97,26 @@ class Design(ABC):
             return np.sqrt(variance + mean**2)
         return np.sqrt(np.where(is_constant(mean, variance), 0.0, variance))
 
+    @cached_property
+    def likelihood_constant(self) -> float:
+        """The part of −2 log L that depends on the responses and weights alone."""
+
+        def share(rows: "Rows") -> float:
+            each = rows.family.likelihood_constant(rows.y, rows.relative / rows.unit, rows.trials)
+            return float(rows.counts @ each)
+
+        return self.total(share)
+
+    @cached_property
+    def outcome_counts(self) -> tuple[float, float]:
+        """For a binomial response, the numbers of non-events and of events."""
+
+        def tally(rows: "Rows") -> Floats:
+            return (rows.counts * rows.trials) @ np.column_stack([1 - rows.y, rows.y])
+
+        others, events = self.total(tally).round().tolist()
+        return others, events
+
     def deviances(self, coefficients: Coefficients) -> Floats:
         """Each model's deviance, from the rows themselves."""
         return self.total(lambda rows: rows.deviances(coefficients))
@@ -112,7 +132,9 @@ class Split:
 
 
 def added(summands: Sequence[Any]) -> Any:
-    """The sum of what `Design.total` collects."""
+    """The sum of what `Design.total` collects. None counts as nothing."""
+    if not (summands := [summand for summand in summands if summand is not None]):
+        return None
     if isinstance(summands[0], tuple):
         return tuple(added(parts) for parts in zip(*summands, strict=True))
     return sum(summands[1:], start=summands[0])

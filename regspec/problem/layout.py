@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from regspec.arrays import Bools, Ints
+from regspec.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

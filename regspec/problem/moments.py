@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from regspec.arrays import Bools, Floats
+from regspec.problem.coefficients import Coefficients
 
 # A spread this small beside the mean is rounding error.
 CONSTANT_SPREAD = 1e-13
@@ -65,6 +66,12 @@ class Moments:
     def products(self, intercept: bool) -> Floats:
         """The cross-products that least squares needs: about the means, or else about 0. Read only."""
         return self.cross if intercept else _plus_outer(self.cross.copy(), self.weight, self.mean)
+
+    def residual_squares(self, models: Coefficients) -> Floats:
+        """Each model's residual sum of squares, with no pass over the rows."""
+        residual = np.column_stack([-models.dense(len(self.mean) - 1), np.ones(len(models))])
+        about_mean = np.maximum(np.einsum("ij,ij->i", residual @ self.cross, residual), 0)
+        return about_mean + self.weight * (residual @ self.mean - models.intercepts) ** 2
 
     def intercepts(self, slopes: Floats) -> Floats:
         """The least-squares intercept for each row of slopes over all of X."""

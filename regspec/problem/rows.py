@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
+from regspec.caching import cached_property
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
 from regspec.problem.families import GAUSSIAN
@@ -124,9 +125,9 @@ class Rows(Design):
 
     @cached_property
     def moments(self) -> Moments:
-        return self.shortcut() if self.shortcut else self._group_moments(None, 1)[0]
+        return self.shortcut() if self.shortcut else self.group_moments(None, 1)[0]
 
-    def _group_moments(self, groups: Ints | None, count: int) -> list[Moments]:
+    def group_moments(self, groups: Ints | None, count: int) -> list[Moments]:
         """The moments of each of `count` groups of rows, in one sweep through memory."""
         size = len(self.y)
         # Each group's piece of a block is several times p rows, so that adding them up costs little.
@@ -159,7 +160,7 @@ class Rows(Design):
             groups = np.full(len(self.y), count)
             for group, rows in enumerate(held_out):
                 groups[rows] = group
-            blocks = self._group_moments(groups, count + int((groups == count).any()))
+            blocks = self.group_moments(groups, count + int((groups == count).any()))
             vars(self).setdefault("moments", added(blocks))
 
         def block(group: int) -> Moments:

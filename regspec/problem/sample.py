@@ -42,6 +42,9 @@ class Sample:
         design = design if counts is None else replace(design, counts=counts)
         return Sample(design, self.rows[rows], groupings, self.cluster, self.divisible and counts is None)
 
+    def without(self, rows: Ints) -> "Sample":
+        return self.take(np.delete(np.arange(len(self.rows)), rows))
+
     def unrolled(self) -> "Sample":
         """With a counted row written out, so that its observations can fall in different folds.
 

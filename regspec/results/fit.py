@@ -1,16 +1,15 @@
 """The result of fitting a spec."""
 
 import os
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
-from regspec.data.sources import read
+from regspec.caching import cached_property
 from regspec.design.blueprint import INTERCEPT
 from regspec.errors import RegspecError
 from regspec.files import write_files
@@ -19,6 +18,9 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.families import FAMILIES
 from regspec.results import prediction, saved
 from regspec.results.record import Record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Training(Protocol):
@@ -153,13 +155,13 @@ class Fit:
         """Another candidate as a fit. A λ that is not on the path is solved for."""
         return self._live("at").at(lambda_, size, components)
 
-    def predict(self, new: Any, type: str = "response") -> pd.Series:
+    def predict(self, new: Any, type: str = "response") -> Any:
         """One prediction for each row of a frame, dict or file: `response`, `link` or `class`."""
-        return prediction.predict(self.record, read(new, keep_empty_rows=True), type)
+        return prediction.predict(self.record, new, type)
 
     def evaluate(self, new: Any) -> pd.Series:
         """The validation metrics on outside data."""
-        return prediction.evaluate(self.record, read(new))
+        return prediction.evaluate(self.record, new)
 
     def summary(self) -> str:
         from regspec.results.text import summary
@@ -169,6 +171,17 @@ class Fit:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `regspec.load`."""
         write_files({Path(path): saved.to_text(self.record, self.checksum)})
+
+    def plot(self, kind: str) -> "Figure":
+        """One of path, criterion, coef, residuals, roc, calibration and stability."""
+        from regspec.results.plots import plot
+
+        return plot(self, kind)
+
+    def _repr_html_(self) -> str:
+        from regspec.results.html import fit_html
+
+        return fit_html(self)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -198,5 +211,11 @@ class Fit:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model that `Fit.save` or `regspec run --out` wrote."""
-    record, checksum = saved.read_model(path)
-    return Fit(record, checksum=checksum)
+    return saved.read_model(path, _tried)
+
+
+def _tried(record: Record, checksum: str) -> Fit:
+    """The summary uses every part of a record, so it shows whether they agree with each other."""
+    fit = Fit(record, checksum=checksum)
+    fit.summary()
+    return fit

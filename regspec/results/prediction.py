@@ -1,6 +1,7 @@
 """A record's predictions for new rows, and how good they are. No solver is loaded."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 
 from regspec.arrays import Floats
 from regspec.assessment.measures import METRICS_OF, measure
+from regspec.data.parts import comes_in_parts
+from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.design.eligibility import weights_of
 from regspec.design.inputs import Inputs
@@ -37,29 +40,44 @@ def _link(record: Record, table: Table, also: Sequence[Variable] = ()) -> tuple[
     return inputs, eta
 
 
-def predict(record: Record, table: Table, type: str) -> pd.Series:
+def predict(record: Record, new: Any, type: str) -> Any:
+    """A pandas series or, for data in parts, a Dask series."""
     response = record.blueprint.response
     if type not in TYPES:
         raise RegspecError(f"type is response, link or class, not {type!r}.{did_you_mean(str(type), TYPES)}")
     if type == "class" and not response.outcomes:
         raise RegspecError(f"type=class needs a response with two values, which {response.expr} is not.")
+    if not comes_in_parts(new):
+        return _predicted(record, type, read(new, keep_empty_rows=True))
+    from regspec.partitioned.prediction import predict_in_parts
+
+    empty = _series(record, type, np.empty(0), pd.RangeIndex(0))
+    return predict_in_parts(partial(_predicted, record, type), new, empty)
+
+
+def _predicted(record: Record, type: str, table: Table) -> pd.Series:
     inputs, known = _link(record, table)
     eta = np.full(table.n_rows, np.nan)
     eta[inputs.rows] = known
+    return _series(record, type, eta, table.index)
+
+
+def _series(record: Record, type: str, eta: Floats, index: pd.Index) -> pd.Series:
+    response = record.blueprint.response
     name = str(response.expr)
     if type == "class" and response.outcomes:
         classes = pd.Categorical.from_codes(
             np.where(np.isnan(eta), -1, eta > 0), pd.Index(list[Any](response.outcomes))
         )
-        return pd.Series(classes, table.index, name=name)
-    return pd.Series(
-        eta if type == "link" else FAMILIES[response.family.name].mean(eta), table.index, name=name
-    )
+        return pd.Series(classes, index, name=name)
+    return pd.Series(eta if type == "link" else FAMILIES[response.family.name].mean(eta), index, name=name)
 
 
-def evaluate(record: Record, table: Table) -> pd.Series:
+def evaluate(record: Record, new: Any) -> pd.Series:
     """Over the complete rows, weighted as in training if the data has the column of weights."""
-    blueprint, column = record.blueprint, record.spec.weight_column
+    if comes_in_parts(new):
+        raise DataError("evaluate needs the rows together in memory, and this data comes in parts.")
+    table, blueprint, column = read(new), record.blueprint, record.spec.weight_column
     weighted = column is not None and table.has(column.name)
     inputs, eta = _link(record, table, [blueprint.response.expr, *([column] if column and weighted else [])])
     if not len(eta):

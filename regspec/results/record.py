@@ -32,6 +32,7 @@ class Record:
     blueprint: Blueprint
     intercept: float
     slopes: Floats  # for every column, in original units
+    spreads: Floats  # each column's standard deviation, which puts the slopes on one scale
     terms: Ints
     path: Mapping[str, Any]  # the table's columns; `terms` holds each candidate's term numbers
     chosen: int

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ import pandas as pd
 from regspec import limits
 from regspec.assessment.validation import Validation
 from regspec.data.columns import ColumnType
-from regspec.design.blueprint import Blueprint, Source
+from regspec.design.blueprint import Blueprint
 from regspec.design.response import Response
+from regspec.design.sources import Source, Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError, RegspecError
 from regspec.files import read_bytes
@@ -22,10 +23,14 @@ from regspec.language.parsing import parse
 from regspec.language.spec import Spec
 from regspec.results.plain_values import plain
 from regspec.results.record import Errors, Record
+from regspec.results.saved_form import FORM, conforms, rehearse_transforms
+
+Opened = TypeVar("Opened")
 
 FORMAT, FORMAT_VERSION = "regspec model", 1
 _FACTS = ("name", "version", "source", "rows_read", "rows_used", "n", "chosen")
 _TABLES = ("metrics", "stability", "coefficients")
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, RegspecError)
 _PATH_TYPES = {"size": int, "components": int, "proven": bool}
 
 
@@ -41,6 +46,7 @@ def to_text(record: Record, checksum: str) -> str:
         "design": _design(record.blueprint),
         "intercept": record.intercept,
         "coef": dict(zip(record.blueprint.column_names, record.slopes.tolist(), strict=True)),
+        "spreads": record.spreads,
         "terms": record.terms,
         "path": record.path,
         "errors": errors and vars(errors),
@@ -55,9 +61,9 @@ def to_text(record: Record, checksum: str) -> str:
 
 
 def _seal(content: Mapping[str, Any]) -> str:
-    """A digest that shows damage. It survives a change of layout, or of 1.0 to 1."""
+    """A digest that shows damage. It survives a change of layout, of the keys' order, or of 1.0 to 1."""
     values = json.loads(json.dumps({k: v for k, v in content.items() if k != "seal"}), parse_int=float)
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def _design(blueprint: Blueprint) -> dict[str, Any]:
@@ -77,25 +83,23 @@ def _design(blueprint: Blueprint) -> dict[str, Any]:
         "variables": [described(variable) for variable in variables],
         "terms": [[number[variable] for variable in term] for term in blueprint.terms],
         "columns": [
-            {"name": name, "as_written": written, "type": source.type.to_json(), "levels": source.levels}
-            for (name, written), source in blueprint.sources.items()
+            {"name": name, "as_written": written, **vars(source), "type": source.type.to_json()}
+            for (name, written), source in blueprint.sources.named.items()
         ],
-        "other_columns": blueprint.block_source and blueprint.block_source.type.to_json(),
+        "other_columns": blueprint.sources.plain.to_json(),
         "states": blueprint.states,
     }
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[Record, str]:
-    """The record, and the checksum of its training data."""
+def read_model(path: str | os.PathLike[str], opened: Callable[[Record, str], Opened]) -> Opened:
+    """`opened` of the record and its data's checksum. What that raises is also taken for damage."""
     raw = read_bytes(Path(path), "model", limits.MODEL_BYTES)
     try:
         content = json.loads(raw)
         if content["format"] != FORMAT:
             raise ValueError
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise DataError(
-            f"{path} is not a regspec model, or is damaged: it is not the expected JSON."
-        ) from None
+    except _DAMAGE:
+        raise DataError(f"{path} is not a regspec model, or is damaged: it is not the right JSON.") from None
     version = content.get("format_version")
     if isinstance(version, int | float) and version > FORMAT_VERSION:
         raise DataError(
@@ -103,18 +107,14 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Record, str]:
             f"{FORMAT_VERSION}: upgrade it."
         )
     try:
-        if content["seal"] != _seal(content):
+        if content.get("seal") != _seal(content):
             raise ValueError("its contents have changed since it was saved")
-        return _record(content), content["data_sha256"]
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-        RegspecError,
-    ) as error:
+        if not conforms(content, FORM):
+            raise ValueError("a field is missing or of the wrong type")
+        record = _record(content)
+        rehearse_transforms(record)
+        return opened(record, content["data_sha256"])
+    except _DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise DataError(f"The model {path} is damaged: {cause}.") from None
 
@@ -122,7 +122,8 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Record, str]:
 def _record(content: dict[str, Any]) -> Record:
     spec = parse(content["spec"])
     blueprint = _blueprint(content["design"], spec)
-    if tuple(content["coef"]) != blueprint.column_names:
+    blueprint.coding.refuse_vast(len(blueprint.terms))
+    if content["coef"].keys() != set(blueprint.column_names):
         raise ValueError("its coefficients do not match its terms")
     path = {
         name: [np.array(terms, int) for terms in values] if name == "terms" else _array(values, name)
@@ -141,7 +142,8 @@ def _record(content: dict[str, Any]) -> Record:
         outcome_counts=content["outcome_counts"] and tuple(content["outcome_counts"]),
         blueprint=blueprint,
         intercept=float(content["intercept"]),
-        slopes=_array(list(content["coef"].values())),
+        slopes=_array([content["coef"][name] for name in blueprint.column_names]),
+        spreads=_array(content["spreads"]),
         terms=np.array(content["terms"], int),
         path=path,
         errors=errors,
@@ -173,18 +175,20 @@ def _blueprint(design: dict[str, Any], spec: Spec) -> Blueprint:
     }
     sources = {
         (entry["name"], entry["as_written"]): Source(
-            ColumnType.from_json(entry["type"]), tuple(entry["levels"])
+            ColumnType.from_json(entry["type"]), tuple(entry["levels"]), entry["ordered"]
         )
         for entry in design["columns"]
     }
-    outcomes = design["outcomes"] and tuple(design["outcomes"])
+    outcomes = None
+    if design["outcomes"] is not None:
+        other, event = design["outcomes"]
+        outcomes = other, event
     return Blueprint(
         Response(parse(f"{design['response']} ~ 1").response, spec["family"], outcomes),
         [tuple(variables[number] for number in term) for term in design["terms"]],
         bool(design["intercept"]),
         [parse(f"y ~ {offset}").predictors for offset in design["offsets"]],
-        sources,
-        design["other_columns"] and Source(ColumnType.from_json(design["other_columns"])),
+        Sources(sources, ColumnType.from_json(design["other_columns"])),
         shapes,
         design["states"],
         unseen_as_baseline=spec["unseen"].name == "baseline",

@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-from regspec import limits
 from regspec.errors import DataError
 
 # Fitting takes up to this many times the design's own size.
@@ -29,8 +28,6 @@ def available_bytes() -> int:
 
 def require_memory(rows: int, columns: int, cells: int) -> None:
     """`cells` is how many numbers are stored: fewer than rows × columns for a sparse design."""
-    if columns > limits.COLUMNS:
-        raise DataError(f"The design would have {columns:,} columns, above the limit of {limits.COLUMNS:,}.")
     needed = 8 * cells * WORKING_COPIES
     if needed > TRIFLING_BYTES and needed > (available := available_bytes()):
         raise DataError(

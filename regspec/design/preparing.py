@@ -1,0 +1,114 @@
+"""A spec and a table to the analysis sample, and the blueprint that repeats its columns on new rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from regspec.arrays import Matrix
+from regspec.data.columns import Column, ColumnType, Labels
+from regspec.data.table import Table
+from regspec.design.blueprint import Blueprint
+from regspec.design.coding import SPARSE_SHARE
+from regspec.design.eligibility import eligible, weights_of
+from regspec.design.formula import Formula, resolve
+from regspec.design.inputs import Inputs, loose_variables, readings_of
+from regspec.design.learning import learn
+from regspec.design.matrix import dense_matrix, sparse_matrix, standardise
+from regspec.design.sources import Reading, Source, Sources
+from regspec.design.terms import Variable
+from regspec.language.spec import Spec
+from regspec.memory import require_memory
+from regspec.problem.design import Model
+from regspec.problem.families import FAMILIES
+from regspec.problem.rows import Rows
+from regspec.problem.sample import Grouping, Sample
+
+# A design of fewer cells is quick to solve dense, however many of them are 0.
+LEAST_SPARSE_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Prepared:
+    blueprint: Blueprint
+    sample: Sample
+    notes: list[str]
+
+
+def prepare(spec: Spec, table: Table) -> Prepared:
+    formula = resolve(spec, table, table.excluded)
+    inputs, losses = eligible(spec, formula, read_inputs(spec, formula, table))
+    losses.require_rows(formula, len(inputs.rows))
+    learned = learn(spec, formula, inputs, _sources(inputs), {})
+    blueprint = learned.blueprint
+    x = design_matrix(blueprint, inputs, learned.values, may_be_sparse=spec.method_clause == "penalty")
+    model = Model(
+        FAMILIES[blueprint.response.family.name], learned.layout, *standardise(x, formula.intercept)
+    )
+    cluster = spec["cluster"] and spec["cluster"].name
+    sample = Sample(
+        rows_of(spec, blueprint, model, inputs, x), inputs.rows, groupings_of(spec, inputs), cluster
+    )
+    return Prepared(blueprint, sample, [*table.notes, *formula.notes, *losses.notes(formula), *learned.notes])
+
+
+def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> list[Reading]:
+    """Every column that the spec uses, but for those that are read in a block."""
+    variables = [formula.response, *loose_variables(formula.terms, blocked), *formula.offsets]
+    variables += filter(None, (formula.condition, spec.weight_column))
+    groupings = [(name.name, True) for name in (spec["cluster"], *spec.split_columns) if name]
+    return list(dict.fromkeys(readings_of(variables, lambda name: name not in formula.headers) + groupings))
+
+
+def read_inputs(spec: Spec, formula: Formula, table: Table, sources: Sources | None = None) -> Inputs:
+    """Columns are read for what they hold or, in a part of larger data, as its `sources` say."""
+    numbers = table.plain | table.sparse if table.sparse else table.plain
+    lone = (term[0] for term in formula.terms if len(term) == 1 and isinstance(term[0], str))
+    blocked = {name: header for name in lone if (header := formula.headers.get(name, name)) in numbers}
+    if sources:
+        blocked = {name: header for name, header in blocked.items() if sources.is_plain(name)}
+
+    def column(name: str, written: bool) -> Column:
+        if sources:
+            return sources.column(table, name, written)
+        return table.labels(table.find(name)) if written else table.column(table.find(name))
+
+    return Inputs.read(table, blocked, readings_in(spec, formula, blocked), column)
+
+
+def _sources(inputs: Inputs) -> Sources:
+    table, named = inputs.table, {}
+    for (name, written), column in inputs.columns.items():
+        named[name, written] = Source.of(table.type_of(table.find(name), written), column)
+    return Sources(named, plain_type(table))
+
+
+def plain_type(table: Table) -> ColumnType:
+    return next((table.type_of(name) for name in table.plain), ColumnType("number"))
+
+
+def groupings_of(spec: Spec, inputs: Inputs) -> dict[str, Grouping]:
+    names = (name.name for name in (spec["cluster"], *spec.split_columns) if name)
+    columns = ((name, inputs.columns[name, True]) for name in names)
+    return {name: Grouping(found.codes, found.levels) for name, found in columns if isinstance(found, Labels)}
+
+
+def rows_of(spec: Spec, blueprint: Blueprint, model: Model, inputs: Inputs, x: Matrix) -> Rows:
+    scope = inputs.scope(blueprint.states)
+    y, trials = blueprint.response.values(scope)
+    return Rows(model, x, y, blueprint.offset(scope), *weights_of(spec, inputs), trials)
+
+
+def design_matrix(
+    blueprint: Blueprint, inputs: Inputs, values: Mapping[Variable, Column], may_be_sparse: bool
+) -> Matrix:
+    """In original units. It may take over the memory of the inputs' block."""
+    coding, shape = blueprint.coding, (len(inputs.rows), int(blueprint.starts[-1]))
+    size, cells = shape[0], shape[0] * shape[1]
+    stored = size * (len(blueprint.terms) - len(coding.terms) + sum(map(coding.cells_in_a_row, coding.terms)))
+    stored -= sum(size * len(block.names) - block.matrix.nnz for block in inputs.blocks if block.sparse)
+    sparse = may_be_sparse and cells > LEAST_SPARSE_CELLS and stored < SPARSE_SHARE * cells
+    # A sparse cell also takes a row number, and is sorted into place.
+    require_memory(*shape, 2 * stored if sparse else cells)
+    pieces = blueprint.pieces(inputs, values, range(len(blueprint.terms)))
+    if sparse:
+        return sparse_matrix(pieces, shape)
+    return dense_matrix(pieces, shape, inputs.blocks[0].matrix if inputs.blocks else None)

@@ -1,0 +1,1 @@
+"""Fitting data that is too large for memory, in passes over its parts, on Dask."""

@@ -1,0 +1,132 @@
+"""One model's training data, when that is in parts."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Ints
+from regspec.criteria.folds import (
+    STRATA,
+    TUNING,
+    Deal,
+    require_units,
+    strata_of,
+    supplied_column,
+    supplied_folds,
+)
+from regspec.criteria.resampling import Resampled, Rounds
+from regspec.datasets import Dataset
+from regspec.design.inputs import Inputs
+from regspec.design.learning import learn
+from regspec.design.matrix import standardise
+from regspec.design.preparing import design_matrix, groupings_of
+from regspec.errors import RegspecError
+from regspec.estimation import Estimate, Selector, with_both_outcomes
+from regspec.language.spec import Spec
+from regspec.language.values import Choice
+from regspec.partitioned.census import take_census
+from regspec.partitioned.design import Builder, Folds, Part, PartedDesign, one_pass
+from regspec.partitioned.lockstep import InLockstep, Lockstep
+from regspec.partitioned.parts import Parts
+from regspec.partitioned.support import refuse_unsupported
+from regspec.partitioned.survey import Reader, survey
+from regspec.partitioned.tally import weight_unit
+from regspec.plan import make_plan
+from regspec.problem.design import Model
+from regspec.problem.families import BINOMIAL, FAMILIES
+from regspec.problem.sample import Grouping, Sample
+from regspec.workers import Shared
+
+_NO_ROWS = "This needs the training rows in memory, and they were read in parts. Use predict on them."
+
+
+@dataclass(frozen=True, eq=False)
+class InParts(Dataset):
+    design: PartedDesign
+    parts: Parts
+    sizes: list[int]  # of the parts, in eligible rows
+    witnessed: dict[str, Grouping]  # some rows of each fold column, with every label that occurs
+
+    @staticmethod
+    def of(spec: Spec, parts: Parts) -> "InParts":
+        refuse_unsupported(spec)
+        formula, sources, spellings = take_census(spec, parts)
+        reader = Reader(spec, formula, sources)
+        found = survey(reader, parts)
+        found.losses.require_rows(formula, sum(found.sizes))
+        inputs = Inputs(parts.first, np.zeros(found.witnesses.size, int), [], found.witnesses.columns)
+        learned = learn(spec, formula, inputs, sources, found.witnesses.states)
+        blueprint = learned.blueprint
+        scale = standardise(design_matrix(blueprint, inputs, learned.values, False), formula.intercept)
+        model = Model(FAMILIES[blueprint.response.family.name], learned.layout, *scale)
+        passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
+        weighted = bool(spec["weights"]) and not spec.has_counts
+        design = PartedDesign(model, passes, found.tally, weight_unit(found.tally), weighted)
+        notes = [*found.notes, *spellings, *formula.notes, *found.losses.notes(formula), *learned.notes]
+        counts = found.rows_read, sum(found.sizes)
+        return InParts(
+            blueprint, design, notes, parts.source, *counts, parts, found.sizes, groupings_of(spec, inputs)
+        )
+
+    def estimate(self, spec: Spec, selector: Selector) -> Estimate:
+        plan, design = make_plan(spec, self.design), self.design
+        refuse_unsupported(plan.spec)
+        rounds: Rounds = []
+        if isinstance(plan.criterion, Resampled) and plan.spec.criterion:
+            first, *later = (
+                partial(design.splits, *found) for found in self._folds(plan.spec.criterion, spec["seed"])
+            )
+            rounds = [cache(first), *later]
+        shared = replace(plan, method=InLockstep(plan.method, design.passes))
+        return Estimate(plan, selector(with_both_outcomes(design), shared, rounds), design, design)
+
+    def check_splits(self, scheme: Choice) -> None:
+        self._folds(scheme, 0)
+
+    def _folds(self, scheme: Choice, seed: int) -> list[tuple[Folds, int]]:
+        """For each repeat, how to tell each row's fold, and how many folds there are."""
+        if column := supplied_column(scheme):
+            grouping = self.witnessed[column.name]
+            folds = supplied_folds(scheme, grouping.labels, np.unique(grouping.codes))
+            return [(partial(_supplied, column.name, folds), int(folds.max()) + 1)]
+        require_units(scheme, self.rows_used, "row")
+        counts = np.zeros((len(self.sizes), STRATA), int)
+        counts[:, 0] = self.sizes
+        if self.design.family is BINOMIAL:
+            numbers, found = self.design.passes.ask(_strata_counts)
+            counts[numbers] = found
+        earlier, totals = np.cumsum(counts, axis=0) - counts, counts.sum(axis=0)
+        deals = (Deal(scheme, (seed, TUNING, draw), totals) for draw in range(scheme["repeats"] or 1))
+        return [(partial(_dealt, deal, earlier), scheme["folds"] or 1) for deal in deals]
+
+    def checksum(self) -> str:
+        return hashlib.sha256(
+            "".join(self.parts.total(lambda _, table: [table.checksum()])).encode()
+        ).hexdigest()
+
+    @property
+    def sample(self) -> Shared[Sample]:
+        raise RegspecError(_NO_ROWS)
+
+    @property
+    def index(self) -> pd.Index:
+        raise RegspecError(_NO_ROWS)
+
+
+def _strata(part: Part) -> Ints:
+    return strata_of(part.rows, np.arange(len(part.rows.y)))
+
+
+def _strata_counts(part: Part) -> tuple[list[int], list[Ints]]:
+    return [part.number], [np.bincount(_strata(part), minlength=STRATA)]
+
+
+def _dealt(deal: Deal, earlier: Ints, part: Part) -> Ints:
+    return deal.folds(_strata(part), earlier[part.number])
+
+
+def _supplied(column: str, folds: Ints, part: Part) -> Ints:
+    return folds[part.groupings[column].codes]

@@ -1,0 +1,140 @@
+"""A design whose rows are built part by part, each time that they are passed over."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.caching import cached_property
+from regspec.data.table import Table
+from regspec.design.blueprint import Blueprint
+from regspec.design.matrix import rescale
+from regspec.design.preparing import design_matrix, groupings_of, rows_of
+from regspec.memory import require_memory
+from regspec.partitioned.lockstep import Lockstep
+from regspec.partitioned.parts import Parts
+from regspec.partitioned.survey import Reader
+from regspec.partitioned.tally import TRIALS, N, tally_of, weight_unit
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design, Model, Split, Summand
+from regspec.problem.families import GAUSSIAN
+from regspec.problem.moments import Moments
+from regspec.problem.rows import Rows
+from regspec.problem.sample import Grouping
+
+
+@dataclass(frozen=True)
+class Part:
+    number: int
+    rows: Rows
+    groupings: Mapping[str, Grouping]
+
+
+# Each row's fold, from 0; −1 for a row that is never held out.
+Folds: TypeAlias = Callable[[Part], Ints]
+Request: TypeAlias = Callable[[Part], Any]
+
+
+@dataclass(frozen=True)
+class Builder:
+    """All that a worker needs to turn its part of the data into rows of the design."""
+
+    reader: Reader
+    blueprint: Blueprint
+    model: Model
+
+    def answers(self, requests: Sequence[Request], number: int, table: Table) -> tuple[Any, ...] | None:
+        inputs, _ = self.reader(table)
+        if not len(inputs.rows):
+            return None
+        spec, blueprint = self.reader.spec, self.blueprint
+        x = design_matrix(blueprint, inputs, blueprint.values(inputs, range(len(blueprint.terms))), False)
+        rescale(x, self.model.centre, self.model.unit)
+        part = Part(number, rows_of(spec, blueprint, self.model, inputs, x), groupings_of(spec, inputs))
+        return tuple(request(part) for request in requests)
+
+
+def one_pass(parts: Parts, builder: Builder, requests: Sequence[Request]) -> Sequence[Any]:
+    """Each request's sum over the parts."""
+    return parts.total(partial(builder.answers, requests)) or ()
+
+
+@dataclass(frozen=True, eq=False)
+class PartedDesign(Design):
+    model: Model
+    passes: Lockstep
+    tally: Floats
+    unit: float  # of the weights
+    weighted: bool  # whether the spec has relative weights
+    wanted: Callable[[Part], Ints] | None = None  # which rows of a part; None for all
+
+    @property
+    def n(self) -> float:
+        return float(self.tally[N])
+
+    @property
+    def weight(self) -> float:
+        return float(self.tally[TRIALS]) / self.unit
+
+    @property
+    def tall(self) -> bool:
+        return True
+
+    @cached_property
+    def moments(self) -> Moments:
+        require_memory(self.p, self.p, self.p**2)
+        return self.total(lambda rows: rows.moments)
+
+    @cached_property
+    def likelihood_constant(self) -> float:
+        return 0.0 if self.family is GAUSSIAN and not self.weighted else super().likelihood_constant
+
+    def deviances(self, coefficients: Coefficients) -> Floats:
+        if self.family is GAUSSIAN:
+            return self.moments.residual_squares(coefficients)
+        return super().deviances(coefficients)
+
+    def total(self, summand: Callable[[Rows], Summand]) -> Summand:
+        result: Summand = self.passes.ask(partial(_on_wanted, self.wanted, self.unit, summand))
+        return result
+
+    def splits(self, folds: Folds, count: int) -> list[Split]:
+        """One pass gives every fold's cross-products. A training set's are the sum of the other folds'."""
+        require_memory(count * self.p, self.p, count * self.p**2)
+        tallies, blocks = self.passes.ask(partial(_by_fold, folds, count, self.unit))
+        before, after = list(accumulate(blocks)), list(accumulate(blocks[::-1]))[::-1]
+        vars(self).setdefault("moments", before[-1])
+
+        def subset(fold: int, held: bool) -> Design:
+            at = fold + 1
+            tally = tallies[at] if held else self.tally - tallies[at]
+            unit = self.unit if held else weight_unit(tally)
+            design = replace(self, tally=tally, unit=unit, wanted=partial(_rows_of_fold, folds, fold, held))
+            moments = blocks[at] if held else sum(after[at + 1 : at + 2], before[fold])
+            vars(design)["moments"] = moments * (self.unit / unit)
+            return design
+
+        return [Split(partial(subset, k, False), partial(subset, k, True), None) for k in range(count)]
+
+
+def _rows_of_fold(folds: Folds, fold: int, held: bool, part: Part) -> Ints:
+    return np.flatnonzero((folds(part) == fold) == held)
+
+
+def _on_wanted(
+    wanted: Callable[[Part], Ints] | None, unit: float, summand: Callable[[Rows], Summand], part: Part
+) -> Summand | None:
+    rows = part.rows.take(wanted(part), unit) if wanted else replace(part.rows, weight_unit=unit)
+    return summand(rows) if len(rows.y) else None
+
+
+def _by_fold(folds: Folds, count: int, unit: float, part: Part) -> tuple[Floats, tuple[Moments, ...]]:
+    """The rows that are never held out come first."""
+    rows, groups = replace(part.rows, weight_unit=unit), folds(part) + 1
+    members = (groups == group for group in range(count + 1))
+    tallies = [tally_of(rows.counts[at], rows.relative[at], rows.trials[at]) for at in members]
+    return np.array(tallies), tuple(rows.group_moments(groups, count + 1))

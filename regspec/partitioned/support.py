@@ -1,0 +1,44 @@
+"""What cannot be done without having the rows together. It is refused before any pass."""
+
+from collections.abc import Iterator
+
+from regspec.criteria.folds import supplied_column
+from regspec.design.bases import stateful_calls
+from regspec.errors import DataError
+from regspec.language.spec import RESAMPLING, Spec
+from regspec.language.values import listed
+
+
+def refuse_unsupported(spec: Spec) -> None:
+    """What depends on the family is checked as soon as the spec has one."""
+    for what in _unsupported(spec):
+        raise DataError(
+            f"{what} needs the rows together in memory, and this data is read in parts. "
+            "Leave it out, or fit a sample of the rows."
+        )
+
+
+def _unsupported(spec: Spec) -> Iterator[str]:
+    method, criterion, family = spec.method, spec.criterion, spec["family"]
+    yield from (f"{clause}=" for clause in ("validate", "cluster") if spec[clause])
+    if spec.splits_rows:
+        yield "infer=split"
+    if spec.firth:
+        yield "firth=true"
+    if spec["rows"]:
+        yield from (f"{call} in rows=" for call in stateful_calls(spec["rows"]))
+    if criterion and criterion.name == "loo":
+        yield "loo"
+    if criterion and str(criterion["metric"]) == "auc":
+        yield "metric=auc"
+    resampled = criterion is not None and criterion.name in RESAMPLING
+    if criterion and resampled and spec.has_counts and not supplied_column(criterion):
+        yield "Splitting counts() at random"
+    if not method or not family or family.name == "gaussian":
+        return
+    if not spec["penalty"]:
+        yield f"{method.name} for a {family.name} model"
+    yield from (f"{option}= for a {family.name} model" for option in ("grouped", "relax") if method[option])
+    shrinks = method.name == "ridge" or (method.name == "enet" and listed(method["alpha"]) != (1,))
+    if shrinks and criterion and not resampled and criterion.name not in ("auto", "size"):
+        yield f"{criterion.name} for a {family.name} {method.name} model"

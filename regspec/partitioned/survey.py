@@ -1,0 +1,140 @@
+"""The first pass: how many rows each part has, and a few rows that show all that a blueprint learns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.data.columns import Column, Labels
+from regspec.data.table import Table
+from regspec.design.bases import State
+from regspec.design.eligibility import Losses, eligible, weights_of
+from regspec.design.expressions import Scope, take
+from regspec.design.formula import Formula
+from regspec.design.inputs import Inputs, loose_variables
+from regspec.design.preparing import read_inputs
+from regspec.design.response import is_cbind, successes_and_failures
+from regspec.design.sources import Reading, Sources
+from regspec.language.spec import Spec
+from regspec.language.syntax import Expr
+from regspec.partitioned.condensing import learn_states
+from regspec.partitioned.parts import Parts
+from regspec.partitioned.tally import tally_of
+
+# Besides the rows that show a level or an extreme, this many help to set each column's scale.
+ORDINARY_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Takes the eligible rows from a part."""
+
+    spec: Spec
+    formula: Formula
+    sources: Sources
+
+    def __call__(self, table: Table) -> tuple[Inputs, Losses]:
+        return eligible(self.spec, self.formula, read_inputs(self.spec, self.formula, table, self.sources))
+
+    @property
+    def calculations(self) -> list[Expr]:
+        formula = self.formula
+        response = formula.response.children if is_cbind(formula.response) else [formula.response]
+        variables = [*response, *loose_variables(formula.terms, ()), *formula.offsets]
+        return [variable for variable in variables if isinstance(variable, Expr)]
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """Rows that between them have every label, and each column's and calculation's extremes."""
+
+    columns: Mapping[Reading, Column]
+    size: int
+    calculations: list[Expr]
+    states: dict[str, State]
+
+    def __add__(self, other: "Witnesses") -> "Witnesses":
+        columns = {
+            reading: _stacked(column, other.columns[reading]) for reading, column in self.columns.items()
+        }
+        return replace(self, columns=columns, size=self.size + other.size).thinned(str)
+
+    def thinned(self, place: Callable[[int], str]) -> "Witnesses":
+        if not self.size:
+            return self
+        scope = Scope(self.columns, self.size, place, self.states)
+        rows = [np.arange(min(self.size, ORDINARY_ROWS)), *map(_showing, self.columns.values())]
+        rows += [_showing(scope.finite(calculation), third=True) for calculation in self.calculations]
+        wanted = np.unique(np.concatenate(rows))
+        return replace(
+            self,
+            columns={key: take(column, wanted) for key, column in self.columns.items()},
+            size=len(wanted),
+        )
+
+
+def _showing(column: Column, third: bool = False) -> Any:
+    """A third value shows that a response is not binary."""
+    if isinstance(column, Labels):
+        return np.unique(column.codes, return_index=True)[1]
+    values = column if column.ndim == 1 else column[:, 0]
+    ends = [values.argmin(), values.argmax()]
+    return [*ends, np.argmax((values > values[ends[0]]) & (values < values[ends[1]]))] if third else ends
+
+
+def _stacked(first: Column, second: Column) -> Column:
+    if isinstance(first, Labels) and isinstance(second, Labels):
+        return replace(first, codes=np.concatenate([first.codes, second.codes]))
+    return np.concatenate([first, second])
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows_read: int
+    sizes: list[int]  # each part's eligible rows
+    tally: Floats
+    losses: Losses
+    witnesses: Witnesses
+    notes: list[str]
+
+
+def survey(reader: Reader, parts: Parts) -> Survey:
+    def each_part(states: dict[str, State], condense: Callable[[Scope, Floats], Any]) -> Any:
+        return parts.total(partial(_with_scope, reader, states, condense))
+
+    states = learn_states(reader.calculations, each_part)
+    return Survey(*parts.total(partial(_surveyed, reader, states)))
+
+
+def _with_scope(
+    reader: Reader, states: dict[str, State], work: Callable[[Scope, Floats], Any], number: int, table: Table
+) -> Any:
+    inputs, _ = reader(table)
+    return work(inputs.scope(states), weights_of(reader.spec, inputs)[0]) if len(inputs.rows) else None
+
+
+def _surveyed(
+    reader: Reader, states: dict[str, State], number: int, table: Table
+) -> tuple[int, list[int], Floats, Losses, Witnesses, list[str]]:
+    inputs, losses = reader(table)
+    size, columns, response = len(inputs.rows), dict(inputs.columns), reader.formula.response
+    for block in inputs.blocks:
+        matrix = block.matrix.toarray(order="F") if block.sparse else block.matrix
+        columns |= {(name, False): matrix[:, at] for at, name in enumerate(block.names)}
+    trials = (
+        np.add(*successes_and_failures(response, inputs.scope(states)))
+        if is_cbind(response)
+        else np.ones(size)
+    )
+    witnesses = Witnesses(columns, size, reader.calculations, states).thinned(inputs.place)
+    return (
+        table.n_rows,
+        [size],
+        tally_of(*weights_of(reader.spec, inputs), trials),
+        losses,
+        witnesses,
+        table.notes,
+    )

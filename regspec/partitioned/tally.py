@@ -1,0 +1,16 @@
+"""The sums over a set of rows that give its sample size and the unit of its weights."""
+
+import numpy as np
+
+from regspec.arrays import Floats
+
+N, RELATIVE, TRIALS = range(3)
+
+
+def tally_of(counts: Floats, relative: Floats, trials: Floats) -> Floats:
+    return np.array([counts.sum(), counts @ relative, counts @ (relative * trials)])
+
+
+def weight_unit(tally: Floats) -> float:
+    """What makes the relative weights average 1."""
+    return float(tally[RELATIVE] / tally[N])

@@ -1,0 +1,38 @@
+"""The spec of another candidate than the chosen one, for `fit.at`."""
+
+from regspec.criteria.choosing import last_within
+from regspec.errors import RegspecError
+from regspec.estimation import Estimate
+from regspec.language.parsing import parse
+from regspec.language.spec import Spec
+from regspec.language.vocabulary import CRITERIA
+from regspec.methods.path import Path
+
+_COORDINATES = {"select": ("size",), "penalty": ("lambda_", "size"), "reduce": ("components",)}
+
+
+def spec_at(
+    found: Estimate, lambda_: float | None, size: int | None, components: int | None
+) -> tuple[Spec, Path | None]:
+    """With it comes the path to pick from, where that is the one already made."""
+    spec, pick, path = found.plan.spec.updated(validate=None), found.selected.pick, None
+    method, clause = spec.method, spec.method_clause
+    if not method or not clause:
+        raise RegspecError("A plain fit has only one candidate.")
+    wanted = {"lambda_": lambda_, "size": size, "components": components}
+    given = [name for name, value in wanted.items() if value is not None]
+    if len(given) != 1 or given[0] not in _COORDINATES[clause]:
+        raise RegspecError(f"For {method.name}, at() takes {'= or '.join(_COORDINATES[clause])}=.")
+    if clause == "select":
+        method = method.updated(criterion=CRITERIA["size"](k=size), stop=None)
+        # A subset search under an information criterion may have skipped this size.
+        path = None if method.name == "subset" else pick.path
+    elif clause == "penalty":
+        index = pick.index if size is None else last_within(found.searched, pick.path, size)
+        values = {name: float(column[index]) for name, column in pick.path.labels.items()}
+        values |= {} if lambda_ is None else {"lambda": lambda_}
+        method = method.updated(**dict.fromkeys(("criterion", "bound", "lasso", "ridge", "max")), **values)
+    else:
+        method = method.updated(components=components, criterion=None)
+    # Going through the text checks the new value as if it had been typed.
+    return parse(str(spec.updated(**{clause: method}))), path

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import regspec
+from tests.frames import SQUARE, mixed
+
+GROUPS = {"g": ["a", "a", "b", "b"], "y": [1, 2, 5, 6]}
+
+
+def test_each_row_gets_a_prediction_on_its_own_index():
+    new = pd.DataFrame({"X2": [0, 1, 1], "other": "?", "x1": [0, np.nan, 1]}, index=["r", "r", "a"])
+    predicted = regspec.fit("y ~ x1 + x2", SQUARE).predict(new)
+    pd.testing.assert_series_equal(predicted, pd.Series([5, np.nan, 10], new.index, name="y"))
+
+
+def test_only_the_chosen_columns_are_needed():
+    np.testing.assert_allclose(regspec.fit("y ~ . | penalty=lasso(2.5)", SQUARE).predict({"x1": [2]}), [6])
+    frame = mixed()
+    fit = regspec.fit("y ~ a + g * h + ns(c, df=3) | select=forward", frame)
+    np.testing.assert_allclose(fit.predict(frame[["a", "g"]]), fit.fitted)
+
+
+def test_one_row_is_transformed_with_the_state_of_training():
+    frame = mixed()
+    fit = regspec.fit(
+        "visits ~ poly(a, 2) * g + bs(b, df=4) + cut(c, 2) + offset(scale(c)) | family=poisson", frame
+    )
+    np.testing.assert_allclose(fit.predict(frame[7:8]), fit.fitted[7:8])
+    np.testing.assert_allclose(fit.predict(frame, type="link"), np.log(fit.fitted))
+    assert fit.predict(frame[:0]).empty
+
+
+@pytest.mark.parametrize(
+    ("new", "words"),
+    [({"g": ["a", "zebra"]}, '"zebra" at row 2'), ({"g": [707]}, '"707"'), ({"h": ["a"]}, "no column g")],
+)
+def test_what_training_did_not_have_is_named(new, words):
+    with pytest.raises(regspec.DataError, match=words):
+        regspec.fit("y ~ g", GROUPS).predict(new)
+
+
+def test_words_where_numbers_were():
+    with pytest.raises(regspec.DataError, match=r"x1.*tall"):
+        regspec.fit("y ~ x1", SQUARE).predict({"x1": ["tall"]})
+
+
+def test_an_unseen_level_may_be_the_baseline():
+    np.testing.assert_allclose(
+        regspec.fit("y ~ g | unseen=baseline", GROUPS).predict({"g": ["z", "b"]}), [1.5, 5.5]
+    )
+
+
+def test_a_new_file_is_read_with_the_types_of_training(tmp_path):
+    (tmp_path / "new.csv").write_text("g,z\n01,1\n,\n1,1\n")
+    fit = regspec.fit("y ~ g", {"g": ["01", "01", "1", "1", "x"], "y": [1, 2, 5, 6, 9]})
+    np.testing.assert_allclose(fit.predict(tmp_path / "new.csv"), [1.5, np.nan, 5.5])
+
+
+def test_ordered_labels_keep_their_order():
+    grade = pd.Categorical(["low", "mid", "high", "high"], ["low", "mid", "high"], ordered=True)
+    fit = regspec.fit("y ~ I(grade > 'mid')", {"grade": grade, "y": [1, 2, 5, 6]})
+    np.testing.assert_allclose(fit.predict({"grade": ["high", "low"]}), [5.5, 1.5])
+
+
+@pytest.mark.parametrize(("type", "words"), [("class", "two values"), ("prob", "response, link or class")])
+def test_a_type_with_no_meaning(type, words):
+    with pytest.raises(regspec.RegspecError, match=words):
+        regspec.fit("y ~ x1", SQUARE).predict(SQUARE, type=type)
