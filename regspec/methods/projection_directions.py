@@ -12,6 +12,8 @@ from regspec.runtime import checkpoint
 
 # Past this ratio of variances, an ordinary eigendecomposition blurs the small columns.
 GRADED = 1e5
+# While this share of the gradient is left, errors have grown to no more than 1e-11.
+LEAST_GRADIENT = 1e-5
 # Orthogonalising is repeated until a pass leaves this share of the variance (Kahan, in Parlett, 1980).
 SETTLED, MOST_PASSES = 0.5, 6
 
@@ -28,9 +30,13 @@ def principal_directions(system: Partialled, count: int) -> Floats:
 
 def least_squares_directions(system: Partialled, count: int) -> Floats:
     """They span target, cross · target, cross² · target and so on (Helland, 1988)."""
+    directions = _krylov(system.cross, system.target, count)
     if system.rank == len(system.free):
-        return _krylov(system.cross, system.target, count)
-    # Rounding errors outside the columns' span would grow from one direction to the next.
+        return directions
+    # Rounding errors outside the columns' span grow as fast as the least-squares gradient shrinks.
+    gradient = system.target - directions @ system.target @ directions @ system.cross
+    if not _graded(system) and np.linalg.norm(gradient) > LEAST_GRADIENT * np.linalg.norm(system.target):
+        return directions
     basis, triangle, response = _range(system)
     return _krylov(triangle @ triangle.T, triangle @ response, count) @ basis.T
 

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from contextvars import Context
 
 import numpy as np
 import pytest
@@ -210,3 +211,22 @@ def test_a_design_is_not_kept_alive(kind):
     del design
     gc.collect()
     assert alive() is None
+
+
+@pytest.mark.parametrize("shape", [(6000, 60), (60, 20_000)])
+def test_threads_change_nothing(shape):
+    rng = np.random.default_rng(9)
+    x = rng.normal(size=shape)
+    y = response(rng, x[:, 0], "binomial")
+
+    def links(threads):
+        with runtime.job(threads):
+            design, lambdas = design_of(x, y, "binomial"), np.geomspace(10, 0.01, 20)
+            splits = design.splits(folds_of(design))
+            path = design.link(ridge_path(design, MEAN, lambdas, 1e-4)[0])
+            return np.hstack(
+                [path, *ridge_resampled(design, MEAN, lambdas, splits, lambda s, fits: s.held().link(fits))]
+            )
+
+    # A fresh context leaves the fixture's job, whose number of threads would otherwise stand.
+    assert np.array_equal(Context().run(links, 1), Context().run(links, 3))
