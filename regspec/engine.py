@@ -97,7 +97,7 @@ def _opened(models: SpecFile, data: Any) -> tuple[Callable[[str], bool], Callabl
     options = _file_options(models)
     if comes_in_parts(source):
         from regspec.partitioned.dataset import InParts
-        from regspec.partitioned.parts import open_parts
+        from regspec.parts import open_parts
 
         parts = open_parts(source, options)
         return parts.first.has, partial(InParts.of, parts=parts)

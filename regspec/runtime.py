@@ -115,6 +115,13 @@ def job(jobs: int | None = None) -> Iterator[None]:
             state.cancelled.set()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """For a task that Dask runs, in this process or another, beside others on every core."""
+    with _single_threaded_blas, _entered(Job()):
+        yield
+
+
 def as_task(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
     """`work` as one thread's share of the current job: it starts no threads and shows no progress."""
     state = replace(_current(), threads=1, outermost=False)

@@ -16,7 +16,8 @@ def bounded(family: Family, eta: Floats) -> Floats:
 def losses(metric: str, family: Family, y: Floats, eta: Floats) -> Floats:
     """Each row's loss, for one model or several."""
     if metric == "error":
-        return np.where(eta > 0, 1 - y, y)
+        # At even odds, which rounding may tip either way, the class is the toss of a coin.
+        return np.where(np.abs(eta) < 1e-9, 0.5, np.where(eta > 0, 1 - y, y))
     eta = bounded(family, eta)
     if metric == "deviance":
         return family.unit_deviance(y, eta)

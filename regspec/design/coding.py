@@ -43,6 +43,10 @@ class Coding:
         known = self._numbers
         self._context = {at: term for at, term in enumerate(terms) if term[0] in known} if known else {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """formulaic's terms keep hashes of their names, which are wrong in another process."""
+        return {name: value for name, value in vars(self).items() if name != "_structure"}
+
     def refuse_vast(self, term_count: int) -> None:
         """Judged by an upper bound on the columns, which costs nothing, before formulaic starts on them."""
         shapes = ([self._shapes.get(variable, 1) for variable in term] for term in self.terms.values())

@@ -30,10 +30,10 @@ from regspec.language.values import Choice
 from regspec.partitioned.census import take_census
 from regspec.partitioned.design import Builder, Folds, Part, PartedDesign, one_pass
 from regspec.partitioned.lockstep import InLockstep, Lockstep
-from regspec.partitioned.parts import Parts
 from regspec.partitioned.support import refuse_unsupported
 from regspec.partitioned.survey import Reader, survey
 from regspec.partitioned.tally import weight_unit
+from regspec.parts import Parts
 from regspec.plan import make_plan
 from regspec.problem.design import Model
 from regspec.problem.families import BINOMIAL, FAMILIES

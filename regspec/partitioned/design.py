@@ -16,9 +16,9 @@ from regspec.design.matrix import rescale
 from regspec.design.preparing import design_matrix, groupings_of, rows_of
 from regspec.memory import require_memory
 from regspec.partitioned.lockstep import Lockstep
-from regspec.partitioned.parts import Parts
 from regspec.partitioned.survey import Reader
 from regspec.partitioned.tally import TRIALS, N, tally_of, weight_unit
+from regspec.parts import Parts
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand
 from regspec.problem.families import GAUSSIAN

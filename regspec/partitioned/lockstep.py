@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from regspec.methods.path import Judgement, Method, Path, Solution
 from regspec.problem.coefficients import Coefficients
@@ -22,9 +22,8 @@ Result = TypeVar("Result")
 # No more folds than this share a pass, since each needs a thread and memory for its answer.
 MOST_AT_ONCE = 20
 # Where a fold's thread leaves a request and the place for its answer, or None when it is done.
-_requests: ContextVar[SimpleQueue[tuple[Any, Future[Any]] | None] | None] = ContextVar(
-    "requests", default=None
-)
+Requests: TypeAlias = SimpleQueue[tuple[Any, Future[Any]] | None]
+_requests: ContextVar[Requests | None] = ContextVar("requests", default=None)
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Lockstep:
         return answer.result()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        queue: SimpleQueue[tuple[Any, Future[Any]] | None] = SimpleQueue()
+        queue: Requests = SimpleQueue()
 
         def run(item: Item) -> Result:
             _requests.set(queue)
@@ -48,23 +47,31 @@ class Lockstep:
             finally:
                 queue.put(None)
 
-        failure: BaseException | None = None
         with ThreadPoolExecutor(len(items)) as pool:
-            results, running = [pool.submit(as_task(run), item) for item in items], len(items)
-            while running:
-                waiting = [entry for _ in range(running) if (entry := queue.get())]
-                running = len(waiting)
-                try:
-                    answers = (
-                        self.answer([request for request, _ in waiting]) if waiting and not failure else ()
-                    )
-                except BaseException as error:  # Ctrl-C too: the threads must be let go
-                    failure, answers = error, ()
-                for at, (_, future) in enumerate(waiting):
-                    future.set_exception(CancelledError()) if failure else future.set_result(answers[at])
+            results = [pool.submit(as_task(run), item) for item in items]
+            self._serve(queue, len(items))
+        return [result.result() for result in results]
+
+    def _serve(self, queue: Requests, running: int) -> None:
+        """Returns or raises only when every thread is done, so that none is left waiting."""
+        waiting: list[tuple[Any, Future[Any]]] = []
+        failure: BaseException | None = None
+        while running:
+            try:
+                if len(waiting) == running:
+                    answers = self.answer([request for request, _ in waiting])
+                    while waiting:
+                        waiting.pop()[1].set_result(answers[len(waiting)])
+                elif entry := queue.get():
+                    waiting.append(entry)
+                else:
+                    running -= 1
+            except BaseException as error:  # Ctrl-C too
+                failure = error
+            while failure and waiting:
+                waiting.pop()[1].set_exception(CancelledError())
         if failure:
             raise failure
-        return [result.result() for result in results]
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def predict(record: Record, new: Any, type: str) -> Any:
         raise RegspecError(f"type=class needs a response with two values, which {response.expr} is not.")
     if not comes_in_parts(new):
         return _predicted(record, type, read(new, keep_empty_rows=True))
-    from regspec.partitioned.prediction import predict_in_parts
+    from regspec.results.prediction_in_parts import predict_in_parts
 
     empty = _series(record, type, np.empty(0), pd.RangeIndex(0))
     return predict_in_parts(partial(_predicted, record, type), new, empty)

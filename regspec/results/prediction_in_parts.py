@@ -8,7 +8,7 @@ import pandas as pd
 
 from regspec.data.options import FileOptions
 from regspec.data.table import Table
-from regspec.partitioned.parts import open_parts, table_of
+from regspec.parts import open_parts, table_of
 from regspec.workers import as_node
 
 
