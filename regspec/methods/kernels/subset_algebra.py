@@ -7,18 +7,28 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.methods.kernels.blas import LEFT, PLAIN, TRANSPOSED, UPPER, dgemm, dtrsm, dtrsv
-from regspec.methods.kernels.compiling import inlined, kernel, subroutine
+from regspec.methods.kernels.compiling import kernel, subroutine
 
 # Whatever comes from an inverse is shrunk by this much, which covers its rounding down to the least pivot.
 SAFE = 1 - 1e-3
+# A pivot below this share of its column's sum of squares may be the rounding error of large multiples.
+SUSPECT = 1e-6
+# A column's own rounding error is within this share of its least pivot.
+ROUNDING_SHARE = 1e-3
 # The 16th power of a matrix gives its largest eigenvalue to within a few per cent.
 SQUARINGS = 4
 
 
-@inlined
-def inherited(multiple: float, least: float) -> float:
-    """The pivot that rounding alone may leave in a column, once this multiple of another is taken from it."""
-    return 0.01 * multiple * multiple * least
+@subroutine
+def _rounding(factor: Floats, row: int, chosen: Ints, least: Floats, multiples: Floats) -> float:
+    """The pivot that rounding alone may leave in a row, given how much of each earlier column it has lost."""
+    for j in range(row):
+        multiples[j] = factor[row, j]
+    dtrsv(UPPER, PLAIN, PLAIN, row, factor, factor.shape[1], multiples, 1)
+    total = 0.0
+    for j in range(row):
+        total += multiples[j] * multiples[j] * least[chosen[j]]
+    return ROUNDING_SHARE * total
 
 
 @kernel
@@ -39,8 +49,9 @@ def factorise(cross: Floats, chosen: Ints, least: Floats, factor: Floats) -> tup
                 value -= factor[i, k] * factor[j, k]
             value = factor[i, j] = value * factor[count + 1, j]
             fall += value * value
-            limit = max(limit, inherited(value * factor[count + 1, j], least[chosen[j]]))
         pivot = cross[column, column] - fall
+        if i < count and limit < pivot < SUSPECT * cross[column, column]:
+            limit = _rounding(factor, i, chosen, least, factor[count])
         if pivot > limit:
             factor[i, i] = np.sqrt(pivot)
             factor[count + 1, i] = 1 / factor[i, i]

@@ -12,7 +12,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.methods.kernels.compiling import kernel, subroutine
-from regspec.methods.kernels.subset_algebra import SAFE, factorise, inherited
+from regspec.methods.kernels.subset_algebra import SAFE, factorise
 from regspec.methods.kernels.subset_slots import (
     ALIASED,
     BETA,
@@ -189,7 +189,7 @@ def _list_last_two(tree: Tree, records: Records, slots: Slots, level: int, slot:
             pivot, product = squares[j] - row[j] * row[j] * reciprocal, products[j] - row[j] * slope
             second = slots.term_of[columns[j + 1]]
             whole = second == first or (alone and starts[second + 1] - starts[second] == 1)
-            if whole and pivot > max(limits[j], inherited(row[j] * reciprocal, least[i])):
+            if whole and pivot > limits[j]:
                 status[second] = IN
                 offer(tree, records, level, node.high, rss - product * product / pivot)
                 status[second] = IN if second == first else FREE

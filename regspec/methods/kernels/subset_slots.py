@@ -18,7 +18,6 @@ from regspec.methods.kernels.compiling import subroutine
 from regspec.methods.kernels.subset_algebra import (
     back_substitute,
     factorise,
-    inherited,
     invert,
     split_diagonal,
 )
@@ -101,10 +100,6 @@ def update(node: Any, status: Ints, slots: Slots, slot: int) -> None:
         if fate == FREE:
             continue
         adds = fate == IN and cross[j, j] > vectors[LEAST, j]
-        if adds and not node.independent:
-            own = slots.vectors[-1, LEAST, columns[j]]
-            for i in range(1, last + 1):
-                vectors[LEAST, i] = max(vectors[LEAST, i], inherited(cross[j, i] / cross[j, j], own))
         _remove(cross, last, j, adds, vectors[SPARE])
         if node.independent:
             _remove(inverse, last, j, fate == OUT, vectors[SPARE])

@@ -21,7 +21,7 @@ from regspec.problem.rows import Rows
 LEAST_PIVOT = 1e-12
 # Their rounding error in a residual sum of squares, as a share of the total.
 SQUARES_ROUNDING = 1e-14
-# A sum of squares below this share of the total is worked out again from the rows.
+# A sum of squares below this share of the squares that cancel in it is worked out again from the rows.
 FEW_DIGITS = 1e-5
 # Operations in one call of a kernel: a few hundredths of a second.
 BUDGET = 1e8
@@ -76,8 +76,7 @@ class Search(ABC):
 class LeastSquaresSearch(Search):
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.total = float(self._products(np.arange(0))[1][0, 0])
-        self.rounding = SQUARES_ROUNDING * self.total
+        self.rounding = SQUARES_ROUNDING * float(self._products(np.arange(0))[1][0, 0])
 
     def moments(self, columns: Ints) -> Moments:
         design = self.design
@@ -109,7 +108,7 @@ class LeastSquaresSearch(Search):
                 model[chosen] = blas.dtrsv(factor[:count, :count].T, factor[count, :count])
         intercepts = (moments.mean[0] - slopes @ moments.mean) * layout.intercept
         coefficients = Coefficients(intercepts, columns, slopes[:, 1:])
-        inexact = deviance.min() < FEW_DIGITS * self.total
+        inexact = (deviance < FEW_DIGITS * (cross[0, 0] + slopes**2 @ cross.diagonal())).any()
         return coefficients, self.design.deviances(coefficients) if inexact else deviance
 
 
