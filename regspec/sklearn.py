@@ -168,7 +168,7 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
         outcome = pd.Categorical.from_codes(codes, pd.Index(labels), ordered=True)
         self._fit(spec, spec.response.name, X, outcome, weights)
         self.classes_, record = classes, self.fit_.record
-        self._sign = -1 if spec["family"].has("event") and record.spec["family"]["event"] == labels[0] else 1
+        self._sign = -1 if record.spec["family"]["event"] == labels[0] else 1
         self.coef_, self.intercept_ = (
             self._sign * record.slopes[None],
             np.array([self._sign * record.intercept]),

@@ -75,7 +75,7 @@ def test_a_transformed_response_is_predicted_on_the_scale_of_y():
     [
         (("well", "ill"), "binomial"),
         (("well", "ill"), 'binomial(event="ILL")'),
-        (("NA", " None"), 'binomial(event="None")'),
+        (("NA", " None"), 'binomial(event=" None")'),
         (("Yes", "no"), "binomial"),
         ((-1.0, 1.0), "binomial(event=-1)"),
         ((1, 2), "binomial(event=2)"),

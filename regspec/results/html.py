@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Longer tables are for the CSV files.
 REPORT_ROWS, NOTEBOOK_ROWS = 100, 25
 NEIGHBOURS = 4
-# A model's plots take a third of a second, and nobody looks through hundreds.
+# A model's plots take about a quarter of a second, and nobody looks through hundreds.
 MOST_PLOTTED_MODELS = 20
 
 

@@ -114,7 +114,7 @@ def _selection(fit: Fit) -> Iterator[str]:
 
 def _penalty(fit: Fit) -> Iterator[str]:
     method, path, chosen = fit.spec["penalty"], fit.record.path, fit.chosen
-    unit = "whole terms" if method["grouped"] else "the coefficients b"
+    unit = "whole terms" if method["grouped"] else "the coefficients"
     objective = wording.objective(fit.spec, chosen["alpha"], "λ")
     yield f"We applied {wording.METHODS[method.name]} to {unit}, minimising {objective}."
     if method["relax"]:

@@ -26,6 +26,7 @@ METRICS = {
     "calibration_slope": "calibration slope",
     "calibration_intercept": "calibration intercept",
 }
+CHANGES_WIDTH = 36  # leaves room on a printed line for the figures, and for what is added to the list
 _WHOLE_PART = re.compile(r"[<-]?(\d+|Inf)?")
 
 
@@ -123,7 +124,11 @@ def _changes(fit: Fit, row: int) -> str:
     changes = [f"-{names[term]}" for term in np.setdiff1d(chosen, here)]
     changes += [f"+{names[term]}" for term in np.setdiff1d(here, chosen)]
     unproven = " (best seen)" if "proven" in path and not path["proven"][row] else ""
-    return wording.shortened(" ".join(changes), 55 - len(unproven)) + unproven
+    shown = [wording.shortened(change, CHANGES_WIDTH) for change in changes[:CHANGES_WIDTH]]
+    while len(" ".join(shown)) > CHANGES_WIDTH:
+        shown.pop()
+    more = f" and {len(changes) - len(shown):,} more" * (len(shown) < len(changes))
+    return " ".join(shown) + more + unproven
 
 
 def validation(fit: Fit) -> Table | None:

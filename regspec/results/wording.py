@@ -184,7 +184,7 @@ def objective(spec: Spec, alpha: float, strength: str = "lambda") -> str:
     parts = ridge if alpha == 0 else f"sum({lasso})" if alpha == 1 else mixture
     share = " p/(penalised columns)" if form == "glmnet" and spec["keep"] else ""
     scale = "standardised" if penalty["standardize"] else "unscaled"
-    where = "s the SD of a term's contribution" if penalty["grouped"] else f"b for {scale} columns"
+    where = "s the SD of a term's contribution" if penalty["grouped"] else f"b the {scale} coefficients"
     if penalty.has("bound"):
         return f"{loss} subject to {parts} <= {penalty['bound']:g}, with {where}"
     return f"{loss} + {strength}{share} {parts}, with {where}"
@@ -205,7 +205,8 @@ def inference_caveat(fit: Fit) -> str:
     errors, infer = fit.record.errors, fit.spec["infer"]
     if errors and infer and infer.name == "split":
         share = f"{100 * infer['fraction']:g}%"
-        return f"Selected on {share} of the rows, and refitted on the rest with {ERRORS[errors.kind]}."
+        units = "clusters" if fit.spec["cluster"] else "rows"
+        return f"Selected on {share} of the {units}, and refitted on the rest with {ERRORS[errors.kind]}."
     if errors and infer:
         return f"An unpenalised fit of these terms, with {ERRORS[errors.kind]} that ignore the selection."
     if errors:

@@ -20,7 +20,7 @@ def coef(fit: Fit) -> Figure:
     if not len(columns):
         raise RegspecError("There are no coefficients to plot, since the model has no terms.")
     values = table.filter(["estimate", "lower", "upper"]).to_numpy()[-len(columns) :]
-    limits = wording.limits(fit) if fit.record.errors else "Of the final model"
+    limits = wording.limits(fit) if fit.record.errors else "Point estimates"
     return _forest(fit, columns, values, f"{wording.ratio_name(fit) or 'coefficient'}s".capitalize(), limits)
 
 

@@ -81,7 +81,7 @@ def _normal_quantiles(axes: Axes, gaps: Floats, repeats: Floats) -> None:
 
 
 def _binned_residuals(observed: Floats, predicted: Floats, weights: Floats) -> Figure:
-    """Residuals of 0s and 1s say nothing one at a time (Gelman and Hill, 2007, section 5.6)."""
+    """Residuals of 0s and 1s say nothing one at a time, so groups of rows are averaged."""
     values = predicted, observed - predicted, predicted * (1 - predicted)
     totals, x, gaps, variance = _group_means(predicted, weights, min(int(weights.sum() ** 0.5), 50), *values)
     reach = 2 * np.sqrt(variance / totals)
