@@ -10,7 +10,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.methods.kernels.cholesky import delete, extend
-from regspec.methods.kernels.compiling import subroutine
+from regspec.methods.kernels.lean import spliced, subroutine
 from regspec.methods.kernels.loss import Loss, fill_curvature, own_curvature
 from regspec.methods.kernels.optimality import Bearing, Penalty, norm
 
@@ -25,6 +25,9 @@ DEPENDENCE = 1e-10
 PATIENCE = 100.0
 # How many blocks may enter a factor at once, beyond a third of its size. Of too many, most leave again.
 ENTRANTS = 12
+
+# A short block's bend changes quickly. It enters again once that is this share of its curvature.
+DRIFT = 0.3
 
 TALLY = np.dtype(
     [
@@ -48,14 +51,34 @@ class ActiveSet(NamedTuple):
     owner: Ints  # by coefficient: its block
     upper: Floats
     diagonal: Floats  # by block: the loss's curvature, where it has been needed
+    bent: Floats  # by block: its `bend` in the factor
     spare: Floats
     info: Ints
 
 
 @subroutine
-def bend(threshold: float, length: float, violation: float, curvature: float) -> float:
+def bend(starts: Ints, block: int, threshold: float, bearing: Bearing, curvature: float) -> float:
     """The curvature of threshold × ‖b‖ across b. An entering block is given the length it should reach."""
-    return threshold / (length if length > 0 else violation / curvature)
+    start, stop, length = starts[block], starts[block + 1], bearing.length[block]
+    if stop == start + 1:
+        return 0.0
+    return threshold / (length if length > 0 else norm(bearing.force, start, stop) / curvature)
+
+
+@subroutine
+def dismiss(active: ActiveSet, penalty: Penalty, strength: float, bearing: Bearing, anew: bool) -> None:
+    """Put outside the blocks that are at rest at 0, and those that should enter the factor afresh."""
+    state, lasso = active.state, penalty.lasso
+    renewing = active.tally[0].factored and not anew and len(state) < len(active.owner)
+    for block in range(len(state)):
+        if state[block] == INSIDE and lasso[block] > 0:
+            leaves = bearing.length[block] == 0 and bearing.excess[block] == 0
+            if renewing and not leaves:
+                own = active.diagonal[block]
+                now = bend(penalty.starts, block, strength * lasso[block], bearing, own)
+                then = active.bent[block]
+                leaves = abs(now - then) > DRIFT * (min(now, then) + own)
+            state[block] = OUTSIDE if leaves else INSIDE
 
 
 @subroutine
@@ -106,17 +129,18 @@ def enlist(active: ActiveSet, penalty: Penalty, bearing: Bearing, within: float,
     return size
 
 
-@subroutine
+@spliced
 def admit(
     active: ActiveSet, loss: Loss, penalty: Penalty, strength: float, bearing: Bearing, size: int, anew: bool
 ) -> bool:
     """Bring the listed members inside, and with `anew` begin the factor again. False if that fails."""
     tally, upper, members, starts = active.tally[0], active.upper, active.members, penalty.starts
     state, diagonal = active.state, active.diagonal
-    unit, force, length, _ = bearing
+    unit, length = bearing.unit, bearing.length
     if size > tally.most_factored and tally.factored:
         tally.factored, anew = 0, True
     old = 0 if anew else tally.size
+    tally.jitter = max(JITTER, tally.jitter / (3 if anew else 1))
     for at in range(size):
         active.columns[at] = loss.columns[members[at]]
     while tally.factored and size > old:
@@ -126,10 +150,9 @@ def admit(
             block = active.owner[members[at]]
             start, width = starts[block], starts[block + 1] - starts[block]
             diagonal[block] = upper[at, at] + 1e-300
-            across = 0.0
-            if width > 1:
-                violation = norm(force, start, start + width)
-                across = bend(strength * penalty.lasso[block], length[block], violation, diagonal[block])
+            across = active.bent[block] = bend(
+                starts, block, strength * penalty.lasso[block], bearing, diagonal[block]
+            )
             for i in range(width):
                 upper[at + i, at + i] += tally.jitter * diagonal[block] + strength * penalty.ridge[block]
                 for j in range(i, width):
@@ -137,7 +160,8 @@ def admit(
             at += width
         if extend(upper, old, size, active.info):
             break
-        tally.jitter *= 30
+        # A factor that has been through many changes is first tried afresh.
+        tally.jitter *= 1 if old else 10
         old = 0
         if tally.jitter > 1:
             return False

@@ -15,7 +15,7 @@ from numba.extending import get_cython_function_address, intrinsic
 PLAIN, TRANSPOSED, UPPER, LOWER, LEFT, RIGHT = (ord(letter) for letter in "NTULLR")
 
 
-def _routine(name: str, library: str = "blas") -> Any:
+def _routine(name: str, library: str = "blas", result: Any = types.void) -> Any:
     symbol = f"regspec_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
     real = types.float32 if name.startswith("s") else types.float64
@@ -31,17 +31,21 @@ def _routine(name: str, library: str = "blas") -> Any:
                 target = real if isinstance(kind, types.Float) else types.int32
                 pointer = cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target))
             pointers.append(builder.bitcast(pointer, address))
-        shape = ir.FunctionType(ir.VoidType(), [address] * len(pointers))
-        builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), pointers)
-        return context.get_dummy_value()
+        shape = ir.FunctionType(
+            ir.VoidType() if result is types.void else context.get_value_type(result),
+            [address] * len(pointers),
+        )
+        value = builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), pointers)
+        return context.get_dummy_value() if result is types.void else value
 
     def call(typing_context: Any, *arguments: Any) -> Any:
-        return types.void(types.StarArgTuple.from_types(arguments)), generate
+        return result(types.StarArgTuple.from_types(arguments)), generate
 
     call.__name__ = name
     return intrinsic(call)
 
 
+daxpy, dcopy, ddot = _routine("daxpy"), _routine("dcopy"), _routine("ddot", result=types.float64)
 dgemm, sgemm = _routine("dgemm"), _routine("sgemm")
 dgemv, sgemv = _routine("dgemv"), _routine("sgemv")
 dsyrk, ssyrk = _routine("dsyrk"), _routine("ssyrk")

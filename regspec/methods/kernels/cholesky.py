@@ -7,7 +7,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.methods.kernels.blas import LOWER, PLAIN, RIGHT, TRANSPOSED, dpotrf, dsyrk, dtrsm, dtrsv
-from regspec.methods.kernels.compiling import subroutine
+from regspec.methods.kernels.lean import subroutine
 
 
 @subroutine

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.methods.kernels.blas import LOWER, PLAIN, TRANSPOSED, dgemm, dsyrk
-from regspec.methods.kernels.compiling import inlined, kernel, subroutine
+from regspec.methods.kernels.blas import LOWER, PLAIN, TRANSPOSED, dcopy, dgemm, dsyrk
+from regspec.methods.kernels.compiling import inlined
+from regspec.methods.kernels.lean import kernel, subroutine
 
 # In a list of columns, this stands for the intercept's column of ones.
 ONES = -1
@@ -94,6 +95,20 @@ def project(x: Columns, columns: Ints, vector: Floats, products: Floats) -> None
                 first += a[i] * vector[where[i]]
         products[j] = first
         j += 4 if full == 4 else 1
+
+
+@subroutine
+def unpack(x: Columns, column: int, vector: Floats) -> None:
+    """Write one column out in full."""
+    values, rows, starts = x
+    if _is_full(starts, column, len(vector)):
+        dcopy(len(vector), values[starts[column] :], 1, vector, 1)
+        return
+    for i in range(len(vector)):
+        vector[i] = column == ONES
+    if column != ONES:
+        for at in range(starts[column], starts[column + 1]):
+            vector[rows[at]] = values[at]
 
 
 @subroutine

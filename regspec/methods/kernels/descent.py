@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.methods.kernels.active_set import INSIDE, OUTSIDE, ActiveSet, admit, enlist, prune
-from regspec.methods.kernels.compiling import kernel, subroutine
+from regspec.methods.kernels.active_set import ActiveSet, admit, dismiss, enlist, prune
+from regspec.methods.kernels.blas import daxpy, dcopy
+from regspec.methods.kernels.lean import kernel, spliced, subroutine
 from regspec.methods.kernels.loss import CURVATURE, FROZEN, RESIDUAL, Loss, value_and_pull
 from regspec.methods.kernels.newton_step import Memory, take_step
 from regspec.methods.kernels.optimality import Bearing, Penalty, inner, penalty_change, take_bearing
@@ -19,11 +20,12 @@ from regspec.methods.kernels.optimality import Bearing, Penalty, inner, penalty_
 FINISHED, PAUSED, STUCK = range(3)
 # Multiplications between returns to Python: a few tenths of a second.
 WORK_PER_CALL = 5e8
-# A failed step is tried again with what it has taught, and then each time a quarter as long, so this many leave nothing to try.
-MOST_FAILURES = 30
+# Doubt rises by 2 at a failed step and falls by 1 at a good one. While it is low, a step is tried again
+# with what its failure has taught. Then the Hessian is renewed, and each further unit halves the step.
+FREE_DOUBT, MOST_DOUBT = 3, 60
 # Iterations at one λ. Only a diagonal Hessian on a badly conditioned problem needs more than a few dozen.
 MOST_ROUNDS = 50_000
-# The diagonal gives way to a factor once the iterations beyond these have cost as much as one.
+# Convergence is slow after this many. The diagonal then gives way to a factor, if that is worth its price.
 PATIENT_ROUNDS = 40
 # A prediction whose excess seems to be below this is checked without a step.
 SURE = 0.01
@@ -41,6 +43,7 @@ class Trail(NamedTuple):
 
 class Limits(NamedTuple):
     tolerance: float
+    promised: float  # no smaller; it will do where convergence is slow
     least_value: float  # the path ends after a loss below this
     most_size: int  # or after an active set larger than this
     pass_cost: float  # multiplications in one gradient
@@ -48,17 +51,12 @@ class Limits(NamedTuple):
 
 
 @subroutine
-def _copy(source: Floats, target: Floats) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@subroutine
 def _predict(trail: Trail, done: int, penalty: Penalty, point: Floats, pull: Floats) -> bool:
     """Extrapolate the point, by Lagrange's formula. True if the extrapolated pull belongs to it."""
     lambdas, points, _, _, pulls = trail
+    count = len(point)
     if not len(pulls):
-        _copy(points[done], point)
+        dcopy(count, points[done], 1, point, 1)
         return False
     first = max(done - len(pulls), 0)
     if done < 2 or lambdas[done - 1] - lambdas[done] > 2 * (lambdas[done - 2] - lambdas[done - 1]):
@@ -70,10 +68,8 @@ def _predict(trail: Trail, done: int, penalty: Penalty, point: Floats, pull: Flo
         for other in range(first, done):
             if other != known:
                 weight *= (lambdas[done] - lambdas[other]) / (lambdas[known] - lambdas[other])
-        old_point, old_pull = points[known], pulls[known % len(pulls)]
-        for j in range(len(point)):
-            point[j] += weight * old_point[j]
-            pull[j] += weight * old_pull[j]
+        daxpy(count, weight, points[known], 1, point, 1)
+        daxpy(count, weight, pulls[known % len(pulls)], 1, pull, 1)
     whole, last = True, points[done - 1]
     for block in range(len(penalty.lasso)):
         start, stop = penalty.starts[block], penalty.starts[block + 1]
@@ -84,7 +80,7 @@ def _predict(trail: Trail, done: int, penalty: Penalty, point: Floats, pull: Flo
     return whole
 
 
-@subroutine
+@spliced
 def _rose(
     penalty: Penalty, strength: float, vectors: Floats, before: float, after: float, noise: float
 ) -> bool:
@@ -113,15 +109,16 @@ def descend(
 ) -> int:
     """Carry the path on from the point in vectors[0]. After PAUSED, call again with the same arguments."""
     point, pull, base, base_pull = vectors[0], vectors[1], vectors[2], vectors[3]
-    tally, scratch = active.tally[0], loss.scratch
+    tally, scratch, count, height = active.tally[0], loss.scratch, len(point), len(loss.y)
     at_base, estimated, anew = True, False, tally.size == 0
     base_value = value = work = 0.0
-    failures = 0
+    doubt = 0
     while True:
         strength = trail.lambdas[tally.done]
         if not estimated:
             value = value_and_pull(loss, point, pull)
-        within, without, noise = take_bearing(penalty, strength, limits.tolerance, point, pull, bearing)
+        tolerance = limits.tolerance if tally.rounds < PATIENT_ROUNDS else limits.promised
+        within, without, noise = take_bearing(penalty, strength, tolerance, point, pull, bearing)
         size = float(tally.size)
         cost = limits.pass_cost + 2 * size * size * tally.factored + 50 * len(point)
         work += cost
@@ -134,24 +131,24 @@ def descend(
                     memory.responses[ring, j] = base_pull[j] - pull[j]
                 tally.secants += 1
             if not (at_base or converged) and _rose(penalty, strength, vectors, base_value, value, noise):
-                failures += 1
-                if failures > MOST_FAILURES:
+                doubt += 2
+                if doubt > MOST_DOUBT:
                     return STUCK
-                _copy(base, point)
-                _copy(base_pull, pull)
+                dcopy(count, base, 1, point, 1)
+                dcopy(count, base_pull, 1, pull, 1)
                 # Only a new factor needs the rows' curvature at the base again.
-                at_base, anew, estimated = True, failures > 1, failures == 1
+                at_base, anew, estimated = True, doubt > FREE_DOUBT, doubt <= FREE_DOUBT
                 continue
-            failures *= at_base
-            _copy(point, base)
-            _copy(pull, base_pull)
+            doubt -= doubt > 0 and not at_base
+            dcopy(count, point, 1, base, 1)
+            dcopy(count, pull, 1, base_pull, 1)
             base_value = value
             if converged:
-                _copy(point, trail.points[tally.done])
+                dcopy(count, point, 1, trail.points[tally.done], 1)
                 if len(trail.pulls):
-                    _copy(pull, trail.pulls[tally.done % len(trail.pulls)])
+                    dcopy(count, pull, 1, trail.pulls[tally.done % len(trail.pulls)], 1)
                 if len(trail.residuals):
-                    _copy(scratch[RESIDUAL], trail.residuals[tally.done])
+                    dcopy(height, scratch[RESIDUAL], 1, trail.residuals[tally.done], 1)
                 trail.values[tally.done] = value
                 tally.done += 1
                 tally.rounds = 0
@@ -159,7 +156,7 @@ def descend(
                 if ended or tally.done == len(trail.lambdas):
                     return FINISHED
                 estimated = _predict(trail, tally.done, penalty, point, pull)
-                at_base, failures = False, 0
+                at_base, doubt = False, 0
                 continue
             if work > WORK_PER_CALL and not at_base:
                 return PAUSED
@@ -175,24 +172,21 @@ def descend(
         if tally.factored:
             tally.waste += cost * (tally.rounds > 1 and within > 1)
             anew |= tally.waste > price and within > 1
-        elif (tally.rounds - PATIENT_ROUNDS) * cost > price and 1.2 * size < len(active.upper):
+        elif (tally.rounds - PATIENT_ROUNDS) * cost > price and min(1.2 * size, count) <= len(active.upper):
             tally.factored, tally.most_factored, anew = 1, min(2 * tally.size + 50, len(active.upper)), True
         else:
             anew |= tally.rounds == 1 and tally.done % 8 == 0
         if anew:
-            _copy(scratch[CURVATURE], scratch[FROZEN])
+            dcopy(height, scratch[CURVATURE], 1, scratch[FROZEN], 1)
             tally.waste = 0.0
-            tally.secants *= not (tally.factored or failures)
+            tally.secants *= not (tally.factored or doubt > FREE_DOUBT)
             work += price * tally.factored
-        for block in range(len(active.state)):
-            idle = bearing.length[block] == 0 and bearing.excess[block] == 0 and penalty.lasso[block] > 0
-            if idle and active.state[block] == INSIDE:
-                active.state[block] = OUTSIDE
+        dismiss(active, penalty, strength, bearing, anew)
         prune(active)
         listed = enlist(active, penalty, bearing, within, without)
         if not admit(active, loss, penalty, strength, bearing, listed, anew):
             return STUCK
         prune(active)
         anew = False
-        reach = 1.0 / (1 << 2 * max(failures - 1, 0))
+        reach = 1.0 / (1 << max(doubt - FREE_DOUBT, 0))
         take_step(active, penalty, strength, bearing, memory, reach, point)

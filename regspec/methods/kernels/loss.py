@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.methods.kernels.columns import Columns, combine, cross_products, project, weighted_square
-from regspec.methods.kernels.compiling import subroutine
+from regspec.methods.kernels.blas import dcopy
+from regspec.methods.kernels.columns import Columns, combine, cross_products, project, unpack, weighted_square
+from regspec.methods.kernels.lean import spliced
 from regspec.methods.kernels.likelihood import evaluate
 
 QUADRATIC = -1
@@ -31,13 +32,12 @@ class Loss(NamedTuple):
     block: Floats  # room for `cross_products`
 
 
-@subroutine
+@spliced
 def value_and_pull(loss: Loss, point: Floats, pull: Floats) -> float:
     """The loss at a point. Its negative gradient is left in `pull`."""
     family, x, columns, y, weights, offset, scratch, _ = loss
     link, residual = scratch[LINK], scratch[RESIDUAL]
-    for i in range(len(link)):
-        link[i] = offset[i]
+    dcopy(len(link), offset, 1, link, 1)
     combine(x, columns, point, link)
     value = 0.0
     if family == QUADRATIC:
@@ -50,7 +50,7 @@ def value_and_pull(loss: Loss, point: Floats, pull: Floats) -> float:
     return value
 
 
-@subroutine
+@spliced
 def own_curvature(loss: Loss, coefficient: int) -> float:
     """One diagonal element of the frozen Hessian."""
     column = loss.columns[coefficient]
@@ -59,7 +59,7 @@ def own_curvature(loss: Loss, coefficient: int) -> float:
     return weighted_square(loss.x, column, loss.scratch[FROZEN])
 
 
-@subroutine
+@spliced
 def fill_curvature(loss: Loss, columns: Ints, old: int, products: Floats, out: Floats) -> None:
     """Write the frozen Hessian of `columns` in the upper triangle of `out`, from column `old` on."""
     family, x, _, _, _, _, scratch, block = loss
@@ -73,10 +73,7 @@ def fill_curvature(loss: Loss, columns: Ints, old: int, products: Floats, out: F
         cross_products(x, columns, old, vector, block, out)
         return
     for at in range(old, len(columns)):
-        for i in range(len(vector)):
-            vector[i] = 0.0
-        products[0] = 1.0
-        combine(x, columns[at : at + 1], products, vector)
+        unpack(x, columns[at], vector)
         if family != QUADRATIC:
             for i in range(len(vector)):
                 vector[i] *= frozen[i]

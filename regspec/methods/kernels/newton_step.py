@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from regspec.arrays import Floats
 from regspec.methods.kernels.active_set import INSIDE, OUTSIDE, ActiveSet, bend, prune
+from regspec.methods.kernels.blas import daxpy, ddot
 from regspec.methods.kernels.cholesky import solve
-from regspec.methods.kernels.compiling import subroutine
-from regspec.methods.kernels.optimality import Bearing, Penalty, inner, norm
+from regspec.methods.kernels.lean import spliced, subroutine
+from regspec.methods.kernels.optimality import Bearing, Penalty, inner
 
 # A remembered step is ignored if more than this share of its square is in blocks that have since left.
 MOST_LOST = 1e-3
@@ -27,82 +28,64 @@ class Memory(NamedTuple):
 
 
 @subroutine
-def dot(first: Floats, second: Floats, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += first[i] * second[i]
-    return total
-
-
-@subroutine
-def add_multiple(factor: float, vector: Floats, total: Floats, size: int) -> None:
-    for i in range(size):
-        total[i] += factor * vector[i]
-
-
-@subroutine
 def _direction(
     active: ActiveSet, penalty: Penalty, strength: float, bearing: Bearing, memory: Memory
 ) -> None:
     """Leave the inverse Hessian times the force in `active.spare`, by coefficient."""
     tally, members, owner, starts = active.tally[0], active.members, active.owner, penalty.starts
     steps, responses, packed, factors = memory
-    unit, force, length, _ = bearing
     size, depth, grouped = tally.size, len(steps), len(penalty.lasso) < len(owner)
     vector, along, across, radial = packed[-1], packed[-2], packed[-3], packed[-4]
     for at in range(size):
         block = owner[members[at]]
-        vector[at], radial[at] = force[members[at]], unit[members[at]]
-        along[at], across[at] = strength * penalty.ridge[block], 0.0
-        if starts[block + 1] - starts[block] > 1:
-            violation = norm(force, starts[block], starts[block + 1]) if length[block] == 0 else 0.0
-            across[at] = bend(
-                strength * penalty.lasso[block], length[block], violation, active.diagonal[block]
-            )
-    used, scale = 0, 1.0
+        vector[at], radial[at] = bearing.force[members[at]], bearing.unit[members[at]]
+        along[at] = strength * penalty.ridge[block]
+        across[at] = bend(starts, block, strength * penalty.lasso[block], bearing, active.diagonal[block])
+    used = 0
     for age in range(min(tally.secants, depth)):
         ring = (tally.secants - 1 - age) % depth
-        step, response = packed[2 * used], packed[2 * used + 1]
+        whole, step, response = steps[ring], packed[2 * used], packed[2 * used + 1]
         for at in range(size):
-            step[at] = steps[ring, members[at]]
+            step[at] = whole[members[at]]
             response[at] = responses[ring, members[at]] + (along[at] + across[at]) * step[at]
         at = 0
         while grouped and at < size:
             stop = at + starts[owner[members[at]] + 1] - members[at]
-            add_multiple(-across[at] * inner(radial, step, at, stop), radial[at:], response[at:], stop - at)
-            at = stop
-        curvature = dot(step, response, size)
-        if curvature > 0 and dot(step, step, size) >= (1 - MOST_LOST) * dot(
-            steps[ring], steps[ring], len(owner)
-        ):
-            factors[used, 0], factors[used, 1] = curvature, dot(step, vector, size) / curvature
-            add_multiple(-factors[used, 1], response, vector, size)
+            outward = across[at] * inner(radial, step, at, stop)
+            while at < stop:
+                response[at] -= outward * radial[at]
+                at += 1
+        curvature = ddot(size, step, 1, response, 1)
+        remains = ddot(size, step, 1, step, 1) / ddot(len(whole), whole, 1, whole, 1)
+        if curvature > 0 and remains > 1 - MOST_LOST:
+            factors[used, 0], factors[used, 1] = curvature, ddot(size, step, 1, vector, 1) / curvature
+            daxpy(size, -factors[used, 1], response, 1, vector, 1)
             used += 1
     if tally.factored:
         solve(active.upper, size, vector)
     else:
-        at, square = 0, 0.0
+        # The diagonal is scaled to agree with the latest step.
+        square, at = 0.0, 0
+        for i in range(size):
+            square += (
+                packed[1, i] * packed[1, i] / (active.diagonal[owner[members[i]]] + along[i] + across[i])
+            )
+        scale = factors[0, 0] / square if used else 1.0
         while at < size:
             block = owner[members[at]]
-            stop = at + starts[block + 1] - starts[block]
-            soft = active.diagonal[block] + along[at]
-            stiff = soft + across[at]
+            stop, soft = at + starts[block + 1] - starts[block], active.diagonal[block] + along[at]
             outward = inner(radial, vector, at, stop) * across[at] / soft
-            for i in range(at, stop):
-                vector[i] = (vector[i] + outward * radial[i]) / stiff
-                square += packed[1, i] * packed[1, i] / stiff
-            at = stop
-        scale = factors[0, 0] / square if used else 1.0
-    for at in range(size):
-        vector[at] *= scale
+            while at < stop:
+                vector[at] = scale * (vector[at] + outward * radial[at]) / (soft + across[at])
+                at += 1
     for pair in range(used - 1, -1, -1):
-        excess = dot(packed[2 * pair + 1], vector, size) / factors[pair, 0]
-        add_multiple(factors[pair, 1] - excess, packed[2 * pair], vector, size)
+        excess = ddot(size, packed[2 * pair + 1], 1, vector, 1) / factors[pair, 0]
+        daxpy(size, factors[pair, 1] - excess, packed[2 * pair], 1, vector, 1)
     for at in range(size):
         active.spare[members[at]] = vector[at]
 
 
-@subroutine
+@spliced
 def take_step(
     active: ActiveSet,
     penalty: Penalty,

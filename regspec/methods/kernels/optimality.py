@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.methods.kernels.compiling import inlined, subroutine
+from regspec.methods.kernels.compiling import inlined
+from regspec.methods.kernels.lean import subroutine
 
 # The rounding error of a gradient, relative to the sizes of the terms that it sums.
 ROUNDING = 2e-15

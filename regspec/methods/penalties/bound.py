@@ -4,6 +4,7 @@ import numpy as np
 
 from regspec.methods.penalties.fits import Fits, Fitter
 from regspec.methods.penalties.grid import SMALLEST_SHARE
+from regspec.methods.penalties.ridge import ridge_grid
 from regspec.methods.penalties.solver import Goal
 
 # The bound is met to about this many digits, and so is λ.
@@ -14,7 +15,7 @@ def bounded(fitter: Fitter, bound: float) -> Fits:
     """The one fit that minimises the loss with a penalty of at most `bound`."""
     from scipy.optimize import brentq
 
-    goal, ridge = Goal(ACCURACY), not fitter.objective.alpha
+    goal, ridge = Goal(ACCURACY, 1e-8), not fitter.objective.alpha
     if not (bound and fitter.top):
         return fitter.fits(np.array([fitter.top or np.inf]), goal)
     known: dict[float, Fits] = {}
@@ -31,8 +32,6 @@ def bounded(fitter: Fitter, bound: float) -> Fits:
 
     step = np.log(10)
     if ridge:
-        from regspec.methods.penalties.ridge import ridge_grid
-
         high, lowest = np.log(ridge_grid(fitter.design, fitter.objective)[[0, -1]] * [1, SMALLEST_SHARE])
     else:
         high, lowest = np.log([fitter.top, fitter.top * SMALLEST_SHARE])

@@ -1,17 +1,18 @@
 """Fits of one objective to one set of rows, at any λ."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.methods.kernels.descent import Trail
+from regspec.caching import cached_property
 from regspec.methods.kernels.loss import QUADRATIC
 from regspec.methods.path import Solution
 from regspec.methods.penalties import grid
 from regspec.methods.penalties.objective import Objective
 from regspec.methods.penalties.problem import Points, Problem, points_of, problem_of
+from regspec.methods.penalties.ridge import ridge_path
 from regspec.methods.penalties.screening import descent
 from regspec.methods.penalties.solver import ENDLESS, Goal, run
 from regspec.methods.unpenalised import fit_columns
@@ -21,6 +22,16 @@ from regspec.problem.families import BINOMIAL, GAUSSIAN
 
 # A λ, and the solver's point there as its non-zero entries and their values.
 Warm = tuple[float, Ints, Floats]
+# The largest λ comes from the empty model's gradient, so that is solved nearly to rounding.
+EMPTY_GOAL = Goal(1e-12, 1e-9)
+
+
+class _Empty(NamedTuple):
+    """The fit of the unpenalised columns alone."""
+
+    point: Floats
+    value: float
+    pull: Floats  # on the penalised columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +42,10 @@ class Fits:
     coefficients: Coefficients
     deviances: Floats
     points: Points  # in the solver's own columns, from which it can carry on
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.count_nonzero(self.coefficients.slopes, axis=1)
 
     def take(self, models: Ints) -> "Fits":
         parts = self.lambdas[models], self.coefficients.take(models), self.deviances[models]
@@ -82,18 +97,24 @@ class Fitter:
         if not self.objective.alpha:
             return np.inf
         return (
-            grid.largest_lambda(self.problem, self._empty.pulls[0])
-            if self.known_top is None
-            else self.known_top
+            grid.largest_lambda(self.problem, self._empty.pull) if self.known_top is None else self.known_top
         )
 
     @cached_property
-    def _empty(self) -> Trail:
-        return run(self.problem, np.array([ENDLESS]), self.problem.cold(), Goal(1e-12))
+    def _empty(self) -> _Empty:
+        problem, smooth, point = self.problem, self.problem.smooth, self.problem.cold()
+        part, entries = problem.restricted(np.flatnonzero(problem.penalty.lasso == 0))
+        trail = run(part, np.array([ENDLESS]), point[entries], EMPTY_GOAL, with_residuals=True)
+        point[entries] = trail.points[0]
+        if smooth.family == QUADRATIC:
+            pull = smooth.y - smooth.x[:, part.columns] @ trail.points[0]
+        else:
+            pull = trail.residuals[0] @ smooth.x
+        return _Empty(point, float(trail.values[0]), pull[problem.columns])
 
     @property
     def empty_deviance(self) -> float:
-        return self.least_deviance + 2 * float(self._empty.values[0])
+        return self.least_deviance + 2 * self._empty.value
 
     @cached_property
     def least_deviance(self) -> float:
@@ -125,15 +146,13 @@ class Fitter:
 
     def _between(self, lambdas: Floats, goal: Goal, warm: Warm | None) -> Fits:
         if not self.objective.alpha:
-            from regspec.methods.penalties.ridge import ridge_path
-
             return Fits.direct(lambdas, *ridge_path(self.design, self.objective, lambdas, goal.tolerance))
         problem, start = self.problem, None
         if warm:
             start = warm[0], np.zeros(len(problem.columns))
             start[1][warm[1]] = warm[2]
         elif self.known_top is None:
-            start = ENDLESS, self._empty.points[0]
+            start = ENDLESS, self._empty.point
         rungs, wanted = grid.ladder(min(warm[0], self.top) if warm else self.top, lambdas)
         points, values = descent(problem, rungs, goal, start)
         if len(rungs) > len(lambdas):

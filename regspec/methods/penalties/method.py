@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
-from regspec.errors import DataError, counted
 from regspec.methods.path import Judgement, Method, Path, Solution
 from regspec.methods.penalties import grid
 from regspec.methods.penalties.bound import bounded
+from regspec.methods.penalties.branch import Branch, PenalisedPath, joined
 from regspec.methods.penalties.fits import Fits, Fitter
-from regspec.methods.penalties.freedom import elastic_df
 from regspec.methods.penalties.objective import Objective
 from regspec.methods.penalties.passes import PassFitter
 from regspec.methods.penalties.relax import relaxed
+from regspec.methods.penalties.ridge import ridge_grid, ridge_resampled
 from regspec.methods.penalties.solver import Goal
 from regspec.methods.unpenalised import existing, fit_columns
 from regspec.problem.coefficients import Coefficients
@@ -23,41 +22,16 @@ from regspec.problem.families import BINOMIAL, GAUSSIAN
 from regspec.problem.rows import Rows
 from regspec.runtime import parallel_map
 
-# The largest violation of the optimality conditions, as a share of λ. Each is a little inside the promise.
-PATH_TOLERANCE, CHOSEN_TOLERANCE = 9e-5, 1e-9
-# A design with at most this many numbers has its whole path solved as closely as the chosen model.
-SMALL_CELLS = 10_000
-# Folds of a design with fewer numbers spend most of their time in Python, where threads only queue.
-THREADED_CELLS = 5_000
+# The largest violation of the optimality conditions, as a share of λ. Each leaves a tenth for the intercept.
+PATH_TOLERANCE, CHOSEN_TOLERANCE = 9e-5, 9e-9
+# A path is solved more closely while that costs little: up to so many numbers read for all its gradients.
+CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
+# Folds whose gradients read fewer numbers spend most of their time in Python, where threads only queue.
+THREADED_CELLS = 3_000
 # A fit with less than this share of the empty model's deviance left may be saturated.
 SATURATION = 1e-3
 # So is one whose deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
-
-
-@dataclass(frozen=True, eq=False)
-class Branch:
-    """The candidates of one α."""
-
-    objective: Objective
-    top: float
-    fits: Fits  # as penalised
-    shown: Fits  # the same, or relaxed
-    df: Floats | None
-    notes: tuple[str, ...]
-    cut: bool  # candidates at the end were left out, so the grid is not to be extended
-
-
-@dataclass(frozen=True, eq=False)
-class PenalisedPath(Path):
-    branches: tuple[Branch, ...] = ()
-
-    def place(self, index: int) -> tuple[Branch, int]:
-        for branch in self.branches:
-            if index < len(branch.fits.lambdas):
-                break
-            index -= len(branch.fits.lambdas)
-        return branch, index
 
 
 @dataclass(frozen=True)
@@ -81,24 +55,23 @@ class Penalised(Method):
     def _fitter(
         self, design: Design, objective: Objective, split: Split | None = None, top: float | None = None
     ) -> Fitter:
-        kind = Fitter if design.family is GAUSSIAN or isinstance(design, Rows) else PassFitter
+        kind = PassFitter if _needs_passes(design) else Fitter
         return kind(design, objective, self.grouped, split, top)
 
     def path(self, design: Design) -> Path:
         if design.family is not GAUSSIAN and design.layout.kept.any():
             existing(design, fit_columns(design, np.flatnonzero(design.layout.kept_columns)))
         fitters = [self._fitter(design, self.objective(design, alpha)) for alpha in self.alphas]
-        return _joined(parallel_map(lambda fitter: self._branch(fitter, self._fits(fitter)), fitters))
+        return joined(parallel_map(lambda fitter: self._branch(fitter, self._fits(fitter)), fitters))
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert isinstance(path, PenalisedPath)
         branch, at = path.place(index)
-        fitter = self._fitter(design, branch.objective, top=branch.top)
-        strength = float(branch.fits.lambdas[at])
-        if strength in (0, np.inf):
-            return existing(design, fitter.unpenalised(strength))
+        fitter, lambdas = self._fitter(design, branch.objective, top=branch.top), branch.fits.lambdas[[at]]
+        if lambdas[0] in (0, np.inf):
+            return existing(design, fitter.unpenalised(lambdas[0]))
         model = fitter.fits(
-            np.array([strength]), Goal(CHOSEN_TOLERANCE), branch.fits.warm(at)
+            lambdas, Goal(CHOSEN_TOLERANCE / 10, CHOSEN_TOLERANCE), branch.fits.warm(at)
         ).coefficients.take([0])
         if self.relax:
             columns = np.union1d(model.columns, np.flatnonzero(design.layout.kept_columns))
@@ -113,155 +86,98 @@ class Penalised(Method):
         judge: Callable[[Split, Coefficients], Judgement],
     ) -> list[Judgement]:
         assert isinstance(path, PenalisedPath)
-        lambdas, goal = path.labels["lambda"], _goal(design)
-        if (
-            self.alphas == (0,)
-            and self.bound is None
-            and not self.relax
-            and 0 < lambdas[-1] <= lambdas[0] < np.inf
-        ):
-            from regspec.methods.penalties.ridge import ridge_resampled
-
+        lambdas = path.labels["lambda"]
+        ordinary = self.bound is None and lambdas[0] < np.inf and lambdas[-1] > 0
+        if self.alphas == (0,) and ordinary and not (self.relax or _needs_passes(design)):
             return ridge_resampled(design, path.branches[0].objective, lambdas, splits, judge)
 
         def counterparts(split: Split, branch: Branch) -> Coefficients:
             if self.bound is None:
                 fitter = self._fitter(design, branch.objective, split, branch.top)
-                fits = fitter.fits(branch.fits.lambdas, goal)
+                fits = fitter.fits(branch.fits.lambdas, self._goal(design))
             else:
                 fitter = self._fitter(design, branch.objective, split)
                 fits = bounded(fitter, self.bound)
             return (relaxed(fitter, fits) if self.relax else fits).coefficients
 
         def judged(split: Split) -> Judgement:
-            return judge(
-                split, Coefficients.stacked([counterparts(split, branch) for branch in path.branches])
-            )
+            models = [counterparts(split, branch) for branch in path.branches]
+            return judge(split, Coefficients.stacked(models))
 
-        work = design.p**2 if design.family is GAUSSIAN and design.tall else design.n * design.p
-        return parallel_map(judged, splits, label="Resampling", threaded=work > THREADED_CELLS)
+        return parallel_map(judged, splits, label="Resampling", threaded=_cells(design) > THREADED_CELLS)
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         assert isinstance(path, PenalisedPath)
         branch, at = path.place(best)
         fits, last = branch.fits, len(branch.fits.lambdas) - 1
         upward = at == 0 and not branch.objective.alpha
-        if self.lambdas is not None or not last or not (upward or (at == last and not branch.cut)):
+        downward = at == last and not branch.cut
+        if self.lambdas is not None or not last or not (upward or downward):
             return None
         inner = at + 1 if upward else at - 1
-        if abs(fits.deviances[inner] - fits.deviances[at]) <= STANDSTILL * fits.deviances[at]:
-            return None
-        if not upward and _saturated(design, fits):
+        still = abs(fits.deviances[inner] - fits.deviances[at]) <= STANDSTILL * fits.deviances[at]
+        if still or (downward and _saturated(design, fits)):
             return None
         fitter = self._fitter(design, branch.objective, top=branch.top)
         lambdas = np.sort(grid.continued(fits.lambdas[inner], fits.lambdas[at]))[::-1]
-        goal = self._ending(fitter, fits.deviances[0] * (design.family is BINOMIAL))
-        more = fitter.fits(lambdas, goal, fits.warm(at))
+        more = fitter.fits(lambdas, self._ending(fitter, design.family is BINOMIAL), fits.warm(at))
         longer = self._branch(fitter, Fits.stacked([more, fits] if upward else [fits, more]))
         if len(longer.fits.lambdas) <= last + 1:
             return None
-        return _joined([longer if other is branch else other for other in path.branches])
+        return joined([longer if other is branch else other for other in path.branches])
 
     def _fits(self, fitter: Fitter) -> Fits:
         design = fitter.design
         if self.bound is not None:
             return bounded(fitter, self.bound)
         if self.lambdas is not None:
-            return fitter.fits(np.unique(np.array(self.lambdas, float))[::-1], _goal(design))
+            return fitter.fits(np.unique(np.array(self.lambdas, float))[::-1], self._goal(design))
         if not fitter.objective.alpha:
-            from regspec.methods.penalties.ridge import ridge_grid
+            return fitter.fits(ridge_grid(design, fitter.objective), self._goal(design))
+        goal = self._ending(fitter, design.n <= design.p + 1 or design.family is BINOMIAL)
+        return fitter.fits(grid.automatic(fitter.top, design.n < design.p), goal)
 
-            return fitter.fits(ridge_grid(design, fitter.objective), _goal(design))
-        lambdas, wide = grid.automatic(fitter.top, design.n < design.p), design.n <= design.p + 1
-        may_saturate = fitter.top and (wide or design.family is BINOMIAL)
-        return fitter.fits(lambdas, self._ending(fitter, fitter.empty_deviance if may_saturate else 0.0))
+    def _goal(self, design: Design) -> Goal:
+        work = _cells(design) * (len(self.lambdas) if self.lambdas else grid.AUTOMATIC_POINTS)
+        return Goal(
+            next((closer for most, closer in CLOSER_TOLERANCES if work <= most), PATH_TOLERANCE),
+            PATH_TOLERANCE,
+        )
 
-    def _ending(self, fitter: Fitter, empty_deviance: float) -> Goal:
-        """Ends an automatic grid past `max_size`, or once it has explained nearly all of this deviance."""
-        goal = _goal(fitter.design)
+    def _ending(self, fitter: Fitter, may_saturate: bool) -> Goal:
+        """Ends an automatic grid past `max_size`, or once it has explained nearly all of the deviance."""
+        goal = self._goal(fitter.design)
         if self.max_size is not None:
             goal = replace(goal, most_size=self.max_size + 1)
-        if empty_deviance and fitter.objective.alpha:
-            goal = replace(goal, least_value=(SATURATION * empty_deviance - fitter.least_deviance) / 2)
+        if may_saturate and fitter.objective.alpha:
+            goal = replace(goal, least_value=(SATURATION * fitter.empty_deviance - fitter.least_deviance) / 2)
         return goal
 
     def _branch(self, fitter: Fitter, fits: Fits) -> Branch:
-        count = len(fits.lambdas)
-        notes: tuple[str, ...] = ()
+        branch = Branch(fitter.objective, fitter.top, fits, fits)
         if self.max_size is not None:
-            small = _sizes(fits) <= self.max_size
-            if not small.any():
-                raise DataError(
-                    f"No value of lambda gives a model of at most {counted(self.max_size, 'column')}: "
-                    f"the smallest has {_sizes(fits).min()}. Raise max= or lambda."
-                )
-            fits = fits.take(
-                np.flatnonzero(
-                    np.logical_and.accumulate(small) if self.lambdas is None and small[0] else small
-                )
-            )
-        shown = relaxed(fitter, fits) if self.relax else fits
-        if self.relax and fitter.design.family is BINOMIAL:
-            # Any fit that leaves a row on the wrong side has a deviance of 2 log 2 times its weight.
-            exists = shown.deviances > 1e-6 * fitter.empty_deviance
-            if exists.any() and not exists.all():
-                fits, shown = fits.take(np.flatnonzero(exists)), shown.take(np.flatnonzero(exists))
-                notes = (
-                    "Values of lambda whose columns separate all rows have no relaxed fit, and are left out.",
-                )
-        df = self._df(fitter, shown)
-        return Branch(fitter.objective, fitter.top, fits, shown, df, notes, len(fits.lambdas) < count)
-
-    def _df(self, fitter: Fitter, fits: Fits) -> Floats | None:
-        design, alpha, df = fitter.design, fitter.objective.alpha, _sizes(fits).astype(float)
+            branch = branch.within(self.max_size, automatic=self.lambdas is None)
+        if self.relax:
+            branch = branch.relaxed(fitter)
         if self.grouped:
-            return None
-        between = np.flatnonzero((fits.lambdas > 0) & (fits.lambdas < np.inf))
-        if alpha == 1 or self.relax or not len(between):
-            return df
-        cheap = not alpha and design.family is GAUSSIAN and not getattr(design, "sparse", False)
-        if not (cheap or self.with_df):
-            return None
-        from regspec.methods.penalties.ridge import ridge_df
-
-        models = fits.coefficients if len(between) == len(df) else fits.coefficients.take(between)
-        df[between] = (elastic_df if alpha else ridge_df)(
-            design, fitter.objective, fits.lambdas[between], models
-        )
-        return df
+            return branch
+        if self.relax or fitter.objective.alpha == 1:
+            return replace(branch, df=branch.shown.sizes.astype(float))
+        return branch.with_df(fitter.design, even_if_costly=self.with_df)
 
 
-def _goal(design: Design) -> Goal:
-    cheap = design.n * design.p <= SMALL_CELLS or (
-        design.family is GAUSSIAN and design.tall and design.p <= 100
-    )
-    return Goal(CHOSEN_TOLERANCE if cheap else PATH_TOLERANCE)
+def _needs_passes(design: Design) -> bool:
+    return design.family is not GAUSSIAN and not isinstance(design, Rows)
 
 
-def _sizes(fits: Fits) -> Ints:
-    return np.count_nonzero(fits.coefficients.slopes, axis=1)
+def _cells(design: Design) -> float:
+    """About how many numbers a gradient reads."""
+    return design.p * (design.p if design.family is GAUSSIAN and design.tall else design.n)
 
 
 def _saturated(design: Design, fits: Fits) -> bool:
     """Whether a smaller λ than the last could not change the predictions much."""
     left = fits.deviances[-1] / fits.deviances[0]
-    interpolates = design.family is BINOMIAL or _sizes(fits)[-1] >= 0.8 * design.n
+    interpolates = design.family is BINOMIAL or fits.sizes[-1] >= 0.8 * design.n
     exhausted = fits.lambdas[-1] < grid.SMALLEST_SHARE * fits.lambdas[0] or left < 1e-13
     return bool(exhausted or (interpolates and left < SATURATION))
-
-
-def _joined(branches: list[Branch]) -> PenalisedPath:
-    shown = Fits.stacked([branch.shown for branch in branches])
-    alphas = np.concatenate(
-        [np.full(len(branch.fits.lambdas), float(branch.objective.alpha)) for branch in branches]
-    )
-    dfs = [branch.df for branch in branches if branch.df is not None]
-    return PenalisedPath(
-        shown.coefficients,
-        _sizes(shown),
-        shown.deviances,
-        np.concatenate(dfs) if len(dfs) == len(branches) else None,
-        labels={"lambda": shown.lambdas, "alpha": alphas},
-        notes=tuple(dict.fromkeys(note for branch in branches for note in branch.notes)),
-        branches=tuple(branches),
-    )

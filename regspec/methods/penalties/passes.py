@@ -5,11 +5,12 @@ gradient, and the curvature at a few of them, which their neighbours borrow.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.caching import cached_property
 from regspec.errors import DataError
 from regspec.methods.blocks import Block, parameters_of, summed
 from regspec.methods.penalties.fits import Fits, Fitter, Warm

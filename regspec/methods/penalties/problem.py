@@ -5,7 +5,6 @@ dense rows a training set is the whole matrix with weights of 0, so that folds s
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from threading import Lock
 from typing import Any, TypeAlias, cast
 from weakref import WeakKeyDictionary
@@ -13,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
+from regspec.caching import cached_property
 from regspec.methods.kernels.columns import ONES, Columns, marginals
 from regspec.methods.kernels.loss import QUADRATIC
 from regspec.methods.kernels.optimality import Penalty

@@ -10,7 +10,7 @@ from regspec.methods.penalties.problem import points_of
 from regspec.methods.penalties.solver import ENDLESS, Goal, run
 
 # Of a gradient, relative to the largest that it could be.
-TOLERANCE = 1e-10
+TOLERANCE, SLOW_TOLERANCE = 1e-10, 1e-7
 # A fit with a larger slope may be close to separation, and is then a poor start for the next.
 LARGEST_START = 10.0
 
@@ -34,7 +34,7 @@ def relaxed(fitter: Fitter, fits: Fits) -> Fits:
             points[index], values[index] = points[earlier], values[earlier]
             continue
         part, own = problem.restricted(entries[wanted])
-        trail = run(part, np.array([ENDLESS]), start[own], Goal(TOLERANCE))
+        trail = run(part, np.array([ENDLESS]), start[own], Goal(TOLERANCE, SLOW_TOLERANCE))
         points[index, wanted], values[index] = trail.points[0], trail.values[0]
         start = problem.cold()
         if np.abs(trail.points).max(initial=0) < LARGEST_START:

@@ -32,6 +32,7 @@ class Goal:
     """How closely to solve, and when to end a path early."""
 
     tolerance: float
+    promised: float = 0.0  # a looser tolerance that will do where convergence is slow
     least_value: float = -np.inf  # of the loss
     most_size: int = 2**62
 
@@ -49,7 +50,15 @@ def _limits(problem: Problem, goal: Goal) -> tuple[Limits, int, int]:
     else:
         # A matrix product does about three multiplications in the time that a gradient does one.
         whole_pass, cross, preferred = height * (1.5 * count + 20), height / 3, max(3 * height, 500)
-    limits = Limits(goal.tolerance, goal.least_value, goal.most_size, float(whole_pass), cross)
+        room = min(room, 3 * preferred)
+    limits = Limits(
+        goal.tolerance,
+        max(goal.tolerance, goal.promised),
+        goal.least_value,
+        goal.most_size,
+        float(whole_pass),
+        cross,
+    )
     return limits, room, min(preferred, room)
 
 
@@ -81,7 +90,10 @@ def run(problem: Problem, lambdas: Floats, start: Floats, goal: Goal, with_resid
     owner = np.arange(count) if blocks == count else np.repeat(np.arange(blocks), np.diff(penalty.starts))
     # An odd stride keeps a column's elements from competing for the same lines of the cache.
     upper, info = np.empty((room, room | 1)), np.empty(1, np.int32)
-    active = ActiveSet(tally, ints[0, :blocks], ints[1], ints[2], owner, upper, floats[8], floats[9], info)
+    bent = np.zeros(blocks)
+    active = ActiveSet(
+        tally, ints[0, :blocks], ints[1], ints[2], owner, upper, floats[8], bent, floats[9], info
+    )
     points, residuals = (
         start if guessed else np.empty((len(lambdas), count)),
         np.empty((len(lambdas) * with_residuals, height)),
