@@ -27,17 +27,9 @@ class Block:
         return beta @ self.x + self.offset
 
 
-def block_of(rows: Rows, columns: Ints, span: slice = slice(None)) -> Block:
-    y, ones = rows.y[span], int(rows.layout.intercept)
-    x = np.empty((ones + len(columns), len(y)))
-    x[:ones] = 1
-    if len(y) == len(rows.y):
-        x[ones:] = rows.dense(columns).T
-    elif rows.sparse:
-        x[ones:] = rows.x[:, columns][span].toarray().T
-    else:
-        x[ones:] = rows.x.T[columns, span]
-    return Block(x, y, rows.offset[span], rows.weights[span], rows.counts[span], span)
+def _block(rows: Rows, span: slice, values: Floats) -> Block:
+    x = np.concatenate([np.ones((int(rows.layout.intercept), values.shape[1])), values])
+    return Block(x, rows.y[span], rows.offset[span], rows.weights[span], rows.counts[span], span)
 
 
 def summed(design: Design, columns: Ints, summand: Callable[[Block], Summand]) -> Summand:
@@ -48,9 +40,15 @@ def summed(design: Design, columns: Ints, summand: Callable[[Block], Summand]) -
     def of_rows(rows: Rows) -> Summand:
         if len(rows.y) <= step:
             checkpoint()
-            return summand(block_of(rows, columns))
-        spans = (slice(start, start + step) for start in range(0, len(rows.y), step))
-        total: Summand = added(parallel_map(lambda span: summand(block_of(rows, columns, span)), spans))
+            return summand(_block(rows, slice(None), rows.dense(columns).T))
+        source = rows.x[:, columns].tocsr() if rows.sparse else rows.x
+
+        def of_span(start: int) -> Summand:
+            span = slice(start, start + step)
+            values = source[span].toarray(order="F").T if rows.sparse else source.T[columns, span]
+            return summand(_block(rows, span, values))
+
+        total: Summand = added(parallel_map(of_span, range(0, len(rows.y), step)))
         return total
 
     return design.total(of_rows)

@@ -29,11 +29,11 @@ Weighted = Callable[[Block], Floats]
 
 
 def upper(matrix: Floats) -> Floats:
-    """The R of a QR factorisation. It has fewer rows than columns if the matrix has."""
+    """The R of a QR factorisation. It has fewer rows than columns if the matrix has. Overwrites it."""
     height = min(matrix.shape)
     if not height:
         return matrix[:0]
-    return np.triu(lapack.dgeqrt(min(PANEL, height), matrix)[0][:height])
+    return np.triu(lapack.dgeqrt(min(PANEL, height), matrix, overwrite_a=True)[0][:height])
 
 
 def inverse(r: Floats) -> Floats:

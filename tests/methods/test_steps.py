@@ -7,7 +7,8 @@ from scipy import linalg, sparse, stats
 from regspec.errors import DataError
 from regspec.methods.path import Ranking
 from regspec.methods.selection.greedy import greedy_path
-from regspec.methods.selection.steps import Backward, Forward, Hybrid, Steps, Stepwise
+from regspec.methods.selection.likelihood_moves import Refitter
+from regspec.methods.selection.steps import Backward, Forward, Hybrid, Stepwise
 from regspec.methods.unpenalised import fit_columns
 from tests.designs import design_of
 
@@ -253,13 +254,15 @@ def test_folds_that_lack_a_level_or_separate_still_contribute(method):
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(("kept", "largest"), [((), 9), ((2, 5), 9), ((4,), 3), ((), 0)])
-def test_the_short_cut_for_single_columns_gives_the_walks_path(intercept, kept, largest):
+@pytest.mark.parametrize("method", [Forward, Backward])
+def test_the_short_cut_for_single_columns_gives_the_walks_path(method, intercept, kept, largest):
     rng = np.random.default_rng(14)
     x = rng.normal(size=(50, 9)) + rng.normal(size=(50, 1)) + 1
     x[:, 5] = 0
     y = x @ rng.normal(size=9) + rng.normal(size=50)
     design = design_of(x, y, kept=kept, intercept=intercept, relative=rng.uniform(1, 3, 50))
-    quick, walked = greedy_path(design, largest), Steps.path(Forward(ranker=aic, max_size=largest), design)
+    quick = greedy_path(design, largest, method is Backward)
+    walked = method(ranker=aic).walked(design, aic(design), largest)
     assert quick.terms.tolist() == walked.terms.tolist()
     assert quick.size.tolist() == walked.size.tolist()
     np.testing.assert_allclose(quick.deviance, walked.deviance, rtol=1e-10)
@@ -271,3 +274,25 @@ def test_terms_that_tie_are_taken_in_formula_order(method):
     x = linalg.hadamard(16)[:, 1:7].astype(float)
     path = method(ranker=aic).path(design_of(x[:, :5], x.sum(axis=1) * 0.37))
     assert path.terms.tolist() == np.tri(6, 5, -1, dtype=bool).tolist()
+
+
+@pytest.mark.parametrize("method", [Forward, Backward, Hybrid, Stepwise])
+def test_a_limit_below_the_kept_terms_is_an_error(method):
+    with pytest.raises(DataError, match="kept terms have 1 column, and max= allows 0"):
+        method(ranker=aic, max_size=0).path(awkward(3, "gaussian"))
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("method", [Forward, Backward])
+def test_bounds_spare_most_refits_and_never_the_best(family, method, monkeypatch):
+    rng = np.random.default_rng(15)
+    x = rng.normal(size=(700, 10)) + rng.normal(size=(700, 1))
+    eta = x[:, :4] @ [0.6, -0.5, 0.2, 0.1]
+    y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.logistic(size=700) < eta
+    design, refits, fitted = design_of(x, y, family), [], Refitter.fitted
+    monkeypatch.setattr(Refitter, "fitted", lambda *arguments: refits.append(1) or fitted(*arguments))
+    path, adds = method(ranker=aic).path(design), method is Forward
+    before, after = (slice(None, -1), slice(1, None))[:: 1 if adds else -1]
+    expected = [best_score(design, terms, adds, not adds) for terms in path.terms[before]]
+    np.testing.assert_allclose(checked_scores(design, path)[after], expected, rtol=1e-10)
+    assert len(refits) < 55 / 2

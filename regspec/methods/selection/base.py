@@ -17,8 +17,8 @@ from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
 from regspec.runtime import parallel_map
 
-# A smaller gaussian search is mostly Python, which threads only slow down.
-THREADED_COLUMNS = 150
+# When a step works on fewer numbers than this it is mostly Python, which threads only slow down.
+THREADED_CELLS = 10**5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Selection(Method):
             within = np.searchsorted(own.size, path.size, side="right") - 1
             return judge(split, own.coefficients.take(np.maximum(within, 0)))
 
-        threaded = design.family is not GAUSSIAN or design.p >= THREADED_COLUMNS
+        threaded = design.p * (design.p if design.family is GAUSSIAN else design.n) >= THREADED_CELLS
         return parallel_map(judged, splits, label="Resampling", threaded=threaded)
 
     def largest_size(self, design: Design) -> int:

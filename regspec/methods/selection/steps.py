@@ -26,22 +26,32 @@ class Steps(Selection):
     def starts_full(self) -> bool:
         return False
 
+    @property
+    def takes_every_step(self) -> bool:
+        """Whether the walk goes one way, to the end."""
+        return False
+
     @abstractmethod
     def candidates(self, walk: Walk) -> list[Candidate]:
         """Make the walk, and list what it found."""
 
     def path(self, design: Design) -> Path:
-        layout = design.layout
         if self.starts_full:
             self._check_rows(design)
-        start = np.ones_like(layout.kept) if self.starts_full else layout.kept
         ranking = self.ranker(design)
-        largest = self._allowed_size(design, ranking)
-        with progress(
-            "Selecting", min(len(layout.terms), design.p if self.starts_full else largest)
-        ) as advance:
+        largest = min(self.largest_size(design), int(np.isfinite(ranking.penalty).sum()) - 1)
+        if self.takes_every_step and (path := greedy_path(design, largest, self.starts_full)):
+            return path
+        return self.walked(design, ranking, largest)
+
+    def walked(self, design: Design, ranking: Ranking, largest: int) -> Path:
+        layout = design.layout
+        start = np.ones_like(layout.kept) if self.starts_full else layout.kept
+        steps = len(start) if self.starts_full else min(len(start), largest)
+        with progress("Selecting", steps) as advance:
             walk = Walk(design, ranking, largest, start, advance)
-            self._check_start(walk)
+            if self.starts_full:
+                self._check_full_model(walk)
             candidates = self.candidates(walk)
             if self._meets_lone_separator(walk) and self.firth:
                 # Such a term is the very case that Firth's fit is asked for, so it has to compete.
@@ -50,10 +60,12 @@ class Steps(Selection):
                 candidates = self.candidates(walk)
         # The model with no free term is a candidate whatever its faults.
         listed = [each for each in candidates if walk.eligible(each) or (each.terms == layout.kept).all()]
+        fewest = min(each.size for each in listed)
+        if self.max_size is not None and fewest > self.max_size and not self.in_fold:
+            raise DataError(
+                f"The kept terms have {counted(fewest, 'column')}, and max= allows {self.max_size}."
+            )
         return walk.path(listed, self.pvalues is not None, self._notes(walk))
-
-    def _allowed_size(self, design: Design, ranking: Ranking) -> int:
-        return min(self.largest_size(design), int(np.isfinite(ranking.penalty).sum()) - 1)
 
     def _check_rows(self, design: Design) -> None:
         if design.p + design.layout.intercept >= design.n and not self.in_fold:
@@ -62,14 +74,8 @@ class Steps(Selection):
                 f"to estimate its {counted(design.p, 'column')}. Use select=forward, or penalty=lasso."
             )
 
-    def _check_start(self, walk: Walk) -> None:
-        if self.in_fold:
-            return
-        if not self.starts_full and self.max_size is not None and walk.here.size > self.max_size:
-            raise DataError(
-                f"The kept terms have {counted(walk.here.size, 'column')}, and max= allows {self.max_size}."
-            )
-        if self.starts_full and walk.here.separates and walk.removable().any() and not self.firth:
+    def _check_full_model(self, walk: Walk) -> None:
+        if walk.here.separates and walk.removable().any() and not (self.firth or self.in_fold):
             self._meets_lone_separator(walk)
             raise DataError(
                 "A backward search starts from the full model, which cannot be estimated: it separates the "
@@ -119,10 +125,9 @@ def _extended(walk: Walk) -> Floats:
 class Forward(Steps):
     stop_first: bool = False
 
-    def path(self, design: Design) -> Path:
-        if self.stop_first or self.pvalues:
-            return super().path(design)
-        return greedy_path(design, self._allowed_size(design, self.ranker(design))) or super().path(design)
+    @property
+    def takes_every_step(self) -> bool:
+        return not (self.stop_first or self.pvalues)
 
     def candidates(self, walk: Walk) -> list[Candidate]:
         while move := self._addition(walk, self.stop_first):
@@ -137,6 +142,10 @@ class Backward(Steps):
     @property
     def starts_full(self) -> bool:
         return True
+
+    @property
+    def takes_every_step(self) -> bool:
+        return not (self.stop_first or self.pvalues)
 
     def candidates(self, walk: Walk) -> list[Candidate]:
         while move := self._removal(walk, self.stop_first):
