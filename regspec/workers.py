@@ -1,6 +1,7 @@
 """Runs independent tasks: on this machine through joblib, or on a Dask cluster if a client is active."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +17,10 @@ Result = TypeVar("Result")
 
 # Each of a cluster's threads gets about this many batches: few enough to schedule, enough to balance.
 BATCHES_PER_THREAD = 4
+# A quicker task spends most of its time in Python, where threads only queue for the interpreter's lock.
+THREADED_SECONDS = 0.025
+# Such tasks go to other processes if they add up to enough to repay starting those.
+PROCESS_SECONDS = 4.0
 CONNECT_SECONDS = 10
 NEEDS_DASK = "This needs Dask: install regspec[dask]."
 
@@ -136,21 +141,31 @@ def map_resamples(
 ) -> Iterator[Result]:
     """`work` on the shared value and each item, in order."""
     client = active_client()
-    results = _on_cluster(client, work, shared, items) if client else _on_threads(work, shared.value, items)
+    results = (
+        _on_cluster(client, work, shared, items) if client else _here(partial(work, shared.value), items)
+    )
     with progress("Validating", len(items)) as advance:
         for result in results:
             advance(1)
             yield result
 
 
-def _on_threads(
-    work: Callable[[Value, Item], Result], value: Value, items: Sequence[Item]
-) -> Iterator[Result]:
-    """Threads share the design, and the solvers release the interpreter's lock."""
+def _here(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """The first item's time decides where the others run. Their results are the same anywhere."""
+    task, started = as_task(work), time.perf_counter()
+    yield task(items[0])
+    each, rest = time.perf_counter() - started, items[1:]
+    workers = min(threads(), len(rest))
+    if workers <= 1 or (each < THREADED_SECONDS and each * len(rest) < PROCESS_SECONDS):
+        yield from map(task, rest)
+        return
     from joblib import Parallel, delayed
 
-    task = delayed(as_task(partial(work, value)))
-    return Parallel(min(threads(), len(items)), backend="threading", return_as="generator")(map(task, items))
+    if each >= THREADED_SECONDS:
+        yield from Parallel(workers, backend="threading", return_as="generator")(map(delayed(task), rest))
+    else:
+        processes = Parallel(workers, backend="loky", return_as="generator", max_nbytes=None)
+        yield from map(unwrapped, processes(delayed(run_alone)(work, item) for item in rest))
 
 
 def _on_cluster(

@@ -108,15 +108,19 @@ class Blueprint:
         self, inputs: Inputs, values: Mapping[Variable, Column], terms: Sequence[int]
     ) -> Iterator[tuple[slice, Ints, Matrix]]:
         """Rows, columns and contents of the parts that make up these terms' columns."""
-        every_row, starts = slice(None), self.starts
-        single = {self.terms[term][0]: term for term in terms if term not in self.coding.terms}
+        every_row, starts, coding = slice(None), self.starts, self.coding
+        mains = {self.terms[term][0]: term for term in terms if term not in coding.interactions}
         for block in inputs.blocks:
-            yield every_row, starts[[single.pop(name) for name in block.names]], block.matrix
-        for variable, term in single.items():
-            yield every_row, starts[[term]], np.reshape(values[variable], (-1, 1))  # type: ignore[arg-type]
-        if coded := [term for term in terms if term in self.coding.terms]:
-            columns = np.concatenate([np.arange(starts[term], starts[term + 1]) for term in coded])
-            for rows, contents in self.coding.blocks(coded, values, len(inputs.rows)):
+            yield every_row, starts[[mains.pop(name) for name in block.names]], block.matrix
+        for variable, term in mains.items():
+            yield (
+                every_row,
+                np.arange(starts[term], starts[term + 1]),
+                coding.main_effect(variable, values[variable]),
+            )
+        if crossed := [term for term in terms if term in coding.interactions]:
+            columns = np.concatenate([np.arange(starts[term], starts[term + 1]) for term in crossed])
+            for rows, contents in coding.interaction_blocks(crossed, values, len(inputs.rows)):
                 if not np.isfinite(contents.sum()):
                     raise DataError(
                         "An interaction is too large to be held as a number. Rescale its columns."

@@ -1,7 +1,8 @@
-"""The bridge to formulaic, which codes factors and multiplies out interactions.
+"""The columns of factors, bases and interactions.
 
-formulaic evaluates the text that it is given, so it is given none: only prepared columns under the
-names f0, f1, ..., with numbers for levels.
+formulaic works out each interaction's full-rank coding and multiplies it out. It evaluates the text that
+it is given, so it is given none: only prepared columns under the names f0, f1, ..., with numbers for levels.
+A main effect is its own columns already, and skips formulaic's milliseconds for each term.
 """
 
 import math
@@ -30,17 +31,22 @@ _PART = re.compile(r"f(\d+)(?:\[(?:T\.)?(\d+)\])?")
 
 
 class Coding:
-    """The columns of each term that is more than a single column of numbers."""
+    """Terms go by their position in the formula."""
 
     def __init__(
         self, terms: Sequence[tuple[Variable, ...]], shapes: Mapping[Variable, Shape], intercept: bool
     ) -> None:
-        self._shapes, self._intercept = shapes, intercept
+        self._shapes = shapes
+        # Those that are more than a single column of numbers.
         self.terms = {at: term for at, term in enumerate(terms) if len(term) > 1 or term[0] in shapes}
-        self._variables = list(dict.fromkeys(variable for term in self.terms.values() for variable in term))
-        self._numbers = {variable: number for number, variable in enumerate(self._variables)}
+        self.interactions = {at: term for at, term in self.terms.items() if len(term) > 1}
+        factors = [v for (v, *others) in self.terms.values() if not others and isinstance(shapes[v], tuple)]
+        # With no intercept the first factor keeps its baseline, and so does the intercept's work.
+        self._with_baseline = factors[0] if factors and not intercept else None
+        self._has_constant = intercept or bool(factors)
+        self._variables = list(dict.fromkeys(v for term in self.interactions.values() for v in term))
+        self._numbers = known = {variable: number for number, variable in enumerate(self._variables)}
         # Whether x is in the formula decides how x:g is coded.
-        known = self._numbers
         self._context = {at: term for at, term in enumerate(terms) if term[0] in known} if known else {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -62,66 +68,51 @@ class Coding:
         shapes = (self._shapes.get(variable, 1) for variable in self.terms[term])
         return math.prod(shape for shape in shapes if isinstance(shape, int))
 
-    def _term(self, at: int) -> Any:
-        from formulaic.parser.types import Factor, Term
-
-        return Term([Factor(f"f{self._numbers[v]}", eval_method="lookup") for v in self._context[at]])
-
-    @cached_property
-    def _structure(self) -> Any:
-        """formulaic's full-rank coding, which depends on the shapes alone and is found on one made-up row."""
-        from formulaic import ModelSpec, SimpleFormula
-        from formulaic.parser.types import Factor, Term
-
-        constant = [Term([Factor("1", eval_method="literal")])] if self._intercept else []
-        formula = SimpleFormula([*constant, *map(self._term, self._context)], _ordering="none")
-        row: dict[Variable, Column] = {}
-        for variable in self._variables:
-            shape = self._shapes.get(variable)
-            numbers = np.ones((1, shape) if isinstance(shape, int) else 1)
-            row[variable] = Labels(np.zeros(1, int), shape) if isinstance(shape, tuple) else numbers
-        return self._build(
-            ModelSpec(formula, output="numpy", na_action="ignore"), row, slice(0, 1)
-        ).model_spec
-
-    def _build(self, structure: Any, values: Mapping[Variable, Column], rows: slice) -> Any:
-        from formulaic.materializers import PandasMaterializer
-
-        columns = {
-            f"f{self._numbers[variable]}": pd.Categorical.from_codes(
-                value.codes[rows], pd.RangeIndex(len(value.levels))
-            )
-            if isinstance(value, Labels)
-            else value[rows]
-            for variable, value in values.items()
-            if variable in self._numbers
-        }
-        frame = pd.DataFrame(index=range(rows.stop - rows.start))
-        return PandasMaterializer(frame, context=columns).get_model_matrix(structure)
-
     @cached_property
     def names(self) -> dict[int, list[str]]:
-        """The names of each coded term's columns."""
-        if not self.terms:
-            return {}
-        built = dict(zip(self._context, self._structure.structure[self._intercept :], strict=True))
+        """The names of the columns of each of `terms`."""
+        structure = self._structure.structure[self._has_constant :] if self._context else []
+        built = dict(zip(self._context, structure, strict=True))
         return {
-            at: [self._name(column, term) for column in built[at].columns] for at, term in self.terms.items()
+            at: [self._interaction_name(column, term) for column in built[at].columns]
+            if at in self.interactions
+            else [self._name(term[0], index) for index in self._indices(term[0])]
+            for at, term in self.terms.items()
         }
 
-    def _name(self, column: str, term: tuple[Variable, ...]) -> str:
-        parts = {}
-        for number, index in _PART.findall(column):
-            variable = self._variables[int(number)]
-            shape = self._shapes.get(variable)
-            level = shape[int(index)] if isinstance(shape, tuple) else int(index or 0) + 1
-            parts[variable] = str(variable) if shape in (None, 1) else f"{variable}[{level}]"
-        return ":".join(parts[variable] for variable in term if variable in parts)
+    def _indices(self, variable: Variable) -> range:
+        """The levels or basis columns that a main effect has."""
+        shape = self._shapes[variable]
+        return range(shape) if isinstance(shape, int) else range(variable != self._with_baseline, len(shape))
 
-    def blocks(
+    def _name(self, variable: Variable, index: int) -> str:
+        shape = self._shapes.get(variable, 1)
+        return (
+            str(variable)
+            if shape == 1
+            else f"{variable}[{index + 1 if isinstance(shape, int) else shape[index]}]"
+        )
+
+    def _interaction_name(self, column: str, term: tuple[Variable, ...]) -> str:
+        indices = {self._variables[int(number)]: int(index or 0) for number, index in _PART.findall(column)}
+        return ":".join(self._name(variable, indices[variable]) for variable in term if variable in indices)
+
+    def main_effect(self, variable: Variable, value: Column) -> Matrix:
+        """Dense or sparse, as suits it."""
+        if not isinstance(value, Labels):
+            return value.reshape(len(value), -1)
+        levels, size = self._indices(variable), len(value.codes)
+        if SPARSE_SHARE * len(levels) <= 1:
+            return (np.array(levels)[:, None] == value.codes).T.astype(float)
+        from scipy.sparse import coo_array
+
+        rows = np.flatnonzero(value.codes >= levels.start)
+        return coo_array((np.ones(len(rows)), (rows, value.codes[rows] - levels.start)), (size, len(levels)))
+
+    def interaction_blocks(
         self, terms: Sequence[int], values: Mapping[Variable, Column], size: int
     ) -> Iterator[tuple[slice, Matrix]]:
-        """The columns of some coded terms, in order, for successive rows: dense or sparse, as suits them."""
+        """The columns of some interactions, in order, for successive rows: dense or sparse, as suits them."""
         width = sum(len(self.names[term]) for term in terms)
         sparse = sum(map(self.cells_in_a_row, terms)) < SPARSE_SHARE * width
         wanted = self._structure.subset([self._term(term) for term in terms])
@@ -131,3 +122,38 @@ class Coding:
             rows = slice(start, min(start + step, size))
             block = self._build(wanted, values, rows).__wrapped__
             yield rows, block if sparse else block.to_numpy(float)
+
+    def _term(self, at: int) -> Any:
+        from formulaic.parser.types import Factor, Term
+
+        return Term([Factor(f"f{self._numbers[v]}", eval_method="lookup") for v in self._context[at]])
+
+    @cached_property
+    def _structure(self) -> Any:
+        """formulaic's full-rank coding. It depends on the shapes alone, and is found on one made-up row."""
+        from formulaic import ModelSpec, SimpleFormula
+        from formulaic.parser.types import Factor, Term
+
+        constant = [Term([Factor("1", eval_method="literal")])] if self._has_constant else []
+        formula = SimpleFormula([*constant, *map(self._term, self._context)], _ordering="none")
+        row: dict[Variable, Column] = {}
+        for variable in self._variables:
+            shape = self._shapes.get(variable)
+            numbers = np.ones((1, shape) if isinstance(shape, int) else 1)
+            row[variable] = Labels(np.zeros(1, int), shape) if isinstance(shape, tuple) else numbers
+        unbuilt = ModelSpec(formula, output="numpy", na_action="ignore")
+        return self._build(unbuilt, row, slice(0, 1)).model_spec
+
+    def _build(self, structure: Any, values: Mapping[Variable, Column], rows: slice) -> Any:
+        from formulaic.materializers import PandasMaterializer
+
+        def prepared(value: Column) -> Any:
+            if isinstance(value, Labels):
+                return pd.Categorical.from_codes(value.codes[rows], pd.RangeIndex(len(value.levels)))
+            return value[rows]
+
+        columns = {
+            f"f{self._numbers[v]}": prepared(value) for v, value in values.items() if v in self._numbers
+        }
+        frame = pd.DataFrame(index=range(rows.stop - rows.start))
+        return PandasMaterializer(frame, context=columns).get_model_matrix(structure)

@@ -49,7 +49,7 @@ def reads(expr: Expr) -> list[tuple[str, bool]]:
 class _Resolver:
     def __init__(self, spec: Spec, table: Table) -> None:
         self.table = table
-        self.spelling: dict[str, str] = {}
+        self.spelling: dict[Variable, str] = {}
         self.headers: dict[str, str] = {}
         self.named: set[Variable] = set()
         self.response = self.respelt(spec.response)
@@ -126,8 +126,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     resolver = _Resolver(spec, table)
     expansion = Expansion(resolver.variable, resolver.many)
     terms = expansion.terms(spec.predictors)
-    variables = list(expansion.numbers)
-    terms, notes = _without_excluded(terms, variables, resolver, excluded)
+    terms, notes = _without_excluded(terms, expansion.numbers, resolver, excluded)
     response = ungrouped(resolver.response)
     own = expansion.numbers.get(resolver.headers[response.name] if isinstance(response, Name) else response)
     if own is not None and any(own in term for term in terms):
@@ -135,7 +134,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     kept = _kept(spec["keep"], terms, expansion) if spec["keep"] else []
     condition = spec["rows"] and resolver.respelt(spec["rows"])
     offsets = [resolver.respelt(offset) for offset in expansion.offsets]
-    spelt = [resolver.spelling.get(v, v) if isinstance(v, str) else v for v in variables]
+    spelt = list(map(resolver.spelling.get, expansion.numbers, expansion.numbers))
     named = [(spelt[term[0]],) if len(term) == 1 else tuple(spelt[v] for v in term) for term in terms]
     intercept, headers = expansion.intercept, resolver.headers
     return Formula(
@@ -144,11 +143,11 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
 
 
 def _without_excluded(
-    terms: list[Term], variables: list[Variable], resolver: _Resolver, why_not: Callable[[str], str | None]
+    terms: list[Term], numbers: dict[Variable, int], resolver: _Resolver, why_not: Callable[[str], str | None]
 ) -> tuple[list[Term], list[str]]:
     """Leaves out what the dot brought in that cannot be a predictor. A removed column is never looked at."""
-    table = resolver.table
-    doubtful = {at for at, v in enumerate(variables) if v not in table.plain and v not in resolver.named}
+    table, variables = resolver.table, list(numbers)
+    doubtful = {numbers[variable] for variable in numbers.keys() - table.plain - resolver.named}
     by_reason: dict[str, list[int]] = {}
     for at in sorted(doubtful and doubtful & {at for term in terms for at in term}):
         name = variables[at]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -56,12 +57,12 @@ class Inputs:
     ) -> "Inputs":
         """`blocked` maps names to the headers of plain or sparse columns; `column` reads any other."""
         sparse = [name for name, header in blocked.items() if header in table.sparse] if table.sparse else []
-        dense = [name for name, header in blocked.items() if header not in table.sparse]
+        dense = list(filterfalse(set(sparse).__contains__, blocked))
         blocks = []
         if dense:
             require_memory(table.n_rows, len(dense), table.n_rows * len(dense))
             blocks.append(Block(dense, np.empty((table.n_rows, len(dense)), order="F")))
-            table.copy_numbers([blocked[name] for name in dense], blocks[0].matrix)
+            table.copy_numbers(list(map(blocked.__getitem__, dense)), blocks[0].matrix)
         if sparse:
             blocks.append(Block(sparse, table.sparse_numbers([blocked[name] for name in sparse])))
         columns = {reading: column(*reading) for reading in dict.fromkeys(readings)}
@@ -69,7 +70,7 @@ class Inputs:
 
     @property
     def blocked(self) -> set[str]:
-        return {name for block in self.blocks for name in block.names}
+        return set().union(*(block.names for block in self.blocks))
 
     def place(self, row: int) -> str:
         return self.table.place(int(self.rows[row]))

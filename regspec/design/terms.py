@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, count, filterfalse
 from typing import TypeAlias
 
 from regspec import limits
@@ -32,8 +32,10 @@ class Expansion:
         return sorted(self._expand(expr, adding=True), key=len)
 
     def _single(self, variables: Iterable[Variable]) -> Terms:
-        numbers = self.numbers
-        return {(numbers.setdefault(variable, len(numbers)),): None for variable in variables}
+        """Written with iterators, since the dot may bring a million columns."""
+        numbers, distinct = self.numbers, dict.fromkeys(variables)
+        numbers.update(zip(list(filterfalse(numbers.__contains__, distinct)), count(len(numbers))))
+        return dict.fromkeys(zip(map(numbers.__getitem__, distinct)))
 
     def _expand(self, expr: Expr, adding: bool) -> Terms:
         if isinstance(expr, Number):
@@ -83,8 +85,8 @@ def _joined(terms: Terms) -> Terms:
     return {tuple(sorted({variable for term in terms for variable in term})): None} if terms else {}
 
 
-def _check_count(count: int, at: Expr) -> None:
-    if count > limits.INTERACTION_TERMS:
+def _check_count(terms: int, at: Expr) -> None:
+    if terms > limits.INTERACTION_TERMS:
         raise fault(at, f"This expands to more than the limit of {limits.INTERACTION_TERMS:,} interactions.")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from regspec.caching import cached_property
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name
 from regspec.language.values import Choice, value_text
 from regspec.language.vocabulary import METHOD_CLAUSES
@@ -26,15 +27,15 @@ class Spec:
     def updated(self, **clauses: Any) -> "Spec":
         return replace(self, clauses=self.clauses.updated(**clauses))
 
-    @property
+    @cached_property
     def method_clause(self) -> str | None:
         return next((clause for clause in METHOD_CLAUSES if self.clauses.has(clause)), None)
 
-    @property
+    @cached_property
     def method(self) -> Choice | None:
         return self[self.method_clause] if self.method_clause else None
 
-    @property
+    @cached_property
     def criterion(self) -> Choice | None:
         """The criterion, if one is written."""
         return self.method["criterion"] if self.method and self.method.has("criterion") else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from regspec import limits
+from regspec.caching import cached_property
 from regspec.errors import SpecError, did_you_mean, listing
 from regspec.language.foreign import pointer
 from regspec.language.syntax import Call, Chain, Expr, Name, Number, Place, Prefix, Text, number_text, quoted
@@ -122,13 +123,13 @@ class Choice:
     place: Place = field(default=Place(), compare=False, repr=False)
 
     def has(self, option: str) -> bool:
-        return any(name == option for name, _ in self.written)
+        return option in dict(self.written)
 
     def __getitem__(self, option: str) -> Any:
         """The written value, else the default; None if the word has no such option."""
         return self.values.get(option)
 
-    @property
+    @cached_property
     def values(self) -> Mapping[str, Any]:
         return {option.name: option.default for option in self.word.options} | dict(self.written)
 
@@ -136,7 +137,7 @@ class Choice:
         """With these options written; None removes one."""
         values = dict(self.written) | changes
         pairs = ((option.name, values.get(option.name)) for option in self.word.options)
-        return replace(self, written=tuple(pair for pair in pairs if pair[1] is not None))
+        return Choice(self.name, tuple(pair for pair in pairs if pair[1] is not None), self.word, self.place)
 
     def choice(self, option: str, word: str) -> "Choice":
         """One of the words that an option takes."""
