@@ -26,8 +26,8 @@ PATIENCE = 100.0
 # How many blocks may enter a factor at once, beyond a third of its size. Of too many, most leave again.
 ENTRANTS = 12
 
-# A short block's bend changes quickly. It enters again once that is this share of its curvature.
-DRIFT = 0.3
+# A short block's bend changes quickly. It enters again once the change is this multiple of its curvature.
+DRIFT = 1.0
 
 TALLY = np.dtype(
     [

@@ -1,7 +1,7 @@
 """Each family's residuals, curvature and loss over the rows, in loops that vectorise.
 
 The C library's exp and log are called one number at a time, so series stand in for them here. Both are
-good to about 1e-14.
+good to about 1e-14, and are summed as two halves that the processor can work on at once.
 """
 
 import numpy as np
@@ -20,9 +20,10 @@ def exp(x: float) -> float:
     x = min(max(x, -700.0), 700.0)
     k = np.floor(x / _LOG_2 + 0.5)
     r = x - k * _LOG_2
-    high = 1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * high))))))
-    return series * np.int64((np.int64(np.int32(k)) + 1023) << 52).view(np.float64)
+    s = r * r
+    even = 1 + s * (1 / 2 + s * (1 / 24 + s * (1 / 720 + s * (1 / 40320 + s / 3628800))))
+    odd = 1 + s * (1 / 6 + s * (1 / 120 + s * (1 / 5040 + s * (1 / 362880 + s / 39916800))))
+    return (even + r * odd) * np.int64((np.int64(np.int32(k)) + 1023) << 52).view(np.float64)
 
 
 @inlined
@@ -30,11 +31,10 @@ def log1p_unit(x: float) -> float:
     """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x))."""
     z = x / (2 + x)
     s = z * z
-    high = 1 / 15 + s * (1 / 17 + s * (1 / 19 + s * (1 / 21 + s * (1 / 23 + s * (1 / 25 + s * (1 / 27))))))
-    series = 1 + s * (
-        1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13 + s * high)))))
-    )
-    return 2 * z * series
+    q = s * s
+    even = 1 + q * (1 / 5 + q * (1 / 9 + q * (1 / 13 + q * (1 / 17 + q * (1 / 21 + q / 25)))))
+    odd = 1 / 3 + q * (1 / 7 + q * (1 / 11 + q * (1 / 15 + q * (1 / 19 + q * (1 / 23 + q / 27)))))
+    return 2 * z * (even + s * odd)
 
 
 @subroutine
@@ -48,9 +48,11 @@ def evaluate(family: int, y: Floats, w: Floats, eta: Floats, residual: Floats, c
             curvature[i] = w[i]
             loss += 0.5 * w[i] * gap * gap
     elif family == BINOMIAL_CODE:
+        # Two short loops overlap their iterations better than one long one.
         for i in range(len(eta)):
-            link, outcome, weight = eta[i], y[i], w[i]
-            odds = exp(-abs(link))
+            curvature[i] = exp(-abs(eta[i]))
+        for i in range(len(eta)):
+            link, outcome, weight, odds = eta[i], y[i], w[i], curvature[i]
             likelier = 1 / (1 + odds)
             rarer = odds * likelier
             # Working from the rarer outcome's side keeps tiny residuals accurate.

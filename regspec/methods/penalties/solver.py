@@ -68,7 +68,8 @@ def run(problem: Problem, lambdas: Floats, start: Floats, goal: Goal, with_resid
     count, blocks, height = len(problem.columns), len(penalty.lasso), len(smooth.y)
     limits, room, preferred = _limits(problem, goal)
     guessed = start.ndim == 2
-    preferred *= not guessed
+    if guessed:
+        room, preferred = min(room, height), 0
     # The lasso for least squares has an exact factor and a path made of straight lines.
     linear = smooth.family in (QUADRATIC, GAUSSIAN.code) and blocks == count and not penalty.ridge.any()
     depth = DIAGONAL_SECANTS if preferred < min(count, height) or guessed else 0 if linear else SECANTS
