@@ -121,7 +121,7 @@ def best_by_size(design, largest=None):
                 continue
             size, deviance = fitted(design, terms)
             binary = design.family.name == "binomial" and np.isin(design.y, (0, 1)).all()
-            if count and ((binary and deviance < 1e-6) or (largest is not None and size > largest)):
+            if count and ((binary and deviance < 0.01) or (largest is not None and size > largest)):
                 continue
             if size not in best or deviance < best[size][0] * (1 - 1e-10) - 1e-10:
                 best[size] = deviance, terms

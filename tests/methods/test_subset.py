@@ -10,7 +10,7 @@ from regspec import runtime
 from regspec.errors import DataError
 from regspec.methods.selection import subset, subset_likelihood, subset_search, subset_space
 from regspec.methods.selection.likelihood_moves import Refitter
-from regspec.methods.selection.steps import Forward
+from regspec.methods.selection.steps import Forward, Stepwise
 from regspec.methods.selection.subset import Subset
 from tests.designs import design_of
 from tests.methods.brute_force import KINDS, best_by_size, criterion, fitted, problem
@@ -156,6 +156,16 @@ def test_a_search_out_of_time_is_an_error_unless_that_was_accepted():
     assert np.flatnonzero(path.terms[winner(path, design, strict)]).tolist() == [0, 1, 2]
     assert not path.labels["proven"].any()
     assert "not proven" in path.notes[-1]
+
+
+def test_a_search_out_of_time_does_no_worse_than_stepwise():
+    rng, x, _ = correlated(8, 100, 400, 0)
+    x[:, 9] = x[:, 0] + x[:, 1] + 0.8 * rng.normal(size=100)
+    design, strict = design_of(x, x[:, 0] + x[:, 1] + 0.1 * rng.normal(size=100)), criterion(13.0)
+    assert Forward(ranker=strict, max_size=20).path(design).terms[1:, 9].all()
+    assert np.flatnonzero(Stepwise(ranker=strict, max_size=20).path(design).terms[-1]).tolist() == [0, 1]
+    path = Subset(ranker=strict, max_size=20, time_limit=0.01, accept_unproven=True).path(design)
+    assert np.flatnonzero(path.terms[winner(path, design, strict)]).tolist() == [0, 1]
 
 
 def test_kept_terms_must_fit_within_the_limit():

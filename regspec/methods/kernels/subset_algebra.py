@@ -6,7 +6,7 @@ A matrix of cross-products has the response at position 0.
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.methods.kernels.blas import LEFT, PLAIN, TRANSPOSED, UPPER, dgemm, dtrsm, dtrsv
+from regspec.methods.kernels.blas import LEFT, PLAIN, UPPER, dsyrk, dtrsm, dtrsv
 from regspec.methods.kernels.compiling import kernel, subroutine
 
 # Whatever comes from an inverse is shrunk by this much, which covers its rounding down to the least pivot.
@@ -70,18 +70,24 @@ def back_substitute(factor: Floats, count: int, beta: Floats) -> None:
 
 
 @subroutine
+def _square(matrix: Floats, count: int, product: Floats, first: int) -> None:
+    """M′M, written from position `first` on."""
+    step, corner = product.shape[1], product[first, first:]
+    dsyrk(UPPER, PLAIN, count, count, 1.0, matrix, matrix.shape[1], 0.0, corner, step)
+    for i in range(first, first + count):
+        for j in range(first, i):
+            product[j, i] = product[i, j]
+
+
+@subroutine
 def invert(factor: Floats, count: int, inverse: Floats, spare: Floats) -> None:
     """(LL′)⁻¹, from position 1 on. Columns that take part in an aliasing get huge entries."""
-    step = spare.shape[1]
     for i in range(count):
         for j in range(count):
             spare[i, j] = 0.0
         spare[i, i] = 1.0
-    dtrsm(LEFT, UPPER, PLAIN, PLAIN, count, count, 1.0, factor, factor.shape[1], spare, step)
-    corner = inverse[1, 1:]
-    dgemm(
-        PLAIN, TRANSPOSED, count, count, count, 1.0, spare, step, spare, step, 0.0, corner, inverse.shape[1]
-    )
+    dtrsm(LEFT, UPPER, PLAIN, PLAIN, count, count, 1.0, factor, factor.shape[1], spare, spare.shape[1])
+    _square(spare, count, inverse, 1)
 
 
 @kernel
@@ -91,15 +97,14 @@ def split_diagonal(matrix: Floats, count: int, diagonal: Floats, power: Floats, 
     Let C be H scaled to a unit diagonal. A power of C lies below the diagonal matrix of its absolute row
     sums, and taking roots keeps that order (Löwner, 1934).
     """
-    step = power.shape[1]
     for i in range(1, count + 1):
         diagonal[i] = 1 / np.sqrt(matrix[i, i])
     for i in range(count):
         for j in range(count):
             power[i, j] = matrix[i + 1, j + 1] * diagonal[i + 1] * diagonal[j + 1]
-    for _ in range(SQUARINGS // 2):
-        dgemm(PLAIN, PLAIN, count, count, count, 1.0, power, step, power, step, 0.0, spare, step)
-        dgemm(PLAIN, PLAIN, count, count, count, 1.0, spare, step, spare, step, 0.0, power, step)
+    for _ in range(SQUARINGS):
+        _square(power, count, spare, 0)
+        power, spare = spare, power
     for i in range(count):
         total = 0.0
         for j in range(count):

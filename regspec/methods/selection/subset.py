@@ -11,7 +11,7 @@ from regspec.errors import DataError, counted, listing
 from regspec.methods.kernels.subset_tree import Records, set_bars
 from regspec.methods.path import TIE, Judgement, Path, Ranking
 from regspec.methods.selection.base import Selection, separation_note
-from regspec.methods.selection.steps import Forward
+from regspec.methods.selection.steps import Forward, Steps, Stepwise
 from regspec.methods.selection.subset_likelihood import LikelihoodSearch
 from regspec.methods.selection.subset_search import LeastSquaresSearch, Search
 from regspec.methods.selection.subset_space import pieces
@@ -47,15 +47,17 @@ class Subset(Selection):
         unaided = gaussian and every_size and design.p <= UNAIDED_COLUMNS
         walked = None
         if not unaided or np.count_nonzero(layout.kept_columns) >= largest:
-            forward = Forward(
-                ranker=lambda _: ranking, max_size=self.max_size, firth=self.firth, in_fold=self.in_fold
-            )
-            walked = forward.path(design)
+            walked = self._walk(Forward, design, ranking)
             if walked.size[0] >= largest:
                 return replace(walked, labels={"proven": np.ones(len(walked), bool)})
         search = self._search(design, ranking, walked)
-        records = _records(ranking, largest, len(layout.terms), every_size, search.rounding, walked)
+        records = _records(ranking, largest, len(layout.terms), every_size, search.rounding)
+        if walked is not None:
+            _enter(records, walked)
         finished = self._run(search, records, ranking)
+        if not finished:
+            # The model that is handed back should be no worse than the one that the advice leads to.
+            _enter(records, self._walk(Stepwise, design, ranking))
         path = _path(search, records, walked, finished)
         if finished:
             return path
@@ -79,6 +81,10 @@ class Subset(Selection):
         return Selection.resampled(
             replace(self, time_limit=self.time_limit / share), design, path, splits, judge
         )
+
+    def _walk(self, kind: type[Steps], design: Design, ranking: Ranking) -> Path:
+        walk = kind(ranker=lambda _: ranking, max_size=self.max_size, firth=self.firth, in_fold=self.in_fold)
+        return walk.path(design)
 
     def _search(self, design: Design, ranking: Ranking, walked: Path | None) -> Search:
         if design.family is GAUSSIAN:
@@ -123,19 +129,19 @@ class Subset(Selection):
         )
 
 
-def _records(
-    ranking: Ranking, largest: int, terms: int, every_size: bool, rounding: float, walked: Path | None
-) -> Records:
-    deviance, masks = np.full(largest + 1, np.inf), np.zeros((largest + 1, terms), bool)
-    floor = max(ranking.floor, PERFECT * rounding, 1e-300)
-    if walked is not None:
-        deviance[walked.size], masks[walked.size] = np.maximum(walked.deviance, floor), walked.terms
-    price = ranking.penalty[: largest + 1] / ranking.weight
-    records = Records(
-        deviance, masks, deviance.copy(), price, ranking.logarithmic, every_size, floor, TIE, rounding
-    )
+def _records(ranking: Ranking, largest: int, terms: int, every_size: bool, rounding: float) -> Records:
+    unseen, floor = np.full(largest + 1, np.inf), max(ranking.floor, PERFECT * rounding, 1e-300)
+    masks, price = np.zeros((largest + 1, terms), bool), ranking.penalty[: largest + 1] / ranking.weight
+    return Records(unseen, masks, unseen.copy(), price, ranking.logarithmic, every_size, floor, TIE, rounding)
+
+
+def _enter(records: Records, walked: Path) -> None:
+    """Record those of a walk's models that beat the best of their size."""
+    assert walked.terms is not None
+    for size, deviance, terms in zip(walked.size, walked.deviance, walked.terms, strict=True):
+        if deviance < records.deviance[size]:
+            records.deviance[size], records.terms[size] = max(deviance, records.floor), terms
     set_bars(records)
-    return records
 
 
 def _path(search: Search, records: Records, walked: Path | None, finished: bool) -> Path:
@@ -161,10 +167,5 @@ def _path(search: Search, records: Records, walked: Path | None, finished: bool)
 def _proven(records: Records, size: Ints) -> Bools:
     """A finished search has seen every model below its size's bar."""
     deviance = records.deviance[size]
-    whole = records.terms[size].all(axis=1)
-    return (
-        records.every_size
-        | (deviance <= np.maximum(records.bar[size], records.floor))
-        | whole
-        | (size == size[0])
-    )
+    trivial = (size == size[0]) | records.terms[size].all(axis=1) | (deviance <= records.floor)
+    return records.every_size | (deviance <= records.bar[size]) | trivial

@@ -64,8 +64,8 @@ class Search(ABC):
 
     def root(self, terms: Ints, records: Records) -> tuple[Tree, Floats, Basis, Ints, Moments]:
         layout = self.design.layout
-        terms, needs = rules(layout, terms)
-        columns = np.flatnonzero(np.isin(layout.term_of, terms))
+        present, needs = rules(layout, terms)
+        terms, columns = np.flatnonzero(present), layout.columns_of(present)
         moments, cross, least = self._products(columns)
         basis = basis_for(cross, least, layout.widths[terms], needs)
         root = basis.of(basis.of(cross).T)
@@ -80,7 +80,7 @@ class LeastSquaresSearch(Search):
 
     def moments(self, columns: Ints) -> Moments:
         design = self.design
-        if isinstance(design, Rows) and not design.tall:
+        if isinstance(design, Rows) and design.p > len(design.y):
             return moments_of(design.y - design.offset, design.dense(columns), design.weights)
         whole, order = design.moments, np.append(design.p, columns)
         return Moments(whole.weight, whole.mean[order], whole.cross.take(order, 0).take(order, 1))

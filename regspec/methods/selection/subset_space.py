@@ -55,18 +55,13 @@ class Basis:
         return new
 
 
-def rules(layout: Layout, terms: Ints) -> tuple[Ints, Ints]:
+def rules(layout: Layout, terms: Ints) -> tuple[Bools, Ints]:
     """Those of the terms whose margins are among them, and their hierarchy as `Tree.needs`."""
-    present = set(terms.tolist())
-    orphans = [
-        term for term in present & layout.margins.keys() if not present.issuperset(layout.margins[term])
-    ]
-    present.difference_update(orphans)
-    terms = np.array(sorted(present), np.int64)
-    pairs = [
-        (term, margin) for term in sorted(present & layout.margins.keys()) for margin in layout.margins[term]
-    ]
-    return terms, np.searchsorted(terms, np.array(pairs, np.int64).reshape(-1, 2))
+    pairs = [(term, margin) for term, margins in layout.margins.items() for margin in margins]
+    needs, present = np.array(pairs, np.int64).reshape(-1, 2), np.zeros(len(layout.terms), bool)
+    present[terms] = True
+    present[needs[~present[needs[:, 1]], 0]] = False
+    return present, np.searchsorted(np.flatnonzero(present), needs[present[needs[:, 0]]])
 
 
 def basis_for(cross: Floats, least: Floats, widths: Ints, needs: Ints) -> Basis:
@@ -74,7 +69,7 @@ def basis_for(cross: Floats, least: Floats, widths: Ints, needs: Ints) -> Basis:
     starts, squares = np.cumsum(np.append(1, widths)), cross.diagonal()
     kept = np.append(True, squares[1:] > least[1:])
     mixed = []
-    for term in np.union1d(np.flatnonzero(widths > 1), needs[:, 0]):
+    for term in np.flatnonzero((widths > 1) | (np.bincount(needs[:, 0], minlength=len(widths)) > 0)):
         family = [*needs[needs[:, 0] == term, 1], term]
         columns = np.concatenate([np.arange(starts[member], starts[member + 1]) for member in family])
         count, factor = len(columns), np.zeros((len(columns) + 2, len(columns) + 1))
@@ -100,10 +95,10 @@ def tree_for(cross: Floats, starts: Ints, needs: Ints, terms: Ints, kept: Bools,
     # A copy of an earlier column loses every tie, and would double the search.
     lone = np.diff(starts) == 1
     lone[needs.ravel()] = False
-    columns = starts[:-1][lone]
-    first, second = np.nonzero(np.abs(cross) >= 1 - SAME)
-    copies = np.intersect1d(second[(first < second) & np.isin(first, columns)], columns)
-    status[0, np.isin(starts[:-1], copies) & lone & ~kept] = OUT
+    columns, eligible = starts[:-1][lone], np.zeros(len(cross), bool)
+    eligible[columns] = True
+    lone[lone] = ((np.abs(cross) >= 1 - SAME) & eligible).argmax(axis=1)[columns] < columns
+    status[0, lone & ~kept] = OUT
     nodes = np.zeros(len(terms) + 1, NODE)
     # The smallest known model is the one with no free term.
     nodes["low"][0], nodes["high"][0] = known.argmax() + known.any(), len(known) - 1
