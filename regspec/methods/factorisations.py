@@ -6,12 +6,13 @@ turns, so the same routines are called through ctypes. Fortran sees a C-ordered 
 
 import ctypes
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy.linalg import cython_lapack
 
 from regspec.arrays import Floats, Ints
+from regspec.caching import cached_property
 
 # Workspace for each row or right-hand side: enough for LAPACK's blocked algorithms.
 _BLOCK = 64

@@ -1,12 +1,12 @@
 """Least squares on the free columns, scaled, once the intercept and kept columns are taken out."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from regspec.arrays import Floats, Ints
+from regspec.caching import cached_property
 from regspec.methods.factorisations import Cholesky, Tridiagonal
 from regspec.methods.penalties.objective import PenaltyWeights
 from regspec.methods.unpenalised import estimable

@@ -230,3 +230,13 @@ def test_threads_change_nothing(shape):
 
     # A fresh context leaves the fixture's job, whose number of threads would otherwise stand.
     assert np.array_equal(Context().run(links, 1), Context().run(links, 3))
+
+
+def test_interpolated_degrees_of_freedom_are_the_trace():
+    rng = np.random.default_rng(10)
+    x = rng.normal(size=(1500, 50)) + rng.normal(size=(1500, 1))
+    design = design_of(x, response(rng, x[:, 0], "binomial"), "binomial")
+    lambdas = ridge_grid(design, MEAN)
+    coefficients, _ = ridge_path(design, MEAN, lambdas, 1e-4)
+    expected = [hat_trace(design, MEAN, lambdas[at], coefficients.take([at])) for at in range(0, 100, 7)]
+    assert ridge_df(design, MEAN, lambdas, coefficients)[::7] == pytest.approx(expected, rel=1e-4)

@@ -20,7 +20,7 @@ SMOOTHNESS = 7.0
 # Anchors are this much more accurate than the path, since interpolation magnifies their errors.
 ANCHOR_MARGIN = 0.1
 # Degrees of freedom are interpolated to about this accuracy, once each Hessian takes this many products.
-DF_ACCURACY, DF_WORK = 1e-5, 2_000_000
+DF_ACCURACY, DF_WORK = 1e-4, 2_000_000
 # They need a Hessian's dense part whole, and this many columns take 128 MB.
 MOST_DF_COLUMNS = 4000
 
@@ -36,9 +36,8 @@ class Iterative:
         anchors, between = _anchors(lambdas, tolerance)
         nearest = np.abs(np.log(lambdas[anchors, None]) - np.log(self._lambdas)).argmin(axis=1)
         fits, losses = np.empty((len(lambdas), len(newton.ridge))), np.empty(len(lambdas))
-        margin = ANCHOR_MARGIN if len(between) else 1
         fits[anchors], losses[anchors] = newton.solve(
-            lambdas[anchors], self._fits[nearest], margin * tolerance
+            lambdas[anchors], self._fits[nearest], ANCHOR_MARGIN * tolerance
         )
         if len(between):
             starts = _interpolation(lambdas[anchors], lambdas[between]) @ fits[anchors]

@@ -6,11 +6,11 @@ new Hessian, taken at one of them.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.caching import cached_property
 from regspec.errors import DataError
 from regspec.methods.penalties.objective import PenaltyWeights
 from regspec.methods.penalties.ridge_hessian import Pencil
