@@ -28,6 +28,8 @@ CONVERGED = 1e-16
 PROFILED = 1e-8
 # Rounding errors in the objective are below this share of the total weight.
 ROUNDING = 1e-12
+# Too small to matter near any minimum, and large enough that no power of its inverse overflows.
+LEAST_VARIANCE = 1e-60
 # No step is longer than this many standard errors, or than the root of the deviance if that is more.
 LONGEST_STEP = 3.0
 # The exact Hessian is used only while its third moments, a cube, have at most this many numbers.
@@ -62,7 +64,7 @@ class _Minimum:
 
 def _variance(eta: Floats) -> Floats:
     """From the rarer outcome's side, since the penalty needs tiny variances to be accurate."""
-    return np.maximum(BINOMIAL.variance(BINOMIAL.mean(-np.abs(eta))), 1e-250)
+    return np.maximum(BINOMIAL.variance(BINOMIAL.mean(-np.abs(eta))), LEAST_VARIANCE)
 
 
 def _orthogonal_to(vector: Floats) -> Floats:

@@ -296,3 +296,16 @@ def test_bounds_spare_most_refits_and_never_the_best(family, method, monkeypatch
     expected = [best_score(design, terms, adds, not adds) for terms in path.terms[before]]
     np.testing.assert_allclose(checked_scores(design, path)[after], expected, rtol=1e-10)
     assert len(refits) < 55 / 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bounds_hold_with_nearly_aliased_columns_beside_a_level_with_no_counts(seed):
+    rng = np.random.default_rng(seed)
+    x, group = rng.normal(size=(80, 4)), np.arange(80) % 4
+    level = np.eye(4)[group][:, 1:]
+    y = rng.poisson(np.exp(x[:, 0] / 2)) * (group > 0)
+    near = level[:, :1] + 1e-4 * x[:, 1:3]
+    design = design_of(np.c_[x[:, [0, 3]], near, level], y, "poisson", widths=[1, 1, 1, 1, 3], kept=[4])
+    path = Forward(ranker=aic).path(design)
+    expected = [best_score(design, terms, True, False) for terms in path.terms[:-1]]
+    np.testing.assert_allclose(aic(design)(path.deviance, path.size)[1:], expected, rtol=1e-8)

@@ -199,7 +199,8 @@ def refit(
         combine(data[1], members, step, state[CHANGE])
         sums[0] = sums[1] = sums[2] = sums[3] = 0.0
         add_powers(data, state, 0, state[CHANGE], total, sums)
-        if exact and deviance - most_fall(sums) > cutoff:
+        # The two agree unless rounding has spoilt the step.
+        if exact and abs(sums[0] - promised) <= 1e-6 * promised and deviance - most_fall(sums) > cutoff:
             return BEATEN, deviance - most_fall(sums), promised
         # The quadratic model's error is of the third order, and this bounds it.
         if min(promised, np.sqrt(sums[0] * sums[2])) < ACCURACY * total:
@@ -239,16 +240,20 @@ def _backtrack(
 
 
 @kernel
-def entry_products(x: Floats, members: Ints, entering: Ints, state: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each entering column: its information with the members and with itself, and its score."""
+def entry_products(x: Floats, members: Ints, entering: Ints, state: Floats) -> tuple[Floats, ...]:
+    """Each entering column's information with the members and with itself, its score, and theirs."""
     k, count, n = len(members), len(entering), state.shape[1]
     cross, own, score = np.empty((count, k)), np.empty(count), np.empty(count)
     inside, outside, ones = np.empty((k, TILE)), np.empty((count, TILE)), np.empty(TILE)
+    member_scores = np.empty(k)
     for i in range(TILE):
         ones[i] = 1.0
     for start in range(0, n, TILE):
         rows, kept = min(TILE, n - start), 1.0 if start else 0.0
         residual, curvature = state[RESIDUAL, start:], state[CURVATURE, start : start + rows]
+        _gather(x, members, start, residual[:rows], inside)
+        for a in range(k):
+            member_scores[a] = _total(inside[a, :rows]) + (member_scores[a] if start else 0.0)
         _gather(x, members, start, curvature, inside)
         _gather(x, entering, start, ones[:rows], outside)
         dgemm(TRANSPOSED, PLAIN, k, count, rows, 1.0, inside, TILE, outside, TILE, kept, cross, k)
@@ -259,7 +264,7 @@ def entry_products(x: Floats, members: Ints, entering: Ints, state: Floats) -> t
                 square += curvature[i] * values[i] * values[i]
                 product += residual[i] * values[i]
             own[move], score[move] = square, product
-    return cross, own, score
+    return cross, own, score, member_scores
 
 
 @kernel

@@ -16,7 +16,7 @@ from regspec.methods.kernels.refits import (
     move_bounds,
     refit,
 )
-from regspec.methods.newton import null_intercept
+from regspec.methods.newton import null_intercept, solved
 from regspec.methods.selection.moves import Candidate, Move, Moves, Scorer, tying
 from regspec.methods.unpenalised import fit_columns, separation_by
 from regspec.problem.families import BINOMIAL
@@ -31,7 +31,7 @@ QUICK_STEPS = 80
 MOST_AT_ONCE = 256
 # A refit is given up only when it loses by this share of the deviance, which is well clear of a tie.
 CLEAR_LOSS = 1e-7
-# A column that keeps less than this share of its information has too inexact a step for a bound.
+# A move that keeps less than this share of its information has too inexact a step for a bound.
 LEAST_INFORMATION = 1e-9
 
 
@@ -159,23 +159,28 @@ class LikelihoodMoves(Moves):
         assert self.covariance is not None
         fit = self.fit
         positions = (columns[:, None] == fit.members).argmax(axis=1)
-        beta = fit.beta[positions]
-        pull = beta / self.covariance.diagonal()[positions]
-        steps = self.covariance[positions] * -pull[:, None]
-        rises = move_bounds(self.data, fit.members, fit.state, steps, columns[:0], pull)
-        return np.array([beta * pull, rises])
+        beta, information = fit.beta[positions], 1 / self.covariance.diagonal()[positions]
+        directions = self.covariance[positions] * information[:, None]
+        rises = move_bounds(self.data, fit.members, fit.state, directions * -beta[:, None], columns[:0], beta)
+        return np.array([beta**2 * information, np.where(self._sound(information, directions, 0), rises, 0)])
 
     def _additions(self, columns: Ints) -> Floats:
         """The score statistics, and the greatest falls in deviance, both as negative numbers."""
-        assert self.covariance is not None
         fit = self.fit
-        cross, own, score = entry_products(self.data[1], fit.members, columns, fit.state)
-        explained = cross @ self.covariance
+        cross, own, score, member_scores = entry_products(self.data[1], fit.members, columns, fit.state)
+        # A product with the covariance would miss the score equations when that is ill-conditioned.
+        explained = solved(fit.factor.T, cross.T).T
+        # The members' scores are all but 0, yet they would swamp that of a nearly aliased column.
+        score -= explained @ member_scores
         information = own - np.einsum("ij,ij->i", cross, explained)
-        sound = information > LEAST_INFORMATION * own
+        sound = self._sound(information, explained, own)
         slopes = score / np.where(sound, information, np.inf)
         bounds = move_bounds(self.data, fit.members, fit.state, explained * -slopes[:, None], columns, slopes)
         return np.array([-score * slopes, np.where(sound, bounds, -np.inf)])
+
+    def _sound(self, information: Floats, directions: Floats, own: Floats | float) -> Bools:
+        """Whether the information along each direction stands clear of the terms that cancel in it."""
+        return information > LEAST_INFORMATION * (own + directions**2 @ (self.fit.factor**2).sum(axis=1))
 
     def _after(self, term: int, cutoff: float) -> Fit | None:
         """The fit after a term's move, unless its deviance is above the cutoff."""
