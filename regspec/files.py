@@ -13,7 +13,9 @@ def decode(content: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
     # A table full of £ or ½ does not look like prose, so the test for that is put out of reach.
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    # They come best first, but bytes are hardly ever valid UTF-8 by chance.
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     return None if match is None else str(match)
 
 

@@ -201,7 +201,7 @@ def to_table(
     notes: list[str],
     keep_empty_rows: bool,
 ) -> Table:
-    rows = _without_footer(grid, _filled_rows(grid), notes)
+    rows = _filled_rows(grid) if file.continues else _without_footer(grid, _filled_rows(grid), notes)
     if not len(rows):
         raise DataError(f"{file.name} has a header but no rows of data.")
     names, unnamed = _name_columns(grid, header, rows)

@@ -9,8 +9,8 @@ from pathlib import Path
 from regspec import limits
 from regspec.data.layout import settle_layout
 from regspec.data.options import FileOptions
-from regspec.data.sources import from_bytes, read
-from regspec.data.table import Table
+from regspec.data.sources import from_file, read
+from regspec.data.table import File, Table
 from regspec.data.text import normalised
 from regspec.errors import DataError
 from regspec.memory import available_bytes
@@ -70,7 +70,8 @@ class TextPart:
         with self.path.open("rb") as file:
             file.seek(self.span[0])
             lines = file.read(self.span[1] - self.span[0])
-        return from_bytes(self.header + lines, self.path.name, self.options, keep_empty_rows)
+            continues = bool(file.read(1))
+        return from_file(File(self.path.name, self.header + lines, continues), self.options, keep_empty_rows)
 
 
 def text_parts(path: Path, options: FileOptions) -> list[TextPart]:

@@ -15,7 +15,7 @@ from regspec.data.table import File, Origin, Table
 from regspec.errors import DataError, RegspecError, did_you_mean, printable
 from regspec.files import read_bytes
 
-__all__ = ["FileOptions", "from_bytes", "read"]
+__all__ = ["FileOptions", "from_file", "read"]
 
 _NO_OPTIONS = FileOptions()
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -41,7 +41,7 @@ def read(source: object, options: FileOptions = _NO_OPTIONS, keep_empty_rows: bo
     if isinstance(source, str | os.PathLike):
         name, content = _standard_input() if source == "-" else _file(Path(os.fsdecode(source)))
         try:
-            return from_bytes(content, name, options, keep_empty_rows)
+            return from_file(File(name, content), options, keep_empty_rows)
         except MemoryError:
             raise DataError(f"There is not enough memory to read {name}.") from None
     if options is not _NO_OPTIONS:
@@ -76,10 +76,11 @@ def _hint(path: Path) -> str:
         return ""
 
 
-def from_bytes(content: bytes, name: str, options: FileOptions, keep_empty_rows: bool) -> Table:
+def from_file(file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
     # Imported here, so that a fit on a data frame does not wait for the readers of files.
     from regspec.data import archives, delimited, workbook
 
+    name, content = file.name, file.content
     try:
         inner = archives.unpacked(content, name)
         if inner.startswith(b"PK\x03\x04"):
@@ -91,7 +92,6 @@ def from_bytes(content: bytes, name: str, options: FileOptions, keep_empty_rows:
     if kinds or inner[257:263] in (b"ustar\0", b"ustar "):
         kind = kinds[0] if kinds else "a tar archive"
         raise DataError(f"{name} is {kind}. Save the data as CSV, as a workbook or as Parquet.")
-    file = File(name, content)
     if inner.startswith(b"PAR1") and b"\0" in inner:
         return _parquet(inner, file, options)
     reader = workbook.read_workbook if inner.startswith(_WORKBOOK_STARTS) else delimited.read_delimited

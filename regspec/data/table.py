@@ -31,6 +31,7 @@ SAMPLED_TEXTS = 1_000
 class File(NamedTuple):
     name: str
     content: bytes
+    continues: bool = False  # these are some of the file's lines, and not its last
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ BLOCK_BYTES = 1 << 18
 def normalised(content: bytes, encoding: str | None, name: str, notes: list[str]) -> bytes:
     """The file as UTF-8, with LF or CRLF at the end of each line."""
     text = content
-    if encoding is not None or b"\0" in content or not _is_utf8(content):
+    if encoding is not None or b"\0" in content or not content.isascii():
         try:
             decoded = content.decode(encoding) if encoding is not None else decode(content)
             text = (decoded or "").encode()
@@ -29,7 +29,7 @@ def normalised(content: bytes, encoding: str | None, name: str, notes: list[str]
                 f"{name} is not a workbook, Parquet, or text in UTF-8, UTF-16 or Windows-1252. "
                 "If it is text in another encoding, name that with data = table(..., encoding=...)."
             )
-        if encoding is None and text != content:
+        if encoding is None and text != content.removeprefix(codecs.BOM_UTF8):
             notes.append(f"Read {name} as {'UTF-16' if 0 in content else 'Windows-1252'} text.")
         # Fixed-width exports pad with NUL, at which the C reader would cut a cell short.
         text = text.replace(b"\0", b" ")
@@ -38,19 +38,6 @@ def normalised(content: bytes, encoding: str | None, name: str, notes: list[str]
         # Python's csv module can write the first of these on Windows.
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return text
-
-
-def _is_utf8(content: bytes) -> bool:
-    """Most files need no conversion, and asking charset_normalizer would take as long as parsing them."""
-    if content.isascii():
-        return True
-    blocks = (content[start : start + BLOCK_BYTES] for start in range(0, len(content), BLOCK_BYTES))
-    try:
-        for _ in codecs.iterdecode(blocks, "utf-8"):
-            pass
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def _has_lone_returns(text: bytes) -> bool:

@@ -105,7 +105,7 @@ def check_response(expr: Expr) -> None:
     else:
         ARITHMETIC.read(expr)
     if not any(isinstance(node, Name) for node in expr.walk()):
-        raise fault(expr, "The response must name a column.")
+        raise fault(expr, "The response must name a column. One that starts with a digit takes back-ticks.")
 
 
 def arguments(call: Call) -> Choice:

@@ -18,6 +18,7 @@ from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number,
 _OPENING, _CLOSING = {"OPEN", "OPEN_LIST"}, {"_CLOSE", "_CLOSE_LIST"}
 _ENDS_OPERAND = {"NAME", "QUOTED_NAME", "NUMBER", "STRING", *_CLOSING}
 _STANDARD_SIGNS = {"−": "-", "–": "-", "**": "^"}
+_TOO_DEEP = f"This is nested more than the limit of {limits.NESTING} deep."
 _ODD_NAMES = "Put a name with spaces or other signs in back-ticks: `my name`."
 
 
@@ -63,6 +64,8 @@ class _Lines(PostLex):
             line_end, complete = None, token.type in _ENDS_OPERAND
             if token.type in _OPENING:
                 brackets.append(token)
+                if len(brackets) > limits.NESTING:
+                    raise _Misplaced(_TOO_DEEP, token.start_pos)
             elif token.type in _CLOSING:
                 del brackets[-1:]
             yield token
@@ -188,7 +191,7 @@ def _check_size(statement: Statement) -> None:
     while pending:
         expr, depth = pending.pop()
         if depth > limits.NESTING:
-            raise SpecError(expr.place.explain(f"This is nested more than {limits.NESTING} deep."))
+            raise SpecError(expr.place.explain(_TOO_DEEP))
         if isinstance(expr, Number) and math.isinf(expr.value):
             raise SpecError(expr.place.explain("This number is too large."))
         pending += [(child, depth + 1) for child in expr.children]
