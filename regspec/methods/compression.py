@@ -72,7 +72,8 @@ class Compression:
         multiplier[dominant] = 0.0
         explicit = np.concatenate([np.flatnonzero(kept), dominant])
         # Measuring from a training row costs no pass, and takes away any large mean.
-        centre = design.take(training[:1]).dense(np.arange(design.p))[0] * design.layout.intercept
+        first = design.x[training[:1]]
+        centre = (first.toarray() if design.sparse else first)[0] * design.layout.intercept
         factor, expansion = (
             _by_rotation(design, centre, multiplier)
             if precise
