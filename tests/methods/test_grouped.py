@@ -5,10 +5,11 @@ import pytest
 from scipy import sparse
 from scipy.linalg import orth
 
-from regspec import runtime
+from regspec import memory, runtime
+from regspec.errors import DataError
 from regspec.methods.penalties.method import Penalised
 from tests.designs import design_of
-from tests.methods.test_lasso import FAMILIES, MEANS, original, response, sample
+from tests.methods.test_lasso import FAMILIES, MEANS, original, response, sample, sparse_sample
 
 
 @pytest.fixture(autouse=True)
@@ -78,3 +79,21 @@ def test_one_factor_is_shrunk_as_a_whole():
     path = Penalised((1.0,), (1.0,), grouped=True).path(design)
     expected = y.mean() + effects * (1 - 2**0.5 / effects.std())
     np.testing.assert_allclose(design.link(path.coefficients)[0], expected)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("size", [(600, 12), (4000, 800)])
+def test_a_sparse_factor_with_many_levels_is_optimal(family, size):
+    x, y = sparse_sample(*size, family)
+    x = x[:, np.flatnonzero(x.sum(axis=0))]
+    design = design_of(x, y, family, widths=[1, 1, x.shape[1] - 2])
+    path = Penalised((0.9,), tuple(np.geomspace(0.3, 0.003, 8)), grouped=True).path(design)
+    assert path.coefficients.dense(design.p)[-1, 2:].all()
+    assert violation(x.toarray(), y, design, path.coefficients, path.labels["lambda"], 0.9) <= 1e-4
+
+
+def test_a_sparse_term_that_would_fill_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
+    x = sparse.random_array((200_000, 600), density=1e-4, format="csc", random_state=0)
+    with pytest.raises(DataError, match="GiB of memory"):
+        Penalised((1.0,), grouped=True).path(design_of(x, np.arange(200_000), widths=[600]))

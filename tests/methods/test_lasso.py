@@ -1,5 +1,6 @@
 """The lasso and elastic net, checked against their optimality conditions in plain numpy."""
 
+import contextvars
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from regspec import runtime
 from regspec.errors import DataError
-from regspec.methods.penalties import solver
+from regspec.methods.penalties import screening, solver
 from regspec.methods.penalties.method import Penalised
 from tests.designs import design_of
 
@@ -295,3 +296,40 @@ def test_a_problem_with_no_minimum_is_an_error():
         solver.minimise_quadratic(
             indefinite, np.array([1.0, -1]), np.full(2, 0.1), np.zeros(2), np.zeros(2), 1e-8
         )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_dual_guesses_a_wide_elastic_net_well_enough_to_need_no_correction(family, monkeypatch):
+    """The kernel would put right a wrong guess, so only this shows that the short cut works."""
+    unchanged = []
+
+    def run(problem, lambdas, start, *others, **options):
+        guesses = start.copy()
+        trail = solver.run(problem, lambdas, start, *others, **options)
+        if guesses.ndim == 2:
+            unchanged.extend((guesses[: len(trail.points)] == trail.points).all(axis=1))
+        return trail
+
+    monkeypatch.setattr(screening, "run", run)
+    x, y = sample(60, 4000, family)
+    assert_optimal(x, y, design_of(x, y, family, kept=[9]), 0.02)
+    assert len(unchanged) > 40
+    assert np.mean(unchanged) > 0.5
+
+
+def test_large_counts_with_no_intercept():
+    x, y = sample(60, 30, "poisson")
+    x = 1.0 * (x > np.median(x, axis=0))
+    assert_optimal(x, 1e5 * y, design_of(x, 1e5 * y, "poisson", intercept=False), 1.0, lambdas=(2e4, 1e3))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_path_does_not_depend_on_the_number_of_threads(family):
+    design, method = design_of(*sample(60, 2000, family), family), Penalised((1.0, 0.05))
+
+    def fitted(jobs):
+        with runtime.job(jobs):
+            path = method.path(design)
+            return method.resampled(design, path, folds(design, 3), lambda _, models: models.dense(2000))
+
+    np.testing.assert_array_equal(*(contextvars.Context().run(fitted, jobs) for jobs in (1, 3)))

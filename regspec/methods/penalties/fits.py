@@ -147,7 +147,8 @@ class Fitter:
     def _between(self, lambdas: Floats, goal: Goal, warm: Warm | None) -> Fits:
         if not self.objective.alpha:
             return Fits.direct(lambdas, *ridge_path(self.design, self.objective, lambdas, goal.tolerance))
-        problem, start = self.problem, None
+        problem = self.problem
+        start: tuple[float, Floats] | None = None
         if warm:
             start = warm[0], np.zeros(len(problem.columns))
             start[1][warm[1]] = warm[2]

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
+from regspec.memory import require_memory
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.layout import Layout
 from regspec.problem.rows import BLOCK_CELLS
@@ -22,12 +23,15 @@ class Basis:
 
     change: Any  # a csc_array
     term_of: Ints
+    lift: Floats | None = None  # a constant that is added to each new column
+    complete: tuple[int, ...] = ()  # the factors that have one more column than their rank
 
     def restored(self, models: Coefficients) -> Coefficients:
         """The same models, on the design's columns."""
         change = self.change[:, models.columns]
         columns = np.unique(change.indices).astype(np.int64)
-        return Coefficients(models.intercepts, columns, (change[columns] @ models.slopes.T).T)
+        lifted = 0 if self.lift is None else models.slopes @ self.lift[models.columns]
+        return Coefficients(models.intercepts + lifted, columns, (change[columns] @ models.slopes.T).T)
 
 
 def _batches(layout: Layout, height: int) -> Iterator[tuple[Ints, int]]:
@@ -100,29 +104,73 @@ def basis_of_products(
 
 
 def basis_of_rows(
-    layout: Layout, x: Matrix, shares: Floats, mean: Floats, spread: Floats
-) -> tuple[Basis, Matrix, Floats]:
+    layout: Layout, x: Floats, shares: Floats, mean: Floats, spread: Floats
+) -> tuple[Basis, Floats, Floats]:
     """The basis, and the matrix and spreads in it."""
     roots = np.sqrt(shares)
 
-    def dense_covariances(columns: Ints) -> Floats:
+    def covariances(columns: Ints) -> Floats:
         block = x.T[columns]
         block -= mean[columns][:, :, None] * layout.intercept
         block *= roots
         return block @ block.transpose(0, 2, 1)
 
-    def sparse_covariances(columns: Ints) -> Floats:
-        blocks = (x[:, own] * roots[:, None] for own in columns)
-        centre = mean[columns][:, :, None] * layout.intercept
+    basis, spread, batches = _basis(layout, spread, len(shares), covariances)
+    return basis, _changed(x.T, batches).T, spread
+
+
+def basis_of_sparse_rows(
+    layout: Layout, x: Matrix, shares: Floats, spread: Floats
+) -> tuple[Basis, Matrix, Floats]:
+    """The same, for a csc_array.
+
+    A factor stays sparse by getting a column for every level, its baseline's too. Of the coefficients
+    that then give one fit, the shortest are the centred ones, so the penalty is what it should be.
+    """
+    from scipy import sparse
+
+    roots, mean, p = np.sqrt(shares)[:, None], shares @ x, x.shape[1]
+
+    def covariances(columns: Ints) -> Floats:
+        blocks, centre = (x[:, own] * roots for own in columns), mean[columns][:, :, None] * layout.intercept
         return np.array([(block.T @ block).toarray() for block in blocks]) - centre * centre.transpose(
             0, 2, 1
         )
 
-    dense = isinstance(x, np.ndarray)
-    basis, spread, batches = _basis(
-        layout, spread, len(shares), dense_covariances if dense else sparse_covariances
-    )
-    return basis, _changed(x.T, batches).T if dense else (x @ basis.change).tocsc(), spread
+    wide = np.flatnonzero(~layout.kept & (layout.widths > 1) & layout.intercept).tolist()
+    spans = {term: slice(*layout.starts[term : term + 2]) for term in wide if term not in layout.margins}
+    factors = [term for term, span in spans.items() if _is_factor(x[:, span])]
+    left_alone = replace(layout, kept=layout.kept | np.isin(np.arange(len(layout.kept)), factors))
+    # The new columns of every other term are full, and in this format a number takes twice the room.
+    filled = int(layout.widths[~left_alone.kept & (layout.widths > 1)].sum())
+    require_memory(len(shares), p, 2 * len(shares) * filled)
+    basis, spread, _ = _basis(left_alone, spread, len(shares), covariances)
+    scale, lift = np.ones(p), np.zeros(p + len(factors))
+    baselines, changes = [], []
+    for at, term in enumerate(factors):
+        span = spans[term]
+        value = x[:, span].max(axis=0).toarray().ravel()
+        per_value = np.divide(1, value, out=np.zeros(len(value)), where=value > 0)
+        baseline = np.bincount(x[:, span].indices, minlength=len(shares)) == 0
+        levels = np.append(mean[span] * per_value, shares @ baseline)
+        usable = (levels > 0) & (np.count_nonzero(levels) > 1)
+        gains = usable / np.sqrt(np.where(usable, levels, 1))
+        scale[span], spread[span], lift[p + at] = gains[:-1] * per_value, usable[:-1], gains[-1]
+        baselines.append(sparse.csc_array(gains[-1] * baseline[:, None]))
+        change = np.zeros((p, 1))
+        change[span, 0] = -gains[-1] * per_value
+        changes.append(sparse.csc_array(change))
+    scaled = (basis.change * scale).tocsc()
+    term_of = np.append(layout.term_of, factors).astype(np.int64)
+    basis = Basis(sparse.hstack([scaled, *changes], "csc"), term_of, lift, tuple(factors))
+    return basis, sparse.hstack([x @ scaled, *baselines], "csc"), np.insert(spread, p, lift[p:] > 0)
+
+
+def _is_factor(block: Matrix) -> bool:
+    """Whether each row is in one column at most, and each column has one positive value."""
+    firsts = np.repeat(block.indptr[:-1], np.diff(block.indptr))
+    level = (block.data == block.data[firsts]).all() and (block.data > 0).all()
+    return bool(level and np.bincount(block.indices).max(initial=0) <= 1)
 
 
 def _changed(rows: Floats, batches: list[tuple[Ints, Floats]]) -> Floats:

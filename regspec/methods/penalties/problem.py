@@ -16,7 +16,7 @@ from regspec.caching import cached_property
 from regspec.methods.kernels.columns import ONES, Columns, marginals
 from regspec.methods.kernels.loss import QUADRATIC
 from regspec.methods.kernels.optimality import Penalty
-from regspec.methods.penalties.groups import Basis, basis_of_products, basis_of_rows
+from regspec.methods.penalties.groups import Basis, basis_of_products, basis_of_rows, basis_of_sparse_rows
 from regspec.methods.penalties.objective import Objective
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
@@ -26,6 +26,8 @@ from regspec.problem.rows import Rows
 
 # Sparse cross-products are used if forming them takes at most this many times as long as a gradient.
 SPARSE_PRODUCTS = 100
+# Up to this many columns they are then made dense, which lets the kernel keep an exact factor.
+DENSE_PRODUCTS = 700
 # The intercept's violation passes into each column's, times its tilt. It may add this share.
 INTERCEPT_SHARE = 0.1
 
@@ -143,6 +145,8 @@ def _penalty(design: Design, objective: Objective, smooth: Smooth) -> tuple[Ints
     """The columns that can enter, the intercept's first, and their blocks."""
     weight, response = design.weight, float(smooth.spread[-1])
     columns = np.flatnonzero(smooth.spread[:-1])
+    if smooth.basis:
+        columns = columns[np.argsort(smooth.basis.term_of[columns], kind="stable")]
     spread = smooth.spread[columns]
     if smooth.basis:
         term = smooth.basis.term_of[columns]
@@ -150,7 +154,10 @@ def _penalty(design: Design, objective: Objective, smooth: Smooth) -> tuple[Ints
         firsts = np.flatnonzero((np.diff(term, prepend=-1) != 0) | ~free)
         starts = np.append(firsts, len(columns))
         free, spread = free[firsts], spread[firsts]
-        scale, reach = spread, spread * np.sqrt(np.diff(starts))
+        scale, reach = (
+            spread,
+            spread * np.sqrt(np.diff(starts) - np.isin(term[firsts], smooth.basis.complete)),
+        )
     else:
         starts, free = np.arange(len(columns) + 1), ~design.layout.kept_columns[columns]
         scale = reach = objective.scales(design, smooth.spread[:-1])[columns]
@@ -236,7 +243,7 @@ def _from_sparse_rows(design: Rows, grouped: bool) -> Smooth:
     x, weights, spread, basis = design.x, design.weights, design.spread, None
     shares, height = weights / design.weight, len(weights)
     if grouped:
-        basis, x, spread = basis_of_rows(design.layout, x, shares, np.append(shares @ x, 0), spread)
+        basis, x, spread = basis_of_sparse_rows(design.layout, x, shares, spread)
     x = x if x.has_canonical_format else x.tocoo().tocsc()
     # Full columns can be centred at no cost, and a large mean would make them nearly the intercept.
     stored = np.diff(x.indptr)
@@ -263,6 +270,8 @@ def _sparse_quadratic(smooth: Smooth) -> Smooth:
     products.sort_indices()
     ones = None if smooth.ones is None else p
     y = products[:, [-1]].toarray().ravel()
+    if p <= DENSE_PRODUCTS:
+        products = products.toarray(order="F")
     return quadratic(
         products,
         y,

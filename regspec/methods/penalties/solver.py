@@ -1,6 +1,7 @@
 """Runs the path kernel on every column of a problem."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from regspec.runtime import checkpoint
 
 # Stands for λ = ∞, and can still be multiplied by any weight.
 ENDLESS = 1e150
-# How many steps correct the Hessian.
+# How many steps correct a factor, and how many a diagonal.
 SECANTS, DIAGONAL_SECANTS = 5, 12
 # The widest factor, which takes 128 MB. A larger active set uses the diagonal, unless G is already held.
 WIDEST_FACTOR = 4000
@@ -37,84 +38,78 @@ class Goal:
     most_size: int = 2**62
 
 
-def _limits(problem: Problem, goal: Goal) -> tuple[Limits, int, int]:
-    """What the kernel needs to know of costs; the room for a factor; and the largest that is preferred."""
+class _Costs(NamedTuple):
+    one_pass: float  # see `Limits`
+    cross: float
+    room: int  # for a factor
+    preferred: int  # the largest active set for which a factor is expected to beat the diagonal
+
+
+def _costs(problem: Problem, guessed: bool) -> _Costs:
     smooth, count = problem.smooth, len(problem.columns)
     height, room = len(smooth.y), min(count, WIDEST_FACTOR)
     if not isinstance(smooth.x, np.ndarray):
-        stored = float(np.diff(problem.x.starts)[problem.columns].sum())
-        whole_pass = 6 * stored + 20 * height
-        cross, preferred = (2.0 if smooth.family == QUADRATIC else whole_pass / max(count, 1)), SPARSE_FACTOR
-    elif smooth.family == QUADRATIC:
-        whole_pass, cross, room, preferred = 0.5 * count * height, 2.0, count, count
-    else:
-        # A matrix product does about three multiplications in the time that a gradient does one.
-        whole_pass, cross, preferred = height * (1.5 * count + 20), height / 3, max(3 * height, 500)
-        room = min(room, 3 * preferred)
-    limits = Limits(
-        goal.tolerance,
-        max(goal.tolerance, goal.promised),
-        goal.least_value,
-        goal.most_size,
-        float(whole_pass),
-        cross,
-    )
-    return limits, room, min(preferred, room)
+        one_pass = 6.0 * np.diff(problem.x.starts)[problem.columns].sum() + 20 * height
+        cross = 2.0 if smooth.family == QUADRATIC else one_pass / max(count, 1)
+        return _Costs(one_pass, cross, room, min(SPARSE_FACTOR, room))
+    if smooth.family == QUADRATIC:
+        return _Costs(0.5 * count * height, 2.0, count, count)
+    preferred = 0 if guessed else max(3 * height, 500)
+    room = min(room, 3 * preferred or height)
+    # A matrix product does about three multiplications in the time that a gradient does one.
+    return _Costs(height * (1.5 * count + 20), height / 3, room, min(preferred, room))
+
+
+def _loss(problem: Problem, room: int) -> Loss:
+    smooth, height = problem.smooth, len(problem.smooth.y)
+    cells = max(BLOCK_CELLS, min(BLOCK_ROWS, height) * room)
+    block = np.empty(cells if smooth.family != QUADRATIC and isinstance(smooth.x, np.ndarray) else 0)
+    data = smooth.family, problem.x, problem.columns, smooth.y, smooth.weights, smooth.offset
+    return Loss(*data, np.zeros((4, height)), block)
+
+
+def _active_set(problem: Problem, costs: _Costs) -> ActiveSet:
+    starts, count, blocks = problem.penalty.starts, len(problem.columns), len(problem.penalty.lasso)
+    tally = np.array([(0, 1, costs.preferred, 0, 0, 0, 0.0, JITTER)], TALLY)
+    owner = np.arange(count) if blocks == count else np.repeat(np.arange(blocks), np.diff(starts))
+    # An odd stride keeps a column's elements from competing for the same lines of the cache.
+    upper = np.empty((costs.room, costs.room | 1))
+    state, members, columns = np.zeros(blocks, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
+    floats = np.zeros(blocks), np.zeros(blocks), np.zeros(count + 1)
+    return ActiveSet(tally, state, members, columns, owner, upper, *floats, np.empty(1, np.int32))
 
 
 def run(problem: Problem, lambdas: Floats, start: Floats, goal: Goal, with_residuals: bool = False) -> Trail:
     """The solutions at falling λ. `start` is a point, or a row for each λ that holds a close guess."""
-    smooth, penalty = problem.smooth, problem.penalty
-    count, blocks, height = len(problem.columns), len(penalty.lasso), len(smooth.y)
-    limits, room, preferred = _limits(problem, goal)
-    guessed = start.ndim == 2
-    if guessed:
-        room, preferred = min(room, height), 0
+    smooth, penalty, guessed = problem.smooth, problem.penalty, start.ndim == 2
+    count, height, costs = len(problem.columns), len(smooth.y), _costs(problem, guessed)
     # The lasso for least squares has an exact factor and a path made of straight lines.
-    linear = smooth.family in (QUADRATIC, GAUSSIAN.code) and blocks == count and not penalty.ridge.any()
-    depth = DIAGONAL_SECANTS if preferred < min(count, height) or guessed else 0 if linear else SECANTS
-    cells = 0 if smooth.family == QUADRATIC else max(BLOCK_CELLS, min(BLOCK_ROWS, height) * room)
-    scratch, block = np.zeros((4, height)), np.empty(cells)
-    loss = Loss(
-        smooth.family, problem.x, problem.columns, smooth.y, smooth.weights, smooth.offset, scratch, block
+    linear = (
+        smooth.family in (QUADRATIC, GAUSSIAN.code)
+        and len(penalty.lasso) == count
+        and not penalty.ridge.any()
     )
-    floats, ints = np.zeros((17 + 4 * depth, count)), np.zeros((3, count), np.int64)
-    floats[0] = start[0] if guessed else start
-    bearing = Bearing(floats[4], floats[5], floats[6], floats[7])
-    memory = Memory(
-        floats[13 : 13 + depth],
-        floats[13 + depth : 13 + 2 * depth],
-        floats[13 + 2 * depth :],
-        np.empty((depth, 2)),
-    )
-    tally = np.array([(0, 1, preferred, 0, 0, 0, 0.0, JITTER)], TALLY)
-    owner = np.arange(count) if blocks == count else np.repeat(np.arange(blocks), np.diff(penalty.starts))
-    # An odd stride keeps a column's elements from competing for the same lines of the cache.
-    upper, info = np.empty((room, room | 1)), np.empty(1, np.int32)
-    bent = np.zeros(blocks)
-    active = ActiveSet(
-        tally, ints[0, :blocks], ints[1], ints[2], owner, upper, floats[8], bent, floats[9], info
-    )
-    points, residuals = (
-        start if guessed else np.empty((len(lambdas), count)),
-        np.empty((len(lambdas) * with_residuals, height)),
-    )
-    trail = Trail(
-        np.array(lambdas, float),
-        points,
-        np.empty(len(lambdas)),
-        residuals,
-        floats[10 : 10 if guessed else 13 - linear],
-    )
-    while (outcome := descend(loss, penalty, limits, trail, floats, bearing, active, memory)) == PAUSED:
+    depth = DIAGONAL_SECANTS if costs.preferred < min(count, height) else 0 if linear else SECANTS
+    steps, responses = np.empty((depth, count)), np.empty((depth, count))
+    memory = Memory(steps, responses, np.zeros((2 * depth + 4, count)), np.empty((depth, 2)))
+    points = start if guessed else np.empty((len(lambdas), count))
+    residuals = np.empty((len(lambdas) if with_residuals else 0, height))
+    pulls = np.empty((0 if guessed else 2 if linear else 3, count))
+    trail = Trail(np.array(lambdas, float), points, np.empty(len(lambdas)), residuals, pulls)
+    vectors = np.zeros((8, count))
+    vectors[0] = start[0] if guessed else start
+    tolerances = goal.tolerance, max(goal.tolerance, goal.promised)
+    limits = Limits(*tolerances, goal.least_value, goal.most_size, costs.one_pass, costs.cross)
+    loss, active, bearing = _loss(problem, costs.room), _active_set(problem, costs), Bearing(*vectors[4:])
+    while (outcome := descend(loss, penalty, limits, trail, vectors, bearing, active, memory)) == PAUSED:
         checkpoint()
-    done = tally.item()[4]
+    done = active.tally["done"][0]
     if outcome == STUCK:
         raise DataError(
             f"The penalised fit did not converge at lambda = {lambdas[done]:.6g}. "
             "The columns may be too nearly dependent for so small a penalty: try a larger lambda."
         )
-    return Trail(trail.lambdas[:done], points[:done], trail.values[:done], residuals[:done], trail.pulls)
+    return Trail(trail.lambdas[:done], points[:done], trail.values[:done], residuals[:done], pulls)
 
 
 def minimise_quadratic(
