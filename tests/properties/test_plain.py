@@ -1,0 +1,117 @@
+"""Unpenalised fits and their standard errors."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from scipy import optimize, stats
+
+import regspec
+from tests.properties.cases import Case, cases, seeds
+from tests.properties.oracles import assert_close, basis_of
+
+
+def information_root(model, eta):
+    """R, with R R′ the inverse of X′WX. QR keeps the digits of columns on wild scales."""
+    return np.linalg.inv(np.linalg.qr(model.x * np.sqrt(model.weights * model.variance(eta))[:, None], "r"))
+
+
+@given(cases(shapes=("tall", "large")))
+def test_the_plain_fit_maximises_the_likelihood(case):
+    fit, best = case.fit(), case.model.fit(case.terms)
+    assert_close(case.model.link(fit.coef), best.eta)
+    assert_close(fit.predict(case.frame), case.model.mean(best.eta))
+    assert_close(fit.residuals, case.model.y - case.model.mean(best.eta))
+    assert_close(fit.chosen["deviance"], best.deviance)
+    assert (fit.n, fit.chosen["size"]) == (case.model.n, best.size)
+
+
+@given(cases(), st.sampled_from(["twin", "total", "flat"]))
+def test_a_later_aliased_column_gives_way(case, alias):
+    case = replace(case, aliases=(alias,), intercept=True)
+    assume(case.has_estimates())
+    fit, without = case.fit(), case.fit(terms=[term for term in case.terms if term != alias])
+    assert fit.coef[alias] == 0
+    assert any(alias in note for note in fit.notes)
+    np.testing.assert_allclose(fit.coef.drop(alias), without.coef, rtol=1e-6)
+
+
+@given(cases(aliases=()))
+def test_the_classical_table_comes_from_the_inverse_information(case):
+    model, table = case.model, case.fit().table().loc[case.model.names]
+    gaussian, eta = case.family == "gaussian", model.fit(case.terms).eta
+    dispersion = model.error_variance if gaussian else 1
+    se = np.sqrt(dispersion) * np.linalg.norm(information_root(model, eta), axis=1)
+    law = stats.t(model.n - len(se)) if gaussian else stats.norm
+    np.testing.assert_allclose(table["se"], se, rtol=1e-6)
+    np.testing.assert_allclose(table["p"], 2 * law.sf(np.abs(table["estimate"] / se)), rtol=1e-5)
+    np.testing.assert_allclose(table["upper"] - table["estimate"], law.ppf(0.975) * se, rtol=1e-6)
+
+
+@given(cases(aliases=(), keep=(), weighting="relative"))
+def test_robust_errors_are_the_hc3_sandwich(case):
+    model, eta = case.model, case.model.fit(case.terms).eta
+    root = information_root(model, eta)
+    leverage = model.weights * model.variance(eta) * ((model.x @ root) ** 2).sum(axis=1)
+    influence = root @ (model.x @ root).T * model.weights * (model.y - model.mean(eta)) / (1 - leverage)
+    found = case.fit("se=robust").table().loc[model.names, "se"]
+    np.testing.assert_allclose(found, np.linalg.norm(influence, axis=1), rtol=1e-6)
+
+
+@settings(max_examples=2 * settings.default.max_examples)
+@given(cases(["binomial"], aliases=(), factors=("g",), wild=False), st.integers(10, 30))
+def test_a_logistic_fit_is_refused_exactly_when_a_linear_programme_finds_separation(case, rows):
+    """Albert and Anderson (1984): some direction puts no row on the wrong side, and one on the right."""
+    case = replace(case, rows=rows)
+    assume(np.ptp(case.model.y))
+    signed = basis_of(case.model.x) * (2 * case.model.y - 1)[:, None]
+    if optimize.linprog(-signed.sum(axis=0), -signed, np.zeros(rows), bounds=(-1, 1)).fun < -1e-6:
+        with pytest.raises(regspec.DataError, match="firth=true"):
+            case.fit()
+    else:
+        residuals = case.model.weights * case.fit().residuals
+        assert np.abs(basis_of(case.model.x).T @ residuals).max() < 1e-7
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(cases(["binomial"], aliases=(), weighting="counts"), st.booleans())
+def test_firths_fit_solves_the_modified_score_equations(case, separated):
+    above = 1.0 * (case.frame["x1"] > case.frame["x1"].median())
+    frame = case.frame.assign(y=above) if separated else case.frame
+    model = replace(case.model, y=frame["y"].to_numpy())
+    eta = model.link(regspec.fit(case.spec().replace("binomial", "binomial(firth=true)"), frame).coef)
+    leverage = (basis_of(model.x * np.sqrt(model.weights * model.variance(eta))[:, None]) ** 2).sum(axis=1)
+    modified = model.weights * (model.y - model.mean(eta)) + leverage * (0.5 - model.mean(eta))
+    assert np.abs(basis_of(model.x).T @ modified).max() < 1e-7
+
+
+@given(
+    seeds,
+    st.sampled_from(
+        [
+            "",
+            "penalty=lasso(0.01)",
+            "penalty=ridge(0.1)",
+            "penalty=enet(lambda=0.02, grouped=true)",
+            "reduce=pcr(2)",
+            "reduce=pls(2)",
+            "select=subset(AIC)",
+            "select=forward(size(2))",
+            "select=backward(pvalue)",
+        ]
+    ),
+)
+def test_cbind_equals_a_row_for_each_trial(seed, method):
+    rng, frame = np.random.default_rng(seed), Case(seed).frame[["x1", "x2", "x3", "g"]]
+    trials = rng.integers(0, 7, len(frame))
+    events = rng.binomial(trials, stats.logistic.cdf(frame["x1"]))
+    expanded = pd.concat(
+        [frame.loc[frame.index.repeat(count)].assign(y=y) for y, count in ((1, events), (0, trials - events))]
+    )
+    clauses = f" | {method}" if method else ""
+    grouped = regspec.fit("cbind(s, f) ~ ." + clauses, frame.assign(s=events, f=trials - events))
+    single = regspec.fit("y ~ ." + clauses, expanded)
+    assert_close(grouped.table(), single.table(), 1e-6)
