@@ -210,12 +210,8 @@ def search(
             level -= 1
             continue
         if slots.owner[slot] != level:
-            slots.owner[slot], node.columns, node.size, node.independent = (
-                level,
-                len(slots.term_of) - 1,
-                0,
-                False,
-            )
+            slots.owner[slot] = level
+            node.columns, node.size, node.independent = len(slots.term_of) - 1, 0, False
             copy_slot(slots, root, slot, node.columns + 1, 1 + node.independent)
         before = node.columns
         update(node, status, slots, slot)

@@ -25,8 +25,8 @@ SQUARES_ROUNDING = 1e-14
 FEW_DIGITS = 1e-5
 # Operations in one call of a kernel: a few hundredths of a second.
 BUDGET = 1e8
-# The numbers that one kind of matrix may take up over all levels of a tree.
-SLOT_CELLS = 2**21
+# The numbers that one kind of matrix may take up over all levels of a tree. More room gains no speed.
+SLOT_CELLS = 2**18
 
 # Takes a tree's level, searches on for a while, and gives the level reached: negative at the end.
 Resume = Callable[[int], int]
