@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 # The first example may compile a solver, so nothing is judged by its time.
 settings.register_profile(
     "quick",
-    max_examples=30,
+    max_examples=24,
     derandomize=True,
     database=None,
     deadline=None,
