@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import front_end
+from benchmarks import front_end, scale
 from benchmarks.contest import Contest
 from benchmarks.samples import Recipe
 from benchmarks.tasks import (
@@ -147,5 +147,7 @@ SOLO_JOBS = {
     "growth/lasso":           partial(front_end.growth, contest=Contest(LASSO, Recipe(50_000, 50), {})),
     "growth/logistic-lasso":  partial(front_end.growth, contest=Contest(LASSO, Logistic(5000, 50), {})),
     "growth/logistic-steps":  partial(front_end.growth, contest=Contest(Steps("backward"), Logistic(5000, 30), {})),
+    "scale/2-million":        partial(scale.in_parts, files=10),
+    "scale/20-million":       partial(scale.in_parts, files=100),
 }
 # fmt: on

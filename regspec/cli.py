@@ -47,6 +47,7 @@ def _run(options: argparse.Namespace) -> str:
     from regspec.engine import run_models
     from regspec.results.folder import check_folder, write_folder
     from regspec.results.json_report import json_report
+    from regspec.results.text import summaries
     from regspec.workers import connected
 
     if options.out is not None:
@@ -57,8 +58,7 @@ def _run(options: argparse.Namespace) -> str:
             write_folder(fits, options.out)
         if options.json:
             return json_report(fits)
-        named = [f"== {name} ==\n{fit.summary()}" for name, fit in fits.items()] if len(fits) > 1 else []
-        return "\n\n".join([*named, fits.summary()])
+        return f"{summaries(fits)}\n\n{fits.summary()}" if len(fits) > 1 else fits.summary()
 
 
 def _check(options: argparse.Namespace) -> str:

@@ -52,7 +52,13 @@ class Estimate:
     @property
     def notes(self) -> list[str]:
         pick, solution = self.selected.pick, self.selected.solution
-        return [*self.plan.notes, *pick.path.notes, *solution.notes, *_edge_notes(self.plan, pick)]
+        return [
+            *self.plan.notes,
+            *pick.path.notes,
+            *pick.notes,
+            *solution.notes,
+            *_edge_notes(self.plan, pick),
+        ]
 
 
 def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None) -> Selected:

@@ -18,11 +18,13 @@ def available_bytes() -> int:
     room = [psutil.virtual_memory().available]
     if sys.platform == "linux":
         process = psutil.Process()
-        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            room.append(cap - process.memory_info().vms)
+        used = process.memory_info()
+        for limit, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(limit)[0]) != psutil.RLIM_INFINITY:
+                room.append(cap - taken)
         container = Path("/sys/fs/cgroup/memory.max")
         if container.exists() and (text := container.read_text().strip()).isdigit():
-            room.append(int(text) - process.memory_info().rss)
+            room.append(int(text) - used.rss)
     return max(min(room), 0)
 
 

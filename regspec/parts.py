@@ -76,7 +76,7 @@ def open_parts(source: Any, options: FileOptions) -> Parts:
         if not all(parquet):
             raise DataError(f"{source} has both Parquet and other files. Name one kind with a pattern.")
         options.only(set(), "a Parquet file")
-        names = [str(file.resolve()) for file in files]
+        names = [str(file) for file in files]
         frame = dask.dataframe.read_parquet(
             names, index=False, split_row_groups="adaptive", blocksize=2 * PART_BYTES
         )

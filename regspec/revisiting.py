@@ -24,9 +24,11 @@ def spec_at(
     if len(given) != 1 or given[0] not in _COORDINATES[clause]:
         raise RegspecError(f"For {method.name}, at() takes {'= or '.join(_COORDINATES[clause])}=.")
     if clause == "select":
+        if method.name == "stepwise":
+            raise RegspecError("stepwise has no path by size. Use select=hybrid, or see path_coef.")
+        # A walk that stopped early may not have reached this size, and a subset search may have skipped it.
+        path = pick.path if str(method["stop"]) == "end" and not pick.path.settled else None
         method = method.updated(criterion=CRITERIA["size"](k=size), stop=None)
-        # A subset search under an information criterion may have skipped this size.
-        path = None if method.name == "subset" else pick.path
     elif clause == "penalty":
         index = pick.index if size is None else last_within(found.searched, pick.path, size)
         values = {name: float(column[index]) for name, column in pick.path.labels.items()}

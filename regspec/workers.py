@@ -1,7 +1,9 @@
 """Runs independent tasks: on this machine through joblib, or on a Dask cluster if a client is active."""
 
+import signal
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -162,10 +164,37 @@ def _here(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Res
     from joblib import Parallel, delayed
 
     if each >= THREADED_SECONDS:
-        yield from Parallel(workers, backend="threading", return_as="generator")(map(delayed(task), rest))
+        results = Parallel(workers, backend="threading", return_as="generator")(map(delayed(task), rest))
     else:
-        processes = Parallel(workers, backend="loky", return_as="generator", max_nbytes=None)
-        yield from map(unwrapped, processes(delayed(run_alone)(work, item) for item in rest))
+        with _interrupts_held():
+            processes = Parallel(workers, backend="loky", return_as="generator", max_nbytes=None)
+            results = processes(delayed(run_alone)(work, item) for item in rest)
+    try:
+        yield from map(unwrapped, results)
+    finally:
+        # joblib warns of the tasks that Ctrl-C or an error leaves undone.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            results.close()
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Processes that start now never see Ctrl-C, and print no traceback for it. This one stops them."""
+    if sys.platform == "win32":
+        yield
+        return
+    # Starting a resource tracker lets the signal through again, so that is done first.
+    import multiprocessing.resource_tracker
+
+    from joblib.externals.loky.backend import resource_tracker
+
+    resource_tracker.ensure_running()
+    multiprocessing.resource_tracker.ensure_running()
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 def _on_cluster(

@@ -115,3 +115,13 @@ def test_a_closed_pipe_and_a_full_disk_give_no_traceback():
     with open("/dev/full", "wb") as full:  # noqa: PTH123
         done = process("check", "y ~ x", stdout=full)
     assert (done.returncode, done.stderr) == (2, b"regspec: Cannot print: No space left on device.\n")
+
+
+def test_a_note_that_every_model_has_is_printed_once(capsys):
+    assert main(["run", "rows=(c > 0)\ny ~ x1\ny ~ x2", "--data", "study/data.csv"]) == 0
+    printed = capsys.readouterr().out
+    assert (printed.count("not in rows="), printed.count("== model"), printed.count("Comparison")) == (
+        1,
+        2,
+        1,
+    )

@@ -132,6 +132,9 @@ def test_at_gives_another_candidate():
     for method in ("subset", "backward"):
         fit = regspec.fit(f"y ~ a + b + c | select={method}", mixed())
         np.testing.assert_allclose(fit.at(size=1).coef, fit.path_coef.iloc[1])
+    for method in ("forward(stop=first)", "backward(pvalue)"):
+        stopped = regspec.fit(f"y ~ a + b + c | select={method}", mixed())
+        assert [len(stopped.at(size=size).terms) for size in range(4)] == [0, 1, 2, 3]
     with pytest.raises(regspec.RegspecError, match="takes size="):
         fit.at(lambda_=1)
     with pytest.raises(regspec.RegspecError, match="0 or more"):

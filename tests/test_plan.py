@@ -59,3 +59,13 @@ def test_one_candidate_needs_no_resampling():
 def test_the_family_that_the_data_implies_is_checked_against_the_criterion():
     with pytest.raises(regspec.SpecError, match="Cp is for gaussian models"):
         regspec.fit("sick ~ a | select=forward(Cp)", mixed())
+
+
+def test_separation_inside_the_folds_is_counted():
+    """The level has one event, so it has none in the one training set that lacks that row."""
+    frame = pd.DataFrame(
+        {"g": ["a"] * 40 + ["b"] * 40, "y": [1] * 30 + [0] * 49 + [1], "fold": np.arange(80) % 4}
+    )
+    fit = regspec.fit("y ~ g | select=forward(cv(fold))", frame)
+    assert fit.terms == ["g"]
+    assert "separated in 1 of 4 training sets" in fit.notes[-1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.criteria.information import Information, Yardstick
-from regspec.criteria.resampling import Resampled, Rounds
+from regspec.criteria.resampling import Resampled, Rounds, Scores
 from regspec.errors import DataError
 from regspec.methods.path import TIE, Method, Path
 from regspec.problem.design import Design
@@ -31,6 +31,7 @@ class Pick:
     index: int
     score: Floats
     score_se: Floats
+    notes: tuple[str, ...] = ()
 
 
 def choose(design: Design, method: Method, path: Path, criterion: Criterion, rounds: Rounds) -> Pick:
@@ -41,23 +42,23 @@ def choose(design: Design, method: Method, path: Path, criterion: Criterion, rou
         return Pick(path, last_within(design, path, criterion.size), blank, blank)
     while True:
         if isinstance(criterion, Resampled):
-            score, error = criterion.scores(design, method, path, rounds)
+            scores = criterion.scores(design, method, path, rounds)
         else:
             assert path.df is not None
-            score, error = (
-                criterion.scores(Yardstick(design), path.deviance, path.df),
-                np.full(len(path), np.nan),
-            )
-        loss = np.nan_to_num(-score if criterion.maximised else score, nan=np.inf, posinf=np.inf)
+            values = criterion.scores(Yardstick(design), path.deviance, path.df)
+            scores = Scores(values, np.full(len(path), np.nan))
+        loss = np.nan_to_num(
+            -scores.values if criterion.maximised else scores.values, nan=np.inf, posinf=np.inf
+        )
         best = _best(loss)
         improving = _still_improving(loss, best, from_zero=isinstance(criterion, Resampled))
         if not (improving and (longer := method.extended(design, path, best))):
             break
         path = longer
-    if isinstance(criterion, Resampled) and criterion.one_se and np.isfinite(error[best]):
+    if isinstance(criterion, Resampled) and criterion.one_se and np.isfinite(scores.errors[best]):
         alpha = path.labels.get("alpha", np.zeros(len(path)))
-        best = int(np.argmax((loss <= loss[best] + error[best]) & (alpha == alpha[best])))
-    return Pick(path, best, score, error)
+        best = int(np.argmax((loss <= loss[best] + scores.errors[best]) & (alpha == alpha[best])))
+    return Pick(path, best, scores.values, scores.errors, scores.notes(best))
 
 
 def _best(loss: Floats) -> int:

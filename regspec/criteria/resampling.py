@@ -9,8 +9,9 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.criteria.information import Yardstick
 from regspec.criteria.metrics import auc, losses
-from regspec.errors import DataError
+from regspec.errors import DataError, counted
 from regspec.methods.path import Method, Path
+from regspec.methods.unpenalised import fit_columns
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
@@ -28,6 +29,22 @@ class FoldScore:
 
 
 @dataclass(frozen=True)
+class Scores:
+    values: Floats
+    errors: Floats
+    # Each training set's unpenalised fits, where those may be separated.
+    models: Sequence[tuple[Split, Coefficients]] = ()
+
+    def notes(self, candidate: int) -> tuple[str, ...]:
+        fits = ((split.training(), models.take([candidate])) for split, models in self.models)
+        count = sum(fit_columns(design, np.sort(fit.columns), fit).separated for design, fit in fits)
+        where = f"{count:,} of {counted(len(self.models), 'training set')}"
+        return (
+            f"The model of the chosen size was separated in {where}; its limiting predictions count.",
+        ) * (count > 0)
+
+
+@dataclass(frozen=True)
 class Resampled:
     metric: str
     one_se: bool
@@ -36,13 +53,20 @@ class Resampled:
     def maximised(self) -> bool:
         return self.metric == "auc"
 
-    def scores(self, design: Design, method: Method, path: Path, rounds: Rounds) -> tuple[Floats, Floats]:
-        """Each candidate's score and its standard error, averaged over the repeats."""
-        repeats = []
+    def scores(self, design: Design, method: Method, path: Path, rounds: Rounds) -> Scores:
+        """Averaged over the repeats."""
+        repeats, models = [], []
+        may_separate = design.family is not GAUSSIAN and path.terms is not None
+
+        def judge(lone: bool, split: Split, coefficients: Coefficients) -> FoldScore:
+            if may_separate:
+                models.append((split, coefficients))
+            return self._judge(split, coefficients, lone)
+
         for make_splits in rounds:
             splits = make_splits()
             try:
-                folds = method.resampled(design, path, splits, partial(self._judge, lone=len(splits) == 1))
+                folds = method.resampled(design, path, splits, partial(judge, len(splits) == 1))
             except DataError as cause:
                 raise DataError(f"In a training set of the resampling: {cause}") from None
             repeats.append(self._combined(folds))
@@ -51,7 +75,7 @@ class Resampled:
             # Perfect fits differ by rounding alone, and the simplest of them should win.
             floor = Yardstick(design).floor / design.weight
             score = np.maximum(score, np.sqrt(floor) if self.metric == "mae" else floor)
-        return score, error
+        return Scores(score, error, models)
 
     def _combined(self, folds: list[FoldScore]) -> Floats:
         scored = [fold for fold in folds if not (self.maximised and np.isnan(fold.means).all())]

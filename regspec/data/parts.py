@@ -33,8 +33,8 @@ def comes_in_parts(source: object) -> bool:
 
 
 def data_files(source: str | os.PathLike[str]) -> list[Path]:
-    """In order of name. In a folder, hidden files and markers such as _SUCCESS are not data."""
-    path = Path(source).expanduser()
+    """Absolute, for workers elsewhere, and by name. Hidden files and the like of _SUCCESS are not data."""
+    path = Path(source).expanduser().absolute()
     if path.is_file():
         return [path]
     if path.is_dir():

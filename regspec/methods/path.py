@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 
 Judgement = TypeVar("Judgement")
+# Scores the candidates that a split's training set gave.
+Judge: TypeAlias = Callable[[Split, Coefficients], Judgement]
 
 # Scores this close, relative to their size, tie.
 TIE = 1e-10
@@ -80,11 +82,7 @@ class Method(ABC):
 
     @abstractmethod
     def resampled(
-        self,
-        design: Design,
-        path: Path,
-        splits: Sequence[Split],
-        judge: Callable[[Split, Coefficients], Judgement],
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         """For each split, `judge` of its training set's counterpart to every candidate of `path`."""
 

@@ -1,14 +1,13 @@
 """The plain fit: every term, with no penalty."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from regspec.methods.firth import fit_firth
-from regspec.methods.path import Judgement, Method, Path, Solution
+from regspec.methods.path import Judge, Judgement, Method, Path, Solution
 from regspec.methods.unpenalised import fit_columns
-from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.runtime import parallel_map
 
@@ -35,11 +34,7 @@ class Plain(Method):
         return path.solution if isinstance(path, _SolvedPath) else self._fit(design)
 
     def resampled(
-        self,
-        design: Design,
-        path: Path,
-        splits: Sequence[Split],
-        judge: Callable[[Split, Coefficients], Judgement],
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         def judged(split: Split) -> Judgement:
             return judge(split, self._fit(split.training()).coefficients)

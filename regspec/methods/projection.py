@@ -1,7 +1,7 @@
 """Regression on principal components (pcr) or on partial-least-squares directions (pls)."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from regspec.errors import DataError, counted
 from regspec.methods.compression import with_columns
 from regspec.methods.newton import maximise
 from regspec.methods.partialled import Partialled
-from regspec.methods.path import Judgement, Method, Path, Solution
+from regspec.methods.path import Judge, Judgement, Method, Path, Solution
 from regspec.methods.penalties.objective import Objective
 from regspec.methods.projection_directions import least_squares_directions, principal_directions
 from regspec.methods.reduced import in_memory, reduced, reduced_split
@@ -184,11 +184,7 @@ class Projection(Method):
         return replace(solution, coefficients=problem.expanded(design, solution.coefficients).take([0]))
 
     def resampled(
-        self,
-        design: Design,
-        path: Path,
-        splits: Sequence[Split],
-        judge: Callable[[Split, Coefficients], Judgement],
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         """For a wide design, `judge` is given each split in its compressed form."""
         counts = path.labels["components"]

@@ -62,7 +62,9 @@ def _krylov(cross: Floats, target: Floats, count: int) -> Floats:
         if found is None:
             # The response has no more to give. Any other direction leaves its fit as it is, and brings a
             # GLM nearer to the plain fit.
-            column = np.eye(1, len(target), int(np.argmax(unexplained / cross.diagonal())))[0]
+            column = np.eye(
+                1, len(target), int(np.argmax(unexplained / np.maximum(cross.diagonal(), 1e-300)))
+            )[0]
             found = _orthonormal(column, cross, directions[:k], products[:k])
         if found is None:
             return directions[:k]

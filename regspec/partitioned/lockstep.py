@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
-from regspec.methods.path import Judgement, Method, Path, Solution
-from regspec.problem.coefficients import Coefficients
+from regspec.methods.path import Judge, Judgement, Method, Path, Solution
 from regspec.problem.design import Design, Split
 from regspec.runtime import as_task
 
@@ -91,11 +90,7 @@ class InLockstep(Method):
         return self.method.extended(design, path, best)
 
     def resampled(
-        self,
-        design: Design,
-        path: Path,
-        splits: Sequence[Split],
-        judge: Callable[[Split, Coefficients], Judgement],
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         def judged(split: Split) -> Judgement:
             return self.method.resampled(design, path, [split], judge)[0]

@@ -2,7 +2,7 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from regspec.assessment.comparison import Comparison
 from regspec.errors import counted, listing, printable
@@ -17,7 +17,15 @@ NEIGHBOURS = 2  # candidates shown on each side of the chosen one
 SHORTEST_CUT = 24  # a name is never cut to less, however wide its table
 
 
-def summary(fit: Fit) -> str:
+def summaries(fits: Mapping[str, Fit]) -> str:
+    """Each model under its name. A note that all of them have is given once."""
+    first, *others = fits.values()
+    shared = [note for note in first.notes if all(note in fit.notes for fit in others)]
+    named = [[f"== {name} ==", summary(fit, shared)] for name, fit in fits.items()]
+    return _joined([*named, _notes(shared, "Notes on every model")])
+
+
+def summary(fit: Fit, given_elsewhere: Sequence[str] = ()) -> str:
     heading = _wrapped(wording.sentence_case(wording.what_was_fitted(fit)))
     for label, text in wording.facts(fit).items():
         heading += _wrapped(text, f"  {label:<11}")
@@ -26,7 +34,7 @@ def summary(fit: Fit) -> str:
         _laid_out(tables.coefficients(fit, MOST_COEFFICIENTS)),
         _laid_out(tables.nearby(fit, NEIGHBOURS)),
         _laid_out(tables.validation(fit)) + _stability(fit),
-        _notes(fit.notes),
+        _notes([note for note in fit.notes if note not in given_elsewhere]),
     )
     return _joined(sections)
 
@@ -43,8 +51,8 @@ def _wrapped(text: str, first: str = "") -> list[str]:
     return textwrap.TextWrapper(WIDTH, first, " " * len(first), break_on_hyphens=False).wrap(printable(text))
 
 
-def _notes(sentences: Sequence[str]) -> list[str]:
-    return ["Notes", *(line for note in sentences for line in _wrapped(note, "  - "))] if sentences else []
+def _notes(sentences: Sequence[str], title: str = "Notes") -> list[str]:
+    return [title, *(line for note in sentences for line in _wrapped(note, "  - "))] if sentences else []
 
 
 def _laid_out(table: Table | None) -> list[str]:

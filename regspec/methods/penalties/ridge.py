@@ -4,7 +4,7 @@ A wide design is first compressed to a tall one. Gaussian problems are then solv
 with sparse designs too large for either form, by iteration.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -15,7 +15,7 @@ from regspec.methods.blocks import parameters_of, summed
 from regspec.methods.compression import compressible
 from regspec.methods.newton import information_columns
 from regspec.methods.partialled import Partialled
-from regspec.methods.path import Judgement
+from regspec.methods.path import Judge, Judgement
 from regspec.methods.penalties.objective import Objective
 from regspec.methods.penalties.ridge_hessian import Hessian
 from regspec.methods.penalties.ridge_squares import squares_df, squares_path, training_solutions
@@ -91,11 +91,7 @@ def _iterative(design: Design, problem: Reduced) -> "Iterative":
 
 
 def ridge_resampled(
-    design: Design,
-    objective: Objective,
-    lambdas: Floats,
-    splits: Sequence[Split],
-    judge: Callable[[Split, Coefficients], Judgement],
+    design: Design, objective: Objective, lambdas: Floats, splits: Sequence[Split], judge: Judge[Judgement]
 ) -> list[Judgement]:
     """For a wide design, `judge` is given each split in its compressed form."""
     tolerance = SMALL_TOLERANCE if design.n * design.p <= SMALL_CELLS else PATH_TOLERANCE

@@ -1,6 +1,6 @@
 """What the methods that choose whole terms share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from regspec.arrays import Bools, Ints
 from regspec.errors import DataError, listing
 from regspec.methods.firth import fit_firth
-from regspec.methods.path import Judgement, Method, Path, Ranker, Solution
+from regspec.methods.path import Judge, Judgement, Method, Path, Ranker, Solution
 from regspec.methods.unpenalised import fit_columns, separation_by
-from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
 from regspec.problem.layout import Layout
@@ -37,11 +36,7 @@ class Selection(Method):
         return fit_columns(design, columns, path.coefficients.take([index]))
 
     def resampled(
-        self,
-        design: Design,
-        path: Path,
-        splits: Sequence[Split],
-        judge: Callable[[Split, Coefficients], Judgement],
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         method = replace(self, in_fold=True)
 

@@ -1,7 +1,7 @@
 """Best subset: for each size, the model with the lowest deviance."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from regspec.arrays import Bools, Ints
 from regspec.errors import DataError, counted, listing
 from regspec.methods.kernels.subset_tree import Records, set_bars
-from regspec.methods.path import TIE, Judgement, Path, Ranking
+from regspec.methods.path import TIE, Judge, Judgement, Path, Ranking
 from regspec.methods.selection.base import Selection, separation_note
 from regspec.methods.selection.steps import Forward, Steps, Stepwise
 from regspec.methods.selection.subset_likelihood import LikelihoodSearch
@@ -70,11 +70,7 @@ class Subset(Selection):
         return replace(path, notes=(*path.notes, note))
 
     def resampled(
-        self,
-        design: Design,
-        path: Path,
-        splits: Sequence[Split],
-        judge: Callable[[Split, Coefficients], Judgement],
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         # Where all the rows ran out of time each fold would too, so the folds share one more limit.
         share = 1 if path.labels["proven"].all() else len(splits)
