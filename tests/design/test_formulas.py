@@ -144,10 +144,10 @@ import sys, regspec
 seen = []
 sys.addaudithook(lambda event, args: event in ("compile", "exec") and seen.append(
     repr(getattr(args[0], "co_names", args[0]))))
-data = {"y": [1, 2, 4, 3, 7, 9, 8, 5], "canary": [1, 2, 3, 5, 6, 9, 7, 8]}
-data |= {"canary()": ["canary_a", "canary_b"] * 4}
-regspec.fit("y ~ log(canary) * `canary()` + bs(canary, df=3)", data).predict(data)
-assert seen and not [text for text in seen if "canary" in text]
+data = {"y": [1, 2, 4, 3, 7, 9, 8, 5], "zq_mark": [1, 2, 3, 5, 6, 9, 7, 8]}
+data |= {"zq_mark()": ["zq_mark_a", "zq_mark_b"] * 4}
+regspec.fit("y ~ log(zq_mark) * `zq_mark()` + bs(zq_mark, df=3)", data).predict(data)
+assert seen and not [text for text in seen if "zq_mark" in text]
 """
 
 

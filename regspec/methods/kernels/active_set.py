@@ -28,6 +28,8 @@ ENTRANTS = 12
 
 # A short block's bend changes quickly. It enters again once the change is this multiple of its curvature.
 DRIFT = 1.0
+# Beside a larger bend, the loss's own curvature would be lost to rounding.
+SHARPEST_BEND = 1e6
 
 TALLY = np.dtype(
     [
@@ -62,7 +64,8 @@ def bend(starts: Ints, block: int, threshold: float, bearing: Bearing, curvature
     start, stop, length = starts[block], starts[block + 1], bearing.length[block]
     if stop == start + 1:
         return 0.0
-    return threshold / (length if length > 0 else norm(bearing.force, start, stop) / curvature)
+    length = length if length > 0 else norm(bearing.force, start, stop) / curvature
+    return min(threshold / length, SHARPEST_BEND * curvature)
 
 
 @subroutine

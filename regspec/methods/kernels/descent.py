@@ -111,7 +111,7 @@ def descend(
     point, pull, base, base_pull = vectors[0], vectors[1], vectors[2], vectors[3]
     tally, scratch, count, height = active.tally[0], loss.scratch, len(point), len(loss.y)
     at_base, estimated, anew = True, False, tally.size == 0
-    base_value = value = work = 0.0
+    base_value = base_worst = value = work = 0.0
     doubt = 0
     while True:
         strength = trail.lambdas[tally.done]
@@ -119,11 +119,11 @@ def descend(
             value = value_and_pull(loss, point, pull)
         tolerance = limits.tolerance if tally.rounds < PATIENT_ROUNDS else limits.promised
         within, without, noise = take_bearing(penalty, strength, tolerance, point, pull, bearing)
-        size = float(tally.size)
+        worst, size = max(within, without), float(tally.size)
         cost = limits.pass_cost + 2 * size * size * tally.factored + 50 * len(point)
         work += cost
         if not estimated:
-            converged = max(within, without) <= 1
+            converged = worst <= 1
             if not at_base and len(memory.steps) and abs(value) < np.inf:
                 ring = tally.secants % len(memory.steps)
                 for j in range(len(point)):
@@ -139,10 +139,11 @@ def descend(
                 # Only a new factor needs the rows' curvature at the base again.
                 at_base, anew, estimated = True, doubt > FREE_DOUBT, doubt <= FREE_DOUBT
                 continue
-            doubt -= doubt > 0 and not at_base
+            # A step that changed nothing proves nothing.
+            doubt -= doubt > 0 and worst != base_worst
             dcopy(count, point, 1, base, 1)
             dcopy(count, pull, 1, base_pull, 1)
-            base_value = value
+            base_value, base_worst = value, worst
             if converged:
                 dcopy(count, point, 1, trail.points[tally.done], 1)
                 if len(trail.pulls):
@@ -157,10 +158,12 @@ def descend(
                     return FINISHED
                 estimated = _predict(trail, tally.done, penalty, point, pull)
                 at_base, doubt = False, 0
+                if work > WORK_PER_CALL:
+                    return PAUSED
                 continue
             if work > WORK_PER_CALL and not at_base:
                 return PAUSED
-        elif max(within, without) < SURE:
+        elif worst < SURE:
             estimated = False
             continue
         estimated = at_base = False
@@ -184,6 +187,7 @@ def descend(
         dismiss(active, penalty, strength, bearing, anew)
         prune(active)
         listed = enlist(active, penalty, bearing, within, without)
+        work += (listed - tally.size) * size * (limits.cross_cost + size / 4) * tally.factored
         if not admit(active, loss, penalty, strength, bearing, listed, anew):
             return STUCK
         prune(active)

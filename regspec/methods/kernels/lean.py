@@ -9,6 +9,7 @@ from regspec.methods.kernels.compiling import Function
 
 
 def _without_reference_counts(compiled: Function) -> Function:
+    """The option that numba's own allocation-free routines use. It also speeds up slicing."""
     cast(Any, compiled).targetoptions["_nrt"] = False
     return compiled
 

@@ -38,9 +38,9 @@ def continued(inner: float, edge: float) -> Floats:
 def ladder(top: float, lambdas: Floats) -> tuple[Floats, Ints]:
     """Falling λ with wide gaps below `top` filled in, and where the given ones are among them."""
     lambdas = np.minimum(lambdas, ENDLESS)
-    above = np.minimum(np.append(top, lambdas[:-1]), top)
+    above = np.minimum(np.concatenate([[top], lambdas[:-1]]), top)
     below = np.maximum(lambdas, SMALLEST_SHARE * top)
-    gaps = np.flatnonzero(below < RUNG * above)
+    (gaps,) = (below < RUNG * above).nonzero()
     if not len(gaps):
         return lambdas, np.arange(len(lambdas))
     counts = np.ceil(np.log(below[gaps] / above[gaps]) / np.log(RUNG)).astype(int)

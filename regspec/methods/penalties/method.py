@@ -1,11 +1,11 @@
 """Ridge, the lasso and the elastic net, as a method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.methods.path import Judgement, Method, Path, Solution
+from regspec.methods.path import Judge, Judgement, Method, Path, Solution
 from regspec.methods.penalties import grid
 from regspec.methods.penalties.bound import bounded
 from regspec.methods.penalties.branch import Branch, PenalisedPath, joined
@@ -79,11 +79,7 @@ class Penalised(Method):
         return Solution(model, float(design.deviances(model)[0]))
 
     def resampled(
-        self,
-        design: Design,
-        path: Path,
-        splits: Sequence[Split],
-        judge: Callable[[Split, Coefficients], Judgement],
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         assert isinstance(path, PenalisedPath)
         lambdas = path.labels["lambda"]

@@ -154,10 +154,8 @@ def _penalty(design: Design, objective: Objective, smooth: Smooth) -> tuple[Ints
         firsts = np.flatnonzero((np.diff(term, prepend=-1) != 0) | ~free)
         starts = np.append(firsts, len(columns))
         free, spread = free[firsts], spread[firsts]
-        scale, reach = (
-            spread,
-            spread * np.sqrt(np.diff(starts) - np.isin(term[firsts], smooth.basis.complete)),
-        )
+        ranks = np.diff(starts) - np.isin(term[firsts], smooth.basis.complete)
+        scale, reach = spread, spread * np.sqrt(ranks)
     else:
         starts, free = np.arange(len(columns) + 1), ~design.layout.kept_columns[columns]
         scale = reach = objective.scales(design, smooth.spread[:-1])[columns]
@@ -203,9 +201,9 @@ def _from_rows(whole: Rows, x: Matrix, weights: Floats, spread: Floats, basis: B
         # A training set may lack one outcome, and the link of its mean would then be infinite.
         mean = min(max(weights @ y / total, 1e-9), 1 - 1e-9 if family is BINOMIAL else np.inf)
         first = float(family.link(np.array(mean)) - weights @ offset / total)
-    y, offset = np.array(y, np.float64), np.array(offset, np.float64)
+    y, offset, ones = np.array(y, np.float64), np.array(offset, np.float64), ONES if intercept else None
     return Smooth(
-        family.code, x, y, weights, offset, spread, ONES if intercept else None, origin, None, basis, first
+        family.code, x, y, weights, offset, spread, ones, origin, basis=basis, first_intercept=first
     )
 
 

@@ -22,8 +22,9 @@ ENDLESS = 1e150
 SECANTS, DIAGONAL_SECANTS = 5, 12
 # The widest factor, which takes 128 MB. A larger active set uses the diagonal, unless G is already held.
 WIDEST_FACTOR = 4000
-# Each column of a sparse Hessian takes a whole pass, so the diagonal is preferred beyond this size.
-SPARSE_FACTOR = 100
+# Each column of a sparse Hessian takes a whole pass. So in a design of more than SPARSE_WIDTH columns, the
+# diagonal is preferred for an active set of more than SPARSE_FACTOR.
+SPARSE_WIDTH, SPARSE_FACTOR = 500, 100
 # Rows are copied for a matrix product in blocks of this many numbers, or this many rows if that is more.
 BLOCK_CELLS, BLOCK_ROWS = 2**15, 256
 
@@ -51,7 +52,9 @@ def _costs(problem: Problem, guessed: bool) -> _Costs:
     if not isinstance(smooth.x, np.ndarray):
         one_pass = 6.0 * np.diff(problem.x.starts)[problem.columns].sum() + 20 * height
         cross = 2.0 if smooth.family == QUADRATIC else one_pass / max(count, 1)
-        return _Costs(one_pass, cross, room, min(SPARSE_FACTOR, room))
+        return _Costs(
+            one_pass, cross, room, room if smooth.x.shape[1] <= SPARSE_WIDTH else min(SPARSE_FACTOR, room)
+        )
     if smooth.family == QUADRATIC:
         return _Costs(0.5 * count * height, 2.0, count, count)
     preferred = 0 if guessed else max(3 * height, 500)
