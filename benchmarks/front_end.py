@@ -18,6 +18,8 @@ from benchmarks.measuring import once, peak_bytes, seconds
 from benchmarks.results import Result, Rival
 from benchmarks.samples import Recipe
 from benchmarks.tasks import Penalised
+from regspec.data.sources import read
+from regspec.runtime import job
 
 SMALL_FILE = Recipe(263, 19)
 LARGE_FILE = Recipe(100_000, 100)  # about 100 MB
@@ -71,8 +73,9 @@ def reading(bench: Bench) -> Result:
     file = _csv(LARGE_FILE, bench.scratch)
     result = Result("100 MB", rivals=[Rival("pandas.read_csv", seconds(lambda: pd.read_csv(file)), 1 / 1.5)])
     if bench.with_regspec:
-        regspec.fit(EMPTY_MODEL, _csv(SMALL_FILE, bench.scratch))
-        result.seconds = seconds(lambda: regspec.fit(EMPTY_MODEL, file, jobs=bench.threads))
+        with job(bench.threads):
+            read(_csv(SMALL_FILE, bench.scratch))
+            result.seconds = seconds(lambda: read(file))
     return result
 
 

@@ -1,5 +1,5 @@
 import sys
 
-from regspec.cli import main
+from regspec.cli import process
 
-sys.exit(main())
+sys.exit(process())

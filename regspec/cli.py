@@ -1,6 +1,7 @@
 """The command line. Heavy modules are imported only once the arguments and the spec's text are sound."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,8 @@ from regspec.errors import RegspecError, printable
 from regspec.version import __version__
 
 FAULT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+# More than importing pandas and numba creates. A fit leaves hardly any cycles to collect.
+OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def _arguments() -> argparse.ArgumentParser:
@@ -98,6 +101,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _complain("There is not enough memory for this job.")
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def process() -> int:
+    """`main`, where regspec is the whole process. The garbage collector would take a third of a short run."""
+    # Jobs hold BLAS to one thread, so it need not start others.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _show(text: str) -> int:

@@ -4,19 +4,30 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
 _PACKAGE = __name__.rpartition(".")[0]
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """numba's own first imports its whole compiler, a sixth of a short run. Machine code needs none of it."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:
@@ -26,12 +37,11 @@ def kernel(function: Function) -> Function:
     chosen = numba.config.CACHE_DIR
     root = Path(chosen or platformdirs.user_cache_dir("regspec"))
     numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__))
-    try:
-        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
-    except RuntimeError:  # no folder can be written to
-        return cast(Function, numba.njit(**_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = chosen
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written to
+        compiled._cache = _Cache(function)
+    numba.config.CACHE_DIR = chosen
+    return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:
