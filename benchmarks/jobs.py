@@ -37,6 +37,7 @@ def strong(p: int) -> Recipe:
     return Recipe(1000, p, 0.35, true=10, equal_effects=True, snr=10)
 
 
+ADELIE = {"adelie": 2, "adelie, converged": 2}
 LEAPS_35 = Contest(SUBSETS, weak(35), {})
 LEAPS_40 = Contest(SUBSETS, weak(40), {"leaps": 100})
 LEAPS_45 = Contest(SUBSETS, weak(45), {"leaps": 400})
@@ -115,9 +116,10 @@ JOBS = {
     "bootstrap/backward":     Contest(Bootstrap("backward"), Logistic(1000, 20, true=5), {"step": 30}),
     "bootstrap/lasso":        Contest(Bootstrap("lasso"), Recipe(1000, 20, true=5), {"glmnet": 10}),
 
-    "grouped/tall":           Contest(GROUPED, Recipe(5000, 20, factors=(6,) * 60), {"adelie": 2, "skglm": 2}),
-    "grouped/wide":           Contest(GROUPED, Recipe(300, 20, factors=(4,) * 250), {"adelie": 2}),
-    "grouped/logistic":       Contest(GROUPED, Logistic(3000, 20, factors=(6,) * 30), {"adelie": 2}),
+    "grouped/tall":           Contest(GROUPED, Recipe(5000, 20, factors=(6,) * 60), ADELIE | {"skglm": 2}),
+    "grouped/wide":           Contest(GROUPED, Recipe(300, 20, factors=(4,) * 250), ADELIE),
+    "grouped/square":         Contest(GROUPED, Recipe(1000, 20, factors=(8,) * 200), ADELIE),
+    "grouped/logistic":       Contest(GROUPED, Logistic(3000, 20, factors=(6,) * 30), ADELIE),
     "poisson/tall":           Contest(LASSO, Poisson(10_000, 100), {"glmnet": 3}),
     "poisson/wide":           Contest(LASSO, Poisson(200, 5000, 0.3), {"glmnet": 3}),
     "sparse/lasso":           Contest(LASSO, Recipe(200_000, 10, factors=(5000,)), {"glmnet": 2}),

@@ -6,13 +6,17 @@ from collections.abc import Callable
 
 # Long enough to outlast a burst of noise, and short enough for a hundred jobs.
 SECONDS_OF_REPEATS = 0.3
-MOST_REPEATS = 50
+FEWEST_REPEATS, MOST_REPEATS = 3, 50
+# Work that has taken this long is not repeated.
+LONG_SECONDS = 4
 
 
 def best_of(timed_run: Callable[[], float]) -> float:
     """The quickest of several runs. A slow one is run once."""
     times = [timed_run()]
-    while sum(times) < SECONDS_OF_REPEATS and len(times) < MOST_REPEATS:
+    while len(times) < MOST_REPEATS and sum(times) < (
+        LONG_SECONDS if len(times) < FEWEST_REPEATS else SECONDS_OF_REPEATS
+    ):
         times.append(timed_run())
     return min(times)
 

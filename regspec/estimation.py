@@ -68,10 +68,10 @@ def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None)
         rounds[0]()
     pick = choose(design, plan.method, path or plan.method.path(design), plan.criterion, rounds)
     solution = plan.method.solution(design, pick.path, pick.index)
-    if plan.spec["select"] and pick.path.terms is not None:
+    if plan.brief["select"] and pick.path.terms is not None:
         return Selected(pick, solution, pick.path.terms[pick.index])
     found, terms = solution.coefficients, design.layout.kept.copy()
-    used = found.columns[found.slopes[0] != 0] if plan.spec.method else found.columns
+    used = found.columns[found.slopes[0] != 0] if plan.brief.method else found.columns
     terms[design.layout.term_of[used]] = True
     return Selected(pick, solution, terms)
 
@@ -80,9 +80,9 @@ def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimat
     searched, others = _halves(sample, spec) if spec.splits_rows else (sample, sample)
     plan = make_plan(spec, with_both_outcomes(searched.design))
     rounds: Rounds = []
-    if isinstance(plan.criterion, Resampled) and plan.spec.criterion:
+    if isinstance(plan.criterion, Resampled) and plan.brief.criterion:
         searched = searched.unrolled()
-        repeats = held_out(searched, plan.spec.criterion, spec["seed"], TUNING)
+        repeats = held_out(searched, plan.brief.criterion, spec["seed"], TUNING)
         first, *later = (partial(searched.design.splits, folds) for folds in repeats)
         rounds = [cache(first), *later]
     selected = selector(searched.design, plan, rounds)
@@ -112,7 +112,7 @@ def with_both_outcomes(design: Design) -> Design:
 
 def _edge_notes(plan: Plan, pick: Pick) -> list[str]:
     """A grid that the user wrote is never changed, so they are told when the best value may lie outside."""
-    written = plan.spec["penalty"] and plan.spec["penalty"]["lambda"]
+    written = plan.brief["penalty"] and plan.spec["penalty"]["lambda"]
     if (
         not written
         or str(written) == "auto"

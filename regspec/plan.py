@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from regspec.caching import cached_property
 from regspec.criteria.choosing import AtMost, Criterion
 from regspec.criteria.information import Information
 from regspec.criteria.resampling import Resampled
@@ -23,10 +24,15 @@ CHEAP_SEARCH = {"gaussian": 30, "binomial": 15, "poisson": 15}
 
 @dataclass(frozen=True)
 class Plan:
-    spec: Spec
+    brief: Spec  # with its criterion
     method: Method
     criterion: Criterion
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def spec(self) -> Spec:
+        """With its defaults too, which a resample has no need to write out."""
+        return _filled(self.brief)
 
 
 def is_wide(design: Design) -> bool:
@@ -42,13 +48,13 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     """`spec` has its family. Planning a plan's own spec again gives the same plan."""
     check_combinations(spec)
     if not spec.method:
-        return Plan(_filled(spec), Plain(spec.firth), None)
+        return Plan(spec, Plain(spec.firth), None)
     written, notes = _criterion_for(spec, spec.method, design)
     spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
     criterion = _criterion(written) if written else None
     assert spec.method is not None
     method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion)
-    return Plan(_filled(spec), method, criterion, notes)
+    return Plan(spec, method, criterion, notes)
 
 
 def _is_auto(value: Any) -> bool:

@@ -85,6 +85,14 @@ def test_selection_is_by_whole_terms_within_the_hierarchy(method):
     assert regspec.fit(f"y ~ a*b | select={method}(BIC)", data).terms == ["a", "b", "a:b"]
 
 
+@pytest.mark.parametrize("method", ["subset", "forward", "backward", "hybrid"])
+@pytest.mark.parametrize("labels", ["uv", "vu"])
+def test_with_no_intercept_other_factors_need_the_first_whatever_their_baseline(method, labels):
+    data = {"g": list("aabbaabb"), "h": list(labels * 4), "y": [0.1, 5.1, 0.1, 5.1, -0.1, 4.9, -0.1, 4.9]}
+    fit = regspec.fit(f"y ~ 0 + g + h | select={method}(BIC)", data)
+    assert (fit.terms, fit.chosen["deviance"]) == (["g", "h"], pytest.approx(0.08))
+
+
 @pytest.mark.parametrize("method", ["subset", "forward", "backward", "hybrid", "stepwise"])
 def test_the_empty_model_can_win_and_an_aliased_column_does_no_harm(method):
     fit = regspec.fit(f"y ~ x + I(2*x) | select={method}(BIC)", {"x": range(6), "y": [1, 3, 2, 2, 3, 1]})

@@ -20,13 +20,13 @@ from scipy import sparse
 
 from benchmarks.measuring import best_of
 from benchmarks.optimality import Standardised
+from benchmarks.peers import worker
 from benchmarks.samples import Sample
 from benchmarks.tasks import Answer, Task
 
 HERE = Path(__file__).parent
 # Peer to package.
 R_PEERS = {"glmnet": "glmnet", "leaps": "leaps", "pls": "pls", "logistf": "logistf", "step": "stats"}
-PYTHON_PEERS = {"scikit-learn": "sklearn", "skglm": "skglm", "adelie": "adelie"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def candidates(rscript: str | None, adelie_python: str) -> dict[str, Peer]:
         for name, package in R_PEERS.items()
         if rscript
     }
-    for name, package in PYTHON_PEERS.items():
-        python = adelie_python if name == "adelie" else sys.executable
-        peers[name] = Peer([python, str(HERE / "worker.py"), package], standardises=False)
+    for name, (package, _) in worker.PEERS.items():
+        python = adelie_python if package == "adelie" else sys.executable
+        peers[name] = Peer([python, worker.__file__, name], standardises=False)
     return peers

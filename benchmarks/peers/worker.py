@@ -1,4 +1,4 @@
-"""The peers in Python, at their default tolerances, on standardised columns. __init__.py has the protocol.
+"""The peers in Python, on standardised columns. __init__.py has the protocol.
 
 This runs as a script, possibly under another interpreter, so it imports nothing of the project.
 """
@@ -9,6 +9,7 @@ import json
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -36,7 +37,7 @@ def skglm(job: SimpleNamespace) -> dict[str, np.ndarray]:
     return {"coef": np.column_stack([np.full(len(slopes), centre), slopes]), "lambdas": job.lambdas}
 
 
-def adelie(job: SimpleNamespace) -> dict[str, np.ndarray]:
+def adelie(job: SimpleNamespace, **tolerances: float) -> dict[str, np.ndarray]:
     from adelie import glm, grpnet
 
     state = grpnet(
@@ -47,6 +48,7 @@ def adelie(job: SimpleNamespace) -> dict[str, np.ndarray]:
         lmda_path=np.array(job.lambdas),
         early_exit=False,
         progress_bar=False,
+        **tolerances,
     )
     return {"coef": np.column_stack([state.intercepts, state.betas.toarray()]), "lambdas": state.lmdas}
 
@@ -57,8 +59,19 @@ def read_job(folder: Path) -> SimpleNamespace:
     return SimpleNamespace(**arrays, **json.loads((folder / "request.json").read_text()))
 
 
-def serve(package: str) -> None:
-    solve = {"sklearn": scikit_learn, "skglm": skglm, "adelie": adelie}[package]
+PEERS = {
+    "scikit-learn": ("sklearn", scikit_learn),
+    "skglm": ("skglm", skglm),
+    "adelie": ("adelie", adelie),
+    # These bring its violations down to about regspec's.
+    "adelie, converged": ("adelie", partial(adelie, tol=1e-13, irls_tol=1e-11)),
+}
+
+
+def serve(peer: str) -> None:
+    package, solve = PEERS[peer]
+    if not importlib.util.find_spec(package):
+        return
     print(importlib.import_module(package).__version__, flush=True)
     warnings.simplefilter("ignore")
     folder = job = answer = None
@@ -78,5 +91,5 @@ def serve(package: str) -> None:
         print(time.perf_counter() - start, flush=True)
 
 
-if __name__ == "__main__" and importlib.util.find_spec(sys.argv[1]):
+if __name__ == "__main__":
     serve(sys.argv[1])

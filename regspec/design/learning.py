@@ -55,7 +55,7 @@ def learn(
     )
     values = {variable: blueprint.shaped(variable, value, scope) for variable, value in values.items()}
     blueprint.coding.refuse_vast(len(terms))
-    return Learned(blueprint, _layout(blueprint, formula), values, notes)
+    return Learned(blueprint, _layout(blueprint, formula, bool(spec["select"])), values, notes)
 
 
 def _shape(value: Column) -> Shape | None:
@@ -64,11 +64,26 @@ def _shape(value: Column) -> Shape | None:
     return value.shape[1] if value.ndim > 1 else None
 
 
-def _layout(blueprint: Blueprint, formula: Formula) -> Layout:
+def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     needs = margins(list(blueprint.terms))
+    if selecting and not formula.intercept:
+        needs |= _needing_first_factor(blueprint, needs)
     kept = np.zeros(len(blueprint.terms), bool)
     for at, term in enumerate(blueprint.terms) if formula.kept else ():
         if term in formula.kept:
             kept[[at, *needs.get(at, ())]] = True
     names = blueprint.term_names, blueprint.column_names
     return Layout(*names, blueprint.starts, needs, kept, formula.intercept)
+
+
+def _needing_first_factor(
+    blueprint: Blueprint, needs: Mapping[int, tuple[int, ...]]
+) -> dict[int, tuple[int, ...]]:
+    """That factor stands for the intercept. Without it, a model of others would depend on their baselines."""
+    factors = {variable for variable, shape in blueprint.shapes.items() if isinstance(shape, tuple)}
+    of_factors = [at for at, term in enumerate(blueprint.terms) if factors.issuperset(term)]
+    if not of_factors or len(blueprint.terms[first := of_factors[0]]) > 1:
+        return {}
+    others = set(of_factors[1:])
+    others |= {at for at, parts in needs.items() if others.intersection(parts)}
+    return {at: tuple(sorted({first, *needs.get(at, ())})) for at in sorted(others)}

@@ -16,7 +16,7 @@ class Layout:
     terms: tuple[str, ...]
     columns: tuple[str, ...]
     starts: Ints  # term t has the columns starts[t]:starts[t + 1], at least one
-    margins: Mapping[int, tuple[int, ...]]  # for an interaction, every lower-order term that it needs
+    margins: Mapping[int, tuple[int, ...]]  # for some terms, every earlier term that they need
     kept: Bools  # by term: always in, never penalised; includes a kept term's margins
     intercept: bool
 

@@ -69,9 +69,10 @@ class Moments:
 
     def residual_squares(self, models: Coefficients) -> Floats:
         """Each model's residual sum of squares, with no pass over the rows."""
-        residual = np.column_stack([-models.dense(len(self.mean) - 1), np.ones(len(models))])
-        about_mean = np.maximum(np.einsum("ij,ij->i", residual @ self.cross, residual), 0)
-        return about_mean + self.weight * (residual @ self.mean - models.intercepts) ** 2
+        excess = models.dense(len(self.mean))  # of the prediction over z
+        excess[:, -1] = -1
+        about_mean = np.maximum(np.vecdot(excess @ self.cross, excess), 0)
+        return about_mean + self.weight * (excess @ self.mean + models.intercepts) ** 2
 
     def intercepts(self, slopes: Floats) -> Floats:
         """The least-squares intercept for each row of slopes over all of X."""

@@ -1,7 +1,7 @@
 """A design that is held in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,9 @@ BLOCK_CELLS = 2**19
 # A subtraction that leaves less than this share of a sum of squares has lost too many digits.
 LEAST_REMAINDER = 1e-4
 
+# A quicker way to the moments of some rows.
+Shortcut = Callable[["Rows"], Moments]
+
 
 @dataclass(frozen=True, eq=False)
 class Rows(Design):
@@ -33,7 +36,7 @@ class Rows(Design):
     trials: Floats  # 1 unless the response is cbind()
     index: Ints | None = None  # these rows' positions in `source`; None for all of it
     weight_unit: float | None = None  # by default, what makes the relative weights average 1
-    shortcut: Callable[[], Moments] | None = field(default=None, repr=False)  # a quicker way to `moments`
+    shortcut: Shortcut | None = field(default=None, repr=False)
 
     @cached_property
     def n(self) -> float:
@@ -75,12 +78,11 @@ class Rows(Design):
             return (block if self.index is None else block[self.index]).toarray(order="F")
         return block if self.index is None else block.T.take(self.index, axis=1).T
 
-    def take(self, rows: Ints, weight_unit: float | None = None) -> "Rows":
+    def take(self, rows: Ints, weight_unit: float | None = None, shortcut: Shortcut | None = None) -> "Rows":
         """These rows as a sample of their own; with this sample's `unit`, as a part of it."""
         index = rows if self.index is None else self.index[rows]
-        vectors = (vector[rows] for vector in (self.y, self.offset, self.counts, self.relative, self.trials))
-        y, offset, counts, relative, trials = vectors
-        return Rows(self.model, self.source, y, offset, counts, relative, trials, index, weight_unit)
+        vectors = self.y[rows], self.offset[rows], self.counts[rows], self.relative[rows], self.trials[rows]
+        return Rows(self.model, self.source, *vectors, index, weight_unit, shortcut)
 
     def total(self, summand: Callable[["Rows"], Summand]) -> Summand:
         return summand(self)
@@ -125,7 +127,7 @@ class Rows(Design):
 
     @cached_property
     def moments(self) -> Moments:
-        return self.shortcut() if self.shortcut else self.group_moments(None, 1)[0]
+        return self.shortcut(self) if self.shortcut else self.group_moments(None, 1)[0]
 
     def group_moments(self, groups: Ints | None, count: int) -> list[Moments]:
         """The moments of each of `count` groups of rows, in one sweep through memory."""
@@ -134,10 +136,10 @@ class Rows(Design):
         step = size if self.sparse else max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
 
         def of_block(start: int) -> tuple[Moments, ...]:
-            rows = np.arange(start, min(start + step, size))
+            rows, block = np.arange(start, min(start + step, size)), slice(start, start + step)
             if groups is None:
                 return (self._moments_of(rows),)
-            return tuple(self._moments_of(rows[groups[rows] == group]) for group in range(count))
+            return tuple(self._moments_of(rows[groups[block] == group]) for group in range(count))
 
         return list(added(parallel_map(of_block, range(0, size, step))))
 
@@ -167,18 +169,19 @@ class Rows(Design):
             return blocks[group] if blocks else self._moments_of(held_out[group])
 
         def held(group: int) -> Rows:
-            return replace(self.take(held_out[group], self.unit), shortcut=partial(block, group))
+            return self.take(held_out[group], self.unit, lambda _: block(group))
 
         def training(group: int) -> Rows:
-            rest = self.take(np.delete(np.arange(len(self.y)), held_out[group]))
-            return replace(rest, shortcut=lambda: self._remainder(block(group), rest))
+            inside = np.ones(len(self.y), bool)
+            inside[held_out[group]] = False
+            return self.take(inside.nonzero()[0], shortcut=lambda rest: self._remainder(block(group), rest))
 
         return [Split(partial(training, k), partial(held, k), rows) for k, rows in enumerate(held_out)]
 
     def _remainder(self, block: Moments, rest: "Rows") -> Moments:
         remainder = self.moments - block
         if (remainder.cross.diagonal() < LEAST_REMAINDER * self.moments.cross.diagonal()).any():
-            return rest.moments
+            return rest.group_moments(None, 1)[0]
         return remainder * (self.unit / rest.unit)
 
 

@@ -160,8 +160,14 @@ class Regression:
         return Fitted(eta, self.deviance(eta), basis.shape[1] - self.ones, longest < 1e-9)
 
     def is_allowed(self, terms):
-        """Whether a model has the kept terms, and each interaction's margins."""
-        return {*self.keep, *(margin for term in terms for margin in margins_of(term))} <= set(terms)
+        """Whether a model has the kept terms, the margins, and any factor that stands for the intercept."""
+        needed = {*self.keep, *(margin for term in terms for margin in margins_of(term))}
+        factors = [
+            t for t, name in zip(self.term_of, self.names, strict=True) if "[" in name and ":" not in t
+        ]
+        if not self.ones and set(factors) & set(terms):
+            needed.add(factors[0])
+        return needed <= set(terms)
 
     def every_model(self):
         subsets = (terms for k in range(len(self.terms) + 1) for terms in combinations(self.terms, k))

@@ -25,6 +25,8 @@ WIDEST_FACTOR = 4000
 # Each column of a sparse Hessian takes a whole pass. So in a design of more than SPARSE_WIDTH columns, the
 # diagonal is preferred for an active set of more than SPARSE_FACTOR.
 SPARSE_WIDTH, SPARSE_FACTOR = 500, 100
+# A factor of whole terms ages quickly as their lengths change, so the diagonal is preferred beyond this size.
+GROUPED_FACTOR = 500
 # Rows are copied for a matrix product in blocks of this many numbers, or this many rows if that is more.
 BLOCK_CELLS, BLOCK_ROWS = 2**15, 256
 
@@ -49,18 +51,18 @@ class _Costs(NamedTuple):
 def _costs(problem: Problem, guessed: bool) -> _Costs:
     smooth, count = problem.smooth, len(problem.columns)
     height, room = len(smooth.y), min(count, WIDEST_FACTOR)
+    most = GROUPED_FACTOR if len(problem.penalty.lasso) < count else count
     if not isinstance(smooth.x, np.ndarray):
         one_pass = 6.0 * np.diff(problem.x.starts)[problem.columns].sum() + 20 * height
         cross = 2.0 if smooth.family == QUADRATIC else one_pass / max(count, 1)
-        return _Costs(
-            one_pass, cross, room, room if smooth.x.shape[1] <= SPARSE_WIDTH else min(SPARSE_FACTOR, room)
-        )
+        most = most if smooth.x.shape[1] <= SPARSE_WIDTH else SPARSE_FACTOR
+        return _Costs(one_pass, cross, room, min(most, room))
     if smooth.family == QUADRATIC:
-        return _Costs(0.5 * count * height, 2.0, count, count)
+        return _Costs(0.5 * count * height, 2.0, count, min(most, count))
     preferred = 0 if guessed else max(3 * height, 500)
     room = min(room, 3 * preferred or height)
     # A matrix product does about three multiplications in the time that a gradient does one.
-    return _Costs(height * (1.5 * count + 20), height / 3, room, min(preferred, room))
+    return _Costs(height * (1.5 * count + 20), height / 3, room, min(preferred, most, room))
 
 
 def _loss(problem: Problem, room: int) -> Loss:
