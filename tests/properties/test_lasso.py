@@ -7,7 +7,17 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import regspec
-from tests.properties.cases import FAMILIES, LARGE, SHAPES, SMALL, cases, orthonormal_frames, response, seeds
+from tests.properties.cases import (
+    FAMILIES,
+    LARGE,
+    SHAPES,
+    SMALL,
+    Case,
+    cases,
+    orthonormal_frames,
+    response,
+    seeds,
+)
 from tests.properties.optimality import grouped_violation, penalty_scale, penalty_weights, violation
 from tests.properties.oracles import assert_close
 from tests.properties.recipes import PENALTIES, clause, listed
@@ -60,6 +70,16 @@ def test_the_kkt_conditions_hold_on_the_path_and_when_chosen(shapes, family, dat
         assert violation(model, beta, strength, *form) <= ON_THE_PATH
     assert violation(model, fit.coef[model.names].to_numpy(), fit.chosen["lambda"], *form) <= WHEN_CHOSEN
     assert_close(fit.path["deviance"], model.deviance(model.link(fit.path_coef)), 1e-6)
+
+
+@settings(max_examples=settings.default.max_examples // 4)
+@given(seeds, st.sampled_from(FAMILIES), st.sampled_from([1, 0.5]))
+def test_screening_loses_no_column_on_a_coarse_grid(seed, family, alpha):
+    case = Case(seed, family, rows=150, numbers=3000, correlation=0.5)
+    model, top = case.model, largest_lambda(case.model) / alpha
+    fit = case.fit(f"penalty=enet({alpha}, lambda=grid({top / 100}, {top}, 8), criterion=size(1000))")
+    for strength, beta in candidates(fit, model):
+        assert violation(model, beta, strength, alpha) <= ON_THE_PATH
 
 
 @given(cases(shapes=tuple(SHAPES)), alphas, shares)

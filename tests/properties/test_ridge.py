@@ -64,10 +64,11 @@ def test_the_norm_falls_and_the_deviance_rises_as_lambda_grows(case):
     assert (np.diff(fit.path["deviance"]) < 0).all()
 
 
-@given(cases(shapes=SMALL), strengths, st.sampled_from([0, 0.3, 1]))
-def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix_on_the_active_columns(case, strength, alpha):
-    model, strength = case.model, strength / 10
-    fit = case.fit(f"penalty=enet({alpha}, lambda={strength}, objective=mean, criterion=L0(0.02))")
+@given(cases(shapes=SMALL), strengths, st.sampled_from([0, 0.3, 1]), st.booleans())
+def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix_on_the_active_columns(case, least, alpha, many):
+    model, lambdas = case.model, f"grid({least / 10}, {least}, 8)" if many else least / 10
+    fit = case.fit(f"penalty=enet({alpha}, lambda={lambdas}, objective=mean, criterion=L0(0.02))")
+    strength = fit.chosen["lambda"]
     active = (fit.coef[model.names] != 0).to_numpy()
     curvature = model.weights * model.variance(model.link(fit.coef)) / model.n
     x = (np.sqrt(curvature)[:, None] * model.x / penalty_scale(model))[:, active]
