@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.linalg import orth
+from scipy.linalg import qr
 
 from regspec import memory, runtime
 from regspec.errors import DataError
@@ -35,7 +35,8 @@ def violation(x, y, design, coefficients, lambdas, alpha):
     residuals = y - MEANS[design.family.name](intercepts[:, None] + slopes @ x.T)
     for term, columns in enumerate(np.split(np.arange(design.p), design.layout.starts[1:-1])):
         centred = x[:, columns] - x[:, columns].mean(axis=0)
-        basis = orth(centred / centred.std(axis=0), 1e-8) * n**0.5
+        q, r, _ = qr(centred / centred.std(axis=0), mode="economic", pivoting=True)
+        basis = q[:, np.abs(r.diagonal()) > 1e-8 * abs(r[0, 0])] * n**0.5
         beta, strength = slopes[:, columns] @ centred.T @ basis / n, lambdas * (not design.layout.kept[term])
         pull = residuals @ basis / n - (strength * (1 - alpha))[:, None] * beta
         length, threshold = np.linalg.norm(beta, axis=1), strength * alpha * basis.shape[1] ** 0.5

@@ -97,7 +97,7 @@ def test_wide_data_ends_at_the_shortest_perfect_fit(method):
     path = Projection(method).path(design)
     assert list(path.labels["components"]) == list(range(30))
     assert list(path.size[:2]) == [0, 70]
-    shortest = np.linalg.pinv(design.x) @ design.y
+    shortest = np.linalg.pinv(design.x, rtol=1e-10) @ design.y
     assert path.coefficients.dense(70)[-1] == pytest.approx(shortest, abs=1e-9)
     found = Projection(method).resampled(design, path, design.splits(folds_of(design)), lambda _, fits: fits)
     assert (found[0].slopes[23:] == found[0].slopes[23]).all()

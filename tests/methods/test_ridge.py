@@ -197,7 +197,7 @@ def test_the_sandwich(family, shape):
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_thousands_of_overlapping_sparse_columns_are_solved_without_a_matrix(family):
     rng = np.random.default_rng(5)
-    x = sparse.random_array((2500, 1700), density=0.003, rng=rng, format="csc")
+    x = sparse.csc_array(rng.random((2500, 1700)) * (rng.random((2500, 1700)) < 0.003))
     design = design_of(x, response(rng, x @ rng.normal(size=1700), family), family)
     lambdas = np.geomspace(10, 0.01, 12)
     assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4
