@@ -134,7 +134,7 @@ def test_odds_ratios_are_per_standard_deviation_or_per_level():
     fit = regspec.fit("ill ~ a + g", DATA.assign(a=10 * DATA.a))
     figure = plot(fit, "coef")
     limits = dict(zip(row_names(figure), figure.axes[0].collections[0].get_segments(), strict=True))
-    for name, step in {"a": 10 * DATA.a.std(ddof=0), "g[q]": 1}.items():
+    for name, step in {"a": 10 * DATA.a.std(ddof=1), "g[q]": 1}.items():
         np.testing.assert_allclose(
             limits[name][:, 0], np.exp(step * fit.table().loc[name, ["lower", "upper"]])
         )

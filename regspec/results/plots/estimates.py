@@ -28,7 +28,9 @@ def _forest(fit: Fit, columns: Ints, values: Floats, title: str, subtitle: str) 
     """`values` has a row for each column: its estimate and, if there are any, two limits."""
     record, levels = fit.record, _are_levels(fit, columns)
     shown = np.argsort(-np.abs(values[:, 0] * record.spreads[columns]), kind="stable")[:MOST_ROWS]
-    values = (values * np.where(levels, 1, record.spreads[columns])[:, None])[shown]
+    # With the divisor of scale(), so that a scaled column shows the same figure here as in the table.
+    steps = record.spreads[columns] * (fit.n / (fit.n - record.blueprint.intercept)) ** 0.5
+    values = (values * np.where(levels, 1, steps)[:, None])[shown]
     order = np.argsort(-values[:, 0], kind="stable")
     values, shown = values[order], shown[order]
     subtitle += f"; the {len(shown)} largest of {len(columns):,}." if len(shown) < len(columns) else "."
