@@ -141,7 +141,7 @@ def _hold_out_once(recipe: Recipe, sample: Sample, held: Ints) -> tuple[Outcome,
 
 def _bootstrap_once(
     recipe: Recipe, seed: int, wide: bool, sample: Sample, draw: int
-) -> tuple[Outcome, Floats] | str:
+) -> tuple[Outcome, Floats | None] | str:
     """The optimism of one resample's model or, on wide data, its scores on the rows that were not drawn."""
     design, counts = sample.design, bootstrap_counts(sample, generator(seed, VALIDATION, draw))
     drawn = np.flatnonzero(counts)
@@ -154,7 +154,9 @@ def _bootstrap_once(
     family, y, eta = design.family, design.y, design.link(outcome.coefficients)[0]
     if wide:
         left = counts == 0
-        return outcome, measure(family, y[left], eta[left], design.weights[left]).values
+        return outcome, measure(
+            family, y[left], eta[left], design.weights[left]
+        ).values if left.any() else None
     own = measure(family, y[drawn], eta[drawn], resample.design.weights)
     return outcome, own.values - measure(family, y, eta, design.weights).values
 

@@ -115,3 +115,12 @@ def test_a_split_estimates_on_rows_that_took_no_part_in_selecting():
     moved = [not np.allclose(regspec.fit(spec, frame).coef, fit.coef, 0, 1e-10) for frame in nudged]
     assert sum(moved) == 90
     pd.testing.assert_frame_equal(fit.table(), regspec.fit("y ~ a + b | se=robust", FRAME[moved]).table())
+
+
+def test_a_resample_that_draws_every_row_has_no_out_of_bag_score():
+    # The model is the mean, so one row always misses the other by 2.
+    fit = regspec.fit(
+        "y ~ a + b | family=gaussian | penalty=ridge(Inf) | validate=bootstrap(20)",
+        {"y": [1, 3], "a": [0, 1], "b": [2, 5]},
+    )
+    assert fit.validation.metrics.loc["rmse", "estimate"] == pytest.approx(2)

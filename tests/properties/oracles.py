@@ -10,11 +10,14 @@ from scipy import special, stats
 INTERCEPT = "(Intercept)"
 
 
-def assert_close(found, expected, tolerance=1e-7):
-    """Relative to the largest expected value, so that the data's unit does not matter."""
+def assert_close(found, expected, tolerance=1e-7, unit=0):
+    """Relative to the largest expected value, so that the data's unit does not matter.
+
+    `unit` is the natural size of a value that may be exactly 0.
+    """
     found, expected = np.asarray(found, float), np.asarray(expected, float)
     size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * size)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=max(tolerance * size, 1e-14 * unit))
 
 
 def basis_of(x):

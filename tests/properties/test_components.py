@@ -27,7 +27,8 @@ def fit_along(model, x, directions):
 def test_every_component_gives_the_plain_fit_and_none_the_empty_one(case, method):
     full, empty = case.model.fit(case.terms), case.model.fit(case.keep)
     for count, expected in ((full.size - empty.size, full), (0, empty)):
-        assert_close(case.model.link(case.fit(f"reduce={method}({count})").coef), expected.eta, 1e-6)
+        eta = case.model.link(case.fit(f"reduce={method}({count})").coef)
+        assert_close(eta, expected.eta, 1e-6, unit=case.family != "gaussian")
 
 
 @given(some_shapes, st.integers(1, 3), st.booleans())

@@ -27,7 +27,7 @@ def problems(methods=METHODS, **fixed):
 
 def assert_same_fit(found, expected):
     assert_close(found.fitted.dropna().groupby(level=0).mean(), expected.fitted.dropna(), 1e-6)
-    assert_close(found.chosen["score"], expected.chosen["score"], 1e-6)
+    assert_close(found.chosen["score"], expected.chosen["score"], 1e-6, unit="adjR2" in str(found.spec))
 
 
 @given(problems(), seeds)

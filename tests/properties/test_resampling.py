@@ -145,8 +145,9 @@ def test_changing_the_held_out_rows_changes_no_training_fit(problem, seed):
     before, after = (
         case.fit(recipe, frame).validation.coefficients["mean"] for frame in (case.frame, changed)
     )
-    spread = case.model.spread(case.model.x)[[case.model.names.index(name) for name in before.index]]
-    assert_close(after * spread, before * spread, 1e-6)
+    # By predictions, since the lasso may give a coefficient to either of two equal columns.
+    x = case.model.centred(case.model.x)[:, [case.model.names.index(name) for name in before.index]]
+    assert_close(x @ after, x @ before, 1e-6)
 
 
 @given(cases(folds=True), st.sampled_from(SIMPLE_RECIPES))

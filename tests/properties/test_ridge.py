@@ -69,7 +69,7 @@ def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix_on_the_active_column
     model, lambdas = case.model, f"grid({least / 10}, {least}, 8)" if many else least / 10
     fit = case.fit(f"penalty=enet({alpha}, lambda={lambdas}, objective=mean, criterion=L0(0.02))")
     strength = fit.chosen["lambda"]
-    active = (fit.coef[model.names] != 0).to_numpy()
+    active = (fit.coef[model.names] != 0).to_numpy() | model.columns([])
     curvature = model.weights * model.variance(model.link(fit.coef)) / model.n
     x = (np.sqrt(curvature)[:, None] * model.x / penalty_scale(model))[:, active]
     penalty = np.diag(np.sqrt(strength * (1 - alpha) * model.free[active]))
