@@ -90,6 +90,7 @@ JOBS = {
 
     "components/pcr":         Contest(Components("pcr"), Recipe(5000, 300), {"pls": 20}),
     "components/pls":         Contest(Components("pls"), Recipe(5000, 300), {"pls": 20}),
+    "components/pls-small":   Contest(Components("pls", 10), SMALL, {"pls": 2}),
 
     "breadth/own-grid":       Contest(Penalised(own_grid=True), Recipe(1000, 200), {"glmnet": 2}),
     "breadth/own-grid-logistic": Contest(Penalised(own_grid=True), Logistic(500, 40), {"glmnet": 2}),
@@ -123,6 +124,8 @@ JOBS = {
     "poisson/tall":           Contest(LASSO, Poisson(10_000, 100), {"glmnet": 3}),
     "poisson/wide":           Contest(LASSO, Poisson(200, 5000, 0.3), {"glmnet": 3}),
     "sparse/lasso":           Contest(LASSO, Recipe(200_000, 10, factors=(5000,)), {"glmnet": 2}),
+    "sparse/two-factors":     Contest(LASSO, Recipe(100_000, 3, true=2, factors=(8000, 2000)), {"glmnet": 2}),
+    "sparse/logistic":        Contest(LASSO, Logistic(50_000, 5, true=3, factors=(2000,)), {"glmnet": 2}),
     "relax/lasso":            Contest(Penalised(relax=True), Recipe(2000, 100), {"glmnet": 2}),
     "relax/logistic":         Contest(Penalised(relax=True), Logistic(1000, 30), {"glmnet": 2}),
     "firth/limits":           Contest(Firth(), Logistic(1000, 20, event_rate=0.1), {"logistf": 2}),
