@@ -1,16 +1,16 @@
 """Delimited text to a table. pandas' C reader does the parsing, a piece on each thread."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import accumulate, compress, islice, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from regspec import limits, runtime
-from regspec.arrays import Bools, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.data.cells import MISSING, tidy
 from regspec.data.grid import Grid, to_table, too_many_cells
 from regspec.data.header import REMARK, is_value
@@ -25,8 +25,8 @@ from regspec.errors import DataError, counted
 # A piece is small enough to share out, but long enough to repay the setting up of each column.
 PIECE_BYTES = 4 << 20
 PIECE_BYTES_PER_COLUMN = 16 << 10
-# A shorter column is copied before a thread could be handed it.
-ROWS_FOR_THREADS = 50_000
+
+Kept = TypeVar("Kept")
 
 
 def read_delimited(content: bytes, file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
@@ -42,26 +42,14 @@ def read_delimited(content: bytes, file: File, options: FileOptions, keep_empty_
 def parse(text: bytes, layout: Layout, notes: list[str]) -> Grid:
     """The rows of normalised text that lie below `layout.lines_above_data`."""
     body = _Body(text, layout)
-    pieces = body.first_pass()
-    stores = [Store.of_frame(piece) for piece in pieces]
-    edges = np.cumsum([0, *(len(piece) - 1 for piece in pieces)]).tolist()
-    body.n_rows = edges[-1]
-    numbers = np.empty((body.width, body.n_rows))
-    texts, mixed, numeric = {}, [], {}
-    for position in range(body.width):
-        parts = [store[position][1:] for store in stores]
-        n_numeric = sum(map(holds_numbers, parts))
-        if n_numeric == len(parts) and position not in layout.padded:
-            numeric[position] = parts
-        elif n_numeric or layout.number_marks:
+    numbers, pieces = body.first_pass()
+    texts, mixed = {}, []
+    for position in sorted(set(layout.padded).union(*pieces)):
+        parts = [piece[position] for piece in pieces if position in piece]
+        if len(parts) < len(pieces) or layout.number_marks:
             mixed.append(position)
         else:
             texts[position] = _joined(parts)
-    runtime.parallel_map(
-        lambda position: np.concatenate(numeric[position], out=numbers[position]),
-        numeric,
-        threaded=body.n_rows > ROWS_FOR_THREADS,
-    )
     texts |= body.columns(mixed)
     if missing := stated_missing(layout.conventions.na, layout.conventions.decimal):
         numbers[np.isin(numbers, missing)] = np.nan
@@ -97,56 +85,78 @@ class _Body:
         self.text, self.layout = text, layout
         self.start = sum(map(len, islice(io.BytesIO(text), layout.lines_above_data)))
         self.end = len(text)
-        self.n_lines = count(text, "\n", self.start) + (self.start < self.end and not text.endswith(b"\n"))
         self.width, self.n_rows = layout.width, 0
         step = max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self.width)
         self.cuts = [self.start]
         while cut := text.find(b"\n", self.cuts[-1] + step, self.end - 1) + 1:
             self.cuts.append(cut)
         self.cuts.append(self.end)
+        ends = runtime.parallel_map(lambda span: count(text, "\n", *span), pairwise(self.cuts))
+        self.lines_before = dict(zip(self.cuts, accumulate(ends, initial=0), strict=True))
+        self.n_lines = sum(ends) + (self.start < self.end and not text.endswith(b"\n"))
 
-    def first_pass(self) -> list[pd.DataFrame]:
-        """The pieces, with numbers wherever a piece's column is all plain numbers."""
+    def first_pass(self) -> tuple[Floats, list[dict[int, Any]]]:
+        """Columns by rows, filled in where a piece's column is all plain numbers; and each piece's others."""
         marks = [*MISSING, *self.layout.number_marks, *self.layout.conventions.na]
         # With no mark settled, 1.234 must stay text until its whole column has been seen.
         options = {"na_values": marks, "decimal": self.layout.conventions.decimal or "\x02"}
         try:
-            return self._read(options)
+            return self._sorted_out(options)
         except pd.errors.ParserError:
             # A row is too long, a quote is open, or a cut fell inside a quoted cell.
             self.width = max(self.width, self._widest_row())
             self.cuts = [self.start, self.end]
         try:
-            return self._read(options)
+            return self._sorted_out(options)
         except pd.errors.ParserError:
             raise DataError(f"A quote at line {self._first_lines[-1]} is never closed.") from None
 
-    def columns(self, positions: Sequence[int]) -> dict[int, Any]:
-        """Some columns as they were written."""
-        if not positions:
-            return {}
-        pieces = self._read({"usecols": positions, "dtype": str, "na_filter": False})
-        return {k: _joined([array_of(piece[k])[1:] for piece in pieces]) for k in positions}
-
-    def _read(self, options: dict[str, Any]) -> list[pd.DataFrame]:
+    def _sorted_out(self, options: dict[str, Any]) -> tuple[Floats, list[dict[int, Any]]]:
+        """Each piece's numbers are put in place at once, so that the next piece can use its memory."""
         if self.width * self.n_lines > len(self.text) + limits.BLANK_CELLS:
             raise DataError(
                 f"The file has {counted(self.width, 'column')}, but its short and empty lines leave out more "
                 f"cells than the limit of {limits.BLANK_CELLS:,}."
             )
+        numbers = np.empty((self.width, self.n_lines))
+
+        def sort_out(piece: pd.DataFrame, line: int) -> tuple[slice, dict[int, Any]]:
+            store, others, stop = Store.of_frame(piece), {}, line + len(piece) - 1
+            for position in range(self.width):
+                if holds_numbers(values := store[position][1:]):
+                    numbers[position, line:stop] = values
+                else:
+                    others[position] = values
+            return slice(line, stop), others
+
+        filled, others = zip(*self._read(options, sort_out), strict=True)
+        self.n_rows = sum(rows.stop - rows.start for rows in filled)
+        # There are fewer rows than lines if cells hold line breaks.
+        whole = self.n_rows == self.n_lines
+        return numbers if whole else np.hstack([numbers[:, rows] for rows in filled]), list(others)
+
+    def columns(self, positions: Sequence[int]) -> dict[int, Any]:
+        """Some columns as they were written."""
+        if not positions:
+            return {}
+        pieces = self._read({"usecols": positions, "dtype": str, "na_filter": False}, lambda piece, _: piece)
+        return {k: _joined([array_of(piece[k])[1:] for piece in pieces]) for k in positions}
+
+    def _read(self, options: dict[str, Any], keep: Callable[[pd.DataFrame, int], Kept]) -> list[Kept]:
+        """What `keep` makes of each piece and the number of lines before it."""
         sep = self.layout.sep
         # Each piece opens with a row of zeros: the reader takes its width from the first row, and would
         # otherwise make an index of surplus cells, or booleans of a column of TRUE and FALSE.
         opening = (sep.join("0" * self.width) + "\n").encode()
 
-        def read_piece(span: tuple[int, int]) -> pd.DataFrame:
+        def read_piece(span: tuple[int, int]) -> Kept:
             piece = opening + memoryview(self.text)[span[0] : span[1]]
             # Skipping spaces slows the reader by a fifth. It is needed before quotes, and helps before NA.
             spaced = f"{sep} ".encode() in piece[: 4 * len(opening) + 4096] or (
                 b'"' in piece and b' "' in piece
             )
             tiny = _reader_drops_digits() and f"{self.layout.conventions.decimal}000000".encode() in piece
-            return pd.read_csv(
+            frame = pd.read_csv(
                 io.BytesIO(piece),
                 sep=r"\s+" if sep == " " else sep,
                 header=None,
@@ -156,6 +166,7 @@ class _Body:
                 low_memory=False,
                 **(options | {"float_precision": "round_trip"} if tiny else options),
             )
+            return keep(frame, self.lines_before[span[0]])
 
         return runtime.parallel_map(read_piece, pairwise(self.cuts), label="Reading")
 
@@ -209,7 +220,7 @@ class _Body:
         if not gaps.any() or (
             sep != " "
             and self.width == named
-            and count(self.text, sep, self.start) == (named - 1) * self.n_rows
+            and count(self.text, sep, self.start, self.end) == (named - 1) * self.n_rows
         ):
             return ()
         numbers = (self._first_lines[row] for row in np.flatnonzero(gaps).tolist())

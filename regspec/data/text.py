@@ -46,8 +46,8 @@ def _has_lone_returns(text: bytes) -> bool:
     return text.endswith(b"\r") or any(((block[:-1] == 13) & (block[1:] != 10)).any() for block in blocks)
 
 
-def count(text: bytes, character: str, start: int) -> int:
+def count(text: bytes, character: str, start: int, stop: int) -> int:
     """As `bytes.count`, but four times as fast."""
-    codes = np.frombuffer(text, np.uint8)
-    blocks = (codes[at : at + BLOCK_BYTES] for at in range(start, len(text), BLOCK_BYTES))
+    codes = np.frombuffer(text, np.uint8)[start:stop]
+    blocks = (codes[at : at + BLOCK_BYTES] for at in range(0, len(codes), BLOCK_BYTES))
     return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
