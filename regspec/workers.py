@@ -22,7 +22,7 @@ BATCHES_PER_THREAD = 4
 # A quicker task spends most of its time in Python, where threads only queue for the interpreter's lock.
 THREADED_SECONDS = 0.025
 # Such tasks go to other processes if they add up to enough to repay starting those.
-PROCESS_SECONDS = 4.0
+PROCESS_SECONDS = 2.5
 CONNECT_SECONDS = 10
 NEEDS_DASK = "This needs Dask: install regspec[dask]."
 
