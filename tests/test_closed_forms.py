@@ -87,10 +87,11 @@ def test_selection_is_by_whole_terms_within_the_hierarchy(method):
 
 @pytest.mark.parametrize("method", ["subset", "forward", "backward", "hybrid"])
 @pytest.mark.parametrize("labels", ["uv", "vu"])
-def test_with_no_intercept_other_factors_need_the_first_whatever_their_baseline(method, labels):
+@pytest.mark.parametrize("terms", [["g", "h"], ["x:g", "x:h"]])
+def test_a_term_of_contrasts_needs_the_one_that_has_its_baseline(method, labels, terms):
     data = {"g": list("aabbaabb"), "h": list(labels * 4), "y": [0.1, 5.1, 0.1, 5.1, -0.1, 4.9, -0.1, 4.9]}
-    fit = regspec.fit(f"y ~ 0 + g + h | select={method}(BIC)", data)
-    assert (fit.terms, fit.chosen["deviance"]) == (["g", "h"], pytest.approx(0.08))
+    fit = regspec.fit(f"y ~ 0 + {' + '.join(terms)} | select={method}(BIC)", data | {"x": [2.0] * 8})
+    assert (fit.terms, fit.chosen["deviance"]) == (terms, pytest.approx(0.08))
 
 
 @pytest.mark.parametrize("method", ["subset", "forward", "backward", "hybrid", "stepwise"])

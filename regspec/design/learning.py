@@ -14,7 +14,7 @@ from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.response import learn_response
 from regspec.design.sources import Sources
-from regspec.design.terms import Variable, margins
+from regspec.design.terms import Variable, margins, with_stand_ins
 from regspec.errors import listing
 from regspec.language.spec import Spec
 from regspec.problem.layout import Layout
@@ -66,24 +66,12 @@ def _shape(value: Column) -> Shape | None:
 
 def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     needs = margins(list(blueprint.terms))
-    if selecting and not formula.intercept:
-        needs |= _needing_first_factor(blueprint, needs)
+    factors = {variable for variable, shape in blueprint.shapes.items() if isinstance(shape, tuple)}
+    if selecting and factors:
+        needs = with_stand_ins(needs, list(blueprint.terms), factors, formula.intercept)
     kept = np.zeros(len(blueprint.terms), bool)
     for at, term in enumerate(blueprint.terms) if formula.kept else ():
         if term in formula.kept:
             kept[[at, *needs.get(at, ())]] = True
     names = blueprint.term_names, blueprint.column_names
     return Layout(*names, blueprint.starts, needs, kept, formula.intercept)
-
-
-def _needing_first_factor(
-    blueprint: Blueprint, needs: Mapping[int, tuple[int, ...]]
-) -> dict[int, tuple[int, ...]]:
-    """That factor stands for the intercept. Without it, a model of others would depend on their baselines."""
-    factors = {variable for variable, shape in blueprint.shapes.items() if isinstance(shape, tuple)}
-    of_factors = [at for at, term in enumerate(blueprint.terms) if factors.issuperset(term)]
-    if not of_factors or len(blueprint.terms[first := of_factors[0]]) > 1:
-        return {}
-    others = set(of_factors[1:])
-    others |= {at for at, parts in needs.items() if others.intersection(parts)}
-    return {at: tuple(sorted({first, *needs.get(at, ())})) for at in sorted(others)}

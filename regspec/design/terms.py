@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import combinations, count, filterfalse
+from itertools import combinations, count, filterfalse, product
 from typing import TypeAlias
 
 from regspec import limits
@@ -93,11 +93,11 @@ def _check_count(terms: int, at: Expr) -> None:
 def _product(left: Terms, right: Terms, at: Expr) -> Terms:
     # Each distinct term of a product of like sets arises once for each of its variables, at the most.
     _check_count(len(left) * len(right) // limits.INTERACTION_ORDER, at)
-    product = {tuple(sorted({*first, *second})): None for first in left for second in right}
-    _check_count(len(product), at)
-    if max(map(len, product), default=0) > limits.INTERACTION_ORDER:
+    terms = {tuple(sorted({*first, *second})): None for first in left for second in right}
+    _check_count(len(terms), at)
+    if max(map(len, terms), default=0) > limits.INTERACTION_ORDER:
         raise fault(at, f"This interaction has more than the limit of {limits.INTERACTION_ORDER} variables.")
-    return product
+    return terms
 
 
 def _power(base: Terms, exponent: Expr) -> Terms:
@@ -123,4 +123,26 @@ def margins(terms: list[tuple[Variable, ...]]) -> dict[int, tuple[int, ...]]:
         parts = (part for order in range(1, len(term)) for part in combinations(term, order))
         if present := tuple(sorted(position[part] for part in parts if part in position)):
             found[at] = present
+    return found
+
+
+def with_stand_ins(
+    needs: dict[int, tuple[int, ...]],
+    terms: list[tuple[Variable, ...]],
+    factors: set[Variable],
+    intercept: bool,
+) -> dict[int, tuple[int, ...]]:
+    """The margins, and the terms that do the work of those that the formula lacks.
+
+    In 0 + g + h, g has the intercept's column, and in x:g + x:h, x:g has that of x. The later term has
+    contrasts alone, so a model of it without the earlier one would depend on the baseline.
+    """
+    holders: dict[tuple[Variable, ...], int] = {(): -1} if intercept else {}
+    found: dict[int, tuple[int, ...]] = {}
+    for at, term in enumerate(terms):
+        choices = [((variable,), ()) if variable in factors else ((variable,),) for variable in term]
+        spanned = (holders.setdefault(sum(parts, ()), at) for parts in product(*choices))
+        direct = {*spanned, *needs.get(at, ())} - {-1, at}
+        if direct:
+            found[at] = tuple(sorted(direct.union(*(found.get(other, ()) for other in direct))))
     return found
