@@ -97,3 +97,11 @@ def test_backward_on_wide_data_points_to_forward(family):
 def test_one_row_has_no_auc():
     with pytest.raises(regspec.SpecError, match=r"Use cv"):
         case_of("binomial").fit("penalty=lasso(criterion=loo(metric=auc))")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("method", ["subset", "forward", "backward", "ridge", "lasso", "enet", "pcr", "pls"])
+def test_with_no_column_left_a_method_gives_the_mean(family, method):
+    data = {"y": [0, 1, 1, 0, 1] * 4, "g": ["a"] * 20}
+    fit = regspec.fit(f"y ~ g | family={family} | {clause(method, 'criterion=cv(4)')}", data)
+    np.testing.assert_allclose(fit.fitted, 0.6)

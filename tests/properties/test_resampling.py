@@ -147,7 +147,7 @@ def test_changing_the_held_out_rows_changes_no_training_fit(problem, seed):
     )
     # By predictions, since the lasso may give a coefficient to either of two equal columns.
     x = case.model.centred(case.model.x)[:, [case.model.names.index(name) for name in before.index]]
-    assert_close(x @ after, x @ before, 1e-6)
+    assert_close(x @ after, x @ before, 1e-6, unit=case.family != "gaussian")
 
 
 @given(cases(folds=True), st.sampled_from(SIMPLE_RECIPES))

@@ -110,7 +110,8 @@ class Fitter:
             pull = smooth.y - smooth.x[:, part.columns] @ trail.points[0]
         else:
             pull = trail.residuals[0] @ smooth.x
-        return _Empty(point, float(trail.values[0]), pull[problem.columns])
+        # The column of ones is not in x, and its pull is 0 at this fit.
+        return _Empty(point, float(trail.values[0]), np.append(pull, 0.0)[problem.columns])
 
     @property
     def empty_deviance(self) -> float:
