@@ -120,7 +120,8 @@ def validate(
         estimate = np.mean([measures.values for measures in pooled], axis=0)
         deviations = _by_unit(sample, np.mean([measures.influences for measures in pooled], axis=0))
         predictions = _predictions(sample, next(filter(None, fitted)))
-    errors = np.where(np.isnan(estimate), np.nan, np.linalg.norm(deviations, axis=1))
+    with np.errstate(over="ignore"):  # a Poisson model can predict a held-out row wildly
+        errors = np.where(np.isnan(estimate), np.nan, np.linalg.norm(deviations, axis=1))
     names = list(METRICS_OF[design.family.name])
     metrics = pd.DataFrame({"apparent": apparent, "estimate": estimate, "se": errors}, names)
     notes = tally.notes()

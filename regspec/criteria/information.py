@@ -88,7 +88,7 @@ class Information:
         if self.full_sigma:
             return False, 1 / n, per_column * d * yardstick.error_variance / n
         k, spare = d + intercept + gaussian, np.maximum(n - d - intercept, 0)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             if self.name == "GCV":
                 return True, 1.0, np.log(n) - 2 * np.log(spare)
             if self.name == "adjR2":

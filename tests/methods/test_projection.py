@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import lapack
 
+import regspec
 from regspec import runtime
 from regspec.errors import DataError
 from regspec.methods.projection import Projection
@@ -151,3 +152,11 @@ def test_constant_columns_leave_the_empty_model(method, shape):
     path = Projection(method).path(design)
     assert list(path.size) == [0]
     assert Projection(method).solution(design, path, 0).coefficients.intercepts[0] == (shape[0] - 1) / 2
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_separation_is_named_when_there_are_more_columns_than_rank(method):
+    x = np.arange(8.0)
+    data = {"y": x > 3, "a": x, "b": 2 * x, "c": x + 1}
+    with pytest.raises(DataError, match="separation: a predicts"):
+        regspec.fit(f"y ~ . | reduce={method}(1)", data)
