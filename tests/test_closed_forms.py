@@ -157,3 +157,10 @@ def test_the_covariance_of_ridge_shrinks_by_the_square():
     )
     with pytest.raises(regspec.RegspecError, match="plain fits and ridge"):
         _ = regspec.fit("y ~ . | penalty=lasso(1)", SQUARE).cov
+
+
+@pytest.mark.parametrize("method", ["select=forward(", "penalty=lasso(0.1, ", "penalty=ridge(0.1, "])
+def test_a_count_in_a_level_that_had_none_in_training_is_scored_against_the_least_expected_count(method):
+    data = {"y": [1, 2, 3, 0, 0, 1], "g": list("aaabbb"), "v": [0, 0, 0, 0, 0, 1]}
+    fit = regspec.fit(f"y ~ g | family=poisson | {method}criterion=holdout(v)) | keep=g", data)
+    assert fit.chosen["score"] == pytest.approx(2 * (np.log(1e5) - 1 + 1e-5))

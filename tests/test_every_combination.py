@@ -105,3 +105,9 @@ def test_with_no_column_left_a_method_gives_the_mean(family, method):
     data = {"y": [0, 1, 1, 0, 1] * 4, "g": ["a"] * 20}
     fit = regspec.fit(f"y ~ g | family={family} | {clause(method, 'criterion=cv(4)')}", data)
     np.testing.assert_allclose(fit.fitted, 0.6)
+
+
+def test_a_penalty_is_not_offered_as_the_cure_for_a_kept_term_that_separates():
+    data = {"y": [0, 1, 1, 0, 0, 0], "g": list("aaaabb"), "x": [1, 2, 4, 3, 5, 6]}
+    with pytest.raises(regspec.DataError, match=r"g predicts .* take it out of keep="):
+        regspec.fit("y ~ . | penalty=lasso(0.1) | keep=g", data)

@@ -3,13 +3,17 @@
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.problem.families import BINOMIAL, Family
+from regspec.problem.families import BINOMIAL, POISSON, Family
 
 # Scoring keeps probabilities within 1e-5 of 0 and 1, as cv.glmnet does.
 MOST_LOG_ODDS = float(np.log(1e5 - 1))
+# A level with no events in training expects 0. Its score would otherwise depend on where a solver stopped.
+LEAST_LOG_COUNT = float(np.log(1e-5))
 
 
 def bounded(family: Family, eta: Floats) -> Floats:
+    if family is POISSON:
+        return np.maximum(eta, LEAST_LOG_COUNT)
     return np.clip(eta, -MOST_LOG_ODDS, MOST_LOG_ODDS) if family is BINOMIAL else eta
 
 

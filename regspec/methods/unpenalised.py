@@ -99,17 +99,23 @@ def existing(design: Design, solution: Solution) -> Solution:
         raise DataError(
             "The fit is on the edge of separation, so its coefficients mean little. Use penalty=."
         )
-    terms = [design.layout.terms[term] for term in _responsible(design, columns, found)]
+    responsible = _responsible(design, columns, found)
+    terms = [design.layout.terms[term] for term in responsible]
     if not terms:
         raise DataError("The response has one value only, so the intercept is infinite (separation).")
     rows = f"all {counted(design.n, 'row')}" if found.rows >= design.n else counted(found.rows, "row")
     subject = f"{listing(terms, MOST_NAMED)} {'predicts' if len(terms) == 1 else 'together predict'}"
     binomial = design.family is BINOMIAL
+    if design.layout.kept[responsible].all():
+        remedy = "A kept term is never penalised or dropped, so take it out of keep= or merge rare levels."
+        remedy += " Without penalty=, family=binomial(firth=true) also gives a finite fit." * binomial
+    else:
+        remedy = f"Use {'family=binomial(firth=true), ' * binomial}penalty=ridge or penalty=lasso, "
+        remedy += "or merge rare levels or leave the term out."
     raise DataError(
         f"The maximum-likelihood fit does not exist, because of separation: {subject} "
         f"{'the outcome' if binomial else 'a count of 0'} perfectly in {rows}, so a coefficient is infinite. "
-        f"Use {'family=binomial(firth=true), ' if binomial else ''}penalty=ridge or penalty=lasso, "
-        "or merge rare levels or leave the term out."
+        + remedy
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 
 from regspec import runtime
 from regspec.errors import DataError
@@ -14,7 +14,7 @@ from regspec.methods.penalties.method import Penalised
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
-MEANS = {"gaussian": lambda eta: eta, "binomial": lambda eta: 1 / (1 + np.exp(-eta)), "poisson": np.exp}
+MEANS = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}
 
 
 @pytest.fixture(autouse=True)
@@ -333,3 +333,22 @@ def test_a_path_does_not_depend_on_the_number_of_threads(family):
             return method.resampled(design, path, folds(design, 3), lambda _, models: models.dense(2000))
 
     np.testing.assert_array_equal(*(contextvars.Context().run(fitted, jobs) for jobs in (1, 3)))
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("shape", [(30, 3), (60, 400), (3000, 30)])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_kept_level_with_no_events_in_a_training_set_spoils_no_other_coefficient(family, shape, seed):
+    random = np.random.default_rng(seed)
+    x, rare = random.standard_normal(shape), np.arange(shape[0]) < 5
+    y = np.where(rare, np.arange(shape[0]) == 0, random.logistic(x[:, 0]) > 0).astype(float)
+    x = np.column_stack([rare, x])
+    design, method = design_of(x, y, family, kept=[0]), Penalised((1.0,))
+    path = method.path(design)
+    (found,) = method.resampled(design, path, design.splits([np.array([0, 9])]), lambda _, models: models)
+    x, y, lambdas = np.delete(x, [0, 9], 0), np.delete(y, [0, 9]), path.labels["lambda"][:, None]
+    intercepts, slopes = original(design, found)
+    pull = (y - MEANS[family](intercepts[:, None] + slopes @ x.T)) @ ((x - x.mean(0)) / x.std(0)) / len(y)
+    threshold = lambdas * (np.arange(design.p) > 0)
+    excess = np.where(slopes == 0, np.abs(pull) - threshold, np.abs(pull - threshold * np.sign(slopes)))
+    assert (excess / lambdas).max() <= 1e-4

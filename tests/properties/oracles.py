@@ -227,6 +227,8 @@ class Regression:
             return events @ wins @ others / (events.sum() * others.sum())
         if self.family == "binomial":
             eta = np.clip(eta, special.logit(1e-5), special.logit(1 - 1e-5))
+        elif self.family == "poisson":
+            eta = np.maximum(eta, np.log(1e-5))
         gap = np.abs(self.y - self.mean(eta))
         losses = {
             "mse": gap**2,

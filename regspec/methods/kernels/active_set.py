@@ -52,6 +52,7 @@ class ActiveSet(NamedTuple):
     columns: Ints  # room for their columns
     owner: Ints  # by coefficient: its block
     upper: Floats
+    damping: Floats  # by block: curvature that steps assume, beyond that of the objective
     diagonal: Floats  # by block: the loss's curvature, where it has been needed
     bent: Floats  # by block: its `bend` in the factor
     spare: Floats
@@ -153,6 +154,7 @@ def admit(
             block = active.owner[members[at]]
             start, width = starts[block], starts[block + 1] - starts[block]
             diagonal[block] = upper[at, at] + 1e-300
+            upper[at, at] += active.damping[block]
             across = active.bent[block] = bend(
                 starts, block, strength * penalty.lasso[block], bearing, diagonal[block]
             )

@@ -39,7 +39,7 @@ def _direction(
     for at in range(size):
         block = owner[members[at]]
         vector[at], radial[at] = bearing.force[members[at]], bearing.unit[members[at]]
-        along[at] = strength * penalty.ridge[block]
+        along[at] = strength * penalty.ridge[block] + active.damping[block]
         across[at] = bend(starts, block, strength * penalty.lasso[block], bearing, active.diagonal[block])
     used = 0
     for age in range(min(tally.secants, depth)):

@@ -153,7 +153,8 @@ class Fitter:
         if warm:
             start = warm[0], np.zeros(len(problem.columns))
             start[1][warm[1]] = warm[2]
-        elif self.known_top is None:
+        elif self.known_top is None or self.design.layout.kept.any():
+            # Kept terms that separate a training set are then at their limit from the first λ on.
             start = ENDLESS, self._empty.point
         rungs, wanted = grid.ladder(min(warm[0], self.top) if warm else self.top, lambdas)
         points, values = descent(problem, rungs, goal, start)

@@ -27,6 +27,9 @@ WIDEST_FACTOR = 4000
 SPARSE_WIDTH, SPARSE_FACTOR = 500, 100
 # A factor of whole terms ages quickly as their lengths change, so the diagonal is preferred beyond this size.
 GROUPED_FACTOR = 500
+# Unpenalised columns can separate a training set, which leaves the loss flat along them. Steps stay short
+# by taking their curvature to be at least this share of their squares. The optimum is unchanged.
+DAMPING = 1e-7
 # Rows are copied for a matrix product in blocks of this many numbers, or this many rows if that is more.
 BLOCK_CELLS, BLOCK_ROWS = 2**15, 256
 
@@ -80,7 +83,10 @@ def _active_set(problem: Problem, costs: _Costs) -> ActiveSet:
     # An odd stride keeps a column's elements from competing for the same lines of the cache.
     upper = np.empty((costs.room, costs.room | 1))
     state, members, columns = np.zeros(blocks, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
-    floats = np.zeros(blocks), np.zeros(blocks), np.zeros(count + 1)
+    damping, penalty = np.zeros(blocks), problem.penalty
+    if problem.smooth.family not in (QUADRATIC, GAUSSIAN.code):
+        damping = DAMPING * penalty.gain * penalty.spread**2 * (penalty.lasso == 0)
+    floats = damping, np.zeros(blocks), np.zeros(blocks), np.zeros(count + 1)
     return ActiveSet(tally, state, members, columns, owner, upper, *floats, np.empty(1, np.int32))
 
 
