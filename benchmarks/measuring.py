@@ -12,11 +12,11 @@ LONG_SECONDS = 4
 
 
 def best_of(timed_run: Callable[[], float]) -> float:
-    """The quickest of several runs. A slow one is run once."""
+    """The quickest of several runs. A very slow one is run once."""
     times = [timed_run()]
-    while len(times) < MOST_REPEATS and sum(times) < (
-        LONG_SECONDS if len(times) < FEWEST_REPEATS else SECONDS_OF_REPEATS
-    ):
+    while len(times) < FEWEST_REPEATS and sum(times) < LONG_SECONDS:
+        times.append(timed_run())
+    while len(times) < MOST_REPEATS and sum(times) < SECONDS_OF_REPEATS:
         times.append(timed_run())
     return min(times)
 

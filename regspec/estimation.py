@@ -112,7 +112,7 @@ def with_both_outcomes(design: Design) -> Design:
 
 def _edge_notes(plan: Plan, pick: Pick) -> list[str]:
     """A grid that the user wrote is never changed, so they are told when the best value may lie outside."""
-    written = plan.brief["penalty"] and plan.spec["penalty"]["lambda"]
+    written = plan.spec["penalty"] and plan.spec["penalty"]["lambda"]
     if (
         not written
         or str(written) == "auto"

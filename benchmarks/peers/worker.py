@@ -63,7 +63,7 @@ PEERS = {
     "scikit-learn": ("sklearn", scikit_learn),
     "skglm": ("skglm", skglm),
     "adelie": ("adelie", adelie),
-    # These bring its violations down to about regspec's.
+    # These bring its violations nearer to regspec's.
     "adelie, converged": ("adelie", partial(adelie, tol=1e-13, irls_tol=1e-11)),
 }
 

@@ -155,9 +155,9 @@ def _bootstrap_once(
     family, y, eta = design.family, design.y, design.link(outcome.coefficients)[0]
     if wide:
         left = counts == 0
-        return outcome, measure(
-            family, y[left], eta[left], design.weights[left]
-        ).values if left.any() else None
+        if not left.any():
+            return outcome, None
+        return outcome, measure(family, y[left], eta[left], design.weights[left]).values
     own = measure(family, y[drawn], eta[drawn], resample.design.weights)
     return outcome, own.values - measure(family, y, eta, design.weights).values
 

@@ -93,6 +93,7 @@ def existing(design: Design, solution: Solution) -> Solution:
     """The solution, unless it stands for infinite coefficients: that is an error which names the terms."""
     if not solution.separated:
         return solution
+    # Components use aliased columns too, and a separating direction has no entry for those.
     columns = estimable(design, solution.coefficients.columns)[0]
     found = separation_by(design, columns)
     if found is None:  # only rounding tells this fit from a separated one

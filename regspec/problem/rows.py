@@ -136,10 +136,10 @@ class Rows(Design):
         step = size if self.sparse else max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
 
         def of_block(start: int) -> tuple[Moments, ...]:
-            rows, block = np.arange(start, min(start + step, size)), slice(start, start + step)
+            rows = np.arange(start, min(start + step, size))
             if groups is None:
                 return (self._moments_of(rows),)
-            return tuple(self._moments_of(rows[groups[block] == group]) for group in range(count))
+            return tuple(self._moments_of(rows[groups[rows] == group]) for group in range(count))
 
         return list(added(parallel_map(of_block, range(0, size, step))))
 
