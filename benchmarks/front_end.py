@@ -19,7 +19,7 @@ from benchmarks.results import Result, Rival
 from benchmarks.samples import Recipe
 from benchmarks.tasks import Penalised
 from regspec.data.sources import read
-from regspec.runtime import job
+from regspec.runtime.jobs import job
 
 SMALL_FILE = Recipe(263, 19)
 LARGE_FILE = Recipe(100_000, 100)  # about 100 MB

@@ -5,15 +5,22 @@ from collections import defaultdict
 from pathlib import Path
 
 from regspec import limits
-from regspec.language import vocabulary
 from regspec.language.combinations import CRITERIA_OF
 from regspec.language.formulas import FUNCTIONS, VARIADIC
 from regspec.language.values import REQUIRED, value_text
+from regspec.language.vocabulary import CLAUSES
+from regspec.language.words.components import REDUCTIONS
+from regspec.language.words.criteria import CRITERIA, VALIDATIONS
+from regspec.language.words.data import TABLE
+from regspec.language.words.families import FAMILIES
+from regspec.language.words.inference import INFERENCES
+from regspec.language.words.penalties import PENALTIES
+from regspec.language.words.selection import SELECTIONS
 
 PAGE = Path(__file__).with_name("language.md")
 MARKED = re.compile(r"(<!-- table: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
-METHODS = (*vocabulary.SELECTIONS.words, *vocabulary.PENALTIES.words, *vocabulary.REDUCTIONS.words)
+METHODS = (*SELECTIONS.words, *PENALTIES.words, *REDUCTIONS.words)
 LIMITS = {
     "characters in a spec": limits.SPEC_CHARACTERS,
     "models in a file": limits.MODELS,
@@ -79,14 +86,14 @@ def pairings():
 
 TABLES = {
     "functions": words("function", FUNCTIONS.values()),
-    "clauses": options("clause", vocabulary.CLAUSES.options),
+    "clauses": options("clause", CLAUSES.options),
     "methods": words_and_options("method", METHODS),
-    "criteria": words_and_options("criterion", vocabulary.CRITERIA.words),
+    "criteria": words_and_options("criterion", CRITERIA.words),
     "pairings": pairings(),
-    "families": words_and_options("family", vocabulary.FAMILIES.words),
-    "validation": words_and_options("scheme", vocabulary.VALIDATIONS.words),
-    "inference": words_and_options("kind", vocabulary.INFERENCES.words),
-    "data": options("option", vocabulary.TABLE.options),
+    "families": words_and_options("family", FAMILIES.words),
+    "validation": words_and_options("scheme", VALIDATIONS.words),
+    "inference": words_and_options("kind", INFERENCES.words),
+    "data": options("option", TABLE.options),
     "limits": table(("", "limit"), [(what, f"{most:,}") for what, most in LIMITS.items()]),
 }
 

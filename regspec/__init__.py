@@ -7,7 +7,7 @@ from regspec.errors import DataError, RegspecError, SpecError
 from regspec.version import __version__
 
 if TYPE_CHECKING:
-    from regspec.engine import compare, fit, run
+    from regspec.api import compare, fit, run
     from regspec.language.parsing import parse
     from regspec.language.spec import Spec
     from regspec.results.fit import Fit, load
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 # Each name is imported when it is first used, so that --help and a syntax error load nothing heavy.
 _HOMES = {
-    "compare": "engine",
-    "fit": "engine",
-    "run": "engine",
+    "compare": "api",
+    "fit": "api",
+    "run": "api",
     "parse": "language.parsing",
     "Spec": "language.spec",
     "Fit": "results.fit",

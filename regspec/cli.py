@@ -47,11 +47,11 @@ def _run(options: argparse.Namespace) -> str:
     from regspec.language.parsing import models_of
 
     models = models_of(options.spec)
-    from regspec.engine import run_models
-    from regspec.results.folder import check_folder, write_folder
-    from regspec.results.json_report import json_report
-    from regspec.results.text import summaries
-    from regspec.workers import connected
+    from regspec.api import run_models
+    from regspec.reports.folder import check_folder, write_folder
+    from regspec.reports.json_report import json_report
+    from regspec.reports.text import summaries
+    from regspec.runtime.workers import connected
 
     if options.out is not None:
         check_folder(options.out, models.models, [models.path, models.data_path, options.data])
@@ -72,15 +72,15 @@ def _check(options: argparse.Namespace) -> str:
         lines = [f"{name}: {spec}" for name, spec in models.models.items()]
         lines.append("The text is sound. Give --data to check it against the data too.")
     else:
-        from regspec.engine import check
+        from regspec.api import check
 
         lines = check(models, options.data)
     return "\n".join(map(printable, lines))
 
 
 def _predict(options: argparse.Namespace) -> str:
+    from regspec.reports.spreadsheet import to_csv
     from regspec.results.fit import load
-    from regspec.results.spreadsheet import to_csv
 
     predictions = load(options.model).predict(options.data, options.type)
     if hasattr(predictions, "compute"):

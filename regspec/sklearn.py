@@ -19,13 +19,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from regspec import engine
+from regspec import api
 from regspec.arrays import Floats
 from regspec.errors import DataError, SpecError, listing
 from regspec.language.parsing import one_model
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr, Name, ungrouped
-from regspec.language.vocabulary import FAMILIES
+from regspec.language.words.families import FAMILIES
 from regspec.results.fit import Fit
 
 DEFAULT_SPEC = "y ~ . | penalty=lasso"
@@ -95,7 +95,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         else:
             columns |= given
         try:
-            self.fit_ = engine.fit(spec, columns, jobs=self.jobs)
+            self.fit_ = api.fit(spec, columns, jobs=self.jobs)
         except DataError as error:
             raise InputError(str(error)) from None
 

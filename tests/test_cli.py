@@ -53,7 +53,7 @@ def test_json_is_strict_where_a_number_is_infinite_or_missing(capsys):
 
 
 def test_check_gives_the_size_and_fits_nothing(capsys, monkeypatch):
-    monkeypatch.delattr("regspec.engine.Analysis")
+    monkeypatch.delattr("regspec.api.Analysis")
     assert main(["check", "big: y ~ .^2 | select=subset", "--data", "study/data.csv"]) == 0
     assert capsys.readouterr().out.startswith("big: 120 rows, 10 terms, 14 columns\n")
 

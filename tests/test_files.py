@@ -1,6 +1,6 @@
 import pytest
 
-from regspec.files import decode
+from regspec.runtime.files import decode
 
 
 @pytest.mark.parametrize("text", ["y,g\n0.08,€\n0.48,a\n0.45,€\n", "y,x,g\n0.93,0,€\n0.23,1,a\n0.30,2,½\n"])

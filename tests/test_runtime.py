@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import regspec
-from regspec import workers
+from regspec.runtime import workers
 from tests.frames import mixed
 
 

@@ -1,1 +1,1 @@
-"""How far a chosen model can be trusted: standard errors, validation and comparison."""
+"""How well a recipe predicts: metrics, validation and comparison."""

@@ -12,9 +12,9 @@ from regspec.assessment.validation import Validation
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
-from regspec.language.vocabulary import VALIDATIONS
+from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.sample import Grouping, Sample
-from regspec.workers import Shared
+from regspec.runtime.workers import Shared
 
 # What models are ranked by. Lower is better.
 LEADING_METRIC = {"gaussian": "rmse", "binomial": "deviance", "poisson": "deviance"}

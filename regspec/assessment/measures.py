@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.criteria.metrics import auc, bounded, losses
 from regspec.problem.families import BINOMIAL, GAUSSIAN, Family
+from regspec.tuning.metrics import auc, bounded, losses
 
 METRICS_OF = {
     "gaussian": ("rmse", "mae", "r2"),

@@ -11,13 +11,13 @@ import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.assessment.measures import METRICS_OF, Measures, measure
-from regspec.criteria.folds import VALIDATION, bootstrap_counts, generator, held_out
-from regspec.criteria.metrics import auc
 from regspec.errors import DataError, counted
 from regspec.language.values import Choice
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.sample import Sample
-from regspec.workers import Shared, map_resamples
+from regspec.runtime.workers import Shared, map_resamples
+from regspec.tuning.folds import VALIDATION, bootstrap_counts, generator, held_out
+from regspec.tuning.metrics import auc
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from regspec import limits, runtime
+from regspec import limits
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.cells import MISSING, tidy
 from regspec.data.grid import Grid, to_table, too_many_cells
@@ -21,6 +21,7 @@ from regspec.data.store import Store, array_of, holds_numbers
 from regspec.data.table import File, Table
 from regspec.data.text import count, normalised
 from regspec.errors import DataError, counted
+from regspec.runtime import jobs
 
 # A piece is small enough to share out, but long enough to repay the setting up of each column.
 PIECE_BYTES = 4 << 20
@@ -91,7 +92,7 @@ class _Body:
         while cut := text.find(b"\n", self.cuts[-1] + step, self.end - 1) + 1:
             self.cuts.append(cut)
         self.cuts.append(self.end)
-        ends = runtime.parallel_map(lambda span: count(text, "\n", *span), pairwise(self.cuts))
+        ends = jobs.parallel_map(lambda span: count(text, "\n", *span), pairwise(self.cuts))
         self.lines_before = dict(zip(self.cuts, accumulate(ends, initial=0), strict=True))
         self.n_lines = sum(ends) + (self.start < self.end and not text.endswith(b"\n"))
 
@@ -168,7 +169,7 @@ class _Body:
             )
             return keep(frame, self.lines_before[span[0]])
 
-        return runtime.parallel_map(read_piece, pairwise(self.cuts), label="Reading")
+        return jobs.parallel_map(read_piece, pairwise(self.cuts), label="Reading")
 
     def _lines(self) -> Iterator[bytes]:
         return islice(io.BytesIO(self.text), self.layout.lines_above_data, None)

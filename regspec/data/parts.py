@@ -13,7 +13,7 @@ from regspec.data.sources import from_file, read
 from regspec.data.table import File, Table
 from regspec.data.text import normalised
 from regspec.errors import DataError
-from regspec.memory import available_bytes
+from regspec.runtime.memory import available_bytes
 
 PART_BYTES = 2**25
 # A table in memory, its design and the work on it take up to this many times the bytes of a file.

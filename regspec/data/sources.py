@@ -13,7 +13,7 @@ from regspec.data import frames
 from regspec.data.options import FileOptions
 from regspec.data.table import File, Origin, Table
 from regspec.errors import DataError, RegspecError, did_you_mean, printable
-from regspec.files import read_bytes
+from regspec.runtime.files import read_bytes
 
 __all__ = ["FileOptions", "from_file", "read"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from regspec.data.cells import quoted
 from regspec.errors import DataError, printable
-from regspec.files import decode
+from regspec.runtime.files import decode
 
 # Scans go a block at a time, so that their temporary arrays stay in the cache.
 BLOCK_BYTES = 1 << 18

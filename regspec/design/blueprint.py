@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
-from regspec.caching import cached_property
 from regspec.data.columns import Column, Labels
 from regspec.data.table import Table
 from regspec.design.bases import State
@@ -20,6 +19,7 @@ from regspec.design.sources import Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.syntax import Expr, Name, Text, quoted
+from regspec.runtime.caching import cached_property
 
 INTERCEPT = "(Intercept)"
 

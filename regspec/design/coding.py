@@ -15,10 +15,10 @@ import pandas as pd
 
 from regspec import limits
 from regspec.arrays import Matrix
-from regspec.caching import cached_property
 from regspec.data.columns import Column, Labels
 from regspec.design.terms import Variable
 from regspec.errors import DataError
+from regspec.runtime.caching import cached_property
 
 # A factor's levels, or the number of columns of a basis. A single column of numbers has no shape.
 Shape: TypeAlias = tuple[str, ...] | int

@@ -15,7 +15,7 @@ from regspec.design.formula import reads
 from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError
-from regspec.memory import require_memory
+from regspec.runtime.memory import require_memory
 
 
 @dataclass(frozen=True)

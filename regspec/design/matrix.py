@@ -6,7 +6,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.problem.moments import is_constant
-from regspec.runtime import parallel_map
+from regspec.runtime.jobs import parallel_map
 
 Pieces = Iterable[tuple[slice, Ints, Matrix]]
 

@@ -16,11 +16,11 @@ from regspec.design.matrix import dense_matrix, sparse_matrix, standardise
 from regspec.design.sources import Reading, Source, Sources
 from regspec.design.terms import Variable
 from regspec.language.spec import Spec
-from regspec.memory import require_memory
 from regspec.problem.design import Model
 from regspec.problem.families import FAMILIES
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping, Sample
+from regspec.runtime.memory import require_memory
 
 # A design of fewer cells is quick to solve dense, however many of them are 0.
 LEAST_SPARSE_CELLS = 2**20

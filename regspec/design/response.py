@@ -11,7 +11,7 @@ from regspec.errors import DataError, listing
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call, Expr, Text
 from regspec.language.values import Choice
-from regspec.language.vocabulary import FAMILIES
+from regspec.language.words.families import FAMILIES
 
 # Pairs of labels in which the first is the event.
 YES_AND_NO = (

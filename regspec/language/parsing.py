@@ -9,14 +9,15 @@ from typing import Any
 
 from regspec import limits
 from regspec.errors import SpecError
-from regspec.files import decode, read_bytes
 from regspec.language.combinations import check_combinations
 from regspec.language.formulas import Terms, check_response
-from regspec.language.spec import Spec
+from regspec.language.spec import METHOD_CLAUSES, Spec
 from regspec.language.statements import Setting, Statement, read_statements
 from regspec.language.syntax import Name
 from regspec.language.values import Choice, Option, fault, find_option
-from regspec.language.vocabulary import CLAUSES, DATA, METHOD_CLAUSES, TABLE
+from regspec.language.vocabulary import CLAUSES
+from regspec.language.words.data import DATA, TABLE
+from regspec.runtime.files import decode, read_bytes
 
 # A model's name becomes the name of a file.
 MODEL_NAME = re.compile(r"\w[\w .+-]{0,99}")

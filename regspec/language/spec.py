@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from regspec.caching import cached_property
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name
 from regspec.language.values import Choice, value_text
-from regspec.language.vocabulary import METHOD_CLAUSES
+from regspec.runtime.caching import cached_property
 
+METHOD_CLAUSES = ("select", "penalty", "reduce")
 RESAMPLING = ("cv", "loo", "holdout")
 
 

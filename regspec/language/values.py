@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from regspec import limits
-from regspec.caching import cached_property
 from regspec.errors import SpecError, did_you_mean, listing
 from regspec.language.foreign import pointer
 from regspec.language.syntax import Call, Chain, Expr, Name, Number, Place, Prefix, Text, number_text, quoted
+from regspec.runtime.caching import cached_property
 
 REQUIRED: Any = object()
 
@@ -331,3 +331,7 @@ def listed(value: Any) -> tuple[Any, ...]:
     else:
         inner = (low + (high - low) * at / steps for at in range(1, steps))
     return (low, *inner, high)
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, Choice) and value.name == "auto"

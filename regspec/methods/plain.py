@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from regspec.methods.firth import fit_firth
-from regspec.methods.path import Judge, Judgement, Method, Path, Solution
-from regspec.methods.unpenalised import fit_columns
 from regspec.problem.design import Design, Split
-from regspec.runtime import parallel_map
+from regspec.runtime.jobs import parallel_map
+from regspec.solvers.likelihood.firth import fit_firth
+from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.path import Judge, Judgement, Method, Path, Solution
 
 
 @dataclass(frozen=True, eq=False)

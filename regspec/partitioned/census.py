@@ -15,7 +15,7 @@ from regspec.design.formula import Formula, resolve
 from regspec.design.preparing import plain_type, readings_in
 from regspec.design.sources import Reading, Source, Sources
 from regspec.language.spec import Spec
-from regspec.parts import Parts
+from regspec.partitioned.parts import Parts
 
 # A column of labels is judged by a stand-in of at most about this many rows, with its labels in proportion.
 STAND_IN_ROWS = 100_000

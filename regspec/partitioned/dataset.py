@@ -8,7 +8,28 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Ints
-from regspec.criteria.folds import (
+from regspec.design.inputs import Inputs
+from regspec.design.learning import learn
+from regspec.design.matrix import standardise
+from regspec.design.preparing import design_matrix, groupings_of
+from regspec.errors import RegspecError
+from regspec.fitting.datasets import Dataset
+from regspec.fitting.estimation import Estimate, Selector, with_both_outcomes
+from regspec.fitting.plan import make_plan
+from regspec.language.spec import Spec
+from regspec.language.values import Choice
+from regspec.partitioned.census import take_census
+from regspec.partitioned.design import Builder, Folds, Part, PartedDesign, one_pass
+from regspec.partitioned.lockstep import InLockstep, Lockstep
+from regspec.partitioned.parts import Parts
+from regspec.partitioned.support import refuse_unsupported
+from regspec.partitioned.survey import Reader, survey
+from regspec.partitioned.tally import weight_unit
+from regspec.problem.design import Model
+from regspec.problem.families import BINOMIAL, FAMILIES
+from regspec.problem.sample import Grouping, Sample
+from regspec.runtime.workers import Shared
+from regspec.tuning.folds import (
     STRATA,
     TUNING,
     Deal,
@@ -17,28 +38,7 @@ from regspec.criteria.folds import (
     supplied_column,
     supplied_folds,
 )
-from regspec.criteria.resampling import Resampled, Rounds
-from regspec.datasets import Dataset
-from regspec.design.inputs import Inputs
-from regspec.design.learning import learn
-from regspec.design.matrix import standardise
-from regspec.design.preparing import design_matrix, groupings_of
-from regspec.errors import RegspecError
-from regspec.estimation import Estimate, Selector, with_both_outcomes
-from regspec.language.spec import Spec
-from regspec.language.values import Choice
-from regspec.partitioned.census import take_census
-from regspec.partitioned.design import Builder, Folds, Part, PartedDesign, one_pass
-from regspec.partitioned.lockstep import InLockstep, Lockstep
-from regspec.partitioned.support import refuse_unsupported
-from regspec.partitioned.survey import Reader, survey
-from regspec.partitioned.tally import weight_unit
-from regspec.parts import Parts
-from regspec.plan import make_plan
-from regspec.problem.design import Model
-from regspec.problem.families import BINOMIAL, FAMILIES
-from regspec.problem.sample import Grouping, Sample
-from regspec.workers import Shared
+from regspec.tuning.resampling import Resampled, Rounds
 
 _NO_ROWS = "This needs the training rows in memory, and they were read in parts. Use predict on them."
 

@@ -9,22 +9,22 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.caching import cached_property
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.matrix import rescale
 from regspec.design.preparing import design_matrix, groupings_of, rows_of
-from regspec.memory import require_memory
 from regspec.partitioned.lockstep import Lockstep
+from regspec.partitioned.parts import Parts
 from regspec.partitioned.survey import Reader
 from regspec.partitioned.tally import TRIALS, N, tally_of, weight_unit
-from regspec.parts import Parts
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand
 from regspec.problem.families import GAUSSIAN
 from regspec.problem.moments import Moments
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping
+from regspec.runtime.caching import cached_property
+from regspec.runtime.memory import require_memory
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
-from regspec.methods.path import Judge, Judgement, Method, Path, Solution
 from regspec.problem.design import Design, Split
-from regspec.runtime import as_task
+from regspec.runtime.jobs import as_task
+from regspec.solvers.path import Judge, Judgement, Method, Path, Solution
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

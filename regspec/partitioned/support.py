@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from regspec.criteria.folds import supplied_column
 from regspec.design.bases import stateful_calls
 from regspec.errors import DataError
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import listed
+from regspec.tuning.folds import supplied_column
 
 
 def refuse_unsupported(spec: Spec) -> None:

@@ -21,8 +21,8 @@ from regspec.design.sources import Reading, Sources
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
 from regspec.partitioned.condensing import learn_states
+from regspec.partitioned.parts import Parts
 from regspec.partitioned.tally import tally_of
-from regspec.parts import Parts
 
 # Besides the rows that show a level or an extreme, this many help to set each column's scale.
 ORDINARY_ROWS = 32

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.caching import cached_property
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.families import Family
 from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments, is_constant
+from regspec.runtime.caching import cached_property
 
 if TYPE_CHECKING:
     from regspec.problem.rows import Rows

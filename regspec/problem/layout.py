@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Bools, Ints
-from regspec.caching import cached_property
+from regspec.runtime.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
-from regspec.caching import cached_property
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
 from regspec.problem.families import GAUSSIAN
 from regspec.problem.moments import Moments, is_constant
-from regspec.runtime import parallel_map
+from regspec.runtime.caching import cached_property
+from regspec.runtime.jobs import parallel_map
 
 # Rows are worked on in blocks of about this many numbers, which stay in the processor's cache.
 BLOCK_CELLS = 2**19

@@ -9,15 +9,15 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
-from regspec.caching import cached_property
 from regspec.design.blueprint import INTERCEPT
 from regspec.errors import RegspecError
-from regspec.files import write_files
 from regspec.language.spec import Spec
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.families import FAMILIES
 from regspec.results import prediction, saved
 from regspec.results.record import Record
+from regspec.runtime.caching import cached_property
+from regspec.runtime.files import write_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -164,7 +164,7 @@ class Fit:
         return prediction.evaluate(self.record, new)
 
     def summary(self) -> str:
-        from regspec.results.text import summary
+        from regspec.reports.text import summary
 
         return summary(self)
 
@@ -174,12 +174,12 @@ class Fit:
 
     def plot(self, kind: str) -> "Figure":
         """One of path, criterion, coef, residuals, roc, calibration and stability."""
-        from regspec.results.plots import plot
+        from regspec.reports.plots import plot
 
         return plot(self, kind)
 
     def _repr_html_(self) -> str:
-        from regspec.results.html import fit_html
+        from regspec.reports.html import fit_html
 
         return fit_html(self)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from regspec.assessment.comparison import Comparison
-from regspec.results import text
+from regspec.reports import text
 from regspec.results.fit import Fit
 
 
@@ -43,6 +43,6 @@ class Fits(Mapping[str, Fit]):
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from regspec.results.html import fits_html
+        from regspec.reports.html import fits_html
 
         return fits_html(self)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from regspec.data.options import FileOptions
 from regspec.data.table import Table
-from regspec.parts import open_parts, table_of
-from regspec.workers import as_node
+from regspec.partitioned.parts import open_parts, table_of
+from regspec.runtime.workers import as_node
 
 
 def predict_in_parts(predict: Callable[[Table], pd.Series], new: Any, empty: pd.Series) -> Any:

@@ -18,12 +18,12 @@ from regspec.design.response import Response
 from regspec.design.sources import Source, Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError, RegspecError
-from regspec.files import read_bytes
 from regspec.language.parsing import parse
 from regspec.language.spec import Spec
 from regspec.results.plain_values import plain
 from regspec.results.record import Errors, Record
 from regspec.results.saved_form import FORM, conforms, rehearse_transforms
+from regspec.runtime.files import read_bytes
 
 Opened = TypeVar("Opened")
 

@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss, mean_poisson_deviance, r2_score, roc_auc_score
 
 import regspec
-from regspec.criteria.folds import VALIDATION, generator
+from regspec.tuning.folds import VALIDATION, generator
 from tests.frames import mixed
 
 FRAME = mixed(150).assign(fold=np.arange(150) % 5)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import regspec
-from regspec.criteria.folds import TUNING, bootstrap_counts, generator, held_out
 from regspec.data.sources import read
 from regspec.design.preparing import prepare
+from regspec.tuning.folds import TUNING, bootstrap_counts, generator, held_out
 from tests.frames import mixed
 
 FRAME = mixed(103).assign(who=np.arange(103) // 4, copies=np.arange(103) % 3 + 1)

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from regspec import limits, runtime
+from regspec import limits
 from regspec.data import delimited
 from regspec.errors import DataError
+from regspec.runtime import jobs
 
 CLEAN = "y,x,city\n12.5,1.5,Braga\n15,-2,São Paulo\n19.5,3.5,Braga\n21,4,Porto\n26.5,5.5,Porto\n28,6,Braga\n"
 EXPECTED = {
@@ -260,7 +261,7 @@ def test_pieces_on_threads_join_up(label, saved, listed, monkeypatch):
     monkeypatch.setattr(delimited, "PIECE_BYTES_PER_COLUMN", 0)
     rows = np.arange(400)
     frame = pd.DataFrame({"x": rows / 8, "g": label, "late": [None] * 399 + ["word"], "flag": rows % 3 == 0})
-    with runtime.job(2):
+    with jobs.job(2):
         table = saved(frame.to_csv(index=False))
     for name in ("x", "g"):
         assert listed(table.column(name)) == frame[name].tolist()

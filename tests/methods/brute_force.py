@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from scipy import linalg, sparse
 
-from regspec.methods.path import Ranking
+from regspec.solvers.path import Ranking
 from tests.designs import design_of
 
 KINDS = [

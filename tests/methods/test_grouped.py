@@ -5,16 +5,16 @@ import pytest
 from scipy import sparse
 from scipy.linalg import qr
 
-from regspec import memory, runtime
 from regspec.errors import DataError
-from regspec.methods.penalties.method import Penalised
+from regspec.methods.penalised import Penalised
+from regspec.runtime import jobs, memory
 from tests.designs import design_of
 from tests.methods.test_lasso import FAMILIES, MEANS, original, response, sample, sparse_sample
 
 
 @pytest.fixture(autouse=True)
 def _job():
-    with runtime.job():
+    with jobs.job():
         yield
 
 

@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 
 from regspec.errors import DataError
+from regspec.inference.covariance import covariance
 from regspec.methods import blocks
-from regspec.methods.covariance import covariance
-from regspec.methods.firth import fit_firth, profile_limits
-from regspec.methods.unpenalised import fit_columns
+from regspec.solvers.likelihood.firth import fit_firth, profile_limits
+from regspec.solvers.likelihood.unpenalised import fit_columns
 from tests.designs import design_of
 
 STORED = json.loads((Path(__file__).parents[1] / "references" / "inference.json").read_text())

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from regspec import runtime
 from regspec.errors import DataError
-from regspec.methods.penalties import screening, solver
-from regspec.methods.penalties.method import Penalised
+from regspec.methods.penalised import Penalised
+from regspec.runtime import jobs
+from regspec.solvers.descent import screening, solver
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
@@ -19,7 +19,7 @@ MEANS = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.e
 
 @pytest.fixture(autouse=True)
 def _job():
-    with runtime.job():
+    with jobs.job():
         yield
 
 
@@ -327,12 +327,12 @@ def test_large_counts_with_no_intercept():
 def test_a_path_does_not_depend_on_the_number_of_threads(family):
     design, method = design_of(*sample(60, 2000, family), family), Penalised((1.0, 0.05))
 
-    def fitted(jobs):
-        with runtime.job(jobs):
+    def fitted(threads):
+        with jobs.job(threads):
             path = method.path(design)
             return method.resampled(design, path, folds(design, 3), lambda _, models: models.dense(2000))
 
-    np.testing.assert_array_equal(*(contextvars.Context().run(fitted, jobs) for jobs in (1, 3)))
+    np.testing.assert_array_equal(*(contextvars.Context().run(fitted, threads) for threads in (1, 3)))
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])

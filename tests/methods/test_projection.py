@@ -3,10 +3,10 @@ import pytest
 from scipy.linalg import lapack
 
 import regspec
-from regspec import runtime
 from regspec.errors import DataError
-from regspec.methods.projection import Projection
-from regspec.methods.unpenalised import fit_columns
+from regspec.methods.components import Projection
+from regspec.runtime import jobs
+from regspec.solvers.likelihood.unpenalised import fit_columns
 from tests.designs import design_of
 from tests.methods.awkward import FAMILIES, KINDS, awkward, folds_of, response
 
@@ -16,7 +16,7 @@ TALL = [kind for kind in KINDS if "wide" not in kind and kind != "spectra"]
 
 @pytest.fixture(autouse=True)
 def job():
-    with runtime.job():
+    with jobs.job():
         yield
 
 

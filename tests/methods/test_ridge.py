@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from regspec import runtime
-from regspec.methods.penalties.objective import Objective
-from regspec.methods.penalties.ridge import (
+from regspec.problem.penalty import Objective
+from regspec.runtime import jobs
+from regspec.solvers.ridge.path import (
     ridge_covariance,
     ridge_df,
     ridge_grid,
@@ -23,7 +23,7 @@ MEAN = Objective("mean", 0.0, True)
 
 @pytest.fixture(autouse=True)
 def job():
-    with runtime.job():
+    with jobs.job():
         yield
 
 
@@ -220,7 +220,7 @@ def test_threads_change_nothing(shape):
     y = response(rng, x[:, 0], "binomial")
 
     def links(threads):
-        with runtime.job(threads):
+        with jobs.job(threads):
             design, lambdas = design_of(x, y, "binomial"), np.geomspace(10, 0.01, 20)
             splits = design.splits(folds_of(design))
             path = design.link(ridge_path(design, MEAN, lambdas, 1e-4)[0])

@@ -5,11 +5,11 @@ import pytest
 from scipy import linalg, sparse, stats
 
 from regspec.errors import DataError
-from regspec.methods.path import Ranking
-from regspec.methods.selection.greedy import greedy_path
-from regspec.methods.selection.likelihood_moves import Refitter
-from regspec.methods.selection.steps import Backward, Forward, Hybrid, Stepwise
-from regspec.methods.unpenalised import fit_columns
+from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
+from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.path import Ranking
+from regspec.solvers.search.greedy import greedy_path
+from regspec.solvers.search.likelihood_moves import Refitter
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import linalg
 
-from regspec import runtime
 from regspec.errors import DataError
 from regspec.methods.selection import subset, subset_likelihood, subset_search, subset_space
-from regspec.methods.selection.likelihood_moves import Refitter
-from regspec.methods.selection.steps import Forward, Stepwise
-from regspec.methods.selection.subset import Subset
+from regspec.methods.stepwise import Forward, Stepwise
+from regspec.methods.subset import Subset
+from regspec.runtime import jobs
+from regspec.solvers.search.likelihood_moves import Refitter
 from tests.designs import design_of
 from tests.methods.brute_force import KINDS, best_by_size, criterion, fitted, problem
 
@@ -20,7 +20,7 @@ AIC, BIC = criterion(2.0), criterion(6.0)
 
 @pytest.fixture(autouse=True)
 def one_job():
-    with runtime.job():
+    with jobs.job():
         yield
 
 

@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 from regspec.errors import DataError
 from regspec.methods import blocks
 from regspec.methods.plain import Plain
-from regspec.methods.unpenalised import existing, fit_columns
+from regspec.solvers.likelihood.unpenalised import existing, fit_columns
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]

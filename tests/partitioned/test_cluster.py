@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import regspec
-from regspec import workers
+from regspec.runtime import workers
 from tests.partitioned.samples import assert_same_fit, awkward_frame, in_parts
 
 FRAME = awkward_frame()

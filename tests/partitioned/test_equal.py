@@ -7,7 +7,7 @@ import pytest
 
 import regspec
 from regspec.data import parts as file_parts
-from regspec.parts import Parts
+from regspec.partitioned.parts import Parts
 from tests.partitioned.samples import assert_same_fit, awkward_frame, in_parts
 
 FRAME = awkward_frame()

@@ -10,7 +10,7 @@ from html import unescape
 import pytest
 
 import regspec
-from regspec.results.html import report_html
+from regspec.reports.html import report_html
 from tests.results import hostile
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -7,7 +7,7 @@ import pytest
 
 import regspec
 from regspec.cli import main
-from regspec.results.folder import TABLES, check_folder, write_folder
+from regspec.reports.folder import TABLES, check_folder, write_folder
 from tests.results import hostile
 from tests.results.samples import mixed
 
@@ -17,7 +17,7 @@ DATA = mixed()
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the plots is most of the time, and has tests of its own."""
-    monkeypatch.setattr("regspec.results.html.report_html", lambda fits: f"{list(fits)}")
+    monkeypatch.setattr("regspec.reports.html.report_html", lambda fits: f"{list(fits)}")
 
 
 def contents(folder):

@@ -7,8 +7,8 @@ import pytest
 
 import regspec
 from regspec.language.combinations import CRITERIA_OF
-from regspec.results import html
-from regspec.results.narrative import methods_paragraph
+from regspec.reports import html
+from regspec.reports.narrative import methods_paragraph
 from tests.results import hostile
 from tests.results.samples import TERMS, mixed
 

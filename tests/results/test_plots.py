@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import regspec
-from regspec.results.plots import KINDS, plot
+from regspec.reports.plots import KINDS, plot
 from tests.results import hostile
 from tests.results.samples import TERMS, mixed, wide
 

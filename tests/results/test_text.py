@@ -4,8 +4,8 @@ import re
 import pytest
 
 import regspec
-from regspec.results.json_report import json_report
-from regspec.results.wording import figure, p_value, shortened
+from regspec.reports.json_report import json_report
+from regspec.reports.wording import figure, p_value, shortened
 from tests.results import hostile
 from tests.results.samples import TERMS, mixed, wide
 

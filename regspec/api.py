@@ -1,0 +1,165 @@
+"""The order of the stages: text, data, design, estimate, fit."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from regspec.assessment import comparison
+from regspec.data.options import FileOptions
+from regspec.data.parts import comes_in_parts
+from regspec.data.sources import read
+from regspec.errors import DataError, RegspecError, SpecError, counted
+from regspec.fitting.analysis import Analysis
+from regspec.fitting.datasets import Dataset, InMemory
+from regspec.fitting.estimation import Selected, Selector, estimate, select
+from regspec.fitting.plan import Plan, make_plan
+from regspec.language.parsing import SpecFile, models_of, named_specs, one_model
+from regspec.language.spec import RESAMPLING, Spec
+from regspec.language.values import listed
+from regspec.problem.sample import Sample
+from regspec.results.fit import Fit
+from regspec.results.fits import Fits
+from regspec.runtime.jobs import job
+from regspec.runtime.workers import Shared, active_client, submit
+
+Specs = Iterable[str | Spec] | Mapping[str, str | Spec]
+
+
+def fit(spec: str | Spec, data: Any, *, jobs: int | None = None) -> Fit:
+    """Fit one spec to a data frame, a dict of columns or a file, on `jobs` threads (default: all cores)."""
+    (only,) = run_models(one_model(spec), data, jobs).values()
+    return only
+
+
+def run(spec_file: str | os.PathLike[str], data: Any = None, *, jobs: int | None = None) -> Fits:
+    """Fit every model of a spec file, or of its text. `data` takes the place of its `data =` line."""
+    return run_models(models_of(spec_file), data, jobs)
+
+
+def compare(specs: Specs, data: Any, *, jobs: int | None = None) -> Fits:
+    """Fit several specs, in a list or by name, and compare them on the same rows and resamples."""
+    return run_models(named_specs(specs), data, jobs)
+
+
+def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
+    analyses, fits = {}, {}
+    with _working(jobs):
+        prepared = _prepared(models, data)
+        if len(prepared) > 1:
+            _checked_plans(prepared)
+        selectors = {name: _selector(*model, alone=len(prepared) == 1) for name, model in prepared.items()}
+        for name, (spec, dataset) in prepared.items():
+            with _naming(name, prepared):
+                analyses[name] = Analysis.of(name, spec, dataset, selectors[name])
+                fits[name] = analyses[name].fit()
+    return Fits(fits, partial(_comparison, analyses, jobs))
+
+
+def check(models: SpecFile, data: Any) -> list[str]:
+    """Lines on each model's design. Faults are raised as a run would raise them."""
+    lines = []
+    with _working(None):
+        prepared = _prepared(models, data)
+        for name, plan in _checked_plans(prepared).items():
+            dataset = prepared[name][1]
+            sizes = {
+                "row": dataset.design.n,
+                "term": len(dataset.blueprint.terms),
+                "column": dataset.design.p,
+            }
+            lines += [
+                f"{name}: {', '.join(counted(size, noun) for noun, size in sizes.items())}",
+                f"  {plan.spec}",
+            ]
+            lines += [f"  - {note}" for note in (*dataset.notes, *plan.notes)]
+    return lines
+
+
+def _prepared(models: SpecFile, data: Any) -> dict[str, tuple[Spec, Dataset]]:
+    """Each model's spec, now with its family, and its training data."""
+    has_column, dataset_of = _opened(models, data)
+    marks = [mark for spec in models.models.values() for mark in spec.split_columns if has_column(mark.name)]
+    prepared = {}
+    for name, written in models.models.items():
+        with _naming(name, models.models):
+            spec = written.without_in_dot(marks)
+            dataset = dataset_of(spec)
+            prepared[name] = spec.updated(family=dataset.blueprint.response.family), dataset
+    return prepared
+
+
+def _opened(models: SpecFile, data: Any) -> tuple[Callable[[str], bool], Callable[[Spec], Dataset]]:
+    source = models.data_path if data is None else data
+    if source is None:
+        raise RegspecError('There is no data. Give it with --data or data=, or in the file: data = "x.csv".')
+    options = _file_options(models)
+    if comes_in_parts(source):
+        from regspec.partitioned.dataset import InParts
+        from regspec.partitioned.parts import open_parts
+
+        parts = open_parts(source, options)
+        return parts.first.has, partial(InParts.of, parts=parts)
+    table = read(source, options) if isinstance(source, str | os.PathLike) else read(source)
+    return table.has, partial(InMemory.of, shared=Shared(table))
+
+
+def _file_options(models: SpecFile) -> FileOptions:
+    """Those of `table(...)`, which apply also to a file that is given in its place."""
+    given = dict(models.data.written[1:]) if models.data else {}
+    if "na" in given:
+        given["na"] = listed(given["na"])
+    if given.get("sep") == "\\t":
+        given["sep"] = "\t"
+    return FileOptions(**given)
+
+
+def _checked_plans(prepared: Mapping[str, tuple[Spec, Dataset]]) -> dict[str, Plan]:
+    """Finds a fault in any model before time is spent on fitting the others."""
+    plans = {}
+    for name, (spec, dataset) in prepared.items():
+        with _naming(name, prepared):
+            plans[name] = make_plan(spec, dataset.design)
+            for scheme in (plans[name].spec.criterion, spec["validate"]):
+                if scheme and scheme.name in RESAMPLING:
+                    dataset.check_splits(scheme)
+    return plans
+
+
+def _selector(spec: Spec, dataset: Dataset, alone: bool) -> Selector:
+    """Several models are started on a cluster all at once. Their selectors then only wait."""
+    if alone or not isinstance(dataset, InMemory) or not (client := active_client()):
+        return select
+    wait = submit(client, partial(_selected, spec), dataset.sample)
+    return lambda design, plan, rounds: wait()
+
+
+def _selected(spec: Spec, sample: Sample) -> Selected:
+    return estimate(sample, spec).selected
+
+
+def _comparison(analyses: Mapping[str, Analysis], jobs: int | None) -> comparison.Comparison:
+    if not all(isinstance(analysis.data, InMemory) for analysis in analyses.values()):
+        return comparison.Comparison(notes=("Models are not compared on data that is read in parts.",))
+    with _working(jobs):
+        return comparison.compare({name: analysis.entrant() for name, analysis in analyses.items()})
+
+
+@contextmanager
+def _naming(name: str, models: Mapping[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except (SpecError, DataError) as error:
+        if len(models) == 1:
+            raise
+        raise type(error)(f"Model {name}: {error}") from None
+
+
+@contextmanager
+def _working(jobs: int | None) -> Iterator[None]:
+    try:
+        with job(jobs):
+            yield
+    except MemoryError:
+        raise DataError("There is not enough memory for this job. Use fewer rows, terms or jobs.") from None

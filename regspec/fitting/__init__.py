@@ -1,0 +1,1 @@
+"""Plans a spec's recipe, runs it, and keeps its record."""

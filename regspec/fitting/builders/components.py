@@ -1,0 +1,14 @@
+"""The method of a reduce= clause."""
+
+from regspec.language.spec import Spec
+from regspec.language.values import Choice, is_auto, listed
+from regspec.problem.design import Design
+from regspec.solvers.path import Method
+from regspec.tuning.choosing import Criterion
+
+
+def build(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+    from regspec.methods.components import Projection
+
+    components = None if is_auto(method["components"]) else tuple(sorted(listed(method["components"])))
+    return Projection(method.name, components, method["standardize"])

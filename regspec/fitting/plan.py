@@ -1,0 +1,127 @@
+"""A spec with all that the data decides filled in, and the method and criterion that it names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from regspec.errors import DataError, counted
+from regspec.fitting.builders import components, penalties, selection
+from regspec.language.combinations import check_combinations
+from regspec.language.spec import RESAMPLING, Spec
+from regspec.language.values import Choice, is_auto, listed
+from regspec.language.words.criteria import CRITERIA, METRICS
+from regspec.methods.plain import Plain
+from regspec.problem.design import Design
+from regspec.problem.families import BINOMIAL, GAUSSIAN
+from regspec.runtime.caching import cached_property
+from regspec.solvers.path import Method
+from regspec.tuning.choosing import AtMost, Criterion
+from regspec.tuning.information import Information, is_saturated
+from regspec.tuning.resampling import Resampled
+
+
+@dataclass(frozen=True)
+class Plan:
+    brief: Spec  # with its criterion
+    method: Method
+    criterion: Criterion
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def spec(self) -> Spec:
+        """With its defaults too, which a resample has no need to write out."""
+        return _filled(self.brief)
+
+
+def is_wide(design: Design) -> bool:
+    return design.p > design.n / 2 or (design.family is BINOMIAL and design.p > min(design.outcome_counts))
+
+
+def make_plan(spec: Spec, design: Design) -> Plan:
+    """`spec` has its family. Planning a plan's own spec again gives the same plan."""
+    check_combinations(spec)
+    if not spec.method:
+        return Plan(spec, Plain(spec.firth), None)
+    written, notes = _criterion_for(spec, spec.method, design)
+    spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
+    criterion = _criterion(written) if written else None
+    assert spec.method is not None
+    method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion)
+    return Plan(spec, method, criterion, notes)
+
+
+def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
+    criterion = spec.criterion
+    shape = f"{counted(design.p, 'column')} and {counted(design.n, 'row')}"
+    if criterion is None and _has_one_candidate(method):
+        return None, ()
+    if criterion is None or is_auto(criterion):
+        if spec.method_clause == "select" and is_wide(design):
+            return CRITERIA["EBIC"](), (f"With {shape} the data is wide, so the criterion is EBIC.",)
+        criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
+    if criterion.name in RESAMPLING and not criterion.has("metric"):
+        return criterion.updated(metric=METRICS["mse" if design.family is GAUSSIAN else "deviance"]()), ()
+    if criterion.name not in ("AIC", "BIC", "AICc", "adjR2", "Cp"):
+        return criterion, ()
+    most = method["max"]
+    if spec.method_clause == "reduce" and not is_auto(method["components"]):
+        most = max(listed(method["components"]))
+    if is_saturated(design, None if _uses_full_sigma(criterion) else most):
+        if criterion.name == "BIC" and not _uses_full_sigma(criterion):
+            return CRITERIA["EBIC"](), (f"With {shape} BIC has no minimum, so the criterion is EBIC.",)
+        message = f"With {shape} the full model fits perfectly, so {criterion} cannot choose. Use EBIC or cv."
+        raise DataError(criterion.place.explain(message))
+    if is_wide(design):
+        return criterion, (
+            f"With {shape} the data is wide, and {criterion.name} tends to pick noise. See EBIC.",
+        )
+    return criterion, ()
+
+
+def _has_one_candidate(method: Choice) -> bool:
+    if method.name in ("pcr", "pls"):
+        return isinstance(method["components"], int)
+    one_lambda = isinstance(method["lambda"], float) or method.has("bound") or method.has("lasso")
+    return one_lambda and len(listed(method["alpha"])) == 1
+
+
+def _uses_full_sigma(criterion: Choice) -> bool:
+    return criterion.name == "Cp" or (criterion["sigma"] is not None and criterion["sigma"].name == "full")
+
+
+def _criterion(written: Choice) -> Criterion:
+    if written.name in RESAMPLING:
+        return Resampled(written["metric"].name, one_se=written["rule"].name == "1se")
+    if written.name == "size":
+        return AtMost(written["k"])
+    if written.name == "pvalue":
+        return None
+    return Information(written.name, _uses_full_sigma(written), written["gamma"] or 0.0, written["k"] or 0.0)
+
+
+_BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion], Method]] = {
+    "select": selection.build,
+    "penalty": penalties.build,
+    "reduce": components.build,
+}
+
+
+def _filled(spec: Spec) -> Spec:
+    """With every default written out, except those that would be errors or change the meaning if typed."""
+    filled = Spec(spec.response, spec.predictors, spec.clauses.filled())
+    robust = spec["cluster"] or spec.splits_rows
+    if spec.firth or (spec.method and not spec["infer"]):
+        filled = filled.updated(se=None)
+    elif robust:
+        filled = filled.updated(se=spec.clauses.choice("se", "robust"))
+    if not (written := spec.method):
+        return filled
+    method = written.filled().updated(criterion=spec.criterion and spec.criterion.filled())
+    unused = [] if written.has("time_limit") else ["time_limit"]
+    unused += ["lambda"] * written.has("bound") + ["alpha", "lambda"] * written.has("lasso")
+    if spec.criterion and spec.criterion.name == "pvalue":
+        unused.append("stop")
+        idle = {"forward": {"remove": None}, "backward": {"enter": None}}.get(written.name, {})
+        method = method.updated(criterion=method["criterion"].updated(**idle))
+    if spec.method_clause == "penalty":
+        method = method.updated(objective=method.choice("objective", penalties.objective_of(spec, written)))
+    return filled.updated(**{str(spec.method_clause): method.updated(**dict.fromkeys(unused))})

@@ -1,0 +1,1 @@
+"""The words of each clause, with the combinations that it refuses."""

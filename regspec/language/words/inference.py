@@ -1,0 +1,36 @@
+"""The words of infer= and se=."""
+
+from collections.abc import Iterator
+
+from regspec.language.spec import Spec
+from regspec.language.values import (
+    OneOf,
+    Option,
+    Word,
+)
+from regspec.language.words.options import FRACTION, Fault
+
+INFERENCES = OneOf(
+    Word(
+        "split",
+        (Option("fraction", FRACTION, 0.5, "the share of rows that select"),),
+        "select on some rows and estimate on the rest",
+    ),
+    Word("naive", help="the classical table, which ignores the selection"),
+)
+
+
+def faults(spec: Spec) -> Iterator[Fault]:
+    method, infer, se = spec.method, spec["infer"], spec["se"]
+    if infer and not method:
+        yield infer, "infer= is for after selection. A plain fit has standard errors already."
+    if infer and method and (method.name in ("ridge", "pcr", "pls") or method["alpha"] == 0):
+        yield infer, f"infer= has no meaning for {method.name}, which selects no terms. See validate=."
+    if not spec.clauses.has("se"):
+        return
+    if method and not infer:
+        yield se, f"{method.name} gives no standard errors for se= to change. See infer=."
+    if spec.firth:
+        yield se, "Firth's fit has profile-likelihood limits, so leave out se=."
+    if se.name == "classical" and (spec["cluster"] or spec.splits_rows):
+        yield se, "With cluster= or infer=split the standard errors are robust, so leave out se=classical."

@@ -1,1 +1,0 @@
-"""Ridge, the lasso and the elastic net."""

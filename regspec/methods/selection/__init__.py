@@ -1,1 +1,0 @@
-"""Methods that choose whole terms: best subset and the stepwise family."""

@@ -1,0 +1,139 @@
+"""What `regspec run --out` writes: each model, its tables, and the report."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pandas as pd
+
+from regspec.data.parts import comes_in_parts, data_files
+from regspec.errors import DataError, RegspecError
+from regspec.language.parsing import MODEL_NAME, MODEL_NAME_RULE
+from regspec.reports.spreadsheet import to_csv
+from regspec.results import saved
+from regspec.results.fit import Fit
+from regspec.results.fits import Fits
+from regspec.runtime.files import write_files
+
+Location = str | os.PathLike[str]
+
+REPORT, COMPARISON = "report.html", "comparison.csv"
+TABLES = ("coefficients", "path", "validation", "stability")
+
+
+def check_folder(folder: Location, model_names: Iterable[str], inputs: Iterable[Location | None]) -> None:
+    """Refuses, before time goes on fitting, a folder that cannot be written or would harm an input."""
+    if not os.fspath(folder):
+        raise RegspecError("--out needs the name of a folder. The current one is `.`.")
+    folder, model_names = Path(folder), list(model_names)
+    names = [REPORT, *[COMPARISON] * (len(model_names) > 1)]
+    names += [name for model in model_names for name in _files_of(model)]
+    outputs = [folder / name for name in names]
+    try:
+        for source in filter(None, inputs):
+            _protect(source, outputs)
+        _rehearse(folder, names)
+        for output in filter(Path.is_dir, outputs):
+            raise RegspecError(f"Cannot write {output}: it is a folder.")
+    except OSError as error:
+        raise RegspecError(f"Cannot write in {folder}: {error.strerror}.") from None
+
+
+def _protect(source: Location, outputs: list[Path]) -> None:
+    """`source` is a file, a folder or pattern of files, or "-" for standard input, which may be a file."""
+    path, advice = os.path.expanduser(source), "Give --out another folder."  # noqa: PTH111 (as the reader does)
+    files: list[Location | int] = [0 if source == "-" else path]
+    if comes_in_parts(source):
+        with suppress(DataError):
+            files += data_files(source)
+        for output in outputs:
+            if _is_among(Path(os.path.realpath(output.parent), output.name), os.path.realpath(path)):
+                raise RegspecError(f"{output} would be among the data in {source}. {advice}")
+    identities = set(map(_identity, files)) - {None}
+    for output in outputs:
+        if _identity(output) in identities:
+            raise RegspecError(f"Writing {output} would overwrite the input {source}. {advice}")
+
+
+def _is_among(file: Path, folder_or_pattern: str) -> bool:
+    if "**" in folder_or_pattern:
+        return fnmatch(str(file), folder_or_pattern.replace(f"**{os.sep}", "*"))
+    return file.is_relative_to(folder_or_pattern) or file.match(folder_or_pattern)
+
+
+def _identity(file: Location | int) -> tuple[int, int] | None:
+    """The same for every path to a file, through links of either kind."""
+    with suppress(OSError, ValueError):
+        status = os.stat(file)  # noqa: PTH116 (it takes a descriptor too)
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _absent(folder: Path) -> list[Path]:
+    """The folders that would have to be made, innermost first."""
+    return [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+
+
+def _rehearse(folder: Path, names: list[str]) -> None:
+    """Only the file system knows what it allows: permissions, a full disk, the length of a name."""
+    absent = _absent(folder)
+    with tempfile.TemporaryDirectory(
+        dir=absent[-1].parent if absent else folder, prefix=".regspec-"
+    ) as stage:
+        for name in names:
+            Path(stage, name).touch()
+
+
+def _files_of(model: str) -> list[str]:
+    if not MODEL_NAME.fullmatch(model):
+        raise RegspecError(f"{model!r} cannot name a file. {MODEL_NAME_RULE}")
+    return [f"{model}.json", *(f"{model}-{table}.csv" for table in TABLES)]
+
+
+def write_folder(fits: Fits, folder: Location) -> None:
+    """Nothing changes unless every file can be written."""
+    from regspec.reports.html import report_html
+
+    folder, contents = Path(folder), dict[str, str | None]()
+    for name, fit in fits.items():
+        texts = [saved.to_text(fit.record, fit.checksum), *map(_csv, _tables(fit))]
+        contents |= zip(_files_of(name), texts, strict=True)
+    if len(fits) > 1:
+        contents[COMPARISON] = _csv(fits.table().rename_axis("model") if len(fits.table()) else None)
+    contents[REPORT] = report_html(fits)
+    absent = _absent(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_files({folder / name: text for name, text in contents.items() if text})
+        # An earlier run's table would pass for this one's.
+        for name in (name for name, text in contents.items() if not text):
+            (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise RegspecError(f"Cannot write in {folder}: {error.strerror}.") from None
+    finally:
+        # After a failure these are still empty, and go again.
+        with suppress(OSError):
+            for made in absent:
+                made.rmdir()
+
+
+def _tables(fit: Fit) -> list[pd.DataFrame | None]:
+    """In the order of TABLES."""
+    path, validation = fit.path, fit.validation
+    return [
+        fit.table().rename_axis("coefficient"),
+        path.assign(chosen=path.index == fit.record.chosen).rename_axis("candidate"),
+        validation.metrics.rename_axis("metric") if validation else None,
+        validation.stability.rename_axis("term") if validation else None,
+    ]
+
+
+def _csv(table: pd.DataFrame | None) -> str | None:
+    if table is None:
+        return None
+    text = to_csv(table)
+    # Excel reads UTF-8 only after a byte-order mark.
+    return text if text.isascii() else f"\ufeff{text}"

@@ -1,0 +1,247 @@
+"""What was done, as a paragraph for the methods section of a paper."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from regspec.errors import counted, listing, printable
+from regspec.language.spec import Spec
+from regspec.language.syntax import Name
+from regspec.language.values import Choice, listed
+from regspec.reports import wording
+from regspec.results.fit import Fit
+
+MOST_NAMED_TERMS = 12
+_CRITERIA = {
+    "AIC": "lowest Akaike information criterion (AIC)",
+    "BIC": "lowest Bayesian information criterion (BIC)",
+    "AICc": "lowest small-sample Akaike information criterion (AICc)",
+    "EBIC": "lowest extended Bayesian information criterion (EBIC, γ = {gamma:g})",
+    "Cp": "lowest Mallows' Cp",
+    "adjR2": "highest adjusted R²",
+    "GCV": "lowest generalised cross-validation score (GCV)",
+    "L0": "lowest mean deviance plus {k:g} for each column",
+}
+_SEARCHES = {
+    "subset": "which searches all combinations of terms for the best model of each size",
+    "forward": "which starts from the smallest model and adds one term at a time",
+    "backward": "which starts from the full model and removes one term at a time",
+    "hybrid": "which adds one term at a time, and removes any whose removal beats the best smaller model",
+    "stepwise": "which starts from the {start} model and adds or removes one term at a time",
+}
+
+
+def methods_paragraph(fit: Fit) -> str:
+    method = {"select": _selection, "penalty": _penalty, "reduce": _reduction}.get(
+        fit.spec.method_clause or ""
+    )
+    parts = (_sample, _predictors, method, _outcome, _inference, _validation, _software)
+    return printable(" ".join(sentence for part in parts if part for sentence in part(fit)))
+
+
+def _sample(fit: Fit) -> Iterator[str]:
+    spec, record = fit.spec, fit.record
+    model, response = wording.MODELS[fit.family], record.blueprint.response.expr
+    yield f"We fitted a {model} of {response} to {wording.sample_size(fit)}."
+    if record.rows_used < record.rows_read:
+        needs = [f"met the condition {spec['rows']}"] * bool(spec["rows"])
+        needs.append("had a value for every variable in the analysis")
+        needs += ["had a weight above zero"] * bool(spec["weights"])
+        needs += ["had at least one trial"] * (fit.family == "binomial" and not spec["family"]["event"])
+        yield f"A row was used if it {listing(needs)}; nothing was imputed."
+    if counts := record.outcome_counts:
+        event = f"“{spec['family']['event']}”" if spec["family"]["event"] else "a success"
+        units = "observations" if spec["family"]["event"] else "trials"
+        yield f"The event was {event}, seen in {counts[1]:,.0f} of {sum(counts):,.0f} {units}."
+    if spec.has_counts:
+        yield f"Each row counted as many times as {spec.weight_column} says."
+    elif spec["weights"]:
+        yield f"Rows were weighted in proportion to {spec.weight_column}."
+    if spec["cluster"]:
+        kept = ", which no split or resample divided" if _draws(spec) else ""
+        yield f"Rows with the same {spec['cluster']} were treated as one cluster{kept}."
+
+
+def _predictors(fit: Fit) -> Iterator[str]:
+    spec, blueprint = fit.spec, fit.record.blueprint
+    terms, columns = len(blueprint.terms), len(blueprint.column_names)
+    size = counted(terms, "candidate term" if spec.method else "term")
+    size += f" in {counted(columns, 'column')}" * (columns != terms)
+    yield f"The formula had {size}{f': {_named(blueprint.term_names)}' if terms else ''}."
+    if density := wording.events_per_parameter(fit):
+        yield f"That is {density}."
+    if not blueprint.intercept:
+        yield "There was no intercept."
+    if blueprint.offsets:
+        yield f"The model included {listing(blueprint.offsets)}, with a coefficient fixed at 1."
+    if spec["keep"]:
+        manner = {"penalty": ", without penalty", "reduce": ", outside the components"}
+        yield f"Every candidate model included {spec['keep']}{manner.get(str(spec.method_clause), '')}."
+    if spec.splits_rows:
+        yield f"Terms were selected on a random {100 * spec['infer']['fraction']:g}% of the {_units(spec)}."
+
+
+def _named(terms: list[str] | tuple[str, ...]) -> str:
+    return listing(terms, MOST_NAMED_TERMS)
+
+
+def _units(spec: Spec) -> str:
+    return "clusters" if spec["cluster"] else "observations"
+
+
+def _selection(fit: Fit) -> Iterator[str]:
+    method, path = fit.spec["select"], fit.record.path
+    criterion = method["criterion"]
+    start = "full" if str(method["start"]) == "full" else "smallest"
+    yield f"We used {wording.METHODS[method.name]}, {_SEARCHES[method.name].format(start=start)}."
+    if any(len(term) > 1 for term in fit.record.blueprint.terms):
+        yield "An interaction was allowed only together with its lower-order terms in the formula."
+    if method.has("time_limit") and not path["proven"].all():
+        yield f"The search had {method['time_limit']:g} seconds, and not every size's model was proven best."
+    if criterion.name == "pvalue":
+        moves = {"enter": "entered at p < {:g}", "remove": "left at p > {:g}"}
+        rules = " and ".join(moves[option].format(value) for option, value in criterion.written)
+        yield f"Terms {rules}, by {'F' if fit.family == 'gaussian' else 'likelihood-ratio'} tests."
+    elif method.name == "stepwise" or str(method["stop"]) == "first":
+        yield f"Each step took the move with the {_best(criterion)}, until no move improved on it."
+    else:
+        if method.name != "subset" and criterion.name not in _CRITERIA:
+            yield "Each step took the move with the lowest AIC."
+        largest = counted(path["size"].max(), "column")
+        yield f"This gave {counted(len(path['size']), 'candidate')}, of up to {largest}."
+        yield from _choice(fit, "model")
+
+
+def _penalty(fit: Fit) -> Iterator[str]:
+    method, path, chosen = fit.spec["penalty"], fit.record.path, fit.chosen
+    unit = "whole terms" if method["grouped"] else "the coefficients"
+    objective = wording.objective(fit.spec, chosen["alpha"], "λ")
+    yield f"We applied {wording.METHODS[method.name]} to {unit}, minimising {objective}."
+    if method["relax"]:
+        yield "The columns that the penalty left in were then refitted without it (the relaxed fit)."
+    if fit.spec.criterion:
+        alphas, count = listed(method["alpha"]), len(path["lambda"])
+        tried = f"{counted(count, 'value')} of λ,"
+        if len(alphas) > 1:
+            tried = f"{count:,} pairs of α ({listing(f'{alpha:g}' for alpha in alphas)}) and λ, with λ"
+        yield f"We tried {tried} from {path['lambda'].min():.3g} to {path['lambda'].max():.3g}."
+        yield from _choice(fit, "penalty")
+
+
+def _reduction(fit: Fit) -> Iterator[str]:
+    method, counts = fit.spec["reduce"], fit.record.path["components"]
+    kind = "principal components" if method.name == "pcr" else "partial least squares components"
+    scale = "standardised" if method["standardize"] else "unscaled"
+    yield f"The response was regressed on {kind} of the {scale} columns."
+    if fit.spec.criterion:
+        yield f"We tried {counted(len(counts), 'model')}, with {counts.min()} to {counts.max()} components."
+        yield from _choice(fit, "number of components")
+
+
+def _best(criterion: Choice) -> str:
+    phrase = _CRITERIA[criterion.name].format(gamma=criterion["gamma"], k=criterion["k"])
+    return phrase + ", taking the error variance from the full model" * (str(criterion["sigma"]) == "full")
+
+
+def _choice(fit: Fit, subject: str) -> Iterator[str]:
+    criterion = fit.spec.criterion
+    assert criterion is not None
+    if criterion.name == "size":
+        unit = "component" if fit.spec["reduce"] else "column"
+        kept = ", kept columns included" if fit.spec["keep"] else ""
+        yield f"We took the last candidate with at most {counted(criterion['k'], unit)}{kept}."
+    elif not criterion["metric"]:
+        yield f"We chose the {subject} with the {_best(criterion)}."
+    else:
+        end = "highest" if wording.is_maximised(criterion) else "lowest"
+        best = f"{end} {wording.TUNING_METRICS[criterion['metric'].name]} in {_resampling(fit, criterion)}"
+        if criterion["rule"].name == "min":
+            yield f"We chose the {subject} with the {best}."
+        else:
+            yield f"We chose the simplest model within one standard error of the {best}."
+        if fit.spec["select"]:
+            yield "The search was repeated within each training set."
+
+
+def _resampling(fit: Fit, scheme: Choice) -> str:
+    if scheme.name == "loo" and fit.spec["cluster"]:
+        return "leave-one-cluster-out cross-validation"
+    stratified = fit.family == "binomial" and scheme.name in ("cv", "holdout") and _is_random(scheme)
+    return wording.resampling(scheme) + " (stratified by outcome)" * stratified
+
+
+def _is_random(scheme: Choice) -> bool:
+    return scheme.name != "loo" and not any(isinstance(value, Name) for _, value in scheme.written)
+
+
+def _draws(spec: Spec) -> list[Choice]:
+    """Every way in which the spec divides or resamples the rows."""
+    tuning = spec.criterion if spec.criterion and spec.criterion["metric"] else None
+    return list(filter(None, (tuning, spec["validate"], spec["infer"] if spec.splits_rows else None)))
+
+
+def _outcome(fit: Fit) -> Iterator[str]:
+    spec, chosen = fit.spec, fit.chosen
+    if spec["reduce"]:
+        count = counted(chosen["components"], "component")
+        yield f"The final model had {count}, and its coefficients are given for the original columns."
+    elif spec.method:
+        if most := spec.method["max"]:
+            yield f"No candidate had more than {counted(most, 'column')}."
+        held = [f"α = {chosen['alpha']:g}"] if spec.method.name == "enet" else []
+        held += [f"λ = {chosen['lambda']:.4g}"] if spec["penalty"] else []
+        if wording.selects_terms(spec):
+            held.append(f"{counted(len(fit.terms), 'term')}{f': {_named(fit.terms)}' if fit.terms else ''}")
+        yield f"The final model had {listing(held)}."
+    if spec.firth:
+        yield "Its coefficients were estimated by Firth's penalised likelihood."
+    elif not spec.method:
+        yield f"It was fitted by {'least squares' if fit.family == 'gaussian' else 'maximum likelihood'}."
+
+
+def _inference(fit: Fit) -> Iterator[str]:
+    errors, spec = fit.record.errors, fit.spec
+    if not errors:
+        if wording.selects_terms(spec):
+            yield "We give no p-values or intervals, since the usual ones are not valid after selection."
+        return
+    basis = wording.ERRORS[errors.kind]
+    if spec.splits_rows:
+        yield (
+            f"The estimates, with {basis}, are from refitting these terms on the other {_units(spec)}"
+            f"{' without the penalty' * bool(spec['penalty'])}, and so are valid despite the selection."
+        )
+    elif spec["infer"]:
+        refit = "an unpenalised refit of these terms on" if spec["penalty"] else "a fit to"
+        yield (
+            f"The table is from {refit} the same data, with {basis}. It ignores the selection, so its "
+            "p-values are too small and its 95% confidence intervals too narrow."
+        )
+    else:
+        yield f"We give 95% confidence intervals and two-sided p-values, with {basis}."
+
+
+def _validation(fit: Fit) -> Iterator[str]:
+    if not (validation := fit.validation):
+        return
+    scheme, rerun = fit.spec["validate"], "the whole procedure" if fit.spec.method else "the fit"
+    manner = {
+        "cv": "on each training set and scored on the rows left out",
+        "holdout": "on the other rows and scored on these",
+        "bootstrap": "on each, and the mean optimism was subtracted from the apparent performance",
+        "out-of-bag": "on each and scored on the rows that were not drawn",
+    }[validation.kind]
+    yield f"Performance was estimated from {_resampling(fit, scheme)}: {rerun} was repeated {manner}."
+    planned = scheme["times"] if scheme.name == "bootstrap" else validation.resamples
+    if validation.resamples < planned:
+        yield f"Only {validation.resamples:,} of the resamples could be fitted."
+    names = {"gaussian": ("r2", "R²"), "binomial": ("auc", "AUC"), "poisson": ("deviance", "mean deviance")}
+    metric, name = names[fit.family]
+    apparent, estimate = (validation.metrics[column][metric] for column in ("apparent", "estimate"))
+    if np.isfinite(estimate):
+        yield f"The validated {name} was {estimate:z.3f} (apparent {apparent:z.3f})."
+
+
+def _software(fit: Fit) -> Iterator[str]:
+    seed = f", with random seed {fit.spec['seed']}" if any(map(_is_random, _draws(fit.spec))) else ""
+    yield f"The analysis used regspec {fit.record.version}{seed}."

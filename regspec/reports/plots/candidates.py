@@ -1,0 +1,204 @@
+"""Plots along the path: what each candidate holds, and how it scored."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from regspec.arrays import Floats, Ints
+from regspec.errors import RegspecError, counted
+from regspec.reports import wording
+from regspec.reports.plots import canvas
+from regspec.reports.plots.canvas import BLUE, COLOURS, FAINT, GREY, INK, MOST_ROWS, POINTS, RED
+from regspec.results.fit import Fit
+from regspec.results.record import Record
+
+MOST_NAMED_LINES = 2 * len(COLOURS)  # each colour solid, then dashed
+MOST_GREY_LINES = 150  # more only darken the same band
+MOST_CANDIDATES = 40  # that fit side by side as squares
+MOST_ERROR_BARS = 120  # more run together, so they become a band
+LEGEND_SHARE = 0.15
+
+
+def path(fit: Fit) -> Figure:
+    _require_candidates(fit, "path")
+    return _membership(fit) if fit.spec["select"] else _coefficient_lines(fit)
+
+
+def _require_candidates(fit: Fit, kind: str) -> None:
+    if len(_chosen_series(fit.record)) == 1:
+        raise RegspecError(f"There is no {kind} to plot, since this fit has a path of one candidate.")
+
+
+def _chosen_series(record: Record) -> Ints:
+    """The candidates that have the chosen alpha: all of them, unless there are several."""
+    alpha = record.path.get("alpha", np.zeros(len(record.path["size"])))
+    return np.flatnonzero(alpha == alpha[record.chosen])
+
+
+def _along(axes: Axes, fit: Fit) -> Floats:
+    """Sets up the bottom axis, with simpler models to the left. Returns each candidate's place on it."""
+    table = fit.record.path
+    if "lambda" not in table:
+        name, places = _steps(fit)
+        axes.set_xlabel(name)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        return places
+    values, ranks = np.unique(table["lambda"], return_inverse=True)
+    axes.invert_xaxis()
+    if values[0] > 0 and values[-1] < np.inf:
+        axes.set_xlabel("λ (log scale)")
+        canvas.logarithmic(axes, values)
+        return table["lambda"]
+    # A log scale has no place for 0 or Inf.
+    marked = np.unique(np.linspace(0, len(values) - 1, 7).round().astype(int))
+    axes.set_xlabel("λ (in order)")
+    axes.set_xticks(marked, [f"{value:.3g}".replace("inf", "∞") for value in values[marked]])
+    return ranks.astype(float)
+
+
+def _steps(fit: Fit) -> tuple[str, Floats]:
+    table = fit.record.path
+    if "components" in table:
+        return "Components", table["components"]
+    if (np.diff(table["size"]) > 0).all():
+        return "Columns in the model", table["size"]
+    return "Step", np.arange(len(table["size"]), dtype=float)
+
+
+def _membership(fit: Fit) -> Figure:
+    """A square for each term that a candidate has."""
+    record, (x, places) = fit.record, _steps(fit)
+    first = max(min(record.chosen - MOST_CANDIDATES // 2, len(places) - MOST_CANDIDATES), 0)
+    members, chosen = record.path["terms"][first : first + MOST_CANDIDATES], record.chosen - first
+    uses = np.bincount(np.concatenate(members), minlength=len(record.blueprint.terms))
+    terms = np.argsort(-uses, kind="stable")
+    subtitle = f"The chosen model, marked in red, has {wording.what_was_chosen(fit)}."
+    if len(terms) > MOST_ROWS:
+        varying = terms[(uses[terms] > 0) & (uses[terms] < len(members))]
+        terms = (terms[uses[terms] > 0] if np.count_nonzero(uses) <= MOST_ROWS else varying)[:MOST_ROWS]
+        subtitle += f" Shown: {len(terms)} that enter or leave near it."
+    names = [record.blueprint.term_names[term] for term in terms]
+    figure, axes = canvas.named_rows("Terms in each candidate", subtitle, x, names)
+    across, down = np.nonzero([np.isin(terms, candidate) for candidate in members])
+    size = min(9, 200 / len(members))
+    axes.grid(axis="y", color=FAINT, linewidth=0.5)
+    axes.axvspan(chosen - 0.5, chosen + 0.5, color=RED, alpha=0.13, linewidth=0)
+    for shown, colour in ((across != chosen, BLUE), (across == chosen, RED)):
+        axes.plot(across[shown], down[shown], "s", color=colour, markersize=size)
+    stride = 1 + len(members) // 16
+    marked = np.arange(chosen % stride, len(members), stride)
+    axes.set_xticks(marked, [f"{place:.0f}" for place in places[first + marked]])
+    axes.set_xlim(-0.6, len(members) - 0.4)
+    return figure
+
+
+def _coefficient_lines(fit: Fit) -> Figure:
+    record, rows = fit.record, _chosen_series(fit.record)
+    values = fit.path_coef.to_numpy()[rows, int(record.blueprint.intercept) :] * record.spreads
+    reach = np.abs(values).max(axis=0)
+    ranked = np.lexsort((-reach, -np.abs(record.slopes * record.spreads)))[: np.count_nonzero(reach)]
+    named, others = ranked[:MOST_NAMED_LINES], ranked[MOST_NAMED_LINES:]
+    grey = others[:: 1 + len(others) // MOST_GREY_LINES]
+    labels = [canvas.label(record.blueprint.column_names[column]) for column in named]
+    subtitle = "The dotted line marks the chosen model."
+    if len(others):
+        share = f"{len(grey):,} of the" if len(grey) < len(others) else "the"
+        subtitle += f" In grey: {share} {counted(len(others), 'other column')}."
+    figure = canvas.page("Coefficient path", subtitle)
+    y = f"Coefficient per {wording.spread_name(fit)}"
+    axes = canvas.panel(figure, "", y, right=canvas.room_for([*labels, ""]) + 0.25)
+    places = _along(axes, fit)
+    x = places[rows]
+    lines = [np.column_stack([x, values[:, column]]) for column in grey]
+    axes.add_collection(LineCollection(lines, colors=FAINT, linewidths=0.6, zorder=1))
+    axes.axhline(0, color=GREY, linewidth=0.6)
+    axes.axvline(places[record.chosen], color=INK, linestyle=":", linewidth=1.1)
+    axes.margins(x=0)
+    _draw_named(axes, x, values[:, named], labels)
+    return figure
+
+
+def _draw_named(axes: Axes, x: Floats, values: Floats, labels: list[str]) -> None:
+    """Lines, each led from its right-hand end to its name."""
+    colours = [COLOURS[at % len(COLOURS)] for at in range(len(labels))]
+    for at, colour in enumerate(colours):
+        axes.plot(x, values[:, at], "-" if at < len(COLOURS) else "--", color=colour, linewidth=1.4)
+    low, high = axes.get_ylim()
+    ends = (values[np.argmin(x) if axes.xaxis_inverted() else np.argmax(x)] - low) / (high - low)
+    for text, colour, end, place in zip(labels, colours, ends, _spread_out(ends, 0.058), strict=True):
+        axes.plot(
+            [1, 1.045, 1.06],
+            [end, place, place],
+            color=colour,
+            linewidth=0.7,
+            transform=axes.transAxes,
+            clip_on=False,
+        )
+        axes.text(1.07, place, text, size=POINTS, va="center", color=INK, transform=axes.transAxes)
+
+
+def _spread_out(wanted: Floats, gap: float) -> Floats:
+    """The nearest places between 0 and 1 that are `gap` apart and in the same order."""
+    from scipy.optimize import isotonic_regression
+
+    rank = np.argsort(np.argsort(wanted))
+    slack = isotonic_regression(np.sort(wanted) - gap * np.arange(len(wanted))).x
+    return np.clip(slack, 0, 1 - gap * (len(wanted) - 1))[rank] + gap * rank
+
+
+def criterion(fit: Fit) -> Figure:
+    record, rule = fit.record, fit.spec.criterion
+    if not rule or not np.isfinite(record.path["score"]).any():
+        cause = f"{rule.name} gives the candidates no score" if rule else "this fit had nothing to choose"
+        raise RegspecError(f"There is no criterion to plot, since {cause}.")
+    score = np.where(np.isfinite(record.path["score"]), record.path["score"], np.nan)
+    error, rows = record.path["score_se"], _chosen_series(record)
+    subtitle = f"{'Higher' if wording.is_maximised(rule) else 'Lower'} is better."
+    if rule["metric"]:
+        subtitle = f"By {wording.shortened(wording.resampling(rule), 52)}, ± 1 SE."
+    if len(rows) < len(score):
+        subtitle += f" Blue is α = {record.path['alpha'][record.chosen]:g}, grey the others."
+    figure = canvas.page("Score of each candidate", subtitle)
+    name = wording.TUNING_METRICS[rule["metric"].name] if rule["metric"] else wording.criterion_name(rule)
+    axes = canvas.panel(figure, "", wording.sentence_case(name))
+    x = _along(axes, fit)
+    for alpha in np.unique(np.delete(record.path["alpha"], rows)) if "alpha" in record.path else ():
+        other = record.path["alpha"] == alpha
+        axes.plot(x[other], score[other], color=FAINT, linewidth=1)
+    bars = x[rows], (score - error)[rows], (score + error)[rows]
+    if len(rows) > MOST_ERROR_BARS:
+        axes.fill_between(*bars, color=BLUE, alpha=0.2, linewidth=0)
+    else:
+        axes.vlines(*bars, color=BLUE, alpha=0.35, linewidth=1)
+    axes.plot(x[rows], score[rows], ".-" if len(rows) <= MOST_ERROR_BARS else "-", color=BLUE, linewidth=1)
+    loss = -score if wording.is_maximised(rule) else score
+    _mark_picks(axes, fit, x, score, loss)
+    canvas.clear_top(axes, LEGEND_SHARE)
+    canvas.legend(axes)
+    return figure
+
+
+def _mark_picks(axes: Axes, fit: Fit, x: Floats, score: Floats, loss: Floats) -> None:
+    record, rows = fit.record, _chosen_series(fit.record)
+    chosen, best = record.chosen, int(rows[np.nanargmin(loss[rows])])
+    picks = [("Best", best, "o", "--")]
+    if np.isfinite(error := record.path["score_se"][best]):
+        simplest = int(rows[np.argmax(loss[rows] <= loss[best] + error)])
+        picks.append(("Simplest within 1 SE", simplest, "D", "-."))
+    if chosen not in [row for _, row, *_ in picks]:
+        picks.append(("Simplest of a tie", chosen, "s", ":"))
+    for name, row, marker, line in picks:
+        text = f"{name}: {_described(record, row)}{' (chosen)' * (row == chosen)}"
+        colour = RED if row == chosen else INK
+        axes.axvline(x[row], ymax=1 - LEGEND_SHARE, color=colour, linestyle=line, linewidth=0.8, zorder=1)
+        axes.plot(x[row], score[row], marker, color=colour, fillstyle="none", ms=8, mew=1.5, label=text)
+
+
+def _described(record: Record, row: int) -> str:
+    table = record.path
+    if "components" in table:
+        return counted(table["components"][row], "component")
+    size = counted(table["size"][row], "column")
+    return f"λ = {table['lambda'][row]:.3g}, {size}" if "lambda" in table else size

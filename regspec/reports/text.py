@@ -1,0 +1,87 @@
+"""The printed summary of a fit. It is plain ASCII but for the user's own names, and fits a screen."""
+
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from regspec.assessment.comparison import Comparison
+from regspec.errors import counted, listing, printable
+from regspec.reports import tables, wording
+from regspec.reports.tables import Table
+from regspec.results.fit import Fit
+
+WIDTH = 100
+MOST_COEFFICIENTS = 15
+MOST_STABLE_TERMS = 10
+NEIGHBOURS = 2  # candidates shown on each side of the chosen one
+SHORTEST_CUT = 24  # a name is never cut to less, however wide its table
+
+
+def summaries(fits: Mapping[str, Fit]) -> str:
+    """Each model under its name. A note that all of them have is given once."""
+    first, *others = fits.values()
+    shared = [note for note in first.notes if all(note in fit.notes for fit in others)]
+    named = [[f"== {name} ==", summary(fit, shared)] for name, fit in fits.items()]
+    return _joined([*named, _notes(shared, "Notes on every model")])
+
+
+def summary(fit: Fit, given_elsewhere: Sequence[str] = ()) -> str:
+    heading = _wrapped(wording.sentence_case(wording.what_was_fitted(fit)))
+    for label, text in wording.facts(fit).items():
+        heading += _wrapped(text, f"  {label:<11}")
+    sections = (
+        heading,
+        _laid_out(tables.coefficients(fit, MOST_COEFFICIENTS)),
+        _laid_out(tables.nearby(fit, NEIGHBOURS)),
+        _laid_out(tables.validation(fit)) + _stability(fit),
+        _notes([note for note in fit.notes if note not in given_elsewhere]),
+    )
+    return _joined(sections)
+
+
+def comparison_summary(comparison: Comparison) -> str:
+    return _joined([*map(_laid_out, tables.comparisons(comparison)), _notes(comparison.notes)])
+
+
+def _joined(sections: Iterable[list[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _wrapped(text: str, first: str = "") -> list[str]:
+    return textwrap.TextWrapper(WIDTH, first, " " * len(first), break_on_hyphens=False).wrap(printable(text))
+
+
+def _notes(sentences: Sequence[str], title: str = "Notes") -> list[str]:
+    return [title, *(line for note in sentences for line in _wrapped(note, "  - "))] if sentences else []
+
+
+def _laid_out(table: Table | None) -> list[str]:
+    if table is None:
+        return []
+    columns = []
+    for heading, cells in table.figures.items():
+        texts = [heading, *(cell + " " * pad for cell, pad in zip(cells, tables.padding(cells), strict=True))]
+        longest = max(map(len, texts))
+        columns.append([text.rjust(longest) for text in texts])
+    room = max(WIDTH - 2 - sum(2 + len(column[0]) for column in columns), SHORTEST_CUT)
+    names = ["", *(wording.shortened(name, room) for name in table.names)]
+    widest = max(map(_width, names))
+    columns.insert(0, [name + " " * (widest - _width(name)) for name in names])
+    if table.remarks:
+        columns.append([table.remarks[0], *table.remarks[1]])
+    rows = (f"  {'  '.join(row)}".rstrip() for row in zip(*columns, strict=True))
+    return [*_wrapped(table.title), *rows, *_wrapped(table.footnote, "  ")]
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells, of which an East Asian character takes two and a combining accent none."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def _stability(fit: Fit) -> list[str]:
+    if not fit.validation or not wording.measures_selection(fit):
+        return []
+    frequency = fit.validation.stability["frequency"].sort_values(ascending=False, kind="stable")
+    shares = (f"{term} {share:.0%}" for term, share in frequency[frequency > 0].items())
+    terms = listing(shares, MOST_STABLE_TERMS) or "no term"
+    return _wrapped(f"Chosen in {counted(fit.validation.resamples, 'resample')}: {terms}.", "  ")

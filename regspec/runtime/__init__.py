@@ -1,0 +1,1 @@
+"""Threads, clusters, memory, progress and files."""

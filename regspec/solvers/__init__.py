@@ -1,0 +1,1 @@
+"""The numerics, named for their algorithms."""

@@ -1,0 +1,89 @@
+"""The directions of principal components and of partial least squares.
+
+Both are rows d with d′ cross d = 1 and uncorrelated scores, so that each has the coefficient d′ target.
+"""
+
+import numpy as np
+from scipy.linalg import qr, svd
+
+from regspec.arrays import Floats
+from regspec.runtime.jobs import checkpoint
+from regspec.solvers.ridge.partialled import Partialled
+
+# Past this ratio of variances, an ordinary eigendecomposition blurs the small columns.
+GRADED = 1e5
+# While this share of the gradient is left, errors have grown to no more than 1e-11.
+LEAST_GRADIENT = 1e-5
+# Orthogonalising is repeated until a pass leaves this share of the variance (Kahan, in Parlett, 1980).
+SETTLED, MOST_PASSES = 0.5, 6
+
+
+def principal_directions(system: Partialled, count: int) -> Floats:
+    if _graded(system):
+        # After a pivoted QR, this SVD keeps the small singular values' digits (Drmač, 2017).
+        basis, triangle, _ = _range(system)
+        _, values, vectors = svd(triangle.T, lapack_driver="gesvd")
+        return (vectors[:count] / values[:count, None]) @ basis.T
+    vectors = system.tridiagonal.leading_eigenvectors(count)
+    return vectors / np.sqrt(np.abs(np.vecdot(vectors @ system.cross, vectors)))[:, None]
+
+
+def least_squares_directions(system: Partialled, count: int) -> Floats:
+    """They span target, cross · target, cross² · target and so on (Helland, 1988)."""
+    directions = _krylov(system.cross, system.target, count)
+    if system.rank == len(system.free):
+        return directions
+    # Rounding errors outside the columns' span grow as fast as the least-squares gradient shrinks.
+    gradient = system.target - directions @ system.target @ directions @ system.cross
+    if not _graded(system) and np.linalg.norm(gradient) > LEAST_GRADIENT * np.linalg.norm(system.target):
+        return directions
+    basis, triangle, response = _range(system)
+    return _krylov(triangle @ triangle.T, triangle @ response, count) @ basis.T
+
+
+def _graded(system: Partialled) -> bool:
+    return bool(system.variances.max() > GRADED * system.variances.min())
+
+
+def _range(system: Partialled) -> tuple[Floats, Floats, Floats]:
+    """Orthonormal Q, triangular U and z, with cross = Q U U′ Q′ and target = Q U z."""
+    root, response = system.whitened(system.cross), system.whitened(system.target[None])[0]
+    basis, triangle, order = qr(root, mode="economic", pivoting=True)
+    return basis, triangle, response[order]
+
+
+def _krylov(cross: Floats, target: Floats, count: int) -> Floats:
+    """Lanczos's method in the inner product of `cross`, which is blind to the columns' scales."""
+    directions, products = np.zeros((2, count, len(target)))
+    unexplained, candidate = cross.diagonal().copy(), target
+    for k in range(count):
+        checkpoint()
+        found = _orthonormal(candidate, cross, directions[:k], products[:k])
+        if found is None:
+            # The response has no more to give. Any other direction leaves its fit as it is, and brings a
+            # GLM nearer to the plain fit.
+            column = np.eye(
+                1, len(target), int(np.argmax(unexplained / np.maximum(cross.diagonal(), 1e-300)))
+            )[0]
+            found = _orthonormal(column, cross, directions[:k], products[:k])
+        if found is None:
+            return directions[:k]
+        directions[k], products[k] = _, candidate = found
+        unexplained -= candidate**2
+    return directions
+
+
+def _orthonormal(
+    direction: Floats, cross: Floats, earlier: Floats, products: Floats
+) -> tuple[Floats, Floats] | None:
+    """The part of a direction that is new, and its product with `cross`."""
+    for _ in range(MOST_PASSES):
+        overlaps = products @ direction
+        direction = direction - overlaps @ earlier
+        overlaps = products @ direction
+        direction -= overlaps @ earlier
+        product = cross @ direction
+        variance = direction @ product
+        if variance > 1e-280 and variance >= SETTLED * (variance + overlaps @ overlaps):
+            return direction / np.sqrt(variance), product / np.sqrt(variance)
+    return None

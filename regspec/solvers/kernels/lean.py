@@ -1,0 +1,27 @@
+"""Quicker compilation for the path solver, which is large and allocates nothing."""
+
+from typing import Any, cast
+
+import numba
+
+from regspec.runtime.compiling import Function
+from regspec.solvers.kernels import compiling
+
+
+def _without_reference_counts(compiled: Function) -> Function:
+    """The option that numba's own allocation-free routines use. It also speeds up slicing."""
+    cast(Any, compiled).targetoptions["_nrt"] = False
+    return compiled
+
+
+def kernel(function: Function) -> Function:
+    return _without_reference_counts(compiling.kernel(function))
+
+
+def subroutine(function: Function) -> Function:
+    return _without_reference_counts(compiling.subroutine(function))
+
+
+def spliced(function: Function) -> Function:
+    """For a function with one caller. A subroutine would have all that it calls optimised once more."""
+    return cast(Function, numba.njit(inline="always")(function))

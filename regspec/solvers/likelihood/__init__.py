@@ -1,0 +1,1 @@
+"""Unpenalised fits: least squares, Newton's method, separation and Firth's correction."""

@@ -1,0 +1,1 @@
+"""Factorisations, and passes over blocks of rows."""

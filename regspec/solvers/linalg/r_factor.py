@@ -1,0 +1,152 @@
+"""The triangular factor R of weighted columns A, with R′R = A′A, and which columns are aliased.
+
+R comes from the cross-products where they keep enough digits, and otherwise from a QR factorisation
+that is merged over blocks of rows (Demmel, Grigori, Hoemmen and Langou, 2012).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.problem.design import Design
+from regspec.problem.families import BINOMIAL, GAUSSIAN
+from regspec.problem.moments import CONSTANT_SPREAD
+from regspec.problem.rows import Rows
+from regspec.solvers.linalg.blocks import Block, summed
+
+# A column is aliased when earlier ones leave less than this share of its length, as in R's lm.
+ALIASED = 1e-7
+# Cross-products are trusted while no column's variance inflation exceeds this: 10 digits are then left.
+MOST_INFLATION = 1e6
+# LAPACK's blocked QR does best on panels of about this many columns.
+PANEL = 32
+
+# Gives A′ for a block: a row for each column of A.
+Weighted = Callable[[Block], Floats]
+
+
+def upper(matrix: Floats) -> Floats:
+    """The R of a QR factorisation. It has fewer rows than columns if the matrix has. Overwrites it."""
+    height = min(matrix.shape)
+    if not height:
+        return matrix[:0]
+    return np.triu(lapack.dgeqrt(min(PANEL, height), matrix, overwrite_a=True)[0][:height])
+
+
+def inverse(r: Floats) -> Floats:
+    return lapack.dtrtri(r)[0] if len(r) else r
+
+
+@dataclass(frozen=True, eq=False)
+class _Factor:
+    r: Floats
+
+    def __add__(self, other: "_Factor") -> "_Factor":
+        return _Factor(upper(np.vstack([self.r, other.r])))
+
+
+def inflation(r: Floats) -> float:
+    """The largest variance inflation among the columns of an invertible R."""
+    root = inverse(r)
+    return float((np.einsum("ij,ij->i", root, root) * np.einsum("ij,ij->j", r, r)).max(initial=1))
+
+
+def trusted_cholesky(cross: Floats) -> Floats | None:
+    """Columns of zeros, such as a level that a fold lacks, do not count against the rest."""
+    empty = np.flatnonzero(cross.diagonal() == 0)
+    padded = np.array(cross.T, order="F")
+    padded[empty, empty] = 1
+    r, failed = lapack.dpotrf(padded, overwrite_a=True)
+    if failed or not inflation(r) <= MOST_INFLATION:
+        return None
+    r[empty, empty] = 0
+    return r
+
+
+def _by_qr(design: Design, columns: Ints, weighted: Weighted) -> Floats:
+    return summed(design, columns, lambda block: _Factor(upper(weighted(block).T))).r
+
+
+def gram(a: Floats) -> Floats:
+    return a @ a.T
+
+
+def factor(design: Design, columns: Ints, weighted: Weighted, cross: Floats | None = None) -> Floats:
+    """R for the weighted columns. A caller that has their cross-products already saves a pass."""
+    if cross is None and not (isinstance(design, Rows) and len(columns) >= len(design.y)):
+        cross = summed(design, columns, lambda block: gram(weighted(block)))
+    r = None if cross is None else trusted_cholesky(cross)
+    return _by_qr(design, columns, weighted) if r is None else r
+
+
+def least_squares_factor(design: Design, columns: Ints) -> Floats:
+    """R for [intercept, columns, z]: z is the response on the scale of the link, less the offset."""
+    family = design.family
+
+    def weighted(block: Block) -> Floats:
+        # Moving y off the edge of its range gives a finite z, whose fit is a start for Newton's method.
+        y = block.y if family is GAUSSIAN else (block.y + 0.5) / (2 if family is BINOMIAL else 1)
+        a = np.concatenate([block.x, (family.link(y) - block.offset)[None]])
+        a *= np.sqrt(block.weights)
+        return a
+
+    if not (family is GAUSSIAN and design.tall):
+        return factor(design, columns, weighted)
+    moments, chosen = design.moments, np.append(columns, design.p)
+    r = trusted_cholesky(moments.products(design.layout.intercept)[chosen].take(chosen, axis=1))
+    if r is None:
+        return _by_qr(design, columns, weighted)
+    if not design.layout.intercept:
+        return r
+    whole = np.zeros((len(r) + 1, len(r) + 1))
+    whole[0] = np.sqrt(moments.weight) * np.append(1, moments.mean[chosen])
+    whole[1:, 1:] = r
+    return whole
+
+
+def alias_limits(design: Design, columns: Ints, r: Floats) -> Floats:
+    """For the intercept and each column, whose R this is: the length at which what is left is nothing."""
+    ones = int(design.layout.intercept)
+    own = r[:, ones : ones + len(columns)]
+    lengths = np.sqrt(np.einsum("ij,ij->j", own[ones:], own[ones:]))
+    rounding = rounding_lengths(design, columns, own[:ones].sum(axis=0) / np.sqrt(design.weight))
+    return np.concatenate([np.zeros(ones), np.maximum(ALIASED * lengths, rounding)])
+
+
+def rounding_lengths(design: Design, columns: Ints, means: Floats) -> Floats:
+    """A column was rounded in its original units, where its mean may dwarf its spread."""
+    centres = design.model.centre[columns] / design.model.unit[columns]
+    return CONSTANT_SPREAD * np.sqrt(design.weight) * (np.abs(centres) + np.abs(means))
+
+
+def reflector(vector: Floats, onto: int) -> Floats:
+    """The v for which I − v v′ turns the vector onto one axis (Householder, 1958)."""
+    v = vector / blas.dnrm2(vector)
+    lead = float(v[onto])
+    v[onto] += 1.0 if lead >= 0 else -1.0
+    v *= (1 + abs(lead)) ** -0.5
+    return v
+
+
+def without_aliased(r: Floats, limits: Floats) -> tuple[Bools, Floats]:
+    """Which of R's first len(limits) columns add to those before them, and R with its rows rotated so
+    that those columns form a triangle at the top."""
+    count = len(limits)
+    if len(r) >= count and (np.abs(r.diagonal()[:count]) > limits).all():
+        return np.ones(count, bool), r
+    r, independent, rank = r.copy(), np.zeros(count, bool), 0
+    for column in range(count):
+        if rank == len(r):
+            break
+        rest = r[rank : column + 1, column:]
+        if blas.dnrm2(rest[:, 0]) > limits[column]:
+            if len(rest) > 1:
+                v = reflector(rest[:, 0], 0)
+                rest -= np.outer(v, v @ rest)
+                rest[1:, 0] = 0
+            independent[column] = True
+            rank += 1
+    return independent, r

@@ -1,0 +1,1 @@
+"""Searches over sets of whole terms: walks, and branch and bound."""
