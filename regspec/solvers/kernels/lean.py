@@ -4,8 +4,8 @@ from typing import Any, cast
 
 import numba
 
+from regspec.runtime import compiling
 from regspec.runtime.compiling import Function
-from regspec.solvers.kernels import compiling
 
 
 def _without_reference_counts(compiled: Function) -> Function:
