@@ -7,11 +7,12 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError, counted
-from regspec.methods.selection import Selection, separation_note, significance
+from regspec.methods.selection import Selection, separation_note
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import progress
 from regspec.solvers.path import Path, Ranking
+from regspec.solvers.search import significance
 from regspec.solvers.search.greedy import greedy_path
 from regspec.solvers.search.moves import Candidate, Move, tying
 from regspec.solvers.search.walk import Walk

@@ -7,10 +7,11 @@ import pytest
 from scipy import linalg
 
 from regspec.errors import DataError
-from regspec.methods.selection import subset, subset_likelihood, subset_search, subset_space
+from regspec.methods import subset
 from regspec.methods.stepwise import Forward, Stepwise
 from regspec.methods.subset import Subset
 from regspec.runtime import jobs
+from regspec.solvers.search import subset_likelihood, subset_search, subset_space
 from regspec.solvers.search.likelihood_moves import Refitter
 from tests.designs import design_of
 from tests.methods.brute_force import KINDS, best_by_size, criterion, fitted, problem
