@@ -1,4 +1,4 @@
-"""The errors that users see, and the wording that their messages share."""
+"""The errors and the warning that users see, and the wording that their messages share."""
 
 import difflib
 import unicodedata
@@ -15,6 +15,14 @@ class SpecError(RegspecError):
 
 class DataError(RegspecError):
     """The data cannot support the spec."""
+
+
+class ConvergenceError(DataError):
+    """A solver stopped short of the optimum."""
+
+
+class RegspecWarning(UserWarning):
+    """Part of an answer is missing, because the data cannot give it."""
 
 
 def did_you_mean(word: str, valid: Iterable[str]) -> str:
