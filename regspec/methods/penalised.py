@@ -8,7 +8,7 @@ import numpy as np
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import BINOMIAL, GAUSSIAN
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.descent import grid
@@ -46,14 +46,14 @@ class Penalised(Method):
     max_size: int | None = None
     with_df: bool = False  # find the degrees of freedom even where that is costly
 
-    def objective(self, design: Design, alpha: float) -> Objective:
+    def objective(self, design: Design, alpha: float) -> Penalty:
         form = "sum" if self.bound is not None else self.form
         if form == "auto":
             form = "glmnet" if design.family is GAUSSIAN and 0 < alpha < 1 else "mean"
-        return Objective(form, alpha, self.standardize)
+        return Penalty(form, alpha, self.standardize)
 
     def _fitter(
-        self, design: Design, objective: Objective, split: Split | None = None, top: float | None = None
+        self, design: Design, objective: Penalty, split: Split | None = None, top: float | None = None
     ) -> Fitter:
         kind = PassFitter if _needs_passes(design) else Fitter
         return kind(design, objective, self.grouped, split, top)

@@ -25,7 +25,7 @@ class PenaltyWeights:
 
 
 @dataclass(frozen=True)
-class Objective:
+class Penalty:
     form: str  # mean, sum or glmnet
     alpha: float
     standardize: bool
@@ -56,3 +56,6 @@ class Objective:
         lasso, ridge = self.factors(design, float(design.spread[-1]))
         scale = self.scales(design, spread)
         return PenaltyWeights(lasso * free * scale, ridge * free * scale**2, scale, spread > 0)
+
+
+Objective = Penalty

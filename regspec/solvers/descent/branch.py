@@ -8,7 +8,7 @@ from regspec.arrays import Bools, Floats
 from regspec.errors import DataError, counted
 from regspec.problem.design import Design
 from regspec.problem.families import BINOMIAL, GAUSSIAN
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.solvers.descent.fits import Fits, Fitter
 from regspec.solvers.descent.freedom import elastic_df
@@ -22,7 +22,7 @@ SEPARATED_DEVIANCE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    objective: Objective
+    objective: Penalty
     top: float
     fits: Fits  # as penalised
     shown: Fits  # the same, or relaxed

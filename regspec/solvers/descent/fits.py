@@ -9,7 +9,7 @@ from regspec.arrays import Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.families import BINOMIAL, GAUSSIAN
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
 from regspec.runtime.caching import cached_property
 from regspec.solvers.descent import grid
 from regspec.solvers.descent.problem import Points, Problem, points_of, problem_of
@@ -77,7 +77,7 @@ class Fitter:
     """For the whole design or, given a split, its training set."""
 
     whole: Design
-    objective: Objective
+    objective: Penalty
     grouped: bool
     split: Split | None = None
     known_top: float | None = None  # `top`, or a value near it

@@ -12,7 +12,7 @@ from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.families import GAUSSIAN
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime.jobs import parallel_map
 
@@ -20,7 +20,7 @@ from regspec.runtime.jobs import parallel_map
 MOST_COLUMNS = 3000
 
 
-def elastic_df(design: Design, objective: Objective, lambdas: Floats, models: Coefficients) -> Floats:
+def elastic_df(design: Design, objective: Penalty, lambdas: Floats, models: Coefficients) -> Floats:
     """At finite and positive λ, intercept aside."""
     ridge = objective.weights(design).ridge * design.weight
     from_moments = design.family is GAUSSIAN and design.tall

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
 from regspec.solvers.descent.fits import Fits, Fitter
 from regspec.solvers.descent.problem import points_of
 from regspec.solvers.descent.solver import ENDLESS, Goal, run
@@ -18,7 +18,7 @@ LARGEST_START = 10.0
 def relaxed(fitter: Fitter, fits: Fits) -> Fits:
     """Each distinct set of columns is fitted once, starting from the one before."""
     if fitter.grouped:
-        fitter = Fitter(fitter.whole, Objective("mean", 1.0, True), False, fitter.split)
+        fitter = Fitter(fitter.whole, Penalty("mean", 1.0, True), False, fitter.split)
     problem, design = fitter.problem, fitter.design
     always, none = problem.penalty.lasso == 0, np.zeros(len(problem.columns))
     problem = replace(problem, penalty=problem.penalty._replace(lasso=none, ridge=none))
