@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
 from regspec.runtime import jobs
 from regspec.solvers.ridge.path import (
     ridge_covariance,
@@ -18,7 +18,7 @@ from regspec.solvers.ridge.path import (
 from tests.designs import design_of
 from tests.methods.awkward import FAMILIES, KINDS, awkward, folds_of, response
 
-MEAN = Objective("mean", 0.0, True)
+MEAN = Penalty("mean", 0.0, True)
 
 
 @pytest.fixture(autouse=True)
@@ -27,17 +27,17 @@ def job():
         yield
 
 
-def objective_for(kind):
-    return Objective("sum" if kind == "weighted" else "mean", 0.0, not kind.endswith("scales"))
+def penalty_for(kind):
+    return Penalty("sum" if kind == "weighted" else "mean", 0.0, not kind.endswith("scales"))
 
 
 def dense(design):
     return design.dense(np.arange(design.p))
 
 
-def violations(design, objective, lambdas, coefficients):
+def violations(design, penalty, lambdas, coefficients):
     """The largest entry of the gradient over λ, for standardised columns."""
-    x, weights = dense(design), objective.weights(design)
+    x, weights = dense(design), penalty.weights(design)
     slopes = coefficients.dense(design.p)
     eta = slopes @ x.T + coefficients.intercepts[:, None] + design.offset
     residuals = (design.y - design.family.mean(eta)) * design.weights / design.weight
@@ -47,8 +47,8 @@ def violations(design, objective, lambdas, coefficients):
     return np.abs(gradient).max(axis=1) / lambdas
 
 
-def hat_trace(design, objective, lambda_, coefficients):
-    weights = objective.weights(design)
+def hat_trace(design, penalty, lambda_, coefficients):
+    weights = penalty.weights(design)
     x = np.column_stack(
         [np.ones((len(design.y), int(design.layout.intercept))), dense(design)[:, weights.usable]]
     )
@@ -63,30 +63,30 @@ def hat_trace(design, objective, lambda_, coefficients):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_paths_are_optimal_and_report_their_deviance_and_df(kind, family):
-    design, objective = awkward(kind, family), objective_for(kind)
+    design, penalty = awkward(kind, family), penalty_for(kind)
     lambdas = np.geomspace(1e3, 1e-4, 60)
-    coefficients, deviances = ridge_path(design, objective, lambdas, 1e-4)
-    assert violations(design, objective, lambdas, coefficients).max() <= 1e-4
+    coefficients, deviances = ridge_path(design, penalty, lambdas, 1e-4)
+    assert violations(design, penalty, lambdas, coefficients).max() <= 1e-4
     assert deviances == pytest.approx(design.deviances(coefficients), rel=1e-6, abs=1e-8)
-    df = ridge_df(design, objective, lambdas, coefficients)
+    df = ridge_df(design, penalty, lambdas, coefficients)
     for index in (0, 17, 40, 59):
-        expected = hat_trace(design, objective, lambdas[index], coefficients.take([index]))
+        expected = hat_trace(design, penalty, lambdas[index], coefficients.take([index]))
         assert df[index] == pytest.approx(expected, rel=1e-4, abs=1e-6)
     for lambda_ in (30.0, 1e-3):
-        chosen, _ = ridge_path(design, objective, np.array([lambda_]), 1e-8)
-        assert violations(design, objective, np.array([lambda_]), chosen)[0] <= 1e-8
+        chosen, _ = ridge_path(design, penalty, np.array([lambda_]), 1e-8)
+        assert violations(design, penalty, np.array([lambda_]), chosen)[0] <= 1e-8
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_resamples_equal_refits(kind, family):
-    design, objective = awkward(kind, family), objective_for(kind)
+    design, penalty = awkward(kind, family), penalty_for(kind)
     lambdas, folds = np.geomspace(100, 1e-2, 30), folds_of(design)
     splits = design.splits(folds)
-    found = ridge_resampled(design, objective, lambdas, splits, lambda split, fits: split.held().link(fits))
+    found = ridge_resampled(design, penalty, lambdas, splits, lambda split, fits: split.held().link(fits))
     for held, links in zip(folds, found, strict=True):
         training = design.take(np.delete(np.arange(len(design.y)), held))
-        refits, _ = ridge_path(training, objective, lambdas[[0, 11, 29]], 1e-8)
+        refits, _ = ridge_path(training, penalty, lambdas[[0, 11, 29]], 1e-8)
         expected = design.take(held).link(refits)
         assert links[[0, 11, 29]] == pytest.approx(expected, abs=1e-4 * np.abs(expected).max())
 
@@ -94,10 +94,10 @@ def test_resamples_equal_refits(kind, family):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_grid_spans_the_degrees_of_freedom_and_is_solved(kind, family):
-    design, objective = awkward(kind, family), objective_for(kind)
-    lambdas = ridge_grid(design, objective)
-    coefficients, deviances = ridge_path(design, objective, lambdas, 1e-4)
-    df = ridge_df(design, objective, lambdas, coefficients)
+    design, penalty = awkward(kind, family), penalty_for(kind)
+    lambdas = ridge_grid(design, penalty)
+    coefficients, deviances = ridge_path(design, penalty, lambdas, 1e-4)
+    df = ridge_df(design, penalty, lambdas, coefficients)
     x = dense(design)
     x = x - x[0] * design.layout.intercept
     rank = np.linalg.matrix_rank(x, rtol=1e-9)
@@ -127,7 +127,7 @@ def test_the_closed_form(shape):
     rng = np.random.default_rng(1)
     x, y = rng.normal(3, 2, shape), rng.normal(size=shape[0])
     design, lambdas = design_of(x, y), np.geomspace(50, 0.01, 9)
-    coefficients, _ = ridge_path(design, Objective("sum", 0.0, False), lambdas, 1e-4)
+    coefficients, _ = ridge_path(design, Penalty("sum", 0.0, False), lambdas, 1e-4)
     centred = x - x.mean(axis=0)
     expected = [np.linalg.solve(centred.T @ centred + at * np.eye(shape[1]), centred.T @ y) for at in lambdas]
     assert design.model.in_original_units(coefficients).dense(shape[1]) == pytest.approx(np.array(expected))
@@ -162,7 +162,7 @@ def test_a_column_that_kept_ones_span_gets_nothing():
     x = rng.normal(size=(40, 4)) * [1e7, 1, 1, 1]
     x[:, 1] = 3 * x[:, 0]
     design = design_of(x, rng.normal(size=40), kept=[0])
-    slopes = ridge_path(design, Objective("mean", 0.0, False), np.geomspace(1, 1e-6, 9), 1e-4)[0].dense(4)
+    slopes = ridge_path(design, Penalty("mean", 0.0, False), np.geomspace(1, 1e-6, 9), 1e-4)[0].dense(4)
     assert (slopes[:, 1] == 0).all()
     assert slopes[-1, [0, 2, 3]] == pytest.approx(
         np.linalg.lstsq(design.x[:, [0, 2, 3]], design.y)[0], rel=1e-4
@@ -240,3 +240,17 @@ def test_interpolated_degrees_of_freedom_are_the_trace():
     coefficients, _ = ridge_path(design, MEAN, lambdas, 1e-4)
     expected = [hat_trace(design, MEAN, lambdas[at], coefficients.take([at])) for at in range(0, 100, 7)]
     assert ridge_df(design, MEAN, lambdas, coefficients)[::7] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_smooth_columns_of_low_rank_converge_down_to_the_least_lambda(seed):
+    """Coefficients of 1e5 cancel there, and their rounding errors hide the last gains in the loss."""
+    rng = np.random.default_rng(seed)
+    bands = np.exp(-(((np.linspace(0, 1, 8) - rng.uniform(size=(4, 1))) / 0.3) ** 2))
+    x = (rng.uniform(size=(30, 4)) @ bands).round(6)
+    design = design_of(x, rng.integers(0, 2, 30), "binomial")
+    lambdas = ridge_grid(design, MEAN)
+    fits, _ = ridge_path(design, MEAN, lambdas, 1e-9)
+    assert lambdas[-1] < 1e-12
+    ridge_resampled(design, MEAN, lambdas, design.splits(folds_of(design)), lambda _, fits: fits)
+    assert (violations(design, MEAN, lambdas, fits) * lambdas <= 1e-9 * lambdas + 1e-8).all()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.errors import DataError
+from regspec.errors import ConvergenceError
 from regspec.problem.rows import Rows
 from regspec.solvers.linalg.factorisations import Cholesky
 
@@ -51,7 +51,7 @@ class Hessian:
             schur.flat[:: len(schur) + 1] += added[self.rest]
             if factor := Cholesky.of(schur):
                 return Inverse(self.lone, pivots, ratios * inside, self.rest, factor, added)
-        raise DataError(
+        raise ConvergenceError(
             "Ridge cannot be solved: look for extreme values in the data, or use a larger lambda."
         )
 

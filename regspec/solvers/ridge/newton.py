@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.errors import DataError
+from regspec.errors import ConvergenceError
 from regspec.problem.families import BINOMIAL, GAUSSIAN, POISSON
 from regspec.problem.penalty import PenaltyWeights
 from regspec.problem.rows import Rows
@@ -102,7 +102,7 @@ class Newton:
             fits[slow], scores[slow] = _descend(
                 batch, inverse, DIAGONAL_STEPS if self.passes.diagonal_only else steps
             )
-        raise DataError(
+        raise ConvergenceError(
             f"Ridge did not converge at lambda={lambdas[slow[0]]:.3g}. "
             "Look for extreme values in the predictors, the offset or the weights, or use a larger lambda."
         )
@@ -143,8 +143,11 @@ class _Batch:
         newton, fits = self.newton, self.fits + moves
         moved = _Batch(newton, self.tolerance, self.lambdas, fits, newton.passes.scores(fits, newton.shares))
         before = self.objective()
+        # Large coefficients that cancel leave their rounding errors in η, and so in the loss.
+        rounding = LOSS_ROUNDING * (np.abs(before) + newton.loss_size)
+        rounding += GRADIENT_ROUNDING * self.lengths * newton.response_size
         with np.errstate(over="ignore", invalid="ignore"):
-            worse = ~(moved.objective() <= before + LOSS_ROUNDING * (np.abs(before) + newton.loss_size))
+            worse = ~(moved.objective() <= before + rounding)
         if worse.any():
             moved.fits[worse], moved.scores[worse] = self.fits[worse], self.scores[worse]
         return moved, worse
