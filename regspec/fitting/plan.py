@@ -9,11 +9,11 @@ from regspec.language.combinations import check_combinations
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import Choice, is_auto, listed
 from regspec.language.words.criteria import CRITERIA, METRICS
+from regspec.methods.method import Method
 from regspec.methods.plain import Plain
 from regspec.problem.design import Design
 from regspec.problem.families import BINOMIAL, GAUSSIAN
 from regspec.runtime.caching import cached_property
-from regspec.solvers.path import Method
 from regspec.tuning.choosing import AtMost, Criterion
 from regspec.tuning.information import Information, is_saturated
 from regspec.tuning.resampling import Resampled
@@ -108,7 +108,7 @@ _BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion], Method]] = {
 def _filled(spec: Spec) -> Spec:
     """With every default written out, except those that would be errors or change the meaning if typed."""
     filled = Spec(spec.response, spec.predictors, spec.clauses.filled())
-    robust = spec["cluster"] or spec.splits_rows
+    robust = spec["cluster"] or (spec["infer"] and spec["infer"].name != "naive")
     if spec.firth or (spec.method and not spec["infer"]):
         filled = filled.updated(se=None)
     elif robust:

@@ -7,6 +7,7 @@ import numpy as np
 
 from regspec.arrays import Bools, Ints
 from regspec.errors import DataError, listing
+from regspec.methods.method import Method
 from regspec.problem.design import Design, Split
 from regspec.problem.families import GAUSSIAN
 from regspec.problem.layout import Layout
@@ -14,7 +15,7 @@ from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.unpenalised import fit_columns, separation_by
-from regspec.solvers.path import Judge, Judgement, Method, Path, Ranker, Solution
+from regspec.solvers.path import Judge, Judgement, Path, Ranker, Solution
 
 # When a step works on fewer numbers than this it is mostly Python, which threads only slow down.
 THREADED_CELLS = 10**5

@@ -21,6 +21,33 @@ TIE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
+class Shortlist:
+    """The best few models under a criterion, best first."""
+
+    terms: Bools  # models by terms
+    size: Ints
+    delta: Floats  # each score less the best
+    averaged: bool  # the solution is the weighted mean of their coefficients
+
+    @property
+    def weight(self) -> Floats:
+        """Akaike weights (Burnham and Anderson, 2002)."""
+        support = np.exp(-self.delta / 2)
+        return support / support.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """What stability selection found."""
+
+    shares: Floats  # by term: of the halves that chose it
+    cutoff: float
+    q: int  # the terms that each half chose
+    halves: int
+    false: float  # the bound on the expected number of false terms
+
+
+@dataclass(frozen=True, eq=False)
 class Path:
     """Candidate models, simplest first."""
 
@@ -32,6 +59,9 @@ class Path:
     labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # lambda, alpha, components, proven
     settled: bool = False  # the walk has made the choice itself: the last candidate
     notes: tuple[str, ...] = ()
+    shrinkage: Floats | float = field(default=0.0, kw_only=True)  # what a ridge penalty adds to each deviance
+    shortlist: Shortlist | None = field(default=None, kw_only=True)
+    stability: Shares | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.size)

@@ -7,8 +7,9 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError
+from regspec.methods.method import Method
 from regspec.problem.design import Design
-from regspec.solvers.path import TIE, Method, Path
+from regspec.solvers.path import TIE, Path
 from regspec.tuning.information import Information, Yardstick
 from regspec.tuning.resampling import Resampled, Rounds, Scores
 

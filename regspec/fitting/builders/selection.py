@@ -5,8 +5,8 @@ from typing import Any
 
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
+from regspec.methods.method import Method
 from regspec.problem.design import Design
-from regspec.solvers.path import Method
 from regspec.tuning.choosing import AtMost, Criterion
 from regspec.tuning.information import Information, is_saturated
 

@@ -1,0 +1,42 @@
+"""What every method is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from regspec.problem.design import Design, Split
+from regspec.problem.families import Family
+from regspec.solvers.path import Judge, Judgement, Path, Solution
+
+
+class Need(NamedTuple):
+    """Something that a method cannot do without."""
+
+    met_by: Callable[[Family], bool]
+    statement: str  # such as "subset(ridge=) needs one slope for each column"
+
+
+class Method(ABC):
+    """A way to list candidates. Instances are frozen dataclasses of options, and hold no data."""
+
+    @property
+    def needs(self) -> tuple[Need, ...]:
+        """A plan refuses a family that lacks one of these."""
+        return ()
+
+    @abstractmethod
+    def path(self, design: Design) -> Path: ...
+
+    @abstractmethod
+    def solution(self, design: Design, path: Path, index: int) -> Solution:
+        """One candidate of the path, at full accuracy."""
+
+    @abstractmethod
+    def resampled(
+        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
+    ) -> list[Judgement]:
+        """For each split, `judge` of its training set's counterpart to every candidate of `path`."""
+
+    def extended(self, design: Design, path: Path, best: int) -> Path | None:
+        """A longer path, if `best` lies on an edge of this one that the method is free to move."""
+        return None
