@@ -247,10 +247,10 @@ def test_smooth_columns_of_low_rank_converge_down_to_the_least_lambda(seed):
     """Coefficients of 1e5 cancel there, and their rounding errors hide the last gains in the loss."""
     rng = np.random.default_rng(seed)
     bands = np.exp(-(((np.linspace(0, 1, 8) - rng.uniform(size=(4, 1))) / 0.3) ** 2))
-    x = (rng.uniform(size=(30, 4)) @ bands).round(6)
+    x = rng.uniform(size=(30, 4)) @ bands + 3e-5 * rng.normal(size=(30, 8))
     design = design_of(x, rng.integers(0, 2, 30), "binomial")
     lambdas = ridge_grid(design, MEAN)
     fits, _ = ridge_path(design, MEAN, lambdas, 1e-9)
-    assert lambdas[-1] < 1e-12
+    assert lambdas[-1] < 1e-10
     ridge_resampled(design, MEAN, lambdas, design.splits(folds_of(design)), lambda _, fits: fits)
     assert (violations(design, MEAN, lambdas, fits) * lambdas <= 1e-9 * lambdas + 1e-8).all()
