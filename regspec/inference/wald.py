@@ -15,14 +15,17 @@ from regspec.solvers.linalg.blocks import parameters_of
 UPPER_QUANTILE = 0.975
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Inference:
-    """Over the intercept, if any, and `columns`."""
-
     kind: str  # classical, robust, cluster or profile
     columns: Ints
+    # Where the table's rows lie among the model's intercepts and then each predictor's slopes.
+    positions: Ints
     table: dict[str, Floats]
     covariance: Floats
+    df: float  # of Student's t; infinite for the normal distribution
+    dispersion: float
+    notes: tuple[str, ...] = ()
 
 
 def to_original_units(design: Design, columns: Ints) -> Floats:
@@ -36,7 +39,7 @@ def to_original_units(design: Design, columns: Ints) -> Floats:
 def infer(
     design: Design, fitted: Coefficients, robust: bool, clusters: Ints | None, firth: bool
 ) -> Inference:
-    from scipy.special import chdtrc, ndtr, ndtri, stdtr, stdtrit
+    from scipy.special import chdtrc, stdtr, stdtrit
 
     change = to_original_units(design, fitted.columns)
     estimate = change @ parameters_of(design, fitted)
@@ -45,18 +48,21 @@ def infer(
     change_near_1 = change / size[:, None]
     scaled = change_near_1 @ covariance(design, fitted, robust, clusters) @ change_near_1.T
     se = size * np.sqrt(np.maximum(scaled.diagonal(), 0))
+    df, dispersion = np.inf, 1.0
     with np.errstate(all="ignore"):
         matrix, statistic = scaled * np.outer(size, size), estimate / se
+        if design.family is GAUSSIAN:
+            df = design.n - len(estimate)
+            dispersion = float(design.deviances(fitted)[0] / df)
     if firth:
         lower, upper, statistic = profile_limits(design, fitted, change)
         kind, p = "profile", chdtrc(1, statistic)
     else:
         kind = "cluster" if clusters is not None else "robust" if robust else "classical"
-        if clusters is not None or design.family is GAUSSIAN:
-            df = design.n - len(estimate) if clusters is None else int(clusters.max())
-            p, reach = 2 * stdtr(df, -np.abs(statistic)), stdtrit(df, UPPER_QUANTILE)
-        else:
-            p, reach = 2 * ndtr(-np.abs(statistic)), ndtri(UPPER_QUANTILE)
+        df = df if clusters is None else int(clusters.max())
+        p, reach = 2 * stdtr(df, -np.abs(statistic)), stdtrit(df, UPPER_QUANTILE)
         lower, upper = estimate - reach * se, estimate + reach * se
     table = {"estimate": estimate, "se": se, "statistic": statistic, "p": p, "lower": lower, "upper": upper}
-    return Inference(kind, fitted.columns, table, matrix)
+    ones = int(design.layout.intercept)
+    positions = np.append(np.arange(ones), ones + fitted.columns)
+    return Inference(kind, fitted.columns, positions, table, matrix, df, dispersion)

@@ -1,0 +1,92 @@
+"""The unpenalised fit that a model's table comes from. After selection it is a fit of its own, which
+leaves the model as it is."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Bools, Ints
+from regspec.errors import DataError
+from regspec.fitting.controls import controls
+from regspec.fitting.datasets import Dataset
+from regspec.fitting.estimation import Estimate, estimate, with_both_outcomes
+from regspec.fitting.plan import is_wide
+from regspec.inference.wald import Inference, infer
+from regspec.language.spec import Spec
+from regspec.problem.design import Design
+from regspec.problem.sample import Sample
+from regspec.solvers.likelihood.firth import fit_firth
+from regspec.solvers.likelihood.unpenalised import existing, fit_columns
+from regspec.solvers.path import Solution
+from regspec.tuning.folds import INFERENCE, held_out
+
+
+@dataclass(frozen=True, eq=False)
+class Inferred:
+    inference: Inference
+    n: int  # the observations that it rests on
+    terms: Ints  # all that were fitted
+    controls: Ints  # those of them that are there only because they predict a kept term
+
+
+def inferred(found: Estimate, data: Dataset) -> Inferred | None:
+    """None where terms were chosen or shrunk and there is no infer=."""
+    spec, design, chosen = found.plan.spec, data.design, found.selected.terms
+    if spec.method and not spec["infer"]:
+        return None
+    scheme = spec["infer"] and spec["infer"].name
+    clusters = data.sample.value.clusters if spec["cluster"] else None
+    terms = chosen
+    if scheme == "split":
+        selecting, others = _halves(data.sample.value, spec)
+        recipe = _for_part(spec, selecting.design)
+        chosen = estimate(selecting, recipe).selected.terms
+        terms, design, clusters = chosen | controls(selecting, recipe), others.design, others.clusters
+    elif scheme == "double":
+        terms = chosen | controls(data.sample.value, spec)
+    is_model = not scheme or (scheme == "naive" and spec["select"])
+    solution = found.selected.solution if is_model else _refitted(design, terms, spec)
+    robust = spec["se"].name == "robust"
+    inference = infer(design, solution.coefficients, robust, clusters, spec.firth)
+    if not is_model:
+        notes = (f"In the fit for infer={scheme}: {note}" for note in solution.notes)
+        inference = replace(inference, notes=(*notes, *inference.notes))
+    if scheme == "double":
+        inference = _kept_only(inference, design)
+    return Inferred(inference, round(design.n), np.flatnonzero(terms), np.flatnonzero(terms & ~chosen))
+
+
+def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
+    sample = sample.unrolled()
+    ((selecting,),) = held_out(sample, spec["infer"], spec["seed"], INFERENCE)
+    return sample.take(selecting), sample.without(selecting)
+
+
+def _for_part(spec: Spec, part: Design) -> Spec:
+    """A share of the rows may be wide where the whole is not, and BIC would then pick noise."""
+    if spec["select"] and spec.criterion and spec.criterion.name == "BIC" and is_wide(part):
+        return spec.updated(select=spec["select"].updated(criterion=None))
+    return spec
+
+
+def _refitted(design: Design, terms: Bools, spec: Spec) -> Solution:
+    fit = fit_firth if spec.firth else fit_columns
+    try:
+        return existing(design, fit(with_both_outcomes(design), design.layout.columns_of(terms)))
+    except DataError as error:
+        raise type(error)(
+            f"infer={spec['infer'].name} refits the chosen terms with no penalty. {error}"
+        ) from None
+
+
+def _kept_only(inference: Inference, design: Design) -> Inference:
+    slopes = inference.positions - design.layout.intercept
+    kept = design.layout.kept_columns
+    rows = np.flatnonzero((slopes >= 0) & kept[slopes % design.p])
+    return replace(
+        inference,
+        columns=inference.columns[kept[inference.columns]],
+        positions=inference.positions[rows],
+        table={name: values[rows] for name, values in inference.table.items()},
+        covariance=inference.covariance[np.ix_(rows, rows)],
+    )
