@@ -1,31 +1,12 @@
-"""Which new rows an unpenalised model can say nothing about: those outside the span of its training rows."""
-
-from dataclasses import dataclass
+"""The span of an unpenalised model's training rows."""
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.arrays import Ints
 from regspec.problem.design import Design
-from regspec.solvers.linalg.r_factor import ALIASED, alias_limits, least_squares_factor
-
-
-@dataclass(frozen=True, eq=False)
-class Span:
-    """For each aliased column, a relation that held in every training row, in original units:
-    (x − centre) · relation = level, to within the tolerance."""
-
-    columns: Ints  # those that take part in some relation
-    centre: Floats
-    relations: Floats  # relations by `columns`
-    levels: Floats
-    tolerances: Floats
-
-    def outside(self, x: Matrix) -> Bools:
-        """For each row of x, which has the values of `columns`."""
-        centred = x - self.centre
-        allowed = self.tolerances + ALIASED * (np.abs(centred) @ np.abs(self.relations).T)
-        return (np.abs(centred @ self.relations.T - self.levels) > allowed).any(axis=1)
+from regspec.problem.span import ALIASED, Span
+from regspec.solvers.linalg.r_factor import alias_limits, least_squares_factor
 
 
 def span_of(design: Design, columns: Ints, estimated: Ints) -> Span | None:

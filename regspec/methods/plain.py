@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from regspec.methods.method import Method
 from regspec.problem.design import Design, Split
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.path import Judge, Judgement, Method, Path, Solution
+from regspec.solvers.path import Judge, Judgement, Path, Solution
 
 
 @dataclass(frozen=True, eq=False)

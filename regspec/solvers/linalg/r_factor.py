@@ -15,10 +15,9 @@ from regspec.problem.design import Design
 from regspec.problem.families import BINOMIAL, GAUSSIAN
 from regspec.problem.moments import CONSTANT_SPREAD
 from regspec.problem.rows import Rows
+from regspec.problem.span import ALIASED
 from regspec.solvers.linalg.blocks import Block, summed
 
-# A column is aliased when earlier ones leave less than this share of its length, as in R's lm.
-ALIASED = 1e-7
 # Cross-products are trusted while no column's variance inflation exceeds this: 10 digits are then left.
 MOST_INFLATION = 1e6
 # LAPACK's blocked QR does best on panels of about this many columns.
