@@ -10,11 +10,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache
+from numbers import Integral
 from typing import Any, TypeVar
+
+import numpy as np
 
 from regspec.errors import RegspecError
 
@@ -23,11 +26,17 @@ Result = TypeVar("Result")
 
 # A quicker job is over before a bar could be read.
 SECONDS_BEFORE_PROGRESS = 1.0
+MOST_THREADS = 1024
+
+
+def default_arithmetic() -> np.errstate:
+    """numpy's own treatment of overflow and the like, whatever the user has set. Also a decorator."""
+    return np.errstate(all="warn", under="ignore")
 
 
 @dataclass(frozen=True)
 class Job:
-    threads: int = 1
+    threads: int | None = 1  # None for as many as the process is allowed
     outermost: bool = False
     cancelled: threading.Event = field(default_factory=threading.Event)
 
@@ -41,7 +50,19 @@ def _current() -> Job:
 
 def threads() -> int:
     """How many threads the caller may use."""
-    return _current().threads
+    if chosen := _current().threads:
+        return chosen
+    # A list is for nested levels, of which the first is the outermost.
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(asked), _cores()) if asked.isdecimal() and int(asked) else _cores()
+
+
+@cache
+def _cores() -> int:
+    """Within the process's affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def checkpoint() -> None:
@@ -51,12 +72,18 @@ def checkpoint() -> None:
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> tuple[Any, Any]:
+    """The BLAS libraries whose limit holds for the whole process, and those with one for each thread."""
     # scipy has a BLAS of its own, which the controller sees only once it is loaded.
     import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    every = ThreadpoolController().select(user_api="blas")
+    by_thread = every.select(internal_api="mkl", threading_layer="openmp")
+    others = [
+        library.filepath for library in every.lib_controllers if library not in by_thread.lib_controllers
+    ]
+    return every.select(filepath=others), by_thread
 
 
 @cache
@@ -65,8 +92,12 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix="regspec")
 
 
-class _SingleThreadedBlas:
-    """Holds the process-wide limit from the first running job to the last."""
+class _ProcessWideLimit:
+    """Holds BLAS to one thread from the first running job to the last, which may be on different threads.
+
+    threadpoolctl ignores other threads' limits until the thread that set one leaves a `with` block. So
+    setting and restoring each end with one.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -76,17 +107,20 @@ class _SingleThreadedBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._jobs:
-                self._limit = _blas().limit(limits=1, user_api="blas")
+                self._limit = _blas()[0].limit(limits=1)
+                with _blas()[0].limit():
+                    pass
             self._jobs += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._jobs -= 1
             if not self._jobs:
-                self._limit.restore_original_limits()
+                with self._limit:
+                    pass
 
 
-_single_threaded_blas = _SingleThreadedBlas()
+_process_wide_limit = _ProcessWideLimit()
 
 
 @contextmanager
@@ -99,27 +133,33 @@ def _entered(state: Job) -> Iterator[None]:
 
 
 @contextmanager
+def _working(state: Job) -> Iterator[None]:
+    """What every thread needs while it computes for regspec."""
+    by_thread = _blas()[1]
+    own_limit = by_thread.limit(limits=1) if by_thread.lib_controllers else nullcontext()
+    with own_limit, _process_wide_limit, default_arithmetic(), _entered(state):
+        yield
+
+
+@contextmanager
 def job(jobs: int | None = None) -> Iterator[None]:
-    """Run the enclosed work on `jobs` threads: by default, one for each core."""
-    if jobs is not None and (not isinstance(jobs, int) or not 1 <= jobs <= 1024):
-        raise RegspecError(f"jobs must be a whole number from 1 to 1024, not {jobs!r}.")
+    """Run the enclosed work on `jobs` threads: by default, one for each core that the process may use."""
+    if jobs is not None and not (isinstance(jobs, Integral) and 1 <= int(jobs) <= MOST_THREADS):
+        raise RegspecError(f"jobs must be a whole number from 1 to {MOST_THREADS}, not {jobs!r}.")
     if _job.get():
         yield
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    state = Job(jobs or cores, outermost=True)
-    with _single_threaded_blas, _entered(state):
+    state = Job(None if jobs is None else int(jobs), outermost=True)
+    with _working(state):
         try:
             yield
         finally:
             state.cancelled.set()
 
 
-@contextmanager
-def alone() -> Iterator[None]:
-    """For a task that Dask runs, in this process or another, beside others on every core."""
-    with _single_threaded_blas, _entered(Job()):
-        yield
+def alone() -> AbstractContextManager[None]:
+    """For a task that runs beside others on every core, in this process or another."""
+    return _working(Job())
 
 
 def as_task(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
@@ -127,11 +167,16 @@ def as_task(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
     state = replace(_current(), threads=1, outermost=False)
 
     def task(item: Item) -> Result:
-        with _entered(state):
+        with _working(state):
             checkpoint()
             return work(item)
 
     return task
+
+
+def on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`work` on each item, in order, as the results arrive."""
+    return _pool(threads(), os.getpid()).map(as_task(work), items)
 
 
 def parallel_map(
@@ -142,10 +187,7 @@ def parallel_map(
     `label` names a progress bar. Pass `threaded=False` for pieces too small to repay a thread.
     """
     pieces = list(items)
-    if threaded and threads() > 1 and len(pieces) > 1:
-        outcomes = _pool(threads(), os.getpid()).map(as_task(work), pieces)
-    else:
-        outcomes = map(work, pieces)
+    outcomes = (on_threads if threaded and len(pieces) > 1 and threads() > 1 else map)(work, pieces)
     results = []
     with progress(label, len(pieces)) as advance:
         for outcome in outcomes:

@@ -1,6 +1,8 @@
 """Refusing a design that would not fit in memory, before it is allocated."""
 
+import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from regspec.errors import DataError
@@ -9,6 +11,7 @@ from regspec.errors import DataError
 WORKING_COPIES = 3
 # Asking the system takes longer than building a design this small.
 TRIFLING_BYTES = 2**26
+MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def available_bytes() -> int:
@@ -22,10 +25,33 @@ def available_bytes() -> int:
         for limit, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (cap := process.rlimit(limit)[0]) != psutil.RLIM_INFINITY:
                 room.append(cap - taken)
-        container = Path("/sys/fs/cgroup/memory.max")
-        if container.exists() and (text := container.read_text().strip()).isdigit():
-            room.append(int(text) - used.rss)
+        room += _room_in_cgroups(used.rss)
     return max(min(room), 0)
+
+
+def _room_in_cgroups(resident: int) -> Iterator[int]:
+    """What the process's control group leaves, and each one above it, in either version of cgroups."""
+    for line in _text(MEMBERSHIP).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers:
+            root, limit_file, statistic = CGROUPS, "memory.max", "anon"
+        elif "memory" in controllers.split(","):
+            root, limit_file, statistic = CGROUPS / "memory", "memory.limit_in_bytes", "total_rss"
+        else:
+            continue
+        group = Path(name.lstrip("/"))
+        for folder in (root / above for above in (group, *group.parents)):
+            if (limit := _text(folder / limit_file).strip()).isdecimal():
+                # The group's cache of files does not count as taken, since it gives way.
+                usage = dict(entry.split() for entry in _text(folder / "memory.stat").splitlines())
+                yield int(limit) - int(usage.get(statistic, resident))
+
+
+def _text(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
 
 
 def require_memory(rows: int, columns: int, cells: int) -> None:

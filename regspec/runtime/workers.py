@@ -1,16 +1,20 @@
-"""Runs independent tasks: on this machine through joblib, or on a Dask cluster if a client is active."""
+"""Runs independent tasks: on this machine's threads or processes, or on the active Dask cluster."""
 
+import os
 import signal
 import sys
 import time
-import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from math import ceil
+from multiprocessing import current_process
 from typing import Any, Generic, TypeVar
 
 from regspec.errors import RegspecError
-from regspec.runtime.jobs import alone, as_task, progress, threads
+from regspec.runtime.jobs import alone, as_task, on_threads, progress, threads
 
 Value = TypeVar("Value")
 Derived = TypeVar("Derived")
@@ -23,6 +27,9 @@ BATCHES_PER_THREAD = 4
 THREADED_SECONDS = 0.025
 # Such tasks go to other processes if they add up to enough to repay starting those.
 PROCESS_SECONDS = 2.5
+# A batch for a process takes this long: enough to repay sending it, and little to wait for after Ctrl-C.
+BATCH_SECONDS = 0.1
+IDLE_SECONDS = 300
 CONNECT_SECONDS = 10
 NEEDS_DASK = "This needs Dask: install regspec[dask]."
 
@@ -128,8 +135,6 @@ def submit(client: Any, work: Callable[[Value], Result], shared: Shared[Value]) 
 
 
 def result_of(future: Any) -> Any:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     try:
@@ -157,29 +162,43 @@ def _here(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Res
     task, started = as_task(work), time.perf_counter()
     yield task(items[0])
     each, rest = time.perf_counter() - started, items[1:]
-    workers = min(threads(), len(rest))
-    if workers <= 1 or (each < THREADED_SECONDS and each * len(rest) < PROCESS_SECONDS):
+    if len(rest) < 2 or (each < THREADED_SECONDS and each * len(rest) < PROCESS_SECONDS) or threads() == 1:
         yield from map(task, rest)
-        return
-    from joblib import Parallel, delayed
-
-    if each >= THREADED_SECONDS:
-        results = Parallel(workers, backend="threading", return_as="generator")(map(delayed(task), rest))
+    elif each >= THREADED_SECONDS or current_process().daemon:  # a daemon may start no processes
+        yield from on_threads(work, rest)
     else:
-        with _interrupts_held():
-            processes = Parallel(workers, backend="loky", return_as="generator", max_nbytes=None)
-            results = processes(delayed(run_alone)(work, item) for item in rest)
+        yield from _in_processes(work, _batches(rest, ceil(BATCH_SECONDS / each)))
+
+
+@cache
+def _processes(size: int, parent: int) -> Any:
+    """A pool of our own. joblib's is shared, and waiting for it could mean waiting for the user's loop."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(size, timeout=IDLE_SECONDS, env={"OPENBLAS_NUM_THREADS": "1"})
+
+
+def _in_processes(work: Callable[[Item], Result], batches: list[Sequence[Item]]) -> Iterator[Result]:
+    """Few batches are sent ahead, so that Ctrl-C or an error leaves no work behind."""
+    pool, sent = _processes(threads(), os.getpid()), deque[Any]()
     try:
-        yield from map(unwrapped, results)
-    finally:
-        # joblib warns of the tasks that Ctrl-C or an error leaves undone.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            results.close()
+        for batch in batches:
+            with _interrupts_held():
+                sent.append(pool.submit(run_alone, _each, work, batch))
+            if len(sent) > 2 * threads():
+                yield from unwrapped(sent.popleft().result())
+        for future in sent:
+            yield from unwrapped(future.result())
+    except BrokenExecutor:
+        _processes.cache_clear()
+        raise RegspecError(
+            "A worker process was killed, perhaps for lack of memory. Use fewer jobs."
+        ) from None
 
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """Processes that start now never see Ctrl-C, and print no traceback for it. This one stops them."""
+    """Processes that start now never see Ctrl-C, and print no traceback for it."""
     if sys.platform == "win32":
         yield
         return
@@ -200,11 +219,18 @@ def _interrupts_held() -> Iterator[None]:
 def _on_cluster(
     client: Any, work: Callable[[Value, Item], Result], shared: Shared[Value], items: Sequence[Item]
 ) -> Iterator[Result]:
-    step = -(-len(items) // (BATCHES_PER_THREAD * max(sum(client.nthreads().values()), 1)))
-    batches = (items[start : start + step] for start in range(0, len(items), step))
-    for wait in [submit(client, partial(_each, work, batch), shared) for batch in batches]:
+    size = ceil(len(items) / (BATCHES_PER_THREAD * max(sum(client.nthreads().values()), 1)))
+    for wait in [submit(client, partial(_each_with, work, batch), shared) for batch in _batches(items, size)]:
         yield from wait()
 
 
-def _each(work: Callable[[Value, Item], Result], items: Sequence[Item], value: Value) -> list[Result]:
-    return [work(value, item) for item in items]
+def _batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return list(map(work, items))
+
+
+def _each_with(work: Callable[[Value, Item], Result], items: Sequence[Item], value: Value) -> list[Result]:
+    return _each(partial(work, value), items)
