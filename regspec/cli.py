@@ -58,9 +58,9 @@ def _run(options: argparse.Namespace) -> str:
     with connected(options.scheduler):
         fits = run_models(models, options.data, options.jobs)
         if options.out is not None:
-            write_folder(fits, options.out)
+            write_folder(fits, fits.comparison, options.out)
         if options.json:
-            return json_report(fits)
+            return json_report(fits, fits.comparison)
         return f"{summaries(fits)}\n\n{fits.summary()}" if len(fits) > 1 else fits.summary()
 
 
@@ -79,8 +79,8 @@ def _check(options: argparse.Namespace) -> str:
 
 
 def _predict(options: argparse.Namespace) -> str:
+    from regspec.fits import load
     from regspec.reports.spreadsheet import to_csv
-    from regspec.results.fit import load
 
     predictions = load(options.model).predict(options.data, options.type)
     if hasattr(predictions, "compute"):

@@ -1,7 +1,6 @@
 """scikit-learn estimators that take a spec."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import narwhals as nw
@@ -22,11 +21,12 @@ from sklearn.utils.validation import (
 from regspec import api
 from regspec.arrays import Floats
 from regspec.errors import DataError, SpecError, listing
-from regspec.language.parsing import one_model
+from regspec.fits import Fit
+from regspec.language.parsing import one_model, parse
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr, Name, ungrouped
 from regspec.language.words.families import FAMILIES
-from regspec.results.fit import Fit
+from regspec.results import saved
 
 DEFAULT_SPEC = "y ~ . | penalty=lasso"
 _INVERSES: dict[str, Callable[[Floats], Floats]] = {
@@ -53,8 +53,21 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
+        """The fit and a parsed spec go as text, so that a pickle outlives any change inside regspec."""
         state = dict(super().__getstate__())
-        return state | {"fit_": _without_rows(state["fit_"])} if "fit_" in state else state
+        if isinstance(self.spec, Spec):
+            state["parsed_spec"] = str(state.pop("spec"))
+        if "fit_" in state:
+            state["saved_model"] = state.pop("fit_").to_json()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # regspec 0.1.0 pickled a parsed spec as it was, with the words of that release.
+        if "parsed_spec" in state or isinstance(state["spec"], Spec):
+            state["spec"] = parse(state.pop("parsed_spec", None) or str(state["spec"]))
+        if "saved_model" in state:
+            state["fit_"] = Fit(saved.from_text(state.pop("saved_model"), "in this pickle"))
+        super().__setstate__(state)
 
     def _parsed(self) -> Spec:
         (spec,) = one_model(self.spec).models.values()
@@ -230,11 +243,7 @@ def _labels(classes: Any) -> list[str]:
 def _frame(matrix: Any) -> pd.DataFrame:
     matrix = matrix.astype(float, copy=False)
     if sparse.issparse(matrix):
-        return pd.DataFrame.sparse.from_spmatrix(matrix)  # type: ignore[attr-defined]
+        # DataFrame.sparse.from_spmatrix would make the empty cells missing on pandas 3.0.
+        columns = (matrix[:, at : at + 1] for at in range(matrix.shape[1]))
+        return pd.DataFrame(dict(enumerate(map(pd.arrays.SparseArray.from_spmatrix, columns))), copy=False)
     return pd.DataFrame(matrix, copy=False)
-
-
-def _without_rows(fit: Fit) -> Fit:
-    """As a saved model is: it predicts and prints, and holds no training data."""
-    validation = fit.validation and replace(fit.validation, deviations=None, held_out=None)
-    return Fit(replace(fit.record, validation=validation), checksum=fit.checksum)

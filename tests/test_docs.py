@@ -21,7 +21,6 @@ import regspec
 from docs import figures, tables
 from regspec.cli import main
 from regspec.language.parsing import parse_models
-from regspec.results.saved_form import FORM
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -93,7 +92,8 @@ def test_the_language_tables_are_current():
 
 def test_every_field_of_a_saved_model_is_described():
     described = set(re.findall(r"`(\w+)`", prose(ROOT / "docs" / "saved-models.md")))
-    assert {*FORM, *FORM["design"]} <= described
+    content = json.loads(regspec.fit("y ~ x", {"x": [1, 2, 4], "y": [1, 3, 4]}).to_json())
+    assert {*content, *content["design"], *content["design"]["response"], *content["errors"]} <= described
 
 
 def test_the_seal_is_as_described():

@@ -1,4 +1,6 @@
 import pickle
+import pickletools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from regspec import DataError, SpecError
+from regspec import DataError, Fit, SpecError, parse
 from regspec.sklearn import SpecClassifier, SpecRegressor
+from tests.frames import example
 from tests.results.samples import mixed
 
 DATA = mixed()
@@ -164,3 +167,27 @@ def test_a_pickle_holds_no_rows():
     again = pickle.loads(pickled)
     np.testing.assert_array_equal(again.predict(frame), ours.predict(frame))
     assert str(again.fit_) == str(ours.fit_) and len(ours.fit_.residuals) == len(data)
+
+
+def test_a_pickle_names_no_inner_class():
+    ours = SpecClassifier(parse("ill ~ a + g | validate=cv(2)")).fit(DATA[["a", "g"]], DATA.ill)
+    pickled = pickle.dumps(ours, protocol=2)
+    named = {name for code, name, _ in pickletools.genops(pickled) if code.name == "GLOBAL"}
+    assert {name for name in named if "regspec" in name} == {"regspec.sklearn SpecClassifier"}
+    assert pickle.loads(pickled).spec == ours.spec
+
+
+PICKLES = Path(__file__).parent / "results" / "saved" / "pickles-0.1.0"
+
+
+@pytest.mark.parametrize("name", ["lasso", "transforms", "split", "grid", "classifier"])
+def test_an_estimator_pickled_by_the_first_release_opens_whole(name):
+    first = pickle.loads((PICKLES / f"{name}.pickle").read_bytes())
+    rows = example("penguins").dropna()[::50][first.feature_names_in_]
+    for estimator in (first, pickle.loads(pickle.dumps(first))):
+        found = estimator.predict_proba(rows)[:, 1] if name == "classifier" else estimator.predict(rows)
+        np.testing.assert_allclose(found, pd.read_csv(PICKLES / "predictions.csv")[name], rtol=1e-9)
+        assert isinstance(fit := estimator.fit_, Fit) and len(fit.checksum) == 64
+        assert ("se" in fit.table()) == (name in ("transforms", "split"))
+        assert fit.terms[0] in fit.summary() and parse(str(fit.spec)) == fit.spec
+    assert first.fit(example("penguins").dropna()[rows.columns], np.arange(333) % 2 + 1).fit_.n > 100

@@ -2,20 +2,19 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
 import pandas as pd
 
+from regspec.assessment.comparison import Comparison
 from regspec.data.parts import comes_in_parts, data_files
 from regspec.errors import DataError, RegspecError
 from regspec.language.parsing import MODEL_NAME, MODEL_NAME_RULE
 from regspec.reports.spreadsheet import to_csv
-from regspec.results import saved
-from regspec.results.fit import Fit
-from regspec.results.fits import Fits
+from regspec.results.result import Result
 from regspec.runtime.files import write_files
 
 Location = str | os.PathLike[str]
@@ -93,17 +92,17 @@ def _files_of(model: str) -> list[str]:
     return [f"{model}.json", *(f"{model}-{table}.csv" for table in TABLES)]
 
 
-def write_folder(fits: Fits, folder: Location) -> None:
+def write_folder(fits: Mapping[str, Result], comparison: Comparison, folder: Location) -> None:
     """Nothing changes unless every file can be written."""
     from regspec.reports.html import report_html
 
     folder, contents = Path(folder), dict[str, str | None]()
     for name, fit in fits.items():
-        texts = [saved.to_text(fit.record, fit.checksum), *map(_csv, _tables(fit))]
+        texts = [fit.to_json(), *map(_csv, _tables(fit))]
         contents |= zip(_files_of(name), texts, strict=True)
     if len(fits) > 1:
-        contents[COMPARISON] = _csv(fits.table().rename_axis("model") if len(fits.table()) else None)
-    contents[REPORT] = report_html(fits)
+        contents[COMPARISON] = _csv(comparison.table.rename_axis("model") if len(comparison.table) else None)
+    contents[REPORT] = report_html(fits, comparison)
     absent = _absent(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -120,7 +119,7 @@ def write_folder(fits: Fits, folder: Location) -> None:
                 made.rmdir()
 
 
-def _tables(fit: Fit) -> list[pd.DataFrame | None]:
+def _tables(fit: Result) -> list[pd.DataFrame | None]:
     """In the order of TABLES."""
     path, validation = fit.path, fit.validation
     return [

@@ -3,20 +3,19 @@
 import base64
 import io
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from regspec.assessment.comparison import Comparison
 from regspec.errors import RegspecError, printable
 from regspec.reports import tables, wording
 from regspec.reports.narrative import methods_paragraph
-from regspec.results.fit import Fit
-
-if TYPE_CHECKING:
-    from regspec.results.fits import Fits
+from regspec.results.result import Result
 
 # Longer tables are for the CSV files.
 REPORT_ROWS, NOTEBOOK_ROWS = 100, 25
@@ -32,30 +31,28 @@ class Picture:
     inches: float
 
 
-def report_html(fits: "Fits") -> str:
+def report_html(fits: Mapping[str, Result], comparison: Comparison) -> str:
     models = [
         _view(fit, REPORT_ROWS)
         | {"name": name, "pictures": _pictures(fit) if place < MOST_PLOTTED_MODELS else None}
         for place, (name, fit) in enumerate(fits.items())
     ]
-    return _render("report.html", models=models, most_plotted=MOST_PLOTTED_MODELS, **_comparison(fits))
+    return _render("report.html", models=models, most_plotted=MOST_PLOTTED_MODELS, **_comparison(comparison))
 
 
-def fit_html(fit: Fit) -> str:
+def fit_html(fit: Result) -> str:
     return _render("notebook.html", models=[_view(fit, NOTEBOOK_ROWS)], comparisons=[], comparison_notes=[])
 
 
-def fits_html(fits: "Fits") -> str:
-    if len(fits) == 1:
-        return fit_html(*fits.values())
-    return _render("notebook.html", models=[], **_comparison(fits))
+def comparison_html(comparison: Comparison) -> str:
+    return _render("notebook.html", models=[], **_comparison(comparison))
 
 
-def _comparison(fits: "Fits") -> dict[str, Any]:
-    return {"comparisons": tables.comparisons(fits.comparison), "comparison_notes": fits.comparison.notes}
+def _comparison(comparison: Comparison) -> dict[str, Any]:
+    return {"comparisons": tables.comparisons(comparison), "comparison_notes": comparison.notes}
 
 
-def _view(fit: Fit, rows: int) -> dict[str, Any]:
+def _view(fit: Result, rows: int) -> dict[str, Any]:
     found = (
         tables.coefficients(fit, rows),
         tables.validation(fit),
@@ -70,7 +67,7 @@ def _view(fit: Fit, rows: int) -> dict[str, Any]:
     }
 
 
-def _pictures(fit: Fit) -> list[Picture]:
+def _pictures(fit: Result) -> list[Picture]:
     from matplotlib import rc_context
 
     from regspec.reports.plots import KINDS, plot

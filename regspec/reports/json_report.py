@@ -1,21 +1,22 @@
 """What `regspec run --json` prints."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
-from regspec.results.fit import Fit
-from regspec.results.fits import Fits
-from regspec.results.plain_values import plain
+from regspec.assessment.comparison import Comparison
+from regspec.results.json_values import plain
+from regspec.results.result import Result
 
 
-def json_report(fits: Fits) -> str:
+def json_report(fits: Mapping[str, Result], comparison: Comparison) -> str:
     report: dict[str, Any] = {"models": [_model(fit) for fit in fits.values()]}
     if len(fits) > 1:
-        report["comparison"] = {"table": fits.comparison.table, "notes": fits.comparison.notes}
+        report["comparison"] = {"table": comparison.table, "notes": comparison.notes}
     return json.dumps(plain(report), allow_nan=False, indent=1)
 
 
-def _model(fit: Fit) -> dict[str, Any]:
+def _model(fit: Result) -> dict[str, Any]:
     validation = fit.validation
     return {
         "name": fit.name,

@@ -9,7 +9,7 @@ from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
 from regspec.reports import wording
-from regspec.results.fit import Fit
+from regspec.results.result import Result
 
 MOST_NAMED_TERMS = 12
 _CRITERIA = {
@@ -31,7 +31,7 @@ _SEARCHES = {
 }
 
 
-def methods_paragraph(fit: Fit) -> str:
+def methods_paragraph(fit: Result) -> str:
     method = {"select": _selection, "penalty": _penalty, "reduce": _reduction}.get(
         fit.spec.method_clause or ""
     )
@@ -39,7 +39,7 @@ def methods_paragraph(fit: Fit) -> str:
     return printable(" ".join(sentence for part in parts if part for sentence in part(fit)))
 
 
-def _sample(fit: Fit) -> Iterator[str]:
+def _sample(fit: Result) -> Iterator[str]:
     spec, record = fit.spec, fit.record
     model, response = wording.MODELS[fit.family], record.blueprint.response.expr
     yield f"We fitted a {model} of {response} to {wording.sample_size(fit)}."
@@ -62,7 +62,7 @@ def _sample(fit: Fit) -> Iterator[str]:
         yield f"Rows with the same {spec['cluster']} were treated as one cluster{kept}."
 
 
-def _predictors(fit: Fit) -> Iterator[str]:
+def _predictors(fit: Result) -> Iterator[str]:
     spec, blueprint = fit.spec, fit.record.blueprint
     terms, columns = len(blueprint.terms), len(blueprint.column_names)
     size = counted(terms, "candidate term" if spec.method else "term")
@@ -89,7 +89,7 @@ def _units(spec: Spec) -> str:
     return "clusters" if spec["cluster"] else "observations"
 
 
-def _selection(fit: Fit) -> Iterator[str]:
+def _selection(fit: Result) -> Iterator[str]:
     method, path = fit.spec["select"], fit.record.path
     criterion = method["criterion"]
     start = "full" if str(method["start"]) == "full" else "smallest"
@@ -112,7 +112,7 @@ def _selection(fit: Fit) -> Iterator[str]:
         yield from _choice(fit, "model")
 
 
-def _penalty(fit: Fit) -> Iterator[str]:
+def _penalty(fit: Result) -> Iterator[str]:
     method, path, chosen = fit.spec["penalty"], fit.record.path, fit.chosen
     unit = "whole terms" if method["grouped"] else "the coefficients"
     objective = wording.objective(fit.spec, chosen["alpha"], "λ")
@@ -128,7 +128,7 @@ def _penalty(fit: Fit) -> Iterator[str]:
         yield from _choice(fit, "penalty")
 
 
-def _reduction(fit: Fit) -> Iterator[str]:
+def _reduction(fit: Result) -> Iterator[str]:
     method, counts = fit.spec["reduce"], fit.record.path["components"]
     kind = "principal components" if method.name == "pcr" else "partial least squares components"
     scale = "standardised" if method["standardize"] else "unscaled"
@@ -143,7 +143,7 @@ def _best(criterion: Choice) -> str:
     return phrase + ", taking the error variance from the full model" * (str(criterion["sigma"]) == "full")
 
 
-def _choice(fit: Fit, subject: str) -> Iterator[str]:
+def _choice(fit: Result, subject: str) -> Iterator[str]:
     criterion = fit.spec.criterion
     assert criterion is not None
     if criterion.name == "size":
@@ -163,7 +163,7 @@ def _choice(fit: Fit, subject: str) -> Iterator[str]:
             yield "The search was repeated within each training set."
 
 
-def _resampling(fit: Fit, scheme: Choice) -> str:
+def _resampling(fit: Result, scheme: Choice) -> str:
     if scheme.name == "loo" and fit.spec["cluster"]:
         return "leave-one-cluster-out cross-validation"
     stratified = fit.family == "binomial" and scheme.name in ("cv", "holdout") and _is_random(scheme)
@@ -180,7 +180,7 @@ def _draws(spec: Spec) -> list[Choice]:
     return list(filter(None, (tuning, spec["validate"], spec["infer"] if spec.splits_rows else None)))
 
 
-def _outcome(fit: Fit) -> Iterator[str]:
+def _outcome(fit: Result) -> Iterator[str]:
     spec, chosen = fit.spec, fit.chosen
     if spec["reduce"]:
         count = counted(chosen["components"], "component")
@@ -199,7 +199,7 @@ def _outcome(fit: Fit) -> Iterator[str]:
         yield f"It was fitted by {'least squares' if fit.family == 'gaussian' else 'maximum likelihood'}."
 
 
-def _inference(fit: Fit) -> Iterator[str]:
+def _inference(fit: Result) -> Iterator[str]:
     errors, spec = fit.record.errors, fit.spec
     if not errors:
         if wording.selects_terms(spec):
@@ -221,7 +221,7 @@ def _inference(fit: Fit) -> Iterator[str]:
         yield f"We give 95% confidence intervals and two-sided p-values, with {basis}."
 
 
-def _validation(fit: Fit) -> Iterator[str]:
+def _validation(fit: Result) -> Iterator[str]:
     if not (validation := fit.validation):
         return
     scheme, rerun = fit.spec["validate"], "the whole procedure" if fit.spec.method else "the fit"
@@ -242,6 +242,6 @@ def _validation(fit: Fit) -> Iterator[str]:
         yield f"The validated {name} was {estimate:z.3f} (apparent {apparent:z.3f})."
 
 
-def _software(fit: Fit) -> Iterator[str]:
+def _software(fit: Result) -> Iterator[str]:
     seed = f", with random seed {fit.spec['seed']}" if any(map(_is_random, _draws(fit.spec))) else ""
     yield f"The analysis used regspec {fit.record.version}{seed}."

@@ -14,7 +14,7 @@ from regspec.errors import counted
 from regspec.language.values import Choice
 from regspec.reports import wording
 from regspec.reports.wording import figure, p_value
-from regspec.results.fit import Fit
+from regspec.results.result import Result
 
 METRICS = {
     "rmse": "RMSE",
@@ -31,7 +31,7 @@ _WHOLE_PART = re.compile(r"[<-]?(\d+|Inf)?")
 
 
 @dataclass(frozen=True)
-class Table:
+class Exhibit:
     title: str
     names: Sequence[str]  # of the rows
     figures: Mapping[str, Sequence[str]]  # by heading
@@ -58,13 +58,13 @@ def _largest(values: Iterable[float]) -> float:
     return max((abs(value) for value in values if math.isfinite(value)), default=0.0)
 
 
-def columns_in_table(fit: Fit) -> Ints:
+def columns_in_table(fit: Result) -> Ints:
     """The design's column for each row of `fit.table()` after the intercept."""
-    errors = fit.record.errors
-    return errors.columns if errors else np.flatnonzero(fit.record.slopes)
+    errors, ones = fit.record.errors, fit.record.blueprint.intercept
+    return errors.positions[errors.positions >= ones] - ones if errors else fit.record.used_columns
 
 
-def coefficients(fit: Fit, most: int) -> Table:
+def coefficients(fit: Result, most: int) -> Exhibit:
     """Of too many, those that move the prediction most, largest first."""
     table, columns, title = fit.table(), columns_in_table(fit), "Coefficients"
     if len(columns) > most:
@@ -89,10 +89,10 @@ def coefficients(fit: Fit, most: int) -> Table:
             figures[heading][0] = ""
     if "p" in table:
         figures["p"] = [p_value(value) for value in table["p"]]
-    return Table(title, list(table.index), figures, wording.inference_caveat(fit))
+    return Exhibit(title, list(table.index), figures, wording.inference_caveat(fit))
 
 
-def nearby(fit: Fit, reach: int) -> Table | None:
+def nearby(fit: Result, reach: int) -> Exhibit | None:
     """The chosen candidate, and `reach` on each side of it."""
     path, chosen, criterion = fit.record.path, fit.record.chosen, fit.spec.criterion
     count = len(path["size"])
@@ -115,10 +115,10 @@ def nearby(fit: Fit, reach: int) -> Table | None:
             figures["se"] = _alike(error, _largest(score), digits)
     changes = ("against the chosen", [_changes(fit, row) for row in rows]) if "terms" in path else None
     names = ["chosen" if row == chosen else "" for row in rows]
-    return Table(f"Nearby candidates ({count:,} in all)", names, figures, remarks=changes)
+    return Exhibit(f"Nearby candidates ({count:,} in all)", names, figures, remarks=changes)
 
 
-def _changes(fit: Fit, row: int) -> str:
+def _changes(fit: Result, row: int) -> str:
     path, names = fit.record.path, fit.record.blueprint.term_names
     here, chosen = path["terms"][row], path["terms"][fit.record.chosen]
     changes = [f"-{names[term]}" for term in np.setdiff1d(chosen, here)]
@@ -131,7 +131,7 @@ def _changes(fit: Fit, row: int) -> str:
     return " ".join(shown) + more + unproven
 
 
-def validation(fit: Fit) -> Table | None:
+def validation(fit: Result) -> Exhibit | None:
     if not fit.validation:
         return None
     metrics = fit.validation.metrics
@@ -142,10 +142,10 @@ def validation(fit: Fit) -> Table | None:
     ]
     figures = dict(zip(("apparent", "validated", "se"), zip(*rows, strict=True), strict=True))
     title = f"Validation of the whole recipe, by {wording.validation_method(fit)}"
-    return Table(title, [METRICS[name] for name in metrics.index], figures)
+    return Exhibit(title, [METRICS[name] for name in metrics.index], figures)
 
 
-def stability(fit: Fit, most: int) -> Table | None:
+def stability(fit: Result, most: int) -> Exhibit | None:
     """The terms that were most often chosen, where the method chooses any."""
     found = fit.validation
     if not found or not wording.measures_selection(fit):
@@ -158,14 +158,14 @@ def stability(fit: Fit, most: int) -> Table | None:
         title += f": the {len(table)} most often chosen of {len(found.stability):,} terms"
     footnote = "The mean and sd are of the coefficient, which is 0 in a resample that left the term out."
     final = ["yes" if inside else "" for inside in table.index.isin(fit.terms)]
-    return Table(title, list(table.index), figures, footnote, ("in the final model", final))
+    return Exhibit(title, list(table.index), figures, footnote, ("in the final model", final))
 
 
-def comparisons(found: Comparison) -> list[Table]:
+def comparisons(found: Comparison) -> list[Exhibit]:
     return [_ranking(found.table.loc[list(names)], scheme) for names, scheme in found.groups]
 
 
-def _ranking(table: pd.DataFrame, scheme: Choice) -> Table:
+def _ranking(table: pd.DataFrame, scheme: Choice) -> Exhibit:
     """Models of one response, best first."""
     table = table.sort_values("difference", kind="stable")
     response, count, leading = (table[name].iloc[0] for name in ("response", "n", "metric"))
@@ -183,4 +183,4 @@ def _ranking(table: pd.DataFrame, scheme: Choice) -> Table:
     footnote = (
         f"Size counts columns. Behind best is the paired difference in {METRICS[leading]}, with its se."
     )
-    return Table(title, list(table.index), figures, footnote)
+    return Exhibit(title, list(table.index), figures, footnote)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from regspec.assessment.comparison import Comparison
 from regspec.errors import counted, listing, printable
 from regspec.reports import tables, wording
-from regspec.reports.tables import Table
-from regspec.results.fit import Fit
+from regspec.reports.tables import Exhibit
+from regspec.results.result import Result
 
 WIDTH = 100
 MOST_COEFFICIENTS = 15
@@ -17,7 +17,7 @@ NEIGHBOURS = 2  # candidates shown on each side of the chosen one
 SHORTEST_CUT = 24  # a name is never cut to less, however wide its table
 
 
-def summaries(fits: Mapping[str, Fit]) -> str:
+def summaries(fits: Mapping[str, Result]) -> str:
     """Each model under its name. A note that all of them have is given once."""
     first, *others = fits.values()
     shared = [note for note in first.notes if all(note in fit.notes for fit in others)]
@@ -25,13 +25,13 @@ def summaries(fits: Mapping[str, Fit]) -> str:
     return _joined([*named, _notes(shared, "Notes on every model")])
 
 
-def summary(fit: Fit, given_elsewhere: Sequence[str] = ()) -> str:
+def summary(fit: Result, given_elsewhere: Sequence[str] = (), whole: bool = False) -> str:
     heading = _wrapped(wording.sentence_case(wording.what_was_fitted(fit)))
     for label, text in wording.facts(fit).items():
         heading += _wrapped(text, f"  {label:<11}")
     sections = (
         heading,
-        _laid_out(tables.coefficients(fit, MOST_COEFFICIENTS)),
+        _laid_out(tables.coefficients(fit, 10**9 if whole else MOST_COEFFICIENTS)),
         _laid_out(tables.nearby(fit, NEIGHBOURS)),
         _laid_out(tables.validation(fit)) + _stability(fit),
         _notes([note for note in fit.notes if note not in given_elsewhere]),
@@ -55,7 +55,7 @@ def _notes(sentences: Sequence[str], title: str = "Notes") -> list[str]:
     return [title, *(line for note in sentences for line in _wrapped(note, "  - "))] if sentences else []
 
 
-def _laid_out(table: Table | None) -> list[str]:
+def _laid_out(table: Exhibit | None) -> list[str]:
     if table is None:
         return []
     columns = []
@@ -78,7 +78,7 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 
-def _stability(fit: Fit) -> list[str]:
+def _stability(fit: Result) -> list[str]:
     if not fit.validation or not wording.measures_selection(fit):
         return []
     frequency = fit.validation.stability["frequency"].sort_values(ascending=False, kind="stable")

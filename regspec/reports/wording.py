@@ -7,7 +7,7 @@ from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
 from regspec.problem.families import FAMILIES
-from regspec.results.fit import Fit
+from regspec.results.result import Result
 
 MODELS = {"gaussian": "linear regression", "binomial": "logistic regression", "poisson": "Poisson regression"}
 METHODS = {
@@ -62,12 +62,12 @@ def p_value(value: float) -> str:
     return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
-def ratio_name(fit: Fit) -> str:
+def ratio_name(fit: Result) -> str:
     """What the exponential of a coefficient is called, if anything."""
     return (FAMILIES[fit.family].ratio or "").replace("_", " ")
 
 
-def spread_name(fit: Fit) -> str:
+def spread_name(fit: Result) -> str:
     """What `Record.spreads` holds."""
     return "SD" if fit.record.blueprint.intercept else "root mean square"
 
@@ -77,13 +77,13 @@ def selects_terms(spec: Spec) -> bool:
     return bool(spec["select"] or (penalty and penalty.name != "ridge" and listed(penalty["alpha"]) != (0,)))
 
 
-def measures_selection(fit: Fit) -> bool:
+def measures_selection(fit: Result) -> bool:
     """Whether validation has found how often each term is chosen."""
     found = fit.validation
     return bool(found and found.resamples > 1 and len(found.stability) and selects_terms(fit.spec))
 
 
-def what_was_fitted(fit: Fit) -> str:
+def what_was_fitted(fit: Result) -> str:
     """'logistic regression of y, with a lasso penalty'."""
     method, response = fit.spec.method, fit.record.blueprint.response.expr
     phrase = f"{'Firth-corrected ' * fit.spec.firth}{MODELS[fit.family]} of {response}"
@@ -95,7 +95,7 @@ def what_was_fitted(fit: Fit) -> str:
     return f"{phrase}, with {METHODS[method.name]}{f' ({manner})' if manner else ''}"
 
 
-def sample_size(fit: Fit) -> str:
+def sample_size(fit: Result) -> str:
     record = fit.record
     rows = counted(record.rows_used, "row")
     if record.rows_used < record.rows_read:
@@ -103,7 +103,7 @@ def sample_size(fit: Fit) -> str:
     return f"{counted(fit.n, 'observation')} in {rows}" if fit.spec.has_counts else rows
 
 
-def event(fit: Fit) -> str:
+def event(fit: Result) -> str:
     """'Yes (59 of 189); 6.6 events per candidate parameter', or nothing unless the fit is binomial."""
     if not (counts := fit.record.outcome_counts):
         return ""
@@ -111,7 +111,7 @@ def event(fit: Fit) -> str:
     return "; ".join(filter(None, (phrase, events_per_parameter(fit))))
 
 
-def events_per_parameter(fit: Fit) -> str:
+def events_per_parameter(fit: Result) -> str:
     counts, ratio = fit.record.outcome_counts, fit.events_per_parameter
     if not counts or ratio is None:
         return ""
@@ -159,7 +159,7 @@ def how_chosen(criterion: Choice) -> str:
     return str(criterion) if criterion.name == "L0" else criterion_name(criterion)
 
 
-def what_was_chosen(fit: Fit) -> str:
+def what_was_chosen(fit: Result) -> str:
     """'lambda = 0.5, with 4 of 10 terms'."""
     chosen, method = fit.chosen, fit.spec.method
     terms = f"{len(fit.terms):,} of {counted(len(fit.record.blueprint.terms), 'term')}"
@@ -190,7 +190,7 @@ def objective(spec: Spec, alpha: float, strength: str = "lambda") -> str:
     return f"{loss} + {strength}{share} {parts}, with {where}"
 
 
-def limits(fit: Fit) -> str:
+def limits(fit: Result) -> str:
     """What the limits in a plot are."""
     infer = fit.spec["infer"]
     if not infer:
@@ -200,7 +200,7 @@ def limits(fit: Fit) -> str:
     return f"{'Unpenalised, with' if fit.spec['penalty'] else 'With'} 95% limits that ignore the selection"
 
 
-def inference_caveat(fit: Fit) -> str:
+def inference_caveat(fit: Result) -> str:
     """What the table's errors are, or how to get some."""
     errors, infer = fit.record.errors, fit.spec["infer"]
     if errors and infer and infer.name == "split":
@@ -216,7 +216,7 @@ def inference_caveat(fit: Fit) -> str:
     return ""
 
 
-def facts(fit: Fit) -> dict[str, str]:
+def facts(fit: Result) -> dict[str, str]:
     """The lines that head a summary, by label."""
     spec, chosen, record = fit.spec, fit.chosen, fit.record
     lines = {
@@ -240,7 +240,7 @@ def facts(fit: Fit) -> dict[str, str]:
     return {label: text for label, text in lines.items() if text}
 
 
-def validation_method(fit: Fit) -> str:
+def validation_method(fit: Result) -> str:
     """Completes 'validated by ...'."""
     kind = fit.validation.kind if fit.validation else ""
     manner = {"bootstrap": ", corrected for optimism", "out-of-bag": ", scored out of bag"}.get(kind, "")

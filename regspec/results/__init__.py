@@ -1,1 +1,1 @@
-"""What users get back: fits, predictions, saved models, reports and plots."""
+"""What a fit holds and computes: its record, its predictions and the saved model."""

@@ -10,7 +10,6 @@ from html import unescape
 import pytest
 
 import regspec
-from regspec.reports.html import report_html
 from tests.results import hostile
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -47,7 +46,7 @@ def seen(tmp_path_factory):
     folder, data = tmp_path_factory.mktemp("browser"), hostile.frame()
     data["=1+1"] /= 100
     specs = [hostile.SPEC, f"{hostile.SPEC} | penalty=lasso | validate=cv(3)"]
-    (folder / "report.html").write_text(report_html(regspec.compare(specs, data)), "utf-8")
+    regspec.compare(specs, data).report(folder / "report.html")
     (folder / "inspector.html").write_text(INSPECTOR, "utf-8")
     command = [CHROMIUM, *FLAGS, f"--user-data-dir={folder / 'profile'}", "--allow-file-access-from-files"]
     command += ["--dump-dom", (folder / "inspector.html").as_uri()]

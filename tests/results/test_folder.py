@@ -14,10 +14,14 @@ from tests.results.samples import mixed
 DATA = mixed()
 
 
+def write(fits, folder):
+    write_folder(fits, fits.comparison, folder)
+
+
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the plots is most of the time, and has tests of its own."""
-    monkeypatch.setattr("regspec.reports.html.report_html", lambda fits: f"{list(fits)}")
+    monkeypatch.setattr("regspec.reports.html.report_html", lambda fits, _: f"{list(fits)}")
 
 
 def contents(folder):
@@ -26,7 +30,7 @@ def contents(folder):
 
 def test_models_tables_and_the_report_are_written(tmp_path):
     fits = regspec.compare({"plain": "y ~ a", "best.1": "y ~ a + c | select=forward | validate=cv(3)"}, DATA)
-    write_folder(fits, out := tmp_path / "new" / "out")
+    write(fits, out := tmp_path / "new" / "out")
     assert set(contents(out)) == {
         *("report.html", "comparison.csv", "plain.json", "plain-coefficients.csv", "plain-path.csv"),
         *("best.1.json", *(f"best.1-{table}.csv" for table in TABLES)),
@@ -41,7 +45,7 @@ def test_models_tables_and_the_report_are_written(tmp_path):
 
 
 def test_no_cell_is_a_formula_and_excel_is_told_the_encoding(tmp_path, no_report):
-    write_folder(regspec.run(f"{hostile.SPEC} | select=forward | validate=cv(2)", hostile.frame()), tmp_path)
+    write(regspec.run(f"{hostile.SPEC} | select=forward | validate=cv(2)", hostile.frame()), tmp_path)
     for table, column in (("coefficients", "coefficient"), ("stability", "term"), ("path", "terms")):
         cells = pd.read_csv(file := tmp_path / f"model1-{table}.csv")[column].dropna()
         assert cells.str.contains("=1+1", regex=False).any() and not cells.str.match("[-=+@]").any()
@@ -50,8 +54,8 @@ def test_no_cell_is_a_formula_and_excel_is_told_the_encoding(tmp_path, no_report
 
 def test_a_rerun_leaves_no_stale_table_and_other_files_alone(tmp_path, no_report):
     (tmp_path / "notes.txt").write_text("mine")
-    write_folder(regspec.run("m: y ~ a | validate=cv(2)", DATA), tmp_path)
-    write_folder(regspec.run("m: y ~ b", DATA), tmp_path)
+    write(regspec.run("m: y ~ a | validate=cv(2)", DATA), tmp_path)
+    write(regspec.run("m: y ~ b", DATA), tmp_path)
     assert set(contents(tmp_path)) == {
         "notes.txt",
         "report.html",
@@ -129,12 +133,12 @@ def test_a_link_in_the_folder_is_replaced_and_not_followed(tmp_path, no_report):
     (out := tmp_path / "out").mkdir()
     (outside := tmp_path / "outside").write_text("mine")
     (out / "report.html").symlink_to(outside)
-    write_folder(regspec.run("y ~ a", DATA), out)
+    write(regspec.run("y ~ a", DATA), out)
     assert outside.read_text() == "mine" and not (out / "report.html").is_symlink()
 
 
 def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, no_report):
-    write_folder(regspec.run("m: y ~ a | validate=cv(2)", DATA), tmp_path)
+    write(regspec.run("m: y ~ a | validate=cv(2)", DATA), tmp_path)
     before, room = contents(tmp_path), iter(range(2))
 
     def fsync(descriptor):
@@ -144,5 +148,5 @@ def test_a_full_disk_changes_nothing(tmp_path, monkeypatch, no_report):
     monkeypatch.setattr(os, "fsync", fsync)
     for folder in (tmp_path, tmp_path / "new" / "out"):
         with pytest.raises(regspec.RegspecError, match="No space left"):
-            write_folder(regspec.run("m: y ~ b", DATA), folder)
+            write(regspec.run("m: y ~ b", DATA), folder)
         assert contents(tmp_path) == before

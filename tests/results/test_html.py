@@ -15,6 +15,10 @@ from tests.results.samples import TERMS, mixed
 DATA = mixed()
 
 
+def page_of(fits):
+    return html.report_html(fits, fits.comparison)
+
+
 @pytest.mark.parametrize(
     ("spec", "said", "unsaid"),
     [
@@ -69,7 +73,7 @@ def test_every_criterion_of_every_method_has_words_of_its_own(method):
 def test_the_report_has_what_a_paper_needs(tmp_path):
     DATA.assign(a=DATA.a.where(np.arange(200) >= 7)).to_csv(file := tmp_path / "study.csv", index=False)
     fits = regspec.compare({"one": "ill ~ a", "two": "ill ~ a + b | select=forward | validate=cv(3)"}, file)
-    page = unescape(html.report_html(fits))
+    page = unescape(page_of(fits))
     rarer = DATA.ill[7:].value_counts().min()
     for words in (
         "Comparison for ill on 193 observations",
@@ -89,12 +93,12 @@ def test_the_report_has_what_a_paper_needs(tmp_path):
 
 
 def test_the_same_run_gives_the_same_page():
-    assert len({html.report_html(regspec.run("y ~ a", DATA)) for _ in range(2)}) == 1
+    assert len({page_of(regspec.run("y ~ a", DATA)) for _ in range(2)}) == 1
 
 
 def test_of_very_many_models_only_the_first_are_plotted(monkeypatch):
     monkeypatch.setattr(html, "MOST_PLOTTED_MODELS", 1)
-    page = html.report_html(regspec.compare(["y ~ a", "y ~ b"], DATA))
+    page = page_of(regspec.compare(["y ~ a", "y ~ b"], DATA))
     assert page.count("<img") == 2 and "fit.plot() draws the rest" in page
 
 

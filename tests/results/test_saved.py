@@ -95,7 +95,7 @@ def test_what_needs_the_rows_says_so(saved):
         (lambda text: "[" * 100_000, "not a regspec model"),
         (lambda text: '{"a": 1}', "not a regspec model"),
         (lambda text: text.replace('"intercept": 8', '"intercept": 7'), "changed since it was saved"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 99'), "newer regspec"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "newer regspec"),
     ],
 )
 def test_a_damaged_or_newer_file(change, words, saved, tmp_path):

@@ -1,0 +1,112 @@
+"""What users hold: a result that can also show itself, and several of them by name."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from regspec import limits
+from regspec.assessment.comparison import Comparison
+from regspec.data.parts import comes_in_parts
+from regspec.reports import text
+from regspec.results import saved
+from regspec.results.prediction import Predictor
+from regspec.results.result import Result
+from regspec.runtime.files import read_bytes, write_files
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Fit(Result):
+    """A chosen model, and the path of candidates that it was chosen from."""
+
+    def summary(self, all: bool = False) -> str:
+        """With `all`, it has every coefficient."""
+        return text.summary(self, whole=all)
+
+    def plot(self, kind: str) -> "Figure":
+        """One of the kinds in docs/reports.md, such as path, coef, effects or calibration."""
+        from regspec.reports.plots import plot
+
+        return plot(self, kind)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the report: one page of HTML."""
+        Fits({self.name: self}, Comparison).report(path)
+
+    def _predicted(self, predictor: Predictor, new: Any) -> Any:
+        if not comes_in_parts(new):
+            return super()._predicted(predictor, new)
+        from regspec.results.prediction_in_parts import predict_in_parts
+
+        return predict_in_parts(predictor, new, predictor.empty())
+
+    def _repr_html_(self) -> str:
+        from regspec.reports.html import fit_html
+
+        return fit_html(self)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_checksum" in state:  # it was pickled by regspec 0.1.0
+            state = vars(Fit(saved.renewed(state["record"], state["_checksum"])))
+        vars(self).update(state)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a model that `Fit.save` or `regspec run --out` wrote."""
+    fit = Fit(saved.from_text(read_bytes(Path(path), "model", limits.MODEL_BYTES), path))
+    with saved.damage_in(path):
+        # The summary uses every part of a record, so it shows whether they agree with each other.
+        fit.summary()
+    return fit
+
+
+class Fits(Mapping[str, Fit]):
+    """A mapping of name to fit. The comparison is worked out when it is first asked for."""
+
+    def __init__(self, fits: Mapping[str, Fit], compare: Callable[[], Comparison]) -> None:
+        self._fits, self._compare = fits, compare
+
+    def __getitem__(self, name: str) -> Fit:
+        return self._fits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return self._compare() if len(self) > 1 else Comparison()
+
+    def table(self) -> pd.DataFrame:
+        """By model: its validated metrics, and its paired difference from the best in the leading one."""
+        return self.comparison.table.copy()
+
+    def summary(self) -> str:
+        """The comparison or, of one model, its own summary."""
+        if len(self) == 1:
+            return next(iter(self.values())).summary()
+        return text.comparison_summary(self.comparison)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the report on every model and their comparison: one page of HTML."""
+        from regspec.reports.html import report_html
+
+        write_files({Path(path): report_html(self, self.comparison)})
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from regspec.reports.html import comparison_html, fit_html
+
+        return fit_html(*self.values()) if len(self) == 1 else comparison_html(self.comparison)

@@ -1,0 +1,117 @@
+"""New rows as a model sees them: those that it can predict, their linear predictor and their columns."""
+
+import inspect
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.data.columns import Column
+from regspec.data.table import Table
+from regspec.design.blueprint import Blueprint
+from regspec.design.eligibility import weights_of
+from regspec.design.inputs import Inputs, readings_of
+from regspec.design.terms import Variable
+from regspec.errors import RegspecWarning, counted, listing, printable
+from regspec.results.record import Record
+
+
+def terms_of(blueprint: Blueprint, columns: Ints) -> list[int]:
+    return np.unique(np.searchsorted(blueprint.starts, columns, side="right") - 1).tolist()
+
+
+def variables_of(blueprint: Blueprint, terms: Sequence[int]) -> list[str]:
+    """The data's columns that these terms read."""
+    variables = (variable for term in terms for variable in blueprint.terms[term])
+    return list(dict.fromkeys(name for name, _ in readings_of(variables, blueprint.sources.is_constant)))
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    record: Record
+    inputs: Inputs
+    terms: list[int]
+    values: Mapping[Variable, Column]
+    missing: Mapping[str, Bools]  # by column, the table's rows that lack it
+    warnings: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(record: Record, table: Table, also: Sequence[Variable] = (), limits: bool = False) -> "NewRows":
+        """`also` are further variables that a row must have. `limits` asks for the table's columns too."""
+        blueprint, span, wanted = record.blueprint, record.span, [record.used_columns]
+        # Data that leaves out an aliased column says nothing against the relation that it had.
+        if span and not all(map(table.has, variables_of(blueprint, terms_of(blueprint, span.columns)))):
+            span = None
+        wanted += [part.columns for part in (span, record.covariance if limits else None) if part]
+        terms = terms_of(blueprint, np.concatenate(wanted))
+        inputs = blueprint.read(table, terms, also)
+        missing = inputs.missing(np.ones(table.n_rows, bool))
+        rows = NewRows(record, inputs, terms, {}, missing)
+        rows = rows._where(~np.logical_or.reduce([np.zeros(table.n_rows, bool), *missing.values()]))
+        if span and (outside := span.outside(rows.columns(span.columns))).any():
+            rows = rows._warning(outside, _outside_span(record))._where(~outside)
+        if record.profile and len(rows) and (far := record.profile.far_outside(rows.inputs)):
+            cause = f"far outside the training range of {listing(far, 5, 'or')}, where the model is a guess"
+            rows = rows._warning(np.logical_or.reduce(list(far.values())), cause)
+        return rows
+
+    def __len__(self) -> int:
+        return len(self.inputs.rows)
+
+    def _where(self, wanted: Bools) -> "NewRows":
+        inputs = self.inputs.where(wanted)
+        values = self.record.blueprint.values(inputs, self.terms) if wanted.any() else {}
+        return replace(self, inputs=inputs, values=values)
+
+    def _warning(self, rows: Bools, cause: str) -> "NewRows":
+        count, first = int(rows.sum()), self.inputs.place(int(np.argmax(rows)))
+        subject = f"{counted(count, 'row')} ({'the first at ' * (count > 1)}{first})"
+        return replace(self, warnings=(*self.warnings, f"{subject} {'is' if count == 1 else 'are'} {cause}."))
+
+    def link(self, intercept: float | Floats, slopes: Floats) -> Floats:
+        """With the offset; equations by rows, if there are several."""
+        product, blueprint = np.zeros((*slopes.shape[:-1], len(self))), self.record.blueprint
+        for rows, columns, contents in self._pieces(self.terms):
+            product[..., rows] += (contents @ slopes[..., columns].T).T
+        if len(self) and blueprint.offsets:
+            product += blueprint.offset(self.inputs.scope(blueprint.states))
+        return np.asarray(intercept)[..., None] + product
+
+    def columns(self, wanted: Ints) -> Floats:
+        """Some columns of the design, in original units."""
+        x, place = np.zeros((len(self), len(wanted))), np.full(len(self.record.spreads), -1)
+        place[wanted] = np.arange(len(wanted))
+        for rows, columns, contents in self._pieces(self.terms):
+            if len(inside := np.flatnonzero(place[columns] >= 0)):
+                part = (
+                    contents[:, inside] if isinstance(contents, np.ndarray) else contents.tocsc()[:, inside]
+                )
+                x[rows, place[columns[inside]]] = part if isinstance(part, np.ndarray) else part.toarray()
+        return x
+
+    def weights(self) -> tuple[Floats, Floats]:
+        """Each row's count and relative weight, which are 1 unless their column was read."""
+        column = self.record.spec.weight_column
+        if column and (column.name, False) in self.inputs.columns:
+            return weights_of(self.record.spec, self.inputs)
+        return np.ones(len(self)), np.ones(len(self))
+
+    def _pieces(self, terms: list[int]) -> Iterator[tuple[slice, Ints, Matrix]]:
+        return self.record.blueprint.pieces(self.inputs, self.values, terms) if len(self) else iter(())
+
+
+def _outside_span(record: Record) -> str:
+    assert record.span is not None
+    names = [record.blueprint.term_names[term] for term in terms_of(record.blueprint, record.span.columns)]
+    return f"left without a prediction, since no training row had such a combination of {listing(names, 5)}"
+
+
+def warn(*messages: str) -> None:
+    """From the line of the user's that asked."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("regspec."):
+        frame, level = frame.f_back, level + 1
+    for message in messages:
+        warnings.warn(printable(message), RegspecWarning, stacklevel=level)
