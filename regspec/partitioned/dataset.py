@@ -65,7 +65,14 @@ class InParts(Dataset):
         passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
         weighted = bool(spec["weights"]) and not spec.has_counts
         design = PartedDesign(model, passes, found.tally, weight_unit(found.tally), weighted)
-        notes = [*found.notes, *spellings, *formula.notes, *found.losses.notes(formula), *learned.notes]
+        notes = [
+            *parts.notes,
+            *found.notes,
+            *spellings,
+            *formula.notes,
+            *found.losses.notes(formula),
+            *learned.notes,
+        ]
         counts = found.rows_read, sum(found.sizes)
         return InParts(
             blueprint, design, notes, parts.source, *counts, parts, found.sizes, groupings_of(spec, inputs)

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
+from regspec.methods.method import Method
 from regspec.problem.design import Design, Split
 from regspec.runtime.jobs import as_task
-from regspec.solvers.path import Judge, Judgement, Method, Path, Solution
+from regspec.solvers.path import Judge, Judgement, Path, Solution
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

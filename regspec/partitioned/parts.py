@@ -1,54 +1,70 @@
 """Data in parts, and one pass over them on Dask: the active cluster, or else this machine's threads."""
 
 import os
+import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from regspec.data.options import FileOptions
-from regspec.data.parts import PART_BYTES, TextPart, data_files, is_parquet, text_parts
 from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.errors import DataError, RegspecError, listing
+from regspec.partitioned.files import FilePart, parts_of
+from regspec.partitioned.sources import data_files
 from regspec.problem.design import Summand, added
 from regspec.runtime.caching import cached_property
-from regspec.runtime.jobs import progress, threads
+from regspec.runtime.jobs import parallel_map, progress, threads
 from regspec.runtime.workers import NEEDS_DASK, active_client, as_node, result_of, run_alone, unwrapped
 
 try:
-    import dask.dataframe
+    import dask
     from dask.base import compute
     from dask.delayed import delayed
 except ImportError:
     raise RegspecError(f"The data is a folder, a pattern or too large for memory. {NEEDS_DASK}") from None
 
+Result = TypeVar("Result")
+
 # Results are added this many at a time, so that few are ever waiting.
 FAN_IN = 8
+# A partition is known again by this many of its rows and columns.
+MARKED = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    nodes: Sequence[Any]  # each a TextPart, or a Dask task that gives a pandas frame
-    source: str
+    nodes: Sequence[Any]  # each a FilePart, or a Dask task that gives a pandas frame
+    source: str = ""
+    notes: Sequence[str] = ()
+    marks: list[int] = field(default_factory=list)  # of each part's rows, in the first pass
 
     @cached_property
     def first(self) -> Table:
         """It names the columns."""
-        return table_of(*self._computed([as_node(self.nodes[0])]))
+        for number, node in enumerate(self.nodes):
+            if (table := on_table(read, *self._computed([as_node(node)]), number)) is not None:
+                return table
+        raise DataError(f"{self.source} has no rows of data.")
 
     def total(self, summand: Callable[[int, Table], Summand]) -> Summand:
         """The sum of `summand(number, table)` over the parts, in their order. None counts as nothing."""
-        work = as_node(partial(_on_part, summand, frozenset(self.first.names)))
-        task = delayed(partial(run_alone, _applied))
+        work = as_node(partial(_on_part, summand, frozenset(map(str.casefold, self.first.names))))
+        task, add = delayed(partial(run_alone, call)), delayed(partial(run_alone, _sum))
         level = [task(work, at, as_node(node)) for at, node in enumerate(self.nodes)]
         while len(level) > 2 * FAN_IN:
-            level = [
-                delayed(partial(run_alone, _sum))(*level[at : at + FAN_IN])
-                for at in range(0, len(level), FAN_IN)
-            ]
-        result: Summand = _sum(*self._computed(level))
+            level = [add(*level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
+        result: Summand
+        result, marks = _sum(*self._computed(level))
+        if self.marks and marks != self.marks:
+            cure = (
+                "Let its files be written first." if self.source else "persist() it, or write it to Parquet."
+            )
+            raise DataError(f"The data's rows, or their order, changed from one pass to the next. {cure}")
+        self.marks[:] = marks
         return result
 
     def _computed(self, nodes: list[Any]) -> list[Any]:
@@ -65,50 +81,54 @@ class Parts:
 
 
 def open_parts(source: Any, options: FileOptions) -> Parts:
-    if not isinstance(source, str | os.PathLike):
-        if not isinstance(source, dask.dataframe.DataFrame):
-            raise DataError(f"The data must be a Dask DataFrame, not a {type(source).__name__}.")
-        return Parts(source.to_delayed(), "")
+    if isinstance(source, str | os.PathLike):
+        files, documents = data_files(source)
+        cut = parallel_map(lambda file: parts_of(file, files[file], options), files)
+        notes = [f"Did not read {listing(file.name for file in documents)} as data."] if documents else []
+        return Parts([part for parts in cut for part in parts], Path(source).name, notes)
+    from dask.dataframe import DataFrame
+
+    if not isinstance(source, DataFrame):
+        raise DataError(f"The data must be a Dask DataFrame, not a {type(source).__name__}.")
+    # Dask's other ways to shuffle put the rows in a new order each time.
+    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+        return Parts(source.to_delayed())
+
+
+def on_table(
+    work: Callable[[Table], Result], part: Any, number: int | None = None, keep_empty_rows: bool = False
+) -> Result | None:
+    """None for a file with no rows. A fault names the part."""
     try:
-        files = data_files(source)
-        if not any(parquet := [is_parquet(file) for file in files]):
-            return Parts([part for file in files for part in text_parts(file, options)], Path(source).name)
-        if not all(parquet):
-            raise DataError(f"{source} has both Parquet and other files. Name one kind with a pattern.")
-        options.only(set(), "a Parquet file")
-        names = [str(file) for file in files]
-        frame = dask.dataframe.read_parquet(
-            names, index=False, split_row_groups="adaptive", blocksize=2 * PART_BYTES
+        table = part.read(keep_empty_rows) if isinstance(part, FilePart) else read(part)
+        return None if table is None else work(table)
+    except DataError as error:
+        place = (
+            part.place
+            if isinstance(part, FilePart)
+            else "a partition"
+            if number is None
+            else f"partition {number}"
         )
-    except (OSError, ValueError, ImportError) as error:
-        raise DataError(f"Cannot read {source}: {error}") from None
-    return Parts(frame.to_delayed(), Path(source).name)
-
-
-def table_of(part: Any, keep_empty_rows: bool = False) -> Table:
-    return part.read(keep_empty_rows) if isinstance(part, TextPart) else read(part)
-
-
-def _applied(work: Callable[[int, Any], Any], number: int, part: Any) -> Any:
-    return work(number, part)
+        raise type(error)(f"In {place}: {error}") from None
 
 
 def _on_part(
     summand: Callable[[int, Table], Summand], names: frozenset[str], number: int, part: Any
-) -> Summand:
-    try:
-        table = table_of(part)
-        if odd := sorted(name for name in table.names if name not in names and not _is_variant(name, names)):
+) -> tuple[Summand, list[int]] | None:
+    def marked(table: Table) -> tuple[Summand, list[int]]:
+        if odd := [name for name in table.names if name.casefold() not in names]:
             raise DataError(f"The first part has no column {listing(odd, last='or')}.")
-        return summand(number, table)
-    except DataError as error:
-        raise DataError(
-            f"In {part if isinstance(part, TextPart) else f'partition {number}'}: {error}"
-        ) from None
+        return summand(number, table), [table.n_rows if isinstance(part, FilePart) else _mark(part)]
+
+    return on_table(marked, part, number)
 
 
-def _is_variant(name: str, names: frozenset[str]) -> bool:
-    return name.casefold() in map(str.casefold, names)
+def _mark(frame: Any) -> int:
+    """Rounded, since a sum that Dask works out afresh may differ in its last digits."""
+    cells = frame.iloc[:: len(frame) // MARKED + 1, :MARKED].to_numpy(object).flat
+    texts = [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in cells]
+    return zlib.crc32(ascii((len(frame), texts)).encode())
 
 
 def _sum(*summands: Any) -> Any:

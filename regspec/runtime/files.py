@@ -12,10 +12,15 @@ def decode(content: bytes) -> str | None:
     """The text in UTF-8, UTF-16 or Windows-1252, or None if it is none of them."""
     from charset_normalizer import from_bytes
 
-    # A table full of £ or ½ does not look like prose, so the test for that is put out of reach.
-    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    # They come best first, but bytes are hardly ever valid UTF-8 by chance.
-    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    # The first of these that decodes every byte. A table is not prose, so its looks and its words get no say.
+    match = from_bytes(
+        content,
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+    ).best()
     return None if match is None else str(match)
 
 

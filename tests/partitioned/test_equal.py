@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import regspec
-from regspec.data import parts as file_parts
+from regspec.partitioned import sources
 from regspec.partitioned.parts import Parts
 from tests.partitioned.samples import assert_same_fit, awkward_frame, in_parts
 
@@ -72,8 +72,8 @@ def test_a_file_too_large_for_memory_is_read_in_parts(tmp_path, monkeypatch):
     path = tmp_path / "large.csv"
     path.write_text("Survey of 2024\n\n" + FRAME.to_csv(index=False, sep=";", decimal=","))
     expected = regspec.fit(f"y ~ {TERMS} | select=forward", path)
-    monkeypatch.setattr(file_parts, "PART_BYTES", 10_000)
-    monkeypatch.setattr(file_parts, "available_bytes", lambda: 100_000)
+    monkeypatch.setattr(sources, "PART_BYTES", 10_000)
+    monkeypatch.setattr(sources, "available_bytes", lambda: 100_000)
     fit = regspec.fit(f"y ~ {TERMS} | select=forward", path)
     assert_same_fit(fit, expected)
     with pytest.raises(regspec.RegspecError, match="read in parts"):

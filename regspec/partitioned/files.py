@@ -1,0 +1,127 @@
+"""Cutting a file into parts that can be read by themselves."""
+
+import io
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from regspec.data.layout import settle_layout
+from regspec.data.options import FileOptions
+from regspec.data.sources import from_file, read
+from regspec.data.table import File, Table
+from regspec.data.text import normalised
+from regspec.errors import DataError
+from regspec.partitioned import sources
+
+OPENING_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class FilePart:
+    place: str
+    reader: Callable[[bool], Table]
+    columns: Mapping[str, str | None]  # that its folders give it
+
+    def read(self, keep_empty_rows: bool) -> Table | None:
+        return self.reader(keep_empty_rows)
+
+
+def parts_of(path: Path, columns: Mapping[str, str | None], options: FileOptions) -> list[FilePart]:
+    name = str(Path(*path.parts[-1 - len(columns) :]))
+    try:
+        with path.open("rb") as file:
+            cut = _row_groups if file.read(4) == b"PAR1" else _lines
+            pieces = list(cut(path, file, options))
+    except (OSError, ValueError, ImportError) as error:
+        raise DataError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+    if len(pieces) < 2:
+        return [FilePart(name, partial(read, path, options), columns)]
+    return [FilePart(f"{name}, {place}", reader, columns) for place, reader in pieces]
+
+
+def _row_groups(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
+    from pyarrow.parquet import read_metadata
+
+    options.only(set(), "a Parquet file")
+    metadata = read_metadata(file)
+    groups = range(metadata.num_row_groups)
+    starts = np.cumsum([0, *(metadata.row_group(group).num_rows for group in groups)])
+    rows_in_part = max(sources.PART_BYTES // (4 * max(metadata.num_columns, 1)), 1)
+    for _, run in groupby(groups, lambda group: starts[group] // rows_in_part):
+        together = list(run)
+        yield f"counting from row {starts[together[0]] + 1:,}", partial(_read_row_groups, path, together)
+
+
+def _read_row_groups(path: Path, groups: list[int], keep_empty_rows: bool) -> Table:
+    from pyarrow import ArrowException
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path) as file:
+            return read(file.read_row_groups(groups))
+    except ArrowException as error:
+        raise DataError(f"Cannot read it as Parquet: {error}") from None
+
+
+def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
+    """Cut between rows, with the layout settled once. A compressed or UTF-16 file cannot be cut."""
+    if (size := path.stat().st_size) <= sources.PART_BYTES:
+        return
+    file.seek(0)
+    opening = file.read(OPENING_BYTES) + file.readline(sources.PART_BYTES)
+    if b"\0" in opening or b"\n" not in opening:
+        return
+    layout = settle_layout(normalised(opening, options.encoding, path.name, []), options, path.name)
+    header = b"".join(islice(io.BytesIO(opening), layout.lines_above_data))
+    settled = replace(options, sep=layout.sep, decimal=layout.conventions.decimal or None)
+    start = file.seek(len(header))
+    while start < size:
+        quoted = ends_in_quotes(file.read(sources.PART_BYTES) + file.readline(), layout.sep, False)
+        while quoted and (line := file.readline()):
+            if file.tell() - start > 2 * sources.PART_BYTES:
+                raise DataError(f"A quote in {path.name}, after byte {start:,}, is never closed.")
+            quoted = ends_in_quotes(line, layout.sep, True)
+        stop = file.tell()
+        yield (
+            f"counting from byte {start:,}",
+            partial(_read_lines, path, settled, header, start, stop, stop == size),
+        )
+        start = stop
+
+
+def ends_in_quotes(lines: bytes, sep: str, starts_in_quotes: bool) -> bool:
+    """Whether the last line end is inside a quoted cell.
+
+    An even run of quotes changes nothing. An odd run at the start of a cell opens or closes one. Any other
+    either closes one or is a mere character, as in 5" pipe, so nothing before it matters.
+    """
+    before_cell, flipped, at = (b"\n\t " if sep == " " else b"\n" + sep.encode()), False, len(lines)
+    while (last := lines.rfind(b'"', 0, at)) >= 0:
+        at = _start_of_run(lines, last, b'"')
+        if (last - at) % 2 == 0:
+            cell = at if sep == " " else _start_of_run(lines, at, b" ")
+            if cell and lines[cell - 1] not in before_cell:
+                return flipped
+            flipped = not flipped
+    return flipped != starts_in_quotes
+
+
+def _start_of_run(text: bytes, at: int, character: bytes) -> int:
+    while text.endswith(character, 0, at):
+        at -= 1
+    return at
+
+
+def _read_lines(
+    path: Path, options: FileOptions, header: bytes, start: int, stop: int, last: bool, keep_empty_rows: bool
+) -> Table:
+    with path.open("rb") as file:
+        file.seek(start)
+        return from_file(
+            File(path.name, header + file.read(stop - start), not last), options, keep_empty_rows
+        )

@@ -1,0 +1,31 @@
+"""Predictions for data in parts, as a lazy Dask series or frame."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from regspec.data.options import FileOptions
+from regspec.data.table import Table
+from regspec.partitioned.parts import on_table, open_parts
+from regspec.runtime.workers import as_node
+
+Predicted = TypeVar("Predicted", "pd.Series[Any]", pd.DataFrame)
+
+
+def predict_in_parts(predict: Callable[[Table], Predicted], new: Any, empty: Predicted) -> Any:
+    """`empty` has the names and types of the result. A Dask frame's index and divisions carry over."""
+    parts = open_parts(new, FileOptions())
+    from dask.dataframe import DataFrame, from_delayed
+    from dask.dataframe.dispatch import make_meta
+    from dask.delayed import delayed
+
+    work = partial(_predicted, predict, empty)
+    if isinstance(new, DataFrame):
+        return new.map_partitions(work, meta=empty.set_axis(make_meta(new).index))
+    return from_delayed([delayed(work)(as_node(node)) for node in parts.nodes], meta=empty)
+
+
+def _predicted(predict: Callable[[Table], Predicted], empty: Predicted, part: Any) -> Predicted:
+    return empty if (found := on_table(predict, part, keep_empty_rows=True)) is None else found
