@@ -55,7 +55,7 @@ def with_default(option):
 
 
 def signature(word):
-    options = "a, b, ..." if word.name in VARIADIC else ", ".join(map(with_default, word.options))
+    options = ", ".join(["a, b, ..."] * (word.name in VARIADIC) + list(map(with_default, word.options)))
     written = f"`{word.name}({options})`" if options else f"`{word.name}`"
     return f"{written}, also {code(word.aliases)}" if word.aliases else written
 

@@ -26,10 +26,25 @@ class RegspecWarning(UserWarning):
 
 
 def did_you_mean(word: str, valid: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest valid name; empty if none is near."""
-    by_folded = {name.casefold(): name for name in valid}
-    nearest = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=0.5)
-    return f" Did you mean {by_folded[nearest[0]]}?" if nearest else ""
+    """A sentence, with a leading space, that offers a likely meaning among the valid names; else empty."""
+    typed, by_folded = word[:200].casefold(), {name.casefold().strip(): name for name in valid}
+    likely = [name for name in difflib.get_close_matches(typed, by_folded, 5, 0.6) if _is_slip(typed, name)]
+    if not likely and len(typed) > 2:
+        longer = [name for name in by_folded if name.startswith(typed)]
+        likely = longer if len(longer) == 1 else []
+    return f" Did you mean {by_folded[likely[0]]}?" if likely else ""
+
+
+def _is_slip(typed: str, name: str) -> bool:
+    """Nearly the same letters, and the same digits: x3 is no misspelling of x1."""
+    if list(filter(str.isdigit, typed)) != list(filter(str.isdigit, name)):
+        return False
+    one_wrong = len(typed) == len(name) and sum(map(str.__ne__, typed, name)) == 1
+    return (
+        one_wrong
+        or sorted(typed) == sorted(name)
+        or difflib.SequenceMatcher(None, typed, name).ratio() >= 0.8
+    )
 
 
 def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:

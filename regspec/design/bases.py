@@ -1,10 +1,11 @@
-"""Transforms that learn from the sample: scale, poly, ns, bs and cut, each giving R's columns.
+"""Transforms that learn from the sample: scale, poly, ns, bs, cut and the statistics, each as in R.
 
 `learn` takes a column, how many times each value counts, and the call's arguments. It returns lists of
 numbers, which a saved model stores and `apply` uses on any rows.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
@@ -14,7 +15,9 @@ import numpy as np
 from regspec import limits
 from regspec.arrays import Floats
 from regspec.data.columns import Labels
+from regspec.design.elementwise import as_typed
 from regspec.errors import DataError
+from regspec.language.formulas import STATISTICS, arguments
 from regspec.language.syntax import Call, Expr
 from regspec.language.values import Choice, listed
 
@@ -27,16 +30,23 @@ class Transform:
     apply: Callable[[Floats, State, Choice], Floats | Labels]
 
 
+def _mean_and_sd(x: Floats, counts: Floats, centred: bool = True) -> tuple[Floats, Floats]:
+    mean = counts @ x / counts.sum() * centred
+    return mean, np.sqrt(counts @ (x - mean) ** 2 / max(counts.sum() - 1, 1))
+
+
 def _learn_scale(x: Floats, counts: Floats, given: Choice) -> State:
-    centre = float(np.average(x, weights=counts)) if given["center"] else 0.0
-    spread = float(np.sqrt(counts @ (x - centre) ** 2 / max(counts.sum() - 1, 1))) if given["scale"] else 1.0
-    if not spread or (given["center"] and given["scale"] and x.min() == x.max()):
+    x = x.reshape(len(x), -1)
+    centre, spread = _mean_and_sd(x, counts, given["center"])
+    if not given["scale"]:
+        spread = np.ones_like(spread)
+    elif not spread.all() or (given["center"] and not np.ptp(x, axis=0).all()):
         raise DataError("its column is constant")
-    return {"centre": [centre], "spread": [spread]}
+    return {"centre": (centre + 0.0).tolist(), "spread": spread.tolist()}
 
 
 def _scale(x: Floats, state: State, given: Choice) -> Floats:
-    return (x - state["centre"][0]) / state["spread"][0]
+    return (x - np.array(state["centre"])) / np.array(state["spread"])
 
 
 def _learn_poly(x: Floats, counts: Floats, given: Choice) -> State:
@@ -84,7 +94,7 @@ def _learn_knots(x: Floats, counts: Floats, given: Choice) -> State:
         raise DataError("it needs two different boundary knots, by default the column's least and greatest")
     knots = np.sort(listed(given["knots"])) if given.has("knots") else np.empty(0)
     inside = (x >= ends[0]) & (x <= ends[1])
-    if given.has("df"):
+    if given.has("df") and not given.has("knots"):
         least = (given["degree"] or 1) + given["intercept"]
         if given["df"] < least or not inside.any():
             raise DataError(f"df must be at least {least}, with some values inside the boundary knots")
@@ -95,9 +105,10 @@ def _learn_knots(x: Floats, counts: Floats, given: Choice) -> State:
             knots = np.clip(knots, ends[0] + (inner[0] - ends[0]) / 8, ends[1] - (ends[1] - inner[-1]) / 8)
     if len(knots) > limits.SPLINE_DF:
         raise DataError(f"it has more than the limit of {limits.SPLINE_DF} knots")
-    if ((knots <= ends[0]) | (knots >= ends[1])).any():
-        raise DataError(f"its knots must lie strictly between {ends[0]:g} and {ends[1]:g}; give other knots=")
-    return {"knots": knots.tolist(), "boundary": ends}
+    if ((knots < ends[0]) | (knots > ends[1])).any():
+        raise DataError(f"its knots must lie between {ends[0]:g} and {ends[1]:g}; give other knots=")
+    # A knot on the boundary would add a column, and nothing to their span.
+    return {"knots": knots[~np.isin(knots, ends)].tolist(), "boundary": ends}
 
 
 def _b_splines(state: State, degree: int, intercept: bool) -> Callable[..., Floats]:
@@ -124,7 +135,10 @@ def _ns(x: Floats, state: State, given: Choice) -> Floats:
 def _learn_cut(x: Floats, counts: Floats, given: Choice) -> State:
     intervals = given["breaks"]
     if isinstance(intervals, tuple):
-        return {}
+        if len(set(intervals)) < max(len(intervals), 2):
+            raise DataError("it needs two or more breaks, all different")
+        # JSON has no infinity.
+        return {"breaks": np.nan_to_num(sorted(intervals)).tolist()}
     low, high = float(x.min()), float(x.max())
     if not (2 <= intervals <= limits.INTERVALS and intervals.is_integer() and low < high):
         raise DataError(
@@ -137,12 +151,14 @@ def _learn_cut(x: Floats, counts: Floats, given: Choice) -> State:
 
 
 def _cut(x: Floats, state: State, given: Choice) -> Labels:
-    breaks, right = state.get("breaks") or sorted(given["breaks"]), given["right"]
+    stored, right = state.get("breaks") or sorted(given["breaks"]), given["right"]
+    breaks = [end * np.inf if abs(end) == sys.float_info.max else end for end in stored]
     for digits in range(3, 18):
         ends = [f"{end + 0.0:.{digits}g}".replace("inf", "Inf") for end in breaks]
         if len(set(ends)) == len(ends):
             break
     labels = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
+    x = as_typed(x, np.isin(x, np.array(breaks, np.float32)) & ~np.isin(x, breaks))
     codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
     if given["include.lowest"]:
         outermost = 0 if right else len(labels) - 1
@@ -153,7 +169,24 @@ def _cut(x: Floats, state: State, given: Choice) -> Labels:
     return Labels(np.where(codes < len(labels), codes, -1), listed(given["labels"] or tuple(labels)))
 
 
+def _learn_statistic(x: Floats, counts: Floats, given: Choice) -> State:
+    if given.name in ("mean", "sd"):
+        mean, sd = _mean_and_sd(x, counts)
+        return {"value": [float(mean if given.name == "mean" else sd)]}
+    return {"value": quantiles(x, counts, np.array(shares_of(given))).tolist()}
+
+
+def shares_of(statistic: Choice) -> tuple[float, ...]:
+    """The quantiles that min, max, median or quantile stands for."""
+    return listed({"min": 0.0, "median": 0.5, "max": 1.0}.get(statistic.name, statistic["probs"]))
+
+
+def _statistic(x: Floats, state: State, given: Choice) -> Floats:
+    return np.full(len(x), state["value"][0])
+
+
 TRANSFORMS = {
+    **dict.fromkeys(STATISTICS, Transform(_learn_statistic, _statistic)),
     "scale": Transform(_learn_scale, _scale),
     "poly": Transform(_learn_poly, _poly),
     "ns": Transform(_learn_knots, _ns),
@@ -165,3 +198,26 @@ TRANSFORMS = {
 def stateful_calls(expr: Expr) -> list[Call]:
     """Outer ones first."""
     return [node for node in expr.walk() if isinstance(node, Call) and node.function in TRANSFORMS]
+
+
+def learn_state(call: Call, x: Floats, counts: Floats, states: Mapping[str, State]) -> State:
+    """`states` has those of the statistics among its breaks or knots."""
+
+    def points(value: tuple[float | Call, ...]) -> tuple[float, ...]:
+        found = (states[str(item)]["value"] if isinstance(item, Call) else [item] for item in value)
+        return tuple(point for item in found for point in item)
+
+    given = arguments(call)
+    given = given.updated(
+        **{name: points(value) for name, value in given.written if isinstance(value, tuple)}
+    )
+    try:
+        if not len(x):
+            raise DataError("no row has a value for it")
+        return TRANSFORMS[call.function].learn(x, counts, given)
+    except DataError as error:
+        raise cannot_make(call, error) from None
+
+
+def cannot_make(call: Call, cause: DataError) -> DataError:
+    return DataError(call.place.explain(f"Cannot make {call}: {cause}."))

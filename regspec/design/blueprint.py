@@ -7,18 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints, Matrix
+from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.data.columns import Column, Labels
 from regspec.data.table import Table
 from regspec.design.bases import State
 from regspec.design.coding import Coding, Shape
 from regspec.design.expressions import Scope, as_numbers, recoded
-from regspec.design.inputs import Inputs, loose_variables, readings_of
+from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
 from regspec.design.response import Response
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError, did_you_mean, listing
-from regspec.language.syntax import Expr, Name, Text, quoted
+from regspec.language.syntax import Expr, Text, quoted
 from regspec.runtime.caching import cached_property
 
 INTERCEPT = "(Intercept)"
@@ -76,6 +76,15 @@ class Blueprint:
         readings = readings_of(variables, self.sources.is_constant)
         return Inputs.read(table, blocked, readings, partial(self.sources.column, table))
 
+    def lacking(
+        self, inputs: Inputs, terms: Sequence[int], also: Sequence[Variable] = ()
+    ) -> dict[str, Bools]:
+        """The rows of what `read` gave that cannot be predicted, by the column that they need and lack."""
+        if not inputs.missing(every_row := np.ones(len(inputs.rows), bool)):
+            return {}
+        variables = loose_variables([self.terms[term] for term in terms], inputs.blocked)
+        return by_column(inputs.gaps([*variables, *self.offsets, *also], self.states), every_row)
+
     def values(self, inputs: Inputs, terms: Sequence[int]) -> dict[Variable, Column]:
         """The variables of these terms that are not in a block, each in its shape."""
         scope = inputs.scope(self.states)
@@ -129,4 +138,4 @@ class Blueprint:
 
 
 def value_of(variable: Variable, scope: Scope) -> Column:
-    return scope.finite(Name(variable) if isinstance(variable, str) else variable)
+    return scope.finite(as_expr(variable))

@@ -18,6 +18,8 @@ from regspec.arrays import Matrix
 from regspec.data.columns import Column, Labels
 from regspec.design.terms import Variable
 from regspec.errors import DataError
+from regspec.language.formulas import arguments
+from regspec.language.syntax import Call
 from regspec.runtime.caching import cached_property
 
 # A factor's levels, or the number of columns of a basis. A single column of numbers has no shape.
@@ -27,7 +29,7 @@ Shape: TypeAlias = tuple[str, ...] | int
 CELLS_AT_A_TIME = 2**22
 # Below this share of non-zero cells, sparse columns are the quicker to build and to solve with.
 SPARSE_SHARE = 0.1
-_PART = re.compile(r"f(\d+)(?:\[(?:T\.)?(\d+)\])?")
+_PART = re.compile(r"f(\d+)(?:\[(?:[TS]\.)?(\d+)\])?")
 
 
 class Coding:
@@ -65,8 +67,10 @@ class Coding:
 
     def cells_in_a_row(self, term: int) -> int:
         """About how many of the term's columns are not 0 in any one row."""
-        shapes = (self._shapes.get(variable, 1) for variable in self.terms[term])
-        return math.prod(shape for shape in shapes if isinstance(shape, int))
+        shapes = {variable: self._shapes.get(variable, 1) for variable in self.terms[term]}
+        return math.prod(
+            s if isinstance(s, int) else len(s) if _sums_to_zero(v) else 1 for v, s in shapes.items()
+        )
 
     @cached_property
     def names(self) -> dict[int, list[str]]:
@@ -83,7 +87,11 @@ class Coding:
     def _indices(self, variable: Variable) -> range:
         """The levels or basis columns that a main effect has."""
         shape = self._shapes[variable]
-        return range(shape) if isinstance(shape, int) else range(variable != self._with_baseline, len(shape))
+        if isinstance(shape, int):
+            return range(shape)
+        if variable == self._with_baseline:
+            return range(len(shape))
+        return range(len(shape) - 1) if _sums_to_zero(variable) else range(1, len(shape))
 
     def _name(self, variable: Variable, index: int) -> str:
         shape = self._shapes.get(variable, 1)
@@ -102,6 +110,8 @@ class Coding:
         if not isinstance(value, Labels):
             return value.reshape(len(value), -1)
         levels, size = self._indices(variable), len(value.codes)
+        if levels.stop < len(value.levels):
+            return ((np.array(levels)[:, None] == value.codes) * 1.0 - (value.codes == levels.stop)).T
         if SPARSE_SHARE * len(levels) <= 1:
             return (np.array(levels)[:, None] == value.codes).T.astype(float)
         from scipy.sparse import coo_array
@@ -146,14 +156,21 @@ class Coding:
 
     def _build(self, structure: Any, values: Mapping[Variable, Column], rows: slice) -> Any:
         from formulaic.materializers import PandasMaterializer
+        from formulaic.transforms.contrasts import C, SumContrasts
 
-        def prepared(value: Column) -> Any:
-            if isinstance(value, Labels):
-                return pd.Categorical.from_codes(value.codes[rows], pd.RangeIndex(len(value.levels)))
-            return value[rows]
+        def prepared(variable: Variable, value: Column) -> Any:
+            if not isinstance(value, Labels):
+                return value[rows]
+            factor = pd.Categorical.from_codes(value.codes[rows], pd.RangeIndex(len(value.levels)))
+            return C(pd.Series(factor), SumContrasts()) if _sums_to_zero(variable) else factor
 
         columns = {
-            f"f{self._numbers[v]}": prepared(value) for v, value in values.items() if v in self._numbers
+            f"f{self._numbers[v]}": prepared(v, value) for v, value in values.items() if v in self._numbers
         }
         frame = pd.DataFrame(index=range(rows.stop - rows.start))
         return PandasMaterializer(frame, context=columns).get_model_matrix(structure)
+
+
+def _sums_to_zero(variable: Variable) -> bool:
+    """Whether a factor's last level is coded as minus all the others."""
+    return isinstance(variable, Call) and str(arguments(variable)["contr"]) == "contr.sum"

@@ -9,13 +9,14 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats
 from regspec.data.columns import Labels
-from regspec.design.expressions import as_numbers, is_missing
-from regspec.design.formula import Formula, reads
-from regspec.design.inputs import Inputs
+from regspec.design.expressions import as_numbers
+from regspec.design.formula import Formula
+from regspec.design.inputs import Inputs, by_column, loose_variables
 from regspec.design.response import check_counts, is_cbind, successes_and_failures
+from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
-from regspec.language.syntax import Expr
+from regspec.language.syntax import Call, Expr
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,14 @@ class Losses:
 
 
 def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Losses]:
-    """The rows that meet rows=, are complete and have some weight."""
-    wanted = _may_meet(formula.condition, inputs) if formula.condition else np.ones(len(inputs.rows), bool)
-    missing = inputs.missing(wanted)
+    """The rows that meet rows=, have every value that the spec needs, and have some weight."""
+    wanted, gaps = _may_meet(formula.condition, inputs)
+    if inputs.missing(wanted):
+        gaps += inputs.gaps([*loose_variables(formula.terms, inputs.blocked), *essentials(spec, formula)], {})
+    missing = by_column(gaps, wanted)
     lacking = reduce(np.logical_or, missing.values(), np.zeros_like(wanted))
-    by_column = Counter({name: int(rows.sum()) for name, rows in missing.items()})
-    losses = Losses(int((~wanted).sum()), int(lacking.sum()), by_column, 0)
+    counts = Counter({name: int(rows.sum()) for name, rows in missing.items()})
+    losses = Losses(int((~wanted).sum()), int(lacking.sum()), counts, 0)
     if missing and spec["missing"].name == "error":
         place = inputs.place(int(np.argmax(lacking)))
         raise DataError(f"Values are missing in {losses.causes()}, first at {place}, and missing=error.")
@@ -63,19 +66,25 @@ def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Loss
     return inputs.where(weighty), replace(losses, weightless=int((~weighty).sum()))
 
 
-def _may_meet(condition: Expr, inputs: Inputs) -> Bools:
+def essentials(spec: Spec, formula: Formula) -> list[Variable]:
+    """What a row must have besides its predictors. The columns that group rows are read as written."""
+    groupings = (Call((name,), "factor", (None,)) for name in (spec["cluster"], *spec.split_columns) if name)
+    return [formula.response, *formula.offsets, *filter(None, [spec.weight_column]), *groupings]
+
+
+def _may_meet(condition: Expr | None, inputs: Inputs) -> tuple[Bools, list[tuple[str, Bools]]]:
     """True also where the condition lacks a value, since those rows are counted among the incomplete."""
-    used = {reading: inputs.columns[reading] for reading in reads(condition) if reading in inputs.columns}
-    unknown = np.logical_or.reduce([np.zeros(len(inputs.rows), bool), *map(is_missing, used.values())])
-    known = replace(inputs, blocks=[], columns=used).where(~unknown)
-    if not len(known.rows):
-        return unknown
-    value = known.scope({}, np.ones(len(known.rows))).finite(condition)
+    if not condition:
+        return np.ones(len(inputs.rows), bool), []
+    scope = inputs.scope({}, np.ones(len(inputs.rows)))
+    unknown = scope.lacking(condition)
+    if unknown.all():
+        return unknown, scope.gaps(condition)
+    value = scope.finite(condition, unknown)
     holds = as_numbers(value, condition)
-    if not isinstance(value, Labels) and not np.isin(holds, (0, 1)).all():
+    if not isinstance(value, Labels) and not np.isin(holds[~unknown], (0, 1)).all():
         raise DataError(condition.place.explain("rows= takes a condition, such as rows=(age >= 18)."))
-    unknown[known.rows[holds == 1]] = True
-    return unknown
+    return unknown | (holds == 1), scope.gaps(condition)
 
 
 def weights_of(spec: Spec, inputs: Inputs) -> tuple[Floats, Floats]:

@@ -9,24 +9,18 @@ from typing import Any
 import numpy as np
 
 from regspec.arrays import Bools, Floats
-from regspec.data.columns import Column, Labels
-from regspec.design.bases import TRANSFORMS, State
-from regspec.design.formula import AS_WRITTEN, CONSTANTS
+from regspec.data.columns import Column, Labels, relabel
+from regspec.design.bases import TRANSFORMS, State, cannot_make, learn_state, stateful_calls
+from regspec.design.elementwise import ELEMENTWISE, TESTS, as_typed, logarithm, rounded
+from regspec.design.factors import crossed, with_missing_level
+from regspec.design.formula import AS_WRITTEN, reads
 from regspec.errors import DataError, did_you_mean, listing
-from regspec.language.formulas import MEMBERS, arguments
+from regspec.language.formulas import CONSTANTS, MEMBERS, STATISTICS, arguments, calculated
 from regspec.language.syntax import Call, Chain, Expr, Group, Name, Number, Prefix, Text
 from regspec.language.values import Choice, listed
 
-_ELEMENTWISE: dict[str, Callable[..., Floats]] = {
-    **{"log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp, "sqrt": np.sqrt},
-    **{"abs": np.abs, "sin": np.sin, "cos": np.cos, "offset": np.positive},
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power},
-    **{"%%": np.mod, "%/%": np.floor_divide, "pmin": np.minimum, "pmax": np.maximum},
-}
-_TESTS: dict[str, Callable[..., Bools]] = {
-    **{"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal},
-    **{">": np.greater, ">=": np.greater_equal, "&": np.logical_and, "|": np.logical_or},
-}
+# These have a value in a row whatever it lacks.
+_NEVER_MISSING = ("is.na", "addNA", *STATISTICS)
 
 
 def is_missing(column: Column) -> Bools:
@@ -61,17 +55,64 @@ class Scope:
     place: Callable[[int], str]
     states: dict[str, State] = field(default_factory=dict)
     counts: Floats | None = None
+    unfilled: Mapping[tuple[str, bool], Column] | None = None  # the columns before any imputation
 
-    def finite(self, expr: Expr) -> Column:
-        """A value in every row, or an error that names the first row without one."""
+    def finite(self, expr: Expr, excused: Bools | None = None) -> Column:
+        """A value in every row that is not excused, or an error that names the first row without one."""
         with np.errstate(all="ignore"):
             value = self.value(expr)
         faulty = value.codes < 0 if isinstance(value, Labels) else ~np.isfinite(value)
+        if excused is not None:
+            faulty[excused] = False
         if faulty.any():
             row = int(np.argwhere(faulty)[0, 0])
             cause = "has no value" if isinstance(value, Labels) else "is not finite"
             raise _fault(expr, f"{expr} {cause} at {self.place(row)}{self._inputs(expr, row)}.")
         return value
+
+    def gaps(self, expr: Expr) -> list[tuple[str, Bools]]:
+        """The columns whose missing values leave the calculation without one, and in which rows.
+
+        The logic has three values: true or missing is true, false and missing is false, and ifelse needs
+        only the branch that it takes.
+        """
+        operands = calculated(expr) if isinstance(expr, Call) else expr.children
+        needed: list[Any] = [True] * len(operands)
+        if isinstance(expr, Call) and expr.function in _NEVER_MISSING:
+            return []
+        if isinstance(expr, Name) or _written(expr):
+            columns = ((name, self.columns.get((name, written))) for name, written in reads(expr))
+            found = ((name, is_missing(column)) for name, column in columns if column is not None)
+            return [(name, rows) for name, rows in found if rows.any()]
+        if isinstance(expr, Chain) and "%in%" in expr.operators:
+            operands = (operands[0], *(operand for sign, operand in expr.steps() if sign != "%in%"))
+        each = [self.gaps(operand) for operand in operands]
+        if any(each) and isinstance(expr, Call) and expr.function == "ifelse":
+            test = self._truth_so_far(operands[0])
+            needed = [True, test != 0, test != 1]
+        elif any(each) and isinstance(expr, Chain) and expr.operators[0] in "&|":
+            decisive = [self._truth_so_far(operand) == (expr.operators[0] == "|") for operand in operands]
+            needed = [~np.any(decisive, axis=0)] * len(operands)
+        return [(name, rows & need) for gaps, need in zip(each, needed, strict=False) for name, rows in gaps]
+
+    def _truth_so_far(self, expr: Expr) -> Floats:
+        """1, 0, or NaN where it is not known, as while the rows that a statistic is of are being chosen."""
+        if self.counts is None and any(str(call) not in self.states for call in stateful_calls(expr)):
+            return np.full(self.size, np.nan)
+        with np.errstate(all="ignore"):
+            return np.abs(np.sign(self.numbers(expr)))
+
+    def lacking(self, expr: Expr) -> Bools:
+        return reduce(np.logical_or, (rows for _, rows in self.gaps(expr)), np.zeros(self.size, bool))
+
+    def argument(self, call: Call) -> tuple[Floats, Bools]:
+        """What a transform works on, in the rows that have it, and which rows those are."""
+        expr = arguments(call)["x"]
+        present = ~self.lacking(expr)
+        x = self.finite(expr, ~present)
+        if isinstance(x, Labels) or call.function != "scale":
+            x = as_numbers(x, expr)
+        return x if present.all() else x[present], present
 
     def _inputs(self, expr: Expr, row: int) -> str:
         columns = {str(n): self.columns.get((n.name, False)) for n in expr.walk() if isinstance(n, Name)}
@@ -109,11 +150,11 @@ class Scope:
             elif operator in ("&", "|"):
                 x, y = as_numbers(left, first), self.numbers(operand)
                 settled = (x == 0) | (y == 0) if operator == "&" else (np.abs(x) > 0) | (np.abs(y) > 0)
-                left = _truth(_TESTS[operator](x, y), (np.isnan(x) | np.isnan(y)) & ~settled)
-            elif operator in _TESTS:
+                left = _truth(TESTS[operator](x, y), (np.isnan(x) | np.isnan(y)) & ~settled)
+            elif operator in TESTS:
                 left = self._compare(left, first, operator, operand)
             else:
-                left = _ELEMENTWISE[operator](as_numbers(left, first), self.numbers(operand))
+                left = ELEMENTWISE[operator](as_numbers(left, first), self.numbers(operand))
         return left
 
     def _compare(self, left: Column, first: Expr, operator: str, second: Expr) -> Labels:
@@ -123,7 +164,9 @@ class Scope:
             x, y = self._label_ranks(left, first, operator, right, second)
         else:
             x, y = _comparable(left, first), _comparable(right, second)
-        return _truth(_TESTS[operator](x, y), is_missing(left) | is_missing(right))
+            close = (x != y) & (x.astype(np.float32) == y.astype(np.float32))
+            x, y = as_typed(x, close), as_typed(y, close)
+        return _truth(TESTS[operator](x, y), is_missing(left) | is_missing(right))
 
     def _label_ranks(self, left: Labels, first: Expr, test: str, right: Labels, second: Expr) -> list[Any]:
         column, constant = (right, first) if isinstance(first, Text) else (left, second)
@@ -139,19 +182,61 @@ class Scope:
 
     def _call(self, call: Call, given: Choice) -> Column:
         name = call.function
-        if name in ("pmin", "pmax"):
-            return reduce(_ELEMENTWISE[name], map(self.numbers, call.operands))
-        if name in _ELEMENTWISE:
-            return _ELEMENTWISE[name](self.numbers(given["x"]))
-        if name == "log":
-            return np.log(self.numbers(given["x"])) / (np.log(given["base"]) if given["base"] else 1)
-        if name == "I":
-            return self.value(given["x"])
-        if name == "ifelse":
-            return self._ifelse(given)
+        if name in ELEMENTWISE:
+            first, *others = map(self.numbers, calculated(call))
+            unary = not others and name not in ("pmin", "pmax")
+            return ELEMENTWISE[name](first) if unary else reduce(ELEMENTWISE[name], others, first)
         if name in TRANSFORMS:
             return self._transform(call, given)
+        match name:
+            case "log":
+                return logarithm(self.numbers(given["x"]), given["base"])
+            case "round":
+                return rounded(self.numbers(given["x"]), given["digits"])
+            case "I":
+                return self.value(given["x"])
+            case "ifelse":
+                return self._ifelse(given)
+            case "as.numeric":
+                return self._numeric(call, given["x"])
+            case "as.integer":
+                return np.trunc(self._numeric(call, given["x"]))
+            case "as.Date":
+                return _comparable(self.value(given["x"]), given["x"])
+            case "is.na":
+                value = self._before_imputation().value(given["x"])
+                absent = is_missing(value)
+                return Labels.of(absent if absent.ndim == 1 else absent[:, 0])
+            case "addNA":
+                return with_missing_level(self._before_imputation()._labels(given["x"]))
+            case "interaction":
+                factors = list(map(self._labels, calculated(call)))
+                try:
+                    return crossed(factors, given["sep"])
+                except DataError as error:
+                    raise cannot_make(call, error) from None
         return self._factor(call, given)
+
+    def _before_imputation(self) -> "Scope":
+        return self if self.unfilled is None else replace(self, columns=self.unfilled)
+
+    def _labels(self, expr: Expr) -> Labels:
+        value = self.value(expr)
+        return value if isinstance(value, Labels) else Labels.of(as_numbers(value, expr))
+
+    def _numeric(self, call: Call, x: Expr) -> Floats:
+        value = self.value(x)
+        if not isinstance(value, Labels) or value.boolean:
+            return as_numbers(value, x)
+        given = arguments(x) if isinstance(x, Call) else None
+        if not (isinstance(x, Name) or _written(x) or (given and (given["levels"] or given["breaks"]))):
+            advice = "Number them with factor(..., levels=c(...))."
+            raise _fault(call, f"The levels of {x} depend on which rows there are. {advice}")
+        # A level that training did not have gets no number.
+        if self.counts is not None:
+            self.states[str(call)] = {"levels": [len(value.levels)]}
+        known = self.states.get(str(call), {"levels": [np.inf]})["levels"][0]
+        return np.where((value.codes < 0) | (value.codes >= known), np.nan, value.codes + 1)
 
     def _ifelse(self, given: Choice) -> Column:
         test, yes, no = self.numbers(given["test"]), self.value(given["yes"]), self.value(given["no"])
@@ -163,24 +248,32 @@ class Scope:
         return np.where(np.isnan(test), np.nan, chosen)
 
     def _transform(self, call: Call, given: Choice) -> Column:
-        transform, key = TRANSFORMS[call.function], str(call)
-        x = as_numbers(self.finite(given["x"]), given["x"])
+        key = str(call)
+        if call.function in STATISTICS and key in self.states:
+            return np.full(self.size, self.states[key]["value"][0])
+        x, present = self.argument(call)
+        if key not in self.states and self.counts is not None:
+            for statistic in calculated(call)[1:]:
+                self.value(statistic)
+            self.states[key] = learn_state(call, x, self.counts[present], self.states)
+            if call.function in STATISTICS:
+                return self.value(call)
         try:
-            if key not in self.states and self.counts is not None:
-                self.states[key] = transform.learn(x, self.counts, given)
-            return transform.apply(x, self.states[key], given)
+            value = TRANSFORMS[call.function].apply(x, self.states[key], given)
         except DataError as error:
-            raise _fault(call, f"Cannot make {call}: {error}.") from None
+            raise cannot_make(call, error) from None
+        return value if present.all() else _spread(value, present)
 
     def _factor(self, call: Call, given: Choice) -> Labels:
         x = given["x"]
-        written = (
-            self.columns.get((x.name, True)) if call.function in AS_WRITTEN and isinstance(x, Name) else None
-        )
-        value = self.value(x) if written is None else written
-        labels = value if isinstance(value, Labels) else Labels.of(as_numbers(value, x))
+        written = self.columns.get((x.name, True)) if _written(call) else None
+        labels = written if isinstance(written, Labels) else self._labels(x)
         if given.has("levels"):
-            return recoded(labels, listed(given["levels"]))
+            labels = recoded(labels, listed(given["levels"]))
+        if given.has("labels"):
+            labels = relabel(labels.codes, listed(given["labels"]))
+        if call.function == "ordered" or given["ordered"]:
+            return replace(labels, ordered=True)
         if not given.has("ref"):
             return labels
         ref = given["ref"].capitalize() if labels.boolean else given["ref"]
@@ -188,6 +281,22 @@ class Scope:
         if self.counts is not None and ref not in present:
             raise _fault(call, f"{x} has no label {Text(ref)} in the rows used. It has {listing(present)}.")
         return recoded(labels, tuple(dict.fromkeys((ref, *labels.levels))))
+
+
+def _written(expr: Expr) -> bool:
+    """Whether this takes a column's cells as they are written."""
+    return isinstance(expr, Call) and expr.function in AS_WRITTEN and isinstance(arguments(expr)["x"], Name)
+
+
+def _spread(value: Column, present: Bools) -> Column:
+    """The values of some rows among all, with the others missing."""
+    if isinstance(value, Labels):
+        codes = np.full(len(present), -1)
+        codes[present] = value.codes
+        return replace(value, codes=codes)
+    spread = np.full((len(present), *value.shape[1:]), np.nan)
+    spread[present] = value
+    return spread
 
 
 def as_numbers(value: Column, expr: Expr) -> Floats:

@@ -15,11 +15,12 @@ from regspec.design.formula import reads
 from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError
+from regspec.language.syntax import Expr, Name
 from regspec.runtime.memory import require_memory
 
 
 @dataclass(frozen=True)
-class Block:
+class PlainColumns:
     """Columns of plain numbers that are terms by themselves. They are handled together, never one by one."""
 
     names: list[str]
@@ -37,15 +38,17 @@ class Block:
             for at in np.flatnonzero(~np.isfinite(sums))
         }
 
-    def take(self, rows: Ints) -> "Block":
-        return Block(self.names, self.matrix[rows].tocsc() if self.sparse else self.matrix.T.take(rows, 1).T)
+    def take(self, rows: Ints) -> "PlainColumns":
+        return PlainColumns(
+            self.names, self.matrix[rows].tocsc() if self.sparse else self.matrix.T.take(rows, 1).T
+        )
 
 
 @dataclass(frozen=True)
 class Inputs:
     table: Table
     rows: Ints  # in the table
-    blocks: list[Block]
+    blocks: list[PlainColumns]
     columns: Mapping[Reading, Column]
 
     @staticmethod
@@ -61,10 +64,10 @@ class Inputs:
         blocks = []
         if dense:
             require_memory(table.n_rows, len(dense), table.n_rows * len(dense))
-            blocks.append(Block(dense, np.empty((table.n_rows, len(dense)), order="F")))
+            blocks.append(PlainColumns(dense, np.empty((table.n_rows, len(dense)), order="F")))
             table.copy_numbers(list(map(blocked.__getitem__, dense)), blocks[0].matrix)
         if sparse:
-            blocks.append(Block(sparse, table.sparse_numbers([blocked[name] for name in sparse])))
+            blocks.append(PlainColumns(sparse, table.sparse_numbers([blocked[name] for name in sparse])))
         columns = {reading: column(*reading) for reading in dict.fromkeys(readings)}
         return Inputs(table, np.arange(table.n_rows), blocks, columns)
 
@@ -91,6 +94,12 @@ class Inputs:
                 found[name] = lacking
         return found
 
+    def gaps(self, variables: Iterable[Variable], states: dict[str, State]) -> list[tuple[str, Bools]]:
+        """The columns that these variables and the blocks need and lack, and in which rows."""
+        scope = self.scope(states)
+        found = [(name, np.isnan(x)) for block in self.blocks for name, x in block.not_finite().items()]
+        return found + [gap for variable in variables for gap in scope.gaps(as_expr(variable))]
+
     def where(self, wanted: Bools) -> "Inputs":
         if wanted.all():
             return self
@@ -98,6 +107,18 @@ class Inputs:
         columns = {reading: take(column, rows) for reading, column in self.columns.items()}
         blocks = [block.take(rows) for block in self.blocks]
         return replace(self, rows=self.rows[rows], blocks=blocks, columns=columns)
+
+
+def by_column(gaps: Iterable[tuple[str, Bools]], among: Bools) -> dict[str, Bools]:
+    merged: dict[str, Bools] = {}
+    for name, rows in gaps:
+        if (rows := rows & among).any():
+            merged[name] = merged.get(name, False) | rows
+    return merged
+
+
+def as_expr(variable: Variable) -> Expr:
+    return Name(variable) if isinstance(variable, str) else variable
 
 
 def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Container[Variable]) -> list[Variable]:

@@ -8,7 +8,7 @@ from regspec.data.columns import Column, ColumnType, Labels
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.coding import SPARSE_SHARE
-from regspec.design.eligibility import eligible, weights_of
+from regspec.design.eligibility import eligible, essentials, weights_of
 from regspec.design.formula import Formula, resolve
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.learning import learn
@@ -39,7 +39,8 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     losses.require_rows(formula, len(inputs.rows))
     learned = learn(spec, formula, inputs, _sources(inputs), {})
     blueprint = learned.blueprint
-    x = design_matrix(blueprint, inputs, learned.values, may_be_sparse=spec.method_clause == "penalty")
+    may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth
+    x = design_matrix(blueprint, inputs, learned.values, may_be_sparse)
     model = Model(
         FAMILIES[blueprint.response.family.name], learned.layout, *standardise(x, formula.intercept)
     )
@@ -52,10 +53,9 @@ def prepare(spec: Spec, table: Table) -> Prepared:
 
 def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> list[Reading]:
     """Every column that the spec uses, but for those that are read in a block."""
-    variables = [formula.response, *loose_variables(formula.terms, blocked), *formula.offsets]
-    variables += filter(None, (formula.condition, spec.weight_column))
-    groupings = [(name.name, True) for name in (spec["cluster"], *spec.split_columns) if name]
-    return list(dict.fromkeys(readings_of(variables, lambda name: name not in formula.headers) + groupings))
+    variables = [*essentials(spec, formula), *loose_variables(formula.terms, blocked)]
+    variables += filter(None, [formula.condition])
+    return list(dict.fromkeys(readings_of(variables, lambda name: name not in formula.headers)))
 
 
 def read_inputs(spec: Spec, formula: Formula, table: Table, sources: Sources | None = None) -> Inputs:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from regspec.data.columns import Column, ColumnType, Labels
 from regspec.data.table import Table
-from regspec.design.formula import CONSTANTS
+from regspec.language.formulas import CONSTANTS
 
 # A column's name in the spec, and whether its cells are taken as written.
 Reading = tuple[str, bool]

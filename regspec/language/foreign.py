@@ -1,5 +1,9 @@
 """Other tools' words, and what to write here instead."""
 
+from collections.abc import Iterable
+
+from regspec.errors import did_you_mean
+
 _INSTEAD = {
     "select=subset": "exhaustive regsubsets bestsubset best_subset leaps",
     "select=stepwise": "both step stepaic",
@@ -30,8 +34,7 @@ _INSTEAD = {
     "family=binomial": "logit",
     "family=gaussian": "normal linear",
     "criterion=pvalue(enter=..., remove=...)": "slentry slstay pin pout",
-    "ns() or bs()": "s te rcs cr",
-    "relevel(x, ref=...)": "treatment",
+    "lambda=": "s",
 }
 _LACKING = {
     "survival models": "surv cox strata",
@@ -52,7 +55,40 @@ _HOMES = {
 _POINTERS |= {w: f" Write {home.format(w)}." for home, words in _HOMES.items() for w in words.split()}
 _POINTERS["subset"] = " Write select=subset for best subset, or rows=(condition) to use some of the rows."
 
+_FUNCTIONS_INSTEAD = {
+    "ns() or bs()": "s te ti rcs cr lo nsk pspline",
+    "bs(x, knots=..., degree=1)": "lsp",
+    "poly(x, 2, raw=true)": "pol",
+    "relevel(x, ref=...)": "treatment fct_relevel",
+    "C(x, contr.sum)": "contr.sum",
+    "factor()": "as.character catg as_factor",
+    "ordered()": "as.ordered scored",
+    "as.numeric()": "as.double",
+    "ifelse()": "if_else case_when where",
+    "cut()": "cut2 ntile qcut",
+    "log()": "ln np.log",
+    "log(p / (1 - p))": "logit qlogis",
+    "ceiling()": "ceil",
+    "sd()": "std",
+    "sd(x)^2": "var",
+    "scale()": "standardize center zscore",
+    "is.na()": "isna isnull is.nan",
+    "I()": "asis",
+    "the name in back-ticks": "q",
+    "cluster= as a clause": "cluster",
+    "c(min(x), max(x))": "range",
+}
+_FUNCTIONS = {name: ours for ours, names in _FUNCTIONS_INSTEAD.items() for name in names.split()}
+_NOT_SLIPS = ("lag", "cor", "cov", "col", "cat", "sum", "sort", "signif", "row", "is", "mad", "map", "c")
+
 
 def pointer(word: str) -> str:
     """A sentence, with a leading space, or nothing."""
     return _POINTERS.get(word.casefold(), "")
+
+
+def function_pointer(name: str, ours: Iterable[str]) -> str:
+    """The same for a function that formulas lack. A real function of R's is no slip of the pen."""
+    if name.casefold() in _FUNCTIONS:
+        return f" Write {_FUNCTIONS[name.casefold()]}."
+    return "" if name in _NOT_SLIPS else did_you_mean(name, ours)

@@ -1,8 +1,11 @@
 """What a formula or a condition may hold: the functions, and where each operator has a meaning."""
 
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
 from regspec import limits
-from regspec.errors import did_you_mean
-from regspec.language.foreign import pointer
+from regspec.language.foreign import function_pointer
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Prefix, Text, ungrouped
 from regspec.language.values import (
     REQUIRED,
@@ -11,15 +14,21 @@ from regspec.language.values import (
     Flag,
     Kind,
     Label,
+    OneOf,
     Option,
     Real,
     Several,
+    String,
     Word,
     fault,
+    listed,
     whole,
 )
 
 TERM_OPERATORS = {"+", "-", ":", "*", "/", "^", "%in%"}
+# What these names mean in a calculation when no column has them.
+CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": math.pi, "Inf": math.inf}
+STATISTICS = ("mean", "median", "sd", "min", "max", "quantile")
 
 
 class Arithmetic(Kind):
@@ -35,7 +44,10 @@ class Arithmetic(Kind):
                 raise fault(
                     expr, f"{expr.function}() cannot be used here: {PLACED_FUNCTIONS[expr.function]}."
                 )
-            arguments(expr)
+            if isinstance(arguments(expr)["probs"], tuple):
+                raise fault(
+                    expr, "In a calculation quantile() takes one probability, as in quantile(x, 0.9)."
+                )
         elif isinstance(expr, Chain):
             self.read(expr.operands[0])
             for operator, operand in expr.steps():
@@ -89,6 +101,37 @@ class Terms(Kind):
             self._check(operand, added=operators <= {"+", "-"})
 
 
+@dataclass(frozen=True)
+class Points(Kind):
+    """Breaks, knots or probabilities: numbers, seq() and, if they may be `learnt`, statistics of a column."""
+
+    number: Real
+    learnt: bool = True
+
+    @property
+    def description(self) -> str:
+        return Several(self.number).description
+
+    def read(self, expr: Expr) -> Any:
+        if (plain := Several(self.number, distinct=False).read(expr)) is not None:
+            return plain
+        items = expr.operands if isinstance(expr, Call) and expr.function == "c" else (expr,)
+        points = tuple(point for item in items for point in self._points(item))
+        if len(points) > limits.LIST_LENGTH:
+            raise fault(expr, f"This list is longer than the limit of {limits.LIST_LENGTH:,} values.")
+        return points if points and None not in points else None
+
+    def _points(self, item: Expr) -> tuple[Any, ...]:
+        if isinstance(item, Call) and item.function in STATISTICS and self.learnt:
+            arguments(item)
+            return (item,)
+        if isinstance(item, Call) and item.function == "seq":
+            first, last, step = _SEQUENCE.read(item).values.values()
+            count = math.floor(max(min((last - first) / step, limits.LIST_LENGTH), -1) + 1e-10) + 1
+            return tuple(self.number.checked(float(f"{first + at * step:.15g}")) for at in range(count))
+        return listed(Several(self.number, distinct=False).read(item))
+
+
 def _check_term_function(call: Call, added: bool) -> None:
     given = arguments(call)
     if call.function == "offset" and not added:
@@ -110,26 +153,31 @@ def check_response(expr: Expr) -> None:
 
 def arguments(call: Call) -> Choice:
     """A call's arguments by name, checked."""
-    if call.function in VARIADIC:
-        if not call.operands or any(call.keywords):
-            raise fault(call, f"{call.function}() takes one or more values, without keywords.")
-        for operand in call.operands:
-            ARITHMETIC.read(operand)
-        return FUNCTIONS[call.function]()
     if call.function not in FUNCTIONS:
-        advice = pointer(call.function) or did_you_mean(call.function, FUNCTIONS)
+        advice = function_pointer(call.function, FUNCTIONS)
         raise fault(call, f"{call.function}() is not a function that formulas have.{advice}")
+    if call.function in VARIADIC:
+        if not [ARITHMETIC.read(operand) for operand in calculated(call)]:
+            raise fault(call, f"{call.function}() takes one or more values, without keywords.")
+        options = {key: value for key, value in zip(call.keywords, call.operands, strict=True) if key}
+        call = replace(call, keywords=tuple(options), operands=tuple(options.values()))
+    if call.function in ("min", "max") and call.keywords.count(None) > 1:
+        raise fault(
+            call, f"{call.function}() is over a whole column. Within a row, write p{call.function}()."
+        )
     given = FUNCTIONS[call.function].read(call)
-    if given.has("df") and given.has("knots"):
-        raise fault(call, f"{call.function}() takes df= or knots=, not both.")
+    labels = given["labels"] if call.function != "cut" else None
+    if labels and len(listed(labels)) != len(listed(given["levels"] or ())):
+        raise fault(call, "labels= needs levels=, with one label for each level.")
     return given
 
 
 def calculated(call: Call) -> tuple[Expr, ...]:
-    """The arguments that are worked out row by row, as against settings such as df=3."""
+    """The arguments that are worked out from the rows, as against settings such as df=3."""
     if call.function in VARIADIC:
-        return call.operands
-    return tuple(value for value in arguments(call).values.values() if isinstance(value, Expr))
+        return tuple(value for key, value in zip(call.keywords, call.operands, strict=True) if not key)
+    values = (value if isinstance(value, tuple) else (value,) for value in arguments(call).values.values())
+    return tuple(item for value in values for item in value if isinstance(item, Expr))
 
 
 def column_names(expr: Expr) -> list[Name]:
@@ -144,7 +192,7 @@ def column_names(expr: Expr) -> list[Name]:
 
 ARITHMETIC = Arithmetic()
 MEMBERS = Option("%in%", Several(Label(), distinct=False))
-VARIADIC = ("pmin", "pmax")
+VARIADIC = ("pmin", "pmax", "interaction")
 PLACED_FUNCTIONS = {
     "offset": "it is a term of its own",
     "cols": "it stands for terms",
@@ -154,13 +202,23 @@ PLACED_FUNCTIONS = {
 
 def _function(name: str, *options: Option | str, help: str = "") -> Word:
     given = tuple(Option(o, ARITHMETIC, REQUIRED) if isinstance(o, str) else o for o in options)
-    return Word(name, given, help, positional=len(given))
+    return Word(name, given, help, positional=len(given), points=False)
 
 
-_DF, _KNOTS = Option("df", whole(1, limits.SPLINE_DF)), Option("knots", Several(Real(), distinct=False))
-_SPLINE_ENDS = Option("intercept", Flag(), False), Option("Boundary.knots", Several(Real()))
+_DF, _KNOTS = Option("df", whole(1, limits.SPLINE_DF)), Option("knots", Points(Real()))
+_SPLINE_ENDS = Option("intercept", Flag(), False), Option("Boundary.knots", Points(Real()))
 _POSITION = Either(whole(1), Label())
-_PLAIN = ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+_PLAIN = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor", "ceiling", "trunc")
+_TRIGONOMETRIC = [f"{a}{name}{h}" for h in ("", "h") for a in ("", "a") for name in ("sin", "cos", "tan")]
+_SEQUENCE = _function(
+    "seq",
+    Option("from", Real(), REQUIRED),
+    Option("to", Real(), REQUIRED),
+    Option("by", Real(0, strict=True), 1),
+)
+_NA_RM, _LEARNT = Option("na.rm", Flag(), True), "of the training rows that have a value"
+_LEVELS = Option("levels", Several(Label())), Option("labels", Several(Label(), distinct=False))
+_CONTRASTS = OneOf(Word("contr.treatment", aliases=("treatment",)), Word("contr.sum", aliases=("sum",)))
 
 FUNCTIONS = {
     word.name: word
@@ -168,6 +226,21 @@ FUNCTIONS = {
         _function("I", "x", help="arithmetic"),
         _function("log", "x", Option("base", Real(0, strict=True))),
         *(_function(name, "x") for name in _PLAIN),
+        _function("round", "x", Option("digits", whole(-22, 22), 0)),
+        *(_function(name, "x", help="in radians") for name in _TRIGONOMETRIC),
+        _function("atan2", "y", "x", help="in radians"),
+        *(_function(name, "x", _NA_RM, help=_LEARNT) for name in STATISTICS if name != "quantile"),
+        _function(
+            "quantile",
+            "x",
+            Option("probs", Points(Real(0, 1), learnt=False), (0.0, 0.25, 0.5, 0.75, 1.0)),
+            _NA_RM,
+            help=_LEARNT,
+        ),
+        _function("is.na", "x"),
+        _function("as.numeric", "x", help="0 and 1 for a condition, and 1, 2, ... for a factor's levels"),
+        _function("as.integer", "x", help="the same, without any fraction"),
+        _function("as.Date", "x", help='a date such as "2024-12-31", as days since 1970'),
         _function("pmin", help="the least of its arguments in each row"),
         _function("pmax", help="the greatest of its arguments in each row"),
         _function("ifelse", "test", "yes", "no"),
@@ -192,15 +265,30 @@ FUNCTIONS = {
         _function(
             "cut",
             "x",
-            Option("breaks", Several(Real(infinite=True)), REQUIRED),
+            Option("breaks", Points(Real(infinite=True)), REQUIRED),
             Option("labels", Several(Label())),
             Option("include.lowest", Flag(), False),
             Option("right", Flag(), True),
             help="a factor of intervals: their ends, or their number",
         ),
-        _function("factor", "x", Option("levels", Several(Label())), help="labels, exactly as written"),
+        _function(
+            "factor", "x", *_LEVELS, Option("ordered", Flag(), False), help="labels, exactly as written"
+        ),
         _function("as.factor", "x", help="the same as factor"),
-        _function("C", "x", help="the same as factor"),
+        _function("ordered", "x", *_LEVELS, help="a factor whose levels have an order"),
+        _function(
+            "C",
+            "x",
+            Option("contr", _CONTRASTS, _CONTRASTS["contr.treatment"]()),
+            help="a factor; with contr.sum, its effects are about their mean",
+        ),
+        _function("addNA", "x", help="a factor with the level (missing)"),
+        _function(
+            "interaction",
+            Option("drop", Flag(), True),
+            Option("sep", String(), "."),
+            help="one factor of the combinations that occur",
+        ),
         _function("relevel", "x", Option("ref", Label(), REQUIRED), help="a factor with this baseline"),
         _function("offset", "x", help="a term whose coefficient is 1"),
         _function(

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from regspec import limits
 from regspec.errors import SpecError
 from regspec.language.combinations import check_combinations
-from regspec.language.formulas import Terms, check_response
+from regspec.language.formulas import CONSTANTS, Terms, check_response, column_names
 from regspec.language.spec import METHOD_CLAUSES, Spec
 from regspec.language.statements import Setting, Statement, read_statements
 from regspec.language.syntax import Name
@@ -120,12 +120,23 @@ def _read_model(statement: Statement, shared: dict[str, Any]) -> Spec:
     response, predictors = statement.formula
     check_response(response)
     Terms().read(predictors)
+    if "$" in response.place.source:
+        _check_frame([*column_names(response), *column_names(predictors)])
     own = _read_settings(statement.settings, CLAUSES.options)
     if own.keys() & METHOD_CLAUSES:
         shared = {name: value for name, value in shared.items() if name not in METHOD_CLAUSES}
     spec = Spec(response, predictors, CLAUSES(**shared | own))
     check_combinations(spec)
     return spec
+
+
+def _check_frame(names: list[Name]) -> None:
+    """In R, y ~ d$x takes y from somewhere other than d."""
+    framed = [name for name in names if name.place.source.endswith("$", 0, name.place.offset)]
+    if framed and len(framed) < sum(name.name not in CONSTANTS for name in names):
+        advice = "Name it for every column or for none, and put a name that holds $ in back-ticks."
+        place = replace(framed[0].place, offset=framed[0].place.offset - 1)
+        raise SpecError(place.explain(f"Only some columns are named through a frame. {advice}"))
 
 
 def _model_name(label: Name | None, earlier: dict[str, Spec]) -> str:

@@ -42,6 +42,8 @@ class _Misplaced(Exception):
 
 
 class _Lines(PostLex):
+    always_accept = ("FRAME",)
+
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         line: list[Token] = []
         for token in self._joined(stream):
@@ -73,6 +75,11 @@ class _Lines(PostLex):
             raise _Misplaced("This bracket is never closed.", brackets[-1].start_pos)
 
     def _labelled(self, line: list[Token]) -> list[Token]:
+        frames = [token for token in line if token.type == "FRAME"]
+        for other in (frame for frame in frames if frame != frames[0]):
+            message = f"This names both {frames[0][:-1]} and {other[:-1]}, and a model has one table of data."
+            raise _Misplaced(f"{message} Join them, and name the columns alone.", other.start_pos)
+        line = [token for token in line if token.type != "FRAME"]
         if len(line) > 1 and line[0].type in ("NAME", "QUOTED_NAME") and line[1].type == "COLON":
             return [line[0].update("LABEL"), *line[2:]]
         return line
@@ -162,7 +169,7 @@ def _unexpected_character(character: str) -> str:
     return f"Unexpected character {printable(character)}. {_ODD_NAMES}"
 
 
-def _unexpected_token(error: UnexpectedToken) -> str:
+def _unexpected_token(error: UnexpectedToken, before: str) -> str:
     token, expected = error.token, error.expected
     ended = token.type in ("$END", "_NEWLINE")
     if expected == {"_EQUALS"}:
@@ -173,6 +180,8 @@ def _unexpected_token(error: UnexpectedToken) -> str:
         return (
             f"The spec ends too soon: expected {'a term or value' if 'NUMBER' in expected else 'a clause'}."
         )
+    if token.type == "COLON" and before.endswith(":"):
+        return "Formulas have no functions from this package."
     if token.type == "_EQUALS":
         return "Unexpected =. A formula takes ~, a comparison takes ==, and a clause follows | or a comma."
     if ended or token.type in ("BAR", "_COMMA"):
@@ -210,7 +219,7 @@ def read_statements(text: str, file: str = "") -> list[Statement]:
     except UnexpectedCharacters as error:
         message, offset = _unexpected_character(error.char), error.pos_in_stream
     except UnexpectedToken as error:
-        message = _unexpected_token(error)
+        message = _unexpected_token(error, source[: error.token.start_pos])
         offset = error.token.end_pos if error.token.type == "$END" else error.token.start_pos
     else:
         statements = _Builder(source, file).transform(tree)

@@ -74,6 +74,7 @@ class Word:
     help: str = ""
     aliases: tuple[str, ...] = ()
     positional: int = 1  # how many of the first options may be given without their keyword
+    points: bool = True  # whether another tool's option gets a pointer to ours
 
     def __call__(self, **written: Any) -> "Choice":
         return Choice(self.name, (), self).updated(**written)
@@ -87,7 +88,7 @@ class Word:
             if keyword is None:
                 unnamed.append(value)
                 continue
-            option = find_option(keyword, self.options, f"an option of {self.name}")
+            option = find_option(keyword, self.options, f"an option of {self.name}", self.points)
             if option.name in written:
                 raise fault(keyword, f"{option.name}= is given twice.")
             written[option.name] = option.read(value)
@@ -103,12 +104,12 @@ class Word:
         return replace(self(**written), place=expr.place)
 
 
-def find_option(keyword: Name, options: tuple[Option, ...], what: str) -> Option:
+def find_option(keyword: Name, options: tuple[Option, ...], what: str, points: bool = True) -> Option:
     for option in options:
         if option.name.casefold() == keyword.name.casefold():
             return option
     names = [option.name for option in options]
-    advice = pointer(keyword.name) or did_you_mean(keyword.name, names)
+    advice = (points and pointer(keyword.name)) or did_you_mean(keyword.name, names)
     choices = f" The choices are {listing(names, 20)}." if names else " It has none."
     raise fault(keyword, f"{keyword.name} is not {what}.{advice or choices}")
 

@@ -136,7 +136,7 @@ def test_a_design_larger_than_memory_is_refused_before_it_is_made(monkeypatch):
     monkeypatch.setattr("regspec.runtime.memory.available_bytes", lambda: 2**27)
     rows = np.arange(100_000)
     with pytest.raises(regspec.DataError, match=r"100,000 rows and 999 columns needs about 2\.2 GiB"):
-        regspec.fit("y ~ factor(g)", {"y": np.sin(rows), "g": rows % 1000})
+        regspec.fit("y ~ factor(g) | select=forward", {"y": np.sin(rows), "g": rows % 1000})
 
 
 AUDITED = """

@@ -27,6 +27,8 @@ from regspec.language.parsing import parse_file, parse_models
         ("y ~ . | weights=counts", "y ~ . | weights=counts"),
         ("y ~ . | weights=counts(`n of rows`)", "y ~ . | weights=counts(`n of rows`)"),
         ("lambda ~ select + `x` + `a``b` + .y + região.2", "lambda ~ select + x + `a``b` + .y + região.2"),
+        ("d$y ~ stats::poly(d$x, 2) + d$`a b` | weights=d$w", "y ~ poly(x, 2) + `a b` | weights=w"),
+        ("d$y ~ . + I(pi * d$x)", "y ~ . + I(pi * x)"),
         ("y ~ (a+b)**2 - 1 + I(a*b>2&!c)", "y ~ (a + b)^2 - 1 + I(a * b > 2 & !c)"),
         ("y ~ a | rows=(a > 1 | g %in% c('u', \"v\"))", 'y ~ a | rows=(a > 1 | g %in% c("u", "v"))'),
         ("\ufeffy\u00a0~ . – a | family=binomial(event=“Sim”)", 'y ~ . - a | family=binomial(event="Sim")'),
@@ -52,6 +54,13 @@ def test_a_spec_is_frozen():
         ("y ~ . | select=foward", "foward", "Did you mean forward?"),
         ("y ~ lg(x)", "lg", "Did you mean log?"),
         ("y ~ LOG(x)", "LOG", "Did you mean log?"),
+        ("y ~ . | penalty=lasso(s=0.1)", "s=0", "Write lambda=."),
+        ("y ~ s(x)", "s(", "ns() or bs()"),
+        ("y ~ max(x, 0)", "max", "pmax()"),
+        ("y ~ I(x > quantile(x))", "quantile", "one probability"),
+        ("y ~ factor(x, labels=c(1, 2))", "factor", "levels="),
+        ("y ~ mgcv::s(x)", ":s", "package"),
+        ("a$y ~ b$x", "b$", "both a and b"),
         ("y ~ x + print(z)", "print", "not a function"),
         ("y ~ . | select=exhaustive", "exhaustive", "select=subset"),
         ("y ~ . | select=both", "both", "select=stepwise"),
@@ -61,7 +70,6 @@ def test_a_spec_is_frozen():
         ("y ~ . | penalty=enet(l1_ratio=0.5)", "l1_ratio", "alpha"),
         ("y ~ . | penalty=lasso(criterion=cv(foldid=f))", "foldid", "folds="),
         ("y ~ x + (1 | g)", "1 |", "random effects"),
-        ("Surv(t, d) ~ x", "Surv", "survival"),
         ("y ~ . | penalty=enet(alpha=1.5)", "1.5", "from 0 to 1"),
         ("y ~ . | penalty=lasso(-1)", "-1", "0 or more"),
         ("y ~ . | penalty=lasso(grid(0, 1, 5))", "grid", "cannot start at 0"),
@@ -122,6 +130,16 @@ def test_a_spec_past_a_limit_is_refused_briefly(text):
     with pytest.raises(regspec.SpecError) as caught:
         regspec.parse(text)
     assert len(str(caught.value)) < 600
+
+
+@pytest.mark.parametrize(
+    "text",
+    [*(f"y ~ {name}(x)" for name in ("lag", "cor", "sum", "rank", "diff", "length")), "y ~ log(x, scale=2)"],
+)
+def test_an_unlikely_meaning_is_not_suggested(text):
+    with pytest.raises(regspec.SpecError) as caught:
+        regspec.parse(text)
+    assert "Did you mean" not in str(caught.value) and "Write" not in str(caught.value)
 
 
 def test_a_long_formula_is_flat():

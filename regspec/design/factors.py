@@ -1,0 +1,32 @@
+"""Factors that are made from other factors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regspec.data.columns import Labels, relabel
+from regspec.errors import DataError
+
+MISSING_LEVEL = "(missing)"
+
+
+def with_missing_level(labels: Labels) -> Labels:
+    """It comes last, so that the baseline stays."""
+    codes = np.where(labels.codes < 0, len(labels.levels), labels.codes)
+    return relabel(codes, [*labels.levels, MISSING_LEVEL])
+
+
+def crossed(factors: Sequence[Labels], separator: str) -> Labels:
+    """A level for each combination that occurs. The first factor varies fastest."""
+    codes = np.column_stack([factor.codes for factor in reversed(factors)])
+    combinations, which = np.unique(codes, axis=0, return_inverse=True)
+    texts = [
+        separator.join(factor.levels[code] for factor, code in zip(factors, row[::-1], strict=True))
+        if min(row) >= 0
+        else None
+        for row in combinations.tolist()
+    ]
+    labels = relabel(which.ravel(), texts)
+    if len(labels.levels) < len(texts) - texts.count(None):
+        raise DataError("two combinations would have the same label; give another sep=")
+    return labels
