@@ -9,7 +9,7 @@ from regspec.inference.covariance import covariance
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.families import GAUSSIAN
-from regspec.solvers.likelihood.firth import profile_limits
+from regspec.solvers.likelihood.profile import profile_limits
 from regspec.solvers.linalg.blocks import parameters_of
 
 UPPER_QUANTILE = 0.975

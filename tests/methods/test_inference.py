@@ -9,9 +9,10 @@ from scipy import stats
 
 from regspec.errors import DataError
 from regspec.inference.covariance import covariance
-from regspec.methods import blocks
-from regspec.solvers.likelihood.firth import fit_firth, profile_limits
+from regspec.solvers.likelihood.firth import fit_firth
+from regspec.solvers.likelihood.profile import profile_limits
 from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.linalg import blocks
 from tests.designs import design_of
 
 STORED = json.loads((Path(__file__).parents[1] / "references" / "inference.json").read_text())

@@ -6,9 +6,9 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from regspec.errors import DataError
-from regspec.methods import blocks
 from regspec.methods.plain import Plain
 from regspec.solvers.likelihood.unpenalised import existing, fit_columns
+from regspec.solvers.linalg import blocks
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]

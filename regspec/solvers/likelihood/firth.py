@@ -1,223 +1,229 @@
 """Firth's (1993) logistic fit, which minimises deviance − log det(information) and is always finite.
 
-Its limits and tests are those of the profile penalised likelihood (Heinze and Schemper, 2002).
+Its profile takes hundreds of such fits, so many points descend together. The intercept and the widest
+factor are absorbed as an effect for each group of rows, which makes the cost linear in its levels.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
-from regspec.errors import DataError
-from regspec.problem.coefficients import Coefficients
+from regspec.arrays import Bools, Floats, Ints
+from regspec.errors import ConvergenceError
 from regspec.problem.design import Design
-from regspec.problem.families import BINOMIAL
-from regspec.solvers.likelihood.newton import MOST_STEPS
+from regspec.problem.rows import Rows
+from regspec.runtime.jobs import checkpoint
 from regspec.solvers.likelihood.unpenalised import estimable, fit_columns
-from regspec.solvers.linalg.blocks import Block, coefficients_of, parameters_of, summed
-from regspec.solvers.linalg.r_factor import factor, gram, inverse, reflector
+from regspec.solvers.linalg.blocks import coefficients_of
 from regspec.solvers.path import Solution
 
 # The fit is done when a step, squared and in standard errors, is below this.
-CONVERGED = 1e-16
-# A profile needs the objective only, and the last step's promise makes up most of what is left.
-PROFILED = 1e-8
+CONVERGED = 1e-17
+# Below this, a step that is no shorter than the last is rounding error.
+STALLED = 1e-12
 # Rounding errors in the objective are below this share of the total weight.
 ROUNDING = 1e-12
-# Too small to matter near any minimum, and large enough that no power of its inverse overflows.
-LEAST_VARIANCE = 1e-60
-# No step is longer than this many standard errors, or than the root of the deviance if that is more.
+# exp(−|η|) stops here: too small to matter near any minimum, and no power of its inverse overflows.
+FARTHEST = 140.0
+# No step changes η by more than about this, and its own size again.
 LONGEST_STEP = 3.0
-# The exact Hessian is used only while its third moments, a cube, have at most this many numbers.
-MOST_CUBE = 64**3
-# Once a limit's signed root statistic is this close, one more Newton step gives it to about 8 digits.
-LIMIT_FOUND = 1e-5
-# A profile whose root statistic is within this share of Wald's is taken to have a single minimum.
-NEARLY_QUADRATIC = 0.2
-# So is one where no row has more leverage than this, since the penalty then curves less than the deviance.
-HIGH_LEVERAGE = 0.3
-# Other minima are looked for both ways along this many directions. Each costs two fits.
-SEARCHED_AXES = 2
+MOST_STEPS = 200
+# The penalty's curvature is learnt from this many of the last steps, as in L-BFGS (Nocedal, 1980).
+MEMORY = 4
+
+
+class Points(NamedTuple):
+    """Each field has a row for each point. Parameters are the groups' effects, and then the slopes."""
+
+    theta: Floats
+    objective: Floats
+    score: Floats  # −½ the objective's gradient
+    penalty_score: Floats  # the penalty's part of that
+    leverage: Floats  # the greatest of any row
+    # The information, by its blocks.
+    totals: Floats  # of each group's weights
+    curvatures: Floats  # the same, with the penalty's
+    means: Floats  # of the columns in each group
+    within: Floats  # cross-products about those means
+    root: Floats  # the inverse of `within` is root′ root
+
+    def take(self, which: Ints | Bools) -> "Points":
+        return Points(*(field[which] for field in self))
+
+    def times(self, vectors: Floats) -> Floats:
+        """Each point's information times each of its vectors."""
+        effects, slopes = np.split(vectors, [self.totals.shape[1]], axis=2)
+        effects = (effects + slopes @ self.means) * self.totals[:, None]
+        return np.concatenate([effects, effects @ self.means.mT + slopes @ self.within], axis=2)
+
+    def solve(self, vectors: Floats) -> Floats:
+        """The inverse of `times`, but for the penalty's curvature in the groups' effects."""
+        count = self.totals.shape[1]
+        effects = vectors[..., :count]
+        slopes = (vectors[..., count:] - effects @ self.means.mT) @ self.root.mT @ self.root
+        return np.concatenate([effects / self.curvatures[:, None] - slopes @ self.means, slopes], axis=2)
+
+
+# A step is H⁻¹(score + multiplier × contrast). This gives the multipliers, from the points' numbers and
+# objectives, the fall that a step with none promises, contrast · θ after it, and contrast · H⁻¹ contrast.
+Aim = Callable[[Ints, Floats, Floats, Floats, Floats], Floats]
+
+
+class Ends(NamedTuple):
+    theta: Floats
+    objective: Floats  # infinite for a descent that did not converge
+    leverage: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class _Point:
-    beta: Floats
-    deviance: float
-    objective: float
-    root: Floats  # the inverse of the information is root root′
+class Likelihood:
+    """The rows are in the order of their groups."""
 
+    z: Floats  # columns by rows: those that the groups do not absorb, made orthonormal
+    sizes: Ints  # of the groups
+    y: Floats
+    weights: Floats
+    offset: Floats
+    change: Floats  # θ = change · [intercept, *columns]
 
-@dataclass(frozen=True, eq=False)
-class _Minimum:
-    """What a Newton step from the last point promises."""
+    @staticmethod
+    def of(design: Design, columns: Ints) -> "Likelihood":
+        assert isinstance(design, Rows)
+        x = np.hstack([np.ones((len(design.y), int(design.layout.intercept))), design.dense(columns)])
+        owners = np.append(np.full(x.shape[1] - len(columns), -1), design.layout.term_of[columns])
+        absorbed, groups = _groups(x, owners)
+        order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)[: absorbed.sum()]
+        firsts, z = np.cumsum(sizes) - sizes, x[:, ~absorbed][order]
+        means = np.add.reduceat(z, firsts) / sizes[:, None]
+        z, r = np.linalg.qr(z - _spread(means.T, sizes).T)
+        change = np.zeros((x.shape[1], x.shape[1]))
+        change[: len(sizes), absorbed] = x[order[firsts]][:, absorbed]
+        change[:, ~absorbed] = np.vstack([means, r])
+        vectors = design.y[order], design.weights[order], design.offset[order]
+        return Likelihood(np.ascontiguousarray(z.T), sizes, *vectors, change)
 
-    point: _Point
-    beta: Floats
-    objective: float
-    score: Floats  # in the point's standard errors
+    def at(self, theta: Floats) -> Points:
+        count, sizes = len(self.sizes), self.sizes
+        firsts = np.cumsum(sizes) - sizes
 
+        def by_group(values: Floats) -> Floats:
+            return np.add.reduceat(values, firsts, axis=-1)
 
-def _variance(eta: Floats) -> Floats:
-    """From the rarer outcome's side, since the penalty needs tiny variances to be accurate."""
-    return np.maximum(BINOMIAL.variance(BINOMIAL.mean(-np.abs(eta))), LEAST_VARIANCE)
+        def by_parameter(values: Floats) -> Floats:
+            return np.hstack([by_group(values), values @ self.z.T])
 
+        eta = theta[:, count:] @ self.z + _spread(theta[:, :count], sizes) + self.offset
+        # From the rarer outcome's side, since the penalty needs tiny variances to be accurate.
+        size = np.abs(eta)
+        odds = np.exp(-np.minimum(size, FARTHEST))
+        common = 1 / (1 + odds)
+        variance, excess = odds * common * common, np.copysign(common - 0.5, eta)
+        deviance = (size - eta * (2 * self.y - 1) - 2 * np.log(common)) @ self.weights
+        weighted = variance * self.weights
+        totals = by_group(weighted)
+        means = by_group(weighted[:, None] * self.z) / totals[:, None]
+        centred = self.z - _spread(means, sizes)
+        within = (centred * weighted[:, None]) @ centred.mT
+        # Far from any minimum, rounding could otherwise leave it indefinite.
+        np.einsum("bii->bi", within)[:] += 1e-14 * np.einsum("bii->b", within)[:, None]
+        factor = np.linalg.cholesky(within)
+        root = np.linalg.inv(factor)
+        whitened = root @ centred
+        leverage = weighted * (np.einsum("bij,bij->bj", whitened, whitened) + _spread(1 / totals, sizes))
+        log_det = np.log(totals).sum(axis=1) + 2 * np.log(np.einsum("bii->bi", factor)).sum(axis=1)
+        penalty_score = -by_parameter(leverage * excess)
+        score = by_parameter(self.weights * (self.y - 0.5 - excess)) + penalty_score
+        blocks = totals, totals + by_group(leverage * variance), means, within, root
+        return Points(theta, deviance - log_det, score, penalty_score, leverage.max(axis=1), *blocks)
 
-def _orthogonal_to(vector: Floats) -> Floats:
-    v = reflector(vector, 0)
-    return (np.eye(len(v)) - np.outer(v, v))[:, 1:]
-
-
-@dataclass(frozen=True, eq=False)
-class _Likelihood:
-    design: Design
-    columns: Ints
-
-    def at(self, beta: Floats) -> _Point:
-        def weighted(block: Block) -> Floats:
-            return block.x * np.sqrt(block.weights * _variance(block.link(beta)))
-
-        def sums(block: Block) -> tuple[float, Floats]:
-            deviance = BINOMIAL.unit_deviance(block.y, block.link(beta)) @ block.weights
-            return float(deviance), gram(weighted(block))
-
-        deviance, information = summed(self.design, self.columns, sums)
-        r = factor(self.design, self.columns, weighted, information)
-        with np.errstate(divide="ignore"):
-            return _Point(beta, deviance, deviance - 2 * float(np.log(abs(r.diagonal())).sum()), inverse(r))
-
-    def derivatives(self, point: _Point, exact: bool) -> tuple[Floats, Floats]:
-        """The penalised score and information, for coordinates in which the plain information is I."""
-
-        def sums(block: Block) -> tuple[Floats, Floats, Floats]:
-            eta, z = block.link(point.beta), point.root.T @ block.x
-            mean, variance = BINOMIAL.mean(eta), _variance(eta)
-            leverage = block.weights * variance * np.einsum("ij,ij->j", z, z)
-            score = z @ (block.weights * (block.y - mean) + leverage * (0.5 - mean))
-            if not exact:
-                return score, gram(z * np.sqrt(leverage * variance)), np.zeros((len(z), 0))
-            skewed = z * (block.weights * variance * (1 - 2 * mean))
-            cube = np.hstack([(skewed * row) @ z.T for row in z])
-            return score, (z * (leverage * (3 * variance - 0.5))) @ z.T, cube
-
-        score, extra, cube = summed(self.design, self.columns, sums)
-        return score, np.eye(len(score)) + extra + gram(cube) / 2
-
-    def has_high_leverage(self, point: _Point) -> bool:
-        def count(block: Block) -> int:
-            squares = ((point.root.T @ block.x) ** 2).sum(axis=0)
-            return int((block.weights * _variance(block.link(point.beta)) * squares > HIGH_LEVERAGE).sum())
-
-        return summed(self.design, self.columns, count) > 0
-
-    def minimum(
-        self, beta: Floats, tolerance: Callable[[float], float], fixed: Floats | None = None
-    ) -> _Minimum:
-        """Descend from beta, keeping fixed · beta as it is, until a step promises less than the tolerance
-        for the objective reached."""
-        point, exact, before = self.at(beta), False, np.inf
+    def descend(self, starts: Floats, contrasts: Floats, aim: Aim, tolerance: float) -> Ends:
+        """Quasi-Newton steps from each start, each of which must lower its own Lagrangian."""
+        count, width = starts.shape
+        ends = Ends(starts.copy(), np.full(count, np.inf), np.zeros(count))
+        here, live, share, before = self.at(starts), np.arange(count), np.ones(count), np.full(count, np.inf)
+        moves, bends = np.zeros((2, count, MEMORY, width))
         for _ in range(MOST_STEPS):
-            score, information = self.derivatives(point, exact)
-            free = np.eye(len(beta)) if fixed is None else _orthogonal_to(fixed @ point.root)
-            # The objective is not convex everywhere; curvatures taken as positive still lead downhill.
-            curvatures, axes = np.linalg.eigh(free.T @ information @ free)
-            step = free @ (axes @ (score @ free @ axes / np.maximum(np.abs(curvatures), 1e-3)))
-            promised = float(score @ step)
-            if promised < tolerance(point.objective - promised) or before <= promised < PROFILED:
-                # Where the information all but vanishes, a short step in standard errors is a long way.
-                ahead = point.beta + (change if np.abs(change := point.root @ step).max() < 1 else 0)
-                return _Minimum(point, ahead, point.objective - promised, score - information @ step)
-            # Leaving out the costly part of the Hessian is harmless unless some rows have high leverage.
-            exact = exact or (before / 10 < promised < 1 and len(beta) ** 3 <= MOST_CUBE)
-            before = promised
-            step *= min(1, max(LONGEST_STEP, point.deviance**0.5) / float(np.linalg.norm(step)))
-            if (lower := self._downhill(point, point.root @ step)) is None:
-                return _Minimum(point, point.beta, point.objective, score)
-            point = lower
-        raise DataError("Firth's fit did not converge. Use fewer terms, or penalty=ridge.")
+            checkpoint()
+            sides = np.stack([here.score, contrasts[live]], axis=1)
+            solved = _quasi_newton(here, sides, moves, bends)
+            (gain, shift), (_, variance) = (sides @ solved.mT).transpose(1, 2, 0)
+            value = np.vecdot(sides[:, 1], here.theta) + shift
+            multiplier = aim(live, here.objective, gain, value, variance)
+            step = solved[:, 0] + multiplier[:, None] * solved[:, 1]
+            promised = np.vecdot(step, here.score + multiplier[:, None] * sides[:, 1])
+            done = (np.abs(promised) < tolerance) | ((before <= promised) & (np.abs(promised) < STALLED))
+            if done.any():
+                reached = here.objective - gain + multiplier**2 * variance
+                for whole, part in zip(ends, (here.theta + step, reached, here.leverage), strict=True):
+                    whole[live[done]] = part[done]
+                if done.all():
+                    break
+                here = here.take(~done)
+                live, share, moves, bends, step, promised, multiplier = (
+                    each[~done] for each in (live, share, moves, bends, step, promised, multiplier)
+                )
+            step *= (share * np.minimum(1, (LONGEST_STEP + self._size(here.theta)) / self._size(step)))[
+                :, None
+            ]
+            there = self.at(here.theta + step)
+            rise = there.objective - here.objective - 2 * multiplier * np.vecdot(contrasts[live], step)
+            failed = ~((rise < ROUNDING * self.weights.sum()) & (promised > 0))
+            moves = np.concatenate([step[:, None], moves[:, :-1]], axis=1)
+            bends = np.concatenate(
+                [(here.penalty_score - there.penalty_score)[:, None], bends[:, :-1]], axis=1
+            )
+            if failed.any():
+                moves[failed] = bends[failed] = 0
+                for new, old in zip(there, here, strict=True):
+                    new[failed] = old[failed]
+            here, share = there, np.where(failed, share / 3, np.minimum(1, 2 * share))
+            before = np.where(failed, np.inf, promised)
+        return ends
 
-    def _downhill(self, point: _Point, step: Floats) -> _Point | None:
-        """None when rounding error is all that is left."""
-        allowance = ROUNDING * self.design.weight
-        while np.abs(step).max() > ROUNDING * np.abs(point.beta).max():
-            if (trial := self.at(point.beta + step)).objective < point.objective + allowance:
-                return trial
-            step, allowance = step / 2, 0.0
-        return None
+    def _size(self, theta: Floats) -> Floats:
+        effects, slopes = np.split(theta, [len(self.sizes)], axis=1)
+        return np.abs(effects).max(axis=1, initial=0) + np.sqrt(np.vecdot(slopes, slopes) / len(self.y))
 
 
-@dataclass(frozen=True, eq=False)
-class _Profile:
-    """The least objective for each value of contrast · beta."""
+def _quasi_newton(here: Points, sides: Floats, moves: Floats, bends: Floats) -> Floats:
+    """H⁻¹ sides by the two-loop recursion. Along each move, H is today's information and the change that
+    the move made in the penalty's gradient."""
+    informed = here.times(moves)
+    plain, extra = np.vecdot(informed, moves), np.vecdot(bends, moves)
+    # The objective is not convex everywhere, so some of the information's curvature is always left.
+    damping = np.minimum(1, 0.9 * plain / np.maximum(-extra, 1e-300 + np.abs(plain) / 2))
+    changes, curvature = informed + damping[..., None] * bends, plain + damping * extra
+    scaled = moves / np.where(plain > 0, curvature, np.inf)[..., None]
+    shares = []
+    for age in range(MEMORY):
+        shares.append(sides @ scaled[:, age, :, None])
+        sides = sides - shares[age] * changes[:, age, None]
+    solved = here.solve(sides)
+    for age in reversed(range(MEMORY)):
+        solved += (
+            shares[age] * moves[:, age, None] - (solved @ changes[:, age, :, None]) * scaled[:, age, None]
+        )
+    return solved
 
-    likelihood: _Likelihood
-    best: _Point
-    contrast: Floats
 
-    @cached_property
-    def estimate(self) -> float:
-        return float(self.contrast @ self.best.beta)
+def _spread(values: Floats, sizes: Ints) -> Floats:
+    """From groups to their rows, in a shape that broadcasts."""
+    return np.repeat(values, sizes, axis=-1) if len(sizes) > 1 else values.sum(axis=-1, keepdims=True)
 
-    @cached_property
-    def error(self) -> float:
-        return float(np.linalg.norm(self.contrast @ self.best.root))
 
-    def statistic(self, value: float) -> float:
-        found = self._at(value, self.best.beta, self.best, lambda objective: PROFILED)
-        return self._root(self._lower(value, found) or found) ** 2
-
-    def limit(self, quantile: float) -> float:
-        """Where the signed root of the statistic, which is nearly straight, reaches the quantile."""
-        side, target = np.sign(quantile), abs(quantile)
-
-        def tolerance(objective: float) -> float:
-            """Far from the limit, it is enough to know on which side a value lies."""
-            return max(PROFILED, min(0.01, abs(objective - self.best.objective - target**2) / 100))
-
-        beta, near, distance, inside, outside = self.best.beta, self.best, target * self.error, 0.0, np.inf
-        for _ in range(MOST_STEPS):
-            value = self.estimate + side * distance
-            found = self._at(value, beta, near, tolerance)
-            root, across = self._root(found), self.contrast @ found.point.root
-            inside, outside = (distance, outside) if root < target else (inside, distance)
-            slope = -side * float(found.score @ across) / float(across @ across)
-            newton = distance + (target - root) * root / slope if slope > 0 else np.inf
-            if (close := abs(root - target) < LIMIT_FOUND) or outside - inside < LIMIT_FOUND * distance:
-                if (lower := self._lower(value, found)) is None:
-                    return float(self.estimate + side * (newton if close and slope > 0 else distance))
-                found, inside, outside, distance = lower, distance, np.inf, 1.2 * distance
-            else:
-                farthest = min(outside, 3 * distance)
-                distance = newton if inside < newton < farthest else (inside + farthest) / 2
-            beta, near = found.beta, found.point
-        raise DataError("A profile-likelihood limit of Firth's fit did not converge. Use fewer terms.")
-
-    def _root(self, found: _Minimum) -> float:
-        return math.sqrt(max(found.objective - self.best.objective, 0.0))
-
-    def _at(self, value: float, beta: Floats, near: _Point, tolerance: Callable[[float], float]) -> _Minimum:
-        across = self.contrast @ near.root
-        start = beta + near.root @ across * ((value - self.contrast @ beta) / (across @ across))
-        return self.likelihood.minimum(start, tolerance, self.contrast)
-
-    def _lower(self, value: float, found: _Minimum) -> _Minimum | None:
-        """Where a few rows hold up the information, a profile has a local minimum for each choice of them.
-        Look for a lower one along the ray of the fit, and along the least certain directions."""
-        wald = abs(value - self.estimate) / self.error
-        quadratic = abs(self._root(found) - wald) <= NEARLY_QUADRATIC * wald + LIMIT_FOUND
-        if quadratic or not self.likelihood.has_high_leverage(found.point):
-            return None
-        root = found.point.root
-        axes, errors, _ = np.linalg.svd(root @ _orthogonal_to(self.contrast @ root), full_matrices=False)
-        shifts = 2 * (axes * errors).T[:SEARCHED_AXES]
-        starts = [0 * found.beta, 2 * self.best.beta, *(found.beta + shifts), *(found.beta - shifts)]
-        others = [self._at(value, start, self.best, lambda objective: PROFILED) for start in starts]
-        least = min(others, key=lambda other: other.objective)
-        return least if least.objective < found.objective - 100 * LIMIT_FOUND else None
+def _groups(x: Floats, owners: Ints) -> tuple[Bools, Ints]:
+    """The columns to absorb, and each row's group. Independent columns can be absorbed if they have no
+    more distinct rows than there are columns."""
+    widths = np.bincount(owners + 1)[1:]
+    for term in np.argsort(-widths, kind="stable")[: np.count_nonzero(widths > 1)]:
+        absorbed = (owners == term) | (owners < 0)
+        rows = np.ascontiguousarray(x[:, absorbed])
+        distinct, groups = np.unique(rows.view(f"V{rows.strides[0]}").ravel(), return_inverse=True)
+        if len(distinct) == absorbed.sum():
+            return absorbed, groups
+    return owners < 0, np.zeros(len(x), int)
 
 
 def fit_firth(design: Design, columns: Ints) -> Solution:
@@ -225,19 +231,10 @@ def fit_firth(design: Design, columns: Ints) -> Solution:
     columns, _, beta, notes = estimable(design, columns)
     if not len(beta):
         return fit_columns(design, columns)
-    point = _Likelihood(design, columns).minimum(beta, lambda objective: CONVERGED).point
-    return Solution(coefficients_of(design, columns, point.beta), point.deviance, notes)
-
-
-def profile_limits(
-    design: Design, coefficients: Coefficients, contrasts: Floats, level: float = 0.95
-) -> tuple[Floats, Floats, Floats]:
-    """Lower and upper limits for each row of contrasts over [intercept, *columns] of Firth's fit, and the
-    penalised likelihood-ratio statistic (χ² on 1 degree of freedom) for its being 0."""
-    likelihood = _Likelihood(design, coefficients.columns)
-    best = likelihood.at(parameters_of(design, coefficients))
-    quantile = NormalDist().inv_cdf((1 + level) / 2)
-    profiles = [_Profile(likelihood, best, contrast) for contrast in contrasts]
-    rows = [(each.limit(-quantile), each.limit(quantile), each.statistic(0.0)) for each in profiles]
-    lower, upper, statistics = np.reshape(rows, (-1, 3)).T
-    return lower, upper, statistics
+    likelihood = Likelihood.of(design, columns)
+    start = (likelihood.change @ beta)[None]
+    end = likelihood.descend(start, 0 * start, lambda live, *_: np.zeros(len(live)), CONVERGED)
+    if np.isinf(end.objective[0]):
+        raise ConvergenceError("Firth's fit did not converge. Use fewer terms, or penalty=ridge.")
+    coefficients = coefficients_of(design, columns, np.linalg.solve(likelihood.change, end.theta[0]))
+    return Solution(coefficients, float(design.deviances(coefficients)[0]), notes)
