@@ -20,7 +20,7 @@ from regspec.solvers.linalg.blocks import parameters_of
 
 # An answer's error is about the square of the last step, in standard errors, and that is below this.
 PROFILED = 1e-8
-# There is one valley where no row has more leverage than this: the penalty then curves less than the deviance.
+# Up to this leverage the penalty curves less than the deviance, which leaves one valley.
 HIGH_LEVERAGE = 0.3
 # A point this far above its height only descends, since the fall that it promises may be an illusion.
 FAR_ABOVE = 4.0
