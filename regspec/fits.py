@@ -10,7 +10,8 @@ import pandas as pd
 
 from regspec import limits
 from regspec.assessment.comparison import Comparison
-from regspec.data.parts import comes_in_parts
+from regspec.errors import DataError
+from regspec.partitioned.sources import comes_in_parts
 from regspec.reports import text
 from regspec.results import saved
 from regspec.results.prediction import Predictor
@@ -38,10 +39,15 @@ class Fit(Result):
         """Write the report: one page of HTML."""
         Fits({self.name: self}, Comparison).report(path)
 
+    def evaluate(self, new: Any) -> pd.Series:
+        if comes_in_parts(new):
+            raise DataError("evaluate needs the rows together in memory, and this data comes in parts.")
+        return super().evaluate(new)
+
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
         if not comes_in_parts(new):
             return super()._predicted(predictor, new)
-        from regspec.results.prediction_in_parts import predict_in_parts
+        from regspec.partitioned.prediction import predict_in_parts
 
         return predict_in_parts(predictor, new, predictor.empty())
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from regspec.assessment.comparison import Comparison
-from regspec.data.parts import comes_in_parts, data_files
 from regspec.errors import DataError, RegspecError
 from regspec.language.parsing import MODEL_NAME, MODEL_NAME_RULE
+from regspec.partitioned.sources import comes_in_parts, data_files
 from regspec.reports.spreadsheet import to_csv
 from regspec.results.result import Result
 from regspec.runtime.files import write_files
@@ -47,7 +47,7 @@ def _protect(source: Location, outputs: list[Path]) -> None:
     files: list[Location | int] = [0 if source == "-" else path]
     if comes_in_parts(source):
         with suppress(DataError):
-            files += data_files(source)
+            files += data_files(source)[0]
         for output in outputs:
             if _is_among(Path(os.path.realpath(output.parent), output.name), os.path.realpath(path)):
                 raise RegspecError(f"{output} would be among the data in {source}. {advice}")

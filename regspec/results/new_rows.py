@@ -47,7 +47,7 @@ class NewRows:
         wanted += [part.columns for part in (span, record.covariance if limits else None) if part]
         terms = terms_of(blueprint, np.concatenate(wanted))
         inputs = blueprint.read(table, terms, also)
-        missing = inputs.missing(np.ones(table.n_rows, bool))
+        missing = blueprint.lacking(inputs, terms, also)
         rows = NewRows(record, inputs, terms, {}, missing)
         rows = rows._where(~np.logical_or.reduce([np.zeros(table.n_rows, bool), *missing.values()]))
         if span and (outside := span.outside(rows.columns(span.columns))).any():

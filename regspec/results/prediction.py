@@ -8,7 +8,6 @@ import pandas as pd
 
 from regspec.arrays import Floats
 from regspec.assessment.measures import METRICS_OF, measure
-from regspec.data.parts import comes_in_parts
 from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.errors import DataError, RegspecError, did_you_mean
@@ -56,8 +55,6 @@ def _series(record: Record, type: str, eta: Floats, index: pd.Index) -> pd.Serie
 
 def evaluate(record: Record, new: Any) -> pd.Series:
     """Over the complete rows, weighted as in training if the data has the column of weights."""
-    if comes_in_parts(new):
-        raise DataError("evaluate needs the rows together in memory, and this data comes in parts.")
     table, blueprint, column = read(new), record.blueprint, record.spec.weight_column
     weighted = column is not None and table.has(column.name)
     rows = NewRows.of(record, table, [blueprint.response.expr, *([column] if column and weighted else [])])

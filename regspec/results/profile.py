@@ -40,14 +40,16 @@ class Profile:
     def of(blueprint: Blueprint, inputs: Inputs) -> "Profile":
         names, parts, few, labels, commonest = [], [np.empty((0, len(QUANTILES)))], {}, {}, {}
         for (name, _), column in inputs.columns.items():
-            if isinstance(column, Labels):
+            if isinstance(column, Labels) and column.levels:
                 labels[name], commonest[name] = column.used().levels, column.levels[column.counts().argmax()]
         for block, matrix in _numbers(inputs):
+            # A column under is.na() or ifelse() may have gaps in the rows that are used.
+            if len(block) == 1 and isinstance(matrix, np.ndarray):
+                matrix = matrix[~np.isnan(matrix[:, 0])] if np.isfinite(matrix).any() else matrix
             sample = matrix[:: 1 + matrix.shape[0] // SAMPLED_ROWS]
-            ordered = np.sort(_dense(sample).T)
+            ordered, (least, most) = np.sort(_dense(sample).T), _ends(matrix)
             inner = np.rint((ordered.shape[1] - 1) * np.array([*QUANTILES.values()][1:-1])).astype(int)
-            ends = (_dense(end).ravel() for end in (matrix.min(axis=0), matrix.max(axis=0)))
-            parts.append(np.column_stack([next(ends), ordered[:, inner], next(ends)]))
+            parts.append(np.column_stack([least, ordered[:, inner], most]))
             names += block
             for at in np.flatnonzero((ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) < FEW_VALUES):
                 few[block[at]] = tuple(np.union1d(ordered[at], parts[-1][at]).tolist())
@@ -80,7 +82,7 @@ class Profile:
         found = {}
         for names, matrix in _numbers(inputs):
             low, high = self._limits[[self._places.get(name, -1) for name in names]].T
-            least, most = (_dense(end).ravel() for end in (matrix.min(axis=0), matrix.max(axis=0)))
+            least, most = _ends(matrix)
             for at in np.flatnonzero((least < low) | (most > high)):
                 values = _dense(matrix[:, [at]]).ravel()
                 found[names[at]] = (values < low[at]) | (values > high[at])
@@ -107,6 +109,12 @@ def _numbers(inputs: Inputs) -> list[tuple[list[str], Any]]:
         if not isinstance(column, Labels) and name not in blocked
     ]
     return [(block.names, block.matrix) for block in inputs.blocks] + loose
+
+
+def _ends(matrix: Any) -> tuple[Floats, Floats]:
+    if isinstance(matrix, np.ndarray):
+        return np.fmin.reduce(matrix), np.fmax.reduce(matrix)
+    return matrix.min(axis=0).toarray().ravel(), matrix.max(axis=0).toarray().ravel()
 
 
 def _dense(matrix: Any) -> Floats:
