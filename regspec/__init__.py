@@ -3,15 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from regspec.errors import DataError, RegspecError, SpecError
+from regspec.errors import ConvergenceError, DataError, RegspecError, RegspecWarning, SpecError
 from regspec.version import __version__
 
 if TYPE_CHECKING:
     from regspec.api import compare, fit, run
+    from regspec.fits import Fit, Fits, load
     from regspec.language.parsing import parse
     from regspec.language.spec import Spec
-    from regspec.results.fit import Fit, load
-    from regspec.results.fits import Fits
 
 # Each name is imported when it is first used, so that --help and a syntax error load nothing heavy.
 _HOMES = {
@@ -20,15 +19,17 @@ _HOMES = {
     "run": "api",
     "parse": "language.parsing",
     "Spec": "language.spec",
-    "Fit": "results.fit",
-    "load": "results.fit",
-    "Fits": "results.fits",
+    "Fit": "fits",
+    "load": "fits",
+    "Fits": "fits",
 }
 __all__ = [
+    "ConvergenceError",
     "DataError",
     "Fit",
     "Fits",
     "RegspecError",
+    "RegspecWarning",
     "Spec",
     "SpecError",
     "__version__",

@@ -8,9 +8,9 @@ from typing import Any
 
 from regspec.assessment import comparison
 from regspec.data.options import FileOptions
-from regspec.data.parts import comes_in_parts
 from regspec.data.sources import read
 from regspec.errors import DataError, RegspecError, SpecError, counted
+from regspec.fits import Fit, Fits
 from regspec.fitting.analysis import Analysis
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Selected, Selector, estimate, select
@@ -18,9 +18,8 @@ from regspec.fitting.plan import Plan, make_plan
 from regspec.language.parsing import SpecFile, models_of, named_specs, one_model
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import listed
+from regspec.partitioned.sources import comes_in_parts
 from regspec.problem.sample import Sample
-from regspec.results.fit import Fit
-from regspec.results.fits import Fits
 from regspec.runtime.jobs import job
 from regspec.runtime.workers import Shared, active_client, submit
 
@@ -53,7 +52,7 @@ def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
         for name, (spec, dataset) in prepared.items():
             with _naming(name, prepared):
                 analyses[name] = Analysis.of(name, spec, dataset, selectors[name])
-                fits[name] = analyses[name].fit()
+                fits[name] = Fit(analyses[name].record(), analyses[name])
     return Fits(fits, partial(_comparison, analyses, jobs))
 
 

@@ -6,6 +6,10 @@ MODELS = 1_000
 LIST_LENGTH = 10_000  # values in a grid, list or range
 CANDIDATES = 100_000  # values of alpha times values of lambda
 RESAMPLES = 100_000  # folds times repeats, rows under loo, or bootstraps
+LISTED_MODELS = 10_000  # under top= or within=
+PAIRS = 10_000  # of halves, in stability selection
+CLASSES = 200  # of a response
+EFRON_EVENTS = 50_000_000  # with their counts, since each is a factor of the likelihood
 POLYNOMIAL_DEGREE = 30
 SPLINE_DEGREE = 10
 SPLINE_DF = 500

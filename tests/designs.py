@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from regspec.families.catalogue import family_named
 from regspec.problem.design import Model
-from regspec.problem.families import FAMILIES
 from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
 
 
 def design_of(
     x, y, family="gaussian", *, widths=None, margins=None, kept=(), intercept=True,
-    offset=None, counts=None, relative=None, trials=None,
+    offset=None, counts=None, relative=None, trials=None, follow_up=None,
 ):  # fmt: skip
     """`x` is an array or a scipy sparse matrix; `kept` and `margins` number the terms."""
     n, p = x.shape
@@ -33,6 +33,6 @@ def design_of(
     def vector(values, default):
         return np.full(n, default) if values is None else np.array(values, float)
 
-    model = Model(FAMILIES[family], layout, centre, unit)
+    model = Model(family_named(family) if isinstance(family, str) else family, layout, centre, unit)
     vectors = vector(offset, 0.0), vector(counts, 1.0), vector(relative, 1.0), vector(trials, 1.0)
-    return Rows(model, x, np.array(y, float), *vectors)
+    return Rows(model, x, np.array(y, float), *vectors, follow_up)

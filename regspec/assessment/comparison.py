@@ -10,14 +10,12 @@ import pandas as pd
 from regspec.arrays import Ints
 from regspec.assessment.validation import Validation
 from regspec.errors import DataError, counted, listing
+from regspec.families.metrics import BY_RANK
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.sample import Grouping, Sample
 from regspec.runtime.workers import Shared
-
-# What models are ranked by. Lower is better.
-LEADING_METRIC = {"gaussian": "rmse", "binomial": "deviance", "poisson": "deviance"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
     groups: dict[tuple[str, ...], dict[str, Entrant]] = {}
     for name, entrant in entrants.items():
         spec = entrant.spec
-        family = spec["family"].name, spec["family"]["event"]
+        family = spec["family"].name, *(spec["family"][option] for option in ("event", "power", "horizon"))
         key = tuple(
             str(part).casefold() for part in (spec.response, family, spec["weights"], spec["cluster"])
         )
@@ -87,11 +85,13 @@ def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[
     samples, wide = _on_shared_rows(group, notes), any(entrant.wide for entrant in group.values())
     results = {name: entrant.validate(samples[name], scheme, seed, wide) for name, entrant in group.items()}
     first = next(iter(group.values()))
-    metric = LEADING_METRIC[first.spec["family"].name]
+    metric = first.sample.value.design.family.leading_metric
     table = pd.DataFrame({name: result.metrics["estimate"] for name, result in results.items()}).T
     at = list(table.columns).index(metric)
     deviations = np.array([result.deviations[at] for result in results.values()])  # type: ignore[index]
-    best = int(np.argmin(table[metric].to_numpy()))
+    best = int(
+        np.argmin(np.nan_to_num(table[metric].to_numpy() * (-1 if metric in BY_RANK else 1), nan=np.inf))
+    )
     notes += [
         f"{name}: {note}" for name, result in results.items() for note in result.notes if "fitted" in note
     ]

@@ -12,11 +12,12 @@ from regspec.data.columns import Labels
 from regspec.design.expressions import as_numbers
 from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, by_column, loose_variables
-from regspec.design.response import check_counts, is_cbind, successes_and_failures
+from regspec.design.response import check_counts, successes_and_failures
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
+from regspec.language.words.families import is_cbind
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,13 @@ def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Loss
 def essentials(spec: Spec, formula: Formula) -> list[Variable]:
     """What a row must have besides its predictors. The columns that group rows are read as written."""
     groupings = (Call((name,), "factor", (None,)) for name in (spec["cluster"], *spec.split_columns) if name)
-    return [formula.response, *formula.offsets, *filter(None, [spec.weight_column]), *groupings]
+    return [
+        formula.response,
+        *formula.strata,
+        *formula.offsets,
+        *filter(None, [spec.weight_column]),
+        *groupings,
+    ]
 
 
 def _may_meet(condition: Expr | None, inputs: Inputs) -> tuple[Bools, list[tuple[str, Bools]]]:

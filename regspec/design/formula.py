@@ -11,6 +11,7 @@ from regspec.language.formulas import CONSTANTS, arguments, column_names
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Chain, Dot, Expr, Name, Number, Text, ungrouped
 from regspec.language.values import fault
+from regspec.language.words.families import is_surv
 
 # Cells are taken as written where a column is the whole argument of one of these.
 AS_WRITTEN = ("factor", "as.factor", "ordered", "C")
@@ -29,6 +30,7 @@ class Formula:
     condition: Expr | None
     headers: dict[str, str]  # the table's name for each spelling in the spec
     notes: list[str]
+    strata: tuple[Expr, ...] = ()
 
 
 def find_column(table: Table, name: Name) -> str:
@@ -56,7 +58,7 @@ class _Resolver:
         if isinstance(self.response, Name) and self.response.name not in self.headers:
             find_column(table, self.response)
         for node in spec.predictors.walk():
-            if isinstance(node, Call) and node.function == "offset":
+            if isinstance(node, Call) and node.function in ("offset", "strata"):
                 reserved += self._columns_in(self.respelt(node))
         roles = [spec.weight_column, spec["cluster"], *spec.split_columns]
         self.reserved = {*reserved, *(self._header(name) for name in roles if name)}
@@ -151,9 +153,19 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     offsets = [resolver.respelt(offset) for offset in expansion.offsets]
     spelt = list(map(resolver.spelling.get, expansion.numbers, expansion.numbers))
     named = [(spelt[term[0]],) if len(term) == 1 else tuple(spelt[v] for v in term) for term in terms]
-    intercept, headers = expansion.intercept, resolver.headers
+    strata = tuple(dict.fromkeys(map(resolver.respelt, expansion.strata)))
+    # A baseline hazard absorbs a constant whatever the formula says, so factors keep their contrasts.
+    intercept, headers = expansion.intercept or is_surv(response), resolver.headers
     return Formula(
-        resolver.response, named, {named[at] for at in kept}, intercept, offsets, condition, headers, notes
+        resolver.response,
+        named,
+        {named[at] for at in kept},
+        intercept,
+        offsets,
+        condition,
+        headers,
+        notes,
+        strata,
     )
 
 
@@ -179,7 +191,7 @@ def _without_excluded(
 def _kept(keep: Expr, terms: list[Term], formula: Expansion) -> list[int]:
     expansion = Expansion(formula.variable, formula.many, formula.numbers)
     wanted = expansion.terms(keep)
-    if expansion.offsets or not expansion.intercept or not wanted:
+    if expansion.offsets or expansion.strata or not expansion.intercept or not wanted:
         raise fault(keep, "keep= takes terms of the formula, such as age + sex.")
     position = {term: at for at, term in enumerate(terms)}
     for term in wanted:

@@ -12,10 +12,10 @@ from regspec.design.coding import Shape
 from regspec.design.eligibility import weights_of
 from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, loose_variables, readings_of
-from regspec.design.response import learn_response
+from regspec.design.response_learning import learn_response
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
-from regspec.errors import listing
+from regspec.errors import DataError, listing
 from regspec.language.spec import Spec
 from regspec.problem.layout import Layout
 
@@ -33,21 +33,20 @@ def learn(
 ) -> Learned:
     """Transforms that have no entry in `states` get one."""
     scope = inputs.scope(states, weights_of(spec, inputs)[0])
-    response = learn_response(formula.response, spec["family"], scope)
+    response, notes = learn_response(spec, formula.response, formula.strata, scope)
+    if response.distribution.response == "ordered class" and not formula.intercept:
+        raise DataError("An ordinal model needs its thresholds, so the formula cannot remove the intercept.")
     variables = loose_variables(formula.terms, inputs.blocked)
     values = {variable: value_of(variable, scope) for variable in variables}
     for offset in formula.offsets:
         scope.finite(offset)
     shapes = {variable: shape for variable, value in values.items() if (shape := _shape(value))}
-    notes, terms = [], formula.terms
+    terms = formula.terms
     if constant := [v for v, shape in shapes.items() if isinstance(shape, tuple) and len(shape) == 1]:
         terms = [term for term in terms if not any(variable in constant for variable in term)]
         notes.append(f"Left out {listing(constant)}: constant in the rows used.")
-    if response.outcomes and not spec["family"]:
-        event = response.family["event"]
-        notes.append(f"{response.expr} has two values, so the family is binomial, with event {event}.")
     # The labels of other columns are not kept: those of cluster= identify people.
-    used = [formula.response, *variables, *formula.offsets, *filter(None, [spec.weight_column])]
+    used = [*response.variables, *variables, *formula.offsets, *filter(None, [spec.weight_column])]
     sources = sources.only(readings_of(used, sources.is_constant))
     baseline = spec["unseen"].name == "baseline"
     blueprint = Blueprint(

@@ -17,7 +17,6 @@ from regspec.design.sources import Reading, Source, Sources
 from regspec.design.terms import Variable
 from regspec.language.spec import Spec
 from regspec.problem.design import Model
-from regspec.problem.families import FAMILIES
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping, Sample
 from regspec.runtime.memory import require_memory
@@ -41,9 +40,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     blueprint = learned.blueprint
     may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth
     x = design_matrix(blueprint, inputs, learned.values, may_be_sparse)
-    model = Model(
-        FAMILIES[blueprint.response.family.name], learned.layout, *standardise(x, formula.intercept)
-    )
+    model = Model(blueprint.response.distribution, learned.layout, *standardise(x, formula.intercept))
     cluster = spec["cluster"] and spec["cluster"].name
     sample = Sample(
         rows_of(spec, blueprint, model, inputs, x), inputs.rows, groupings_of(spec, inputs), cluster
@@ -93,8 +90,8 @@ def groupings_of(spec: Spec, inputs: Inputs) -> dict[str, Grouping]:
 
 def rows_of(spec: Spec, blueprint: Blueprint, model: Model, inputs: Inputs, x: Matrix) -> Rows:
     scope = inputs.scope(blueprint.states)
-    y, trials = blueprint.response.values(scope)
-    return Rows(model, x, y, blueprint.offset(scope), *weights_of(spec, inputs), trials)
+    y, *others = blueprint.response.values(scope, *weights_of(spec, inputs))
+    return Rows(model, x, y, blueprint.offset(scope), *others)
 
 
 def design_matrix(

@@ -26,6 +26,7 @@ class Expansion:
     numbers: dict[Variable, int] = field(default_factory=dict)
     intercept: bool = True
     offsets: list[Expr] = field(default_factory=list)
+    strata: list[Expr] = field(default_factory=list)
 
     def terms(self, expr: Expr) -> list[Term]:
         """Lower orders first, and otherwise as written."""
@@ -53,6 +54,11 @@ class Expansion:
             return terms
         if isinstance(expr, Dot) or (isinstance(expr, Call) and expr.function == "cols"):
             return self._single(self.many(expr))
+        if isinstance(expr, Call) and expr.function == "strata":
+            if not adding:
+                raise fault(expr, "strata() cannot be removed. Leave it out instead.")
+            self.strata += expr.operands
+            return {}
         if isinstance(expr, Call) and expr.function == "offset":
             if not adding:
                 raise fault(expr, "An offset cannot be removed. Leave it out instead.")

@@ -14,7 +14,6 @@ from regspec.fitting.plan import Plan, make_plan
 from regspec.language.spec import Spec
 from regspec.language.values import listed
 from regspec.problem.design import Design
-from regspec.problem.families import BINOMIAL, POISSON
 from regspec.problem.sample import Sample
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.unpenalised import fit_columns
@@ -68,10 +67,11 @@ def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None)
         rounds[0]()
     pick = choose(design, plan.method, path or plan.method.path(design), plan.criterion, rounds)
     solution = plan.method.solution(design, pick.path, pick.index)
+    solution = replace(solution, coefficients=design.anchored(solution.coefficients))
     if plan.brief["select"] and pick.path.terms is not None:
         return Selected(pick, solution, pick.path.terms[pick.index])
     found, terms = solution.coefficients, design.layout.kept.copy()
-    used = found.columns[found.slopes[0] != 0] if plan.brief.method else found.columns
+    used = found.columns[found.used[0]] if plan.brief.method else found.columns
     terms[design.layout.term_of[used]] = True
     return Selected(pick, solution, terms)
 
@@ -104,9 +104,10 @@ def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
 
 
 def with_both_outcomes(design: Design) -> Design:
-    no_counts = design.family is POISSON and not design.total(lambda rows: rows.y.sum())
-    if no_counts or (design.family is BINOMIAL and not all(design.outcome_counts)):
-        raise DataError("The response has only one outcome in these rows.")
+    family = design.family
+    if not family.quadratic and family.lacks_outcome(design.tally):
+        lack = "lacks a class" if family.equations > 1 else "has only one outcome"
+        raise DataError(f"The response {lack} in these rows.")
     return design
 
 

@@ -32,14 +32,12 @@ _INSTEAD = {
     "- 1 in the formula to remove the intercept": "intercept fit_intercept",
     "offset(...) in the formula": "offset",
     "family=binomial": "logit",
+    "family=binomial(link=probit)": "probit",
     "family=gaussian": "normal linear",
     "criterion=pvalue(enter=..., remove=...)": "slentry slstay pin pout",
     "lambda=": "s",
 }
 _LACKING = {
-    "survival models": "surv cox strata",
-    "multinomial or ordinal models": "multinomial ordinal",
-    "that family": "gamma quasipoisson quasibinomial negbin probit tweedie",
     "the SCAD or MCP penalties": "scad mcp",
 }
 _POINTERS = {word: f" Write {ours}." for ours, words in _INSTEAD.items() for word in words.split()} | {

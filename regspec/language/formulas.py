@@ -76,7 +76,7 @@ class Terms(Kind):
         if isinstance(expr, Number) and not (added and expr.value in (0, 1)):
             advice = "Put arithmetic in I(), and a name that starts with a digit in back-ticks."
             raise fault(expr, f"{expr} is not a term. {advice}")
-        if isinstance(expr, Call) and expr.function in ("offset", "cols"):
+        if isinstance(expr, Call) and expr.function in ("offset", "strata", "cols"):
             _check_term_function(expr, added)
         elif isinstance(expr, Call):
             ARITHMETIC.read(expr)
@@ -134,15 +134,16 @@ class Points(Kind):
 
 def _check_term_function(call: Call, added: bool) -> None:
     given = arguments(call)
-    if call.function == "offset" and not added:
-        raise fault(call, "offset() cannot be part of an interaction.")
+    if call.function != "cols" and not added:
+        raise fault(call, f"{call.function}() cannot be part of an interaction.")
     if call.function == "cols" and not given.has("last") and not isinstance(call.operands[0], Text):
         raise fault(call, 'Write cols("pattern*") or cols(first, last).')
 
 
 def check_response(expr: Expr) -> None:
-    if isinstance(expr, Call) and expr.function == "cbind":
-        arguments(expr)
+    if isinstance(expr, Call) and expr.function in ("cbind", "Surv"):
+        if len(arguments(expr).written) < 2:
+            raise fault(expr, "Write Surv(time, status), or Surv(start, stop, status).")
     elif isinstance(expr, Text):
         raise fault(expr, f"A column's name takes back-ticks, not quotes: {Name(expr.value or '?')}.")
     else:
@@ -192,10 +193,12 @@ def column_names(expr: Expr) -> list[Name]:
 
 ARITHMETIC = Arithmetic()
 MEMBERS = Option("%in%", Several(Label(), distinct=False))
-VARIADIC = ("pmin", "pmax", "interaction")
+VARIADIC = ("pmin", "pmax", "interaction", "strata")
 PLACED_FUNCTIONS = {
     "offset": "it is a term of its own",
     "cols": "it stands for terms",
+    "strata": "it is a term of its own",
+    "Surv": "it is a response",
     "cbind": "it is for a binomial response",
 }
 
@@ -297,6 +300,14 @@ FUNCTIONS = {
             Option("last", _POSITION),
             help='the columns that match a pattern ("gene_*"), or from one name or position to another',
         ),
+        _function(
+            "Surv",
+            "time",
+            Option("time2", ARITHMETIC),
+            Option("event", ARITHMETIC),
+            help="a time and its status, or a start, a stop and a status",
+        ),
+        _function("strata", help="a baseline hazard for each combination of these"),
         _function("cbind", "successes", "failures", help="a binomial response"),
     )
 }

@@ -16,10 +16,11 @@ from regspec.design.expressions import Scope, take
 from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, loose_variables
 from regspec.design.preparing import read_inputs
-from regspec.design.response import is_cbind, successes_and_failures
+from regspec.design.response import successes_and_failures
 from regspec.design.sources import Reading, Sources
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
+from regspec.language.words.families import is_cbind
 from regspec.partitioned.condensing import learn_states
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.tally import tally_of

@@ -5,27 +5,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    intercepts: Floats  # one for each model; 0 where the formula has none
+    """With several equations, both arrays gain a middle axis: equations for one, predictors for the other.
+
+    So `slopes @ x + intercepts[..., None]` is η, whether the equations have their own slopes or share one.
+    """
+
+    intercepts: Floats  # one for each model; 0 where none is solved for
     columns: Ints  # distinct, in any order
     slopes: Floats  # models by `columns`
 
     def __len__(self) -> int:
         return len(self.intercepts)
 
+    @property
+    def used(self) -> Bools:
+        """Models by `columns`: whether a column has any slope that is not 0."""
+        return self.slopes != 0 if self.slopes.ndim == 2 else (self.slopes != 0).any(axis=1)
+
     def take(self, models: Ints | Sequence[int]) -> "Coefficients":
         slopes = self.slopes[models]
-        used = slopes.any(axis=0)
-        return Coefficients(self.intercepts[models], self.columns[used], slopes[:, used])
+        used = slopes.any(axis=tuple(range(slopes.ndim - 1)))
+        return Coefficients(self.intercepts[models], self.columns[used], slopes[..., used])
 
     def dense(self, width: int) -> Floats:
-        """The slopes as models by all `width` columns."""
-        slopes = np.zeros((len(self), width))
-        slopes[:, self.columns] = self.slopes
+        """The slopes of all `width` columns."""
+        slopes = np.zeros((*self.slopes.shape[:-1], width))
+        slopes[..., self.columns] = self.slopes
         return slopes
 
     @staticmethod
@@ -33,9 +43,9 @@ class Coefficients:
         if len(parts) == 1:
             return parts[0]
         columns = np.unique(np.concatenate([part.columns for part in parts]))
-        slopes = np.zeros((sum(map(len, parts)), len(columns)))
+        slopes = np.zeros((sum(map(len, parts)), *parts[0].slopes.shape[1:-1], len(columns)))
         start = 0
         for part in parts:
-            slopes[start : start + len(part), np.searchsorted(columns, part.columns)] = part.slopes
+            slopes[start : start + len(part)][..., np.searchsorted(columns, part.columns)] = part.slopes
             start += len(part)
         return Coefficients(np.concatenate([part.intercepts for part in parts]), columns, slopes)

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.families.family import Family
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.families import Family
 from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments, is_constant
 from regspec.runtime.caching import cached_property
@@ -33,6 +33,14 @@ class Model:
     centre: Floats
     unit: Floats
 
+    def coefficients(self, intercepts: Floats, columns: Ints, slopes: Floats) -> Coefficients:
+        """From a row for each model of the intercepts that are solved for, and of the slopes."""
+        family, count = self.family, len(slopes)
+        intercepts = intercepts if intercepts.size else np.zeros((count, family.equations))
+        if family.equations == 1:
+            return Coefficients(intercepts.reshape(count), columns, slopes.reshape(count, len(columns)))
+        return Coefficients(intercepts, columns, slopes.reshape(count, family.predictors, len(columns)))
+
     def in_original_units(self, coefficients: Coefficients) -> Coefficients:
         columns = coefficients.columns
         slopes = coefficients.slopes / self.unit[columns]
@@ -55,6 +63,16 @@ class Design(ABC):
     @property
     def p(self) -> int:
         return len(self.model.unit)
+
+    @property
+    def intercepts(self) -> int:
+        """How many are solved for."""
+        return self.family.equations if self.layout.intercept and self.family.has_intercept else 0
+
+    @property
+    def shares_x(self) -> bool:
+        """Whether a training set is this design's own matrix, less the rows that are held out."""
+        return True
 
     @property
     @abstractmethod
@@ -108,14 +126,48 @@ class Design(ABC):
         return self.total(share)
 
     @cached_property
-    def outcome_counts(self) -> tuple[float, float]:
-        """For a binomial response, the numbers of non-events and of events."""
+    def _sums(self) -> tuple[Floats, Floats, float]:
+        def sums(rows: "Rows") -> tuple[Floats, Floats, float]:
+            tally, offset = rows.family.tally, float(rows.weights @ rows.offset)
+            return tally(rows.y, rows.counts * rows.trials), tally(rows.y, rows.weights), offset
 
-        def tally(rows: "Rows") -> Floats:
-            return (rows.counts * rows.trials) @ np.column_stack([1 - rows.y, rows.y])
+        return self.total(sums)
 
-        others, events = self.total(tally).round().tolist()
-        return others, events
+    @property
+    def tally(self) -> Floats:
+        """The family's tally of the observations, whatever their relative weights."""
+        return self._sums[0]
+
+    @property
+    def outcome_counts(self) -> tuple[float, ...] | None:
+        """The observations in each class, or without and with the event. None for numbers."""
+        return None if self.family.response == "number" else tuple(self.tally.round().tolist())
+
+    @property
+    def null_intercepts(self) -> Floats:
+        """Those that are solved for, in the model with no column: exact but for an offset, and finite."""
+        _, tally, offset = self._sums
+        return (self.family.null_intercepts(tally) - offset / self.weight)[: self.intercepts]
+
+    @property
+    def sample_size(self) -> float:
+        """The n of BIC: for times to an event, the events."""
+        return self.n if self.family.response == "number" else self.family.sample_size(self.n, self.tally)
+
+    @property
+    def wide(self) -> bool:
+        """Whether so many columns are on offer that some will fit by chance."""
+        if self.p > self.sample_size / 2:
+            return True
+        return self.family.response != "number" and self.p > self.family.limiting_count(self.tally)
+
+    def anchored(self, coefficients: Coefficients) -> Coefficients:
+        """Where the loss ignores a constant, with the one that makes the mean of Xβ 0."""
+        if self.family.has_intercept:
+            return coefficients
+        bare = replace(coefficients, intercepts=np.zeros(len(coefficients)))
+        sums = self.total(lambda rows: (rows.link(bare) - rows.offset) @ rows.weights)
+        return replace(coefficients, intercepts=-sums / self.weight)
 
     def deviances(self, coefficients: Coefficients) -> Floats:
         """Each model's deviance, from the rows themselves."""
@@ -128,7 +180,7 @@ class Split:
 
     training: Callable[[], Design]
     held: Callable[[], Design]
-    held_rows: Ints | None  # positions in the parent, when that is in memory
+    held_rows: Ints | None  # positions in the parent, if that is in memory and `shares_x`
 
 
 def added(summands: Sequence[Any]) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regspec.arrays import Bools, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.runtime.caching import cached_property
 
 
@@ -18,7 +18,9 @@ class Layout:
     starts: Ints  # term t has the columns starts[t]:starts[t + 1], at least one
     margins: Mapping[int, tuple[int, ...]]  # for some terms, every earlier term that they need
     kept: Bools  # by term: always in, never penalised; includes a kept term's margins
-    intercept: bool
+    intercept: bool  # a constant is absorbed: by an intercept, or by a loss that ignores it
+    term_signs: Ints | None = None  # 1 where positive= bounds a term at 0, −1 where negative= does
+    term_factors: Floats | None = None  # what factors= multiplies each term's penalty by
 
     @cached_property
     def widths(self) -> Ints:
@@ -32,6 +34,11 @@ class Layout:
     @cached_property
     def kept_columns(self) -> Bools:
         return self.kept[self.term_of]
+
+    @cached_property
+    def signs(self) -> Ints:
+        """By column: the sign that its coefficient must have, or 0."""
+        return np.zeros(len(self.term_of), int) if self.term_signs is None else self.term_signs[self.term_of]
 
     def columns_of(self, terms: Bools) -> Ints:
         """The columns of the terms in a mask."""

@@ -1,15 +1,16 @@
 """A design that is held in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from math import prod
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
+from regspec.families.loss import Loss, Observed
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
-from regspec.problem.families import GAUSSIAN
 from regspec.problem.moments import Moments, is_constant
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import parallel_map
@@ -21,6 +22,9 @@ LEAST_REMAINDER = 1e-4
 
 # A quicker way to the moments of some rows.
 Shortcut = Callable[["Rows"], Moments]
+# What a training set learns for itself, such as how to fill gaps. It is given that set's positions in the
+# source and their counts, and returns the means to make a new source, of all the rows, by what it has learnt.
+Relearn = Callable[[Ints, Floats], Callable[[], Matrix]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,10 @@ class Rows(Design):
     offset: Floats
     counts: Floats  # how many observations each row stands for
     relative: Floats  # each observation's weight, in any unit
-    trials: Floats  # 1 unless the response is cbind()
+    trials: Floats  # 1 unless the response is cbind(), or a count divided by its weight
+    follow_up: Floats | None = None  # see `Observed`
+    time: Floats | None = None  # under order=, only rows before those held out may train
+    relearn: Relearn | None = field(default=None, repr=False)
     index: Ints | None = None  # these rows' positions in `source`; None for all of it
     weight_unit: float | None = None  # by default, what makes the relative weights average 1
     shortcut: Shortcut | None = field(default=None, repr=False)
@@ -54,6 +61,25 @@ class Rows(Design):
     @cached_property
     def weight(self) -> float:
         return float(self.weights.sum())
+
+    @property
+    def observed(self) -> Observed:
+        return Observed(self.y, self.weights, self.counts, self.follow_up)
+
+    @cached_property
+    def loss(self) -> Loss:
+        return self.family.loss(self.observed)
+
+    def loss_without(self, held: Ints) -> Loss:
+        """That of the other rows as a sample of their own, but over all the rows, with weights of 0."""
+        counts = self.counts.copy()
+        counts[held] = 0
+        weights = counts * self.relative * self.trials * (counts.sum() / (counts @ self.relative))
+        return self.family.loss(self.observed._replace(weights=weights))
+
+    @property
+    def shares_x(self) -> bool:
+        return self.relearn is None and self.time is None
 
     @property
     def sparse(self) -> bool:
@@ -82,37 +108,61 @@ class Rows(Design):
         """These rows as a sample of their own; with this sample's `unit`, as a part of it."""
         index = rows if self.index is None else self.index[rows]
         vectors = self.y[rows], self.offset[rows], self.counts[rows], self.relative[rows], self.trials[rows]
-        return Rows(self.model, self.source, *vectors, index, weight_unit, shortcut)
+        follow_up, time = (None if values is None else values[rows] for values in (self.follow_up, self.time))
+        return Rows(
+            self.model, self.source, *vectors, follow_up, time, self.relearn, index, weight_unit, shortcut
+        )
+
+    def training_rows(self, held: Ints) -> Ints:
+        """Those that may train a model which is to predict these."""
+        if self.time is not None:
+            return np.flatnonzero(self.time < self.time[held].min())
+        inside = np.ones(len(self.y), bool)
+        inside[held] = False
+        return inside.nonzero()[0]
+
+    def learnt(self) -> Callable[["Rows"], "Rows"]:
+        """What these rows learn as a training set, as a change to make to any rows of the same source."""
+        if self.relearn is None:
+            return lambda rows: rows
+        source = self.relearn(np.arange(len(self.y)) if self.index is None else self.index, self.counts)
+        return lambda rows: replace(rows, source=source())
 
     def total(self, summand: Callable[["Rows"], Summand]) -> Summand:
         return summand(self)
 
     def link(self, coefficients: Coefficients) -> Floats:
-        """The linear predictor with its offset, as models by rows."""
+        """The linear predictor with its offset, as models by rows, or by equations by rows."""
         if self.sparse or 2 * len(coefficients.columns) > self.p:
-            eta = coefficients.dense(self.p) @ self.x.T
+            slopes, x = coefficients.dense(self.p), self.x
         else:
-            eta = coefficients.slopes @ self.dense(coefficients.columns).T
-        eta += coefficients.intercepts[:, None]
+            slopes, x = coefficients.slopes, self.dense(coefficients.columns)
+        shape = slopes.shape[:-1]
+        eta = (slopes.reshape(prod(shape), slopes.shape[-1]) @ x.T).reshape(*shape, len(self.y))
+        in_place = eta if shape == coefficients.intercepts.shape else None
+        eta = np.add(eta, coefficients.intercepts[..., None], out=in_place)
         if self.offset.any():
             eta += self.offset
         return eta
 
     def links(self, coefficients: Coefficients) -> Iterator[Floats]:
-        """`link` for a few models at a time, so that the predictions stay well within the design's size."""
+        return map(self.link, self.batches(coefficients))
+
+    def batches(self, coefficients: Coefficients) -> Iterator[Coefficients]:
+        """A few models at a time, so that their predictions stay well within the design's size."""
         width = self.source.nnz // self.source.shape[0] if self.sparse else self.p
-        count, step = len(coefficients), max(1, width // 4, BLOCK_CELLS // len(self.y))
+        count, step = (
+            len(coefficients),
+            max(1, max(width // 4, BLOCK_CELLS // len(self.y)) // self.family.equations),
+        )
         for at in range(0, count, step):
-            yield self.link(
-                coefficients if count <= step else coefficients.take(range(at, min(at + step, count)))
-            )
+            yield coefficients if count <= step else coefficients.take(range(at, min(at + step, count)))
 
     def deviances(self, coefficients: Coefficients) -> Floats:
-        losses = [self.family.unit_deviance(self.y, eta) @ self.weights for eta in self.links(coefficients)]
-        return np.concatenate(losses)
+        return np.concatenate([self.loss.deviances(eta) for eta in self.links(coefficients)])
 
     def marginals(self) -> tuple[Floats, Floats]:
-        if self.tall and (self.family is GAUSSIAN or "moments" in vars(self)):
+        if self.tall and (self.family.quadratic or "moments" in vars(self)):
             return super().marginals()
         share = self.weights / self.weight
         response = _dense_marginals((self.y - self.offset)[:, None], share)
@@ -156,9 +206,11 @@ class Rows(Design):
 
     def splits(self, held_out: Sequence[Ints]) -> list[Split]:
         """A split for each of some disjoint sets of rows. Training moments are the total less a block."""
+        if not self.shares_x:
+            return [self._split_apart(rows) for rows in held_out]
         count = len(held_out)
         blocks: list[Moments] | None = None
-        if self.family is GAUSSIAN and self.tall and count * self.p <= len(self.y) and count <= 50:
+        if self.family.quadratic and self.tall and count * self.p <= len(self.y) and count <= 50:
             groups = np.full(len(self.y), count)
             for group, rows in enumerate(held_out):
                 groups[rows] = group
@@ -172,11 +224,17 @@ class Rows(Design):
             return self.take(held_out[group], self.unit, lambda _: block(group))
 
         def training(group: int) -> Rows:
-            inside = np.ones(len(self.y), bool)
-            inside[held_out[group]] = False
-            return self.take(inside.nonzero()[0], shortcut=lambda rest: self._remainder(block(group), rest))
+            rows = self.training_rows(held_out[group])
+            return self.take(rows, shortcut=lambda rest: self._remainder(block(group), rest))
 
         return [Split(partial(training, k), partial(held, k), rows) for k, rows in enumerate(held_out)]
+
+    def _split_apart(self, held: Ints) -> Split:
+        training = self.training_rows(held)
+        learnt = cache(lambda: self.take(training).learnt())
+        return Split(
+            lambda: learnt()(self.take(training)), lambda: learnt()(self.take(held, self.unit)), None
+        )
 
     def _remainder(self, block: Moments, rest: "Rows") -> Moments:
         remainder = self.moments - block

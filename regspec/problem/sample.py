@@ -42,8 +42,15 @@ class Sample:
         design = design if counts is None else replace(design, counts=counts)
         return Sample(design, self.rows[rows], groupings, self.cluster, self.divisible and counts is None)
 
+    def relearnt(self) -> "Sample":
+        """As a training set, whose design owes nothing to other rows."""
+        return (
+            self if self.design.relearn is None else replace(self, design=self.design.learnt()(self.design))
+        )
+
     def without(self, rows: Ints) -> "Sample":
-        return self.take(np.delete(np.arange(len(self.rows)), rows))
+        """The training set for these rows."""
+        return self.take(self.design.training_rows(rows)).relearnt()
 
     def unrolled(self) -> "Sample":
         """With a counted row written out, so that its observations can fall in different folds.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
-from regspec.assessment.measures import METRICS_OF, measure
+from regspec.assessment.measures import measure
 from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.errors import DataError, RegspecError, did_you_mean
@@ -60,9 +60,6 @@ def evaluate(record: Record, new: Any) -> pd.Series:
     rows = NewRows.of(record, table, [blueprint.response.expr, *([column] if column and weighted else [])])
     if not len(rows):
         raise DataError("No row of the new data has the response and every value that the model needs.")
-    y, trials = blueprint.response.values(rows.inputs.scope(blueprint.states))
-    weights = trials * np.multiply(*rows.weights())
-    if not weights.any():
-        raise DataError("Every row of the new data has a weight of 0.")
-    family, eta = FAMILIES[blueprint.response.family.name], rows.link(record.intercept, record.slopes)
-    return pd.Series(measure(family, y, eta, weights).values, list(METRICS_OF[family.name]))
+    observed = blueprint.response.values(rows.inputs.scope(blueprint.states), *rows.weights()).observed
+    family, eta = blueprint.response.distribution, rows.link(record.intercept, record.slopes)
+    return pd.Series(measure(family, observed, eta).values, list(family.metrics))

@@ -18,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+INLINED = {"forceinline": True, **_OPTIONS}
 _PACKAGE = "regspec"
 
 
@@ -42,6 +43,18 @@ def kernel(function: Function) -> Function:
         compiled._cache = _Cache(function)
     numba.config.CACHE_DIR = chosen
     return cast(Function, compiled)
+
+
+def callback(function: Callable[..., Any], signature: Any, modules: tuple[str, ...]) -> Any:
+    """Compile now a function that kernels call by its `address`. It runs code from these modules too."""
+    chosen = numba.config.CACHE_DIR
+    root = Path(chosen or platformdirs.user_cache_dir("regspec"))
+    numba.config.CACHE_DIR = str(root.joinpath(*map(_fingerprint, (function.__module__, *modules))))
+    try:
+        compiled = numba.cfunc(signature, cache=True, error_model="numpy", fastmath=_OPTIONS["fastmath"])
+        return compiled(function)
+    finally:
+        numba.config.CACHE_DIR = chosen
 
 
 def subroutine(function: Function) -> Function:

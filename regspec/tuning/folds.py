@@ -9,13 +9,12 @@ from regspec.arrays import Floats, Ints
 from regspec.errors import DataError, counted, listing
 from regspec.language.syntax import Name
 from regspec.language.values import Choice
-from regspec.problem.families import BINOMIAL
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 
 # Each use of the seed has a stream of its own, so that inner folds are unrelated to outer ones.
 TUNING, VALIDATION, INFERENCE = range(3)
-STRATA = 3
+STRATA = limits.CLASSES
 # Units are shuffled this many at a time, so that a part of larger data needs only its own decks.
 DECK = 2**16
 _HELD_MARKS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
@@ -53,9 +52,13 @@ def require_units(scheme: Choice, count: int, noun: str) -> None:
 
 
 def strata_of(design: Rows, units: Ints) -> Ints:
-    """For each unit of a binomial design, whether it has no events (0), some (1) or only events (2)."""
-    if design.family is not BINOMIAL:
-        return np.zeros(int(units.max()) + 1, int)
+    """For each unit, its highest class, or whether it has no events (0), some (1) or only events (2)."""
+    family, strata = design.family, np.zeros(int(units.max()) + 1, int)
+    if family.response == "number":
+        return strata
+    if family.equations > 1:
+        np.maximum.at(strata, units, design.y.astype(int))
+        return strata
     return (np.bincount(units, design.y) > 0) + (np.bincount(units, 1 - design.y) == 0).astype(int)
 
 

@@ -8,14 +8,13 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError, counted
+from regspec.families.metrics import BY_RANK
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.families import GAUSSIAN
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Method, Path
 from regspec.tuning.information import Yardstick
-from regspec.tuning.metrics import auc, losses
 
 # The splits of each repeat, made when they are needed.
 Rounds = Sequence[Callable[[], list[Split]]]
@@ -51,12 +50,12 @@ class Resampled:
 
     @property
     def maximised(self) -> bool:
-        return self.metric == "auc"
+        return self.metric in BY_RANK
 
     def scores(self, design: Design, method: Method, path: Path, rounds: Rounds) -> Scores:
         """Averaged over the repeats."""
         repeats, models = [], []
-        may_separate = design.family is not GAUSSIAN and path.terms is not None
+        may_separate = not design.family.quadratic and path.terms is not None
 
         def judge(lone: bool, split: Split, coefficients: Coefficients) -> FoldScore:
             if may_separate:
@@ -68,10 +67,10 @@ class Resampled:
             try:
                 folds = method.resampled(design, path, splits, partial(judge, len(splits) == 1))
             except DataError as cause:
-                raise DataError(f"In a training set of the resampling: {cause}") from None
+                raise type(cause)(f"In a training set of the resampling: {cause}") from None
             repeats.append(self._combined(folds))
         score, error = np.mean(repeats, axis=0)
-        if design.family is GAUSSIAN and not self.maximised:
+        if design.family.quadratic and not self.maximised:
             # Perfect fits differ by rounding alone, and the simplest of them should win.
             floor = Yardstick(design).floor / design.weight
             score = np.maximum(score, np.sqrt(floor) if self.metric == "mae" else floor)
@@ -80,7 +79,9 @@ class Resampled:
     def _combined(self, folds: list[FoldScore]) -> Floats:
         scored = [fold for fold in folds if not (self.maximised and np.isnan(fold.means).all())]
         if not scored:
-            raise DataError("No held-out set has both outcomes, so there is no auc. Use fewer folds.")
+            raise DataError(
+                f"No held-out set has both outcomes, so there is no {self.metric}. Use fewer folds."
+            )
         if len(scored) == 1:
             return np.array(np.broadcast_arrays(scored[0].means, scored[0].errors))
         share, means = np.array([fold.weight for fold in scored]), np.array([fold.means for fold in scored])
@@ -91,12 +92,14 @@ class Resampled:
 
     def _judge(self, split: Split, coefficients: Coefficients, lone: bool) -> FoldScore:
         held = split.held()
-        if self.metric == "auc":
+        if self.metric == "deviance" and not held.family.over_rows:
+            return _added_deviance(split.training(), held, coefficients)
+        if self.maximised:
             assert isinstance(held, Rows)
-            areas = [auc(held.y, eta, held.weights) for eta in held.link(coefficients)]
+            areas = [held.family.measure(self.metric, held.observed, eta) for eta in held.link(coefficients)]
             errors = [np.sqrt((influence**2 / held.counts).sum()) for _, influence in areas]
             return FoldScore(held.weight, np.array([area for area, _ in areas]), np.array(errors))
-        if held.family is GAUSSIAN and self.metric != "mae" and held.tall and not lone:
+        if held.family.quadratic and self.metric != "mae" and held.tall and not lone:
             return FoldScore(held.weight, held.moments.residual_squares(coefficients) / held.weight)
         means, squares = np.divide(held.total(partial(self._loss_sums, coefficients)), held.weight)
         with np.errstate(all="ignore"):
@@ -106,6 +109,20 @@ class Resampled:
         sums = []
         with np.errstate(over="ignore"):
             for eta in rows.links(coefficients):
-                loss = losses(self.metric, rows.family, rows.y, eta)
+                loss = rows.family.losses(self.metric, rows.y, eta)
                 sums.append([loss @ rows.weights, np.square(loss, out=loss) @ rows.weights])
         return np.hstack(sums)
+
+
+def _added_deviance(training: Design, held: Design, coefficients: Coefficients) -> FoldScore:
+    """What rows with no loss of their own add to the training set's (van Houwelingen et al., 2006)."""
+    assert isinstance(training, Rows) and isinstance(held, Rows)
+    scale = training.unit / held.unit
+    own = training.observed._replace(weights=training.weights * scale)
+    alone, together = (held.family.loss(observed) for observed in (own, own.joined(held.observed)))
+    added = [
+        together.deviances(np.concatenate([eta, new], axis=-1)) - alone.deviances(eta)
+        for models in training.batches(coefficients)
+        for eta, new in [(training.link(models), held.link(models))]
+    ]
+    return FoldScore(held.weight, np.concatenate(added) / held.weight)

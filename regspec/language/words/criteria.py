@@ -21,7 +21,7 @@ AUTO = Word("auto", help="BIC for selection, or EBIC on wide data; cv for the ot
 _RULE = one_of(
     "rule", "min", "1se", help="the best score, or the simplest candidate within one standard error"
 )
-METRICS = OneOf("mse", "mae", "deviance", "auc", "brier", "error")
+METRICS = OneOf("mse", "mae", "deviance", "auc", "brier", "error", "concordance")
 _METRIC = Option("metric", METRICS, help="by default mse for gaussian, and otherwise deviance")
 _FOLDS = Option("folds", Either(whole(2, limits.RESAMPLES), ColumnName()), 10, "a count, or fold labels")
 _REPEATS = Option("repeats", whole(1, limits.RESAMPLES), 1, "how many times random folds are drawn")
@@ -71,8 +71,12 @@ VALIDATIONS = OneOf(
 
 def faults(spec: Spec) -> Iterator[Fault]:
     for scheme in filter(None, (spec.criterion, spec["validate"])):
-        if scheme.name == "loo" and scheme["metric"] and scheme["metric"].name == "auc":
-            yield scheme, "One row has no auc, so loo cannot use it. Use cv(metric=auc)."
+        if (
+            scheme.name == "loo"
+            and scheme["metric"]
+            and (name := scheme["metric"].name) in ("auc", "concordance")
+        ):
+            yield scheme, f"One row has no {name}, so loo cannot use it. Use cv(metric={name})."
         if scheme.name != "cv":
             continue
         if isinstance(scheme["folds"], Name):

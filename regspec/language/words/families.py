@@ -1,56 +1,113 @@
-"""The words of family=."""
+"""The words of family=. Each is also the name of a module in `regspec.families`."""
 
 from collections.abc import Iterator
 
+from regspec.errors import listing
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call
-from regspec.language.values import (
-    Flag,
-    Label,
-    OneOf,
-    Option,
-    Word,
+from regspec.language.syntax import Call, Expr
+from regspec.language.values import REQUIRED, Either, Flag, Label, OneOf, Option, Real, Several, Word
+from regspec.language.words.options import Fault, one_of
+
+_EVENT = Option("event", Label(), help="the outcome whose probability is modelled")
+_LINK = one_of("link", "logit", "probit", "cloglog", help="the link of a probability")
+_AUTO = OneOf("auto")
+_DISPERSION = Option(
+    "dispersion",
+    Either(_AUTO, Real(0, strict=True)),
+    _AUTO["auto"](),
+    "auto is 1 unless the data is overdispersed",
 )
-from regspec.language.words.options import Fault
 
 FAMILIES = OneOf(
     Word("gaussian", help="least squares"),
     Word(
         "binomial",
         (
-            Option("event", Label(), help="the outcome whose probability is modelled"),
+            _EVENT,
             Option("firth", Flag(), False, "Firth's correction, for the chosen model"),
+            _LINK,
+            _DISPERSION,
         ),
-        "logistic regression",
+        "events, or events among trials",
         aliases=("logistic",),
     ),
-    Word("poisson", help="counts, with a log link"),
+    Word("poisson", (_DISPERSION,), "counts, with a log link"),
+    Word(
+        "tweedie",
+        (
+            Option(
+                "power",
+                Real(1, 2, strict=True),
+                REQUIRED,
+                "the variance is a multiple of the mean to this power",
+            ),
+        ),
+        "amounts with exact zeros, with a log link",
+    ),
+    Word("negbin", help="overdispersed counts, by the negative binomial"),
+    Word("quasipoisson", help="poisson, with the dispersion always estimated"),
+    Word("quasibinomial", (_EVENT, _LINK), "binomial, with the dispersion always estimated"),
+    Word("multinomial", help="classes with no order"),
+    Word(
+        "ordinal",
+        (Option("levels", Several(Label()), help="the classes, lowest first"),),
+        "ordered classes, by proportional odds",
+    ),
+    Word(
+        "cox",
+        (
+            one_of("ties", "efron", "breslow", help="the rule for events at the same time"),
+            Option("horizon", Real(0, strict=True), help="predict and score the risk by this time"),
+        ),
+        "times to an event, by proportional hazards",
+    ),
 )
 
-
-ONLY_FOR_FAMILY = {
-    "gaussian": ("Cp", "adjR2", "GCV", "sigma=full"),
-    "binomial": ("metric=auc", "metric=brier", "metric=error"),
+_OF_TRIALS, _OF_CLASSES = ("binomial", "quasibinomial"), ("multinomial", "ordinal")
+_OF_NUMBERS = tuple(word.name for word in FAMILIES.words if word.name not in (*_OF_CLASSES, "cox"))
+FAMILIES_OF = {
+    **dict.fromkeys(("Cp", "adjR2", "GCV", "sigma=full"), ("gaussian",)),
+    **dict.fromkeys(("metric=mse", "metric=mae"), _OF_NUMBERS),
+    **dict.fromkeys(("metric=brier", "metric=error"), _OF_TRIALS + _OF_CLASSES),
+    "metric=auc": _OF_TRIALS,
+    "metric=concordance": ("cox",),
 }
+
+
+def _calls(expr: Expr, function: str) -> list[Call]:
+    return [node for node in expr.walk() if isinstance(node, Call) and node.function == function]
+
+
+def is_cbind(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.function == "cbind"
+
+
+def is_surv(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.function == "Surv"
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
     family, criterion = spec["family"], spec.criterion
+    for call in () if is_surv(spec.response) else _calls(spec.predictors, "strata"):
+        yield call, "strata() is for a Surv(time, status) response. Here, write the variable as a term."
     if not family:
         return
-    if isinstance(spec.response, Call) and spec.response.function == "cbind":
-        if family.name != "binomial":
+    if is_surv(spec.response) != (family.name == "cox"):
+        yield family, "A Surv(time, status) response and family=cox each need the other."
+    if is_cbind(spec.response):
+        if family.name not in _OF_TRIALS:
             yield family, "A cbind(successes, failures) response needs family=binomial."
         if family.has("event"):
             yield family, "The event of cbind() is its first column, so leave out event=."
+    for call in _calls(spec.predictors, "offset") if family.name == "multinomial" else ():
+        yield call, "An offset would move every class alike, so it has no meaning for multinomial."
     if spec.firth and spec.method and spec.method_clause != "select":
         yield family, f"firth=true is for plain fits and select=, not for {spec.method.name}."
+    if spec.firth and family["link"].name != "logit":
+        yield family, "firth=true is for the logit link."
     if criterion:
         words = {criterion.name, *(f"{name}={value}" for name, value in criterion.written)}
-        for needed, reserved in ONLY_FOR_FAMILY.items():
-            for word in words.intersection(reserved) if family.name != needed else ():
-                instead = "metric=deviance" if needed == "binomial" else "AIC, BIC or cv"
-                yield (
-                    criterion,
-                    f"{word} is for {needed} models, and this one is {family.name}. Use {instead}.",
-                )
+        for word in (word for word in words & FAMILIES_OF.keys() if family.name not in FAMILIES_OF[word]):
+            instead = "metric=deviance" if word.startswith("metric") else "AIC, BIC or cv"
+            needed = listing(FAMILIES_OF[word], 12)
+            yield criterion, f"{word} is for {needed} models, and this one is {family.name}. Use {instead}."

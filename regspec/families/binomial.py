@@ -1,0 +1,139 @@
+"""Events among trials. The response is a proportion, and each of its trials is scored."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats
+from regspec.families.elementary import elementwise, x_log_x
+from regspec.families.family import Dispersion
+from regspec.families.glm import GLM, Formulas
+from regspec.families.links import LINKS
+from regspec.families.loss import Observed
+from regspec.families.metrics import Measure, auc, calibration_intercept, calibration_slope
+
+# Scoring keeps probabilities this far from 0 and 1, as cv.glmnet does.
+LEAST_SCORED = 1e-5
+
+
+@cache
+def _formulas(link: str) -> Formulas:
+    surprises, slopes = LINKS[link].surprises, LINKS[link].slopes
+
+    @elementwise
+    def loss(y: Any, eta: Any, _: float) -> Any:
+        event, other = surprises(eta)
+        return y * event + (1 - y) * other
+
+    @elementwise
+    def derivatives(y: Any, eta: Any, _: float) -> tuple[Any, Any]:
+        up, down, event, other = slopes(eta)
+        return y * up - (1 - y) * down, y * event + (1 - y) * other
+
+    return Formulas(link, loss, derivatives)
+
+
+@dataclass(frozen=True)
+class Binomial(GLM):
+    name, response = "binomial", "binary"
+    interpolates = takes_exposure = True
+    limits = 0.0, 1.0
+    takes = "0 or 1, or with weights= for the trials, a proportion"
+    metrics = "auc", "brier", "deviance", "calibration_slope", "calibration_intercept"
+
+    dispersion: Dispersion = "auto"
+    link_name: str = "logit"
+
+    @property
+    def title(self) -> str:
+        return f"{LINKS[self.link_name].title} regression"
+
+    @property
+    def equation(self) -> str:
+        return f"probability = {LINKS[self.link_name].equation}"
+
+    @property
+    def formulas(self) -> Formulas:
+        return _formulas(self.link_name)
+
+    @property
+    def canonical(self) -> bool:
+        return self.link_name == "logit"
+
+    @property
+    def curvature_rate(self) -> float:
+        return 1.0 if self.canonical else np.inf
+
+    @property
+    def ratio(self) -> str | None:
+        return "odds_ratio" if self.canonical else None
+
+    def mean(self, eta: Floats) -> Floats:
+        return LINKS[self.link_name].mean(eta)
+
+    def link(self, mean: Floats) -> Floats:
+        return LINKS[self.link_name].of_mean(mean)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def kurtosis(self, mean: Floats) -> Floats:
+        return 1 / self.variance(mean) - 6
+
+    def saturated(self, y: Floats) -> Floats:
+        return -x_log_x(y) - x_log_x(1 - y)
+
+    def accepts(self, y: Floats, exposed: bool) -> Bools:
+        return (y >= 0) & (y <= 1) if exposed else (y == 0) | (y == 1)
+
+    def edges(self, y: Floats) -> Floats:
+        return (y == 1) - 1.0 * (y == 0)
+
+    def start(self, y: Floats) -> Floats:
+        return self.link((y + 0.5) / 2)
+
+    def bounded(self, eta: Floats) -> Floats:
+        return np.clip(eta, *self.link(np.array([LEAST_SCORED, 1 - LEAST_SCORED])))
+
+    def fisher_weights(self, eta: Floats) -> Floats:
+        up, down, _, _ = LINKS[self.link_name].slopes(eta)
+        return up * down
+
+    def tally(self, y: Floats, weights: Floats) -> Floats:
+        return np.array([weights @ (1 - y), weights @ y])
+
+    def null_intercepts(self, tally: Floats) -> Floats:
+        return self.link(np.clip(tally[1:] / tally.sum(), 1e-9, 1 - 1e-9))
+
+    def limiting_count(self, tally: Floats) -> float:
+        return round(tally.min())
+
+    def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
+        if (trials == 1).all():
+            return np.zeros_like(y)
+        from scipy.special import gammaln
+
+        ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+        return -2 * weights * (ways - trials * self.saturated(y))
+
+    def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
+        if metric == "error":
+            # At even odds, which rounding may tip either way, the class is the toss of a coin.
+            lead = eta - self.link(np.array(0.5))
+            return np.where(np.abs(lead) < 1e-9, 0.5, np.where(lead > 0, 1 - y, y))
+        losses = super().losses(metric, y, eta)
+        return losses + y * (1 - y) if metric == "brier" else losses
+
+    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
+        if metric == "auc":
+            return auc(observed.y, eta, observed.weights)
+        if metric == "calibration_slope":
+            return calibration_slope(self.loss(observed), self.bounded(eta), intercept=True)
+        if metric == "calibration_intercept":
+            return calibration_intercept(self.loss(observed), self.bounded(eta))
+        return super().measure(metric, observed, eta)
+
+
+FAMILY = Binomial

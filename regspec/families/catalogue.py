@@ -1,0 +1,15 @@
+"""A family's name and options to the family. Only the module that is asked for is imported."""
+
+from dataclasses import fields
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
+
+from regspec.families.family import Family, interned
+
+
+@lru_cache(maxsize=256)
+def family_named(name: str, **facts: Any) -> Family:
+    """Each family takes those of the options and facts about the response that it has a field for."""
+    kind = import_module(f"regspec.families.{name}").FAMILY
+    return interned(kind(**{field.name: facts[field.name] for field in fields(kind) if field.name in facts}))

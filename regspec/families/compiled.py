@@ -1,0 +1,135 @@
+"""Losses as kernels call them: through a pointer, so that a solver is compiled once for every family."""
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import carray, types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload, register_jitable
+
+from regspec.arrays import Floats, Ints
+from regspec.families import elementary, series
+from regspec.families.loss import CompiledLoss
+from regspec.families.series import erfcx_by
+from regspec.runtime.compiling import INLINED, callback, inlined, kernel
+
+_FLOATS, _INTS = ((types.CPointer(kind), types.intp) for kind in (types.float64, types.int64))
+_SIGNATURE = types.float64(*_FLOATS, *_INTS, *_FLOATS * 3, types.intp)
+
+# What a family writes: (floats, ints, given, result, state, equation) -> a number. It allocates nothing.
+Body = Callable[[Floats, Ints, Floats, Floats, Floats, int], float]
+# The template below is compiled once for each body and pair of formulas, which then stand in these names.
+body: Any = None
+row_loss: Any = None
+row_derivatives: Any = None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(typing_context: Any, address: Any, arrays: Any, equation: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = []
+        for kind, value in zip(arrays, cgutils.unpack_tuple(builder, values[1]), strict=True):
+            array = context.make_array(kind)(context, builder, value)
+            arguments += [array.data, array.nitems]
+        arguments.append(values[2])
+        shape = ir.FunctionType(ir.DoubleType(), [argument.type for argument in arguments])
+        return builder.call(builder.inttoptr(values[0], shape.as_pointer()), arguments)
+
+    return types.float64(types.int64, arrays, types.intp), generate
+
+
+@inlined
+def evaluate(loss: CompiledLoss, eta: Floats, residual: Floats, state: Floats) -> float:
+    """Half the deviance at η, which is flat and equation by equation. All arrays are contiguous.
+
+    It fills in `residual` and `state`, whose first len(eta) entries are the curvature. With an empty
+    `residual`, the value alone is sure to be found.
+    """
+    return _call(loss.evaluator, (loss.floats, loss.ints, eta, residual, state), 0)
+
+
+@inlined
+def couple(loss: CompiledLoss, state: Floats, equation: int, column: Floats, out: Floats) -> None:
+    """Put U′ column in out[:rank], where rank > 0. It may use the end of `state` as room to work in."""
+    _call(loss.coupler, (loss.floats, loss.ints, column, out, state), equation)
+
+
+@kernel
+def half_deviances(loss: CompiledLoss, etas: Floats, residual: Floats, state: Floats, out: Floats) -> None:
+    for model in range(len(etas)):
+        out[model] = evaluate(loss, etas[model], residual, state)
+
+
+@kernel
+def couple_each(loss: CompiledLoss, state: Floats, equation: int, x: Floats, out: Floats) -> None:
+    for column in range(len(x)):
+        couple(loss, state, equation, x[column], out[column])
+
+
+def _from_pointers(
+    a: Any, i: int, b: Any, j: int, c: Any, k: int, d: Any, m: int, e: Any, n: int, at: int
+) -> Any:
+    return body(carray(a, i), carray(b, j), carray(c, k), carray(d, m), carray(e, n), at)
+
+
+def _sum_over_rows(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
+    """`floats` has the family's parameter, the saturated loss, y and the weights."""
+    size, parameter, total = len(eta), floats[0], 0.0
+    y, weights = floats[2:], floats[2 + size :]
+    residual = residual if len(residual) else state
+    for i in range(size):
+        outcome, link, weight = y[i], eta[i], weights[i]
+        total += weight * row_loss(outcome, link, parameter)
+        slope, curvature = row_derivatives(outcome, link, parameter)
+        residual[i], state[i] = weight * slope, weight * curvature
+    return total - floats[1]
+
+
+def _filled_in(template: Any, name: str, **names: Any) -> Any:
+    """A closure would do, but numba could not find one again in its cache."""
+    function = FunctionType(template.__code__, globals() | names, template.__name__)
+    function.__qualname__ = name
+    return function
+
+
+@cache
+def _callback(name: str, function: Any, *modules: str) -> Any:
+    _register_elementary()
+    while elementary.UNREGISTERED:
+        register_jitable(**INLINED)(elementary.UNREGISTERED.pop())
+    return callback(_filled_in(_from_pointers, name, body=function), _SIGNATURE, modules)
+
+
+def address_of(function: Body) -> int:
+    """`function` is a subroutine."""
+    return int(_callback(function.__name__, function, function.__module__).address)
+
+
+@cache
+def address_of_rows(name: str, loss: Callable[..., Any], derivatives: Callable[..., Any]) -> int:
+    """For a loss that is the sum of an elementwise formula. `name` tells the formulas from all others."""
+    function = inlined(_filled_in(_sum_over_rows, name, row_loss=loss, row_derivatives=derivatives))
+    return int(_callback(name, function, loss.__module__).address)
+
+
+@cache
+def _register_elementary() -> None:
+    def register(name: str, form: Callable[..., Any]) -> None:
+        overload(getattr(elementary, name), jit_options=INLINED, strict=False)(form)
+
+    for name in ("exp", "expm1", "log", "log1p", "log1p_exp", "maximum", "where"):
+        register(name, _always(getattr(series, name).py_func))
+    register("erfcx", _erfcx)
+
+
+def _always(function: Any) -> Callable[..., Any]:
+    return lambda *kinds: function
+
+
+def _erfcx(kind: Any) -> Any:
+    terms = np.array(series.erfcx_series())
+    return lambda x: erfcx_by(terms, x)

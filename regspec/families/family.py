@@ -1,0 +1,160 @@
+"""What every family declares. Other code asks a family what it can do, never which it is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.families.loss import Loss, Observed
+from regspec.families.metrics import Measure, mean_of
+
+if TYPE_CHECKING:
+    from regspec.families.baseline import Baseline
+
+# A number is known. `auto` is 1 unless the full model shows overdispersion. `profiled` is each candidate's
+# own, and part of its likelihood. `pearson` has no likelihood, so criteria use the full model's.
+Dispersion: TypeAlias = float | Literal["auto", "profiled", "pearson"]
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """Its fields are the options of its word, and facts about the response such as `classes`."""
+
+    name: ClassVar[str]
+    response: ClassVar[Literal["number", "binary", "class", "ordered class", "time"]] = "number"
+    quadratic: ClassVar[bool] = False  # the loss is half a residual sum of squares
+    has_intercept: ClassVar[bool] = True  # false where a constant added to η changes nothing
+    interpolates: ClassVar[bool] = False  # far fewer columns than rows can take the deviance to its least
+    nuisance: ClassVar[int] = 0  # parameters that a criterion counts besides the coefficients
+    deviance_name: ClassVar[str] = "deviance"
+    certain_outcome: ClassVar[str] = "the outcome"  # what a separated model predicts perfectly
+    leading_metric: ClassVar[str] = "deviance"  # models are compared by it; lower is better if it is a loss
+    tuning_metric: ClassVar[str] = "deviance"
+
+    dispersion: Dispersion = 1.0
+
+    def __reduce__(self) -> Any:  # goes with problem/families.py
+        return _revived, (type(self), vars(self))
+
+    @property
+    def code(self) -> int:  # goes with solvers/kernels/likelihood.py
+        return ["gaussian", "binomial", "poisson"].index(self.name)
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """As in the middle of a sentence: "logistic regression"."""
+
+    @property
+    @abstractmethod
+    def equation(self) -> str:
+        """From η to the prediction, for a reader who works it out by hand."""
+
+    @property
+    def ratio(self) -> str | None:
+        """What exp(coefficient) is called, if it has a meaning."""
+        return None
+
+    @property
+    def curvature_rate(self) -> float:
+        """A bound on the loss's third derivative, as a multiple of its second."""
+        return np.inf
+
+    @property
+    def over_rows(self) -> bool:
+        """Whether the loss is a sum of terms that each depend on one row alone."""
+        return True
+
+    @property
+    def equations(self) -> int:
+        """The rows of η. Each has an intercept."""
+        return 1
+
+    @property
+    def predictors(self) -> int:
+        """The slopes of each column: one for each equation, or one that they share.
+
+        With several, a constant added to all of them changes nothing, so unpenalised fits hold the first
+        predictor and its intercept at 0.
+        """
+        return 1
+
+    @abstractmethod
+    def loss(self, observed: Observed) -> Loss: ...
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """The prediction on the response's scale. Classes get a probability each, before the rows' axis."""
+
+    def tally(self, y: Floats, weights: Floats) -> Floats:
+        """Sums over rows: of each outcome's weight or, for numbers, of the weights and the weighted y."""
+        return np.array([weights.sum(), weights @ y])
+
+    @abstractmethod
+    def null_intercepts(self, tally: Floats) -> Floats:
+        """Those of the model with no column or offset, kept finite. One for each equation."""
+
+    def lacks_outcome(self, tally: Floats) -> bool:
+        """Whether rows with this tally cannot be fitted at all."""
+        return not tally.all()
+
+    def sample_size(self, n: float, tally: Floats) -> float:
+        """The n of BIC."""
+        return n
+
+    def limiting_count(self, tally: Floats) -> float:
+        """With more columns than this the data is wide, however many rows it has."""
+        return np.inf
+
+    def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
+        """Each observation's share of −2 log L that no coefficient changes."""
+        return np.zeros_like(y)
+
+    def profiled(self, deviance: Floats, n: float) -> Floats:
+        """−2 log L less that constant, at the best dispersion if that is profiled. It rises with deviance."""
+        return deviance
+
+    @property
+    @abstractmethod
+    def metrics(self) -> tuple[str, ...]:
+        """Those of validation, in the order shown."""
+
+    def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
+        """Each row's loss by a metric that is a mean over rows, for one model or several."""
+        raise KeyError(metric)
+
+    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
+        return mean_of(self.losses(metric, observed.y, eta), observed.weights)
+
+    @property
+    def needs_baseline(self) -> bool:
+        """Whether `absolute` changes η."""
+        return False
+
+    def baseline(self, observed: Observed, eta: Floats) -> "Baseline | None":
+        """What a model learns from its training rows besides coefficients, and needs in order to predict."""
+        return None
+
+    def absolute(self, eta: Floats, follow_up: Floats | None, baseline: "Baseline | None") -> Floats:
+        """The η that `mean` and `measure` take, which has the baseline in it."""
+        return eta
+
+    def diagnosis(self, observed: Observed, eta: Floats, x: Floats, terms: list[str]) -> list[str]:
+        """Notes on assumptions that an unpenalised fit of the columns `x`, each of a term, contradicts."""
+        return []
+
+    def tabulated(self, observed: Observed, eta: Floats) -> dict[str, Floats]:
+        """Rows beside their predictions, as the columns of a table."""
+        return {"observed": observed.y, "predicted": self.mean(eta), "weight": observed.weights}
+
+
+@cache
+def interned(family: Family) -> Family:
+    return family
+
+
+def _revived(kind: type[Family], options: dict[str, Any]) -> Family:
+    return interned(kind(**options))

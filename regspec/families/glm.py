@@ -1,0 +1,172 @@
+"""Generalised linear models: families whose loss is one formula of each row's y and η."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.families.elementary import exp
+from regspec.families.family import Family
+from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
+from regspec.families.metrics import Measure, mean_of
+from regspec.runtime.caching import cached_property
+
+
+class Formulas(NamedTuple):
+    """Elementwise functions of y, η and the family's parameter, for a row of weight 1."""
+
+    name: str
+    loss: Callable[[Any, Any, float], Any]  # half the deviance, plus `saturated`
+    derivatives: Callable[[Any, Any, float], tuple[Any, Any]]  # its negative gradient, and its curvature
+
+
+@dataclass(frozen=True)
+class GLM(Family):
+    takes: ClassVar[str] = "a number"  # completes "the response must be"
+    limits: ClassVar[tuple[float, float]] = -np.inf, np.inf  # of the response
+    takes_exposure: ClassVar[bool] = False  # with weights, y may be a count divided by them
+
+    @property
+    @abstractmethod
+    def formulas(self) -> Formulas: ...
+
+    @property
+    def parameter(self) -> float:
+        return 0.0
+
+    @property
+    def canonical(self) -> bool:
+        """Whether the negative gradient is y − μ."""
+        return False
+
+    @abstractmethod
+    def link(self, mean: Floats) -> Floats: ...
+
+    @abstractmethod
+    def saturated(self, y: Floats) -> Floats:
+        """The least that each row's loss can be."""
+
+    @abstractmethod
+    def variance(self, mean: Floats) -> Floats:
+        """At a dispersion of 1."""
+
+    def kurtosis(self, mean: Floats) -> Floats:
+        """The excess kurtosis of one trial, where `dispersion=auto` needs it."""
+        return np.zeros_like(mean)
+
+    def accepts(self, y: Floats, exposed: bool) -> Bools:
+        return np.ones(len(y), bool)
+
+    def edges(self, y: Floats) -> Floats:
+        """−1 or 1 where a row's loss falls for ever as η goes that way, and otherwise 0."""
+        return np.zeros_like(y)
+
+    def start(self, y: Floats) -> Floats:
+        """A finite η near each row's own best, from which IRLS can begin."""
+        return self.link(y)
+
+    def bounded(self, eta: Floats) -> Floats:
+        """As it is scored, so that one row cannot make a deviance infinite."""
+        return eta
+
+    def loss(self, observed: Observed) -> Loss:
+        return RowLoss(observed, self)
+
+    def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
+        """Each row's deviance at weight 1."""
+        return 2 * (self.formulas.loss(y, eta, self.parameter) - self.saturated(y))
+
+    def fisher_weights(self, eta: Floats) -> Floats:
+        """The expected curvature at weight 1. Curvature is linear in y, so it is that at y = μ."""
+        return self.formulas.derivatives(self.mean(eta), eta, self.parameter)[1]
+
+    def null_intercepts(self, tally: Floats) -> Floats:
+        return self.link(tally[1:] / tally[0])
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return "deviance", "rmse", "mae"
+
+    def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
+        if metric == "deviance":
+            return self.unit_deviance(y, self.bounded(eta))
+        gap = y - self.mean(self.bounded(eta))
+        return np.abs(gap) if metric == "mae" else gap**2
+
+    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
+        if metric != "rmse":
+            return super().measure(metric, observed, eta)
+        mse, influence = mean_of(self.losses("mse", observed.y, eta), observed.weights)
+        return Measure(mse**0.5, influence / (2 * mse**0.5 or 1))
+
+
+@dataclass(frozen=True)
+class LogLinear(GLM):
+    """With a log link, for a response of 0 or more."""
+
+    equation = "mean = exp(η)"
+    takes = "0 or more"
+    certain_outcome = "a response of 0"
+    curvature_rate = 1.0
+    limits = 0.0, np.inf
+
+    @property
+    def ratio(self) -> str:
+        return "mean_ratio"
+
+    def mean(self, eta: Floats) -> Floats:
+        return exp(eta)
+
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def accepts(self, y: Floats, exposed: bool) -> Bools:
+        return y >= 0
+
+    def edges(self, y: Floats) -> Floats:
+        return -1.0 * (y == 0)
+
+    def start(self, y: Floats) -> Floats:
+        return np.log(np.where(y > 0, y, 0.5))
+
+    def null_intercepts(self, tally: Floats) -> Floats:
+        return np.log([tally[1] / tally[0] or 1e-9])
+
+    def bounded(self, eta: Floats) -> Floats:
+        # A level with no events in training expects 0, so its score would depend on where a solver stopped.
+        return np.maximum(eta, np.log(1e-5))
+
+
+@dataclass(frozen=True, eq=False)
+class RowLoss(Loss):
+    family: GLM
+
+    @cached_property
+    def _saturated(self) -> float:
+        return float(self.family.saturated(self.observed.y) @ self.observed.weights)
+
+    @cached_property
+    def compiled(self) -> CompiledLoss:
+        from regspec.families.compiled import address_of_rows
+
+        family, (y, weights, *_) = self.family, self.observed
+        floats = np.concatenate([[family.parameter, self._saturated], y, weights])
+        return CompiledLoss(address_of_rows(*family.formulas), 0, floats, np.empty(0, np.int64), len(y), 0)
+
+    def margins(self) -> tuple[Ints, Ints]:
+        edges, present = self.family.edges(self.observed.y), self.observed.weights > 0
+        rising, falling = np.flatnonzero(present & (edges >= 0)), np.flatnonzero(present & (edges <= 0))
+        return np.append(rising, np.full(len(falling), -1)), np.append(np.full(len(rising), -1), falling)
+
+    def deviances(self, eta: Floats) -> Floats:
+        family, (y, weights, *_) = self.family, self.observed
+        return 2 * (family.formulas.loss(y, eta, family.parameter) @ weights - self._saturated)
+
+    def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
+        family, (y, weights, *_) = self.family, self.observed
+        residual, curvature = family.formulas.derivatives(y, eta, family.parameter)
+        curvature = weights * (family.fisher_weights(eta) if expected and not family.canonical else curvature)
+        return Derivatives(float(self.deviances(eta)), weights * residual, curvature, curvature)

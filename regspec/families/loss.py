@@ -1,0 +1,125 @@
+"""A family's loss, half its deviance, bound to the response of some rows.
+
+The linear predictor η includes the offset. It has a value for each row or, where the family has several
+equations, it is equations × rows. The Hessian over η is always diag(curvature) − UU′.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+
+# In place of an equation's number: a slope that all the equations share.
+EVERY_EQUATION = -1
+
+
+class Observed(NamedTuple):
+    """What happened in some rows. A row of weight 0 takes no part."""
+
+    y: Floats  # a number, a proportion, a class's number, or whether the event was seen
+    weights: Floats  # counts and trials included
+    counts: Floats  # how many observations each row stands for
+    follow_up: Floats | None = None  # for times to an event: rows by start, stop and stratum
+
+    def take(self, rows: Ints | slice) -> "Observed":
+        return Observed(*(None if values is None else values[rows] for values in self))  # type: ignore[arg-type]
+
+    def joined(self, other: "Observed") -> "Observed":
+        pairs = zip(self, other, strict=True)
+        return Observed(*(None if a is None else np.concatenate([a, b]) for a, b in pairs))  # type: ignore[arg-type]
+
+
+class Derivatives(NamedTuple):
+    deviance: float
+    residual: Floats  # the loss's negative gradient, shaped as η
+    curvature: Floats  # shaped as η
+    state: Floats  # flat: `curvature`, and then whatever determines U
+
+
+class CompiledLoss(NamedTuple):
+    """What kernels pass to `evaluate` and `couple` of `compiled.py`. It is never written to."""
+
+    evaluator: int  # the addresses of two functions
+    coupler: int
+    floats: Floats
+    ints: Ints
+    width: int  # the length of a state
+    rank: int  # the columns of U; 0 where the Hessian is diagonal
+
+
+@dataclass(frozen=True, eq=False)
+class Loss(ABC):
+    observed: Observed
+
+    @property
+    @abstractmethod
+    def compiled(self) -> CompiledLoss: ...
+
+    @abstractmethod
+    def deviances(self, eta: Floats) -> Floats:
+        """For several models, which are the first axis of `eta`."""
+
+    @abstractmethod
+    def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
+        """`expected` gives Fisher's curvature in place of the observed one, where R's errors use that."""
+
+    @abstractmethod
+    def margins(self) -> tuple[Ints, Ints]:
+        """Pairs of places in the flat η, where −1 stands for a fixed 0.
+
+        The loss never rises along a change δ, however far, just when each δ[first] − δ[second] ≥ 0.
+        """
+
+    def coupled(self, at: Derivatives, x: Floats, equation: int = EVERY_EQUATION) -> Floats:
+        """U′ times each row of `x`, taken as a change to one equation: len(x) by the rank of U."""
+        return np.empty((len(x), 0))
+
+    def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats | float:
+        """What x × residual overstates of each row's own score, where rows are set against each other."""
+        return 0.0
+
+    @property
+    def least_deviance(self) -> float:
+        """What the deviance nears as a fit becomes perfect."""
+        return 0.0
+
+    def estimates(self, eta: Floats) -> dict[str, float]:
+        """Parameters that were profiled out, and the deviance to report if it differs from the loss's."""
+        return {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """A function's address means nothing in another process."""
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
+
+
+class CompiledOnly(Loss):
+    """A loss that is written as loops, so that Python calls the compiled form too."""
+
+    def deviances(self, eta: Floats) -> Floats:
+        from regspec.families.compiled import half_deviances
+
+        values, loss = np.empty(len(eta)), self.compiled
+        half_deviances(loss, _plain(eta).reshape(len(eta), -1), values[:0], np.empty(loss.width), values)
+        return 2 * values
+
+    def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
+        from regspec.families.compiled import half_deviances
+
+        value, residual, state = np.empty(1), np.empty(eta.shape), np.empty(self.compiled.width)
+        half_deviances(self.compiled, _plain(eta).reshape(1, -1), residual.ravel(), state, value)
+        return Derivatives(2 * float(value[0]), residual, state[: eta.size].reshape(eta.shape), state)
+
+    def coupled(self, at: Derivatives, x: Floats, equation: int = EVERY_EQUATION) -> Floats:
+        from regspec.families.compiled import couple_each
+
+        products = np.empty((len(x), self.compiled.rank))
+        couple_each(self.compiled, at.state.copy(), equation, _plain(x), products)
+        return products
+
+
+def _plain(array: Floats) -> Floats:
+    """numba compiles anew for each layout of an array, and for one that is read only."""
+    return np.require(array, np.float64, "CW")

@@ -1,0 +1,62 @@
+"""Classes with no order: an equation for each, and probabilities in proportion to exp(η)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.families.classes import Classes
+from regspec.families.loss import CompiledLoss, CompiledOnly, Loss, Observed
+from regspec.runtime.caching import cached_property
+
+
+@dataclass(frozen=True)
+class Multinomial(Classes):
+    name, title, response = "multinomial", "multinomial logistic regression", "class"
+    equation = "probability of class k = exp(η[k]) / Σ exp(η[j])"
+    curvature_rate = 2.0
+
+    @property
+    def equations(self) -> int:
+        return self.classes
+
+    @property
+    def predictors(self) -> int:
+        return self.classes
+
+    def loss(self, observed: Observed) -> Loss:
+        return _SoftmaxLoss(observed, self.classes)
+
+    def mean(self, eta: Floats) -> Floats:
+        odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
+        return odds / odds.sum(axis=-2, keepdims=True)
+
+    def null_intercepts(self, tally: Floats) -> Floats:
+        logs = np.log(np.maximum(tally / tally.sum(), 1e-9))
+        return logs - logs.mean()
+
+
+@dataclass(frozen=True, eq=False)
+class _SoftmaxLoss(CompiledOnly):
+    classes: int
+
+    @cached_property
+    def compiled(self) -> CompiledLoss:
+        from regspec.families.class_losses import couple_softmax, softmax
+        from regspec.families.compiled import address_of
+
+        y, weights, *_ = self.observed
+        floats = np.concatenate([y, weights, np.where(weights > 0, weights, np.inf) ** -0.5])
+        addresses, sizes = (
+            (address_of(softmax), address_of(couple_softmax)),
+            np.array([self.classes], np.int64),
+        )
+        return CompiledLoss(*addresses, floats, sizes, (self.classes + 2) * len(y), len(y))
+
+    def margins(self) -> tuple[Ints, Ints]:
+        y, weights, *_ = self.observed
+        other, row = np.nonzero((np.arange(self.classes)[:, None] != y) & (weights > 0))
+        return y[row].astype(int) * len(y) + row, other * len(y) + row
+
+
+FAMILY = Multinomial

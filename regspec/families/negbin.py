@@ -1,0 +1,124 @@
+"""Overdispersed counts: a log link, and a variance of μ + μ²/θ.
+
+θ is profiled out: each evaluation first finds the best one for its η. By the envelope theorem the gradient is
+then that at a fixed θ, so solvers need not know of it, and every candidate gets its own.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.families.elementary import elementwise, exp, log1p, x_log_x
+from regspec.families.family import Dispersion
+from regspec.families.glm import Formulas, RowLoss
+from regspec.families.loss import CompiledLoss, CompiledOnly, Derivatives, Loss, Observed
+from regspec.families.metrics import Measure, mean_of
+from regspec.families.poisson import Poisson
+from regspec.runtime.caching import cached_property
+
+# Stands for 1/θ where θ is infinite, which is Poisson's model.
+LEAST_ALPHA = 1e-30
+# Σ log(1 + j/θ) over j < y is summed term by term up to here, and by Stirling's series beyond.
+TABLED = 200
+
+
+@elementwise
+def row_loss(y: Any, eta: Any, alpha: float) -> Any:
+    return (y + 1 / alpha) * log1p(alpha * exp(eta)) - y * eta
+
+
+@elementwise
+def row_derivatives(y: Any, eta: Any, alpha: float) -> tuple[Any, Any]:
+    mean = exp(eta)
+    share = 1 / (1 + alpha * mean)
+    return (y - mean) * share, mean * share * (1 + alpha * y) * share
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    name, title = "negbin", "negative binomial regression"
+    formulas = Formulas(name, row_loss, row_derivatives)
+    canonical = takes_exposure = False
+    takes = "a whole number of 0 or more"
+    nuisance = 1
+    curvature_rate = np.inf
+
+    dispersion: Dispersion = 1.0
+    theta: float | None = None  # where it is held fixed, the family is an ordinary GLM
+
+    @property
+    def over_rows(self) -> bool:
+        return self.theta is not None
+
+    @property
+    def parameter(self) -> float:
+        return max(1 / self.theta, LEAST_ALPHA) if self.theta else LEAST_ALPHA
+
+    def loss(self, observed: Observed) -> Loss:
+        return super().loss(observed) if self.over_rows else ProfileLoss(observed, self)
+
+    def accepts(self, y: Floats, exposed: bool) -> Bools:
+        return super().accepts(y, False)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 + self.parameter * mean)
+
+    def saturated(self, y: Floats) -> Floats:
+        return (y + 1 / self.parameter) * np.log1p(self.parameter * y) - x_log_x(y)
+
+    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
+        """The deviance is from the saturated Poisson model, so that it compares fits of different θ."""
+        if metric != "deviance":
+            return super().measure(metric, observed, eta)
+        from regspec.families.theta import rising_logs
+
+        y, eta = observed.y, self.bounded(eta)
+        alpha = ProfileLoss(observed, self).given(eta).family.parameter
+        losses = row_loss(y, eta, alpha) - rising_logs(y, alpha) - Poisson().saturated(y)
+        return mean_of(2 * losses, observed.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileLoss(CompiledOnly):
+    """Its deviance is measured from the saturated Poisson model, which is the same for every θ."""
+
+    family: NegativeBinomial
+
+    @cached_property
+    def compiled(self) -> CompiledLoss:
+        from regspec.families.compiled import address_of
+        from regspec.families.theta import profile
+
+        y, weights = self.observed.y.round(), self.observed.weights
+        at_least = np.bincount(np.minimum(y, TABLED).astype(int), weights)[::-1].cumsum()[::-1]
+        large, which = np.unique(y[y > TABLED], return_inverse=True)
+        tail = [large, np.bincount(which, weights[y > TABLED])]
+        floats = np.concatenate([[Poisson().saturated(y) @ weights], y, weights, at_least[1:], *tail])
+        sizes = np.array([len(at_least) - 1, len(large)], np.int64)
+        return CompiledLoss(address_of(profile), 0, floats, sizes, len(y) + 1, 0)
+
+    def given(self, eta: Floats) -> RowLoss:
+        """The loss with θ fixed at its best for this η."""
+        alpha = float(super().derivatives(eta).state[-1])
+        return RowLoss(
+            self.observed, replace(self.family, theta=1 / alpha if alpha > LEAST_ALPHA else np.inf)
+        )
+
+    def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
+        found = super().derivatives(eta)
+        return self.given(eta).derivatives(eta, True)._replace(deviance=found.deviance) if expected else found
+
+    def margins(self) -> tuple[Ints, Ints]:
+        return RowLoss(self.observed, self.family).margins()
+
+    def coupled(self, at: Derivatives, x: Floats, equation: int = 0) -> Floats:
+        return Loss.coupled(self, at, x)
+
+    def estimates(self, eta: Floats) -> dict[str, float]:
+        fixed = self.given(eta)
+        return {"theta": getattr(fixed.family, "theta"), "deviance": float(fixed.deviances(eta))}  # noqa: B009
+
+
+FAMILY = NegativeBinomial

@@ -1,0 +1,61 @@
+"""Ordered classes, by proportional odds (McCullagh, 1980).
+
+Equation k is the log odds of a class above k, and all share their slopes. So a threshold, as R's polr gives
+it, is the negative of an intercept.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.families.classes import Classes
+from regspec.families.links import expit, logit
+from regspec.families.loss import CompiledLoss, CompiledOnly, Loss, Observed
+from regspec.runtime.caching import cached_property
+
+
+@dataclass(frozen=True)
+class Ordinal(Classes):
+    name, title, response = "ordinal", "proportional-odds regression", "ordered class"
+    equation = "probability of class k or lower = 1/(1 + exp(η − threshold[k]))"
+
+    @property
+    def equations(self) -> int:
+        return self.classes - 1
+
+    def loss(self, observed: Observed) -> Loss:
+        return _CumulativeLoss(observed, self.equations)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.diff(expit(-eta), axis=-2, prepend=0.0, append=1.0)
+
+    def null_intercepts(self, tally: Floats) -> Floats:
+        shares = np.maximum(tally / tally.sum(), 1e-9)
+        return -logit(np.cumsum(shares)[:-1] / shares.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class _CumulativeLoss(CompiledOnly):
+    """It is infinite where the thresholds on the two sides of a row's class are out of order."""
+
+    equations: int
+
+    @cached_property
+    def compiled(self) -> CompiledLoss:
+        from regspec.families.class_losses import couple_cumulative, cumulative
+        from regspec.families.compiled import address_of
+
+        y, weights, *_ = self.observed
+        addresses = address_of(cumulative), address_of(couple_cumulative)
+        floats, sizes = np.concatenate([y, weights]), np.array([self.equations], np.int64)
+        return CompiledLoss(*addresses, floats, sizes, (self.equations + 5) * len(y), len(y))
+
+    def margins(self) -> tuple[Ints, Ints]:
+        y, weights, *_ = self.observed
+        own = y.astype(int) * len(y) + np.arange(len(y))
+        rising, falling = own[(y > 0) & (weights > 0)] - len(y), own[(y < self.equations) & (weights > 0)]
+        return np.append(rising, np.full(len(falling), -1)), np.append(np.full(len(rising), -1), falling)
+
+
+FAMILY = Ordinal

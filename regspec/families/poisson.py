@@ -1,0 +1,54 @@
+"""Counts, with a log link."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats
+from regspec.families.elementary import elementwise, exp, x_log_x
+from regspec.families.family import Dispersion
+from regspec.families.glm import Formulas, LogLinear
+
+
+@elementwise
+def _loss(y: Any, eta: Any, _: float) -> Any:
+    return exp(eta) - y * eta
+
+
+@elementwise
+def _derivatives(y: Any, eta: Any, _: float) -> tuple[Any, Any]:
+    mean = exp(eta)
+    return y - mean, mean
+
+
+@dataclass(frozen=True)
+class Poisson(LogLinear):
+    name, title, ratio = "poisson", "Poisson regression", "rate_ratio"
+    formulas = Formulas(name, _loss, _derivatives)
+    canonical = takes_exposure = True
+    takes = "a whole number of 0 or more, or with weights= for the exposure, a rate"
+    certain_outcome = "a count of 0"
+
+    dispersion: Dispersion = "auto"
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean
+
+    def kurtosis(self, mean: Floats) -> Floats:
+        return 1 / mean
+
+    def saturated(self, y: Floats) -> Floats:
+        return y - x_log_x(y)
+
+    def accepts(self, y: Floats, exposed: bool) -> Bools:
+        return (y >= 0) & (exposed | (np.abs(y - np.round(y)) <= 1e-7))
+
+    def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
+        from scipy.special import gammaln
+
+        count = y * trials
+        return -2 * weights * (x_log_x(count) - count - gammaln(count + 1))
+
+
+FAMILY = Poisson

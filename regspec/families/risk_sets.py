@@ -1,0 +1,141 @@
+"""Who is at risk at each event, and the partial likelihood over those risk sets."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from regspec import limits
+from regspec.arrays import Floats, Ints
+from regspec.errors import DataError
+from regspec.families.loss import CompiledLoss, CompiledOnly, Derivatives, Observed
+from regspec.runtime.caching import cached_property
+
+
+class Timeline(NamedTuple):
+    """The event times of each stratum in turn. Each stratum opens with a time of −∞ that has no event."""
+
+    time: Floats
+    stratum: Ints
+    entry: Ints  # by row: the first of those times at which it is at risk
+    last: Ints  # and the last; before `entry` if there is none
+
+    @staticmethod
+    def of(observed: Observed, marked: Floats) -> "Timeline":
+        """The times are those of the rows that `marked` is not 0 for."""
+        assert observed.follow_up is not None
+        start, stop, stratum = observed.follow_up.T
+        clock, tick = np.unique(stop, return_inverse=True)
+        clock, origin = np.append(-np.inf, clock), stratum.astype(np.int64) * (len(clock) + 1)
+        keys = np.unique(np.concatenate([np.unique(origin), (origin + tick + 1)[marked != 0]]))
+        began = origin + (np.searchsorted(clock, start, "right") - 1 if np.isfinite(start).any() else 0)
+        entry, after = (
+            np.searchsorted(keys, began, "right"),
+            np.searchsorted(keys, origin + tick + 1, "right"),
+        )
+        return Timeline(clock[keys % len(clock)], keys // len(clock), entry, after - 1)
+
+    def at_end(self, values: Floats) -> Floats:
+        """For each time, the sum of `values` over the rows that it is the last of."""
+        return np.bincount(self.last, values, len(self.time))
+
+    def at_risk(self, weights: Floats) -> Floats:
+        size = len(self.time) + 1
+        return np.cumsum(np.bincount(self.entry, weights, size) - np.bincount(self.last + 1, weights, size))[
+            :-1
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class PartialLikelihood(CompiledOnly):
+    """Its deviance is −2 log partial likelihood. `risk_sums.py` says what a term is."""
+
+    efron: bool
+
+    @cached_property
+    def events(self) -> Floats:
+        return self.observed.y * self.observed.weights
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline.of(self.observed, self.events)
+
+    @cached_property
+    def terms(self) -> tuple[Ints, Floats, Floats]:
+        """Each term's time, its weight, and the share of that time's events that its denominator keeps."""
+        weight = self.timeline.at_end(self.events)
+        tied = self.timeline.at_end(self.observed.counts * (self.events > 0)) if self.efron else weight > 0
+        if tied.sum() > limits.EFRON_EVENTS:
+            raise DataError(
+                f"Efron's rule takes at most {limits.EFRON_EVENTS:,} events. Write family=cox(ties=breslow)."
+            )
+        tied = tied.astype(np.int64)
+        time = np.repeat(np.arange(len(tied)), tied)
+        turn = np.arange(len(time)) - (np.cumsum(tied) - tied)[time]
+        return time, weight[time] / tied[time], 1 - turn / tied[time]
+
+    @cached_property
+    def compiled(self) -> CompiledLoss:
+        from regspec.families.compiled import address_of
+        from regspec.families.risk_sums import couple_risks, partial_likelihood
+
+        line, (time, weight, kept), rows = self.timeline, self.terms, len(self.events)
+        delayed = bool(np.isfinite(line.time[line.entry - 1]).any())
+        sizes = [rows, len(line.time), len(time), delayed]
+        ints = np.concatenate([sizes, 2 * line.last + (self.events > 0), 2 * time, line.entry])
+        by_term = [weight, kept, np.isfinite(line.time), weight**-0.5]
+        floats = np.concatenate([self.observed.weights, self.events, *by_term])
+        width = 3 * rows + len(time) + 4 * len(line.time)
+        addresses = address_of(partial_likelihood), address_of(couple_risks)
+        return CompiledLoss(*addresses, floats, ints.astype(np.int64), width, len(time))
+
+    @cached_property
+    def least_deviance(self) -> float:
+        time, weight, kept = self.terms
+        return 2 * float(weight @ np.log(self.timeline.at_end(self.events)[time] * kept))
+
+    def margins(self) -> tuple[Ints, Ints]:
+        """An event and a row at risk of it, but for the pairs that follow through the next event."""
+        line, died = self.timeline, np.flatnonzero(self.events)
+        leader = np.zeros(len(line.time), int)
+        leader[line.last[died]] = died
+        rows = np.flatnonzero((self.observed.weights > 0) & (line.last >= line.entry))
+        real = np.isfinite(line.time)
+        linked = np.flatnonzero(real[1:] & (line.entry[leader[1:]] < np.arange(1, len(leader))))
+        breaks = np.setdiff1d(np.flatnonzero(real), linked)
+        low, high = (np.searchsorted(breaks, ends[rows]) for ends in (line.entry, line.last))
+        spanned = breaks[np.arange((high - low).sum()) + np.repeat(high - np.cumsum(high - low), high - low)]
+        first = np.concatenate([leader[line.last[rows]], died, leader[linked], leader[spanned]])
+        second = np.concatenate(
+            [rows, leader[line.last[died]], leader[linked + 1], np.repeat(rows, high - low)]
+        )
+        return first[first != second], second[first != second]
+
+    def risks_and_hazards(self, at: Derivatives) -> tuple[Floats, Floats]:
+        """Each row's weight × exp(η − its largest value), and each term's weight over its denominator."""
+        rows = len(self.events)
+        return at.state[rows : 2 * rows], at.state[2 * rows :][: self.compiled.rank]
+
+    def risk_set_means(self, at: Derivatives, x: Floats) -> Floats:
+        """Columns by terms."""
+        return self.coupled(at, x) / np.sqrt(self.terms[1])
+
+    def event_means(self, means: Floats) -> Floats:
+        """For each row, the average of those means over the terms of its last time."""
+        time, size = self.terms[0], len(self.timeline.time)
+        sums = np.array([np.bincount(time, column, size) for column in means]).reshape(len(means), size)
+        return (sums / np.bincount(time, minlength=size).clip(1))[:, self.timeline.last]
+
+    def expected(self, at: Derivatives, values: Floats) -> Floats:
+        """For each row of `values` by term, each row's sum of them times its expected events at that term."""
+        from regspec.families.risk_sums import scatter_each
+
+        (risks, hazards), loss = self.risks_and_hazards(at), self.compiled
+        sums, room = np.empty((len(values), len(risks))), np.empty(4 * len(self.timeline.time))
+        scatter_each(loss.floats, loss.ints, np.ascontiguousarray(values * hazards), sums, room)
+        return sums * risks
+
+    def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats:
+        """What is left is the score residual of Lin and Wei (1989)."""
+        means = self.risk_set_means(at, x)
+        return self.events * self.event_means(means) - self.expected(at, means)

@@ -1,0 +1,100 @@
+"""The negative binomial loss at the best θ, by a bracketed Newton search in log α, where α = 1/θ.
+
+The likelihood is in the form of Lawless (1987), which stays accurate as α nears 0:
+Σ log(1 + αj) over j < y, + y log μ − (y + 1/α) log(1 + αμ).
+"""
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.families.negbin import LEAST_ALPHA, TABLED, row_derivatives, row_loss
+from regspec.families.series import exp, log1p
+from regspec.runtime.compiling import inlined, kernel, subroutine
+
+# Outside these bounds on log α the data cannot tell one α from another.
+LOWEST, HIGHEST = -30.0, 25.0
+
+
+@inlined
+def _beyond_table(y: float, alpha: float) -> tuple[float, float, float]:
+    """Σ log(1 + αj) for TABLED ≤ j < y, and its two derivatives in log α."""
+    theta, count = 1 / alpha, y - TABLED
+    a, b = 1 / (theta + TABLED), 1 / (theta + y)
+    value = (theta + y - 0.5) * log1p(alpha * y) - (theta + TABLED - 0.5) * log1p(alpha * TABLED)
+    digamma = log1p(count * a) + count * a * b * (0.5 + (a + b) / 12)
+    trigamma = count * a * b * (1 + (a + b) / 2 + (a * a + a * b + b * b) / 6)
+    return value - count - count * a * b / 12, count - theta * digamma, theta * (digamma - theta * trigamma)
+
+
+@subroutine
+def _rising(floats: Floats, ints: Ints, alpha: float) -> tuple[float, float, float]:
+    """The weighted sum over rows of Σ log(1 + αj), and its two derivatives in log α."""
+    tabled, large = ints[0], ints[1]
+    table = floats[len(floats) - tabled - 2 * large :]
+    value = first = second = 0.0
+    for j in range(tabled):
+        share = alpha * j / (1 + alpha * j)
+        value += table[j] * log1p(alpha * j)
+        first += table[j] * share
+        second += table[j] * share * (1 - share)
+    counts, weights = table[tabled:], table[tabled + large :]
+    for j in range(large):
+        a, b, c = _beyond_table(counts[j], alpha)
+        value, first, second = value + weights[j] * a, first + weights[j] * b, second + weights[j] * c
+    return value, first, second
+
+
+@subroutine
+def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
+    """α is left at the end of the state."""
+    size = len(eta)
+    y, weights = floats[1:], floats[1 + size :]
+    excess = squares = 0.0
+    for i in range(size):
+        state[i] = mean = exp(min(eta[i], 300.0))
+        excess += weights[i] * ((y[i] - mean) ** 2 - y[i])
+        squares += weights[i] * mean * mean
+    alpha = LEAST_ALPHA
+    if excess > 0:
+        low, high = LOWEST, HIGHEST
+        at = min(max(np.log(excess / squares), low), high)
+        for _ in range(100):
+            alpha = np.exp(at)
+            _value, first, second = _rising(floats, ints, alpha)
+            for i in range(size):
+                scaled = alpha * state[i]
+                share = scaled / (1 + scaled)
+                surplus = (log1p(scaled) - share) / alpha
+                first += weights[i] * (surplus - y[i] * share)
+                second += weights[i] * (share * share / alpha - surplus - y[i] * share * (1 - share))
+            low, high = (at, high) if first > 0 else (low, at)
+            step = min(max(-first / second, -2.0), 2.0) if second < 0 else 2.0 if first > 0 else -2.0
+            if not low <= at + step <= high:
+                step = (low + high) / 2 - at
+            at += step
+            if abs(step) < 1e-7:
+                break
+        alpha = np.exp(at)
+    total = 0.0
+    residual = residual if len(residual) else state
+    for i in range(size):
+        outcome, link, weight = y[i], eta[i], weights[i]
+        total += weight * row_loss(outcome, link, alpha)
+        slope, curvature = row_derivatives(outcome, link, alpha)
+        residual[i], state[i] = weight * slope, weight * curvature
+    state[size] = alpha
+    return total - _rising(floats, ints, alpha)[0] - floats[0]
+
+
+@kernel
+def _tails(y: Floats, alpha: float, out: Floats) -> None:
+    for i in range(len(y)):
+        out[i] += _beyond_table(y[i], alpha)[0] if y[i] > TABLED else 0.0
+
+
+def rising_logs(y: Floats, alpha: float) -> Floats:
+    """Each row's Σ log(1 + αj)."""
+    table = np.append(0, np.log1p(alpha * np.arange(TABLED)).cumsum())
+    values = table[np.minimum(y.round(), TABLED).astype(int)]
+    _tails(y.round(), alpha, values)
+    return values
