@@ -7,7 +7,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.families.links import logit_slopes, logit_surprises
-from regspec.families.loss import EVERY_EQUATION
+from regspec.families.loss import BACK, EVERY_EQUATION
 from regspec.families.series import exp, expm1, log
 from regspec.runtime.compiling import subroutine
 
@@ -49,8 +49,14 @@ def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
 @subroutine
 def couple_softmax(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Floats, equation: int) -> float:
     size = len(x)
-    weighted = floats[size:] if equation == EVERY_EQUATION else state[equation * size :]
     per_root = floats[2 * size :]
+    if equation == BACK:
+        for k in range(ints[0]):
+            weighted, own = state[k * size :], out[k * size :]
+            for i in range(size):
+                own[i] -= x[i] * weighted[i] * per_root[i]
+        return 0.0
+    weighted = floats[size:] if equation == EVERY_EQUATION else state[equation * size :]
     for i in range(size):
         out[i] = x[i] * weighted[i] * per_root[i]
     return 0.0
@@ -102,6 +108,12 @@ def cumulative(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state:
 @subroutine
 def couple_cumulative(y: Floats, ints: Ints, x: Floats, out: Floats, state: Floats, equation: int) -> float:
     roots = state[ints[0] * len(x) :]
+    if equation == BACK:
+        for k in range(ints[0]):
+            own = out[k * len(x) :]
+            for i in range(len(x)):
+                own[i] -= x[i] * roots[i] * ((y[i] == k) + (y[i] == k + 1))
+        return 0.0
     for i in range(len(x)):
         touched = 2 if equation == EVERY_EQUATION else (y[i] == equation) + (y[i] == equation + 1)
         out[i] = x[i] * roots[i] * touched

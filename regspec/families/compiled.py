@@ -13,7 +13,7 @@ from numba.extending import intrinsic, overload, register_jitable
 
 from regspec.arrays import Floats, Ints
 from regspec.families import elementary, series
-from regspec.families.loss import CompiledLoss
+from regspec.families.loss import BACK, CompiledLoss
 from regspec.families.series import erfcx_by
 from regspec.runtime.compiling import INLINED, callback, inlined, kernel
 
@@ -56,6 +56,12 @@ def evaluate(loss: CompiledLoss, eta: Floats, residual: Floats, state: Floats) -
 def couple(loss: CompiledLoss, state: Floats, equation: int, column: Floats, out: Floats) -> None:
     """Put U′ column in out[:rank], where rank > 0. It may use the end of `state` as room to work in."""
     _call(loss.coupler, (loss.floats, loss.ints, column, out, state), equation)
+
+
+@inlined
+def subtract_coupling(loss: CompiledLoss, state: Floats, z: Floats, out: Floats) -> None:
+    """Take U z from `out`, which is as long as the flat η. `z` is as long as the rank, and is overwritten."""
+    _call(loss.coupler, (loss.floats, loss.ints, z, out, state), BACK)
 
 
 @kernel

@@ -14,6 +14,8 @@ from regspec.arrays import Floats, Ints
 
 # In place of an equation's number: a slope that all the equations share.
 EVERY_EQUATION = -1
+# Or a request to apply U itself, in place of U′.
+BACK = -2
 
 
 class Observed(NamedTuple):

@@ -8,6 +8,7 @@ denominator has the rows that outlast its time, and the share `kept` of those wh
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.families.loss import BACK
 from regspec.families.series import exp, log
 from regspec.runtime.compiling import inlined, kernel, subroutine
 
@@ -122,14 +123,21 @@ def partial_likelihood(
 
 
 @subroutine
-def couple_risks(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Floats, _: int) -> float:
+def couple_risks(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Floats, equation: int) -> float:
     """Each term's mean of x over its risk set, times the root of its weight."""
     rows, terms = ints[0], ints[2]
     risk, hazard, weighted, room = _parts(state, rows, terms)
+    per_root = floats[len(floats) - terms :]
+    if equation == BACK:
+        for s in range(terms):
+            x[s] *= hazard[s] * per_root[s]
+        scatter(floats, ints, x, weighted, room)
+        for i in range(rows):
+            out[i] -= risk[i] * weighted[i]
+        return 0.0
     for i in range(rows):
         weighted[i] = risk[i] * x[i]
     gather(floats, ints, weighted, out, room)
-    per_root = floats[len(floats) - terms :]
     for s in range(terms):
         out[s] *= hazard[s] * per_root[s]
     return 0.0
