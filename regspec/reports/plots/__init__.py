@@ -7,9 +7,9 @@ from matplotlib.text import Text
 
 from regspec.errors import RegspecError, did_you_mean, listing
 from regspec.reports.plots import candidates, estimates, predictions
-from regspec.results.fit import Fit
+from regspec.results.result import Result
 
-KINDS: dict[str, Callable[[Fit], Figure]] = {
+KINDS: dict[str, Callable[[Result], Figure]] = {
     "path": candidates.path,
     "criterion": candidates.criterion,
     "coef": estimates.coef,
@@ -20,7 +20,7 @@ KINDS: dict[str, Callable[[Fit], Figure]] = {
 }
 
 
-def plot(fit: Fit, kind: str) -> Figure:
+def plot(fit: Result, kind: str) -> Figure:
     if kind not in KINDS:
         raise RegspecError(
             f"A plot is {listing(KINDS, last='or')}, not {kind!r}.{did_you_mean(str(kind), KINDS)}"

@@ -11,8 +11,8 @@ from regspec.errors import RegspecError, counted
 from regspec.reports import wording
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, COLOURS, FAINT, GREY, INK, MOST_ROWS, POINTS, RED
-from regspec.results.fit import Fit
 from regspec.results.record import Record
+from regspec.results.result import Result
 
 MOST_NAMED_LINES = 2 * len(COLOURS)  # each colour solid, then dashed
 MOST_GREY_LINES = 150  # more only darken the same band
@@ -21,12 +21,12 @@ MOST_ERROR_BARS = 120  # more run together, so they become a band
 LEGEND_SHARE = 0.15
 
 
-def path(fit: Fit) -> Figure:
+def path(fit: Result) -> Figure:
     _require_candidates(fit, "path")
     return _membership(fit) if fit.spec["select"] else _coefficient_lines(fit)
 
 
-def _require_candidates(fit: Fit, kind: str) -> None:
+def _require_candidates(fit: Result, kind: str) -> None:
     if len(_chosen_series(fit.record)) == 1:
         raise RegspecError(f"There is no {kind} to plot, since this fit has a path of one candidate.")
 
@@ -37,7 +37,7 @@ def _chosen_series(record: Record) -> Ints:
     return np.flatnonzero(alpha == alpha[record.chosen])
 
 
-def _along(axes: Axes, fit: Fit) -> Floats:
+def _along(axes: Axes, fit: Result) -> Floats:
     """Sets up the bottom axis, with simpler models to the left. Returns each candidate's place on it."""
     table = fit.record.path
     if "lambda" not in table:
@@ -58,7 +58,7 @@ def _along(axes: Axes, fit: Fit) -> Floats:
     return ranks.astype(float)
 
 
-def _steps(fit: Fit) -> tuple[str, Floats]:
+def _steps(fit: Result) -> tuple[str, Floats]:
     table = fit.record.path
     if "components" in table:
         return "Components", table["components"]
@@ -67,7 +67,7 @@ def _steps(fit: Fit) -> tuple[str, Floats]:
     return "Step", np.arange(len(table["size"]), dtype=float)
 
 
-def _membership(fit: Fit) -> Figure:
+def _membership(fit: Result) -> Figure:
     """A square for each term that a candidate has."""
     record, (x, places) = fit.record, _steps(fit)
     first = max(min(record.chosen - MOST_CANDIDATES // 2, len(places) - MOST_CANDIDATES), 0)
@@ -94,7 +94,7 @@ def _membership(fit: Fit) -> Figure:
     return figure
 
 
-def _coefficient_lines(fit: Fit) -> Figure:
+def _coefficient_lines(fit: Result) -> Figure:
     record, rows = fit.record, _chosen_series(fit.record)
     values = fit.path_coef.to_numpy()[rows, int(record.blueprint.intercept) :] * record.spreads
     reach = np.abs(values).max(axis=0)
@@ -148,7 +148,7 @@ def _spread_out(wanted: Floats, gap: float) -> Floats:
     return np.clip(slack, 0, 1 - gap * (len(wanted) - 1))[rank] + gap * rank
 
 
-def criterion(fit: Fit) -> Figure:
+def criterion(fit: Result) -> Figure:
     record, rule = fit.record, fit.spec.criterion
     if not rule or not np.isfinite(record.path["score"]).any():
         cause = f"{rule.name} gives the candidates no score" if rule else "this fit had nothing to choose"
@@ -180,7 +180,7 @@ def criterion(fit: Fit) -> Figure:
     return figure
 
 
-def _mark_picks(axes: Axes, fit: Fit, x: Floats, score: Floats, loss: Floats) -> None:
+def _mark_picks(axes: Axes, fit: Result, x: Floats, score: Floats, loss: Floats) -> None:
     record, rows = fit.record, _chosen_series(fit.record)
     chosen, best = record.chosen, int(rows[np.nanargmin(loss[rows])])
     picks = [("Best", best, "o", "--")]

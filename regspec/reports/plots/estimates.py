@@ -9,13 +9,13 @@ from regspec.problem.families import FAMILIES
 from regspec.reports import tables, wording
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, FAINT, GREY, INK, MOST_ROWS, POINTS
-from regspec.results.fit import Fit
+from regspec.results.result import Result
 
 # A limit may be infinite. Beyond this log ratio it is drawn at the edge of the plot.
 FARTHEST_LOG_RATIO = 30.0
 
 
-def coef(fit: Fit) -> Figure:
+def coef(fit: Result) -> Figure:
     table, columns = fit.table(), tables.columns_in_table(fit)
     if not len(columns):
         raise RegspecError("There are no coefficients to plot, since the model has no terms.")
@@ -24,7 +24,7 @@ def coef(fit: Fit) -> Figure:
     return _forest(fit, columns, values, f"{wording.ratio_name(fit) or 'coefficient'}s".capitalize(), limits)
 
 
-def _forest(fit: Fit, columns: Ints, values: Floats, title: str, subtitle: str) -> Figure:
+def _forest(fit: Result, columns: Ints, values: Floats, title: str, subtitle: str) -> Figure:
     """`values` has a row for each column: its estimate and, if there are any, two limits."""
     record, levels = fit.record, _are_levels(fit, columns)
     shown = np.argsort(-np.abs(values[:, 0] * record.spreads[columns]), kind="stable")[:MOST_ROWS]
@@ -61,14 +61,14 @@ def _with_limits(estimate: str, lower: str = "", upper: str = "") -> str:
     return (f"{estimate} ({lower}, {upper})" if lower else estimate).replace("-", "−")
 
 
-def _are_levels(fit: Fit, columns: Ints) -> Bools:
+def _are_levels(fit: Result, columns: Ints) -> Bools:
     """Whether each column marks a level of factors, whose natural step is 1 rather than its spread."""
     blueprint = fit.record.blueprint
     terms = (blueprint.terms[term] for term in np.searchsorted(blueprint.starts, columns, "right") - 1)
     return np.array([all(isinstance(blueprint.shapes.get(part), tuple) for part in term) for term in terms])
 
 
-def stability(fit: Fit) -> Figure:
+def stability(fit: Result) -> Figure:
     validation = fit.validation
     if not validation or validation.resamples < 2:
         raise RegspecError("Stability is measured over resamples. Add validate=cv or validate=bootstrap.")

@@ -13,7 +13,7 @@ from regspec.problem.families import FAMILIES
 from regspec.reports import wording
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, GREY, INK, RED, WIDTH
-from regspec.results.fit import Fit
+from regspec.results.result import Result
 
 MOST_POINTS = 2000  # more overlap into a blot, so their density is drawn
 CURVE_POINTS = 500  # finer than the eye can follow
@@ -39,7 +39,7 @@ def _group_means(predicted: Floats, weights: Floats, count: int, *values: Floats
     return [totals[filled], *(np.bincount(group, weights * each)[filled] / totals[filled] for each in values)]
 
 
-def residuals(fit: Fit) -> Figure:
+def residuals(fit: Result) -> Figure:
     observed, predicted, weights = _columns(fit.training_rows)
     if fit.family == "binomial":
         return _binned_residuals(observed, predicted, weights)
@@ -95,7 +95,7 @@ def _binned_residuals(observed: Floats, predicted: Floats, weights: Floats) -> F
     return figure
 
 
-def _scored(fit: Fit, kind: str) -> tuple[Floats, bool, str]:
+def _scored(fit: Result, kind: str) -> tuple[Floats, bool, str]:
     """The predictions to judge, whether they are held out, and a sentence that says so."""
     if fit.family != "binomial":
         raise RegspecError(f"A {kind} plot is for a binomial fit, and this one is {fit.family}.")
@@ -104,11 +104,11 @@ def _scored(fit: Fit, kind: str) -> tuple[Floats, bool, str]:
     return _columns(fit.training_rows), False, "Apparent: scored on the training rows, which flatters."
 
 
-def _validated(fit: Fit, metric: str) -> float:
+def _validated(fit: Result, metric: str) -> float:
     return float(fit.validation.metrics["estimate"][metric]) if fit.validation else np.nan
 
 
-def roc(fit: Fit) -> Figure:
+def roc(fit: Result) -> Figure:
     (observed, predicted, weights), held, subtitle = _scored(fit, "roc")
     # The threshold falls past one distinct prediction at a time.
     starts = np.flatnonzero(np.diff(predicted, prepend=-1))
@@ -129,7 +129,7 @@ def roc(fit: Fit) -> Figure:
     return figure
 
 
-def calibration(fit: Fit) -> Figure:
+def calibration(fit: Result) -> Figure:
     (observed, predicted, weights), _, subtitle = _scored(fit, "calibration")
     groups = int(np.clip(weights.sum() // 15, 3, 10))
     totals, x, share = _group_means(predicted, weights, groups, predicted, observed)
