@@ -1,10 +1,11 @@
 """A formula set against a table's columns: names looked up, and the dot spelt out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from regspec.data.table import Table
+from regspec.design.naming import TermFinder
 from regspec.design.terms import Expansion, Term, Variable
 from regspec.errors import DataError, listing
 from regspec.language.formulas import CONSTANTS, arguments, column_names
@@ -31,6 +32,8 @@ class Formula:
     headers: dict[str, str]  # the table's name for each spelling in the spec
     notes: list[str]
     strata: tuple[Expr, ...] = ()
+    signs: dict[tuple[Variable, ...], int] = field(default_factory=dict)  # from positive= and negative=
+    factors: dict[tuple[Variable, ...], float] = field(default_factory=dict)
 
 
 def find_column(table: Table, name: Name) -> str:
@@ -148,7 +151,10 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     own = expansion.numbers.get(resolver.headers[response.name] if isinstance(response, Name) else response)
     if own is not None and any(own in term for term in terms):
         raise fault(spec.predictors, f"{response} is the response, so it cannot also be a predictor.")
-    kept = _kept(spec["keep"], terms, expansion) if spec["keep"] else []
+    finder = TermFinder(terms, expansion, table)
+    kept = finder.positions("keep", spec["keep"]) if spec["keep"] else []
+    signs = finder.signs(spec["positive"], spec["negative"])
+    factors = finder.factors(spec["penalty"] and spec["penalty"]["factors"])
     condition = spec["rows"] and resolver.respelt(spec["rows"])
     offsets = [resolver.respelt(offset) for offset in expansion.offsets]
     spelt = list(map(resolver.spelling.get, expansion.numbers, expansion.numbers))
@@ -166,6 +172,8 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
         headers,
         notes,
         strata,
+        {named[at]: sign for at, sign in signs.items()},
+        {named[at]: factor for at, factor in factors.items()},
     )
 
 
@@ -186,16 +194,3 @@ def _without_excluded(
     ]
     excluded = {at for found in by_reason.values() for at in found}
     return [term for term in terms if excluded.isdisjoint(term)] if excluded else terms, notes
-
-
-def _kept(keep: Expr, terms: list[Term], formula: Expansion) -> list[int]:
-    expansion = Expansion(formula.variable, formula.many, formula.numbers)
-    wanted = expansion.terms(keep)
-    if expansion.offsets or expansion.strata or not expansion.intercept or not wanted:
-        raise fault(keep, "keep= takes terms of the formula, such as age + sex.")
-    position = {term: at for at, term in enumerate(terms)}
-    for term in wanted:
-        if term not in position:
-            label = ":".join(str(list(formula.numbers)[variable]) for variable in term)
-            raise fault(keep, f"keep= names {label}, which is not a term of the formula. Add it there too.")
-    return [position[term] for term in wanted]

@@ -65,12 +65,18 @@ def _shape(value: Column) -> Shape | None:
 
 def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     needs = margins(list(blueprint.terms))
-    factors = {variable for variable, shape in blueprint.shapes.items() if isinstance(shape, tuple)}
-    if selecting and factors:
-        needs = with_stand_ins(needs, list(blueprint.terms), factors, formula.intercept)
+    labelled = {variable for variable, shape in blueprint.shapes.items() if isinstance(shape, tuple)}
+    if selecting and labelled:
+        needs = with_stand_ins(needs, list(blueprint.terms), labelled, formula.intercept)
     kept = np.zeros(len(blueprint.terms), bool)
     for at, term in enumerate(blueprint.terms) if formula.kept else ():
         if term in formula.kept:
             kept[[at, *needs.get(at, ())]] = True
     names = blueprint.term_names, blueprint.column_names
-    return Layout(*names, blueprint.starts, needs, kept, formula.intercept)
+    signs = np.array([formula.signs.get(term, 0) for term in blueprint.terms]) if formula.signs else None
+    factors = (
+        np.array([formula.factors.get(term, 1.0) for term in blueprint.terms]) if formula.factors else None
+    )
+    if factors is not None:
+        kept |= factors == 0
+    return Layout(*names, blueprint.starts, needs, kept, formula.intercept, signs, factors)

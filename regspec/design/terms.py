@@ -27,6 +27,7 @@ class Expansion:
     intercept: bool = True
     offsets: list[Expr] = field(default_factory=list)
     strata: list[Expr] = field(default_factory=list)
+    dot: list[Term] | None = None  # what the dot stands for, if not columns
 
     def terms(self, expr: Expr) -> list[Term]:
         """Lower orders first, and otherwise as written."""
@@ -52,6 +53,8 @@ class Expansion:
             for operator, operand in expr.steps():
                 terms = self._apply(terms, operator, operand, adding)
             return terms
+        if isinstance(expr, Dot) and self.dot is not None:
+            return dict.fromkeys(self.dot)
         if isinstance(expr, Dot) or (isinstance(expr, Call) and expr.function == "cols"):
             return self._single(self.many(expr))
         if isinstance(expr, Call) and expr.function == "strata":

@@ -101,6 +101,23 @@ class Terms(Kind):
             self._check(operand, added=operators <= {"+", "-"})
 
 
+class Factors(Kind):
+    """A number for each of some terms."""
+
+    description = 'terms and numbers, such as c(age=0.2, cols("gene*")=3)'
+
+    def read(self, expr: Expr) -> Call | None:
+        if not (isinstance(expr, Call) and expr.function == "c" and expr.keywords):
+            return None
+        for terms, number in zip(expr.keywords, expr.operands, strict=True):
+            if not terms:
+                return None
+            if not isinstance(terms, Text):
+                Terms().read(terms)
+            Option(str(terms), Real(0)).read(number)
+        return expr
+
+
 @dataclass(frozen=True)
 class Points(Kind):
     """Breaks, knots or probabilities: numbers, seq() and, if they may be `learnt`, statistics of a column."""

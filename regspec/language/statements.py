@@ -157,8 +157,8 @@ class _Builder(Transformer_NonRecursive[Token, list[Statement]]):
     def arguments(self, parts: list[Any]) -> list[Any]:
         return parts
 
-    def argument(self, parts: list[Any]) -> tuple[Name | None, Expr]:
-        return parts[0] and Name(str(parts[0]), place=self._at(parts[0])), parts[1]
+    def argument(self, parts: list[Any]) -> tuple[Expr | None, Expr]:
+        return (parts[0], parts[1]) if parts[1] else (None, parts[0])
 
 
 def _unexpected_character(character: str) -> str:
@@ -203,7 +203,8 @@ def _check_size(statement: Statement) -> None:
             raise SpecError(expr.place.explain(_TOO_DEEP))
         if isinstance(expr, Number) and math.isinf(expr.value):
             raise SpecError(expr.place.explain("This number is too large."))
-        pending += [(child, depth + 1) for child in expr.children]
+        keywords = filter(None, expr.keywords) if isinstance(expr, Call) else ()
+        pending += [(child, depth + 1) for child in (*expr.children, *keywords)]
 
 
 def read_statements(text: str, file: str = "") -> list[Statement]:

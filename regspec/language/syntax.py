@@ -133,7 +133,7 @@ class Chain(Compound):
 @dataclass(frozen=True)
 class Call(Compound):
     function: str
-    keywords: tuple[Name | None, ...]
+    keywords: tuple[Expr | None, ...]  # names, but for the terms in factors=
 
     def __str__(self) -> str:
         pairs = zip(self.keywords, self.operands, strict=True)

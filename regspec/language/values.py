@@ -88,6 +88,8 @@ class Word:
             if keyword is None:
                 unnamed.append(value)
                 continue
+            if not isinstance(keyword, Name):
+                raise fault(keyword, "Only an option's name can come before =. A comparison takes ==.")
             option = find_option(keyword, self.options, f"an option of {self.name}", self.points)
             if option.name in written:
                 raise fault(keyword, f"{option.name}= is given twice.")
