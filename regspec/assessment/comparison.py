@@ -41,14 +41,15 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
         spec = entrant.spec
         family = spec["family"].name, *(spec["family"][option] for option in ("event", "power", "horizon"))
         key = tuple(
-            str(part).casefold() for part in (spec.response, family, spec["weights"], spec["cluster"])
+            str(part).casefold()
+            for part in (spec.response, family, spec["weights"], spec["cluster"], spec["order"])
         )
         groups.setdefault(key, {})[name] = entrant
     tables, compared, notes = [], [], []
     for group in groups.values():
-        if len(group) == 1:
+        if len(names := list(group)) == 1:
             notes.append(
-                f"No other model has the response, family, weights and clusters of {next(iter(group))}."
+                f"No other model has the response, family, weights, clusters and order of {names[0]}."
             )
             continue
         specs = [entrant.spec for entrant in group.values()]

@@ -74,7 +74,7 @@ def essentials(spec: Spec, formula: Formula) -> list[Variable]:
         formula.response,
         *formula.strata,
         *formula.offsets,
-        *filter(None, [spec.weight_column]),
+        *filter(None, [spec.weight_column, spec["order"]]),
         *groupings,
     ]
 

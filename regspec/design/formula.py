@@ -63,7 +63,7 @@ class _Resolver:
         for node in spec.predictors.walk():
             if isinstance(node, Call) and node.function in ("offset", "strata"):
                 reserved += self._columns_in(self.respelt(node))
-        roles = [spec.weight_column, spec["cluster"], *spec.split_columns]
+        roles = [spec.weight_column, spec["cluster"], spec["order"], *spec.split_columns]
         self.reserved = {*reserved, *(self._header(name) for name in roles if name)}
 
     def _header(self, name: Name) -> str:

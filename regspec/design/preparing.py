@@ -15,6 +15,7 @@ from regspec.design.learning import learn
 from regspec.design.matrix import dense_matrix, sparse_matrix, standardise
 from regspec.design.sources import Reading, Source, Sources
 from regspec.design.terms import Variable
+from regspec.errors import DataError, listing
 from regspec.language.spec import Spec
 from regspec.problem.design import Model
 from regspec.problem.rows import Rows
@@ -90,8 +91,13 @@ def groupings_of(spec: Spec, inputs: Inputs) -> dict[str, Grouping]:
 
 def rows_of(spec: Spec, blueprint: Blueprint, model: Model, inputs: Inputs, x: Matrix) -> Rows:
     scope = inputs.scope(blueprint.states)
-    y, *others = blueprint.response.values(scope, *weights_of(spec, inputs))
-    return Rows(model, x, y, blueprint.offset(scope), *others)
+    y, counts, relative, trials, follow_up = blueprint.response.values(scope, *weights_of(spec, inputs))
+    time = spec["order"] and scope.finite(spec["order"])
+    if isinstance(time, Labels):
+        raise DataError(
+            f"order= takes numbers or dates. {spec['order']} has labels ({listing(time.levels, 3)})."
+        )
+    return Rows(model, x, y, blueprint.offset(scope), counts, relative, trials, follow_up, time)
 
 
 def design_matrix(

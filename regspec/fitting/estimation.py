@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from regspec.arrays import Bools, Ints
+from regspec.arrays import Bools
 from regspec.assessment.validation import Outcome
 from regspec.errors import DataError
 from regspec.fitting.plan import Plan, make_plan
@@ -15,11 +15,9 @@ from regspec.language.spec import Spec
 from regspec.language.values import listed
 from regspec.problem.design import Design
 from regspec.problem.sample import Sample
-from regspec.solvers.likelihood.firth import fit_firth
-from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Path, Solution
 from regspec.tuning.choosing import Pick, choose
-from regspec.tuning.folds import INFERENCE, TUNING, held_out
+from regspec.tuning.folds import TUNING, held_out, require_classes
 from regspec.tuning.resampling import Resampled, Rounds
 
 
@@ -39,9 +37,7 @@ Selector: TypeAlias = Callable[[Design, Plan, Rounds], Selected]
 class Estimate:
     plan: Plan
     selected: Selected
-    searched: Design  # the rows that the path was made on
-    design: Design  # the rows that the solution was fitted to: the others, under infer=split
-    clusters: Ints | None = None  # of those rows
+    design: Design
 
     @property
     def outcome(self) -> Outcome:
@@ -77,30 +73,15 @@ def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None)
 
 
 def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimate:
-    searched, others = _halves(sample, spec) if spec.splits_rows else (sample, sample)
-    plan = make_plan(spec, with_both_outcomes(searched.design))
+    plan = make_plan(spec, with_both_outcomes(sample.design))
     rounds: Rounds = []
     if isinstance(plan.criterion, Resampled) and plan.brief.criterion:
-        searched = searched.unrolled()
-        repeats = held_out(searched, plan.brief.criterion, spec["seed"], TUNING)
-        first, *later = (partial(searched.design.splits, folds) for folds in repeats)
+        sample = sample.unrolled()
+        repeats = held_out(sample, plan.brief.criterion, spec["seed"], TUNING)
+        require_classes(sample.design, repeats)
+        first, *later = (partial(sample.design.splits, folds) for folds in repeats)
         rounds = [cache(first), *later]
-    selected = selector(searched.design, plan, rounds)
-    if spec.splits_rows:
-        selected = replace(
-            selected, solution=unpenalised(with_both_outcomes(others.design), selected.terms, spec)
-        )
-    return Estimate(plan, selected, searched.design, others.design, others.clusters)
-
-
-def unpenalised(design: Design, terms: Bools, spec: Spec) -> Solution:
-    return (fit_firth if spec.firth else fit_columns)(design, design.layout.columns_of(terms))
-
-
-def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
-    sample = sample.unrolled()
-    ((selecting,),) = held_out(sample, spec["infer"], spec["seed"], INFERENCE)
-    return sample.take(selecting), sample.without(selecting)
+    return Estimate(plan, selector(sample.design, plan, rounds), sample.design)
 
 
 def with_both_outcomes(design: Design) -> Design:

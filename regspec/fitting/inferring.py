@@ -59,7 +59,9 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
 def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
     sample = sample.unrolled()
     ((selecting,),) = held_out(sample, spec["infer"], spec["seed"], INFERENCE)
-    return sample.take(selecting), sample.without(selecting)
+    return sample.take(selecting).relearnt(), sample.take(
+        np.delete(np.arange(len(sample.rows)), selecting)
+    ).relearnt()
 
 
 def _for_part(spec: Spec, part: Design) -> Spec:

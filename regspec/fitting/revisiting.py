@@ -30,7 +30,7 @@ def spec_at(
         path = pick.path if str(method["stop"]) == "end" and not pick.path.settled else None
         method = method.updated(criterion=CRITERIA["size"](k=size), stop=None)
     elif clause == "penalty":
-        index = pick.index if size is None else last_within(found.searched, pick.path, size)
+        index = pick.index if size is None else last_within(found.design, pick.path, size)
         values = {name: float(column[index]) for name, column in pick.path.labels.items()}
         values |= {} if lambda_ is None else {"lambda": lambda_}
         method = method.updated(**dict.fromkeys(("criterion", "bound", "lasso", "ridge", "max")), **values)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from regspec.errors import listing
 from regspec.language.spec import Spec
+from regspec.language.syntax import Name
 from regspec.language.values import (
     fault,
 )
@@ -16,7 +17,7 @@ CRITERIA_OF = selection.CRITERIA_OF | penalties.CRITERIA_OF | components.CRITERI
 
 def check_combinations(spec: Spec) -> None:
     """Runs on the spec as written, and again once the data has settled the family."""
-    checks = (_criterion, families.faults, penalties.faults, criteria.faults, inference.faults)
+    checks = (_criterion, families.faults, penalties.faults, criteria.faults, inference.faults, _order)
     for place, message in (found for check in checks for found in check(spec)):
         raise fault(place, message)
 
@@ -44,3 +45,13 @@ def _criterion(spec: Spec) -> Iterator[Fault]:
             yield criterion, f"{method.name} has no use for {unused}=. Leave it out, or use select=stepwise."
         if not unused and criterion["enter"] > criterion["remove"]:
             yield criterion, f"enter= must not exceed remove={criterion['remove']}, or terms would cycle."
+
+
+def _order(spec: Spec) -> Iterator[Fault]:
+    for scheme in filter(None, (spec.criterion, spec["validate"])) if spec["order"] else ():
+        if scheme.name in ("bootstrap", "loo", "stability"):
+            yield scheme, f"{scheme.name} would train on the future, which order= forbids. Use cv or holdout."
+        if (scheme["repeats"] or 1) > 1:
+            yield scheme, "With order= the folds are fixed by time, so leave out repeats=."
+        if any(isinstance(value, Name) for _, value in scheme.written):
+            yield scheme, "With order= the splits are fixed by time, so they cannot come from a column."

@@ -27,6 +27,7 @@ CLAUSES = Word(
         Option("negative", Terms(), help="terms whose coefficients may not be above 0"),
         Option("rows", ARITHMETIC, help="the condition that rows must meet, in brackets"),
         Option("weights", Either(_COUNTS, ColumnName()), help="relative weights, or counts of repeated rows"),
+        Option("order", ColumnName(), help="times or dates, so that only the past trains"),
         Option("cluster", ColumnName(), help="rows that belong together, in splits and standard errors"),
         one_of("missing", "drop", "error", help="what a row with a missing value does"),
         one_of("unseen", "error", "baseline", help="what a new level does at prediction"),

@@ -88,7 +88,7 @@ class InParts(Dataset):
             )
             rounds = [cache(first), *later]
         shared = replace(plan, method=InLockstep(plan.method, design.passes))
-        return Estimate(plan, selector(with_both_outcomes(design), shared, rounds), design, design)
+        return Estimate(plan, selector(with_both_outcomes(design), shared, rounds), design)
 
     def check_splits(self, scheme: Choice) -> None:
         self._folds(scheme, 0)

@@ -20,7 +20,7 @@ def refuse_unsupported(spec: Spec) -> None:
 
 def _unsupported(spec: Spec) -> Iterator[str]:
     method, criterion, family = spec.method, spec.criterion, spec["family"]
-    yield from (f"{clause}=" for clause in ("validate", "cluster") if spec[clause])
+    yield from (f"{clause}=" for clause in ("validate", "order", "cluster") if spec[clause])
     if spec["infer"] and spec["infer"].name != "naive":
         yield f"infer={spec['infer'].name}"
     if spec.firth:

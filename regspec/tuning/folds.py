@@ -32,6 +32,8 @@ def held_out(sample: Sample, scheme: Choice, seed: int, purpose: int) -> list[li
     """For each repeat of a cv, loo or holdout, disjoint sets of rows."""
     if column := supplied_column(scheme):
         return [_supplied(sample, scheme, column)]
+    if sample.design.time is not None and purpose != INFERENCE:
+        return [_latest(sample.design.time, sample.design.counts, scheme)]
     units = _units(sample)
     count = int(units.max()) + 1
     require_units(scheme, count, "cluster" if sample.cluster else "row")
@@ -41,6 +43,32 @@ def held_out(sample: Sample, scheme: Choice, seed: int, purpose: int) -> list[li
     totals = np.bincount(strata, minlength=STRATA)
     draws = (Deal(scheme, (seed, purpose, draw), totals) for draw in range(scheme["repeats"] or 1))
     return [_members(deal.folds(strata, np.zeros_like(totals))[units]) for deal in draws]
+
+
+def _latest(time: Floats, counts: Floats, scheme: Choice) -> list[Ints]:
+    """Successive runs of times that end with the last. Each is predicted from all that came before it."""
+    times, turn = np.unique(time, return_inverse=True)
+    folds = scheme["folds"] or 1
+    if len(times) <= folds:
+        raise DataError(
+            f"With order=, {scheme.name} needs {folds + 1} different times, and there are {len(times)}."
+        )
+    if scheme.name == "cv":
+        return _members(np.maximum(folds - 1 - (len(times) - 1 - turn) // (len(times) // (folds + 1)), -1))
+    later = counts.sum() - np.cumsum(np.bincount(turn, counts))[:-1]
+    return [np.flatnonzero(turn > np.argmin(np.abs(later - scheme["fraction"] * counts.sum())))]
+
+
+def require_classes(design: Rows, repeats: list[list[Ints]]) -> None:
+    """A model of several classes cannot be fitted to rows that lack one of them."""
+    for held in (held for folds in repeats for held in folds if design.family.equations > 1):
+        rows = design.training_rows(held)
+        if design.family.lacks_outcome(tally := design.family.tally(design.y[rows], design.counts[rows])):
+            rarest = int(np.argmin(tally))
+            raise DataError(
+                f"A training set lacks class {rarest + 1} of the response's {len(tally)}, which has only "
+                f"{counted(design.tally[rarest], 'row')}. Merge it with another, or use criterion=BIC."
+            )
 
 
 def require_units(scheme: Choice, count: int, noun: str) -> None:
