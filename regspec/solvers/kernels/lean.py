@@ -1,25 +1,19 @@
 """Quicker compilation for the path solver, which is large and allocates nothing."""
 
-from typing import Any, cast
+from typing import cast
 
 import numba
 
 from regspec.runtime import compiling
-from regspec.runtime.compiling import Function
-
-
-def _without_reference_counts(compiled: Function) -> Function:
-    """The option that numba's own allocation-free routines use. It also speeds up slicing."""
-    cast(Any, compiled).targetoptions["_nrt"] = False
-    return compiled
+from regspec.runtime.compiling import Function, without_reference_counts
 
 
 def kernel(function: Function) -> Function:
-    return _without_reference_counts(compiling.kernel(function))
+    return without_reference_counts(compiling.kernel(function))
 
 
 def subroutine(function: Function) -> Function:
-    return _without_reference_counts(compiling.subroutine(function))
+    return without_reference_counts(compiling.subroutine(function))
 
 
 def spliced(function: Function) -> Function:

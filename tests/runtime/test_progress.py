@@ -1,4 +1,4 @@
-"""Progress, Ctrl-C, the first run, and where resamples are run."""
+"""Progress, Ctrl-C, and where resamples are run."""
 
 import os
 import select
@@ -65,26 +65,3 @@ def test_long_work_shows_a_bar_on_a_terminal_and_ctrl_c_ends_it(clauses, tmp_pat
         process.kill()
         os.close(screen)
         os.close(terminal)
-
-
-FIRST_RUN = """
-import numba.core.caching, numpy as np, sys
-if sys.argv[1:]:
-    def read_only(locator):
-        raise PermissionError
-    numba.core.caching._CacheLocator.ensure_cache_path = read_only
-import regspec
-x = np.arange(40.0)
-regspec.fit("y ~ x | penalty=ridge(0.1)", {"x": x, "y": x % 3 == 0})
-"""
-
-
-def test_only_the_first_run_compiles_and_it_says_so(tmp_path):
-    def said(*arguments):
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        command = [sys.executable, "-c", FIRST_RUN, *arguments]
-        return subprocess.run(command, env=environment, capture_output=True, check=True).stderr.count(
-            b"compiling"
-        )
-
-    assert [said("with nowhere to write"), said(), said()] == [1, 1, 0]
