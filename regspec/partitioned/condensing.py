@@ -1,4 +1,4 @@
-"""The state of scale, poly, ns, bs and cut over all the parts, the same as over the rows themselves.
+"""What transforms such as poly and median learn from all the parts, the same as from the rows themselves.
 
 Each part stands in for its column with a few weighted values that agree with it in all that the
 transform looks at: its moments, its range or certain quantiles.
@@ -6,13 +6,13 @@ transform looks at: its moments, its range or certain quantiles.
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.design.bases import TRANSFORMS, State, orthonormal_recurrence, quantiles, stateful_calls
-from regspec.design.expressions import Scope, as_numbers
-from regspec.errors import DataError
+from regspec.design.bases import State, learn_state, orthonormal_recurrence, quantiles, stateful_calls
+from regspec.design.expressions import Scope
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call, Expr
 
@@ -27,31 +27,37 @@ STEPS = 1000
 
 
 def learn_states(expressions: list[Expr], each_part: Pass) -> dict[str, State]:
-    """One pass for each level of nesting, and another where knots are quantiles."""
+    """One pass for each level of nesting, and another where a state has quantiles."""
     states: dict[str, State] = {}
     calls = list(dict.fromkeys(call for expr in expressions for call in stateful_calls(expr)))
+
+    def sketched(edges: Mapping[Call, Floats | None]) -> dict[Call, Weighted]:
+        found = each_part(states, partial(_condensed, edges)) if edges else None
+        return dict(zip(edges, map(_together, found), strict=True)) if found else {}
+
     while waiting := [call for call in calls if str(call) not in states]:
         ready = [call for call in waiting if all(str(inner) in states for inner in stateful_calls(call)[1:])]
-        if (found := each_part(states, partial(_condensed, dict.fromkeys(ready)))) is None:
+        if not (sketches := sketched(dict.fromkeys(ready))):  # no row is eligible
             break
-        sketches = dict(zip(ready, map(_together, found), strict=True))
-        edges = {call: _brackets(call, sketches[call]) for call in ready if arguments(call).has("df")}
-        if edges:
-            sketches |= zip(edges, map(_together, each_part(states, partial(_condensed, edges))), strict=True)
-        states |= {str(call): _learned(call, sketch) for call, sketch in sketches.items()}
+        inexact = filter(_has_quantiles, ready)
+        sketches |= sketched(
+            {c: _brackets(learn_state(c, *sketches[c], states), *sketches[c]) for c in inexact}
+        )
+        states |= {str(call): learn_state(call, *sketch, states) for call, sketch in sketches.items()}
     return states
 
 
+def _has_quantiles(call: Call) -> bool:
+    """Other than the least and the greatest value, which every sketch has exactly."""
+    given = arguments(call)
+    return call.function in ("median", "quantile") or (given.has("df") and not given.has("knots"))
+
+
 def _together(parts: list[Weighted]) -> Weighted:
-    values, counts = map(np.concatenate, zip(*parts, strict=True))
+    values, counts = map(
+        np.concatenate, zip(*([part for part in parts if len(part[0])] or parts), strict=True)
+    )
     return values, counts
-
-
-def _learned(call: Call, sketch: Weighted) -> State:
-    try:
-        return TRANSFORMS[call.function].learn(*sketch, arguments(call))
-    except DataError as error:
-        raise DataError(call.place.explain(f"Cannot make {call}: {error}.")) from None
 
 
 def _condensed(
@@ -59,16 +65,23 @@ def _condensed(
 ) -> tuple[list[Weighted], ...]:
     found = []
     for call, brackets in edges.items():
-        given = arguments(call)
-        x = as_numbers(scope.finite(given["x"]), given["x"])
-        if brackets is not None:
-            found.append([_exact_within(x, counts, brackets)])
-        elif call.function in ("scale", "poly"):
-            found.append([_quadrature(x, counts, (given["degree"] or 1) + 1)])
-        else:
-            steps = quantiles(x, counts, np.linspace(0, 1, STEPS + 1))
-            found.append([_merged(steps[np.searchsorted(steps, x, side="right") - 1], counts)])
+        x, present = scope.argument(call)
+        found.append([_sketch(call, x, counts[present], brackets) if len(x) else (x, counts[:0])])
     return tuple(found)
+
+
+def _sketch(call: Call, x: Floats, counts: Floats, brackets: Floats | None) -> Weighted:
+    if brackets is not None:
+        return _exact_within(x, counts, brackets)
+    if call.function == "poly":
+        return _quadrature(x, counts, arguments(call)["degree"] + 1)
+    if call.function in ("scale", "mean", "sd"):
+        # Measuring from the first row leaves a constant column with a spread of exactly 0.
+        shift = np.average(x - x[0], 0, counts)
+        spread = np.sqrt(np.average((x - x[0] - shift) ** 2, 0, counts))
+        return x[0] + np.array([shift - spread, shift + spread]), np.full(2, counts.sum() / 2)
+    steps = quantiles(x, counts, np.linspace(0, 1, STEPS + 1))
+    return _merged(steps[np.searchsorted(steps, x, side="right") - 1], counts)
 
 
 def _merged(x: Floats, counts: Floats) -> Weighted:
@@ -86,11 +99,10 @@ def _quadrature(x: Floats, counts: Floats, size: int) -> Weighted:
     return values, counts.sum() * vectors[0] ** 2
 
 
-def _brackets(call: Call, sketch: Weighted) -> Floats:
-    """Lower and upper ends, in turn, of short ranges that are sure to hold the knots and boundaries."""
-    state, (values, counts) = _learned(call, sketch), sketch
+def _brackets(state: State, values: Floats, counts: Floats) -> Floats:
+    """Lower and upper ends, in turn, of short ranges that are sure to hold the quantiles in a rough state."""
     # A knot that was moved off a boundary stands for a quantile at that boundary.
-    marks = np.array([*state["knots"], *state["boundary"], values.min(), values.max()])
+    marks = np.array([*chain(*state.values()), values.min(), values.max()])
     below = np.array([[counts @ (values < mark), counts @ (values <= mark)] for mark in marks]) / counts.sum()
     slack = 4 / STEPS + 2 / counts.sum()
     return quantiles(values, counts, np.clip(below + np.array([-slack, slack]), 0, 1))

@@ -24,9 +24,8 @@ from regspec.partitioned.lockstep import InLockstep, Lockstep
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.support import refuse_unsupported
 from regspec.partitioned.survey import Reader, survey
-from regspec.partitioned.tally import weight_unit
+from regspec.partitioned.weights import TRIALS, N, weight_unit
 from regspec.problem.design import Model
-from regspec.problem.families import BINOMIAL, FAMILIES
 from regspec.problem.sample import Grouping, Sample
 from regspec.runtime.workers import Shared
 from regspec.tuning.folds import (
@@ -61,10 +60,12 @@ class InParts(Dataset):
         learned = learn(spec, formula, inputs, sources, found.witnesses.states)
         blueprint = learned.blueprint
         scale = standardise(design_matrix(blueprint, inputs, learned.values, False), formula.intercept)
-        model = Model(FAMILIES[blueprint.response.family.name], learned.layout, *scale)
+        model = Model(blueprint.response.distribution, learned.layout, *scale)
         passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
         weighted = bool(spec["weights"]) and not spec.has_counts
-        design = PartedDesign(model, passes, found.tally, weight_unit(found.tally), weighted)
+        # Weights that are exposures count as trials.
+        sums = found.sums[[N, N, TRIALS]] if blueprint.response.exposed else found.sums
+        design = PartedDesign(model, passes, sums, weight_unit(sums), weighted)
         notes = [
             *parts.notes,
             *found.notes,
@@ -102,7 +103,7 @@ class InParts(Dataset):
         require_units(scheme, self.rows_used, "row")
         counts = np.zeros((len(self.sizes), STRATA), int)
         counts[:, 0] = self.sizes
-        if self.design.family is BINOMIAL:
+        if self.design.family.response != "number":
             numbers, found = self.design.passes.ask(_strata_counts)
             counts[numbers] = found
         earlier, totals = np.cumsum(counts, axis=0) - counts, counts.sum(axis=0)

@@ -16,10 +16,9 @@ from regspec.design.preparing import design_matrix, groupings_of, rows_of
 from regspec.partitioned.lockstep import Lockstep
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.survey import Reader
-from regspec.partitioned.tally import TRIALS, N, tally_of, weight_unit
+from regspec.partitioned.weights import TRIALS, N, weight_sums, weight_unit
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand
-from regspec.problem.families import GAUSSIAN
 from regspec.problem.moments import Moments
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping
@@ -67,18 +66,18 @@ def one_pass(parts: Parts, builder: Builder, requests: Sequence[Request]) -> Seq
 class PartedDesign(Design):
     model: Model
     passes: Lockstep
-    tally: Floats
+    sums: Floats
     unit: float  # of the weights
     weighted: bool  # whether the spec has relative weights
     wanted: Callable[[Part], Ints] | None = None  # which rows of a part; None for all
 
     @property
     def n(self) -> float:
-        return float(self.tally[N])
+        return float(self.sums[N])
 
     @property
     def weight(self) -> float:
-        return float(self.tally[TRIALS]) / self.unit
+        return float(self.sums[TRIALS]) / self.unit
 
     @property
     def tall(self) -> bool:
@@ -91,10 +90,10 @@ class PartedDesign(Design):
 
     @cached_property
     def likelihood_constant(self) -> float:
-        return 0.0 if self.family is GAUSSIAN and not self.weighted else super().likelihood_constant
+        return 0.0 if self.family.quadratic and not self.weighted else super().likelihood_constant
 
     def deviances(self, coefficients: Coefficients) -> Floats:
-        if self.family is GAUSSIAN:
+        if self.family.quadratic:
             return self.moments.residual_squares(coefficients)
         return super().deviances(coefficients)
 
@@ -105,15 +104,15 @@ class PartedDesign(Design):
     def splits(self, folds: Folds, count: int) -> list[Split]:
         """One pass gives every fold's cross-products. A training set's are the sum of the other folds'."""
         require_memory(count * self.p, self.p, count * self.p**2)
-        tallies, blocks = self.passes.ask(partial(_by_fold, folds, count, self.unit))
+        by_fold, blocks = self.passes.ask(partial(_by_fold, folds, count, self.unit))
         before, after = list(accumulate(blocks)), list(accumulate(blocks[::-1]))[::-1]
         vars(self).setdefault("moments", before[-1])
 
         def subset(fold: int, held: bool) -> Design:
             at = fold + 1
-            tally = tallies[at] if held else self.tally - tallies[at]
-            unit = self.unit if held else weight_unit(tally)
-            design = replace(self, tally=tally, unit=unit, wanted=partial(_rows_of_fold, folds, fold, held))
+            sums = by_fold[at] if held else self.sums - by_fold[at]
+            unit = self.unit if held else weight_unit(sums)
+            design = replace(self, sums=sums, unit=unit, wanted=partial(_rows_of_fold, folds, fold, held))
             moments = blocks[at] if held else sum(after[at + 1 : at + 2], before[fold])
             vars(design)["moments"] = moments * (self.unit / unit)
             return design
@@ -136,5 +135,5 @@ def _by_fold(folds: Folds, count: int, unit: float, part: Part) -> tuple[Floats,
     """The rows that are never held out come first."""
     rows, groups = replace(part.rows, weight_unit=unit), folds(part) + 1
     members = (groups == group for group in range(count + 1))
-    tallies = [tally_of(rows.counts[at], rows.relative[at], rows.trials[at]) for at in members]
-    return np.array(tallies), tuple(rows.group_moments(groups, count + 1))
+    by_fold = [weight_sums(rows.counts[at], rows.relative[at], rows.trials[at]) for at in members]
+    return np.array(by_fold), tuple(rows.group_moments(groups, count + 1))

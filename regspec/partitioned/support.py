@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from regspec.design.bases import stateful_calls
 from regspec.errors import DataError
+from regspec.families.catalogue import family_named
+from regspec.families.metrics import BY_RANK
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import listed
+from regspec.language.words.families import is_surv
 from regspec.tuning.folds import supplied_column
 
 
@@ -19,26 +22,34 @@ def refuse_unsupported(spec: Spec) -> None:
 
 
 def _unsupported(spec: Spec) -> Iterator[str]:
-    method, criterion, family = spec.method, spec.criterion, spec["family"]
+    method, criterion, written = spec.method, spec.criterion, spec["family"]
+    if is_surv(spec.response):
+        yield "A Surv() response, with its risk sets,"
     yield from (f"{clause}=" for clause in ("validate", "order", "cluster") if spec[clause])
     if spec["infer"] and spec["infer"].name != "naive":
         yield f"infer={spec['infer'].name}"
+    if spec["missing"].name not in ("drop", "error", "auto"):
+        yield f"missing={spec['missing'].name}"
     if spec.firth:
         yield "firth=true"
     if spec["rows"]:
         yield from (f"{call} in rows=" for call in stateful_calls(spec["rows"]))
     if criterion and criterion.name == "loo":
         yield "loo"
-    if criterion and str(criterion["metric"]) == "auc":
-        yield "metric=auc"
+    if criterion and str(criterion["metric"]) in BY_RANK:
+        yield f"metric={criterion['metric']}"
     resampled = criterion is not None and criterion.name in RESAMPLING
     if criterion and resampled and spec.has_counts and not supplied_column(criterion):
         yield "Splitting counts() at random"
-    if not method or not family or family.name == "gaussian":
+    if not written or (family := family_named(written.name)).quadratic:
+        return
+    if not family.over_rows:
+        yield f"family={written.name}"
+    if not method:
         return
     if not spec["penalty"]:
         yield f"{method.name} for a {family.name} model"
     yield from (f"{option}= for a {family.name} model" for option in ("grouped", "relax") if method[option])
-    shrinks = method.name == "ridge" or (method.name == "enet" and listed(method["alpha"]) != (1,))
+    shrinks = method.name == "ridge" or (method["alpha"] is not None and listed(method["alpha"]) != (1,))
     if shrinks and criterion and not resampled and criterion.name not in ("auto", "size"):
         yield f"{criterion.name} for a {family.name} {method.name} model"

@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from regspec import limits
 from regspec.arrays import Floats
 from regspec.data.columns import Column, Labels
 from regspec.data.table import Table
@@ -23,7 +25,7 @@ from regspec.language.syntax import Expr
 from regspec.language.words.families import is_cbind
 from regspec.partitioned.condensing import learn_states
 from regspec.partitioned.parts import Parts
-from regspec.partitioned.tally import tally_of
+from regspec.partitioned.weights import weight_sums
 
 # Besides the rows that show a level or an extreme, this many help to set each column's scale.
 ORDINARY_ROWS = 32
@@ -42,6 +44,7 @@ class Reader:
 
     @property
     def calculations(self) -> list[Expr]:
+        """The response's come first."""
         formula = self.formula
         response = formula.response.children if is_cbind(formula.response) else [formula.response]
         variables = [*response, *loose_variables(formula.terms, ()), *formula.offsets]
@@ -68,7 +71,8 @@ class Witnesses:
             return self
         scope = Scope(self.columns, self.size, place, self.states)
         rows = [np.arange(min(self.size, ORDINARY_ROWS)), *map(_showing, self.columns.values())]
-        rows += [_showing(scope.finite(calculation), third=True) for calculation in self.calculations]
+        response, *others = map(scope.finite, self.calculations)
+        rows += [*map(_showing, [response, *others]), _kinds_of_number(response)]
         wanted = np.unique(np.concatenate(rows))
         return replace(
             self,
@@ -77,13 +81,19 @@ class Witnesses:
         )
 
 
-def _showing(column: Column, third: bool = False) -> Any:
-    """A third value shows that a response is not binary."""
+def _showing(column: Column) -> Any:
     if isinstance(column, Labels):
         return np.unique(column.codes, return_index=True)[1]
-    values = column if column.ndim == 1 else column[:, 0]
-    ends = [values.argmin(), values.argmax()]
-    return [*ends, np.argmax((values > values[ends[0]]) & (values < values[ends[1]]))] if third else ends
+    gaps = np.isnan(values := column if column.ndim == 1 else column[:, 0])
+    return [np.where(gaps, np.inf, values).argmin(), np.where(gaps, -np.inf, values).argmax(), gaps.argmax()]
+
+
+def _kinds_of_number(response: Column) -> Any:
+    """Each value, if they are few enough to be classes; and a fraction, if there is one."""
+    if isinstance(response, Labels) or response.ndim > 1:
+        return [0]
+    firsts = pd.Series(response).drop_duplicates().index[: limits.CLASSES + 1]
+    return [*firsts, np.abs(response - response.round()).argmax()]
 
 
 def _stacked(first: Column, second: Column) -> Column:
@@ -96,7 +106,7 @@ def _stacked(first: Column, second: Column) -> Column:
 class Survey:
     rows_read: int
     sizes: list[int]  # each part's eligible rows
-    tally: Floats
+    sums: Floats
     losses: Losses
     witnesses: Witnesses
     notes: list[str]
@@ -134,7 +144,7 @@ def _surveyed(
     return (
         table.n_rows,
         [size],
-        tally_of(*weights_of(reader.spec, inputs), trials),
+        weight_sums(*weights_of(reader.spec, inputs), trials),
         losses,
         witnesses,
         table.notes,

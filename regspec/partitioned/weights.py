@@ -7,10 +7,10 @@ from regspec.arrays import Floats
 N, RELATIVE, TRIALS = range(3)
 
 
-def tally_of(counts: Floats, relative: Floats, trials: Floats) -> Floats:
+def weight_sums(counts: Floats, relative: Floats, trials: Floats) -> Floats:
     return np.array([counts.sum(), counts @ relative, counts @ (relative * trials)])
 
 
-def weight_unit(tally: Floats) -> float:
+def weight_unit(sums: Floats) -> float:
     """What makes the relative weights average 1."""
-    return float(tally[RELATIVE] / tally[N])
+    return float(sums[RELATIVE] / sums[N])

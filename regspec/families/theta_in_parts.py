@@ -1,0 +1,66 @@
+"""The negative binomial's best θ for each of several models, from one pass over rows that are not together.
+
+θ's likelihood has a term in y alone, and one that is linear in y and smooth in η. So a few rows stand in for
+any number: the counts that occur, at a mean of 0; and counts of 0 and 1 at a few values in each unit interval
+of η, weighted to have the same moments of η as the real rows there.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.families.loss import Observed
+from regspec.families.negbin import NegativeBinomial, ProfileLoss
+from regspec.families.poisson import Poisson
+from regspec.families.theta import rising_logs
+
+# Only a step that is about to be refused has an η beyond this.
+REACH = 30
+# Interpolating at these is good to about 1e-9.
+NODES = np.polynomial.chebyshev.chebpts1(8) / 2
+NO_MEAN = -600.0
+
+# Each part's distinct counts with their weights; and moments, by model, count, power and interval.
+Digest: TypeAlias = tuple[list[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Settled(NegativeBinomial):
+    """At a fixed θ, with its deviance measured from the saturated Poisson model as the profile's is."""
+
+    def saturated(self, y: Floats) -> Floats:
+        return rising_logs(y, self.parameter) + Poisson().saturated(y)
+
+
+def digest(observed: Observed, etas: Iterable[Floats]) -> Digest:
+    y, weights, moments = observed.y, observed.weights, []
+    for eta in etas:
+        within = np.nan_to_num(eta).clip(-REACH, REACH) + REACH
+        interval = within.round().astype(np.intp)
+        gap = within - interval
+        for term in (weights * (1 - y), weights * y):
+            for _ in NODES:
+                moments.append(np.bincount(interval, term, 2 * REACH + 1))
+                term *= gap
+    counts, which = np.unique(y, return_inverse=True)
+    return [np.array([counts, np.bincount(which, weights)])], np.reshape(
+        moments, (-1, 2, len(NODES), 2 * REACH + 1)
+    )
+
+
+def settled(family: NegativeBinomial, found: Digest) -> list[Settled]:
+    every, weights = np.hstack(found[0])
+    counts, which = np.unique(every, return_inverse=True)
+    frequencies, families = np.bincount(which, weights), []
+    for moments in found[1]:
+        (intervals,) = moments.any(axis=(0, 1)).nonzero()
+        shares = np.linalg.solve(np.vander(NODES, increasing=True).T, moments[..., intervals])
+        nodes = (NODES[:, None] + intervals - REACH).ravel()
+        y = np.append(counts, np.repeat([0.0, 1.0], len(nodes)))
+        loss = ProfileLoss(Observed(y, np.append(frequencies, shares), np.ones(len(y))), family)
+        best = loss.given(np.concatenate([np.full(len(counts), NO_MEAN), nodes, nodes])).family
+        families.append(Settled(**vars(best)))
+    return families
