@@ -7,16 +7,16 @@ from regspec.errors import DataError, counted
 from regspec.fitting.builders import components, penalties, selection
 from regspec.language.combinations import check_combinations
 from regspec.language.spec import RESAMPLING, Spec
-from regspec.language.values import Choice, is_auto, listed
+from regspec.language.values import Choice, fault, is_auto, listed
 from regspec.language.words.criteria import CRITERIA, METRICS
 from regspec.methods.method import Method
 from regspec.methods.plain import Plain
 from regspec.problem.design import Design
-from regspec.problem.families import BINOMIAL, GAUSSIAN
 from regspec.runtime.caching import cached_property
 from regspec.tuning.choosing import AtMost, Criterion
 from regspec.tuning.information import Information, is_saturated
 from regspec.tuning.resampling import Resampled
+from regspec.tuning.stability import Stability
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,17 @@ class Plan:
         """With its defaults too, which a resample has no need to write out."""
         return _filled(self.brief)
 
+    @property
+    def scheme(self) -> Choice | None:
+        """How the criterion splits the rows, if it does."""
+        written = self.brief.criterion
+        if isinstance(self.criterion, Stability) and written:
+            return CRITERIA["cv"](folds=2, repeats=written["pairs"])
+        return written if isinstance(self.criterion, Resampled) else None
+
 
 def is_wide(design: Design) -> bool:
-    return design.p > design.n / 2 or (design.family is BINOMIAL and design.p > min(design.outcome_counts))
+    return design.wide
 
 
 def make_plan(spec: Spec, design: Design) -> Plan:
@@ -43,23 +51,28 @@ def make_plan(spec: Spec, design: Design) -> Plan:
         return Plan(spec, Plain(spec.firth), None)
     written, notes = _criterion_for(spec, spec.method, design)
     spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
-    criterion = _criterion(written) if written else None
+    criterion = _criterion(written, spec.firth) if written else None
     assert spec.method is not None
     method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion)
+    for need in method.needs:
+        if not need.met_by(design.family):
+            raise fault(spec.method, f"{need.statement}, and {design.family.name} does not have that.")
     return Plan(spec, method, criterion, notes)
 
 
 def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
     criterion = spec.criterion
     shape = f"{counted(design.p, 'column')} and {counted(design.n, 'row')}"
+    if design.sample_size != design.n:
+        shape = f"{counted(design.p, 'column')} and {counted(design.sample_size, 'event')}"
     if criterion is None and _has_one_candidate(method):
         return None, ()
     if criterion is None or is_auto(criterion):
-        if spec.method_clause == "select" and is_wide(design):
+        if spec.method_clause == "select" and design.wide:
             return CRITERIA["EBIC"](), (f"With {shape} the data is wide, so the criterion is EBIC.",)
         criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
     if criterion.name in RESAMPLING and not criterion.has("metric"):
-        return criterion.updated(metric=METRICS["mse" if design.family is GAUSSIAN else "deviance"]()), ()
+        return criterion.updated(metric=METRICS[design.family.tuning_metric]()), ()
     if criterion.name not in ("AIC", "BIC", "AICc", "adjR2", "Cp"):
         return criterion, ()
     most = method["max"]
@@ -70,7 +83,7 @@ def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice |
             return CRITERIA["EBIC"](), (f"With {shape} BIC has no minimum, so the criterion is EBIC.",)
         message = f"With {shape} the full model fits perfectly, so {criterion} cannot choose. Use EBIC or cv."
         raise DataError(criterion.place.explain(message))
-    if is_wide(design):
+    if design.wide:
         return criterion, (
             f"With {shape} the data is wide, and {criterion.name} tends to pick noise. See EBIC.",
         )
@@ -88,11 +101,13 @@ def _uses_full_sigma(criterion: Choice) -> bool:
     return criterion.name == "Cp" or (criterion["sigma"] is not None and criterion["sigma"].name == "full")
 
 
-def _criterion(written: Choice) -> Criterion:
+def _criterion(written: Choice, firth: bool) -> Criterion:
     if written.name in RESAMPLING:
         return Resampled(written["metric"].name, one_se=written["rule"].name == "1se")
     if written.name == "size":
         return AtMost(written["k"])
+    if written.name == "stability":
+        return Stability(written["cutoff"], written["false"], firth)
     if written.name == "pvalue":
         return None
     return Information(written.name, _uses_full_sigma(written), written["gamma"] or 0.0, written["k"] or 0.0)
@@ -117,6 +132,7 @@ def _filled(spec: Spec) -> Spec:
         return filled
     method = written.filled().updated(criterion=spec.criterion and spec.criterion.filled())
     unused = [] if written.has("time_limit") else ["time_limit"]
+    unused += [] if written.has("top") or written.has("within") else ["average"]
     unused += ["lambda"] * written.has("bound") + ["alpha", "lambda"] * written.has("lasso")
     if spec.criterion and spec.criterion.name == "pvalue":
         unused.append("stop")

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from regspec.arrays import Bools
+from regspec.families.family import Family
 from regspec.problem.design import Design, Split
-from regspec.problem.families import Family
 from regspec.solvers.path import Judge, Judgement, Path, Solution
 
 
@@ -40,3 +41,7 @@ class Method(ABC):
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         """A longer path, if `best` lies on an edge of this one that the method is free to move."""
         return None
+
+    def first_terms(self, design: Design, count: int) -> Bools:
+        """The free terms that enter the path first, at most `count` of them. Only some methods have such."""
+        raise NotImplementedError

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regspec.arrays import Bools, Ints
-from regspec.errors import DataError, listing
+from regspec.errors import DataError, counted, listing
 from regspec.methods.method import Method
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.families import GAUSSIAN
 from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.firth import fit_firth
-from regspec.solvers.likelihood.unpenalised import fit_columns, separation_by
-from regspec.solvers.path import Judge, Judgement, Path, Ranker, Solution
+from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.path import Judge, Judgement, Path, Solution
+from regspec.solvers.search.ranking import Ranker, Ranking
 
 # When a step works on fewer numbers than this it is mostly Python, which threads only slow down.
 THREADED_CELLS = 10**5
@@ -31,10 +32,7 @@ class Selection(Method):
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert path.terms is not None
-        columns = design.layout.columns_of(path.terms[index])
-        if self.firth:
-            return fit_firth(design, columns)
-        return fit_columns(design, columns, path.coefficients.take([index]))
+        return refitted(design, path.terms[index], self.firth, path.coefficients.take([index]))
 
     def resampled(
         self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
@@ -46,23 +44,41 @@ class Selection(Method):
             within = np.searchsorted(own.size, path.size, side="right") - 1
             return judge(split, own.coefficients.take(np.maximum(within, 0)))
 
-        threaded = design.p * (design.p if design.family is GAUSSIAN else design.n) >= THREADED_CELLS
+        threaded = design.p * (design.p if design.family.quadratic else design.n) >= THREADED_CELLS
         return parallel_map(judged, splits, label="Resampling", threaded=threaded)
 
-    def largest_size(self, design: Design) -> int:
+    def largest_size(self, design: Design, ranking: Ranking) -> int:
         """The most columns that a candidate may have."""
-        return design.p if self.max_size is None else min(self.max_size, design.p)
+        allowed = int(np.isfinite(ranking.penalty).sum()) - 1
+        return allowed if self.max_size is None else min(self.max_size, allowed)
+
+    def check_room(self, kept: int) -> None:
+        if self.max_size is not None and kept > self.max_size and not self.in_fold:
+            raise DataError(
+                f"The kept terms have {counted(kept, 'column')}, and max= allows {self.max_size}."
+            )
 
     def check_separators(self, design: Rows, terms: Bools) -> bool:
         """Whether one of these terms separates all rows alone, which as a rule is an error."""
-        alone = _lone_separators(design, np.flatnonzero(terms))
+        from regspec.solvers.search.refitting import Refitter
+
+        layout, refitter = design.layout, Refitter(design)
+        # With one outcome only, the intercept separates the rows and no term is to blame.
+        suspects = np.flatnonzero(terms & (not refitter.separate(np.arange(0))))
+        alone = [layout.terms[t] for t in suspects if refitter.separate(np.arange(*layout.starts[t : t + 2]))]
         if alone and not (self.firth or self.in_fold):
+            firth = "family=binomial(firth=true) or " * (design.family.response == "binary")
             raise DataError(
                 f"{listing(alone)} {'separates' if len(alone) == 1 else 'each separate'} the outcomes "
                 "perfectly, with no other term: that is usually the outcome under another name. Leave it out "
-                "of the formula or, if it is a true predictor, use family=binomial(firth=true) or penalty=."
+                f"of the formula or, if it is a true predictor, use {firth}penalty=."
             )
         return bool(alone)
+
+
+def refitted(design: Design, terms: Bools, firth: bool, near: Coefficients | None = None) -> Solution:
+    columns = design.layout.columns_of(terms)
+    return fit_firth(design, columns) if firth else fit_columns(design, columns, near)
 
 
 def separation_note(layout: Layout, terms: Ints) -> str:
@@ -71,19 +87,3 @@ def separation_note(layout: Layout, terms: Ints) -> str:
         "The search left out models that separate the outcomes perfectly, such as the one with "
         f"{listing(layout.terms[term] for term in terms)}: their coefficients are infinite."
     )
-
-
-def _lone_separators(design: Rows, terms: Ints) -> list[str]:
-    layout = design.layout
-
-    def separates(term: int) -> bool:
-        columns = np.arange(layout.starts[term], layout.starts[term + 1])
-        if len(columns) == 1 and layout.intercept:
-            values = design.dense(columns)[:, 0]
-            events, others = values[design.y > 0], values[design.y < 1]
-            return bool(events.min() > others.max() or events.max() < others.min())
-        found = separation_by(design, columns)
-        return found is not None and found.rows >= design.n
-
-    # With one outcome only, the intercept separates the rows and no term is to blame.
-    return [layout.terms[term] for term in terms if separates(term)] if np.ptp(design.y) else []

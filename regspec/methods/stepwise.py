@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats
+from regspec.arrays import Bools, Floats
 from regspec.errors import DataError, counted
 from regspec.methods.selection import Selection, separation_note
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import progress
-from regspec.solvers.path import Path, Ranking
+from regspec.solvers.path import Path
 from regspec.solvers.search import significance
 from regspec.solvers.search.greedy import greedy_path
 from regspec.solvers.search.moves import Candidate, Move, tying
+from regspec.solvers.search.ranking import Ranking
 from regspec.solvers.search.walk import Walk
 
 
@@ -39,7 +40,7 @@ class Steps(Selection):
         if self.starts_full:
             self._check_rows(design)
         ranking = self.ranker(design)
-        largest = min(self.largest_size(design), int(np.isfinite(ranking.penalty).sum()) - 1)
+        largest = self.largest_size(design, ranking)
         if self.takes_every_step and (path := greedy_path(design, largest, self.starts_full)):
             return path
         return self.walked(design, ranking, largest)
@@ -60,11 +61,7 @@ class Steps(Selection):
                 candidates = self.candidates(walk)
         # The model with no free term is a candidate whatever its faults.
         listed = [each for each in candidates if walk.eligible(each) or (each.terms == layout.kept).all()]
-        fewest = min(each.size for each in listed)
-        if self.max_size is not None and fewest > self.max_size and not self.in_fold:
-            raise DataError(
-                f"The kept terms have {counted(fewest, 'column')}, and max= allows {self.max_size}."
-            )
+        self.check_room(min(each.size for each in listed))
         return walk.path(listed, self.pvalues is not None, self._notes(walk))
 
     def _check_rows(self, design: Design) -> None:
@@ -133,6 +130,13 @@ class Forward(Steps):
         while move := self._addition(walk, self.stop_first):
             walk.take(move)
         return walk.visited
+
+    def first_terms(self, design: Design, count: int) -> Bools:
+        layout = design.layout
+        most = layout.kept_columns.sum() + np.sort(layout.widths[~layout.kept])[-count:].sum()
+        terms = replace(self, max_size=int(most), in_fold=True).path(design).terms
+        assert terms is not None
+        return terms[: count + 1][-1]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,73 +1,88 @@
-"""Best subset: for each size, the model with the lowest deviance."""
+"""Best subset: for each size, the model with the lowest deviance, and the best few of any size."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from regspec.arrays import Bools, Ints
-from regspec.errors import DataError, counted, listing
-from regspec.methods.selection import Selection, separation_note
+from regspec import limits
+from regspec.arrays import Bools, Floats, Ints
+from regspec.errors import DataError
+from regspec.methods.selection import Selection, refitted, separation_note
 from regspec.methods.stepwise import Forward, Steps, Stepwise
+from regspec.methods.timed import TimedSearch
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.families import BINOMIAL, GAUSSIAN
 from regspec.problem.rows import Rows
-from regspec.runtime.jobs import checkpoint, progress
-from regspec.solvers.kernels.subset_tree import Records, set_bars
-from regspec.solvers.path import TIE, Judge, Judgement, Path, Ranking
-from regspec.solvers.search.subset_likelihood import LikelihoodSearch
+from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.path import Judge, Judgement, Path, Shortlist, Solution
+from regspec.solvers.search.hierarchy import needs_of
+from regspec.solvers.search.ranking import Ranking
+from regspec.solvers.search.subset_records import BestBySize, BestFew
 from regspec.solvers.search.subset_search import LeastSquaresSearch, Search
-from regspec.solvers.search.subset_space import pieces
 
-# Up to this many columns, or free terms for the other families, every size is cheap enough to search unasked.
+# Up to this many columns, or free terms for the other losses, every size is cheap enough to search unasked.
 CHEAP_COLUMNS = 30
 CHEAP_TERMS = 10
-# Up to this many columns, a gaussian search of every size finds good models sooner than a forward walk does.
+# Up to this many columns, least squares finds good models of every size sooner than a forward walk does.
 UNAIDED_COLUMNS = 60
-# A deviance within this many rounding errors of 0 is that of a perfect fit.
-PERFECT = 10
-# A message lists this many terms of the best model so far.
-MOST_LISTED = 40
+ADVICE = "With ridge=, as in subset(size(10), ridge=0.1), an exact search reaches thousands of columns."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subset(Selection):
+class Subset(TimedSearch):
     every_size: bool = False  # otherwise sizes that cannot win under the ranking may be skipped
-    time_limit: float = 60.0
-    accept_unproven: bool = False
+    top: int | None = None
+    within: float | None = None
+    average: bool = False
 
     def path(self, design: Design) -> Path:
-        ranking = self.ranker(design)
-        largest = min(self.largest_size(design), int(np.isfinite(ranking.penalty).sum()) - 1)
-        gaussian, layout = design.family is GAUSSIAN, design.layout
-        cheap = design.p <= CHEAP_COLUMNS if gaussian else np.count_nonzero(~layout.kept) <= CHEAP_TERMS
+        ranking, quadratic, layout = self.ranker(design), design.family.quadratic, design.layout
+        largest = self.largest_size(design, ranking)
+        cheap = design.p <= CHEAP_COLUMNS if quadratic else np.count_nonzero(~layout.kept) <= CHEAP_TERMS
         every_size = self.every_size or bool(cheap)
-        unaided = gaussian and every_size and design.p <= UNAIDED_COLUMNS
+        unaided = quadratic and every_size and design.p <= UNAIDED_COLUMNS
         walked = None
         if not unaided or np.count_nonzero(layout.kept_columns) >= largest:
             walked = self._walk(Forward, design, ranking)
             if walked.size[0] >= largest:
-                return replace(walked, labels={"proven": np.ones(len(walked), bool)})
+                only = self._shortlist(walked.terms, walked.size, np.zeros(1))
+                return replace(walked, labels={"proven": np.ones(1, bool)}, shortlist=only)
         search = self._search(design, ranking, walked)
-        records = _records(ranking, largest, len(layout.terms), every_size, search.rounding)
+        best = BestBySize(ranking, largest, len(layout.terms), search.rounding, every_size)
         if walked is not None:
-            _enter(records, walked)
-        finished = self._run(search, records, ranking)
+            best.enter(walked)
+        few: list[BestFew] = []
+
+        def laps() -> Iterator[None]:
+            yield from search.laps(best)
+            if self.top or self.within is not None:
+                few.append(self._few(design, best))
+                yield from search.laps(few[0])
+
+        finished = self.finishes(laps())
         if not finished:
             # The model that is handed back should be no worse than the one that the advice leads to.
-            _enter(records, self._walk(Stepwise, design, ranking))
-        path = _path(search, records, walked, finished)
+            best.enter(self._walk(Stepwise, design, ranking))
+        path = _path(search, best, walked, finished or bool(few))
+        if self.top or self.within is not None:
+            terms, size, deviance = (few[0] if few else self._few(design, best)).models()
+            path = replace(path, shortlist=self._shortlist(terms, size, ranking(deviance, size)))
         if finished:
             return path
-        if not self.accept_unproven:
-            raise DataError(self._out_of_time(design, path, ranking))
-        note = (
-            f"The search reached its time limit of {self.time_limit:g} s, so the model is the best one seen, "
-            "and is not proven to be the best subset."
+        return self.unproven(
+            design, path, int(ranking(path.deviance, path.size).argmin()), search.gap(), ADVICE
         )
-        return replace(path, notes=(*path.notes, note))
+
+    def solution(self, design: Design, path: Path, index: int) -> Solution:
+        if not (path.shortlist and path.shortlist.averaged):
+            return super().solution(design, path, index)
+        fits = [refitted(design, terms, self.firth) for terms in path.shortlist.terms]
+        each, weight = Coefficients.stacked([fit.coefficients for fit in fits]), path.shortlist.weight[None]
+        intercepts, slopes = (np.tensordot(weight, values, 1) for values in (each.intercepts, each.slopes))
+        mean = Coefficients(intercepts, each.columns, slopes)
+        return Solution(mean, float(design.deviances(mean)[0]), separated=any(fit.separated for fit in fits))
 
     def resampled(
         self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
@@ -83,67 +98,47 @@ class Subset(Selection):
         return walk.path(design)
 
     def _search(self, design: Design, ranking: Ranking, walked: Path | None) -> Search:
-        if design.family is GAUSSIAN:
+        if design.family.quadratic:
             return LeastSquaresSearch(design)
-        assert isinstance(design, Rows)
-        assert walked is not None
+        from regspec.solvers.search.subset_likelihood import LikelihoodSearch
+
+        assert isinstance(design, Rows) and walked is not None and walked.terms is not None
         # A term that separates the outcomes alone is the very case that Firth's fit is asked for.
-        watched = design.family is BINOMIAL and (self.firth or not self.in_fold)
-        may_separate = watched and self.check_separators(design, ~design.layout.kept) and self.firth
+        may_separate = self.firth and self.check_separators(design, walked.terms[-1] & ~design.layout.kept)
         best = int(ranking(walked.deviance, walked.size).argmin())
         return LikelihoodSearch(design, walked.coefficients.take([best]), may_separate)
 
-    def _run(self, search: Search, records: Records, ranking: Ranking) -> bool:
-        """Whether the search came to its end within the time limit."""
-        layout, sizes = search.design.layout, np.arange(len(records.bar))
-        promising = records.terms[ranking(records.deviance, sizes).argmin()]
-        spent, clock = 0.0, None
-        with progress("Searching subsets (share of the time limit)", self.time_limit) as advance:
-            for terms in pieces(layout, promising, len(sizes) - 1):
-                resume, level = search.start(terms, records), 0
-                while level >= 0:
-                    if spent > self.time_limit:
-                        return False
-                    level = resume(level)
-                    # The clock starts after the first call, which may have had to compile.
-                    now = time.monotonic()
-                    lap, clock = now - (clock or now), now
-                    spent += lap
-                    advance(lap)
-                    checkpoint()
-        return True
+    def _few(self, design: Design, best: BestBySize) -> BestFew:
+        within = np.inf if self.within is None else self.within
+        count = self.top or limits.LISTED_MODELS + 1
+        return BestFew(best, count, within, self.top is None, partial(_redundant, design))
 
-    def _out_of_time(self, design: Design, path: Path, ranking: Ranking) -> str:
-        assert path.terms is not None
-        best = int(ranking(path.deviance, path.size).argmin())
-        terms = listing(np.array(design.layout.terms)[path.terms[best]], MOST_LISTED) or "no terms"
-        return (
-            f"The best-subset search{' of a training set' if self.in_fold else ''} reached its time limit of "
-            f"{self.time_limit:g} s before it could prove which model is best. The best so far has "
-            f"{counted(path.size[best], 'column')}: {terms}. Limit the size with max=, use select=stepwise, "
-            "or write a time_limit= in the spec, which also accepts the best model found by then."
-        )
+    def _shortlist(self, terms: Bools | None, size: Ints, scores: Floats) -> Shortlist | None:
+        if terms is None or not (self.top or self.within is not None):
+            return None
+        if len(size) > limits.LISTED_MODELS:
+            raise DataError(
+                f"More than the limit of {limits.LISTED_MODELS:,} models are within {self.within:g} of the "
+                "best. Lower within=, or add top=."
+            )
+        return Shortlist(terms, size, scores - scores[0], self.average)
 
 
-def _records(ranking: Ranking, largest: int, terms: int, every_size: bool, rounding: float) -> Records:
-    unseen, floor = np.full(largest + 1, np.inf), max(ranking.floor, PERFECT * rounding, 1e-300)
-    masks, price = np.zeros((largest + 1, terms), bool), ranking.penalty[: largest + 1] / ranking.weight
-    return Records(unseen, masks, unseen.copy(), price, ranking.logarithmic, every_size, floor, TIE, rounding)
+def _redundant(design: Design, models: Bools, size: Ints) -> Bools:
+    """Whether each model has a term that it could lose with no loss of rank."""
+    layout, needs = design.layout, needs_of(design.layout)
+    redundant = models @ layout.widths > size
+    for model in np.flatnonzero(redundant):
+        removable = models[model] & ~layout.kept
+        removable[needs[models[model, needs[:, 0]], 1]] = False
+        columns = layout.columns_of(models[model])
+        others = (columns[layout.term_of[columns] != term] for term in np.flatnonzero(removable))
+        redundant[model] = any(len(estimable(design, rest)[0]) >= size[model] for rest in others)
+    return redundant
 
 
-def _enter(records: Records, walked: Path) -> None:
-    """Record those of a walk's models that beat the best of their size."""
-    assert walked.terms is not None
-    for size, deviance, terms in zip(walked.size, walked.deviance, walked.terms, strict=True):
-        if deviance < records.deviance[size]:
-            records.deviance[size], records.terms[size] = max(deviance, records.floor), terms
-    set_bars(records)
-
-
-def _path(search: Search, records: Records, walked: Path | None, finished: bool) -> Path:
-    size = np.flatnonzero(records.deviance < np.inf)
-    terms, deviance = records.terms[size], records.deviance[size]
-    proven = _proven(records, size) & finished
+def _path(search: Search, best: BestBySize, walked: Path | None, finished: bool) -> Path:
+    terms, size, deviance = best.models()
     # The walk has fitted its own models already.
     new, parts, notes = np.ones(len(size), bool), [], walked.notes if walked else ()
     if walked is not None:
@@ -157,11 +152,5 @@ def _path(search: Search, records: Records, walked: Path | None, finished: bool)
     coefficients = Coefficients.stacked(parts).take(np.argsort(np.argsort(new, kind="stable")))
     if search.separating is not None and not notes:
         notes = (separation_note(search.design.layout, search.separating),)
-    return Path(coefficients, size, deviance, size.astype(float), terms, {"proven": proven}, notes=notes)
-
-
-def _proven(records: Records, size: Ints) -> Bools:
-    """A finished search has seen every model below its size's bar."""
-    deviance = records.deviance[size]
-    trivial = (size == size[0]) | records.terms[size].all(axis=1) | (deviance <= records.floor)
-    return records.every_size | (deviance <= records.bar[size]) | trivial
+    labels = {"proven": best.proven() & finished}
+    return Path(coefficients, size, deviance, size.astype(float), terms, labels, notes=notes)

@@ -77,31 +77,10 @@ class Solution:
     separated: bool = False  # the coefficients stand for infinite ones, and give the limiting predictions
 
 
-@dataclass(frozen=True, eq=False)
-class Ranking:
-    """An information criterion in the form that searches use. Lower is better.
-
-    The value of a model with d columns is weight · f(max(deviance, floor)) + penalty[d], where f is the
-    logarithm or the identity. `penalty` has an entry for each d from 0 to p, never falls, and is
-    infinite where d is not allowed. `floor` makes all perfect fits equal.
-    """
-
-    logarithmic: bool
-    weight: float
-    penalty: Floats
-    floor: float
-
-    def __call__(self, deviance: Floats | float, size: Ints | int) -> Floats:
-        floored = np.maximum(deviance, self.floor)
-        return self.weight * (np.log(floored) if self.logarithmic else floored) + self.penalty[size]
-
-
-# A training set has its own n and error variance, so methods are given the means to make a ranking.
-Ranker = Callable[[Design], Ranking]
-
-
 class Method(ABC):
     """A way to list candidates. Instances are frozen dataclasses of options, and hold no data."""
+
+    needs = ()
 
     @abstractmethod
     def path(self, design: Design) -> Path: ...

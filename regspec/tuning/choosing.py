@@ -5,13 +5,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from regspec.arrays import Floats
+from regspec.arrays import Bools, Floats
 from regspec.errors import DataError
 from regspec.methods.method import Method
 from regspec.problem.design import Design
-from regspec.solvers.path import TIE, Path
+from regspec.solvers.path import TIE, Path, Solution
 from regspec.tuning.information import Information, Yardstick
 from regspec.tuning.resampling import Resampled, Rounds, Scores
+from regspec.tuning.stability import Stability
 
 # A grid is not extended for a last step that gains less than this share of the score.
 WORTHWHILE_GAIN = 1e-5
@@ -23,7 +24,7 @@ class AtMost:
 
 
 # None where there is nothing to pick: a path of one candidate, or a walk that settles the matter itself.
-Criterion: TypeAlias = Information | Resampled | AtMost | None
+Criterion: TypeAlias = Information | Resampled | Stability | AtMost | None
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,22 @@ class Pick:
     score: Floats
     score_se: Floats
     notes: tuple[str, ...] = ()
+    solution: Solution | None = None  # where the criterion fits the model itself
+
+    @property
+    def terms(self) -> Bools | None:
+        """Of the chosen model, where whole terms were chosen."""
+        if (shortlist := self.path.shortlist) and shortlist.averaged:
+            return np.logical_or.reduce(shortlist.terms)
+        return None if self.path.terms is None else self.path.terms[self.index]
 
 
-def choose(design: Design, method: Method, path: Path, criterion: Criterion, rounds: Rounds) -> Pick:
+def choose(design: Design, method: Method, path: Path | None, criterion: Criterion, rounds: Rounds) -> Pick:
+    """`path` is one that has been made on this design already."""
+    if isinstance(criterion, Stability):
+        path, solution = criterion.refit(design, criterion.shares(design, method, rounds))
+        return Pick(path, 0, np.array([np.nan]), np.array([np.nan]), solution=solution)
+    path = path or method.path(design)
     blank = np.full(len(path), np.nan)
     if criterion is None:
         return Pick(path, len(path) - 1, blank, blank)
@@ -45,8 +59,8 @@ def choose(design: Design, method: Method, path: Path, criterion: Criterion, rou
         if isinstance(criterion, Resampled):
             scores = criterion.scores(design, method, path, rounds)
         else:
-            assert path.df is not None
-            values = criterion.scores(Yardstick(design), path.deviance, path.df)
+            d = 1.0 * path.size if path.df is None else path.df
+            values = criterion.scores(Yardstick(design), path.deviance + path.shrinkage, d)
             scores = Scores(values, np.full(len(path), np.nan))
         loss = np.nan_to_num(
             -scores.values if criterion.maximised else scores.values, nan=np.inf, posinf=np.inf

@@ -1,20 +1,33 @@
 """Criteria that score a candidate by its deviance and its number of columns, d."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError
 from regspec.problem.design import Design
-from regspec.problem.families import GAUSSIAN
 from regspec.runtime.caching import cached_property
-from regspec.solvers.likelihood.unpenalised import estimable
-from regspec.solvers.linalg.blocks import coefficients_of
-from regspec.solvers.path import Ranking
+from regspec.solvers.likelihood.dispersion import full_dispersion
+from regspec.solvers.search.ranking import Measure, Ranking
 
 # Cross-products cannot tell a smaller share of the total sum of squares from a perfect fit.
 PERFECT_FIT = 1e-13
+# A smaller dispersion is that of a perfect fit.
+LEAST_PHI = 1e-100
+# A full model of up to this many multiplications a step is fitted even for the sake of a table's column.
+CHEAP_FULL_MODEL = 2e7
+
+
+class Likelihood(NamedTuple):
+    """−2 log L, or what stands for it, is measure(deviance) + constant."""
+
+    measure: Measure
+    nuisance: int  # the parameters besides the coefficients
+    normalised: bool  # the constant has the family's own in it
+    constant: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -29,22 +42,42 @@ class Yardstick:
 
     @property
     def floor(self) -> float:
-        return max(PERFECT_FIT * self.total_squares, 1e-300) if self.design.family is GAUSSIAN else 0.0
+        design = self.design
+        if design.family.quadratic:
+            return max(PERFECT_FIT * self.total_squares, 1e-300)
+        return PERFECT_FIT * design.weight if isinstance(design.family.dispersion, str) else -np.inf
 
     @cached_property
     def error_variance(self) -> float:
         """From the full model; NaN if that leaves no degrees of freedom."""
-        design = self.design
-        columns, _, beta, _ = estimable(design, np.arange(design.p))
-        deviance, spare = design.deviances(coefficients_of(design, columns, beta))[0], design.n - len(beta)
-        return max(deviance, self.floor) / spare if spare > 0 else np.nan
+        phi, df = (full := full_dispersion(self.design)).phi, full.df
+        return max(phi, self.floor / df) if df else np.nan
 
-    @property
-    def likelihood_constant(self) -> float:
-        """What −2 log L has besides the deviance or, for a gaussian model, besides n log RSS."""
-        n = self.design.n
-        profiled = n * (np.log(2 * np.pi / n) + 1) if self.design.family is GAUSSIAN else 0.0
-        return float(self.design.likelihood_constant + profiled)
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        family, n = self.design.family, self.design.n
+        if family.quadratic:
+            return Likelihood(
+                Measure.logarithmic(n), family.nuisance, True, float(family.profiled(np.ones(()), n))
+            )
+        if family.dispersion == "profiled":
+            return Likelihood(Measure.increasing(partial(family.profiled, n=n)), family.nuisance, True)
+        full = full_dispersion(self.design)
+        if full.df:
+            measure, plain = (
+                Measure.linear(1 / max(full.phi, LEAST_PHI)),
+                full.phi == 1 and not full.estimated,
+            )
+            return Likelihood(measure, max(family.nuisance, full.estimated), plain)
+        # With no full model φ is profiled out of deviance/φ + n log φ, which makes it deviance/n.
+        if family.dispersion == "auto":
+            return Likelihood(Measure.increasing(partial(_at_least_one, n)), family.nuisance, True)
+        return Likelihood(Measure.logarithmic(n), family.nuisance, False, n * (1 - np.log(n)))
+
+
+def _at_least_one(n: float, deviance: Floats) -> Floats:
+    phi = np.maximum(deviance / n, 1)
+    return deviance / phi + n * np.log(phi)
 
 
 @dataclass(frozen=True)
@@ -64,57 +97,75 @@ class Information:
             raise DataError(
                 f"{self.name} needs the full model's error variance, and it fits perfectly. Use cv."
             )
-        logarithmic, weight, penalty = self._form(yardstick, np.arange(design.p + 1.0))
-        return Ranking(logarithmic, weight, penalty, yardstick.floor)
+        return Ranking(*self._form(yardstick, np.arange(design.p + 1.0)), yardstick.floor)
 
     def scores(self, yardstick: Yardstick, deviance: Floats, d: Floats) -> Floats:
         """The criterion on its usual scale."""
-        logarithmic, weight, penalty = self._form(yardstick, d)
-        deviance = np.maximum(deviance, yardstick.floor)
-        value = weight * (np.log(deviance) if logarithmic else deviance) + penalty
+        measure, penalty = self._form(yardstick, d)
+        value = measure.of(np.maximum(deviance, yardstick.floor)) + penalty
         if self.name == "GCV":
             return np.exp(value)
         if self.name == "adjR2":
             return 1 - np.exp(value)
-        return value if self.full_sigma or self.name == "L0" else value + yardstick.likelihood_constant
+        if self.full_sigma or self.name == "L0":
+            return value
+        likelihood = yardstick.likelihood
+        return value + likelihood.constant + (likelihood.normalised and yardstick.design.likelihood_constant)
 
-    def _form(self, yardstick: Yardstick, d: Floats) -> tuple[bool, float, Floats]:
-        """Whether the deviance enters by its logarithm, with what weight, and what d adds."""
+    def _form(self, yardstick: Yardstick, d: Floats) -> tuple[Measure, Floats]:
+        """How the deviance enters, and what d adds."""
         design = yardstick.design
-        n, intercept, gaussian = design.n, design.layout.intercept, design.family is GAUSSIAN
-        per_column = np.log(n) if self.name in ("BIC", "EBIC") else 2.0
+        n, intercepts = design.sample_size, design.intercepts
+        per_parameter = np.log(n) if self.name in ("BIC", "EBIC") else 2.0
         if self.name == "L0":
-            return False, 1 / n, self.price * d
+            return Measure.linear(1 / design.n), self.price * d
         if self.full_sigma:
-            return False, 1 / n, per_column * d * yardstick.error_variance / n
-        k, spare = d + intercept + gaussian, np.maximum(n - d - intercept, 0)
+            return Measure.linear(1 / n), per_parameter * d * yardstick.error_variance / n
+        spare = np.maximum(n - d - intercepts, 0)
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.name == "GCV":
-                return True, 1.0, np.log(n) - 2 * np.log(spare)
+                return Measure.logarithmic(1), np.log(n) - 2 * np.log(spare)
             if self.name == "adjR2":
-                return True, 1.0, np.log((n - intercept) / max(yardstick.total_squares, 1e-300) / spare)
-            penalty = per_column * k
+                variance = max(yardstick.total_squares, 1e-300) / (n - intercepts)
+                return Measure.logarithmic(1), -np.log(variance * spare)
+            # Of several predictors one is the baseline, which has no parameters.
+            baseline = design.family.predictors > 1
+            k = d * (design.family.predictors - baseline) + max(intercepts - baseline, 0)
+            k += yardstick.likelihood.nuisance
+            penalty = per_parameter * k
             if self.name == "AICc":
-                penalty += 2 * k * (k + 1) / np.maximum(n - k - 1, 0)
+                penalty += np.where(k < n - 1, 2 * k * (k + 1) / (n - k - 1), np.inf)
         if self.name == "EBIC":
             penalty += np.where(d <= n / 2, 2 * self.gamma * d * np.log(max(design.p, 1)), np.inf)
-        return gaussian, n if gaussian else 1.0, penalty
+        return yardstick.likelihood.measure, penalty
 
 
-def customary_scores(design: Design, deviance: Floats, d: Floats | None, with_cp: bool) -> dict[str, Floats]:
-    """The columns that a path's table shows whatever the criterion."""
-    yardstick, gaussian = Yardstick(design), design.family is GAUSSIAN
-    columns = {"R2": 1 - deviance / max(yardstick.total_squares, 1e-300)} if gaussian else {}
-    if d is None:
+def customary_scores(
+    design: Design, deviance: Floats, d: Floats | None, with_full: bool
+) -> dict[str, Floats]:
+    """The columns that a path's table shows whatever the criterion.
+
+    Without `with_full`, those are left out that need a costly fit of the full model.
+    """
+    yardstick, quadratic = Yardstick(design), design.family.quadratic
+    columns = {"R2": 1 - deviance / max(yardstick.total_squares, 1e-300)} if quadratic else {}
+    if d is None or not (with_full or _has_cheap_likelihood(design)):
         return columns
-    for name in ("AIC", "BIC", "adjR2") if gaussian else ("AIC", "BIC"):
+    for name in ("AIC", "BIC", "adjR2") if quadratic else ("AIC", "BIC"):
         columns[name] = Information(name).scores(yardstick, deviance, d)
-    if gaussian and with_cp and design.tall and design.p < design.n - design.layout.intercept:
+    if quadratic and with_full and design.tall and not is_saturated(design, None):
         columns["Cp"] = Information("Cp", full_sigma=True).scores(yardstick, deviance, d)
-        columns["mallows_cp"] = (
-            deviance / yardstick.error_variance - design.n + 2 * (d + design.layout.intercept)
-        )
+        columns["mallows_cp"] = deviance / yardstick.error_variance - design.n + 2 * (d + design.intercepts)
     return columns
+
+
+def _has_cheap_likelihood(design: Design) -> bool:
+    family = design.family
+    # One trial a row shows nothing of a dispersion.
+    untested = family.dispersion == "auto" and family.response == "binary" and design.tally.sum() == design.n
+    return (
+        untested or family.dispersion not in ("auto", "pearson") or design.n * design.p**2 <= CHEAP_FULL_MODEL
+    )
 
 
 def is_saturated(design: Design, most: int | None) -> bool:

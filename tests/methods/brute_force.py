@@ -5,7 +5,9 @@ from itertools import combinations
 import numpy as np
 from scipy import linalg, sparse
 
-from regspec.solvers.path import Ranking
+from regspec.families.parameters import information, score
+from regspec.solvers.search.ranking import Measure, Ranking
+from tests import responses
 from tests.designs import design_of
 
 KINDS = [
@@ -17,9 +19,10 @@ KINDS = [
 
 def criterion(price):
     def ranker(design):
-        gaussian = design.family.name == "gaussian"
+        gaussian = design.family.quadratic
         floor = 1e-13 * design.spread[-1] ** 2 * design.weight if gaussian else 0.0
-        return Ranking(gaussian, design.n if gaussian else 1.0, price * np.arange(design.p + 1), floor)
+        measure = Measure.logarithmic(design.n) if gaussian else Measure.linear(1)
+        return Ranking(measure, price * np.arange(design.p + 1), floor)
 
     return ranker
 
@@ -82,47 +85,71 @@ def problem(kind, family, seed, count=9):
         y = eta + noise
     elif family == "poisson":
         y = rng.poisson(np.exp(eta / 2))
-    else:
+    elif family == "binomial":
         y = rng.binomial(trials, 1 / (1 + np.exp(-eta * (5 if kind == "perfect" else 1)))) / trials
         y[:2] = 0, 1
+    else:
+        y, options["follow_up"] = responses.drawn(family, eta, rng)
+        family = responses.KINDS[family][0]
+        options["intercept"] |= family.response not in ("number", "binary")
+        options["offset"] = None if family.predictors > 1 else options.get("offset")
     x = sparse.csc_array(x) if kind == "sparse" else x
     widths = [block.shape[1] for block in blocks]
     return design_of(x, y, family, widths=widths, trials=np.broadcast_to(trials, n), **options)
 
 
-def fitted(design, terms):
-    """The size and deviance of one model, by Newton's method on an orthonormal basis."""
-    family, y, weights, ones = design.family, design.y, design.weights, int(design.layout.intercept)
-    x = np.column_stack([np.ones((len(y), ones)), design.dense(design.layout.columns_of(terms))])
-    basis = linalg.orth(x, rcond=1e-9) if x.size else x
-    eta, deviance = design.offset, family.unit_deviance(y, design.offset) @ weights
-    for _ in range(200 if basis.size else 0):
-        mean = family.mean(eta)
-        information = basis.T * (weights * family.variance(mean)) @ basis + 1e-14 * np.eye(basis.shape[1])
-        step = basis @ np.linalg.solve(information, basis.T @ (weights * (y - mean)))
-        while (reached := family.unit_deviance(y, eta + step) @ weights) > deviance + 1e-12:
+def fitted(design, terms, ridge=0.0):
+    """The size and deviance of one model, by Newton's method on an orthonormal basis.
+
+    With `ridge`, the deviance has that multiple of the free columns' squared standardised coefficients in it.
+    """
+    family, loss, layout = design.family, design.loss, design.layout
+    columns, ones = layout.columns_of(terms), design.intercepts
+    x = design.dense(columns)
+    x = x - x.mean(axis=0) * layout.intercept
+    x[:, np.ptp(x, axis=0) * layout.intercept + (1 - layout.intercept) < 1e-12] = 0
+    x = (x if ridge or not x.size else linalg.orth(x, rcond=1e-9)).T
+    penalty = np.zeros(ones + family.predictors * len(x))
+    if ridge:
+        penalty[ones:] = ridge * design.spread[columns] ** 2 * ~layout.kept_columns[columns]
+
+    def at(beta):
+        slopes = beta[ones:].reshape(family.predictors, len(x))
+        eta = slopes @ x + (beta[:ones, None] if ones else 0) + design.offset
+        found = loss.derivatives(eta if family.equations > 1 else eta[0])
+        return found, found.deviance + penalty @ beta**2
+
+    beta = np.append(design.null_intercepts, np.zeros(len(penalty) - ones))
+    here, deviance = at(beta)
+    for _ in range(200 if len(beta) else 0):
+        hessian = information(loss, here, x, ones, family.predictors) + np.diag(penalty + 1e-13)
+        step = np.linalg.solve(hessian, score(here, x, ones, family.predictors) - penalty * beta)
+        while not (reached := at(beta + step))[1] <= deviance + 1e-12:
             step /= 2
-        eta, gain, deviance = eta + step, deviance - reached, reached
-        if gain < 1e-12 or family.name == "gaussian":
+        beta, gain, (here, deviance) = beta + step, deviance - reached[1], reached
+        if gain < 1e-12 or family.quadratic:
             break
-    return basis.shape[1] - ones, deviance
+    return len(x), deviance
 
 
-def best_by_size(design, largest=None):
-    """For each size, the least deviance and the terms that reach it: the fewest, then the earliest."""
-    layout, best = design.layout, {}
+def every_model(design, ridge=0.0):
+    """The terms, size and deviance of each that keeps the hierarchy and does not separate all rows."""
+    layout = design.layout
     free = np.flatnonzero(~layout.kept)
+    may_separate = design.family.interpolates and not (design.y % 1).any() and not ridge
     for count in range(len(free) + 1):
         for chosen in combinations(free, count):
             terms = layout.kept | np.isin(np.arange(len(layout.kept)), chosen)
-            if any(
-                terms[term] and not terms[list(margins)].all() for term, margins in layout.margins.items()
-            ):
-                continue
-            size, deviance = fitted(design, terms)
-            binary = design.family.name == "binomial" and np.isin(design.y, (0, 1)).all()
-            if count and ((binary and deviance < 0.01) or (largest is not None and size > largest)):
-                continue
-            if size not in best or deviance < best[size][0] * (1 - 1e-10) - 1e-10:
-                best[size] = deviance, terms
+            if all(terms[list(margins)].all() for term, margins in layout.margins.items() if terms[term]):
+                size, deviance = fitted(design, terms, ridge)
+                if not (count and may_separate and deviance < design.loss.least_deviance + 0.01):
+                    yield terms, size, deviance
+
+
+def best_by_size(design):
+    """For each size, the least deviance and the terms that reach it: the fewest, then the earliest."""
+    best = {}
+    for terms, size, deviance in every_model(design):
+        if size not in best or deviance < best[size][0] * (1 - 1e-10) - 1e-10:
+            best[size] = deviance, terms
     return dict(sorted(best.items()))

@@ -7,9 +7,9 @@ from scipy import linalg, sparse, stats
 from regspec.errors import DataError
 from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.path import Ranking
 from regspec.solvers.search.greedy import greedy_path
-from regspec.solvers.search.likelihood_moves import Refitter
+from regspec.solvers.search.ranking import Measure, Ranking
+from regspec.solvers.search.refitting import Refitter
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
@@ -18,7 +18,8 @@ FAMILIES = ["gaussian", "binomial", "poisson"]
 def aic(design):
     gaussian = design.family.name == "gaussian"
     floor = 1e-20 * design.weights @ design.y**2 if gaussian else 0.0
-    return Ranking(gaussian, design.n if gaussian else 1.0, 2.0 * np.arange(design.p + 1) + 1000, floor)
+    measure = Measure.logarithmic(design.n) if gaussian else Measure.linear(1)
+    return Ranking(measure, 2.0 * np.arange(design.p + 1) + 1000, floor)
 
 
 def awkward(seed, family, n=120):

@@ -12,11 +12,15 @@ from regspec.methods.stepwise import Forward, Stepwise
 from regspec.methods.subset import Subset
 from regspec.runtime import jobs
 from regspec.solvers.search import subset_likelihood, subset_search, subset_space
-from regspec.solvers.search.likelihood_moves import Refitter
+from regspec.solvers.search.refitting import Refitter
+from tests import responses
 from tests.designs import design_of
 from tests.methods.brute_force import KINDS, best_by_size, criterion, fitted, problem
 
 AIC, BIC = criterion(2.0), criterion(6.0)
+USUAL = ["gaussian", "binomial", "poisson"]
+OTHERS = [family for family in responses.KINDS if family not in USUAL and not family.startswith("quasi")]
+COMMON_KINDS = ["weighted", "hierarchy", "aliased", "factors"]
 
 
 @pytest.fixture(autouse=True)
@@ -37,10 +41,9 @@ def assert_exact(design, path, best, rows=slice(None)):
     assert path.terms[rows].tolist() == [best[size][1].tolist() for size in path.size[rows]]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("family", "count"), [("gaussian", 8), ("binomial", 7), ("poisson", 7)])
-def test_it_equals_brute_force(kind, family, count, monkeypatch):
-    design = problem(kind, family, KINDS.index(kind), count)
+@pytest.mark.parametrize(("kind", "family"), [*product(KINDS, USUAL), *product(COMMON_KINDS, OTHERS)])
+def test_it_equals_brute_force(kind, family, monkeypatch):
+    design = problem(kind, family, KINDS.index(kind), 8 if family == "gaussian" else 7)
     best = best_by_size(design)
     path = Subset(ranker=AIC, every_size=True, in_fold=True).path(design)
     assert path.size.tolist() == list(best)
@@ -68,11 +71,12 @@ def test_it_equals_brute_force(kind, family, count, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["plain", "chained", "weighted", "no intercept", "perfect"])
-@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "tweedie", "cox"])
 def test_any_set_of_columns_loses_at_least_the_sum_of_its_losses(kind, family):
     design = problem(kind, family, 3, 6)
-    fit = Refitter(design).fitted(np.arange(-design.layout.intercept, 6), None)
-    lost = subset_likelihood.losses(design, fit, 6)[1]
+    refitter = Refitter(design)
+    fit = refitter.fitted(np.arange(-design.intercepts, 6), None)
+    lost = subset_likelihood.losses(refitter.data, fit, 6)[1]
     models = np.array(list(product([False, True], repeat=6)))[:-1]
     rises = np.array([fitted(design, terms)[1] for terms in models]) - fit.deviance
     assert 0.05 < (~models @ lost / rises).max() <= 1

@@ -11,27 +11,53 @@ from regspec.tuning.choosing import AtMost, Criterion
 from regspec.tuning.information import Information, is_saturated
 
 # Up to this many columns, best subset searches the sizes above size(k) too, for the path's sake.
-CHEAP_SEARCH = {"gaussian": 30, "binomial": 15, "poisson": 15}
+CHEAP_LEAST_SQUARES, CHEAP_SEARCH = 30, 15
 
 
 def build(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
     from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
 
     most = method["max"]
-    if most is None and is_saturated(design, None):
+    if most is None and is_saturated(design, None) and not method.has("ridge"):
         most = max(int(design.n // 2), int(design.layout.kept_columns.sum()))
-    ranker = (criterion if isinstance(criterion, Information) else Information("AIC")).ranking
-    options: dict[str, Any] = {"ranker": ranker, "max_size": most, "firth": spec.firth}
+    options: dict[str, Any] = {"ranker": _guide(design, criterion).ranking, "firth": spec.firth}
     if method.name == "subset":
-        from regspec.methods.subset import Subset
-
-        if isinstance(criterion, AtMost) and design.p > CHEAP_SEARCH[design.family.name]:
-            options["max_size"] = min(criterion.size, design.p if most is None else most)
-        limit = {"time_limit": method["time_limit"], "accept_unproven": method.has("time_limit")}
-        return Subset(**options, **limit, every_size=not isinstance(criterion, Information))
+        return _subset(method, design, criterion, most, options)
+    options["max_size"] = most
     if (tests := method["criterion"]).name == "pvalue":
         options["pvalues"] = (tests["enter"], tests["remove"])
     if method.name == "stepwise":
         return Stepwise(**options, start_full=method["start"].name == "full")
     walks: dict[str, Callable[..., Method]] = {"forward": Forward, "backward": Backward, "hybrid": Hybrid}
     return walks[method.name](**options, stop_first=method["stop"].name == "first")
+
+
+def _guide(design: Design, criterion: Criterion) -> Information:
+    """What judges a step."""
+    if isinstance(criterion, Information):
+        return criterion
+    # Among terms of one column AIC takes the lowest deviance, which needs no estimate of the dispersion.
+    lone_columns = criterion is not None and len(design.layout.terms) == design.p
+    return Information("L0" if lone_columns and not design.family.quadratic else "AIC")
+
+
+def _subset(
+    method: Choice, design: Design, criterion: Criterion, most: int | None, options: dict[str, Any]
+) -> Method:
+    cheap = design.p <= (CHEAP_LEAST_SQUARES if design.family.quadratic else CHEAP_SEARCH)
+    if isinstance(criterion, AtMost) and (method.has("ridge") or not cheap):
+        most = min(criterion.size, design.p if most is None else most)
+    options |= {
+        "max_size": most,
+        "time_limit": method["time_limit"],
+        "accept_unproven": method.has("time_limit"),
+    }
+    if method.has("ridge"):
+        from regspec.methods.ridge_subset import RidgeSubset
+
+        price = criterion.price if isinstance(criterion, Information) else 0.0
+        return RidgeSubset(**options, ridge=method["ridge"], price=price)
+    from regspec.methods.subset import Subset
+
+    listing = {name: method[name] for name in ("top", "within", "average")}
+    return Subset(**options, **listing, every_size=not isinstance(criterion, Information))

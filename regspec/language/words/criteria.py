@@ -50,6 +50,15 @@ CRITERIA = OneOf(
     Word("cv", (_FOLDS, _REPEATS, _RULE, _METRIC), "cross-validation"),
     Word("loo", (_RULE, _METRIC), "leave one out", aliases=("loocv",)),
     Word("holdout", (_HELD, _RULE, _METRIC), "the risk on a validation sample"),
+    Word(
+        "stability",
+        (
+            Option("cutoff", Real(0.5, 1), 0.75, "the share of halves that must choose a term"),
+            Option("false", Real(0, strict=True), 1.0, "the most false terms to expect"),
+            Option("pairs", whole(1, limits.PAIRS), 50, "of complementary halves"),
+        ),
+        "the terms that most halves of the rows choose, refitted",
+    ),
 )
 
 CRITERION = Option("criterion", CRITERIA, AUTO(), "what picks the candidate")

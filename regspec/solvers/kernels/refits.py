@@ -1,33 +1,31 @@
-"""Logistic and Poisson refits for searches, and lower bounds on their deviance.
+"""Maximum likelihood refits for searches, by Newton's method, and lower bounds on their deviance.
 
-A bound comes from convex duality (Boyd and Vandenberghe, 2004, chapter 5). Let δ be the change in the
-linear predictor that a Newton step makes. The means μ′ = μ + Var(μ) δ satisfy the score equations of the
-model stepped to, so if they are in range its loss is at least
+A bound comes from convex duality (Boyd and Vandenberghe, 2004, chapter 5). Let δ be the change in η that a
+Newton step makes, and H the Hessian over η. The residual r − Hδ satisfies the score equations of the model
+stepped to. If the loss's third derivative is at most R times its curvature c (Bach, 2010) and R|δ| ≤ 1, that
+model's deviance is therefore at least
 
-    loss(μ) + Σ w (μ′ − y) δ − Σ w KL(μ′ ‖ μ).
+    deviance − 2r′δ + δ′Hδ − Σ c (R|δ|³ + 2R²δ⁴) / 3.
 
-KL is made of terms (1 + a) log(1 + a) − a, each at most a²/2 − a³/6 + a⁴/3, so no logarithm is needed.
-
-A model is a list of `members`: rows of x, which holds the design's columns as its rows, or INTERCEPT.
+A model is a list of `members`. With E equations, the member E·j + k is the coefficient of column j in
+equation k, and the column INTERCEPT holds ones.
 """
 
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.runtime.compiling import kernel, subroutine
+from regspec.families.compiled import couple, evaluate
+from regspec.families.loss import EVERY_EQUATION, CompiledLoss
+from regspec.runtime.compiling import inlined, kernel, subroutine
 from regspec.solvers.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dpotrf, dsyrk, dtrsv
-from regspec.solvers.kernels.likelihood import BINOMIAL_CODE, evaluate
-
-# The family's code, x, y, weights, offset, and the constant in: deviance = 2 loss + constant.
-Data: TypeAlias = tuple[int, Floats, Floats, Floats, Floats, float]
 
 INTERCEPT = -1
-# How a refit ends: at the (limiting) maximum, proven worse than the cutoff, all rows separated, or not yet.
+# How a refit ends: at the (limiting) maximum, worse than the cutoff, all rows separated, or not yet.
 FITTED, BEATEN, SEPARATED, UNFINISHED = range(4)
-# The rows of a refit's `state`.
-ETA, RESIDUAL, CURVATURE, CHANGE = range(4)
+# The rows of a refit's `state`. The last is the loss's own state, which opens with the curvature.
+ETA, RESIDUAL, CHANGE, CURVATURE = range(4)
 
 # Rows at a time, so that a piece of a model's columns stays in the cache.
 TILE = 256
@@ -37,58 +35,112 @@ ACCURACY = 1e-13
 WEIGHTLESS = 1e-12
 # A linear predictor this large stands for an infinite one.
 FAR = 35.0
+# A loss with no R has no bound. Its refit has converged as far as a comparison needs once it loses by this
+# multiple of the fall that a step promises, and that step moves no η by 1 / SHORT_STEP.
+MARGIN, SHORT_STEP = 10.0, 2.0
+
+
+class Data(NamedTuple):
+    loss: CompiledLoss
+    x: Floats  # the design's columns, as its rows
+    offset: Floats
+    equations: int
+    shared: bool  # a slope enters every equation
+    rate: float  # R, or infinity
+    weight: float  # the total
+    separated: float  # only a model that separates all rows has a lower deviance
+
+
+@inlined
+def _equation(data: Data, member: int) -> int:
+    return EVERY_EQUATION if data.shared and member >= 0 else member % data.equations
 
 
 @subroutine
-def _gather(x: Floats, members: Ints, start: int, scale: Floats, tile: Floats) -> None:
-    """The members' values in len(scale) rows from `start`, times `scale`."""
-    for position in range(len(members)):
+def _gather(x: Floats, columns: Ints, start: int, scale: Floats, tile: Floats) -> None:
+    """The columns' values in len(scale) rows from `start`, times `scale`."""
+    for position in range(len(columns)):
         target = tile[position]
-        if members[position] == INTERCEPT:
+        if columns[position] == INTERCEPT:
             for i in range(len(scale)):
                 target[i] = scale[i]
         else:
-            source = x[members[position], start:]
+            source = x[columns[position], start:]
             for i in range(len(scale)):
                 target[i] = source[i] * scale[i]
 
 
 @subroutine
-def combine(x: Floats, members: Ints, beta: Floats, out: Floats) -> None:
-    for i in range(len(out)):
+def combine(data: Data, members: Ints, beta: Floats, out: Floats) -> None:
+    """The members' part of η."""
+    n = len(data.offset)
+    for i in range(n * data.equations):
         out[i] = 0.0
     for position in range(len(members)):
-        factor = beta[position]
-        if members[position] == INTERCEPT:
-            for i in range(len(out)):
-                out[i] += factor
-        else:
-            source = x[members[position]]
-            for i in range(len(out)):
-                out[i] += factor * source[i]
+        factor, column = beta[position], members[position] // data.equations
+        for equation in range(data.equations):
+            if _equation(data, members[position]) in (equation, EVERY_EQUATION):
+                target = out[equation * n :]
+                if column == INTERCEPT:
+                    for i in range(n):
+                        target[i] += factor
+                else:
+                    source = data.x[column]
+                    for i in range(n):
+                        target[i] += factor * source[i]
 
 
 @subroutine
-def _newton_step(x: Floats, members: Ints, state: Floats, factor: Floats, step: Floats) -> tuple[float, bool]:
+def _information(data: Data, members: Ints, state: Floats) -> Floats:
+    """Its lower triangle, with the score as one more row."""
+    k, n = len(members), len(data.offset)
+    tile, roots, part = np.empty((k + 1, TILE)), np.empty(TILE), np.empty((k + 1, k + 1))
+    total, columns, positions = np.empty((k + 1, k + 1)), np.empty(k + 1, np.int64), np.empty(k + 1, np.int64)
+    for a in range(k + 1):
+        for b in range(k + 1):
+            total[a, b] = 0.0
+    for equation in range(data.equations):
+        m = 0
+        for a in range(k):
+            columns[m], positions[m] = members[a] // data.equations, a
+            m += _equation(data, members[a]) in (equation, EVERY_EQUATION)
+        positions[m] = k
+        for start in range(0, n if m else 0, TILE):
+            count, at = min(TILE, n - start), equation * n + start
+            residual, curvature, last = state[RESIDUAL, at:], state[CURVATURE, at:], tile[m]
+            for i in range(count):
+                roots[i] = np.sqrt(max(curvature[i], 1e-300))
+                last[i] = residual[i] / roots[i]
+            _gather(data.x, columns[:m], start, roots[:count], tile)
+            dsyrk(UPPER, TRANSPOSED, m + 1, count, 1.0, tile, TILE, 1.0 if start else 0.0, part, k + 1)
+        for a in range(m + 1):
+            for b in range(min(a + 1, m)):
+                total[positions[a], positions[b]] += part[a, b]
+    rank = data.loss.rank
+    if rank:
+        coupled, ones = np.empty((k, rank)), np.empty(n)
+        for i in range(n):
+            ones[i] = 1.0
+        for a in range(k):
+            column = ones
+            if members[a] >= 0:
+                column = data.x[members[a] // data.equations]
+            couple(data.loss, state[CURVATURE], _equation(data, members[a]), column, coupled[a])
+        dsyrk(UPPER, TRANSPOSED, k, rank, -1.0, coupled, rank, 1.0, total, k + 1)
+    return total
+
+
+@subroutine
+def _newton_step(information: Floats, weight: float, factor: Floats, step: Floats) -> tuple[float, bool]:
     """Fill in the step and the information's Cholesky factor. Return the promised fall in deviance, and
     whether the step is exact: it is damped if the information is singular to working precision."""
-    k, n = len(members), state.shape[1]
-    tile, roots, scaled = np.empty((k + 1, TILE)), np.empty(TILE), np.empty((k + 1, k + 1))
-    for start in range(0, n, TILE):
-        count = min(TILE, n - start)
-        residual, curvature, last = state[RESIDUAL, start:], state[CURVATURE, start:], tile[k]
-        for i in range(count):
-            roots[i] = np.sqrt(curvature[i] + 1e-300)
-            last[i] = residual[i] / roots[i]
-        _gather(x, members, start, roots[:count], tile)
-        dsyrk(UPPER, TRANSPOSED, k + 1, count, 1.0, tile, TILE, 1.0 if start else 0.0, scaled, k + 1)
-    failed, damping = np.empty(1, np.int32), 0.0
+    k, failed, damping = len(step), np.empty(1, np.int32), 0.0
     while True:
         for a in range(k):
-            step[a] = scaled[k, a]
+            step[a] = information[k, a]
             for b in range(a):
-                factor[a, b] = scaled[a, b]
-            factor[a, a] = scaled[a, a] * (1 + damping) + 1e-200
+                factor[a, b] = information[a, b]
+            factor[a, a] = information[a, a] + damping * (abs(information[a, a]) + weight) + 1e-200
         dpotrf(UPPER, k, factor, factor.shape[1], failed)
         if not failed[0] or damping > 1:
             break
@@ -102,22 +154,18 @@ def _newton_step(x: Floats, members: Ints, state: Floats, factor: Floats, step: 
 
 
 @subroutine
-def add_powers(data: Data, state: Floats, start: int, change: Floats, total: float, sums: Floats) -> None:
-    """Add some rows' share of the three sums in the bound and, last, of a sum that is below 1 only if
-    every μ′ is in range. (A maximum would say the same, but does not vectorise.)"""
-    binomial = 1.0 if data[0] == BINOMIAL_CODE else 0.0
-    y, w = data[2][start:], data[3][start:]
-    residual, curvature = state[RESIDUAL, start:], state[CURVATURE, start:]
+def add_powers(data: Data, curvature: Floats, change: Floats, sums: Floats) -> None:
+    """Add some rows' share of Σ cδ², Σ cR|δ|³, Σ cR²δ⁴ and, last, of a sum that is below 1 only if every
+    R|δ| is. (A maximum would say the same, but does not vectorise.)"""
+    rate, least = data.rate if data.rate < np.inf else SHORT_STEP, WEIGHTLESS * data.weight
     second = third = fourth = reach = 0.0
     for i in range(len(change)):
-        delta, mean = change[i], binomial * (y[i] - residual[i] / w[i])
-        square = curvature[i] * delta * delta
+        square, share = curvature[i] * change[i] * change[i], rate * abs(change[i])
         second += square
-        third += square * delta * (1 - 2 * mean)
-        fourth += square * delta * delta * (1 - 3 * mean * (1 - mean))
-        share = max(mean * delta, (mean - 1) * delta) if curvature[i] > WEIGHTLESS * total else 0.0
+        third += square * share
         share *= share
-        share *= share
+        fourth += square * share
+        share = share * share if curvature[i] > least else 0.0
         share *= share
         reach += share * share
     sums[0] += second
@@ -128,17 +176,17 @@ def add_powers(data: Data, state: Floats, start: int, change: Floats, total: flo
 
 @subroutine
 def most_fall(sums: Floats) -> float:
-    """How far the deviance can fall, in a model that contains the present point."""
-    return sums[0] - sums[1] / 3 + 2 * sums[2] / 3 if sums[3] < 1 else np.inf
+    """How far the deviance can fall, in a model that contains the present point. sums[0] is δ′Hδ."""
+    return sums[0] + (sums[1] + 2 * sums[2]) / 3 if sums[3] < 1 else np.inf
 
 
 @subroutine
 def _least_rise(sums: Floats) -> float:
-    """How far the deviance must rise in a smaller model. There μ is feasible too, and so is any part t
-    of the way to μ′."""
+    """How far the deviance must rise in a smaller model. There r is feasible too, and so is any part t
+    of the way to r − Hδ."""
     t, rise = 1 / max(1.0, sums[3] ** (1 / 16)), 0.0
     for _ in range(4):
-        rise = max(rise, t * (2 * sums[0] - t * (sums[0] - t * (sums[1] - 2 * t * sums[2]) / 3)))
+        rise = max(rise, t * (2 * sums[0] - t * (sums[0] + t * (sums[1] + 2 * t * sums[2]) / 3)))
         t *= 0.7
     return rise
 
@@ -152,66 +200,68 @@ def _total(values: Floats) -> float:
 
 
 @subroutine
-def _least_margin(data: Data, eta: Floats) -> float:
-    """Positive only if the coefficients put every binary row on the side of its outcome."""
-    y, offset = data[2], data[4]
-    least = np.inf if data[0] == BINOMIAL_CODE else 0.0
-    for i in range(len(y)):
-        side = 1.0 if y[i] == 1 else -1.0 if y[i] == 0 else 0.0
-        least = min(least, side * (eta[i] - offset[i]))
-        if least <= 1e-8:
-            return 0.0
-    return least
+def _advance(data: Data, state: Floats, length: float) -> float:
+    """Move η along the last change. Return the deviance there."""
+    size = len(data.offset) * data.equations
+    eta, change = state[ETA, :size], state[CHANGE]
+    for i in range(size):
+        eta[i] += length * change[i]
+    return 2 * evaluate(data.loss, eta, state[RESIDUAL, :size], state[CURVATURE])
 
 
 @subroutine
-def _advance(data: Data, state: Floats, length: float) -> float:
-    """Move the linear predictor along the last change. Return the deviance there."""
-    eta, change = state[ETA], state[CHANGE]
-    for i in range(len(eta)):
-        eta[i] += length * change[i]
-    return 2 * evaluate(data[0], data[2], data[3], eta, state[RESIDUAL], state[CURVATURE]) + data[5]
+def _place(data: Data, members: Ints, beta: Floats, state: Floats) -> None:
+    """Put η at these coefficients."""
+    combine(data, members, beta, state[ETA])
+    for equation in range(data.equations):
+        eta = state[ETA, equation * len(data.offset) :]
+        for i in range(len(data.offset)):
+            eta[i] += data.offset[i]
 
 
 @kernel
 def refit(
     data: Data, members: Ints, beta: Floats, cutoff: float, most_steps: int, state: Floats, factor: Floats
 ) -> tuple[int, float, float]:
-    """Newton's method from beta, which it overwrites, for at least one member and none aliased.
+    """Newton's method from beta, which it overwrites, for members of which none is aliased.
 
-    Returns how it ended, the deviance (if BEATEN, a lower bound above the cutoff), and the size of the last
-    step, squared and in standard errors. When FITTED, `state` (4 by n) and the lower triangle of `factor`
-    (at least k by k; the information's Cholesky factor) are those from before that step.
+    Returns how it ended, the deviance (if BEATEN, an estimate), and the size of the last step, squared and in
+    standard errors. When FITTED, `state` (4 by the loss's width) and the lower triangle of `factor` (k by k;
+    the information's Cholesky factor) are those from before that step.
     """
-    k, total = len(members), _total(data[3])
-    step, sums = np.empty(k), np.empty(4)
-    for i in range(state.shape[1]):
-        state[ETA, i] = data[4][i]
-    combine(data[1], members, beta, state[CHANGE])
-    deviance = _advance(data, state, 1.0)
-    for _ in range(most_steps):
-        margin = _least_margin(data, state[ETA])
-        if margin:
-            for a in range(k):
-                beta[a] *= FAR / margin
-            return SEPARATED, 0.0, np.inf
-        promised, exact = _newton_step(data[1], members, state, factor, step)
-        combine(data[1], members, step, state[CHANGE])
+    k, bounded = len(members), data.rate < np.inf
+    step, sums, change = np.empty(k), np.empty(4), state[CHANGE, : len(data.offset) * data.equations]
+    for i in range(len(change)):
+        change[i] = 0.0
+    _place(data, members, beta, state)
+    deviance = _advance(data, state, 0.0)
+    if not k:
+        return FITTED, deviance, 0.0
+    for _ in range(most_steps if deviance < np.inf else 0):
+        if deviance < data.separated:
+            return SEPARATED, deviance, np.inf
+        promised, exact = _newton_step(_information(data, members, state), data.weight, factor, step)
+        combine(data, members, step, change)
         sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-        add_powers(data, state, 0, state[CHANGE], total, sums)
-        # The two agree unless rounding has spoilt the step.
-        if exact and abs(sums[0] - promised) <= 1e-6 * promised and deviance - most_fall(sums) > cutoff:
-            return BEATEN, deviance - most_fall(sums), promised
-        # The quadratic model's error is of the third order, and this bounds it.
-        if min(promised, np.sqrt(sums[0] * sums[2])) < ACCURACY * total:
+        add_powers(data, state[CURVATURE], change, sums)
+        # The quadratic model's error is of the third order.
+        error = min(promised, sums[1]) if bounded else promised
+        # Σ cδ² is δ′Hδ, but for the coupling of rows, unless rounding has spoilt the step.
+        excess = sums[0] - promised
+        if exact and (min(excess, 0.0) if data.loss.rank else excess) ** 2 <= (1e-6 * promised) ** 2:
+            sums[0] = promised if bounded else MARGIN * promised
+            if deviance - most_fall(sums) > cutoff:
+                return BEATEN, deviance - promised, promised
+        if error < ACCURACY * data.weight:
             for a in range(k):
                 beta[a] += step[a] if sums[3] < 1e-16 else 0.0
-            return FITTED, max(deviance - promised, 0.0), promised if exact else np.inf
+            return FITTED, deviance - promised, promised if exact else np.inf
         length, reached = 1.0, _advance(data, state, 1.0)
-        if not reached <= deviance + 1e-14 * abs(data[5]):
+        # A fall this small is lost in the deviance's rounding.
+        if not reached <= deviance + (promised < 1e-6 and sums[3] < 1e-16) * 1e-6:
             length, reached = _backtrack(data, members, beta, state, deviance)
         if not length:  # rounding error is all that is left
-            return FITTED, max(deviance, 0.0), np.inf
+            return FITTED, deviance, np.inf
         for a in range(k):
             beta[a] += length * step[a]
         deviance = reached
@@ -223,15 +273,12 @@ def _backtrack(
     data: Data, members: Ints, beta: Floats, state: Floats, deviance: float
 ) -> tuple[float, float]:
     """Shorten a step that went too far. Return its length, 0 if none helps, and the deviance reached."""
-    eta, change = state[ETA], state[CHANGE]
     longest = 0.0
-    for i in range(len(change)):
-        longest = max(longest, abs(change[i]))
+    for i in range(len(data.offset) * data.equations):
+        longest = max(longest, abs(state[CHANGE, i]))
     length = min(0.5, FAR / longest)
     while length * longest > 1e-9:
-        combine(data[1], members, beta, eta)
-        for i in range(len(eta)):
-            eta[i] += data[4][i]
+        _place(data, members, beta, state)
         reached = _advance(data, state, length)
         if reached < deviance:
             return length, reached
@@ -241,8 +288,9 @@ def _backtrack(
 
 @kernel
 def entry_products(x: Floats, members: Ints, entering: Ints, state: Floats) -> tuple[Floats, ...]:
-    """Each entering column's information with the members and with itself, its score, and theirs."""
-    k, count, n = len(members), len(entering), state.shape[1]
+    """For one equation, and but for the coupling of rows: each entering column's information with the
+    members and with itself, its score, and theirs."""
+    k, count, n = len(members), len(entering), x.shape[1]
     cross, own, score = np.empty((count, k)), np.empty(count), np.empty(count)
     inside, outside, ones = np.empty((k, TILE)), np.empty((count, TILE)), np.empty(TILE)
     member_scores = np.empty(k)
@@ -256,7 +304,7 @@ def entry_products(x: Floats, members: Ints, entering: Ints, state: Floats) -> t
             member_scores[a] = _total(inside[a, :rows]) + (member_scores[a] if start else 0.0)
         _gather(x, members, start, curvature, inside)
         _gather(x, entering, start, ones[:rows], outside)
-        dgemm(TRANSPOSED, PLAIN, k, count, rows, 1.0, inside, TILE, outside, TILE, kept, cross, k)
+        dgemm(TRANSPOSED, PLAIN, k, count, rows, 1.0, inside, TILE, outside, TILE, kept, cross, max(k, 1))
         for move in range(count):
             values = outside[move]
             square, product = (own[move], score[move]) if start else (0.0, 0.0)
@@ -269,13 +317,14 @@ def entry_products(x: Floats, members: Ints, entering: Ints, state: Floats) -> t
 
 @kernel
 def move_bounds(
-    data: Data, members: Ints, state: Floats, steps: Floats, entering: Ints, slopes: Floats
+    data: Data, members: Ints, state: Floats, steps: Floats, entering: Ints, slopes: Floats, squares: Floats
 ) -> Floats:
-    """From a fitted model, the least change in deviance for each row of Newton `steps` over the members.
+    """From a fitted model of one equation, the least change in deviance for each row of Newton `steps` over
+    the members. `squares` has each step's δ′Hδ.
 
     The moves are removals if `entering` is empty. Otherwise each also gives one new column its slope.
     """
-    k, count, n, total = len(members), len(steps), state.shape[1], _total(data[3])
+    k, count, n = len(members), len(steps), len(data.offset)
     inside, changes, ones = np.empty((k, TILE)), np.empty((count, TILE)), np.empty(TILE)
     sums, bounds = np.empty((count, 4)), np.empty(count)
     for i in range(TILE):
@@ -284,15 +333,16 @@ def move_bounds(
         sums[move, 0] = sums[move, 1] = sums[move, 2] = sums[move, 3] = 0.0
     for start in range(0, n, TILE):
         rows = min(TILE, n - start)
-        _gather(data[1], members, start, ones[:rows], inside)
-        dgemm(PLAIN, PLAIN, rows, count, k, 1.0, inside, TILE, steps, k, 0.0, changes, TILE)
+        _gather(data.x, members, start, ones[:rows], inside)
+        dgemm(PLAIN, PLAIN, rows, count, k, 1.0, inside, TILE, steps, max(k, 1), 0.0, changes, TILE)
         for move in range(count):
             change = changes[move, :rows]
             if len(entering):
-                source, slope = data[1][entering[move], start:], slopes[move]
+                source, slope = data.x[entering[move], start:], slopes[move]
                 for i in range(rows):
                     change[i] += slope * source[i]
-            add_powers(data, state, start, change, total, sums[move])
+            add_powers(data, state[CURVATURE, start:], change, sums[move])
     for move in range(count):
+        sums[move, 0] = squares[move] if data.loss.rank else sums[move, 0]
         bounds[move] = -most_fall(sums[move]) if len(entering) else _least_rise(sums[move])
     return bounds

@@ -202,9 +202,12 @@ def _list_last_two(tree: Tree, records: Records, slots: Slots, level: int, slot:
 def search(
     tree: Tree, records: Records, slots: Slots, scratch: Scratch, most_rank: int, level: int, budget: float
 ) -> int:
-    """Go on from `level` for about `budget` operations. Return the level reached, or −1 at the end."""
+    """Go on from `level` for about `budget` operations, or until the records need reading.
+
+    Return the level reached, or −1 at the end.
+    """
     bar, root = records.bar, len(slots.owner)
-    while level >= 0 and budget > 0:
+    while level >= 0 and budget > 0 and records.news[0] < max(records.batch, 1):
         node, status, slot = tree.nodes[level], tree.status[level], level % root
         if not (follow_hierarchy(tree.needs, status) and narrow(node, bar) > -np.inf):
             level -= 1
@@ -219,8 +222,11 @@ def search(
         budget -= (before + OVERHEAD) ** 2 * (1 + before - count) + len(tree.needs) * OVERHEAD
         offer(tree, records, level, node.size, matrices[CROSS, 0, 0])
         node.low, node.high = max(node.low, node.size + 1), min(node.high, node.size + count, most_rank)
+        # The last two columns could bring more models at once than a listing has room for.
         if narrow(node, bar) == -np.inf or (
-            node.high - node.size <= 2 and _list_last_two(tree, records, slots, level, slot)
+            node.high - node.size <= 2
+            and not records.batch
+            and _list_last_two(tree, records, slots, level, slot)
         ):
             level -= 1
             continue

@@ -1,8 +1,8 @@
-"""The subset tree for logistic and Poisson models, as far as it can go without a fit.
+"""The subset tree for any loss but least squares, as far as it can go without a fit.
 
 One weighted least-squares problem, the quadratic model at a good reference fit, gives a Newton step from
-there to any set of columns, and the step gives the dual bound of `refits`. That rules out most sets. Terms
-are taken in the order of their Wald statistics, as in Lawless and Singhal (1978).
+there to any set of columns, and the step gives the dual bound of `refits`. Where the loss has that bound, it
+rules out most sets. Terms are taken in the order of their Wald statistics, as in Lawless and Singhal (1978).
 """
 
 from typing import NamedTuple
@@ -10,9 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.families.compiled import couple
+from regspec.families.loss import EVERY_EQUATION
 from regspec.runtime.compiling import kernel, subroutine
 from regspec.solvers.kernels.refits import (
     CHANGE,
+    CURVATURE,
     ETA,
     INTERCEPT,
     RESIDUAL,
@@ -40,14 +43,16 @@ OVERHEAD = 30
 
 
 class Quadratic(NamedTuple):
-    """The quadratic model at the reference fit, on the rows of the data's x and, last, the intercept."""
+    """The quadratic model at the reference fit, on the rows of the data's x and, last, the intercept.
+
+    With several equations it only tells which columns are aliased.
+    """
 
     cross: Floats  # its residual sums of squares are the deviances that it predicts
     least: Floats
     ones: int  # 1 if there is an intercept
     state: Floats  # as a refit's
     deviance: float
-    weight: float
 
 
 class Notes(NamedTuple):
@@ -55,7 +60,7 @@ class Notes(NamedTuple):
 
     worth: Floats  # by term: the order in which to branch
     losses: Floats  # by level: what a model loses with each term and, last, the deviance that this adds to
-    members: Ints  # of the fit that is wanted, with the free columns last
+    members: Ints  # the columns of the fit that is wanted, with the free ones last
     beta: Floats  # a start for it, and then room for the four sums of a bound
     factor: Floats  # scratch
 
@@ -80,19 +85,26 @@ def _first_step(data: Data, model: Quadratic, members: Ints, factor: Floats, bet
 
     The members that are not aliased, and their coefficients, move to the front.
     """
-    count, rank, state, offset = len(members), 0, model.state, data[4]
+    count, rank, state, offset = len(members), 0, model.state, data.offset
     back_substitute(factor, count, beta)
     for j in range(count):
         if factor[count + 1, j]:
             members[rank], beta[rank] = members[j], beta[j]
             rank += 1
-    combine(data[1], members[:rank], beta, state[CHANGE])
-    slope, sums = 0.0, beta[-4:]
+    if data.equations > 1 or data.rate == np.inf:
+        return -np.inf
+    slope, sums, change = 0.0, beta[-4:], state[CHANGE, : len(offset)]
+    combine(data, members[:rank], beta, change)
     for i in range(len(offset)):
-        state[CHANGE, i] += offset[i] - state[ETA, i]
-        slope += state[RESIDUAL, i] * state[CHANGE, i]
+        change[i] += offset[i] - state[ETA, i]
+        slope += state[RESIDUAL, i] * change[i]
     sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-    add_powers(data, state, 0, state[CHANGE], model.weight, sums)
+    add_powers(data, state[CURVATURE], change, sums)
+    if data.loss.rank:
+        coupled = np.empty(data.loss.rank)
+        couple(data.loss, state[CURVATURE], EVERY_EQUATION, change, coupled)
+        for i in range(len(coupled)):
+            sums[0] -= coupled[i] * coupled[i]
     return model.deviance + 2 * (sums[0] - slope) - most_fall(sums)
 
 
@@ -112,11 +124,11 @@ def next_fit(
 ) -> tuple[int, int, bool, float]:
     """Go on from `level` until a fit is wanted, the tree ends (level −1) or `budget` operations are spent.
 
-    Return the level; the fit's number of members, or 0; whether it is of the terms that are in, or else of
+    Return the level; the fit's number of columns, or −1; whether it is of the terms that are in, or else of
     all the node's terms; and the deviance above which it is of no interest.
     """
     worth, losses, members, beta, factor = notes
-    rows, entering = model.state.shape[1], -1
+    rows, entering = len(data.offset), -1
     while level >= 0 and budget > 0:
         node, status, own = tree.nodes[level], tree.status[level], losses[level]
         if not (follow_hierarchy(tree.needs, status) and narrow(node, bar) > -np.inf):
@@ -154,4 +166,4 @@ def next_fit(
         if not _first_step(data, model, members[:count], factor, beta) > cutoff:
             return level, rank, is_candidate, cutoff
         node.high = node.high if is_candidate else -1
-    return level, 0, False, 0.0
+    return level, -1, False, 0.0

@@ -44,14 +44,15 @@ class Tree(NamedTuple):
 
 
 class Records(NamedTuple):
-    """By size: the best model so far, and the deviance that another must not exceed to matter."""
+    """Models that have been found: the best of each size or, in a listing, those since it was last read."""
 
     deviance: Floats
     terms: Bools
-    bar: Floats
-    price: Floats  # the ranking's penalty over its weight
-    logarithmic: bool
-    every_size: bool
+    size: Ints
+    bar: Floats  # by size: the deviance that a model must not exceed to matter
+    cap: Floats  # by size: the deviance at which a model ties with the best of any size
+    news: Ints  # one count: of the models listed, or else of those that call for lower caps
+    batch: int  # the rows of a listing; 0 if this is not one
     floor: float  # the deviance of a perfect fit
     tie: float  # deviances this close, relative to their size, are equal
     rounding: float  # and so are those this close outright
@@ -59,17 +60,10 @@ class Records(NamedTuple):
 
 @kernel
 def set_bars(records: Records) -> None:
-    deviance, price = records.deviance, records.price
-    score = np.inf
-    if not records.every_size:
-        for size in range(len(deviance)):
-            score = min(
-                score, (np.log(deviance[size]) if records.logarithmic else deviance[size]) + price[size]
-            )
     simpler, many = np.inf, records.terms.shape[1] > FEW_TERMS
-    for size in range(len(deviance)):
-        own, winning = deviance[size], score - price[size]
-        bar = min(own, np.exp(winning) if records.logarithmic else winning) * (1 + SLACK) + records.rounding
+    for size in range(len(records.bar)):
+        own = records.deviance[size]
+        bar = min(own, records.cap[size]) * (1 + SLACK) + records.rounding
         # Models that gain nothing on a smaller one can be too many to list, so their ties are not sought.
         if many and simpler <= own * (1 + records.tie) + records.rounding < np.inf:
             bar = min(bar, own * (1 - records.tie) - records.rounding)
@@ -79,23 +73,26 @@ def set_bars(records: Records) -> None:
 
 @kernel
 def offer(tree: Tree, records: Records, level: int, size: int, deviance: float) -> None:
-    """Record the terms that are in, if they are the best of their size."""
+    """Record the terms that are in, if they matter."""
     if size >= len(records.bar) or deviance > records.bar[size]:
         return
-    status, held = tree.status[level], records.terms[size]
+    status, row = tree.status[level], records.news[0] if records.batch else size
     for rule in range(len(tree.needs)):
         if status[tree.needs[rule, 0]] == IN and status[tree.needs[rule, 1]] != IN:
             return
-    deviance = max(deviance, records.floor)
-    gain, tolerance = records.deviance[size] - deviance, records.tie * deviance + records.rounding
-    if gain < -tolerance or (gain <= tolerance and not _is_simpler(tree, level, held)):
-        return
+    deviance, held = max(deviance, records.floor), records.terms[row]
+    if not records.batch:
+        gain, tolerance = records.deviance[row] - deviance, records.tie * deviance + records.rounding
+        if gain < -tolerance or (gain <= tolerance and not _is_simpler(tree, level, held)):
+            return
     for name in range(len(held)):
         held[name] = False
     for term in range(len(status)):
         held[tree.names[term]] = status[term] == IN
-    records.deviance[size] = deviance
-    set_bars(records)
+    records.deviance[row], records.size[row] = deviance, size
+    records.news[0] += records.batch > 0 or records.cap[size] < np.inf
+    if not records.batch:
+        set_bars(records)
 
 
 @subroutine

@@ -11,7 +11,6 @@ from scipy.linalg import lapack
 from regspec.arrays import Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.problem.families import GAUSSIAN
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.linalg.r_factor import gram, inverse, rounding_lengths, trusted_cholesky
 from regspec.solvers.path import TIE, Path
@@ -20,7 +19,7 @@ from regspec.solvers.path import TIE, Path
 def greedy_path(design: Design, largest: int, backward: bool) -> Path | None:
     """The candidates of up to `largest` columns, or None if this is not the textbook case."""
     layout, p = design.layout, design.p
-    if design.family is not GAUSSIAN or not design.tall or layout.margins or len(layout.terms) < p:
+    if not (design.family.quadratic and design.tall) or layout.margins or len(layout.terms) < p:
         return None
     cross, means = design.moments.products(layout.intercept), design.moments.mean * layout.intercept
     varying = cross.diagonal()[:-1] > rounding_lengths(design, np.arange(p), means[:-1]) ** 2

@@ -27,7 +27,7 @@ class Move:
 @dataclass(frozen=True, eq=False)
 class Candidate:
     terms: Bools
-    members: Ints  # as `Span.active`
+    members: Ints  # as `refits` numbers them
     beta: Floats
     size: int
     deviance: float
@@ -85,7 +85,7 @@ def tying(score: float) -> float:
 class LeastSquaresMoves(Moves):
     def candidate(self) -> Candidate:
         span = self.span
-        return Candidate(span.terms.copy(), span.active.copy(), span.beta(), span.size, span.deviance)
+        return Candidate(span.terms.copy(), span.active - span.ones, span.beta(), span.size, span.deviance)
 
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:
         deviance, size = self.least_squares(terms)

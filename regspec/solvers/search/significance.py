@@ -1,9 +1,9 @@
-"""Moves judged by p-values: the F test for gaussian models, and otherwise the likelihood-ratio test."""
+"""Moves judged by p-values: the F test where a dispersion is estimated, else the likelihood ratio."""
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.problem.families import GAUSSIAN
+from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.search.moves import Move
 from regspec.solvers.search.walk import Walk
 
@@ -35,17 +35,24 @@ def log_pvalues(walk: Walk, smaller: Floats, larger: Floats, df: Ints, larger_si
     """From the deviances of nested models. With no degrees of freedom to test on, the p-value is 1."""
     from scipy import special
 
-    design, floor = walk.design, max(walk.ranking.floor, TINY)
+    design, floor, measure = walk.design, max(walk.ranking.floor, TINY), walk.ranking.measure.of
     smaller, larger, half_df = np.maximum(smaller, floor), np.maximum(larger, floor), np.maximum(df, 1) / 2
-    if design.family is GAUSSIAN:
-        spare = design.n - larger_size - design.layout.intercept
-        half_spare, share = np.maximum(spare, 1) / 2, np.clip(larger / smaller, TINY, 1 - 1e-16)
+    # The sum of squares that an F test divides by, and its degrees of freedom.
+    error: Floats | float | None = None
+    if design.family.quadratic:
+        error, spare = larger, design.n - larger_size - design.layout.intercept
+    elif 0 < (full := full_dispersion(design)).df < np.inf:
+        error, spare = max(full.phi * full.df, TINY), np.array(full.df)
+    if error is None:
+        half_fall = np.maximum(measure(smaller) - measure(larger), TINY) / 2
+        half_df = half_df * max(design.family.predictors - 1, 1)
+        pvalues = special.gammaincc(half_df, half_fall)
+        tail = (half_df - 1) * np.log(half_fall) - half_fall - special.gammaln(half_df)
+    else:
+        half_spare = np.maximum(spare, 1) / 2
+        share = np.clip(error / (error + np.maximum(smaller - larger, 0)), TINY, 1 - 1e-16)
         pvalues = np.where(spare > 0, special.betainc(half_spare, half_df, share), 1.0)
         tail = half_spare * np.log(share) + (half_df - 1) * np.log1p(-share)
         tail -= np.log(half_spare) + special.betaln(half_spare, half_df)
-    else:
-        half_fall = np.maximum(smaller - larger, TINY) / 2
-        pvalues = special.gammaincc(half_df, half_fall)
-        tail = (half_df - 1) * np.log(half_fall) - half_fall - special.gammaln(half_df)
     logs = np.where(pvalues > TINY, np.log(np.maximum(pvalues, TINY)), np.minimum(tail, np.log(TINY)))
     return np.where(df > 0, logs, 0.0)

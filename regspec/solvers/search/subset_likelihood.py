@@ -1,33 +1,32 @@
-"""The best-subset search for logistic and Poisson models."""
+"""The best-subset search for any loss but least squares."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Model
-from regspec.problem.families import BINOMIAL
 from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments
-from regspec.problem.rows import BLOCK_CELLS, Rows
-from regspec.solvers.kernels.refits import CURVATURE, INTERCEPT, RESIDUAL, WEIGHTLESS
+from regspec.problem.rows import Rows
+from regspec.solvers.kernels.refits import CURVATURE, ETA, RESIDUAL, WEIGHTLESS, Data
 from regspec.solvers.kernels.subset_algebra import split_diagonal
 from regspec.solvers.kernels.subset_likelihood import Notes, Quadratic, next_fit
 from regspec.solvers.kernels.subset_tree import FREE, IN, Records, Tree, offer
-from regspec.solvers.likelihood.newton import null_intercept
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.search.likelihood_moves import Fit, Refitter
+from regspec.solvers.search.refitting import Refit, Refitter
 from regspec.solvers.search.subset_search import BUDGET, Resume, Search, moments_of
 
 # A refit's error in a deviance, as a share of the total weight.
 DEVIANCE_ROUNDING = 1e-12
 # The reference fit's linear predictor is kept this near the average, so that no row is all but weightless.
 REACH = 12.0
+# Every row counts for at least this share of the mean curvature, so that the rank is that of the design.
+LEAST_CURVATURE = 1e-10
 # No length in `losses` exceeds this share of its z, which is about where the bound peaks, nor 1.
 LENGTH_SHARE = 0.7
-# A fit's means are those from before its last step. To cover that, `losses` widens its parabolas by this
+# A fit's residuals are those from before its last step. To cover that, `losses` widens its parabolas by this
 # factor, and starts from a deviance that is lower by this multiple of the step's square in standard errors.
 WIDER, UNSETTLED = 1.02, 1e4
 
@@ -40,61 +39,78 @@ class LikelihoodSearch(Search):
     def __init__(self, design: Rows, reference: Coefficients, may_separate: bool) -> None:
         self.design, self.may_separate = design, may_separate
         self.rounding = DEVIANCE_ROUNDING * design.weight
-        family, weights, average = (
-            design.family,
-            design.weights,
-            null_intercept(design) + design.offset.mean(),
-        )
-        self.eta = np.clip(design.link(reference)[0], average - REACH, average + REACH)
-        mean = family.mean(self.eta)
-        self.residual, self.curvature = weights * (design.y - mean), weights * family.variance(mean)
+        self.eta, self.response, self.weights = design.link(reference)[0], design.y, design.weights
+        if design.family.equations == 1:
+            if not design.family.has_intercept:
+                self.eta -= self.eta.mean()
+            average = design.null_intercepts.sum() + design.intercepts * design.offset.mean()
+            self.eta = np.clip(self.eta, average - REACH, average + REACH)
+            self.at = design.loss.derivatives(self.eta)
+            self.weights = np.maximum(self.at.curvature, LEAST_CURVATURE * self.at.curvature.mean())
+            if not design.family.has_intercept:
+                # The models' columns are centred, and a constant between them and η would loosen the bounds.
+                self.eta -= np.average(self.eta - design.offset, weights=self.weights)
+            self.response = self.eta - design.offset + self.at.residual / self.weights
 
     def moments(self, columns: Ints) -> Moments:
-        response = self.eta - self.design.offset + self.residual / self.curvature
-        return moments_of(response, self.design.dense(columns), self.curvature)
+        return moments_of(self.response, self.design.dense(columns), self.weights)
 
-    def start(self, terms: Ints, records: Records) -> Resume:
-        tree, root, basis, columns, moments = self.root(terms, records)
+    def start(self, terms: Ints, sizes: range, records: Records) -> tuple[Tree, Resume]:
+        tree, root, basis, columns, moments = self.root(terms, sizes)
         x = self.design.dense(np.append(0, columns)).T  # the first only holds the response's place
         x -= self.design.layout.intercept * moments.mean[:, None]
         refitter = Refitter(_with_columns(self.design, basis.of(x)))
-        model, side, count = self._quadratic(root, basis.least, moments), len(root) + 1, len(tree.names)
+        data, side, count = refitter.data, len(root) + 1, len(tree.names)
+        model = self._quadratic(data, root, basis.least, moments)
         # Until a node is fitted, a term is worth what it gains alone.
-        worth = np.diff(np.cumsum(np.append(0.0, root[0, 1:] ** 2))[tree.starts - 1])
+        worth = np.diff(np.cumsum(np.append(0.0, model.cross[0, 1:-1] ** 2))[tree.starts - 1])
         scratch = np.empty(side, np.int64), np.empty(side + 4), np.empty((side + 1, side))
         notes = Notes(worth, np.zeros((count + 1, count + 1)), *scratch)
         # These calls do nothing, but any compiling is then over before the clock starts.
         offer(tree, records, 0, len(records.bar), 0.0)
         split_diagonal(np.ones((2, 2)), 1, np.empty(2), np.empty((2, 2)), np.empty((2, 2)))
+        first: Refit | None = None
 
         def resume(level: int) -> int:
-            level, rank, is_candidate, cutoff = next_fit(
-                tree, records.bar, refitter.data, model, notes, level, BUDGET
-            )
-            if rank:
+            nonlocal first
+            level, rank, is_candidate, cutoff = next_fit(tree, records.bar, data, model, notes, level, BUDGET)
+            if rank < 0:
+                return level
+            if data.equations == 1:
                 fit = refitter.fitted(notes.members[:rank], notes.beta[:rank], cutoff)
-                if not is_candidate:
-                    _bound_node(tree, level, notes, refitter.design, fit)
-                elif fit:
-                    self._take(tree, records, level, fit)
+            else:
+                members = refitter.members(notes.members[:rank])
+                fit = refitter.fitted(members, _start_within(first, members), cutoff)
+                first = fit if not first or len(members) > len(first.members) else first
+            if not is_candidate:
+                _bound_node(tree, level, notes, data, fit)
+            elif not fit.beaten:
+                self._take(tree, records, level, fit)
             return level
 
-        return resume
+        return tree, resume
 
-    def _quadratic(self, root: Floats, least: Floats, moments: Moments) -> Quadratic:
-        design, ones, mean = self.design, int(self.design.layout.intercept), moments.mean[0]
-        deviance = float(design.family.unit_deviance(design.y, self.eta) @ design.weights)
+    def _quadratic(self, data: Data, root: Floats, least: Floats, moments: Moments) -> Quadratic:
+        design, ones, mean = self.design, int(self.design.intercepts > 0), moments.mean[0]
+        state, deviance = np.zeros((4, data.loss.width)), 0.0
         # Centring has made the intercept orthogonal to the other columns.
         cross = np.pad(root, (0, 1))
         cross[-1, -1] = moments.weight
         cross[-1, 0] = cross[0, -1] = moments.weight * mean
-        cross[0, 0] += (
-            ones * moments.weight * mean**2 + deviance - self.residual @ (self.residual / self.curvature)
-        )
-        state = np.array([self.eta, self.residual, self.curvature, self.eta])
-        return Quadratic(cross, np.append(least, 0.0), ones, state, deviance, design.weight)
+        if data.equations == 1:
+            at, rows = self.at, len(self.eta)
+            state[ETA, :rows], state[RESIDUAL, :rows], state[CURVATURE] = self.eta, at.residual, at.state
+            deviance = at.deviance
+            cross[0, 0] += (
+                ones * moments.weight * mean**2 + deviance - at.residual @ (at.residual / self.weights)
+            )
+            if data.loss.rank:
+                columns = np.vstack([self.eta - design.offset, data.x[1:], np.ones(rows)])
+                coupled = design.loss.coupled(at, columns)
+                cross -= (1 - LEAST_CURVATURE) * (coupled @ coupled.T)
+        return Quadratic(cross, np.append(least, 0.0), ones, state, deviance)
 
-    def _take(self, tree: Tree, records: Records, level: int, fit: Fit) -> None:
+    def _take(self, tree: Tree, records: Records, level: int, fit: Refit) -> None:
         if fit.separates and not self.may_separate:
             # Whatever is added to a model that separates all rows, it still does.
             tree.nodes["high"][level], self.separating = -1, tree.names[tree.status[level] == IN]
@@ -115,58 +131,52 @@ def _with_columns(design: Rows, x: Floats) -> Rows:
     return replace(design, model=model, source=x.T, index=None, shortcut=None)
 
 
-def _bound_node(tree: Tree, level: int, notes: Notes, design: Rows, fit: Fit | None) -> None:
-    """Use the fit of all the node's terms, which is None if it was beaten."""
-    tree.nodes["bound"][level] = fit.deviance if fit else np.inf
-    if fit and fit.last_step < np.inf and tree.nodes["independent"][level]:
-        count = len(tree.names)
-        owners = np.repeat(np.arange(count), np.diff(tree.starts) * (tree.status[level] == FREE))
-        z, lost = losses(design, fit, len(owners))
-        notes.worth[:] = np.bincount(owners, z * z, count)
-        notes.losses[level] = np.append(
-            np.bincount(owners, lost, count), fit.deviance - UNSETTLED * fit.last_step
-        )
+def _start_within(larger: Refit | None, members: Ints) -> Floats | None:
+    """From the fit of a model that has all these members."""
+    if larger is None:
+        return None
+    which, positions = (members[:, None] == larger.members).nonzero()
+    return larger.restricted(positions) if len(which) == len(members) else None
 
 
-def losses(design: Rows, fit: Fit, count: int) -> tuple[Floats, Floats]:
-    """For the fit's last members: Wald's |z|, and amounts whose sum over any set is lost with that set.
+def _bound_node(tree: Tree, level: int, notes: Notes, data: Data, fit: Refit) -> None:
+    """Use the fit of all the node's terms."""
+    tree.nodes["bound"][level] = np.inf if fit.beaten else fit.deviance
+    if fit.beaten or fit.last_step == np.inf or not tree.nodes["independent"][level]:
+        return
+    count, slots = len(tree.names), 1 if data.shared else max(data.equations - 1, 1)
+    owners = np.repeat(np.arange(count), slots * np.diff(tree.starts) * (tree.status[level] == FREE))
+    z, lost = losses(data, fit, len(owners))
+    notes.worth[:] = np.bincount(owners, z * z, count)
+    if lost is not None:
+        notes.losses[level, :-1] = np.bincount(owners, lost, count)
+        notes.losses[level, -1] = fit.deviance - UNSETTLED * fit.last_step
 
-    With H the inverse information, the change δ_j = X H e_j / √H_jj in the linear predictor moves only
-    column j's score equation. So for any set T and lengths t, the means μ′ = μ + Var(μ) Σ_T t_j δ_j satisfy
-    the score equations of the model without T. As in `refits`, its deviance then exceeds the fit's by at
-    least 2 Σ_T t_j z_j − 2 Σ w KL(μ′ ‖ μ). Over the range that any T can take a row through, KL lies below a
-    parabola. That makes the second part a quadratic form in t, which in turn lies below a diagonal one.
+
+def losses(data: Data, fit: Refit, count: int) -> tuple[Floats, Floats | None]:
+    """For the fit's last members: Wald's |z| and, if the loss has a bound, amounts whose sum over any set is
+    lost with that set.
+
+    With V the inverse information, the change δ_j = X V e_j / √V_jj in η moves only column j's score
+    equation. So for any set T and lengths t, the residual r − H Σ_T t_j δ_j satisfies the score equations of
+    the model without T. As in `refits`, its deviance then exceeds the fit's by at least 2 Σ_T t_j z_j, less a
+    sum over rows. Over the range that any T can take a row through, its part lies below a parabola. That
+    makes the sum a quadratic form in t, which in turn lies below a diagonal one.
     """
-    root = lapack.dtrtri(fit.factor.T)[0]
-    covariance, beta = root[-count:] @ root.T, fit.beta[-count:]
+    covariance, beta = fit.covariance()[-count:], fit.beta[-count:]
     errors = np.sqrt(covariance[:, -count:].diagonal())
     z, steps = np.abs(beta) / errors, covariance * (np.copysign(1 / errors, -beta))[:, None]
-    lengths = np.minimum(LENGTH_SHARE * z, 1.0)
-    ones, form, reach = int(fit.members[0] == INTERCEPT), np.zeros((count + 1, count + 1)), 1.0
-    height = max(1, BLOCK_CELLS // 8 // len(root))
-    for start in range(0, len(design.y), height):
-        rows = slice(start, start + height)
-        changes = steps[:, ones:] @ design.x.T[fit.members[ones:], rows]
-        changes += ones * steps[:, :1]
-        net, gross = lengths @ changes, lengths @ np.abs(changes)
-        heights, crossed = _parabolas(design, fit, rows, (gross + net) / 2, (gross - net) / 2)
-        changes *= np.sqrt(heights)
-        form[1:, 1:] += changes @ changes.T
-        reach = max(reach, WIDER * crossed)
-    diagonal = np.empty(count + 1)
+    if data.equations > 1 or data.rate == np.inf:
+        return z, None
+    ones, lengths = int(fit.members[0] < 0), np.minimum(LENGTH_SHARE * z, 1.0)
+    changes = steps[:, ones:] @ data.x[fit.members[ones:]]
+    changes += ones * steps[:, :1]
+    curvature = fit.state[CURVATURE, : len(data.offset)]
+    reach = data.rate / 2 * (lengths @ np.abs(changes) + np.abs(lengths @ changes))
+    shortening = max(1.0, WIDER * reach[curvature > WEIGHTLESS * data.weight].max(initial=0))
+    reach = np.minimum(reach / shortening, 1)
+    changes *= np.sqrt(WIDER * curvature * (1 + reach * (1 + 2 * reach) / 3))
+    form, diagonal = np.pad(changes @ changes.T, (1, 0)), np.empty(count + 1)
     split_diagonal(form, count, diagonal, np.empty_like(form), np.empty_like(form))
-    lengths = np.minimum(lengths / reach, z * diagonal[1:])
+    lengths = np.minimum(lengths / shortening, z * diagonal[1:])
     return z, lengths * (2 * z - lengths / diagonal[1:])
-
-
-def _parabolas(design: Rows, fit: Fit, rows: slice, rise: Floats, fall: Floats) -> tuple[Floats, float]:
-    """For each row an h with 2 w KL ≤ h δ² from −fall to rise, or as far as its mean stays in range, and the
-    largest share of its way to the edge that any mean could go."""
-    curvature = fit.state[CURVATURE, rows]
-    mean = (design.y[rows] - fit.state[RESIDUAL, rows] / design.weights[rows]) * (design.family is BINOMIAL)
-    binding = curvature > WEIGHTLESS * design.weight
-    up, down = mean * rise * binding, (1 - mean) * fall * binding
-    rise, fall = rise / np.maximum(up, 1), fall / np.maximum(down, 1)
-    skew, bend = (1 - 2 * mean) / 3, 2 / 3 - 2 * mean * (1 - mean)
-    excess = np.maximum(rise * (bend * rise - skew), fall * (bend * fall + skew))
-    return WIDER * curvature * (1 + np.maximum(excess, 0)), float(max(up.max(), down.max()))

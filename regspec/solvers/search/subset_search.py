@@ -1,7 +1,7 @@
 """What every family's best-subset search shares, and the search for least squares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg import blas
@@ -15,7 +15,8 @@ from regspec.solvers.kernels.subset_algebra import factorise
 from regspec.solvers.kernels.subset_gaussian import Scratch, search
 from regspec.solvers.kernels.subset_slots import slots_for
 from regspec.solvers.kernels.subset_tree import Records, Tree
-from regspec.solvers.search.subset_space import Basis, basis_for, rules, tree_for
+from regspec.solvers.search.subset_records import Goal
+from regspec.solvers.search.subset_space import Basis, basis_for, pieces, rules, tree_for
 
 # To cross-products, a column that keeps less than this share of its sum of squares is aliased.
 LEAST_PIVOT = 1e-12
@@ -38,10 +39,36 @@ class Search(ABC):
     design: Design
     rounding: float  # in a deviance
     separating: Ints | None = None  # the terms of a model that was left out because it separates all rows
+    _paused: tuple[Tree, int, Records] | None = None  # None unless one tree covers all the models
+
+    def laps(self, goal: Goal) -> Iterator[None]:
+        """The whole search, which pauses every few hundredths of a second."""
+        layout, sizes = self.design.layout, range(goal.smallest, goal.largest + 1)
+        for terms in pieces(layout, goal.leader, goal.largest):
+            (tree, resume), level = self.start(terms, sizes, goal.records), 0
+            while level >= 0 and not goal.hopeless:
+                level = resume(level)
+                if goal.records.news[0]:
+                    goal.review()
+                self._paused = (tree, level, goal.records) if len(terms) == len(layout.terms) else None
+                if level >= 0 or not self._paused:
+                    yield
+
+    def gap(self) -> float:
+        """How far the bounds of the open nodes lie below their bars, at most, as a share of those."""
+        if not self._paused:
+            return 1.0
+        tree, level, records = self._paused
+        shares = (
+            node["bound"] / max(records.bar[node["low"] : node["high"] + 1].max(initial=0), 1e-300)
+            for node in tree.nodes[: level + 1]
+            if node["low"] <= node["high"]
+        )
+        return float(np.clip(1 - min(shares, default=1.0), 0, 1))
 
     @abstractmethod
-    def start(self, terms: Ints, records: Records) -> Resume:
-        """A search of the models within these terms."""
+    def start(self, terms: Ints, sizes: range, records: Records) -> tuple[Tree, Resume]:
+        """A search of the models of these sizes within these terms."""
 
     @abstractmethod
     def fits(self, terms: Bools, deviance: Floats) -> tuple[Coefficients, Floats]:
@@ -62,14 +89,14 @@ class Search(ABC):
         )
         return moments, cross, np.append(0.0, least + 1e-150)
 
-    def root(self, terms: Ints, records: Records) -> tuple[Tree, Floats, Basis, Ints, Moments]:
+    def root(self, terms: Ints, sizes: range) -> tuple[Tree, Floats, Basis, Ints, Moments]:
         layout = self.design.layout
         present, needs = rules(layout, terms)
         terms, columns = np.flatnonzero(present), layout.columns_of(present)
         moments, cross, least = self._products(columns)
         basis = basis_for(cross, least, layout.widths[terms], needs)
         root = basis.of(basis.of(cross).T)
-        tree = tree_for(root, basis.starts, needs, terms, layout.kept[terms], records.deviance < np.inf)
+        tree = tree_for(root, basis.starts, needs, terms, layout.kept[terms], sizes)
         return tree, root, basis, columns, moments
 
 
@@ -85,16 +112,16 @@ class LeastSquaresSearch(Search):
         whole, order = design.moments, np.append(design.p, columns)
         return Moments(whole.weight, whole.mean[order], whole.cross.take(order, 0).take(order, 1))
 
-    def start(self, terms: Ints, records: Records) -> Resume:
+    def start(self, terms: Ints, sizes: range, records: Records) -> tuple[Tree, Resume]:
         design = self.design
-        tree, root, basis, _, _ = self.root(terms, records)
+        tree, root, basis, _, _ = self.root(terms, sizes)
         most_rank = (len(design.y) if isinstance(design, Rows) else int(design.n)) - design.layout.intercept
         side, count = len(root), max(2, min(len(tree.nodes), SLOT_CELLS // root.size))
         slots = slots_for(root, basis.least, tree.starts, count)
         scratch = Scratch(
             np.empty((2, side + 1, side)), np.empty(side, np.int64), np.empty((2, len(tree.names)))
         )
-        return lambda level: search(tree, records, slots, scratch, most_rank, level, BUDGET)
+        return tree, lambda level: search(tree, records, slots, scratch, most_rank, level, BUDGET)
 
     def fits(self, terms: Bools, deviance: Floats) -> tuple[Coefficients, Floats]:
         layout = self.design.layout

@@ -1,6 +1,6 @@
 """The terms that one best-subset tree ranges over, on columns that suit its bounds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -11,6 +11,7 @@ from regspec.problem.layout import Layout
 from regspec.solvers.kernels.subset_algebra import factorise
 from regspec.solvers.kernels.subset_tree import FREE, IN, NODE, OUT, Tree
 from regspec.solvers.linalg.r_factor import inverse
+from regspec.solvers.search.hierarchy import needs_of
 
 # A tree holds several square matrices over its columns, 32 MB each at this many.
 MOST_COLUMNS = 2000
@@ -20,13 +21,13 @@ PIECE_COLUMNS = 600
 SAME = 1e-14
 
 
-def pieces(layout: Layout, promising: Bools, most_terms: int) -> Iterator[Ints]:
+def pieces(layout: Layout, promising: Callable[[], Bools], most_terms: int) -> Iterator[Ints]:
     """Sets of terms, of bounded width, such that every model of up to `most_terms` free terms lies in one."""
     if len(layout.columns) <= MOST_COLUMNS:
         yield np.arange(len(layout.terms))
         return
     free = np.flatnonzero(~layout.kept)
-    free = free[np.argsort(~promising[free], kind="stable")]
+    free = free[np.argsort(~promising()[free], kind="stable")]
     block_of = (np.cumsum(layout.widths[free]) - 1) // max(1, PIECE_COLUMNS // max(most_terms, 1))
     blocks = np.split(free, np.flatnonzero(np.diff(block_of)) + 1)
     for chosen in combinations(blocks, min(most_terms, len(blocks))):
@@ -57,8 +58,7 @@ class Basis:
 
 def rules(layout: Layout, terms: Ints) -> tuple[Bools, Ints]:
     """Those of the terms whose margins are among them, and their hierarchy as `Tree.needs`."""
-    pairs = [(term, margin) for term, margins in layout.margins.items() for margin in margins]
-    needs, present = np.array(pairs, np.int64).reshape(-1, 2), np.zeros(len(layout.terms), bool)
+    needs, present = needs_of(layout), np.zeros(len(layout.terms), bool)
     present[terms] = True
     present[needs[~present[needs[:, 1]], 0]] = False
     return present, np.searchsorted(np.flatnonzero(present), needs[present[needs[:, 0]]])
@@ -88,8 +88,8 @@ def basis_for(cross: Floats, least: Floats, widths: Ints, needs: Ints) -> Basis:
     return Basis(starts, new_least, sources, scales, mixtures)
 
 
-def tree_for(cross: Floats, starts: Ints, needs: Ints, terms: Ints, kept: Bools, known: Bools) -> Tree:
-    """A search's root. `cross` is on the columns of a `Basis`; `known` says which sizes have a model."""
+def tree_for(cross: Floats, starts: Ints, needs: Ints, terms: Ints, kept: Bools, sizes: range) -> Tree:
+    """The root of a search of these sizes. `cross` is on the columns of a `Basis`."""
     status = np.empty((len(terms) + 1, len(terms)), np.int8)
     status[0] = np.where(kept, IN, FREE)
     # A copy of an earlier column loses every tie, and would double the search.
@@ -100,6 +100,5 @@ def tree_for(cross: Floats, starts: Ints, needs: Ints, terms: Ints, kept: Bools,
     lone[lone] = ((np.abs(cross) >= 1 - SAME) & eligible).argmax(axis=1)[columns] < columns
     status[0, lone & ~kept] = OUT
     nodes = np.zeros(len(terms) + 1, NODE)
-    # The smallest known model is the one with no free term.
-    nodes["low"][0], nodes["high"][0] = known.argmax() + known.any(), len(known) - 1
+    nodes["low"][0], nodes["high"][0] = sizes.start, sizes.stop - 1
     return Tree(starts, needs, terms, status, nodes, np.empty(2 * len(cross)))

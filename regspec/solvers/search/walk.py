@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.problem.families import GAUSSIAN
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
-from regspec.solvers.path import Path, Ranking
+from regspec.solvers.path import Path
+from regspec.solvers.search.hierarchy import needs_of
 from regspec.solvers.search.moves import Candidate, LeastSquaresMoves, Move, Moves, Scorer
+from regspec.solvers.search.ranking import Ranking
 
 
 class Walk:
@@ -22,8 +22,7 @@ class Walk:
     ) -> None:
         self.design, self.layout, self.ranking, self.advance = design, design.layout, ranking, advance
         self.largest = largest
-        pairs = [(term, margin) for term, margins in self.layout.margins.items() for margin in margins]
-        self._interactions, self._margins = np.array(pairs, int).reshape(-1, 2).T
+        self._interactions, self._margins = needs_of(self.layout).T
         self._moves = _moves(design, start)
         self._prune()
         self.here = self._moves.candidate()
@@ -101,25 +100,24 @@ class Walk:
                 self._moves.make(term)
 
     def path(self, candidates: Sequence[Candidate], settled: bool, notes: tuple[str, ...]) -> Path:
-        ones = int(self.layout.intercept)
-        members = np.concatenate([candidate.members for candidate in candidates])
-        used = np.bincount(members, minlength=ones) > 0
-        size = np.array([candidate.size for candidate in candidates])
-        beta = np.zeros((len(size), used.sum()))
-        cells = (
-            np.repeat(np.arange(len(size)), [len(each.members) for each in candidates]),
-            used.cumsum()[members] - 1,
+        family, size = self.design.family, np.array([candidate.size for candidate in candidates])
+        columns, slots = np.divmod(np.concatenate([each.members for each in candidates]), family.equations)
+        used = np.bincount(columns + 1, minlength=1) > 0
+        used[0] = True  # the intercepts' place
+        beta = np.zeros((len(size), family.equations, used.sum()))
+        models = np.repeat(np.arange(len(size)), [len(each.members) for each in candidates])
+        beta[models, slots, used.cumsum()[columns + 1] - 1] = np.concatenate(
+            [each.beta for each in candidates]
         )
-        beta[cells] = np.concatenate([candidate.beta for candidate in candidates])
-        intercepts = beta[:, 0] if ones else np.zeros(len(size))
-        coefficients = Coefficients(intercepts, np.flatnonzero(used[ones:]), beta[:, ones:])
+        slopes = beta[:, : family.predictors, 1:]
+        coefficients = self.design.model.coefficients(beta[..., 0], np.flatnonzero(used[1:]), slopes)
         deviance = np.array([candidate.deviance for candidate in candidates])
         terms = np.array([candidate.terms for candidate in candidates])
         return Path(coefficients, size, deviance, size.astype(float), terms, settled=settled, notes=notes)
 
 
 def _moves(design: Design, start: Bools) -> Moves:
-    if design.family is GAUSSIAN:
+    if design.family.quadratic:
         return LeastSquaresMoves(design, start)
     from regspec.solvers.search.likelihood_moves import LikelihoodMoves
 

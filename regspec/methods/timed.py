@@ -1,0 +1,58 @@
+"""What the exact searches share: a limit on their time."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.errors import DataError, counted, listing
+from regspec.methods.selection import Selection
+from regspec.problem.design import Design
+from regspec.runtime.jobs import checkpoint, progress
+from regspec.solvers.path import Path
+
+# A message lists this many terms of the best model so far.
+MOST_LISTED = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimedSearch(Selection):
+    time_limit: float = 60.0
+    accept_unproven: bool = False
+
+    def finishes(self, laps: Iterable[object]) -> bool:
+        """Whether a search, which pauses after each lap, comes to its end within the time limit."""
+        start = last = None
+        with progress("Searching subsets (share of the time limit)", self.time_limit) as advance:
+            for _ in laps:
+                # The clock starts after the first lap, which may have had to compile.
+                now = time.monotonic()
+                advance(now - (last or now))
+                start, last = start or now, now
+                checkpoint()
+                if now - start > self.time_limit:
+                    return False
+        return True
+
+    def unproven(self, design: Design, path: Path, best: int, gap: float, advice: str) -> Path:
+        """For a search that ran out of time. `gap` is a share of the deviance."""
+        remaining = (
+            f"The gap that remains is {gap:.2%}: a model not yet seen may have a deviance up to that much "
+            "below what it takes to win."
+        )
+        if self.accept_unproven:
+            note = (
+                f"The search reached its time limit of {self.time_limit:g} s, so the model is the best one "
+                f"seen, and is not proven to be the best subset. {remaining} {advice}"
+            )
+            return replace(path, notes=(*path.notes, note))
+        assert path.terms is not None
+        terms = listing(np.array(design.layout.terms)[path.terms[best]], MOST_LISTED) or "no terms"
+        raise DataError(
+            f"The best-subset search{' of a training set' if self.in_fold else ''} reached its time limit of "
+            f"{self.time_limit:g} s before it could prove which model is best. The best so far has "
+            f"{counted(path.size[best], 'column')}: {terms}. {remaining} {advice} Or limit the size with "
+            "max=, use select=stepwise, or write a time_limit= in the spec, which also accepts the best "
+            "model found by then."
+        )

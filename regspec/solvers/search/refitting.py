@@ -1,0 +1,129 @@
+"""Fits of one set of columns after another, as the searches need them for any loss but least squares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from regspec.arrays import Floats, Ints
+from regspec.families.loss import Derivatives
+from regspec.problem.rows import Rows
+from regspec.runtime.jobs import checkpoint
+from regspec.solvers.kernels.refits import (
+    ACCURACY,
+    BEATEN,
+    CURVATURE,
+    FAR,
+    INTERCEPT,
+    RESIDUAL,
+    SEPARATED,
+    UNFINISHED,
+    Data,
+    refit,
+)
+from regspec.solvers.likelihood.unpenalised import fit_columns
+
+# Multiplications in one call of a kernel: about a tenth of a second.
+WORK_PER_CALL = 2 * 10**9
+# A refit that needs more steps than this is crawling: even separation takes only about 35.
+QUICK_STEPS = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    members: Ints  # as the kernels number them
+    beta: Floats
+    deviance: float
+    beaten: bool  # it was given up above the cutoff, so the rest is only near the fit
+    separates: bool  # all rows
+    last_step: float  # infinite if the next two are of no use
+    state: Floats
+    factor: Floats
+
+    @property
+    def derivatives(self) -> Derivatives:
+        return Derivatives(self.deviance, self.state[RESIDUAL], self.state[CURVATURE], self.state[CURVATURE])
+
+    def covariance(self) -> Floats:
+        root = lapack.dtrtri(self.factor.T)[0] if len(self.members) else self.factor
+        return root @ root.T
+
+    def restricted(self, positions: Ints) -> Floats | None:
+        """Where the quadratic model is least with only these members, if that is a fair start."""
+        if self.last_step == np.inf or not len(positions):
+            return None
+        rows = self.factor[positions]
+        beta, failed = lapack.dposv(rows @ rows.T, rows @ (self.beta @ self.factor))[1:]
+        return None if failed else beta
+
+
+class Refitter:
+    def __init__(self, design: Rows) -> None:
+        self.design, family = design, design.family
+        # With a predictor for each equation, the first is the baseline.
+        first, equations = int(family.predictors > 1), family.equations
+        self.slots, self.intercept_slots = (
+            np.arange(first, family.predictors),
+            np.arange(first, design.intercepts),
+        )
+        levels = design.null_intercepts if design.intercepts else np.zeros(equations)
+        self.levels = levels - first * levels[0]
+        x = design.dense(np.arange(design.p)) if design.sparse else design.x
+        self.data = Data(
+            design.loss.compiled,
+            np.ascontiguousarray(x.T),
+            np.ascontiguousarray(design.offset),
+            equations,
+            family.predictors < equations,
+            float(family.curvature_rate),
+            design.weight,
+            _separated_below(design),
+        )
+
+    def members(self, columns: Ints) -> Ints:
+        """The coefficients of these columns, of which only the first may be INTERCEPT."""
+        ones, equations = int(len(columns) and columns[0] == INTERCEPT), self.data.equations
+        slopes = (columns[ones:, None] * equations + self.slots).ravel() if equations > 1 else columns[ones:]
+        return np.concatenate([self.intercept_slots - equations, slopes]) if ones else slopes
+
+    def fitted(self, members: Ints, start: Floats | None, cutoff: float = np.inf) -> Refit:
+        """The fit of members that are not aliased."""
+        data, k, least = self.data, len(members), self.design.loss.least_deviance
+        state, factor = np.empty((4, data.loss.width)), np.zeros((k, k))
+        beta = np.where(members < 0, self.levels[members % data.equations], 0.0) if start is None else start
+        steps = min(QUICK_STEPS, max(1, WORK_PER_CALL // (len(data.offset) * (k + 50) ** 2)))
+        for _ in range(QUICK_STEPS // steps):
+            checkpoint()
+            outcome, deviance, last_step = refit(data, members, beta, cutoff, steps, state, factor)
+            if outcome == SEPARATED:
+                return Refit(members, FAR * beta, least, False, True, last_step, state, factor)
+            if last_step < np.inf:
+                beaten = outcome == BEATEN
+                return Refit(members, beta, max(deviance, least), beaten, False, last_step, state, factor)
+            if outcome != UNFINISHED:
+                break
+        if start is not None:
+            return self.fitted(members, None, cutoff)
+        # Where the kernel stalls, the slower fit with every safeguard takes over.
+        columns, slots = np.divmod(members, data.equations)
+        solution = fit_columns(self.design, np.unique(columns[members >= 0]))
+        found, deviance = solution.coefficients, solution.deviance
+        slopes = np.atleast_2d(found.dense(self.design.p)[0])[slots * (not data.shared), columns]
+        beta = np.where(members < 0, found.intercepts.ravel()[slots], slopes)
+        return Refit(members, beta, deviance, False, deviance < data.separated, np.inf, state, factor)
+
+    def separate(self, columns: Ints) -> bool:
+        """Whether these columns, with the intercept, separate all rows."""
+        members = self.members(np.append([INTERCEPT] * self.design.layout.intercept, columns).astype(int))
+        return self.fitted(members, None, self.data.separated).separates
+
+
+def _separated_below(design: Rows) -> float:
+    """Below this deviance the model gives each row's outcome a probability of over 0.7."""
+    if not design.family.interpolates or (design.y % 1).any():
+        return -np.inf
+    excess = np.log(2) * design.weights.min()
+    if design.offset.any() or not design.layout.intercept:
+        # The coefficients may not deserve the credit for that, so the loss has to all but vanish.
+        excess = min(excess, 100 * ACCURACY * design.weight)
+    return float(design.loss.least_deviance + excess)

@@ -1,0 +1,59 @@
+"""Stability selection (Meinshausen and Bühlmann, 2010), on complementary halves (Shah and Samworth, 2013)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from regspec.arrays import Ints
+from regspec.errors import DataError, counted
+from regspec.methods.method import Method
+from regspec.methods.selection import refitted
+from regspec.problem.design import Design, Split
+from regspec.runtime.jobs import parallel_map
+from regspec.solvers.path import Path, Shares, Solution
+from regspec.solvers.search.hierarchy import with_margins
+from regspec.tuning.resampling import Rounds
+
+# So that a product which is a whole number but for rounding counts as one.
+NUDGE = 1e-9
+
+
+@dataclass(frozen=True)
+class Stability:
+    cutoff: float
+    false: float
+    firth: bool
+
+    def shares(self, design: Design, method: Method, rounds: Rounds) -> Shares:
+        """Each round has two splits, whose training sets are the halves."""
+        kept = design.layout.kept
+        free = int((~kept).sum())
+        # Of p terms, the expected number that are false and stable is at most q² / ((2 cutoff − 1) p).
+        allowance = (2 * self.cutoff - 1) * free
+        q = int(np.sqrt(self.false * allowance) + NUDGE)
+        if not 0 < q < free:
+            raise DataError(
+                f"Among {counted(free, 'free term')}, stability(cutoff={self.cutoff:g}, "
+                f"false={self.false:g}) lets each half choose {'all' if q else 'none'}. "
+                + ("Lower false=." if q else "Raise false=, or use BIC or cv.")
+            )
+
+        def choices(pair: Callable[[], list[Split]]) -> Ints:
+            return np.sum([method.first_terms(split.training(), q) for split in pair()], axis=0)
+
+        try:
+            counts = np.sum(parallel_map(choices, rounds, label="Resampling"), axis=0)
+        except DataError as cause:
+            raise DataError(f"In a half of the rows: {cause}") from None
+        halves = 2 * len(rounds)
+        return Shares(np.where(kept, 1.0, counts / halves), self.cutoff, q, halves, q * q / allowance)
+
+    def refit(self, design: Design, shares: Shares) -> tuple[Path, Solution]:
+        """The unpenalised fit of the stable terms and their margins, also as a path of one candidate."""
+        terms = with_margins(design.layout, shares.shares >= self.cutoff - NUDGE)
+        solution = refitted(design, terms, self.firth)
+        size, deviance = np.array([len(solution.coefficients.columns)]), np.array([solution.deviance])
+        return Path(
+            solution.coefficients, size, deviance, 1.0 * size, terms[None], stability=shares
+        ), solution
