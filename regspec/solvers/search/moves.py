@@ -1,12 +1,13 @@
 """A model that a walk changes one term at a time, and what each change would give."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.solvers.path import TIE
 from regspec.solvers.search.span import Span
@@ -75,6 +76,19 @@ class Moves(ABC):
             return first
         order = np.where(self.span.terms[terms[tied]], -terms[tied], terms[tied])
         return int(tied[np.lexsort((order, size[tied]))[0]])
+
+
+def gathered(design: Design, models: Sequence[tuple[Ints, Floats]]) -> Coefficients:
+    """From each model's members, as `refits` numbers them, and their values."""
+    members, values = zip(*models, strict=True)
+    columns, slots = np.divmod(np.concatenate(members), design.family.equations)
+    used = np.bincount(columns + 1, minlength=1) > 0
+    used[0] = True  # the intercepts' place
+    beta = np.zeros((len(models), design.family.equations, used.sum()))
+    rows = np.repeat(np.arange(len(models)), [len(each) for each in members])
+    beta[rows, slots, used.cumsum()[columns + 1] - 1] = np.concatenate(values)
+    slopes = beta[:, : design.family.predictors, 1:]
+    return design.model.coefficients(beta[..., 0], np.flatnonzero(used[1:]), slopes)
 
 
 def tying(score: float) -> float:

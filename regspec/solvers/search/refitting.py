@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints
 from regspec.families.loss import Derivatives
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.kernels.refits import (
@@ -22,6 +23,7 @@ from regspec.solvers.kernels.refits import (
     refit,
 )
 from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.search.moves import gathered
 
 # Multiplications in one call of a kernel: about a tenth of a second.
 WORK_PER_CALL = 2 * 10**9
@@ -111,6 +113,22 @@ class Refitter:
         slopes = np.atleast_2d(found.dense(self.design.p)[0])[slots * (not data.shared), columns]
         beta = np.where(members < 0, found.intercepts.ravel()[slots], slopes)
         return Refit(members, beta, deviance, False, deviance < data.separated, np.inf, state, factor)
+
+    def nested(self, widths: Ints) -> tuple[Coefficients, Floats]:
+        """The fits, and deviances, of the intercept and the first so many columns, for rising widths."""
+        ones, fits = int(self.design.layout.intercept), list[Refit]()
+        for width in widths:
+            members = self.members(np.arange(-ones, width))
+            if fits and fits[-1].separates:
+                # The limiting fit that separates every row stands for all those after it.
+                fits.append(fits[-1])
+            else:
+                start = (
+                    np.append(fits[-1].beta, np.zeros(len(members) - len(fits[-1].beta))) if fits else None
+                )
+                fits.append(self.fitted(members, start))
+        models = gathered(self.design, [(fit.members, fit.beta) for fit in fits])
+        return models, np.array([fit.deviance for fit in fits])
 
     def separate(self, columns: Ints) -> bool:
         """Whether these columns, with the intercept, separate all rows."""

@@ -10,7 +10,7 @@ from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.path import Path
 from regspec.solvers.search.hierarchy import needs_of
-from regspec.solvers.search.moves import Candidate, LeastSquaresMoves, Move, Moves, Scorer
+from regspec.solvers.search.moves import Candidate, LeastSquaresMoves, Move, Moves, Scorer, gathered
 from regspec.solvers.search.ranking import Ranking
 
 
@@ -100,17 +100,8 @@ class Walk:
                 self._moves.make(term)
 
     def path(self, candidates: Sequence[Candidate], settled: bool, notes: tuple[str, ...]) -> Path:
-        family, size = self.design.family, np.array([candidate.size for candidate in candidates])
-        columns, slots = np.divmod(np.concatenate([each.members for each in candidates]), family.equations)
-        used = np.bincount(columns + 1, minlength=1) > 0
-        used[0] = True  # the intercepts' place
-        beta = np.zeros((len(size), family.equations, used.sum()))
-        models = np.repeat(np.arange(len(size)), [len(each.members) for each in candidates])
-        beta[models, slots, used.cumsum()[columns + 1] - 1] = np.concatenate(
-            [each.beta for each in candidates]
-        )
-        slopes = beta[:, : family.predictors, 1:]
-        coefficients = self.design.model.coefficients(beta[..., 0], np.flatnonzero(used[1:]), slopes)
+        size = np.array([candidate.size for candidate in candidates])
+        coefficients = gathered(self.design, [(each.members, each.beta) for each in candidates])
         deviance = np.array([candidate.deviance for candidate in candidates])
         terms = np.array([candidate.terms for candidate in candidates])
         return Path(coefficients, size, deviance, size.astype(float), terms, settled=settled, notes=notes)
