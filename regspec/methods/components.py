@@ -3,24 +3,26 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import DataError, counted
+from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.families import GAUSSIAN
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
+from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint, parallel_map
 from regspec.solvers.components.directions import least_squares_directions, principal_directions
 from regspec.solvers.likelihood.newton import maximise
 from regspec.solvers.likelihood.unpenalised import estimable, fit_columns
-from regspec.solvers.path import Judge, Judgement, Method, Path, Solution
+from regspec.solvers.path import Judge, Judgement, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
 from regspec.solvers.ridge.partialled import Partialled
-from regspec.solvers.ridge.reduced import in_memory, reduced, reduced_split
+from regspec.solvers.ridge.reduced import Reduced, in_memory, judged, reduced
 
 # An automatic path starts with up to this many components. pls needs fewer, as it aims at the response.
 FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
@@ -41,7 +43,7 @@ class _Components:
     def fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
         """For rising counts: the fits and their deviances. A count above the rank has every component."""
         counts = np.minimum(counts, len(self.directions))
-        if self.design.family is not GAUSSIAN:
+        if not self.design.family.quadratic:
             return self._likelihood_fits(counts)
         slopes = self.directions @ self.system.target
         used = slopes * (np.arange(len(slopes)) < counts[:, None])
@@ -54,22 +56,27 @@ class _Components:
         def separated(count: int) -> bool:
             return replace(self, directions=self.directions[:count]).solution().separated
 
-        if self.design.family is GAUSSIAN or not separated(counts[-1]):
+        if self.design.family.quadratic or not separated(counts[-1]):
             return len(counts)
         return bisect_left(counts[:-1].tolist(), True, key=separated)
 
     def solution(self) -> Solution:
         """With every component."""
-        if self.design.family is not GAUSSIAN:
+        if not self.design.family.quadratic:
             scores = self._scores()
             fit = fit_columns(scores, np.arange(scores.p))
-            slopes, intercepts = fit.coefficients.dense(scores.p), fit.coefficients.intercepts
-            return Solution(self._from_scores(intercepts, slopes), fit.deviance, separated=fit.separated)
+            return Solution(self._from_scores(fit.coefficients), fit.deviance, separated=fit.separated)
         u = self.directions @ self.system.target @ self.directions
         u += self.directions @ self.system.residual_target(self.design, u) @ self.directions
         coefficients = self.system.coefficients(u[None])
         return Solution(coefficients, float(self.design.deviances(coefficients)[0]))
 
+    def variance_explained(self, counts: Ints) -> Floats:
+        """The share of the free columns' variance that so many components hold."""
+        held = np.square(self.directions @ self.system.cross).sum(axis=1) / self.system.cross.trace()
+        return np.append(0, held.cumsum())[np.minimum(counts, len(held))]
+
+    @cached_property
     def _loadings(self) -> Coefficients:
         """The kept columns and then the components, each as a model whose prediction it is."""
         system = self.system
@@ -78,15 +85,15 @@ class _Components:
         return Coefficients(-slopes @ system.mean[parts.columns], parts.columns, slopes)
 
     def _scores(self) -> Rows:
-        rows, loadings = in_memory(self.design), self._loadings()
+        rows, loadings = in_memory(self.design), self._loadings
         scores = replace(rows, offset=0 * rows.offset).link(loadings)
         return with_columns(rows, scores.T, len(self.system.kept))
 
-    def _from_scores(self, intercepts: Floats, slopes: Floats) -> Coefficients:
-        loadings = self._loadings()
-        return Coefficients(
-            intercepts + slopes @ loadings.intercepts, loadings.columns, slopes @ loadings.slopes
-        )
+    def _from_scores(self, models: Coefficients) -> Coefficients:
+        loadings = self._loadings
+        slopes = models.dense(len(loadings))
+        intercepts = models.intercepts + slopes @ loadings.intercepts * bool(self.design.intercepts)
+        return Coefficients(intercepts, loadings.columns, slopes @ loadings.slopes)
 
     def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
         """Each starts from the one before."""
@@ -115,7 +122,7 @@ class _Components:
                 # The limiting fit that separates every row stands for all those after it.
                 fits[index:], deviances[index:] = fits[index], deviances[index]
                 break
-        return self._from_scores(fits[:, 0], fits[:, 1:]), deviances
+        return self._from_scores(Coefficients(fits[:, 0], np.arange(rows.p), fits[:, 1:])), deviances
 
 
 @dataclass(frozen=True)
@@ -125,17 +132,22 @@ class Projection(Method):
     standardize: bool = True
 
     @property
-    def _objective(self) -> Objective:
+    def _penalty(self) -> Penalty:
         """Components weigh the columns as ridge does."""
-        return Objective("mean", 0.0, self.standardize)
+        return Penalty("mean", 0.0, self.standardize)
 
-    def _first(self, design: Design, system: Partialled, count: int) -> _Components:
-        find = principal_directions if self.kind == "pcr" else least_squares_directions
-        count = min(int(count), system.rank)
-        return _Components(design, system, find(system, count) if count else np.zeros((0, len(system.free))))
+    def _first(self, problem: Reduced, count: int) -> _Components:
+        design, system = problem.design, problem.system
+        if not (count := min(int(count), system.rank)):
+            return _Components(design, system, np.zeros((0, len(system.free))))
+        if self.kind == "pcr":
+            return _Components(design, system, principal_directions(system, count))
+        return _Components(
+            design, system, least_squares_directions(system, _null_gradient(design, system), count)
+        )
 
     def _rank(self, design: Design) -> int:
-        return reduced(design, self._objective).system(design).rank
+        return reduced(design, self._penalty).system.rank
 
     def path(self, design: Design) -> Path:
         rank = self._rank(design)
@@ -150,9 +162,8 @@ class Projection(Method):
         return self._path(design, np.unique(self.components))
 
     def _path(self, design: Design, counts: Ints) -> Path:
-        problem = reduced(design, self._objective)
-        rows, system = problem.design(design), problem.system(design)
-        components = self._first(rows, system, counts[-1])
+        problem = reduced(design, self._penalty)
+        system, components = problem.system, self._first(problem, counts[-1])
         # If even the first is separated it stays, for `solution` to say so.
         end, notes = max(components.unseparated(counts), 1), []
         if end < len(counts):
@@ -160,15 +171,15 @@ class Projection(Method):
             notes.append(f"The path ends before {first}: from there on, separation makes the fit infinite.")
         counts = counts[:end]
         coefficients, deviances = components.fits(counts)
-        if design.family is GAUSSIAN:
-            deviances = system.trusted(rows, coefficients, deviances)
-        coefficients = problem.expanded(design, coefficients)
+        if design.family.quadratic:
+            deviances = system.trusted(problem.design, coefficients, deviances)
+        coefficients = problem.expanded(coefficients)
         return Path(
             coefficients,
-            np.count_nonzero(coefficients.slopes, axis=1),
+            coefficients.used.sum(axis=1),
             deviances,
             df=counts + float(len(system.kept)) if self.kind == "pcr" else None,
-            labels={"components": counts},
+            labels={"components": counts, "variance_explained": components.variance_explained(counts)},
             notes=tuple(notes),
         )
 
@@ -179,20 +190,34 @@ class Projection(Method):
         return self._path(design, np.arange(min(2 * last, limit) + 1))
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
-        problem, count = reduced(design, self._objective), path.labels["components"][index]
-        solution = self._first(problem.design(design), problem.system(design), count).solution()
-        return replace(solution, coefficients=problem.expanded(design, solution.coefficients).take([0]))
+        problem, count = reduced(design, self._penalty), path.labels["components"][index]
+        solution = self._first(problem, count).solution()
+        return replace(solution, coefficients=problem.expanded(solution.coefficients).take([0]))
 
     def resampled(
         self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
-        """For a wide design, `judge` is given each split in its compressed form."""
         counts = path.labels["components"]
 
-        def judged(original: Split) -> Judgement:
-            split, training, weights = reduced_split(design, self._objective, original)
-            components = self._first(training, Partialled.of(training, weights), counts[-1])
-            return judge(split, components.fits(counts)[0])
+        def fit(problem: Reduced, _: Split) -> Coefficients:
+            return self._first(problem, counts[-1]).fits(counts)[0]
 
-        threaded = design.p > 50 or (design.family is not GAUSSIAN and design.n > 1000)
-        return parallel_map(judged, splits, label="Resampling", threaded=threaded)
+        threaded = design.p > 50 or (not design.family.quadratic and design.n > 1000)
+        return parallel_map(
+            partial(judged, design, self._penalty, fit, judge), splits, label="Resampling", threaded=threaded
+        )
+
+
+def _null_gradient(design: Design, system: Partialled) -> Floats:
+    """The loss's negative gradient in the free columns at the null model: a row for each predictor."""
+    if design.family.quadratic:
+        return system.target[None]
+    rows = in_memory(design)
+    if len(system.kept) or rows.offset.any():
+        null = fit_columns(rows, system.kept).coefficients
+    else:
+        null = rows.model.coefficients(rows.null_intercepts[None], system.kept, np.zeros((1, 0)))
+    residual = rows.loss.derivatives(rows.link(null)[0]).residual
+    return system.covariances(
+        rows, lambda _: residual.reshape(rows.family.predictors, -1, len(rows.y)).sum(axis=1)
+    )

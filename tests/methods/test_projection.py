@@ -29,14 +29,20 @@ def textbook_scores(design, method, count, standardize):
         :, usable & ~kept
     ]
     z = z * root - fixed @ np.linalg.lstsq(fixed, z * root)[0]
-    y = (design.y - design.offset * (design.family.name == "gaussian")) * root[:, 0]
+    null = design.link(fit_columns(design, np.flatnonzero(kept)).coefficients)[0]
+    residual = design.loss.derivatives(null).residual.reshape(design.family.predictors, -1, len(x))
+    y = residual.sum(axis=1).T / root
     if method == "pcr":
         tall = len(z) >= z.shape[1]
         scores = lapack.dgejsv(z if tall else z.T, joba=2)[1 if tall else 2][:, :count]
     else:
         scores = np.zeros((len(z), count))
         for k in range(count):
-            score = z @ (z.T @ y)
+            score = (
+                z @ np.linalg.svd(z.T @ y, full_matrices=False)[0][:, 0]
+                if y.shape[1] > 1
+                else z @ (z.T @ y[:, 0])
+            )
             scores[:, k] = score / np.linalg.norm(score)
             z = z - np.outer(scores[:, k], scores[:, k] @ z)
     return np.column_stack([x[:, kept], scores / root])

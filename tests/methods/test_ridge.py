@@ -9,8 +9,10 @@ from scipy import sparse
 from scipy.special import expit
 
 import regspec
+from regspec.families.parameters import information
 from regspec.problem.penalty import Penalty
 from regspec.runtime import jobs
+from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.ridge.path import (
     ridge_covariance,
     ridge_df,
@@ -18,8 +20,10 @@ from regspec.solvers.ridge.path import (
     ridge_path,
     ridge_resampled,
 )
+from tests import responses
 from tests.designs import design_of
-from tests.methods.awkward import FAMILIES, KINDS, awkward, folds_of, response
+from tests.methods.any_family import PAIRS, awkward
+from tests.methods.awkward import FAMILIES, folds_of, response
 
 MEAN = Penalty("mean", 0.0, True)
 
@@ -40,31 +44,33 @@ def dense(design):
 
 def violations(design, penalty, lambdas, coefficients):
     """The largest entry of the gradient over λ, for standardised columns."""
-    x, weights = dense(design), penalty.weights(design)
-    slopes = coefficients.dense(design.p)
-    eta = slopes @ x.T + coefficients.intercepts[:, None] + design.offset
-    residuals = (design.y - design.family.mean(eta)) * design.weights / design.weight
-    gradient = (residuals @ x - lambdas[:, None] * weights.ridge * slopes)[:, weights.usable]
-    gradient /= design.spread[:-1][weights.usable]
-    gradient = np.column_stack([gradient, residuals.sum(axis=1) * design.layout.intercept])
-    return np.abs(gradient).max(axis=1) / lambdas
+    x, weights, family = dense(design), penalty.weights(design), design.family
+    slopes = coefficients.dense(design.p).reshape(len(lambdas), family.predictors, -1)
+    residuals = np.array([design.loss.derivatives(eta).residual for eta in design.link(coefficients)])
+    residuals = residuals.reshape(len(lambdas), family.predictors, -1, len(x)) / design.weight
+    gradient = residuals.sum(axis=2) @ x - lambdas[:, None, None] * weights.ridge * slopes
+    gradient = gradient[..., weights.usable] / design.spread[:-1][weights.usable]
+    on_intercepts = np.abs(residuals.sum(axis=3)).max(axis=(1, 2)) * design.layout.intercept
+    return np.maximum(np.abs(gradient).max(axis=(1, 2)), on_intercepts) / lambdas
+
+
+def information_of(design, x, coefficients, expected=False):
+    at = design.loss.derivatives(design.link(coefficients)[0], expected)
+    return information(design.loss, at, x.T, design.intercepts, design.family.predictors)
 
 
 def hat_trace(design, penalty, lambda_, coefficients):
-    weights = penalty.weights(design)
-    x = np.column_stack(
-        [np.ones((len(design.y), int(design.layout.intercept))), dense(design)[:, weights.usable]]
-    )
-    curvature = design.weights * design.family.variance(design.family.mean(design.link(coefficients)[0]))
-    top = x * np.sqrt(curvature / design.weight)[:, None]
-    penalty = np.append(np.zeros(int(design.layout.intercept)), lambda_ * weights.ridge[weights.usable])
-    stacked = np.vstack([top, np.diag(np.sqrt(penalty))])
-    left, values, _ = np.linalg.svd(stacked / np.linalg.norm(stacked, axis=0), full_matrices=False)
-    return np.square(left[: len(top), values > 1e-13]).sum() - design.layout.intercept
+    """Over every predictor's own parameters, and so without the solver's contrasts."""
+    weights, predictors = penalty.weights(design), design.family.predictors
+    hessian = information_of(design, dense(design)[:, weights.usable], coefficients) / design.weight
+    ridge = np.append(np.zeros(design.intercepts), np.tile(weights.ridge[weights.usable], predictors))
+    penalised = hessian + np.diag(lambda_ * ridge)
+    unit = np.outer(*[penalised.diagonal() ** -0.5] * 2)
+    trace = np.trace(np.linalg.pinv(penalised * unit, 1e-13, hermitian=True) @ (hessian * unit))
+    return trace / max(predictors - 1, 1) - design.intercepts / predictors
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "family"), PAIRS)
 def test_paths_are_optimal_and_report_their_deviance_and_df(kind, family):
     design, penalty = awkward(kind, family), penalty_for(kind)
     lambdas = np.geomspace(1e3, 1e-4, 60)
@@ -80,8 +86,7 @@ def test_paths_are_optimal_and_report_their_deviance_and_df(kind, family):
         assert violations(design, penalty, np.array([lambda_]), chosen)[0] <= 1e-8
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "family"), PAIRS)
 def test_resamples_equal_refits(kind, family):
     design, penalty = awkward(kind, family), penalty_for(kind)
     lambdas, folds = np.geomspace(100, 1e-2, 30), folds_of(design)
@@ -91,11 +96,12 @@ def test_resamples_equal_refits(kind, family):
         training = design.take(np.delete(np.arange(len(design.y)), held))
         refits, _ = ridge_path(training, penalty, lambdas[[0, 11, 29]], 1e-8)
         expected = design.take(held).link(refits)
+        if not design.family.has_intercept:
+            links, expected = links - links[:, :1], expected - expected[:, :1]
         assert links[[0, 11, 29]] == pytest.approx(expected, abs=1e-4 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "family"), PAIRS)
 def test_the_grid_spans_the_degrees_of_freedom_and_is_solved(kind, family):
     design, penalty = awkward(kind, family), penalty_for(kind)
     lambdas = ridge_grid(design, penalty)
@@ -197,11 +203,23 @@ def test_the_sandwich(family, shape):
     assert ridge_covariance(design, MEAN, 0.3, coefficients) == pytest.approx(expected, abs=1e-10)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("family", ["tweedie"])
+def test_the_sandwich_of_other_families(family):
+    design = awkward("kept", family)
+    model, _ = ridge_path(design, MEAN, np.array([0.3]), 1e-8)
+    meat = information_of(design, design.x, model, expected=True)
+    ridge = np.tile(MEAN.weights(design).ridge, design.family.predictors)
+    bread = np.linalg.pinv(meat + np.diag(np.append(np.zeros(design.intercepts), 0.3 * 120 * ridge)), 1e-12)
+    expected = bread @ meat @ bread * full_dispersion(design).phi
+    assert ridge_covariance(design, MEAN, 0.3, model) == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial", "ordinal", "cox"])
 def test_thousands_of_overlapping_sparse_columns_are_solved_without_a_matrix(family):
     rng = np.random.default_rng(5)
     x = sparse.csc_array(rng.random((2500, 1700)) * (rng.random((2500, 1700)) < 0.003))
-    design = design_of(x, response(rng, x @ rng.normal(size=1700), family), family)
+    y, follow_up = responses.drawn(family, x @ rng.normal(size=1700), rng)
+    design = design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
     lambdas = np.geomspace(10, 0.01, 12)
     assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4
 

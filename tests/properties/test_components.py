@@ -45,7 +45,8 @@ def test_pcr_regresses_on_the_leading_singular_vectors(case, count, standardize)
 def test_pls_regresses_on_the_krylov_space_of_the_cross_products(case, count, standardize):
     model, standardize = case.model, standardize or case.wild
     x = (model.centred(model.x) / penalty_scale(model, standardize))[:, model.free]
-    target = model.y - model.offset if case.family == "gaussian" else model.y
+    null = model.fit(case.keep).eta
+    target = model.y - model.mean(null)
     free = without_kept(model, x)
     krylov = free.T @ without_kept(model, target[:, None])
     for _ in range(count - 1):

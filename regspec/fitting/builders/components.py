@@ -2,8 +2,8 @@
 
 from regspec.language.spec import Spec
 from regspec.language.values import Choice, is_auto, listed
+from regspec.methods.method import Method
 from regspec.problem.design import Design
-from regspec.solvers.path import Method
 from regspec.tuning.choosing import Criterion
 
 

@@ -6,7 +6,7 @@ Both are rows d with d′ cross d = 1 and uncorrelated scores, so that each has 
 import numpy as np
 from scipy.linalg import qr, svd
 
-from regspec.arrays import Floats
+from regspec.arrays import Floats, Ints
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.ridge.partialled import Partialled
 
@@ -21,49 +21,54 @@ SETTLED, MOST_PASSES = 0.5, 6
 def principal_directions(system: Partialled, count: int) -> Floats:
     if _graded(system):
         # After a pivoted QR, this SVD keeps the small singular values' digits (Drmač, 2017).
-        basis, triangle, _ = _range(system)
-        _, values, vectors = svd(triangle.T, lapack_driver="gesvd")
+        basis, r, _ = _range(system)
+        _, values, vectors = svd(r.T, lapack_driver="gesvd")
         return (vectors[:count] / values[:count, None]) @ basis.T
     vectors = system.tridiagonal.leading_eigenvectors(count)
     return vectors / np.sqrt(np.abs(np.vecdot(vectors @ system.cross, vectors)))[:, None]
 
 
-def least_squares_directions(system: Partialled, count: int) -> Floats:
-    """They span target, cross · target, cross² · target and so on (Helland, 1988)."""
-    directions = _krylov(system.cross, system.target, count)
+def least_squares_directions(system: Partialled, targets: Floats, count: int) -> Floats:
+    """For one row of `targets` they span it, cross · it, cross² · it and so on (Helland, 1988)."""
+    directions = _krylov(system.cross, targets, count)
     if system.rank == len(system.free):
         return directions
     # Rounding errors outside the columns' span grow as fast as the least-squares gradient shrinks.
-    gradient = system.target - directions @ system.target @ directions @ system.cross
-    if not _graded(system) and np.linalg.norm(gradient) > LEAST_GRADIENT * np.linalg.norm(system.target):
+    gradient = targets - targets @ directions.T @ directions @ system.cross
+    if not _graded(system) and np.linalg.norm(gradient) > LEAST_GRADIENT * np.linalg.norm(targets):
         return directions
-    basis, triangle, response = _range(system)
-    return _krylov(triangle @ triangle.T, triangle @ response, count) @ basis.T
+    basis, r, order = _range(system)
+    return _krylov(r @ r.T, system.whitened(targets)[:, order] @ r.T, count) @ basis.T
 
 
 def _graded(system: Partialled) -> bool:
     return bool(system.variances.max() > GRADED * system.variances.min())
 
 
-def _range(system: Partialled) -> tuple[Floats, Floats, Floats]:
-    """Orthonormal Q, triangular U and z, with cross = Q U U′ Q′ and target = Q U z."""
-    root, response = system.whitened(system.cross), system.whitened(system.target[None])[0]
-    basis, triangle, order = qr(root, mode="economic", pivoting=True)
-    return basis, triangle, response[order]
+def _range(system: Partialled) -> tuple[Floats, Floats, Ints]:
+    """A pivoted QR factorisation with cross = Q R R′ Q′."""
+    basis, r, order = qr(system.whitened(system.cross), mode="economic", pivoting=True)
+    return basis, r, order
 
 
-def _krylov(cross: Floats, target: Floats, count: int) -> Floats:
-    """Lanczos's method in the inner product of `cross`, which is blind to the columns' scales."""
-    directions, products = np.zeros((2, count, len(target)))
-    unexplained, candidate = cross.diagonal().copy(), target
+def _krylov(cross: Floats, targets: Floats, count: int) -> Floats:
+    """Lanczos's method in the inner product of `cross`, which is blind to the columns' scales.
+
+    With several targets, each step takes the leading singular vector of what is left of them, as NIPALS does.
+    """
+    directions, products = np.zeros((2, count, len(cross)))
+    unexplained, candidate = cross.diagonal().copy(), targets[0]
     for k in range(count):
         checkpoint()
+        if len(targets) > 1:
+            left = targets - targets @ directions[:k].T @ products[:k]
+            candidate = np.linalg.eigh(left @ left.T)[1][:, -1] @ left
         found = _orthonormal(candidate, cross, directions[:k], products[:k])
         if found is None:
             # The response has no more to give. Any other direction leaves its fit as it is, and brings a
             # GLM nearer to the plain fit.
             column = np.eye(
-                1, len(target), int(np.argmax(unexplained / np.maximum(cross.diagonal(), 1e-300)))
+                1, len(cross), int(np.argmax(unexplained / np.maximum(cross.diagonal(), 1e-300)))
             )[0]
             found = _orthonormal(column, cross, directions[:k], products[:k])
         if found is None:

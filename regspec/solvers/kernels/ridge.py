@@ -1,26 +1,37 @@
-"""The inner loops of iterative ridge, for many fits at once: a row of each array is a fit."""
+"""The loss and its gradient over η for many ridge fits at once, between two matrix products."""
 
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.families.compiled import evaluate
+from regspec.families.loss import CompiledLoss
 from regspec.runtime.compiling import kernel
-from regspec.solvers.kernels.likelihood import evaluate
 
 
 @kernel
 def to_residuals(
-    family: int, y: Floats, w: Floats, offset: Floats, fits: Floats, products: Floats, sums: Floats
+    loss: CompiledLoss, offset: Floats, intercepts: Floats, products: Floats, sums: Floats
 ) -> None:
-    """Turn Xb into w (y − μ). `sums` gets their total, the loss and the total curvature."""
-    size = len(y)
-    eta, curvature = np.empty(size), np.empty(size)
-    for fit in range(len(products)):
-        row, intercept = products[fit], fits[fit, -1]
-        for i in range(size):
-            eta[i] = row[i] + intercept + offset[i]
-        sums[fit, 1] = evaluate(family, y, w, eta, row, curvature)
-        residuals = curvatures = 0.0
-        for i in range(size):
-            residuals += row[i]
-            curvatures += curvature[i]
-        sums[fit, 0], sums[fit, 2] = residuals, curvatures
+    """Turn Xb, as fits × predictors × rows, into the negative gradient over it.
+
+    `sums` gets each equation's total residual, then the loss, Σ|residual| and the total curvature.
+    """
+    (fits, predictors, size), equations = products.shape, intercepts.shape[1]
+    eta, residual, state = np.empty(equations * size), np.empty(equations * size), np.empty(loss.width)
+    for fit in range(fits):
+        for k in range(equations):
+            row, link, intercept = products[fit, k % predictors], eta[k * size :], intercepts[fit, k]
+            for i in range(size):
+                link[i] = row[i] + intercept + offset[i]
+        sums[fit, equations] = evaluate(loss, eta, residual, state)
+        magnitude = curvature = 0.0
+        for k in range(equations):
+            row, own, bend = products[fit, k % predictors], residual[k * size :], state[k * size :]
+            total, shared = 0.0, k >= predictors
+            for i in range(size):
+                row[i] = own[i] + row[i] if shared else own[i]
+                total += own[i]
+                magnitude += abs(own[i])
+                curvature += bend[i]
+            sums[fit, k] = total
+        sums[fit, equations + 1], sums[fit, equations + 2] = magnitude, curvature

@@ -6,6 +6,7 @@ scaled columns Z. So any F with F F′ = Z Z′ can stand in for Z, and a Choles
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 from scipy.linalg import qr
@@ -42,7 +43,7 @@ def with_columns(rows: Rows, x: Floats, kept: int) -> Rows:
     names = ("",) * width
     layout = Layout(names, names, np.arange(width + 1), {}, np.arange(width) < kept, rows.layout.intercept)
     model = Model(rows.family, layout, np.zeros(width), np.ones(width))
-    return replace(rows, model=model, source=np.asfortranarray(x), index=None, shortcut=None)
+    return replace(rows, model=model, source=np.asfortranarray(x), relearn=None, index=None, shortcut=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +94,10 @@ class Compression:
     def expanded(self, design: Rows, coefficients: Coefficients) -> Coefficients:
         """The same models, for the design's own columns."""
         compressed, count = coefficients.dense(self.rows.p), len(self.explicit)
-        slopes = self.expansion(design, compressed[:, count:])
-        intercepts = coefficients.intercepts - slopes @ self.centre
-        slopes[:, self.explicit] = compressed[:, :count]
+        shape = compressed.shape[:-1]
+        slopes = self.expansion(design, compressed.reshape(prod(shape), -1)[:, count:]).reshape(*shape, -1)
+        intercepts = coefficients.intercepts - slopes @ self.centre * bool(design.intercepts)
+        slopes[..., self.explicit] = compressed[..., :count]
         return Coefficients(intercepts, np.arange(design.p), slopes)
 
 
@@ -155,5 +157,5 @@ def _by_rotation(design: Rows, centre: Floats, multiplier: Floats) -> tuple[Floa
     transposed = np.empty((design.p, len(design.y)), order="F")
     for columns, block in _blocks(design, centre, multiplier, slice(0, design.p)):
         transposed[columns] = block
-    rotation, triangle = qr(transposed, overwrite_a=True, mode="economic")
-    return triangle.T, lambda _, compressed: compressed @ rotation.T * multiplier
+    rotation, r = qr(transposed, overwrite_a=True, mode="economic")
+    return r.T, lambda _, compressed: compressed @ rotation.T * multiplier

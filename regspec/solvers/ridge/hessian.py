@@ -1,4 +1,4 @@
-"""The curvature of a ridge problem: Newton steps and effective degrees of freedom."""
+"""A ridge problem's Hessian, and the inverses that precondition steps and give the degrees of freedom."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError
-from regspec.problem.rows import Rows
 from regspec.solvers.linalg.factorisations import Cholesky
 
 # No penalty is taken as less than this share of its column's curvature, so that duplicates still factorise.
@@ -91,13 +90,15 @@ class Pencil:
     penalties: Floats
 
     @staticmethod
-    def of(hessian: Hessian, ridge: Floats, usable: Floats, lambda_: float) -> "Pencil":
-        """The intercept comes last. Whitening by H + λD makes this blind to the columns' scales."""
+    def of(hessian: Hessian, total: float, ridge: Floats, usable: Floats, lambda_: float) -> "Pencil":
+        """Whitening by H + λD makes this blind to the columns' scales."""
         factor = hessian.penalised(lambda_ * ridge, usable).schur
         root = factor.forward(np.diag(np.sqrt(lambda_ * ridge * usable)))
         shares, vectors = np.linalg.eigh(root.T @ root)
-        shares, total = np.clip(shares, 0, 1), max(hessian.block[-1, -1], LEAST_CURVATURE)
-        return Pencil(factor.backward(vectors.T), (1 - shares) / total, shares / lambda_)
+        shares = np.clip(shares, 0, 1)
+        return Pencil(
+            factor.backward(vectors.T), (1 - shares) / max(total, LEAST_CURVATURE), shares / lambda_
+        )
 
     def solve(self, rows: Floats, totals: Floats, lambdas: Floats) -> Floats:
         """Each row has its own λ, and H is scaled to its own total curvature."""
@@ -106,11 +107,20 @@ class Pencil:
         return (rows @ self.basis.T / values) @ self.basis
 
 
-def lone_columns(design: Rows) -> Ints:
-    """The columns of a sparse design's widest term, if no row has two of them."""
-    layout = design.layout
-    if not design.sparse:
-        return np.zeros(0, int)
-    columns = np.flatnonzero(layout.term_of == layout.widths.argmax())
-    overlap = np.bincount(design.x[:, columns].indices).max(initial=0) > 1
-    return columns[:0] if overlap else columns
+@dataclass(frozen=True, eq=False)
+class Jacobi:
+    """The diagonal that the Hessian would have if the columns, which are sparse, were centred."""
+
+    means: Floats
+    variances: Floats
+    pivots: Floats  # of the intercepts
+
+    def solve(self, rows: Floats, penalties: Floats, usable: Floats) -> Floats:
+        count, p = len(rows), len(self.means)
+        predictors = rows.shape[1] // (p + len(self.pivots))
+        ones = predictors * len(self.pivots)
+        intercepts = rows[:, :ones].reshape(count, predictors, -1)
+        slopes = rows[:, ones:].reshape(count, -1, p) - intercepts.sum(axis=2, keepdims=True) * self.means
+        slopes *= usable[-p:] / np.maximum(self.variances + penalties[:, None, -p:], LEAST_CURVATURE)
+        intercepts = intercepts / np.maximum(self.pivots, LEAST_CURVATURE) - (slopes @ self.means)[..., None]
+        return np.hstack([intercepts.reshape(count, -1), slopes.reshape(count, -1)])

@@ -1,5 +1,6 @@
 """Least squares on the free columns, scaled, once the intercept and kept columns are taken out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,6 @@ from scipy.linalg import solve_triangular
 from regspec.arrays import Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.problem.families import GAUSSIAN
 from regspec.problem.penalty import PenaltyWeights
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
@@ -41,9 +41,6 @@ class Partialled:
     @staticmethod
     def of(design: Design, weights: PenaltyWeights) -> "Partialled":
         """A free column's scale is the root of its ridge weight, so that the penalty becomes λ u′u."""
-        if design.family is not GAUSSIAN and isinstance(design, Rows) and design.offset.any():
-            # A GLM's offset is on the scale of the link, and cannot be taken from its response.
-            design = replace(design, offset=0 * design.offset, shortcut=None)
         moments, layout = design.moments, design.layout
         products = moments.products(layout.intercept)
         free = np.flatnonzero(weights.usable & ~layout.kept_columns)
@@ -54,7 +51,7 @@ class Partialled:
         scale, chosen = np.sqrt(weights.ridge[free]), np.append(free, design.p)
         multiplier = 1 / np.append(scale, 1)
         whole = np.array_equal(chosen, np.arange(design.p + 1))
-        cross = (products if whole else products[chosen][:, chosen]) * (multiplier / moments.weight)
+        cross = (products if whole else products[np.ix_(chosen, chosen)]) * (multiplier / moments.weight)
         cross *= multiplier[:, None]
         kept = np.flatnonzero(weights.usable & layout.kept_columns)
         on_kept = np.zeros((0, len(chosen)))
@@ -90,14 +87,18 @@ class Partialled:
     def residual_target(self, design: Design, u: Floats) -> Floats:
         """target − cross u for one model, from the rows, which keep digits that cross-products lose."""
         model = self.coefficients(u[None])
+        return self.covariances(design, lambda rows: rows.weights * (rows.y - rows.link(model)[0]))
 
-        def products(rows: Rows) -> tuple[Floats, float]:
-            residuals = rows.weights * (rows.y - rows.link(model)[0])
-            return residuals @ rows.x, float(residuals.sum())
+    def covariances(self, design: Design, residuals: Callable[[Rows], Floats]) -> Floats:
+        """What `target` is for the response, for one or several rows of weighted residuals."""
+
+        def products(rows: Rows) -> tuple[Floats, Floats]:
+            values = residuals(rows)
+            return values @ rows.x, values.sum(axis=-1, keepdims=True)
 
         raw, total = design.total(products)
         centred = (raw - total * self.mean[:-1]) / design.weight
-        return centred[self.free] / self.scale - centred[self.kept] @ self.on_kept[:, :-1]
+        return centred[..., self.free] / self.scale - centred[..., self.kept] @ self.on_kept[:, :-1]
 
     @cached_property
     def tridiagonal(self) -> Tridiagonal:

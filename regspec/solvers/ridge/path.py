@@ -1,33 +1,30 @@
-"""Ridge paths, their resamples, their grid and their degrees of freedom.
+"""Ridge paths, their resamples, their grid, their degrees of freedom and the covariance of a fit.
 
-A wide design is first compressed to a tall one. Gaussian problems are then solved directly, and the others,
-with sparse designs too large for either form, by iteration.
+One rule picks the solver. A wide design is first compressed to a tall one. Least squares is then solved
+from its moments, and everything else, with sparse designs too large to have moments, by L-BFGS.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.families import GAUSSIAN
-from regspec.problem.penalty import Objective
+from regspec.problem.penalty import Penalty
+from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
-from regspec.solvers.likelihood.newton import information_columns
-from regspec.solvers.linalg.blocks import parameters_of, summed
-from regspec.solvers.linalg.r_factor import gram
+from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.path import Judge, Judgement
-from regspec.solvers.ridge.compression import compressible
+from regspec.solvers.ridge.anchors import anchors_of, interpolation
+from regspec.solvers.ridge.contrasts import Contrasts
 from regspec.solvers.ridge.hessian import Hessian
-from regspec.solvers.ridge.partialled import Partialled
-from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, reduced_split
-from regspec.solvers.ridge.squares import squares_df, squares_path, training_solutions
-
-if TYPE_CHECKING:
-    from regspec.solvers.ridge.iterative import Iterative
+from regspec.solvers.ridge.lbfgs import LBFGS
+from regspec.solvers.ridge.least_squares import least_squares_df, least_squares_path, training_solutions
+from regspec.solvers.ridge.passes import Passes, row_curvature
+from regspec.solvers.ridge.reduced import Reduced, in_memory, judged, reduced
 
 GRID_POINTS = 100
 # The grid starts at no more than this many degrees of freedom, and ends within this share of all of them.
@@ -39,133 +36,137 @@ PATH_TOLERANCE = 1e-4
 SMALL_CELLS, SMALL_TOLERANCE = 20_000, 1e-5
 # Rotating a gradient back from a compression can make its largest entry a few times larger.
 ROTATION_MARGIN = 4
-
-# Each problem's solver remembers its fits, as starts for the training sets and the chosen model.
-_solvers: WeakKeyDictionary[Reduced, "Iterative"] = WeakKeyDictionary()
-
-
-def _has_moments(design: Design) -> bool:
-    return design.tall or compressible(design)
+# Degrees of freedom are interpolated to about this accuracy, once each Hessian takes this many products.
+DF_ACCURACY, DF_WORK = 1e-4, 2_000_000
+# They need a Hessian's dense part whole, and this many columns take 128 MB.
+MOST_DF_COLUMNS = 4000
 
 
-def _direct(design: Design) -> bool:
-    return design.family is GAUSSIAN and _has_moments(design)
+def _direct(problem: Reduced) -> bool:
+    return problem.design.family.quadratic and problem.has_moments
+
+
+def _solved(problem: Reduced, lambdas: Floats, tolerance: float) -> tuple[Coefficients, Floats]:
+    if _direct(problem):
+        models, deviances = least_squares_path(problem.design, problem.system, lambdas)
+    else:
+        models, deviances = problem.lbfgs.path(
+            lambdas, tolerance / (ROTATION_MARGIN if problem.compression else 1)
+        )
+    return problem.expanded(models), deviances
 
 
 def ridge_path(
-    design: Design, objective: Objective, lambdas: Floats, tolerance: float
+    design: Design, penalty: Penalty, lambdas: Floats, tolerance: float
 ) -> tuple[Coefficients, Floats]:
     """Coefficients and deviances for falling, finite, positive λ."""
-    if not compressible(design):
-        return _solved(design, reduced(design, objective), lambdas, tolerance)
-    from regspec.solvers.ridge.iterative import is_optimal
-
-    coefficients, deviances = _solved(
-        design, reduced(design, objective), lambdas, tolerance / ROTATION_MARGIN
-    )
+    problem = reduced(design, penalty)
+    models, deviances = _solved(problem, lambdas, tolerance)
     # A compression's rounding errors grow as λ falls, so the last fit vouches for the rest.
-    if is_optimal(
-        in_memory(design), objective.weights(design), lambdas[-1], coefficients.take([-1]), tolerance
+    if problem.compression and not LBFGS(in_memory(design), penalty.weights(design)).accepts(
+        lambdas[-1:], models.take([-1]), tolerance
     ):
-        return coefficients, deviances
-    return _solved(design, reduced(design, objective, precise=True), lambdas, tolerance / ROTATION_MARGIN)
-
-
-def _solved(
-    design: Design, problem: Reduced, lambdas: Floats, tolerance: float
-) -> tuple[Coefficients, Floats]:
-    rows = problem.design(design)
-    if _direct(design):
-        coefficients, deviances = squares_path(rows, problem.system(design), lambdas)
-    else:
-        coefficients, deviances = _iterative(design, problem).path(in_memory(rows), lambdas, tolerance)
-    return problem.expanded(design, coefficients), np.maximum(deviances, 0)
-
-
-def _iterative(design: Design, problem: Reduced) -> "Iterative":
-    from regspec.solvers.ridge.iterative import Iterative
-
-    if problem not in _solvers:
-        _solvers[problem] = Iterative(in_memory(problem.design(design)), problem.weights)
-    return _solvers[problem]
+        models, deviances = _solved(reduced(design, penalty, precise=True), lambdas, tolerance)
+    return models, deviances
 
 
 def ridge_resampled(
-    design: Design, objective: Objective, lambdas: Floats, splits: Sequence[Split], judge: Judge[Judgement]
+    design: Design, penalty: Penalty, lambdas: Floats, splits: Sequence[Split], judge: Judge[Judgement]
 ) -> list[Judgement]:
-    """For a wide design, `judge` is given each split in its compressed form."""
-    tolerance = SMALL_TOLERANCE if design.n * design.p <= SMALL_CELLS else PATH_TOLERANCE
-    direct, compressed = _direct(design), compressible(design)
-    shared = None if direct or compressed else _iterative(design, reduced(design, objective))
+    whole, small = reduced(design, penalty), design.n * design.p <= SMALL_CELLS
 
-    def judged(original: Split) -> Judgement:
-        split, training, weights = reduced_split(design, objective, original)
-        if direct:
-            system = Partialled.of(training, weights)
-            return judge(split, system.coefficients(training_solutions(system, lambdas)))
-        if shared:
-            return judge(
-                split, shared.without(in_memory(design), split.held_rows, weights, lambdas, tolerance)
+    def fit(problem: Reduced, split: Split) -> Coefficients:
+        if _direct(problem):
+            return problem.system.coefficients(training_solutions(problem.system, lambdas))
+        if whole.compression or split.held_rows is None:
+            solver = problem.lbfgs
+        else:
+            solver = whole.lbfgs.without(
+                in_memory(design), split.held_rows, in_memory(problem.design), problem.weights
             )
-        from regspec.solvers.ridge.iterative import Iterative
+        return solver.path(lambdas, SMALL_TOLERANCE if small else PATH_TOLERANCE)[0]
 
-        rows = in_memory(training)
-        return judge(split, Iterative(rows, weights).path(rows, lambdas, tolerance)[0])
+    threaded = design.p > 50 or not (small or _direct(whole))
+    return parallel_map(
+        partial(judged, design, penalty, fit, judge), splits, label="Resampling", threaded=threaded
+    )
 
-    threaded = design.p > 50 or (not direct and design.n * design.p > SMALL_CELLS)
-    return parallel_map(judged, splits, label="Resampling", threaded=threaded)
 
-
-def ridge_grid(design: Design, objective: Objective) -> Floats:
-    """Falling λ that span the degrees of freedom, with a GLM's curvature taken at the empty model."""
-    weights = objective.weights(design)
+def ridge_grid(design: Design, penalty: Penalty) -> Floats:
+    """Falling λ that span the degrees of freedom, with the loss's curvature taken at the null model."""
+    problem, weights = reduced(design, penalty), penalty.weights(design)
     free = weights.usable & ~design.layout.kept_columns
     # For a large sparse design the diagonal stands in for the eigenvalues.
     variances: Floats = design.spread[:-1][free] ** 2 / weights.ridge[free]
     eigenvalues = variances
-    if _has_moments(design) and free.any():
-        eigenvalues = reduced(design, objective).system(design).tridiagonal.eigenvalues
+    if problem.has_moments and free.any():
+        eigenvalues = problem.system.tridiagonal.eigenvalues
         eigenvalues = eigenvalues[eigenvalues > NULL_EIGENVALUE * variances.min()]
-    if not len(eigenvalues):
-        eigenvalues = np.ones(1)
-    if design.family is not GAUSSIAN:
-        mean = design.total(lambda rows: rows.weights @ rows.y) / design.weight
-        eigenvalues = eigenvalues * (design.family.variance(mean) or 1)
+    eigenvalues = (eigenvalues if len(eigenvalues) else np.ones(1)) * _null_curvature(design)
     # The best λ falls as rows are added, so the grid reaches further when there are many.
     lost = min(LOST_SHARE, 0.01 * len(eigenvalues) / design.weight)
-    return np.geomspace(eigenvalues.sum() / FEWEST_DF, lost / np.mean(1 / eigenvalues), GRID_POINTS)
+    most = eigenvalues.sum() * max(design.family.predictors - 1, 1) / FEWEST_DF
+    return np.geomspace(most, lost / np.mean(1 / eigenvalues), GRID_POINTS)
 
 
-def ridge_df(design: Design, objective: Objective, lambdas: Floats, coefficients: Coefficients) -> Floats:
-    """The trace of the hat matrix at each fit, intercept aside."""
-    problem = reduced(design, objective)
-    if _direct(design):
-        return squares_df(problem.system(design), lambdas)
-    return _iterative(design, problem).df(in_memory(design), lambdas, coefficients)
+def _null_curvature(design: Design) -> float:
+    family = design.family
+    if family.quadratic:
+        return 1.0
+    null = family.null_intercepts(design.total(lambda rows: family.tally(rows.y, rows.weights)))
+
+    def total(rows: Rows) -> float:
+        eta = np.outer(null, np.ones(len(rows.y)))
+        at = rows.loss.derivatives(eta if family.equations > 1 else eta[0], expected=True)
+        return float(row_curvature(rows.loss, at, family.predictors).sum())
+
+    return design.total(total) / design.weight or 1.0
 
 
-def ridge_covariance(
-    design: Design, objective: Objective, lambda_: float, coefficients: Coefficients
-) -> Floats:
-    """σ² (H + P)⁻¹ H (H + P)⁻¹ over the intercept, if any, and `coefficients.columns`."""
-    columns, ones, weights = coefficients.columns, int(design.layout.intercept), objective.weights(design)
-    weighted = information_columns(design.family, parameters_of(design, coefficients))
-    information = summed(design, columns, lambda block: gram(weighted(block)))
-    penalty = np.append(np.zeros(ones), design.weight * lambda_ * weights.ridge[columns])
+def ridge_df(design: Design, penalty: Penalty, lambdas: Floats, models: Coefficients) -> Floats:
+    """The trace of the hat matrix at each fit, intercepts aside, for each free predictor."""
+    problem = reduced(design, penalty)
+    if _direct(problem):
+        return least_squares_df(problem.system, lambdas)
+    rows, solver = in_memory(design), problem.lbfgs
+    passes = solver.passes
+
+    def at(index: int) -> float:
+        if not (hessian := solver.hessian(rows.link(models.take([index]))[0], MOST_DF_COLUMNS)):
+            raise DataError(
+                f"The degrees of freedom of ridge on {passes.p:,} sparse columns are too costly to find. "
+                "Use criterion=cv."
+            )
+        return hessian.penalised(lambdas[index] * solver.ridge, solver.usable).hat_trace()
+
+    anchors, between = anchors_of(lambdas, DF_ACCURACY if passes.x.size * passes.p > DF_WORK else 1e-300)
+    df = np.empty(len(lambdas))
+    df[anchors] = parallel_map(at, anchors.tolist(), threaded=bool(len(between)))
+    df[between] = interpolation(lambdas[anchors], lambdas[between]) @ df[anchors]
+    return np.maximum(df - solver.contrasts.ones, 0) / solver.contrasts.count
+
+
+def ridge_covariance(design: Design, penalty: Penalty, lambda_: float, model: Coefficients) -> Floats:
+    """φ (H + P)⁻¹ H (H + P)⁻¹, over the intercepts and then each predictor's slopes for `model.columns`."""
+    family, weights, columns = design.family, penalty.weights(design), model.columns
+
+    def sums(rows: Rows) -> tuple[Floats, float]:
+        eta = rows.link(model)[0]
+        at = rows.loss.derivatives(eta, expected=True)
+        pearson = float((at.residual**2 / np.maximum(at.curvature, 1e-300)).sum())
+        return Passes(rows).information(eta, columns, expected=True) * rows.weight, pearson
+
+    information, pearson = design.total(sums)
     # A constant column, or an aliased kept one, is fixed at 0.
-    fixed = ~weights.usable[columns] | design.layout.kept_columns[columns] & (coefficients.slopes[0] == 0)
-    usable = np.append(np.ones(ones), ~fixed)
-    inverse = Hessian.whole(information).penalised(penalty, usable)
+    free = weights.usable[columns] & (model.used[0] | ~design.layout.kept_columns[columns])
+    contrasts = Contrasts(design)
+    usable, ridge = contrasts.each(1, 1.0 * free), contrasts.each(0, weights.ridge[columns])
+    information = contrasts.of(contrasts.of(information).T)
+    inverse = Hessian.whole(information).penalised(design.weight * lambda_ * ridge, usable)
     hat = inverse(information * usable * usable[:, None])
-    sandwich = inverse(hat.T)
-    sandwich = (sandwich + sandwich.T) / 2
-    if design.family is not GAUSSIAN:
-        return sandwich
-    if _has_moments(design):
-        system = reduced(design, objective).system(design)
-        spare = design.n - ones - len(system.kept) - system.rank
-        if spare > 0:
-            explained = np.square(system.whitened(system.target[None])).sum()
-            return sandwich * design.weight * max(system.total - explained, 0) / spare
-    spare = design.n - 2 * np.trace(hat) + np.einsum("ij,ji->", hat, hat)
-    return sandwich * (design.deviances(coefficients)[0] / spare if spare > 0 else np.nan)
+    phi = full_dispersion(design).phi
+    if np.isnan(phi):
+        spare = design.n - 2 * np.trace(hat) + np.einsum("ij,ji->", hat, hat)
+        phi = 1.0 if family.dispersion == "auto" else pearson / spare if spare > 0 else np.nan
+    sandwich = contrasts.undone(contrasts.undone(inverse(hat.T)).T)
+    return phi * (sandwich + sandwich.T) / 2

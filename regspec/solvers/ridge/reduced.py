@@ -1,14 +1,17 @@
-"""A design as ridge, pcr and pls work on it: with its penalty weights, and compressed if it is wide."""
+"""A design as ridge, pcr and pls work on it: with its penalty's weights, and compressed if it is wide."""
 
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary
+from collections.abc import Callable
+from weakref import WeakKeyDictionary, ref
 
 from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.penalty import Objective, PenaltyWeights
+from regspec.problem.penalty import Penalty, PenaltyWeights
 from regspec.problem.rows import Rows
+from regspec.runtime.caching import cached_property
+from regspec.solvers.path import Judge, Judgement
 from regspec.solvers.ridge.compression import Compression, compressible
+from regspec.solvers.ridge.lbfgs import LBFGS
 from regspec.solvers.ridge.partialled import Partialled
 
 
@@ -18,48 +21,69 @@ def in_memory(design: Design) -> Rows:
     return design
 
 
-@dataclass(eq=False)
 class Reduced:
-    """What a path and its chosen model share. It is handed its design, so as not to keep that alive."""
+    """What a path, its resamples and its chosen model share. It does not keep its design alive."""
 
-    weights: PenaltyWeights
-    compression: Compression | None
-    _system: Partialled | None = None
+    def __init__(self, design: Design, weights: PenaltyWeights, compression: Compression | None = None):
+        self._design, self.compression = ref(design), compression
+        self.weights = compression.weights if compression else weights
 
-    def design(self, original: Design) -> Design:
-        return self.compression.rows if self.compression else original
+    @property
+    def original(self) -> Design:
+        design = self._design()
+        assert design is not None
+        return design
 
-    def system(self, original: Design) -> Partialled:
-        self._system = self._system or Partialled.of(self.design(original), self.weights)
-        return self._system
+    @property
+    def design(self) -> Design:
+        return self.compression.rows if self.compression else self.original
 
-    def expanded(self, original: Design, coefficients: Coefficients) -> Coefficients:
-        return (
-            self.compression.expanded(in_memory(original), coefficients) if self.compression else coefficients
-        )
+    @property
+    def has_moments(self) -> bool:
+        """False for a sparse design too large for either a p × p or an n × n matrix."""
+        return self.design.tall or not in_memory(self.design).sparse
+
+    @cached_property
+    def system(self) -> Partialled:
+        return Partialled.of(self.design, self.weights)
+
+    @cached_property
+    def lbfgs(self) -> LBFGS:
+        return LBFGS(in_memory(self.design), self.weights)
+
+    def expanded(self, models: Coefficients) -> Coefficients:
+        return self.compression.expanded(in_memory(self.original), models) if self.compression else models
 
 
-_known: WeakKeyDictionary[Design, dict[tuple[Objective, bool], Reduced]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Design, dict[tuple[Penalty, bool], Reduced]] = WeakKeyDictionary()
 
 
-def reduced(design: Design, objective: Objective, precise: bool = False) -> Reduced:
-    known, key = _known.setdefault(design, {}), (objective, precise)
+def reduced(design: Design, penalty: Penalty, precise: bool = False) -> Reduced:
+    known, key = _known.setdefault(design, {}), (penalty, precise)
     if key not in known:
-        weights = objective.weights(design)
+        weights = penalty.weights(design)
         compression = (
             Compression.of(in_memory(design), weights, precise=precise) if compressible(design) else None
         )
-        known[key] = Reduced(compression.weights if compression else weights, compression)
+        known[key] = Reduced(design, weights, compression)
     return known[key]
 
 
-def reduced_split(design: Design, objective: Objective, split: Split) -> tuple[Split, Design, PenaltyWeights]:
-    """The split, its training set and that set's own weights, all compressed if the design is wide."""
+def judged(
+    design: Design,
+    penalty: Penalty,
+    fit: Callable[[Reduced, Split], Coefficients],
+    judge: Judge[Judgement],
+    split: Split,
+) -> Judgement:
+    """Where a wide design shares its matrix, `judge` is given the split in its compressed form."""
     training = split.training()
-    weights = objective.weights(training)
-    if not compressible(design):
-        return split, training, weights
-    compression = Compression.of(in_memory(design), weights, split.held_rows)
-    assert split.held_rows is not None
-    split = compression.split(split.held_rows)
-    return split, split.training(), compression.weights
+    if split.held_rows is None:
+        problem = reduced(training, penalty)
+        return judge(split, problem.expanded(fit(problem, split)))
+    weights = penalty.weights(training)
+    if compressible(design):
+        compression = Compression.of(in_memory(design), weights, split.held_rows)
+        split, weights = compression.split(split.held_rows), compression.weights
+        training = split.training()
+    return judge(split, fit(Reduced(training, weights), split))

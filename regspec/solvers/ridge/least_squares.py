@@ -1,4 +1,4 @@
-"""Gaussian ridge from cross-products: (cross + λI) u = target, for every λ from one reduction."""
+"""Least-squares ridge from cross-products: (cross + λI) u = target, for every λ from one reduction."""
 
 import numpy as np
 
@@ -84,14 +84,14 @@ def _refined(design: Design, system: Partialled, lambda_: float) -> Floats:
     return u + inverse(system.residual_target(design, u[0]) - lambda_ * u)
 
 
-def squares_path(design: Design, system: Partialled, lambdas: Floats) -> tuple[Coefficients, Floats]:
+def least_squares_path(design: Design, system: Partialled, lambdas: Floats) -> tuple[Coefficients, Floats]:
     u = _refined(design, system, lambdas[0]) if len(lambdas) == 1 else solutions(system, lambdas)
     coefficients = system.coefficients(u)
     left = system.total - u @ system.target - lambdas * np.vecdot(u, u)
     return coefficients, system.trusted(design, coefficients, design.weight * left)
 
 
-def squares_df(system: Partialled, lambdas: Floats) -> Floats:
+def least_squares_df(system: Partialled, lambdas: Floats) -> Floats:
     df, shared = np.empty(len(lambdas)), _shared(system, lambdas)
     if shared.any():
         eigenvalues = np.maximum(system.tridiagonal.eigenvalues, 0)
