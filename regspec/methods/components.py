@@ -15,10 +15,9 @@ from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.runtime.jobs import checkpoint, parallel_map
+from regspec.runtime.jobs import parallel_map
 from regspec.solvers.components.directions import least_squares_directions, principal_directions
-from regspec.solvers.likelihood.newton import maximise
-from regspec.solvers.likelihood.unpenalised import estimable, fit_columns
+from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Judge, Judgement, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
 from regspec.solvers.ridge.partialled import Partialled
@@ -28,8 +27,6 @@ from regspec.solvers.ridge.reduced import Reduced, in_memory, judged, reduced
 FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
 # It doubles while the best candidate lies in this last share of it: scores are too jagged to trust one point.
 EDGE = 0.1
-# A GLM that stalls, or takes more Newton steps than this from its neighbour, is fitted afresh with more care.
-STEPS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,33 +93,10 @@ class _Components:
         return Coefficients(intercepts, loadings.columns, slopes @ loadings.slopes)
 
     def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
-        """Each starts from the one before."""
-        from regspec.solvers.kernels.refits import INTERCEPT, SEPARATED, refit
-        from regspec.solvers.search.likelihood_moves import kernel_data
+        from regspec.solvers.search.refitting import Refitter
 
-        rows = self._scores()
-        data, ones = kernel_data(rows), int(rows.layout.intercept)
-        members = np.append(np.full(ones, INTERCEPT), np.arange(rows.p))
-        state, factor = np.empty((4, len(rows.y))), np.empty((len(members),) * 2)
-        fits, deviances = np.zeros((len(counts), 1 + rows.p)), np.empty(len(counts))
-        for index, width in enumerate(len(self.system.kept) + counts):
-            checkpoint()
-            fits[index], ending, doubt = fits[index - 1], None, np.inf
-            beta = fits[index, 1 - ones : 1 + width]
-            if len(beta):
-                ending, deviances[index], doubt = refit(
-                    data, members[: len(beta)], beta, np.inf, STEPS, state, factor
-                )
-            if doubt == np.inf and ending != SEPARATED:
-                columns, r, start, _ = estimable(rows, np.arange(width))
-                maximum = maximise(rows, columns, r, start)
-                beta[:], deviances[index] = 0, maximum.deviance
-                beta[np.append(np.arange(ones), ones + columns)] = maximum.beta
-            if ending == SEPARATED:
-                # The limiting fit that separates every row stands for all those after it.
-                fits[index:], deviances[index:] = fits[index], deviances[index]
-                break
-        return self._from_scores(Coefficients(fits[:, 0], np.arange(rows.p), fits[:, 1:])), deviances
+        models, deviances = Refitter(self._scores()).nested(len(self.system.kept) + counts)
+        return self._from_scores(models), deviances
 
 
 @dataclass(frozen=True)
