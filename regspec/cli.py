@@ -1,13 +1,15 @@
 """The command line. Heavy modules are imported only once the arguments and the spec's text are sound."""
 
 import argparse
+import csv
 import gc
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
-from regspec.errors import RegspecError, printable
+from regspec.errors import RegspecError, RegspecWarning, printable
 from regspec.version import __version__
 
 FAULT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -36,11 +38,36 @@ def _arguments() -> argparse.ArgumentParser:
     run.add_argument("--jobs", type=int, metavar="N", help="threads to use (default: every core)")
     run.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
     predict = commands.add_parser("predict", help="print a saved model's predictions as CSV")
-    predict.set_defaults(action=_predict)
-    predict.add_argument("model", help="a model that --out or fit.save wrote")
-    predict.add_argument("data", help="the new rows; - is standard input")
-    predict.add_argument("--type", choices=("response", "link", "class"), default="response")
+    evaluate = commands.add_parser("evaluate", help="score a saved model on outside data")
+    for command, action in ((predict, _predict), (evaluate, _evaluate)):
+        command.set_defaults(action=action)
+        command.add_argument("model", help="a model that --out or fit.save wrote")
+        command.add_argument("data", help="the new rows; - is standard input")
+    evaluate.add_argument("--out", metavar="DIR", help="write evaluation.html and evaluation.csv here")
+    predict.add_argument(
+        "--type", choices=("response", "link", "class", "mean", "survival"), default="response"
+    )
+    predict.add_argument(
+        "--interval", choices=("confidence", "prediction"), help="add lower and upper limits"
+    )
+    predict.add_argument("--level", type=float, help="of the interval (default: 0.95)")
+    predict.add_argument("--times", type=numbers, metavar="T,...", help="for --type survival")
+    predict.add_argument(
+        "--horizon", type=float, metavar="T", help="predict the risk of an event by this time"
+    )
+    predict.add_argument(
+        "--carry", type=names, default=(), metavar="NAME,...", help="copy these columns first"
+    )
     return parser
+
+
+def names(text: str) -> list[str]:
+    """Separated by commas. One that holds a comma goes in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True))
+
+
+def numbers(text: str) -> list[float]:
+    return [float(number) for number in names(text)]
 
 
 def _run(options: argparse.Namespace) -> str:
@@ -82,10 +109,29 @@ def _predict(options: argparse.Namespace) -> str:
     from regspec.fits import load
     from regspec.reports.spreadsheet import to_csv
 
-    predictions = load(options.model).predict(options.data, options.type)
+    if options.level is not None and not options.interval:
+        raise RegspecError("--level is the level of an interval, so give --interval too.")
+    given = {name: getattr(options, name) for name in ("interval", "level", "times", "horizon", "carry")}
+    asked = {name: value for name, value in given.items() if value is not None}
+    predictions = load(options.model).predict(options.data, options.type, **asked)
     if hasattr(predictions, "compute"):
         predictions = predictions.compute()
-    return to_csv(predictions.rename("prediction").to_frame(), index=False).removesuffix("\n")
+    frame = predictions.to_frame("prediction") if predictions.ndim == 1 else predictions
+    return to_csv(frame, index=False).removesuffix("\n")
+
+
+def _evaluate(options: argparse.Namespace) -> str:
+    from regspec.fits import load
+    from regspec.reports.folder import EVALUATION_FILES, check_files, write_evaluation
+    from regspec.reports.text import evaluation_summary
+
+    model = load(options.model)
+    if options.out is not None:
+        check_files(options.out, EVALUATION_FILES, [options.model, options.data])
+    found = model.evaluation(options.data)
+    if options.out is not None:
+        write_evaluation(model, found, options.out)
+    return evaluation_summary(model, found)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -94,7 +140,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     options = _arguments().parse_args(arguments)
     try:
-        return _show(options.action(options))
+        with warnings.catch_warnings(action="always", category=RegspecWarning):
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")  # type: ignore[assignment]
+            return _show(options.action(options))
     except RegspecError as error:
         return _complain(str(error))
     except MemoryError:

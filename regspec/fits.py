@@ -10,6 +10,7 @@ import pandas as pd
 
 from regspec import limits
 from regspec.assessment.comparison import Comparison
+from regspec.data.table import Table
 from regspec.errors import DataError
 from regspec.partitioned.sources import comes_in_parts
 from regspec.reports import text
@@ -39,10 +40,10 @@ class Fit(Result):
         """Write the report: one page of HTML."""
         Fits({self.name: self}, Comparison).report(path)
 
-    def evaluate(self, new: Any) -> pd.Series:
+    def _whole(self, new: Any) -> Table:
         if comes_in_parts(new):
             raise DataError("evaluate needs the rows together in memory, and this data comes in parts.")
-        return super().evaluate(new)
+        return super()._whole(new)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
         if not comes_in_parts(new):

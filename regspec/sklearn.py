@@ -1,13 +1,12 @@
 """scikit-learn estimators that take a spec."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -20,22 +19,21 @@ from sklearn.utils.validation import (
 
 from regspec import api
 from regspec.arrays import Floats
-from regspec.errors import DataError, SpecError, listing
+from regspec.data.sources import read
+from regspec.design.response import shown
+from regspec.errors import DataError, RegspecError, SpecError, listing
+from regspec.families.catalogue import family_named
+from regspec.families.glm import GLM
 from regspec.fits import Fit
 from regspec.language.parsing import one_model, parse
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Expr, Name, ungrouped
-from regspec.language.words.families import FAMILIES
+from regspec.language.syntax import Expr, Name
+from regspec.language.words.families import FAMILIES, is_surv
 from regspec.results import saved
+from regspec.results.new_rows import NewRows
+from regspec.results.responses import INVERSES, Inverse, undone
 
 DEFAULT_SPEC = "y ~ . | penalty=lasso"
-_INVERSES: dict[str, Callable[[Floats], Floats]] = {
-    "log": np.exp,
-    "log2": np.exp2,
-    "log10": lambda values: 10**values,
-    "log1p": np.expm1,
-    "sqrt": lambda values: np.maximum(values, 0) ** 2,
-}
 
 
 class InputError(DataError, ValueError):
@@ -50,6 +48,8 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        with suppress(RegspecError):
+            tags.input_tags.allow_nan = _imputes(self._parsed())
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,14 +73,27 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         (spec,) = one_model(self.spec).models.values()
         return spec
 
-    def _columns(self, X: Any, reset: bool) -> Any:
+    def _with_family(self, *responses: str) -> Spec:
+        """The spec's family must take one of these kinds of response. By default it takes the first."""
+        spec = self._parsed()
+        if not (written := spec["family"]):
+            word = next(word for word in FAMILIES.words if family_named(word.name).response == responses[0])
+            return spec.updated(family=word())
+        if (response := family_named(written.name).response) not in responses:
+            other = {"number": "SpecRegressor", "time": "SpecSurvival"}.get(response, "SpecClassifier")
+            raise SpecError(f"{type(self).__name__} has no {written.name} family. Use {other}.")
+        return spec
+
+    def _columns(self, X: Any, spec: Spec, reset: bool) -> Any:
         """X by column name, in a container of our own. A data frame keeps its factors and missing values."""
         if isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
-            least = 2 if reset else 1
-            X = validate_data(self, X, reset=reset, accept_sparse="csc", ensure_min_samples=least)
-            X = _frame(X)
+            rules = {
+                "ensure_min_samples": 1 + reset,
+                "ensure_all_finite": "allow-nan" if _imputes(spec) else True,
+            }
+            X = _frame(validate_data(self, X, reset=reset, accept_sparse="csc", **rules))
         names = getattr(self, "feature_names_in_", None)
         names = [f"x{at}" for at in range(self.n_features_in_)] if names is None else names.tolist()
         if isinstance(X, pd.DataFrame):
@@ -88,9 +101,9 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         columns = nw.from_native(X, eager_only=True).iter_columns()
         return {name: column.to_native() for name, column in zip(names, columns, strict=True)}
 
-    def _fit(self, spec: Spec, name: str, X: Any, y: Any, weights: Floats | None) -> None:
+    def _fit(self, spec: Spec, X: Any, given: dict[str, Any], weights: Floats | None) -> None:
         """The spec's names for the response and the weights stand for `y` and `sample_weight`."""
-        columns, given = self._columns(X, reset=True), {name: y}
+        columns = self._columns(X, spec, reset=True)
         if weights is not None:
             spec = spec if spec["weights"] else spec.updated(weights=Name("sample_weight"))
             assert spec.weight_column is not None
@@ -102,101 +115,171 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
                     f"X has a column called {column}, which the spec uses for the response or the weights. "
                     "Write another name for them in the spec."
                 )
-        if isinstance(columns, pd.DataFrame):
-            added = pd.DataFrame(given, columns.index)
-            columns = pd.concat([columns.drop(columns=list(given), errors="ignore"), added], axis=1)
-        else:
-            columns |= given
         try:
-            self.fit_ = api.fit(spec, columns, jobs=self.jobs)
+            self.fit_ = api.fit(spec, _joined(columns, given), jobs=self.jobs)
         except DataError as error:
             raise InputError(str(error)) from None
 
     def _predict(self, X: Any, type: str) -> Floats:
+        """A row outside the span of the training rows gets NaN, with a warning."""
         check_is_fitted(self, "fit_")
         try:
-            values = self.fit_.predict(self._columns(X, reset=False), type).to_numpy(copy=True)
+            table = read(self._columns(X, self.fit_.spec, reset=False))
+            values = self.fit_.predict(table, type).to_numpy(copy=True)
         except DataError as error:
             raise InputError(str(error)) from None
-        if len(rows := np.flatnonzero(np.isnan(values))):
+        if np.isnan(values).any() and (missing := NewRows.of(self.fit_.record, table).missing):
+            rows = np.flatnonzero(np.logical_or.reduce(list(missing.values())))
             raise InputError(
-                f"X lacks a value that the model needs, at position {listing(rows, 5)}. Impute it, or use "
-                "fit_.predict, which gives NaN there."
+                f"X lacks a value that the model needs, at position {listing(rows, 5)}. Fit with "
+                "missing=impute, or use fit_.predict, which gives NaN there."
             )
         return values
 
 
 class SpecRegressor(RegressorMixin, _SpecEstimator):  # type: ignore[misc]
-    """A gaussian or Poisson spec as a regressor.
+    """A spec for a response of numbers, as a regressor.
 
     Predictions are on the scale of `y`: under `log(y) ~`, they are the exponential of the fit's.
     `fit_` is the regspec fit, and `coef_` has a value for each column of its design.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        spec = self._parsed()
-        spec = spec.updated(family=spec["family"] or FAMILIES["gaussian"]())
-        if spec["family"].name == "binomial":
-            raise SpecError("SpecRegressor has no binomial family. Use SpecClassifier.")
+        spec = self._with_family("number")
         name, _ = _response(spec.response)
-        self._fit(spec, name, X, _target(self, y, float), _weights(sample_weight))
+        self._fit(spec, X, {name: _target(self, y, float)}, _weights(sample_weight))
         self.coef_, self.intercept_ = self.fit_.record.slopes.copy(), self.fit_.record.intercept
         return self
 
     def predict(self, X: Any) -> Floats:
         values = self._predict(X, "response")
-        return _response(self.fit_.spec.response)[1](values)
+        return inverse.value(values) if (inverse := _response(self.fit_.spec.response)[1]) else values
 
 
 class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
-    """A binomial spec as a classifier of any two labels.
+    """A spec as a classifier of any two or more labels.
 
-    `coef_`, `intercept_` and `decision_function` are for `classes_[1]`, whichever event the spec names.
-    `fit_` is the regspec fit, which is for that event.
+    Of two, `coef_`, `intercept_` and `decision_function` are for `classes_[1]`, whichever event the spec
+    names. `fit_` is the regspec fit, which is for that event.
     """
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        spec = self._parsed()
-        spec = spec.updated(family=spec["family"] or FAMILIES["binomial"]())
-        if spec["family"].name != "binomial":
-            raise SpecError(f"SpecClassifier has no {spec['family'].name} family. Use SpecRegressor.")
+        declared = y.dtype.categories if getattr(getattr(y, "dtype", None), "ordered", False) else None
+        check_classification_targets(y := _target(self, y, None))
+        check_consistent_length(y, weights := _weights(sample_weight))
+        classes, codes = np.unique(y, return_inverse=True)
+        present = np.count_nonzero(np.bincount(codes, weights))
+        spec = self._with_family("binary" if present < 3 else "class", "binary", "class", "ordered class")
         if not isinstance(spec.response, Name):
             raise SpecError(
                 f"For SpecClassifier the response is a name that stands for y, not {spec.response}."
             )
-        check_classification_targets(y := _target(self, y, None))
-        check_consistent_length(y, weights := _weights(sample_weight))
-        classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) > 2:
-            raise InputError(f"Only binary classification is supported. y has {len(classes)} classes.")
-        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+        if present < 2:
             raise InputError("y has one class in the rows that have any weight, and a classifier needs two.")
         labels = _labels(classes)
-        # In an ordered category the later label is the event, unless the spec names one.
-        outcome = pd.Categorical.from_codes(codes, pd.Index(labels), ordered=True)
-        self._fit(spec, spec.response.name, X, outcome, weights)
+        # In an ordered category of two the later label is the event, unless the spec names one.
+        ordered = present == 2 or declared is not None or classes.dtype.kind in "fiu"
+        outcome = pd.Categorical.from_codes(codes, pd.Index(labels), ordered=ordered)
+        if declared is not None and family_named(spec["family"].name).response == "ordered class":
+            outcome = outcome.set_categories(_labels(declared))
+        self._fit(spec, X, {spec.response.name: outcome}, weights)
         self.classes_, record = classes, self.fit_.record
-        self._sign = -1 if record.spec["family"]["event"] == labels[0] else 1
-        self.coef_, self.intercept_ = (
-            self._sign * record.slopes[None],
-            np.array([self._sign * record.intercept]),
-        )
+        slopes, intercepts = np.atleast_2d(record.slopes), np.atleast_1d(record.intercept)
+        if record.family.predictors > 1:
+            slopes, intercepts = self._by_class(slopes.T, 0).T, self._by_class(intercepts, -np.inf)
+        self.coef_, self.intercept_ = self._direction * slopes, self._direction * intercepts
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        return self._predict(X, "link") * self._sign
+        """Of two classes, positive where the later is the likelier. Of more, their log probabilities."""
+        check_is_fitted(self, "fit_")
+        if len(self.classes_) == 2 and isinstance(family := self.fit_.record.family, GLM):
+            return (self._predict(X, "link") - family.link(np.array(0.5))) * self._direction
+        logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+        return logs if len(self.classes_) > 2 else logs[:, 1] - logs[:, 0]
 
     def predict_proba(self, X: Any) -> Floats:
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
+        found = self._predict(X, "response")
+        return self._by_class(found if found.ndim > 1 else np.column_stack([1 - found, found]), 0)
 
     def predict(self, X: Any) -> Any:
-        later = self.decision_function(X) > 0
-        return self.classes_[later.astype(int)]
+        probabilities = self.predict_proba(X)
+        if len(rows := np.flatnonzero(np.isnan(probabilities).any(axis=1))):
+            raise InputError(
+                f"X has no class at position {listing(rows, 5)}, which no training row is like. Add a "
+                "penalty, or use predict_proba, which gives NaN there."
+            )
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    @property
+    def _places(self) -> list[int]:
+        """Where each of the fit's outcomes is in `classes_`."""
+        labels = _labels(self.classes_)
+        return [
+            labels.index(shown(outcome)) for outcome in self.fit_.record.blueprint.response.outcomes or ()
+        ]
+
+    @property
+    def _direction(self) -> int:
+        return -1 if self.fit_.record.family.response == "binary" and self._places[0] > self._places[1] else 1
+
+    def _by_class(self, values: Floats, absent: float) -> Floats:
+        """With the last axis in the order of `classes_`. A class that had no weight gets `absent`."""
+        ordered = np.full((*values.shape[:-1], len(self.classes_)), float(absent))
+        ordered[..., self._places] = values
+        return ordered
+
+
+class SpecSurvival(_SpecEstimator):
+    """A spec for times to an event. `y` has a column for each name in its Surv(), by name or else in order.
+
+    `predict` gives the relative hazard, or the risk by the spec's horizon. `score` is the concordance.
+    """
+
+    def __init__(
+        self, spec: str | Spec = "Surv(time, status) ~ . | penalty=lasso", *, jobs: int | None = None
+    ) -> None:
+        super().__init__(spec, jobs=jobs)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        spec = self._with_family("time")
+        self._fit(spec, X, _follow_up(spec.response, y), _weights(sample_weight))
+        self.coef_ = self.fit_.record.slopes.copy()
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        return self._predict(X, "response")
+
+    def score(self, X: Any, y: Any) -> float:
+        check_is_fitted(self, "fit_")
+        spec = self.fit_.spec
+        rows = _joined(self._columns(X, spec, reset=False), _follow_up(spec.response, y))
+        return float(self.fit_.evaluate(rows)[self.fit_.record.family.leading_metric])
+
+
+def _imputes(spec: Spec) -> bool:
+    return spec["missing"].name in ("impute", "multiple")
+
+
+def _joined(columns: Any, given: dict[str, Any]) -> Any:
+    if not isinstance(columns, pd.DataFrame):
+        return columns | given
+    added = pd.DataFrame(given, columns.index)
+    return pd.concat([columns.drop(columns=list(given), errors="ignore"), added], axis=1)
+
+
+def _follow_up(response: Expr, y: Any) -> dict[str, Any]:
+    names = list(dict.fromkeys(node.name for node in response.walk() if isinstance(node, Name)))
+    if not is_surv(response):
+        raise SpecError(f"For SpecSurvival the response is Surv(time, status), not {response}.")
+    frame = pd.DataFrame(y)
+    if set(names) <= set(frame.columns):
+        frame = frame[names]
+    elif frame.shape[1] != len(names):
+        raise InputError(f"y needs a column for each of {listing(names)}, and it has {frame.shape[1]}.")
+    elif frame.dtypes.iloc[0] == np.dtype(bool):  # scikit-survival puts the event first
+        frame = frame.iloc[:, [*range(1, len(names)), 0]]
+    return {name: frame.iloc[:, at].to_numpy() for at, name in enumerate(names)}
 
 
 def _target(estimator: _SpecEstimator, y: Any, dtype: type | None) -> Any:
@@ -214,17 +297,14 @@ def _weights(sample_weight: Any) -> Floats | None:
     return column_or_1d(weights)
 
 
-def _response(expr: Expr) -> tuple[str, Callable[[Floats], Floats]]:
+def _response(expr: Expr) -> tuple[str, Inverse | None]:
     """The name that stands for y, and the way back to y's scale."""
-    if isinstance(expr := ungrouped(expr), Name):
-        return expr.name, np.asarray
-    if isinstance(expr, Call) and expr.function in _INVERSES:
-        (inner, *others) = expr.operands
-        if isinstance(inner, Name) and not others:
-            return inner.name, _INVERSES[expr.function]
+    inner, inverse = undone(expr)
+    if isinstance(inner, Name):
+        return inner.name, inverse
     raise SpecError(
         f"Predictions of {expr} cannot be turned back into y. The response is a name, or "
-        f"{listing(_INVERSES, last='or')} of one. For anything else, use TransformedTargetRegressor."
+        f"{listing(INVERSES, last='or')} of one. For anything else, use TransformedTargetRegressor."
     )
 
 
@@ -237,7 +317,7 @@ def _same(column: Any, values: Any) -> bool:
 
 def _labels(classes: Any) -> list[str]:
     """As a spec would write them in event=."""
-    return [f"{label:.15g}" if isinstance(label, float) else str(label) for label in classes.tolist()]
+    return [shown(label) for label in classes.tolist()]
 
 
 def _frame(matrix: Any) -> pd.DataFrame:

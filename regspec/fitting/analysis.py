@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +10,28 @@ from regspec.arrays import Floats, Ints
 from regspec.assessment.comparison import Entrant
 from regspec.assessment.validation import Outcome, Validation, validate
 from regspec.errors import RegspecError
+from regspec.families import survival
+from regspec.families.parameters import information
+from regspec.families.risk_sets import PartialLikelihood
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate, Selector, estimate, select
 from regspec.fitting.inferring import Inferred, inferred
-from regspec.fitting.plan import is_wide
 from regspec.fitting.revisiting import spec_at
+from regspec.fitting.uncertainty import covariance_of, smearing_of
 from regspec.inference.span import span_of
 from regspec.inference.wald import to_original_units
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.families import BINOMIAL
+from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.problem.span import Span
+from regspec.results.intervals import held_out_residuals
 from regspec.results.new_rows import terms_of
+from regspec.results.parameters import columns_at, positions_of
 from regspec.results.profile import Profile
-from regspec.results.record import Errors, Record
+from regspec.results.record import Covariance, Errors, Record, Residuals
+from regspec.results.responses import undone
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import job
 from regspec.runtime.workers import Shared
@@ -53,11 +58,6 @@ class Analysis:
     def spec(self) -> Spec:
         return self.estimate.plan.spec
 
-    def fit(self) -> Any:
-        from regspec.fits import Fit
-
-        return Fit(self.record(), self)
-
     def record(self) -> Record:
         return self._record
 
@@ -65,11 +65,13 @@ class Analysis:
     def _record(self) -> Record:
         data, design, selected, spec = self.data, self.data.design, self.estimate.selected, self.spec
         coefficients = design.model.in_original_units(selected.solution.coefficients)
-        found, validation = self._inferred, None
+        found, family, validation = self._inferred, design.family, None
         if spec["validate"]:
-            validation = self._validate(data.sample, spec["validate"], spec["seed"], is_wide(design))
+            validation = self._validate(data.sample, spec["validate"], spec["seed"], design.wide)
         notes = [*data.notes, *self.estimate.notes, *(found.inference.notes if found else ())]
-        notes += validation.notes if validation else ()
+        notes += [*self._diagnosis(), *(validation.notes if validation else ())]
+        # A loss that is a sum over rows has nothing to learn but the coefficients.
+        rows = design if isinstance(design, Rows) and not family.over_rows else None
         return Record(
             name=self.name,
             spec=spec,
@@ -78,9 +80,11 @@ class Analysis:
             rows_read=data.rows_read,
             rows_used=data.rows_used,
             n=round(design.n),
-            outcome_counts=design.outcome_counts if design.family is BINOMIAL else None,
+            outcome_counts=design.outcome_counts,
             blueprint=data.blueprint,
-            intercept=float(coefficients.intercepts[0]),
+            intercept=coefficients.intercepts[0]
+            if family.equations > 1
+            else float(coefficients.intercepts[0]),
             slopes=coefficients.dense(design.p)[0],
             spreads=design.spread[:-1] * design.model.unit,
             terms=np.flatnonzero(selected.terms),
@@ -91,15 +95,44 @@ class Analysis:
             notes=tuple(dict.fromkeys(notes)),
             kept=tuple(np.flatnonzero(design.layout.kept).tolist()),
             span=self._span(),
+            weight_unit=getattr(design, "unit", 1.0),
+            baseline=rows and family.baseline(rows.observed, self._link),
+            estimates=rows and rows.loss.estimates(self._link),
+            shortlist=selected.pick.path.shortlist,
+            shares=selected.pick.path.stability,
         )
+
+    @property
+    def _model(self) -> Coefficients:
+        return self.estimate.selected.solution.coefficients
+
+    @property
+    def _rows(self) -> Rows:
+        return self.data.sample.value.design
+
+    @property
+    def _link(self) -> Floats:
+        return self._rows.link(self._model)[0]
+
+    @property
+    def _unpenalised(self) -> bool:
+        method, path = self.spec.method, self.estimate.selected.pick.path
+        return not method or bool(self.spec["select"] and not method["ridge"]) or path.stability is not None
+
+    def _diagnosis(self) -> list[str]:
+        design, columns = self.data.design, self._model.columns
+        if design.family.response != "time" or not self._unpenalised or not len(columns):
+            return []
+        terms = [design.layout.terms[term] for term in design.layout.term_of[columns]]
+        return design.family.diagnosis(self._rows.observed, self._link, self._rows.dense(columns).T, terms)
 
     def _span(self) -> Span | None:
         """A penalty or components give every column a coefficient, whatever the rank."""
         design, selected = self.data.design, self.estimate.selected
-        if self.spec.method and not self.spec["select"]:
+        if not self._unpenalised:
             return None
         columns = design.layout.columns_of(selected.terms) if self.spec.method else np.arange(design.p)
-        return span_of(design, columns, selected.solution.coefficients.columns)
+        return span_of(design, columns, self._model.columns)
 
     def _path_table(self) -> dict[str, object]:
         selected, spec = self.estimate.selected, self.spec
@@ -130,20 +163,47 @@ class Analysis:
     def entrant(self) -> Entrant:
         pick, data = self.estimate.selected.pick, self.data
         return Entrant(
-            self.spec, int(pick.path.size[pick.index]), data.sample, self._validate, is_wide(data.design)
+            self.spec, int(pick.path.size[pick.index]), data.sample, self._validate, data.design.wide
         )
 
     def data_sha256(self) -> str:
         return self.data.checksum()
 
     def profile(self) -> Profile | None:
-        data, record = self.data, self._record
+        data, blueprint, record = self.data, self.data.blueprint, self._record
         if not isinstance(data, InMemory):
             return None
         used = np.zeros(data.rows_read, bool)
         used[data.sample.value.rows] = True
-        terms = terms_of(data.blueprint, record.used_columns)
-        return Profile.of(data.blueprint, data.blueprint.read(data.table, terms).where(used))
+        terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
+        inputs = blueprint.read(data.table, sorted(terms), blueprint.response.strata)
+        return Profile.of(blueprint, inputs.where(used))
+
+    def covariance(self) -> Covariance | None:
+        record = self._record
+        if not (found := self._inferred) or (self.spec["infer"] and self.spec["infer"].name == "double"):
+            return None
+        if not hasattr(found.inference, "scaled_covariance"):
+            return None
+        columns = np.unique(columns_at(record, found.inference.positions))
+        model = None if record.refitted else self._model
+        return covariance_of(
+            self.data.design, found.inference.scaled_covariance, columns[columns >= 0], model
+        )
+
+    def tests(self) -> pd.DataFrame | None:
+        with job():
+            return self._inferred.tests() if hasattr(self._inferred, "tests") else None
+
+    def smearing(self) -> float | None:
+        inverse = undone(self.data.blueprint.response.expr)[1]
+        return inverse and smearing_of(self.data.design, self._model, inverse)
+
+    def residuals(self) -> Residuals | None:
+        validation = self._record.validation
+        if not validation or validation.held_out is None:
+            return None
+        return held_out_residuals(self.data.design.family, validation.held_out, self.spec.has_counts)
 
     def path_coefficients(self) -> Coefficients:
         selected = self.estimate.selected
@@ -160,7 +220,7 @@ class Analysis:
         chosen = {
             name: float(values[selected.pick.index]) for name, values in selected.pick.path.labels.items()
         }
-        if not penalty or chosen["alpha"] != 0 or penalty["grouped"] or penalty["relax"]:
+        if not penalty or chosen.get("alpha") != 0 or penalty["grouped"] or penalty["relax"]:
             raise RegspecError("cov is for plain fits and ridge. After selection, add infer=split.")
         from regspec.problem.penalty import Penalty
         from regspec.solvers.ridge.path import ridge_covariance
@@ -170,15 +230,35 @@ class Analysis:
         with job():
             matrix = ridge_covariance(design, objective, chosen["lambda"], coefficients)
         change = to_original_units(design, coefficients.columns)
-        ones = int(design.layout.intercept)
-        return np.append(np.arange(ones), ones + coefficients.columns), change @ matrix @ change.T
+        return positions_of(self._record, coefficients.columns), change @ matrix @ change.T
 
     def rows(self) -> pd.DataFrame:
-        sample, values = self.data.sample.value, np.full((len(self.data.index), 3), np.nan)
-        design = sample.design
-        mean = design.family.mean(design.link(self.estimate.selected.solution.coefficients)[0])
-        values[sample.rows] = np.column_stack([design.y, mean, design.weights])
-        return pd.DataFrame(values, self.data.index, ["observed", "predicted", "weight"])
+        rows = self._rows
+        eta = rows.family.absolute(self._link, rows.follow_up, self._record.baseline)
+        return self._on_index(rows.family.tabulated(rows.observed, eta))
+
+    def martingale_residuals(self) -> pd.Series:
+        rows = self._rows
+        return self._on_index({"residual": rows.loss.derivatives(self._link).residual / rows.weights})[
+            "residual"
+        ]
+
+    def schoenfeld_residuals(self) -> pd.DataFrame:
+        rows, model, eta = self._rows, self._model.take([0]), self._link
+        loss, x, events = rows.loss, rows.dense(model.columns).T, np.flatnonzero(rows.y)
+        assert isinstance(loss, PartialLikelihood) and rows.follow_up is not None
+        per_event = information(loss, loss.derivatives(eta), x, 0, 1) / loss.events.sum()
+        scaled = np.linalg.lstsq(per_event, survival.schoenfeld(loss, eta, x)[:, events])[0].T
+        times = pd.Index(rows.follow_up[events, 1], name="time")
+        names = [rows.layout.columns[column] for column in model.columns]
+        return pd.DataFrame(
+            (model.slopes + scaled) / rows.model.unit[model.columns], times, names
+        ).sort_index()
+
+    def _on_index(self, columns: dict[str, Floats]) -> pd.DataFrame:
+        values = np.full((len(self.data.index), len(columns)), np.nan)
+        values[self.data.sample.value.rows] = np.column_stack(list(columns.values()))
+        return pd.DataFrame(values, self.data.index, list(columns))
 
     def at(self, lambda_: float | None, size: int | None, components: int | None, /) -> "Analysis":
         spec, path = spec_at(self.estimate, lambda_, size, components)

@@ -1,8 +1,8 @@
-"""What `regspec run --out` writes: each model, its tables, and the report."""
+"""What `--out` writes: each model, its tables and the report, or an evaluation."""
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,22 +14,28 @@ from regspec.errors import DataError, RegspecError
 from regspec.language.parsing import MODEL_NAME, MODEL_NAME_RULE
 from regspec.partitioned.sources import comes_in_parts, data_files
 from regspec.reports.spreadsheet import to_csv
+from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 from regspec.runtime.files import write_files
 
 Location = str | os.PathLike[str]
 
 REPORT, COMPARISON = "report.html", "comparison.csv"
+EVALUATION_FILES = "evaluation.html", "evaluation.csv"
 TABLES = ("coefficients", "path", "validation", "stability")
 
 
 def check_folder(folder: Location, model_names: Iterable[str], inputs: Iterable[Location | None]) -> None:
+    model_names = list(model_names)
+    names = [REPORT, *[COMPARISON] * (len(model_names) > 1)]
+    check_files(folder, names + [name for model in model_names for name in _files_of(model)], inputs)
+
+
+def check_files(folder: Location, names: Sequence[str], inputs: Iterable[Location | None]) -> None:
     """Refuses, before time goes on fitting, a folder that cannot be written or would harm an input."""
     if not os.fspath(folder):
         raise RegspecError("--out needs the name of a folder. The current one is `.`.")
-    folder, model_names = Path(folder), list(model_names)
-    names = [REPORT, *[COMPARISON] * (len(model_names) > 1)]
-    names += [name for model in model_names for name in _files_of(model)]
+    folder = Path(folder)
     outputs = [folder / name for name in names]
     try:
         for source in filter(None, inputs):
@@ -76,7 +82,7 @@ def _absent(folder: Path) -> list[Path]:
     return [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
 
 
-def _rehearse(folder: Path, names: list[str]) -> None:
+def _rehearse(folder: Path, names: Sequence[str]) -> None:
     """Only the file system knows what it allows: permissions, a full disk, the length of a name."""
     absent = _absent(folder)
     with tempfile.TemporaryDirectory(
@@ -96,13 +102,24 @@ def write_folder(fits: Mapping[str, Result], comparison: Comparison, folder: Loc
     """Nothing changes unless every file can be written."""
     from regspec.reports.html import report_html
 
-    folder, contents = Path(folder), dict[str, str | None]()
+    contents: dict[str, str | None] = {}
     for name, fit in fits.items():
         texts = [fit.to_json(), *map(_csv, _tables(fit))]
         contents |= zip(_files_of(name), texts, strict=True)
     if len(fits) > 1:
         contents[COMPARISON] = _csv(comparison.table.rename_axis("model") if len(comparison.table) else None)
     contents[REPORT] = report_html(fits, comparison)
+    _write(Path(folder), contents)
+
+
+def write_evaluation(fit: Result, found: Evaluation, folder: Location) -> None:
+    from regspec.reports.html import evaluation_html
+
+    texts = evaluation_html(fit, found), _csv(found.metrics.rename_axis("metric"))
+    _write(Path(folder), dict(zip(EVALUATION_FILES, texts, strict=True)))
+
+
+def _write(folder: Path, contents: Mapping[str, str | None]) -> None:
     absent = _absent(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -123,7 +140,7 @@ def _tables(fit: Result) -> list[pd.DataFrame | None]:
     """In the order of TABLES."""
     path, validation = fit.path, fit.validation
     return [
-        fit.table().rename_axis("coefficient"),
+        table if (table := fit.table()).index.nlevels > 1 else table.rename_axis("coefficient"),
         path.assign(chosen=path.index == fit.record.chosen).rename_axis("candidate"),
         validation.metrics.rename_axis("metric") if validation else None,
         validation.stability.rename_axis("term") if validation else None,

@@ -3,10 +3,11 @@
 import base64
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -14,8 +15,15 @@ from markupsafe import Markup
 from regspec.assessment.comparison import Comparison
 from regspec.errors import RegspecError, printable
 from regspec.reports import tables, wording
+from regspec.reports.coefficients import coefficient_tables
+from regspec.reports.equation import equation
 from regspec.reports.narrative import methods_paragraph
+from regspec.reports.tables import Exhibit
+from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Longer tables are for the CSV files.
 REPORT_ROWS, NOTEBOOK_ROWS = 100, 25
@@ -33,11 +41,30 @@ class Picture:
 
 def report_html(fits: Mapping[str, Result], comparison: Comparison) -> str:
     models = [
-        _view(fit, REPORT_ROWS)
-        | {"name": name, "pictures": _pictures(fit) if place < MOST_PLOTTED_MODELS else None}
+        _view(fit, REPORT_ROWS, tables.term_tests(fit, REPORT_ROWS), _confusion(fit))
+        | {
+            "name": name,
+            "pictures": _pictures(_figures(fit)) if place < MOST_PLOTTED_MODELS else None,
+            "equation": equation(fit.record, REPORT_ROWS),
+            "gaps": tables.gaps(fit, REPORT_ROWS),
+        }
         for place, (name, fit) in enumerate(fits.items())
     ]
     return _render("report.html", models=models, most_plotted=MOST_PLOTTED_MODELS, **_comparison(comparison))
+
+
+def evaluation_html(fit: Result, found: Evaluation) -> str:
+    from regspec.reports import plots
+
+    return _render(
+        "evaluation.html",
+        fit=fit,
+        title=wording.sentence_case(wording.what_was_fitted(fit)),
+        facts=wording.evaluation_facts(fit, found),
+        tables=filter(None, (tables.evaluation(found), tables.confusion(fit, found.rows, "these rows"))),
+        pictures=_pictures(plots.outside(fit, found.rows, found.metrics["estimate"])),
+        notes=[*found.notes, *found.reading],
+    )
 
 
 def fit_html(fit: Result) -> str:
@@ -52,10 +79,16 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     return {"comparisons": tables.comparisons(comparison), "comparison_notes": comparison.notes}
 
 
-def _view(fit: Result, rows: int) -> dict[str, Any]:
+def _view(
+    fit: Result, rows: int, tests: Exhibit | None = None, confusion: Exhibit | None = None
+) -> dict[str, Any]:
     found = (
-        tables.coefficients(fit, rows),
+        *coefficient_tables(fit, rows),
+        tests,
+        tables.best_models(fit, rows),
+        tables.term_support(fit, rows),
         tables.validation(fit),
+        confusion,
         tables.stability(fit, rows),
         tables.nearby(fit, NEIGHBOURS),
     )
@@ -67,20 +100,38 @@ def _view(fit: Result, rows: int) -> dict[str, Any]:
     }
 
 
-def _pictures(fit: Result) -> list[Picture]:
-    from matplotlib import rc_context
+def _confusion(fit: Result) -> Exhibit | None:
+    """A saved model has no rows to count."""
+    if fit.record.family.equations > 1:
+        if fit.validation and (held := fit.validation.held_out) is not None:
+            # A bootstrap holds a row out several times, and each counts for its share.
+            turns = (
+                held.groupby(level=0)["weight"].transform("size")
+                if fit.spec["validate"].name == "bootstrap"
+                else 1
+            )
+            return tables.confusion(fit, held.assign(weight=held["weight"] / turns), "held-out rows")
+        with suppress(RegspecError):
+            return tables.confusion(fit, fit.training_rows, "the training rows, which flatters")
+    return None
 
+
+def _figures(fit: Result) -> Iterator["Figure"]:
     from regspec.reports.plots import KINDS, plot
+
+    for kind in KINDS:
+        with suppress(RegspecError):
+            yield plot(fit, kind)
+
+
+def _pictures(figures: Iterable["Figure"]) -> list[Picture]:
+    from matplotlib import rc_context
 
     pictures = []
     # Labels stay text, for the browser to set in whatever script they are. The salt makes pages repeatable.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "regspec"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support", UserWarning)
-        for kind in KINDS:
-            try:
-                figure = plot(fit, kind)
-            except RegspecError:
-                continue
+        for figure in figures:
             image = io.BytesIO()
             figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
             source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

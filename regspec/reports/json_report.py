@@ -18,7 +18,7 @@ def json_report(fits: Mapping[str, Result], comparison: Comparison) -> str:
 
 def _model(fit: Result) -> dict[str, Any]:
     validation = fit.validation
-    return {
+    model = {
         "name": fit.name,
         "spec": str(fit.spec),
         "family": fit.family,
@@ -31,3 +31,10 @@ def _model(fit: Result) -> dict[str, Any]:
         "validation": validation and {"metrics": validation.metrics, "stability": validation.stability},
         "notes": fit.notes,
     }
+    if fit.record.shortlist:
+        model |= {"models": fit.models.to_dict("records"), "term_weights": fit.term_weights}
+    if fit.record.shares:
+        model["shares"] = fit.shares
+    if fit.record.refitted:
+        model["inference"] = model["table"].attrs
+    return model

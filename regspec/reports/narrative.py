@@ -8,10 +8,10 @@ from regspec.errors import counted, listing, printable
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
-from regspec.reports import wording
+from regspec.language.words.families import is_cbind
+from regspec.reports import tables, wording
 from regspec.results.result import Result
 
-MOST_NAMED_TERMS = 12
 _CRITERIA = {
     "AIC": "lowest Akaike information criterion (AIC)",
     "BIC": "lowest Bayesian information criterion (BIC)",
@@ -22,6 +22,8 @@ _CRITERIA = {
     "GCV": "lowest generalised cross-validation score (GCV)",
     "L0": "lowest mean deviance plus {k:g} for each column",
 }
+# The first of these that a family has is the one to quote.
+_QUOTED_METRICS = ("r2", "concordance", "auc", "accuracy", "deviance")
 _SEARCHES = {
     "subset": "which searches all combinations of terms for the best model of each size",
     "forward": "which starts from the smallest model and adds one term at a time",
@@ -40,16 +42,26 @@ def methods_paragraph(fit: Result) -> str:
 
 
 def _sample(fit: Result) -> Iterator[str]:
-    spec, record = fit.spec, fit.record
-    model, response = wording.MODELS[fit.family], record.blueprint.response.expr
+    spec, record, imputed = fit.spec, fit.record, wording.missing(fit.spec)
+    model, response = record.family.title, record.blueprint.response.expr
     yield f"We fitted a {model} of {response} to {wording.sample_size(fit)}."
     if record.rows_used < record.rows_read:
         needs = [f"met the condition {spec['rows']}"] * bool(spec["rows"])
-        needs.append("had a value for every variable in the analysis")
+        needs.append(f"had {'its response' if imputed else 'a value for every variable in the analysis'}")
         needs += ["had a weight above zero"] * bool(spec["weights"])
-        needs += ["had at least one trial"] * (fit.family == "binomial" and not spec["family"]["event"])
-        yield f"A row was used if it {listing(needs)}; nothing was imputed."
-    if counts := record.outcome_counts:
+        needs += ["had at least one trial"] * is_cbind(response)
+        yield f"A row was used if it {listing(needs)}{'; nothing was imputed' * (not imputed)}."
+    if imputed:
+        yield f"Missing predictors were {imputed}."
+    counts = record.outcome_counts or ()
+    if classes := wording.classes(fit):
+        yield f"The classes were {classes}."
+    elif record.family.response == "time":
+        rule = spec["family"]["ties"].name.title()
+        yield f"There were {counted(counts[1], 'event')}, and ties were handled by {rule}'s method."
+        if strata := record.blueprint.response.strata:
+            yield f"Each stratum of {listing(strata)} had its own baseline hazard."
+    elif counts:
         event = f"“{spec['family']['event']}”" if spec["family"]["event"] else "a success"
         units = "observations" if spec["family"]["event"] else "trials"
         yield f"The event was {event}, seen in {counts[1]:,.0f} of {sum(counts):,.0f} {units}."
@@ -77,12 +89,14 @@ def _predictors(fit: Result) -> Iterator[str]:
     if spec["keep"]:
         manner = {"penalty": ", without penalty", "reduce": ", outside the components"}
         yield f"Every candidate model included {spec['keep']}{manner.get(str(spec.method_clause), '')}."
-    if spec.splits_rows:
+    for sign in filter(spec.clauses.has, ("positive", "negative")):
+        yield f"The coefficients of {spec[sign]} were constrained to be {sign} or 0."
+    if spec.splits_rows and not fit.record.refitted:
         yield f"Terms were selected on a random {100 * spec['infer']['fraction']:g}% of the {_units(spec)}."
 
 
 def _named(terms: list[str] | tuple[str, ...]) -> str:
-    return listing(terms, MOST_NAMED_TERMS)
+    return listing(terms, wording.MOST_NAMED_TERMS)
 
 
 def _units(spec: Spec) -> str:
@@ -96,12 +110,21 @@ def _selection(fit: Result) -> Iterator[str]:
     yield f"We used {wording.METHODS[method.name]}, {_SEARCHES[method.name].format(start=start)}."
     if any(len(term) > 1 for term in fit.record.blueprint.terms):
         yield "An interaction was allowed only together with its lower-order terms in the formula."
+    if method["ridge"]:
+        yield f"Every model had a ridge penalty of {method['ridge']:g}."
     if method.has("time_limit") and not path["proven"].all():
         yield f"The search had {method['time_limit']:g} seconds, and not every size's model was proven best."
     if criterion.name == "pvalue":
+        estimated = fit.record.family.dispersion in ("profiled", "pearson")
         moves = {"enter": "entered at p < {:g}", "remove": "left at p > {:g}"}
         rules = " and ".join(moves[option].format(value) for option, value in criterion.written)
-        yield f"Terms {rules}, by {'F' if fit.family == 'gaussian' else 'likelihood-ratio'} tests."
+        yield f"Terms {rules}, by {'F' if estimated else 'likelihood-ratio'} tests."
+    elif fit.record.shares:
+        yield from _stability(fit)
+    elif listed_models := fit.record.shortlist:
+        yield f"We listed the {counted(len(listed_models.size), 'model')} with the {_best(criterion)}."
+        if listed_models.averaged:
+            yield "Their coefficients were averaged by Akaike weights, with 0 where a term was absent."
     elif method.name == "stepwise" or str(method["stop"]) == "first":
         yield f"Each step took the move with the {_best(criterion)}, until no move improved on it."
     else:
@@ -115,8 +138,15 @@ def _selection(fit: Result) -> Iterator[str]:
 def _penalty(fit: Result) -> Iterator[str]:
     method, path, chosen = fit.spec["penalty"], fit.record.path, fit.chosen
     unit = "whole terms" if method["grouped"] else "the coefficients"
-    objective = wording.objective(fit.spec, chosen["alpha"], "λ")
+    if fit.record.shares:
+        yield f"We ranked the terms by the path of {wording.METHODS[method.name]}."
+        yield from _stability(fit)
+        return
+    objective = wording.objective(fit.spec, fit.record.family, chosen["alpha"], "λ")
     yield f"We applied {wording.METHODS[method.name]} to {unit}, minimising {objective}."
+    if wording.is_on(method["adaptive"]):
+        pilot = "the unpenalised fit" if str(method["adaptive"]) == "plain" else "a cross-validated pilot fit"
+        yield f"Each factor was the inverse size of its coefficient in {pilot}, redone in every training set."
     if method["relax"]:
         yield "The columns that the penalty left in were then refitted without it (the relaxed fit)."
     if fit.spec.criterion:
@@ -126,6 +156,16 @@ def _penalty(fit: Result) -> Iterator[str]:
             tried = f"{count:,} pairs of α ({listing(f'{alpha:g}' for alpha in alphas)}) and λ, with λ"
         yield f"We tried {tried} from {path['lambda'].min():.3g} to {path['lambda'].max():.3g}."
         yield from _choice(fit, "penalty")
+
+
+def _stability(fit: Result) -> Iterator[str]:
+    found = fit.record.shares
+    assert found is not None
+    yield (
+        f"In stability selection, each of {found.halves:,} complementary half-samples chose its first "
+        f"{counted(found.q, 'term')}. We refitted, with no penalty, those chosen in {found.cutoff:.0%} or "
+        f"more, which bounds the expected number of false terms by {found.false:.2g}."
+    )
 
 
 def _reduction(fit: Result) -> Iterator[str]:
@@ -166,8 +206,9 @@ def _choice(fit: Result, subject: str) -> Iterator[str]:
 def _resampling(fit: Result, scheme: Choice) -> str:
     if scheme.name == "loo" and fit.spec["cluster"]:
         return "leave-one-cluster-out cross-validation"
-    stratified = fit.family == "binomial" and scheme.name in ("cv", "holdout") and _is_random(scheme)
-    return wording.resampling(scheme) + " (stratified by outcome)" * stratified
+    stratified = scheme.name in ("cv", "holdout") and _is_random(scheme) and not fit.spec["order"]
+    stratified &= fit.record.family.response != "number"
+    return wording.resampling(scheme, fit.spec["order"]) + " (stratified by outcome)" * stratified
 
 
 def _is_random(scheme: Choice) -> bool:
@@ -188,25 +229,39 @@ def _outcome(fit: Result) -> Iterator[str]:
     elif spec.method:
         if most := spec.method["max"]:
             yield f"No candidate had more than {counted(most, 'column')}."
-        held = [f"α = {chosen['alpha']:g}"] if spec.method.name == "enet" else []
-        held += [f"λ = {chosen['lambda']:.4g}"] if spec["penalty"] else []
-        if wording.selects_terms(spec):
+        held = [f"α = {chosen['alpha']:g}"] if spec.method.name == "enet" and "alpha" in chosen else []
+        held += [f"λ = {chosen['lambda']:.4g}"] if "lambda" in chosen else []
+        if fit.record.selects_terms:
             held.append(f"{counted(len(fit.terms), 'term')}{f': {_named(fit.terms)}' if fit.terms else ''}")
         yield f"The final model had {listing(held)}."
     if spec.firth:
         yield "Its coefficients were estimated by Firth's penalised likelihood."
     elif not spec.method:
-        yield f"It was fitted by {'least squares' if fit.family == 'gaussian' else 'maximum likelihood'}."
+        family = fit.record.family
+        kind = "quasi-" if family.dispersion == "pearson" else "partial " * (family.response == "time")
+        yield f"It was fitted by {'least squares' if family.quadratic else f'maximum {kind}likelihood'}."
 
 
 def _inference(fit: Result) -> Iterator[str]:
     errors, spec = fit.record.errors, fit.spec
     if not errors:
-        if wording.selects_terms(spec):
+        if fit.record.selects_terms:
             yield "We give no p-values or intervals, since the usual ones are not valid after selection."
         return
     basis = wording.ERRORS[errors.kind]
-    if spec.splits_rows:
+    controls = f", with {wording.term_list(fit, errors.controls)} as controls" * bool(errors.controls)
+    if spec.splits_rows and fit.record.refitted:
+        yield (
+            f"For inference, the selection was repeated on a random {100 * spec['infer']['fraction']:g}% of "
+            f"the {_units(spec)}, and its terms were refitted with no penalty on the others{controls}. That "
+            f"fit's estimates, with {basis}, are valid despite the selection."
+        )
+    elif spec["infer"] and spec["infer"].name == "double":
+        yield (
+            "The kept terms' effects were estimated by double selection (Belloni, Chernozhukov and Hansen, "
+            f"2014): an unpenalised fit on the terms chosen for the response{controls}, and {basis}."
+        )
+    elif spec.splits_rows:
         yield (
             f"The estimates, with {basis}, are from refitting these terms on the other {_units(spec)}"
             f"{' without the penalty' * bool(spec['penalty'])}, and so are valid despite the selection."
@@ -219,6 +274,8 @@ def _inference(fit: Result) -> Iterator[str]:
         )
     else:
         yield f"We give 95% confidence intervals and two-sided p-values, with {basis}."
+    if errors.dispersion != 1 and not fit.record.family.quadratic:
+        yield f"The dispersion was estimated at {errors.dispersion:.3g}."
 
 
 def _validation(fit: Result) -> Iterator[str]:
@@ -235,8 +292,8 @@ def _validation(fit: Result) -> Iterator[str]:
     planned = scheme["times"] if scheme.name == "bootstrap" else validation.resamples
     if validation.resamples < planned:
         yield f"Only {validation.resamples:,} of the resamples could be fitted."
-    names = {"gaussian": ("r2", "R²"), "binomial": ("auc", "AUC"), "poisson": ("deviance", "mean deviance")}
-    metric, name = names[fit.family]
+    metric = next(filter(fit.record.family.metrics.__contains__, _QUOTED_METRICS))
+    name = tables.METRICS[metric].replace("R2", "R²")
     apparent, estimate = (validation.metrics[column][metric] for column in ("apparent", "estimate"))
     if np.isfinite(estimate):
         yield f"The validated {name} was {estimate:z.3f} (apparent {apparent:z.3f})."

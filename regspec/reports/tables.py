@@ -10,10 +10,13 @@ import pandas as pd
 
 from regspec.arrays import Ints
 from regspec.assessment.comparison import Comparison
+from regspec.design.response import shown
 from regspec.errors import counted
 from regspec.language.values import Choice
 from regspec.reports import wording
 from regspec.reports.wording import figure, p_value
+from regspec.results import parameters
+from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
 METRICS = {
@@ -21,12 +24,15 @@ METRICS = {
     "mae": "MAE",
     "r2": "R2",
     "auc": "AUC",
+    "concordance": "concordance",
+    "accuracy": "accuracy",
     "brier": "Brier score",
     "deviance": "mean deviance",
     "calibration_slope": "calibration slope",
     "calibration_intercept": "calibration intercept",
 }
 CHANGES_WIDTH = 36  # leaves room on a printed line for the figures, and for what is added to the list
+MOST_CLASSES = 30  # in a confusion table
 _WHOLE_PART = re.compile(r"[<-]?(\d+|Inf)?")
 
 
@@ -59,44 +65,15 @@ def _largest(values: Iterable[float]) -> float:
 
 
 def columns_in_table(fit: Result) -> Ints:
-    """The design's column for each row of `fit.table()` after the intercept."""
-    errors, ones = fit.record.errors, fit.record.blueprint.intercept
-    return errors.positions[errors.positions >= ones] - ones if errors else fit.record.used_columns
-
-
-def coefficients(fit: Result, most: int) -> Exhibit:
-    """Of too many, those that move the prediction most, largest first."""
-    table, columns, title = fit.table(), columns_in_table(fit), "Coefficients"
-    if len(columns) > most:
-        first = len(table) - len(columns)
-        effect = np.abs(table["estimate"].to_numpy()[first:] * fit.record.spreads[columns])
-        table = table.iloc[[*range(first), *(first + np.argsort(-effect, kind="stable")[:most])]]
-        title += f": the {most} of {len(columns):,} with the largest effect per {wording.spread_name(fit)}"
-    ratio = wording.ratio_name(fit)
-    key = f"{ratio.replace(' ', '_')}_" if ratio else ""
-    headings = {
-        "estimate": "estimate",
-        "se": "se",
-        key[:-1]: ratio,
-        f"{key}lower": "2.5%",
-        f"{key}upper": "97.5%",
-    }
-    present = {name: text for name, text in headings.items() if name in table}
-    figures = {text: [figure(value) for value in table[name]] for name, text in present.items()}
-    # The intercept's exponential is a baseline, not a ratio.
-    for heading in (ratio, "2.5%", "97.5%") if ratio and fit.record.blueprint.intercept else ():
-        if heading in figures:
-            figures[heading][0] = ""
-    if "p" in table:
-        figures["p"] = [p_value(value) for value in table["p"]]
-    return Exhibit(title, list(table.index), figures, wording.inference_caveat(fit))
+    columns = parameters.columns_at(fit.record, parameters.table_positions(fit.record))
+    return columns[columns >= 0]
 
 
 def nearby(fit: Result, reach: int) -> Exhibit | None:
     """The chosen candidate, and `reach` on each side of it."""
     path, chosen, criterion = fit.record.path, fit.record.chosen, fit.spec.criterion
     count = len(path["size"])
-    if count == 1:
+    if count == 1 or fit.record.shortlist:
         return None
     series = np.flatnonzero(path["alpha"] == path["alpha"][chosen]) if "alpha" in path else np.arange(count)
     # Neighbours on a fine grid are all but the same model.
@@ -106,7 +83,7 @@ def nearby(fit: Result, reach: int) -> Exhibit | None:
     counts = "components" if "components" in path else "size"
     figures[counts] = [str(value) for value in path[counts][rows]]
     deviance, score, error = (path[name][rows] for name in ("deviance", "score", "score_se"))
-    figures["RSS" if fit.family == "gaussian" else "deviance"] = _alike(deviance, _largest(deviance), 5)
+    figures[fit.record.family.deviance_name] = _alike(deviance, _largest(deviance), 5)
     if criterion and not np.isnan(score).all():
         # Without a standard error, small differences decide.
         digits = 6 if np.isnan(error).all() else 4
@@ -119,30 +96,117 @@ def nearby(fit: Result, reach: int) -> Exhibit | None:
 
 
 def _changes(fit: Result, row: int) -> str:
-    path, names = fit.record.path, fit.record.blueprint.term_names
-    here, chosen = path["terms"][row], path["terms"][fit.record.chosen]
-    changes = [f"-{names[term]}" for term in np.setdiff1d(chosen, here)]
-    changes += [f"+{names[term]}" for term in np.setdiff1d(here, chosen)]
+    path = fit.record.path
     unproven = " (best seen)" if "proven" in path and not path["proven"][row] else ""
-    shown = [wording.shortened(change, CHANGES_WIDTH) for change in changes[:CHANGES_WIDTH]]
-    while len(" ".join(shown)) > CHANGES_WIDTH:
-        shown.pop()
-    more = f" and {len(changes) - len(shown):,} more" * (len(shown) < len(changes))
-    return " ".join(shown) + more + unproven
+    return _differences(fit, path["terms"][row], path["terms"][fit.record.chosen]) + unproven
+
+
+def _differences(fit: Result, terms: Ints, others: Ints) -> str:
+    names = fit.record.blueprint.term_names
+    changes = [f"-{names[term]}" for term in np.setdiff1d(others, terms)]
+    changes += [f"+{names[term]}" for term in np.setdiff1d(terms, others)]
+    fitting = [wording.shortened(change, CHANGES_WIDTH) for change in changes[:CHANGES_WIDTH]]
+    while len(" ".join(fitting)) > CHANGES_WIDTH:
+        fitting.pop()
+    return " ".join(fitting) + f" and {len(changes) - len(fitting):,} more" * (len(fitting) < len(changes))
+
+
+def best_models(fit: Result, most: int) -> Exhibit | None:
+    if not (listed := fit.record.shortlist) or not (criterion := fit.spec.criterion):
+        return None
+    models, terms = fit.models[:most], [np.flatnonzero(row) for row in listed.terms[:most]]
+    figures = {
+        "size": [str(size) for size in models["size"]],
+        wording.criterion_name(criterion): _alike(models["score"], _largest(models["score"]), 6),
+        "delta": [f"{delta:.2f}" for delta in models["delta"]],
+        "weight": [f"{weight:.3f}" for weight in models["weight"]],
+    }
+    title = f"The best {counted(len(models), 'model')}" + f" of {len(listed.size):,}" * (
+        len(listed.size) > most
+    )
+    changes = [_differences(fit, own, terms[0]) for own in terms]
+    ranks = [str(rank + 1) for rank in range(len(models))]
+    return Exhibit(title, ranks, figures, remarks=("against the best", changes))
+
+
+def term_support(fit: Result, most: int) -> Exhibit | None:
+    """Each term's summed weight over the best models, or its share of the halves in stability selection."""
+    if listed := fit.record.shortlist:
+        support, footnote = fit.term_weights, ""
+        title = f"Summed weight of each term over {counted(len(listed.size), 'model')}"
+    elif found := fit.record.shares:
+        support, title = fit.shares, f"Share of {found.halves:,} halves that chose each term"
+        footnote = (
+            f"Each half chose {counted(found.q, 'term')}. At most {found.false:.2g} false terms are expected "
+            f"to reach {found.cutoff:g}."
+        )
+    else:
+        return None
+    leading = support.nlargest(most)
+    title += f": the {most} highest of {len(support):,}" * (len(support) > most)
+    return Exhibit(title, list(leading.index), {str(support.name): [f"{v:.3f}" for v in leading]}, footnote)
+
+
+def term_tests(fit: Result, most: int) -> Exhibit | None:
+    if not fit.tests_are_quick or not fit.record.errors or (tests := fit.tests()).empty:
+        return None
+    title = f"{wording.sentence_case(fit.record.errors.test)} tests of whole terms"
+    if len(tests) > most:
+        tests, title = tests.nsmallest(most, "p"), f"{title}: the {most} strongest of {len(tests):,}"
+    figures = {"statistic": [*map(figure, tests["statistic"])], "df": [f"{df:g}" for df in tests["df"]]}
+    headings = {"p": "p", "p_nonlinear": "p, non-linear part"}
+    figures |= {text: [*map(p_value, tests[name])] for name, text in headings.items() if name in tests}
+    return Exhibit(title, list(tests.index), figures, "Each is given the terms that do not contain it.")
 
 
 def validation(fit: Result) -> Exhibit | None:
     if not fit.validation:
         return None
-    metrics = fit.validation.metrics
+    title = f"Validation of the whole recipe, by {wording.validation_method(fit)}"
+    return _metrics(title, fit.validation.metrics.rename(columns={"estimate": "validated"}))
+
+
+def evaluation(found: Evaluation) -> Exhibit:
+    return _metrics(f"Performance on {found.scored}", found.metrics)
+
+
+def _metrics(title: str, metrics: pd.DataFrame) -> Exhibit:
     # A metric that is near 0 by construction still gets the places of one near 1.
     rows = [
         _alike(row, _largest(row) if name in ("rmse", "mae") else max(_largest(row), 1))
-        for name, row in zip(metrics.index, metrics[["apparent", "estimate", "se"]].to_numpy(), strict=True)
+        for name, row in zip(metrics.index, metrics.to_numpy(), strict=True)
     ]
-    figures = dict(zip(("apparent", "validated", "se"), zip(*rows, strict=True), strict=True))
-    title = f"Validation of the whole recipe, by {wording.validation_method(fit)}"
+    figures = dict(zip(metrics.columns, zip(*rows, strict=True), strict=True))
     return Exhibit(title, [METRICS[name] for name in metrics.index], figures)
+
+
+def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
+    """`rows` are as `Family.tabulated` gives them."""
+    outcomes = fit.record.blueprint.response.outcomes or ()
+    if fit.record.family.equations == 1 or len(outcomes) > MOST_CLASSES:
+        return None
+    rows, counts = rows.dropna(), np.zeros((len(outcomes), len(outcomes)))
+    np.add.at(counts, (rows["observed"].to_numpy(int), rows["predicted"].to_numpy(int)), rows["weight"])
+    names = [shown(outcome) for outcome in outcomes]
+    figures = {
+        name: [f"{count:.0f}" for count in column] for name, column in zip(names, counts.T, strict=True)
+    }
+    footnote = "A row is the observed class, and a column the likeliest by the model."
+    return Exhibit(f"Confusion table, on {whose}", names, figures, footnote)
+
+
+def gaps(fit: Result, most: int) -> Exhibit | None:
+    if not (missing := fit.record.missing):
+        return None
+    counts = pd.Series(dict(missing)).nlargest(most)
+    figures = {
+        "missing": [str(count) for count in counts],
+        "share": [f"{count / fit.record.rows_read:.1%}" for count in counts],
+    }
+    title = "Missing values, by column" + f": the {most} with most, of {len(missing):,}" * (
+        len(missing) > most
+    )
+    return Exhibit(title, list(counts.index), figures)
 
 
 def stability(fit: Result, most: int) -> Exhibit | None:
@@ -152,11 +216,12 @@ def stability(fit: Result, most: int) -> Exhibit | None:
         return None
     table = found.stability.nlargest(most, "frequency")
     figures = {"chosen in": [f"{share:.0%}" for share in table["frequency"]]}
-    figures |= {name: [figure(value) for value in table[name]] for name in ("mean", "sd")}
+    figures |= {name: [figure(value) for value in table[name]] for name in ("mean", "sd") if name in table}
     title = f"Stability over {counted(found.resamples, 'resample')}"
     if len(table) < len(found.stability):
         title += f": the {len(table)} most often chosen of {len(found.stability):,} terms"
     footnote = "The mean and sd are of the coefficient, which is 0 in a resample that left the term out."
+    footnote *= "mean" in table
     final = ["yes" if inside else "" for inside in table.index.isin(fit.terms)]
     return Exhibit(title, list(table.index), figures, footnote, ("in the final model", final))
 
@@ -167,13 +232,13 @@ def comparisons(found: Comparison) -> list[Exhibit]:
 
 def _ranking(table: pd.DataFrame, scheme: Choice) -> Exhibit:
     """Models of one response, best first."""
-    table = table.sort_values("difference", kind="stable")
+    table = table.assign(difference=table["difference"].abs()).sort_values("difference", kind="stable")
     response, count, leading = (table[name].iloc[0] for name in ("response", "n", "metric"))
     scale = _largest(table[leading])
     figures = {"size": [str(size) for size in table["size"]], METRICS[leading]: _alike(table[leading], scale)}
     for heading, name in (("behind best", "difference"), ("se", "difference_se")):
         figures[heading] = ["", *_alike(table[name].iloc[1:], scale)]
-    for name in ("rmse", "mae", "r2", "auc", "brier", "calibration_slope"):
+    for name in ("rmse", "mae", "r2", "auc", "accuracy", "brier", "calibration_slope"):
         if name != leading and name in table and table[name].notna().any():
             largest = _largest(table[name])
             figures[METRICS[name]] = _alike(

@@ -1,5 +1,6 @@
 """The printed summary of a fit. It is plain ASCII but for the user's own names, and fits a screen."""
 
+import math
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,12 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from regspec.assessment.comparison import Comparison
 from regspec.errors import counted, listing, printable
 from regspec.reports import tables, wording
+from regspec.reports.coefficients import coefficient_tables
 from regspec.reports.tables import Exhibit
+from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
 WIDTH = 100
 MOST_COEFFICIENTS = 15
 MOST_STABLE_TERMS = 10
+MOST_MODELS = 8
 NEIGHBOURS = 2  # candidates shown on each side of the chosen one
 SHORTEST_CUT = 24  # a name is never cut to less, however wide its table
 
@@ -31,12 +35,22 @@ def summary(fit: Result, given_elsewhere: Sequence[str] = (), whole: bool = Fals
         heading += _wrapped(text, f"  {label:<11}")
     sections = (
         heading,
-        _laid_out(tables.coefficients(fit, 10**9 if whole else MOST_COEFFICIENTS)),
+        *map(_laid_out, coefficient_tables(fit, math.inf if whole else MOST_COEFFICIENTS)),
+        _laid_out(tables.best_models(fit, MOST_MODELS)),
+        _laid_out(tables.term_support(fit, len(fit.record.blueprint.terms) if whole else MOST_COEFFICIENTS)),
         _laid_out(tables.nearby(fit, NEIGHBOURS)),
         _laid_out(tables.validation(fit)) + _stability(fit),
         _notes([note for note in fit.notes if note not in given_elsewhere]),
     )
     return _joined(sections)
+
+
+def evaluation_summary(fit: Result, found: Evaluation) -> str:
+    heading = _wrapped(f"External validation of {fit.name}: {wording.what_was_fitted(fit)}")
+    for label, text in wording.evaluation_facts(fit, found).items():
+        heading += _wrapped(text, f"  {label:<11}")
+    exhibits = tables.evaluation(found), tables.confusion(fit, found.rows, "these rows")
+    return _joined([heading, *map(_laid_out, exhibits), _notes([*found.notes, *found.reading])])
 
 
 def comparison_summary(comparison: Comparison) -> str:
@@ -60,7 +74,10 @@ def _laid_out(table: Exhibit | None) -> list[str]:
         return []
     columns = []
     for heading, cells in table.figures.items():
-        texts = [heading, *(cell + " " * pad for cell, pad in zip(cells, tables.padding(cells), strict=True))]
+        texts = [
+            printable(heading),
+            *(cell + " " * pad for cell, pad in zip(cells, tables.padding(cells), strict=True)),
+        ]
         longest = max(map(len, texts))
         columns.append([text.rjust(longest) for text in texts])
     room = max(WIDTH - 2 - sum(2 + len(column[0]) for column in columns), SHORTEST_CUT)

@@ -1,15 +1,18 @@
 """The phrases that describe a fit, shared by the printed summary and the report."""
 
 import math
+from collections.abc import Iterable
 
-from regspec.errors import counted, printable
+from regspec.design.response import shown
+from regspec.errors import counted, listing, printable
+from regspec.families.family import Family
+from regspec.families.metrics import BY_RANK
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
-from regspec.language.values import Choice, listed
-from regspec.problem.families import FAMILIES
+from regspec.language.values import Choice
+from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
-MODELS = {"gaussian": "linear regression", "binomial": "logistic regression", "poisson": "Poisson regression"}
 METHODS = {
     "subset": "best subset selection",
     "forward": "forward selection",
@@ -19,6 +22,8 @@ METHODS = {
     "ridge": "a ridge penalty",
     "lasso": "a lasso penalty",
     "enet": "an elastic net penalty",
+    "mcp": "a minimax concave penalty (MCP)",
+    "scad": "a smoothly clipped absolute deviation (SCAD) penalty",
     "pcr": "principal components",
     "pls": "partial least squares",
 }
@@ -29,6 +34,7 @@ TUNING_METRICS = {
     "auc": "area under the ROC curve",
     "brier": "Brier score",
     "error": "misclassification rate",
+    "concordance": "concordance",
 }
 ERRORS = {
     "classical": "classical standard errors",
@@ -36,6 +42,8 @@ ERRORS = {
     "cluster": "cluster-robust standard errors",
     "profile": "profile-likelihood limits and tests",
 }
+MANNERS = ("adaptive", "adaptive"), ("grouped", "grouped"), ("relaxed", "relax"), ("averaged", "average")
+MOST_NAMED_TERMS = 12
 LONGEST_FORMULA = 260  # three lines of a summary
 
 
@@ -64,7 +72,7 @@ def p_value(value: float) -> str:
 
 def ratio_name(fit: Result) -> str:
     """What the exponential of a coefficient is called, if anything."""
-    return (FAMILIES[fit.family].ratio or "").replace("_", " ")
+    return (fit.record.family.ratio or "").replace("_", " ")
 
 
 def spread_name(fit: Result) -> str:
@@ -72,26 +80,23 @@ def spread_name(fit: Result) -> str:
     return "SD" if fit.record.blueprint.intercept else "root mean square"
 
 
-def selects_terms(spec: Spec) -> bool:
-    penalty = spec["penalty"]
-    return bool(spec["select"] or (penalty and penalty.name != "ridge" and listed(penalty["alpha"]) != (0,)))
+def is_on(option: object) -> bool:
+    return bool(option) and str(option) != "false"
 
 
 def measures_selection(fit: Result) -> bool:
     """Whether validation has found how often each term is chosen."""
     found = fit.validation
-    return bool(found and found.resamples > 1 and len(found.stability) and selects_terms(fit.spec))
+    return bool(found and found.resamples > 1 and len(found.stability) and fit.record.selects_terms)
 
 
 def what_was_fitted(fit: Result) -> str:
     """'logistic regression of y, with a lasso penalty'."""
     method, response = fit.spec.method, fit.record.blueprint.response.expr
-    phrase = f"{'Firth-corrected ' * fit.spec.firth}{MODELS[fit.family]} of {response}"
+    phrase = f"{'Firth-corrected ' * fit.spec.firth}{fit.record.family.title} of {response}"
     if not method:
         return phrase
-    manner = " and ".join(
-        word for word, option in (("grouped", "grouped"), ("relaxed", "relax")) if method[option]
-    )
+    manner = " and ".join(word for word, option in MANNERS if is_on(method[option]))
     return f"{phrase}, with {METHODS[method.name]}{f' ({manner})' if manner else ''}"
 
 
@@ -104,23 +109,56 @@ def sample_size(fit: Result) -> str:
 
 
 def event(fit: Result) -> str:
-    """'Yes (59 of 189); 6.6 events per candidate parameter', or nothing unless the fit is binomial."""
-    if not (counts := fit.record.outcome_counts):
+    """'Yes (59 of 189); 6.6 events per candidate parameter', or nothing unless the response has events."""
+    counts, response = fit.record.outcome_counts, fit.record.family.response
+    if not counts or response not in ("binary", "time"):
         return ""
-    phrase = f"{fit.spec['family']['event'] or 'a success'} ({counts[1]:,.0f} of {sum(counts):,.0f})"
-    return "; ".join(filter(None, (phrase, events_per_parameter(fit))))
+    name = "observed" if response == "time" else fit.spec["family"]["event"] or "a success"
+    return "; ".join(
+        filter(None, (f"{name} ({counts[1]:,.0f} of {sum(counts):,.0f})", events_per_parameter(fit)))
+    )
 
 
 def events_per_parameter(fit: Result) -> str:
-    counts, ratio = fit.record.outcome_counts, fit.events_per_parameter
-    if not counts or ratio is None:
+    counts, ratio, family = fit.record.outcome_counts, fit.events_per_parameter, fit.record.family
+    if not counts or ratio is None or family.equations > 1:
         return ""
-    rarer = "non-events" if counts[0] < counts[1] else "events"
+    rarer = "non-events" if counts[0] < counts[1] and family.response == "binary" else "events"
     return f"{ratio:,.{1 if ratio >= 1 else 2}f} {rarer} per candidate parameter"
 
 
-def resampling(scheme: Choice) -> str:
-    """A cv, loo, holdout or bootstrap in words."""
+def classes(fit: Result) -> str:
+    """'Low (56), Medium (44) and High (67)', or nothing unless there are several equations."""
+    record = fit.record
+    if record.family.equations == 1:
+        return ""
+    pairs = zip(record.blueprint.response.outcomes or (), record.outcome_counts or (), strict=True)
+    return listing((f"{shown(name)} ({count:,.0f})" for name, count in pairs), 12)
+
+
+def strata(fit: Result) -> str:
+    response = fit.record.blueprint.response
+    return f"{len(response.stratum_labels):,}, by {listing(response.strata)}" if response.strata else ""
+
+
+def missing(spec: Spec) -> str:
+    """How gaps in the predictors were filled, if they were."""
+    rule = spec["missing"]
+    if rule.name == "multiple":
+        times = next(iter(rule.values.values()))
+        return f"imputed {times} times by chained equations, and pooled by Rubin's rules"
+    if rule.name != "impute":
+        return ""
+    by = "medians" if "median" in str(rule) else "regression on the other predictors"
+    return f"imputed by {by}, learnt afresh in each training set"
+
+
+def resampling(scheme: Choice, order: Name | None = None) -> str:
+    """A cv, loo, holdout or bootstrap in words. `order` is the column of order=."""
+    if order and scheme.name == "cv" and not isinstance(scheme["folds"], Name):
+        return f"{scheme['folds']} folds in order of {order}, each predicted from the rows before it"
+    if order and scheme.name == "holdout" and not isinstance(scheme["fraction"], Name):
+        return f"the last {100 * scheme['fraction']:g}% of the rows by {order}"
     if scheme.name == "loo":
         return "leave-one-out cross-validation"
     if scheme.name == "bootstrap":
@@ -144,18 +182,22 @@ def criterion_name(criterion: Choice) -> str:
 
 
 def is_maximised(criterion: Choice) -> bool:
-    return criterion.name == "adjR2" or str(criterion["metric"]) == "auc"
+    return criterion.name == "adjR2" or str(criterion["metric"]) in BY_RANK
 
 
-def how_chosen(criterion: Choice) -> str:
+def how_chosen(criterion: Choice, order: Name | None) -> str:
     """Completes 'chosen by ...'."""
     if criterion["metric"]:
         rule = "" if criterion["rule"].name == "min" else ", 1-SE rule"
-        return f"{resampling(criterion)} ({criterion['metric']}{rule})"
+        return f"{resampling(criterion, order)} ({criterion['metric']}{rule})"
     if criterion.name == "size":
         return f"a limit of {counted(criterion['k'], 'column')}"
     if criterion.name == "pvalue":
         return f"p-values ({', '.join(f'{option} at {value:g}' for option, value in criterion.written)})"
+    if criterion.name == "stability":
+        return (
+            f"stability selection (in {criterion['cutoff']:.0%} or more of {2 * criterion['pairs']:,} halves)"
+        )
     return str(criterion) if criterion.name == "L0" else criterion_name(criterion)
 
 
@@ -165,29 +207,44 @@ def what_was_chosen(fit: Result) -> str:
     terms = f"{len(fit.terms):,} of {counted(len(fit.record.blueprint.terms), 'term')}"
     if "components" in chosen:
         return counted(chosen["components"], "component")
+    if (listed := fit.record.shortlist) and listed.averaged:
+        return f"the average of {counted(len(listed.size), 'model')}, with {terms}"
     if "lambda" not in chosen:
         return terms
-    alpha = f"alpha = {chosen['alpha']:g}, " if method and method.name == "enet" else ""
+    alpha = (
+        f"alpha = {chosen['alpha']:g}, " if method and (method.name == "enet" or chosen["alpha"] % 1) else ""
+    )
     return f"{alpha}lambda = {chosen['lambda']:.4g}, with {terms}"
 
 
-def objective(spec: Spec, alpha: float, strength: str = "lambda") -> str:
+def objective(spec: Spec, family: Family, alpha: float, strength: str = "lambda") -> str:
     """The formula that a penalised fit minimised, with b for the coefficients."""
-    penalty, gaussian = spec["penalty"], spec["family"].name == "gaussian"
+    penalty = spec["penalty"]
     form = penalty["objective"].name
     if form == "auto":
         form = "glmnet" if 0 < alpha < 1 else "mean"
-    loss = ("RSS" if gaussian else "-log L") + ("" if form == "sum" else "/2n" if gaussian else "/n")
+    if family.quadratic or family.dispersion in ("pearson", "profiled"):
+        loss = family.deviance_name + ("/2n" if form != "sum" else "" if family.quadratic else "/2")
+    else:
+        loss = ("-log PL" if family.response == "time" else "-log L") + "/n" * (form != "sum")
     lasso, ridge = ("sqrt(rank) s", "s^2") if penalty["grouped"] else ("|b|", "b^2")
-    ridge = f"sum({ridge}){'' if form == 'sum' else '/2'}{'/sd(y)' if form == 'glmnet' and gaussian else ''}"
-    mixture = f"({alpha:g} sum({lasso}) + {1 - alpha:g} {ridge})"
-    parts = ridge if alpha == 0 else f"sum({lasso})" if alpha == 1 else mixture
-    share = " p/(penalised columns)" if form == "glmnet" and spec["keep"] else ""
+    weighted = "w " * bool(is_on(penalty["adaptive"]) or penalty["factors"])
+    lasso = f"sum({weighted}{f'rho({lasso})' if penalty['gamma'] else lasso})"
+    ridge = (
+        f"sum({weighted}{ridge}){'/2' * (form != 'sum')}{'/sd(y)' * (form == 'glmnet' and family.quadratic)}"
+    )
+    parts = ridge if alpha == 0 else lasso if alpha == 1 else f"({alpha:g} {lasso} + {1 - alpha:g} {ridge})"
+    share = " p/(penalised columns)" if form == "glmnet" and spec["keep"] and not weighted else ""
     scale = "standardised" if penalty["standardize"] else "unscaled"
-    where = "s the SD of a term's contribution" if penalty["grouped"] else f"b the {scale} coefficients"
+    where = ["s the SD of a term's contribution" if penalty["grouped"] else f"b the {scale} coefficients"]
+    where += ["w the penalty factors"] * bool(weighted)
+    if penalty["gamma"]:
+        where.append(
+            f"rho the {penalty.name.upper()} function of slope 1 at 0 (gamma = {penalty['gamma']:g})"
+        )
     if penalty.has("bound"):
-        return f"{loss} subject to {parts} <= {penalty['bound']:g}, with {where}"
-    return f"{loss} + {strength}{share} {parts}, with {where}"
+        return f"{loss} subject to {parts} <= {penalty['bound']:g}, with {listing(where)}"
+    return f"{loss} + {strength}{share} {parts}, with {listing(where)}"
 
 
 def limits(fit: Result) -> str:
@@ -197,23 +254,44 @@ def limits(fit: Result) -> str:
         return "With 95% confidence limits"
     if infer.name == "split":
         return "With 95% confidence limits, from rows that took no part in the selection"
+    if infer.name == "double":
+        return "With 95% confidence limits, by double selection"
     return f"{'Unpenalised, with' if fit.spec['penalty'] else 'With'} 95% limits that ignore the selection"
+
+
+def units(spec: Spec) -> str:
+    return "clusters" if spec["cluster"] else "rows"
+
+
+def term_list(fit: Result, terms: Iterable[int]) -> str:
+    return listing((fit.record.blueprint.term_names[term] for term in terms), MOST_NAMED_TERMS)
 
 
 def inference_caveat(fit: Result) -> str:
     """What the table's errors are, or how to get some."""
-    errors, infer = fit.record.errors, fit.spec["infer"]
-    if errors and infer and infer.name == "split":
-        share = f"{100 * infer['fraction']:g}%"
-        units = "clusters" if fit.spec["cluster"] else "rows"
-        return f"Selected on {share} of the {units}, and refitted on the rest with {ERRORS[errors.kind]}."
-    if errors and infer:
-        return f"An unpenalised fit of these terms, with {ERRORS[errors.kind]} that ignore the selection."
-    if errors:
-        return f"With {ERRORS[errors.kind]}." if errors.kind != "classical" else ""
-    if selects_terms(fit.spec):
-        return "The usual p-values would be too small after selection. For valid ones, add infer=split."
-    return ""
+    record, spec, errors, infer = fit.record, fit.spec, fit.record.errors, fit.spec["infer"]
+    if not errors:
+        if not spec.method:
+            return (
+                "One imputation would make standard errors too small. For valid ones, use missing=multiple."
+            )
+        advice = (
+            "the kept terms' effects, add infer=double" if spec["keep"] else "valid ones, add infer=split"
+        )
+        return f"The usual p-values would be too small after selection. For {advice}." * record.selects_terms
+    basis = ERRORS[errors.kind]
+    if not infer:
+        return f"With {basis}." if errors.kind != "classical" else ""
+    controls = f" The controls, which predict a kept term: {term_list(fit, errors.controls)}." * bool(
+        errors.controls
+    )
+    if infer.name == "split":
+        share = f"{100 * infer['fraction']:g}% of the {units(spec)}"
+        return f"Selected on {share}, and refitted on the rest with {basis}.{controls}"
+    if infer.name == "double":
+        others = term_list(fit, (term for term in errors.terms if term not in record.kept)) or "no other term"
+        return f"With {basis}, given what predicts the response or a kept term: {others}."
+    return f"An unpenalised fit of these terms, with {basis} that ignore the selection."
 
 
 def facts(fit: Result) -> dict[str, str]:
@@ -225,23 +303,54 @@ def facts(fit: Result) -> dict[str, str]:
         "Weights": str(spec["weights"] or ""),
         "Clusters": str(spec["cluster"] or ""),
         "Event": event(fit),
+        "Classes": classes(fit),
+        "Strata": strata(fit),
+        "Missing": missing(spec),
+        "Signs": "; ".join(f"{sign} for {spec[sign]}" for sign in ("positive", "negative") if spec[sign]),
         "Kept": shortened(str(spec["keep"] or ""), LONGEST_FORMULA),
     }
     if spec.method:
-        by = f", by {how_chosen(spec.criterion)}" if spec.criterion else ""
+        by = f", by {how_chosen(spec.criterion, spec['order'])}" if spec.criterion else ""
         lines["Chosen" if by else "Model"] = what_was_chosen(fit) + by
-    if spec["penalty"]:
-        lines["Minimised"] = objective(spec, chosen["alpha"])
-    shown = ("R2", "adjR2", "AIC", "BIC") if fit.family == "gaussian" else ("deviance", "AIC", "BIC")
-    places = {name: 3 if "R2" in name else 1 for name in shown if name in chosen}
-    whose = " (on the rows that selected)" if spec.splits_rows else " (without Firth's correction)"
-    lines["Fit"] = ", ".join(f"{name} {chosen[name]:z.{count}f}" for name, count in places.items())
-    lines["Fit"] += whose * (spec.splits_rows or (spec.firth and bool(spec.method)))
+    if "alpha" in chosen:
+        lines["Minimised"] = objective(spec, record.family, chosen["alpha"])
+    figures = ("R2", "adjR2", "AIC", "BIC") if record.family.quadratic else ("deviance", "AIC", "BIC")
+    places = {name: 3 if "R2" in name else 1 for name in figures if name in chosen}
+    parts = [f"{name} {chosen[name]:z.{count}f}" for name, count in places.items()]
+    parts += [
+        f"{name} {figure(value)}" for name, value in (record.estimates or {}).items() if name not in figures
+    ]
+    if record.errors and record.errors.dispersion != 1 and not (record.family.quadratic or record.refitted):
+        parts.append(f"dispersion {figure(record.errors.dispersion)}")
+    lines["Fit"] = ", ".join(parts)
+    if spec.splits_rows and not record.refitted:
+        lines["Fit"] += " (on the rows that selected)"
+    elif record.shortlist and record.shortlist.averaged:
+        lines["Fit"] += " (of the best model)"
+    elif spec.firth and spec.method:
+        lines["Fit"] += " (without Firth's correction)"
     return {label: text for label, text in lines.items() if text}
+
+
+def evaluation_facts(fit: Result, found: Evaluation) -> dict[str, str]:
+    trained, read, used = facts(fit), found.rows_read, len(found.rows)
+    lines = {
+        "Formula": trained["Formula"],
+        "Fitted to": trained["Data"],
+        "New data": f"{found.source or 'a data frame'}: {counted(used, 'row')} used, {read - used:,} dropped",
+    }
+    if fit.record.family.response in ("binary", "time"):
+        lines["Events"] = f"{found.rows['observed'] @ found.rows['weight']:,.0f}"
+    return lines
 
 
 def validation_method(fit: Result) -> str:
     """Completes 'validated by ...'."""
     kind = fit.validation.kind if fit.validation else ""
     manner = {"bootstrap": ", corrected for optimism", "out-of-bag": ", scored out of bag"}.get(kind, "")
-    return resampling(fit.spec["validate"]) + manner
+    return resampling(fit.spec["validate"], fit.spec["order"]) + manner
+
+
+def selects_terms(spec: Spec) -> bool:
+    penalty = spec["penalty"]
+    return bool(spec["select"] or (penalty and penalty.name != "ridge" and penalty["alpha"] not in (0, (0,))))

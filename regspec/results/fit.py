@@ -5,6 +5,6 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("Fit", "load"):
+    if name != "Fit":
         raise AttributeError(name)
-    return getattr(importlib.import_module("regspec.fits"), name)
+    return importlib.import_module("regspec").Fit

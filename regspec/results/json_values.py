@@ -13,6 +13,7 @@ import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import ColumnType
+from regspec.design.response import shown
 from regspec.language.parsing import parse
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
@@ -38,12 +39,17 @@ def plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("index")
     if isinstance(value, Mapping | pd.Series):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {label(key): plain(item) for key, item in value.items()}
     if isinstance(value, ColumnType):
         return value.to_json()
     if isinstance(value, Expr | Spec):
         return str(value)
     return plain(fields_of(value))
+
+
+def label(key: Any) -> str:
+    """A row's name as text. One that has parts, such as a class and a coefficient, is "setosa: width"."""
+    return ": ".join(shown(part) for part in key if part != "") if isinstance(key, tuple) else shown(key)
 
 
 def fields_of(instance: Any, *but: str) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import Column
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
@@ -50,7 +50,7 @@ class NewRows:
         missing = blueprint.lacking(inputs, terms, also)
         rows = NewRows(record, inputs, terms, {}, missing)
         rows = rows._where(~np.logical_or.reduce([np.zeros(table.n_rows, bool), *missing.values()]))
-        if span and (outside := span.outside(rows.columns(span.columns))).any():
+        if span and len(rows) and (outside := span.outside(rows.columns(span.columns))).any():
             rows = rows._warning(outside, _outside_span(record))._where(~outside)
         if record.profile and len(rows) and (far := record.profile.far_outside(rows.inputs)):
             cause = f"far outside the training range of {listing(far, 5, 'or')}, where the model is a guess"
@@ -73,9 +73,9 @@ class NewRows:
     def link(self, intercept: float | Floats, slopes: Floats) -> Floats:
         """With the offset; equations by rows, if there are several."""
         product, blueprint = np.zeros((*slopes.shape[:-1], len(self))), self.record.blueprint
-        for rows, columns, contents in self._pieces(self.terms):
+        for rows, columns, contents in self.record.blueprint.pieces(self.inputs, self.values, self.terms):
             product[..., rows] += (contents @ slopes[..., columns].T).T
-        if len(self) and blueprint.offsets:
+        if blueprint.offsets:
             product += blueprint.offset(self.inputs.scope(blueprint.states))
         return np.asarray(intercept)[..., None] + product
 
@@ -83,7 +83,7 @@ class NewRows:
         """Some columns of the design, in original units."""
         x, place = np.zeros((len(self), len(wanted))), np.full(len(self.record.spreads), -1)
         place[wanted] = np.arange(len(wanted))
-        for rows, columns, contents in self._pieces(self.terms):
+        for rows, columns, contents in self.record.blueprint.pieces(self.inputs, self.values, self.terms):
             if len(inside := np.flatnonzero(place[columns] >= 0)):
                 part = (
                     contents[:, inside] if isinstance(contents, np.ndarray) else contents.tocsc()[:, inside]
@@ -91,15 +91,16 @@ class NewRows:
                 x[rows, place[columns[inside]]] = part if isinstance(part, np.ndarray) else part.toarray()
         return x
 
+    def strata(self) -> Ints:
+        blueprint = self.record.blueprint
+        return blueprint.response.stratum(self.inputs.scope(blueprint.states))
+
     def weights(self) -> tuple[Floats, Floats]:
         """Each row's count and relative weight, which are 1 unless their column was read."""
         column = self.record.spec.weight_column
         if column and (column.name, False) in self.inputs.columns:
             return weights_of(self.record.spec, self.inputs)
         return np.ones(len(self)), np.ones(len(self))
-
-    def _pieces(self, terms: list[int]) -> Iterator[tuple[slice, Ints, Matrix]]:
-        return self.record.blueprint.pieces(self.inputs, self.values, terms) if len(self) else iter(())
 
 
 def _outside_span(record: Record) -> str:

@@ -1,65 +1,177 @@
 """A record's predictions for new rows. No solver is loaded."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Floats
-from regspec.assessment.measures import measure
-from regspec.data.sources import read
+from regspec.arrays import Floats, Ints
 from regspec.data.table import Table
-from regspec.errors import DataError, RegspecError, did_you_mean
-from regspec.problem.families import FAMILIES
+from regspec.design.terms import Variable
+from regspec.errors import RegspecError, did_you_mean, listing
+from regspec.families.links import expit, logit
+from regspec.results import intervals
 from regspec.results.new_rows import NewRows, warn
 from regspec.results.record import Record
+from regspec.results.responses import INVERSES, undone
+from regspec.runtime.jobs import default_arithmetic
 
-TYPES = ("response", "link", "class")
+TYPES = ("response", "link", "class", "mean", "survival")
+INTERVALS = ("confidence", "prediction")
+LIMITS = ("prediction", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
+    """The arguments of `Fit.predict`, checked, as a function of a table."""
+
     record: Record
-    type: str
+    type: str = "response"
+    interval: str | None = None
+    level: float = 0.95
+    times: Sequence[float] | float | None = None
+    horizon: float | None = None
+    carry: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         response, type = self.record.blueprint.response, self.type
-        if type not in TYPES:
-            raise RegspecError(
-                f"type is response, link or class, not {type!r}.{did_you_mean(str(type), TYPES)}"
-            )
+        _one_of("type", type, TYPES)
         if type == "class" and not response.outcomes:
-            raise RegspecError(f"type=class needs a response with two values, which {response.expr} is not.")
+            raise RegspecError(f"type=class needs two values or more classes, and {response.expr} has none.")
+        if type == "mean":
+            self._check_mean()
+        if not self._timed and (type == "survival" or self.times is not None or self.horizon is not None):
+            raise RegspecError("type=survival, times= and horizon= are for a Surv(time, status) response.")
+        if (type == "survival") != (self.times is not None):
+            raise RegspecError("type=survival and times= each need the other, as in times=[30, 90].")
+        if self.horizon is not None and (type != "response" or np.ndim(self.horizon)):
+            raise RegspecError("horizon= is one time, for type=response. For several, see type=survival.")
+        if (times := self._times) is not None and not (
+            times.dtype.kind in "fiu" and times.ndim == 1 and len(times) and (times >= 0).all()
+        ):
+            raise RegspecError("times= and horizon= take numbers of 0 or more.")
+        if not (isinstance(self.level, Real) and 0 < self.level < 1):
+            raise RegspecError(f"level is a share between 0 and 1, such as 0.95, not {self.level!r}.")
+        if self.interval is not None:
+            _one_of("interval", self.interval, INTERVALS)
+            if type == "class" or (self.interval == "prediction" and type == "link"):
+                raise RegspecError(f"type={type} has no {self.interval} interval. Use type=response.")
+            intervals.check(self.record, self.interval, self.level, needs_baseline=times is not None)
 
-    def __call__(self, table: Table) -> pd.Series:
-        rows, eta = NewRows.of(self.record, table), np.full(table.n_rows, np.nan)
-        eta[rows.inputs.rows] = rows.link(self.record.intercept, self.record.slopes)
+    def _check_mean(self) -> None:
+        response = self.record.blueprint.response.expr
+        inner, inverse = undone(response)
+        if self.record.family.response != "number" or (inner.children and not inverse):
+            raise RegspecError(
+                f"type=mean is for a response of numbers, or {listing(INVERSES, last='or')} of one, "
+                f"and this one is {response}."
+            )
+        if inverse and self.record.smearing is None:
+            raise self.record.lacks("type=mean")
+
+    @property
+    def _timed(self) -> bool:
+        return self.record.family.response == "time"
+
+    @property
+    def _times(self) -> Floats | None:
+        """Those at which the baseline hazard is needed."""
+        horizon = self.record.spec["family"]["horizon"] if self.horizon is None else self.horizon
+        times = self.times if self.type == "survival" else horizon if self.type == "response" else None
+        return None if times is None else np.atleast_1d(times)
+
+    @property
+    def _outputs(self) -> list[Any] | None:
+        """The names of a row's predictions, if it has several."""
+        family = self.record.family
+        if self.type == "survival":
+            return np.asarray(self._times).tolist()
+        several = family.predictors > 1 if self.type == "link" else family.equations > 1
+        return list(self.record.blueprint.response.outcomes or ()) if several else None
+
+    @default_arithmetic()
+    def __call__(self, table: Table) -> pd.Series | pd.DataFrame:
+        record = self.record
+        also: list[Variable] = [*record.blueprint.response.strata] if self._times is not None else []
+        if self.interval == "prediction" and record.spec["weights"] and not record.spec.has_counts:
+            also.append(record.spec["weights"])
+        rows = NewRows.of(record, table, also, limits=self.interval is not None)
+        values = self._blank(table.n_rows)
+        if len(rows):
+            with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+                values[..., rows.inputs.rows] = self._values(rows)
         warn(*rows.warnings)
-        return _series(self.record, self.type, eta, table.index)
+        return self._labelled(values, table.index, [table.written(table.find(name)) for name in self.carry])
 
-    def empty(self) -> pd.Series:
-        return _series(self.record, self.type, np.empty(0), pd.RangeIndex(0))
+    def empty(self) -> pd.Series | pd.DataFrame:
+        """With the names and types of a result."""
+        return self._labelled(self._blank(0), pd.RangeIndex(0), [[]] * len(self.carry))
+
+    def _blank(self, size: int) -> Floats:
+        return np.full((3 if self.interval else 1, len(self._outputs or [0]), size), np.nan)
+
+    def _values(self, rows: NewRows) -> Floats:
+        """The prediction and any limits, by outputs by rows."""
+        record, family = self.record, self.record.family
+        # Equations that share their slopes have one linear predictor between them, which has no intercept.
+        shared = self.type == "link" and family.equations > family.predictors
+        eta = np.atleast_2d(rows.link(0.0 if shared else record.intercept, record.slopes))
+        strata = None if self._times is None else rows.strata()
+        working, back = self._scale(strata)
+        classes = family.equations > 1 and self.type != "link"
+        predicted = family.mean(eta) if classes else back(working(eta))
+        if self.interval == "prediction":
+            limits = intervals.prediction_limits(rows, eta[0], self.level)[:, None]
+            inverse = undone(record.blueprint.response.expr)[1] if self.type == "mean" else None
+            return np.array([predicted, *(inverse.value(limits) if inverse else limits)])
+        if self.interval == "confidence":
+            ends = back(intervals.confidence_limits(rows, working, self.level, self._times, strata, shared))
+            return np.array([predicted, *np.sort(ends, axis=0)])
+        return predicted[None]
+
+    def _scale(self, strata: Ints | None) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:
+        """From η to the scale on which each output's error is nearly normal, and from there to the output."""
+        record, family, times = self.record, self.record.family, self._times
+        if self.type == "link":
+            return np.asarray, np.asarray
+        if family.equations > 1:
+            return lambda eta: logit(family.mean(eta).clip(1e-300, 1 - 1e-16)), expit
+        if times is not None and strata is not None and record.baseline:
+            log_hazards = record.baseline.log_hazard(times, strata).T
+            back = (lambda v: -np.expm1(-np.exp(v)), lambda v: np.exp(-np.exp(v)))[self.type == "survival"]
+            return lambda eta: eta + log_hazards, back
+        if self.type == "mean" and (inverse := undone(record.blueprint.response.expr)[1]):
+            return np.asarray, lambda eta: inverse.mean(family.mean(eta), record.smearing or 0.0)
+        return np.asarray, family.mean
+
+    def _labelled(self, values: Floats, index: pd.Index, carried: list[list[str]]) -> Any:
+        response, outputs = self.record.blueprint.response, self._outputs
+        found: pd.Series | pd.DataFrame
+        if self.type == "class":
+            likeliest = values[0].argmax(axis=0) if outputs else values[0, 0] > 0.5
+            codes = np.where(np.isnan(values[0, 0]), -1, likeliest)
+            ordered = self.record.family.response == "ordered class"
+            classes = pd.Categorical.from_codes(codes, pd.Index(list[Any](response.outcomes or ())), ordered)
+            found = pd.Series(classes, index, name=str(response.expr))
+        elif outputs or self.interval:
+            names: Any = outputs or LIMITS
+            names = pd.MultiIndex.from_product([LIMITS, outputs]) if outputs and self.interval else names
+            found = pd.DataFrame(np.concatenate(values).T, index, pd.Index(names))
+        else:
+            name = undone(response.expr)[0] if self.type == "mean" else response.expr
+            found = pd.Series(values[0, 0], index, name=str(name), copy=False)
+        if not carried:
+            return found
+        frame = found.to_frame("prediction") if isinstance(found, pd.Series) else found
+        for at, (name, cells) in enumerate(zip(self.carry, carried, strict=True)):
+            frame.insert(at, name, np.array(cells, object), allow_duplicates=True)
+        return frame
 
 
-def _series(record: Record, type: str, eta: Floats, index: pd.Index) -> pd.Series:
-    response = record.blueprint.response
-    name = str(response.expr)
-    if type == "class" and response.outcomes:
-        classes = pd.Categorical.from_codes(
-            np.where(np.isnan(eta), -1, eta > 0), pd.Index(list[Any](response.outcomes))
-        )
-        return pd.Series(classes, index, name=name)
-    return pd.Series(eta if type == "link" else FAMILIES[response.family.name].mean(eta), index, name=name)
-
-
-def evaluate(record: Record, new: Any) -> pd.Series:
-    """Over the complete rows, weighted as in training if the data has the column of weights."""
-    table, blueprint, column = read(new), record.blueprint, record.spec.weight_column
-    weighted = column is not None and table.has(column.name)
-    rows = NewRows.of(record, table, [blueprint.response.expr, *([column] if column and weighted else [])])
-    if not len(rows):
-        raise DataError("No row of the new data has the response and every value that the model needs.")
-    observed = blueprint.response.values(rows.inputs.scope(blueprint.states), *rows.weights()).observed
-    family, eta = blueprint.response.distribution, rows.link(record.intercept, record.slopes)
-    return pd.Series(measure(family, observed, eta).values, list(family.metrics))
+def _one_of(argument: str, value: object, valid: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in valid:
+        hint = did_you_mean(str(value), valid)
+        raise RegspecError(f"{argument} is {listing(valid, last='or')}, not {value!r}.{hint}")

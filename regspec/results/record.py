@@ -11,9 +11,14 @@ import pandas as pd
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
 from regspec.design.blueprint import Blueprint
+from regspec.errors import RegspecError
+from regspec.families.baseline import Baseline
+from regspec.families.family import Family
 from regspec.language.spec import Spec
+from regspec.language.values import listed
 from regspec.problem.span import Span
 from regspec.results.profile import Profile
+from regspec.solvers.path import Shares, Shortlist
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,7 @@ class Errors:
     positions: Ints  # of the table's rows, among the intercepts and then each predictor's slopes
     df: float = math.inf  # of Student's t
     dispersion: float = 1.0
+    test: str = ""  # of whole terms: F, likelihood-ratio or Wald
     n: int | None = None  # the observations that it rests on
     terms: tuple[int, ...] = ()  # all that were fitted
     controls: tuple[int, ...] = ()  # those of them that are there only because they predict a kept term
@@ -35,9 +41,21 @@ class Covariance:
     """Of the rows of `Errors.table`, for columns as (x − centre) / unit, which keeps its digits."""
 
     matrix: Floats
-    columns: Ints
+    columns: Ints  # rising
     centre: Floats
     unit: Floats
+    # For each stratum of a baseline hazard, at each event time: the variance of its logarithm at given
+    # slopes, and the mean of those columns over the risk sets so far, weighted by the hazard.
+    hazard_variances: tuple[Floats, ...] = ()
+    risk_means: tuple[Floats, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Those of the rows that validation held out."""
+
+    quantiles: Floats  # at `intervals.SHARES`
+    count: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +67,7 @@ class Record:
     rows_read: int
     rows_used: int
     n: int
-    outcome_counts: tuple[float, ...] | None  # of a binary response: non-events, then events
+    outcome_counts: tuple[float, ...] | None  # of each class, or of non-events and then events
     blueprint: Blueprint
     intercept: float | Floats  # one for each equation, if there are several
     slopes: Floats  # for every column, in original units; predictors by columns, if there are several
@@ -62,13 +80,52 @@ class Record:
     notes: tuple[str, ...]
     kept: tuple[int, ...] = ()  # the terms of keep=
     span: Span | None = None
+    weight_unit: float = 1.0  # the relative weight that counts as 1 in the dispersion
+    baseline: Baseline | None = None
+    estimates: Mapping[str, float] | None = None  # of the chosen model, that the path does not have
+    shortlist: Shortlist | None = None
+    shares: Shares | None = None
+    missing: Mapping[str, int] | None = None  # the gaps in each of the data's columns
     # A fit that has its training rows works these out only when they are needed.
     data_sha256: str = ""
     profile: Profile | None = None
     covariance: Covariance | None = None
     tests: pd.DataFrame | None = None
     smearing: float | None = None
-    residual_quantiles: Floats | None = None
+    residuals: Residuals | None = None
+
+    @property
+    def family(self) -> Family:
+        return self.blueprint.response.distribution
+
+    @property
+    def intercepts(self) -> int:
+        """How many are coefficients. A family that ignores a constant has one only to centre η."""
+        return self.family.equations if self.blueprint.intercept and self.family.has_intercept else 0
+
+    @property
+    def parameters(self) -> Floats:
+        """The intercepts, and then each predictor's slopes."""
+        return np.append(np.ravel(self.intercept)[: self.intercepts], self.slopes)
+
+    @property
+    def selects_terms(self) -> bool:
+        penalty = self.spec["penalty"]
+        sparse = penalty and penalty.name != "ridge" and listed(penalty["alpha"]) != (0,)
+        return bool(self.spec["select"] or sparse)
+
+    @property
+    def refitted(self) -> bool:
+        """Whether `errors` are of another fit than the model. Under 0.1.0, infer=split changed the model."""
+        infer = self.spec["infer"]
+        is_model = not infer or (infer.name == "naive" and self.spec["select"] and not self.shortlist)
+        return bool(self.errors and self.errors.n is not None and not is_model)
+
+    def lacks(self, what: str) -> RegspecError:
+        return RegspecError(
+            f"{what} needs what this model does not hold: it was saved by regspec 0.1.0, was too large to "
+            "save whole, or was fitted to data in parts. Fit its spec again, in memory."
+        )
 
     @property
     def used_columns(self) -> Ints:

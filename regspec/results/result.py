@@ -1,6 +1,7 @@
 """All that a fit can be asked, but for the ways in which it shows itself."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -11,33 +12,46 @@ import pandas as pd
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
 from regspec.data.sources import read
+from regspec.data.table import Table
 from regspec.design.blueprint import INTERCEPT
 from regspec.errors import RegspecError
 from regspec.language.spec import Spec
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.families import FAMILIES
-from regspec.results import prediction, saved
+from regspec.results import parameters, saved
+from regspec.results.evaluation import Evaluation, evaluation
+from regspec.results.intervals import require_inference
+from regspec.results.new_rows import warn
 from regspec.results.prediction import Predictor
 from regspec.results.profile import Profile
-from regspec.results.record import Record
+from regspec.results.record import Covariance, Record, Residuals
 from regspec.runtime.caching import cached_property
 from regspec.runtime.files import write_files
+from regspec.runtime.jobs import default_arithmetic
+
+# A saved model holds a covariance of up to this many numbers.
+MOST_SAVED_CELLS = 500_000
+# Saving or reporting a model works out its tests if rows × coefficients² × terms is no more than this.
+MOST_TEST_WORK = 2e9
 
 
 class Training(Protocol):
     """What a fit can do only while it has its training rows."""
 
     def record(self) -> Record: ...
-    def data_sha256(self) -> str: ...
-    def profile(self) -> Profile | None: ...
     def path_coefficients(self) -> Coefficients: ...
     def cov(self) -> tuple[Ints, Floats]: ...
     def rows(self) -> pd.DataFrame: ...
+    def martingale_residuals(self) -> pd.Series: ...
+    def schoenfeld_residuals(self) -> pd.DataFrame: ...
     def at(self, lambda_: float | None, size: int | None, components: int | None, /) -> "Training": ...
 
-
-# The fields of a record that a method of Training, of the same name, works out when they are needed.
-_DEFERRED = ("data_sha256", "profile")
+    # Each of these works out the record's field of the same name.
+    def data_sha256(self) -> str: ...
+    def profile(self) -> Profile | None: ...
+    def covariance(self) -> Covariance | None: ...
+    def tests(self) -> pd.DataFrame | None: ...
+    def smearing(self) -> float | None: ...
+    def residuals(self) -> Residuals | None: ...
 
 
 class Result:
@@ -56,7 +70,7 @@ class Result:
 
     @property
     def family(self) -> str:
-        return self.record.blueprint.response.family.name
+        return self.record.family.name
 
     @property
     def n(self) -> int:
@@ -79,9 +93,11 @@ class Result:
 
     @property
     def events_per_parameter(self) -> float | None:
-        """For a binomial fit, the rarer outcome's count over the number of candidate columns."""
-        counts, columns = self.record.outcome_counts, len(self.record.slopes)
-        return min(counts) / columns if counts and columns else None
+        """The events, or the rarest class's count, over the number of candidate columns."""
+        counts, columns = self.record.outcome_counts, len(self.record.spreads)
+        if not counts or not columns:
+            return None
+        return (counts[1] if self.record.family.response == "time" else min(counts)) / columns
 
     @property
     def checksum(self) -> str:
@@ -94,10 +110,21 @@ class Result:
         return self._record_with("profile").profile
 
     @property
-    def coef(self) -> pd.Series:
-        """For every column of the design, in original units; 0 for a column that is left out."""
-        values = np.append(self.record.intercept, self.record.slopes)[1 - self._ones :]
-        return pd.Series(values, self._columns, name="estimate")
+    def coef(self) -> Any:
+        """For every column of the design, in original units; 0 for a column that is left out.
+
+        It is a Series or, where each class has its own slopes, a frame with a column for each class.
+        """
+        record, values = self.record, self.record.parameters
+        if record.family.predictors == 1:
+            signs = parameters.signs(record, np.arange(len(values)))
+            return pd.Series(signs * values, self._names, name="estimate")
+        blueprint = record.blueprint
+        rows = pd.Index([INTERCEPT, *blueprint.column_names])
+        frame = pd.DataFrame(
+            np.vstack([record.intercept, record.slopes.T]), rows, blueprint.response.outcomes
+        )
+        return frame.iloc[not record.intercepts :]
 
     @property
     def path(self) -> pd.DataFrame:
@@ -111,54 +138,141 @@ class Result:
 
     @property
     def chosen(self) -> pd.Series:
-        """The row of the path that the criterion picked."""
+        """The row of the path that the criterion picked, with any parameter that the fit estimated too."""
         row = {name: values[self.record.chosen] for name, values in self.record.path.items()}
         if "terms" in row:
             row["terms"] = self._term_names(row["terms"])
-        return pd.Series(row, name=self.record.chosen, dtype=object)
+        return pd.Series(row | dict(self.record.estimates or {}), name=self.record.chosen, dtype=object)
 
     @property
+    def models(self) -> pd.DataFrame:
+        """The best few models of subset(top=) or subset(within=), best first."""
+        if not (listed := self.record.shortlist):
+            raise RegspecError("models needs select=subset(top=8), or subset(within=6).")
+        terms = pd.Series([self._term_names(np.flatnonzero(row)) for row in listed.terms], dtype=object)
+        score = self.record.path["score"][self.record.chosen] + listed.delta
+        return pd.DataFrame(
+            {
+                "terms": terms,
+                "size": listed.size,
+                "score": score,
+                "delta": listed.delta,
+                "weight": listed.weight,
+            }
+        )
+
+    @property
+    def term_weights(self) -> pd.Series:
+        """For each term, the summed weight of those `models` that have it."""
+        if not (listed := self.record.shortlist):
+            raise RegspecError("term_weights needs select=subset(top=8), or subset(within=6).")
+        return pd.Series(listed.weight @ listed.terms, list(self.record.blueprint.term_names), name="weight")
+
+    @property
+    def shares(self) -> pd.Series:
+        """For each term, the share of half-samples that chose it."""
+        if not (found := self.record.shares):
+            raise RegspecError("shares needs criterion=stability.")
+        return pd.Series(found.shares, list(self.record.blueprint.term_names), name="share")
+
+    @property
+    @default_arithmetic()
     def path_coef(self) -> pd.DataFrame:
         """The coefficients of every candidate."""
-        found = self._live("path_coef").path_coefficients()
-        values = np.column_stack([found.intercepts, found.dense(len(self.record.slopes))])
-        return pd.DataFrame(values[:, 1 - self._ones :], columns=self._columns, copy=False)
+        record, found = self.record, self._live("path_coef").path_coefficients()
+        intercepts = found.intercepts.reshape(len(found), -1)[:, : record.intercepts]
+        intercepts = intercepts * parameters.signs(record, np.arange(record.intercepts))
+        values = np.hstack([intercepts, found.dense(len(record.spreads)).reshape(len(found), -1)])
+        frame = pd.DataFrame(values, columns=self._names, copy=False)
+        several = record.family.predictors > 1
+        return (
+            frame.iloc[:, parameters.in_class_order(record, np.arange(values.shape[1]))] if several else frame
+        )
 
     @property
+    @default_arithmetic()
     def cov(self) -> pd.DataFrame:
-        """The covariance of the coefficients that are in the model, for a plain fit or ridge."""
+        """The covariance of the coefficients in `table()`, for a plain fit, ridge or a fit with infer=."""
         positions, matrix = self._live("cov").cov()
-        return pd.DataFrame(matrix, self._columns[positions], self._columns[positions])
+        signs, order = (
+            parameters.signs(self.record, positions),
+            parameters.in_class_order(self.record, positions),
+        )
+        names = self._names[positions[order]]
+        return pd.DataFrame((matrix * np.outer(signs, signs))[np.ix_(order, order)], names, names)
 
     @property
+    @default_arithmetic()
     def training_rows(self) -> pd.DataFrame:
         """Each row's `observed` response, `predicted` mean and `weight`; missing for an unused row."""
         return self._live("training_rows").rows()
 
     @property
-    def fitted(self) -> pd.Series:
-        return self._live("fitted").rows()["predicted"].rename("fitted")
-
-    @property
-    def residuals(self) -> pd.Series:
-        """The response less its fitted mean."""
-        rows = self._live("residuals").rows()
-        return pd.Series(
-            rows["observed"].to_numpy() - rows["predicted"].to_numpy(), rows.index, name="residual"
+    def fitted(self) -> Any:
+        """What `predict` gives for the training rows."""
+        self._live("fitted")
+        rows, record = self.training_rows, self.record
+        if record.family.equations == 1:
+            return rows["predicted"].rename("fitted")
+        return rows.filter(like="probability").set_axis(
+            list(record.blueprint.response.outcomes or ()), axis=1
         )
 
+    @property
+    @default_arithmetic()
+    def residuals(self) -> Any:
+        """The response less its fitted mean; for times to an event, the events less those expected."""
+        training, family = self._live("residuals"), self.record.family
+        if family.response == "time":
+            return training.martingale_residuals()
+        observed, fitted = training.rows()["observed"].to_numpy(), self.fitted
+        if family.equations == 1:
+            return pd.Series(observed - fitted.to_numpy(), fitted.index, name="residual")
+        return (observed[:, None] == np.arange(fitted.shape[1])) - fitted
+
+    @property
+    @default_arithmetic()
+    def schoenfeld(self) -> pd.DataFrame:
+        """By event time, each coefficient plus its scaled Schoenfeld residual. A trend is a drift."""
+        if self.record.family.response != "time":
+            raise RegspecError("Schoenfeld residuals are for a Surv(time, status) response.")
+        return self._live("schoenfeld").schoenfeld_residuals()
+
+    @default_arithmetic()
     def table(self) -> pd.DataFrame:
-        """The model's coefficients, with errors, tests and 95% limits where inference applies."""
-        errors = self.record.errors
-        if errors:
-            table = pd.DataFrame(dict(errors.table), self._columns[errors.positions])
-        else:
-            table = self.coef.loc[self._names_of(np.flatnonzero(self.record.slopes))].to_frame()
-        if ratio := FAMILIES[self.family].ratio:
-            names = {"estimate": ratio, "lower": f"{ratio}_lower", "upper": f"{ratio}_upper"}
-            with np.errstate(over="ignore"):
-                table = table.assign(**{name: np.exp(table[of]) for of, name in names.items() if of in table})
+        """The model's coefficients, with errors, tests and 95% limits where inference applies.
+
+        Under infer= it is a fit of its own, whose `attrs` give its `n`, `terms` and `controls`.
+        """
+        record, errors = self.record, self.record.errors
+        positions = errors.positions if errors else parameters.positions_of(record, record.used_columns)
+        figures = dict(errors.table) if errors else {"estimate": record.parameters[positions]}
+        table = pd.DataFrame(parameters.table(record, positions, figures), self._names[positions])
+        if record.family.predictors > 1:
+            table = table.iloc[parameters.in_class_order(record, positions)]
+        if errors and record.refitted:
+            terms, controls = (self._term_names(np.array(t, int)) for t in (errors.terms, errors.controls))
+            table.attrs = {"n": errors.n, "terms": terms, "controls": controls}
         return table
+
+    @default_arithmetic()
+    def tests(self) -> pd.DataFrame:
+        """A test of each whole term, given the terms that do not contain it."""
+        require_inference(self.record, "Tests")
+        if (tests := self._record_with("tests").tests) is None:
+            raise self.record.lacks("tests()")
+        return tests.copy()
+
+    @property
+    def tests_are_quick(self) -> bool:
+        """Whether `tests()` has an answer that takes no time to speak of."""
+        record, errors = self.record, self.record.errors
+        if not self._training or not errors:
+            return record.tests is not None
+        if not errors.test:
+            return False
+        work = record.rows_used * len(errors.positions) ** 2 * len(errors.terms)
+        return work <= MOST_TEST_WORK or "tests" in self._worked_out
 
     def at(
         self, *, lambda_: float | None = None, size: int | None = None, components: int | None = None
@@ -167,13 +281,38 @@ class Result:
         training = self._live("at").at(lambda_, size, components)
         return type(self)(training.record(), training)
 
-    def predict(self, new: Any, type: str = "response") -> Any:
-        """One prediction for each row of a frame, dict or file: `response`, `link` or `class`."""
-        return self._predicted(Predictor(self._record_with("profile"), type), new)
+    def predict(
+        self,
+        new: Any,
+        type: str = "response",
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        times: Sequence[float] | float | None = None,
+        horizon: float | None = None,
+        carry: Sequence[str] = (),
+    ) -> Any:
+        """A prediction for each row of a frame, dict or file. docs/prediction.md has the choices."""
+        needs = ["profile", *["smearing"] * (type == "mean")]
+        if interval is not None:
+            needs.append("residuals" if interval == "prediction" and self.spec["validate"] else "covariance")
+        carry = [carry] if isinstance(carry, str) else list(carry)
+        predictor = Predictor(self._record_with(*needs), type, interval, level, times, horizon, carry)
+        return self._predicted(predictor, new)
 
     def evaluate(self, new: Any) -> pd.Series:
-        """The validation metrics on outside data."""
-        return prediction.evaluate(self.record, new)
+        """The validation metrics on outside data. Its name, and `attrs["n"]`, count the rows scored."""
+        found = self.evaluation(new)
+        if found.notes:
+            warn(" ".join([f"Scored {found.scored}.", *found.notes]))
+        metrics = found.metrics["estimate"].rename(found.scored)
+        metrics.attrs = {"n": len(found.rows)}
+        return metrics
+
+    @default_arithmetic()
+    def evaluation(self, new: Any) -> Evaluation:
+        """The same `metrics` with their standard errors, the `rows` scored, and `notes` on the others."""
+        return evaluation(self._record_with("profile"), self._whole(new))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `regspec.load`."""
@@ -181,29 +320,34 @@ class Result:
 
     def to_json(self) -> str:
         """The text of the saved model."""
-        return saved.to_text(self._record_with(*_DEFERRED))
+        errors = self.record.errors
+        needs = ["data_sha256", "profile", "smearing", "residuals", *["tests"] * self.tests_are_quick]
+        needs += ["covariance"] * bool(errors and len(errors.positions) ** 2 <= MOST_SAVED_CELLS)
+        record = self._record_with(*needs)
+        if (covariance := record.covariance) and sum(
+            m.size for m in covariance.risk_means
+        ) > MOST_SAVED_CELLS:
+            record = replace(record, covariance=replace(covariance, hazard_variances=(), risk_means=()))
+        return saved.to_text(record)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
         return predictor(read(new, keep_empty_rows=True))
+
+    def _whole(self, new: Any) -> Table:
+        return read(new)
 
     def _record_with(self, *deferred: str) -> Record:
         if self._training is None:
             return self.record
         for field in deferred:
             if field not in self._worked_out:
-                self._worked_out[field] = getattr(self._training, field)()
+                with default_arithmetic():
+                    self._worked_out[field] = getattr(self._training, field)()
         return replace(self.record, **{field: self._worked_out[field] for field in deferred})
 
-    @property
-    def _ones(self) -> int:
-        return int(self.record.blueprint.intercept)
-
     @cached_property
-    def _columns(self) -> "pd.Index[str]":
-        return pd.Index([INTERCEPT] * self._ones + list(self.record.blueprint.column_names))
-
-    def _names_of(self, columns: Ints) -> "pd.Index[str]":
-        return self._columns[np.append(np.zeros(self._ones, int), columns + self._ones)]
+    def _names(self) -> pd.Index:
+        return parameters.names(self.record)
 
     def _term_names(self, terms: Ints) -> list[str]:
         names = self.record.blueprint.term_names

@@ -63,7 +63,7 @@ def test_ordered_labels_keep_their_order():
     np.testing.assert_allclose(fit.predict({"grade": ["high", "low"]}), [5.5, 1.5])
 
 
-@pytest.mark.parametrize(("type", "words"), [("class", "two values"), ("prob", "response, link or class")])
+@pytest.mark.parametrize(("type", "words"), [("class", "two values"), ("prob", "response, link, class")])
 def test_a_type_with_no_meaning(type, words):
     with pytest.raises(regspec.RegspecError, match=words):
         regspec.fit("y ~ x1", SQUARE).predict(SQUARE, type=type)

@@ -1,0 +1,141 @@
+"""The coefficients as a reader sees them: whole terms, the strongest first, and ratios that can be read."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.design.response import shown
+from regspec.errors import counted, listing
+from regspec.reports import wording
+from regspec.reports.tables import Exhibit
+from regspec.reports.wording import figure, p_value
+from regspec.results import parameters
+from regspec.results.json_values import label
+from regspec.results.new_rows import terms_of, variables_of
+from regspec.results.record import Record
+from regspec.results.result import Result
+
+# A log ratio below the first prints as 1.00-something, and one above the second as more than 20.
+FAINT, STRONG = 0.01, 3.0
+
+
+def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
+    """The model's and, where inference is a fit of its own, that fit's. Each has about `most` rows."""
+    record, errors, caveat = fit.record, fit.record.errors, wording.inference_caveat(fit)
+    if errors and not record.refitted:
+        return [_exhibit(fit, "Coefficients", errors.positions, errors.table, most, caveat)]
+    # A factor is shown with the levels that a penalty left at 0.
+    terms, starts = {*terms_of(record.blueprint, record.used_columns), *record.kept}, record.blueprint.starts
+    columns = np.flatnonzero(np.isin(np.arange(len(starts) - 1), list(terms)).repeat(np.diff(starts)))
+    positions = parameters.positions_of(record, columns)
+    estimates = {"estimate": record.parameters[positions]}
+    if not errors:
+        return [_exhibit(fit, "Coefficients", positions, estimates, most, caveat)]
+    title = f"Inference, from a separate fit to {counted(errors.n or 0, 'observation')}"
+    return [
+        _exhibit(fit, "Coefficients", positions, estimates, most, ""),
+        _exhibit(fit, title, errors.positions, errors.table, most, caveat),
+    ]
+
+
+def _exhibit(
+    fit: Result, title: str, positions: Ints, table: Mapping[str, Floats], most: float, footnote: str
+) -> Exhibit:
+    record = fit.record
+    columns, rows = parameters.columns_at(record, positions), np.arange(len(positions))
+    if (count := np.count_nonzero(columns >= 0)) > most:
+        rows, passed_over = _strongest(record, columns, table["estimate"], int(most))
+        if (left := np.count_nonzero(columns[rows] >= 0)) < count:
+            title += f": the {left} of {count:,} with the largest effect per {wording.spread_name(fit)}"
+            title += ", kept terms first" * bool(record.kept)
+        if passed_over:
+            footnote = f"Too long to show: {wording.term_list(fit, passed_over)}. {footnote}".strip()
+    rows = rows[parameters.in_class_order(record, positions[rows])]
+    positions, columns = positions[rows], columns[rows]
+    table = parameters.table(record, positions, {name: values[rows] for name, values in table.items()})
+    figures = {name: [*map(figure, table[name])] for name in ("estimate", "se") if name in table}
+    ends = {
+        heading: table[name] for name, heading in (("lower", "2.5%"), ("upper", "97.5%")) if name in table
+    }
+    remarks = None
+    if ratio := record.family.ratio:
+        # The intercept's exponential is a baseline, not a ratio.
+        steps = np.where((columns < 0) | np.isnan(table[ratio]), np.nan, _steps(fit, columns, table))
+        logs = {wording.ratio_name(fit): table["estimate"], **ends}
+        with np.errstate(over="ignore"):
+            ends = {heading: np.exp(values * steps) for heading, values in logs.items()}
+        named = [f"per {step:,.10g}" if step < 1 or step > 1 else "" for step in steps]
+        remarks = ("", named) if any(named) else None
+    figures |= {heading: [*map(figure, values)] for heading, values in ends.items()}
+    if "p" in table:
+        figures["p"] = [*map(p_value, table["p"])]
+    if "fmi" in table:
+        figures["fmi"] = [f"{share:.2f}" for share in table["fmi"]]
+    if ratio and remarks:
+        remarks = "ratio", remarks[1]
+    names = [*map(label, parameters.names(record)[positions])]
+    return Exhibit(
+        title, names, figures, " ".join(filter(None, (_reading(record, positions), footnote))), remarks
+    )
+
+
+def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> tuple[Ints, list[int]]:
+    """The rows of the intercepts, the kept terms, and those others that move the prediction most.
+
+    A term is whole or absent. With them come the terms that are strong enough, and too long.
+    """
+    slopes, count = np.flatnonzero(columns >= 0), len(record.blueprint.terms)
+    owners = np.searchsorted(record.blueprint.starts, columns[slopes], side="right") - 1
+    effects, widths = np.zeros(count), np.bincount(owners, minlength=count)
+    np.fmax.at(effects, owners, np.abs(estimates[slopes] * record.spreads[columns[slopes]]))
+    effects[list(record.kept)] = np.inf
+    rows, passed_over, room = [np.flatnonzero(columns < 0)], [], most
+    for term in np.argsort(-effects, kind="stable").tolist():
+        if room <= 0 and term not in record.kept:
+            break
+        # The last term may run over, by as much again.
+        if widths[term] > room + most and term not in record.kept:
+            passed_over.append(term)
+        else:
+            rows.append(slopes[owners == term])
+            room -= widths[term]
+    return np.concatenate(rows), passed_over
+
+
+def _steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
+    """1 or, where the ratio for 1 could not be read, the power of 10 that is near the column's spread."""
+    record, steps = fit.record, np.ones(len(columns))
+    reach = np.fmax.reduce([np.abs(table[name]) for name in ("estimate", "lower", "upper") if name in table])
+    for row in np.flatnonzero(columns >= 0):
+        spread, estimate = record.spreads[columns[row]], abs(table["estimate"][row])
+        step = 10.0 ** math.floor(math.log10(2 * spread)) if 0 < spread < 1e300 else 1.0
+        faint, strong = step > 1 and 0 < estimate < FAINT, spread < 0.3 and reach[row] > STRONG
+        if faint or (strong and not _counts_in_ones(fit, columns[row : row + 1])):
+            steps[row] = step
+    return steps
+
+
+def _counts_in_ones(fit: Result, column: Ints) -> bool:
+    """Whether the column marks a level or holds a few whole numbers, so that a smaller step means nothing."""
+    blueprint, few = fit.record.blueprint, fit.profile.few if fit.profile else {}
+    (term,) = terms_of(blueprint, column)
+    if all(isinstance(blueprint.shapes.get(variable), tuple) for variable in blueprint.terms[term]):
+        return True
+    numbers = [name for name in variables_of(blueprint, [term]) if name not in blueprint.shapes]
+    return all(float(value).is_integer() for name in numbers for value in few.get(name, [0.5]))
+
+
+def _reading(record: Record, positions: Ints) -> str:
+    """What a coefficient means, where there are several equations."""
+    family, outcomes = record.family, [*map(shown, record.blueprint.response.outcomes or ())]
+    if family.equations == 1:
+        return ""
+    if family.predictors == 1:
+        return f"An odds ratio above 1 favours the later of {listing(outcomes)}."
+    if record.errors or len(parameters.positions_of(record, np.zeros(1, int))) < record.intercepts + len(
+        outcomes
+    ):
+        return f"Each class is set against {outcomes[0]}."
+    return "No class is a baseline: the odds of one against another go by the quotient of their ratios."

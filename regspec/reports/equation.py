@@ -1,0 +1,143 @@
+"""The model as lines of arithmetic that a reader could work through by hand."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.design.bases import TRANSFORMS, State, stateful_calls
+from regspec.design.response import shown
+from regspec.errors import counted, listing, printable
+from regspec.language.formulas import arguments
+from regspec.language.syntax import Call, Expr
+from regspec.results.new_rows import terms_of
+from regspec.results.record import Record
+
+DIGITS = 9  # a polynomial's terms cancel, and so need more than a table's
+BASELINE_TIMES, MOST_STRATA = 10, 20
+_POWERS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def equation(record: Record, most: int) -> str:
+    family, blueprint, columns = record.family, record.blueprint, record.used_columns
+    if (count := np.count_nonzero(record.slopes)) > most:
+        return f"{family.equation}\n\nη has {counted(count, 'coefficient')}. The saved model has them all."
+    of = f"{blueprint.response.expr}" + (f" is {event}" if (event := record.spec["family"]["event"]) else "")
+    sections = [[f"For {of}: {family.equation}"], *_predictors(record, columns)]
+    sections += [[*_definitions(record, terms_of(blueprint, columns))], [*_baseline(record)]]
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
+
+
+def _number(value: float) -> str:
+    return f"{value + 0.0:.{DIGITS}g}".replace("-", "−")
+
+
+def _signed(value: float) -> str:
+    return f"{'−' if value < 0 else '+'} {_number(abs(value))}"
+
+
+def _sum(name: str, constant: float, parts: list[tuple[float, str]], last: list[str]) -> list[str]:
+    lines = [f"{_signed(weight)} × {what}" for weight, what in parts if weight] + last
+    return [f"{name} = {_number(constant)}", *(f"    {line}" for line in lines)]
+
+
+def _predictors(record: Record, columns: Ints) -> Iterator[list[str]]:
+    blueprint, family = record.blueprint, record.family
+    names = [blueprint.column_names[column] for column in columns]
+    offsets = [f"+ {offset}" for offset in blueprint.offsets]
+    intercepts, slopes = np.ravel(record.intercept), np.atleast_2d(record.slopes)[:, columns]
+    shared = family.equations > family.predictors
+    for at, own in enumerate(slopes):
+        name = f"η[{shown((blueprint.response.outcomes or ())[at])}]" if len(slopes) > 1 else "η"
+        yield _sum(name, 0 if shared else intercepts[at], [*zip(own, names, strict=True)], offsets)
+    if shared:
+        pairs = zip(blueprint.response.intercept_names, intercepts, strict=True)
+        yield [f"threshold[{name}] = {_number(-intercept)}" for name, intercept in pairs]
+
+
+def _definitions(record: Record, terms: list[int]) -> Iterator[str]:
+    blueprint = record.blueprint
+    variables = list(dict.fromkeys(variable for term in terms for variable in blueprint.terms[term]))
+    if factors := {v: levels for v in variables if isinstance(levels := blueprint.shapes.get(v), tuple)}:
+        yield "A factor's column, such as g[b], is 1 where g is b and otherwise 0."
+    for variable, levels in factors.items():
+        if isinstance(variable, Call) and str(arguments(variable)["contr"]) == "contr.sum":
+            yield f"But each column of {variable} is −1 where it is {levels[-1]}."
+    if any(len(blueprint.terms[term]) > 1 for term in terms):
+        yield "A colon multiplies."
+    if dates := [name for (name, _), source in blueprint.sources.named.items() if source.type.kind == "date"]:
+        yield f"A date ({listing(dates)}) is the number of days since 1 January 1970."
+    if record.spec["missing"].name == "impute":
+        yield "A missing value is first imputed, by what the saved model holds."
+    expressions = (v for v in (*variables, *blueprint.offsets) if isinstance(v, Expr))
+    for call in dict.fromkeys(call for expr in expressions for call in stateful_calls(expr)):
+        yield from _transform(call, blueprint.states[str(call)])
+
+
+def _transform(call: Call, state: State) -> Iterator[str]:
+    x = call.operands[0]
+    if call.function in ("ns", "bs", "poly"):
+        yield from _basis(call, state)
+    elif "centre" in state:
+        for at, (centre, spread) in enumerate(zip(state["centre"], state["spread"], strict=True), 1):
+            which = f"[{at}]" * (len(state["centre"]) > 1)
+            yield f"{call}{which} = ({x}{which} {_signed(-centre)}) / {_number(spread)}"
+    else:
+        for name, values in state.items():
+            verb = "=" if name == "value" else f"has the {name}"
+            yield f"{call} {verb} {listing(map(_number, values), 50)}"
+
+
+def _basis(call: Call, state: State) -> Iterator[str]:
+    """Each column in powers of x and of its excess over each knot, which span the same curves."""
+    given, x = arguments(call), str(call.operands[0])
+    natural, degree = call.function == "ns", given["degree"] or 3
+    if "boundary" in state:
+        (origin, end), knots = state["boundary"], state["knots"]
+        yield f"{call} has knots at {listing(map(_number, sorted([origin, *knots, end])), 50)}."
+        knots, width = [origin, *knots, end] if natural else knots, end - origin
+        yield "(u)₊ is u where that is positive, and otherwise 0."
+    elif state:
+        origin, width, knots = state["shifts"][0], state["norms"][1], []
+    else:
+        yield f"{call}[k] = {x}^k"
+        return
+    # A knot that is repeated lowers the smoothness there by one each time.
+    pieces = [(origin, power, False) for power in range(2 if natural else degree + 1)]
+    pieces += [(knot, degree - knots[:at].count(knot), True) for at, knot in enumerate(knots)]
+    edges = np.unique([origin - width, origin, *knots, origin + width, origin + 2 * width])
+    points = np.linspace(edges[:-1], edges[1:], degree + 3)[1:-1].ravel()
+    design = np.column_stack([_piece((points - at) / width, power, cut) for at, power, cut in pieces])
+    values = TRANSFORMS[call.function].apply(points, state, given).reshape(len(points), -1)
+    weights = np.linalg.lstsq(design, values)[0].T
+    weights[np.abs(weights) < 1e-10 * np.abs(weights).max(axis=1, keepdims=True)] = 0
+    names = [
+        f"({x} {_signed(-at)}){'₊' * cut}{str(power).translate(_POWERS) * (power != 1)}"
+        for at, power, cut in pieces
+    ]
+    for at, (constant, *own) in enumerate(weights / [width**power for _, power, _ in pieces], 1):
+        yield from _sum(
+            f"{call}{f'[{at}]' * (len(weights) > 1)}", constant, [*zip(own, names[1:], strict=True)], []
+        )
+
+
+def _piece(distance: Floats, power: int, cut: bool) -> Floats:
+    return np.where(cut & (distance < 0), 0.0, distance**power)
+
+
+def _baseline(record: Record) -> Iterator[str]:
+    """At round times through the follow-up, and at the horizon."""
+    if not (baseline := record.baseline):
+        return
+    from matplotlib.ticker import MaxNLocator
+
+    end, horizon = baseline.ends.max(), record.spec["family"]["horizon"]
+    times = np.union1d(MaxNLocator(BASELINE_TIMES).tick_values(0, end), [horizon or 0])
+    times, strata = times[(times > 0) & (times <= end)], record.blueprint.response.stratum_labels
+    for at in range(min(len(baseline.ends), MOST_STRATA)):
+        where = f" in the stratum {listing(strata[at])}" if record.blueprint.response.strata else ""
+        yield f"Baseline survival, at η = 0{where}:"
+        values = baseline.survival(np.zeros(1), times, np.array([at]))[0]
+        yield from (f"    S₀({t:.10g}) = {s:.7g}" for t, s in zip(times, values, strict=True) if s >= 0)
+    if len(baseline.ends) > MOST_STRATA:
+        yield "The saved model has the other strata."

@@ -1,0 +1,60 @@
+"""How well a model predicts outside data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from regspec.assessment.measures import measure
+from regspec.data.table import Table
+from regspec.errors import DataError, counted, listing
+from regspec.results.new_rows import NewRows
+from regspec.results.record import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    source: str  # the data file's name, if there was one
+    rows_read: int
+    metrics: pd.DataFrame  # by metric: estimate and se
+    rows: pd.DataFrame  # those that were scored; see `Family.tabulated`
+    notes: tuple[str, ...]  # on rows that were not scored, or lie far from those of training
+    reading: tuple[str, ...]  # on how the data was read
+
+    @property
+    def scored(self) -> str:
+        return f"{len(self.rows):,} of {counted(self.rows_read, 'row')}"
+
+
+def evaluation(record: Record, table: Table) -> Evaluation:
+    """Rows are weighted and clustered as in training, if the data has those columns."""
+    blueprint, family, spec = record.blueprint, record.family, record.spec
+    weights = [column] if (column := spec.weight_column) and table.has(column.name) else []
+    rows = NewRows.of(record, table, [*blueprint.response.variables, *weights])
+    notes = list(rows.warnings)
+    if rows.missing:
+        lacking = np.logical_or.reduce(list(rows.missing.values())).sum()
+        causes = listing(f"{name} ({gaps.sum():,})" for name, gaps in rows.missing.items())
+        notes.insert(0, f"Dropped {counted(lacking, 'row')} with a missing value in {causes}.")
+    if not len(rows):
+        raise DataError(" ".join(["No row of the new data can be scored.", *notes]))
+    observed = blueprint.response.values(rows.inputs.scope(blueprint.states), *rows.weights()).observed
+    if not len(used := np.flatnonzero(observed.weights)):
+        raise DataError("Every row of the new data has a weight of 0.")
+    if len(used) < len(rows):
+        notes.append(f"Dropped {counted(len(rows) - len(used), 'row')} with a weight of 0.")
+    observed, positions = observed.take(used), rows.inputs.rows[used]
+    eta = rows.link(record.intercept, record.slopes)[..., used]
+    eta = family.absolute(eta, observed.follow_up, record.baseline)
+    values, influences = measure(family, observed, eta)
+    if spec["cluster"] and table.has(spec["cluster"].name):
+        codes = table.labels(table.find(spec["cluster"].name)).codes[positions]
+        clusters = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
+        influences = np.array([np.bincount(clusters, influence) for influence in influences])
+    else:
+        influences = influences / np.sqrt(observed.counts)
+    with np.errstate(over="ignore"):
+        errors = np.where(np.isnan(values), np.nan, np.linalg.norm(influences, axis=1))
+    metrics = pd.DataFrame({"estimate": values, "se": errors}, list(family.metrics))
+    scored = pd.DataFrame(family.tabulated(observed, eta), table.index[positions])
+    return Evaluation(table.source, table.n_rows, metrics, scored, tuple(notes), tuple(table.notes))

@@ -1,1 +1,0 @@
-from regspec.fits import Fits as Fits

@@ -1,0 +1,90 @@
+"""A model's coefficients by name. A position counts the intercepts, then each predictor's slopes."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.design.blueprint import INTERCEPT, Blueprint
+from regspec.results.record import Record
+
+_POWER = re.compile(r"I\((.+)\^\d+\)")
+
+
+def names(record: Record) -> pd.Index:
+    """By position. Where each class has its own slopes, a name is the class and then the coefficient."""
+    blueprint, family, ones = record.blueprint, record.family, record.intercepts
+    if family.predictors == 1:
+        intercepts = blueprint.response.intercept_names if ones > 1 else [INTERCEPT] * ones
+        return pd.Index([*intercepts, *blueprint.column_names])
+    classes, width = np.arange(family.predictors), len(blueprint.column_names)
+    return pd.MultiIndex(
+        [pd.Index(list(blueprint.response.outcomes or ())), pd.Index([INTERCEPT, *blueprint.column_names])],
+        [[*classes[:ones], *classes.repeat(width)], [0] * ones + [*range(1, width + 1)] * len(classes)],
+        names=["class", "coefficient"],
+        verify_integrity=False,
+    )
+
+
+def signs(record: Record, positions: Ints) -> Floats:
+    """Equations that share their slopes are shown by their thresholds, which are minus their intercepts."""
+    family = record.family
+    return np.where((positions < record.intercepts) & (family.equations > family.predictors), -1.0, 1.0)
+
+
+def columns_at(record: Record, positions: Ints) -> Ints:
+    """The design's column for each; −1 for an intercept."""
+    slopes = positions - record.intercepts
+    return np.where(slopes < 0, -1, slopes % max(len(record.spreads), 1))
+
+
+def positions_of(record: Record, columns: Ints) -> Ints:
+    """Of the intercepts and these columns' slopes, but for a baseline class, whose own are all 0."""
+    ones, count = record.intercepts, record.family.predictors
+    slopes = ones + np.arange(count)[:, None] * len(record.spreads) + columns
+    baseline = count > 1 and not (record.slopes[0].any() or np.ravel(record.intercept)[0])
+    return np.concatenate([np.arange(baseline, ones), slopes[int(baseline) :].ravel()])
+
+
+def table_positions(record: Record) -> Ints:
+    """Of the rows of `table()`, in their order."""
+    positions = record.errors.positions if record.errors else positions_of(record, record.used_columns)
+    return positions[in_class_order(record, positions)]
+
+
+def in_class_order(record: Record, positions: Ints) -> Ints:
+    """The order that puts each class's intercept with its slopes."""
+    if record.family.predictors == 1:
+        return np.arange(len(positions))
+    slopes = positions - record.intercepts
+    return np.argsort(np.where(slopes < 0, positions, slopes // max(len(record.spreads), 1)), kind="stable")
+
+
+def table(record: Record, positions: Ints, figures: dict[str, Floats]) -> dict[str, Floats]:
+    """The figures as users see them: thresholds with their signs, and ratios where those have a meaning."""
+    sign, figures = signs(record, positions), dict(figures)
+    figures |= {name: sign * figures[name] for name in ("estimate", "statistic") if name in figures}
+    if "lower" in figures:
+        ends = sign * figures["lower"], sign * figures["upper"]
+        figures["lower"], figures["upper"] = np.where(sign > 0, ends, ends[::-1])
+    if ratio := record.family.ratio:
+        blank = np.append(curve_columns(record.blueprint), False)[columns_at(record, positions)] | (sign < 0)
+        sources = {ratio: "estimate", f"{ratio}_lower": "lower", f"{ratio}_upper": "upper"}
+        with np.errstate(over="ignore"):
+            for name, source in sources.items():
+                if source in figures:
+                    figures[name] = np.where(blank, np.nan, np.exp(figures[source]))
+    return figures
+
+
+def curve_columns(blueprint: Blueprint) -> Bools:
+    """Those of splines and polynomials. None can change while the others stay, so none has a ratio."""
+    loose = {v for term in blueprint.terms for v in term if not isinstance(v, str)}
+    powers = {variable: found[1] for variable in loose if (found := _POWER.fullmatch(str(variable)))}
+    curves = {
+        variable for variable, shape in blueprint.shapes.items() if isinstance(shape, int) and shape > 1
+    }
+    curves |= {*powers, *powers.values(), *(name.strip("`") for name in powers.values())}
+    by_term = [not curves.isdisjoint(term) for term in blueprint.terms]
+    return np.array(by_term, bool).repeat(np.diff(blueprint.starts))
