@@ -8,6 +8,8 @@ CANDIDATES = 100_000  # values of alpha times values of lambda
 RESAMPLES = 100_000  # folds times repeats, rows under loo, or bootstraps
 LISTED_MODELS = 10_000  # under top= or within=
 PAIRS = 10_000  # of halves, in stability selection
+IMPUTATIONS = 1_000
+IMPUTED_LEVELS = 50  # of a factor with gaps, under missing=multiple
 CLASSES = 200  # of a response
 EFRON_EVENTS = 50_000_000  # with their counts, since each is a factor of the likelihood
 POLYNOMIAL_DEGREE = 30

@@ -1,6 +1,7 @@
 """What every family declares. Other code asks a family what it can do, never which it is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
@@ -84,6 +85,14 @@ class Family(ABC):
 
     @abstractmethod
     def loss(self, observed: Observed) -> Loss: ...
+
+    def digest(self, observed: Observed, etas: Iterable[Floats]) -> Any:
+        """For a loss that is not `over_rows`: what adds over blocks of rows, and determines `settled`."""
+        raise NotImplementedError
+
+    def settled(self, digest: Any) -> Sequence["Family"]:
+        """For each model, the family with what it profiles out held at its best, which is `over_rows`."""
+        raise NotImplementedError
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:

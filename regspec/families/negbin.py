@@ -4,6 +4,7 @@
 then that at a fixed θ, so solvers need not know of it, and every candidate gets its own.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.families.elementary import elementwise, exp, log1p, x_log_x
-from regspec.families.family import Dispersion
+from regspec.families.family import Dispersion, Family
 from regspec.families.glm import Formulas, RowLoss
 from regspec.families.loss import CompiledLoss, CompiledOnly, Derivatives, Loss, Observed
 from regspec.families.metrics import Measure, mean_of
@@ -58,6 +59,16 @@ class NegativeBinomial(Poisson):
 
     def loss(self, observed: Observed) -> Loss:
         return super().loss(observed) if self.over_rows else ProfileLoss(observed, self)
+
+    def digest(self, observed: Observed, etas: Iterable[Floats]) -> Any:
+        from regspec.families import theta_in_parts
+
+        return theta_in_parts.digest(observed, etas)
+
+    def settled(self, digest: Any) -> Sequence[Family]:
+        from regspec.families import theta_in_parts
+
+        return theta_in_parts.settled(self, digest)
 
     def accepts(self, y: Floats, exposed: bool) -> Bools:
         return super().accepts(y, False)

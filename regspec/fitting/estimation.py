@@ -18,7 +18,7 @@ from regspec.problem.sample import Sample
 from regspec.solvers.path import Path, Solution
 from regspec.tuning.choosing import Pick, choose
 from regspec.tuning.folds import TUNING, held_out, require_classes
-from regspec.tuning.resampling import Resampled, Rounds
+from regspec.tuning.resampling import Rounds
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None)
     if rounds:
         # Splitting first lets the whole sample's cross-products be the sum of the folds'.
         rounds[0]()
-    pick = choose(design, plan.method, path or plan.method.path(design), plan.criterion, rounds)
-    solution = plan.method.solution(design, pick.path, pick.index)
+    pick = choose(design, plan.method, path, plan.criterion, rounds)
+    solution = pick.solution or plan.method.solution(design, pick.path, pick.index)
     solution = replace(solution, coefficients=design.anchored(solution.coefficients))
-    if plan.brief["select"] and pick.path.terms is not None:
-        return Selected(pick, solution, pick.path.terms[pick.index])
+    if plan.brief.method and pick.terms is not None:
+        return Selected(pick, solution, pick.terms)
     found, terms = solution.coefficients, design.layout.kept.copy()
     used = found.columns[found.used[0]] if plan.brief.method else found.columns
     terms[design.layout.term_of[used]] = True
@@ -75,9 +75,9 @@ def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None)
 def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimate:
     plan = make_plan(spec, with_both_outcomes(sample.design))
     rounds: Rounds = []
-    if isinstance(plan.criterion, Resampled) and plan.brief.criterion:
+    if scheme := plan.scheme:
         sample = sample.unrolled()
-        repeats = held_out(sample, plan.brief.criterion, spec["seed"], TUNING)
+        repeats = held_out(sample, scheme, spec["seed"], TUNING)
         require_classes(sample.design, repeats)
         first, *later = (partial(sample.design.splits, folds) for folds in repeats)
         rounds = [cache(first), *later]

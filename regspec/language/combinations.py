@@ -8,7 +8,7 @@ from regspec.language.syntax import Name
 from regspec.language.values import (
     fault,
 )
-from regspec.language.words import components, criteria, families, inference, penalties, selection
+from regspec.language.words import components, criteria, families, inference, missing, penalties, selection
 from regspec.language.words.criteria import BY_SIZE
 from regspec.language.words.options import Fault
 
@@ -17,7 +17,16 @@ CRITERIA_OF = selection.CRITERIA_OF | penalties.CRITERIA_OF | components.CRITERI
 
 def check_combinations(spec: Spec) -> None:
     """Runs on the spec as written, and again once the data has settled the family."""
-    checks = (_criterion, families.faults, penalties.faults, criteria.faults, inference.faults, _order)
+    checks = (
+        _criterion,
+        families.faults,
+        penalties.faults,
+        selection.faults,
+        criteria.faults,
+        inference.faults,
+        missing.faults,
+        _order,
+    )
     for place, message in (found for check in checks for found in check(spec)):
         raise fault(place, message)
 
@@ -27,7 +36,7 @@ def _criterion(spec: Spec) -> Iterator[Fault]:
     if not method or not criterion or criterion.name == "auto":
         return
     name = "a grouped penalty" if method["grouped"] else method.name
-    allowed = BY_SIZE if method["grouped"] else CRITERIA_OF[method.name]
+    allowed = (*BY_SIZE, "stability") if method["grouped"] else CRITERIA_OF[method.name]
     if criterion.name not in allowed:
         advice = f"Use {listing(allowed, 20, 'or')}."
         if method.name == "stepwise":

@@ -9,6 +9,7 @@ from regspec.language.words.components import REDUCTIONS
 from regspec.language.words.criteria import VALIDATIONS
 from regspec.language.words.families import FAMILIES
 from regspec.language.words.inference import INFERENCES
+from regspec.language.words.missing import MISSING
 from regspec.language.words.options import one_of
 from regspec.language.words.penalties import PENALTIES
 from regspec.language.words.selection import SELECTIONS
@@ -29,7 +30,7 @@ CLAUSES = Word(
         Option("weights", Either(_COUNTS, ColumnName()), help="relative weights, or counts of repeated rows"),
         Option("order", ColumnName(), help="times or dates, so that only the past trains"),
         Option("cluster", ColumnName(), help="rows that belong together, in splits and standard errors"),
-        one_of("missing", "drop", "error", help="what a row with a missing value does"),
+        Option("missing", MISSING, MISSING["drop"](), "what a row with a missing value does"),
         one_of("unseen", "error", "baseline", help="what a new level does at prediction"),
         Option("validate", VALIDATIONS, help="rerun the whole spec on resamples"),
         Option("infer", INFERENCES, help="standard errors after selection"),

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -168,6 +169,16 @@ class Design(ABC):
         bare = replace(coefficients, intercepts=np.zeros(len(coefficients)))
         sums = self.total(lambda rows: (rows.link(bare) - rows.offset) @ rows.weights)
         return replace(coefficients, intercepts=-sums / self.weight)
+
+    def families(self, coefficients: Coefficients) -> Sequence[Family]:
+        """For each model, a family whose loss adds up, over any blocks of these rows, to the model's own."""
+        if self.family.over_rows:
+            return [self.family] * len(coefficients)
+
+        def digest(rows: "Rows") -> Any:
+            return rows.family.digest(rows.observed, chain.from_iterable(rows.links(coefficients)))
+
+        return self.family.settled(self.total(digest))
 
     def deviances(self, coefficients: Coefficients) -> Floats:
         """Each model's deviance, from the rows themselves."""

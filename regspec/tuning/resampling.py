@@ -9,11 +9,12 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.errors import DataError, counted
 from regspec.families.metrics import BY_RANK
+from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.path import Method, Path
+from regspec.solvers.path import Path
 from regspec.tuning.information import Yardstick
 
 # The splits of each repeat, made when they are needed.
@@ -60,7 +61,7 @@ class Resampled:
         def judge(lone: bool, split: Split, coefficients: Coefficients) -> FoldScore:
             if may_separate:
                 models.append((split, coefficients))
-            return self._judge(split, coefficients, lone)
+            return self._judge(design, split, coefficients, lone)
 
         for make_splits in rounds:
             splits = make_splits()
@@ -90,10 +91,10 @@ class Resampled:
             score = share @ means
             return np.array([score, np.sqrt(share @ (means - score) ** 2 / (len(scored) - 1))])
 
-    def _judge(self, split: Split, coefficients: Coefficients, lone: bool) -> FoldScore:
+    def _judge(self, design: Design, split: Split, coefficients: Coefficients, lone: bool) -> FoldScore:
         held = split.held()
         if self.metric == "deviance" and not held.family.over_rows:
-            return _added_deviance(split.training(), held, coefficients)
+            return _added_deviance(design, split.training(), held, coefficients)
         if self.maximised:
             assert isinstance(held, Rows)
             areas = [held.family.measure(self.metric, held.observed, eta) for eta in held.link(coefficients)]
@@ -114,9 +115,11 @@ class Resampled:
         return np.hstack(sums)
 
 
-def _added_deviance(training: Design, held: Design, coefficients: Coefficients) -> FoldScore:
+def _added_deviance(design: Design, training: Design, held: Design, coefficients: Coefficients) -> FoldScore:
     """What rows with no loss of their own add to the training set's (van Houwelingen et al., 2006)."""
-    assert isinstance(training, Rows) and isinstance(held, Rows)
+    if not (isinstance(training, Rows) and isinstance(held, Rows)):
+        before = training.deviances(coefficients) * (design.weight - held.weight) / training.weight
+        return FoldScore(held.weight, (design.deviances(coefficients) - before) / held.weight)
     scale = training.unit / held.unit
     own = training.observed._replace(weights=training.weights * scale)
     alone, together = (held.family.loss(observed) for observed in (own, own.joined(held.observed)))
