@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.families.catalogue import family_named
 from regspec.fitting.estimation import estimate
 from regspec.language.spec import Spec
 from regspec.problem.design import Model
-from regspec.problem.families import FAMILIES
 from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
@@ -50,8 +50,8 @@ def _by_least_squares(spec: Spec) -> Spec:
 
 def _response_spread(design: Rows) -> float:
     null = fit_columns(design, np.zeros(0, int)).coefficients
-    residuals = design.y - design.family.mean(design.link(null)[0])
-    return float(np.sqrt(design.weights @ residuals**2 / design.weight)) or 1.0
+    residuals = design.loss.derivatives(design.link(null)[0]).residual
+    return float(np.sqrt((residuals**2 / design.weights).sum() / design.weight)) or 1.0
 
 
 def _predicting(design: Rows, target: Floats, terms: Bools, spec: Spec) -> Rows:
@@ -66,7 +66,7 @@ def _predicting(design: Rows, target: Floats, terms: Bools, spec: Spec) -> Rows:
     starts = np.append(0, np.cumsum(layout.widths[terms]))
     fewer = Layout(*names, starts, margins, np.zeros(len(number), bool), layout.intercept)
     model = Model(
-        FAMILIES[spec["family"].name], fewer, design.model.centre[columns], design.model.unit[columns]
+        family_named(spec["family"].name), fewer, design.model.centre[columns], design.model.unit[columns]
     )
     x = design.x[:, columns] if design.sparse else design.dense(columns)
     relative = design.relative * design.trials

@@ -10,7 +10,6 @@ from regspec.errors import DataError
 from regspec.fitting.controls import controls
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, estimate, with_both_outcomes
-from regspec.fitting.plan import is_wide
 from regspec.inference.wald import Inference, infer
 from regspec.language.spec import Spec
 from regspec.problem.design import Design
@@ -46,13 +45,13 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
         terms = chosen | controls(data.sample.value, spec)
     is_model = not scheme or (scheme == "naive" and spec["select"])
     solution = found.selected.solution if is_model else _refitted(design, terms, spec)
-    robust = spec["se"].name == "robust"
-    inference = infer(design, solution.coefficients, robust, clusters, spec.firth)
+    robust = spec["se"].name == "robust" or scheme in ("split", "double")
+    inference = infer(design, solution.coefficients, robust, clusters, spec.firth, not spec.method)
     if not is_model:
         notes = (f"In the fit for infer={scheme}: {note}" for note in solution.notes)
         inference = replace(inference, notes=(*notes, *inference.notes))
     if scheme == "double":
-        inference = _kept_only(inference, design)
+        inference = inference.of_columns(design.layout.kept_columns)
     return Inferred(inference, round(design.n), np.flatnonzero(terms), np.flatnonzero(terms & ~chosen))
 
 
@@ -66,7 +65,7 @@ def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
 
 def _for_part(spec: Spec, part: Design) -> Spec:
     """A share of the rows may be wide where the whole is not, and BIC would then pick noise."""
-    if spec["select"] and spec.criterion and spec.criterion.name == "BIC" and is_wide(part):
+    if spec["select"] and spec.criterion and spec.criterion.name == "BIC" and part.wide:
         return spec.updated(select=spec["select"].updated(criterion=None))
     return spec
 
@@ -79,16 +78,3 @@ def _refitted(design: Design, terms: Bools, spec: Spec) -> Solution:
         raise type(error)(
             f"infer={spec['infer'].name} refits the chosen terms with no penalty. {error}"
         ) from None
-
-
-def _kept_only(inference: Inference, design: Design) -> Inference:
-    slopes = inference.positions - design.layout.intercept
-    kept = design.layout.kept_columns
-    rows = np.flatnonzero((slopes >= 0) & kept[slopes % design.p])
-    return replace(
-        inference,
-        columns=inference.columns[kept[inference.columns]],
-        positions=inference.positions[rows],
-        table={name: values[rows] for name, values in inference.table.items()},
-        covariance=inference.covariance[np.ix_(rows, rows)],
-    )

@@ -1,69 +1,103 @@
-"""The covariance of one unpenalised model's coefficients."""
+"""The covariance of one unpenalised model's parameters."""
+
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats, Ints, Matrix
 from regspec.errors import DataError
+from regspec.families.glm import GLM
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.problem.families import GAUSSIAN
-from regspec.solvers.likelihood.newton import information_columns
-from regspec.solvers.linalg.blocks import Block, parameters_of, summed
-from regspec.solvers.linalg.r_factor import factor, gram, inverse
+from regspec.problem.rows import BLOCK_CELLS
+from regspec.solvers.likelihood.regression import Piece, Regression
+from regspec.solvers.linalg.r_factor import MOST_INFLATION, dense, gram
 
 # A row whose leverage is this close to 1 is fitted exactly, whatever its outcome.
 FULL_LEVERAGE = 1e-8
 
 
-def covariance(
-    design: Design, coefficients: Coefficients, robust: bool = False, clusters: Ints | None = None
-) -> Floats:
-    """Over the intercept, if any, and `coefficients.columns`. NaN where no degrees of freedom are left.
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A maximum of the likelihood, in parameters for which its information can be inverted accurately."""
 
-    `robust` gives HC3 (MacKinnon and White, 1985). `clusters` numbers the rows of a design in memory from
-    0, and gives the sandwich of Liang and Zeger (1986) times G/(G − 1) for G clusters and, for gaussian
-    models, times (n − 1)/(n − rank): the defaults of vcovCL in R's sandwich.
+    regression: Regression
+    theta: Floats
+    inverse: Floats  # of the expected information
+
+    @staticmethod
+    def of(design: Design, model: Coefficients) -> "Fitted":
+        regression = Regression.of(design, model.columns)
+        inverse, inflation = _inverse_information(regression, theta := regression.theta_of(model))
+        if not inflation <= MOST_INFLATION:
+            regression = regression.whitened_at(theta)
+            inverse, _ = _inverse_information(regression, theta := regression.theta_of(model))
+        return Fitted(regression, theta, inverse)
+
+    def natural(self, covariance: Floats) -> Floats:
+        natural = self.regression.parameters.natural
+        return natural(natural(covariance).T)
+
+
+def _inverse_information(regression: Regression, theta: Floats) -> tuple[Floats, float]:
+    """With it comes the largest variance inflation."""
+    information = regression.total(lambda piece: piece.information(piece.at(theta, expected=True)))
+    if not len(diagonal := information.diagonal().copy()):
+        return information, 1.0
+    r, failed = lapack.dpotrf(information.T, overwrite_a=True)
+    if failed:
+        return np.full(r.shape, np.nan), np.inf
+    inverse = lapack.dpotri(r, overwrite_c=True)[0]
+    inverse += np.triu(inverse, 1).T
+    return inverse, float((inverse.diagonal() * diagonal).max())
+
+
+def robust(fitted: Fitted, dispersion: float) -> tuple[Floats, Floats | None]:
+    """For a GLM, HC3 (MacKinnon and White, 1985); otherwise the sandwich with each observation a cluster.
+
+    HC3 is 0/0 for a row that is fitted exactly, so the model's own variance stands in for it. The second
+    matrix is the part of the inverse information that such rows give, if there are any.
     """
-    beta, columns, family = parameters_of(design, coefficients), coefficients.columns, design.family
-    if not len(beta):
-        return np.zeros((0, 0))
-    spare = design.n - len(beta)
-    if family is GAUSSIAN and spare <= 0:
-        return np.full((len(beta), len(beta)), np.nan)
-    root = inverse(factor(design, columns, information_columns(family, beta)))
-    if clusters is not None:
-        correction = (design.n - 1) / spare if family is GAUSSIAN else 1.0
-        return correction * root @ _cluster_meat(design, columns, beta, root, clusters) @ root.T
-    dispersion = float(design.deviances(coefficients)[0]) / spare if family is GAUSSIAN else 1.0
-    if not robust:
-        return dispersion * gram(root)
-
-    def meat(block: Block) -> Floats:
-        mean, whitened = family.mean(block.link(beta)), root.T @ block.x
-        each = block.weights / block.counts
-        curvature = each * family.variance(mean)
-        slack = 1 - curvature * np.einsum("ij,ij->j", whitened, whitened)
-        squares = (each * (block.y - mean) / np.maximum(slack, FULL_LEVERAGE)) ** 2
-        # HC3 is 0/0 for a row that is fitted exactly, so the model's own variance stands in for it.
-        squares = np.where(slack > FULL_LEVERAGE, squares, dispersion * curvature)
-        return gram(whitened * np.sqrt(block.counts * squares))
-
-    return root @ summed(design, columns, meat) @ root.T
+    regression, theta, bread = fitted.regression, fitted.theta, fitted.inverse
+    if isinstance(regression.design.family, GLM):
+        meat, exact = regression.total(partial(_hc3_meat, theta, bread, dispersion))
+        return bread @ meat @ bread, None if exact is None else bread @ exact @ bread
+    n = regression.design.n
+    meat = regression.total(lambda piece: gram(piece.row_scores(piece.at(theta)) * piece.rows.counts**-0.5))
+    return bread @ meat @ bread * (n / (n - 1)), None
 
 
-def _cluster_meat(design: Design, columns: Ints, beta: Floats, root: Floats, clusters: Ints) -> Floats:
-    from scipy.sparse import csr_array
+def _hc3_meat(theta: Floats, bread: Floats, dispersion: float, piece: Piece) -> tuple[Floats, Floats | None]:
+    at, counts = piece.at(theta, expected=True), piece.rows.counts
+    slack = 1 - _quadratic_forms(piece.weighted(np.sqrt(at.curvature / counts)).T, bread)
+    exact = slack <= FULL_LEVERAGE
+    squares = (at.residual / np.maximum(slack, FULL_LEVERAGE)) ** 2 / counts
+    meat = gram(piece.weighted(np.sqrt(np.where(exact, dispersion * at.curvature, squares))))
+    return meat, gram(piece.weighted(np.sqrt(at.curvature * exact))) if exact.any() else None
 
-    count = np.count_nonzero(np.bincount(clusters))
-    if count < 2:
+
+def _quadratic_forms(rows: Matrix, matrix: Floats) -> Floats:
+    rows, step = rows if isinstance(rows, np.ndarray) else rows.tocsr(), max(1, BLOCK_CELLS // (len(matrix) + 1))
+    blocks = (rows[at : at + step] for at in range(0, rows.shape[0], step))
+    return np.concatenate([(block * (block @ matrix)).sum(axis=1) for block in blocks])
+
+
+def clustered(fitted: Fitted, clusters: Ints) -> Floats:
+    """The sandwich of Liang and Zeger (1986) times G/(G − 1) for G clusters and, for least squares, times
+    (n − 1)/(n − rank): the defaults of vcovCL in R's sandwich. `clusters` numbers the rows from 0."""
+    from scipy import sparse
+
+    if (count := np.count_nonzero(np.bincount(clusters))) < 2:
         raise DataError("Standard errors by cluster need at least two clusters, and cluster= gives one.")
-
-    def scores(block: Block) -> list[tuple[Ints, Floats]]:
-        residuals = block.weights * (block.y - design.family.mean(block.link(beta)))
-        present, member = np.unique(clusters[block.span], return_inverse=True)
-        return [(present, csr_array((residuals, (member, np.arange(len(member))))) @ block.x.T)]
-
-    totals = np.zeros((clusters.max() + 1, len(beta)))
-    for present, part in summed(design, columns, scores):
-        totals[present] += part
-    return gram(root.T @ totals.T) * (count / (count - 1))
+    regression, theta, design = fitted.regression, fitted.theta, fitted.regression.design
+    scores = regression.total(lambda piece: [piece.row_scores(piece.at(theta))])
+    members = sparse.csr_array((np.ones(len(clusters)), (np.arange(len(clusters)), clusters)))
+    totals = (scores[0] if len(scores) == 1 else np.hstack(scores)) @ members
+    correction = count / (count - 1)
+    if design.family.quadratic:
+        correction *= (design.n - 1) / (design.n - len(theta)) if design.n > len(theta) else np.nan
+    if totals.shape[1] <= len(theta):
+        return gram(fitted.inverse @ dense(totals)) * correction
+    return fitted.inverse @ gram(totals) @ fitted.inverse * correction

@@ -6,11 +6,16 @@ from scipy.linalg import solve_triangular
 from regspec.arrays import Ints
 from regspec.problem.design import Design
 from regspec.problem.span import ALIASED, Span
+from regspec.solvers.likelihood.unpenalised import estimable
 from regspec.solvers.linalg.r_factor import alias_limits, least_squares_factor
 
 
 def span_of(design: Design, columns: Ints, estimated: Ints) -> Span | None:
-    """For a model of `columns`, of which all but `estimated` gave way as aliased. None if none did."""
+    """For a model of `columns` that has coefficients for `estimated`. None if no column is aliased."""
+    if len(estimated) == len(columns):
+        return None
+    # A bound leaves a column out too, though the rows do vary along it.
+    estimated = estimable(design, columns).columns
     if not len(aliased := np.setdiff1d(columns, estimated)):
         return None
     columns, ones = np.append(estimated, aliased), int(design.layout.intercept)

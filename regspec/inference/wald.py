@@ -1,68 +1,155 @@
 """Standard errors, tests and 95% limits for an unpenalised model, in original units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
-from regspec.inference.covariance import covariance
+from regspec.arrays import Bools, Floats, Ints
+from regspec.errors import listing
+from regspec.inference.covariance import Fitted, clustered, robust
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.problem.families import GAUSSIAN
-from regspec.solvers.likelihood.profile import profile_limits
-from regspec.solvers.linalg.blocks import parameters_of
+from regspec.runtime.caching import cached_property
+from regspec.solvers.likelihood.dispersion import Dispersion, model_dispersion
+from regspec.solvers.likelihood.regression import Parameters, Regression
 
 UPPER_QUANTILE = 0.975
+# A smaller share of a variance than this is rounding error.
+NO_SHARE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class Inference:
     kind: str  # classical, robust, cluster or profile
-    columns: Ints
     # Where the table's rows lie among the model's intercepts and then each predictor's slopes.
     positions: Ints
     table: dict[str, Floats]
-    covariance: Floats
     df: float  # of Student's t; infinite for the normal distribution
     dispersion: float
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    fitted: Fitted
+    spread: Floats  # the covariance of `fitted.theta`
+    shown: Bools  # which of the parameters have a row
+
+    @property
+    def test(self) -> str:
+        """How whole terms are tested."""
+        if self.kind in ("robust", "cluster"):
+            return "Wald"
+        return "F" if self.df < np.inf else "likelihood-ratio"
+
+    @cached_property
+    def scaled_covariance(self) -> Floats:
+        """In the solver's units. Where HC3 is missing, it has the model's own variance for those rows."""
+        whole = self.fitted.natural(self.spread)
+        return whole if self.shown.all() else whole[np.ix_(self.shown, self.shown)]
+
+    @cached_property
+    def covariance(self) -> Floats:
+        units = _Units.of(self.fitted.regression)
+        size = np.where(np.isnan(self.table["se"]), np.nan, 1 / units.unit[self.shown])
+        matrix = units.uncentred(units.uncentred(self.fitted.natural(self.spread)).T)
+        with np.errstate(over="ignore"):
+            return matrix[np.ix_(self.shown, self.shown)] * size * size[:, None]
+
+    def of_columns(self, wanted: Bools) -> "Inference":
+        """With rows for the slopes of these of the design's columns alone."""
+        parameters = self.fitted.regression.parameters
+        shown = parameters.by_column(wanted[parameters.columns], 0) > 0
+        table = {name: values[shown] for name, values in self.table.items()}
+        return replace(self, positions=self.positions[shown], table=table, shown=shown)
+
+
+@dataclass(frozen=True, eq=False)
+class _Units:
+    """The way to original units. Scaling comes last, so that a column on a wild scale keeps its error."""
+
+    parameters: Parameters
+    centres: Floats  # by column, in the solver's units
+    unit: Floats  # by parameter
+
+    @staticmethod
+    def of(regression: Regression) -> "_Units":
+        parameters, model = regression.parameters, regression.design.model
+        unit = model.unit[parameters.columns]
+        return _Units(parameters, model.centre[parameters.columns] / unit, parameters.by_column(unit, 1.0))
+
+    def uncentred(self, beta: Floats) -> Floats:
+        return self.parameters.shifted(beta, self.centres)
+
+    def variances(self, covariance: Floats) -> Floats:
+        """The diagonal, after uncentring, without making the rest."""
+        count = self.parameters.first_slope
+        intercepts, slopes = self.parameters.split(covariance)
+        rows = (intercepts - slopes @ self.centres).T if count else covariance[:0]
+        return np.append(self.uncentred(rows).diagonal(), covariance.diagonal()[count:])
 
 
 def to_original_units(design: Design, columns: Ints) -> Floats:
-    """The matrix that takes the intercept, if any, and these columns' coefficients to original units."""
-    unit, ones = design.model.unit[columns], int(design.layout.intercept)
-    change = np.diag(np.concatenate([np.ones(ones), 1 / unit]))
-    change[:ones, ones:] = -design.model.centre[columns] / unit
-    return change
+    """The matrix that takes the parameters of an unpenalised model of these columns to original units."""
+    units = _Units.of(Regression.of(design, columns))
+    return (units.uncentred(np.eye(len(units.unit))) / units.unit).T
 
 
 def infer(
-    design: Design, fitted: Coefficients, robust: bool, clusters: Ints | None, firth: bool
+    design: Design,
+    model: Coefficients,
+    is_robust: bool,
+    clusters: Ints | None,
+    firth: bool,
+    is_full: bool = False,
 ) -> Inference:
+    """`is_full` says that the model was offered every column."""
     from scipy.special import chdtrc, stdtr, stdtrit
 
-    change = to_original_units(design, fitted.columns)
-    estimate = change @ parameters_of(design, fitted)
-    # Each row is brought near 1 before it is squared, so that a column on a wild scale keeps its error.
-    size = np.abs(change).max(axis=1, initial=0)
-    change_near_1 = change / size[:, None]
-    scaled = change_near_1 @ covariance(design, fitted, robust, clusters) @ change_near_1.T
-    se = size * np.sqrt(np.maximum(scaled.diagonal(), 0))
-    df, dispersion = np.inf, 1.0
-    with np.errstate(all="ignore"):
-        matrix, statistic = scaled * np.outer(size, size), estimate / se
-        if design.family is GAUSSIAN:
-            df = design.n - len(estimate)
-            dispersion = float(design.deviances(fitted)[0] / df)
-    if firth:
-        lower, upper, statistic = profile_limits(design, fitted, change)
-        kind, p = "profile", chdtrc(1, statistic)
+    kind = "profile" if firth else "cluster" if clusters is not None else "robust" if is_robust else "classical"
+    fitted, tested = Fitted.of(design, model), design.family.dispersion == "auto"
+    known = firth or (tested and kind != "classical")
+    dispersion = Dispersion(1.0, np.inf) if known else model_dispersion(design, model, is_full)
+    notes, df = _overdispersion(design, dispersion) if tested else [], dispersion.df
+    units = _Units.of(fitted.regression)
+    missing = np.zeros(len(units.unit), bool)
+    if kind == "cluster" and clusters is not None:
+        spread, df = clustered(fitted, clusters), int(clusters.max())
+    elif kind == "robust":
+        spread, exact = robust(fitted, dispersion.phi)
+        if exact is not None:
+            shares, wholes = (units.variances(fitted.natural(each)) for each in (exact, fitted.inverse))
+            missing = shares > NO_SHARE * wholes
+            notes += _leverage_notes(design, units.parameters, missing)
     else:
-        kind = "cluster" if clusters is not None else "robust" if robust else "classical"
-        df = df if clusters is None else int(clusters.max())
+        spread = fitted.inverse * dispersion.phi if dispersion.phi != 1 else fitted.inverse
+    estimate = units.uncentred(Regression.of(design, model.columns).theta_of(model)) / units.unit
+    se = np.sqrt(np.maximum(units.variances(fitted.natural(spread)), 0)) / units.unit
+    se[missing] = np.nan
+    if firth:
+        from regspec.solvers.likelihood.profile import profile_limits
+
+        lower, upper, statistic = profile_limits(design, model, to_original_units(design, model.columns))
+        p = chdtrc(1, statistic)
+    else:
+        with np.errstate(all="ignore"):
+            statistic = estimate / se
         p, reach = 2 * stdtr(df, -np.abs(statistic)), stdtrit(df, UPPER_QUANTILE)
         lower, upper = estimate - reach * se, estimate + reach * se
     table = {"estimate": estimate, "se": se, "statistic": statistic, "p": p, "lower": lower, "upper": upper}
-    ones = int(design.layout.intercept)
-    positions = np.append(np.arange(ones), ones + fitted.columns)
-    return Inference(kind, fitted.columns, positions, table, matrix, df, dispersion)
+    positions, shown = units.parameters.positions(model.columns, design.p), np.ones(len(se), bool)
+    return Inference(kind, positions, table, df, dispersion.phi, tuple(notes), fitted, spread, shown)
+
+
+def _overdispersion(design: Design, dispersion: Dispersion) -> list[str]:
+    if not dispersion.estimated:
+        return []
+    return [
+        f"The response is overdispersed: it varies {dispersion.phi:.3g} times as much as a "
+        f"{design.family.name} model allows, and errors, tests and criteria are scaled by that. "
+        f"family={design.family.name}(dispersion=1) turns this off."
+    ]
+
+
+def _leverage_notes(design: Design, parameters: Parameters, missing: Bools) -> list[str]:
+    names = ["the intercept"] * parameters.first_slope + [design.layout.columns[at] for at in parameters.columns]
+    return [
+        f"There is no robust error for {listing(np.array(names)[missing])}: it rests on a row of leverage 1, "
+        "such as the only row of a level, which is fitted exactly whatever its response. Merge rare levels."
+    ] * int(missing.any())

@@ -1,15 +1,21 @@
 """How far the response varies beyond what its family says: φ, and the test of whether φ is 1."""
 
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from regspec.families.glm import GLM
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.problem.families import BINOMIAL, GAUSSIAN
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.unpenalised import fit_columns
+
+# The one-sided level of the test of overdispersion.
+LEVEL = 0.001
+# A row with less variance than this is separated, and says nothing of the dispersion.
+CERTAIN = 1e-8
 
 
 @dataclass(frozen=True)
@@ -22,45 +28,72 @@ class Dispersion:
         return self.df < np.inf
 
 
-KNOWN, UNKNOWN = Dispersion(1.0, np.inf), Dispersion(np.nan, 0.0)
-# The one-sided level of the test of overdispersion.
-LEVEL = 0.001
+UNKNOWN = Dispersion(np.nan, 0.0)
 
 _FOUND: WeakKeyDictionary[Design, Dispersion] = WeakKeyDictionary()
 
 
-def full_dispersion(design: Design) -> Dispersion:
-    """The full model's, worked out once for each design."""
+def full_dispersion(design: Design, full: Coefficients | None = None) -> Dispersion:
+    """The full model's, worked out once for each design. A caller may have that model already."""
     if design not in _FOUND:
-        _FOUND[design] = _of_full_model(design)
+        _FOUND[design] = _of_full_model(design, full)
     return _FOUND[design]
 
 
-def _of_full_model(design: Design) -> Dispersion:
-    if design.family is BINOMIAL and not design.total(lambda rows: int((rows.trials != 1).sum())):
-        return KNOWN
-    if design.p + design.layout.intercept >= design.n:
+def model_dispersion(design: Design, fitted: Coefficients, is_full: bool) -> Dispersion:
+    """What scales one unpenalised model's errors and tests."""
+    if design.family.dispersion in ("profiled", "pearson"):
+        return _pearson(design, fitted)[0]
+    if not np.isnan((found := full_dispersion(design, fitted if is_full else None)).phi):
+        return found
+    phi, df = float(design.deviances(fitted)[0]) / design.n, _spare(design, fitted)
+    return Dispersion(phi, df) if phi > 1 and df > 0 else Dispersion(1.0, np.inf)
+
+
+def _of_full_model(design: Design, full: Coefficients | None) -> Dispersion:
+    family = design.family
+    if not isinstance(family.dispersion, str):
+        return Dispersion(float(family.dispersion), np.inf)
+    tested = family.dispersion == "auto"
+    if tested and family.response == "binary" and not design.total(lambda rows: (rows.trials != 1).sum()):
+        return Dispersion(1.0, np.inf)
+    if design.p + design.intercepts >= design.n:
         return UNKNOWN
-    full = fit_columns(design, np.arange(design.p)).coefficients
-    df = design.n - len(full.columns) - design.layout.intercept
-    statistic, squares, kurtosis = design.total(lambda rows: _pearson(rows, full))
-    if design.family is GAUSSIAN or _rejects(statistic, df, 2 * df * squares / design.n + kurtosis):
-        return Dispersion(statistic / df, df)
-    return KNOWN
+    if full is None:
+        full = fit_columns(design, np.arange(design.p)).coefficients
+    found, variance = _pearson(design, full)
+    return Dispersion(1.0, np.inf) if tested and not _rejects(found, variance) else found
 
 
-def _pearson(rows: Rows, fitted: Coefficients) -> tuple[float, float, float]:
-    mean = rows.family.mean(rows.link(fitted)[0])
-    variance = np.maximum(rows.family.variance(mean), 1e-300)
-    squares = rows.counts * (rows.relative / rows.unit) ** 2
-    kurtosis = (1 / variance - 6 * (rows.family is BINOMIAL)) / rows.trials * (variance > 1e-8)
-    return rows.weights @ ((rows.y - mean) ** 2 / variance), squares.sum(), squares @ kurtosis
+def _spare(design: Design, fitted: Coefficients) -> float:
+    return design.n - len(fitted.columns) - design.intercepts
 
 
-def _rejects(statistic: float, df: float, variance: float) -> bool:
+def _pearson(design: Design, fitted: Coefficients) -> tuple[Dispersion, float]:
+    """X²/df, and the variance of X² if φ is 1."""
+    if (df := _spare(design, fitted)) <= 0:
+        return UNKNOWN, 0.0
+    if design.family.quadratic:
+        return Dispersion(float(design.deviances(fitted)[0]) / df, df), 0.0
+    statistic, squares, kurtosis = design.total(partial(_pearson_sums, fitted))
+    return Dispersion(statistic / df, df), 2 * df * squares / design.n + kurtosis
+
+
+def _pearson_sums(fitted: Coefficients, rows: Rows) -> tuple[float, float, float]:
+    family = rows.family
+    assert isinstance(family, GLM)
+    mean = family.mean(rows.link(fitted)[0])
+    variance, squares = family.variance(mean), rows.counts * (rows.relative / rows.unit) ** 2
+    statistic = rows.weights @ ((rows.y - mean) ** 2 / np.maximum(variance, 1e-300))
+    varies = variance * rows.trials > CERTAIN
+    return statistic, squares.sum(), (squares / rows.trials)[varies] @ family.kurtosis(mean[varies])
+
+
+def _rejects(found: Dispersion, variance: float) -> bool:
     """X² is taken to have the shape of χ², stretched about its mean to the variance that it has."""
-    if statistic <= df:
+    if found.phi <= 1:
         return False
     from scipy.special import chdtri
 
-    return statistic > df + (chdtri(df, LEVEL) - df) * np.sqrt(max(variance, 0) / (2 * df))
+    df = found.df
+    return found.phi > 1 + (chdtri(df, LEVEL) / df - 1) * np.sqrt(max(variance, 0) / (2 * df))

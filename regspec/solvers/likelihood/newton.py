@@ -1,9 +1,10 @@
-"""Maximum likelihood by Newton's method, in passes over the rows.
+"""Maximum likelihood by Newton's method, which for a canonical link is IRLS, in passes over the rows.
 
 After a step that fails, the next are damped as by Levenberg (1944), in the size of their change to the
 linear predictor. Halving instead can crawl, where a row is far on the wrong side and has no curvature.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,116 +12,131 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from regspec.arrays import Bools, Floats, Ints
-from regspec.errors import DataError
-from regspec.problem.design import Design
-from regspec.problem.families import BINOMIAL, Family
-from regspec.problem.rows import Rows
-from regspec.solvers.linalg.blocks import Block, summed
-from regspec.solvers.linalg.r_factor import Weighted, factor, gram, upper
+from regspec.arrays import Floats
+from regspec.runtime.caching import cached_property
+from regspec.solvers.likelihood.regression import Piece, Regression
+from regspec.solvers.linalg.r_factor import gram, solved, with_ones
 
-# These two are shares of Σ weight × max(y, 1), the size that rounding errors in the deviance scale with.
-# The fit is done when a step promises a smaller fall in deviance than this.
+# The fit is done when a step promises a fall in deviance below this share of the null model's curvature.
 CONVERGED = 1e-14
-# By then every separated row has a residual far below this.
-CERTAIN = 1e-10
+# Cross-products are uncertain by this share of their diagonal, so that much is added to it.
+ROUNDING = 1e-14
+# Where some direction has less than this share of the usual curvature, the maximum may not exist.
+FLAT = 1e-7
 # Under separation a step gains a factor of e, so about 40 are needed. Failed ones count too.
-MOST_STEPS = 500
+MOST_STEPS = 200
 # A damped step changes the linear predictor by no more than about this, in root mean square.
 LONG_STEP = 5.0
-# Keeps the information positive definite where a fitted probability rounds to 0 or 1.
-LEAST_VARIANCE = 1e-30
+
+# A step, from the R factor of the information, the score and θ. One that obeys constraints keeps to them.
+Stepper = Callable[[Floats, Floats, Floats], Floats]
+
+
+def newton_step(r: Floats, score: Floats, theta: Floats) -> Floats:
+    return solved(r, score)
 
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
-    beta: Floats
+    theta: Floats
     deviance: float
-    step: Floats  # one more, which doubles the digits if the maximum exists
-    negligible: float  # a weighted residual that only a row predicted with certainty has
-    any_certain: bool
-
-
-def solved(r: Floats, vector: Floats) -> Floats:
-    """(R′R)⁻¹ vector."""
-    return lapack.dpotrs(r, vector)[0] if len(r) else vector
-
-
-def root_curvature(family: Family, block: Block, mean: Floats) -> Floats:
-    return np.sqrt(block.weights * np.maximum(family.variance(mean), LEAST_VARIANCE))
-
-
-def information_columns(family: Family, beta: Floats) -> Weighted:
-    """The weighted columns whose cross-products are the information matrix at beta."""
-    return lambda block: block.x * root_curvature(family, block, family.mean(block.link(beta)))
-
-
-def certain_rows(family: Family, block: Block, mean: Floats, negligible: float) -> Bools:
-    """The rows whose outcome is at the edge of its range, and all but reached by the fit."""
-    on_edge = (block.y == 0) | ((block.y == 1) & (family is BINOMIAL))
-    return on_edge & (block.weights * np.abs(block.y - mean) < negligible)
-
-
-def null_intercept(design: Design) -> float:
-    """Close to the fit of the intercept alone, and always finite."""
-
-    def sums(rows: Rows) -> tuple[float, float]:
-        return float(rows.weights @ rows.y), float(rows.weights @ rows.offset)
-
-    response, offset = design.total(sums)
-    return float(
-        design.family.link(np.array((response + 0.5) / (design.weight + 1))) - offset / design.weight
-    )
-
-
-def maximise(design: Design, columns: Ints, r: Floats, guess: Floats) -> Maximum:
-    """On columns that are not aliased, and whose triangle is r. Under separation this nears the limit."""
-    family = design.family
-    beta = np.zeros_like(guess)
-    beta[: design.layout.intercept] = level = null_intercept(design) * design.layout.intercept
-
-    def at_null(rows: Rows) -> tuple[float, float]:
-        losses = family.unit_deviance(rows.y, rows.offset + level)
-        return float(losses @ rows.weights), float(np.maximum(rows.y, 1) @ rows.weights)
-
-    def at(trial: Floats) -> _Sums:
-        with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
-            return _Sums(*summed(design, columns, partial(_sums, family, trial, CERTAIN * scale)))
-
-    null_deviance, scale = design.total(at_null)
-    here = at(guess)
-    beta, here = (guess, here) if here.deviance <= null_deviance else (beta, at(beta))
-    damping = 0.0
-    for _ in range(MOST_STEPS):
-        curved = factor(design, columns, information_columns(family, beta), here.information)
-        step = solved(upper(np.vstack([curved, np.sqrt(damping) * r])) if damping else curved, here.gradient)
-        if (promised := float(here.gradient @ step)) <= CONVERGED * scale:
-            return Maximum(beta, max(here.deviance, 0.0), step, CERTAIN * scale, here.certain > 0)
-        there = at(beta + step)
-        # The deviance is convex, so its slope shows a fall that is too small to see through rounding.
-        unseen = there.deviance < 2 * here.deviance + 1 and there.gradient @ step > -promised / 100
-        if there.deviance < here.deviance or unseen:
-            beta, here, damping = beta + step, there, damping / 10
-        else:
-            length = float(np.linalg.norm(r @ step))
-            damping = max(4 * damping, promised / length / min(length, LONG_STEP * design.weight**0.5))
-    raise DataError(
-        f"The {family.name} fit did not converge. Look for extreme values in the predictors, the offset "
-        "or the weights, or use penalty=ridge."
-    )
+    converged: bool
+    flat: bool  # true too if it has not converged
 
 
 class _Sums(NamedTuple):
     deviance: float
-    gradient: Floats
+    score: Floats
     information: Floats
-    certain: int
 
 
-def _sums(family: Family, beta: Floats, negligible: float, block: Block) -> tuple[float, Floats, Floats, int]:
-    eta = block.link(beta)
-    mean, x = family.mean(eta), block.x
-    gradient = x @ (block.weights * (block.y - mean))
-    x *= root_curvature(family, block, mean)
-    certain = int(np.count_nonzero(certain_rows(family, block, mean, negligible)))
-    return float(family.unit_deviance(block.y, eta) @ block.weights), gradient, gram(x), certain
+def _sums(theta: Floats, piece: Piece) -> tuple[float, Floats, Floats]:
+    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
+        at = piece.at(theta)
+        return at.deviance, piece.score(at), piece.information(at)
+
+
+def _at_null(theta: Floats, piece: Piece) -> tuple[float, float, Floats]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        at, x, weights = piece.at(theta, expected=True), piece.x, piece.rows.weights
+    squares = np.einsum("ij,ij,j->i", x, x, weights) if isinstance(x, np.ndarray) else x.power(2) @ weights
+    # Large offsets can overstate or hide the curvature, which the response's own size then stands for.
+    level = piece.loss.derivatives(piece.link(theta) - piece.rows.offset, True) if piece.rows.offset.any() else at
+    return at.deviance, float(level.curvature.sum()), squares
+
+
+@dataclass(frozen=True, eq=False)
+class Newton:
+    """For columns that are not aliased. Under separation it nears the limit."""
+
+    regression: Regression
+
+    @cached_property
+    def _null(self) -> tuple[float, float, Floats]:
+        """Its deviance, its total curvature, and the diagonal of an information with that curvature."""
+        regression, weight = self.regression, self.regression.design.weight
+        deviance, curvature, squares = regression.total(partial(_at_null, regression.null))
+        return deviance, curvature, regression.parameters.by_column(squares / weight, 1.0) * curvature
+
+    @cached_property
+    def _metric(self) -> Floats:
+        """step′ metric step is the mean square of its change to η."""
+        parameters, weight = self.regression.parameters, self.regression.design.weight
+        ones = min(parameters.intercepts, 1)
+        products = self.regression.total(lambda piece: gram(with_ones(piece.x, ones, piece.rows.weights**0.5)))
+        places = parameters.by_column(ones + np.arange(len(parameters.columns)), 0).astype(int)
+        slopes = np.repeat(np.arange(parameters.predictors - parameters.baseline), len(parameters.columns))
+        equation = np.append(np.arange(parameters.first_slope), slopes)
+        return products[places[:, None], places] * (equation[:, None] == equation) / weight
+
+    def maximum(self, guess: Floats | None, stepper: Stepper = newton_step) -> Maximum:
+        """From the guess or the null model, whichever is better."""
+        regression, (null_deviance, scale, usual) = self.regression, self._null
+
+        def at(theta: Floats) -> _Sums:
+            return _Sums(*regression.total(partial(_sums, theta)))
+
+        theta = regression.null if guess is None else guess
+        if not (here := at(theta)).deviance <= null_deviance and guess is not None:
+            theta, here = regression.null, at(regression.null)
+        damping = 0.0
+        for _ in range(MOST_STEPS if np.isfinite(here.deviance) else 0):
+            r = self._factor(here.information, damping)
+            step = stepper(r, here.score, theta)
+            if (promised := float(here.score @ step)) <= CONVERGED * scale:
+                if damping > CONVERGED * scale:
+                    r = self._factor(here.information, 0.0)
+                    if here.score @ (step := stepper(r, here.score, theta)) > FLAT * scale:
+                        break
+                # One more step doubles the digits, unless it is mostly rounding error along a flat direction.
+                theta = theta + step if np.abs(step).max(initial=0) < 0.01 else theta
+                return Maximum(theta, here.deviance, True, _least_curvature(r, usual) < FLAT)
+            there = at(theta + step)
+            # The deviance is convex, so its slope shows a fall that is too small to see through rounding.
+            unseen = there.deviance < here.deviance + FLAT * (scale + abs(here.deviance))
+            if there.deviance < here.deviance or (unseen and there.score @ step > -promised / 100):
+                theta, here, damping = theta + step, there, damping / 10
+            else:
+                length = float(np.sqrt(step @ self._metric @ step))
+                damping = max(4 * damping, promised / length / min(length, LONG_STEP))
+        return Maximum(theta, here.deviance, False, True)
+
+    def _factor(self, information: Floats, damping: float) -> Floats:
+        usual = self._null[2]
+        shift = ROUNDING * (np.abs(information.diagonal()) + ROUNDING * usual) + 1e-300
+        for _ in range(20):
+            matrix = information + damping * self._metric if damping else information.copy()
+            matrix.flat[:: len(matrix) + 1] += shift
+            r, failed = lapack.dpotrf(matrix.T, overwrite_a=True) if len(matrix) else (matrix, 0)
+            if not failed:
+                return r
+            shift = 100 * shift + ROUNDING * usual / 10
+        return np.diag(np.sqrt(shift))
+
+
+def _least_curvature(r: Floats, usual: Floats) -> float:
+    """Roughly the least eigenvalue of R′R, as a share of the usual curvature. Overwrites R."""
+    if not (len(r) and usual.all()):
+        return float(not len(r))
+    r /= np.sqrt(usual)
+    return float(lapack.dpocon(r, 1.0)[0])

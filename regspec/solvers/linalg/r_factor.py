@@ -6,13 +6,15 @@ that is merged over blocks of rows (Demmel, Grigori, Hoemmen and Langou, 2012).
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.families.glm import GLM
 from regspec.problem.design import Design
-from regspec.problem.families import BINOMIAL, GAUSSIAN
 from regspec.problem.moments import CONSTANT_SPREAD
 from regspec.problem.rows import Rows
 from regspec.problem.span import ALIASED
@@ -39,12 +41,47 @@ def inverse(r: Floats) -> Floats:
     return lapack.dtrtri(r)[0] if len(r) else r
 
 
+def solved(r: Floats, vector: Floats) -> Floats:
+    """(R′R)⁻¹ vector."""
+    return lapack.dpotrs(r, vector)[0] if len(r) else vector
+
+
+def dense(a: Matrix) -> Floats:
+    return a if isinstance(a, np.ndarray) else a.toarray()
+
+
+def gram(a: Matrix) -> Floats:
+    return dense(a @ a.T)
+
+
+def with_ones(x: Matrix, ones: int, values: Floats) -> Matrix:
+    """A row of ones, if asked for, above x, and each column of the whole times its value."""
+    if not isinstance(x, np.ndarray):
+        from scipy import sparse
+
+        return sparse.vstack([sparse.csr_array(values[None])] * ones + [x.multiply(values).tocsr()], "csr")
+    whole = np.empty((ones + len(x), len(values)))
+    whole[:ones] = values
+    np.multiply(x, values, out=whole[ones:])
+    return whole
+
+
 @dataclass(frozen=True, eq=False)
-class _Factor:
+class Stacked:
+    """The R of some rows, which adds to that of others."""
+
     r: Floats
 
-    def __add__(self, other: "_Factor") -> "_Factor":
-        return _Factor(upper(np.vstack([self.r, other.r])))
+    @staticmethod
+    def of(transposed: Matrix) -> "Stacked":
+        """Overwrites a dense matrix."""
+        if isinstance(transposed, np.ndarray):
+            return Stacked(upper(transposed.T))
+        step, a = max(4 * transposed.shape[0], 4096), transposed.tocsc()
+        return reduce(add, (Stacked.of(a[:, at : at + step].toarray("C")) for at in range(0, a.shape[1], step)))
+
+    def __add__(self, other: "Stacked") -> "Stacked":
+        return Stacked(upper(np.vstack([self.r, other.r])))
 
 
 def inflation(r: Floats) -> float:
@@ -66,11 +103,7 @@ def trusted_cholesky(cross: Floats) -> Floats | None:
 
 
 def _by_qr(design: Design, columns: Ints, weighted: Weighted) -> Floats:
-    return summed(design, columns, lambda block: _Factor(upper(weighted(block).T))).r
-
-
-def gram(a: Floats) -> Floats:
-    return a @ a.T
+    return summed(design, columns, lambda block: Stacked.of(weighted(block))).r
 
 
 def factor(design: Design, columns: Ints, weighted: Weighted, cross: Floats | None = None) -> Floats:
@@ -82,17 +115,23 @@ def factor(design: Design, columns: Ints, weighted: Weighted, cross: Floats | No
 
 
 def least_squares_factor(design: Design, columns: Ints) -> Floats:
-    """R for [intercept, columns, z]: z is the response on the scale of the link, less the offset."""
+    """R for [ones, columns, z]. For a GLM, z is a finite η near the response, less the offset."""
     family = design.family
 
+    def response(rows: Block | Rows) -> Floats:
+        return family.start(rows.y) - rows.offset if isinstance(family, GLM) else rows.y
+
     def weighted(block: Block) -> Floats:
-        # Moving y off the edge of its range gives a finite z, whose fit is a start for Newton's method.
-        y = block.y if family is GAUSSIAN else (block.y + 0.5) / (2 if family is BINOMIAL else 1)
-        a = np.concatenate([block.x, (family.link(y) - block.offset)[None]])
+        a = np.concatenate([block.x, response(block)[None]])
         a *= np.sqrt(block.weights)
         return a
 
-    if not (family is GAUSSIAN and design.tall):
+    if isinstance(design, Rows) and design.sparse and len(columns) < len(design.y):
+        from scipy import sparse
+
+        both = sparse.vstack([design.x[:, columns].T, sparse.csr_array(response(design)[None])], "csr")
+        return _of_sparse(with_ones(both, int(design.layout.intercept), np.sqrt(design.weights)))
+    if not (family.quadratic and design.tall):
         return factor(design, columns, weighted)
     moments, chosen = design.moments, np.append(columns, design.p)
     r = trusted_cholesky(moments.products(design.layout.intercept)[chosen].take(chosen, axis=1))
@@ -104,6 +143,25 @@ def least_squares_factor(design: Design, columns: Ints) -> Floats:
     whole[0] = np.sqrt(moments.weight) * np.append(1, moments.mean[chosen])
     whole[1:, 1:] = r
     return whole
+
+
+def _of_sparse(a: Matrix) -> Floats:
+    """The R of a′, with no dense copy of more than the columns that are nearly aliased."""
+    if (r := trusted_cholesky(cross := gram(a))) is not None:
+        return r
+    squares = cross.diagonal().copy()
+    pivots, failed = lapack.dpotrf((cross + np.diag(1e-12 * squares + (squares == 0))).T, overwrite_a=True)
+    sound = (squares > 0) & (pivots.diagonal() ** 2 * MOST_INFLATION > 10 * squares)
+    del pivots
+    if failed or (top := trusted_cholesky(cross[np.ix_(sound, sound)])) is None:
+        return Stacked.of(a).r
+    slopes = solved(top, cross[np.ix_(sound, ~sound)])
+    below = Stacked.of(a[~sound].toarray() - slopes.T @ a[sound]).r
+    r = np.zeros((len(top) + len(below), len(cross)), order="F")
+    r[: len(top), sound], r[:, ~sound] = top, np.vstack([top @ slopes, below])
+    first = int(np.argmin(sound))
+    r[first:, first:] = upper(r[first:, first:].copy("F"))
+    return r
 
 
 def alias_limits(design: Design, columns: Ints, r: Floats) -> Floats:

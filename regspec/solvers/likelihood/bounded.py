@@ -1,0 +1,44 @@
+"""Which coefficients positive= and negative= hold at 0, by Newton steps that each solve a non-negative
+least-squares problem (Lawson and Hanson, 1974)."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.errors import ConvergenceError
+from regspec.problem.design import Design
+from regspec.solvers.likelihood.newton import Newton
+from regspec.solvers.likelihood.regression import Regression
+from regspec.solvers.linalg.r_factor import least_squares_factor
+
+# A coefficient this small, for a column of unit size, is what rounding leaves of a step to 0.
+AT_BOUND = 1e-12
+
+
+def held_at_zero(design: Design, columns: Ints) -> Bools:
+    """For a family with one slope for each column. Aliased columns take part, as bounds tell them apart."""
+    regression = Regression.of(design, columns)
+    signs = regression.parameters.by_column(design.layout.signs[columns], 0)
+    if design.family.quadratic:
+        r = least_squares_factor(design, columns)
+        theta, least = _bounded(r[:, :-1], r[:, -1], signs), AT_BOUND * design.spread[-1]
+    else:
+
+        def stepper(r: Floats, score: Floats, theta: Floats) -> Floats:
+            return _bounded(r, r @ theta + solve_triangular(r, score, trans="T"), signs) - theta
+
+        theta, least = Newton(regression).maximum(None, stepper).theta, AT_BOUND
+    return ((signs != 0) & (signs * theta <= least))[regression.parameters.first_slope :]
+
+
+def _bounded(matrix: Floats, target: Floats, signs: Floats) -> Floats:
+    """Least squares under these signs. A free coefficient is the difference of two that are not negative."""
+    free, sides = signs == 0, np.where(signs == 0, 1, signs)
+    try:
+        sizes = nnls(np.hstack([matrix * sides, -matrix[:, free]]), target, maxiter=30 * len(signs))[0]
+    except RuntimeError:
+        raise ConvergenceError("The fit under positive= or negative= did not converge. Use penalty=.") from None
+    solution = sizes[: len(signs)] * sides
+    solution[free] -= sizes[len(signs) :]
+    return solution
