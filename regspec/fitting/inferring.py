@@ -43,12 +43,12 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
         terms, design, clusters = chosen | controls(selecting, recipe), others.design, others.clusters
     elif scheme == "double":
         terms = chosen | controls(data.sample.value, spec)
-    is_model = not scheme or (scheme == "naive" and spec["select"])
-    solution = found.selected.solution if is_model else _refitted(design, terms, spec)
+    solution = _refitted(design, terms, spec) if scheme else found.selected.solution
     robust = spec["se"].name == "robust" or scheme in ("split", "double")
     inference = infer(design, solution.coefficients, robust, clusters, spec.firth, not spec.method)
-    if not is_model:
-        notes = (f"In the fit for infer={scheme}: {note}" for note in solution.notes)
+    if scheme:
+        own = (note for note in solution.notes if note not in found.selected.solution.notes)
+        notes = (f"In the fit for infer={scheme}: {note}" for note in own)
         inference = replace(inference, notes=(*notes, *inference.notes))
     if scheme == "double":
         inference = inference.of_columns(design.layout.kept_columns)

@@ -79,7 +79,10 @@ def _hc3_meat(theta: Floats, bread: Floats, dispersion: float, piece: Piece) -> 
 
 
 def _quadratic_forms(rows: Matrix, matrix: Floats) -> Floats:
-    rows, step = rows if isinstance(rows, np.ndarray) else rows.tocsr(), max(1, BLOCK_CELLS // (len(matrix) + 1))
+    rows, step = (
+        rows if isinstance(rows, np.ndarray) else rows.tocsr(),
+        max(1, BLOCK_CELLS // (len(matrix) + 1)),
+    )
     blocks = (rows[at : at + step] for at in range(0, rows.shape[0], step))
     return np.concatenate([(block * (block @ matrix)).sum(axis=1) for block in blocks])
 

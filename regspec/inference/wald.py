@@ -10,7 +10,7 @@ from regspec.inference.covariance import Fitted, clustered, robust
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.runtime.caching import cached_property
-from regspec.solvers.likelihood.dispersion import Dispersion, model_dispersion
+from regspec.solvers.likelihood.dispersion import UNIT, model_dispersion, overdispersion_notes
 from regspec.solvers.likelihood.regression import Parameters, Regression
 
 UPPER_QUANTILE = 0.975
@@ -48,7 +48,7 @@ class Inference:
     def covariance(self) -> Floats:
         units = _Units.of(self.fitted.regression)
         size = np.where(np.isnan(self.table["se"]), np.nan, 1 / units.unit[self.shown])
-        matrix = units.uncentred(units.uncentred(self.fitted.natural(self.spread)).T)
+        matrix = units.uncentred(units.uncentred(self.spread).T)
         with np.errstate(over="ignore"):
             return matrix[np.ix_(self.shown, self.shown)] * size * size[:, None]
 
@@ -74,14 +74,18 @@ class _Units:
         unit = model.unit[parameters.columns]
         return _Units(parameters, model.centre[parameters.columns] / unit, parameters.by_column(unit, 1.0))
 
-    def uncentred(self, beta: Floats) -> Floats:
-        return self.parameters.shifted(beta, self.centres)
+    def uncentred(self, theta: Floats) -> Floats:
+        parameters = self.parameters
+        if (whitening := parameters.whitening) is None:
+            return parameters.shifted(theta, self.centres)
+        # Two shifts in turn could cancel each other.
+        whitening = whitening._replace(mean=whitening.mean + self.centres)
+        return replace(parameters, whitening=whitening).natural(theta)
 
     def variances(self, covariance: Floats) -> Floats:
-        """The diagonal, after uncentring, without making the rest."""
-        count = self.parameters.first_slope
-        intercepts, slopes = self.parameters.split(covariance)
-        rows = (intercepts - slopes @ self.centres).T if count else covariance[:0]
+        """The diagonal after uncentring. Unless columns are whitened, only the intercepts' changes."""
+        count = len(covariance) if self.parameters.whitening else self.parameters.first_slope
+        rows = self.uncentred(covariance)[:, :count].T
         return np.append(self.uncentred(rows).diagonal(), covariance.diagonal()[count:])
 
 
@@ -102,11 +106,13 @@ def infer(
     """`is_full` says that the model was offered every column."""
     from scipy.special import chdtrc, stdtr, stdtrit
 
-    kind = "profile" if firth else "cluster" if clusters is not None else "robust" if is_robust else "classical"
+    kind = (
+        "profile" if firth else "cluster" if clusters is not None else "robust" if is_robust else "classical"
+    )
     fitted, tested = Fitted.of(design, model), design.family.dispersion == "auto"
     known = firth or (tested and kind != "classical")
-    dispersion = Dispersion(1.0, np.inf) if known else model_dispersion(design, model, is_full)
-    notes, df = _overdispersion(design, dispersion) if tested else [], dispersion.df
+    dispersion = UNIT if known else model_dispersion(design, model, is_full)
+    notes, df = [] if known else overdispersion_notes(design), dispersion.df
     units = _Units.of(fitted.regression)
     missing = np.zeros(len(units.unit), bool)
     if kind == "cluster" and clusters is not None:
@@ -114,13 +120,13 @@ def infer(
     elif kind == "robust":
         spread, exact = robust(fitted, dispersion.phi)
         if exact is not None:
-            shares, wholes = (units.variances(fitted.natural(each)) for each in (exact, fitted.inverse))
+            shares, wholes = (units.variances(each) for each in (exact, fitted.inverse))
             missing = shares > NO_SHARE * wholes
             notes += _leverage_notes(design, units.parameters, missing)
     else:
         spread = fitted.inverse * dispersion.phi if dispersion.phi != 1 else fitted.inverse
-    estimate = units.uncentred(Regression.of(design, model.columns).theta_of(model)) / units.unit
-    se = np.sqrt(np.maximum(units.variances(fitted.natural(spread)), 0)) / units.unit
+    estimate = units.uncentred(fitted.theta) / units.unit
+    se = np.sqrt(np.maximum(units.variances(spread), 0)) / units.unit
     se[missing] = np.nan
     if firth:
         from regspec.solvers.likelihood.profile import profile_limits
@@ -137,18 +143,10 @@ def infer(
     return Inference(kind, positions, table, df, dispersion.phi, tuple(notes), fitted, spread, shown)
 
 
-def _overdispersion(design: Design, dispersion: Dispersion) -> list[str]:
-    if not dispersion.estimated:
-        return []
-    return [
-        f"The response is overdispersed: it varies {dispersion.phi:.3g} times as much as a "
-        f"{design.family.name} model allows, and errors, tests and criteria are scaled by that. "
-        f"family={design.family.name}(dispersion=1) turns this off."
-    ]
-
-
 def _leverage_notes(design: Design, parameters: Parameters, missing: Bools) -> list[str]:
-    names = ["the intercept"] * parameters.first_slope + [design.layout.columns[at] for at in parameters.columns]
+    names = ["the intercept"] * parameters.first_slope + [
+        design.layout.columns[at] for at in parameters.columns
+    ]
     return [
         f"There is no robust error for {listing(np.array(names)[missing])}: it rests on a row of leverage 1, "
         "such as the only row of a level, which is fitted exactly whatever its response. Merge rare levels."

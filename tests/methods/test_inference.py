@@ -8,11 +8,11 @@ import pytest
 from scipy import stats
 
 from regspec.errors import DataError
-from regspec.inference.covariance import covariance
+from regspec.inference.wald import infer
+from regspec.solvers.likelihood import regression
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.profile import profile_limits
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.linalg import blocks
 from tests.designs import design_of
 
 STORED = json.loads((Path(__file__).parents[1] / "references" / "inference.json").read_text())
@@ -28,15 +28,16 @@ def to_original_units(design):
 
 def original_covariance(design, kind, clusters):
     coefficients = fit_columns(design, np.arange(design.p)).coefficients
-    own = covariance(design, coefficients, kind == "robust", clusters if kind == "cluster" else None)
-    return to_original_units(design) @ own @ to_original_units(design).T
+    return infer(
+        design, coefficients, kind == "robust", clusters if kind == "cluster" else None, False
+    ).covariance
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 @pytest.mark.parametrize("kind", ["classical", "robust", "cluster"])
 class TestCovariance:
     def test_it_equals_that_of_r(self, family, kind, monkeypatch):
-        monkeypatch.setattr(blocks, "BLOCK_CELLS", 1)
+        monkeypatch.setattr(regression, "BLOCK_CELLS", 1)
         design = design_of(X[:, :2], DATA[family], family, relative=DATA["weight"])
         found = original_covariance(design, kind, DATA["cluster"])
         np.testing.assert_allclose(found, STORED["covariance"][family][kind], rtol=1e-9)
@@ -55,7 +56,7 @@ def test_a_row_with_its_own_level_changes_no_other_robust_error():
     found = original_covariance(alone, "robust", None)
     expected = original_covariance(design_of(X[1:, :2], DATA["gaussian"][1:]), "robust", None)
     np.testing.assert_allclose(found[:3, :3], expected, rtol=1e-9)
-    assert found[3, 3] > original_covariance(alone, "classical", None)[3, 3] / 2
+    assert np.isnan(found[3]).all()
 
 
 def test_one_cluster_is_an_error():

@@ -38,7 +38,9 @@ def _bounded(matrix: Floats, target: Floats, signs: Floats) -> Floats:
     try:
         sizes = nnls(np.hstack([matrix * sides, -matrix[:, free]]), target, maxiter=30 * len(signs))[0]
     except RuntimeError:
-        raise ConvergenceError("The fit under positive= or negative= did not converge. Use penalty=.") from None
+        raise ConvergenceError(
+            "The fit under positive= or negative= did not converge. Use penalty=."
+        ) from None
     solution = sizes[: len(signs)] * sides
     solution[free] -= sizes[len(signs) :]
     return solution

@@ -28,7 +28,7 @@ class Dispersion:
         return self.df < np.inf
 
 
-UNKNOWN = Dispersion(np.nan, 0.0)
+UNIT, UNKNOWN = Dispersion(1.0, np.inf), Dispersion(np.nan, 0.0)
 
 _FOUND: WeakKeyDictionary[Design, Dispersion] = WeakKeyDictionary()
 
@@ -47,22 +47,37 @@ def model_dispersion(design: Design, fitted: Coefficients, is_full: bool) -> Dis
     if not np.isnan((found := full_dispersion(design, fitted if is_full else None)).phi):
         return found
     phi, df = float(design.deviances(fitted)[0]) / design.n, _spare(design, fitted)
-    return Dispersion(phi, df) if phi > 1 and df > 0 else Dispersion(1.0, np.inf)
+    return Dispersion(phi, df) if phi > 1 and df > 0 else UNIT
+
+
+def overdispersion_notes(design: Design) -> list[str]:
+    """Where the test has been needed, and has rejected."""
+    found, name = _FOUND.get(design, UNKNOWN), design.family.name
+    if design.family.dispersion != "auto" or not 0 < found.df < np.inf:
+        return []
+    return [
+        f"The response is overdispersed: it varies {found.phi:.3g} times as much as a {name} model allows, "
+        f"and errors, tests and criteria are scaled by that. family={name}(dispersion=1) turns this off."
+    ]
+
+
+def _is_known(design: Design) -> bool:
+    family = design.family
+    if family.dispersion == "auto" and family.response == "binary":
+        return not design.total(lambda rows: (rows.trials != 1).sum())
+    return not isinstance(family.dispersion, str)
 
 
 def _of_full_model(design: Design, full: Coefficients | None) -> Dispersion:
-    family = design.family
-    if not isinstance(family.dispersion, str):
-        return Dispersion(float(family.dispersion), np.inf)
-    tested = family.dispersion == "auto"
-    if tested and family.response == "binary" and not design.total(lambda rows: (rows.trials != 1).sum()):
-        return Dispersion(1.0, np.inf)
-    if design.p + design.intercepts >= design.n:
-        return UNKNOWN
+    written = design.family.dispersion
+    if _is_known(design):
+        return UNIT if isinstance(written, str) else Dispersion(written, np.inf)
     if full is None:
+        if design.p + design.intercepts >= design.n:
+            return UNKNOWN
         full = fit_columns(design, np.arange(design.p)).coefficients
     found, variance = _pearson(design, full)
-    return Dispersion(1.0, np.inf) if tested and not _rejects(found, variance) else found
+    return UNIT if written == "auto" and found.df and not _rejects(found, variance) else found
 
 
 def _spare(design: Design, fitted: Coefficients) -> float:

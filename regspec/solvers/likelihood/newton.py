@@ -61,7 +61,9 @@ def _at_null(theta: Floats, piece: Piece) -> tuple[float, float, Floats]:
         at, x, weights = piece.at(theta, expected=True), piece.x, piece.rows.weights
     squares = np.einsum("ij,ij,j->i", x, x, weights) if isinstance(x, np.ndarray) else x.power(2) @ weights
     # Large offsets can overstate or hide the curvature, which the response's own size then stands for.
-    level = piece.loss.derivatives(piece.link(theta) - piece.rows.offset, True) if piece.rows.offset.any() else at
+    level = (
+        piece.loss.derivatives(piece.link(theta) - piece.rows.offset, True) if piece.rows.offset.any() else at
+    )
     return at.deviance, float(level.curvature.sum()), squares
 
 
@@ -83,7 +85,9 @@ class Newton:
         """step′ metric step is the mean square of its change to η."""
         parameters, weight = self.regression.parameters, self.regression.design.weight
         ones = min(parameters.intercepts, 1)
-        products = self.regression.total(lambda piece: gram(with_ones(piece.x, ones, piece.rows.weights**0.5)))
+        products = self.regression.total(
+            lambda piece: gram(with_ones(piece.x, ones, piece.rows.weights**0.5))
+        )
         places = parameters.by_column(ones + np.arange(len(parameters.columns)), 0).astype(int)
         slopes = np.repeat(np.arange(parameters.predictors - parameters.baseline), len(parameters.columns))
         equation = np.append(np.arange(parameters.first_slope), slopes)
@@ -140,3 +144,19 @@ def _least_curvature(r: Floats, usual: Floats) -> float:
         return float(not len(r))
     r /= np.sqrt(usual)
     return float(lapack.dpocon(r, 1.0)[0])
+
+
+# What other solvers still import. It goes once they have moved.
+def null_intercept(design):  # type: ignore[no-untyped-def]
+    return float(design.null_intercepts.sum())
+
+
+def information_columns(family, beta):  # type: ignore[no-untyped-def]
+    return lambda block: block.x * np.sqrt(block.weights * family.fisher_weights(block.link(beta)))
+
+
+def maximise(design, columns, r, guess):  # type: ignore[no-untyped-def]
+    from types import SimpleNamespace
+
+    found = Newton(Regression.of(design, columns)).maximum(guess)
+    return SimpleNamespace(beta=found.theta, deviance=found.deviance)

@@ -64,7 +64,9 @@ class Parameters:
 
     def by_column(self, values: Floats, intercept: float) -> Floats:
         """A vector like θ, with each column's value for all its slopes."""
-        return np.append(np.full(self.first_slope, intercept), np.tile(values, self.predictors - self.baseline))
+        return np.append(
+            np.full(self.first_slope, intercept), np.tile(values, self.predictors - self.baseline)
+        )
 
     def split(self, theta: Floats) -> tuple[Floats, Floats]:
         """Views of the intercepts, and of the slopes by predictor. Any leading axes stay."""
@@ -123,7 +125,9 @@ class Piece:
         parameters = self.parameters
         if parameters.equations == 1:
             ones = parameters.intercepts
-            return theta[..., ones:] @ self.x + (theta[..., :1] + self.rows.offset if ones else self.rows.offset)
+            return theta[..., ones:] @ self.x + (
+                theta[..., :1] + self.rows.offset if ones else self.rows.offset
+            )
         intercepts, slopes = parameters.padded(theta)
         return slopes @ self.x + ((intercepts[..., None] if parameters.intercepts else 0) + self.rows.offset)
 

@@ -48,7 +48,9 @@ def _margins(theta: Floats, least: float, piece: Piece) -> _Margins:
     shape = places.shape[1], parameters.equations * size
     signs = sparse.csc_array((1.0 - 2 * side, (margin, places[side, margin])), shape)
     by_equation = [signs[:, at : at + size] for at in range(0, shape[1], size)]
-    intercepts = [each.sum(axis=1)[:, None] for each in by_equation[parameters.baseline : parameters.intercepts]]
+    intercepts = [
+        each.sum(axis=1)[:, None] for each in by_equation[parameters.baseline : parameters.intercepts]
+    ]
     by_predictor = by_equation[1:] if parameters.baseline else [sum(by_equation[1:], by_equation[0])]
     parts = [*intercepts, *(each @ piece.x.T for each in by_predictor)]
     is_sparse = sparse.issparse(piece.x)
@@ -98,7 +100,9 @@ def separation(regression: Regression, maximum: Maximum) -> Separation | None:
         pieces = regression.total(lambda piece: [_moves(margins(piece), free, piece)])
         direction, which = _widest_direction(np.vstack([each.moves for each in pieces]))
         shares = np.split(which, np.cumsum([len(each.moves) for each in pieces])[:-1])
-        widened, rows, total = np.sum([each.tally(part) for each, part in zip(pieces, shares, strict=True)], 0)
+        widened, rows, total = np.sum(
+            [each.tally(part) for each, part in zip(pieces, shares, strict=True)], 0
+        )
     if not widened:
         return None
     return Separation(regression.parameters.natural(free @ direction), int(widened), rows, widened == total)
@@ -138,5 +142,7 @@ def _widest_direction(moves: Floats) -> tuple[Floats, Bools]:
         bounds=[(None, None)] * width + [(0, 1)] * count,
     )
     if not result.success:
-        raise ConvergenceError("The fit is too close to separation to tell whether it exists. Use penalty=ridge.")
+        raise ConvergenceError(
+            "The fit is too close to separation to tell whether it exists. Use penalty=ridge."
+        )
     return result.x[:width], result.x[width:][position.ravel()] > 0.5

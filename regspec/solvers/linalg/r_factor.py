@@ -78,7 +78,9 @@ class Stacked:
         if isinstance(transposed, np.ndarray):
             return Stacked(upper(transposed.T))
         step, a = max(4 * transposed.shape[0], 4096), transposed.tocsc()
-        return reduce(add, (Stacked.of(a[:, at : at + step].toarray("C")) for at in range(0, a.shape[1], step)))
+        return reduce(
+            add, (Stacked.of(a[:, at : at + step].toarray("C")) for at in range(0, a.shape[1], step))
+        )
 
     def __add__(self, other: "Stacked") -> "Stacked":
         return Stacked(upper(np.vstack([self.r, other.r])))
