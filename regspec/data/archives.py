@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from regspec import limits
+from regspec.data.workbook import refuse_huge_sheets
 from regspec.errors import DataError, listing, printable
 
 # What the standard library raises for an archive that is damaged, encrypted or of a kind that it lacks.
-DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 _OPENERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -27,34 +28,37 @@ _BLOCK_BYTES = 16 << 20
 
 def unpacked(content: bytes, name: str) -> bytes:
     """The one file inside a gzip, bzip2, xz or zip file. A workbook or any other file stays as it is."""
+    try:
+        inner = _unpacked_once(content, name)
+        return _unpacked_once(inner, name) if inner is not content else inner
+    except _DAMAGE as error:
+        raise DataError(f"Cannot unpack {name}: {printable(str(error))}.") from None
+
+
+def _unpacked_once(content: bytes, name: str) -> bytes:
     most = min(limits.FILE_BYTES, max(limits.FREELY_UNPACKED_BYTES, limits.UNPACKING_RATIO * len(content)))
     too_large = DataError(
-        f"{name} unpacks to more than {most:,} bytes, the limit for a file of its size. Unpack it first."
+        f"{name} unpacks to more than {most:,} bytes, the limit for its size. Unpack it first."
     )
     if content.startswith(_ZIP):
         archive = zipfile.ZipFile(io.BytesIO(content))
         if sum(member.file_size for member in archive.infolist()) > most:
             raise too_large
         if _WORKBOOK_MEMBERS.intersection(archive.namelist()):
+            refuse_huge_sheets(archive, name)
             return content
-        stream = archive.open(_only_member(archive, name))
-    elif opener := next((opener for start, opener in _OPENERS.items() if content.startswith(start)), None):
-        stream = opener(io.BytesIO(content))
-    else:
+        # macOS adds hidden files of its own.
+        files = [file for file in archive.namelist() if not file.endswith("/") and "/." not in f"/{file}"]
+        if len(files) != 1:
+            raise DataError(
+                f"{name} must hold one data file, but holds {printable(listing(files)) or 'none'}."
+            )
+        return archive.read(files[0])
+    opener = next((opener for start, opener in _OPENERS.items() if content.startswith(start)), None)
+    if opener is None:
         return content
-    result = io.BytesIO()
-    while block := stream.read(_BLOCK_BYTES):
-        if result.tell() + len(block) > most:
+    stream, result = opener(io.BytesIO(content)), io.BytesIO()
+    while result.write(stream.read(_BLOCK_BYTES)):
+        if result.tell() > most:
             raise too_large
-        result.write(block)
     return result.getvalue()
-
-
-def _only_member(archive: zipfile.ZipFile, name: str) -> str:
-    # macOS adds hidden files of its own.
-    members = [
-        member for member in archive.namelist() if not member.endswith("/") and "/." not in f"/{member}"
-    ]
-    if len(members) != 1:
-        raise DataError(f"{name} must hold one data file, but holds {printable(listing(members)) or 'none'}.")
-    return members[0]

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,11 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.translate(_LOOKALIKES)).strip()
 
 
+def loosely(name: str) -> str:
+    """A name without regard to case or spaces."""
+    return " ".join(tidy(name).casefold().split())
+
+
 def missing_among_numbers(text: str) -> bool:
     return text.casefold() in _MISSING_AMONG_NUMBERS
 
@@ -57,11 +62,12 @@ def as_text(value: object) -> str:
     return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
 
 
-def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
-    """An array as trimmed labels in order of appearance, with `marks` missing.
+def texts_of(values: Iterable[Any]) -> list[str]:
+    return ["" if pd.isna(value) else as_text(value) for value in values]
 
-    Raises TypeError for cells that hold lists or the like.
-    """
+
+def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
+    """An array as trimmed labels in order of appearance, with `marks` missing."""
     if str(values.dtype) == "null[pyarrow]":  # which pandas 2.2 cannot factorise
         return Labels(np.full(len(values), -1), ())
     codes, distinct = pd.factorize(values)
@@ -87,8 +93,14 @@ class Conventions:
     stated: bool = False
     # The user's own marks for a missing value.
     na: tuple[str, ...] = ()
+    usual_na: bool = True
     # In a frame, unlike a file, someone chose to hold a column as text.
     typed: bool = False
+
+    @property
+    def marks(self) -> frozenset[str]:
+        """The texts that are missing even among labels."""
+        return frozenset({"", *self.na, *(MISSING if self.usual_na else ())})
 
 
 @dataclass(frozen=True)

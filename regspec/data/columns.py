@@ -92,6 +92,8 @@ class ColumnType:
     decimal: str = "."
     thousands: str = ""
     day_first: bool | None = None
+    # Two-digit years fall in the hundred years from this one.
+    first_year: int = 1969
 
     def to_json(self) -> dict[str, Any]:
         """The kind, and whatever differs from the defaults."""
@@ -112,6 +114,7 @@ class ColumnType:
                 "decimal": value in (".", ","),
                 "thousands": value in ("", ".", ","),
                 "day_first": value is None or isinstance(value, bool),
+                "first_year": type(value) is int and abs(value) < 10_000,
             }
             if not valid.get(key):
                 raise ValueError(f"a column's type has an unknown or invalid {key!r:.40}")

@@ -1,37 +1,30 @@
 """Dates in any spelling that is not ambiguous, as days since 1970."""
 
-import datetime
 import re
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from regspec.arrays import Floats
 from regspec.data.cells import TextColumn, missing_among_numbers
 from regspec.data.columns import ColumnType, alphabetical
+from regspec.data.typed import days_of
 
-_EPOCH = datetime.date(1970, 1, 1).toordinal()
-# POSIX's rule for two digits: 69 is 1969, and 68 is 2068.
-_FIRST_SHORT_YEAR = 1969
+# The latest of a column's two-digit years is taken to be no later than this.
+_LAST_SHORT_YEAR = 2049
 
 # English, Portuguese, Spanish, French and German. Any start of three letters or more stands for the name.
 _MONTH_NAMES = (
-    "january janeiro enero janvier januar",
-    "february fevereiro febrero fevrier februar",
-    "march marco marzo mars marz",
-    "april abril avril",
-    "may maio mayo mai",
-    "june junho junio juin juni",
-    "july julho julio juillet juli",
-    "august agosto aout",
-    "september setembro septiembre septembre",
-    "october outubro octubre octobre oktober",
-    "november novembro noviembre novembre",
-    "december dezembro diciembre decembre dezember",
+    "january janeiro enero janvier, february fevereiro febrero fevrier, march marco marzo mars marz, "
+    "april abril avril, maio mayo, june junho junio juin, july julho julio juillet, august agosto aout, "
+    "september setembro septiembre septembre, october outubro octubre octobre oktober, "
+    "november novembro noviembre novembre, december dezembro diciembre decembre dezember"
 )
 _MONTHS = {
     name[:length]: month
-    for month, names in enumerate(_MONTH_NAMES, 1)
+    for month, names in enumerate(_MONTH_NAMES.split(","), 1)
     for name in names.split()
     for length in range(3, len(name) + 1)
 }
@@ -39,10 +32,7 @@ _MONTHS = {
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _NAME, _GAP = r"(?P<name>[^\W\d_]{3,10})\.?", r"(?: de |, |\. |[-/ .])?"
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
-_TIME = (
-    r"(?:(?:[T :]|, )(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
-)
+_TIME = r"(?:(?:[T :]|, )(?P<time>\d\d?:\d\d[\d:.]* ?(?:[ap]m)?) ?(?:Z|UTC|GMT)?(?P<zone>[-+]\d\d[:\d]*)?)?"
 _SPELLINGS = (
     r"(?P<year>[12]\d{3})(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
     # With dots the day always comes first, and 1.2.10 is more likely a version.
@@ -75,30 +65,14 @@ def date_parts(text: str) -> Parts | None:
     return None
 
 
-def _days(parts: Parts, day_first: bool | None) -> float:
-    """Days since 1970, or NaN if there is no such date. A time with a zone is taken to UTC."""
+def _iso(parts: Parts, day_first: bool | None, first_year: int) -> str:
+    day, month = parts.get("day"), parts.get("month")
     if "first" in parts:
         day, month = (parts["first"], parts["next"]) if day_first else (parts["next"], parts["first"])
-    else:
-        day, month = parts["day"], parts["month"]
     year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year = _FIRST_SHORT_YEAR + (year - _FIRST_SHORT_YEAR) % 100
-    try:
-        days = datetime.date(year, int(month), int(day)).toordinal() - _EPOCH
-    except ValueError:
-        return np.nan
-    if not parts["hour"]:
-        return days
-    hour = int(parts["hour"])
-    if hour > 24:
-        return np.nan
-    if parts["half"]:
-        hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
-    minutes = 60 * hour + int(parts["minute"]) + float(parts["second"] or 0) / 60
-    if zone := parts["zone"]:
-        minutes -= 60 * int(zone) + int(zone[0] + (parts["zone_minute"] or "0"))
-    return days + minutes / (24 * 60)
+    year = first_year + (year - first_year) % 100 if len(parts["year"]) == 2 else year
+    # pandas would take a month above 12 for the day.
+    return f"{year}-{month:0>2}-{day:0>2} {parts['time']}{parts['zone']}" if int(month or 0) <= 12 else ""
 
 
 def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
@@ -109,7 +83,9 @@ def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floa
         return None
     present = np.array([not missing_among_numbers(text) for text in texts], dtype=bool)
     day_first = _day_first(dates, like)
-    days = np.array([_days(parts, day_first) if parts else np.nan for parts in dates], dtype=float)
+    first_year = like.first_year if like else _first_year({parts["year"] for parts in dates if parts})
+    spelt = [_iso(parts, day_first, first_year) if parts else "" for parts in dates]
+    days = days_of(pd.to_datetime(spelt, errors="coerce", utc=True, format="mixed"))
     if like is None and 2 * np.isfinite(days).sum() <= present.sum():
         return None
     stray = np.isnan(days) & present
@@ -126,7 +102,18 @@ def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floa
         level = int(present.argmax())
         day = np.datetime64(int(days[level] // 1), "D")
         column.remark(f"holds dates, read as days since 1970: {column.cite(level)} is {day}.")
-    return column.cells.spread(days), ColumnType("date", day_first=day_first)
+    return column.cells.spread(days), ColumnType("date", day_first=day_first, first_year=first_year)
+
+
+def _first_year(written: set[str]) -> int:
+    """The start of the hundred years that centre on the column's, which take the shortest span they can."""
+    years = sorted(int(year) for year in written if len(year) == 4)
+    if not years:
+        short = sorted(map(int, written)) or [0]
+        gap, last = max(((later - year - 1) % 100, year) for year, later in pairwise([*short, short[0]]))
+        last = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - last) % 100
+        years = [last + gap - 99, last]
+    return years[0] - (99 - years[-1] + years[0]) // 2
 
 
 def _day_first(dates: list[Parts | None], like: ColumnType | None) -> bool | None:

@@ -1,6 +1,6 @@
-"""Data frames and dicts of columns as tables, without copying or changing them."""
+"""Data frames and dicts of columns as tables, which neither change them nor follow their changes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,11 @@ import pandas as pd
 
 from regspec.data.cells import Conventions
 from regspec.data.columns import Labels
-from regspec.data.store import Store, array_of
-from regspec.data.table import Origin, Table
+from regspec.data.store import FrameStore, Store, array_of
+from regspec.data.table import File, Table
 from regspec.errors import DataError, counted, printable
 
-_TYPED = Conventions(typed=True)
+_TYPED = Conventions(usual_na=False, typed=True)
 
 
 def _names(labels: list[Any]) -> list[str]:
@@ -23,10 +23,11 @@ def _names(labels: list[Any]) -> list[str]:
     return ["_".join(str(part) for part in label if str(part)) for label in parts]
 
 
-def from_pandas(frame: pd.DataFrame, origin: Origin | None = None) -> Table:
-    return Table(
-        _names(np.asarray(frame.columns, object).tolist()), Store.of_frame(frame), frame.index, _TYPED, origin
-    )
+def from_pandas(frame: pd.DataFrame, file: File | None = None, notes: Sequence[str] = ()) -> Table:
+    # A frame of our own. Where pandas copies on write, it shares the user's columns until they change.
+    own = frame.set_axis(pd.RangeIndex(frame.shape[1]), axis="columns")
+    names = _names(np.asarray(frame.columns, object).tolist())
+    return Table(names, FrameStore(own), frame.index.copy(), _TYPED, file, notes=notes)
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:
@@ -41,20 +42,20 @@ def from_mapping(columns: Mapping[Any, Any]) -> Table:
     indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
     if not all(index.equals(indexes[0]) for index in indexes):
         raise DataError("The Series in the dict have different indexes. Put them in one data frame first.")
-    return Table(names, Store.of_columns(arrays), indexes[0] if indexes else pd.RangeIndex(n_rows), _TYPED)
+    return Table(names, Store(arrays), indexes[0].copy() if indexes else pd.RangeIndex(n_rows), _TYPED)
 
 
 def _array(name: str, values: Any) -> Any:
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub":
-        return values
+        return values.copy()
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         values = [values]
     if isinstance(values, Mapping | set | frozenset) or getattr(values, "ndim", 1) != 1:
         raise DataError(f"Column {printable(name)} must be a list or an array of one dimension.")
     if type(values).__module__.startswith(("polars", "pyarrow")):
-        values = _from_series(values)
+        return _from_series(values)
     try:
-        series = pd.Series(values)
+        series = pd.Series(values, copy=True)
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"Column {printable(name)} cannot be read: {error}") from None
     return array_of(series)
@@ -89,11 +90,13 @@ def from_other(source: object) -> Table:
             f"The data must be a data frame, a dict of columns or a path, not {type(source).__name__}.{hint}"
         )
     if frame.implementation.is_pyarrow():
-        return from_pandas(arrow_to_pandas(frame.to_native()))
+        return from_arrow(frame.to_native())
     arrays = [_from_series(column.to_native()) for column in frame.iter_columns()]
-    return Table(frame.columns, Store.of_columns(arrays), pd.RangeIndex(len(frame)), _TYPED)
+    return Table(frame.columns, Store(arrays), pd.RangeIndex(len(frame)), _TYPED)
 
 
-def arrow_to_pandas(table: Any) -> pd.DataFrame:
+def from_arrow(table: Any, file: File | None = None) -> Table:
+    """A stored pandas index is no column."""
     # Whole numbers with gaps stay whole, or long identifiers would run together as floats.
-    return table.to_pandas(split_blocks=True, integer_object_nulls=True, date_as_object=False)
+    frame = table.to_pandas(split_blocks=True, integer_object_nulls=True, date_as_object=False)
+    return from_pandas(frame.reset_index(drop=True) if file else frame, file)

@@ -11,11 +11,14 @@ import numpy as np
 from regspec.arrays import Bools, Floats
 from regspec.data.cells import TextColumn, missing_among_numbers
 from regspec.data.columns import ColumnType, number_label
+from regspec.data.dates import date_parts
 
 # More distinct values than this are measurements or identifiers, and no longer a few groups.
 MOST_GROUPS = 20
-# "10mg", "20mg" and "placebo" are groups. From this share of the rows on, the word is a stray.
+# "10mg", "20mg" and "placebo" are groups. From this share of the distinct cells on, the word is a stray.
 SHARE_WITH_UNIT = 0.8
+# A bare 0.2 may be 20% or 0.2%.
+PROPORTIONS = ("%", "‰")
 
 _NUMBER = re.compile(
     r"""(?P<sign>[-+]?)\ ?
@@ -23,11 +26,12 @@ _NUMBER = re.compile(
     (?P<inner_sign>-?)
     (?P<digits>\d(?:[\d.,]|[ '’](?=\d{3}))*|[.,]\d+)
     (?P<exponent>[eE][-+]?\d+)?
-    (?P<last_sign>-?)\ ?
-    (?P<unit>[%‰$£¥₠-₿]
-      | (?!(?:st|nd|rd|th)$)  # 1st and 2nd are labels
-        (?:°|[^\W\d_]) (?:[^\W\d_]|[/·°%$.]|\ (?=[^\W\d_])){0,19} (?:(?<=m)[23])?  # kg, °C, mg/dL, kg/m2
-    )?
+    (?P<last_sign>-?)
+    (?:(?<![.,])\ ?(?P<unit>[%‰$£¥₠-₿] | [gmlh] | (?<=\ )(?:[stKLVW]|Hz|[KMG]?(?:B|Pa|J|Wh?|Gy)|I?U|[A-Z]{3})
+      | (?!(?:st|nd|rd|th)$)  # 1st, 2A, 3b and 1Fam are labels
+        (?:[°a-zµμа-я]|[A-Z](?=\w*/)|K(?=[gm]$)) (?:[^\W\d_]|[/·°%$.]|\ (?=[^\W\d_])){1,19}
+        (?:(?<=m)[23])? | ° | m[23]  # kg, °C, mg/dL, kg/m2
+    ))?
     """,
     re.VERBOSE,
 )
@@ -86,6 +90,11 @@ def written(text: str) -> Written | None:
     return Written(sign, digits, exponent, currency + unit, marks)
 
 
+def is_value(text: str) -> bool:
+    """Whether a cell holds a number or a date."""
+    return bool(written(text) or date_parts(text))
+
+
 def decimal_votes(numbers: Iterable[Written | None]) -> Counter[str]:
     """How many of the numbers can only have a decimal point, and how many a decimal comma."""
     return Counter(number.marks for number in numbers if number and len(number.marks) == 1)
@@ -108,65 +117,57 @@ def stated_missing(na: Iterable[str], decimal: str) -> list[float]:
 
 def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
     """The column as numbers, or None if it holds labels. Given training's type, it must hold numbers."""
-    texts = column.cells.levels
+    texts, conventions = column.cells.levels, column.conventions
     numbers = [written(text) for text in texts]
-    if like is None and not any(numbers):
-        _refuse_near_numbers(column)
-        return None
-    missing = np.array([missing_among_numbers(text) for text in texts], dtype=bool)
+    present = np.array([not missing_among_numbers(text) for text in texts], dtype=bool)
     units = Counter(number.unit for number in numbers if number)
-    unit = like.unit if like else units.most_common(1)[0][0]
-    decimal = _decimal_mark(column, numbers, like)
+    unit = like.unit if like else max(units, key=units.__getitem__, default="")
+    votes = Counter[str]() if conventions.stated else decimal_votes(numbers)
+    decimal = max(
+        votes, key=votes.__getitem__, default=conventions.decimal or (like.decimal if like else ".")
+    )
     # Nothing needs a unit on zero, and new data may leave it off altogether.
+    optional = like is not None and unit not in PROPORTIONS
     fitting = [
         number is not None
         and decimal in number.marks
-        and (number.unit == unit or (not number.unit and (like is not None or number.digits == "0")))
+        and (number.unit == unit or (not number.unit and (optional or number.digits == "0")))
         for number in numbers
     ]
-    stray = ~np.array(fitting, dtype=bool) & ~missing
-    if like is None and _are_labels(column, numbers, stray, missing, unit):
+    stray = present & ~np.array(fitting, dtype=bool)
+    if like is None and _are_labels(column, numbers, stray, present, unit):
         return None
     if stray.any():
         raise column.fault(_stray_complaint(column, int(stray.argmax()), unit, like))
+    if not (votes or conventions.decimal):
+        _refuse_ambiguous(column, numbers, like)
     values = np.array([number.value(decimal) if number else np.nan for number in numbers])
-    values[np.isin(values, stated_missing(column.conventions.na, decimal))] = np.nan
+    values[np.isin(values, stated_missing(conventions.na, decimal))] = np.nan
     other = "," if decimal == "." else "."
     thousands = other if any(number and other in number.digits for number in numbers) else ""
-    if ambiguous := _unsettled(column, numbers, like):
-        raise column.fault(ambiguous)
-    _describe(column, numbers, values, unit)
+    if unit and units.keys() == {""}:
+        column.remark(f"was taken to be in {unit}, as it was when the model was fitted.")
+    _describe(column, values)
     return column.cells.spread(values), ColumnType("number", unit, decimal, thousands)
 
 
-def _decimal_mark(column: TextColumn, numbers: list[Written | None], like: ColumnType | None) -> str:
-    conventions = column.conventions
-    votes = decimal_votes(numbers)
-    if votes and not conventions.stated:
-        return votes.most_common(1)[0][0]
-    return conventions.decimal or (like.decimal if like else ".")
-
-
-def _unsettled(column: TextColumn, numbers: list[Written | None], like: ColumnType | None) -> str:
-    """A complaint about the first number that may be a thousand or one, if nothing settles which."""
-    conventions = column.conventions
-    if conventions.decimal or decimal_votes(numbers):
-        return ""
-    known = {like.decimal, like.thousands} if like else {"."} if conventions.typed else set()
+def _refuse_ambiguous(column: TextColumn, numbers: list[Written | None], like: ColumnType | None) -> None:
+    """A number that may be a thousand or one is an error, unless training had its mark."""
+    typed = column.conventions.typed
+    known = {like.decimal, like.thousands} if like else {"."} if typed else set()
     for level, number in enumerate(numbers):
         if number and number.ambiguous and known.isdisjoint(number.digits):
             remedy = 'Say which with data = table(..., decimal=",") or decimal=".".'
-            return (
+            raise column.fault(
                 f"has {column.cite(level)}, and nothing settles whether its mark is a decimal mark or "
-                f"separates thousands. {'Convert it to numbers first.' if conventions.typed else remedy}"
+                f"separates thousands. {'Convert it to numbers first.' if typed else remedy}"
             )
-    return ""
 
 
 def _are_labels(
-    column: TextColumn, numbers: list[Written | None], stray: Bools, missing: Bools, unit: str
+    column: TextColumn, numbers: list[Written | None], stray: Bools, present: Bools, unit: str
 ) -> bool:
-    """Whether a column with some numbers in it is better taken as labels than as numbers with faults."""
+    """Whether a column is better taken as labels than as numbers, with or without faults."""
     padded = np.array([number is not None and number.padded for number in numbers])
     if not stray.any():
         are_codes = bool(padded.any()) and (column.conventions.typed or unit.isalpha())
@@ -176,35 +177,21 @@ def _are_labels(
                 f"has leading zeros ({column.cite(int(padded.argmax()))}) and was read as {outcome}."
             )
         return are_codes
-    present = ~missing
-    found = [number for number in numbers if number and not number.padded]
-    many = len(found) > MOST_GROUPS
-    # Measurements in mixed units are still measurements, while 12A and 13B are names.
-    if many and " " in column.cells.levels[stray.argmax()]:
-        measurements = len(found)
-    else:
-        doses_and_words = bool(unit) and not many and len(found) < present.sum()
-        measurements = 0 if doses_and_words else sum(not number.digits.isdigit() for number in found)
+    # Many measurements that cannot all be read must not pass for an identifier.
+    near = [
+        bool(n or NEARLY_A_NUMBER.match(text)) for n, text in zip(numbers, column.cells.levels, strict=True)
+    ]
+    if (many := np.count_nonzero(near & ~padded)) > MOST_GROUPS and 2 * many >= present.sum():
+        return False
     rows, sound = column.cells.counts(), present & ~stray & ~padded
     by_row, by_text = rows[sound].sum() / rows[present].sum(), sound.sum() / present.sum()
-    mostly = max(by_row, by_text) > 0.5 and (not unit or many or by_row >= SHARE_WITH_UNIT)
-    if mostly or 2 * measurements >= present.sum():
+    fractions = sum(not number.digits.isdigit() for number in numbers if number) / present.sum()
+    if by_text >= SHARE_WITH_UNIT if unit else max(by_row, by_text) > 0.5 or fractions >= 0.5:
         return False
-    _refuse_near_numbers(column)
     if sound.any():
         number, other = column.cite(int(sound.argmax())), column.cite(int(stray.argmax()))
         column.remark(f"has {number} but also {other}, and was read as labels.")
     return True
-
-
-def _refuse_near_numbers(column: TextColumn) -> None:
-    """Measurements that cannot be read must not pass for an identifier."""
-    texts = column.cells.levels
-    if len(texts) > MOST_GROUPS:
-        near = [level for level, text in enumerate(texts) if NEARLY_A_NUMBER.match(text)]
-        if 2 * len(near) > len(texts):
-            level = next((level for level in near if not written(texts[level])), near[0])
-            raise column.fault(_stray_complaint(column, level, "", None))
 
 
 def _stray_complaint(column: TextColumn, level: int, unit: str, like: ColumnType | None) -> str:
@@ -218,16 +205,17 @@ def _stray_complaint(column: TextColumn, level: int, unit: str, like: ColumnType
     )
 
 
-def _describe(column: TextColumn, numbers: list[Written | None], values: Floats, unit: str) -> None:
+def _describe(column: TextColumn, values: Floats) -> None:
     """Show by an example how a spelling that is not plain was read."""
-    if unit and not any(number and number.unit for number in numbers) and any(numbers):
-        column.remark(f"was taken to be in {unit}, as it was when the model was fitted.")
-    for level in np.flatnonzero(~np.isnan(values)).tolist():
-        text = column.cells.levels[level]
+    levels = np.flatnonzero(~np.isnan(values)).tolist()
+    for level in levels:
         with suppress(ValueError):
-            if float(text.replace(column.conventions.decimal or ".", ".")) == values[level]:
+            if (
+                float(column.cells.levels[level].replace(column.conventions.decimal or ".", "."))
+                == values[level]
+            ):
                 continue
         column.remark(f"was read as numbers: {column.cite(level)} is {number_label(values[level])}.")
         return
-    if column.conventions.typed and any(numbers):
+    if column.conventions.typed and levels:
         column.remark("is text that spells numbers, and was read as numbers.")

@@ -1,8 +1,33 @@
-"""What `table(...)` can say about a data file."""
+"""What a spec says about its data file: the options of `table(...)`, and the columns that it uses."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 
+from regspec.data.cells import loosely
 from regspec.errors import DataError, listing
+
+
+class NoRows(DataError):
+    """A file that is empty, or has only a header."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The names pick out the header, and only a column that is used has a say in the decimal mark."""
+
+    named: frozenset[str] = frozenset()
+    # With a dot every column is used, but for those that the formula takes away.
+    dot: bool = True
+    removed: frozenset[str] = frozenset()
+
+    @cached_property
+    def loose_names(self) -> frozenset[str]:
+        return frozenset(map(loosely, self.named))
+
+    def uses(self, name: str) -> bool:
+        if self.dot:
+            return not self.removed or loosely(name) not in map(loosely, self.removed)
+        return loosely(name) in self.loose_names
 
 
 @dataclass(frozen=True)
@@ -11,16 +36,17 @@ class FileOptions:
 
     sep: str | None = None
     decimal: str | None = None
-    # Marks for a missing value, besides the usual ones.
-    na: tuple[str, ...] = ()
+    # Marks for a missing value, besides the usual ones. None among them turns the usual ones off.
+    na: tuple[str | None, ...] = ()
     # A name, or a number counted from 1.
     sheet: str | int | None = None
     # Lines or rows above the header.
     skip: int | None = None
     encoding: str | None = None
+    usage: Usage = Usage()
 
     def only(self, meaningful: set[str], source: str) -> None:
         """Refuse options that have no meaning for this source, as nothing typed may be ignored."""
-        given = [field.name for field in fields(self) if getattr(self, field.name) not in (None, ())]
+        given = [name for name, value in vars(self).items() if value not in (None, ()) and name != "usage"]
         if idle := [f"{name}=" for name in given if name not in meaningful]:
             raise DataError(f"{listing(idle)} cannot be used with {source}.")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 from regspec import limits
 from regspec.data import frames
 from regspec.data.options import FileOptions
-from regspec.data.table import File, Origin, Table
+from regspec.data.table import File, Table
 from regspec.errors import DataError, RegspecError, did_you_mean, printable
 from regspec.runtime.files import read_bytes
 
@@ -19,22 +20,14 @@ __all__ = ["FileOptions", "from_file", "read"]
 
 _NO_OPTIONS = FileOptions()
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_UNSUPPORTED = {
-    b"\x28\xb5\x2f\xfd": "a Zstandard file",
-    b"7z\xbc\xaf": "a 7-Zip archive",
-    b"%PDF-": "a PDF document",
-    b"$FL2@": "an SPSS file",
-    b"<stata_dta>": "a Stata file",
-    b"ARROW1": "a Feather file",
-    b"RDX3\n": "an R workspace",
-    b"X\n\0\0\0": "an R object",
-}
+# Zstandard, 7-Zip, PDF, Feather and tar, which could pass for text.
+_UNSUPPORTED = re.compile(rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|%PDF-|ARROW1|.{257}ustar[\0 ]", re.DOTALL)
 
 
 def read(source: object, options: FileOptions = _NO_OPTIONS, keep_empty_rows: bool = False) -> Table:
     """A local file, "-" for standard input, a data frame or a dict of columns, as a table.
 
-    With `keep_empty_rows`, a file's empty rows above its last row of data stay, as rows of missing values.
+    With `keep_empty_rows`, as for prediction, each row from the header to the last that is not empty stays.
     """
     if isinstance(source, Table):
         return source
@@ -78,24 +71,20 @@ def _hint(path: Path) -> str:
 
 def from_file(file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
     # Imported here, so that a fit on a data frame does not wait for the readers of files.
-    from regspec.data import archives, delimited, workbook
+    from regspec.data import archives, delimited, statistical, workbook
 
-    name, content = file.name, file.content
-    try:
-        inner = archives.unpacked(content, name)
-        if inner.startswith(b"PK\x03\x04"):
-            inner = archives.unpacked(inner, name)
-            workbook.refuse_huge_sheets(inner, name)
-    except archives.DAMAGE as error:
-        raise DataError(f"Cannot unpack {name}: {printable(str(error))}.") from None
-    kinds = [kind for start, kind in _UNSUPPORTED.items() if inner.startswith(start)]
-    if kinds or inner[257:263] in (b"ustar\0", b"ustar "):
-        kind = kinds[0] if kinds else "a tar archive"
-        raise DataError(f"{name} is {kind}. Save the data as CSV, as a workbook or as Parquet.")
-    if inner.startswith(b"PAR1") and b"\0" in inner:
-        return _parquet(inner, file, options)
-    reader = workbook.read_workbook if inner.startswith(_WORKBOOK_STARTS) else delimited.read_delimited
-    return reader(inner, file, options, keep_empty_rows)
+    content = archives.unpacked(file.content, file.name)
+    if _UNSUPPORTED.match(content):
+        raise DataError(
+            f"{file.name} is of a kind that regspec cannot read. Save the data as CSV or Parquet."
+        )
+    if content.startswith(b"PAR1") and b"\0" in content:
+        return _parquet(content, file, options)
+    if kind := statistical.KINDS.match(content):
+        frame, notes = statistical.read_statistical(content, kind.lastgroup, file.name, options)
+        return frames.from_pandas(frame, file, notes)
+    opened = workbook.opened if content.startswith(_WORKBOOK_STARTS) else delimited.opened
+    return delimited.read_delimited(*opened(content, options, file.name), file, keep_empty_rows)
 
 
 def _parquet(content: bytes, file: File, options: FileOptions) -> Table:
@@ -111,7 +100,6 @@ def _parquet(content: bytes, file: File, options: FileOptions) -> Table:
         parquet = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         if 8 * parquet.metadata.num_rows * parquet.metadata.num_columns > limits.FILE_BYTES:
             raise DataError(f"{file.name} unpacks to more than the limit of {limits.FILE_BYTES:,} bytes.")
-        frame = frames.arrow_to_pandas(parquet.read())
+        return frames.from_arrow(parquet.read(), file)
     except (pyarrow.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(f"Cannot read {file.name} as Parquet: {printable(str(error))}") from None
-    return frames.from_pandas(frame.reset_index(drop=True), Origin(file, lambda row: f"row {row + 1}"))

@@ -1,8 +1,11 @@
 """Labels: which spellings are one label, the order of the levels, and new labels matched to training's."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
+from itertools import takewhile
 
 from regspec.data.cells import TextColumn, quoted, tidy
 from regspec.data.columns import BOOLEAN_LEVELS, Labels, alphabetical, relabel
@@ -11,6 +14,8 @@ from regspec.errors import listing
 
 # Shorter labels may be told apart by case alone, as the genotypes AA, Aa and aa are.
 FEWEST_LETTERS = 3
+# So may longer genotypes and ratings (AABB, aabb; AAA, Aaa), and gene symbols (BRCA1, Brca1).
+_CODE = re.compile(r"(?:([a-z])\1++\W*+)++$|[a-z]+\d")
 
 _YES_OR_NO = frozenset({"yes", "no", "y", "n", "sim", "não", "nao", "s"})
 # As spreadsheets write booleans in English, Portuguese, Spanish, French and German.
@@ -34,7 +39,8 @@ def _are_one_label(spellings: list[str], yes_or_no: bool) -> bool:
     """Whether spellings that fold to the same text differ only as ordinary writing does."""
     words = (word for spelling in spellings for word in spelling.split())
     ordinary = all(word in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words)
-    return yes_or_no or (ordinary and sum(map(str.isalpha, spellings[0])) >= FEWEST_LETTERS)
+    is_word = sum(map(str.isalpha, spellings[0])) >= FEWEST_LETTERS and not _CODE.match(_folded(spellings[0]))
+    return yes_or_no or (ordinary and is_word)
 
 
 def read_booleans(cells: Labels) -> Labels | None:
@@ -54,7 +60,8 @@ def merged_labels(column: TextColumn) -> Labels:
     yes_or_no = groups.keys() <= _YES_OR_NO
     respelt: dict[str, str] = {}
     for spellings in (group for group in groups.values() if len(group) > 1):
-        if _are_one_label(spellings, yes_or_no):
+        # If case is all that varies in a column, it is what the column records.
+        if _are_one_label(spellings, yes_or_no) and len(groups) > 1:
             usual = max(spellings, key=lambda text: (rows[text], -len(text), text.istitle(), text))
             respelt |= {text: usual for text in spellings if text != usual}
         elif len({text.casefold() for text in spellings}) < len(spellings):
@@ -75,15 +82,21 @@ def _report(column: TextColumn, respelt: dict[str, str]) -> None:
 
 
 def literal_labels(column: TextColumn) -> Labels:
-    """The labels as they are, except that a column of numbers has one label for each value, in order."""
-    texts = column.cells.levels
-    numbers = []
-    for text in texts:
-        number = plain_label(text, column.conventions.decimal)
-        if number is None:
-            return relabel(column.cells.codes, texts, sorted(texts, key=alphabetical))
-        numbers.append(number)
-    return relabel(column.cells.codes, numbers, sorted(numbers, key=lambda label: (float(label), label)))
+    """The labels as they are written, and in the order of their values if all are numbers."""
+    texts, decimal = column.cells.levels, column.conventions.decimal or "."
+    values = list(takewhile(bool, (plain_label(text, decimal) for text in texts)))
+    if len(values) < len(texts):
+        return relabel(column.cells.codes, texts, sorted(texts, key=alphabetical))
+    # Another program's 1.0 and another country's 0,5 get the usual spelling, unless that joins two labels.
+    usual = [text.replace(decimal, ".").removesuffix(".0") for text in texts]
+    labels = usual if len(set(usual)) == len(texts) else texts
+    order = sorted(zip(map(float, filter(None, values)), labels, strict=True))
+    return relabel(column.cells.codes, labels, [label for _, label in order])
+
+
+def are_two_letter_codes(labels: tuple[str, ...]) -> bool:
+    """Whether NA could be one of them, as North America and Namibia are."""
+    return 2 * sum(len(label) == 2 and label.isalpha() and label.isupper() for label in labels) > len(labels)
 
 
 def matched_labels(column: TextColumn, levels: tuple[str, ...], boolean: bool) -> Labels:
@@ -97,13 +110,20 @@ def matched_labels(column: TextColumn, levels: tuple[str, ...], boolean: bool) -
     case_matters = len(groups) < len(known)
     respelt = {}
 
+    @cache
+    def by_value() -> dict[str | None, str]:
+        """A frame has 1.5 for the label 1.50. A value that two labels share matches neither."""
+        values = [plain_label(text, ".") for text in known]
+        uses = Counter(values)
+        return {value: level for value, level in zip(values, known.values(), strict=True) if uses[value] == 1}
+
     def level_of(text: str) -> str:
         if text in known:
             return known[text]
         if boolean and _folded(text) in _TRUTH:
             return _TRUTH[_folded(text)]
-        if (number := plain_label(text, column.conventions.decimal or ".")) in known:
-            return known[number]
+        if (number := plain_label(text, column.conventions.decimal or ".")) and number in by_value():
+            return by_value()[number]
         twins = groups.get(_folded(text))
         if twins and not case_matters and _are_one_label([text, *twins], yes_or_no):
             respelt[text] = known[twins[0]]

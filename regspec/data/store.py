@@ -1,8 +1,6 @@
-"""Columns as they arrived, held in blocks so that thousands of them can be checked and copied at once."""
+"""Columns as they arrived: a list of arrays, or a pandas frame whose columns are copied many at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +8,17 @@ import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
 
+# pandas gathers columns from several blocks in a new array, so they are asked for in batches.
+BATCH_CELLS = 1 << 20
+FEWEST_BATCH_COLUMNS = 32
 # Rows turned into columns at a time, so that both sides of the copy stay in the cache.
 ROWS_PER_TILE = 256
 
+_NUMBER_TYPES = {type(np.dtype(code)) for code in np.typecodes["AllInteger"] + np.typecodes["Float"]}
+
 
 def holds_numbers(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype.kind in "fiu"
+    return type(values.dtype) in _NUMBER_TYPES
 
 
 def array_of(series: "pd.Series[Any]") -> Any:
@@ -23,60 +26,67 @@ def array_of(series: "pd.Series[Any]") -> Any:
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
-@dataclass(frozen=True)
 class Store:
-    """Column k is row `offset[k]` of `blocks[block[k]]`, or the whole block if that has one dimension."""
+    def __init__(self, columns: Sequence[Any]) -> None:
+        self._columns = columns
+        self._type([values.dtype for values in columns])
 
-    blocks: Sequence[Any]
-    block: Ints
-    offset: Ints
-
-    @staticmethod
-    def of_columns(columns: Sequence[Any]) -> "Store":
-        blocks = [column[None] if isinstance(column, np.ndarray) else column for column in columns]
-        return Store(blocks, np.arange(len(blocks)), np.zeros(len(blocks), dtype=np.intp))
-
-    @staticmethod
-    def of_frame(frame: pd.DataFrame) -> "Store":
-        """Views of the frame's own blocks. pandas' public routes copy twice, or take 20 µs a column."""
-        manager: Any = frame._mgr
-        return Store([block.values for block in manager.blocks], manager.blknos, manager.blklocs)
+    def _type(self, dtypes: Sequence[Any]) -> None:
+        self.dtypes = dtypes
+        self.numeric: Bools = np.fromiter(map(_NUMBER_TYPES.__contains__, map(type, dtypes)), bool)
 
     def __getitem__(self, position: int) -> Any:
-        values = self.blocks[self.block[position]]
-        return values[self.offset[position]] if values.ndim == 2 else values
+        return self._columns[position]
 
-    def columns(self, positions: Sequence[int]) -> "Store":
-        return Store(self.blocks, self.block[positions], self.offset[positions])
+    def arrays(self, positions: Iterable[int]) -> Iterable[Any]:
+        return map(self.__getitem__, positions)
 
-    def rows(self, kept: slice | Ints) -> "Store":
-        return Store(
-            [values[:, kept] if values.ndim == 2 else values[kept] for values in self.blocks],
-            self.block,
-            self.offset,
-        )
+    def _first_row(self) -> Any:
+        return np.fromiter((values[0] for values in self._columns), object)
 
     def plain(self) -> Bools:
-        """Which columns are numpy numbers, and not all missing."""
-        plain = np.array([holds_numbers(values) for values in self.blocks], dtype=bool)[self.block]
-        for number, values in enumerate(self.blocks):
-            if holds_numbers(values) and values.size and np.isnan(values[:, 0]).any():
-                (doubtful,) = np.isnan(values[:, 0]).nonzero()
-                empty = [offset for offset in doubtful if np.isnan(values[offset]).all()]
-                if empty:
-                    plain[(self.block == number) & np.isin(self.offset, empty)] = False
+        """Which columns are numpy numbers, and not all missing. There must be a row."""
+        plain = self.numeric.copy()
+        if len(doubtful := np.flatnonzero(plain & pd.isna(self._first_row()))):
+            plain[doubtful] = [not np.isnan(values).all() for values in self.arrays(doubtful)]
         return plain
 
     def copy(self, positions: Ints, out: Floats) -> None:
-        """Write plain columns side by side into `out`, each run of neighbours in one step."""
-        if not len(positions):
-            return
-        block, offset = self.block[positions], self.offset[positions]
-        (breaks,) = ((block[1:] != block[:-1]) | (offset[1:] != offset[:-1] + 1)).nonzero()
-        for start, stop in pairwise([0, *(breaks + 1).tolist(), len(positions)]):
-            run = self.blocks[block[start]][offset[start] : offset[start] + stop - start].T
-            if run.strides[0] == run.itemsize or stop - start == 1:
-                out[:, start:stop] = run
-            else:
-                for row in range(0, len(out), ROWS_PER_TILE):
-                    out[row : row + ROWS_PER_TILE, start:stop] = run[row : row + ROWS_PER_TILE]
+        """Write columns of numbers side by side into `out`."""
+        for at, position in enumerate(positions.tolist()):
+            out[:, at] = self[position]
+
+
+class FrameStore(Store):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+        self._type(frame.dtypes.tolist())
+
+    def __getitem__(self, position: int) -> Any:
+        return array_of(self._frame.iloc[:, position])
+
+    def arrays(self, positions: Iterable[int]) -> Iterable[Any]:
+        return (
+            array_of(series)
+            for batch in self._batches(np.fromiter(positions, np.intp))
+            for _, series in batch.items()
+        )
+
+    def _first_row(self) -> Any:
+        return self._frame.iloc[0].to_numpy()
+
+    def _batches(self, positions: Ints) -> Iterable[pd.DataFrame]:
+        step = max(FEWEST_BATCH_COLUMNS, BATCH_CELLS // max(len(self._frame), 1))
+        for start in range(0, len(positions), step):
+            some = positions[start : start + step]
+            # A slice is a view, where a list of positions is a copy.
+            yield self._frame.iloc[:, slice(some[0], some[-1] + 1) if (np.diff(some) == 1).all() else some]
+
+    def copy(self, positions: Ints, out: Floats) -> None:
+        stop = 0
+        for batch in self._batches(positions):
+            values = batch.to_numpy()
+            start, stop = stop, stop + values.shape[1]
+            tile = max(len(out), 1) if values.strides[0] == values.itemsize else ROWS_PER_TILE
+            for row in range(0, len(out), tile):
+                out[row : row + tile, start:stop] = values[row : row + tile]

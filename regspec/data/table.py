@@ -1,29 +1,29 @@
 """One table, whatever its source. A column is interpreted when first used, so others may hold anything."""
 
 import hashlib
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Floats, Matrix
-from regspec.data import typed
-from regspec.data.cells import MISSING, Conventions, TextColumn, distinct_texts, missing_among_numbers, tidy
+from regspec.arrays import Floats, Ints, Matrix
+from regspec.data import spellings, typed
+from regspec.data.cells import Conventions, TextColumn, distinct_texts, loosely, missing_among_numbers
 from regspec.data.columns import BOOLEAN_LEVELS, Column, ColumnType, Labels
-from regspec.data.dates import date_parts, read_dates
-from regspec.data.numbers import MOST_GROUPS, NEARLY_A_NUMBER, read_numbers, written
-from regspec.data.spellings import literal_labels, matched_labels, merged_labels, read_booleans
+from regspec.data.dates import read_dates
+from regspec.data.identifiers import ROW_LABELS, is_identifier, is_identifier_name
+from regspec.data.numbers import NEARLY_A_NUMBER, PROPORTIONS, is_value, read_numbers
 from regspec.data.store import Store, holds_numbers
 from regspec.errors import DataError, did_you_mean, listing, printable
+from regspec.runtime.caching import cached_property
 
-# What pandas, readr and Parquet writers call row labels that come back as a column.
-_ROW_LABELS = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__")
+if TYPE_CHECKING:
+    from regspec.data.body import Body
+
 # A column counts as numbers or dates only if half of it is, which a sample of this size cannot miss.
 SAMPLED_TEXTS = 1_000
 
@@ -31,19 +31,16 @@ SAMPLED_TEXTS = 1_000
 class File(NamedTuple):
     name: str
     content: bytes
-    continues: bool = False  # these are some of the file's lines, and not its last
 
 
-@dataclass(frozen=True)
-class Origin:
-    """What a table keeps of the file that it came from."""
+class Selection(NamedTuple):
+    """The part of a text's body that is a table: to place a fault, and to give a cell as it was written."""
 
-    file: File
-    place: Callable[[int], str]
-    # The cells of a column as they were written, where the reader has already made numbers of them.
-    texts: Callable[[int], Any] | None = None
-    # The columns with no name in the header, and why `.` leaves each out.
-    unnamed: Mapping[str, str] = field(default_factory=dict)
+    body: "Body"
+    rows: Ints
+    positions: Mapping[str, int]
+    unnamed: Mapping[str, str]  # the columns with no name in the header, and why `.` leaves each out
+    asides: Sequence[int]  # rows of units, totals and footnotes, which stay when each row gets a prediction
 
 
 class Table:
@@ -53,29 +50,43 @@ class Table:
         store: Store,
         index: "pd.Index[Any]",
         conventions: Conventions,
-        origin: Origin | None = None,
+        file: File | None = None,
+        selection: Selection | None = None,
         notes: Sequence[str] = (),
     ) -> None:
         self.names = tuple(names)
         self.index = index
         self.n_rows = len(index)
-        self.source = origin.file.name if origin else ""
+        self.source = file.name if file else ""
         self.notes = list(notes)
-        self._store, self._conventions, self._origin = store, conventions, origin
+        self._store, self._conventions, self._file, self._selection = store, conventions, file, selection
         self._number = ColumnType("number", decimal=conventions.decimal or ".")
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         self._repeated: set[str] = set()
         if len(self._positions) < len(self.names):
             self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
-        self._texts: dict[str, TextColumn] = {}
+        self._cells: dict[str, Labels] = {}
         self._readings: dict[str, tuple[Column, ColumnType] | None] = {}
 
+    def with_columns(self, texts: Mapping[str, Any], alone: bool = False) -> "Table":
+        """With these arrays of text as columns, read by this table's conventions. `alone` drops the rest."""
+        if alone:
+            rows = pd.RangeIndex(len(next(iter(texts.values()), ())))
+            return Table(list(texts), Store(list(texts.values())), rows, self._conventions)
+        kept = [position for position, name in enumerate(self.names) if name not in texts]
+        names, selection = [*(self.names[position] for position in kept), *texts], self._selection
+        if selection:
+            positions = {name: k for name, k in selection.positions.items() if name not in texts}
+            selection = selection._replace(positions=positions)
+        store = Store([*self._store.arrays(kept), *texts.values()])
+        return Table(names, store, self.index, self._conventions, self._file, selection, self.notes)
+
     def has(self, name: str) -> bool:
-        return name in self._positions or _loosely(name) in self._loose_names
+        return name in self._positions or loosely(name) in self._loose_names
 
     def find(self, name: str) -> str:
         """The column that a name in a spec means: the same name, or the only one that is nearly the same."""
-        matches = [name] if name in self._positions else self._loose_names.get(_loosely(name), [])
+        matches = [name] if name in self._positions else self._loose_names.get(loosely(name), [])
         if len(matches) == 1 and matches[0] not in self._repeated:
             return matches[0]
         where = self.source or "the data"
@@ -95,53 +106,60 @@ class Table:
     def _loose_names(self) -> dict[str, list[str]]:
         groups = defaultdict(list)
         for name in self._positions:
-            groups[_loosely(name)].append(name)
+            groups[loosely(name)].append(name)
         return groups
 
     def place(self, row: int) -> str:
         """Where the user will find a row, given its position in the table."""
-        if self._origin:
-            return self._origin.place(row)
-        if self.index.equals(pd.RangeIndex(self.n_rows)):
+        if self._selection:
+            return self._selection.body.place(int(self._selection.rows[row]))
+        if self._file or self.index.equals(pd.RangeIndex(self.n_rows)):
             return f"row {row + 1}"
         return f"row {row + 1} (index {printable(str(self.index[row]))})"
 
     def checksum(self) -> str:
         """SHA-256 of the file's bytes, or of the frame's names and values."""
-        if self._origin:
-            return hashlib.sha256(self._origin.file.content).hexdigest()
+        if self._file:
+            return hashlib.sha256(self._file.content).hexdigest()
         digest = hashlib.sha256(ascii(self.names).encode())
-        for position in range(len(self.names)):
-            digest.update(typed.fingerprint(self._store[position]))
+        for values in self._store.arrays(range(len(self.names))):
+            digest.update(typed.fingerprint(values))
         return digest.hexdigest()
 
     @cached_property
     def plain(self) -> frozenset[str]:
         """The columns that are numbers already. `.` takes them all, and `copy_numbers` copies them."""
-        plain = frozenset(compress(self.names, self._store.plain().tolist()))
-        aside = {*self._repeated, *(self._origin.unnamed if self._origin else ()), *self._row_labels}
+        numbers = self._store.plain() if self.n_rows else self._store.numeric
+        plain = frozenset(compress(self.names, numbers.tolist()))
+        # No identifier's name ends in a digit, as most names in wide data do.
+        suspects = filter(is_identifier_name, [name for name in plain if not name[-1:].isdigit()])
+        aside = {*self._repeated, *self._unnamed}
+        aside |= {name for name in suspects if name not in aside and is_identifier(name, self.column(name))}
         return plain - aside if aside else plain
 
     @cached_property
-    def _row_labels(self) -> list[str]:
-        # They are written at one end or the other, and looking no further keeps wide frames quick.
-        return [name for name in self.names[:3] + self.names[-1:] if _ROW_LABELS.fullmatch(name)]
+    def _unnamed(self) -> dict[str, str]:
+        # Row labels are written at one end or the other, and looking no further keeps wide frames quick.
+        row_labels = filter(ROW_LABELS.fullmatch, self.names[:3] + self.names[-1:])
+        return dict.fromkeys(row_labels, "row labels") | dict(
+            self._selection.unnamed if self._selection else {}
+        )
 
     def copy_numbers(self, names: Sequence[str], out: Floats) -> None:
         """Write plain columns into `out`, which has a row for each row and a column for each name."""
-        positions = np.fromiter(map(self._positions.__getitem__, names), np.intp, len(names))
-        self._store.copy(positions, out)
+        self._store.copy(self._located(names), out)
 
     @cached_property
     def sparse(self) -> frozenset[str]:
         """The pandas sparse columns of numbers whose fill value is 0."""
-        sparse = [typed.is_sparse(values) for values in self._store.blocks]
-        if not any(sparse):
-            return frozenset()
-        return frozenset(compress(self.names, np.array(sparse)[self._store.block])) - self._repeated
+        others = np.flatnonzero(~self._store.numeric).tolist()
+        return (
+            frozenset(self.names[k] for k in others if typed.is_sparse(self._store.dtypes[k]))
+            - self._repeated
+        )
 
     def sparse_numbers(self, names: Sequence[str]) -> Matrix:
-        return typed.sparse_matrix([self._values(name) for name in names], self.n_rows)
+        return typed.sparse_matrix(list(self._store.arrays(self._located(names))), self.n_rows)
 
     def column(self, name: str) -> Column:
         """The column as numbers or labels, whichever it holds."""
@@ -155,19 +173,37 @@ class Table:
 
     def labels(self, name: str) -> Labels:
         """The cells as labels, whatever they hold, with no spellings merged."""
-        return self._declared_labels(name) or literal_labels(self._text(name))
+        declared = None if self._selection else typed.labelled(self._values(name))
+        return declared or spellings.literal_labels(self._label_text(name))
+
+    def cells(self, name: str) -> Labels:
+        """The distinct texts of the column, trimmed, in order of appearance and not yet understood."""
+        name = self.find(name)
+        if name not in self._cells:
+            values = self._values(name)
+            values = self._as_written(name) if holds_numbers(values) else values
+            self._cells[name] = _distinct(name, values, self._conventions.marks)
+        return self._cells[name]
+
+    def written(self, name: str) -> list[str]:
+        """Each cell exactly as the file has it. Other values are spelt plainly, and are "" if missing."""
+        values = self._as_written(name)
+        if not holds_numbers(values):
+            values = pd.Series(values).astype(object).to_numpy()
+        return list(map(_spelt, values, pd.isna(values)))
 
     def column_like(self, name: str, type: ColumnType, levels: tuple[str, ...] = ()) -> Column:
         """The column of new data, read as training's was. Labels that are not in `levels` come after them."""
         if type.kind in ("label", "boolean"):
             boolean = type.kind == "boolean"
-            return matched_labels(self._text(name), levels or (BOOLEAN_LEVELS if boolean else ()), boolean)
+            levels = levels or (BOOLEAN_LEVELS if boolean else ())
+            return spellings.matched_labels(self._new_text(name, levels), levels, boolean)
         found = typed.measured(self._values(name))
-        if found and found[1] == type.kind:
+        if found and found[1] == type.kind and type.unit not in PROPORTIONS:
             if type.unit:
                 self._note(f"Column {printable(name)} was taken to be in {type.unit}, as in training.")
             return found[0]
-        reading = (read_numbers if type.kind == "number" else read_dates)(self._text(name), type)
+        reading = (read_numbers if type.kind == "number" else read_dates)(self._new_text(name, None), type)
         assert reading is not None
         return reading[0]
 
@@ -179,54 +215,70 @@ class Table:
         """Why `.` must leave the column out, if it must."""
         if name in self.plain or name in self.sparse:
             return None
-        if name in self._row_labels:
-            return "row labels"
-        if self._origin and name in self._origin.unnamed:
-            return self._origin.unnamed[name]
-        column, type = self._reading(name) or (self._text(name).cells, ColumnType("label"))
-        if not isinstance(column, Labels):
-            return "empty" if np.isnan(column).all() else None
-        rows = column.counts()
-        if not rows.any():
+        if name in self._unnamed:
+            return self._unnamed[name]
+        column, type = self._reading(name) or (self.cells(name), ColumnType("label"))
+        if (column.codes < 0 if isinstance(column, Labels) else np.isnan(column)).all():
             return "empty"
         # A declared category is the user's word that the column is a factor, however many its levels.
-        if type.kind == "label" and not self.is_categorical(name):
-            distinct = len({label.casefold() for label in column.levels})
-            if distinct > MOST_GROUPS and 2 * distinct > self.n_rows:
-                return "an identifier"
+        if type.kind != "date" and is_identifier(name, column) and not self.is_categorical(name):
+            return "an identifier"
         return None
+
+    def _located(self, names: Sequence[str]) -> Ints:
+        return np.fromiter(map(self._positions.__getitem__, names), np.intp, len(names))
 
     def _values(self, name: str) -> Any:
         return self._store[self._positions[self.find(name)]]
+
+    def _as_written(self, name: str) -> Any:
+        """The cells from before the parser made numbers and missing values of them."""
+        if not self._selection or (position := self._selection.positions.get(self.find(name))) is None:
+            return self._values(name)
+        return self._selection.body.written([position])[position][self._selection.rows]
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
 
-    def _declared_labels(self, name: str) -> Labels | None:
-        """The labels of a column whose type says what they are."""
-        return None if self._origin and self._origin.texts else typed.labelled(self._values(name))
+    def _text(self, name: str, cells: Labels | None = None) -> TextColumn:
+        return TextColumn(
+            self.find(name), cells or self.cells(name), self._conventions, self.place, self._note
+        )
 
-    def _text(self, name: str) -> TextColumn:
-        name = self.find(name)
-        if name not in self._texts:
-            values = self._values(name)
-            if self._origin and self._origin.texts and holds_numbers(values):
-                values = self._origin.texts(self._positions[name])
-            try:
-                labels = typed.labelled(values)
-                cells = labels.used() if labels else distinct_texts(values, MISSING | {*self._conventions.na})
-            except TypeError:
-                raise DataError(
-                    f"Column {printable(name)} must hold one number or label in each row."
-                ) from None
-            self._texts[name] = TextColumn(name, cells, self._conventions, self.place, self._note)
-        return self._texts[name]
+    def _label_text(self, name: str) -> TextColumn:
+        text, conventions = self._text(name), self._conventions
+        in_doubt = conventions.usual_na and "NA" not in conventions.na and (text.cells.codes < 0).any()
+        if in_doubt and spellings.are_two_letter_codes(text.cells.levels):
+            whole = self._text(name, _distinct(name, self._as_written(name), frozenset()))
+            if "NA" in whole.cells.levels:
+                raise text.fault(
+                    f"has {whole.cite(whole.cells.levels.index('NA'))} among two-letter codes. Write "
+                    'data = table(..., na=none) if it is a code, or na="NA" if it is a missing value.'
+                )
+        return text
+
+    def _new_text(self, name: str, levels: tuple[str, ...] | None) -> TextColumn:
+        """The cells of new data, for a column that had these `levels`, or else numbers or dates."""
+        marks = self._conventions.marks
+        if levels and not marks.isdisjoint(levels):
+            cells = _distinct(name, self._as_written(name), marks.difference(levels))
+        else:
+            cells = self.cells(name)
+        if self._selection and self._selection.asides:
+            # What a row of units, a total or a footnote has in place of a value is missing.
+            codes, fits = cells.codes.copy(), is_value if levels is None else levels.__contains__
+            codes[[row for row in self._selection.asides if not fits([*cells.levels, ""][codes[row]])]] = -1
+            cells = replace(cells, codes=codes).used()
+        return self._text(name, cells)
 
     def _understood(self, name: str) -> tuple[Column, ColumnType]:
         reading = self._reading(name)
         if reading is None:
-            reading = self._readings[name] = merged_labels(self._text(name)), ColumnType("label")
+            reading = self._readings[name] = (
+                spellings.merged_labels(self._label_text(name)),
+                ColumnType("label"),
+            )
         return reading
 
     def _reading(self, name: str) -> tuple[Column, ColumnType] | None:
@@ -243,12 +295,26 @@ class Table:
             return found[0], replace(self._number, kind=found[1])
         if values.dtype.kind == "c":
             raise DataError(f"Column {printable(name)} holds complex numbers, which cannot be fitted.")
-        if labels := typed.labelled(values) or read_booleans(self._text(name).cells):
+        if labels := typed.labelled(values) or spellings.read_booleans(self.cells(name)):
             return labels, ColumnType("boolean" if labels.boolean else "label")
         text = self._text(name)
         if all(map(missing_among_numbers, text.cells.levels)):
             return np.full(self.n_rows, np.nan), self._number
         return (read_dates(text) or read_numbers(text)) if _may_hold_values(text.cells) else None
+
+
+def _distinct(name: str, values: Any, marks: frozenset[str]) -> Labels:
+    try:
+        labels = typed.labelled(values)
+        return labels.used() if labels else distinct_texts(values, marks)
+    except (TypeError, NotImplementedError):  # Python's and Arrow's errors for lists and the like
+        raise DataError(f"Column {printable(name)} must hold one number or label in each row.") from None
+
+
+def _spelt(value: Any, missing: bool) -> str:
+    if missing:
+        return ""
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 
 def _may_hold_values(cells: Labels) -> bool:
@@ -258,8 +324,4 @@ def _may_hold_values(cells: Labels) -> bool:
         *cells.levels[:: 1 + len(cells.levels) // SAMPLED_TEXTS],
         *(cells.levels[k] for k in by_row if k >= 0),
     ]
-    return any(written(text) or date_parts(text) or NEARLY_A_NUMBER.match(text) for text in set(texts))
-
-
-def _loosely(name: str) -> str:
-    return " ".join(tidy(name).casefold().split())
+    return any(is_value(text) or NEARLY_A_NUMBER.match(text) for text in set(texts))

@@ -1,6 +1,8 @@
 """A text file's bytes in the one form that the parser takes, without copying a file that has it already."""
 
 import codecs
+import io
+from itertools import islice
 
 import numpy as np
 
@@ -12,9 +14,9 @@ from regspec.runtime.files import decode
 BLOCK_BYTES = 1 << 18
 
 
-def normalised(content: bytes, encoding: str | None, name: str, notes: list[str]) -> bytes:
-    """The file as UTF-8, with LF or CRLF at the end of each line."""
-    text = content
+def normalised(content: bytes, encoding: str | None, name: str) -> tuple[bytes, list[str]]:
+    """The file as UTF-8, with LF or CRLF at the end of each line, and a note if it was not."""
+    text, notes = content, []
     if encoding is not None or b"\0" in content or not content.isascii():
         try:
             decoded = content.decode(encoding) if encoding is not None else decode(content)
@@ -37,13 +39,17 @@ def normalised(content: bytes, encoding: str | None, name: str, notes: list[str]
     if b"\r" in text and _has_lone_returns(text):
         # Python's csv module can write the first of these on Windows.
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text
+    return text, notes
 
 
 def _has_lone_returns(text: bytes) -> bool:
     codes = np.frombuffer(text, np.uint8)
     blocks = (codes[start : start + BLOCK_BYTES + 1] for start in range(0, len(text), BLOCK_BYTES))
     return text.endswith(b"\r") or any(((block[:-1] == 13) & (block[1:] != 10)).any() for block in blocks)
+
+
+def line_start(text: bytes, lines_above: int) -> int:
+    return sum(map(len, islice(io.BytesIO(text), lines_above)))
 
 
 def count(text: bytes, character: str, start: int, stop: int) -> int:

@@ -20,8 +20,8 @@ def is_categorical(values: Any) -> bool:
     return isinstance(values, pd.Categorical) or hasattr(_arrow_type(values), "index_type")
 
 
-def is_sparse(values: Any) -> bool:
-    return isinstance(values, pd.arrays.SparseArray) and values.dtype.kind in "fiu" and values.fill_value == 0
+def is_sparse(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "fiu" and dtype.fill_value == 0
 
 
 def _arrow_type(values: Any) -> Any:
@@ -29,12 +29,12 @@ def _arrow_type(values: Any) -> Any:
 
 
 def measured(values: Any) -> tuple[Floats, Literal["number", "date"]] | None:
-    """Numbers, durations or dates as floats, with time in days. None for an array of another type."""
+    """Numbers, durations or dates as a new array of floats, with time in days. None for another type."""
     kind = values.dtype.kind
     if isinstance(values, np.ndarray) and kind in "fiu":
-        return np.asarray(values, dtype=float), "number"
+        return values.astype(float), "number"
     if kind in "fiu":
-        return pd.Series(values).to_numpy(float, na_value=np.nan), "number"
+        return pd.Series(values).to_numpy(float, copy=True, na_value=np.nan), "number"
     if values.dtype == object and pd.api.types.infer_dtype(values) in _NUMBER_OBJECTS:
         # By way of text, a whole number that is too large becomes infinity, which is reported with its row.
         return np.array([np.nan if pd.isna(value) else float(str(value)) for value in values]), "number"
@@ -42,12 +42,12 @@ def measured(values: Any) -> tuple[Floats, Literal["number", "date"]] | None:
         return measured(values.to_timestamp())
     if kind == "m":
         return pd.TimedeltaIndex(values).to_numpy() / _DAY, "number"
-    if kind == "M":
-        moments = pd.DatetimeIndex(values)
-        return (
-            (moments.tz_convert(None) if moments.tz else moments).to_numpy() - np.datetime64(0, "D")
-        ) / _DAY, "date"
-    return None
+    return (days_of(pd.DatetimeIndex(values)), "date") if kind == "M" else None
+
+
+def days_of(moments: pd.DatetimeIndex) -> Floats:
+    """Days since 1970, in UTC if there is a zone."""
+    return ((moments.tz_convert(None) if moments.tz else moments).to_numpy() - np.datetime64(0, "D")) / _DAY
 
 
 def labelled(values: Any) -> Labels | None:
@@ -81,7 +81,7 @@ def sparse_matrix(columns: Sequence[Any], n_rows: int) -> Matrix:
 
 def fingerprint(values: Any) -> bytes:
     """Bytes that change whenever the array's contents do."""
-    if is_sparse(values):
+    if is_sparse(values.dtype):
         return values.sp_values.tobytes() + values.sp_index.to_int_index().indices.tobytes()
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values.tobytes()

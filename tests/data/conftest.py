@@ -1,17 +1,18 @@
 import pytest
 
 from regspec.data.columns import Labels
-from regspec.data.sources import FileOptions, read
+from regspec.data.options import FileOptions, Usage
+from regspec.data.sources import read
 
 
 @pytest.fixture
 def saved(tmp_path):
-    """Saves text or bytes as a file, and reads it."""
+    """Saves text or bytes as a file, and reads it for a spec that has the dot and the columns `named`."""
 
-    def save_and_read(content, keep_empty_rows=False, **options):
+    def save_and_read(content, keep_empty_rows=False, named="y", **options):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read(path, FileOptions(**options), keep_empty_rows)
+        return read(path, FileOptions(**{"usage": Usage(frozenset(named))} | options), keep_empty_rows)
 
     return save_and_read
 

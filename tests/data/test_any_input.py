@@ -90,4 +90,4 @@ def test_a_table_survives_any_dialect(
         lambda cell: cell if isinstance(cell, str) else str(cell).replace(".", decimal)
     )
     frame.to_csv(text, sep=sep, quoting=quoting, index=index and sep != " ")
-    assert contents(saved((title + text.getvalue()).encode(encoding))) == columns
+    assert contents(saved((title + text.getvalue()).encode(encoding), named=[*columns][:1])) == columns

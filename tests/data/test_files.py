@@ -103,6 +103,16 @@ def test_a_sheet_as_people_lay_it_out(saved, contents):
     assert table.place(1) == "row 7"
 
 
+def test_merged_cells_hold_their_value_in_every_row(saved, contents):
+    book = openpyxl.Workbook()
+    for row in [["Trial"], ["g", "y"], ["a", 1], [None, 2], ["b", 3], [None, 4], [None, 5]]:
+        book.active.append(row)
+    for cells in ("A1:B1", "A3:A4", "A5:A6"):
+        book.active.merge_cells(cells)
+    book.save(buffer := io.BytesIO())
+    assert contents(saved(buffer.getvalue())) == {"g": ["a", "a", "b", "b", None], "y": [1, 2, 3, 4, 5]}
+
+
 def test_number_cells_mix_with_text_that_has_decimal_commas(saved, contents):
     assert contents(saved(workbook(Data=[["x"], [1.234], ["2,5"], [3.5]]))) == {"x": [1.234, 2.5, 3.5]}
 
@@ -145,7 +155,7 @@ def test_a_far_cell_cannot_fill_the_memory(saved):
         (zipped({"[Content_Types].xml": b"", "word/document.xml": b""}), "as a workbook"),
         (workbook(Empty=[]), "is empty"),
         (workbook(Data=ROWS[:1]), "no rows"),
-        (b"%PDF-1.7\n", "a PDF document"),
+        (b"%PDF-1.7\n", "a kind that regspec cannot read"),
     ],
     ids=["two files", "a document", "an empty sheet", "only a header", "PDF"],
 )

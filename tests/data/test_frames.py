@@ -91,7 +91,7 @@ def test_categories_of_numbers_are_labels_and_never_identifiers():
 
 
 def test_text_gets_the_care_that_a_file_gets(contents):
-    table = read({"x": [" 1.234", "NA", 2.345], "g": ["a ", "?", "a"]})
+    table = read({"x": [" 1.234", "NA", 2.345], "g": ["a ", " ", "a"]})
     assert contents(table) == {"x": [1.234, None, 2.345], "g": ["a", None, "a"]}
     assert "read as numbers" in table.notes[0]
     with pytest.raises(DataError, match=r'"oops" at row 3 \(index c\)'):

@@ -1,0 +1,135 @@
+"""How a text is written, settled from its first lines: separator, header and decimal mark."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, islice
+
+from regspec.data.cells import Conventions, missing_among_numbers, quoted, tidy
+from regspec.data.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Rows, find_header
+from regspec.data.numbers import decimal_votes, is_value, written
+from regspec.data.options import FileOptions
+from regspec.errors import DataError
+
+# Very wide files are judged by fewer lines: this many bytes, once there are a dozen lines.
+SAMPLE_BYTES = 1 << 20
+FEWEST_SAMPLE_LINES = 12
+# Enough cells with a point or comma to tell which is the decimal mark.
+DECIMAL_VOTERS = 1_000
+# The share of cells that must agree on a decimal mark, and of rows on a length.
+AGREEMENT = 0.9
+
+# In order of preference: a comma is the likeliest to be part of a cell. " " is any run of spaces and tabs.
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_PADDED = re.compile(r"0\d+")
+_SEPARATOR_LINE = re.compile(rb'"?sep=([^"\r\n])"?[,;\t \r]*\n', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    sep: str
+    names: tuple[str, ...]  # a column with no name has ""
+    width: int  # the most cells in a row, which trailing separators can make more than the header's
+    lines_above_descriptions: int
+    descriptions: int
+    lines_above_data: int
+    conventions: Conventions
+    number_marks: frozenset[str]  # such as "-", which is missing among numbers but may be a label elsewhere
+    padded: frozenset[int]  # columns with leading zeros, which may be codes and so are kept as text
+    notes: Sequence[str]
+    noun: str  # what the user calls a line
+
+
+def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[range, list[str]]]:
+    """Each row's line numbers, counted from `first`, and its cells: to find a header or a fault."""
+    texts = (line.decode() for line in lines)
+    if sep == " ":
+        texts = (text.replace("\t", " ").strip(" \r\n") + "\n" for text in texts)
+    reader, start = csv.reader(texts, delimiter=sep, skipinitialspace=True), first
+    try:
+        for cells in reader:
+            yield range(start, first + reader.line_num), cells
+            start = first + reader.line_num
+    except csv.Error:
+        raise DataError(
+            f"A cell at line {start} is longer than the limit of {csv.field_size_limit():,} characters. "
+            "Is there a quote that is never closed?"
+        ) from None
+
+
+def settle_dialect(
+    text: bytes, options: FileOptions, source: str, notes: list[str], noun: str = "line"
+) -> Dialect:
+    """The dialect of normalised text. Only its start is looked at."""
+    sep, skip = options.sep, min(options.skip or 0, len(text))
+    if announced := _SEPARATOR_LINE.match(text):
+        sep, skip = sep or announced[1].decode(), max(skip, 1)
+    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0' or sep.isalnum()):
+        raise DataError(f"The separator must be one character such as a comma or a tab, not {quoted(sep)}.")
+    stream = io.BytesIO(text)
+    lines = [*islice(stream, skip, skip + FEWEST_SAMPLE_LINES), *stream.readlines(SAMPLE_BYTES)][:SAMPLE_ROWS]
+    sep = sep or _separator([line for line in lines if line.strip()], options.usage.loose_names)
+    found = list(records(lines, sep, skip + 1))
+    ends, rows = [skip, *(span[-1] for span, _ in found)], [cells for _, cells in found]
+    header = find_header(rows, [f"{noun} {end + 1}" for end in ends], options, source)
+    first = header.end + header.descriptions
+    names = _with_row_labels(header.names, body := rows[first:], sep)
+    written_as = _conventions(body, names, options, "." if sep in ", " else "", noun == "line")
+    notes = [*notes, *header.notes]
+    if sep != "," and len(names) > 1:
+        notes.append(f"Read {source} as separated by {SEPARATORS.get(sep, quoted(sep))}.")
+    if written_as.decimal == ",":
+        notes.append("Read numbers with a decimal comma.")
+    corner = {pair for row in body for pair in enumerate(row[:SAMPLE_COLUMNS])}
+    marks = frozenset(cell for _, cell in corner if missing_among_numbers(cell)) - written_as.marks
+    padded = frozenset(position for position, cell in corner if _PADDED.fullmatch(cell))
+    width, above = max(map(len, [names, *body])), (ends[header.end], header.descriptions, ends[first])
+    return Dialect(sep, names, width, *above, written_as, marks, padded, notes, noun)
+
+
+def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
+    """The one that frees most of the spec's names, and then one that makes the lower rows regular."""
+
+    def merit(sep: str) -> tuple[int, bool, bool]:
+        rows = [cells for _, cells in records(lines, sep)]
+        split = (row for row in rows if len(row) > 1 or sep not in present)
+        named = max(
+            (len(wanted.intersection(map(str.strip, map(str.casefold, r)))) for r in split), default=0
+        )
+        ((width, regular),) = Counter(map(len, lower := rows[len(rows) // 2 :])).most_common(1)
+        return named, width > 1 and regular >= AGREEMENT * len(lower), width > 1
+
+    present = [sep for sep in SEPARATORS if any(sep.encode() in line for line in lines)]
+    # A lone column gets ";", which splits no number.
+    return max([*present, ";"], key=merit) if lines else ";"
+
+
+def _with_row_labels(names: tuple[str, ...], body: Rows, sep: str) -> tuple[str, ...]:
+    """The names, with "" in front if the rows start with labels that the header leaves out, as R's do."""
+    if sep == " " and names[0] == "#":  # as numpy.savetxt writes a header
+        return names[1:]
+    rows = [row for row in body if row]
+    if rows and all(len(row) == len(names) + 1 for row in rows) and any(row[-1].strip() for row in rows):
+        labels = [row[0] for row in rows]
+        # Unquoted decimal commas also give each row a cell too many, but seldom a first cell that counts up.
+        counts_up = labels[0] == "1" or sep != ","
+        if len(set(labels)) == len(labels) and (counts_up or not any(map(is_value, labels))):
+            return ("", *names)
+    return names
+
+
+def _conventions(
+    rows: Rows, names: Sequence[str], options: FileOptions, usual: str, vote: bool
+) -> Conventions:
+    """The decimal mark is the user's, or the one that the columns in use agree on, or the `usual` one."""
+    if options.decimal not in (None, ".", ","):
+        raise DataError('decimal= must be "." or ",".')
+    used = list(map(options.usage.uses, names)) if vote else []
+    marked = (cell for row in rows for cell in compress(row, used) if "." in cell or "," in cell)
+    votes = decimal_votes(written(tidy(cell)) for cell in islice(marked, DECIMAL_VOTERS))
+    agreed = next((mark for mark, count in votes.items() if count >= AGREEMENT * votes.total()), usual)
+    na = tuple(tidy(mark) for mark in options.na if mark is not None)
+    return Conventions(options.decimal or agreed, bool(options.decimal), na, None not in options.na)
