@@ -94,7 +94,10 @@ def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
     """The one that frees most of the spec's names, and then one that makes the lower rows regular."""
 
     def merit(sep: str) -> tuple[int, bool, bool]:
-        rows = [cells for _, cells in records(lines, sep)]
+        try:
+            rows = [cells for _, cells in records(lines, sep)]
+        except DataError:  # a wide row has become one long cell
+            return -1, False, False
         split = (row for row in rows if len(row) > 1 or sep not in present)
         named = max(
             (len(wanted.intersection(map(str.strip, map(str.casefold, r)))) for r in split), default=0

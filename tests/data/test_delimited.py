@@ -264,6 +264,10 @@ def test_every_digit_of_a_number_counts(saved):
     np.testing.assert_allclose(table.column("y"), values, rtol=1e-12)
 
 
+def test_a_row_may_be_longer_than_a_cell_may(saved):
+    assert saved("y,x,z\n1," + ",".join(["a" * 100_000] * 2) + "\n").names == ("y", "x", "z")
+
+
 def test_empty_lines_under_a_wide_header_cannot_fill_the_memory(saved):
     text = ",".join(f"x{k}" for k in range(10_000)) + "\n" * (limits.BLANK_CELLS // 5_000)
     with pytest.raises(DataError, match="limit"):
