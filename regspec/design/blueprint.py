@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,9 @@ from regspec.data.table import Table
 from regspec.design.bases import State
 from regspec.design.coding import Coding, Shape
 from regspec.design.expressions import Scope, as_numbers, recoded
+from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
+from regspec.design.predictors import Predictors
 from regspec.design.response import Response
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable
@@ -34,6 +36,7 @@ class Blueprint:
     shapes: Mapping[Variable, Shape]
     states: dict[str, State]
     unseen_as_baseline: bool
+    imputer: Imputer | None = None
 
     @cached_property
     def coding(self) -> Coding:
@@ -67,27 +70,44 @@ class Blueprint:
         return tuple(names)
 
     def read(self, table: Table, terms: Sequence[int], also: Sequence[Variable] = ()) -> Inputs:
-        """What these terms, the offsets and `also` need of new data, read as it was in training."""
-        chosen = [self.terms[term] for term in terms]
+        """What these terms, the offsets and `also` need of new data, read and imputed as in training."""
+        inputs = self._read(table, [self.terms[term] for term in terms], [*self.offsets, *also])
+        if not (self.imputer and inputs.missing(np.ones(table.n_rows, bool))):
+            return inputs
+        # Columns that the terms do not use still help to fill those that they do, if the data has them.
+        readings = [
+            *((name, False) for name in self.imputer.names),
+            *(f.reading for f in self.imputer.labels),
+        ]
+        readings = [reading for reading in readings if table.has(reading[0])]
+        helpers = self._read(table, [(name,) for name, written in readings if not written], [])
+        loose = {key: self.sources.column(table, *key) for key in readings if key[1]} | dict(helpers.columns)
+        predictors = Predictors.of(replace(helpers, columns=loose), list(loose))
+        return self.imputer.filled(predictors).put_in(inputs)
+
+    def _read(self, table: Table, terms: list[tuple[Variable, ...]], also: list[Variable]) -> Inputs:
         numbers = table.plain | table.sparse if table.sparse else table.plain
-        lone = (term[0] for term in chosen if len(term) == 1 and term[0] in numbers)
+        lone = (term[0] for term in terms if len(term) == 1 and term[0] in numbers)
         blocked = {name: name for name in lone if isinstance(name, str) and self.sources.is_plain(name)}
-        variables = [*loose_variables(chosen, blocked), *self.offsets, *also]
-        readings = readings_of(variables, self.sources.is_constant)
+        readings = readings_of([*loose_variables(terms, blocked), *also], self.sources.is_constant)
         return Inputs.read(table, blocked, readings, partial(self.sources.column, table))
 
     def lacking(
         self, inputs: Inputs, terms: Sequence[int], also: Sequence[Variable] = ()
     ) -> dict[str, Bools]:
         """The rows of what `read` gave that cannot be predicted, by the column that they need and lack."""
-        if not inputs.missing(every_row := np.ones(len(inputs.rows), bool)):
-            return {}
-        variables = loose_variables([self.terms[term] for term in terms], inputs.blocked)
-        return by_column(inputs.gaps([*variables, *self.offsets, *also], self.states), every_row)
+        every_row = np.ones(len(inputs.rows), bool)
+        gaps = inputs.without_predictors().gaps([*self.offsets, *also], self.states)
+        if inputs.missing(every_row):
+            variables = loose_variables([self.terms[term] for term in terms], inputs.blocked)
+            gaps = inputs.gaps(variables, self.states) + gaps
+        return by_column(gaps, every_row)
 
-    def values(self, inputs: Inputs, terms: Sequence[int]) -> dict[Variable, Column]:
+    def values(
+        self, inputs: Inputs, terms: Sequence[int], states: dict[str, State] | None = None
+    ) -> dict[Variable, Column]:
         """The variables of these terms that are not in a block, each in its shape."""
-        scope = inputs.scope(self.states)
+        scope = inputs.scope(states or self.states)
         variables = loose_variables([self.terms[term] for term in terms], inputs.blocked)
         return {variable: self.shaped(variable, value_of(variable, scope), scope) for variable in variables}
 

@@ -18,6 +18,7 @@ from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
 from regspec.language.words.families import is_cbind
+from regspec.language.words.missing import fills
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Losses:
     incomplete: int
     missing: Counter[str]  # by column
     weightless: int
+    unasked: int  # the incomplete rows again, unless the spec says what to do with them
+    cells: Counter[str]  # every missing value in the wanted rows, whether or not it cost the row
 
     def __add__(self, other: "Losses") -> "Losses":
         return Losses(*map(add, vars(self).values(), vars(other).values()))
@@ -44,6 +47,12 @@ class Losses:
         return [f"Dropped {counted(count, 'row')} {reason}." for count, reason in reasons if count]
 
     def require_rows(self, formula: Formula, left: int) -> None:
+        if 2 * self.unasked > (wanted := self.unasked + left + self.weightless):
+            raise DataError(
+                f"Dropping incomplete rows would lose {self.unasked:,} of {wanted:,}, for missing values in "
+                f"{self.causes()}. Leave out such columns, or write missing=impute to predict, "
+                "missing=multiple(20) for standard errors, or missing=drop to fit the rest."
+            )
         if not left:
             raise DataError(" ".join(["No rows are left to fit.", *self.notes(formula)]))
 
@@ -51,12 +60,14 @@ class Losses:
 def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Losses]:
     """The rows that meet rows=, have every value that the spec needs, and have some weight."""
     wanted, gaps = _may_meet(formula.condition, inputs)
-    if inputs.missing(wanted):
-        gaps += inputs.gaps([*loose_variables(formula.terms, inputs.blocked), *essentials(spec, formula)], {})
+    if cells := inputs.missing(wanted):
+        gaps += inputs.without_predictors().gaps(essentials(spec, formula), {})
+        gaps += [] if fills(spec) else inputs.gaps(loose_variables(formula.terms, inputs.blocked), {})
     missing = by_column(gaps, wanted)
     lacking = reduce(np.logical_or, missing.values(), np.zeros_like(wanted))
-    counts = Counter({name: int(rows.sum()) for name, rows in missing.items()})
-    losses = Losses(int((~wanted).sum()), int(lacking.sum()), counts, 0)
+    incomplete = int(lacking.sum())
+    unasked = 0 if spec.clauses.has("missing") else incomplete
+    losses = Losses(int((~wanted).sum()), incomplete, _counted(missing), 0, unasked, _counted(cells))
     if missing and spec["missing"].name == "error":
         place = inputs.place(int(np.argmax(lacking)))
         raise DataError(f"Values are missing in {losses.causes()}, first at {place}, and missing=error.")
@@ -65,6 +76,10 @@ def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Loss
     if is_cbind(formula.response):
         weighty &= np.add(*successes_and_failures(formula.response, inputs.scope({}))) > 0
     return inputs.where(weighty), replace(losses, weightless=int((~weighty).sum()))
+
+
+def _counted(rows: dict[str, Bools]) -> Counter[str]:
+    return Counter({name: int(lacking.sum()) for name, lacking in rows.items()})
 
 
 def essentials(spec: Spec, formula: Formula) -> list[Variable]:

@@ -12,7 +12,7 @@ from regspec.arrays import Bools, Floats
 from regspec.data.columns import Column, Labels, relabel
 from regspec.design.bases import TRANSFORMS, State, cannot_make, learn_state, stateful_calls
 from regspec.design.elementwise import ELEMENTWISE, TESTS, as_typed, logarithm, rounded
-from regspec.design.factors import crossed, with_missing_level
+from regspec.design.factors import MISSING_LEVEL, crossed, filled_with
 from regspec.design.formula import AS_WRITTEN, reads
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.formulas import CONSTANTS, MEMBERS, STATISTICS, arguments, calculated
@@ -208,7 +208,7 @@ class Scope:
                 absent = is_missing(value)
                 return Labels.of(absent if absent.ndim == 1 else absent[:, 0])
             case "addNA":
-                return with_missing_level(self._before_imputation()._labels(given["x"]))
+                return filled_with(self._before_imputation()._labels(given["x"]), MISSING_LEVEL)
             case "interaction":
                 factors = list(map(self._labels, calculated(call)))
                 try:
@@ -269,9 +269,10 @@ class Scope:
         written = self.columns.get((x.name, True)) if _written(call) else None
         labels = written if isinstance(written, Labels) else self._labels(x)
         if given.has("levels"):
-            labels = recoded(labels, listed(given["levels"]))
-        if given.has("labels"):
-            labels = relabel(labels.codes, listed(given["labels"]))
+            imputed = (MISSING_LEVEL,) * (MISSING_LEVEL in labels.levels and self.unfilled is not None)
+            labels = recoded(labels, listed(given["levels"]) + imputed)
+            if given.has("labels"):
+                labels = relabel(labels.codes, listed(given["labels"]) + imputed)
         if call.function == "ordered" or given["ordered"]:
             return replace(labels, ordered=True)
         if not given.has("ref"):

@@ -1,6 +1,7 @@
 """Factors that are made from other factors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from regspec.errors import DataError
 MISSING_LEVEL = "(missing)"
 
 
-def with_missing_level(labels: Labels) -> Labels:
-    """It comes last, so that the baseline stays."""
-    codes = np.where(labels.codes < 0, len(labels.levels), labels.codes)
-    return relabel(codes, [*labels.levels, MISSING_LEVEL])
+def filled_with(labels: Labels, label: str) -> Labels:
+    """A new level comes last, so that the baseline stays."""
+    if label in labels.levels:
+        return replace(labels, codes=np.where(labels.codes < 0, labels.levels.index(label), labels.codes))
+    return Labels(np.where(labels.codes < 0, len(labels.levels), labels.codes), (*labels.levels, label))
 
 
 def crossed(factors: Sequence[Labels], separator: str) -> Labels:

@@ -1,7 +1,7 @@
 """The columns that some terms read, taken from a table."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import filterfalse
 
 import numpy as np
@@ -50,6 +50,7 @@ class Inputs:
     rows: Ints  # in the table
     blocks: list[PlainColumns]
     columns: Mapping[Reading, Column]
+    unfilled: Mapping[Reading, Column] | None = None  # `columns` before any imputation
 
     @staticmethod
     def read(
@@ -79,7 +80,7 @@ class Inputs:
         return self.table.place(int(self.rows[row]))
 
     def scope(self, states: dict[str, State], counts: Floats | None = None) -> Scope:
-        return Scope(self.columns, len(self.rows), self.place, states, counts)
+        return Scope(self.columns, len(self.rows), self.place, states, counts, self.unfilled)
 
     def missing(self, among: Bools) -> dict[str, Bools]:
         """Which of these rows each incomplete column lacks. An infinity among them is an error."""
@@ -105,8 +106,15 @@ class Inputs:
             return self
         rows = np.flatnonzero(wanted)
         columns = {reading: take(column, rows) for reading, column in self.columns.items()}
+        unfilled = self.unfilled and {
+            reading: take(column, rows) for reading, column in self.unfilled.items()
+        }
         blocks = [block.take(rows) for block in self.blocks]
-        return replace(self, rows=self.rows[rows], blocks=blocks, columns=columns)
+        return Inputs(self.table, self.rows[rows], blocks, columns, unfilled)
+
+    def without_predictors(self) -> "Inputs":
+        """For the response, offsets and weights, which are never imputed."""
+        return Inputs(self.table, self.rows, [], self.unfilled or self.columns)
 
 
 def by_column(gaps: Iterable[tuple[str, Bools]], among: Bools) -> dict[str, Bools]:

@@ -11,6 +11,7 @@ from regspec.design.blueprint import Blueprint, value_of
 from regspec.design.coding import Shape
 from regspec.design.eligibility import weights_of
 from regspec.design.formula import Formula
+from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.response_learning import learn_response
 from regspec.design.sources import Sources
@@ -29,7 +30,12 @@ class Learned:
 
 
 def learn(
-    spec: Spec, formula: Formula, inputs: Inputs, sources: Sources, states: dict[str, State]
+    spec: Spec,
+    formula: Formula,
+    inputs: Inputs,
+    sources: Sources,
+    states: dict[str, State],
+    imputer: Imputer | None = None,
 ) -> Learned:
     """Transforms that have no entry in `states` get one."""
     scope = inputs.scope(states, weights_of(spec, inputs)[0])
@@ -50,7 +56,7 @@ def learn(
     sources = sources.only(readings_of(used, sources.is_constant))
     baseline = spec["unseen"].name == "baseline"
     blueprint = Blueprint(
-        response, terms, formula.intercept, formula.offsets, sources, shapes, states, baseline
+        response, terms, formula.intercept, formula.offsets, sources, shapes, states, baseline, imputer
     )
     values = {variable: blueprint.shaped(variable, value, scope) for variable, value in values.items()}
     blueprint.coding.refuse_vast(len(terms))

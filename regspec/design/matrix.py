@@ -59,6 +59,18 @@ def rescale(x: Floats, centre: Floats, unit: Floats) -> None:
     x /= unit
 
 
+def rescaled(x: Matrix, centre: Floats, unit: Floats) -> Matrix:
+    """The same for a sparse x too. Its centres are 0 but in columns that have no zeros."""
+    if isinstance(x, np.ndarray):
+        rescale(x, centre, unit)
+        return x
+    from scipy.sparse import csc_array
+
+    x = (x - csc_array(np.ones((x.shape[0], 1))) @ csc_array(centre[None])).tocsc()
+    x.data /= np.repeat(unit, np.diff(x.indptr))
+    return x
+
+
 def _standardise_block(block: Floats, intercept: bool) -> tuple[Floats, Floats]:
     share = np.full(len(block), 1 / len(block))
     centre = share @ block if intercept else np.zeros(block.shape[1])

@@ -56,7 +56,7 @@ class TermFinder:
 
     def factors(self, written: Call | None) -> dict[int, float]:
         """A later entry overrides an earlier one."""
-        found = {}
+        found: dict[int, float] = {}
         for key, number in zip(written.keywords, written.operands, strict=True) if written else ():
             assert key
             terms = self._unquoted(key) if isinstance(key, Name | Text) else key

@@ -9,6 +9,7 @@ from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.coding import SPARSE_SHARE
 from regspec.design.eligibility import eligible, essentials, weights_of
+from regspec.design.filling import Filling, Imputations
 from regspec.design.formula import Formula, resolve
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.learning import learn
@@ -17,6 +18,7 @@ from regspec.design.sources import Reading, Source, Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError, listing
 from regspec.language.spec import Spec
+from regspec.language.words.missing import fills
 from regspec.problem.design import Model
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping, Sample
@@ -31,22 +33,28 @@ class Prepared:
     blueprint: Blueprint
     sample: Sample
     notes: list[str]
+    missing: Mapping[str, int]  # cells by column, among the rows that meet rows=
+    imputations: Imputations | None
 
 
 def prepare(spec: Spec, table: Table) -> Prepared:
     formula = resolve(spec, table, table.excluded)
     inputs, losses = eligible(spec, formula, read_inputs(spec, formula, table))
     losses.require_rows(formula, len(inputs.rows))
-    learned = learn(spec, formula, inputs, _sources(inputs), {})
+    sources, filling = _sources(inputs), Filling(spec, formula, inputs) if fills(spec) else None
+    inputs, imputer, states = filling.start() if filling else (inputs, None, {})
+    learned = learn(spec, formula, inputs, sources, states, imputer)
     blueprint = learned.blueprint
     may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth
     x = design_matrix(blueprint, inputs, learned.values, may_be_sparse)
     model = Model(blueprint.response.distribution, learned.layout, *standardise(x, formula.intercept))
-    cluster = spec["cluster"] and spec["cluster"].name
-    sample = Sample(
-        rows_of(spec, blueprint, model, inputs, x), inputs.rows, groupings_of(spec, inputs), cluster
+    rows = rows_of(spec, blueprint, model, inputs, x)
+    rows, imputations = filling.finish(blueprint, rows) if filling else (rows, None)
+    sample = Sample(rows, inputs.rows, groupings_of(spec, inputs), spec["cluster"] and spec["cluster"].name)
+    notes = [*table.notes, *formula.notes, *losses.notes(formula), *(filling.notes() if filling else ())]
+    return Prepared(
+        blueprint, sample, [*notes, *learned.notes], dict(losses.cells.most_common()), imputations
     )
-    return Prepared(blueprint, sample, [*table.notes, *formula.notes, *losses.notes(formula), *learned.notes])
 
 
 def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> list[Reading]:

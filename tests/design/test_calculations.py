@@ -71,6 +71,7 @@ def test_a_row_is_lost_only_for_a_value_that_it_needs(term, column):
     expected = least_squares([column[known]], SMOKING.y[known])
     assert fit.n == known.sum()
     np.testing.assert_allclose(fit.coef, expected)
+    np.testing.assert_allclose(fit.predict(SMOKING), expected[0] + expected[1] * column)
 
 
 def test_a_condition_has_three_values_and_the_note_blames_only_what_was_needed():
