@@ -4,8 +4,10 @@ leaves the model as it is."""
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from regspec.arrays import Bools, Ints
+from regspec.design.blueprint import Blueprint
 from regspec.errors import DataError
 from regspec.fitting.controls import controls
 from regspec.fitting.datasets import Dataset
@@ -26,6 +28,13 @@ class Inferred:
     n: int  # the observations that it rests on
     terms: Ints  # all that were fitted
     controls: Ints  # those of them that are there only because they predict a kept term
+    blueprint: Blueprint
+    tested: Ints  # the terms that the table reports
+
+    def tests(self) -> pd.DataFrame:
+        from regspec.inference.terms import term_tests
+
+        return term_tests(self.inference, self.blueprint, self.terms, self.tested)
 
 
 def inferred(found: Estimate, data: Dataset) -> Inferred | None:
@@ -35,7 +44,7 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
         return None
     scheme = spec["infer"] and spec["infer"].name
     clusters = data.sample.value.clusters if spec["cluster"] else None
-    terms = chosen
+    terms = chosen = chosen if spec.method else np.ones_like(chosen)
     if scheme == "split":
         selecting, others = _halves(data.sample.value, spec)
         recipe = _for_part(spec, selecting.design)
@@ -50,9 +59,11 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
         own = (note for note in solution.notes if note not in found.selected.solution.notes)
         notes = (f"In the fit for infer={scheme}: {note}" for note in own)
         inference = replace(inference, notes=(*notes, *inference.notes))
+    reported = terms
     if scheme == "double":
-        inference = inference.of_columns(design.layout.kept_columns)
-    return Inferred(inference, round(design.n), np.flatnonzero(terms), np.flatnonzero(terms & ~chosen))
+        inference, reported = inference.of_columns(design.layout.kept_columns), design.layout.kept
+    fitted, added = np.flatnonzero(terms), np.flatnonzero(terms & ~chosen)
+    return Inferred(inference, round(design.n), fitted, added, data.blueprint, np.flatnonzero(reported))
 
 
 def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:

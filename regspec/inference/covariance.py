@@ -43,7 +43,7 @@ class Fitted:
 
 def _inverse_information(regression: Regression, theta: Floats) -> tuple[Floats, float]:
     """With it comes the largest variance inflation."""
-    information = regression.total(lambda piece: piece.information(piece.at(theta, expected=True)))
+    information = regression.total(lambda piece: piece.information(piece.at(theta, expected=True)), theta)
     if not len(diagonal := information.diagonal().copy()):
         return information, 1.0
     r, failed = lapack.dpotrf(information.T, overwrite_a=True)
@@ -62,7 +62,7 @@ def robust(fitted: Fitted, dispersion: float) -> tuple[Floats, Floats | None]:
     """
     regression, theta, bread = fitted.regression, fitted.theta, fitted.inverse
     if isinstance(regression.design.family, GLM):
-        meat, exact = regression.total(partial(_hc3_meat, theta, bread, dispersion))
+        meat, exact = regression.total(partial(_hc3_meat, theta, bread, dispersion), theta)
         return bread @ meat @ bread, None if exact is None else bread @ exact @ bread
     n = regression.design.n
     meat = regression.total(lambda piece: gram(piece.row_scores(piece.at(theta)) * piece.rows.counts**-0.5))

@@ -4,7 +4,6 @@ Its profile takes hundreds of such fits, so many points descend together. The in
 factor are absorbed as an effect for each group of rows, which makes the cost linear in its levels.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +29,8 @@ FARTHEST = 140.0
 # No step changes η by more than about this, and its own size again.
 LONGEST_STEP = 3.0
 MOST_STEPS = 200
+# A point this far above its height only descends, since the fall that it promises may be an illusion.
+FAR_ABOVE = 4.0
 # The penalty's curvature is learnt from this many of the last steps, as in L-BFGS (Nocedal, 1980).
 MEMORY = 4
 
@@ -64,11 +65,6 @@ class Points(NamedTuple):
         effects = vectors[..., :count]
         slopes = (vectors[..., count:] - effects @ self.means.mT) @ self.root.mT @ self.root
         return np.concatenate([effects / self.curvatures[:, None] - slopes @ self.means, slopes], axis=2)
-
-
-# A step is H⁻¹(score + multiplier × contrast). This gives the multipliers, from the points' numbers and
-# objectives, the fall that a step with none promises, contrast · θ after it, and contrast · H⁻¹ contrast.
-Aim = Callable[[Ints, Floats, Floats, Floats, Floats], Floats]
 
 
 class Ends(NamedTuple):
@@ -138,42 +134,34 @@ class Likelihood:
         blocks = totals, totals + by_group(leverage * variance), means, within, root
         return Points(theta, deviance - log_det, score, penalty_score, leverage.max(axis=1), *blocks)
 
-    def descend(self, starts: Floats, contrasts: Floats, aim: Aim, tolerance: float) -> Ends:
-        """Quasi-Newton steps from each start, each of which must lower its own Lagrangian."""
+    def descend(self, starts: Floats, contrasts: Floats, heights: Floats, tolerance: float) -> Ends:
+        """From each start, to the least objective at which its contrasts are 0 or, if it has a height that
+        is not NaN, to the greatest value of its one contrast within that. Each step lowers a Lagrangian."""
         count, width = starts.shape
         ends = Ends(starts.copy(), np.full(count, np.inf), np.zeros(count))
         here, live, share, before = self.at(starts), np.arange(count), np.ones(count), np.full(count, np.inf)
         moves, bends = np.zeros((2, count, MEMORY, width))
         for _ in range(MOST_STEPS):
             checkpoint()
-            sides = np.stack([here.score, contrasts[live]], axis=1)
-            solved = _quasi_newton(here, sides, moves, bends)
-            (gain, shift), (_, variance) = (sides @ solved.mT).transpose(1, 2, 0)
-            value = np.vecdot(sides[:, 1], here.theta) + shift
-            multiplier = aim(live, here.objective, gain, value, variance)
-            step = solved[:, 0] + multiplier[:, None] * solved[:, 1]
-            promised = np.vecdot(step, here.score + multiplier[:, None] * sides[:, 1])
+            step, tilt, reached = _step(here, contrasts[live], heights[live], moves, bends)
+            promised = np.vecdot(step, here.score + tilt)
             done = (np.abs(promised) < tolerance) | ((before <= promised) & (np.abs(promised) < STALLED))
-            if done.any():
-                reached = here.objective - gain + multiplier**2 * variance
+            if not (going := ~done & (share > ROUNDING)).all():
                 for whole, part in zip(ends, (here.theta + step, reached, here.leverage), strict=True):
                     whole[live[done]] = part[done]
-                if done.all():
+                if not going.any():
                     break
-                here = here.take(~done)
-                live, share, moves, bends, step, promised, multiplier = (
-                    each[~done] for each in (live, share, moves, bends, step, promised, multiplier)
+                here = here.take(going)
+                live, share, moves, bends, step, promised, tilt = (
+                    each[going] for each in (live, share, moves, bends, step, promised, tilt)
                 )
-            step *= (share * np.minimum(1, (LONGEST_STEP + self._size(here.theta)) / self._size(step)))[
-                :, None
-            ]
+            cut = np.minimum(1, (LONGEST_STEP + self._size(here.theta)) / self._size(step))
+            step *= (share * cut)[:, None]
             there = self.at(here.theta + step)
-            rise = there.objective - here.objective - 2 * multiplier * np.vecdot(contrasts[live], step)
+            rise = there.objective - here.objective - 2 * np.vecdot(tilt, step)
             failed = ~((rise < ROUNDING * self.weights.sum()) & (promised > 0))
-            moves = np.concatenate([step[:, None], moves[:, :-1]], axis=1)
-            bends = np.concatenate(
-                [(here.penalty_score - there.penalty_score)[:, None], bends[:, :-1]], axis=1
-            )
+            moves[:, 1:], bends[:, 1:] = moves[:, :-1], bends[:, :-1]
+            moves[:, 0], bends[:, 0] = step, here.penalty_score - there.penalty_score
             if failed.any():
                 moves[failed] = bends[failed] = 0
                 for new, old in zip(there, here, strict=True):
@@ -185,6 +173,23 @@ class Likelihood:
     def _size(self, theta: Floats) -> Floats:
         effects, slopes = np.split(theta, [len(self.sizes)], axis=1)
         return np.abs(effects).max(axis=1, initial=0) + np.sqrt(np.vecdot(slopes, slopes) / len(self.y))
+
+
+def _step(
+    here: Points, contrasts: Floats, heights: Floats, moves: Floats, bends: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """H⁻¹(score + tilt), the tilt, which is a combination of the contrasts, and the objective foreseen."""
+    solved = _quasi_newton(here, np.concatenate([here.score[:, None], contrasts], axis=1), moves, bends)
+    free, gain = solved[:, 0], np.vecdot(solved[:, 0], here.score)
+    values, variances = np.vecdot(contrasts, (here.theta + free)[:, None]), contrasts @ solved[:, 1:].mT
+    if contrasts.shape[1] == 1:
+        room, variance = (heights - here.objective)[:, None], np.abs(variances[:, 0]) + 1e-300
+        room = np.where(room < -FAR_ABOVE, 0, np.maximum(room + gain[:, None], 0))
+        multipliers = np.where(np.isnan(room), -values / variance, np.sqrt(room / variance))[:, None]
+    else:
+        multipliers = -np.linalg.solve(variances, values[..., None]).mT
+    tilt, aside = (multipliers @ contrasts)[:, 0], (multipliers @ solved[:, 1:])[:, 0]
+    return free + aside, tilt, here.objective - gain + np.vecdot(tilt, aside)
 
 
 def _quasi_newton(here: Points, sides: Floats, moves: Floats, bends: Floats) -> Floats:
@@ -233,7 +238,7 @@ def fit_firth(design: Design, columns: Ints) -> Solution:
         return fit_columns(design, columns)
     likelihood = Likelihood.of(design, columns)
     start = (likelihood.change @ beta)[None]
-    end = likelihood.descend(start, 0 * start, lambda live, *_: np.zeros(len(live)), CONVERGED)
+    end = likelihood.descend(start, np.zeros((1, 0, len(beta))), np.array([np.nan]), CONVERGED)
     if np.isinf(end.objective[0]):
         raise ConvergenceError("Firth's fit did not converge. Use fewer terms, or penalty=ridge.")
     coefficients = coefficients_of(design, columns, np.linalg.solve(likelihood.change, end.theta[0]))

@@ -77,7 +77,7 @@ class Newton:
     def _null(self) -> tuple[float, float, Floats]:
         """Its deviance, its total curvature, and the diagonal of an information with that curvature."""
         regression, weight = self.regression, self.regression.design.weight
-        deviance, curvature, squares = regression.total(partial(_at_null, regression.null))
+        deviance, curvature, squares = regression.total(partial(_at_null, regression.null), regression.null)
         return deviance, curvature, regression.parameters.by_column(squares / weight, 1.0) * curvature
 
     @cached_property
@@ -98,7 +98,7 @@ class Newton:
         regression, (null_deviance, scale, usual) = self.regression, self._null
 
         def at(theta: Floats) -> _Sums:
-            return _Sums(*regression.total(partial(_sums, theta)))
+            return _Sums(*regression.total(partial(_sums, theta), theta))
 
         theta = regression.null if guess is None else guess
         if not (here := at(theta)).deviance <= null_deviance and guess is not None:

@@ -22,8 +22,6 @@ from regspec.solvers.linalg.blocks import parameters_of
 PROFILED = 1e-8
 # Up to this leverage the penalty curves less than the deviance, which leaves one valley.
 HIGH_LEVERAGE = 0.3
-# A point this far above its height only descends, since the fall that it promises may be an illusion.
-FAR_ABOVE = 4.0
 # Points descend together in batches of about this many numbers, which stay in the processor's cache.
 BATCH_CELLS = 2**17
 # Each doubtful answer gets up to this many random starts, as far as this many numbers in all allow.
@@ -46,14 +44,10 @@ class _Questions:
 
     def answered(self, asked: Ints, starts: Floats) -> Ends:
         def batch(part: Ints) -> Ends:
-            heights = self.heights[asked[part]]
-
-            def aim(live: Ints, objective: Floats, gain: Floats, value: Floats, variance: Floats) -> Floats:
-                room = heights[live] - objective
-                room = np.where(room < -FAR_ABOVE, 0, np.maximum(room + gain, 0))
-                return np.where(np.isnan(room), -value / variance, np.sqrt(room / np.abs(variance)))
-
-            return self.likelihood.descend(starts[part], self.contrasts[asked[part]], aim, PROFILED)
+            which = asked[part]
+            return self.likelihood.descend(
+                starts[part], self.contrasts[which, None], self.heights[which], PROFILED
+            )
 
         count = min(len(asked), 1 + len(asked) * self.cells // BATCH_CELLS)
         parts = parallel_map(batch, np.array_split(np.arange(len(asked)), count))
@@ -92,6 +86,17 @@ def profile_limits(
     below, above, tests = merits.reshape(3, -1)
     unit = (size * errors)[:, 0]
     return -below * unit, above * unit, np.maximum(-tests - best.objective[0], 0)
+
+
+def penalised_ratio(design: Design, coefficients: Coefficients, contrasts: Floats) -> float:
+    """The penalised likelihood-ratio statistic for several contrasts all being 0."""
+    likelihood = Likelihood.of(design, coefficients.columns)
+    best = likelihood.change @ parameters_of(design, coefficients)
+    contrasts = np.linalg.qr(np.linalg.solve(likelihood.change.T, contrasts.T))[0].T
+    starts = np.outer([1, 0], best)
+    ends = likelihood.descend(starts, np.array([contrasts] * 2), np.full(2, np.nan), PROFILED)
+    least = ends.objective.min() - likelihood.at(starts[:1]).objective[0]
+    return float(least) if least < np.inf else np.nan
 
 
 def _searched(questions: _Questions, best: Floats, root: Floats) -> Floats:

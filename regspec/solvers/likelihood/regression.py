@@ -9,6 +9,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.families import parameters as derived
+from regspec.families.family import Family
 from regspec.families.glm import GLM
 from regspec.families.loss import Derivatives, Loss
 from regspec.problem.coefficients import Coefficients
@@ -182,8 +183,10 @@ def _total(summand: Callable[[Piece], Summand], pieces: list[Piece]) -> Summand:
     return total
 
 
-def _total_of_rows(parameters: Parameters, summand: Callable[[Piece], Summand], rows: Rows) -> Summand:
-    return _total(summand, _pieces(parameters, rows))
+def _total_of_part(
+    parameters: Parameters, family: Family, summand: Callable[[Piece], Summand], rows: Rows
+) -> Summand:
+    return _total(summand, _pieces(parameters, replace(rows, model=replace(rows.model, family=family))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,18 +216,22 @@ class Regression:
             roots = np.sqrt(curvature + LEAST_CURVATURE * piece.rows.weights)
             return Stacked.of(with_ones(piece.x, ones, roots))
 
-        return plain.whitened_by(plain.total(weighted).r)
+        return plain.whitened_by(plain.total(weighted, beta).r)
 
     @cached_property
     def _pieces(self) -> list[Piece]:
         assert isinstance(self.design, Rows)
         return _pieces(self.parameters, self.design)
 
-    def total(self, summand: Callable[[Piece], Summand]) -> Summand:
-        """One pass. The summand may be sent to another machine, so it must not refer to the design."""
+    def total(self, summand: Callable[[Piece], Summand], theta: Floats | None = None) -> Summand:
+        """One pass. The summand may be sent to another machine, so it must not refer to the design.
+
+        One that uses the loss names its `theta`, since parts must agree on the loss's own parameters there.
+        """
         if isinstance(self.design, Rows):
             return _total(summand, self._pieces)
-        return self.design.total(partial(_total_of_rows, self.parameters, summand))
+        family = self.design.family if theta is None else self.design.families(self.coefficients(theta))[0]
+        return self.design.total(partial(_total_of_part, self.parameters, family, summand))
 
     @cached_property
     def null(self) -> Floats:
