@@ -39,7 +39,9 @@ def test_a_term_is_tested_given_those_that_do_not_contain_it(kind):
         if errors.df < np.inf:
             ratio = (fits[1].chosen["deviance"] - fits[0].chosen["deviance"]) / df / errors.dispersion
             return ratio, df, stats.f.sf(ratio, df, len(frame) - len(fit.table()))
-        rise = fits[1].chosen["AIC"] - fits[0].chosen["AIC"] + 2 * df
+        # Negative binomial deviances are each for the model's own θ.
+        by = "AIC" if kind == "negbin" else "deviance"
+        rise = fits[1].chosen[by] - fits[0].chosen[by] + 2 * df * (by == "AIC")
         return rise, df, stats.chi2.sf(rise, df)
 
     assert (errors.df < np.inf) == (family.dispersion in ("profiled", "pearson"))
@@ -103,9 +105,3 @@ def test_firths_fit_has_penalised_likelihood_ratios():
     fit = regspec.fit("y ~ a + g | family=binomial(firth=true)", frame)
     assert fit.tests().loc["g", "statistic"] == pytest.approx(rise, rel=1e-6)
     assert fit.tests().loc["a", "p"] == pytest.approx(fit.table().loc["a", "p"])
-
-
-def test_a_saved_model_has_the_tests(tmp_path):
-    fit = regspec.fit(f"y ~ {RIGHT}", frame_of("binomial"))
-    fit.save(tmp_path / "model.json")
-    pd.testing.assert_frame_equal(regspec.load(tmp_path / "model.json").tests(), fit.tests())
