@@ -94,7 +94,7 @@ class Binomial(GLM):
     def start(self, y: Floats) -> Floats:
         return self.link((y + 0.5) / 2)
 
-    def bounded(self, eta: Floats) -> Floats:
+    def bounded(self, eta: Floats, y: Floats | float = 1.0) -> Floats:
         return np.clip(eta, *self.link(np.array([LEAST_SCORED, 1 - LEAST_SCORED])))
 
     def fisher_weights(self, eta: Floats) -> Floats:
@@ -130,9 +130,9 @@ class Binomial(GLM):
         if metric == "auc":
             return auc(observed.y, eta, observed.weights)
         if metric == "calibration_slope":
-            return calibration_slope(self.loss(observed), self.bounded(eta), intercept=True)
+            return calibration_slope(self.loss(observed), self.bounded(eta, observed.y), intercept=True)
         if metric == "calibration_intercept":
-            return calibration_intercept(self.loss(observed), self.bounded(eta))
+            return calibration_intercept(self.loss(observed), self.bounded(eta, observed.y))
         return super().measure(metric, observed, eta)
 
 

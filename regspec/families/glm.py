@@ -68,7 +68,7 @@ class GLM(Family):
         """A finite η near each row's own best, from which IRLS can begin."""
         return self.link(y)
 
-    def bounded(self, eta: Floats) -> Floats:
+    def bounded(self, eta: Floats, y: Floats | float = 1.0) -> Floats:
         """As it is scored, so that one row cannot make a deviance infinite."""
         return eta
 
@@ -92,8 +92,8 @@ class GLM(Family):
 
     def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
         if metric == "deviance":
-            return self.unit_deviance(y, self.bounded(eta))
-        gap = y - self.mean(self.bounded(eta))
+            return self.unit_deviance(y, self.bounded(eta, y))
+        gap = y - self.mean(self.bounded(eta, y))
         return np.abs(gap) if metric == "mae" else gap**2
 
     def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
@@ -135,9 +135,9 @@ class LogLinear(GLM):
     def null_intercepts(self, tally: Floats) -> Floats:
         return np.log([tally[1] / tally[0] or 1e-9])
 
-    def bounded(self, eta: Floats) -> Floats:
+    def bounded(self, eta: Floats, y: Floats | float = 1.0) -> Floats:
         # A level with no events in training expects 0, so its score would depend on where a solver stopped.
-        return np.maximum(eta, np.log(1e-5))
+        return np.maximum(eta, np.log(1e-5 * np.clip(y, 1e-290, 1)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,7 +85,7 @@ class NegativeBinomial(Poisson):
             return super().measure(metric, observed, eta)
         from regspec.families.theta import rising_logs
 
-        y, eta = observed.y, self.bounded(eta)
+        y, eta = observed.y, self.bounded(eta, observed.y)
         alpha = ProfileLoss(observed, self).given(eta).family.parameter
         losses = row_loss(y, eta, alpha) - rising_logs(y, alpha) - Poisson().saturated(y)
         return mean_of(2 * losses, observed.weights)

@@ -112,7 +112,10 @@ def test_a_split_estimates_on_rows_that_took_no_part_in_selecting():
     spec = "y ~ a + b + c | select=forward | infer=split(0.4)"
     fit = regspec.fit(spec, FRAME)
     nudged = (FRAME.assign(y=FRAME.y + 0.01 * (FRAME.index == row)) for row in FRAME.index)
-    moved = [not np.allclose(regspec.fit(spec, frame).coef, fit.coef, 0, 1e-10) for frame in nudged]
+    moved = [
+        not np.allclose(regspec.fit(spec, frame).table()["estimate"], fit.table()["estimate"], 0, 1e-10)
+        for frame in nudged
+    ]
     assert sum(moved) == 90
     pd.testing.assert_frame_equal(fit.table(), regspec.fit("y ~ a + b | se=robust", FRAME[moved]).table())
 

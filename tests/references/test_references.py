@@ -25,6 +25,7 @@ RULES = {
     "held": lambda row: (row % 4 == 0).astype(int),
     "wt": lambda row: 1 + row % 7 / 2,
     "copies": lambda row: 1 + row % 3,
+    "entry": lambda row: row % 3 * 3.5,
     "cluster_id": lambda row: row // 6,
 }
 
@@ -69,6 +70,14 @@ def comparisons(fit, case):
                 yield field, fit.predict(read(case["new"])), stored
             case "every_40th_fitted":
                 yield field, fit.fitted.dropna().iloc[::40], stored
+            case "survival":
+                rows = data_for(case).iloc[::100]
+                yield field, fit.predict(rows, type="survival", times=stored["times"]), stored["shares"]
+            case "probabilities":
+                yield field, fit.predict(data_for(case).iloc[::100]), stored
+            case "drift":
+                (note,) = (note for note in fit.notes if "proportional hazards" in note)
+                yield field, float(re.search(r"p = ([^)]+)", note)[1]), stored
             case _:
                 assert field in {"spec", "data", "new", "terms", "tol"}
 

@@ -7,8 +7,9 @@ suppressMessages({
 for (file in c("simulate", "studies", "resampling", "criteria", "searches")) source(sprintf("r/%s.R", file))
 
 kinds <- commandArgs(trailingOnly = TRUE)
-if (!length(kinds)) kinds <- c("plain", "selection", "penalties", "components", "validation", "formulas")
-packages <- c("glmnet", "leaps", "pls", "logistf", "sandwich")
+if (!length(kinds)) kinds <- c("plain", "selection", "penalties", "components", "validation", "formulas", "families")
+packages <- c("glmnet", "leaps", "pls", "logistf", "sandwich", "survival", "riskRegression", "nnet", "ordinal", "MASS")
+packages <- intersect(packages, rownames(installed.packages()))
 versions <- c(R = format(getRversion()), sapply(packages, function(name) format(packageVersion(name))))
 
 # A named vector becomes an object, and I() keeps a vector of length one a list.

@@ -1,0 +1,128 @@
+"""Which family a response gets, and what is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import regspec
+
+X = [0.3, 1.2, -0.7, 2.1, 0.9, -1.4, 0.1, 1.7, -0.2]
+TIMES = {"x": X, "t": [5, 3, 8, 2, 9, 4, 6, 7, 1], "s": [1, 0, 1, 1, 0, 1, 1, 0, 1]}
+GRADES = ["low", "high", "mid", "mid", "low", "high", "low", "high", "mid"]
+
+
+@pytest.mark.parametrize(
+    ("status", "column"),
+    [
+        ("s", [bool(s) for s in TIMES["s"]]),
+        ("s", [s + 1 for s in TIMES["s"]]),
+        ('s == "dead"', ["dead" if s else "alive" for s in TIMES["s"]]),
+        ("event=s", TIMES["s"]),
+    ],
+)
+def test_every_spelling_of_a_status_gives_the_same_fit(status, column):
+    fit = regspec.fit(f"Surv(t, {status}) ~ x", TIMES | {"s": column})
+    assert fit.family == "cox"
+    assert fit.coef.to_dict() == pytest.approx(regspec.fit("Surv(t, s) ~ .", TIMES).coef.to_dict())
+    assert any("2 is the event" in note for note in fit.notes) == (2 in column)
+
+
+def test_a_cox_model_is_the_same_with_or_without_an_intercept():
+    data = TIMES | {"g": GRADES}
+    with_one, without = (regspec.fit(f"Surv(t, s) ~ {terms}", data).coef for terms in ("g", "0 + g"))
+    pd.testing.assert_series_equal(with_one, without)
+    assert list(with_one.index) == ["g[low]", "g[mid]"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "change", "words"),
+    [
+        ("Surv(t, s) ~ x", {"s": [0, 1, 2, 1, 0, 1, 1, 0, 1]}, "status .* is 2 at row"),
+        ("Surv(t, s) ~ x", {"s": [1, 1, 3, 1, 2, 1, 1, 2, 1]}, "status .* is 3 at row"),
+        ("Surv(t, s) ~ x", {"s": GRADES}, "Say which is the event"),
+        ("Surv(t, s) ~ x", {"s": [0] * 9}, "no events"),
+        ("Surv(t - 2, s) ~ x", {}, "negative .* at row"),
+        ("Surv(t * s, t, s) ~ x", {}, "must be before the stop .* at row"),
+        ("Surv(t, s) ~ x | family=cox(horizon=10)", {}, "beyond the follow-up"),
+        ("Surv(t, s) ~ x + I(-t)", {}, "separation"),
+        ("y ~ x | family=poisson", {"y": np.abs(X)}, "whole number .* at row .*quasipoisson"),
+        ("y ~ x | family=negbin | weights=t", {"y": np.abs(X)}, "whole number .* at row"),
+        ("y ~ x | family=tweedie(1.5)", {"y": X}, "0 or more, and is -0.7 at row .*=gaussian would"),
+        ("y ~ x | family=binomial", {"y": np.abs(X) / 3}, "weights= .* at row .*quasibinomial"),
+        ("y ~ x | family=binomial | weights=t", {"y": np.abs(X)}, "is 1.2 at row"),
+        ("y ~ x | family=binomial", {"y": GRADES}, "multinomial"),
+        ("y ~ x | family=ordinal", {"y": GRADES}, "no order.*levels="),
+        ('y ~ x | family=ordinal(c("low", "high"))', {"y": GRADES}, '"mid", which levels= does not list'),
+        ("s ~ x | family=ordinal", {}, "family=binomial"),
+        ("t ~ 0 + x | family=ordinal", {}, "thresholds"),
+        ("y ~ x | penalty=lasso(criterion=cv(3))", {"y": ["rare", *"aabbabab"]}, "only 1 row"),
+    ],
+)
+def test_a_response_that_the_family_cannot_take_names_the_cause(spec, change, words):
+    with pytest.raises(regspec.DataError, match=words):
+        regspec.fit(spec, TIMES | change)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "Surv(t) ~ x",
+        "Surv(t, s) ~ x | family=poisson",
+        "t ~ x | family=cox",
+        "t ~ x + strata(s)",
+        "Surv(t, s) ~ x:strata(g)",
+        "Surv(t, s) ~ x | family=cox | select=forward(criterion=cv(metric=mse))",
+        "y ~ x + offset(t) | family=multinomial",
+        "y ~ x | family=tweedie(power=2)",
+        "y ~ x | family=binomial(link=probit, firth=true)",
+        "y ~ x | family=negbin | select=forward(criterion=Cp)",
+    ],
+)
+def test_words_that_do_not_go_with_the_family_are_refused(spec):
+    with pytest.raises(regspec.SpecError):
+        regspec.parse(spec)
+
+
+def test_labels_are_classes_and_ordered_labels_keep_their_order():
+    assert regspec.fit("y ~ x", {"x": X, "y": GRADES}).family == "multinomial"
+    fit = regspec.fit("y ~ x", {"x": X, "y": pd.Categorical(GRADES, ["low", "mid", "none", "high"], True)})
+    written = regspec.fit('y ~ x | family=ordinal(levels=c("Low", "mid", "high"))', {"x": X, "y": GRADES})
+    assert list(fit.coef.index) == ["low|mid", "mid|high", "x"]
+    pd.testing.assert_series_equal(fit.coef, written.coef)
+
+
+def test_a_few_whole_values_stay_a_number_with_a_note():
+    fit = regspec.fit("y ~ x", {"x": X, "y": [1, 2, 3] * 3})
+    assert fit.family == "gaussian"
+    assert "ordinal" in fit.notes[0] and "multinomial" in fit.notes[0]
+    assert not regspec.fit("y ~ x | family=gaussian", {"x": X, "y": [1, 2, 3] * 3}).notes
+
+
+def test_too_many_labels_are_taken_for_a_mistake():
+    y = [*map(str, np.arange(300) / 7), "unknown"]
+    with pytest.raises(regspec.DataError, match=r"limit of 200 classes|unknown"):
+        regspec.fit("y ~ x", {"x": np.arange(301.0), "y": pd.Categorical(y)})
+
+
+def test_negbin_of_counts_with_no_overdispersion_is_poisson():
+    data = {"x": X, "y": [3, 4, 2, 5, 4, 2, 3, 4, 3]}
+    fit, poisson = (regspec.fit(f"y ~ x | family={name}", data) for name in ("negbin", "poisson"))
+    assert fit.chosen["theta"] == np.inf
+    assert fit.chosen["AIC"] == pytest.approx(poisson.chosen["AIC"] + 2)
+    np.testing.assert_allclose(fit.table()[["estimate", "se"]], poisson.table()[["estimate", "se"]])
+
+
+def test_on_noise_only_the_apparent_concordance_is_above_a_half():
+    found = []
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        data = {f"x{at}": random.normal(size=100) for at in range(20)}
+        data |= {"t": random.exponential(size=100), "s": random.random(100) < 0.7}
+        metrics = regspec.fit(
+            "Surv(t, s) ~ . | select=forward(size(10)) | validate=cv(5)", data
+        ).validation.metrics
+        found.append(metrics.loc["concordance"])
+    found = pd.DataFrame(found)
+    assert found["apparent"].mean() > 0.6
+    # The standard error of this mean is about 0.02.
+    assert found["estimate"].mean() == pytest.approx(0.5, abs=0.05)
