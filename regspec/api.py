@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from regspec.assessment import comparison
-from regspec.data.options import FileOptions
+from regspec.data.options import FileOptions, Usage
 from regspec.data.sources import read
 from regspec.errors import DataError, RegspecError, SpecError, counted
 from regspec.fits import Fit, Fits
@@ -18,6 +18,7 @@ from regspec.fitting.plan import Plan, make_plan
 from regspec.language.parsing import SpecFile, models_of, named_specs, one_model
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import listed
+from regspec.language.words.data import NO_USUAL_MARKS, columns_used
 from regspec.partitioned.sources import comes_in_parts
 from regspec.problem.sample import Sample
 from regspec.runtime.jobs import job
@@ -108,10 +109,14 @@ def _file_options(models: SpecFile) -> FileOptions:
     """Those of `table(...)`, which apply also to a file that is given in its place."""
     given = dict(models.data.written[1:]) if models.data else {}
     if "na" in given:
-        given["na"] = listed(given["na"])
+        given["na"] = tuple(None if mark == NO_USUAL_MARKS else mark for mark in listed(given["na"]))
     if given.get("sep") == "\\t":
         given["sep"] = "\t"
-    return FileOptions(**given)
+    specs = models.models.values()
+    exprs = (
+        expr for spec in specs for expr in (spec.response, spec.predictors, spec["rows"], spec.weight_column)
+    )
+    return FileOptions(**given, usage=Usage(*columns_used(exprs)))
 
 
 def _checked_plans(prepared: Mapping[str, tuple[Spec, Dataset]]) -> dict[str, Plan]:
