@@ -228,7 +228,7 @@ class Regression:
         if self.family == "binomial":
             eta = np.clip(eta, special.logit(1e-5), special.logit(1 - 1e-5))
         elif self.family == "poisson":
-            eta = np.where(y > 0, np.maximum(eta, np.log(1e-5)), eta)
+            eta = np.where(self.y > 0, np.maximum(eta, np.log(1e-5)), eta)
         gap = np.abs(self.y - self.mean(eta))
         losses = {
             "mse": gap**2,
