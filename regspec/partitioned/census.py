@@ -1,6 +1,12 @@
-"""What each column holds, judged over all the parts. No pass is needed if all are plain numbers."""
+"""What each column holds, judged over all the parts. No pass is needed if all are plain numbers.
+
+Labels, and columns on which the parts disagree, are judged by the rules for data in memory, on a stand-in
+that pools every part's cells.
+"""
 
 from collections import Counter
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -9,18 +15,18 @@ import numpy as np
 import pandas as pd
 
 from regspec.data.columns import ColumnType, Labels
+from regspec.data.identifiers import is_identifier_name
 from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.design.formula import Formula, resolve
 from regspec.design.preparing import plain_type, readings_in
 from regspec.design.sources import Reading, Source, Sources
+from regspec.errors import DataError
 from regspec.language.spec import Spec
 from regspec.partitioned.parts import Parts
 
-# A column of labels is judged by a stand-in of at most about this many rows, with its labels in proportion.
+# A stand-in has at most about this many rows, with its cells in proportion.
 STAND_IN_ROWS = 100_000
-# Where parts disagree the earlier kind wins, so that a stray word among numbers is an error.
-_KINDS = ("number", "date", "label", "boolean")
 
 
 @dataclass(frozen=True)
@@ -28,18 +34,20 @@ class Contents:
     """Of one column, in some parts."""
 
     rows: int
-    type: ColumnType | None  # None while every cell has been empty
-    labels: Counter[str]
+    types: dict[ColumnType | None, list[str]]  # as each part would take it, with its notes; None if it cannot
+    cells: Counter[str]  # where they are pooled
     declared: Labels | None  # the categories of a categorical, with no rows
 
     def __add__(self, other: "Contents") -> "Contents":
-        types = [found for found in (self.type, other.type) if found]
-        labels = Counter(dict(islice((self.labels + other.labels).items(), STAND_IN_ROWS)))
+        cells = Counter(dict(islice((self.cells + other.cells).items(), STAND_IN_ROWS)))
         declared = self.declared or other.declared
         if self.declared and other.declared:
             declared = _joined(self.declared, other.declared)
-        chosen = min(types, key=lambda found: _KINDS.index(found.kind), default=None)
-        return Contents(self.rows + other.rows, chosen, labels, declared)
+        return Contents(self.rows + other.rows, self.types | other.types, cells, declared)
+
+    @property
+    def disputed(self) -> bool:
+        return len(self.types) > 1 or None in self.types
 
 
 def _joined(first: Labels, second: Labels) -> Labels:
@@ -50,74 +58,109 @@ def _joined(first: Labels, second: Labels) -> Labels:
     return replace(first, levels=read({"both": [*first.levels, *second.levels]}).labels("both").levels)
 
 
-def take_census(spec: Spec, parts: Parts) -> tuple[Formula, Sources, list[str]]:
-    first = parts.first
-    inclusive = resolve(spec, first, lambda name: _reason_by_name(first, name))
-    readings = readings_in(spec, inclusive, {})
-    doubtful = [
-        (name, written) for name, written in readings if written or first.find(name) not in first.plain
-    ]
-    contents = dict(zip(doubtful, parts.total(partial(_contents, doubtful)) if doubtful else (), strict=True))
-    stand_ins = {reading: _stand_in(reading[0], found) for reading, found in contents.items()}
+@dataclass(frozen=True)
+class Census:
+    formula: Formula
+    sources: Sources
+    presumed: frozenset[str]  # taken for plain numbers on the first part's word alone
+    notes: list[str]
 
-    def excluded(header: str) -> str | None:
-        reading = next((r for r in stand_ins if not r[1] and first.find(r[0]) == header), None)
-        if reading is None:
-            return _reason_by_name(first, header)
-        kind = contents[reading].type
-        return stand_ins[reading].excluded(reading[0]) if not kind or kind.kind == "label" else None
 
-    formula, plain = resolve(spec, first, excluded), plain_type(first)
-    named = {
-        reading: _source(reading, contents[reading], stand_ins[reading], plain)
-        if reading in contents
-        else Source(plain)
-        for reading in readings_in(spec, formula, {})
+def take_census(spec: Spec, parts: Parts, trusting: bool) -> Census:
+    first, plain = parts.first, plain_type(parts.first)
+    readings = readings_in(spec, resolve(spec, first, partial(_reason_by_name, first)), {})
+    headers = {reading: first.find(reading[0]) for reading in readings}
+    presumed = {name for name in headers.values() if name in first.plain and not is_identifier_name(name)}
+    doubtful = [key for key in readings if key[1] or not trusting or headers[key] not in presumed]
+
+    def counted(wanted: list[Reading], pooled: Container[Reading]) -> dict[Reading, Contents]:
+        found = parts.total(partial(_contents, wanted, pooled, plain)) if wanted else ()
+        return dict(zip(wanted, found, strict=True))
+
+    contents = counted(doubtful, ())
+    disputed = [reading for reading, found in contents.items() if found.disputed]
+    contents |= counted(disputed, disputed)
+    stand_ins = {reading: _stand_in(first, reading[0], found) for reading, found in contents.items()}
+    reasons = {
+        headers[key]: _judged(parts, key[0], contents[key], stand_ins[key]) for key in doubtful if not key[1]
     }
-    return formula, Sources(named, plain), [note for table in stand_ins.values() for note in table.notes]
+    formula = resolve(spec, first, lambda header: _reason_by_name(first, header) or reasons.get(header))
+    named, notes = dict.fromkeys(readings_in(spec, formula, {}), Source(plain)), []
+    for reading in filter(contents.__contains__, named):
+        named[reading], remarks = _source(reading, contents[reading], stand_ins[reading], plain)
+        notes += remarks
+    return Census(formula, Sources(named, plain), frozenset(presumed if trusting else ()), notes)
 
 
 def _reason_by_name(first: Table, header: str) -> str | None:
     """A reason to leave a column out of the dot that does not depend on its cells."""
-    return reason if (reason := first.excluded(header)) not in ("empty", "an identifier") else None
+    with suppress(DataError):
+        return reason if (reason := first.excluded(header)) not in ("empty", "an identifier") else None
+    return None
 
 
-def _contents(readings: list[Reading], number: int, table: Table) -> tuple[Contents, ...]:
+def _contents(
+    readings: list[Reading], pooled: Container[Reading], plain: ColumnType, number: int, table: Table
+) -> tuple[Contents, ...]:
     found = []
     for name, written in readings:
-        header = table.find(name)
-        reason = None if written else table.excluded(header)
-        as_labels = written or reason == "an identifier"
-        type = None if reason == "empty" or not table.n_rows else table.type_of(header, as_labels)
-        counts, declared = Counter[str](), None
-        if (type and type.kind in ("label", "boolean")) or table.is_categorical(header):
-            labels = table.labels(header) if not type or type.kind == "label" else table.column(header)
-            assert isinstance(labels, Labels)
-            counts = +Counter(dict(zip(labels.levels, labels.counts().tolist(), strict=True)))
-            declared = (
-                replace(labels, codes=labels.codes[:0].copy()) if table.is_categorical(header) else None
-            )
-        found.append(Contents(table.n_rows, type, counts, declared))
+        header, noted, types = table.find(name), len(table.notes), dict[ColumnType | None, list[str]]()
+        try:
+            if table.n_rows and (written or table.excluded(header) != "empty"):
+                type = plain if header in table.plain and not written else table.type_of(header, written)
+                types[type] = table.notes[noted:]
+        except DataError:
+            types[None] = []
+        cells, declared = Counter[str](), None
+        if table.is_categorical(header):
+            declared = replace(table.labels(header), codes=np.empty(0, np.intp))
+        if (name, written) in pooled or is_identifier_name(header) or any(map(_is_labels, types)):
+            if None in types:
+                table.labels(header)  # raises what no other part could put right
+            distinct = table.cells(header)
+            cells = +Counter(dict(zip(distinct.levels, distinct.counts().tolist(), strict=True)))
+        found.append(Contents(table.n_rows, types, cells, declared))
     return tuple(found)
 
 
-def _stand_in(name: str, contents: Contents) -> Table:
-    """A column that the rules for data in memory judge as they would judge the whole."""
-    cells = np.array([*contents.labels, None], object)
-    counts = np.array(
-        [
-            *contents.labels.values(),
-            0 if len(cells) > STAND_IN_ROWS else contents.rows - contents.labels.total(),
-        ]
-    )
-    column = np.repeat(cells, np.ceil(counts * min(1, STAND_IN_ROWS / max(contents.rows, 1))).astype(int))
-    declared = contents.declared
-    return read({name: pd.Categorical(column, declared.levels, declared.ordered) if declared else column})
+def _is_labels(type: ColumnType | None) -> bool:
+    return type is not None and type.kind in ("label", "boolean")
 
 
-def _source(reading: Reading, contents: Contents, stand_in: Table, plain: ColumnType) -> Source:
+def _stand_in(first: Table, name: str, contents: Contents) -> Table:
+    missing = contents.rows - contents.cells.total() if 0 < len(contents.cells) < STAND_IN_ROWS else 0
+    counts = np.array([*contents.cells.values(), missing])
+    scaled = np.ceil(counts * min(1, STAND_IN_ROWS / max(contents.rows, 1))).astype(int)
+    # A cell that is repeated stays so.
+    column = np.repeat(np.array([*contents.cells, None], object), np.maximum(scaled, np.minimum(counts, 2)))
+    if declared := contents.declared:
+        return read({name: pd.Categorical(column, declared.levels, declared.ordered)})
+    return first.with_columns({name: column}, alone=True)
+
+
+def _judged(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str | None:
+    """Why the dot leaves the column out, if it does. A fault is looked for in each part, to give its place."""
+    if not contents.cells:
+        return None if contents.types else "empty"
+    try:
+        if not (reason := stand_in.excluded(name)):
+            stand_in.column(name)
+    except DataError as error:
+        type = next((type for type in contents.types if type and not _is_labels(type)), None)
+        parts.total(partial(_checked, name, type))
+        raise DataError(f"Among the cells of all the parts, in no order: {error}") from None
+    return reason
+
+
+def _checked(name: str, type: ColumnType | None, number: int, table: Table) -> None:
+    table.column_like(table.find(name), type) if type else table.column(table.find(name))
+
+
+def _source(reading: Reading, contents: Contents, stand_in: Table, plain: ColumnType) -> tuple[Source, list[str]]:
     name, written = reading
-    if contents.type is None or contents.type.kind in ("number", "date"):
-        return Source(contents.type or plain)
-    as_written = written and contents.type.kind == "label"
-    return Source.of(contents.type, stand_in.labels(name) if as_written else stand_in.column(name))
+    type, notes = next(iter(contents.types.items()), (plain, []))
+    if type and not (contents.disputed or _is_labels(type)):
+        return Source(type), notes
+    as_written = written and type != ColumnType("boolean")
+    column = stand_in.labels(name) if as_written else stand_in.column(name)
+    return Source.of(stand_in.type_of(name, as_written), column), stand_in.notes

@@ -18,12 +18,11 @@ from regspec.fitting.estimation import Estimate, Selector, with_both_outcomes
 from regspec.fitting.plan import make_plan
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
-from regspec.partitioned.census import take_census
 from regspec.partitioned.design import Builder, Folds, Part, PartedDesign, one_pass
 from regspec.partitioned.lockstep import InLockstep, Lockstep
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.support import refuse_unsupported
-from regspec.partitioned.survey import Reader, survey
+from regspec.partitioned.survey import survey
 from regspec.partitioned.weights import TRIALS, N, weight_unit
 from regspec.problem.design import Model
 from regspec.problem.sample import Grouping, Sample
@@ -52,9 +51,8 @@ class InParts(Dataset):
     @staticmethod
     def of(spec: Spec, parts: Parts) -> "InParts":
         refuse_unsupported(spec)
-        formula, sources, spellings = take_census(spec, parts)
-        reader = Reader(spec, formula, sources)
-        found = survey(reader, parts)
+        reader, found = survey(spec, parts)
+        formula, sources = reader.census.formula, reader.census.sources
         found.losses.require_rows(formula, sum(found.sizes))
         inputs = Inputs(parts.first, np.zeros(found.witnesses.size, int), [], found.witnesses.columns)
         learned = learn(spec, formula, inputs, sources, found.witnesses.states)
@@ -69,7 +67,7 @@ class InParts(Dataset):
         notes = [
             *parts.notes,
             *found.notes,
-            *spellings,
+            *reader.census.notes,
             *formula.notes,
             *found.losses.notes(formula),
             *learned.notes,

@@ -1,20 +1,18 @@
 """Cutting a file into parts that can be read by themselves."""
 
-import io
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from regspec.data.layout import settle_layout
+from regspec.data.delimited import Pieces
 from regspec.data.options import FileOptions
-from regspec.data.sources import from_file, read
-from regspec.data.table import File, Table
-from regspec.data.text import normalised
+from regspec.data.sources import read
+from regspec.data.table import NoRows, Table
 from regspec.errors import DataError
 from regspec.partitioned import sources
 
@@ -28,7 +26,14 @@ class FilePart:
     columns: Mapping[str, str | None]  # that its folders give it
 
     def read(self, keep_empty_rows: bool) -> Table | None:
-        return self.reader(keep_empty_rows)
+        """None if it has no rows."""
+        try:
+            table = self.reader(keep_empty_rows)
+        except NoRows:
+            return None
+        lacking = {name: value for name, value in self.columns.items() if not table.has(name)}
+        texts = {name: np.full(table.n_rows, value, object) for name, value in lacking.items()}
+        return table.with_columns(texts) if texts else table
 
 
 def parts_of(path: Path, columns: Mapping[str, str | None], options: FileOptions) -> list[FilePart]:
@@ -76,20 +81,18 @@ def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[s
     opening = file.read(OPENING_BYTES) + file.readline(sources.PART_BYTES)
     if b"\0" in opening or b"\n" not in opening:
         return
-    layout = settle_layout(normalised(opening, options.encoding, path.name, []), options, path.name)
-    header = b"".join(islice(io.BytesIO(opening), layout.lines_above_data))
-    settled = replace(options, sep=layout.sep, decimal=layout.conventions.decimal or None)
-    start = file.seek(len(header))
+    pieces = Pieces.of(opening, options, path.name)
+    start = file.seek(pieces.start)
     while start < size:
-        quoted = ends_in_quotes(file.read(sources.PART_BYTES) + file.readline(), layout.sep, False)
+        quoted = ends_in_quotes(file.read(sources.PART_BYTES) + file.readline(), pieces.sep, False)
         while quoted and (line := file.readline()):
             if file.tell() - start > 2 * sources.PART_BYTES:
                 raise DataError(f"A quote in {path.name}, after byte {start:,}, is never closed.")
-            quoted = ends_in_quotes(line, layout.sep, True)
+            quoted = ends_in_quotes(line, pieces.sep, True)
         stop = file.tell()
         yield (
             f"counting from byte {start:,}",
-            partial(_read_lines, path, settled, header, start, stop, stop == size),
+            partial(_read_lines, path, pieces, start, stop, stop == size),
         )
         start = stop
 
@@ -117,11 +120,7 @@ def _start_of_run(text: bytes, at: int, character: bytes) -> int:
     return at
 
 
-def _read_lines(
-    path: Path, options: FileOptions, header: bytes, start: int, stop: int, last: bool, keep_empty_rows: bool
-) -> Table:
+def _read_lines(path: Path, pieces: Pieces, start: int, stop: int, last: bool, keep_empty_rows: bool) -> Table:
     with path.open("rb") as file:
         file.seek(start)
-        return from_file(
-            File(path.name, header + file.read(stop - start), not last), options, keep_empty_rows
-        )
+        return pieces.read(file.read(stop - start), last, keep_empty_rows)

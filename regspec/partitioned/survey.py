@@ -1,6 +1,7 @@
 """The first pass: how many rows each part has, and a few rows that show all that a blueprint learns."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,14 +16,15 @@ from regspec.data.table import Table
 from regspec.design.bases import State
 from regspec.design.eligibility import Losses, eligible, weights_of
 from regspec.design.expressions import Scope, take
-from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, loose_variables
 from regspec.design.preparing import read_inputs
 from regspec.design.response import successes_and_failures
-from regspec.design.sources import Reading, Sources
+from regspec.design.sources import Reading
+from regspec.errors import DataError, RegspecError
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
 from regspec.language.words.families import is_cbind
+from regspec.partitioned.census import Census, take_census
 from regspec.partitioned.condensing import learn_states
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.weights import weight_sums
@@ -31,21 +33,30 @@ from regspec.partitioned.weights import weight_sums
 ORDINARY_ROWS = 32
 
 
+class NotPlain(RegspecError):
+    """A column that is plain numbers in the first part is something else in another."""
+
+
 @dataclass(frozen=True)
 class Reader:
     """Takes the eligible rows from a part."""
 
     spec: Spec
-    formula: Formula
-    sources: Sources
+    census: Census
 
     def __call__(self, table: Table) -> tuple[Inputs, Losses]:
-        return eligible(self.spec, self.formula, read_inputs(self.spec, self.formula, table, self.sources))
+        spec, census = self.spec, self.census
+        for header in map(table.find, census.presumed - table.plain):
+            with suppress(DataError):
+                if table.excluded(header) == "empty":
+                    continue
+            raise NotPlain(f"Column {header} changed while it was being read.")
+        return eligible(spec, census.formula, read_inputs(spec, census.formula, table, census.sources))
 
     @property
     def calculations(self) -> list[Expr]:
         """The response's come first."""
-        formula = self.formula
+        formula = self.census.formula
         response = formula.response.children if is_cbind(formula.response) else [formula.response]
         variables = [*response, *loose_variables(formula.terms, ()), *formula.offsets]
         return [variable for variable in variables if isinstance(variable, Expr)]
@@ -112,12 +123,17 @@ class Survey:
     notes: list[str]
 
 
-def survey(reader: Reader, parts: Parts) -> Survey:
+def survey(spec: Spec, parts: Parts, trusting: bool = True) -> tuple[Reader, Survey]:
+    reader = Reader(spec, take_census(spec, parts, trusting))
+
     def each_part(states: dict[str, State], condense: Callable[[Scope, Floats], Any]) -> Any:
         return parts.total(partial(_with_scope, reader, states, condense))
 
-    states = learn_states(reader.calculations, each_part)
-    return Survey(*parts.total(partial(_surveyed, reader, states)))
+    try:
+        states = learn_states(reader.calculations, each_part)
+        return reader, Survey(*parts.total(partial(_surveyed, reader, states)))
+    except NotPlain:
+        return survey(spec, parts, trusting=False)
 
 
 def _with_scope(
@@ -131,7 +147,7 @@ def _surveyed(
     reader: Reader, states: dict[str, State], number: int, table: Table
 ) -> tuple[int, list[int], Floats, Losses, Witnesses, list[str]]:
     inputs, losses = reader(table)
-    size, columns, response = len(inputs.rows), dict(inputs.columns), reader.formula.response
+    size, columns, response = len(inputs.rows), dict(inputs.columns), reader.census.formula.response
     for block in inputs.blocks:
         matrix = block.matrix.toarray(order="F") if block.sparse else block.matrix
         columns |= {(name, False): matrix[:, at] for at, name in enumerate(block.names)}

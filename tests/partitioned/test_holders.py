@@ -1,0 +1,159 @@
+"""The same rows give the same fit, whatever holds them."""
+
+import csv
+import io
+import itertools
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import regspec
+from regspec.partitioned import sources
+from regspec.partitioned.files import ends_in_quotes
+from tests.partitioned.samples import in_parts
+
+ROWS = 48
+# Each column's cells, in runs, so that a part sees only some of them.
+COLUMNS = {
+    "code": ["10", "11", "01", "02"],
+    "grade": ["1", "2", "A", "B", "C", "D"],
+    "town": ["Porto", "porto", "Porto", "Faro", None, "Braga"],
+    "remark": ['say "no"', "two\nlines", "a, b", '5" pipe'],
+    "day": ["01/02/2024", "03/04/2024", "25/12/2023", "05/05/2024"],
+    "born": ["25/01/55", "25/01/62", "25/01/79", "25/01/04"],
+    "price": ["$1.50", None, "$2,000", "$3"],
+    "smokes": [True, False, None, True],
+    "late": [np.nan, np.nan, 1.5, 2.5, 4.0, 3.0],
+    "patient_id": list(range(ROWS)),
+    "site_id": list(range(ROWS // 2)) * 2,
+}
+SPEC = "y ~ . | select=forward(criterion=cv(3)) | keep=x"
+
+
+def frame_of(*names, seed=0):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(ROWS, 2)).round(4), columns=["y", "x"])
+    for name in names:
+        frame[name] = [cell for cell in COLUMNS[name] for _ in range(ROWS // len(COLUMNS[name]))]
+    return frame.set_axis(pd.Index(random.permutation(ROWS) + 100, name="key"))
+
+
+def write(frame, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    frame.to_parquet(path) if path.suffix == ".parquet" else frame.to_csv(path, index=False)
+    return path
+
+
+def folder_of(frame, cuts, folder, suffix):
+    for number, (start, stop) in enumerate(itertools.pairwise([*cuts, len(frame)]), 8):
+        write(frame.iloc[start:stop], folder / f"part{number}.{suffix}")
+    return folder
+
+
+def assert_same(source, frame, spec=SPEC):
+    """The path's scores show that the folds are the same too."""
+    got, expected = regspec.fit(spec, source), regspec.fit(spec, frame)
+    assert got.n == expected.n
+    pd.testing.assert_series_equal(got.coef, expected.coef, rtol=1e-7, atol=1e-12)
+    pd.testing.assert_series_equal(got.path["score"], expected.path["score"], rtol=1e-7)
+    predicted = got.predict(source)
+    predicted = predicted.compute() if hasattr(predicted, "compute") else predicted
+    np.testing.assert_allclose(predicted, expected.predict(frame), rtol=1e-7)
+
+
+@settings(max_examples=10)
+@given(
+    names=st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=2, unique=True),
+    cuts=st.lists(st.integers(0, ROWS), max_size=3).map(lambda cuts: [0, *sorted(cuts)]),
+    seed=st.integers(0, 99),
+)
+def test_any_holder_gives_the_fit_of_the_frame(names, cuts, seed, tmp_path_factory):
+    frame, place = frame_of(*names, seed=seed), tmp_path_factory.mktemp("holders")
+    assert_same(in_parts(frame, cuts), frame)
+    for suffix in ("csv", "parquet"):
+        assert_same(write(frame, place / f"whole.{suffix}"), frame)
+        assert_same(folder_of(frame, cuts, place / suffix, suffix), frame)
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_a_column_is_judged_over_all_the_parts(name, tmp_path):
+    frame, cuts = frame_of(name), [0, 12, 24, 40]
+    assert_same(in_parts(frame, cuts), frame, "y ~ .")
+    assert_same(folder_of(frame, cuts, tmp_path, "csv"), frame, "y ~ .")
+
+
+@pytest.mark.parametrize("index", ["key", None])
+def test_the_index_that_dask_writes_is_no_predictor(index, tmp_path):
+    frame = frame_of("code").rename_axis(index).sort_index()
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path)
+    assert_same(tmp_path, frame)
+
+
+@pytest.mark.parametrize("source", ["", "code=*", "*/*/*.parquet"])
+def test_the_folders_of_partitioned_parquet_are_columns(source, tmp_path):
+    frame = frame_of().assign(code=np.repeat(["01", "02", "10"], 16), dose=np.tile(np.repeat([5, 10], 8), 3))
+    frame.to_parquet(tmp_path, partition_cols=["code", "dose"], index=False)
+    assert_same(tmp_path / source, frame)
+
+
+@pytest.mark.parametrize("source", ["run[1]", "run[1]/part*"])
+def test_a_folder_as_people_keep_it(source, tmp_path):
+    frame, folder = frame_of("code"), tmp_path / "run[1]"
+    pieces = {"0.csv": (0, 0), "1.csv.zip": (0, 9), "2.csv.gz": (9, 30), "10.parquet": (30, 40), "11": (40, 48)}
+    for name, (start, stop) in pieces.items():
+        write(frame.iloc[start:stop], folder / f"part{name}")
+    for name in ("_SUCCESS", "part3.csv", ".DS_Store", "README.md"):
+        (folder / name).touch()
+    assert_same(tmp_path / source, frame)
+
+
+def test_a_file_that_cannot_be_read_is_an_error_and_a_document_gets_a_note(tmp_path):
+    folder_of(frame_of(), [0, 20], tmp_path, "csv")
+    (tmp_path / "about.json").write_text("{}")
+    assert "Did not read about.json as data." in regspec.fit("y ~ x", tmp_path).notes
+    (tmp_path / "part99.csv.zst").write_bytes(b"\x28\xb5\x2f\xfd" + bytes(20))
+    with pytest.raises(regspec.DataError, match=r"part99\.csv\.zst"):
+        regspec.fit("y ~ x", tmp_path)
+
+
+@pytest.fixture
+def cut_small(monkeypatch):
+    monkeypatch.setattr(sources, "PART_BYTES", 150)
+    monkeypatch.setattr(sources, "available_bytes", lambda: 0)
+
+
+def test_a_large_file_is_cut_between_its_rows(tmp_path, cut_small):
+    frame = frame_of("code").assign(note=np.tile(["a\n1,2,3,b\nc", 'x "y"\n\n', '",\n'], ROWS // 3))
+    assert_same(write(frame, tmp_path / "large.csv"), frame, SPEC.replace(".", "x + code"))
+    frame.to_parquet(tmp_path / "large.parquet", row_group_size=7)
+    assert_same(tmp_path / "large.parquet", frame, SPEC.replace(".", "x + code"))
+
+
+@settings(max_examples=300)
+@given(st.lists(st.text('", a\n', max_size=8).map("{}\n".format), min_size=1, max_size=3))
+def test_a_line_end_is_inside_quotes_just_when_the_csv_module_says_so(blocks):
+    rows = list(csv.reader(io.StringIO("".join(blocks) + "end\n"), skipinitialspace=True))
+    quoted = False
+    for block in blocks:
+        quoted = ends_in_quotes(block.encode(), ",", quoted)
+    assert quoted == (rows[-1] != ["end"])
+
+
+def test_a_shuffled_dask_frame_has_the_same_folds_every_time():
+    frame = frame_of("town").reset_index(drop=True)
+    shuffled = dd.from_pandas(frame, npartitions=6).shuffle("town")
+    scores = [regspec.fit(SPEC, shuffled, jobs=jobs).path["score"].tolist() for jobs in (1, 2, 2)]
+    assert scores[0] == scores[1] == scores[2]
+
+
+def test_rows_that_change_between_passes_are_an_error():
+    frame, turns = frame_of(), itertools.count()
+    restless = dd.from_pandas(frame, 1).map_partitions(
+        lambda part: part.sample(frac=1, random_state=next(turns)), meta=frame[:0]
+    )
+    with pytest.raises(regspec.DataError, match="changed from one pass to the next"):
+        regspec.fit(SPEC, restless)
