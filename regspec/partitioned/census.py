@@ -156,7 +156,9 @@ def _checked(name: str, type: ColumnType | None, number: int, table: Table) -> N
     table.column_like(table.find(name), type) if type else table.column(table.find(name))
 
 
-def _source(reading: Reading, contents: Contents, stand_in: Table, plain: ColumnType) -> tuple[Source, list[str]]:
+def _source(
+    reading: Reading, contents: Contents, stand_in: Table, plain: ColumnType
+) -> tuple[Source, list[str]]:
     name, written = reading
     type, notes = next(iter(contents.types.items()), (plain, []))
     if type and not (contents.disputed or _is_labels(type)):

@@ -1,6 +1,7 @@
 """One model's training data, when that is in parts."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -45,7 +46,7 @@ _NO_ROWS = "This needs the training rows in memory, and they were read in parts.
 class InParts(Dataset):
     design: PartedDesign
     parts: Parts
-    sizes: list[int]  # of the parts, in eligible rows
+    sizes: Counter[int]  # of the parts, in eligible rows
     witnessed: dict[str, Grouping]  # some rows of each fold column, with every label that occurs
 
     @staticmethod
@@ -53,7 +54,7 @@ class InParts(Dataset):
         refuse_unsupported(spec)
         reader, found = survey(spec, parts)
         formula, sources = reader.census.formula, reader.census.sources
-        found.losses.require_rows(formula, sum(found.sizes))
+        found.losses.require_rows(formula, found.sizes.total())
         inputs = Inputs(parts.first, np.zeros(found.witnesses.size, int), [], found.witnesses.columns)
         learned = learn(spec, formula, inputs, sources, found.witnesses.states)
         blueprint = learned.blueprint
@@ -72,7 +73,7 @@ class InParts(Dataset):
             *found.losses.notes(formula),
             *learned.notes,
         ]
-        counts = found.rows_read, sum(found.sizes)
+        counts = found.rows_read, found.sizes.total()
         return InParts(
             blueprint, design, notes, parts.source, *counts, parts, found.sizes, groupings_of(spec, inputs)
         )
@@ -99,9 +100,10 @@ class InParts(Dataset):
             folds = supplied_folds(scheme, grouping.labels, np.unique(grouping.codes))
             return [(partial(_supplied, column.name, folds), int(folds.max()) + 1)]
         require_units(scheme, self.rows_used, "row")
-        counts = np.zeros((len(self.sizes), STRATA), int)
-        counts[:, 0] = self.sizes
-        if self.design.family.response != "number":
+        counts = np.zeros((len(self.parts.nodes), STRATA), int)
+        if self.design.family.response == "number":
+            counts[list(self.sizes), 0] = list(self.sizes.values())
+        else:
             numbers, found = self.design.passes.ask(_strata_counts)
             counts[numbers] = found
         earlier, totals = np.cumsum(counts, axis=0) - counts, counts.sum(axis=0)

@@ -120,7 +120,9 @@ def _start_of_run(text: bytes, at: int, character: bytes) -> int:
     return at
 
 
-def _read_lines(path: Path, pieces: Pieces, start: int, stop: int, last: bool, keep_empty_rows: bool) -> Table:
+def _read_lines(
+    path: Path, pieces: Pieces, start: int, stop: int, last: bool, keep_empty_rows: bool
+) -> Table:
     with path.open("rb") as file:
         file.seek(start)
         return pieces.read(file.read(stop - start), last, keep_empty_rows)

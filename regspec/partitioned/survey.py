@@ -1,5 +1,6 @@
 """The first pass: how many rows each part has, and a few rows that show all that a blueprint learns."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -116,7 +117,7 @@ def _stacked(first: Column, second: Column) -> Column:
 @dataclass(frozen=True)
 class Survey:
     rows_read: int
-    sizes: list[int]  # each part's eligible rows
+    sizes: Counter[int]  # the eligible rows of each part that has any
     sums: Floats
     losses: Losses
     witnesses: Witnesses
@@ -145,7 +146,7 @@ def _with_scope(
 
 def _surveyed(
     reader: Reader, states: dict[str, State], number: int, table: Table
-) -> tuple[int, list[int], Floats, Losses, Witnesses, list[str]]:
+) -> tuple[int, Counter[int], Floats, Losses, Witnesses, list[str]]:
     inputs, losses = reader(table)
     size, columns, response = len(inputs.rows), dict(inputs.columns), reader.census.formula.response
     for block in inputs.blocks:
@@ -159,7 +160,7 @@ def _surveyed(
     witnesses = Witnesses(columns, size, reader.calculations, states).thinned(inputs.place)
     return (
         table.n_rows,
-        [size],
+        Counter({number: size}),
         weight_sums(*weights_of(reader.spec, inputs), trials),
         losses,
         witnesses,
