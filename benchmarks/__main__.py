@@ -3,95 +3,110 @@
 import argparse
 import os
 import platform
+import secrets
 import shutil
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from benchmarks import peers, results
-from benchmarks.contest import Bench
-from benchmarks.jobs import JOBS, SOLO_JOBS
+from benchmarks import peers, results, sweep
+from benchmarks.contest import OTHER_CHECKOUT, Bench
+from benchmarks.jobs import TABLES
 from regspec.version import __version__
+
+WORST = 10
 
 
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add(
-        "patterns",
-        nargs="*",
-        default=["*"],
-        metavar="JOB",
-        help="a job, a group, or a pattern such as '*wide'",
-    )
+    add("patterns", nargs="*", metavar="JOB", help="a job, a group, or a pattern such as '*wide' (default: all)")
+    add("--skip", nargs="+", default=[], metavar="JOB", help="leave these out")
+    add("--sweep", type=int, default=0, metavar="N", help="N jobs drawn at random, after any that are named")
+    add("--seed", type=int, default=secrets.randbelow(10**6), help="of the sweep (default: a fresh one)")
     add("--list", action="store_true", help="print the jobs' names and stop")
+    add("--tiny", action="store_true", help="shrink the data, to see that the jobs run")
     add("--jobs", type=int, help="regspec's threads (default: one for each core)")
-    add("--only", choices=["regspec", "peers"], help="time one side alone")
-    add(
-        "--limit",
-        type=float,
-        default=20,
-        help="stop a peer after this many seconds, once the target is met (default: 20)",
-    )
-    add("--markdown", type=Path, metavar="FILE", help="write the table here too")
+    add("--alone", action="store_true", help="leave out the peers, but for --beside")
+    add("--beside", type=Path, metavar="FOLDER", help="another checkout of regspec, as one more peer")
+    add("--limit", type=float, default=4, help="stop a peer after these seconds, if the target is met by then (4)")
+    add("--cap", type=float, default=20, help="stop a peer after these seconds in any case (20)")
+    add("--markdown", type=Path, metavar="FILE", help="write the tables here too, as they grow")
     add("--rscript", default=shutil.which("Rscript"), help="R's Rscript (default: the one on PATH)")
-    add("--adelie-python", default=sys.executable, help="an interpreter that has adelie (default: this one)")
+    add("--python", nargs="+", default=[], metavar="PATH", help="other interpreters in which to look for peers")
     chosen = parser.parse_args()
-    known = JOBS if chosen.only == "peers" else JOBS | SOLO_JOBS
-    for pattern in chosen.patterns:
-        if not any(matches(name, pattern) for name in known):
+    for pattern in chosen.patterns + chosen.skip:
+        if not any(matches(name, [pattern]) for jobs in TABLES.values() for name in jobs):
             parser.error(f"no job matches {pattern!r}; --list names them")
-    chosen.selected = {
-        name: job for name, job in known.items() if any(matches(name, each) for each in chosen.patterns)
-    }
+    if chosen.beside and not (chosen.beside / "regspec").is_dir():
+        parser.error(f"{chosen.beside} is not a checkout of regspec")
     return chosen
 
 
-def matches(name: str, pattern: str) -> bool:
-    return fnmatch(name, pattern) or name.startswith(f"{pattern}/")
+def matches(name: str, patterns: list[str]) -> bool:
+    return any(fnmatch(name, pattern) or name.startswith(f"{pattern}/") for pattern in patterns)
 
 
-def table(jobs: dict, bench: Bench, faults: list[str]) -> Iterator[str]:
-    yield from results.header()
-    for name, job in jobs.items():
-        try:
-            result = job(bench)
-        except Exception:  # one broken job should not lose a long run
-            traceback.print_exc()
-            faults.append(name)
-            yield results.row(name, "**failed**")
-            continue
-        if not result.accurate:
-            faults.append(name)
-        yield from results.rows(name, result)
+def selected(chosen: argparse.Namespace) -> dict[str, dict]:
+    """The jobs, under their tables' titles."""
+    wanted = chosen.patterns or ([] if chosen.sweep else ["*"])
+    tables = {
+        title: {name: job for name, job in jobs.items() if matches(name, wanted) and not matches(name, chosen.skip)}
+        for title, jobs in TABLES.items()
+    }
+    tables[f"A sweep from seed {chosen.seed}"] = dict(sweep.drawn(chosen.seed, chosen.sweep))
+    return {title: jobs for title, jobs in tables.items() if jobs}
+
+
+def report(tables: dict[str, dict], bench: Bench, faults: list[str]) -> Iterator[str]:
+    found, started = {}, time.monotonic()
+    for title, jobs in tables.items():
+        yield from (f"### {title}", "", *results.header())
+        for name, job in jobs.items():
+            try:
+                found[name] = job(bench)
+            except Exception:  # one broken job should not lose a long run
+                traceback.print_exc()
+                faults.append(name)
+                yield results.row(name, "**failed**")
+                continue
+            faults += [name] * (not found[name].accurate)
+            yield from results.rows(name, found[name])
+        yield ""
+    if len(found) > WORST:
+        yield from ("### The worst, against their targets", "", *results.header())
+        for name in sorted(found, key=lambda name: found[name].margin)[:WORST]:
+            yield from results.rows(name, found[name])
+        yield ""
     tools = {"regspec": __version__, "Python": platform.python_version(), **bench.versions}
-    yield ""
     yield ", ".join(f"{tool} {version or 'is not installed'}" for tool, version in tools.items()) + "."
-    yield f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores."
+    minutes = (time.monotonic() - started) / 60
+    yield f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores. The run took {minutes:.1f} minutes."
 
 
 def main() -> int:
     """The status is 1 if a job failed or was inaccurate. A missed target is only reported."""
     chosen = options()
+    tables, faults = selected(chosen), []
     if chosen.list:
-        print(*chosen.selected, sep="\n")
+        print(*(name for jobs in tables.values() for name in jobs), sep="\n")
         return 0
-    rivals = {} if chosen.only == "regspec" else peers.candidates(chosen.rscript, chosen.adelie_python)
-    lines, faults = [], []
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(rivals, chosen.jobs, chosen.limit, Path(scratch), with_regspec=chosen.only != "peers")
+    rivals = {} if chosen.alone else peers.candidates(chosen.rscript, chosen.python)
+    if beside := chosen.beside and chosen.beside.resolve():
+        rivals[OTHER_CHECKOUT] = peers.checkout(beside)
+    with tempfile.TemporaryDirectory() as scratch, Path(chosen.markdown or os.devnull).open("w", encoding="utf-8") as file:
+        bench = Bench(rivals, chosen.jobs, chosen.limit, chosen.cap, Path(scratch), beside, chosen.tiny)
         try:
-            for line in table(chosen.selected, bench, faults):
+            for line in report(tables, bench, faults):
                 print(line, flush=True)
-                lines.append(line)
+                print(line, file=file, flush=True)
         finally:
             for peer in rivals.values():
                 peer.stop()
-    if chosen.markdown:
-        chosen.markdown.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return int(bool(faults))
 
 

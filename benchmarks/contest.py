@@ -6,10 +6,14 @@ from typing import Any
 
 import regspec
 from benchmarks import measuring
-from benchmarks.peers import Outcome, Peer
+from benchmarks.peers import Outcome, Peer, PeerFailed
 from benchmarks.results import Result, Rival
 from benchmarks.samples import Recipe, Sample
 from benchmarks.tasks import Answer, Task
+
+OTHER_CHECKOUT = "other checkout"
+# Two runs of the same code can differ by this much.
+NO_SLOWER = 0.85
 
 
 @dataclass
@@ -19,8 +23,10 @@ class Bench:
     peers: dict[str, Peer]
     threads: int | None
     limit: float
+    cap: float
     scratch: Path
-    with_regspec: bool
+    beside: Path | None  # another checkout of regspec
+    tiny: bool
     versions: dict[str, str] = field(default_factory=dict)
     outcomes: dict[tuple[str, Task, Recipe], Outcome] = field(default_factory=dict)
 
@@ -29,13 +35,29 @@ class Bench:
             self.versions[peer] = self.peers[peer].start()
         return bool(self.versions.get(peer))
 
-    def time_limit(self, ours: float | None, target: float) -> float:
-        """A peer is stopped at `limit`, but never before it is clear that the target is met."""
-        return max(self.limit, 1.05 * target * (ours or 0))
+    def time_limit(self, ours: float, target: float) -> float:
+        """A peer is stopped at `limit` if the target is met by then, and at `cap` in any case."""
+        return min(max(self.limit, 1.05 * target * ours), self.cap)
+
+    def draw(self, recipe: Recipe) -> Sample:
+        return (recipe.shrunk() if self.tiny else recipe).draw()
 
 
 def size(sample: Sample) -> str:
     return "{:,} × {:,}".format(*sample.x.shape)
+
+
+def measured(task: Task, sample: Sample, threads: int | None) -> tuple[Result, Any]:
+    """With the fit. The first run, which may compile, is not timed."""
+    spec, frame = task.inputs(sample)
+
+    def fit() -> Any:
+        fitted = regspec.fit(spec, frame, jobs=threads)
+        task.finish(fitted)
+        return fitted
+
+    warm = fit()
+    return Result(size(sample), measuring.seconds(fit), measuring.peak_bytes(fit), sample.design_bytes), warm
 
 
 @dataclass(frozen=True)
@@ -44,35 +66,27 @@ class Contest:
     recipe: Recipe
     targets: dict[str, float]  # by peer: how many times faster regspec should be
     yardstick: "Contest | None" = None  # a smaller job for the peers, where they could not finish this one
-
-    def inputs(self, sample: Sample) -> tuple[str, Any]:
-        """The spec and the data frame."""
-        return f"{sample.formula} | {self.task.clauses(sample)}", self.task.frame(sample)
+    most_seconds: float | None = None
+    most_times: tuple[float, Task] | None = None  # of regspec's own time for another task
 
     def __call__(self, bench: Bench) -> Result:
-        sample = self.recipe.draw()
-        result, answer = Result(size(sample), design_bytes=sample.design_bytes), None
-        if bench.with_regspec:
-            answer = self._measure(result, sample, bench.threads)
+        sample = bench.draw(self.recipe)
+        result, fit = measured(self.task, sample, bench.threads)
+        answer = self.task.answer(fit, sample)
+        result.violation, result.most_seconds = self.task.violation(answer, sample), self.most_seconds
+        if self.most_times:
+            times, other = self.most_times
+            result.rivals.append(Rival("own lasso", measured(other, sample, bench.threads)[0].seconds, 1 / times))
         for peer in filter(bench.has, self.targets):
-            result.rivals.append(self._rival(peer, bench, sample, answer, result.seconds))
+            try:
+                result.rivals.append(self._rival(peer, bench, sample, answer, result.seconds))
+            except PeerFailed:
+                result.rivals.append(Rival(peer, None, self.targets[peer]))
+        if bench.has(OTHER_CHECKOUT):
+            other = bench.peers[OTHER_CHECKOUT].fit(self.task, sample, bench.threads, bench.cap)
+            if "refused" not in (other.answer or ()):
+                result.rivals.append(Rival(OTHER_CHECKOUT, other.seconds, NO_SLOWER, other.answer is not None))
         return result
-
-    def _measure(self, result: Result, sample: Sample, threads: int | None) -> Answer:
-        spec, frame = self.inputs(sample)
-
-        def fit(jobs: int | None = threads) -> Any:
-            fitted = regspec.fit(spec, frame, jobs=jobs)
-            self.task.finish(fitted)
-            return fitted
-
-        warm = fit()
-        result.seconds = measuring.seconds(fit)
-        result.one_thread = result.seconds if threads == 1 else measuring.seconds(lambda: fit(1))
-        result.peak_bytes = measuring.peak_bytes(fit)
-        answer = self.task.answer(warm, sample)
-        result.violation = self.task.violation(answer, sample)
-        return answer
 
     def _outcome(self, peer: str, bench: Bench, sample: Sample, limit: float) -> Outcome:
         key = (peer, self.task, self.recipe)
@@ -81,21 +95,16 @@ class Contest:
             bench.outcomes[key] = bench.peers[peer].solve(self.task, sample, limit)
         return bench.outcomes[key]
 
-    def _rival(
-        self, peer: str, bench: Bench, sample: Sample, ours: Answer | None, seconds: float | None
-    ) -> Rival:
+    def _rival(self, peer: str, bench: Bench, sample: Sample, ours: Answer, seconds: float) -> Rival:
         target, share = self.targets[peer], self.task.peer_share
         limit = bench.time_limit(seconds, target * share)
         if self.yardstick:
-            outcome = self.yardstick._outcome(peer, bench, self.yardstick.recipe.draw(), limit)
-            return Rival(
-                f"{peer}, p = {self.yardstick.recipe.p}", outcome.seconds, target, bool(outcome.answer)
-            )
+            outcome = self.yardstick._outcome(peer, bench, bench.draw(self.yardstick.recipe), limit)
+            return Rival(f"{peer}, p = {self.yardstick.recipe.p}", outcome.seconds, target, bool(outcome.answer))
         outcome = self._outcome(peer, bench, sample, limit)
         name, theirs = peer if share == 1 else f"{peer}, scaled up from {share:.0%}", outcome.answer
-        if theirs is None:
-            return Rival(name, outcome.seconds / share, target, finished=False)
-        violation = self.task.violation(theirs, sample)
-        gap = self.task.gap(ours, theirs) if ours else None
+        if not theirs:
+            return Rival(name, outcome.seconds / share, target, finished=theirs is not None)
+        violation, gap = self.task.violation(theirs, sample), self.task.gap(ours, theirs)
         agrees = gap is None or gap <= self.task.largest_gap
         return Rival(name, outcome.seconds / share, target, True, violation, gap, agrees)

@@ -4,8 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,11 @@ import pandas as pd
 
 import regspec
 from benchmarks import peers
-from benchmarks.contest import Bench, Contest, size
-from benchmarks.measuring import once, peak_bytes, seconds
+from benchmarks.contest import NO_SLOWER, OTHER_CHECKOUT, Bench, measured, size
+from benchmarks.measuring import once, seconds
 from benchmarks.results import Result, Rival
-from benchmarks.samples import Recipe
-from benchmarks.tasks import Penalised
+from benchmarks.samples import Recipe, Sample
+from benchmarks.tasks import Penalised, Task
 from regspec.data.sources import read
 from regspec.runtime.jobs import job
 
@@ -26,69 +27,69 @@ LARGE_FILE = Recipe(100_000, 100)  # about 100 MB
 LASSO = "y ~ . | penalty=lasso"
 # Leaves the solver nothing to do.
 EMPTY_MODEL = "y ~ . | penalty=lasso(lambda=Inf)"
+# Of a tenth of the rows' time: ten times, and a fifth more for noise.
+MOST_GROWTH = 12
 
 
-@cache
-def _csv(recipe: Recipe, folder: Path) -> str:
-    frame, file = recipe.draw().frame, folder / f"{recipe.n}x{recipe.p}.csv"
-    np.savetxt(file, frame, fmt="%.7f", delimiter=",", header=",".join(frame), comments="")
-    return str(file)
+def _csv(bench: Bench, recipe: Recipe) -> tuple[Sample, str]:
+    sample, file = bench.draw(recipe), bench.scratch / f"{hash(recipe):x}.csv".lstrip("-")
+    if not file.exists():
+        np.savetxt(file, sample.frame, fmt="%.7f", delimiter=",", header=",".join(sample.frame), comments="")
+    return sample, str(file)
 
 
-def _process(*command: str, status: int = 0, limit: float | None = None, **environment: str) -> str:
+def _process(
+    *command: str, status: int = 0, limit: float | None = None, folder: Path | None = None, **environment: str
+) -> str:
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=limit, env=os.environ | environment
+        command, capture_output=True, text=True, timeout=limit, cwd=folder, env=os.environ | environment
     )
     if done.returncode != status:
         raise RuntimeError(done.stderr)
     return done.stdout
 
 
-def _regspec(*arguments: str, status: int = 0, **environment: str) -> str:
-    return _process(sys.executable, "-m", "regspec", *arguments, status=status, **environment)
+_regspec = partial(_process, sys.executable, "-m", "regspec")
 
 
 def whole_process(bench: Bench, recipe: Recipe, target: float) -> Result:
-    sample, file = recipe.draw(), _csv(recipe, bench.scratch)
-    result, run = Result(size(sample)), ("run", LASSO, "--data", file)
-    if bench.with_regspec:
-        model = json.loads(_regspec(*run, "--json"))["models"][0]
-        coef = [model["coef"].get(name, 0) for name in ["(Intercept)", *sample.names]]
-        answer = {"coef": np.array([coef]), "lambdas": np.array([model["chosen"]["lambda"]])}
-        result.violation = Penalised().violation(answer, sample)
-        threads = ("--jobs", str(bench.threads)) if bench.threads else ()
-        result.seconds = seconds(lambda: _regspec(*run, *threads))
-        result.one_thread = seconds(lambda: _regspec(*run, "--jobs", "1"))
+    sample, file = _csv(bench, recipe)
+    run = ("run", LASSO, "--data", file, *(("--jobs", str(bench.threads)) if bench.threads else ()))
+    model = json.loads(_regspec(*run, "--json"))["models"][0]
+    coef = [model["coef"].get(name, 0) for name in ["(Intercept)", *sample.names]]
+    answer = {"coef": np.array([[coef]]), "lambdas": np.array([model["chosen"]["lambda"]])}
+    result = Result(size(sample), seconds(lambda: _regspec(*run)), violation=Penalised().violation(answer, sample))
     if bench.has("glmnet"):
-        script = (bench.peers["glmnet"].command[0], str(peers.HERE / "whole_process.R"), file)
+        script = (bench.peers["glmnet"].commands[0][0], str(peers.HERE / "whole_process.R"), file)
         limit = bench.time_limit(result.seconds, target)
         try:
             result.rivals.append(Rival("Rscript", seconds(lambda: _process(*script, limit=limit)), target))
         except subprocess.TimeoutExpired:
             result.rivals.append(Rival("Rscript", limit, target, finished=False))
+    if bench.beside:
+        (other := partial(_regspec, *run, folder=bench.beside))()
+        result.rivals.append(Rival(OTHER_CHECKOUT, seconds(other), NO_SLOWER))
     return result
 
 
 def reading(bench: Bench) -> Result:
-    file = _csv(LARGE_FILE, bench.scratch)
-    result = Result("100 MB", rivals=[Rival("pandas.read_csv", seconds(lambda: pd.read_csv(file)), 1 / 1.5)])
-    if bench.with_regspec:
-        with job(bench.threads):
-            read(_csv(SMALL_FILE, bench.scratch))
-            result.seconds = seconds(lambda: read(file))
-    return result
+    sample, file = _csv(bench, LARGE_FILE)
+    theirs = Rival("pandas.read_csv", seconds(lambda: pd.read_csv(file)), 1 / 1.5)
+    with job(bench.threads):
+        return Result(size(sample), seconds(lambda: read(file)), rivals=[theirs])
 
 
 def start_up(bench: Bench, arguments: tuple[str, ...], status: int) -> Result:
-    return Result(seconds=seconds(lambda: _regspec(*arguments, status=status)), most_seconds=0.3)
+    return Result("", seconds(lambda: _regspec(*arguments, status=status)), most_seconds=0.3)
 
 
-def compiling(bench: Bench, spec: str, family: str) -> Result:
+def compiling(bench: Bench, method: str, family: str) -> Result:
     """How much longer the first run takes than the second."""
-    run = ("run", spec, "--data", _csv(Recipe(300, 12, family=family), bench.scratch))
-    empty = str(bench.scratch / f"kernels{hash((spec, family))}")
-    first, second = (once(lambda: _regspec(*run, NUMBA_CACHE_DIR=empty)) for _ in range(2))
-    return Result(seconds=first - second, most_seconds=15)
+    sample, file = _csv(bench, Recipe(300, 12, family=family))
+    run = partial(_regspec, "run", f"{sample.formula} | {method}", "--data", file)
+    empty = tempfile.mkdtemp(dir=bench.scratch)
+    first, second = (once(lambda: run(NUMBA_CACHE_DIR=empty)) for _ in range(2))
+    return Result("", max(first - second, 0.01), most_seconds=4)
 
 
 def parsing(bench: Bench, terms: int) -> Result:
@@ -99,29 +100,46 @@ def parsing(bench: Bench, terms: int) -> Result:
 
 
 def many_columns(bench: Bench) -> Result:
-    sample = Recipe(200, 20_000).draw()
+    sample = bench.draw(Recipe(200, 20_000))
     regspec.fit(EMPTY_MODEL, sample.frame)
     return Result(size(sample), seconds(lambda: regspec.fit(EMPTY_MODEL, sample.frame, jobs=bench.threads)))
 
 
 def predicting(bench: Bench, rows: int) -> Result:
-    frame = Recipe(max(rows, 1000), 20, factors=(5,)).draw().frame
+    frame = bench.draw(Recipe(max(rows, 1000), 20, factors=(5,))).frame
     fit, new = regspec.fit("y ~ .", frame.head(1000)), frame.head(rows)
-    return Result(f"{rows:,} × 24", seconds(lambda: fit.predict(new)))
+    return Result(f"{len(new):,} × 24", seconds(lambda: fit.predict(new)))
 
 
-def growth(bench: Bench, contest: Contest) -> Result:
-    """A job at ten times its rows. The target is ten times its time, and a fifth more for noise."""
+def _tenfold(measure, recipe: Recipe) -> Result:
+    usual, larger = measure(recipe), measure(replace(recipe, n=10 * recipe.n))
+    return replace(larger, most_seconds=MOST_GROWTH * usual.seconds)
+
+
+def growth(bench: Bench, task: Task, recipe: Recipe) -> Result:
+    return _tenfold(lambda recipe: measured(task, bench.draw(recipe), bench.threads)[0], recipe)
+
+
+def command_growth(bench: Bench, command: str, clauses: str, recipe: Recipe) -> Result:
+    """`run`, or else `predict` or `evaluate` with the model that it would save."""
 
     def measure(recipe: Recipe) -> Result:
-        sample = recipe.draw()
-        spec, frame = contest.inputs(sample)
+        sample, file = _csv(bench, recipe)
+        spec, model = f"{sample.formula} | {clauses}", bench.scratch / "model.json"
+        regspec.fit(spec, sample.frame.head(2000)).save(model)
+        arguments = (spec, "--data", file) if command == "run" else (str(model), file)
+        return Result(size(sample), once(lambda: _regspec(command, *arguments)))
 
-        def fit() -> None:
-            regspec.fit(spec, frame, jobs=bench.threads)
+    return _tenfold(measure, recipe)
 
-        peak = peak_bytes(fit)
-        return Result(size(sample), seconds(fit), peak_bytes=peak, design_bytes=sample.design_bytes)
 
-    smaller, larger = measure(contest.recipe), measure(replace(contest.recipe, n=10 * contest.recipe.n))
-    return replace(larger, most_seconds=12 * smaller.seconds)
+def estimator_growth(bench: Bench, clauses: str, recipe: Recipe) -> Result:
+    """A classifier's `fit` and `predict_proba`."""
+    from regspec.sklearn import SpecClassifier
+
+    def measure(recipe: Recipe) -> Result:
+        sample = bench.draw(recipe)
+        (work := lambda: SpecClassifier(clauses).fit(sample.x, sample.y).predict_proba(sample.x))()
+        return Result(size(sample), seconds(work))
+
+    return _tenfold(measure, recipe)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 SECONDS_OF_REPEATS = 0.3
 FEWEST_REPEATS, MOST_REPEATS = 3, 50
 # Work that has taken this long is not repeated.
-LONG_SECONDS = 4
+LONG_SECONDS = 1
 
 
 def best_of(timed_run: Callable[[], float]) -> float:

@@ -1,17 +1,18 @@
 """How far a penalised path is from optimal, worked out from its coefficients and the data alone."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from benchmarks.samples import Sample
-
-MEAN = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}
 
 
 class Standardised:
     """The scale that a penalty applies to: each group of columns is centred and orthonormal.
 
-    Without `grouped`, every column is a group. Coefficients are candidates by columns, intercept first.
+    Without `grouped`, every column is a group. Coefficients are candidates by equations by columns, with the
+    intercept first.
     """
 
     def __init__(self, sample: Sample, grouped: bool) -> None:
@@ -32,30 +33,47 @@ class Standardised:
         return (self.sample.x - self.centre) @ self.inverse
 
     def in_original_units(self, coef: np.ndarray) -> np.ndarray:
-        slopes = coef[:, 1:] @ self.inverse.T
-        return np.column_stack([coef[:, 0] - slopes @ self.centre, slopes])
+        slopes = _times(coef[..., 1:], self.inverse.T)
+        return np.dstack([coef[..., 0] - slopes @ self.centre, slopes])
 
     def largest_lambda(self) -> float:
         """The smallest λ at which the lasso is empty."""
-        residuals = self.sample.y - self.share @ self.sample.y
-        return float((self._norms(self._descent(residuals[None])) / np.sqrt(self.sizes)).max())
+        sample = self.sample
+        eta = sample.response.null(sample.y, self.share)[None, :, None] + np.zeros(len(sample.y))
+        return float((self._norms(self._descent(sample.response.residual(sample, eta))) / np.sqrt(self.sizes)).max())
 
-    def violation(self, coef: np.ndarray, lambdas: np.ndarray, alpha: float, relaxed: bool) -> float:
-        """The largest violation of the KKT conditions on the path, divided by λ."""
-        residuals = self.sample.y - MEAN[self.sample.family](coef[:, :1] + coef[:, 1:] @ self.sample.x.T)
-        descent, theta = self._descent(residuals) / lambdas[:, None], coef[:, 1:] @ self.root.T
+    def violation(
+        self, coef: np.ndarray, lambdas: np.ndarray, alpha: float, relaxed: bool, slope: Callable | None = None
+    ) -> float:
+        """The largest violation of the KKT conditions on the path, divided by λ.
+
+        For a concave penalty, `slope` gives its derivative as a share of the lasso's, from |coefficient| / λ.
+        """
+        sample, strength = self.sample, lambdas[:, None, None]
+        residuals = sample.response.residual(sample, coef[..., :1] + _times(coef[..., 1:], sample.x.T))
+        descent = self._descent(residuals) / strength
+        theta = _times(coef[:, : descent.shape[1], 1:], self.root.T)
         norms, bound = self._norms(theta), alpha * np.sqrt(self.sizes)
         if relaxed:  # the columns in the model are unpenalised, and the others are no part of the problem
             active, inactive = self._norms(descent), 0.0
         else:
-            pull = np.repeat(bound / np.where(norms > 0, norms, 1), self.sizes, axis=1) + 1 - alpha
+            here = bound * slope(norms / strength) if slope else bound
+            pull = np.repeat(here / np.where(norms > 0, norms, 1), self.sizes, axis=-1) + 1 - alpha
             active, inactive = self._norms(descent - pull * theta), self._norms(descent) - bound
-        intercept = np.abs(residuals @ self.share) / lambdas
+        intercept = np.abs(residuals @ self.share) / lambdas[:, None]
         return float(np.maximum(np.where(norms > 0, active, inactive).max(), intercept.max()))
 
     def _descent(self, residuals: np.ndarray) -> np.ndarray:
         weighted = residuals * self.share
-        return (weighted @ self.sample.x - np.outer(weighted.sum(axis=1), self.centre)) @ self.inverse
+        if self.sample.response.shared_slopes:
+            weighted = weighted.sum(axis=1, keepdims=True)
+        centred = _times(weighted, self.sample.x) - weighted.sum(axis=-1, keepdims=True) * self.centre
+        return _times(centred, self.inverse)
 
     def _norms(self, values: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.add.reduceat(values**2, self.starts, axis=1))
+        return np.sqrt(np.add.reduceat(values**2, self.starts, axis=-1))
+
+
+def _times(stack: np.ndarray, matrix: np.ndarray | sparse.sparray) -> np.ndarray:
+    """A sparse matrix multiplies only two axes."""
+    return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)

@@ -1,4 +1,4 @@
-"""What a job measured, and its rows of the Markdown table."""
+"""What a job measured, and its rows of a Markdown table."""
 
 from dataclasses import dataclass, field
 
@@ -8,7 +8,7 @@ from benchmarks.tasks import LARGEST_VIOLATION
 MOST_DESIGNS, NEGLIGIBLE_BYTES = 3, 32 * 2**20
 
 COLUMNS = [
-    *("job", "n × p", "regspec, s", "one thread, s", "peak memory", "KKT"),
+    *("job", "n × p", "regspec, s", "peak memory", "KKT"),
     *("peer", "peer, s", "peer's KKT", "answers differ by", "ratio", "target", "verdict"),
 ]
 
@@ -16,7 +16,7 @@ COLUMNS = [
 @dataclass(frozen=True)
 class Rival:
     name: str
-    seconds: float
+    seconds: float | None  # None if it failed
     target: float
     finished: bool = True  # otherwise `seconds` is the time limit
     violation: float | None = None
@@ -26,19 +26,24 @@ class Rival:
 
 @dataclass
 class Result:
-    size: str = ""
-    seconds: float | None = None
-    one_thread: float | None = None
+    size: str
+    seconds: float
     peak_bytes: int | None = None
     design_bytes: int | None = None
     violation: float | None = None
-    most_seconds: float | None = None  # the target of a job with no peer
+    most_seconds: float | None = None  # a target that is no ratio
     rivals: list[Rival] = field(default_factory=list)
 
     @property
     def accurate(self) -> bool:
         optimal = self.violation is None or self.violation <= LARGEST_VIOLATION
         return optimal and all(rival.agrees for rival in self.rivals)
+
+    @property
+    def margin(self) -> float:
+        """The least ratio that was reached, as a share of its target."""
+        shares = [rival.seconds / self.seconds / rival.target for rival in self.rivals if rival.seconds]
+        return min([*shares, (self.most_seconds or float("inf")) / self.seconds])
 
 
 def row(*cells: str) -> str:
@@ -51,20 +56,18 @@ def header() -> list[str]:
 
 def rows(job: str, result: Result) -> list[str]:
     """One for each peer."""
-    ours = [job, result.size, _figure(result.seconds), _figure(result.one_thread), _memory(result)]
-    ours.append(_small(result.violation))
-    peers = [_beside(result, rival) for rival in result.rivals] or [_alone(result)]
+    ours = [job, result.size, _figure(result.seconds), _memory(result), _small(result.violation)]
+    peers = [_beside(result, rival) for rival in result.rivals]
+    peers += [_alone(result)] if result.most_seconds or not peers else []
     return [row(*(ours if first == 0 else [""] * len(ours)), *cells) for first, cells in enumerate(peers)]
 
 
 def _beside(result: Result, rival: Rival) -> list[str]:
-    bound, ratio, verdict = "" if rival.finished else "at least ", "", ""
-    if not result.accurate:
-        verdict = "**inaccurate**"
-    elif result.seconds is not None:
-        times = rival.seconds / result.seconds
-        ratio = f"{bound}{_figure(times)}×"
-        verdict = "met" if times >= rival.target else "**missed**"
+    if rival.seconds is None:
+        return [rival.name, "failed"]
+    bound, times = "" if rival.finished else "at least ", rival.seconds / result.seconds
+    verdict = "met" if times >= rival.target else "**missed**" if rival.finished else "not shown"
+    ratio, verdict = (f"{bound}{_figure(times)}×", verdict) if result.accurate else ("", "**inaccurate**")
     theirs = [rival.name, bound + _figure(rival.seconds), _small(rival.violation), _small(rival.gap)]
     return [*theirs, ratio, f"{_figure(rival.target)}×", verdict]
 
@@ -85,8 +88,8 @@ def _memory(result: Result) -> str:
     return f"**{text}**" if multiple > MOST_DESIGNS and result.peak_bytes > NEGLIGIBLE_BYTES else text
 
 
-def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if value >= 99.5 else f"{value:.2g}"
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:.2g}"
 
 
 def _small(value: float | None) -> str:

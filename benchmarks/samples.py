@@ -1,11 +1,13 @@
 """Seeded simulated data, as a frame for regspec and as a ready matrix for the peers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, signal, sparse, special
+from scipy import signal, sparse, special
+
+from benchmarks.responses import RESPONSES, Response
 
 FOLDS = 10
 # Past this many indicator columns a user of glmnet would build a sparse matrix.
@@ -24,6 +26,11 @@ class Sample:
     y: np.ndarray
     weights: np.ndarray  # their mean is 1
     folds: np.ndarray
+    time: np.ndarray | None  # at which y, an event, was seen or not
+
+    @property
+    def response(self) -> Response:
+        return RESPONSES[self.family]
 
     @property
     def design_bytes(self) -> int:
@@ -71,7 +78,13 @@ class Recipe:
     interactions: bool = False
     weighted: bool = False
     event_rate: float = 0.5
+    missing: float = 0  # the share of the numeric cells
     seed: int = 0
+
+    def shrunk(self) -> "Recipe":
+        """Small enough to show at once that a job runs."""
+        p, factors = 160 if self.p > self.n else min(self.p, 8), tuple(min(k, 5) for k in self.factors[:3])
+        return replace(self, n=150, p=p, true=min(self.true, 4), factors=factors, event_rate=0.4)
 
     def draw(self) -> Sample:
         rng = np.random.default_rng(self.seed)
@@ -95,26 +108,22 @@ class Recipe:
             x = x if sum(self.factors) > MOST_DENSE_LEVELS else x.toarray()
         weights = rng.lognormal(size=self.n) if self.weighted else np.ones(self.n)
         weights /= weights.mean()
-        frame["y"] = y = self._response(rng, effect - effect.mean(), weights)
-        formula = "y ~ .^2" if self.interactions else "y ~ ."
-        if self.family == "poisson":  # the others are inferred
-            formula += " | family=poisson"
-        if self.weighted:
-            frame["w"], formula = weights, f"{formula} | weights=w"
+        response, effect = RESPONSES[self.family], effect - effect.mean()
+        noisy = effect + effect.std() / np.sqrt(self.snr) * rng.standard_normal(self.n)
+        if self.family == "gaussian":  # with unit variance, every tool's elastic net has the same λ
+            noisy /= np.sqrt(np.cov(noisy, aweights=weights, bias=True))
+        drawn = response.draw(rng, noisy, self.event_rate)
+        clauses = [f"{response.written} ~ {'.^2' if self.interactions else '.'}"]
+        clauses += [f"family={response.family}"] * bool(response.family) + ["weights=w"] * self.weighted
         folds = rng.permutation(self.n) % FOLDS + 1
-        return Sample(self.family, formula, frame, x, names, np.array(terms), truth, y, weights, folds)
+        if self.missing:
+            gaps = rng.random(x.shape) < self.missing
+            x, frame = np.where(gaps, np.nan, x), frame.mask(gaps)
+        frame = frame.assign(**drawn, **({"w": weights} if self.weighted else {}))
+        described = self.family, " | ".join(clauses), frame, x, names, np.array(terms), truth
+        return Sample(*described, drawn["y"], weights, folds, drawn.get("time"))
 
     def _numeric(self, frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
         pairs = list(combinations(frame, 2)) if self.interactions else []
         x = np.column_stack([frame, *(frame[a] * frame[b] for a, b in pairs)])
         return x, [*frame, *map(":".join, pairs)]
-
-    def _response(self, rng: np.random.Generator, effect: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        noisy = effect + effect.std() / np.sqrt(self.snr) * rng.standard_normal(self.n)
-        if self.family == "binomial":
-            shift = optimize.brentq(lambda a: special.expit(a + noisy).mean() - self.event_rate, -50, 50)
-            return rng.binomial(1, special.expit(shift + noisy)).astype(float)
-        if self.family == "poisson":
-            return rng.poisson(np.exp(0.5 + 0.6 * noisy / noisy.std())).astype(float)
-        # With unit variance, every tool's elastic net has the same λ.
-        return noisy / np.sqrt(np.cov(noisy, aweights=weights, bias=True))

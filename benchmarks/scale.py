@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.contest import Bench
+from benchmarks.front_end import MOST_GROWTH
 from benchmarks.results import Result
 from benchmarks.samples import Recipe
 
@@ -17,11 +18,11 @@ FILE = Recipe(200_000, 50)
 MEMORY_CAP = 2 * 2**30
 
 
-def _folder(scratch: Path, files: int) -> Path:
+def _folder(bench: Bench, files: int) -> Path:
     """Links to one file, which spare the disk. Each is still read and decoded."""
-    original, folder = scratch / "part.parquet", scratch / f"parts{files}"
+    original, folder = bench.scratch / "part.parquet", bench.scratch / f"parts{files}"
     if not original.exists():
-        FILE.draw().frame.to_parquet(original, row_group_size=50_000, use_dictionary=False)
+        bench.draw(FILE).frame.to_parquet(original, row_group_size=50_000, use_dictionary=False)
     folder.mkdir(exist_ok=True)
     for number in range(files):
         (folder / f"{number:04}.parquet").unlink(missing_ok=True)
@@ -47,8 +48,6 @@ def _capped_run(folder: Path, rows: int) -> Result:
 
 
 def in_parts(bench: Bench, files: int) -> Result:
-    """The target is ten times the time of a tenth of the rows, and a fifth more for noise."""
-    tenth, whole = (
-        _capped_run(_folder(bench.scratch, count), count * FILE.n) for count in (files // 10, files)
-    )
-    return replace(whole, most_seconds=12 * tenth.seconds)
+    rows = (FILE.shrunk() if bench.tiny else FILE).n
+    tenth, whole = (_capped_run(_folder(bench, count), count * rows) for count in (files // 10, files))
+    return replace(whole, most_seconds=MOST_GROWTH * tenth.seconds)

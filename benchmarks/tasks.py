@@ -14,6 +14,8 @@ Answer = dict[str, np.ndarray]
 # What regspec promises at every point of a path.
 LARGEST_VIOLATION = 1e-4
 PATH_LENGTH = 100
+# Each penalty's derivative at its default γ, as a share of the lasso's, given |coefficient| / λ.
+CONCAVE = {"mcp": lambda t: np.clip(1 - t / 3, 0, 1), "scad": lambda t: np.clip((3.7 - t) / 2.7, 0, 1)}
 
 
 def relative_gap(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -29,8 +31,10 @@ class Task:
     def clauses(self, sample: Sample) -> str:
         raise NotImplementedError
 
-    def frame(self, sample: Sample) -> pd.DataFrame:
-        return sample.frame
+    def inputs(self, sample: Sample) -> tuple[str, pd.DataFrame]:
+        """The spec and the data frame."""
+        spec = f"{sample.formula} | {self.clauses(sample)}"
+        return spec, sample.frame.assign(fold=sample.folds) if "folds=fold" in spec else sample.frame
 
     def finish(self, fit: Any) -> None:
         """Timed work that a fit may put off until it is asked for."""
@@ -46,7 +50,7 @@ class Task:
         return None
 
     def gap(self, ours: Answer, theirs: Answer) -> float | None:
-        return relative_gap(ours["values"], theirs["values"])
+        return relative_gap(ours["values"], theirs["values"]) if "values" in theirs else None
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Penalised(Task):
     grouped: bool = False
     relax: bool = False
     own_grid: bool = False  # each side picks its λ, as in a call with no options
+    concave: str = ""  # mcp or scad
 
     # The peers' paths are not converged, which moves their best cross-validated score a little.
     largest_gap = 0.02
@@ -66,7 +71,7 @@ class Penalised(Task):
         return np.geomspace(top, top * (1e-2 if len(sample.y) < len(sample.names) else 1e-4), PATH_LENGTH)
 
     def clauses(self, sample: Sample) -> str:
-        method = {0: "ridge", 1: "lasso"}.get(self.alpha, "enet")
+        method = self.concave or {0: "ridge", 1: "lasso"}.get(self.alpha, "enet")
         options = [f"alpha={self.alpha}"] if method == "enet" else []
         if not self.own_grid:
             lambdas = self.lambdas(sample)
@@ -75,9 +80,6 @@ class Penalised(Task):
         options += [f"{flag}=true" for flag in ("grouped", "relax") if getattr(self, flag)]
         return f"penalty={method}({', '.join(options)})"
 
-    def frame(self, sample: Sample) -> pd.DataFrame:
-        return sample.frame.assign(fold=sample.folds) if self.cv else sample.frame
-
     def request(self, sample: Sample) -> dict[str, Any]:
         return super().request(sample) | {"lambdas": None if self.own_grid else self.lambdas(sample).tolist()}
 
@@ -85,17 +87,47 @@ class Penalised(Task):
         if not self.own_grid:
             np.testing.assert_allclose(fit.path["lambda"], self.lambdas(sample), rtol=1e-9)
         return {
-            "coef": fit.path_coef[["(Intercept)", *sample.names]].to_numpy(),
+            "coef": _path_coefficients(fit, sample),
             "lambdas": fit.path["lambda"].to_numpy(),
             "values": fit.path["score"].to_numpy(),
         }
 
     def violation(self, answer: Answer, sample: Sample) -> float:
         scale = Standardised(sample, self.grouped)
-        return scale.violation(answer["coef"], answer["lambdas"], self.alpha, self.relax)
+        return scale.violation(answer["coef"], answer["lambdas"], self.alpha, self.relax, CONCAVE.get(self.concave))
 
     def gap(self, ours: Answer, theirs: Answer) -> float | None:
-        return relative_gap(np.nanmin(ours["values"]), theirs["values"].min()) if self.cv else None
+        comparable = self.cv and "values" in theirs
+        return relative_gap(np.nanmin(ours["values"]), np.nanmin(theirs["values"])) if comparable else None
+
+
+def _path_coefficients(fit: Any, sample: Sample) -> np.ndarray:
+    table = fit.path_coef
+    return table.reindex(columns=["(Intercept)", *sample.names], fill_value=0).to_numpy()[:, None]
+
+
+@dataclass(frozen=True)
+class Adaptive(Task):
+    """The peer fits one pilot for all folds, which is a tenth of the pilots and an easier problem."""
+
+    def clauses(self, sample: Sample) -> str:
+        return "penalty=lasso(adaptive=true, criterion=cv(folds=fold))"
+
+
+
+@dataclass(frozen=True)
+class Stability(Task):
+    def clauses(self, sample: Sample) -> str:
+        return "penalty=lasso(criterion=stability(cutoff=0.75, false=1, pairs=50))"
+
+
+@dataclass(frozen=True)
+class Plain(Task):
+    def clauses(self, sample: Sample) -> str:
+        return "se=classical"
+
+    def finish(self, fit: Any) -> None:
+        fit.table()
 
 
 @dataclass(frozen=True)
@@ -136,16 +168,93 @@ class BestSubset(Task):
 
 
 @dataclass(frozen=True)
+class TopSubsets(Task):
+    """The answer is each listed model's AICc."""
+
+    top: int = 100
+
+    def clauses(self, sample: Sample) -> str:
+        return f"select=subset(criterion=AICc, top={self.top})"
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.models["score"].to_numpy()}
+
+
+@dataclass(frozen=True)
+class RidgeSubset(Task):
+    """Minimises RSS / n + ridge × Σβ² + price × size on standardised columns. The answer is that minimum."""
+
+    ridge: float = 0.1
+    price: float = 0.01
+
+    def clauses(self, sample: Sample) -> str:
+        return f"select=subset(ridge={self.ridge}, criterion=L0({self.price}))"
+
+    def request(self, sample: Sample) -> dict[str, Any]:
+        """L0BnB needs a bound on the coefficients. Its paper takes one from the true model, as here."""
+        truth = Standardised(sample, False).matrix()[:, sample.truth]
+        return super().request(sample) | {"bound": 1.5 * np.abs(np.linalg.lstsq(truth, sample.y)[0]).max()}
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        slopes = fit.coef[sample.names].to_numpy()
+        penalty = self.ridge * sample.x.var(axis=0) @ slopes**2 + self.price * np.count_nonzero(slopes)
+        return {"values": np.var(sample.y - sample.x @ slopes) + penalty}
+
+    def gap(self, ours: Answer, theirs: Answer) -> float:
+        return max(float(ours["values"] / theirs["values"][0] - 1), 0.0)
+
+
+@dataclass(frozen=True)
+class Imputed(Task):
+    """The answer is the best cross-validated error of a lasso, with gaps filled in each training set."""
+
+    largest_gap = 0.05  # the two sides fill the gaps by different regressions
+
+    def clauses(self, sample: Sample) -> str:
+        return f"missing=impute | penalty=lasso(grid(1e-4, 1, {PATH_LENGTH}), criterion=cv(folds=fold))"
+
+
+    def request(self, sample: Sample) -> dict[str, Any]:
+        return super().request(sample) | {"lambdas": np.geomspace(1, 1e-4, PATH_LENGTH).tolist()}
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.path["score"].min()}
+
+
+@dataclass(frozen=True)
+class MultiplyImputed(Task):
+    """The answers are the pooled estimates, and they differ by so many standard errors."""
+
+    times: int = 20
+
+    largest_gap = 1  # the two sides draw different values
+
+    def clauses(self, sample: Sample) -> str:
+        return f"missing=multiple({self.times})"
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.table()["estimate"].to_numpy(), "errors": fit.table()["se"].to_numpy()}
+
+    def gap(self, ours: Answer, theirs: Answer) -> float:
+        return float(np.max(np.abs(ours["values"] - theirs["values"]) / ours["errors"]))
+
+
+@dataclass(frozen=True)
 class Steps(Task):
     """By AIC. `step` stops at its first rise, while regspec walks on: its path must pass that model."""
 
     method: str
 
+    largest_gap = 1e-5  # multinom and polr stop short of the maximum
+
     def clauses(self, sample: Sample) -> str:
         return f"select={self.method}(criterion=AIC)"
 
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.path["AIC"].to_numpy()}
+
     def gap(self, ours: Answer, theirs: Answer) -> float:
-        return min(relative_gap(deviance, theirs["values"]) for deviance in ours["values"])
+        return min(relative_gap(score, theirs["values"]) for score in ours["values"])
 
 
 @dataclass(frozen=True)
@@ -167,8 +276,6 @@ class Components(Task):
     def clauses(self, sample: Sample) -> str:
         return f"reduce={self.method}(components=1:{self.count}, criterion=cv(folds=fold), standardize=false)"
 
-    def frame(self, sample: Sample) -> pd.DataFrame:
-        return sample.frame.assign(fold=sample.folds)
 
     def answer(self, fit: Any, sample: Sample) -> Answer:
         return {"values": fit.path["score"].to_numpy()}

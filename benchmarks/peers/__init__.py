@@ -1,6 +1,6 @@
 """The peers, each in a process of its own, so that it can have its own interpreter and a time limit.
 
-A worker loads its libraries and then answers each line of standard input with one line:
+A worker loads its libraries, prints their version, and then answers each line of standard input with a line:
 
     load FOLDER   read request.json and the arrays (NAME.f64: float64, by column)
     run           do the task once, and print its seconds
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,11 +23,15 @@ from benchmarks.measuring import best_of
 from benchmarks.optimality import Standardised
 from benchmarks.peers import worker
 from benchmarks.samples import Sample
-from benchmarks.tasks import Answer, Task
+from benchmarks.tasks import Answer, Penalised, Task
 
 HERE = Path(__file__).parent
 # Peer to package.
-R_PEERS = {"glmnet": "glmnet", "leaps": "leaps", "pls": "pls", "logistf": "logistf", "step": "stats"}
+R_PEERS = {name: name for name in ("glmnet", "leaps", "pls", "logistf", "stabs", "MuMIn", "mice")} | {"step": "stats"}
+
+
+class PeerFailed(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -36,15 +41,20 @@ class Outcome:
 
 
 class Peer:
-    def __init__(self, command: list[str], standardises: bool) -> None:
-        self.command, self.standardises = command, standardises
+    def __init__(self, commands: list[list[str]], standardises: bool = True) -> None:
+        """The first of the commands whose worker has the package is the one to use."""
+        self.commands, self.standardises = commands, standardises
         self._process: subprocess.Popen[str] | None = None
 
     def start(self) -> str:
         """The version, or nothing if the package is not installed."""
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(self.command, text=True, **pipes)
-        return self._process.stdout.readline().strip()
+        for command in self.commands:
+            self._process = subprocess.Popen(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            if version := self._process.stdout.readline().strip():
+                self.commands = [command]
+                return version
+            self.stop()
+        return ""
 
     def stop(self) -> None:
         if self._process:
@@ -53,24 +63,35 @@ class Peer:
             self._process = None
 
     def solve(self, task: Task, sample: Sample, limit: float) -> Outcome:
-        request = task.request(sample)
-        scale = None if self.standardises else Standardised(sample, request["grouped"])
+        scale = Standardised(sample, task.grouped) if isinstance(task, Penalised) and not self.standardises else None
+        x = scale.matrix() if scale else sample.x
+        outcome = self._timed(task.request(sample), lambda folder: _write(folder, sample, x), limit)
+        if outcome.answer and "coef" in outcome.answer:
+            coef = outcome.answer["coef"].reshape(-1, sample.response.equations, len(sample.names) + 1)
+            outcome.answer["coef"] = scale.in_original_units(coef) if scale else coef
+        return outcome
+
+    def fit(self, task: Task, sample: Sample, threads: int | None, limit: float) -> Outcome:
+        """For another checkout of regspec, which gets the spec and the frame."""
+        spec, frame = task.inputs(sample)
+        request = {"task": type(task).__name__, "spec": spec, "threads": threads}
+        return self._timed(request, lambda folder: frame.to_pickle(folder / "frame.pickle"), limit)
+
+    def _timed(self, request: dict, write: Callable[[Path], None], limit: float) -> Outcome:
         if not self._process:
             self.start()
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            _write(folder, request, sample, scale.matrix() if scale else sample.x)
+            (folder / "request.json").write_text(json.dumps(request))
+            (folder / "answer").mkdir()
+            write(folder)
             self._ask(f"load {folder}")
             try:
                 seconds = best_of(lambda: float(self._ask("run", limit)))
             except TimeoutError:
                 return Outcome(limit, None)
             self._ask("save")
-            answer = {file.stem: np.fromfile(file) for file in (folder / "answer").iterdir()}
-        if "coef" in answer:
-            coef = answer["coef"].reshape(-1, len(sample.names) + 1)
-            answer["coef"] = scale.in_original_units(coef) if scale else coef
-        return Outcome(seconds, answer)
+            return Outcome(seconds, {file.stem: np.fromfile(file) for file in (folder / "answer").iterdir()})
 
     def _ask(self, line: str, limit: float = threading.TIMEOUT_MAX) -> str:
         alarm = threading.Timer(limit, self._process.kill)
@@ -79,30 +100,31 @@ class Peer:
             print(line, file=self._process.stdin, flush=True)
             reply = self._process.stdout.readline()
         finally:
+            late = alarm.finished.is_set()
             alarm.cancel()
-        if not reply:
-            killed = self._process.wait() < 0
+        if late or not reply:
+            late = late or self._process.wait() == -9
             self.stop()
-            raise TimeoutError if killed else RuntimeError(f"{self.command[-1]} failed at '{line}'")
+            raise TimeoutError if late else PeerFailed
         return reply
 
 
-def _write(folder: Path, request: dict, sample: Sample, x: np.ndarray | sparse.csc_array) -> None:
-    arrays = {"y": sample.y, "weights": sample.weights, "folds": sample.folds, "terms": sample.terms}
+def _write(folder: Path, sample: Sample, x: np.ndarray | sparse.csc_array) -> None:
+    arrays = {name: getattr(sample, name) for name in ("y", "weights", "folds", "terms", "time")}
     arrays |= {"data": x.data, "indices": x.indices, "indptr": x.indptr} if sparse.issparse(x) else {"x": x}
     for name, array in arrays.items():
-        array.astype(float).ravel("F").tofile(folder / f"{name}.f64")
-    (folder / "request.json").write_text(json.dumps(request))
-    (folder / "answer").mkdir()
+        if array is not None:
+            array.astype(float).ravel("F").tofile(folder / f"{name}.f64")
 
 
-def candidates(rscript: str | None, adelie_python: str) -> dict[str, Peer]:
-    peers = {
-        name: Peer([rscript, str(HERE / "worker.R"), package], standardises=True)
-        for name, package in R_PEERS.items()
-        if rscript
+def candidates(rscript: str | None, pythons: Sequence[str]) -> dict[str, Peer]:
+    in_r = {name: Peer([[rscript, str(HERE / "worker.R"), package]]) for name, package in R_PEERS.items()}
+    in_python = {
+        name: Peer([[python, worker.__file__, name] for python in (*pythons, sys.executable)], standardises=False)
+        for name in worker.PEERS
     }
-    for name, (package, _) in worker.PEERS.items():
-        python = adelie_python if package == "adelie" else sys.executable
-        peers[name] = Peer([python, worker.__file__, name], standardises=False)
-    return peers
+    return in_r | in_python if rscript else in_python
+
+
+def checkout(folder: Path) -> Peer:
+    return Peer([[sys.executable, worker.__file__, str(folder)]])

@@ -5,42 +5,99 @@ package <- commandArgs(trailingOnly = TRUE)
 if (!all(c(package, "jsonlite") %in% .packages(all.available = TRUE))) quit()
 suppressMessages(library(package, character.only = TRUE))
 options(warn = -1)
+# Loading these is no part of a task's time.
+for (other in c("survival", "MASS", "nnet", "statmod")) requireNamespace(other, quietly = TRUE)
+
+response <- function(d, r) {
+  switch(r$family, cox = survival::Surv(d$time, d$y), multinomial = factor(d$y), ordinal = ordered(d$y), d$y)
+}
+
+# glmnet has its own quicker code for a family that is given by name. It cannot estimate theta.
+family_of <- function(name) {
+  switch(name, gamma = Gamma("log"), tweedie = statmod::tweedie(1.5, 0), probit = binomial("probit"),
+         cloglog = binomial("cloglog"), negbin = MASS::negative.binomial(2), sub("quasi", "", name))
+}
 
 # A term with several columns becomes a matrix in the frame, and so enters and leaves whole.
-as_frame <- function(d) {
-  frame <- data.frame(y = d$y)
+as_frame <- function(d, r) {
+  frame <- data.frame(row.names = seq_along(d$y))
+  frame$y <- response(d, r)
   for (term in unique(d$terms)) frame[[paste0("x", term)]] <- d$x[, d$terms == term]
   frame
 }
 
 regression <- function(formula, frame, family) {
-  # step() refits from the call, so the call must carry its data.
-  model <- if (family == "gaussian") lm(formula, frame) else glm(formula, family, frame)
-  model$call$data <- quote(frame)
-  if (family != "gaussian") model$call$family <- family
-  model
+  # step() refits from the call, in the formula's environment.
+  environment(formula) <- environment()
+  eval(switch(family,
+    gaussian = bquote(lm(.(formula), frame)),
+    cox = bquote(survival::coxph(.(formula), frame)),
+    multinomial = bquote(nnet::multinom(.(formula), frame, trace = FALSE, maxit = 1000)),
+    ordinal = bquote(MASS::polr(.(formula), frame)),
+    negbin = bquote(MASS::glm.nb(.(formula), frame)),
+    bquote(glm(.(formula), family_of(family), frame))
+  ))
 }
 
 run_step <- function(frame, family, method, k = 2) {
   full <- reformulate(names(frame)[-1], "y")
   start <- regression(if (method == "backward") full else y ~ 1, frame, family)
-  step(start, list(lower = ~1, upper = full), direction = sub("stepwise", "both", method), k = k, trace = 0)
+  walk <- if (family %in% c("multinomial", "ordinal", "negbin")) MASS::stepAIC else step
+  walk(start, list(lower = ~1, upper = full), direction = sub("stepwise", "both", method), k = k, trace = 0)
 }
 
 tasks <- list(
-  Penalised = function(d, r) list(
+  Penalised = function(d, r) {
+    y <- response(d, r)
+    family <- family_of(r$family)
+    list(
+      run = function() {
+        if (!r$cv) return(glmnet(d$x, y, family, d$weights, alpha = r$alpha, lambda = r$lambdas))
+        cv.glmnet(d$x, y, d$weights, family = family, alpha = r$alpha, lambda = r$lambdas,
+                  foldid = d$folds, relax = r$relax, gamma = 0)
+      },
+      answer = function(fit) {
+        path <- if (r$cv) fit$glmnet.fit else fit
+        if (r$relax) path <- path$relaxed
+        coef <- coef(path)
+        coef <- if (is.list(coef)) do.call(rbind, lapply(coef, as.matrix)) else as.matrix(coef)
+        # With theta fixed it solves another problem.
+        if (r$family == "negbin") return(list())
+        list(coef = if (r$family == "cox") rbind(0, coef) else coef, lambdas = path$lambda,
+             values = if (r$relax) fit$relaxed$statlist[[1]]$cvm else fit$cvm)
+      }
+    )
+  },
+
+  Adaptive = function(d, r) list(
     run = function() {
-      if (!r$cv) return(glmnet(d$x, d$y, r$family, d$weights, alpha = r$alpha, lambda = r$lambdas))
-      cv.glmnet(d$x, d$y, d$weights, family = r$family, alpha = r$alpha, lambda = r$lambdas,
-                foldid = d$folds, relax = r$relax, gamma = 0)
+      pilot <- cv.glmnet(d$x, d$y, alpha = as.numeric(ncol(d$x) > nrow(d$x) / 2), foldid = d$folds)
+      sizes <- abs(coef(pilot, s = "lambda.min")[-1]) * apply(d$x, 2, sd)
+      cv.glmnet(d$x, d$y, penalty.factor = 1 / sizes, foldid = d$folds)
     },
-    answer = function(fit) {
-      path <- if (r$cv) fit$glmnet.fit else fit
-      if (r$relax) path <- path$relaxed
-      list(coef = rbind(path$a0, as.matrix(path$beta)), lambdas = path$lambda,
-           values = if (r$relax) fit$relaxed$statlist[[1]]$cvm else fit$cvm)
-    }
+    answer = function(fit) list()
   ),
+
+  Stability = function(d, r) {
+    loadNamespace("glmnet")
+    list(run = function() stabsel(d$x, d$y, glmnet.lasso, cutoff = 0.75, PFER = 1, B = 50, assumption = "none"),
+         answer = function(fit) list())
+  },
+
+  TopSubsets = function(d, r) {
+    frame <- as_frame(d, r)
+    list(run = function() dredge(lm(y ~ ., frame, na.action = na.fail)),
+         answer = function(table) list(values = head(table$AICc, r$top)))
+  },
+
+  MultiplyImputed = function(d, r) {
+    frame <- as_frame(d, r)
+    run <- function() {
+      filled <- complete(mice(frame, r$times, printFlag = FALSE, seed = 1), "all")
+      pool(lapply(filled, function(rows) lm(y ~ ., rows)))
+    }
+    list(run = run, answer = function(fit) list(values = fit$pooled$estimate))
+  },
 
   EverySize = function(d, r) list(
     run = function() {
@@ -50,18 +107,19 @@ tasks <- list(
   ),
 
   BestSubset = function(d, r) {
-    frame <- as_frame(d)
-    list(run = function() run_step(frame, r$family, "backward", k = log(nrow(frame))),
+    frame <- as_frame(d, r)
+    n <- if (r$family == "cox") sum(d$y) else nrow(frame)
+    list(run = function() run_step(frame, r$family, "backward", k = log(n)),
          answer = function(fit) list(values = BIC(fit)))
   },
 
   Steps = function(d, r) {
-    frame <- as_frame(d)
-    list(run = function() run_step(frame, r$family, r$method), answer = function(fit) list(values = deviance(fit)))
+    frame <- as_frame(d, r)
+    list(run = function() run_step(frame, r$family, r$method), answer = function(fit) list(values = AIC(fit)))
   },
 
   PValueSteps = function(d, r) {
-    frame <- as_frame(d)
+    frame <- as_frame(d, r)
     run <- function() {
       model <- regression(reformulate(names(frame)[-1], "y"), frame, r$family)
       repeat {
@@ -83,13 +141,13 @@ tasks <- list(
   ),
 
   Firth = function(d, r) {
-    frame <- as_frame(d)
+    frame <- as_frame(d, r)
     list(run = function() logistf(y ~ ., frame),
          answer = function(fit) list(values = exp(c(coef(fit), fit$ci.lower, fit$ci.upper))))
   },
 
   Bootstrap = function(d, r) {
-    frame <- as_frame(d)
+    frame <- as_frame(d, r)
     predictions <- function(rows) {
       if (r$method == "backward") return(predict(run_step(frame[rows, ], r$family, "backward"), frame, type = "response"))
       fit <- cv.glmnet(d$x[rows, ], d$y[rows], family = r$family, foldid = d$folds[rows])
@@ -128,11 +186,12 @@ reply(paste0(packageVersion(package), " (R ", getRversion(), ")"))
 while (length(line <- readLines(input, 1))) {
   if (line == "run") {
     start <- Sys.time()
-    result <- task$run()
+    # Whatever a task prints must not be taken for a reply.
+    capture.output(result <- task$run())
     reply(as.numeric(Sys.time() - start, units = "secs"))
   } else if (line == "save") {
     answer <- task$answer(result)
-    for (name in names(answer)) writeBin(as.double(answer[[name]]), file.path(folder, "answer", paste0(name, ".f64")))
+    for (name in names(Filter(length, answer))) writeBin(as.double(answer[[name]]), file.path(folder, "answer", paste0(name, ".f64")))
     reply("saved")
   } else {
     folder <- sub("^load ", "", line)

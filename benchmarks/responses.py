@@ -1,0 +1,148 @@
+"""Each kind of response: how to draw one, and its loss's gradient straight from the definition.
+
+A linear predictor is candidates by equations by rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import optimize, special, stats
+
+CLASSES = 4
+TWEEDIE_POWER = 1.5
+THETA = 2
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Response:
+    family: str  # as a spec writes it; empty where it is inferred
+    draw: Callable[..., Columns]  # given a generator, a noisy signal and the share of events
+    residual: Callable[..., np.ndarray]  # each row's negative gradient, given the sample and η
+    null: Callable[..., np.ndarray]  # the intercepts of the empty model, given y and each row's share
+    written: str = "y"
+    equations: int = 1
+    shared_slopes: bool = False
+
+
+def _mean(signal: np.ndarray) -> np.ndarray:
+    return np.exp(0.5 + 0.6 * signal / signal.std())
+
+
+def _events(mean: Callable, rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    shift = optimize.brentq(lambda a: mean(a + signal).mean() - rate, -50, 50)
+    return {"y": rng.binomial(1, mean(shift + signal)).astype(float)}
+
+
+def _amounts(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    """A Poisson number of exponential claims, which is Tweedie's distribution of power 1.5."""
+    root = np.sqrt(_mean(signal))
+    return {"y": rng.gamma(rng.poisson(2 * root), root / 2)}
+
+
+def _times(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    event, censoring = rng.exponential(np.exp(-signal / signal.std())), rng.exponential(2, len(signal))
+    return {"y": 1.0 * (event < censoring), "time": np.minimum(event, censoring)}
+
+
+def _classes(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    ranks = stats.rankdata(signal + rng.logistic(size=len(signal))) - 1
+    return {"y": np.floor(ranks * CLASSES / len(signal))}
+
+
+def _binary(family: str, distribution: stats.rv_continuous) -> Response:
+    def residual(sample, eta: np.ndarray) -> np.ndarray:
+        own = np.where(sample.y, distribution.logcdf(eta), distribution.logsf(eta))
+        return (2 * sample.y - 1) * np.exp(distribution.logpdf(eta) - own)
+
+    return Response(family, partial(_events, distribution.cdf), residual, lambda y, w: distribution.ppf([w @ y]))
+
+
+def _log_linear(family: str, draw: Callable[..., Columns], power: float) -> Response:
+    """The variance is a multiple of the mean to this power."""
+
+    def residual(sample, eta: np.ndarray) -> np.ndarray:
+        return (sample.y - np.exp(eta)) * np.exp((1 - power) * eta)
+
+    return Response(family, draw, residual, _log_mean)
+
+
+def _log_mean(y: np.ndarray, share: np.ndarray) -> np.ndarray:
+    return np.log([share @ y])
+
+
+def _counts(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    return {"y": 1.0 * rng.poisson(_mean(signal))}
+
+
+def _overdispersed(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    return {"y": 1.0 * rng.poisson(rng.gamma(THETA, _mean(signal) / THETA))}
+
+
+def _negbin_residual(sample, eta: np.ndarray) -> np.ndarray:
+    """At each candidate's best θ."""
+    y = sample.y
+
+    def at_best(mean: np.ndarray) -> np.ndarray:
+        def score(theta: float) -> float:
+            gain = special.digamma(y + theta) - special.digamma(theta) - np.log1p(mean / theta)
+            return sample.weights @ (gain + (mean - y) / (theta + mean))
+
+        theta = optimize.brentq(score, 1e-3, 1e5) if score(1e5) < 0 else np.inf
+        return (y - mean) / (1 + mean / theta)
+
+    return np.array([[at_best(mean)] for (mean,) in np.exp(eta)])
+
+
+def _martingale_residual(sample, eta: np.ndarray) -> np.ndarray:
+    """No two times are the same."""
+    order = np.argsort(sample.time)
+    risk, weights = np.exp(eta[..., order] - eta.max(axis=-1, keepdims=True)), sample.weights[order]
+    at_risk = np.cumsum((weights * risk)[..., ::-1], axis=-1)[..., ::-1]
+    return sample.y - (risk * np.cumsum(weights * sample.y[order] / at_risk, axis=-1))[..., np.argsort(order)]
+
+
+def _indicators(y: np.ndarray) -> np.ndarray:
+    return y == np.arange(CLASSES)[:, None]
+
+
+def _ordinal_residual(sample, eta: np.ndarray) -> np.ndarray:
+    """Each equation gives the chance of a class above it."""
+    above, own = special.expit(eta), _indicators(sample.y)
+    chance = (-np.diff(above, axis=1, prepend=1, append=0) * own).sum(axis=1, keepdims=True)
+    return above * (1 - above) * np.diff(1.0 * own, axis=0) / chance
+
+
+RESPONSES = {
+    "gaussian": Response(
+        "", lambda rng, signal, rate: {"y": signal}, lambda sample, eta: sample.y - eta, lambda y, w: w[None] @ y
+    ),
+    "binomial": _binary("", stats.logistic),
+    "quasibinomial": _binary("quasibinomial", stats.logistic),
+    "probit": _binary("binomial(link=probit)", stats.norm),
+    "cloglog": _binary("binomial(link=cloglog)", stats.gumbel_l),
+    "poisson": _log_linear("poisson", _counts, 1),
+    "quasipoisson": _log_linear("quasipoisson", _overdispersed, 1),
+    "gamma": _log_linear("gamma", lambda rng, signal, rate: {"y": rng.gamma(2, _mean(signal) / 2)}, 2),
+    "tweedie": _log_linear(f"tweedie(power={TWEEDIE_POWER})", _amounts, TWEEDIE_POWER),
+    "negbin": Response("negbin", _overdispersed, _negbin_residual, _log_mean),
+    "cox": Response("", _times, _martingale_residual, lambda y, w: np.zeros(1), "Surv(time, y)"),
+    "multinomial": Response(
+        "multinomial",
+        _classes,
+        lambda sample, eta: _indicators(sample.y) - special.softmax(eta, axis=1),
+        lambda y, w: np.log(_indicators(y) @ w),
+        equations=CLASSES,
+    ),
+    "ordinal": Response(
+        "ordinal",
+        _classes,
+        _ordinal_residual,
+        lambda y, w: -special.logit(np.cumsum(_indicators(y) @ w)[:-1]),
+        equations=CLASSES - 1,
+        shared_slopes=True,
+    ),
+}
