@@ -24,7 +24,12 @@ WORST = 10
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("patterns", nargs="*", metavar="JOB", help="a job, a group, or a pattern such as '*wide' (default: all)")
+    add(
+        "patterns",
+        nargs="*",
+        metavar="JOB",
+        help="a job, a group, or a pattern such as '*wide' (default: all)",
+    )
     add("--skip", nargs="+", default=[], metavar="JOB", help="leave these out")
     add("--sweep", type=int, default=0, metavar="N", help="N jobs drawn at random, after any that are named")
     add("--seed", type=int, default=secrets.randbelow(10**6), help="of the sweep (default: a fresh one)")
@@ -33,11 +38,22 @@ def options() -> argparse.Namespace:
     add("--jobs", type=int, help="regspec's threads (default: one for each core)")
     add("--alone", action="store_true", help="leave out the peers, but for --beside")
     add("--beside", type=Path, metavar="FOLDER", help="another checkout of regspec, as one more peer")
-    add("--limit", type=float, default=4, help="stop a peer after these seconds, if the target is met by then (4)")
+    add(
+        "--limit",
+        type=float,
+        default=4,
+        help="stop a peer after these seconds, if the target is met by then (4)",
+    )
     add("--cap", type=float, default=20, help="stop a peer after these seconds in any case (20)")
     add("--markdown", type=Path, metavar="FILE", help="write the tables here too, as they grow")
     add("--rscript", default=shutil.which("Rscript"), help="R's Rscript (default: the one on PATH)")
-    add("--python", nargs="+", default=[], metavar="PATH", help="other interpreters in which to look for peers")
+    add(
+        "--python",
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="other interpreters in which to look for peers",
+    )
     chosen = parser.parse_args()
     for pattern in chosen.patterns + chosen.skip:
         if not any(matches(name, [pattern]) for jobs in TABLES.values() for name in jobs):
@@ -55,7 +71,11 @@ def selected(chosen: argparse.Namespace) -> dict[str, dict]:
     """The jobs, under their tables' titles."""
     wanted = chosen.patterns or ([] if chosen.sweep else ["*"])
     tables = {
-        title: {name: job for name, job in jobs.items() if matches(name, wanted) and not matches(name, chosen.skip)}
+        title: {
+            name: job
+            for name, job in jobs.items()
+            if matches(name, wanted) and not matches(name, chosen.skip)
+        }
         for title, jobs in TABLES.items()
     }
     tables[f"A sweep from seed {chosen.seed}"] = dict(sweep.drawn(chosen.seed, chosen.sweep))
@@ -85,7 +105,7 @@ def report(tables: dict[str, dict], bench: Bench, faults: list[str]) -> Iterator
     tools = {"regspec": __version__, "Python": platform.python_version(), **bench.versions}
     yield ", ".join(f"{tool} {version or 'is not installed'}" for tool, version in tools.items()) + "."
     minutes = (time.monotonic() - started) / 60
-    yield f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores. The run took {minutes:.1f} minutes."
+    yield f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, {minutes:.1f} minutes."
 
 
 def main() -> int:
@@ -98,7 +118,10 @@ def main() -> int:
     rivals = {} if chosen.alone else peers.candidates(chosen.rscript, chosen.python)
     if beside := chosen.beside and chosen.beside.resolve():
         rivals[OTHER_CHECKOUT] = peers.checkout(beside)
-    with tempfile.TemporaryDirectory() as scratch, Path(chosen.markdown or os.devnull).open("w", encoding="utf-8") as file:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Path(chosen.markdown or os.devnull).open("w", encoding="utf-8") as file,
+    ):
         bench = Bench(rivals, chosen.jobs, chosen.limit, chosen.cap, Path(scratch), beside, chosen.tiny)
         try:
             for line in report(tables, bench, faults):

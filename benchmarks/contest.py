@@ -76,7 +76,9 @@ class Contest:
         result.violation, result.most_seconds = self.task.violation(answer, sample), self.most_seconds
         if self.most_times:
             times, other = self.most_times
-            result.rivals.append(Rival("own lasso", measured(other, sample, bench.threads)[0].seconds, 1 / times))
+            result.rivals.append(
+                Rival("own lasso", measured(other, sample, bench.threads)[0].seconds, 1 / times)
+            )
         for peer in filter(bench.has, self.targets):
             try:
                 result.rivals.append(self._rival(peer, bench, sample, answer, result.seconds))
@@ -85,7 +87,9 @@ class Contest:
         if bench.has(OTHER_CHECKOUT):
             other = bench.peers[OTHER_CHECKOUT].fit(self.task, sample, bench.threads, bench.cap)
             if "refused" not in (other.answer or ()):
-                result.rivals.append(Rival(OTHER_CHECKOUT, other.seconds, NO_SLOWER, other.answer is not None))
+                result.rivals.append(
+                    Rival(OTHER_CHECKOUT, other.seconds, NO_SLOWER, other.answer is not None)
+                )
         return result
 
     def _outcome(self, peer: str, bench: Bench, sample: Sample, limit: float) -> Outcome:
@@ -100,7 +104,9 @@ class Contest:
         limit = bench.time_limit(seconds, target * share)
         if self.yardstick:
             outcome = self.yardstick._outcome(peer, bench, bench.draw(self.yardstick.recipe), limit)
-            return Rival(f"{peer}, p = {self.yardstick.recipe.p}", outcome.seconds, target, bool(outcome.answer))
+            return Rival(
+                f"{peer}, p = {self.yardstick.recipe.p}", outcome.seconds, target, bool(outcome.answer)
+            )
         outcome = self._outcome(peer, bench, sample, limit)
         name, theirs = peer if share == 1 else f"{peer}, scaled up from {share:.0%}", outcome.answer
         if not theirs:

@@ -58,7 +58,9 @@ def whole_process(bench: Bench, recipe: Recipe, target: float) -> Result:
     model = json.loads(_regspec(*run, "--json"))["models"][0]
     coef = [model["coef"].get(name, 0) for name in ["(Intercept)", *sample.names]]
     answer = {"coef": np.array([[coef]]), "lambdas": np.array([model["chosen"]["lambda"]])}
-    result = Result(size(sample), seconds(lambda: _regspec(*run)), violation=Penalised().violation(answer, sample))
+    result = Result(
+        size(sample), seconds(lambda: _regspec(*run)), violation=Penalised().violation(answer, sample)
+    )
     if bench.has("glmnet"):
         script = (bench.peers["glmnet"].commands[0][0], str(peers.HERE / "whole_process.R"), file)
         limit = bench.time_limit(result.seconds, target)

@@ -50,7 +50,12 @@ def shapes(name: str, task: Penalised | Adaptive, family: str, targets: dict, **
     """Tall, square and wide. Each peer has a target for each, or one for all."""
     sizes = {"tall": (10_000, 100), "square": (2000, 400), "wide": (300, 10_000)}
     return {
-        f"{name}-{shape}": Contest(task, Recipe(*size, family=family), {peer: np.broadcast_to(each, 3)[at] for peer, each in targets.items()}, **more)
+        f"{name}-{shape}": Contest(
+            task,
+            Recipe(*size, family=family),
+            {peer: np.broadcast_to(each, 3)[at] for peer, each in targets.items()},
+            **more,
+        )
         for at, (shape, size) in enumerate(sizes.items())
     }
 

@@ -40,10 +40,17 @@ class Standardised:
         """The smallest λ at which the lasso is empty."""
         sample = self.sample
         eta = sample.response.null(sample.y, self.share)[None, :, None] + np.zeros(len(sample.y))
-        return float((self._norms(self._descent(sample.response.residual(sample, eta))) / np.sqrt(self.sizes)).max())
+        return float(
+            (self._norms(self._descent(sample.response.residual(sample, eta))) / np.sqrt(self.sizes)).max()
+        )
 
     def violation(
-        self, coef: np.ndarray, lambdas: np.ndarray, alpha: float, relaxed: bool, slope: Callable | None = None
+        self,
+        coef: np.ndarray,
+        lambdas: np.ndarray,
+        alpha: float,
+        relaxed: bool,
+        slope: Callable | None = None,
     ) -> float:
         """The largest violation of the KKT conditions on the path, divided by λ.
 

@@ -58,7 +58,9 @@ def _binary(family: str, distribution: stats.rv_continuous) -> Response:
         own = np.where(sample.y, distribution.logcdf(eta), distribution.logsf(eta))
         return (2 * sample.y - 1) * np.exp(distribution.logpdf(eta) - own)
 
-    return Response(family, partial(_events, distribution.cdf), residual, lambda y, w: distribution.ppf([w @ y]))
+    return Response(
+        family, partial(_events, distribution.cdf), residual, lambda y, w: distribution.ppf([w @ y])
+    )
 
 
 def _log_linear(family: str, draw: Callable[..., Columns], power: float) -> Response:
@@ -118,7 +120,10 @@ def _ordinal_residual(sample, eta: np.ndarray) -> np.ndarray:
 
 RESPONSES = {
     "gaussian": Response(
-        "", lambda rng, signal, rate: {"y": signal}, lambda sample, eta: sample.y - eta, lambda y, w: w[None] @ y
+        "",
+        lambda rng, signal, rate: {"y": signal},
+        lambda sample, eta: sample.y - eta,
+        lambda y, w: w[None] @ y,
     ),
     "binomial": _binary("", stats.logistic),
     "quasibinomial": _binary("quasibinomial", stats.logistic),

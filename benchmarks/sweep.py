@@ -43,7 +43,10 @@ def _contest(rng: np.random.Generator) -> tuple[str, Contest]:
         alpha = {"lasso": 1, "ridge": 0}.get(method, one_of(0.05, 0.2, 0.5, 0.8))
         method += f" {alpha}" * (method == "enet")
         task, targets = Penalised(alpha), {"glmnet": 5}
-    columns, rho = one_of("equal", "equal", "chained", "chained", "spectra", "genotypes"), one_of(0, 0.3, 0.6, 0.9)
+    columns, rho = (
+        one_of("equal", "equal", "chained", "chained", "spectra", "genotypes"),
+        one_of(0, 0.3, 0.6, 0.9),
+    )
     true, seed = between(2, min(p, 50)), int(rng.integers(2**31))
     recipe = Recipe(n, p, rho, family, columns, true, factors=factors, weighted=weighted, seed=seed)
     traits = [f"{family} {method}", f"{columns} {rho}", f"{true} true"]

@@ -94,7 +94,9 @@ class Penalised(Task):
 
     def violation(self, answer: Answer, sample: Sample) -> float:
         scale = Standardised(sample, self.grouped)
-        return scale.violation(answer["coef"], answer["lambdas"], self.alpha, self.relax, CONCAVE.get(self.concave))
+        return scale.violation(
+            answer["coef"], answer["lambdas"], self.alpha, self.relax, CONCAVE.get(self.concave)
+        )
 
     def gap(self, ours: Answer, theirs: Answer) -> float | None:
         comparable = self.cv and "values" in theirs
@@ -112,7 +114,6 @@ class Adaptive(Task):
 
     def clauses(self, sample: Sample) -> str:
         return "penalty=lasso(adaptive=true, criterion=cv(folds=fold))"
-
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,6 @@ class Imputed(Task):
     def clauses(self, sample: Sample) -> str:
         return f"missing=impute | penalty=lasso(grid(1e-4, 1, {PATH_LENGTH}), criterion=cv(folds=fold))"
 
-
     def request(self, sample: Sample) -> dict[str, Any]:
         return super().request(sample) | {"lambdas": np.geomspace(1, 1e-4, PATH_LENGTH).tolist()}
 
@@ -275,7 +275,6 @@ class Components(Task):
 
     def clauses(self, sample: Sample) -> str:
         return f"reduce={self.method}(components=1:{self.count}, criterion=cv(folds=fold), standardize=false)"
-
 
     def answer(self, fit: Any, sample: Sample) -> Answer:
         return {"values": fit.path["score"].to_numpy()}

@@ -27,7 +27,9 @@ from benchmarks.tasks import Answer, Penalised, Task
 
 HERE = Path(__file__).parent
 # Peer to package.
-R_PEERS = {name: name for name in ("glmnet", "leaps", "pls", "logistf", "stabs", "MuMIn", "mice")} | {"step": "stats"}
+R_PEERS = {name: name for name in ("glmnet", "leaps", "pls", "logistf", "stabs", "MuMIn", "mice")} | {
+    "step": "stats"
+}
 
 
 class PeerFailed(Exception):
@@ -49,7 +51,9 @@ class Peer:
     def start(self) -> str:
         """The version, or nothing if the package is not installed."""
         for command in self.commands:
-            self._process = subprocess.Popen(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self._process = subprocess.Popen(
+                command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
             if version := self._process.stdout.readline().strip():
                 self.commands = [command]
                 return version
@@ -63,7 +67,11 @@ class Peer:
             self._process = None
 
     def solve(self, task: Task, sample: Sample, limit: float) -> Outcome:
-        scale = Standardised(sample, task.grouped) if isinstance(task, Penalised) and not self.standardises else None
+        scale = (
+            Standardised(sample, task.grouped)
+            if isinstance(task, Penalised) and not self.standardises
+            else None
+        )
         x = scale.matrix() if scale else sample.x
         outcome = self._timed(task.request(sample), lambda folder: _write(folder, sample, x), limit)
         if outcome.answer and "coef" in outcome.answer:
@@ -120,7 +128,9 @@ def _write(folder: Path, sample: Sample, x: np.ndarray | sparse.csc_array) -> No
 def candidates(rscript: str | None, pythons: Sequence[str]) -> dict[str, Peer]:
     in_r = {name: Peer([[rscript, str(HERE / "worker.R"), package]]) for name, package in R_PEERS.items()}
     in_python = {
-        name: Peer([[python, worker.__file__, name] for python in (*pythons, sys.executable)], standardises=False)
+        name: Peer(
+            [[python, worker.__file__, name] for python in (*pythons, sys.executable)], standardises=False
+        )
         for name in worker.PEERS
     }
     return in_r | in_python if rscript else in_python

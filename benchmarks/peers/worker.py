@@ -19,7 +19,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-
 Answer = dict[str, np.ndarray]
 
 

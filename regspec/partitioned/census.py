@@ -139,7 +139,7 @@ def _stand_in(first: Table, name: str, contents: Contents) -> Table:
 
 
 def _judged(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str | None:
-    """Why the dot leaves the column out, if it does. A fault is looked for in each part, to give its place."""
+    """Why the dot leaves the column out, if it does. A fault is sought in the parts, for its place."""
     if not contents.cells:
         return None if contents.types else "empty"
     try:

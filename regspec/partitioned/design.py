@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.matrix import rescale
 from regspec.design.preparing import design_matrix, groupings_of, rows_of
+from regspec.families.family import Family
 from regspec.partitioned.lockstep import Lockstep
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.survey import Reader
@@ -95,7 +96,9 @@ class PartedDesign(Design):
     def deviances(self, coefficients: Coefficients) -> Floats:
         if self.family.quadratic:
             return self.moments.residual_squares(coefficients)
-        return super().deviances(coefficients)
+        if self.family.over_rows:
+            return super().deviances(coefficients)
+        return self.total(partial(_deviances, self.families(coefficients), coefficients))
 
     def total(self, summand: Callable[[Rows], Summand]) -> Summand:
         result: Summand = self.passes.ask(partial(_on_wanted, self.wanted, self.unit, summand))
@@ -118,6 +121,11 @@ class PartedDesign(Design):
             return design
 
         return [Split(partial(subset, k, False), partial(subset, k, True), None) for k in range(count)]
+
+
+def _deviances(families: Sequence[Family], coefficients: Coefficients, rows: Rows) -> Floats:
+    pairs = zip(families, chain.from_iterable(rows.links(coefficients)), strict=True)
+    return np.concatenate([family.loss(rows.observed).deviances(eta[None]) for family, eta in pairs])
 
 
 def _rows_of_fold(folds: Folds, fold: int, held: bool, part: Part) -> Ints:

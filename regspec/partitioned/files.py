@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from regspec.data.delimited import Pieces
-from regspec.data.options import FileOptions
+from regspec.data.options import FileOptions, NoRows
 from regspec.data.sources import read
-from regspec.data.table import NoRows, Table
+from regspec.data.table import Table
 from regspec.errors import DataError
 from regspec.partitioned import sources
 

@@ -34,8 +34,8 @@ def _unsupported(spec: Spec) -> Iterator[str]:
         yield "firth=true"
     if spec["rows"]:
         yield from (f"{call} in rows=" for call in stateful_calls(spec["rows"]))
-    if criterion and criterion.name == "loo":
-        yield "loo"
+    if criterion and criterion.name in ("loo", "stability"):
+        yield criterion.name
     if criterion and str(criterion["metric"]) in BY_RANK:
         yield f"metric={criterion['metric']}"
     resampled = criterion is not None and criterion.name in RESAMPLING
@@ -44,7 +44,7 @@ def _unsupported(spec: Spec) -> Iterator[str]:
     if not written or (family := family_named(written.name)).quadratic:
         return
     if not family.over_rows:
-        yield f"family={written.name}"
+        yield f"family={family.name}"
     if not method:
         return
     if not spec["penalty"]:

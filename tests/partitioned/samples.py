@@ -35,6 +35,6 @@ def in_parts(frame, cuts=(0, 0, 7, 8, 300, 300, 570)):
 def assert_same_fit(got, expected, rtol=1e-6):
     assert str(got.spec) == str(expected.spec)
     assert (got.n, got.terms, got.notes) == (expected.n, expected.terms, expected.notes)
-    pd.testing.assert_series_equal(got.coef, expected.coef, rtol=rtol, atol=1e-12)
+    pd.testing.assert_frame_equal(pd.DataFrame(got.coef), pd.DataFrame(expected.coef), rtol=rtol, atol=1e-12)
     pd.testing.assert_frame_equal(got.table(), expected.table(), rtol=rtol, atol=1e-12)
     pd.testing.assert_frame_equal(got.path, expected.path, rtol=rtol, atol=1e-9)
