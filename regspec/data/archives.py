@@ -37,9 +37,7 @@ def unpacked(content: bytes, name: str) -> bytes:
 
 def _unpacked_once(content: bytes, name: str) -> bytes:
     most = min(limits.FILE_BYTES, max(limits.FREELY_UNPACKED_BYTES, limits.UNPACKING_RATIO * len(content)))
-    too_large = DataError(
-        f"{name} unpacks to more than {most:,} bytes, the limit for its size. Unpack it first."
-    )
+    too_large = ValueError(f"it unpacks to more than {most:,} bytes, the limit for its size. Unpack it first")
     if content.startswith(_ZIP):
         archive = zipfile.ZipFile(io.BytesIO(content))
         if sum(member.file_size for member in archive.infolist()) > most:
@@ -50,9 +48,7 @@ def _unpacked_once(content: bytes, name: str) -> bytes:
         # macOS adds hidden files of its own.
         files = [file for file in archive.namelist() if not file.endswith("/") and "/." not in f"/{file}"]
         if len(files) != 1:
-            raise DataError(
-                f"{name} must hold one data file, but holds {printable(listing(files)) or 'none'}."
-            )
+            raise ValueError(f"it must hold one data file, but holds {listing(files) or 'none'}")
         return archive.read(files[0])
     opener = next((opener for start, opener in _OPENERS.items() if content.startswith(start)), None)
     if opener is None:

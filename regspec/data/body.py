@@ -13,7 +13,7 @@ from regspec import limits
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.dialect import Dialect, records
 from regspec.data.numbers import is_value, stated_missing
-from regspec.data.store import array_of, holds_numbers
+from regspec.data.store import array_of, numeric_among
 from regspec.data.text import count, line_start
 from regspec.errors import DataError, counted
 from regspec.runtime import jobs
@@ -25,14 +25,8 @@ PIECE_BYTES_PER_COLUMN = 16 << 10
 
 
 def _parse(text: bytes, **options: Any) -> pd.DataFrame:
-    return pd.read_csv(
-        io.BytesIO(text),
-        header=None,
-        keep_default_na=False,
-        skip_blank_lines=False,
-        low_memory=False,
-        **options,
-    )
+    options |= {"header": None, "keep_default_na": False, "skip_blank_lines": False, "low_memory": False}
+    return pd.read_csv(io.BytesIO(text), **options)
 
 
 @cache
@@ -44,10 +38,6 @@ def _parser_drops_digits() -> bool:
 def _joined(parts: Iterable[Any]) -> Any:
     """Text stays in pandas' own arrays, since a Python string for each cell takes longer than the parsing."""
     return array_of(pd.concat([part.iloc[1:] for part in parts]))
-
-
-def _swallowing(lines: range) -> str:
-    return f"quote at line {lines[0]} is not closed until line {lines[-1]}"
 
 
 class Body:
@@ -76,28 +66,23 @@ class Body:
             numbers[np.isin(numbers, missing)] = np.nan
         worded = set(dialect.padded).union(*pieces)
         whole = set() if dialect.number_marks else worded.intersection(*pieces)
-        texts = {k: _joined(piece[k] for piece in pieces) for k in whole} | self.written(
-            sorted(worded - whole)
-        )
+        texts = self.written(sorted(worded - whole))
+        texts |= {k: _joined(piece[k] for piece in pieces) for k in whole}
         self.n_rows, self.columns = numbers.shape[1], [texts.get(k, row) for k, row in enumerate(numbers)]
 
     def _sorted_out(self) -> tuple[Floats, Sequence[dict[int, Any]]]:
         """Columns by rows, filled in where a piece's column is all plain numbers; and each piece's others."""
         if self.width * self.n_lines > len(self.text) + limits.BLANK_CELLS:
-            limit = f"more cells than the limit of {limits.BLANK_CELLS:,}"
             raise DataError(
-                f"The file has {self.width:,} columns, but its short and empty lines leave out {limit}."
+                f"Short and empty lines lack more than the limit of {limits.BLANK_CELLS:,} cells."
             )
         numbers = np.empty((self.width, self.n_lines))
 
         def sort_out(piece: pd.DataFrame, line: int) -> tuple[slice, dict[Any, Any]]:
             # The numbers are put in place at once, so that the next piece can use their memory.
-            rows, others = slice(line, line + len(piece) - 1), {}
-            for position, (_, series) in enumerate(piece.items()):
-                if holds_numbers(series):
-                    numbers[position, rows] = series.to_numpy()[1:]
-                else:
-                    others[position] = series
+            rows, numeric = slice(line, line + len(piece) - 1), numeric_among(piece.dtypes)
+            others = {k: piece[k] for k in np.flatnonzero(~numeric).tolist()}
+            numbers[numeric, rows] = (piece.loc[:, numeric] if others else piece).to_numpy(float).T[:, 1:]
             return rows, others
 
         marks = [*self.dialect.conventions.marks, *self.dialect.number_marks]
@@ -167,14 +152,13 @@ class Body:
         named = max((position for position, name in enumerate(names, 1) if name), default=1)
         gaps = np.asarray(pd.isna(self.columns[named - 1]) | (self.columns[named - 1] == ""))
         if self.n_lines > self.n_rows:
-            long = [(lines, cells) for lines, cells in self._records() if len(lines) > 1]
-            for lines, cells in long:
+            long = [record for record in self._records() if len(record[0]) > 1]
+            for lines, cells in reversed(long):
+                quote = f"quote at line {lines[0]} is not closed until line {lines[-1]}"
                 later = [line.split(sep) for cell in cells for line in cell.splitlines()[1:-1] if line]
                 if later and all(len(row) == len(names) > 1 and any(map(is_value, row)) for row in later):
-                    raise DataError(
-                        f"A {_swallowing(lines)}, and takes in rows of data. Close it, or remove it."
-                    )
-            yield f"Found cells of several lines in {counted(len(long), 'row')}: a {_swallowing(long[0][0])}."
+                    raise DataError(f"A {quote}, and takes in rows of data. Close it, or remove it.")
+            yield f"Found cells of several lines in {counted(len(long), 'row')}: a {quote}."
             suspects: Iterable[tuple[range, list[str]]] = compress(self._records(), gaps)
         elif not gaps.any() or (
             sep != " " and count(self.text, sep, self.cuts[0], len(self.text)) == (named - 1) * self.n_rows

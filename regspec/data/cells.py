@@ -62,6 +62,13 @@ def as_text(value: object) -> str:
     return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
 
 
+def spelt(value: Any) -> str:
+    """A value as it would be written, untrimmed."""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(value).removesuffix(".0")
+    return value if isinstance(value, str) else "" if pd.isna(value) is True else as_text(value)
+
+
 def texts_of(values: Iterable[Any]) -> list[str]:
     return ["" if pd.isna(value) else as_text(value) for value in values]
 

@@ -36,9 +36,8 @@ class Pieces:
     @staticmethod
     def of(opening: bytes, options: FileOptions, name: str) -> "Pieces":
         dialect = opened(opening, options, name)[1]
-        return Pieces(
-            name, options.encoding, dialect, line_start(opening, dialect.lines_above_data), dialect.sep
-        )
+        start = line_start(opening, dialect.lines_above_data)
+        return Pieces(name, options.encoding, dialect, start, dialect.sep)
 
     def read(self, lines: bytes, last: bool, keep_empty_rows: bool = False) -> Table:
         body = Body(normalised(lines, self.encoding, self.name)[0], self.dialect, 0)
@@ -75,9 +74,8 @@ def _table(
             notes.append(f"Skipped {counted(empty, 'empty row')}.")
     kept = slice(len(rows)) if rows[-1] == len(rows) - 1 else rows
     positions = {name: position for position, name in names.items()}
-    selection = Selection(
-        body, rows, positions, unnamed, [*range(descriptions), *asides] if every_row else []
-    )
+    kept_asides = [*range(descriptions), *asides] if every_row else []
+    selection = Selection(body, rows, positions, unnamed, kept_asides)
     store, index = Store([body.columns[position][kept] for position in names]), pd.RangeIndex(len(rows))
     return Table(list(names.values()), store, index, body.dialect.conventions, file, selection, notes)
 

@@ -98,10 +98,8 @@ def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
             rows = [cells for _, cells in records(lines, sep)]
         except DataError:  # a wide row has become one long cell
             return -1, False, False
-        split = (row for row in rows if len(row) > 1 or sep not in present)
-        named = max(
-            (len(wanted.intersection(map(str.strip, map(str.casefold, r)))) for r in split), default=0
-        )
+        split = (map(str.strip, map(str.casefold, row)) for row in rows if len(row) > 1 or sep not in present)
+        named = max((len(wanted.intersection(cells)) for cells in split), default=0)
         ((width, regular),) = Counter(map(len, lower := rows[len(rows) // 2 :])).most_common(1)
         return named, width > 1 and regular >= AGREEMENT * len(lower), width > 1
 

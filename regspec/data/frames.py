@@ -24,10 +24,10 @@ def _names(labels: list[Any]) -> list[str]:
 
 
 def from_pandas(frame: pd.DataFrame, file: File | None = None, notes: Sequence[str] = ()) -> Table:
-    # A frame of our own. Where pandas copies on write, it shares the user's columns until they change.
-    own = frame.set_axis(pd.RangeIndex(frame.shape[1]), axis="columns")
+    # From version 3 pandas copies on write, so the user's columns are shared only until they change.
+    own = frame.copy(deep=pd.__version__.startswith("2."))
     names = _names(np.asarray(frame.columns, object).tolist())
-    return Table(names, FrameStore(own), frame.index.copy(), _TYPED, file, notes=notes)
+    return Table(names, FrameStore(own), own.index, _TYPED, file, notes=notes)
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:
@@ -55,10 +55,9 @@ def _array(name: str, values: Any) -> Any:
     if type(values).__module__.startswith(("polars", "pyarrow")):
         return _from_series(values)
     try:
-        series = pd.Series(values, copy=True)
+        return array_of(pd.Series(values, copy=True))
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"Column {printable(name)} cannot be read: {error}") from None
-    return array_of(series)
 
 
 def _from_series(series: Any) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -103,11 +103,11 @@ def decimal_votes(numbers: Iterable[Written | None]) -> Counter[str]:
 def plain_label(text: str, decimal: str) -> str | None:
     """One spelling for a bare number (1,50 is 1.5), or None for any other text. 01 stays 01."""
     number = written(text)
-    if not number or number.unit or (number.ambiguous and not decimal):
+    if not number or number.unit:
         return None
     if text.removeprefix("-").isdigit():
         return text
-    return number_label(number.value(number.marks if len(number.marks) == 1 else decimal or "."))
+    return number_label(number.value(number.marks if len(number.marks) == 1 else decimal))
 
 
 def stated_missing(na: Iterable[str], decimal: str) -> list[float]:
@@ -123,9 +123,8 @@ def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Fl
     units = Counter(number.unit for number in numbers if number)
     unit = like.unit if like else max(units, key=units.__getitem__, default="")
     votes = Counter[str]() if conventions.stated else decimal_votes(numbers)
-    decimal = max(
-        votes, key=votes.__getitem__, default=conventions.decimal or (like.decimal if like else ".")
-    )
+    usual = conventions.decimal or (like.decimal if like else ".")
+    decimal = max(votes, key=votes.__getitem__, default=usual)
     # Nothing needs a unit on zero, and new data may leave it off altogether.
     optional = like is not None and unit not in PROPORTIONS
     fitting = [
@@ -145,9 +144,10 @@ def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Fl
     values[np.isin(values, stated_missing(conventions.na, decimal))] = np.nan
     other = "," if decimal == "." else "."
     thousands = other if any(number and other in number.digits for number in numbers) else ""
-    if unit and units.keys() == {""}:
-        column.remark(f"was taken to be in {unit}, as it was when the model was fitted.")
-    _describe(column, values)
+    plain = re.compile(rf"[-+]?\d*(\{conventions.decimal or '.'}\d*)?([eE][-+]?\d+)?")
+    odd = (k for k, n in enumerate(numbers) if n and (conventions.typed or not plain.fullmatch(texts[k])))
+    for level in islice(odd, 1):
+        column.remark(f"was read as numbers: {column.cite(level)} is {number_label(values[level])}.")
     return column.cells.spread(values), ColumnType("number", unit, decimal, thousands)
 
 
@@ -170,17 +170,12 @@ def _are_labels(
     """Whether a column is better taken as labels than as numbers, with or without faults."""
     padded = np.array([number is not None and number.padded for number in numbers])
     if not stray.any():
-        are_codes = bool(padded.any()) and (column.conventions.typed or unit.isalpha())
         if padded.any():
-            outcome = "labels" if are_codes else "numbers; factor() keeps codes as labels"
-            column.remark(
-                f"has leading zeros ({column.cite(int(padded.argmax()))}) and was read as {outcome}."
-            )
-        return are_codes
+            outcome = "labels" if column.conventions.typed else "numbers; factor() keeps codes as labels"
+            column.remark(f"has leading zeros ({column.cite(int(padded.argmax()))}), read as {outcome}.")
+        return column.conventions.typed and bool(padded.any())
     # Many measurements that cannot all be read must not pass for an identifier.
-    near = [
-        bool(n or NEARLY_A_NUMBER.match(text)) for n, text in zip(numbers, column.cells.levels, strict=True)
-    ]
+    near = [bool(numbers[k] or NEARLY_A_NUMBER.match(text)) for k, text in enumerate(column.cells.levels)]
     if (many := np.count_nonzero(near & ~padded)) > MOST_GROUPS and 2 * many >= present.sum():
         return False
     rows, sound = column.cells.counts(), present & ~stray & ~padded
@@ -203,19 +198,3 @@ def _stray_complaint(column: TextColumn, level: int, unit: str, like: ColumnType
         f"holds {numbers}, but has {column.cite(level)}. Correct the cell,{mark} "
         "or use factor() if the column holds labels."
     )
-
-
-def _describe(column: TextColumn, values: Floats) -> None:
-    """Show by an example how a spelling that is not plain was read."""
-    levels = np.flatnonzero(~np.isnan(values)).tolist()
-    for level in levels:
-        with suppress(ValueError):
-            if (
-                float(column.cells.levels[level].replace(column.conventions.decimal or ".", "."))
-                == values[level]
-            ):
-                continue
-        column.remark(f"was read as numbers: {column.cite(level)} is {number_label(values[level])}.")
-        return
-    if column.conventions.typed and levels:
-        column.remark("is text that spells numbers, and was read as numbers.")

@@ -62,9 +62,7 @@ def _hint(path: Path) -> str:
     if path.parts and path.parts[0].endswith(":") and len(path.parts[0]) > 2:
         return " Data is read only from local files, so download it first."
     try:
-        return (
-            "" if path.exists() else did_you_mean(path.name, (other.name for other in path.parent.iterdir()))
-        )
+        return "" if path.exists() else did_you_mean(path.name, (file.name for file in path.parent.iterdir()))
     except (OSError, ValueError):
         return ""
 
@@ -75,31 +73,24 @@ def from_file(file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
 
     content = archives.unpacked(file.content, file.name)
     if _UNSUPPORTED.match(content):
-        raise DataError(
-            f"{file.name} is of a kind that regspec cannot read. Save the data as CSV or Parquet."
-        )
-    if content.startswith(b"PAR1") and b"\0" in content:
-        return _parquet(content, file, options)
-    if kind := statistical.KINDS.match(content):
-        frame, notes = statistical.read_statistical(content, kind.lastgroup, file.name, options)
-        return frames.from_pandas(frame, file, notes)
-    opened = workbook.opened if content.startswith(_WORKBOOK_STARTS) else delimited.opened
-    return delimited.read_delimited(*opened(content, options, file.name), file, keep_empty_rows)
-
-
-def _parquet(content: bytes, file: File, options: FileOptions) -> Table:
-    options.only(set(), "a Parquet file")
+        raise DataError(f"{file.name} is of a kind that regspec cannot read. Save it as CSV or Parquet.")
+    kind, is_parquet = statistical.KINDS.match(content), content.startswith(b"PAR1") and b"\0" in content
+    if not (kind or is_parquet):
+        opened = workbook.opened if content.startswith(_WORKBOOK_STARTS) else delimited.opened
+        return delimited.read_delimited(*opened(content, options, file.name), file, keep_empty_rows)
+    options.only({"encoding", "" if kind.lastgroup else "sheet"} if kind else set(), file.name)
     try:
-        import pyarrow
-        import pyarrow.parquet
+        return statistical.read(content, kind.lastgroup, file, options) if kind else _parquet(content, file)
     except ImportError:
-        raise DataError(
-            f"{file.name} is a Parquet file, which needs pyarrow: install regspec[parquet]."
-        ) from None
-    try:
-        parquet = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        if 8 * parquet.metadata.num_rows * parquet.metadata.num_columns > limits.FILE_BYTES:
-            raise DataError(f"{file.name} unpacks to more than the limit of {limits.FILE_BYTES:,} bytes.")
-        return frames.from_arrow(parquet.read(), file)
-    except (pyarrow.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
-        raise DataError(f"Cannot read {file.name} as Parquet: {printable(str(error))}") from None
+        raise DataError(f"To read {file.name}, install regspec[{'stats' if kind else 'parquet'}].") from None
+    except Exception as error:  # None of these libraries has one class of error for a damaged file.
+        raise DataError(f"Cannot read {file.name}: {printable(str(error) or repr(error))}.") from None
+
+
+def _parquet(content: bytes, file: File) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    parquet = ParquetFile(io.BytesIO(content))
+    if 8 * parquet.metadata.num_rows * parquet.metadata.num_columns > limits.FILE_BYTES:
+        raise ValueError(f"it unpacks to more than the limit of {limits.FILE_BYTES:,} bytes")
+    return frames.from_arrow(parquet.read(), file)

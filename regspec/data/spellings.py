@@ -1,10 +1,9 @@
 """Labels: which spellings are one label, the order of the levels, and new labels matched to training's."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
 from itertools import takewhile
 
 from regspec.data.cells import TextColumn, quoted, tidy
@@ -19,9 +18,8 @@ _CODE = re.compile(r"(?:([a-z])\1++\W*+)++$|[a-z]+\d")
 
 _YES_OR_NO = frozenset({"yes", "no", "y", "n", "sim", "não", "nao", "s"})
 # As spreadsheets write booleans in English, Portuguese, Spanish, French and German.
-_TRUTH = dict.fromkeys(("true", "verdadeiro", "verdadero", "vrai", "wahr"), "True") | dict.fromkeys(
-    ("false", "falso", "faux", "falsch"), "False"
-)
+_TRUTH = dict.fromkeys(("true", "verdadeiro", "verdadero", "vrai", "wahr"), "True")
+_TRUTH |= dict.fromkeys(("false", "falso", "faux", "falsch"), "False")
 
 
 def _folded(label: str) -> str:
@@ -110,20 +108,17 @@ def matched_labels(column: TextColumn, levels: tuple[str, ...], boolean: bool) -
     case_matters = len(groups) < len(known)
     respelt = {}
 
-    @cache
-    def by_value() -> dict[str | None, str]:
-        """A frame has 1.5 for the label 1.50. A value that two labels share matches neither."""
-        values = [plain_label(text, ".") for text in known]
-        uses = Counter(values)
-        return {value: level for value, level in zip(values, known.values(), strict=True) if uses[value] == 1}
+    # A frame has 1.5 for the label 1.50.
+    all_known = known.keys() >= set(column.cells.levels)
+    by_value = {} if all_known else {plain_label(text, "."): level for text, level in known.items()}
 
     def level_of(text: str) -> str:
         if text in known:
             return known[text]
         if boolean and _folded(text) in _TRUTH:
             return _TRUTH[_folded(text)]
-        if (number := plain_label(text, column.conventions.decimal or ".")) and number in by_value():
-            return by_value()[number]
+        if (number := plain_label(text, column.conventions.decimal or ".")) and number in by_value:
+            return by_value[number]
         twins = groups.get(_folded(text))
         if twins and not case_matters and _are_one_label([text, *twins], yes_or_no):
             respelt[text] = known[twins[0]]

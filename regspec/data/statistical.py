@@ -1,4 +1,4 @@
-"""The files of Stata, SPSS and SAS (by pyreadstat) and of R (by rdata) as data frames."""
+"""The files of Stata, SPSS and SAS (by pyreadstat) and of R (by rdata) as tables."""
 
 import io
 import re
@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from regspec.data.cells import as_text, quoted
+from regspec.data.frames import from_pandas
 from regspec.data.options import FileOptions
-from regspec.errors import DataError, listing, printable
+from regspec.data.table import File, Table
+from regspec.errors import listing, printable
 
 # How each kind of file starts. A group has the name of pyreadstat's reader.
 KINDS = re.compile(
@@ -22,17 +24,9 @@ KINDS = re.compile(
 )
 
 
-def read_statistical(
-    content: bytes, reader: str | None, name: str, options: FileOptions
-) -> tuple[Any, list[str]]:
-    """The frame, and notes on it. Declared missing values, such as Stata's .a, are missing."""
-    options.only({"encoding"} if reader else {"encoding", "sheet"}, name)
-    try:
-        frame, labels = _from_readstat(reader, content, options) if reader else _from_r(content, options)
-    except ImportError:
-        raise DataError(f"{name} is from Stata, SPSS, SAS or R, which needs regspec[stats].") from None
-    except Exception as error:  # Neither library has one class of error for a damaged file.
-        raise DataError(f"Cannot read {name}: {printable(str(error) or 'it is damaged')}.") from None
+def read(content: bytes, reader: str | None, file: File, options: FileOptions) -> Table:
+    """Declared missing values, such as Stata's .a, are missing, and value labels are categories."""
+    frame, labels = _from_readstat(reader, content, options) if reader else _from_r(content, options)
     notes = []
     for column, label in labels.items():
         present = set(frame[column].dropna().unique().tolist()) - ({""} - label.keys())
@@ -41,13 +35,12 @@ def read_statistical(
             # Two values with one label stay two levels.
             uses = Counter(label[value] for value in values)
             levels = [label[v] if uses[label[v]] == 1 else f"{label[v]} ({as_text(v)})" for v in values]
-            frame[column] = pd.Categorical.from_codes(
-                pd.Index(values).get_indexer(frame[column]), pd.Index(levels)
-            )
+            codes = pd.Index(values).get_indexer(frame[column])
+            frame[column] = pd.Categorical.from_codes(codes, pd.Index(levels))
         elif values and options.usage.uses(column):
             some = listing((f"{as_text(value)} ({quoted(label[value])})" for value in values), most=3)
             notes.append(f"Column {printable(column)} has labels only for {some}, so its values were used.")
-    return frame, notes
+    return from_pandas(frame, file, notes)
 
 
 def _from_readstat(reader: str, content: bytes, options: FileOptions) -> tuple[Any, Any]:
@@ -98,20 +91,16 @@ def _r_frame(columns: Any, _: Any) -> pd.DataFrame:
 
 def _r_factor(codes: Any, attrs: Any) -> Any:
     levels = pd.Index(["<NA>" if level is None else as_text(level) for level in attrs["levels"]])
-    return pd.Categorical.from_codes(
-        np.nan_to_num(_floats(codes)).astype(int) - 1, levels, "ordered" in attrs["class"]
-    )
+    codes = np.nan_to_num(_floats(codes)).astype(int) - 1
+    return pd.Categorical.from_codes(codes, levels, "ordered" in attrs["class"])
 
 
 def _r_labelled(values: Any, attrs: Any) -> tuple[Any, dict[Any, str]]:
     """A vector that haven read from another package's file."""
     series, labels = pd.Series(values), attrs.get("labels")
-    missing = series.isin(attrs.get("na_values", ())) | (
-        "na_range" in attrs and series.between(*attrs["na_range"])
-    )
-    return series.mask(missing), {v: text for text, v in labels.to_series().items()} if hasattr(
-        labels, "dims"
-    ) else {}
+    in_range = "na_range" in attrs and series.between(*attrs["na_range"])
+    by_value = {value: text for text, value in labels.to_series().items()} if hasattr(labels, "dims") else {}
+    return series.mask(series.isin(attrs.get("na_values", ())) | in_range), by_value
 
 
 _R_CLASSES = {

@@ -1,6 +1,6 @@
 """Columns as they arrived: a list of arrays, or a pandas frame whose columns are copied many at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ def holds_numbers(values: Any) -> bool:
     return type(values.dtype) in _NUMBER_TYPES
 
 
+def numeric_among(dtypes: Iterable[Any]) -> Bools:
+    return np.fromiter(map(_NUMBER_TYPES.__contains__, map(type, dtypes)), bool)
+
+
 def array_of(series: "pd.Series[Any]") -> Any:
     """A numpy array if the series holds one, and otherwise pandas' own."""
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
@@ -28,65 +32,49 @@ def array_of(series: "pd.Series[Any]") -> Any:
 
 class Store:
     def __init__(self, columns: Sequence[Any]) -> None:
-        self._columns = columns
-        self._type([values.dtype for values in columns])
-
-    def _type(self, dtypes: Sequence[Any]) -> None:
-        self.dtypes = dtypes
-        self.numeric: Bools = np.fromiter(map(_NUMBER_TYPES.__contains__, map(type, dtypes)), bool)
+        self._columns, self.dtypes = columns, [values.dtype for values in columns]
 
     def __getitem__(self, position: int) -> Any:
         return self._columns[position]
 
-    def arrays(self, positions: Iterable[int]) -> Iterable[Any]:
-        return map(self.__getitem__, positions)
+    def arrays(self, positions: Ints) -> Iterator[Any]:
+        return map(self.__getitem__, positions.tolist())
 
-    def _first_row(self) -> Any:
+    def first_row(self) -> Any:
         return np.fromiter((values[0] for values in self._columns), object)
-
-    def plain(self) -> Bools:
-        """Which columns are numpy numbers, and not all missing. There must be a row."""
-        plain = self.numeric.copy()
-        if len(doubtful := np.flatnonzero(plain & pd.isna(self._first_row()))):
-            plain[doubtful] = [not np.isnan(values).all() for values in self.arrays(doubtful)]
-        return plain
 
     def copy(self, positions: Ints, out: Floats) -> None:
         """Write columns of numbers side by side into `out`."""
-        for at, position in enumerate(positions.tolist()):
-            out[:, at] = self[position]
+        for at, values in enumerate(self.arrays(positions)):
+            out[:, at] = values
 
 
 class FrameStore(Store):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
-        self._type(frame.dtypes.tolist())
+        self._frame, self.dtypes = frame, frame.dtypes.tolist()
 
     def __getitem__(self, position: int) -> Any:
         return array_of(self._frame.iloc[:, position])
 
-    def arrays(self, positions: Iterable[int]) -> Iterable[Any]:
-        return (
-            array_of(series)
-            for batch in self._batches(np.fromiter(positions, np.intp))
-            for _, series in batch.items()
-        )
+    def arrays(self, positions: Ints) -> Iterator[Any]:
+        for batch in self._batches(positions):
+            alike = set(batch.dtypes) == {np.dtype(float)}
+            yield from batch.to_numpy().T if alike else (array_of(series) for _, series in batch.items())
 
-    def _first_row(self) -> Any:
+    def first_row(self) -> Any:
         return self._frame.iloc[0].to_numpy()
 
-    def _batches(self, positions: Ints) -> Iterable[pd.DataFrame]:
+    def copy(self, positions: Ints, out: Floats) -> None:
+        stop = 0
+        for values in map(pd.DataFrame.to_numpy, self._batches(positions)):
+            start, stop = stop, stop + values.shape[1]
+            tile = max(len(out), 1) if values.strides[0] == values.itemsize else ROWS_PER_TILE
+            for row in range(0, len(out), tile):
+                out[row : row + tile, start:stop] = values[row : row + tile]
+
+    def _batches(self, positions: Ints) -> Iterator[pd.DataFrame]:
         step = max(FEWEST_BATCH_COLUMNS, BATCH_CELLS // max(len(self._frame), 1))
         for start in range(0, len(positions), step):
             some = positions[start : start + step]
             # A slice is a view, where a list of positions is a copy.
             yield self._frame.iloc[:, slice(some[0], some[-1] + 1) if (np.diff(some) == 1).all() else some]
-
-    def copy(self, positions: Ints, out: Floats) -> None:
-        stop = 0
-        for batch in self._batches(positions):
-            values = batch.to_numpy()
-            start, stop = stop, stop + values.shape[1]
-            tile = max(len(out), 1) if values.strides[0] == values.itemsize else ROWS_PER_TILE
-            for row in range(0, len(out), tile):
-                out[row : row + tile, start:stop] = values[row : row + tile]

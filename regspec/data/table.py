@@ -12,12 +12,12 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.data import spellings, typed
-from regspec.data.cells import Conventions, TextColumn, distinct_texts, loosely, missing_among_numbers
+from regspec.data.cells import Conventions, TextColumn, distinct_texts, loosely, missing_among_numbers, spelt
 from regspec.data.columns import BOOLEAN_LEVELS, Column, ColumnType, Labels
 from regspec.data.dates import read_dates
 from regspec.data.identifiers import ROW_LABELS, is_identifier, is_identifier_name
 from regspec.data.numbers import NEARLY_A_NUMBER, PROPORTIONS, is_value, read_numbers
-from regspec.data.store import Store, holds_numbers
+from regspec.data.store import Store, holds_numbers, numeric_among
 from regspec.errors import DataError, did_you_mean, listing, printable
 from regspec.runtime.caching import cached_property
 
@@ -39,7 +39,7 @@ class Selection(NamedTuple):
     body: "Body"
     rows: Ints
     positions: Mapping[str, int]
-    unnamed: Mapping[str, str]  # the columns with no name in the header, and why `.` leaves each out
+    unnamed: dict[str, str]  # the columns with no name in the header, and why `.` leaves each out
     asides: Sequence[int]  # rows of units, totals and footnotes, which stay when each row gets a prediction
 
 
@@ -65,6 +65,10 @@ class Table:
         self._repeated: set[str] = set()
         if len(self._positions) < len(self.names):
             self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
+        self._numeric = numeric_among(store.dtypes)
+        # Row labels are written at one end or the other, and looking no further keeps wide frames quick.
+        row_labels = filter(ROW_LABELS.fullmatch, self.names[:3] + self.names[-1:])
+        self._unnamed = dict.fromkeys(row_labels, "row labels") | (selection.unnamed if selection else {})
         self._cells: dict[str, Labels] = {}
         self._readings: dict[str, tuple[Column, ColumnType] | None] = {}
 
@@ -78,7 +82,7 @@ class Table:
         if selection:
             positions = {name: k for name, k in selection.positions.items() if name not in texts}
             selection = selection._replace(positions=positions)
-        store = Store([*self._store.arrays(kept), *texts.values()])
+        store = Store([*self._store.arrays(np.array(kept, int)), *texts.values()])
         return Table(names, store, self.index, self._conventions, self._file, selection, self.notes)
 
     def has(self, name: str) -> bool:
@@ -94,9 +98,7 @@ class Table:
             places = listing(k for k, other in enumerate(self.names, 1) if other == matches[0])
             message = f"The name {name} is repeated in {where}, in columns {places}. Give each its own name."
         elif matches:
-            message = (
-                f"{name} could mean {listing(map(repr, matches), last='or')} in {where}. Spell it exactly."
-            )
+            message = f"{name} could mean {listing(map(repr, matches), last='or')}. Spell it exactly."
         else:
             hint = did_you_mean(name, self.names) or f" The columns are {listing(self.names) or 'none'}."
             message = f"There is no column {name} in {where}.{hint}"
@@ -122,28 +124,21 @@ class Table:
         if self._file:
             return hashlib.sha256(self._file.content).hexdigest()
         digest = hashlib.sha256(ascii(self.names).encode())
-        for values in self._store.arrays(range(len(self.names))):
+        for values in self._store.arrays(np.arange(len(self.names))):
             digest.update(typed.fingerprint(values))
         return digest.hexdigest()
 
     @cached_property
     def plain(self) -> frozenset[str]:
         """The columns that are numbers already. `.` takes them all, and `copy_numbers` copies them."""
-        numbers = self._store.plain() if self.n_rows else self._store.numeric
-        plain = frozenset(compress(self.names, numbers.tolist()))
+        numeric = self._numeric.copy()
+        if self.n_rows and len(gaps := np.flatnonzero(numeric & pd.isna(self._store.first_row()))):
+            numeric[gaps] = [not np.isnan(values).all() for values in self._store.arrays(gaps)]
+        plain, aside = frozenset(compress(self.names, numeric.tolist())), {*self._repeated, *self._unnamed}
         # No identifier's name ends in a digit, as most names in wide data do.
-        suspects = filter(is_identifier_name, [name for name in plain if not name[-1:].isdigit()])
-        aside = {*self._repeated, *self._unnamed}
-        aside |= {name for name in suspects if name not in aside and is_identifier(name, self.column(name))}
+        suspects = filter(is_identifier_name, [name for name in self.names if name[-1:] not in "0123456789"])
+        aside |= {n for n in suspects if n in plain and n not in aside and is_identifier(n, self.column(n))}
         return plain - aside if aside else plain
-
-    @cached_property
-    def _unnamed(self) -> dict[str, str]:
-        # Row labels are written at one end or the other, and looking no further keeps wide frames quick.
-        row_labels = filter(ROW_LABELS.fullmatch, self.names[:3] + self.names[-1:])
-        return dict.fromkeys(row_labels, "row labels") | dict(
-            self._selection.unnamed if self._selection else {}
-        )
 
     def copy_numbers(self, names: Sequence[str], out: Floats) -> None:
         """Write plain columns into `out`, which has a row for each row and a column for each name."""
@@ -152,11 +147,8 @@ class Table:
     @cached_property
     def sparse(self) -> frozenset[str]:
         """The pandas sparse columns of numbers whose fill value is 0."""
-        others = np.flatnonzero(~self._store.numeric).tolist()
-        return (
-            frozenset(self.names[k] for k in others if typed.is_sparse(self._store.dtypes[k]))
-            - self._repeated
-        )
+        others = ((self.names[k], self._store.dtypes[k]) for k in np.flatnonzero(~self._numeric).tolist())
+        return frozenset(name for name, dtype in others if typed.is_sparse(dtype)) - self._repeated
 
     def sparse_numbers(self, names: Sequence[str]) -> Matrix:
         return typed.sparse_matrix(list(self._store.arrays(self._located(names))), self.n_rows)
@@ -188,9 +180,7 @@ class Table:
     def written(self, name: str) -> list[str]:
         """Each cell exactly as the file has it. Other values are spelt plainly, and are "" if missing."""
         values = self._as_written(name)
-        if not holds_numbers(values):
-            values = pd.Series(values).astype(object).to_numpy()
-        return list(map(_spelt, values, pd.isna(values)))
+        return list(map(spelt, values if holds_numbers(values) else pd.Series(values).astype(object)))
 
     def column_like(self, name: str, type: ColumnType, levels: tuple[str, ...] = ()) -> Column:
         """The column of new data, read as training's was. Labels that are not in `levels` come after them."""
@@ -200,8 +190,6 @@ class Table:
             return spellings.matched_labels(self._new_text(name, levels), levels, boolean)
         found = typed.measured(self._values(name))
         if found and found[1] == type.kind and type.unit not in PROPORTIONS:
-            if type.unit:
-                self._note(f"Column {printable(name)} was taken to be in {type.unit}, as in training.")
             return found[0]
         reading = (read_numbers if type.kind == "number" else read_dates)(self._new_text(name, None), type)
         assert reading is not None
@@ -242,9 +230,8 @@ class Table:
             self.notes.append(note)
 
     def _text(self, name: str, cells: Labels | None = None) -> TextColumn:
-        return TextColumn(
-            self.find(name), cells or self.cells(name), self._conventions, self.place, self._note
-        )
+        name = self.find(name)
+        return TextColumn(name, cells or self.cells(name), self._conventions, self.place, self._note)
 
     def _label_text(self, name: str) -> TextColumn:
         text, conventions = self._text(name), self._conventions
@@ -273,12 +260,9 @@ class Table:
         return self._text(name, cells)
 
     def _understood(self, name: str) -> tuple[Column, ColumnType]:
-        reading = self._reading(name)
-        if reading is None:
-            reading = self._readings[name] = (
-                spellings.merged_labels(self._label_text(name)),
-                ColumnType("label"),
-            )
+        if (reading := self._reading(name)) is None:
+            labels = spellings.merged_labels(self._label_text(name))
+            reading = self._readings[name] = labels, ColumnType("label")
         return reading
 
     def _reading(self, name: str) -> tuple[Column, ColumnType] | None:
@@ -311,17 +295,8 @@ def _distinct(name: str, values: Any, marks: frozenset[str]) -> Labels:
         raise DataError(f"Column {printable(name)} must hold one number or label in each row.") from None
 
 
-def _spelt(value: Any, missing: bool) -> str:
-    if missing:
-        return ""
-    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
-
-
 def _may_hold_values(cells: Labels) -> bool:
     """Whether an even sample has a number or a date. A million names are spared the test."""
-    by_row = cells.codes[:: 1 + len(cells.codes) // SAMPLED_TEXTS]
-    texts = [
-        *cells.levels[:: 1 + len(cells.levels) // SAMPLED_TEXTS],
-        *(cells.levels[k] for k in by_row if k >= 0),
-    ]
-    return any(is_value(text) or NEARLY_A_NUMBER.match(text) for text in set(texts))
+    by_row = (cells.levels[k] for k in cells.codes[:: 1 + len(cells.codes) // SAMPLED_TEXTS] if k >= 0)
+    texts = {*cells.levels[:: 1 + len(cells.levels) // SAMPLED_TEXTS], *by_row}
+    return any(is_value(text) or NEARLY_A_NUMBER.match(text) for text in texts)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from regspec import limits
-from regspec.data.cells import as_text, loosely, quoted
+from regspec.data.cells import loosely, quoted, spelt
 from regspec.data.dialect import Dialect, settle_dialect
 from regspec.data.header import SAMPLE_ROWS
 from regspec.data.numbers import decimal_votes, is_value, written
@@ -21,22 +21,19 @@ _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 def opened(content: bytes, options: FileOptions, name: str) -> tuple[bytes, Dialect]:
     options.only({"sheet", "decimal", "na", "skip"}, "a workbook")
     rows, notes = _sheet(content, name, options.sheet)
-    columns = (_spelt(column, options.decimal) for column in zip(*rows, strict=True))
+    columns = (_column(column, options.decimal) for column in zip(*rows, strict=True))
     csv.writer(stream := io.StringIO(), lineterminator="\n").writerows(zip(*columns, strict=True))
     text = stream.getvalue().encode()
     return text, settle_dialect(text, replace(options, sep=","), name, notes, "row")
 
 
-def _spelt(cells: tuple[Any, ...], decimal: str | None) -> list[str]:
+def _column(cells: tuple[Any, ...], decimal: str | None) -> list[str]:
     """True numbers get the decimal mark of the column's text, and a row stays on one line."""
     votes = decimal_votes(written(cell) for cell in cells if type(cell) is str)
     if (decimal or max(".,", key=votes.__getitem__)) == ",":
-        cells = tuple(as_text(cell).replace(".", ",") if type(cell) is float else cell for cell in cells)
+        cells = tuple(spelt(cell).replace(".", ",") if type(cell) is float else cell for cell in cells)
     # A cell such as #DIV/0! comes as an object with that value.
-    texts = (
-        str(c).removesuffix(".0") if type(c) is float else as_text(getattr(c, "value", c)) for c in cells
-    )
-    return [" ".join(text.splitlines()) for text in texts]
+    return [" ".join(spelt(getattr(cell, "value", cell)).splitlines()) for cell in cells]
 
 
 def _cells(book: Any, title: str) -> list[list[Any]]:
@@ -70,7 +67,7 @@ def _sheet(content: bytes, name: str, wanted: str | int | None) -> tuple[list[li
         title, rows = "", list[list[Any]]()
         for other in shown:
             cells = _cells(book, other)
-            filled = [[as_text(cell) for cell in row if cell != ""] for row in cells[:SAMPLE_ROWS]]
+            filled = [[spelt(cell) for cell in row if cell != ""] for row in cells[:SAMPLE_ROWS]]
             # A cover sheet has no more than a few rows with numbers.
             is_table = sum(len(row) > 1 and any(map(is_value, row)) for row in filled) > 2
             title, rows = (other, cells) if is_table or not rows else (title, rows)
