@@ -22,7 +22,7 @@ class Classes(Family):
         return "odds_ratio"
 
     def tally(self, y: Floats, weights: Floats) -> Floats:
-        return np.bincount(y.astype(int), weights, self.classes)
+        return np.bincount(y.astype(int), weights, self.classes).astype(float)
 
     def limiting_count(self, tally: Floats) -> float:
         """The rows outside the commonest class, for each slope of a column."""

@@ -5,7 +5,6 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import carray, types
 from numba.core import cgutils
@@ -137,5 +136,5 @@ def _always(function: Any) -> Callable[..., Any]:
 
 
 def _erfcx(kind: Any) -> Any:
-    terms = np.array(series.erfcx_series())
+    terms = series.erfcx_series()
     return lambda x: erfcx_by(terms, x)

@@ -95,33 +95,3 @@ class Loss(ABC):
     def __getstate__(self) -> dict[str, object]:
         """A function's address means nothing in another process."""
         return {name: value for name, value in vars(self).items() if name != "compiled"}
-
-
-class CompiledOnly(Loss):
-    """A loss that is written as loops, so that Python calls the compiled form too."""
-
-    def deviances(self, eta: Floats) -> Floats:
-        from regspec.families.compiled import half_deviances
-
-        values, loss = np.empty(len(eta)), self.compiled
-        half_deviances(loss, _plain(eta).reshape(len(eta), -1), values[:0], np.empty(loss.width), values)
-        return 2 * values
-
-    def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
-        from regspec.families.compiled import half_deviances
-
-        value, residual, state = np.empty(1), np.empty(eta.shape), np.empty(self.compiled.width)
-        half_deviances(self.compiled, _plain(eta).reshape(1, -1), residual.ravel(), state, value)
-        return Derivatives(2 * float(value[0]), residual, state[: eta.size].reshape(eta.shape), state)
-
-    def coupled(self, at: Derivatives, x: Floats, equation: int = EVERY_EQUATION) -> Floats:
-        from regspec.families.compiled import couple_each
-
-        products = np.empty((len(x), self.compiled.rank))
-        couple_each(self.compiled, at.state.copy(), equation, _plain(x), products)
-        return products
-
-
-def _plain(array: Floats) -> Floats:
-    """numba compiles anew for each layout of an array, and for one that is read only."""
-    return np.require(array, np.float64, "CW")

@@ -6,7 +6,8 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.families.classes import Classes
-from regspec.families.loss import CompiledLoss, CompiledOnly, Loss, Observed
+from regspec.families.compiled_only import CompiledOnly
+from regspec.families.loss import CompiledLoss, Loss, Observed
 from regspec.runtime.caching import cached_property
 
 

@@ -11,30 +11,16 @@ from typing import Any
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.families.elementary import elementwise, exp, log1p, x_log_x
+from regspec.families import theta_in_parts
+from regspec.families.compiled_only import CompiledOnly
+from regspec.families.elementary import x_log_x
 from regspec.families.family import Dispersion, Family
 from regspec.families.glm import Formulas, RowLoss
-from regspec.families.loss import CompiledLoss, CompiledOnly, Derivatives, Loss, Observed
+from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
 from regspec.families.metrics import Measure, mean_of
+from regspec.families.negbin_rows import LEAST_ALPHA, TABLED, row_derivatives, row_loss
 from regspec.families.poisson import Poisson
 from regspec.runtime.caching import cached_property
-
-# Stands for 1/θ where θ is infinite, which is Poisson's model.
-LEAST_ALPHA = 1e-30
-# Σ log(1 + j/θ) over j < y is summed term by term up to here, and by Stirling's series beyond.
-TABLED = 200
-
-
-@elementwise
-def row_loss(y: Any, eta: Any, alpha: float) -> Any:
-    return (y + 1 / alpha) * log1p(alpha * exp(eta)) - y * eta
-
-
-@elementwise
-def row_derivatives(y: Any, eta: Any, alpha: float) -> tuple[Any, Any]:
-    mean = exp(eta)
-    share = 1 / (1 + alpha * mean)
-    return (y - mean) * share, mean * share * (1 + alpha * y) * share
 
 
 @dataclass(frozen=True)
@@ -61,14 +47,11 @@ class NegativeBinomial(Poisson):
         return super().loss(observed) if self.over_rows else ProfileLoss(observed, self)
 
     def digest(self, observed: Observed, etas: Iterable[Floats]) -> Any:
-        from regspec.families import theta_in_parts
-
         return theta_in_parts.digest(observed, etas)
 
     def settled(self, digest: Any) -> Sequence[Family]:
-        from regspec.families import theta_in_parts
-
-        return theta_in_parts.settled(self, digest)
+        rows = theta_in_parts.stand_ins(digest)
+        return [_Settled(**vars(ProfileLoss(observed, self).given(eta).family)) for observed, eta in rows]
 
     def accepts(self, y: Floats, exposed: bool) -> Bools:
         return super().accepts(y, False)
@@ -83,12 +66,19 @@ class NegativeBinomial(Poisson):
         """The deviance is from the saturated Poisson model, so that it compares fits of different θ."""
         if metric != "deviance":
             return super().measure(metric, observed, eta)
+        eta = self.bounded(eta, observed.y)
+        best = _Settled(**vars(ProfileLoss(observed, self).given(eta).family))
+        return mean_of(best.unit_deviance(observed.y, eta), observed.weights)
+
+
+@dataclass(frozen=True)
+class _Settled(NegativeBinomial):
+    """At a fixed θ, with its deviance measured from the saturated Poisson model as the profile's is."""
+
+    def saturated(self, y: Floats) -> Floats:
         from regspec.families.theta import rising_logs
 
-        y, eta = observed.y, self.bounded(eta, observed.y)
-        alpha = ProfileLoss(observed, self).given(eta).family.parameter
-        losses = row_loss(y, eta, alpha) - rising_logs(y, alpha) - Poisson().saturated(y)
-        return mean_of(2 * losses, observed.weights)
+        return rising_logs(y, self.parameter) + Poisson().saturated(y)
 
 
 @dataclass(frozen=True, eq=False)

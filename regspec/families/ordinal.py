@@ -10,8 +10,9 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.families.classes import Classes
+from regspec.families.compiled_only import CompiledOnly
 from regspec.families.links import expit, logit
-from regspec.families.loss import CompiledLoss, CompiledOnly, Loss, Observed
+from regspec.families.loss import CompiledLoss, Loss, Observed
 from regspec.runtime.caching import cached_property
 
 

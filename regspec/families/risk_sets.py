@@ -8,7 +8,8 @@ import numpy as np
 from regspec import limits
 from regspec.arrays import Floats, Ints
 from regspec.errors import DataError
-from regspec.families.loss import CompiledLoss, CompiledOnly, Derivatives, Observed
+from regspec.families.compiled_only import CompiledOnly
+from regspec.families.loss import CompiledLoss, Derivatives, Observed
 from regspec.runtime.caching import cached_property
 
 
@@ -37,7 +38,7 @@ class Timeline(NamedTuple):
 
     def at_end(self, values: Floats) -> Floats:
         """For each time, the sum of `values` over the rows that it is the last of."""
-        return np.bincount(self.last, values, len(self.time))
+        return np.bincount(self.last, values, len(self.time)).astype(float)
 
     def at_risk(self, weights: Floats) -> Floats:
         size = len(self.time) + 1
@@ -64,12 +65,12 @@ class PartialLikelihood(CompiledOnly):
     def terms(self) -> tuple[Ints, Floats, Floats]:
         """Each term's time, its weight, and the share of that time's events that its denominator keeps."""
         weight = self.timeline.at_end(self.events)
-        tied = self.timeline.at_end(self.observed.counts * (self.events > 0)) if self.efron else weight > 0
+        counts = self.timeline.at_end(self.observed.counts * (self.events > 0))
+        tied = (counts if self.efron else np.sign(counts)).astype(np.int64)
         if tied.sum() > limits.EFRON_EVENTS:
             raise DataError(
                 f"Efron's rule takes at most {limits.EFRON_EVENTS:,} events. Write family=cox(ties=breslow)."
             )
-        tied = tied.astype(np.int64)
         time = np.repeat(np.arange(len(tied)), tied)
         turn = np.arange(len(time)) - (np.cumsum(tied) - tied)[time]
         return time, weight[time] / tied[time], 1 - turn / tied[time]

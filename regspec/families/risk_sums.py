@@ -5,6 +5,8 @@ denominator has the rows that outlast its time, and the share `kept` of those wh
 `risk_sets.py` packs the arrays. A row's bucket is twice its last event time, plus 1 if the event is its own.
 """
 
+from typing import Any
+
 import numpy as np
 
 from regspec.arrays import Floats, Ints
@@ -18,7 +20,7 @@ LOWEST = -600.0
 
 
 @inlined
-def _unpacked(floats: Floats, ints: Ints) -> tuple[Ints, Ints, Ints, Floats, Floats]:
+def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Ints, Any, Floats, Floats]:
     """By row, its bucket and its first time; by term, its time and `kept`; by time, 0 if a stratum opens."""
     rows, terms = ints[0], ints[2]
     bucket, time = ints[HEADER:].view(np.uint64), ints[HEADER + rows :].view(np.uint64)

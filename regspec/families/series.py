@@ -4,8 +4,11 @@ The C library's are called one number at a time. These series are good to about 
 as two halves that the processor can work on at once.
 """
 
+from typing import Any
+
 import numpy as np
 
+from regspec.arrays import Floats
 from regspec.runtime.compiling import inlined
 
 _LOG_2 = float(np.log(2.0))
@@ -79,19 +82,19 @@ def where(test: bool, yes: float, no: float) -> float:
     return yes if test else no
 
 
-def erfcx_series() -> tuple[float, ...]:
+def erfcx_series() -> Floats:
     from scipy.special import erfcx
 
-    def smooth(t: np.ndarray) -> np.ndarray:
+    def smooth(t: Any) -> Any:
         x = _CENTRE * (1 + t) / (1 - t)
         return (x + _CENTRE) * erfcx(x)
 
     chebyshev = np.polynomial.chebyshev
-    return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, _DEGREE)).tolist())
+    return np.array(chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, _DEGREE)), float)
 
 
 @inlined
-def erfcx_by(series: tuple[float, ...], x: float) -> float:
+def erfcx_by(series: Floats, x: float) -> float:
     t, total = (x - _CENTRE) / (x + _CENTRE), 0.0
     for power in range(_DEGREE, -1, -1):
         total = total * t + series[power]

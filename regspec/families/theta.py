@@ -7,7 +7,7 @@ The likelihood is in the form of Lawless (1987), which stays accurate as α near
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.families.negbin import LEAST_ALPHA, TABLED, row_derivatives, row_loss
+from regspec.families.negbin_rows import LEAST_ALPHA, TABLED, row_derivatives, row_loss
 from regspec.families.series import exp, log1p
 from regspec.runtime.compiling import inlined, kernel, subroutine
 

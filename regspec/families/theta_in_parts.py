@@ -5,17 +5,13 @@ any number: the counts that occur, at a mean of 0; and counts of 0 and 1 at a fe
 of η, weighted to have the same moments of η as the real rows there.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
 from regspec.arrays import Floats
 from regspec.families.loss import Observed
-from regspec.families.negbin import NegativeBinomial, ProfileLoss
-from regspec.families.poisson import Poisson
-from regspec.families.theta import rising_logs
 
 # Only a step that is about to be refused has an η beyond this.
 REACH = 30
@@ -25,14 +21,6 @@ NO_MEAN = -600.0
 
 # Each part's distinct counts with their weights; and moments, by model, count, power and interval.
 Digest: TypeAlias = tuple[list[Floats], Floats]
-
-
-@dataclass(frozen=True)
-class Settled(NegativeBinomial):
-    """At a fixed θ, with its deviance measured from the saturated Poisson model as the profile's is."""
-
-    def saturated(self, y: Floats) -> Floats:
-        return rising_logs(y, self.parameter) + Poisson().saturated(y)
 
 
 def digest(observed: Observed, etas: Iterable[Floats]) -> Digest:
@@ -51,16 +39,15 @@ def digest(observed: Observed, etas: Iterable[Floats]) -> Digest:
     )
 
 
-def settled(family: NegativeBinomial, found: Digest) -> list[Settled]:
+def stand_ins(found: Digest) -> Iterator[tuple[Observed, Floats]]:
+    """For each model, a few rows and their η."""
     every, weights = np.hstack(found[0])
     counts, which = np.unique(every, return_inverse=True)
-    frequencies, families = np.bincount(which, weights), []
+    frequencies = np.bincount(which, weights)
     for moments in found[1]:
         (intervals,) = moments.any(axis=(0, 1)).nonzero()
         shares = np.linalg.solve(np.vander(NODES, increasing=True).T, moments[..., intervals])
         nodes = (NODES[:, None] + intervals - REACH).ravel()
         y = np.append(counts, np.repeat([0.0, 1.0], len(nodes)))
-        loss = ProfileLoss(Observed(y, np.append(frequencies, shares), np.ones(len(y))), family)
-        best = loss.given(np.concatenate([np.full(len(counts), NO_MEAN), nodes, nodes])).family
-        families.append(Settled(**vars(best)))
-    return families
+        eta = np.concatenate([np.full(len(counts), NO_MEAN), nodes, nodes])
+        yield Observed(y, np.append(frequencies, shares), np.ones(len(y))), eta
