@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import subprocess
@@ -125,3 +126,31 @@ def test_a_note_that_every_model_has_is_printed_once(capsys):
         2,
         1,
     )
+
+
+def test_carried_columns_come_first_as_written_and_warnings_go_to_standard_error(folder, capsys):
+    fit = regspec.fit("y ~ x1", FRAME)
+    fit.save("model.json")
+    (folder / "new.csv").write_text('x1,id,site\n0.50,007,=1+1\n,1.50,"a,b"\n900,-3,NA\n')
+    options = ["--carry", "id,site,x1", "--interval", "confidence", "--level", "0.9"]
+    assert main(["predict", "model.json", "new.csv", *options]) == 0
+    printed = capsys.readouterr()
+    header, *rows = csv.reader(printed.out.splitlines())
+    assert header == ["id", "site", "x1", "prediction", "lower", "upper"]
+    assert [row[:3] for row in rows] == [["007", "'=1+1", "0.50"], ["1.50", "a,b", ""], ["-3", "NA", "900"]]
+    expected = fit.predict({"x1": [0.5]}, interval="confidence", level=0.9).iloc[0]
+    assert list(map(float, rows[0][3:])) == pytest.approx(list(expected)) and rows[1][3:] == [""] * 3
+    assert printed.err.startswith("regspec: warning: 1 row") and printed.err.count("\n") == 1
+
+
+def test_evaluate_scores_a_saved_model_and_reports(folder, capsys):
+    regspec.fit("I(y > 0) ~ x1 + g", FRAME).save("model.json")
+    FRAME.assign(x1=FRAME.x1.where(FRAME.index >= 20)).to_csv("new.csv", index=False)
+    assert main(["evaluate", "model.json", "new.csv", "--out", "outside"]) == 0
+    assert "100 rows used, 20 dropped" in capsys.readouterr().out
+    page = (folder / "outside" / "evaluation.html").read_text("utf-8")
+    assert 'alt="Calibration' in page and 'alt="Decision' in page and "x1 (20)" in page
+    brier = ((regspec.load("model.json").predict(FRAME) - (FRAME.y > 0))[20:] ** 2).mean()
+    assert f"brier,{brier:.12f}"[:16] in (folder / "outside" / "evaluation.csv").read_text()
+    (folder / "new.csv").rename("outside/evaluation.csv")
+    assert main(["evaluate", "model.json", "outside/evaluation.csv", "--out", "outside"]) == 2

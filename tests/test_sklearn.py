@@ -14,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import regspec
 from regspec import DataError, Fit, SpecError, parse
-from regspec.sklearn import SpecClassifier, SpecRegressor
+from regspec.sklearn import SpecClassifier, SpecRegressor, SpecSurvival
 from tests.frames import example
 from tests.results.samples import mixed
 
@@ -191,3 +192,38 @@ def test_an_estimator_pickled_by_the_first_release_opens_whole(name):
         assert ("se" in fit.table()) == (name in ("transforms", "split"))
         assert fit.terms[0] in fit.summary() and parse(str(fit.spec)) == fit.spec
     assert first.fit(example("penguins").dropna()[rows.columns], np.arange(333) % 2 + 1).fit_.n > 100
+
+
+def test_several_classes_match_scikit_learn():
+    ours, peer = SpecClassifier("y ~ .").fit(X, DATA.g, DATA.w), LogisticRegression(C=np.inf, tol=1e-12)
+    peer.fit(X, DATA.g, DATA.w)
+    np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(X), atol=1e-6)
+    np.testing.assert_allclose(ours.coef_, peer.coef_ - peer.coef_[0], atol=1e-5)
+    np.testing.assert_array_equal(ours.predict(X), peer.predict(X))
+
+
+def test_ordered_classes_keep_their_order_and_probabilities_follow_classes():
+    grade = pd.qcut(DATA.y, 3, ["low", "mid", "high"])
+    ours = SpecClassifier("y ~ . | family=ordinal").fit(FRAME, grade)
+    assert list(ours.fit_.coef.index[:2]) == ["low|mid", "mid|high"]
+    np.testing.assert_array_equal(ours.predict_proba(FRAME), ours.fit_.predict(FRAME)[["high", "low", "mid"]])
+
+
+def test_times_to_an_event_come_by_name_in_order_or_with_the_event_first():
+    time = np.exp(-y)
+    named = pd.DataFrame({"status": ILL, "time": time})
+    record = np.rec.fromarrays([ILL, time], names="event,days")
+    expected = regspec.fit("Surv(time, status) ~ .", pd.concat([FRAME, named], axis=1))
+    for target in (named, np.column_stack([time, ILL]), record):
+        ours = SpecSurvival("Surv(time, status) ~ .").fit(FRAME, target)
+        np.testing.assert_allclose(ours.predict(FRAME), expected.fitted)
+    pairs = np.less.outer(time, time) & ILL[:, None]
+    risk = ours.predict(FRAME)
+    assert ours.score(FRAME, record) == pytest.approx(np.greater.outer(risk, risk)[pairs].mean())
+
+
+def test_a_spec_that_imputes_takes_incomplete_rows():
+    gaps = np.where(np.arange(len(X))[:, None] % 9 == np.arange(4), np.nan, X)
+    filled = np.where(np.isnan(gaps), np.nanmedian(gaps, axis=0), gaps)
+    ours = pickle.loads(pickle.dumps(SpecRegressor("y ~ . | missing=impute(median)").fit(gaps, y)))
+    np.testing.assert_allclose(ours.predict(gaps), LinearRegression().fit(filled, y).predict(filled))

@@ -1,5 +1,6 @@
 """One model's work on its training data: its record, and what can still be asked of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,7 +10,7 @@ import pandas as pd
 from regspec.arrays import Floats, Ints
 from regspec.assessment.comparison import Entrant
 from regspec.assessment.validation import Outcome, Validation, validate
-from regspec.errors import RegspecError
+from regspec.errors import DataError, RegspecError
 from regspec.families import survival
 from regspec.families.parameters import information
 from regspec.families.risk_sets import PartialLikelihood
@@ -22,6 +23,7 @@ from regspec.inference.span import span_of
 from regspec.inference.wald import to_original_units
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
+from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
@@ -35,6 +37,7 @@ from regspec.results.responses import undone
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import job
 from regspec.runtime.workers import Shared
+from regspec.solvers.likelihood.dispersion import overdispersion_notes
 from regspec.solvers.likelihood.unpenalised import existing
 from regspec.tuning.information import customary_scores
 from regspec.version import __version__
@@ -68,7 +71,13 @@ class Analysis:
         found, family, validation = self._inferred, design.family, None
         if spec["validate"]:
             validation = self._validate(data.sample, spec["validate"], spec["seed"], design.wide)
-        notes = [*data.notes, *self.estimate.notes, *(found.inference.notes if found else ())]
+        path = self._path_table()
+        notes = [
+            *data.notes,
+            *self.estimate.notes,
+            *overdispersion_notes(design),
+            *(found.inference.notes if found else ()),
+        ]
         notes += [*self._diagnosis(), *(validation.notes if validation else ())]
         # A loss that is a sum over rows has nothing to learn but the coefficients.
         rows = design if isinstance(design, Rows) and not family.over_rows else None
@@ -88,7 +97,7 @@ class Analysis:
             slopes=coefficients.dense(design.p)[0],
             spreads=design.spread[:-1] * design.model.unit,
             terms=np.flatnonzero(selected.terms),
-            path=self._path_table(),
+            path=path,
             chosen=selected.pick.index,
             errors=found and _errors(found),
             validation=validation,
@@ -98,6 +107,7 @@ class Analysis:
             weight_unit=getattr(design, "unit", 1.0),
             baseline=rows and family.baseline(rows.observed, self._link),
             estimates=rows and rows.loss.estimates(self._link),
+            missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
             shortlist=selected.pick.path.shortlist,
             shares=selected.pick.path.stability,
         )
@@ -172,7 +182,8 @@ class Analysis:
     def profile(self) -> Profile | None:
         data, blueprint, record = self.data, self.data.blueprint, self._record
         if not isinstance(data, InMemory):
-            return None
+            witnesses = getattr(data, "witnesses", None)
+            return witnesses and Profile.of(blueprint, witnesses).ranges_alone()
         used = np.zeros(data.rows_read, bool)
         used[data.sample.value.rows] = True
         terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
@@ -183,8 +194,6 @@ class Analysis:
         record = self._record
         if not (found := self._inferred) or (self.spec["infer"] and self.spec["infer"].name == "double"):
             return None
-        if not hasattr(found.inference, "scaled_covariance"):
-            return None
         columns = np.unique(columns_at(record, found.inference.positions))
         model = None if record.refitted else self._model
         return covariance_of(
@@ -193,17 +202,25 @@ class Analysis:
 
     def tests(self) -> pd.DataFrame | None:
         with job():
-            return self._inferred.tests() if hasattr(self._inferred, "tests") else None
+            return self._inferred.tests() if self._inferred else None
 
     def smearing(self) -> float | None:
         inverse = undone(self.data.blueprint.response.expr)[1]
         return inverse and smearing_of(self.data.design, self._model, inverse)
 
     def residuals(self) -> Residuals | None:
-        validation = self._record.validation
-        if not validation or validation.held_out is None:
+        spec, data, validation = self.spec, self.data, self._record.validation
+        if not validation or data.design.family.response != "number":
             return None
-        return held_out_residuals(self.data.design.family, validation.held_out, self.spec.has_counts)
+        if spec["validate"].name == "bootstrap":
+            # A resample lacks a third of the rows and repeats others, so its residuals are too wide.
+            clusters = data.sample.value.clusters
+            folds = min(10, round(data.design.n) if clusters is None else int(clusters.max()) + 1)
+            with job(), suppress(DataError):
+                scheme = VALIDATIONS["cv"](folds=folds).filled()
+                validation = self._validate(data.sample, scheme, spec["seed"], data.design.wide)
+        held = validation.held_out
+        return None if held is None else held_out_residuals(data.design.family, held, spec.has_counts)
 
     def path_coefficients(self) -> Coefficients:
         selected = self.estimate.selected
@@ -270,7 +287,8 @@ class Analysis:
 
 def _errors(found: Inferred) -> Errors:
     shared = {
-        name: getattr(found.inference, name) for name in ("kind", "table", "positions", "df", "dispersion")
+        name: getattr(found.inference, name)
+        for name in ("kind", "table", "positions", "df", "dispersion", "test")
     }
     return Errors(
         **shared, n=found.n, terms=tuple(found.terms.tolist()), controls=tuple(found.controls.tolist())

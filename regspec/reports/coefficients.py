@@ -17,7 +17,7 @@ from regspec.results.new_rows import terms_of, variables_of
 from regspec.results.record import Record
 from regspec.results.result import Result
 
-# A log ratio below the first prints as 1.00-something, and one above the second as more than 20.
+# A log ratio below the first prints as 1.00-something, and one above the second as over 20.
 FAINT, STRONG = 0.01, 3.0
 
 
@@ -109,9 +109,9 @@ def _steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
     record, steps = fit.record, np.ones(len(columns))
     reach = np.fmax.reduce([np.abs(table[name]) for name in ("estimate", "lower", "upper") if name in table])
     for row in np.flatnonzero(columns >= 0):
-        spread, estimate = record.spreads[columns[row]], abs(table["estimate"][row])
+        spread = record.spreads[columns[row]]
         step = 10.0 ** math.floor(math.log10(2 * spread)) if 0 < spread < 1e300 else 1.0
-        faint, strong = step > 1 and 0 < estimate < FAINT, spread < 0.3 and reach[row] > STRONG
+        faint, strong = step > 1 and 0 < reach[row] < FAINT, spread < 0.3 and reach[row] > STRONG
         if faint or (strong and not _counts_in_ones(fit, columns[row : row + 1])):
             steps[row] = step
     return steps

@@ -22,8 +22,10 @@ def equation(record: Record, most: int) -> str:
     family, blueprint, columns = record.family, record.blueprint, record.used_columns
     if (count := np.count_nonzero(record.slopes)) > most:
         return f"{family.equation}\n\nη has {counted(count, 'coefficient')}. The saved model has them all."
-    of = f"{blueprint.response.expr}" + (f" is {event}" if (event := record.spec["family"]["event"]) else "")
-    sections = [[f"For {of}: {family.equation}"], *_predictors(record, columns)]
+    of = f"{blueprint.response.expr}" + (
+        f", with the event {event}" if (event := record.spec["family"]["event"]) else ""
+    )
+    sections = [[f"For {of}:", f"    {family.equation}"], *_predictors(record, columns)]
     sections += [[*_definitions(record, terms_of(blueprint, columns))], [*_baseline(record)]]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
@@ -131,13 +133,15 @@ def _baseline(record: Record) -> Iterator[str]:
         return
     from matplotlib.ticker import MaxNLocator
 
-    end, horizon = baseline.ends.max(), record.spec["family"]["horizon"]
-    times = np.union1d(MaxNLocator(BASELINE_TIMES).tick_values(0, end), [horizon or 0])
-    times, strata = times[(times > 0) & (times <= end)], record.blueprint.response.stratum_labels
-    for at in range(min(len(baseline.ends), MOST_STRATA)):
-        where = f" in the stratum {listing(strata[at])}" if record.blueprint.response.strata else ""
-        yield f"Baseline survival, at η = 0{where}:"
+    horizon, response = record.spec["family"]["horizon"], record.blueprint.response
+    for at, events in enumerate(baseline.times[:MOST_STRATA]):
+        # The last few events come long after the others.
+        most = np.quantile(events, 0.9) if len(events) else baseline.ends[at]
+        times = np.union1d(MaxNLocator(BASELINE_TIMES).tick_values(0, max(most, 0)), [horizon or 0])
         values = baseline.survival(np.zeros(1), times, np.array([at]))[0]
-        yield from (f"    S₀({t:.10g}) = {s:.7g}" for t, s in zip(times, values, strict=True) if s >= 0)
+        where = f" in the stratum {listing(response.stratum_labels[at])}" if response.strata else ""
+        yield f"Baseline survival, at η = 0{where}:"
+        known = (times > 0) & (values >= 0)
+        yield from (f"    S₀({t:.10g}) = {s:.7g}" for t, s in zip(times[known], values[known], strict=True))
     if len(baseline.ends) > MOST_STRATA:
         yield "The saved model has the other strata."

@@ -84,20 +84,18 @@ def prediction_limits(rows: NewRows, eta: Floats, level: float) -> Floats:
     return eta + _reach(record, level) * np.sqrt(variance)
 
 
-def held_out_residuals(family: Family, held_out: pd.DataFrame, counted_rows: bool) -> Residuals | None:
+def held_out_residuals(family: Family, held_out: pd.DataFrame, counted_rows: bool) -> Residuals:
     """Pearson's, so that an interval widens with the variance that the family expects."""
-    if family.response != "number" or not isinstance(family, GLM):
-        return None
+    assert isinstance(family, GLM)
     observed, predicted, weights = held_out[["observed", "predicted", "weight"]].to_numpy().T
     counts, precision = (weights, 1.0) if counted_rows else (np.ones_like(weights), weights)
     with np.errstate(all="ignore"):
         residuals = (observed - predicted) * np.sqrt(precision / _variance(family, family.link(predicted)))
     order = np.argsort(residuals := np.nan_to_num(residuals))
-    # Of n residuals, a new one falls below the kth with chance k/(n + 1). A bootstrap holds a row out often.
-    count, total = round(counts[~held_out.index.duplicated()].sum()), counts.sum()
-    ends = np.cumsum(counts[order])
+    # Of n residuals, a new one falls below the kth with chance k/(n + 1).
+    count, ends = round(counts.sum()), np.cumsum(counts[order])
     ranks = np.column_stack([ends - counts[order] + 1, ends]).ravel()
-    return Residuals(np.interp(SHARES * total * (1 + 1 / count), ranks, residuals[order].repeat(2)), count)
+    return Residuals(np.interp(SHARES * (count + 1), ranks, residuals[order].repeat(2)), count)
 
 
 def _variance(family: GLM, eta: Floats) -> Floats:

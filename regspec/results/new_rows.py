@@ -1,14 +1,18 @@
 """New rows as a model sees them: those that it can predict, their linear predictor and their columns."""
 
 import inspect
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from traceback import walk_stack
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import Column
+from regspec.data.options import FileOptions, Usage
+from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.eligibility import weights_of
@@ -26,6 +30,18 @@ def variables_of(blueprint: Blueprint, terms: Sequence[int]) -> list[str]:
     """The data's columns that these terms read."""
     variables = (variable for term in terms for variable in blueprint.terms[term])
     return list(dict.fromkeys(name for name, _ in readings_of(variables, blueprint.sources.is_constant)))
+
+
+def file_options(record: Record) -> FileOptions:
+    """The model's columns pick out a file's header, and they alone settle its decimal mark."""
+    blueprint = record.blueprint
+    lone = (variable for term in blueprint.terms for variable in term if isinstance(variable, str))
+    named = frozenset([*lone, *(name for name, _ in blueprint.sources.named)])
+    return FileOptions(usage=Usage(named, dot=False))
+
+
+def new_table(record: Record, new: object, every_row: bool = False) -> Table:
+    return read(new, file_options(record), every_row) if isinstance(new, str | os.PathLike) else read(new)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +127,7 @@ def _outside_span(record: Record) -> str:
 
 def warn(*messages: str) -> None:
     """From the line of the user's that asked."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("regspec."):
-        frame, level = frame.f_back, level + 1
     for message in messages:
-        warnings.warn(printable(message), RegspecWarning, stacklevel=level)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe()))
+        ours = max(level for level, name in enumerate(modules, 1) if name.startswith("regspec."))
+        warnings.warn(printable(message), RegspecWarning, stacklevel=ours + 1)

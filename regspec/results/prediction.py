@@ -157,9 +157,9 @@ class Predictor:
             classes = pd.Categorical.from_codes(codes, pd.Index(list[Any](response.outcomes or ())), ordered)
             found = pd.Series(classes, index, name=str(response.expr))
         elif outputs or self.interval:
-            names: Any = outputs or LIMITS
+            names: Any = outputs or list(LIMITS)
             names = pd.MultiIndex.from_product([LIMITS, outputs]) if outputs and self.interval else names
-            found = pd.DataFrame(np.concatenate(values).T, index, pd.Index(names))
+            found = pd.DataFrame(np.concatenate(values).T, index, names)
         else:
             name = undone(response.expr)[0] if self.type == "mean" else response.expr
             found = pd.Series(values[0, 0], index, name=str(name), copy=False)

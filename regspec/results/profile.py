@@ -17,8 +17,8 @@ QUANTILES = {"min": 0.0, "low": 0.01, "median": 0.5, "high": 0.99, "max": 1.0}
 FEW_VALUES = 5
 # The inner quantiles only place curves in a plot, so they are taken from this many evenly spaced rows.
 SAMPLED_ROWS = 5_000
-# A value is far outside a column's range when it is beyond an end by this share of the range.
-FAR = 0.5
+# A value is far outside a column's range when it is beyond an end by this many times the range.
+FAR = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Profile:
     labels: Mapping[str, tuple[str, ...]]  # of the other columns, in their order
     commonest: Mapping[str, str]
     dates: tuple[str, ...]
+    has_typical: bool = True
 
     def __post_init__(self) -> None:
         """JSON has no shape for an empty table."""
@@ -56,6 +57,12 @@ class Profile:
         sources = blueprint.sources.named.items()
         dates = tuple(name for (name, _), source in sources if source.type.kind == "date" and name in names)
         return Profile(tuple(names), np.concatenate(parts), few, labels, commonest, dates)
+
+    def ranges_alone(self) -> "Profile":
+        """For when the rows that it was made from hold each column's ends, and are not typical."""
+        return Profile(
+            self.names, self.quantiles * [1, np.nan, np.nan, np.nan, 1], {}, {}, {}, self.dates, False
+        )
 
     @cached_property
     def numbers(self) -> pd.DataFrame:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
-from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.design.blueprint import INTERCEPT
 from regspec.errors import RegspecError
@@ -20,7 +19,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.results import parameters, saved
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.intervals import require_inference
-from regspec.results.new_rows import warn
+from regspec.results.new_rows import new_table, warn
 from regspec.results.prediction import Predictor
 from regspec.results.profile import Profile
 from regspec.results.record import Covariance, Record, Residuals
@@ -30,7 +29,8 @@ from regspec.runtime.jobs import default_arithmetic
 
 # A saved model holds a covariance of up to this many numbers.
 MOST_SAVED_CELLS = 500_000
-# Saving or reporting a model works out its tests if rows × coefficients² × terms is no more than this.
+# Saving or reporting a model works out its tests if they need no pass over the rows, or if
+# rows × coefficients² is no more than this.
 MOST_TEST_WORK = 2e9
 
 
@@ -107,7 +107,8 @@ class Result:
     @property
     def profile(self) -> Profile | None:
         """The range and typical values, in training, of the data's columns that the model reads."""
-        return self._record_with("profile").profile
+        profile = self._record_with("profile").profile
+        return profile if profile and profile.has_typical else None
 
     @property
     def coef(self) -> Any:
@@ -124,7 +125,7 @@ class Result:
         frame = pd.DataFrame(
             np.vstack([record.intercept, record.slopes.T]), rows, blueprint.response.outcomes
         )
-        return frame.iloc[not record.intercepts :]
+        return frame if record.intercepts else frame.iloc[1:]
 
     @property
     def path(self) -> pd.DataFrame:
@@ -269,10 +270,13 @@ class Result:
         record, errors = self.record, self.record.errors
         if not self._training or not errors:
             return record.tests is not None
-        if not errors.test:
-            return False
-        work = record.rows_used * len(errors.positions) ** 2 * len(errors.terms)
-        return work <= MOST_TEST_WORK or "tests" in self._worked_out
+        work = record.rows_used * len(errors.positions) ** 2
+        return (
+            work <= MOST_TEST_WORK
+            or errors.test == "Wald"
+            or record.family.quadratic
+            or "tests" in self._worked_out
+        )
 
     def at(
         self, *, lambda_: float | None = None, size: int | None = None, components: int | None = None
@@ -331,10 +335,10 @@ class Result:
         return saved.to_text(record)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
-        return predictor(read(new, keep_empty_rows=True))
+        return predictor(new_table(self.record, new, every_row=True))
 
     def _whole(self, new: Any) -> Table:
-        return read(new)
+        return new_table(self.record, new)
 
     def _record_with(self, *deferred: str) -> Record:
         if self._training is None:

@@ -67,3 +67,22 @@ def test_ordered_labels_keep_their_order():
 def test_a_type_with_no_meaning(type, words):
     with pytest.raises(regspec.RegspecError, match=words):
         regspec.fit("y ~ x1", SQUARE).predict(SQUARE, type=type)
+
+
+def test_evaluate_says_how_many_rows_it_scored():
+    frame = mixed()
+    fit, new = regspec.fit("y ~ a + b", frame), frame.assign(a=frame.a.where(frame.index < 40))
+    with pytest.warns(regspec.RegspecWarning, match=r"Scored 40 of 120 rows.*a \(80\)"):
+        metrics = fit.evaluate(new)
+    errors = fit.residuals[:40].abs()
+    assert (metrics.name, metrics.attrs["n"]) == ("40 of 120 rows", 40)
+    expected = [errors.mean(), errors.std(ddof=0) / 40**0.5]
+    np.testing.assert_allclose(fit.evaluation(new).metrics.loc["mae"], expected)
+
+
+def test_copies_of_a_row_in_one_cluster_make_a_metric_no_surer():
+    frame = mixed().assign(who=range(120))
+    fit = regspec.fit("y ~ a | cluster=who", frame)
+    pd.testing.assert_frame_equal(
+        fit.evaluation(pd.concat([frame] * 3)).metrics, fit.evaluation(frame).metrics
+    )

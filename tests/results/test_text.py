@@ -1,6 +1,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 import regspec
@@ -106,3 +107,42 @@ def test_json_is_strict():
     report = json.loads(json_report(fits, fits.comparison), parse_constant=pytest.fail)
     assert report["models"][0]["path"][0]["lambda"] == "Inf"
     assert list(report["comparison"]["table"]) == ["model1", "model2"]
+
+
+def names_shown(summary):
+    return [row.split()[0] for row in section(summary, "Coefficients")[1:]]
+
+
+def test_a_long_summary_has_kept_terms_and_only_whole_factors():
+    data = wide(30).assign(tiny=np.arange(80) % 2, few=list("pqrs") * 20, many=np.arange(80) // 2)
+    data["y"] += 9 * (data.few == "s") + 30 * (data.many == 7)
+    fit = regspec.fit("y ~ . - many + factor(many) | keep=tiny | penalty=ridge(0.1)", data)
+    shown = names_shown(str(fit))
+    assert {"tiny", "few[q]", "few[r]", "few[s]"} <= set(shown) and len(shown) < 20
+    assert "factor(many)[" not in str(fit) and "Too long to show: factor(many)." in str(fit)
+    assert names_shown(fit.summary(all=True)) == list(fit.coef.index)
+
+
+def test_a_factor_is_shown_with_the_levels_that_the_lasso_left_out():
+    fit = regspec.fit("y ~ g + c | penalty=lasso(0.2)", DATA)
+    assert fit.coef["g[r]"] == 0 and names_shown(str(fit))[:3] == ["(Intercept)", "g[q]", "g[r]"]
+
+
+def test_a_ratio_is_for_a_step_that_can_be_read_and_a_curve_has_none():
+    data = DATA.assign(small=DATA.a / 100, large=DATA.b * 1e4)
+    fit = regspec.fit("ill ~ small + large + g + ns(c, df=2) + d + I(d^2)", data)
+    rows = {row[2:].split("  ")[0]: row.split() for row in section(str(fit), "Coefficients")[1:]}
+    for name, step, words in (("small", 0.01, "0.01"), ("large", 1e4, "10,000")):
+        assert rows[name][-2:] == ["per", words]
+        assert float(rows[name][3]) == pytest.approx(np.exp(step * fit.coef[name]), rel=1e-3)
+    assert len(rows["g[q]"]) == 7 and len(rows["d"]) == len(rows["I(d^2)"]) == 4
+    assert fit.table().odds_ratio.isna().tolist() == [False] * 5 + [True] * 4
+
+
+def test_inference_after_selection_is_a_table_of_its_own():
+    spec = f"y ~ {TERMS} + close | keep=close | select=forward"
+    data = DATA.assign(close=DATA.c + DATA.d / 4 + DATA.w / 9)
+    plain, split = regspec.fit(spec, data), regspec.fit(f"{spec} | infer=split", data)
+    assert "infer=double" in str(plain) and names_shown(str(split)) == names_shown(str(plain))[:-2]
+    assert "separate fit to 100 observations" in str(split) and "kept term: c and d." in str(split)
+    assert (split.table().attrs["n"], split.table().attrs["controls"]) == (100, ["c", "d"])
