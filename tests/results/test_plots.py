@@ -8,14 +8,22 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
+from scipy.stats import CensoredData, ecdf
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import regspec
-from regspec.reports.plots import KINDS, plot
+from regspec.reports.plots import KINDS, outside, plot
+from regspec.reports.plots.smoothing import smoothed
 from tests.results import hostile
 from tests.results.samples import TERMS, mixed, wide
 
 DATA = mixed()
+DATA = DATA.assign(
+    grade=np.array(["low", "mid", "high"])[np.digitize(DATA.y, [-0.5, 1])],
+    time=np.ceil(20 * np.exp(-DATA.y / 2)),
+    died=DATA.fold > 0,
+)
+TIMED = "Surv(time, died) ~ a + b | family=cox(horizon=20)"
 
 
 def texts(figure):
@@ -52,14 +60,34 @@ def assert_legible(figure):
 @pytest.mark.parametrize(
     ("spec", "kinds"),
     [
-        (f"y ~ {TERMS}", "coef residuals"),
-        ("y ~ 1 | validate=cv(3)", "residuals"),
-        (f"y ~ 0 + {TERMS} | select=backward(criterion=pvalue) | weights=w", "path coef residuals"),
-        (f"y ~ {TERMS} | reduce=pls | validate=cv(3)", "path criterion coef residuals stability"),
-        (f"y ~ {TERMS} | penalty=ridge(lambda=c(0, 1, Inf))", "path criterion coef residuals"),
-        (f"visits ~ {TERMS} | family=poisson | penalty=lasso(0.1) | validate=holdout", "coef residuals"),
-        (f"ill ~ {TERMS} | select=stepwise | infer=naive | validate=bootstrap(5)", " ".join(KINDS)),
-        ("ill ~ 1", "residuals roc calibration"),
+        (f"y ~ {TERMS}", "coef effects residuals"),
+        ("y ~ 1 | validate=cv(3)", "calibration residuals"),
+        (f"y ~ 0 + {TERMS} | select=backward(criterion=pvalue) | weights=w", "coef effects path residuals"),
+        (
+            f"y ~ {TERMS} | reduce=pls | validate=cv(3)",
+            "coef effects calibration path criterion stability residuals",
+        ),
+        (f"y ~ {TERMS} | penalty=ridge(lambda=c(0, 1, Inf))", "coef effects path criterion residuals"),
+        (
+            f"visits ~ {TERMS} | family=poisson | penalty=lasso(0.1) | validate=holdout",
+            "coef effects calibration residuals",
+        ),
+        (
+            f"ill ~ {TERMS} | select=stepwise | infer=naive | validate=bootstrap(5)",
+            "coef effects calibration roc decision path criterion stability residuals",
+        ),
+        ("ill ~ 1", "calibration roc decision residuals"),
+        ("visits ~ a + factor(clinic %% 7) | family=negbin", "coef effects residuals"),
+        (
+            "grade ~ a * g | reduce=pcr | validate=cv(2)",
+            "coef effects calibration roc path criterion stability residuals",
+        ),
+        (
+            'grade ~ a | family=ordinal(levels=c("low", "mid", "high"))',
+            "coef effects calibration roc residuals",
+        ),
+        ("Surv(time, died) ~ a + strata(g)", "coef effects survival residuals schoenfeld"),
+        (TIMED, "coef effects survival calibration roc decision residuals schoenfeld"),
     ],
 )
 def test_the_kinds_that_apply_are_drawn_and_the_others_refused(spec, kinds):
@@ -86,6 +114,9 @@ def test_five_thousand_terms_stay_legible(method):
         ("y ~ a", "stability", "validate=cv"),
         ("y ~ a | select=forward(criterion=size(1))", "criterion", "size gives the candidates no score"),
         ("y ~ 1", "coef", "no terms"),
+        ("y ~ a", "calibration", "validate=cv"),
+        ("Surv(time, died) ~ a", "decision", "horizon="),
+        ("ill ~ a", "survival", "Surv"),
         ("y ~ a", "residual", "Did you mean residuals"),
     ],
 )
@@ -97,7 +128,7 @@ def test_a_refusal_says_why(spec, kind, cause):
 def test_a_saved_model_draws_what_needs_no_rows(tmp_path):
     regspec.fit(f"ill ~ {TERMS} | select=forward | validate=cv(3)", DATA).save(tmp_path / "model.json")
     loaded = regspec.load(tmp_path / "model.json")
-    assert list(drawn(loaded)) == ["path", "criterion", "coef", "stability"]
+    assert list(drawn(loaded)) == ["coef", "effects", "path", "criterion", "stability"]
     with pytest.raises(regspec.RegspecError, match="needs the training rows"):
         plot(loaded, "roc")
 
@@ -158,6 +189,85 @@ def test_calibration_keeps_equal_predictions_together_and_has_wilson_limits():
     np.testing.assert_allclose(axes.lines[-1].get_xydata(), [[0.2, 0.2], [0.5, 0.5]])
     # R: prop.test(20, 100, correct = FALSE)
     np.testing.assert_allclose(axes.collections[0].get_segments()[0][:, 1], [0.1333669, 0.2888292], rtol=1e-6)
+
+
+def labelled(axes):
+    return {line.get_label(): line.get_xydata().T for line in axes.lines}
+
+
+def test_effects_are_predictions_at_typical_values_with_a_curve_for_each_interacting_level():
+    fit = regspec.fit("y ~ a * g + b", DATA.iloc[:199])
+    axes = plot(fit, "effects").axes[0]
+    assert axes.get_xlabel() == "a"
+    for level, band in zip("pqr", axes.collections, strict=True):
+        x, y = labelled(axes)[f"g = {level}"]
+        new = pd.DataFrame({"a": x, "g": level, "b": DATA.b[:199].median()})
+        expected = fit.predict(new, interval="confidence")
+        np.testing.assert_allclose(y, expected.prediction)
+        edge = band.get_paths()[0].vertices[:, 1]
+        np.testing.assert_allclose([edge.min(), edge.max()], [expected.lower.min(), expected.upper.max()])
+
+
+def test_effects_have_no_limits_after_selection_and_a_curve_for_each_class():
+    (axes,) = plot(regspec.fit("grade ~ a | penalty=ridge(0.1)", DATA), "effects").axes
+    assert not axes.collections
+    np.testing.assert_allclose(sum(labelled(axes)[name][1] for name in ("low", "mid", "high")), 1)
+
+
+def test_net_benefit_is_that_of_its_definition():
+    fit, ill = regspec.fit("ill ~ a + b | weights=w", DATA), DATA.ill == "yes"
+    curves = labelled(plot(fit, "decision").axes[0])
+    for name, risk in {"Act by the model": fit.fitted, "Act on all": 1}.items():
+        thresholds, found = curves[name]
+        gains = [(risk >= t) * np.where(ill, 1, -t / (1 - t)) for t in thresholds]
+        np.testing.assert_allclose(found, np.average(gains, axis=1, weights=DATA.w), atol=1e-12)
+
+
+def product_limit(rows, time):
+    return ecdf(CensoredData.right_censored(rows.time, ~rows.died)).sf.evaluate(time)
+
+
+def test_survival_curves_and_calibration_at_the_horizon_are_kaplan_and_meiers():
+    fit = regspec.fit(TIMED, DATA)
+    ranked, figure = DATA.iloc[np.argsort(fit.fitted)], plot(fit, "survival")
+    times, surviving = labelled(figure.axes[0])["High risk"]
+    np.testing.assert_allclose(surviving, product_limit(ranked[133:], times))
+    assert {"67", f"{(ranked.time[133:] >= figure.axes[0].get_xticks()[1]).sum()}"} <= set(texts(figure))
+    risks = plot(fit, "calibration").axes[0].lines[-1].get_ydata()
+    np.testing.assert_allclose(
+        risks, [1 - product_limit(ranked[at : at + 20], 20) for at in range(0, 200, 20)]
+    )
+    everyone = labelled(plot(fit, "decision").axes[0])["Act on all"][1]
+    assert everyone[0] == pytest.approx(1 - product_limit(DATA, 20))
+
+
+def test_the_smooth_curve_is_true_to_a_line_and_follows_a_bend():
+    x = np.random.default_rng(0).random(5000)
+    places, line = smoothed(x, 1 - 3 * x, 1 + x)
+    np.testing.assert_allclose(line, 1 - 3 * places)
+    places, bend = smoothed(x, x**2, np.ones(5000))
+    np.testing.assert_allclose(bend, places**2, atol=0.03)
+
+
+def test_outside_rows_are_judged_by_a_saved_model(tmp_path):
+    regspec.fit("ill ~ a + b", DATA[:100]).save(tmp_path / "model.json")
+    model = regspec.load(tmp_path / "model.json")
+    found = model.evaluation(DATA[100:])
+    figures = list(outside(model, found.rows, found.metrics["estimate"]))
+    assert [figure.get_label().split(".")[0] for figure in figures] == [
+        "Calibration",
+        "ROC curve",
+        "Decision curve",
+    ]
+    assert f"External AUC {roc_auc_score(DATA.ill[100:], model.predict(DATA[100:])):.3f}" in texts(figures[1])
+
+
+def test_stability_selection_shows_its_shares_and_cutoff():
+    fit = regspec.fit(f"y ~ {TERMS} | select=forward(criterion=stability(cutoff=0.8, pairs=5))", DATA)
+    figure = plot(fit, "stability")
+    widths = [bar.get_width() for bar in figure.axes[0].patches]
+    assert dict(zip(row_names(figure), widths, strict=True)) == dict(fit.shares)
+    assert figure.axes[0].lines[0].get_xdata()[0] == 0.8
 
 
 def test_the_size_of_a_plot_does_not_grow_with_the_rows():

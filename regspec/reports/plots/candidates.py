@@ -11,6 +11,7 @@ from regspec.errors import RegspecError, counted
 from regspec.reports import wording
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, COLOURS, FAINT, GREY, INK, MOST_ROWS, POINTS, RED
+from regspec.reports.plots.estimates import slope_name
 from regspec.results.record import Record
 from regspec.results.result import Result
 
@@ -19,6 +20,7 @@ MOST_GREY_LINES = 150  # more only darken the same band
 MOST_CANDIDATES = 40  # that fit side by side as squares
 MOST_ERROR_BARS = 120  # more run together, so they become a band
 LEGEND_SHARE = 0.15
+STRIP = 1.1  # inches under a path of components, for the share of the predictors' variance that they hold
 
 
 def path(fit: Result) -> Figure:
@@ -96,27 +98,49 @@ def _membership(fit: Result) -> Figure:
 
 def _coefficient_lines(fit: Result) -> Figure:
     record, rows = fit.record, _chosen_series(fit.record)
-    values = fit.path_coef.to_numpy()[rows, int(record.blueprint.intercept) :] * record.spreads
-    reach = np.abs(values).max(axis=0)
-    ranked = np.lexsort((-reach, -np.abs(record.slopes * record.spreads)))[: np.count_nonzero(reach)]
+    family, names, count = record.family, record.blueprint.column_names, len(record.spreads)
+    values = fit.path_coef.to_numpy()[rows].reshape(len(rows), family.predictors, -1)
+    values = (values[..., values.shape[2] - count :] * record.spreads).reshape(len(rows), -1)
+    reach, final = np.abs(values).max(axis=0), np.abs(record.slopes * record.spreads).ravel()
+    ranked = np.lexsort((-reach, -final))[: np.count_nonzero(reach)]
     named, others = ranked[:MOST_NAMED_LINES], ranked[MOST_NAMED_LINES:]
     grey = others[:: 1 + len(others) // MOST_GREY_LINES]
-    labels = [canvas.label(record.blueprint.column_names[column]) for column in named]
+    labels = [canvas.label(slope_name(record, at // count, names[at % count])) for at in named]
     subtitle = "The dotted line marks the chosen model."
     if len(others):
         share = f"{len(grey):,} of the" if len(grey) < len(others) else "the"
-        subtitle += f" In grey: {share} {counted(len(others), 'other column')}."
-    figure = canvas.page("Coefficient path", subtitle)
-    y = f"Coefficient per {wording.spread_name(fit)}"
-    axes = canvas.panel(figure, "", y, right=canvas.room_for([*labels, ""]) + 0.25)
+        kind = "other column" if family.predictors == 1 else "other slope"
+        subtitle += f" In grey: {share} {counted(len(others), kind)}."
+    below, right = STRIP * ("variance_explained" in record.path), canvas.room_for([*labels, ""]) + 0.25
+    figure = canvas.page("Coefficient path", subtitle, height=canvas.HEIGHT + below)
+    axes = canvas.panel(figure, "", f"Coefficient per {wording.spread_name(fit)}", right=right, below=below)
     places = _along(axes, fit)
     x = places[rows]
     lines = [np.column_stack([x, values[:, column]]) for column in grey]
     axes.add_collection(LineCollection(lines, colors=FAINT, linewidths=0.6, zorder=1))
     axes.axhline(0, color=GREY, linewidth=0.6)
-    axes.axvline(places[record.chosen], color=INK, linestyle=":", linewidth=1.1)
+    axes.axvline(places[record.chosen], color=INK, linestyle=":", linewidth=1.1, clip_on=False)
     axes.margins(x=0)
     _draw_named(axes, x, values[:, named], labels)
+    if below:
+        strip = canvas.panel(
+            figure,
+            axes.get_xlabel(),
+            "Variance\nexplained",
+            right=right,
+            above=figure.get_figheight() - canvas.TOP - canvas.BOTTOM - below + 0.35,
+        )
+        strip.sharex(axes)
+        strip.plot(
+            x,
+            record.path["variance_explained"],
+            ".-" if len(x) <= MOST_CANDIDATES else "-",
+            color=INK,
+            linewidth=1,
+            clip_on=False,
+        )
+        strip.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+        axes.set_xlabel("")
     return figure
 
 
@@ -157,7 +181,7 @@ def criterion(fit: Result) -> Figure:
     error, rows = record.path["score_se"], _chosen_series(record)
     subtitle = f"{'Higher' if wording.is_maximised(rule) else 'Lower'} is better."
     if rule["metric"]:
-        subtitle = f"By {wording.shortened(wording.resampling(rule), 52)}, ± 1 SE."
+        subtitle = f"By {wording.shortened(wording.resampling(rule, fit.spec['order']), 52)}, ± 1 SE."
     if len(rows) < len(score):
         subtitle += f" Blue is α = {record.path['alpha'][record.chosen]:g}, grey the others."
     figure = canvas.page("Score of each candidate", subtitle)

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,6 +25,8 @@ WIDTH, HEIGHT, ROW = 6.4, 3.9, 0.21
 LEFT, RIGHT, TOP, BOTTOM = 0.9, 0.2, 0.62, 0.55
 MOST_ROWS = 30
 LONGEST_LABEL = 32
+MOST_PANELS = 12
+CURVE_POINTS = 500  # finer than the eye can follow
 
 
 class Plot(Figure):
@@ -43,11 +46,45 @@ def page(title: str, subtitle: str, width: float = WIDTH, height: float = HEIGHT
     return figure
 
 
-def panel(figure: Figure, x: str, y: str = "", left: float = LEFT, right: float = RIGHT) -> Axes:
+def panel(
+    figure: Figure,
+    x: str,
+    y: str = "",
+    left: float = LEFT,
+    right: float = RIGHT,
+    below: float = 0.0,
+    above: float = 0.0,
+) -> Axes:
     """Axes with these labels, and these margins in inches."""
     width, height = figure.get_size_inches()
-    box = (left / width, BOTTOM / height, 1 - (left + right) / width, 1 - (TOP + BOTTOM) / height)
-    axes = figure.add_axes(box)
+    return _axes(
+        figure, x, y, left, BOTTOM + below, width - left - right, height - TOP - BOTTOM - below - above
+    )
+
+
+def grid(title: str, subtitle: str, y: str, count: int, shared: bool = True) -> tuple[Figure, list[Axes]]:
+    """A page of panels, in up to three columns, with one label and perhaps one scale up the side."""
+    across = 2 if count == 4 else min(count, 3)
+    down, gap = -(-count // across), 0.18 if shared else 0.5
+    width, height = (WIDTH - LEFT - RIGHT + gap) / across - gap, (2.3, 1.8, 1.25)[across - 1]
+    pitch = height + BOTTOM + 0.25
+    figure, panels = page(title, subtitle, height=TOP + down * pitch), list[Axes]()
+    for row, column in (divmod(at, across) for at in range(count)):
+        place = LEFT + column * (width + gap), (down - 1 - row) * pitch + BOTTOM + 0.1
+        axes = _axes(figure, "", "", *place, width, height)
+        axes.locator_params(nbins=6 if count == 1 else 4)
+        axes.tick_params(labelsize=POINTS - (count > 1), labelleft=not (shared and column))
+        if shared and panels:
+            axes.sharey(panels[0])
+        panels.append(axes)
+    middle = (down * pitch + BOTTOM) / 2 / figure.get_figheight()
+    figure.text(0.2 / WIDTH, middle, y, size=POINTS, rotation=90, va="center", ha="center")
+    return figure, panels
+
+
+def _axes(figure: Figure, x: str, y: str, left: float, bottom: float, width: float, height: float) -> Axes:
+    across, up = figure.get_size_inches()
+    axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
     axes.tick_params(labelsize=POINTS, color=GREY)
@@ -75,6 +112,30 @@ def label(name: str) -> str:
     return shortened(name, LONGEST_LABEL)
 
 
+def panel_label(name: str) -> str:
+    return shortened(name, 24)
+
+
+def heading(axes: Axes, name: str) -> None:
+    axes.set_title(panel_label(name), size=POINTS - 0.5, color=INK, pad=3, y=1)
+
+
+def named_ticks(axes: Axes, names: Sequence[str]) -> None:
+    """At 0, 1, ... along the bottom, and slanted if they would not fit side by side."""
+    width = axes.get_position().width * WIDTH / len(names)
+    labels = [shortened(name, 24) for name in names]
+    if 0.8 * room_for(labels) - 0.1 < width:
+        axes.set_xticks(range(len(names)), labels)
+    else:
+        labels = [shortened(name, 10) for name in names]
+        axes.set_xticks(
+            range(len(names)), labels, size=POINTS - 2.5, rotation=35, ha="right", rotation_mode="anchor"
+        )
+        axes.tick_params(axis="x", pad=1)
+        axes.xaxis.labelpad = 0
+    axes.set_xlim(-0.6, len(names) - 0.4)
+
+
 def room_for(labels: Sequence[str]) -> float:
     """Inches for the widest label and a gap on each side, but never most of the page."""
     font = FontProperties(size=POINTS)
@@ -84,8 +145,8 @@ def room_for(labels: Sequence[str]) -> float:
     return min(max(widths) / 72 + 0.2, WIDTH / 2)
 
 
-def logarithmic(axes: Axes, values: Floats) -> None:
-    """A log scale along the bottom, marked with plain round numbers however far these values reach."""
+def logarithmic(axes: Axes, values: Floats, side: str = "x") -> None:
+    """A log scale, marked with plain round numbers however far these values reach."""
     low, high = np.log10([values.min(), values.max()])
     marks: Locator
     if high - low < 0.4:
@@ -96,14 +157,31 @@ def logarithmic(axes: Axes, values: Floats) -> None:
         # Powers of ten in even steps that include 1, which is no effect for a ratio.
         step = (high - low) // 4.5 + 1
         marks = FixedLocator((10 ** (step * np.arange(np.ceil(low / step), high // step + 1))).tolist())
-    axes.set_xscale("log")
-    axes.xaxis.set_major_locator(marks)
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set(**{f"{side}scale": "log"})
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    axis.set_major_locator(marks)
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter("{x:g}")
 
 
-def legend(axes: Axes) -> None:
-    axes.legend(loc="upper left", fontsize=POINTS - 0.5, frameon=False, borderaxespad=0.2)
+def legend(axes: Axes, place: Any = "upper left", title: str = "", size: float = POINTS - 0.5) -> None:
+    # Named outright, since matplotlib would skip a class or level that starts with an underscore.
+    lines = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
+    options: dict[str, Any] = {
+        "title": title,
+        "title_fontsize": size,
+        "borderaxespad": 0.2,
+        "handlelength": 1.4,
+    }
+    axes.legend(
+        lines,
+        [f" {line.get_label()}" for line in lines],
+        loc=place,
+        fontsize=size,
+        frameon=False,
+        handletextpad=0.3,
+        **options,
+    )
 
 
 def clear_top(axes: Axes, share: float) -> None:

@@ -1,32 +1,47 @@
 """Plots with a line for each term or column: its estimate, and how that varies over resamples."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import RegspecError, counted
-from regspec.problem.families import FAMILIES
-from regspec.reports import tables, wording
+from regspec.reports import wording
 from regspec.reports.plots import canvas
-from regspec.reports.plots.canvas import BLUE, FAINT, GREY, INK, MOST_ROWS, POINTS
+from regspec.reports.plots.canvas import BLUE, FAINT, GREY, INK, MOST_ROWS, POINTS, RED
+from regspec.results import parameters
+from regspec.results.record import Record
 from regspec.results.result import Result
 
 # A limit may be infinite. Beyond this log ratio it is drawn at the edge of the plot.
 FARTHEST_LOG_RATIO = 30.0
 
 
+def slope_name(record: Record, predictor: int, column: str) -> str:
+    classes = record.blueprint.response.outcomes
+    return f"{classes[predictor]}: {column}" if classes and record.family.predictors > 1 else column
+
+
 def coef(fit: Result) -> Figure:
-    table, columns = fit.table(), tables.columns_in_table(fit)
-    if not len(columns):
+    slopes = parameters.table_positions(fit.record) - fit.record.intercepts
+    if not (slopes >= 0).any():
         raise RegspecError("There are no coefficients to plot, since the model has no terms.")
-    values = table.filter(["estimate", "lower", "upper"]).to_numpy()[-len(columns) :]
+    values = fit.table().filter(["estimate", "lower", "upper"]).to_numpy()[slopes >= 0]
     limits = wording.limits(fit) if fit.record.errors else "Point estimates"
-    return _forest(fit, columns, values, f"{wording.ratio_name(fit) or 'coefficient'}s".capitalize(), limits)
+    return _forest(fit, slopes[slopes >= 0], values, "{}s", limits)
 
 
-def _forest(fit: Result, columns: Ints, values: Floats, title: str, subtitle: str) -> Figure:
-    """`values` has a row for each column: its estimate and, if there are any, two limits."""
-    record, levels = fit.record, _are_levels(fit, columns)
+def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str) -> Figure:
+    """`slopes` count each predictor's columns in turn. Each has an estimate and, if there are any, limits."""
+    record = fit.record
+    predictors, columns = np.divmod(slopes, len(record.spreads))
+    # The columns of a curve have no ratios. They are left to the effects, unless nothing else is there.
+    straight = ~parameters.curve_columns(record.blueprint)[columns]
+    ratios = bool(record.family.ratio and straight.any())
+    if ratios and not straight.all():
+        predictors, columns, values = predictors[straight], columns[straight], values[straight]
+        title += " (curves left out)"
+    name, levels = (wording.ratio_name(fit) if ratios else "coefficient"), _are_levels(fit, columns)
     shown = np.argsort(-np.abs(values[:, 0] * record.spreads[columns]), kind="stable")[:MOST_ROWS]
     # With the divisor of scale(), so that a scaled column shows the same figure here as in the table.
     steps = record.spreads[columns] * (fit.n / (fit.n - record.blueprint.intercept)) ** 0.5
@@ -36,14 +51,16 @@ def _forest(fit: Result, columns: Ints, values: Floats, title: str, subtitle: st
     subtitle += f"; the {len(shown)} largest of {len(columns):,}." if len(shown) < len(columns) else "."
     scales = [f"per {wording.spread_name(fit)}"] * (not levels[shown].all())
     scales += ["per level"] * bool(levels[shown].any())
-    x = f"{(wording.ratio_name(fit) or 'coefficient').capitalize()} {', or '.join(scales)}"
-    ratios, places = bool(FAMILIES[fit.family].ratio), values
+    x = f"{name.capitalize()} {', or '.join(scales)}"
+    places = values
     if ratios:
         with np.errstate(over="ignore"):
             values, places = np.exp(values), np.exp(np.clip(values, -FARTHEST_LOG_RATIO, FARTHEST_LOG_RATIO))
     texts = [_with_limits(*(wording.figure(value, 3) for value in row)) for row in values]
-    names = [record.blueprint.column_names[column] for column in columns[shown]]
-    figure, axes = canvas.named_rows(title, subtitle, x, names, right=canvas.room_for(texts))
+    names = [slope_name(record, predictors[at], record.blueprint.column_names[columns[at]]) for at in shown]
+    figure, axes = canvas.named_rows(
+        title.format(name).capitalize(), subtitle, x, names, right=canvas.room_for(texts)
+    )
     rows = np.arange(len(shown))
     if ratios:
         canvas.logarithmic(axes, np.append(places[np.isfinite(places)], 1))
@@ -70,20 +87,33 @@ def _are_levels(fit: Result, columns: Ints) -> Bools:
 
 def stability(fit: Result) -> Figure:
     validation = fit.validation
+    if found := fit.record.shares:
+        subtitle = f"Terms that reach the dashed cutoff, {found.cutoff:.0%}, are in the model."
+        figure = _bars(fit, fit.shares, counted(found.halves, "half-sample"), subtitle)
+        figure.axes[0].axvline(found.cutoff, color=RED, linestyle="--", linewidth=1, zorder=0.5)
+        return figure
     if not validation or validation.resamples < 2:
-        raise RegspecError("Stability is measured over resamples. Add validate=cv or validate=bootstrap.")
+        raise RegspecError("Stability is measured over resamples. Add validate=cv or criterion=stability.")
     if validation.stability.empty:
         raise RegspecError("There is no stability to plot, since the formula has no terms.")
     resamples = counted(validation.resamples, "resample")
-    if not wording.selects_terms(fit.spec):
-        mean, sd = validation.coefficients[["mean", "sd"]].to_numpy().T
+    if not fit.record.selects_terms:
+        mean, sd = (validation.coefficients.filter(like=part).to_numpy().T.ravel() for part in ("mean", "sd"))
         values = np.column_stack([mean, mean - sd, mean + sd])
         subtitle = f"Mean ± one standard deviation over {resamples}"
-        return _forest(fit, np.arange(len(mean)), values, "Stability of the coefficients", subtitle)
-    frequency = validation.stability["frequency"].nlargest(MOST_ROWS)
-    subtitle = "Solid bars are terms of the final model."
-    if len(frequency) < len(validation.stability):
-        subtitle += f" The {len(frequency)} most often chosen of {len(validation.stability):,}."
+        fitted = np.flatnonzero(values.any(axis=1))  # a baseline class's slopes are all 0
+        if not len(fitted):
+            raise RegspecError("There is no stability to plot, since no resample's model has a term.")
+        return _forest(fit, fitted, values[fitted], "stability of the {}s", subtitle)
+    return _bars(
+        fit, validation.stability["frequency"], resamples, "Solid bars are terms of the final model."
+    )
+
+
+def _bars(fit: Result, shares: pd.Series, resamples: str, subtitle: str) -> Figure:
+    frequency = shares.nlargest(MOST_ROWS)
+    if len(frequency) < len(shares):
+        subtitle += f" The top {len(frequency)} of {len(shares):,}."
     x = f"Share of {resamples} that chose the term"
     figure, axes = canvas.named_rows("Stability of the selection", subtitle, x, list(frequency.index), 0.55)
     fills = np.where(frequency.index.isin(fit.terms), BLUE, "white").tolist()

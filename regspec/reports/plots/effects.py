@@ -1,0 +1,183 @@
+"""The prediction against each variable, with the others at typical values."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from regspec.arrays import Floats
+from regspec.errors import DataError, RegspecError, RegspecWarning
+from regspec.reports import wording
+from regspec.reports.plots import canvas
+from regspec.reports.plots.canvas import COLOURS, MOST_PANELS, POINTS
+from regspec.reports.plots.scored import shown_classes
+from regspec.results.new_rows import terms_of, variables_of
+from regspec.results.profile import Profile
+from regspec.results.result import Result
+
+GRID_POINTS = 50
+MOST_LEVELS = 12  # that can be named under a panel
+# Wide limits may stretch the shared axis by no more than this many times the predictions' range.
+MOST_STRETCH = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Panel:
+    variable: str
+    places: Sequence[Any]
+    continuous: bool
+    curves: Mapping[str, Floats]  # by name: the prediction and any limits, by places
+    heading: str = ""
+
+
+def effects(fit: Result) -> Figure:
+    record, profile = fit.record, fit.profile
+    if not len(record.used_columns):
+        raise RegspecError("There are no effects to plot, since the model has no terms.")
+    if profile is None:
+        raise record.lacks("An effects plot")
+    blueprint, columns = record.blueprint, record.used_columns
+    sizes = np.add.reduceat(
+        (np.atleast_2d(record.slopes) ** 2).sum(axis=0) * record.spreads**2, blueprint.starts[:-1]
+    )
+    terms = sorted(terms_of(blueprint, columns), key=lambda term: -sizes[term])
+    variables = variables_of(blueprint, terms)
+    crossed = [variables_of(blueprint, [term]) for term in terms if len(blueprint.terms[term]) > 1]
+    order = {name: at for at, name in enumerate(variables_of(blueprint, sorted(terms)))}
+    factors: dict[str, str | None] = {}
+    for name in variables[: 2 * MOST_PANELS]:
+        partners = (other for term in crossed if name in term for other in term if other != name)
+        factor = next(
+            (other for other in partners if 1 < len(profile.values.get(other, ())) <= len(COLOURS)), None
+        )
+        # Two factors that interact are shown once, together.
+        if factor is None or factors.get(factor) != name:
+            factors[name] = factor
+    made = (panel for name, factor in factors.items() for panel in _panels(fit, profile, name, factor))
+    with warnings.catch_warnings(action="ignore", category=RegspecWarning):
+        panels = sorted(islice(made, MOST_PANELS), key=lambda panel: order[panel.variable])
+    if not panels:
+        raise RegspecError("There are no effects to plot, since the model cannot predict at typical values.")
+    shown = {name for panel in panels for name in (panel.variable, factors[panel.variable]) if name}
+    some = f" of {len(shown)} of the {len(variables):,} variables" if len(shown) < len(variables) else ""
+    return _drawn(fit, profile, panels, f"Effects{some}")
+
+
+def _panels(fit: Result, profile: Profile, name: str, factor: str | None) -> Iterator[_Panel]:
+    """With a curve for each level of an interacting factor. Classes need the curves, so levels get panels."""
+    levels = (
+        {f"{factor} = {_spelt(level)}": {factor: level} for level in profile.values[factor]}
+        if factor
+        else {"": {}}
+    )
+    for places, continuous in _grids(profile, name):
+        varied = {name: list(places) * len(levels)}
+        if factor:
+            varied[factor] = [level[factor] for level in levels.values() for _ in places]
+        with suppress(DataError):
+            found = _predicted(fit, profile.frame(varied))
+            by_level = dict(zip(levels, np.split(found, len(levels), axis=2), strict=True))
+            if fit.record.family.equations == 1:
+                yield _Panel(name, places, continuous, {level: v[:, 0] for level, v in by_level.items()})
+                return
+            for level, values in by_level.items():
+                curves = {label: values[:, k] for k, label in shown_classes(fit).items()}
+                yield _Panel(name, places, continuous, curves, level)
+            return
+
+
+def _grids(profile: Profile, name: str) -> Iterator[tuple[Sequence[Any], bool]]:
+    """Values to try, and whether those between them can occur. factor(x) accepts only those that it saw."""
+    if name in profile.values:
+        values = profile.values[name]
+        yield (
+            [
+                values[at]
+                for at in np.unique(np.linspace(0, len(values) - 1, MOST_LEVELS).round().astype(int))
+            ],
+            False,
+        )
+        return
+    quantiles = profile.quantiles[profile.names.index(name)]
+    low, high = quantiles[[1, 3] if quantiles[1] < quantiles[3] else [0, 4]]
+    yield np.linspace(low, high, GRID_POINTS).tolist(), True
+    if high - low < MOST_LEVELS:
+        yield np.arange(low, high + 1).tolist(), False
+    yield np.unique(quantiles).tolist(), False
+
+
+def _predicted(fit: Result, rows: pd.DataFrame) -> Floats:
+    """The prediction and any limits, by outputs, by rows."""
+    with suppress(RegspecError):
+        return np.reshape(fit.predict(rows, interval="confidence").to_numpy().T, (3, -1, len(rows)))
+    return np.reshape(fit.predict(rows).to_numpy().T, (1, -1, len(rows)))
+
+
+def _spelt(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> Figure:
+    family = fit.record.family
+    values = np.hstack([curve for panel in panels for curve in panel.curves.values()])
+    subtitle = "The other variables are at their median or commonest level."
+    subtitle += " With 95% confidence limits." * (len(values) > 1)
+    horizon = fit.spec["family"]["horizon"] if family.response == "time" else None
+    relative = family.response == "time" and horizon is None
+    response = fit.record.blueprint.response
+    if family.response == "time":
+        y = "Relative hazard (log scale)" if relative else f"Risk by time {horizon:g}"
+    elif family.response == "number":
+        y = f"Predicted {canvas.label(str(response.expr))}"
+    else:
+        event = fit.spec["family"]["event"] if family.equations == 1 else None
+        y = f"Probability of {canvas.label(f'{response.expr} = {event}')}" if event else "Probability"
+    figure, grid = canvas.grid(title, subtitle, y, len(panels))
+    for panel, axes in zip(panels, grid, strict=True):
+        _draw(axes, panel, profile)
+        if len(panel.curves) > 1 and (family.equations == 1 or panel is panels[0]):
+            canvas.legend(axes, "best", size=POINTS - 2)
+    scale = np.log(values.clip(1e-300)) if relative else values
+    if np.isfinite(scale[0]).any():
+        low, high = np.nanmin(scale[0]), np.nanmax(scale[0])
+        reach = MOST_STRETCH * (high - low) or 1
+        low, high = max(np.nanmin(scale), low - reach), min(np.nanmax(scale), high + reach)
+        ends = np.array([low, high]) + 0.05 * (high - low or 1) * np.array([-1, 1])
+        if relative:
+            canvas.logarithmic(grid[0], np.exp(ends), "y")
+        grid[0].set_ylim(*(np.exp(ends) if relative else ends))
+    return figure
+
+
+def _draw(axes: Axes, panel: _Panel, profile: Profile) -> None:
+    count, dated = len(panel.curves), panel.variable in profile.dates
+    for at, ((name, (middle, *limits)), colour) in enumerate(
+        zip(panel.curves.items(), COLOURS, strict=False)
+    ):
+        label = wording.shortened(name, 22)
+        if panel.continuous:
+            if limits:
+                axes.fill_between(panel.places, *limits, color=colour, alpha=0.16, linewidth=0)
+            axes.plot(panel.places, middle, color=colour, linewidth=1.5, label=label)
+        else:
+            x = np.arange(len(panel.places)) + 0.6 * (at - (count - 1) / 2) / count
+            if limits:
+                axes.vlines(x, *limits, color=colour, linewidth=1.1)
+            axes.plot(x, middle, "o", color=colour, markersize=4, label=label)
+    axes.set_xlabel(canvas.panel_label(panel.variable))
+    levels = len(profile.values.get(panel.variable, ()))
+    canvas.heading(axes, panel.heading or f"{MOST_LEVELS} of {levels:,} levels" * (levels > MOST_LEVELS))
+    if not panel.continuous:
+        places = [str(np.datetime64(int(day), "D")) for day in panel.places] if dated else panel.places
+        canvas.named_ticks(axes, [_spelt(place) for place in places])
+    elif dated:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=4))  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))  # type: ignore[no-untyped-call]

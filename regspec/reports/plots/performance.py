@@ -1,0 +1,217 @@
+"""How well predictions rank rows, match what happened, and serve decisions."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from regspec.arrays import Floats, Ints
+from regspec.errors import RegspecError
+from regspec.families.survival import kaplan_meier
+from regspec.reports.plots import canvas
+from regspec.reports.plots.canvas import BLUE, COLOURS, CURVE_POINTS, FAINT, GREY, INK, POINTS, RED
+from regspec.reports.plots.scored import Risk, Scored
+from regspec.reports.plots.smoothing import group_means, groups_of, smoothed
+
+SQUARE = 4.5, 4.6  # inches, which leave square axes
+NORMAL_95 = 1.959964
+RISK_GROUPS = {1: ["All rows"], 2: ["Lower risk", "Higher risk"], 3: ["Low risk", "Middle risk", "High risk"]}
+
+
+def _positives(risk: Risk) -> tuple[Floats, Floats, Floats]:
+    """Each distinct prediction, falling; and the weights of false and true positives, from none to all."""
+    values, which = np.unique(-risk.predicted, return_inverse=True)
+    false, true = (
+        np.bincount(which, risk.weights * part).cumsum() for part in (1 - risk.happened, risk.happened)
+    )
+    return -values, np.append(0, false), np.append(0, true)
+
+
+def roc(scored: Scored) -> Figure:
+    if scored.family.response == "number":
+        raise RegspecError(
+            "A roc plot is for a binomial response, classes or times, and this one is numbers."
+        )
+    risks, areas = scored.risks(), []
+    figure = canvas.page(scored.title("ROC curve"), scored.caption, *SQUARE)
+    axes = _square(figure, "1 − specificity", "Sensitivity", 0, 1)
+    for risk, colour in zip(risks, COLOURS, strict=False):
+        _, false, true = _positives(risk)
+        if false[-1] and true[-1]:
+            false, true = false / false[-1], true / true[-1]
+            # Both ends of every long step stay, so that thinning cuts no corner.
+            passed = np.searchsorted(false + true, np.linspace(0, 2, 2 * CURVE_POINTS))
+            shown = np.union1d(passed, np.maximum(passed - 1, 0))
+            areas.append(float(np.trapezoid(true, false)))
+            label = f"{canvas.label(risk.name)}: AUC {areas[-1]:.3f}"
+            axes.plot(false[shown], true[shown], color=colour, linewidth=1.8, label=label)
+    if not areas:
+        raise RegspecError("There is no ROC curve, since these rows have only one outcome.")
+    if len(risks) > 1:
+        canvas.legend(axes, "lower right", "Each class against the rest")
+    else:
+        _annotate(axes, {f"{scored.source} AUC": scored.metrics.get("auc", areas[0])}, 0.05)
+    return figure
+
+
+def calibration(scored: Scored) -> Figure:
+    if scored.family.response == "number":
+        return _calibration_of_means(scored)
+    risks = scored.risks()
+    figure = canvas.page(scored.title("Calibration"), scored.caption, *SQUARE)
+    count = int(np.clip(scored["weight"].sum() // 15, 3, 10))
+    if len(risks) > 1:
+        axes = _square(figure, "Predicted probability", "Observed proportion", 0, 1)
+        for (name, happened, predicted, weights), colour in zip(risks, COLOURS, strict=False):
+            _, *means = group_means(groups_of(predicted, weights, count), weights, predicted, happened)
+            axes.plot(*means, "o", color=colour, markersize=3.5, label=canvas.label(name))
+            x, y = smoothed(predicted, happened, weights)
+            axes.plot(x, y.clip(0, 1), color=colour, linewidth=1.4)
+        canvas.legend(axes)
+        return figure
+    predicted, weights, timed = scored["predicted"], scored["weight"], scored.family.response == "time"
+    groups = groups_of(predicted, weights, count)
+    totals, x, share = group_means(groups, weights, predicted, scored["observed"])
+    if timed:
+        totals, share = _risks_by_horizon(scored, groups)
+    limits, top = None, min(1.1 * np.nanmax([predicted.max(), *share]), 1.0)
+    if scored.independent and scored.family.dispersion != "pearson":
+        width = NORMAL_95**2 / totals  # Wilson's limits
+        reach = np.sqrt(width * np.abs(share * (1 - share)) + width**2 / 4)
+        limits = (share + width / 2 + np.array([-reach, reach])) / (1 + width)
+        top = np.nanmax([top, *limits[1]])
+    observed = "Observed risk (Kaplan–Meier)" if timed else "Observed proportion"
+    axes = _square(figure, "Predicted probability (grey: how rows are spread)", observed, 0, top)
+    curve = smoothed(risks[0].predicted, risks[0].happened, risks[0].weights)
+    _draw_calibration(axes, scored, (x, share), limits, (curve[0], curve[1].clip(0, 1)))
+    return figure
+
+
+def _risks_by_horizon(scored: Scored, groups: Ints) -> Floats:
+    """Each group's effective size (Peto et al., 1977) and risk; missing if none was followed so long."""
+    found, observed, horizon = [], scored.observed, scored.horizon
+    for group in range(groups.max() + 1):
+        own = groups == group
+        times, surviving = kaplan_meier(observed.take(np.flatnonzero(own)))
+        left = surviving[np.searchsorted(times, horizon, "right") - 1]
+        followed = observed.weights @ (own & (scored["time"] > horizon))
+        size = followed / left if left else observed.weights @ (own * observed.y)
+        found.append((size, 1 - left) if size else (np.nan, np.nan))
+    return np.transpose(found)
+
+
+def _calibration_of_means(scored: Scored) -> Figure:
+    if scored.source == "Apparent":
+        raise RegspecError("The calibration of numbers needs rows that were held out. Add validate=cv.")
+    observed, predicted, weights = scored["observed"], scored["predicted"], scored["weight"]
+    groups = groups_of(predicted, weights, int(np.clip(len(weights) // 15, 3, 10)))
+    totals, x, means = group_means(groups, weights, predicted, observed)
+    errors = np.sqrt(
+        group_means(groups, weights, (observed - means[groups]) ** 2)[1] / np.maximum(totals - 1, 1)
+    )
+    limits = means + NORMAL_95 * np.array([-errors, errors]) if scored.independent else None
+    # A log link can predict a few rows wildly.
+    seen = np.concatenate(
+        [np.quantile(predicted, [0.01, 0.99]), x, means if limits is None else limits.ravel()]
+    )
+    figure = canvas.page("Calibration", scored.caption, *SQUARE)
+    axes = _square(figure, "Prediction (grey: how rows are spread)", "Observed mean", seen.min(), seen.max())
+    _draw_calibration(axes, scored, (x, means), limits, smoothed(predicted, observed, weights))
+    return figure
+
+
+def _draw_calibration(
+    axes: Axes,
+    scored: Scored,
+    groups: tuple[Floats, Floats],
+    limits: Floats | None,
+    curve: tuple[Floats, Floats],
+) -> None:
+    low, high = axes.get_xlim()
+    density, edges = np.histogram(scored["predicted"], 50, (low, high), weights=scored["weight"])
+    axes.stairs(
+        low + 0.1 * (high - low) * density / density.max(), edges, baseline=low, fill=True, color=FAINT
+    )
+    if len(curve[0]):
+        axes.plot(*curve, color=RED, linewidth=1.6, label="Smooth curve")
+    if limits is not None:
+        axes.vlines(groups[0], *limits, color=BLUE, linewidth=1)
+    name = "Groups by prediction" + ", with 95% limits" * (limits is not None)
+    axes.plot(*groups, "o", color=BLUE, markersize=5, label=name)
+    canvas.legend(axes)
+    parts = {part: scored.metrics.get(f"calibration_{part}", np.nan) for part in ("slope", "intercept")}
+    _annotate(axes, {f"{scored.source} {part}": value for part, value in parts.items()}, 0.15)
+
+
+def decision(scored: Scored) -> Figure:
+    """Net benefit (Vickers and Elkin, 2006): true positives less false ones × the threshold's odds."""
+    if scored.family.response not in ("binary", "time"):
+        raise RegspecError("A decision plot is for a binomial response, or times to an event with a horizon.")
+    values, false, true = _positives(scored.risks()[0])
+    total = false[-1] + true[-1]
+    if not (false[-1] and true[-1]):
+        raise RegspecError("There is no decision curve, since these rows have only one outcome.")
+    prevalence = true[-1] / total
+    thresholds = np.linspace(0, min(max(1.05 * values[0], 1.5 * prevalence), 0.99), 100)
+    odds, treated = thresholds / (1 - thresholds), np.searchsorted(-values, -thresholds, "right")
+    figure = canvas.page(scored.title("Decision curve"), scored.caption)
+    axes = canvas.panel(figure, "Threshold: the predicted risk from which to act", "Net benefit")
+    model = (true[treated] - odds * false[treated]) / total
+    axes.plot(thresholds, model, color=BLUE, linewidth=1.8, label="Act by the model", zorder=3)
+    axes.plot(thresholds, prevalence - odds * (1 - prevalence), color=GREY, linewidth=1.2, label="Act on all")
+    axes.axhline(0, color=INK, linewidth=1, linestyle=":", label="Act on none")
+    axes.set(xlim=(0, thresholds[-1]), ylim=(-0.2 * prevalence, 1.08 * prevalence))
+    canvas.legend(axes, "upper right")
+    return figure
+
+
+def survival(scored: Scored) -> Figure:
+    """Kaplan–Meier curves by thirds of the predicted risk, above the numbers at risk."""
+    if scored.family.response != "time":
+        raise RegspecError("A survival plot is for a Surv(time, status) response.")
+    observed, start, stop = scored.observed, scored["start"], scored["time"]
+    groups = groups_of(scored["predicted"], observed.weights, 3)
+    names = RISK_GROUPS[groups.max() + 1]
+    below = canvas.ROW * (len(names) + 1)
+    figure = canvas.page("Survival by predicted risk", scored.caption, height=canvas.HEIGHT + below)
+    axes = canvas.panel(
+        figure, "Time", "Share with no event (Kaplan–Meier)", left=1.15, right=0.35, below=below
+    )
+    axes.set(xlim=(0, stop.max() or 1), ylim=(-0.02, 1.02))
+    marks = [mark for mark in axes.get_xticks() if 0 <= mark <= stop.max()]
+
+    def write(line: int, text: str, colour: str, x: float | None = None) -> None:
+        """In the table: under a time, or else in the margin."""
+        down = -72 * (canvas.BOTTOM + canvas.ROW * line)
+        place, shift, side = ((0, 0), -22, "right") if x is None else ((x, 0), 0, "center")
+        scales = axes.get_xaxis_transform(), "offset points"
+        axes.annotate(text, place, (shift, down), *scales, size=POINTS - 0.5, color=colour, ha=side)
+
+    write(0, "At risk", INK)
+    for group, (name, colour) in enumerate(
+        zip(names, (BLUE, COLOURS[2], RED)[:: 1 + (len(names) == 2)], strict=False)
+    ):
+        own = groups == group
+        times, surviving = kaplan_meier(observed.take(np.flatnonzero(own)))
+        shown = np.unique(np.searchsorted(times, np.linspace(0, stop.max(), CURVE_POINTS), "right") - 1)
+        x, y = np.append(0, times[shown].clip(0)), np.append(1, surviving[shown])
+        axes.step([*x, stop[own].max()], [*y, y[-1]], where="post", color=colour, linewidth=1.6, label=name)
+        write(group + 1, name, colour)
+        for mark in marks:
+            at_risk = observed.weights @ (own & (stop >= mark) & (start < max(mark, 1e-300)))
+            write(group + 1, f"{at_risk:,.0f}", colour, mark)
+    canvas.legend(axes, "upper right" if kaplan_meier(observed)[1][-1] < 0.3 else "lower left")
+    return figure
+
+
+def _square(figure: Figure, x: str, y: str, low: float, high: float) -> Axes:
+    axes, margin = canvas.panel(figure, x, y), 0.02 * (high - low) or 1
+    axes.plot([low, high], [low, high], "--", color=GREY, linewidth=0.8)
+    axes.set(xlim=(low - margin, high + margin), ylim=(low - margin, high + margin))
+    return axes
+
+
+def _annotate(axes: Axes, measures: dict[str, float], height: float) -> None:
+    lines = (
+        f"{name} {value:.3f}".replace("-", "−") for name, value in measures.items() if np.isfinite(value)
+    )
+    axes.text(0.97, height, "\n".join(lines), transform=axes.transAxes, ha="right", size=POINTS, c=INK)

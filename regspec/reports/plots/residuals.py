@@ -1,0 +1,113 @@
+"""Plots of what a model leaves unexplained in its training rows."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from regspec.arrays import Floats
+from regspec.errors import RegspecError
+from regspec.families.glm import GLM
+from regspec.reports.plots import canvas
+from regspec.reports.plots.canvas import BLUE, CURVE_POINTS, GREY, MOST_PANELS, RED, WIDTH
+from regspec.reports.plots.scored import Scored
+from regspec.reports.plots.smoothing import group_means, groups_of, smoothed
+from regspec.results.result import Result
+
+MOST_POINTS = 2000  # more overlap into a blot, so their density is drawn
+
+
+def residuals(fit: Result) -> Figure:
+    scored, family = Scored.in_training(fit), fit.record.family
+    if family.response not in ("number", "time"):
+        return _binned_residuals(scored)
+    predicted, weights = scored["predicted"], scored["weight"]
+    # Counts repeat a row. Relative weights make it more precise.
+    repeats, precision = (weights, 1.0) if fit.spec.has_counts else (np.ones_like(weights), weights)
+    if isinstance(family, GLM):
+        estimates = fit.record.estimates or {}
+        family = replace(family, **{f.name: estimates[f.name] for f in fields(family) if f.name in estimates})
+        variance = np.maximum(family.variance(predicted), np.finfo(float).tiny)
+        gaps, x = (scored["observed"] - predicted) * np.sqrt(precision / variance), "Fitted value"
+        plain = "Residual" if np.ptp(precision) == 0 else "Residual × √weight"
+        name = plain if family.quadratic else "Pearson residual"
+    else:
+        gaps, name, x = fit.residuals.dropna().to_numpy(), "Martingale residual", "Fitted risk"
+        if fit.spec["family"]["horizon"] is None:
+            predicted, x = np.log(predicted), "Log relative hazard"
+    dense = " Darker cells hold more rows." * (len(gaps) > MOST_POINTS)
+    figure = canvas.page("Residuals", f"The red line joins the means of groups of rows.{dense}", height=3.4)
+    axes = canvas.panel(figure, x, name, right=0.44 * WIDTH if family.quadratic else canvas.RIGHT)
+    _scatter(axes, predicted, gaps)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    groups = groups_of(predicted, repeats, int(np.clip(len(gaps) // 40, 2, 20)))
+    axes.plot(*group_means(groups, repeats, predicted, gaps)[1:], color=RED, linewidth=1.6)
+    if family.quadratic:
+        _normal_quantiles(canvas.panel(figure, "Normal quantile", left=0.67 * WIDTH), gaps, repeats)
+    return figure
+
+
+def _scatter(axes: Axes, x: Floats, y: Floats, most: int = MOST_POINTS) -> None:
+    if len(x) > most:
+        shades = LinearSegmentedColormap.from_list("density", ["#a9d0e8", "#00395a"])
+        axes.hexbin(x, y, gridsize=40, bins="log", cmap=shades, linewidths=0.1, rasterized=True)
+    else:
+        axes.plot(x, y, "o", color=BLUE, alpha=0.45, markersize=3, markeredgewidth=0)
+
+
+def _normal_quantiles(axes: Axes, gaps: Floats, repeats: Floats) -> None:
+    order = np.argsort(gaps)
+    gaps, repeats = gaps[order], repeats[order]
+    share = (np.cumsum(repeats) - repeats / 2) / repeats.sum()
+    # Even steps in the quantile keep every row of the tails, where a departure shows.
+    quantile = ndtri(share)
+    shown = np.unique(np.searchsorted(quantile, np.linspace(quantile[0], quantile[-1], CURVE_POINTS)))
+    low, high = np.interp([0.25, 0.75], share, gaps)
+    ends = quantile[[0, -1]]
+    axes.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)), color=GREY, linewidth=0.8)
+    axes.plot(quantile[shown], gaps[shown], "o", color=BLUE, alpha=0.6, markersize=3, markeredgewidth=0)
+
+
+def _binned_residuals(scored: Scored) -> Figure:
+    """Residuals of 0s and 1s say nothing one at a time, so groups of rows are averaged."""
+    risks, subtitle = scored.risks(), "Groups of rows by fitted probability, with a band of ± 2 binomial SE."
+    figure, panels = canvas.grid(scored.title("Binned residuals"), subtitle, "Mean residual", len(risks))
+    for (name, happened, predicted, weights), axes in zip(risks, panels, strict=True):
+        groups = groups_of(predicted, weights, max(min(int(weights.sum() ** 0.5), 50), 1))
+        values = predicted, happened - predicted, predicted * (1 - predicted)
+        totals, x, gaps, variance = group_means(groups, weights, *values)
+        reach = 2 * np.sqrt(variance / totals)
+        axes.fill_between(x, -reach, reach, color=BLUE, alpha=0.15, linewidth=0)
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        axes.plot(x, gaps, "o", color=BLUE, markersize=4 if len(risks) == 1 else 3)
+        axes.set_xlabel(canvas.panel_label(f"Probability of {name}") if name else "Mean fitted probability")
+    return figure
+
+
+def schoenfeld(fit: Result) -> Figure:
+    """A panel for each column, or for those whose residuals follow time most closely."""
+    table = fit.schoenfeld
+    if not table.shape[1]:
+        raise RegspecError("There are no Schoenfeld residuals, since the model has no terms.")
+    # By rank, so that a few late events do not take most of the axis.
+    times, values = table.index.to_numpy(), table.to_numpy()
+    ranks = (np.searchsorted(times, times) + np.searchsorted(times, times, "right")) / (2 * len(times))
+    drift = np.abs((ranks - ranks.mean()) @ values) / np.maximum(values.std(axis=0), 1e-300)
+    shown = np.sort(np.argsort(-drift, kind="stable")[:MOST_PANELS])
+    subtitle = "Under proportional hazards the red curve stays near the dashed coefficient."
+    title = "Schoenfeld residuals" + f": the {len(shown)} of {len(drift):,} columns that drift most" * (
+        len(shown) < len(drift)
+    )
+    figure, panels = canvas.grid(title, subtitle, "Coefficient at that time", len(shown), shared=False)
+    marks = np.unique(np.quantile(np.arange(len(times)), [0.1, 0.5, 0.9]).astype(int))
+    for column, axes in zip(shown, panels, strict=True):
+        _scatter(axes, ranks, values[:, column], MOST_POINTS // len(panels) + 200)
+        axes.axhline(fit.coef[table.columns[column]], color=GREY, linewidth=0.9, linestyle="--")
+        axes.plot(*smoothed(ranks, values[:, column], np.ones(len(ranks))), color=RED, linewidth=1.6)
+        axes.set_xticks(ranks[marks], [f"{time:.4g}" for time in times[marks]])
+        axes.set_xlabel("Time")
+        canvas.heading(axes, table.columns[column])
+    return figure
