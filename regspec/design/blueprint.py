@@ -133,28 +133,26 @@ class Blueprint:
             (as_numbers(scope.finite(offset), offset) for offset in self.offsets), np.zeros(scope.size)
         )
 
+    def columns(
+        self, inputs: Inputs, values: Mapping[Variable, Column], terms: Sequence[int]
+    ) -> Iterator[tuple[Ints, Matrix]]:
+        """These terms' columns, some at a time: their places in the design, and their contents."""
+        starts, coded = self.starts, self.coding.terms
+        plain = {self.terms[term][0]: term for term in terms if term not in coded}
+        for block in inputs.blocks:
+            yield starts[list(map(plain.pop, block.names))], block.matrix
+        for variable, term in plain.items():
+            yield starts[[term]], as_numbers(values[variable], as_expr(variable))[:, None]
+        for term in filter(coded.__contains__, terms):
+            start = starts[term]
+            for contents in self.coding.columns(term, values, len(inputs.rows)):
+                yield np.arange(start, start + contents.shape[1]), contents
+                start += contents.shape[1]
+
     def pieces(
         self, inputs: Inputs, values: Mapping[Variable, Column], terms: Sequence[int]
     ) -> Iterator[tuple[slice, Ints, Matrix]]:
-        """Rows, columns and contents of the parts that make up these terms' columns."""
-        every_row, starts, coding = slice(None), self.starts, self.coding
-        mains = {self.terms[term][0]: term for term in terms if term not in coding.interactions}
-        for block in inputs.blocks:
-            yield every_row, starts[[mains.pop(name) for name in block.names]], block.matrix
-        for variable, term in mains.items():
-            yield (
-                every_row,
-                np.arange(starts[term], starts[term + 1]),
-                coding.main_effect(variable, values[variable]),
-            )
-        if crossed := [term for term in terms if term in coding.interactions]:
-            columns = np.concatenate([np.arange(starts[term], starts[term + 1]) for term in crossed])
-            for rows, contents in coding.interaction_blocks(crossed, values, len(inputs.rows)):
-                if not np.isfinite(contents.sum()):
-                    raise DataError(
-                        "An interaction is too large to be held as a number. Rescale its columns."
-                    )
-                yield rows, columns, contents
+        return ((slice(None), *piece) for piece in self.columns(inputs, values, terms))
 
 
 def value_of(variable: Variable, scope: Scope) -> Column:

@@ -1,20 +1,21 @@
 """The columns of factors, bases and interactions.
 
-formulaic works out each interaction's full-rank coding and multiplies it out. It evaluates the text that
-it is given, so it is given none: only prepared columns under the names f0, f1, ..., with numbers for levels.
-A main effect is its own columns already, and skips formulaic's milliseconds for each term.
+A term is one or more products of its variables, row by row, in which each factor has either contrasts or
+all its levels. Where the formula lacks a margin, formulaic works out which products give full rank. It
+evaluates the text that it is given, so it is given none: only made-up columns named f0, f1, ...
 """
 
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from itertools import product
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from regspec import limits
-from regspec.arrays import Matrix
+from regspec.arrays import Floats, Ints, Matrix
 from regspec.data.columns import Column, Labels
 from regspec.design.terms import Variable
 from regspec.errors import DataError
@@ -25,11 +26,16 @@ from regspec.runtime.caching import cached_property
 # A factor's levels, or the number of columns of a basis. A single column of numbers has no shape.
 Shape: TypeAlias = tuple[str, ...] | int
 
-# formulaic holds three copies of what it builds, so it is given this many cells at a time.
-CELLS_AT_A_TIME = 2**22
 # Below this share of non-zero cells, sparse columns are the quicker to build and to solve with.
 SPARSE_SHARE = 0.1
-_PART = re.compile(r"f(\d+)(?:\[(?:[TS]\.)?(\d+)\])?")
+_NAMED = re.compile(r"f(\d+)(\[T)?")
+
+
+class Side(NamedTuple):
+    """A variable as one side of a product."""
+
+    variable: Variable
+    indices: range  # of the levels or basis columns that it has there
 
 
 class Coding:
@@ -38,25 +44,14 @@ class Coding:
     def __init__(
         self, terms: Sequence[tuple[Variable, ...]], shapes: Mapping[Variable, Shape], intercept: bool
     ) -> None:
-        self._shapes = shapes
-        # Those that are more than a single column of numbers.
-        self.terms = {at: term for at, term in enumerate(terms) if len(term) > 1 or term[0] in shapes}
-        self.interactions = {at: term for at, term in self.terms.items() if len(term) > 1}
-        factors = [v for (v, *others) in self.terms.values() if not others and isinstance(shapes[v], tuple)]
-        # With no intercept the first factor keeps its baseline, and so does the intercept's work.
-        self._with_baseline = factors[0] if factors and not intercept else None
-        self._has_constant = intercept or bool(factors)
-        self._variables = list(dict.fromkeys(v for term in self.interactions.values() for v in term))
-        self._numbers = known = {variable: number for number, variable in enumerate(self._variables)}
-        # Whether x is in the formula decides how x:g is coded.
-        self._context = {at: term for at, term in enumerate(terms) if term[0] in known} if known else {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """formulaic's terms keep hashes of their names, which are wrong in another process."""
-        return {name: value for name, value in vars(self).items() if name != "_structure"}
+        self._every_term, self._shapes, self._intercept = terms, shapes, intercept
+        # Those that are more than a single column of numbers. Interactions come last.
+        simple = not shapes and (not terms or len(terms[-1]) == 1)
+        numbered = () if simple else enumerate(terms)
+        self.terms = {at: term for at, term in numbered if len(term) > 1 or term[0] in shapes}
 
     def refuse_vast(self, term_count: int) -> None:
-        """Judged by an upper bound on the columns, which costs nothing, before formulaic starts on them."""
+        """Judged by an upper bound on the columns, which costs nothing."""
         shapes = ([self._shapes.get(variable, 1) for variable in term] for term in self.terms.values())
         coded = sum(math.prod(s if isinstance(s, int) else len(s) for s in term) for term in shapes)
         if coded > limits.CODED_COLUMNS or term_count > limits.TERMS:
@@ -67,110 +62,117 @@ class Coding:
 
     def cells_in_a_row(self, term: int) -> int:
         """About how many of the term's columns are not 0 in any one row."""
-        shapes = {variable: self._shapes.get(variable, 1) for variable in self.terms[term]}
-        return math.prod(
-            s if isinstance(s, int) else len(s) if _sums_to_zero(v) else 1 for v, s in shapes.items()
+        return sum(
+            math.prod(len(side.indices) for side in sides if not self._is_indicator(side))
+            for sides in self._products[term]
         )
 
     @cached_property
     def names(self) -> dict[int, list[str]]:
-        """The names of the columns of each of `terms`."""
-        structure = self._structure.structure[self._has_constant :] if self._context else []
-        built = dict(zip(self._context, structure, strict=True))
+        """The names of the columns of each of `terms`. In a product the first side varies fastest."""
         return {
-            at: [self._interaction_name(column, term) for column in built[at].columns]
-            if at in self.interactions
-            else [self._name(term[0], index) for index in self._indices(term[0])]
-            for at, term in self.terms.items()
+            at: [
+                ":".join(reversed(parts))
+                for sides in products
+                for parts in product(*map(self._names, reversed(sides)))
+            ]
+            for at, products in self._products.items()
         }
 
-    def _indices(self, variable: Variable) -> range:
-        """The levels or basis columns that a main effect has."""
-        shape = self._shapes[variable]
-        if isinstance(shape, int):
-            return range(shape)
-        if variable == self._with_baseline:
-            return range(len(shape))
-        return range(len(shape) - 1) if _sums_to_zero(variable) else range(1, len(shape))
+    def _names(self, side: Side) -> list[str]:
+        name, shape = str(side.variable), self._shapes.get(side.variable, 1)
+        if shape == 1:
+            return [name]
+        return [f"{name}[{at + 1 if isinstance(shape, int) else shape[at]}]" for at in side.indices]
 
-    def _name(self, variable: Variable, index: int) -> str:
+    def columns(self, term: int, values: Mapping[Variable, Column], size: int) -> Iterator[Matrix]:
+        """Those of each of the term's products in turn: dense or sparse, as suits it."""
+        for sides in self._products[term]:
+            # Each row's cells that may not be 0 are at `places`, moved along by the levels that the row has.
+            cells, places, shift, width = np.ones((size, 1)), np.zeros(1, int), np.zeros(size, int), 1
+            for side in sides:
+                value, indices = values[side.variable], side.indices
+                if isinstance(value, Labels) and self._is_indicator(side):
+                    cells = cells * (value.codes >= indices.start)[:, None]
+                    shift += width * np.maximum(value.codes - indices.start, 0)
+                else:
+                    cells = (_numbers(value)[:, :, None] * cells[:, None]).reshape(size, -1)
+                    places = (width * np.arange(len(indices))[:, None] + places).ravel()
+                width *= len(indices)
+            if len(sides) > 1 and not np.isfinite(cells).all():
+                raise DataError("An interaction is too large to be held as a number. Rescale its columns.")
+            yield cells if len(places) == width else _scattered(cells, shift[:, None] + places, width)
+
+    def _is_factor(self, variable: Variable) -> bool:
+        return isinstance(self._shapes.get(variable), tuple)
+
+    def _is_indicator(self, side: Side) -> bool:
+        """Whether at most one of its columns is 1 in a row, and the others 0."""
+        shape = self._shapes.get(side.variable)
+        return isinstance(shape, tuple) and side.indices.stop == len(shape)
+
+    def _side(self, variable: Variable, contrasts: bool) -> Side:
         shape = self._shapes.get(variable, 1)
-        return (
-            str(variable)
-            if shape == 1
-            else f"{variable}[{index + 1 if isinstance(shape, int) else shape[index]}]"
-        )
-
-    def _interaction_name(self, column: str, term: tuple[Variable, ...]) -> str:
-        indices = {self._variables[int(number)]: int(index or 0) for number, index in _PART.findall(column)}
-        return ":".join(self._name(variable, indices[variable]) for variable in term if variable in indices)
-
-    def main_effect(self, variable: Variable, value: Column) -> Matrix:
-        """Dense or sparse, as suits it."""
-        if not isinstance(value, Labels):
-            return value.reshape(len(value), -1)
-        levels, size = self._indices(variable), len(value.codes)
-        if levels.stop < len(value.levels):
-            return ((np.array(levels)[:, None] == value.codes) * 1.0 - (value.codes == levels.stop)).T
-        if SPARSE_SHARE * len(levels) <= 1:
-            return (np.array(levels)[:, None] == value.codes).T.astype(float)
-        from scipy.sparse import coo_array
-
-        rows = np.flatnonzero(value.codes >= levels.start)
-        return coo_array((np.ones(len(rows)), (rows, value.codes[rows] - levels.start)), (size, len(levels)))
-
-    def interaction_blocks(
-        self, terms: Sequence[int], values: Mapping[Variable, Column], size: int
-    ) -> Iterator[tuple[slice, Matrix]]:
-        """The columns of some interactions, in order, for successive rows: dense or sparse, as suits them."""
-        width = sum(len(self.names[term]) for term in terms)
-        sparse = sum(map(self.cells_in_a_row, terms)) < SPARSE_SHARE * width
-        wanted = self._structure.subset([self._term(term) for term in terms])
-        wanted = wanted.update(output="sparse" if sparse else "pandas")
-        step = size if sparse else max(CELLS_AT_A_TIME // width, size // 8, 1)
-        for start in range(0, size, step):
-            rows = slice(start, min(start + step, size))
-            block = self._build(wanted, values, rows).__wrapped__
-            yield rows, block if sparse else block.to_numpy(float)
-
-    def _term(self, at: int) -> Any:
-        from formulaic.parser.types import Factor, Term
-
-        return Term([Factor(f"f{self._numbers[v]}", eval_method="lookup") for v in self._context[at]])
+        if isinstance(shape, int) or not contrasts:
+            return Side(variable, range(shape if isinstance(shape, int) else len(shape)))
+        sums_to_zero = isinstance(variable, Call) and str(arguments(variable)["contr"]) == "contr.sum"
+        return Side(variable, range(len(shape) - 1) if sums_to_zero else range(1, len(shape)))
 
     @cached_property
-    def _structure(self) -> Any:
-        """formulaic's full-rank coding. It depends on the shapes alone, and is found on one made-up row."""
+    def _products(self) -> dict[int, list[list[Side]]]:
+        factors = [term for term in self.terms.values() if len(term) == 1 and self._is_factor(term[0])]
+        # With no intercept the first factor keeps its baseline, and so does the intercept's work.
+        whole = None if self._intercept or not factors else factors[0]
+        found = {at: [[self._side(v, term != whole) for v in term]] for at, term in self.terms.items()}
+        crossed = {at: t for at, t in self.terms.items() if len(t) > 1 and any(map(self._is_factor, t))}
+        present = set(self._every_term) if crossed else set()
+        lacking = {
+            at: term
+            for at, term in crossed.items()
+            if any(self._is_factor(v) and term[:k] + term[k + 1 :] not in present for k, v in enumerate(term))
+        }
+        return found | self._full_rank(lacking, self._intercept or bool(factors)) if lacking else found
+
+    def _full_rank(
+        self, wanted: dict[int, tuple[Variable, ...]], constant: bool
+    ) -> dict[int, list[list[Side]]]:
+        """It does not depend on how many levels there are, so formulaic finds it on one row with two."""
         from formulaic import ModelSpec, SimpleFormula
         from formulaic.parser.types import Factor, Term
 
-        constant = [Term([Factor("1", eval_method="literal")])] if self._has_constant else []
-        formula = SimpleFormula([*constant, *map(self._term, self._context)], _ordering="none")
-        row: dict[Variable, Column] = {}
-        for variable in self._variables:
-            shape = self._shapes.get(variable)
-            numbers = np.ones((1, shape) if isinstance(shape, int) else 1)
-            row[variable] = Labels(np.zeros(1, int), shape) if isinstance(shape, tuple) else numbers
-        unbuilt = ModelSpec(formula, output="numpy", na_action="ignore")
-        return self._build(unbuilt, row, slice(0, 1)).model_spec
-
-    def _build(self, structure: Any, values: Mapping[Variable, Column], rows: slice) -> Any:
-        from formulaic.materializers import PandasMaterializer
-        from formulaic.transforms.contrasts import C, SumContrasts
-
-        def prepared(variable: Variable, value: Column) -> Any:
-            if not isinstance(value, Labels):
-                return value[rows]
-            factor = pd.Categorical.from_codes(value.codes[rows], pd.RangeIndex(len(value.levels)))
-            return C(pd.Series(factor), SumContrasts()) if _sums_to_zero(variable) else factor
-
-        columns = {
-            f"f{self._numbers[v]}": prepared(v, value) for v, value in values.items() if v in self._numbers
-        }
-        frame = pd.DataFrame(index=range(rows.stop - rows.start))
-        return PandasMaterializer(frame, context=columns).get_model_matrix(structure)
+        # Only terms with the same numbers can share a column with these, as x:h does with x:g.
+        numbers = [frozenset(v for v in term if not self._is_factor(v)) for term in self._every_term]
+        shared = {numbers[at] for at in wanted}
+        context = {at: term for at, term in enumerate(self._every_term) if numbers[at] in shared}
+        variables = list(dict.fromkeys(variable for term in context.values() for variable in term))
+        names = {variable: f"f{number}" for number, variable in enumerate(variables)}
+        factor = pd.Categorical.from_codes([0], pd.RangeIndex(2))
+        row = pd.DataFrame({name: factor if self._is_factor(v) else [1.0] for v, name in names.items()})
+        terms = [Term([Factor("1", eval_method="literal")])] * constant
+        terms += [Term([Factor(names[v], eval_method="lookup") for v in term]) for term in context.values()]
+        built = ModelSpec(SimpleFormula(terms, _ordering="none"), output="numpy").get_model_matrix(row)
+        found = {}
+        for at, term in zip(context, built.model_spec.structure[constant:], strict=True):
+            if at in wanted:
+                products = dict.fromkeys(tuple(_NAMED.findall(column)) for column in term.columns)
+                found[at] = [[self._side(variables[int(k)], bool(mark)) for k, mark in p] for p in products]
+        return found
 
 
-def _sums_to_zero(variable: Variable) -> bool:
-    """Whether a factor's last level is coded as minus all the others."""
-    return isinstance(variable, Call) and str(arguments(variable)["contr"]) == "contr.sum"
+def _numbers(value: Column) -> Floats:
+    """A basis's columns, or a factor's contrasts in which the last level is minus all the others."""
+    if not isinstance(value, Labels):
+        return value.reshape(len(value), -1)
+    codes, last = value.codes[:, None], len(value.levels) - 1
+    return (codes == np.arange(last)) * 1.0 - (codes == last)
+
+
+def _scattered(cells: Floats, places: Ints, width: int) -> Matrix:
+    if cells.shape[1] >= SPARSE_SHARE * width:
+        columns = np.zeros((len(cells), width), order="F")
+        np.put_along_axis(columns, places, cells, axis=1)
+        return columns
+    from scipy.sparse import coo_array
+
+    rows, which = np.nonzero(cells)
+    return coo_array((cells[rows, which], (rows, places[rows, which])), (len(cells), width))

@@ -8,7 +8,7 @@ from regspec.arrays import Floats, Ints, Matrix
 from regspec.problem.moments import is_constant
 from regspec.runtime.jobs import parallel_map
 
-Pieces = Iterable[tuple[slice, Ints, Matrix]]
+Pieces = Iterable[tuple[Ints, Matrix]]  # columns, and their contents
 
 # Columns are scaled this many cells at a time, so that several passes find them in the cache.
 CACHED_CELLS = 2**17
@@ -21,12 +21,12 @@ def dense_matrix(pieces: Pieces, shape: tuple[int, int], reusable: Matrix | None
     if isinstance(reusable, np.ndarray) and reusable.shape == shape:
         return reusable
     x = np.zeros(shape, order="F")
-    for rows, columns, contents in pieces:
+    for columns, contents in pieces:
         if isinstance(contents, np.ndarray):
-            x.T[columns, rows] = contents.T
+            x.T[columns] = contents.T
         else:
             cells = contents.tocoo()
-            x[rows][cells.row, columns[cells.col]] = cells.data
+            x[cells.row, columns[cells.col]] = cells.data
     return x
 
 
@@ -34,9 +34,9 @@ def sparse_matrix(pieces: Pieces, shape: tuple[int, int]) -> Matrix:
     from scipy.sparse import coo_array
 
     parts = []
-    for rows, columns, contents in pieces:
+    for columns, contents in pieces:
         cells = coo_array(contents)
-        parts.append((cells.data, cells.row + (rows.start or 0), columns.astype(np.int32)[cells.col]))
+        parts.append((cells.data, cells.row, columns.astype(np.int32)[cells.col]))
     data, row, column = map(np.concatenate, zip(*parts, strict=True))
     return coo_array((data.astype(float), (row, column)), shape=shape).tocsc()
 

@@ -119,7 +119,7 @@ def design_matrix(
     sparse = may_be_sparse and cells > LEAST_SPARSE_CELLS and stored < SPARSE_SHARE * cells
     # A sparse cell also takes a row number, and is sorted into place.
     require_memory(*shape, 2 * stored if sparse else cells)
-    pieces = blueprint.pieces(inputs, values, range(len(blueprint.terms)))
+    pieces = blueprint.columns(inputs, values, range(len(blueprint.terms)))
     if sparse:
         return sparse_matrix(pieces, shape)
     return dense_matrix(pieces, shape, inputs.blocks[0].matrix if inputs.blocks else None)

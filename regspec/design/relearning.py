@@ -36,7 +36,7 @@ class Rebuilder:
     def __call__(self, filled: Predictors, states: dict[str, State] | None = None) -> Matrix:
         blueprint, inputs = self._lenient, filled.put_in(self.inputs)
         terms, shape = range(len(blueprint.terms)), (len(inputs.rows), len(self.model.unit))
-        pieces = blueprint.pieces(inputs, blueprint.values(inputs, terms, states), terms)
+        pieces = blueprint.columns(inputs, blueprint.values(inputs, terms, states), terms)
         reusable = inputs.blocks[0].matrix if inputs.blocks else None
         x = sparse_matrix(pieces, shape) if self.sparse else dense_matrix(pieces, shape, reusable)
         return rescaled(x, self.model.centre, self.model.unit)
