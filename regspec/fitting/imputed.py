@@ -25,10 +25,13 @@ class PooledFits(Inferred):
 
 
 def with_table(found: Estimate, data: Dataset) -> tuple[Estimate, Inferred | None]:
-    """One imputation gives no table. Of several, `found` is the fit to the first, and becomes the pooled one."""
+    """One imputation gives no table. Of several, `found` is the first fit, and becomes the pooled one."""
     prepared = data.prepared.value if isinstance(data, InMemory) else None
     if not prepared or prepared.sample.design.relearn is None:
-        return found, inferred(found, data)
+        table = inferred(found, data)
+        return found, _with_nothing_lost(table) if table and found.plan.spec[
+            "missing"
+        ].name == "multiple" else table
     if not (imputations := prepared.imputations):
         return found, None
     spec, layout, solution = found.plan.spec, data.design.layout, found.selected.solution
@@ -39,8 +42,8 @@ def with_table(found: Estimate, data: Dataset) -> tuple[Estimate, Inferred | Non
             own = existing(rows, (fit_firth if spec.firth else fit_columns)(rows, np.arange(rows.p)))
             if len(odd := np.setxor1d(own.coefficients.columns, solution.coefficients.columns)):
                 raise DataError(
-                    f"Only some imputations can estimate {listing(layout.columns[at] for at in odd)}, so they "
-                    "cannot be pooled. Merge rare levels, or leave the term out."
+                    f"Only some imputations can estimate {listing(layout.columns[at] for at in odd)}, so "
+                    "they cannot be pooled. Merge rare levels, or leave the term out."
                 )
             deviances.append(own.deviance)
             yield infer(rows, own.coefficients, spec["se"].name == "robust", clusters, False, True)
@@ -51,3 +54,10 @@ def with_table(found: Estimate, data: Dataset) -> tuple[Estimate, Inferred | Non
     terms = np.arange(len(layout.terms))
     table = PooledFits(pooled, round(data.design.n), terms, terms[:0], data.blueprint, terms)
     return replace(found, selected=replace(found.selected, solution=solution)), table
+
+
+def _with_nothing_lost(table: Inferred) -> Inferred:
+    """Complete data gives the plain fit, in a table of the same columns as a pooled one."""
+    inference, rows = table.inference, len(table.inference.positions)
+    figures = inference.table | {"df": np.full(rows, inference.df), "fmi": np.zeros(rows)}
+    return replace(table, inference=replace(inference, table=figures))

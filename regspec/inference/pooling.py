@@ -62,7 +62,16 @@ def pool(fits: Iterable[Inference]) -> Pooled:
     # Limits for predictions take the fewest degrees of freedom of any coefficient.
     shared = float(np.fmin.reduce(df, initial=complete_df)), float(np.mean(dispersions)), first.notes
     return Pooled(
-        first.kind, first.positions, table, *shared, mean, spread, first.shown, np.array(thetas), within, complete_df
+        first.kind,
+        first.positions,
+        table,
+        *shared,
+        mean,
+        spread,
+        first.shown,
+        np.array(thetas),
+        within,
+        complete_df,
     )
 
 
@@ -98,7 +107,9 @@ def pooled_tests(pooled: Pooled, blueprint: Blueprint, terms: Ints) -> pd.DataFr
             spare = _barnard_rubin(increase / (1 + increase), large, pooled.complete_df)
         return statistic, df, fdtrc(df, spare, statistic)
 
-    table = dict(zip(("statistic", "df", "p"), compared([(row.base, row.absent) for row in rows]), strict=True))
+    table = dict(
+        zip(("statistic", "df", "p"), compared([(row.base, row.absent) for row in rows]), strict=True)
+    )
     if any(row.linear for row in rows):
         table["p_nonlinear"] = compared([(row.base, row.linear or row.base) for row in rows])[2]
     return pd.DataFrame(table, [regression.design.layout.terms[term] for term in terms])
