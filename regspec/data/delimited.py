@@ -58,7 +58,7 @@ def _table(
     if not len(rows := filled[descriptions:]):
         raise NoRows(f"{file.name} has a header but no rows of data.")
     asides = footer.footer_rows(body, rows) if ends else {}
-    rows = np.setdiff1d(rows, list(asides), assume_unique=True)
+    rows = np.delete(rows, np.searchsorted(rows, list(asides)))
     names, unnamed = _name_columns(body, rows)
     if every_row:
         rows = np.arange(filled[-1] + 1)

@@ -24,10 +24,8 @@ def _names(labels: list[Any]) -> list[str]:
 
 
 def from_pandas(frame: pd.DataFrame, file: File | None = None, notes: Sequence[str] = ()) -> Table:
-    # From version 3 pandas copies on write, so the user's columns are shared only until they change.
-    own = frame.copy(deep=pd.__version__.startswith("2."))
     names = _names(np.asarray(frame.columns, object).tolist())
-    return Table(names, FrameStore(own), own.index, _TYPED, file, notes=notes)
+    return Table(names, FrameStore(frame), frame.index.copy(), _TYPED, file, notes=notes)
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:

@@ -51,10 +51,13 @@ class Store:
 
 class FrameStore(Store):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame, self.dtypes = frame, frame.dtypes.tolist()
+        # From version 3 pandas copies on write, so the user's columns are shared only until they change.
+        self._frame = frame.copy(deep=pd.__version__.startswith("2."))
+        self._frame.columns = pd.RangeIndex(frame.shape[1])
+        self.dtypes = frame.dtypes.tolist()
 
     def __getitem__(self, position: int) -> Any:
-        return array_of(self._frame.iloc[:, position])
+        return array_of(self._frame[position])
 
     def arrays(self, positions: Ints) -> Iterator[Any]:
         for batch in self._batches(positions):
@@ -62,7 +65,7 @@ class FrameStore(Store):
             yield from batch.to_numpy().T if alike else (array_of(series) for _, series in batch.items())
 
     def first_row(self) -> Any:
-        return self._frame.iloc[0].to_numpy()
+        return self._frame.iloc[:1].to_numpy()[0]
 
     def copy(self, positions: Ints, out: Floats) -> None:
         stop = 0
@@ -77,4 +80,6 @@ class FrameStore(Store):
         for start in range(0, len(positions), step):
             some = positions[start : start + step]
             # A slice is a view, where a list of positions is a copy.
-            yield self._frame.iloc[:, slice(some[0], some[-1] + 1) if (np.diff(some) == 1).all() else some]
+            yield self._frame.iloc[
+                :, slice(some[0], some[-1] + 1) if (some[1:] == some[:-1] + 1).all() else some
+            ]
