@@ -40,8 +40,8 @@ class Store:
     def arrays(self, positions: Ints) -> Iterator[Any]:
         return map(self.__getitem__, positions.tolist())
 
-    def first_row(self) -> Any:
-        return np.fromiter((values[0] for values in self._columns), object)
+    def first_row(self, positions: Ints) -> Any:
+        return [values[0] for values in self.arrays(positions)]
 
     def copy(self, positions: Ints, out: Floats) -> None:
         """Write columns of numbers side by side into `out`."""
@@ -60,12 +60,15 @@ class FrameStore(Store):
         return array_of(self._frame[position])
 
     def arrays(self, positions: Ints) -> Iterator[Any]:
-        for batch in self._batches(positions):
-            alike = set(batch.dtypes) == {np.dtype(float)}
-            yield from batch.to_numpy().T if alike else (array_of(series) for _, series in batch.items())
+        if any(self.dtypes[position] is not np.dtype(float) for position in positions.tolist()):
+            return super().arrays(positions)
+        return (values for batch in self._batches(positions) for values in batch.to_numpy().T)
 
-    def first_row(self) -> Any:
-        return self._frame.iloc[:1].to_numpy()[0]
+    def first_row(self, positions: Ints) -> Any:
+        # A row is slow to take from many sparse columns.
+        if 2 * len(positions) < len(self.dtypes):
+            return [self[position][0] for position in positions.tolist()]
+        return self._frame.iloc[:1].to_numpy()[0, positions]
 
     def copy(self, positions: Ints, out: Floats) -> None:
         stop = 0

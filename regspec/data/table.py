@@ -131,8 +131,8 @@ class Table:
     @cached_property
     def plain(self) -> frozenset[str]:
         """The columns that are numbers already. `.` takes them all, and `copy_numbers` copies them."""
-        numeric = self._numeric.copy()
-        if self.n_rows and len(gaps := np.flatnonzero(numeric & pd.isna(self._store.first_row()))):
+        numeric, positions = self._numeric.copy(), np.flatnonzero(self._numeric)
+        if self.n_rows and len(gaps := positions[pd.isna(self._store.first_row(positions))]):
             numeric[gaps] = [not np.isnan(values).all() for values in self._store.arrays(gaps)]
         plain, aside = frozenset(compress(self.names, numeric.tolist())), {*self._repeated, *self._unnamed}
         # No identifier's name ends in a digit, as most names in wide data do.
