@@ -6,7 +6,8 @@ if (!all(c(package, "jsonlite") %in% .packages(all.available = TRUE))) quit()
 suppressMessages(library(package, character.only = TRUE))
 options(warn = -1)
 # Loading these is no part of a task's time.
-for (other in c("survival", "MASS", "nnet", "statmod")) requireNamespace(other, quietly = TRUE)
+others <- switch(package, stats = c("survival", "MASS", "nnet"), glmnet = c("MASS", "statmod"), stabs = "glmnet")
+for (other in others) requireNamespace(other, quietly = TRUE)
 
 response <- function(d, r) {
   switch(r$family, cox = survival::Surv(d$time, d$y), multinomial = factor(d$y), ordinal = ordered(d$y), d$y)
@@ -78,15 +79,14 @@ tasks <- list(
     answer = function(fit) list()
   ),
 
-  Stability = function(d, r) {
-    loadNamespace("glmnet")
-    list(run = function() stabsel(d$x, d$y, glmnet.lasso, cutoff = 0.75, PFER = 1, B = 50, assumption = "none"),
-         answer = function(fit) list())
-  },
+  Stability = function(d, r) list(
+    run = function() stabsel(d$x, d$y, glmnet.lasso, cutoff = 0.75, PFER = 1, B = 50, assumption = "none"),
+    answer = function(fit) list()
+  ),
 
   TopSubsets = function(d, r) {
     frame <- as_frame(d, r)
-    list(run = function() dredge(lm(y ~ ., frame, na.action = na.fail)),
+    list(run = function() suppressMessages(dredge(lm(y ~ ., frame, na.action = na.fail))),
          answer = function(table) list(values = head(table$AICc, r$top)))
   },
 

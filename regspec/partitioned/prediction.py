@@ -14,9 +14,11 @@ from regspec.runtime.workers import as_node
 Predicted = TypeVar("Predicted", "pd.Series[Any]", pd.DataFrame)
 
 
-def predict_in_parts(predict: Callable[[Table], Predicted], new: Any, empty: Predicted) -> Any:
+def predict_in_parts(
+    predict: Callable[[Table], Predicted], new: Any, empty: Predicted, options: FileOptions | None = None
+) -> Any:
     """`empty` has the names and types of the result. A Dask frame's index and divisions carry over."""
-    parts = open_parts(new, FileOptions())
+    parts = open_parts(new, options or FileOptions())
     from dask.dataframe import DataFrame, from_delayed
     from dask.dataframe.dispatch import make_meta
     from dask.delayed import delayed

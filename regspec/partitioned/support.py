@@ -41,12 +41,10 @@ def _unsupported(spec: Spec) -> Iterator[str]:
     resampled = criterion is not None and criterion.name in RESAMPLING
     if criterion and resampled and spec.has_counts and not supplied_column(criterion):
         yield "Splitting counts() at random"
-    if not written or (family := family_named(written.name)).quadratic:
+    if not method or not written or (family := family_named(written.name)).quadratic:
         return
     if not family.over_rows:
-        yield f"family={family.name}"
-    if not method:
-        return
+        yield f"{method.name} for a {family.name} model"
     if not spec["penalty"]:
         yield f"{method.name} for a {family.name} model"
     yield from (f"{option}= for a {family.name} model" for option in ("grouped", "relax") if method[option])
