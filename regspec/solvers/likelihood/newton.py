@@ -23,8 +23,9 @@ CONVERGED = 1e-14
 ROUNDING = 1e-14
 # Where some direction has less than this share of the usual curvature, the maximum may not exist.
 FLAT = 1e-7
-# Under separation a step gains a factor of e, so about 40 are needed. Failed ones count too.
 MOST_STEPS = 200
+# Under separation each step gains only a factor of e. Where steps do so, one is tried this many times as long.
+STRETCH = 10.0
 # A damped step changes the linear predictor by no more than about this, in root mean square.
 LONG_STEP = 5.0
 
@@ -103,7 +104,7 @@ class Newton:
         theta = regression.null if guess is None else guess
         if not (here := at(theta)).deviance <= null_deviance and guess is not None:
             theta, here = regression.null, at(regression.null)
-        damping = 0.0
+        damping, before, may_stretch = 0.0, np.inf, True
         for _ in range(MOST_STEPS if np.isfinite(here.deviance) else 0):
             r = self._factor(here.information, damping)
             step = stepper(r, here.score, theta)
@@ -115,6 +116,13 @@ class Newton:
                 # One more step doubles the digits, unless it is mostly rounding error along a flat direction.
                 theta = theta + step if np.abs(step).max(initial=0) < 0.01 else theta
                 return Maximum(theta, here.deviance, True, _least_curvature(r, usual) < FLAT)
+            crawling, before = not damping and 0.3 < promised / before < 0.45, promised
+            if crawling and may_stretch:
+                # Running all the way to the limit would gain twice what the step promises.
+                there = at(theta + STRETCH * step)
+                if may_stretch := there.deviance < here.deviance - 1.5 * promised:
+                    theta, here = theta + STRETCH * step, there
+                    continue
             there = at(theta + step)
             # The deviance is convex, so its slope shows a fall that is too small to see through rounding.
             unseen = there.deviance < here.deviance + FLAT * (scale + abs(here.deviance))

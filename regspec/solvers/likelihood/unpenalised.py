@@ -174,7 +174,7 @@ def existing(design: Design, solution: Solution) -> Solution:
         raise DataError(
             "The fit is on the edge of separation, so its coefficients mean little. Use penalty=."
         )
-    responsible = _responsible(design, limit.coefficients.columns, found)
+    responsible = _responsible(design, limit.coefficients, found)
     terms, family = [design.layout.terms[term] for term in responsible], design.family
     if not terms:
         raise DataError("The response has one value only, so the intercept is infinite (separation).")
@@ -194,12 +194,13 @@ def existing(design: Design, solution: Solution) -> Solution:
     )
 
 
-def _responsible(design: Design, columns: Ints, found: Separation) -> list[int]:
+def _responsible(design: Design, limit: Coefficients, found: Separation) -> list[int]:
     """A small set of terms that widens as many margins as all the columns do."""
+    columns = limit.columns
     owners = design.layout.term_of[columns]
 
     def enough(terms: list[int]) -> bool:
-        fewer = separation_by(design, columns[np.isin(owners, terms)])
+        fewer = _fit(design, columns[np.isin(owners, terms)], limit)[1]
         return fewer is not None and fewer.margins >= found.margins
 
     slopes = Regression.of(design, columns).parameters.split(found.direction)[1]
