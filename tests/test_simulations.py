@@ -64,3 +64,44 @@ def test_infer_split_rejects_five_in_a_hundred_true_nulls_and_naive_far_more(rec
     # About 1,000 tests, so the rate has a standard deviation of 0.007.
     assert rejection_rate(f"y ~ . | {recipe} | infer=split", 200, binary) == pytest.approx(0.05, abs=0.021)
     assert rejection_rate(f"y ~ . | {recipe} | infer=naive", 50, binary) > 0.12
+
+
+def confounded(seed):
+    """d has no effect, but goes with x0, which has too small a one to be chosen beside d."""
+    frame, random = noise(seed, 400, 50, False), np.random.default_rng([1, seed])
+    return frame.assign(d=frame["x0"] + 0.5 * random.normal(size=400), y=0.3 * frame["x0"] + frame["y"])
+
+
+@pytest.mark.parametrize("recipe", ["select=forward", "penalty=lasso(criterion=cv(5))"])
+@pytest.mark.parametrize(
+    ("infer", "least", "most"), [("split", 0.9, 1), ("double", 0.9, 1), ("naive", 0, 0.7)]
+)
+def test_a_kept_terms_limits_cover_though_its_confounder_is_too_weak_to_be_chosen(recipe, infer, least, most):
+    spec, runs = f"y ~ . | keep=d | {recipe} | infer={infer}", 20 if infer == "naive" else 80
+    rows = pd.DataFrame(regspec.fit(spec, confounded(seed)).table().loc["d"] for seed in range(runs))
+    assert least <= ((rows["lower"] < 0) & (rows["upper"] > 0)).mean() <= most
+
+
+def overdispersed(seed):
+    frame, random = noise(seed, 200, 19, False), np.random.default_rng([2, seed])
+    return frame.assign(
+        y=random.negative_binomial(1, 0.08, 200), trials=20, s=random.binomial(20, random.beta(2, 2, 200))
+    )
+
+
+@pytest.mark.parametrize(("left", "family"), [("y", "poisson"), ("cbind(s, trials - s)", "binomial")])
+def test_overdispersed_counts_keep_the_level_of_the_tests(left, family):
+    def rate(options, runs):
+        spec = f'{left} ~ cols("x*") | family={family}{options}'
+        return np.mean(
+            [regspec.fit(spec, overdispersed(seed)).table()["p"][1:] < 0.05 for seed in range(runs)]
+        )
+
+    # About 1,000 tests, so the rate has a standard deviation of 0.007.
+    assert rate("", 50) == pytest.approx(0.05, abs=0.021)
+    assert rate("(dispersion=1)", 5) > 0.25
+
+
+def test_selection_among_overdispersed_counts_drops_the_noise():
+    spec = 'y ~ cols("x*") | family=poisson | select=backward'
+    assert np.mean([len(regspec.fit(spec, overdispersed(seed)).terms) for seed in range(10)]) < 1.5

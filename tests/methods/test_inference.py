@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
+import regspec
 from regspec.errors import DataError
+from regspec.inference.span import span_of
 from regspec.inference.wald import infer
 from regspec.solvers.likelihood import regression
 from regspec.solvers.likelihood.firth import fit_firth
@@ -81,3 +83,75 @@ def test_firths_fit_of_a_table_adds_a_half_to_each_cell():
     design = design_of(np.array([[0.0], [1.0]]), [3 / 10, 1], "binomial", trials=[10, 4])
     fitted = design.family.mean(design.link(fit_firth(design, np.arange(1)).coefficients)[0])
     np.testing.assert_allclose(fitted, [3.5 / 11, 4.5 / 5], rtol=1e-8)
+
+
+def penalised_deviance(beta, x, y):
+    eta = x @ beta
+    return (
+        2 * (np.logaddexp(0, eta) - y * eta).sum() - np.linalg.slogdet(x.T * stats.logistic.pdf(eta) @ x)[1]
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 10, 36, 42])
+def test_firths_limits_are_the_outermost_crossings(seed):
+    """With two slopes, a grid of all three coefficients shows every valley of the objective."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(12, 2)) ** [1, 3]
+    y = x[:, 0] + random.logistic(size=12) / 4 > 0
+    design = design_of(x, y, "binomial")
+    model, x = fit_firth(design, np.arange(2)).coefficients, np.c_[np.ones(12), design.x]
+    lower, upper, _ = profile_limits(design, model, np.eye(3))
+    height = penalised_deviance(np.append(model.intercepts, model.slopes), x, y) + stats.chi2.ppf(0.95, 1)
+    axes = np.linspace(lower - (upper - lower) / 2, upper + (upper - lower) / 2, 45).T
+    grid = np.reshape(np.meshgrid(*axes), (3, -1)).T
+    eta = grid @ x.T
+    information = np.einsum("gi,ij,ik->gjk", stats.logistic.pdf(eta), x, x, optimize=True)
+    inside = grid[
+        2 * (np.logaddexp(0, eta) - y * eta).sum(axis=1) - np.linalg.slogdet(information)[1] < height
+    ]
+    gaps = np.array([inside.min(axis=0) - lower, upper - inside.max(axis=0)]) / (upper - lower)
+    assert gaps.min() > -1e-6
+    assert gaps.max() < 0.2
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_absorbing_a_factor_changes_nothing_in_firths_table(intercept):
+    random = np.random.default_rng(1)
+    levels = np.eye(12)[random.integers(12, size=150)][:, int(intercept) :]
+    x, y = np.c_[random.normal(size=150), levels], (random.random(150) < 0.3) & (levels[:, 3] == 0)
+    designs = [
+        design_of(x, y, "binomial", widths=widths, intercept=intercept)
+        for widths in ([1, levels.shape[1]], None)
+    ]
+    found, expected = (
+        infer(each, fit_firth(each, np.arange(each.p)).coefficients, False, None, True).table
+        for each in designs
+    )
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("levels", "missing"), [("aaabbbc", ["g[c]"]), ("abbbccc", ["(Intercept)", "g[b]", "g[c]"])]
+)
+def test_an_error_that_rests_on_the_only_row_of_a_level_is_missing(levels, missing):
+    fit = regspec.fit("y ~ g | se=robust", {"g": list(levels), "y": [1, 2, 3, 5, 7, 9, 20]})
+    table = fit.table()
+    assert table.index[table["se"].isna()].tolist() == missing
+    assert table.loc[missing, ["p", "lower", "upper"]].isna().all(axis=None)
+    assert any("g[c]" in note and "leverage 1" in note for note in fit.notes)
+    assert np.isnan(fit.tests().loc["g", "p"])
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_row_is_outside_the_span_just_when_it_would_raise_the_rank(storage, intercept):
+    random = np.random.default_rng(2)
+    a, b, c = random.normal(size=(3, 30)) * [[1e6], [1], [1e-6]]
+    x = np.c_[a, np.zeros(30), b, a / 1e6 - 2 * b + 5 * intercept, c]
+    scale = np.ones(5) if storage is np.asarray else np.array([1e6, 1, 1, 1, 1e-6])
+    design = design_of(storage(x / scale), random.normal(size=30), intercept=intercept)
+    span = span_of(design, np.arange(5), fit_columns(design, np.arange(5)).coefficients.columns)
+    new = 1000 * x[0] - 999 * x[1] + np.vstack([np.zeros(5), np.diag([1e6, 1, 1, 1, 1e-6]) / 100])
+    assert span.outside((new / scale)[:, span.columns]).tolist() == [False, True, True, True, True, False]
+    assert not span.outside((x / scale)[:, span.columns]).any()
