@@ -9,6 +9,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.families.catalogue import family_named
 from regspec.fitting.estimation import estimate
 from regspec.language.spec import Spec
+from regspec.language.syntax import Name
 from regspec.problem.design import Model
 from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
@@ -45,7 +46,7 @@ def _by_least_squares(spec: Spec) -> Spec:
     assert spec.method is not None
     method = spec.method.updated(criterion=spec.criterion and spec.criterion.updated(metric=None))
     spec = spec.updated(family=spec.clauses.choice("family", "gaussian"), infer=None, se=None)
-    return spec.updated(**{str(spec.method_clause): method})
+    return replace(spec, response=Name("kept")).updated(**{str(spec.method_clause): method})
 
 
 def _response_spread(design: Rows) -> float:
@@ -70,4 +71,13 @@ def _predicting(design: Rows, target: Floats, terms: Bools, spec: Spec) -> Rows:
     )
     x = design.x[:, columns] if design.sparse else design.dense(columns)
     relative = design.relative * design.trials
-    return Rows(model, x, target, np.zeros_like(target), design.counts, relative, np.ones_like(target))
+    return Rows(
+        model,
+        x,
+        target,
+        np.zeros_like(target),
+        design.counts,
+        relative,
+        np.ones_like(target),
+        time=design.time,
+    )

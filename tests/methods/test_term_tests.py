@@ -105,3 +105,9 @@ def test_firths_fit_has_penalised_likelihood_ratios():
     fit = regspec.fit("y ~ a + g | family=binomial(firth=true)", frame)
     assert fit.tests().loc["g", "statistic"] == pytest.approx(rise, rel=1e-6)
     assert fit.tests().loc["a", "p"] == pytest.approx(fit.table().loc["a", "p"])
+
+
+def test_a_saved_model_has_the_tests(tmp_path):
+    fit = regspec.fit(f"y ~ {RIGHT}", frame_of("binomial"))
+    fit.save(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(regspec.load(tmp_path / "model.json").tests(), fit.tests())

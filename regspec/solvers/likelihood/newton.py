@@ -24,7 +24,7 @@ ROUNDING = 1e-14
 # Where some direction has less than this share of the usual curvature, the maximum may not exist.
 FLAT = 1e-7
 MOST_STEPS = 200
-# Under separation each step gains only a factor of e. Where steps do so, one is tried this many times as long.
+# Under separation each step gains only a factor of e. One this many times as long is then tried.
 STRETCH = 10.0
 # A damped step changes the linear predictor by no more than about this, in root mean square.
 LONG_STEP = 5.0
@@ -152,19 +152,3 @@ def _least_curvature(r: Floats, usual: Floats) -> float:
         return float(not len(r))
     r /= np.sqrt(usual)
     return float(lapack.dpocon(r, 1.0)[0])
-
-
-# What other solvers still import. It goes once they have moved.
-def null_intercept(design):  # type: ignore[no-untyped-def]
-    return float(design.null_intercepts.sum())
-
-
-def information_columns(family, beta):  # type: ignore[no-untyped-def]
-    return lambda block: block.x * np.sqrt(block.weights * family.fisher_weights(block.link(beta)))
-
-
-def maximise(design, columns, r, guess):  # type: ignore[no-untyped-def]
-    from types import SimpleNamespace
-
-    found = Newton(Regression.of(design, columns)).maximum(guess)
-    return SimpleNamespace(beta=found.theta, deviance=found.deviance)
