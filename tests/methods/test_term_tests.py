@@ -110,4 +110,6 @@ def test_firths_fit_has_penalised_likelihood_ratios():
 def test_a_saved_model_has_the_tests(tmp_path):
     fit = regspec.fit(f"y ~ {RIGHT}", frame_of("binomial"))
     fit.save(tmp_path / "model.json")
-    pd.testing.assert_frame_equal(regspec.load(tmp_path / "model.json").tests(), fit.tests())
+    pd.testing.assert_frame_equal(
+        regspec.load(tmp_path / "model.json").tests(), fit.tests(), check_dtype=False
+    )

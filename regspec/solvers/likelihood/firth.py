@@ -14,8 +14,8 @@ from regspec.errors import ConvergenceError
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
+from regspec.solvers.likelihood.regression import Regression
 from regspec.solvers.likelihood.unpenalised import estimable, fit_columns
-from regspec.solvers.linalg.blocks import coefficients_of
 from regspec.solvers.path import Solution
 
 # The fit is done when a step, squared and in standard errors, is below this.
@@ -241,5 +241,7 @@ def fit_firth(design: Design, columns: Ints) -> Solution:
     end = likelihood.descend(start, np.zeros((1, 0, len(beta))), np.array([np.nan]), CONVERGED)
     if np.isinf(end.objective[0]):
         raise ConvergenceError("Firth's fit did not converge. Use fewer terms, or penalty=ridge.")
-    coefficients = coefficients_of(design, columns, np.linalg.solve(likelihood.change, end.theta[0]))
+    coefficients = Regression.of(design, columns).coefficients(
+        np.linalg.solve(likelihood.change, end.theta[0])
+    )
     return Solution(coefficients, float(design.deviances(coefficients)[0]), notes)

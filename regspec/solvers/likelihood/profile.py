@@ -16,7 +16,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.firth import Ends, Likelihood
-from regspec.solvers.linalg.blocks import parameters_of
+from regspec.solvers.likelihood.regression import Regression
 
 # An answer's error is about the square of the last step, in standard errors, and that is below this.
 PROFILED = 1e-8
@@ -70,7 +70,9 @@ def profile_limits(
     if not len(contrasts):
         return np.zeros(0), np.zeros(0), np.zeros(0)
     likelihood = Likelihood.of(design, coefficients.columns)
-    best = likelihood.at((likelihood.change @ parameters_of(design, coefficients))[None])
+    best = likelihood.at(
+        (likelihood.change @ Regression.of(design, coefficients.columns).theta_of(coefficients))[None]
+    )
     size = np.abs(contrasts).max(axis=1, keepdims=True)
     contrasts = np.linalg.solve(likelihood.change.T, (contrasts / size).T).T
     errors = np.sqrt(np.vecdot(contrasts, best.solve(contrasts[None])[0]))[:, None]
@@ -91,7 +93,7 @@ def profile_limits(
 def penalised_ratio(design: Design, coefficients: Coefficients, contrasts: Floats) -> float:
     """The penalised likelihood-ratio statistic for several contrasts all being 0."""
     likelihood = Likelihood.of(design, coefficients.columns)
-    best = likelihood.change @ parameters_of(design, coefficients)
+    best = likelihood.change @ Regression.of(design, coefficients.columns).theta_of(coefficients)
     contrasts = np.linalg.qr(np.linalg.solve(likelihood.change.T, contrasts.T))[0].T
     starts = np.outer([1, 0], best)
     ends = likelihood.descend(starts, np.array([contrasts] * 2), np.full(2, np.nan), PROFILED)

@@ -6,7 +6,7 @@ that is merged over blocks of rows (Demmel, Grigori, Hoemmen and Langou, 2012).
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -14,19 +14,16 @@ from scipy.linalg import blas, lapack
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.families.glm import GLM
-from regspec.problem.design import Design
+from regspec.problem.design import Design, Summand, added
 from regspec.problem.moments import CONSTANT_SPREAD
-from regspec.problem.rows import Rows
+from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.problem.span import ALIASED
-from regspec.solvers.linalg.blocks import Block, summed
+from regspec.runtime.jobs import checkpoint, parallel_map
 
 # Cross-products are trusted while no column's variance inflation exceeds this: 10 digits are then left.
 MOST_INFLATION = 1e6
 # LAPACK's blocked QR does best on panels of about this many columns.
 PANEL = 32
-
-# Gives A′ for a block: a row for each column of A.
-Weighted = Callable[[Block], Floats]
 
 
 def upper(matrix: Floats) -> Floats:
@@ -104,42 +101,50 @@ def trusted_cholesky(cross: Floats) -> Floats | None:
     return r
 
 
-def _by_qr(design: Design, columns: Ints, weighted: Weighted) -> Floats:
-    return summed(design, columns, lambda block: Stacked.of(weighted(block))).r
-
-
-def factor(design: Design, columns: Ints, weighted: Weighted, cross: Floats | None = None) -> Floats:
-    """R for the weighted columns. A caller that has their cross-products already saves a pass."""
-    if cross is None and not (isinstance(design, Rows) and len(columns) >= len(design.y)):
-        cross = summed(design, columns, lambda block: gram(weighted(block)))
-    r = None if cross is None else trusted_cholesky(cross)
-    return _by_qr(design, columns, weighted) if r is None else r
-
-
 def least_squares_factor(design: Design, columns: Ints) -> Floats:
     """R for [ones, columns, z]. For a GLM, z is a finite η near the response, less the offset."""
-    family = design.family
-
-    def response(rows: Block | Rows) -> Floats:
-        return family.start(rows.y) - rows.offset if isinstance(family, GLM) else rows.y
-
-    def weighted(block: Block) -> Floats:
-        a = np.concatenate([block.x, response(block)[None]])
-        a *= np.sqrt(block.weights)
-        return a
-
-    if isinstance(design, Rows) and design.sparse and len(columns) < len(design.y):
+    narrow = not isinstance(design, Rows) or len(columns) < len(design.y)
+    if narrow and isinstance(design, Rows) and design.sparse:
         from scipy import sparse
 
-        both = sparse.vstack([design.x[:, columns].T, sparse.csr_array(response(design)[None])], "csr")
+        both = sparse.vstack(
+            [design.x[:, columns].T, sparse.csr_array(_working_response(design)[None])], "csr"
+        )
         return _of_sparse(with_ones(both, int(design.layout.intercept), np.sqrt(design.weights)))
-    if not (family.quadratic and design.tall):
-        return factor(design, columns, weighted)
+    r = None
+    if design.family.quadratic and design.tall:
+        r = _of_moments(design, columns)
+    elif narrow:
+        r = trusted_cholesky(design.total(partial(_over_blocks, columns, gram)))
+    return design.total(partial(_over_blocks, columns, Stacked.of)).r if r is None else r
+
+
+def _working_response(rows: Rows) -> Floats:
+    return rows.family.start(rows.y) - rows.offset if isinstance(rows.family, GLM) else rows.y
+
+
+def _over_blocks(columns: Ints, summand: Callable[[Floats], Summand], rows: Rows) -> Summand:
+    """The summand is given blocks of [ones, columns, z]′, each row times the root of its weight."""
+    # Several times as many rows as columns keeps the blocks' square matrices smaller than the design.
+    step, ones = max(BLOCK_CELLS // 4 // (len(columns) + 1), 8 * len(columns)), int(rows.layout.intercept)
+    response, roots = _working_response(rows), np.sqrt(rows.weights)
+
+    def of_block(start: int) -> Summand:
+        checkpoint()
+        span = slice(start, start + step)
+        values = rows.dense(columns).T if len(roots) <= step else dense(rows.x.T[columns, span])
+        block = np.concatenate([np.ones((ones, values.shape[1])), values, response[None, span]])
+        block *= roots[span]
+        return summand(block)
+
+    total: Summand = added(parallel_map(of_block, range(0, len(roots), step)))
+    return total
+
+
+def _of_moments(design: Design, columns: Ints) -> Floats | None:
     moments, chosen = design.moments, np.append(columns, design.p)
     r = trusted_cholesky(moments.products(design.layout.intercept)[chosen].take(chosen, axis=1))
-    if r is None:
-        return _by_qr(design, columns, weighted)
-    if not design.layout.intercept:
+    if r is None or not design.layout.intercept:
         return r
     whole = np.zeros((len(r) + 1, len(r) + 1))
     whole[0] = np.sqrt(moments.weight) * np.append(1, moments.mean[chosen])
