@@ -325,5 +325,6 @@ def _frame(matrix: Any) -> pd.DataFrame:
     if sparse.issparse(matrix):
         # DataFrame.sparse.from_spmatrix would make the empty cells missing on pandas 3.0.
         columns = (matrix[:, at : at + 1] for at in range(matrix.shape[1]))
-        return pd.DataFrame(dict(enumerate(map(pd.arrays.SparseArray.from_spmatrix, columns))), copy=False)
+        convert = pd.arrays.SparseArray.from_spmatrix  # type: ignore[attr-defined]
+        return pd.DataFrame(dict(enumerate(map(convert, columns))), copy=False)
     return pd.DataFrame(matrix, copy=False)

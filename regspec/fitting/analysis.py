@@ -99,14 +99,14 @@ class Analysis:
             terms=np.flatnonzero(selected.terms),
             path=path,
             chosen=selected.pick.index,
-            errors=found and _errors(found),
+            errors=_errors(found) if found else None,
             validation=validation,
             notes=tuple(dict.fromkeys(notes)),
             kept=tuple(np.flatnonzero(design.layout.kept).tolist()),
             span=self._span(),
             weight_unit=getattr(design, "unit", 1.0),
-            baseline=rows and family.baseline(rows.observed, self._link),
-            estimates=rows and rows.loss.estimates(self._link),
+            baseline=family.baseline(rows.observed, self._link) if rows else None,
+            estimates=rows.loss.estimates(self._link) if rows else None,
             missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
             shortlist=selected.pick.path.shortlist,
             shares=selected.pick.path.stability,
@@ -206,7 +206,7 @@ class Analysis:
 
     def smearing(self) -> float | None:
         inverse = undone(self.data.blueprint.response.expr)[1]
-        return inverse and smearing_of(self.data.design, self._model, inverse)
+        return smearing_of(self.data.design, self._model, inverse) if inverse else None
 
     def residuals(self) -> Residuals | None:
         spec, data, validation = self.spec, self.data, self._record.validation

@@ -55,6 +55,7 @@ def _exhibit(
     rows = rows[parameters.in_class_order(record, positions[rows])]
     positions, columns = positions[rows], columns[rows]
     table = parameters.table(record, positions, {name: values[rows] for name, values in table.items()})
+    figures: dict[str, list[str]]
     figures = {name: [*map(figure, table[name])] for name in ("estimate", "se") if name in table}
     ends = {
         heading: table[name] for name, heading in (("lower", "2.5%"), ("upper", "97.5%")) if name in table

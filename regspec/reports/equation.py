@@ -20,7 +20,7 @@ _POWERS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def equation(record: Record, most: int) -> str:
     family, blueprint, columns = record.family, record.blueprint, record.used_columns
-    if (count := np.count_nonzero(record.slopes)) > most:
+    if (count := int(np.count_nonzero(record.slopes))) > most:
         return f"{family.equation}\n\nη has {counted(count, 'coefficient')}. The saved model has them all."
     of = f"{blueprint.response.expr}" + (
         f", with the event {event}" if (event := record.spec["family"]["event"]) else ""
@@ -110,7 +110,7 @@ def _basis(call: Call, state: State) -> Iterator[str]:
     edges = np.unique([origin - width, origin, *knots, origin + width, origin + 2 * width])
     points = np.linspace(edges[:-1], edges[1:], degree + 3)[1:-1].ravel()
     design = np.column_stack([_piece((points - at) / width, power, cut) for at, power, cut in pieces])
-    values = TRANSFORMS[call.function].apply(points, state, given).reshape(len(points), -1)
+    values = np.asarray(TRANSFORMS[call.function].apply(points, state, given)).reshape(len(points), -1)
     weights = np.linalg.lstsq(design, values)[0].T
     weights[np.abs(weights) < 1e-10 * np.abs(weights).max(axis=1, keepdims=True)] = 0
     names = [
@@ -137,7 +137,7 @@ def _baseline(record: Record) -> Iterator[str]:
     for at, events in enumerate(baseline.times[:MOST_STRATA]):
         # The last few events come long after the others.
         most = np.quantile(events, 0.9) if len(events) else baseline.ends[at]
-        times = np.union1d(MaxNLocator(BASELINE_TIMES).tick_values(0, max(most, 0)), [horizon or 0])
+        times = np.unique([*MaxNLocator(BASELINE_TIMES).tick_values(0, max(float(most), 0)), horizon or 0])
         values = baseline.survival(np.zeros(1), times, np.array([at]))[0]
         where = f" in the stratum {listing(response.stratum_labels[at])}" if response.strata else ""
         yield f"Baseline survival, at η = 0{where}:"

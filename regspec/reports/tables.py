@@ -15,7 +15,6 @@ from regspec.errors import counted
 from regspec.language.values import Choice
 from regspec.reports import wording
 from regspec.reports.wording import figure, p_value
-from regspec.results import parameters
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
@@ -62,11 +61,6 @@ def _alike(values: Iterable[float], scale: float, digits: int = 4) -> list[str]:
 
 def _largest(values: Iterable[float]) -> float:
     return max((abs(value) for value in values if math.isfinite(value)), default=0.0)
-
-
-def columns_in_table(fit: Result) -> Ints:
-    columns = parameters.columns_at(fit.record, parameters.table_positions(fit.record))
-    return columns[columns >= 0]
 
 
 def nearby(fit: Result, reach: int) -> Exhibit | None:

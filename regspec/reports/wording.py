@@ -349,8 +349,3 @@ def validation_method(fit: Result) -> str:
     kind = fit.validation.kind if fit.validation else ""
     manner = {"bootstrap": ", corrected for optimism", "out-of-bag": ", scored out of bag"}.get(kind, "")
     return resampling(fit.spec["validate"], fit.spec["order"]) + manner
-
-
-def selects_terms(spec: Spec) -> bool:
-    penalty = spec["penalty"]
-    return bool(spec["select"] or (penalty and penalty.name != "ridge" and penalty["alpha"] not in (0, (0,))))

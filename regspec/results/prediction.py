@@ -93,7 +93,7 @@ class Predictor:
         return list(self.record.blueprint.response.outcomes or ()) if several else None
 
     @default_arithmetic()
-    def __call__(self, table: Table) -> pd.Series | pd.DataFrame:
+    def __call__(self, table: Table) -> Any:
         record = self.record
         also: list[Variable] = [*record.blueprint.response.strata] if self._times is not None else []
         if self.interval == "prediction" and record.spec["weights"] and not record.spec.has_counts:
@@ -106,7 +106,7 @@ class Predictor:
         warn(*rows.warnings)
         return self._labelled(values, table.index, [table.written(table.find(name)) for name in self.carry])
 
-    def empty(self) -> pd.Series | pd.DataFrame:
+    def empty(self) -> Any:
         """With the names and types of a result."""
         return self._labelled(self._blank(0), pd.RangeIndex(0), [[]] * len(self.carry))
 
@@ -161,8 +161,8 @@ class Predictor:
             names = pd.MultiIndex.from_product([LIMITS, outputs]) if outputs and self.interval else names
             found = pd.DataFrame(np.concatenate(values).T, index, names)
         else:
-            name = undone(response.expr)[0] if self.type == "mean" else response.expr
-            found = pd.Series(values[0, 0], index, name=str(name), copy=False)
+            predicted = undone(response.expr)[0] if self.type == "mean" else response.expr
+            found = pd.Series(values[0, 0], index, name=str(predicted), copy=False)
         if not carried:
             return found
         frame = found.to_frame("prediction") if isinstance(found, pd.Series) else found

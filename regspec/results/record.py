@@ -134,7 +134,7 @@ class Record:
     def check_shapes(self) -> None:
         """Raises a ValueError unless the parts that prediction joins have sizes that agree."""
         width, span, covariance = len(self.blueprint.column_names), self.span, self.covariance
-        shapes = [(self.spreads, (width,))]
+        shapes: list[tuple[Floats | Ints, tuple[int, ...]]] = [(self.spreads, (width,))]
         shapes += [(part.columns, part.centre.shape) for part in (span, covariance) if part]
         if span:
             shapes += [(span.relations, span.levels.shape + span.columns.shape)]

@@ -39,7 +39,7 @@ def to_text(record: Record) -> str:
 def renewed(pickled: Record, checksum: str) -> Record:
     """A record that regspec 0.1.0 pickled holds that release's words, and errors as format 1 has them."""
     content = _content(replace(pickled, errors=None, data_sha256=checksum))
-    errors = pickled.errors and plain(vars(pickled.errors))
+    errors = plain(vars(pickled.errors)) if pickled.errors else None
     return _record(content | {"errors": _errors_from_format_1(errors, pickled.blueprint.intercept)})
 
 
