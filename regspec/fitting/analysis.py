@@ -16,7 +16,8 @@ from regspec.families.parameters import information
 from regspec.families.risk_sets import PartialLikelihood
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate, Selector, estimate, select
-from regspec.fitting.inferring import Inferred, inferred
+from regspec.fitting.imputed import with_table
+from regspec.fitting.inferring import Inferred
 from regspec.fitting.revisiting import spec_at
 from regspec.fitting.uncertainty import covariance_of, smearing_of
 from regspec.inference.span import span_of
@@ -48,6 +49,7 @@ class Analysis:
     name: str
     data: Dataset
     estimate: Estimate
+    _inferred: Inferred | None
     # Those of the whole sample, which a comparison need not repeat.
     validations: dict[tuple[Choice, int, bool], Validation] = field(default_factory=dict)
 
@@ -55,7 +57,7 @@ class Analysis:
     def of(name: str, spec: Spec, data: Dataset, selector: Selector) -> "Analysis":
         found = data.estimate(spec, selector)
         existing(found.design, found.selected.solution)
-        return Analysis(name, data, found)
+        return Analysis(name, data, *with_table(found, data))
 
     @property
     def spec(self) -> Spec:
@@ -158,10 +160,6 @@ class Analysis:
         # Cp needs the full model, which can cost more than a whole penalised path.
         with_cp = not spec["penalty"] or bool(spec.criterion and spec.criterion.name == "Cp")
         return table | customary_scores(self.data.design, deviance, path.df, with_cp)
-
-    @cached_property
-    def _inferred(self) -> Inferred | None:
-        return inferred(self.estimate, self.data)
 
     def _validate(self, sample: Shared[Sample], scheme: Choice, seed: int, wide: bool) -> Validation:
         known = self.validations if len(sample.value.rows) == self.data.rows_used else {}

@@ -271,10 +271,8 @@ def inference_caveat(fit: Result) -> str:
     """What the table's errors are, or how to get some."""
     record, spec, errors, infer = fit.record, fit.spec, fit.record.errors, fit.spec["infer"]
     if not errors:
-        if not spec.method:
-            return (
-                "One imputation would make standard errors too small. For valid ones, use missing=multiple."
-            )
+        if infer:  # and yet there is no table, for a reason that a note gives
+            return ""
         advice = (
             "the kept terms' effects, add infer=double" if spec["keep"] else "valid ones, add infer=split"
         )

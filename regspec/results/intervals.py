@@ -47,7 +47,7 @@ def check(record: Record, interval: str, level: float, needs_baseline: bool) -> 
 def require_inference(record: Record, what: str) -> None:
     if record.errors:
         return
-    if not record.spec.method:
+    if not record.spec.method or record.spec["infer"]:
         raise RegspecError(f"{what} would ignore that values were imputed. Use missing=multiple.")
     if record.selects_terms:
         raise RegspecError(f"{what} would ignore the selection. For valid ones, add infer=split.")

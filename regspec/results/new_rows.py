@@ -89,8 +89,8 @@ class NewRows:
     def link(self, intercept: float | Floats, slopes: Floats) -> Floats:
         """With the offset; equations by rows, if there are several."""
         product, blueprint = np.zeros((*slopes.shape[:-1], len(self))), self.record.blueprint
-        for rows, columns, contents in self.record.blueprint.pieces(self.inputs, self.values, self.terms):
-            product[..., rows] += (contents @ slopes[..., columns].T).T
+        for columns, contents in self.record.blueprint.columns(self.inputs, self.values, self.terms):
+            product += (contents @ slopes[..., columns].T).T
         if blueprint.offsets:
             product += blueprint.offset(self.inputs.scope(blueprint.states))
         return np.asarray(intercept)[..., None] + product
@@ -99,12 +99,12 @@ class NewRows:
         """Some columns of the design, in original units."""
         x, place = np.zeros((len(self), len(wanted))), np.full(len(self.record.spreads), -1)
         place[wanted] = np.arange(len(wanted))
-        for rows, columns, contents in self.record.blueprint.pieces(self.inputs, self.values, self.terms):
+        for columns, contents in self.record.blueprint.columns(self.inputs, self.values, self.terms):
             if len(inside := np.flatnonzero(place[columns] >= 0)):
                 part = (
                     contents[:, inside] if isinstance(contents, np.ndarray) else contents.tocsc()[:, inside]
                 )
-                x[rows, place[columns[inside]]] = part if isinstance(part, np.ndarray) else part.toarray()
+                x[:, place[columns[inside]]] = part if isinstance(part, np.ndarray) else part.toarray()
         return x
 
     def strata(self) -> Ints:
