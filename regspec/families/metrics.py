@@ -3,14 +3,12 @@
 To first order a metric's error is the sum of its rows' influences, so they give standard errors.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.families.loss import Loss
-from regspec.families.parameters import information, row_scores
 
 # Pooling folds would rank one model's predictions against another's, which biases these downward.
 BY_RANK = ("auc", "concordance")
@@ -55,31 +53,35 @@ def calibration_slope(loss: Loss, eta: Floats, intercept: bool) -> Measure:
     """The coefficient of η when the response is regressed on it."""
     if np.ptp(eta) < 1e-9:
         return undefined(len(eta))
-    x = np.array([np.ones_like(eta)] * intercept + [eta - eta.mean()])
-    # From 0, Newton's method seldom overshoots.
-    return _last_coefficient(loss, x, lambda beta: beta @ x)
+    centre = eta.mean()
+    x = np.array([np.ones_like(eta)] * intercept + [eta - centre])
+    # A slope of 1 is usually near, but has no curvature to steer by if the predictions are extreme.
+    return _last_coefficient(loss, x, 0.0, np.array([centre] * intercept + [1.0]) / max(np.ptp(eta) / 12, 1))
 
 
 def calibration_intercept(loss: Loss, eta: Floats) -> Measure:
     """The intercept when that slope is held at 1."""
-    return _last_coefficient(loss, np.ones((1, len(eta))), lambda beta: beta + eta)
+    return _last_coefficient(loss, np.ones((1, len(eta))), eta, np.zeros(1))
 
 
-def _last_coefficient(loss: Loss, x: Floats, link: Callable[[Floats], Floats]) -> Measure:
-    beta, last, step = np.zeros(len(x)), np.inf, np.zeros(len(x))
+def _last_coefficient(loss: Loss, x: Floats, offset: Floats | float, beta: Floats) -> Measure:
+    """By Newton's method, with no step that changes η by more than 4 in root mean square."""
+    from scipy.linalg import lapack
+
+    last, step, squares = np.inf, np.zeros(len(x)), np.vecdot(x, x) / x.shape[1]
     for _ in range(MOST_STEPS):
-        at = loss.derivatives(link(beta))
+        at = loss.derivatives(beta @ x + offset)
         if not at.deviance <= last * (1 + 1e-9) + 1e-9:
             step /= 2
             beta -= step
             continue
-        matrix = information(loss, at, x, 0, 1)
-        if not np.linalg.det(matrix) > 0:
+        coupled, last = loss.coupled(at, x), at.deviance
+        _, inverse, failed = lapack.dposv((x * at.curvature) @ x.T - coupled @ coupled.T, np.eye(len(x)))
+        if failed:
             break
-        inverse, last = np.linalg.inv(matrix), at.deviance
         step = inverse @ (x @ at.residual)
-        step /= max(np.sqrt(np.mean((step @ x) ** 2)) / 4, 1)
+        step /= max((squares @ step**2) ** 0.5 / 4, 1)
         beta += step
-        if np.abs(step).max() < 1e-6:
-            return Measure(float(beta[-1]), inverse[-1] @ row_scores(loss, at, x, 0, 1))
+        if step @ step < 1e-12:
+            return Measure(float(beta[-1]), inverse[-1] @ (x * at.residual - loss.borrowed_scores(at, x)))
     return undefined(x.shape[1])
