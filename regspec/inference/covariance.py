@@ -13,7 +13,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import BLOCK_CELLS
 from regspec.solvers.likelihood.regression import Piece, Regression
-from regspec.solvers.linalg.r_factor import MOST_INFLATION, dense, gram
+from regspec.solvers.linalg.r_factor import MOST_INFLATION, dense, gram, least_squares_factor
 
 # A row whose leverage is this close to 1 is fitted exactly, whatever its outcome.
 FULL_LEVERAGE = 1e-8
@@ -43,12 +43,18 @@ class Fitted:
 
 def _inverse_information(regression: Regression, theta: Floats) -> tuple[Floats, float]:
     """With it comes the largest variance inflation."""
-    information = regression.total(lambda piece: piece.information(piece.at(theta, expected=True)), theta)
-    if not len(diagonal := information.diagonal().copy()):
-        return information, 1.0
-    r, failed = lapack.dpotrf(information.T, overwrite_a=True)
-    if failed:
-        return np.full(r.shape, np.nan), np.inf
+    design, parameters, size = regression.design, regression.parameters, len(theta)
+    if not size:
+        return np.zeros((0, 0)), 1.0
+    if design.family.quadratic and design.tall and parameters.whitening is None:
+        r = least_squares_factor(design, parameters.columns)[:size, :size]
+        diagonal = np.einsum("ij,ij->j", r, r)
+    else:
+        information = regression.total(lambda piece: piece.information(piece.at(theta, True)), theta)
+        diagonal = information.diagonal().copy()
+        r, failed = lapack.dpotrf(information.T, overwrite_a=True)
+        if failed:
+            return np.full(r.shape, np.nan), np.inf
     inverse = lapack.dpotri(r, overwrite_c=True)[0]
     inverse += np.triu(inverse, 1).T
     return inverse, float((inverse.diagonal() * diagonal).max())
