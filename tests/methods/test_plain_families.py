@@ -4,10 +4,12 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.optimize import linprog
 
+import regspec
 from regspec.errors import DataError
 from regspec.inference.wald import infer
 from regspec.solvers.likelihood import regression
@@ -204,3 +206,17 @@ def test_a_bounded_fit_is_the_best_of_the_fits_that_keep_to_the_signs(kind):
         allowed = [each for each in subsets if (each.coefficients.dense(4) * signs >= 0).all()]
         assert (found.coefficients.dense(4) * signs >= 0).all()
         assert found.deviance == pytest.approx(min(each.deviance for each in allowed), rel=1e-10)
+
+
+def test_a_coefficient_at_its_bound_has_no_row_and_leaves_predictions_whole():
+    frame = {"a": [1, 2, 3, 4, 5], "b": [2, 1, 2, 1, 3], "y": [9, 7, 6, 2, 3]}
+    bounded, without = regspec.fit("y ~ a + b | positive=.", frame), regspec.fit("y ~ b", frame)
+    pd.testing.assert_frame_equal(bounded.table(), without.table())
+    np.testing.assert_allclose(bounded.predict(frame), without.predict(frame))
+    assert bounded.notes == ["a is at the bound of positive= or negative=, so its coefficient is 0."]
+
+
+@pytest.mark.parametrize(("y", "family"), [("pqrpqr", "multinomial"), ("pqpqqp", "binomial(firth=true)")])
+def test_a_bound_with_no_meaning_is_refused(y, family):
+    with pytest.raises(regspec.SpecError, match=r"positive=|bounded"):
+        regspec.fit(f"y ~ x | family={family} | negative=x", {"x": range(6), "y": list(y)})
