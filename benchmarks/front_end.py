@@ -49,7 +49,8 @@ def _process(
     return done.stdout
 
 
-_regspec = partial(_process, sys.executable, "-m", "regspec")
+# An installed package has its bytecode.
+_regspec = partial(_process, sys.executable, "-m", "regspec", PYTHONDONTWRITEBYTECODE="")
 
 
 def whole_process(bench: Bench, recipe: Recipe, target: float) -> Result:

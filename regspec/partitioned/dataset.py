@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Ints
+from regspec.data.columns import Labels
 from regspec.design.inputs import Inputs
 from regspec.design.learning import learn
 from regspec.design.matrix import standardise
-from regspec.design.preparing import design_matrix, groupings_of
+from regspec.design.preparing import design_matrix
 from regspec.errors import RegspecError
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, Selector, with_both_outcomes
@@ -26,7 +27,7 @@ from regspec.partitioned.support import refuse_unsupported
 from regspec.partitioned.survey import survey
 from regspec.partitioned.weights import TRIALS, N, weight_unit
 from regspec.problem.design import Model
-from regspec.problem.sample import Grouping, Sample
+from regspec.problem.sample import Sample
 from regspec.runtime.workers import Shared
 from regspec.tuning.folds import (
     STRATA,
@@ -47,7 +48,7 @@ class InParts(Dataset):
     design: PartedDesign
     parts: Parts
     sizes: Counter[int]  # of the parts, in eligible rows
-    witnessed: dict[str, Grouping]  # some rows of each fold column, with every label that occurs
+    witnesses: Inputs  # a few rows, with every label and each column's extremes
 
     @staticmethod
     def of(spec: Spec, parts: Parts) -> "InParts":
@@ -74,9 +75,7 @@ class InParts(Dataset):
             *learned.notes,
         ]
         counts = found.rows_read, found.sizes.total()
-        return InParts(
-            blueprint, design, notes, parts.source, *counts, parts, found.sizes, groupings_of(spec, inputs)
-        )
+        return InParts(blueprint, design, notes, parts.source, *counts, parts, found.sizes, inputs)
 
     def estimate(self, spec: Spec, selector: Selector) -> Estimate:
         plan, design = make_plan(spec, self.design), self.design
@@ -96,8 +95,9 @@ class InParts(Dataset):
     def _folds(self, scheme: Choice, seed: int) -> list[tuple[Folds, int]]:
         """For each repeat, how to tell each row's fold, and how many folds there are."""
         if column := supplied_column(scheme):
-            grouping = self.witnessed[column.name]
-            folds = supplied_folds(scheme, grouping.labels, np.unique(grouping.codes))
+            labels = self.witnesses.columns[column.name, True]
+            assert isinstance(labels, Labels)
+            folds = supplied_folds(scheme, labels.levels, np.unique(labels.codes))
             return [(partial(_supplied, column.name, folds), int(folds.max()) + 1)]
         require_units(scheme, self.rows_used, "row")
         counts = np.zeros((len(self.parts.nodes), STRATA), int)

@@ -144,3 +144,17 @@ def test_the_users_errstate_does_not_reach_a_fit():
         found = regspec.fit("y ~ x | validate=cv(3)", data)
         assert np.geterr()["under"] == "raise"
     pd.testing.assert_series_equal(found.coef, expected.coef)
+
+
+DEFERRED = """
+import sys
+from regspec.runtime.start_up import defer_unused_imports
+defer_unused_imports()
+import numpy, scipy.linalg
+assert "numpy.f2py.rules" not in sys.modules
+numpy.testing.assert_equal(1, 1)
+"""
+
+
+def test_the_parts_of_numpy_that_the_command_defers_still_load_when_used():
+    subprocess.run([sys.executable, "-c", DEFERRED], check=True)
