@@ -25,7 +25,7 @@ DONORS = 5
 FEW_VALUES = 10
 # Precisions of weak normal priors on standardised coefficients, for collinear or separating columns.
 LINEAR_PRIOR, LOGISTIC_PRIOR = 0.1, 0.25
-NEWTON_STEPS, NEWTON_TOLERANCE = 25, 0.02
+NEWTON_STEPS, NEWTON_TOLERANCE = 25, 0.5
 # Products of columns join the regressions if there are this many observed rows for each column then.
 ROWS_PER_COLUMN = 3
 
@@ -143,13 +143,14 @@ class Chains:
             self._write(z, target, drawn[target.reading])
         z[:, plain:] = z[:, self._factors[:, 0]] * z[:, self._factors[:, 1]]
         gram = z.T @ (z * counts[:, None])
+        betas = {t.reading: np.zeros((len(t.columns), len(t.regressors))) for t in self._targets}
         for _, target in product(range(SWEEPS if len(self._targets) > 1 else 1), self._targets):
             before, weights = z[target.absent], counts[target.absent, None]
             gram -= before.T @ (before * weights)
             if target.levels is None:
                 drawn[target.reading] = self._numbers(z, gram, target, before, random)
             else:
-                drawn[target.reading] = self._codes(z, target, target.levels, before, random)
+                drawn[target.reading] = self._codes(z, target, betas[target.reading], before, random)
             after = self._write(z, target, drawn[target.reading])
             gram += after.T @ (after * weights)
         return drawn
@@ -194,15 +195,20 @@ class Chains:
         return target.observed[donors[order[first + random.integers(count, size=len(wanted))]]]
 
     def _codes(
-        self, z: Floats, target: Target, levels: Ints, absent: Floats, random: np.random.Generator
+        self, z: Floats, target: Target, betas: Floats, absent: Floats, random: np.random.Generator
     ) -> Ints:
-        """Each level against the later ones by logistic regression, with Bayesian bootstrap weights."""
+        """Each level against the later ones by logistic regression, with Bayesian bootstrap weights.
+
+        `betas` start as those of the last sweep, and are updated.
+        """
+        levels = target.levels
+        assert levels is not None
         x, absent = z[target.present][:, target.regressors], absent[:, target.regressors]
         weights, codes = random.gamma(self._counts[target.present]), np.full(len(absent), levels[-1])
         waiting = np.ones(len(absent), bool)
-        for level in levels[:-1]:
+        for level, beta in zip(levels, betas, strict=False):
             rows = target.observed >= level
-            beta = _logistic(x[rows], target.observed[rows] == level, weights[rows])
+            _fit_logistic(beta, x[rows], target.observed[rows] == level, weights[rows])
             taken = waiting & (random.random(len(absent)) < _expit(absent @ beta))
             codes[taken], waiting = level, waiting & ~taken
         return codes
@@ -220,9 +226,9 @@ def _expit(eta: Floats) -> Floats:
     return (1 + np.tanh(eta / 2)) / 2
 
 
-def _logistic(x: Floats, y: Floats, weights: Floats) -> Floats:
-    """The posterior mode, by Newton's method. It need only be close beside its own uncertainty."""
-    beta, prior = np.zeros(x.shape[1]), LOGISTIC_PRIOR * np.eye(x.shape[1])
+def _fit_logistic(beta: Floats, x: Floats, y: Floats, weights: Floats) -> None:
+    """Moves beta to the posterior mode by Newton's method, as closely as its own uncertainty calls for."""
+    prior = LOGISTIC_PRIOR * np.eye(x.shape[1])
     for _ in range(NEWTON_STEPS):
         mean = _expit(x @ beta)
         gradient = (weights * (y - mean)) @ x - LOGISTIC_PRIOR * beta
@@ -231,7 +237,6 @@ def _logistic(x: Floats, y: Floats, weights: Floats) -> Floats:
         beta += step / max(np.abs(x @ step).max() / 4, 1)
         if step @ gradient < NEWTON_TOLERANCE:
             break
-    return beta
 
 
 def completed(predictors: Predictors, drawn: Mapping[Reading, Floats | Ints]) -> Predictors:
