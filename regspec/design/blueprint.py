@@ -149,11 +149,6 @@ class Blueprint:
                 yield np.arange(start, start + contents.shape[1]), contents
                 start += contents.shape[1]
 
-    def pieces(
-        self, inputs: Inputs, values: Mapping[Variable, Column], terms: Sequence[int]
-    ) -> Iterator[tuple[slice, Ints, Matrix]]:
-        return ((slice(None), *piece) for piece in self.columns(inputs, values, terms))
-
 
 def value_of(variable: Variable, scope: Scope) -> Column:
     return scope.finite(as_expr(variable))
