@@ -10,7 +10,7 @@ from tests.methods import awkward as basic
 # Each of the other families meets the kinds that its shape of loss makes different.
 OTHERS = ["cloglog", "tweedie", "negbin", "multinomial", "ordinal", "cox", "intervals"]
 PAIRS = [(kind, family) for kind in basic.KINDS for family in basic.FAMILIES] + [
-    (kind, family) for kind in ("weighted", "wide", "sparse") for family in OTHERS
+    (kind, family) for kind in ("weighted", "degenerate", "wide kept", "sparse") for family in OTHERS
 ]
 
 

@@ -8,7 +8,8 @@ from regspec.methods.components import Projection
 from regspec.runtime import jobs
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from tests.designs import design_of
-from tests.methods.awkward import FAMILIES, KINDS, awkward, folds_of, response
+from tests.methods.any_family import PAIRS, awkward
+from tests.methods.awkward import FAMILIES, KINDS, folds_of, response
 
 METHODS = ["pcr", "pls"]
 TALL = [kind for kind in KINDS if "wide" not in kind and kind != "spectra"]
@@ -49,22 +50,25 @@ def textbook_scores(design, method, count, standardize):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "family"), [pair for pair in PAIRS if pair[0] != "sparse" or pair[1] in FAMILIES]
+)
 def test_fits_are_those_on_the_textbook_components(kind, family, method):
     design, standardize = awkward(kind, family), not kind.endswith("scales")
     projection = Projection(method, (0, 1, 3), standardize)
     path = projection.path(design)
-    assert len(path) >= 2
+    assert len(path) >= 2 or (kind, family) == ("wide kept", "multinomial")  # one component separates it
     for index, count in enumerate(path.labels["components"]):
         x = textbook_scores(design, method, count, standardize)
-        options = {name: getattr(design, name) for name in ("offset", "counts", "relative", "trials")}
-        scores = design_of(x, design.y, family, intercept=design.layout.intercept, **options)
+        options = {
+            name: getattr(design, name) for name in ("offset", "counts", "relative", "trials", "follow_up")
+        }
+        scores = design_of(x, design.y, design.family, intercept=design.layout.intercept, **options)
         expected = fit_columns(scores, np.arange(scores.p))
         solution = projection.solution(design, path, index)
-        link = scores.link(expected.coefficients)
-        assert design.link(solution.coefficients) == pytest.approx(link, rel=1e-7, abs=1e-7)
-        assert design.link(path.coefficients.take([index])) == pytest.approx(link, rel=1e-6, abs=1e-6)
+        link = scores.link(scores.anchored(expected.coefficients))
+        for found, error in ((solution.coefficients, 1e-7), (path.coefficients.take([index]), 1e-6)):
+            assert design.link(design.anchored(found)) == pytest.approx(link, rel=error, abs=error)
         assert [solution.deviance, path.deviance[index]] == pytest.approx([expected.deviance] * 2)
 
 
@@ -96,6 +100,17 @@ def test_resamples_equal_refits(kind, family, method):
         refits = projection.path(design.take(np.delete(np.arange(len(design.y)), held))).coefficients
         shared = min(len(refits), len(links))
         assert links[:shared] == pytest.approx(design.take(held).link(refits)[:shared], rel=1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("kind", ["plain", "wide"])
+def test_the_variance_explained_is_that_of_the_columns_regressed_on_the_components(kind, method):
+    design = awkward(kind, "gaussian")
+    found = Projection(method, (0, 1, 4)).path(design).labels["variance_explained"]
+    left = [
+        np.linalg.lstsq(textbook_scores(design, method, count, True), design.x)[1].sum() for count in (1, 4)
+    ]
+    assert found == pytest.approx([0, *(1 - np.array(left) / design.x.size)])
 
 
 @pytest.mark.parametrize("method", METHODS)

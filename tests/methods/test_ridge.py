@@ -1,6 +1,7 @@
 import gc
 import weakref
 from contextvars import Context
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import regspec
+from regspec.errors import ConvergenceError
 from regspec.families.parameters import information
 from regspec.problem.penalty import Penalty
 from regspec.runtime import jobs
@@ -203,7 +205,7 @@ def test_the_sandwich(family, shape):
     assert ridge_covariance(design, MEAN, 0.3, coefficients) == pytest.approx(expected, abs=1e-10)
 
 
-@pytest.mark.parametrize("family", ["tweedie"])
+@pytest.mark.parametrize("family", ["multinomial", "ordinal", "cox", "tweedie"])
 def test_the_sandwich_of_other_families(family):
     design = awkward("kept", family)
     model, _ = ridge_path(design, MEAN, np.array([0.3]), 1e-8)
@@ -222,6 +224,26 @@ def test_thousands_of_overlapping_sparse_columns_are_solved_without_a_matrix(fam
     design = design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
     lambdas = np.geomspace(10, 0.01, 12)
     assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("kind", ["plain", "wide"])
+def test_a_training_set_with_a_matrix_of_its_own_is_fitted_to_that(kind, family):
+    def relearn(rows, counts):
+        return lambda: np.asfortranarray(np.minimum(plain.x, plain.x[rows[:3]].max(axis=0)))
+
+    plain, lambdas = awkward(kind, family), np.geomspace(10, 0.1, 7)
+    design = replace(plain, relearn=relearn)
+    splits = design.splits(folds_of(design))
+    found = ridge_resampled(design, MEAN, lambdas, splits, lambda _, fits: fits)
+    for split, fits in zip(splits, found, strict=True):
+        assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-4
+
+
+def test_a_true_failure_is_a_convergence_error(monkeypatch):
+    monkeypatch.setattr("regspec.solvers.ridge.lbfgs.MOST_HESSIANS", 1)
+    with pytest.raises(ConvergenceError, match="lambda=1e-09"):
+        ridge_path(awkward("wide", "binomial"), MEAN, np.array([1e-9]), 1e-8)
 
 
 @pytest.mark.parametrize("kind", ["plain", "wide"])

@@ -1,6 +1,8 @@
 """Ridge regression."""
 
 import numpy as np
+import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,6 +10,7 @@ import regspec
 from tests.properties.cases import SMALL, cases, orthonormal_frames
 from tests.properties.optimality import penalty_scale, penalty_weights
 from tests.properties.oracles import assert_close
+from tests.responses import KINDS, columns_of, deviance, observed_of
 
 strengths = st.floats(-3, 2).map(lambda power: 10**power)
 # The two forms under which orthonormal columns shrink by exactly 1 + λ.
@@ -76,3 +79,27 @@ def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix_on_the_active_column
     trace = (np.linalg.qr(np.vstack([x, penalty]))[0][: len(x)] ** 2).sum()
     expected = active.sum() if alpha == 1 else trace
     np.testing.assert_allclose(fit.chosen["df"], expected - model.ones, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("columns", [3, 60])
+def test_no_direction_lowers_the_objective_as_each_family_defines_it(kind, columns):
+    random = np.random.default_rng(columns)
+    x = random.normal(size=(40, columns))
+    x, family = (x - x.mean(axis=0)) / x.std(axis=0), KINDS[kind][0]
+    frame = pd.DataFrame(x).add_prefix("x").assign(**columns_of(kind, x[:, 0], np.random.default_rng(0)))
+    observed = observed_of(kind, x[:, 0], np.random.default_rng(0))
+    record = regspec.fit(KINDS[kind][1].format('cols("x*")') + " | penalty=ridge(0.3)", frame).record
+
+    def objective(step):
+        intercepts, slopes = record.intercept + step * direction[0], record.slopes + step * direction[1]
+        eta = slopes @ x.T + np.expand_dims(intercepts, -1)
+        return deviance(kind, observed, eta) / 80 + 0.15 * np.square(slopes).sum()
+
+    for _ in range(3):
+        direction = [random.normal(size=np.shape(part)) for part in (record.intercept, record.slopes)]
+        assert abs(objective(1e-5) - objective(-1e-5)) / 2e-5 < 1e-5
+    if family.predictors > 1:
+        assert_close(
+            np.append(record.slopes.sum(axis=0), record.intercept.sum()), np.zeros(columns + 1), unit=True
+        )

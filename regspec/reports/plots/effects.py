@@ -150,7 +150,8 @@ def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> F
         low, high = np.nanmin(scale[0]), np.nanmax(scale[0])
         reach = MOST_STRETCH * (high - low) or 1
         low, high = max(np.nanmin(scale), low - reach), min(np.nanmax(scale), high + reach)
-        ends = np.array([low, high]) + 0.05 * (high - low or 1) * np.array([-1, 1])
+        headroom = 0.05 + 0.13 * (max(len(panel.curves) for panel in panels) - 1) * (len(panels) > 1)
+        ends = np.array([low, high]) + (high - low or 1) * np.array([-0.05, headroom])
         if relative:
             canvas.logarithmic(grid[0], np.exp(ends), "y")
         grid[0].set_ylim(*(np.exp(ends) if relative else ends))

@@ -44,7 +44,8 @@ def residuals(fit: Result) -> Figure:
     _scatter(axes, predicted, gaps)
     axes.axhline(0, color=GREY, linewidth=0.8)
     groups = groups_of(predicted, repeats, int(np.clip(len(gaps) // 40, 2, 20)))
-    axes.plot(*group_means(groups, repeats, predicted, gaps)[1:], color=RED, linewidth=1.6)
+    if groups.any():
+        axes.plot(*group_means(groups, repeats, predicted, gaps)[1:], color=RED, linewidth=1.6)
     if family.quadratic:
         _normal_quantiles(canvas.panel(figure, "Normal quantile", left=0.67 * WIDTH), gaps, repeats)
     return figure
