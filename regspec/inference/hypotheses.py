@@ -94,23 +94,22 @@ def _line(design: Design, blueprint: Blueprint, columns: Ints, term: int) -> Flo
     curve = arguments(call)["x"] if call.function == "scale" else call
     if not (isinstance(curve, Call) and curve.function in CURVES):
         return None
-    own, state = design.layout.term_of[columns] == term, blueprint.states.get(str(curve), {})
-    if "boundary" in state:
+    own = design.layout.term_of[columns] == term
+    within, line = columns[own] - design.layout.starts[term], np.zeros(len(columns))
+    if "boundary" in (state := blueprint.states.get(str(curve), {})):
         knots = np.unique([*state["boundary"], *state["knots"]])
-        x = np.interp(np.linspace(0, len(knots) - 1, 8 * (len(knots) + own.sum())), range(len(knots)), knots)
-        basis = TRANSFORMS[curve.function].apply(x, state, arguments(curve))
-        basis = (
-            basis
-            if curve is call
-            else TRANSFORMS["scale"].apply(basis, blueprint.states[str(call)], arguments(call))
+        x = np.interp(
+            np.linspace(0, len(knots) - 1, 8 * (len(knots) + len(within))), range(len(knots)), knots
         )
-        assert isinstance(basis, np.ndarray)
-        basis = basis.reshape(len(x), -1)[:, columns[own] - design.layout.starts[term]]
-        slopes = (
+        basis = x
+        for each in dict.fromkeys([curve, call]):
+            basis = np.asarray(
+                TRANSFORMS[each.function].apply(basis, blueprint.states[str(each)], arguments(each))
+            )
+        basis = basis.reshape(len(x), -1)[:, within]
+        line[own] = (
             np.linalg.lstsq(basis - basis.mean(axis=0), x - x.mean())[0] * design.model.unit[columns[own]]
         )
     else:
-        slopes = 1.0 * (columns[own] == design.layout.starts[term])
-    line = np.zeros(len(columns))
-    line[own] = slopes
-    return line if own.sum() > 1 and line.any() else None
+        line[own] = within == 0
+    return line if len(within) > 1 and line.any() else None

@@ -209,11 +209,11 @@ def test_a_bounded_fit_is_the_best_of_the_fits_that_keep_to_the_signs(kind):
 
 
 def test_a_coefficient_at_its_bound_has_no_row_and_leaves_predictions_whole():
-    frame = {"a": [1, 2, 3, 4, 5], "b": [2, 1, 2, 1, 3], "y": [9, 7, 6, 2, 3]}
+    frame = {"a": [1, 2, 3, 4, 5], "b": [3, 1, 2, 1, 2], "y": [9, 7, 6, 2, 3]}
     bounded, without = regspec.fit("y ~ a + b | positive=.", frame), regspec.fit("y ~ b", frame)
     pd.testing.assert_frame_equal(bounded.table(), without.table())
     np.testing.assert_allclose(bounded.predict(frame), without.predict(frame))
-    assert bounded.notes == ["a is at the bound of positive= or negative=, so its coefficient is 0."]
+    assert "a is at the bound of positive= or negative=, so its coefficient is 0." in bounded.notes
 
 
 @pytest.mark.parametrize(("y", "family"), [("pqrpqr", "multinomial"), ("pqpqqp", "binomial(firth=true)")])

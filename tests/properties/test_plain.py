@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import regspec
-from tests.properties.cases import Case, cases, seeds
+from tests.properties.cases import WEIGHTINGS, Case, cases, seeds
 from tests.properties.oracles import assert_close, basis_of
+from tests.responses import KINDS, deviance, observed_of
 
 
 def information_root(model, eta):
@@ -27,6 +28,50 @@ def test_the_plain_fit_maximises_the_likelihood(case):
     assert_close(fit.residuals, case.model.y - case.model.mean(best.eta))
     assert_close(fit.chosen["deviance"], best.deviance)
     assert (fit.n, fit.chosen["size"]) == (case.model.n, best.size)
+
+
+@settings(max_examples=2 * settings.default.max_examples)
+@given(cases(["gaussian"], intercept=True, offset=False), st.sampled_from(list(KINDS)))
+def test_every_familys_fit_is_stationary_and_as_curved_as_its_errors_say(case, kind):
+    """Along any direction, for the likelihood as its definition gives it."""
+    model, rng, (family, start) = case.model, np.random.default_rng(case.seed), KINDS[kind]
+    signal = stats.zscore(case.frame["x1"].to_numpy()) / 2
+    observed = observed_of(kind, signal, rng, model.weights)._replace(counts=model.counts)
+    frame = case.frame.assign(y=observed.y)
+    if observed.follow_up is not None:
+        frame[["start", "stop", "stratum"]] = observed.follow_up
+    try:
+        fit = regspec.fit(
+            " | ".join(filter(None, [start.format(" + ".join(case.terms)), WEIGHTINGS[case.weighting]])),
+            frame,
+        )
+    except regspec.DataError as error:
+        assume("separation" not in str(error))
+        raise
+    table, columns = fit.table(), dict(zip(model.names, model.x.T, strict=True))
+
+    def at(change):
+        eta = np.zeros((family.equations, case.rows))
+        for name, value in (table["estimate"] + change).items():
+            if isinstance(name, tuple):
+                eta[int(name[0])] += value * columns[name[1]]
+            elif name in columns:
+                eta += value * columns[name]
+            else:
+                eta[int(name.split("|")[0])] -= value
+        return (
+            deviance(kind, observed, eta if family.equations > 1 else eta[0]) / fit.record.errors.dispersion
+        )
+
+    correlation = fit.cov.to_numpy() / np.outer(table["se"], table["se"])
+    step = table["se"] * (
+        np.linalg.cholesky(correlation) @ stats.uniform_direction.rvs(len(table), random_state=rng)
+    )
+    ahead, here, behind = (at(1e-3 * side * step) for side in (1, 0, -1))
+    assert abs(ahead - behind) < 1e-7
+    # The observed curvature is the expected one only under a canonical link.
+    if getattr(family, "canonical", True):
+        assert (ahead + behind - 2 * here) / 2e-6 == pytest.approx(1, rel=1e-3)
 
 
 @given(cases(), st.sampled_from(["twin", "total", "flat"]))

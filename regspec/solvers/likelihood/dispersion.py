@@ -101,7 +101,8 @@ def _pearson_sums(fitted: Coefficients, rows: Rows) -> tuple[float, float, float
     variance, squares = family.variance(mean), rows.counts * (rows.relative / rows.unit) ** 2
     statistic = rows.weights @ ((rows.y - mean) ** 2 / np.maximum(variance, 1e-300))
     varies = variance * rows.trials > CERTAIN
-    return statistic, squares.sum(), (squares / rows.trials)[varies] @ family.kurtosis(mean[varies])
+    kurtosis = (squares / rows.trials)[varies] @ family.kurtosis(mean[varies])
+    return float(statistic), float(squares.sum()), float(kurtosis)
 
 
 def _rejects(found: Dispersion, variance: float) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints, Matrix
+from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.families import parameters as derived
 from regspec.families.family import Family
 from regspec.families.glm import GLM
@@ -63,7 +63,7 @@ class Parameters:
     def free(self) -> Ints:
         return self.positions(np.arange(len(self.columns)), len(self.columns))
 
-    def by_column(self, values: Floats, intercept: float) -> Floats:
+    def by_column(self, values: Floats | Ints | Bools, intercept: float) -> Floats:
         """A vector like θ, with each column's value for all its slopes."""
         return np.append(
             np.full(self.first_slope, intercept), np.tile(values, self.predictors - self.baseline)

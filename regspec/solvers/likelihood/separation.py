@@ -88,7 +88,7 @@ def separation(regression: Regression, maximum: Maximum) -> Separation | None:
     if not (free := _free_directions(regression, margins)).size:
         return None
     # The way that the fit has run off nearly always proves it, and needs no rows to be gathered.
-    direction = maximum.theta @ free
+    direction: Floats = maximum.theta @ free
     least = STILL * np.linalg.norm(direction)
 
     def tried(piece: Piece) -> tuple[int, int, float, int]:

@@ -159,11 +159,6 @@ def _refined(regression: Regression, r: Floats, beta: Floats) -> tuple[Floats, f
     return beta + step, max(squares - float(score @ step), 0.0)
 
 
-def separation_by(design: Design, columns: Ints) -> Separation | None:
-    """How these columns, with the intercepts, separate the rows, if they do."""
-    return _fit(design, columns, None)[1]
-
-
 def existing(design: Design, solution: Solution) -> Solution:
     """The solution, unless it stands for infinite coefficients: that is an error which names the terms."""
     if not solution.separated:
