@@ -30,19 +30,21 @@ class Transform:
     apply: Callable[[Floats, State, Choice], Floats | Labels]
 
 
-def _mean_and_sd(x: Floats, counts: Floats, centred: bool = True) -> tuple[Floats, Floats]:
-    mean = counts @ x / counts.sum() * centred
-    return mean, np.sqrt(counts @ (x - mean) ** 2 / max(counts.sum() - 1, 1))
+def _mean(x: Floats, counts: Floats) -> Floats:
+    return counts @ x / counts.sum()
+
+
+def _spread(x: Floats, counts: Floats, centre: Floats) -> Floats:
+    return np.sqrt(counts @ (x - centre) ** 2 / max(counts.sum() - 1, 1))
 
 
 def _learn_scale(x: Floats, counts: Floats, given: Choice) -> State:
-    x = x.reshape(len(x), -1)
-    centre, spread = _mean_and_sd(x, counts, given["center"])
-    if not given["scale"]:
-        spread = np.ones_like(spread)
-    elif not spread.all() or (given["center"] and not np.ptp(x, axis=0).all()):
+    x, centred, scaled = x.reshape(len(x), -1), given["center"], given["scale"]
+    centre = _mean(x, counts) if centred is True else np.full(x.shape[1], float(centred))
+    spread = _spread(x, counts, centre) if scaled is True else np.full(x.shape[1], scaled or 1.0)
+    if not spread.all() or (centred is scaled is True and not np.ptp(x, axis=0).all()):
         raise DataError("its column is constant")
-    return {"centre": (centre + 0.0).tolist(), "spread": spread.tolist()}
+    return {"centre": centre.tolist(), "spread": spread.tolist()}
 
 
 def _scale(x: Floats, state: State, given: Choice) -> Floats:
@@ -171,8 +173,8 @@ def _cut(x: Floats, state: State, given: Choice) -> Labels:
 
 def _learn_statistic(x: Floats, counts: Floats, given: Choice) -> State:
     if given.name in ("mean", "sd"):
-        mean, sd = _mean_and_sd(x, counts)
-        return {"value": [float(mean if given.name == "mean" else sd)]}
+        mean = _mean(x, counts)
+        return {"value": [float(mean if given.name == "mean" else _spread(x, counts, mean))]}
     return {"value": quantiles(x, counts, np.array(shares_of(given))).tolist()}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from regspec.arrays import Matrix
 from regspec.data.columns import Column, ColumnType, Labels
@@ -9,7 +10,6 @@ from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.coding import SPARSE_SHARE
 from regspec.design.eligibility import eligible, essentials, weights_of
-from regspec.design.filling import Filling, Imputations
 from regspec.design.formula import Formula, resolve
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.learning import learn
@@ -24,6 +24,9 @@ from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping, Sample
 from regspec.runtime.memory import require_memory
 
+if TYPE_CHECKING:
+    from regspec.design.filling import Imputations
+
 # A design of fewer cells is quick to solve dense, however many of them are 0.
 LEAST_SPARSE_CELLS = 2**20
 
@@ -34,14 +37,18 @@ class Prepared:
     sample: Sample
     notes: list[str]
     missing: Mapping[str, int]  # cells by column, among the rows that meet rows=
-    imputations: Imputations | None
+    imputations: "Imputations | None"
 
 
 def prepare(spec: Spec, table: Table) -> Prepared:
     formula = resolve(spec, table, table.excluded)
     inputs, losses = eligible(spec, formula, read_inputs(spec, formula, table))
     losses.require_rows(formula, len(inputs.rows))
-    sources, filling = _sources(inputs), Filling(spec, formula, inputs) if fills(spec) else None
+    sources, filling = _sources(inputs), None
+    if fills(spec):
+        from regspec.design.filling import Filling
+
+        filling = Filling(spec, formula, inputs)
     inputs, imputer, states = filling.start() if filling else (inputs, None, {})
     learned = learn(spec, formula, inputs, sources, states, imputer)
     blueprint = learned.blueprint

@@ -142,11 +142,23 @@ class Points(Kind):
         if isinstance(item, Call) and item.function in STATISTICS and self.learnt:
             arguments(item)
             return (item,)
-        if isinstance(item, Call) and item.function == "seq":
-            first, last, step = _SEQUENCE.read(item).values.values()
-            count = math.floor(max(min((last - first) / step, limits.LIST_LENGTH), -1) + 1e-10) + 1
-            return tuple(self.number.checked(float(f"{first + at * step:.15g}")) for at in range(count))
-        return listed(Several(self.number, distinct=False).read(item))
+        return tuple(map(self.number.checked, _numbers(item))) or (None,)
+
+
+def _numbers(expr: Expr) -> tuple[float, ...]:
+    """Those of a list, a range or seq(), or of a multiple of one, such as 1:3/4. Empty for anything else."""
+    expr = ungrouped(expr)
+    if isinstance(expr, Call) and expr.function == "seq":
+        first, last, step = _SEQUENCE.read(expr).values.values()
+        count = math.floor(max(min((last - first) / step, limits.LIST_LENGTH), -1) + 1e-10) + 1
+        return tuple(float(f"{first + at * step:.15g}") for at in range(count))
+    if isinstance(expr, Chain) and expr.operators in (("*",), ("/",)):
+        left, right = map(_numbers, expr.operands)
+        if len(right) != 1 or not 0 < abs(right[0]) < math.inf:
+            return ()
+        return tuple(x * right[0] if expr.operators == ("*",) else x / right[0] for x in left)
+    found = Several(Real(infinite=True), distinct=False).read(expr)
+    return () if found is None else listed(found)
 
 
 def _check_term_function(call: Call, added: bool) -> None:
@@ -183,6 +195,8 @@ def arguments(call: Call) -> Choice:
         raise fault(
             call, f"{call.function}() is over a whole column. Within a row, write p{call.function}()."
         )
+    if call.function == "factor" and Name("exclude") in call.keywords:
+        raise fault(call, "For a level of the missing values, write addNA(). To leave levels out, use rows=.")
     given = FUNCTIONS[call.function].read(call)
     labels = given["labels"] if call.function != "cut" else None
     if labels and len(listed(labels)) != len(listed(given["levels"] or ())):
@@ -264,7 +278,12 @@ FUNCTIONS = {
         _function("pmin", help="the least of its arguments in each row"),
         _function("pmax", help="the greatest of its arguments in each row"),
         _function("ifelse", "test", "yes", "no"),
-        _function("scale", "x", Option("center", Flag(), True), Option("scale", Flag(), True)),
+        _function(
+            "scale",
+            "x",
+            Option("center", Either(Flag(), Real()), True),
+            Option("scale", Either(Flag(), Real(0, strict=True)), True),
+        ),
         _function(
             "poly",
             "x",

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 from lark.visitors import Transformer_NonRecursive
@@ -91,7 +93,11 @@ def _parser() -> Lark:
     package = Path(__file__).parent.parent
     folder = package / "grammar" if (package / "grammar").is_dir() else package.parent / "grammar"
     grammar = (folder / "regspec.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", postlex=_Lines())
+    # lark rebuilds tables that are stale or damaged. Its own default place for them is open to other users.
+    tables = platformdirs.user_cache_path("regspec") / "grammar-tables"
+    with suppress(OSError):
+        tables.parent.mkdir(parents=True, exist_ok=True)
+    return Lark(grammar, parser="lalr", lexer="basic", postlex=_Lines(), cache=str(tables))
 
 
 def _unquoted(token: str) -> str:

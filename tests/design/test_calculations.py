@@ -130,6 +130,9 @@ def test_sum_contrasts():
     [
         ("C(g, contr.treatment)", "g"),
         ("ordered(g)", "g"),
+        ("scale(a, center=1, scale=2)", "I((a - 1) / 2)"),
+        ("ns(a, knots=quantile(a, c(1/3, 2/3)))", "ns(a, df=3)"),
+        ("cut(a, (-1:1) * 9)", "I(a > 0)"),
         ("0 + C(g, contr.sum)", "0 + g"),
         ("a:C(g, contr.sum)", "a:g"),
         ("ns(a, df=5, knots=0)", "ns(a, knots=0)"),
