@@ -14,6 +14,7 @@ from regspec.language.words.criteria import CRITERIA, VALIDATIONS
 from regspec.language.words.data import TABLE
 from regspec.language.words.families import FAMILIES
 from regspec.language.words.inference import INFERENCES
+from regspec.language.words.missing import MISSING
 from regspec.language.words.penalties import PENALTIES
 from regspec.language.words.selection import SELECTIONS
 
@@ -28,6 +29,12 @@ LIMITS = {
     "values in a list, range or grid": limits.LIST_LENGTH,
     "values of `alpha` times values of `lambda`": limits.CANDIDATES,
     "folds times repeats, rows under `loo`, or bootstraps": limits.RESAMPLES,
+    "models under `top=` or `within=`": limits.LISTED_MODELS,
+    "`pairs=` of stability selection": limits.PAIRS,
+    "imputations": limits.IMPUTATIONS,
+    "levels of a factor that `missing=multiple` imputes": limits.IMPUTED_LEVELS,
+    "classes of a response": limits.CLASSES,
+    "events, with their counts, under `ties=efron`": limits.EFRON_EVENTS,
     "degree of `poly`": limits.POLYNOMIAL_DEGREE,
     "degree of `bs`": limits.SPLINE_DEGREE,
     "`df` or knots of a spline": limits.SPLINE_DF,
@@ -93,6 +100,7 @@ TABLES = {
     "families": words_and_options("family", FAMILIES.words),
     "validation": words_and_options("scheme", VALIDATIONS.words),
     "inference": words_and_options("kind", INFERENCES.words),
+    "missing": words_and_options("rule", MISSING.words),
     "data": options("option", TABLE.options),
     "limits": table(("", "limit"), [(what, f"{most:,}") for what, most in LIMITS.items()]),
 }

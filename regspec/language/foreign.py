@@ -36,6 +36,15 @@ _INSTEAD = {
     "family=gaussian": "normal linear",
     "criterion=pvalue(enter=..., remove=...)": "slentry slstay pin pout",
     "lambda=": "s",
+    "family=cox": "coxph cph survival",
+    "family=multinomial": "multinom",
+    "family=ordinal": "polr",
+    "family=negbin": "nb glm.nb negative.binomial negativebinomial nbinom",
+    "select=subset(within=6)": "dredge",
+    "missing=multiple(20)": "mice pmm",
+    "missing=drop": "na.omit omit na.exclude",
+    "missing=error": "na.fail",
+    "missing=impute(median)": "median",
 }
 _LACKING = {
     "the SCAD or MCP penalties": "scad mcp",
