@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Sequence
 
 from regspec.errors import RegspecError, RegspecWarning, printable
+from regspec.runtime.start_up import defer_unused_imports
 from regspec.version import __version__
 
 FAULT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -74,6 +75,7 @@ def _run(options: argparse.Namespace) -> str:
     from regspec.language.parsing import models_of
 
     models = models_of(options.spec)
+    defer_unused_imports()
     from regspec.api import run_models
     from regspec.reports.folder import check_folder, write_folder
     from regspec.reports.json_report import json_report
@@ -99,6 +101,7 @@ def _check(options: argparse.Namespace) -> str:
         lines = [f"{name}: {spec}" for name, spec in models.models.items()]
         lines.append("The text is sound. Give --data to check it against the data too.")
     else:
+        defer_unused_imports()
         from regspec.api import check
 
         lines = check(models, options.data)
@@ -106,6 +109,7 @@ def _check(options: argparse.Namespace) -> str:
 
 
 def _predict(options: argparse.Namespace) -> str:
+    defer_unused_imports()
     from regspec.fits import load
     from regspec.reports.spreadsheet import to_csv
 
@@ -121,6 +125,7 @@ def _predict(options: argparse.Namespace) -> str:
 
 
 def _evaluate(options: argparse.Namespace) -> str:
+    defer_unused_imports()
     from regspec.fits import load
     from regspec.reports.folder import EVALUATION_FILES, check_files, write_evaluation
     from regspec.reports.text import evaluation_summary

@@ -15,6 +15,7 @@ from regspec.errors import DataError
 from regspec.partitioned.sources import comes_in_parts
 from regspec.reports import text
 from regspec.results import saved
+from regspec.results.new_rows import file_options
 from regspec.results.prediction import Predictor
 from regspec.results.result import Result
 from regspec.runtime.files import read_bytes, write_files
@@ -50,7 +51,7 @@ class Fit(Result):
             return super()._predicted(predictor, new)
         from regspec.partitioned.prediction import predict_in_parts
 
-        return predict_in_parts(predictor, new, predictor.empty())
+        return predict_in_parts(predictor, new, predictor.empty(), file_options(self.record))
 
     def _repr_html_(self) -> str:
         from regspec.reports.html import fit_html

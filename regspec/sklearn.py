@@ -1,6 +1,7 @@
 """scikit-learn estimators that take a spec."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Self
 
 import narwhals as nw
@@ -49,7 +50,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         with suppress(RegspecError):
-            tags.input_tags.allow_nan = _imputes(self._parsed())
+            tags.input_tags.allow_nan = "missing" in str(self.spec) and _imputes(self._parsed())
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -95,7 +96,9 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
             }
             X = _frame(validate_data(self, X, reset=reset, accept_sparse="csc", **rules))
         names = getattr(self, "feature_names_in_", None)
-        names = [f"x{at}" for at in range(self.n_features_in_)] if names is None else names.tolist()
+        if isinstance(X, pd.DataFrame) and names is not None and X.columns.tolist() == names.tolist():
+            return X
+        names = _numbered(self.n_features_in_) if names is None else names.tolist()
         if isinstance(X, pd.DataFrame):
             return X.set_axis(names, axis="columns")
         columns = nw.from_native(X, eager_only=True).iter_columns()
@@ -124,11 +127,11 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         """A row outside the span of the training rows gets NaN, with a warning."""
         check_is_fitted(self, "fit_")
         try:
-            table = read(self._columns(X, self.fit_.spec, reset=False))
-            values = self.fit_.predict(table, type).to_numpy(copy=True)
+            columns = self._columns(X, self.fit_.spec, reset=False)
+            values = self.fit_.predict(columns, type).to_numpy(copy=True)
         except DataError as error:
             raise InputError(str(error)) from None
-        if np.isnan(values).any() and (missing := NewRows.of(self.fit_.record, table).missing):
+        if np.isnan(values).any() and (missing := NewRows.of(self.fit_.record, read(columns)).missing):
             rows = np.flatnonzero(np.logical_or.reduce(list(missing.values())))
             raise InputError(
                 f"X lacks a value that the model needs, at position {listing(rows, 5)}. Fit with "
@@ -255,6 +258,11 @@ class SpecSurvival(_SpecEstimator):
         spec = self.fit_.spec
         rows = _joined(self._columns(X, spec, reset=False), _follow_up(spec.response, y))
         return float(self.fit_.evaluate(rows)[self.fit_.record.family.leading_metric])
+
+
+@lru_cache(maxsize=8)
+def _numbered(count: int) -> pd.Index:
+    return pd.Index([f"x{at}" for at in range(count)])
 
 
 def _imputes(spec: Spec) -> bool:

@@ -11,16 +11,20 @@ from regspec.arrays import Floats, Ints
 from regspec.assessment.comparison import Entrant
 from regspec.assessment.validation import Outcome, Validation, validate
 from regspec.errors import DataError, RegspecError
-from regspec.families import survival
-from regspec.families.parameters import information
-from regspec.families.risk_sets import PartialLikelihood
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate, Selector, estimate, select
 from regspec.fitting.imputed import with_table
 from regspec.fitting.inferring import Inferred
+from regspec.fitting.recording import record_of
 from regspec.fitting.revisiting import spec_at
-from regspec.fitting.uncertainty import covariance_of, smearing_of
-from regspec.inference.span import span_of
+from regspec.fitting.training_rows import (
+    covariance_of,
+    ranges_in,
+    schoenfeld_of,
+    smearing_of,
+    training_ranges,
+    used_rows,
+)
 from regspec.inference.wald import to_original_units
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
@@ -28,20 +32,17 @@ from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
-from regspec.problem.span import Span
 from regspec.results.intervals import held_out_residuals
 from regspec.results.new_rows import terms_of
 from regspec.results.parameters import columns_at, positions_of
 from regspec.results.profile import Profile
-from regspec.results.record import Covariance, Errors, Record, Residuals
+from regspec.results.ranges import Ranges
+from regspec.results.record import Covariance, Record, Residuals
 from regspec.results.responses import undone
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import job
 from regspec.runtime.workers import Shared
-from regspec.solvers.likelihood.dispersion import overdispersion_notes
 from regspec.solvers.likelihood.unpenalised import existing
-from regspec.tuning.information import customary_scores
-from regspec.version import __version__
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,51 +69,10 @@ class Analysis:
 
     @cached_property
     def _record(self) -> Record:
-        data, design, selected, spec = self.data, self.data.design, self.estimate.selected, self.spec
-        coefficients = design.model.in_original_units(selected.solution.coefficients)
-        found, family, validation = self._inferred, design.family, None
+        spec, data, validation = self.spec, self.data, None
         if spec["validate"]:
-            validation = self._validate(data.sample, spec["validate"], spec["seed"], design.wide)
-        path = self._path_table()
-        notes = [
-            *data.notes,
-            *self.estimate.notes,
-            *overdispersion_notes(design),
-            *(found.inference.notes if found else ()),
-        ]
-        notes += [*self._diagnosis(), *(validation.notes if validation else ())]
-        # A loss that is a sum over rows has nothing to learn but the coefficients.
-        rows = design if isinstance(design, Rows) and not family.over_rows else None
-        return Record(
-            name=self.name,
-            spec=spec,
-            version=__version__,
-            source=data.source,
-            rows_read=data.rows_read,
-            rows_used=data.rows_used,
-            n=round(design.n),
-            outcome_counts=design.outcome_counts,
-            blueprint=data.blueprint,
-            intercept=coefficients.intercepts[0]
-            if family.equations > 1
-            else float(coefficients.intercepts[0]),
-            slopes=coefficients.dense(design.p)[0],
-            spreads=design.spread[:-1] * design.model.unit,
-            terms=np.flatnonzero(selected.terms),
-            path=path,
-            chosen=selected.pick.index,
-            errors=_errors(found) if found else None,
-            validation=validation,
-            notes=tuple(dict.fromkeys(notes)),
-            kept=tuple(np.flatnonzero(design.layout.kept).tolist()),
-            span=self._span(),
-            weight_unit=getattr(design, "unit", 1.0),
-            baseline=family.baseline(rows.observed, self._link) if rows else None,
-            estimates=rows.loss.estimates(self._link) if rows else None,
-            missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
-            shortlist=selected.pick.path.shortlist,
-            shares=selected.pick.path.stability,
-        )
+            validation = self._validate(data.sample, spec["validate"], spec["seed"], data.design.wide)
+        return record_of(self.name, data, self.estimate, self._inferred, validation)
 
     @property
     def _model(self) -> Coefficients:
@@ -125,41 +85,6 @@ class Analysis:
     @property
     def _link(self) -> Floats:
         return self._rows.link(self._model)[0]
-
-    @property
-    def _unpenalised(self) -> bool:
-        method, path = self.spec.method, self.estimate.selected.pick.path
-        return not method or bool(self.spec["select"] and not method["ridge"]) or path.stability is not None
-
-    def _diagnosis(self) -> list[str]:
-        design, columns = self.data.design, self._model.columns
-        if design.family.response != "time" or not self._unpenalised or not len(columns):
-            return []
-        terms = [design.layout.terms[term] for term in design.layout.term_of[columns]]
-        return design.family.diagnosis(self._rows.observed, self._link, self._rows.dense(columns).T, terms)
-
-    def _span(self) -> Span | None:
-        """A penalty or components give every column a coefficient, whatever the rank."""
-        design, selected = self.data.design, self.estimate.selected
-        if not self._unpenalised:
-            return None
-        columns = design.layout.columns_of(selected.terms) if self.spec.method else np.arange(design.p)
-        return span_of(design, columns, self._model.columns)
-
-    def _path_table(self) -> dict[str, object]:
-        selected, spec = self.estimate.selected, self.spec
-        pick, path, deviance = selected.pick, selected.pick.path, selected.pick.path.deviance.copy()
-        if not spec.firth:
-            deviance[pick.index] = selected.solution.deviance
-        table: dict[str, object] = {**path.labels, "size": path.size}
-        if path.terms is not None:
-            table["terms"] = [np.flatnonzero(terms) for terms in path.terms]
-        elif path.df is not None:
-            table["df"] = path.df
-        table |= {"deviance": deviance, "score": pick.score, "score_se": pick.score_se}
-        # Cp needs the full model, which can cost more than a whole penalised path.
-        with_cp = not spec["penalty"] or bool(spec.criterion and spec.criterion.name == "Cp")
-        return table | customary_scores(self.data.design, deviance, path.df, with_cp)
 
     def _validate(self, sample: Shared[Sample], scheme: Choice, seed: int, wide: bool) -> Validation:
         known = self.validations if len(sample.value.rows) == self.data.rows_used else {}
@@ -177,16 +102,19 @@ class Analysis:
     def data_sha256(self) -> str:
         return self.data.checksum()
 
+    def ranges(self) -> Ranges:
+        data, columns = self.data, self._record.used_columns
+        if not isinstance(data, InMemory):
+            return ranges_in(data.witnesses)  # type: ignore[attr-defined]
+        return training_ranges(data.blueprint, data.table, data.sample.value, columns)
+
     def profile(self) -> Profile | None:
         data, blueprint, record = self.data, self.data.blueprint, self._record
         if not isinstance(data, InMemory):
-            witnesses = getattr(data, "witnesses", None)
-            return witnesses and Profile.of(blueprint, witnesses).ranges_alone()
-        used = np.zeros(data.rows_read, bool)
-        used[data.sample.value.rows] = True
+            return None
         terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
         inputs = blueprint.read(data.table, sorted(terms), blueprint.response.strata)
-        return Profile.of(blueprint, inputs.where(used))
+        return Profile.of(blueprint, used_rows(inputs, data.sample.value))
 
     def covariance(self) -> Covariance | None:
         record = self._record
@@ -253,22 +181,11 @@ class Analysis:
         return self._on_index(rows.family.tabulated(rows.observed, eta))
 
     def martingale_residuals(self) -> pd.Series:
-        rows = self._rows
-        return self._on_index({"residual": rows.loss.derivatives(self._link).residual / rows.weights})[
-            "residual"
-        ]
+        residuals = self._rows.loss.derivatives(self._link).residual / self._rows.weights
+        return self._on_index({"residual": residuals})["residual"]
 
     def schoenfeld_residuals(self) -> pd.DataFrame:
-        rows, model, eta = self._rows, self._model.take([0]), self._link
-        loss, x, events = rows.loss, rows.dense(model.columns).T, np.flatnonzero(rows.y)
-        assert isinstance(loss, PartialLikelihood) and rows.follow_up is not None
-        per_event = information(loss, loss.derivatives(eta), x, 0, 1) / loss.events.sum()
-        scaled = np.linalg.lstsq(per_event, survival.schoenfeld(loss, eta, x)[:, events])[0].T
-        times = pd.Index(rows.follow_up[events, 1], name="time")
-        names = [rows.layout.columns[column] for column in model.columns]
-        return pd.DataFrame(
-            (model.slopes + scaled) / rows.model.unit[model.columns], times, names
-        ).sort_index()
+        return schoenfeld_of(self._rows, self._model.take([0]))
 
     def _on_index(self, columns: dict[str, Floats]) -> pd.DataFrame:
         values = np.full((len(self.data.index), len(columns)), np.nan)
@@ -281,16 +198,6 @@ class Analysis:
             other = Analysis.of(self.name, spec, self.data, partial(select, path=path))
             other.record()
         return other
-
-
-def _errors(found: Inferred) -> Errors:
-    shared = {
-        name: getattr(found.inference, name)
-        for name in ("kind", "table", "positions", "df", "dispersion", "test")
-    }
-    return Errors(
-        **shared, n=found.n, terms=tuple(found.terms.tolist()), controls=tuple(found.controls.tolist())
-    )
 
 
 def _outcome(spec: Spec, sample: Sample) -> Outcome:

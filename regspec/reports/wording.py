@@ -331,7 +331,7 @@ def facts(fit: Result) -> dict[str, str]:
 
 
 def evaluation_facts(fit: Result, found: Evaluation) -> dict[str, str]:
-    trained, read, used = facts(fit), found.rows_read, len(found.rows)
+    trained, read, used = facts(fit), found.rows_read, found.n
     lines = {
         "Formula": trained["Formula"],
         "Fitted to": trained["Data"],

@@ -5,32 +5,56 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from regspec.arrays import Floats
 from regspec.assessment.measures import measure
 from regspec.data.table import Table
 from regspec.errors import DataError, counted, listing
+from regspec.families.family import Family
+from regspec.families.loss import Observed
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Record
+from regspec.runtime.caching import cached_property
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     source: str  # the data file's name, if there was one
     rows_read: int
-    metrics: pd.DataFrame  # by metric: estimate and se
-    rows: pd.DataFrame  # those that were scored; see `Family.tabulated`
+    family: Family
+    index: pd.Index  # of the rows that were scored
+    observed: Observed
+    eta: Floats
+    values: Floats  # of the family's metrics
+    errors: Floats
     notes: tuple[str, ...]  # on rows that were not scored, or lie far from those of training
     reading: tuple[str, ...]  # on how the data was read
 
     @property
+    def n(self) -> int:
+        return len(self.index)
+
+    @property
     def scored(self) -> str:
-        return f"{len(self.rows):,} of {counted(self.rows_read, 'row')}"
+        return f"{self.n:,} of {counted(self.rows_read, 'row')}"
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return pd.DataFrame({"estimate": self.values, "se": self.errors}, list(self.family.metrics))
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        return pd.DataFrame(self.family.tabulated(self.observed, self.eta), self.index)
 
 
-def evaluation(record: Record, table: Table) -> Evaluation:
-    """Rows are weighted and clustered as in training, if the data has those columns."""
+def evaluation(record: Record, table: Table, product: Floats | None = None) -> Evaluation:
+    """Rows are weighted and clustered as in training, if the data has those columns.
+
+    `product` is every row's Xβ, if `PlainModel` has found it.
+    """
     blueprint, family, spec = record.blueprint, record.family, record.spec
     weights = [column] if (column := spec.weight_column) and table.has(column.name) else []
-    rows = NewRows.of(record, table, [*blueprint.response.variables, *weights])
+    also = [*blueprint.response.variables, *weights]
+    rows = NewRows.of(record, table, also) if product is None else NewRows.complete(record, table, [], also)
     notes = list(rows.warnings)
     if rows.missing:
         lacking = np.logical_or.reduce(list(rows.missing.values())).sum()
@@ -45,6 +69,8 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         notes.append(f"Dropped {counted(len(rows) - len(used), 'row')} with a weight of 0.")
     observed, positions = observed.take(used), rows.inputs.rows[used]
     eta = rows.link(record.intercept, record.slopes)[..., used]
+    if product is not None:
+        eta = eta + (product[0] if eta.ndim == 1 else product)[..., positions]
     eta = family.absolute(eta, observed.follow_up, record.baseline)
     values, influences = measure(family, observed, eta)
     if spec["cluster"] and table.has(spec["cluster"].name):
@@ -55,6 +81,5 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         influences = influences / np.sqrt(observed.counts)
     with np.errstate(over="ignore"):
         errors = np.where(np.isnan(values), np.nan, np.linalg.norm(influences, axis=1))
-    metrics = pd.DataFrame({"estimate": values, "se": errors}, list(family.metrics))
-    scored = pd.DataFrame(family.tabulated(observed, eta), table.index[positions])
-    return Evaluation(table.source, table.n_rows, metrics, scored, tuple(notes), tuple(table.notes))
+    index, remarks = table.index[positions], (tuple(notes), tuple(table.notes))
+    return Evaluation(table.source, table.n_rows, family, index, observed, eta, values, errors, *remarks)

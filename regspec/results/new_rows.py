@@ -54,21 +54,25 @@ class NewRows:
     warnings: tuple[str, ...] = ()
 
     @staticmethod
+    def complete(record: Record, table: Table, terms: list[int], also: Sequence[Variable]) -> "NewRows":
+        """Those that have all that these terms and further variables need."""
+        inputs = record.blueprint.read(table, terms, also)
+        missing = record.blueprint.lacking(inputs, terms, also)
+        lacking = np.logical_or.reduce([np.zeros(table.n_rows, bool), *missing.values()])
+        return NewRows(record, inputs, terms, {}, missing)._where(~lacking)
+
+    @staticmethod
     def of(record: Record, table: Table, also: Sequence[Variable] = (), limits: bool = False) -> "NewRows":
-        """`also` are further variables that a row must have. `limits` asks for the table's columns too."""
+        """Those that the model can predict. `limits` asks for the columns of its table too."""
         blueprint, span, wanted = record.blueprint, record.span, [record.used_columns]
         # Data that leaves out an aliased column says nothing against the relation that it had.
         if span and not all(map(table.has, variables_of(blueprint, terms_of(blueprint, span.columns)))):
             span = None
         wanted += [part.columns for part in (span, record.covariance if limits else None) if part]
-        terms = terms_of(blueprint, np.concatenate(wanted))
-        inputs = blueprint.read(table, terms, also)
-        missing = blueprint.lacking(inputs, terms, also)
-        rows = NewRows(record, inputs, terms, {}, missing)
-        rows = rows._where(~np.logical_or.reduce([np.zeros(table.n_rows, bool), *missing.values()]))
+        rows = NewRows.complete(record, table, terms_of(blueprint, np.concatenate(wanted)), also)
         if span and len(rows) and (outside := span.outside(rows.columns(span.columns))).any():
             rows = rows._warning(outside, _outside_span(record))._where(~outside)
-        if record.profile and len(rows) and (far := record.profile.far_outside(rows.inputs)):
+        if record.ranges and len(rows) and (far := record.ranges.far_outside(rows.inputs)):
             cause = f"far outside the training range of {listing(far, 5, 'or')}, where the model is a guess"
             rows = rows._warning(np.logical_or.reduce(list(far.values())), cause)
         return rows

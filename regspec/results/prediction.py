@@ -15,8 +15,10 @@ from regspec.errors import RegspecError, did_you_mean, listing
 from regspec.families.links import expit, logit
 from regspec.results import intervals
 from regspec.results.new_rows import NewRows, warn
+from regspec.results.plain_rows import PlainModel
 from regspec.results.record import Record
 from regspec.results.responses import INVERSES, undone
+from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import default_arithmetic
 
 TYPES = ("response", "link", "class", "mean", "survival")
@@ -72,18 +74,18 @@ class Predictor:
         if inverse and self.record.smearing is None:
             raise self.record.lacks("type=mean")
 
-    @property
+    @cached_property
     def _timed(self) -> bool:
         return self.record.family.response == "time"
 
-    @property
+    @cached_property
     def _times(self) -> Floats | None:
         """Those at which the baseline hazard is needed."""
         horizon = self.record.spec["family"]["horizon"] if self.horizon is None else self.horizon
         times = self.times if self.type == "survival" else horizon if self.type == "response" else None
         return None if times is None else np.atleast_1d(times)
 
-    @property
+    @cached_property
     def _outputs(self) -> list[Any] | None:
         """The names of a row's predictions, if it has several."""
         family = self.record.family
@@ -106,6 +108,18 @@ class Predictor:
         warn(*rows.warnings)
         return self._labelled(values, table.index, [table.written(table.find(name)) for name in self.carry])
 
+    def quickly(self, frame: pd.DataFrame) -> Any:
+        """The same as a call on the frame's table, or None where the short cut does not apply."""
+        with np.errstate(all="ignore"):
+            if not self._plain or (product := self._plain.product(frame)) is None:
+                return None
+            predicted = self._predicted(np.asarray(self._intercept)[..., None] + product, None)
+        return self._labelled(predicted[None], frame.index, [])
+
+    @cached_property
+    def _plain(self) -> PlainModel | None:
+        return None if self.interval or self.carry or self._times is not None else PlainModel.of(self.record)
+
     def empty(self) -> Any:
         """With the names and types of a result."""
         return self._labelled(self._blank(0), pd.RangeIndex(0), [[]] * len(self.carry))
@@ -113,23 +127,34 @@ class Predictor:
     def _blank(self, size: int) -> Floats:
         return np.full((3 if self.interval else 1, len(self._outputs or [0]), size), np.nan)
 
+    @cached_property
+    def _shared(self) -> bool:
+        """Equations that share their slopes have one linear predictor between them, with no intercept."""
+        return self.type == "link" and self.record.family.equations > self.record.family.predictors
+
+    @cached_property
+    def _intercept(self) -> float | Floats:
+        return 0.0 if self._shared else self.record.intercept
+
+    def _predicted(self, eta: Floats, strata: Ints | None) -> Floats:
+        if self.record.family.equations > 1 and self.type != "link":
+            return self.record.family.mean(eta)
+        working, back = self._scale(strata)
+        return back(working(eta))
+
     def _values(self, rows: NewRows) -> Floats:
         """The prediction and any limits, by outputs by rows."""
-        record, family = self.record, self.record.family
-        # Equations that share their slopes have one linear predictor between them, which has no intercept.
-        shared = self.type == "link" and family.equations > family.predictors
-        eta = np.atleast_2d(rows.link(0.0 if shared else record.intercept, record.slopes))
+        record, eta = self.record, np.atleast_2d(rows.link(self._intercept, self.record.slopes))
         strata = None if self._times is None else rows.strata()
-        working, back = self._scale(strata)
-        classes = family.equations > 1 and self.type != "link"
-        predicted = family.mean(eta) if classes else back(working(eta))
+        predicted = self._predicted(eta, strata)
         if self.interval == "prediction":
             limits = intervals.prediction_limits(rows, eta[0], self.level)[:, None]
             inverse = undone(record.blueprint.response.expr)[1] if self.type == "mean" else None
             return np.array([predicted, *(inverse.value(limits) if inverse else limits)])
         if self.interval == "confidence":
-            ends = back(intervals.confidence_limits(rows, working, self.level, self._times, strata, shared))
-            return np.array([predicted, *np.sort(ends, axis=0)])
+            working, back = self._scale(strata)
+            ends = intervals.confidence_limits(rows, working, self.level, self._times, strata, self._shared)
+            return np.array([predicted, *np.sort(back(ends), axis=0)])
         return predicted[None]
 
     def _scale(self, strata: Ints | None) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:

@@ -18,6 +18,8 @@ from regspec.language.spec import Spec
 from regspec.language.values import listed
 from regspec.problem.span import Span
 from regspec.results.profile import Profile
+from regspec.results.ranges import Ranges
+from regspec.runtime.caching import cached_property
 from regspec.solvers.path import Shares, Shortlist
 
 
@@ -88,13 +90,14 @@ class Record:
     missing: Mapping[str, int] | None = None  # the gaps in each of the data's columns
     # A fit that has its training rows works these out only when they are needed.
     data_sha256: str = ""
+    ranges: Ranges | None = None
     profile: Profile | None = None
     covariance: Covariance | None = None
     tests: pd.DataFrame | None = None
     smearing: float | None = None
     residuals: Residuals | None = None
 
-    @property
+    @cached_property
     def family(self) -> Family:
         return self.blueprint.response.distribution
 
@@ -127,7 +130,7 @@ class Record:
             "save whole, or was fitted to data in parts. Fit its spec again, in memory."
         )
 
-    @property
+    @cached_property
     def used_columns(self) -> Ints:
         return np.flatnonzero(np.atleast_2d(self.slopes).any(axis=0))
 
@@ -136,6 +139,8 @@ class Record:
         width, span, covariance = len(self.blueprint.column_names), self.span, self.covariance
         shapes: list[tuple[Floats | Ints, tuple[int, ...]]] = [(self.spreads, (width,))]
         shapes += [(part.columns, part.centre.shape) for part in (span, covariance) if part]
+        if ranges := self.ranges:
+            shapes += [(ends, (len(ranges.names),)) for ends in (ranges.least, ranges.most)]
         if span:
             shapes += [(span.relations, span.levels.shape + span.columns.shape)]
             shapes += [(span.tolerances, span.levels.shape)]

@@ -20,8 +20,10 @@ from regspec.results import parameters, saved
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.intervals import require_inference
 from regspec.results.new_rows import new_table, warn
-from regspec.results.prediction import Predictor
+from regspec.results.plain_rows import PlainModel
+from regspec.results.prediction import TYPES, Predictor
 from regspec.results.profile import Profile
+from regspec.results.ranges import Ranges
 from regspec.results.record import Covariance, Record, Residuals
 from regspec.runtime.caching import cached_property
 from regspec.runtime.files import write_files
@@ -47,6 +49,7 @@ class Training(Protocol):
 
     # Each of these works out the record's field of the same name.
     def data_sha256(self) -> str: ...
+    def ranges(self) -> Ranges: ...
     def profile(self) -> Profile | None: ...
     def covariance(self) -> Covariance | None: ...
     def tests(self) -> pd.DataFrame | None: ...
@@ -58,6 +61,8 @@ class Result:
     def __init__(self, record: Record, training: Training | None = None) -> None:
         self.record, self._training = record, training
         self._worked_out: dict[str, Any] = {}
+        self._records: dict[tuple[str, ...], Record] = {}
+        self._predictors: dict[str, Predictor] = {}
 
     @property
     def name(self) -> str:
@@ -106,9 +111,8 @@ class Result:
 
     @property
     def profile(self) -> Profile | None:
-        """The range and typical values, in training, of the data's columns that the model reads."""
-        profile = self._record_with("profile").profile
-        return profile if profile and profile.has_typical else None
+        """The typical values, in training, of the data's columns that the model reads."""
+        return self._record_with("profile").profile
 
     @property
     def coef(self) -> Any:
@@ -297,11 +301,21 @@ class Result:
         carry: Sequence[str] = (),
     ) -> Any:
         """A prediction for each row of a frame, dict or file. docs/prediction.md has the choices."""
-        needs = ["profile", *["smearing"] * (type == "mean")]
+        carry = (carry,) if isinstance(carry, str) else tuple(carry)
+        usual = (
+            type in TYPES
+            and (interval, level, carry) == (None, 0.95, ())
+            and times is None
+            and horizon is None
+        )
+        if usual and type in self._predictors:
+            return self._predicted(self._predictors[type], new)
+        needs = ["ranges", *["smearing"] * (type == "mean")]
         if interval is not None:
             needs.append("residuals" if interval == "prediction" and self.spec["validate"] else "covariance")
-        carry = [carry] if isinstance(carry, str) else list(carry)
         predictor = Predictor(self._record_with(*needs), type, interval, level, times, horizon, carry)
+        if usual:
+            self._predictors[type] = predictor
         return self._predicted(predictor, new)
 
     def evaluate(self, new: Any) -> pd.Series:
@@ -309,14 +323,15 @@ class Result:
         found = self.evaluation(new)
         if found.notes:
             warn(" ".join([f"Scored {found.scored}.", *found.notes]))
-        metrics = found.metrics["estimate"].rename(found.scored)
-        metrics.attrs = {"n": len(found.rows)}
+        metrics = pd.Series(found.values, self._metric_names, name=found.scored)
+        metrics.attrs = {"n": found.n}
         return metrics
 
     @default_arithmetic()
     def evaluation(self, new: Any) -> Evaluation:
         """The same `metrics` with their standard errors, the `rows` scored, and `notes` on the others."""
-        return evaluation(self._record_with("profile"), self._whole(new))
+        product = self._plain.product(new) if isinstance(new, pd.DataFrame) and self._plain else None
+        return evaluation(self._record_with("ranges"), self._whole(new), product)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `regspec.load`."""
@@ -325,7 +340,14 @@ class Result:
     def to_json(self) -> str:
         """The text of the saved model."""
         errors = self.record.errors
-        needs = ["data_sha256", "profile", "smearing", "residuals", *["tests"] * self.tests_are_quick]
+        needs = [
+            "data_sha256",
+            "ranges",
+            "profile",
+            "smearing",
+            "residuals",
+            *["tests"] * self.tests_are_quick,
+        ]
         needs += ["covariance"] * bool(errors and len(errors.positions) ** 2 <= MOST_SAVED_CELLS)
         record = self._record_with(*needs)
         if (covariance := record.covariance) and sum(
@@ -335,6 +357,8 @@ class Result:
         return saved.to_text(record)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
+        if isinstance(new, pd.DataFrame) and (found := predictor.quickly(new)) is not None:
+            return found
         return predictor(new_table(self.record, new, every_row=True))
 
     def _whole(self, new: Any) -> Table:
@@ -347,11 +371,23 @@ class Result:
             if field not in self._worked_out:
                 with default_arithmetic():
                     self._worked_out[field] = getattr(self._training, field)()
-        return replace(self.record, **{field: self._worked_out[field] for field in deferred})
+        if deferred not in self._records:
+            self._records[deferred] = replace(
+                self.record, **{name: self._worked_out[name] for name in deferred}
+            )
+        return self._records[deferred]
 
     @cached_property
     def _names(self) -> pd.Index:
         return parameters.names(self.record)
+
+    @cached_property
+    def _plain(self) -> PlainModel | None:
+        return PlainModel.of(self._record_with("ranges"))
+
+    @cached_property
+    def _metric_names(self) -> pd.Index:
+        return pd.Index(self.record.family.metrics)
 
     def _term_names(self, terms: Ints) -> list[str]:
         names = self.record.blueprint.term_names

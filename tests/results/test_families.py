@@ -14,11 +14,12 @@ from regspec.reports.json_report import json_report
 from regspec.reports.narrative import methods_paragraph
 from tests.responses import KINDS, columns_of
 
+CURVED = "a + ns(b, df=3) + g"
 each_family = pytest.mark.parametrize("kind", KINDS)
 
 
 @cache
-def fitted(kind, terms="a + ns(b, df=3) + g"):
+def fitted(kind, terms=CURVED):
     random = np.random.default_rng(5)
     data = pd.DataFrame({"a": random.normal(size=150), "b": random.uniform(20, 80, 150)})
     data["g"] = random.choice(["p", "q"], 150)
@@ -27,8 +28,9 @@ def fitted(kind, terms="a + ns(b, df=3) + g"):
 
 
 @each_family
-def test_new_rows_get_what_training_rows_got_from_a_saved_model_too(kind, tmp_path):
-    fit, data = fitted(kind)
+@pytest.mark.parametrize("terms", [CURVED, "a + b"])
+def test_new_rows_get_what_training_rows_got_from_a_saved_model_too(kind, terms, tmp_path):
+    fit, data = fitted(kind, terms)
     fit.save(tmp_path / "model.json")
     model = regspec.load(tmp_path / "model.json")
     np.testing.assert_allclose(model.predict(data), fit.fitted, rtol=1e-9)

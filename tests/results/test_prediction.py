@@ -86,3 +86,20 @@ def test_copies_of_a_row_in_one_cluster_make_a_metric_no_surer():
     pd.testing.assert_frame_equal(
         fit.evaluation(pd.concat([frame] * 3)).metrics, fit.evaluation(frame).metrics
     )
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_frame_of_numbers_is_predicted_in_place_with_the_same_care(order):
+    random = np.random.default_rng(0)
+    x = np.array(random.normal(size=(9000, 12)), order=order)
+    frame = pd.DataFrame(x, columns=list("abcdefghijkl"), copy=False)
+    fit = regspec.fit("y ~ .", frame.assign(y=x.sum(axis=1)))
+    for new in (frame, frame.iloc[:, ::-1], frame.assign(other="text"), frame):
+        np.testing.assert_allclose(fit.predict(new), x.sum(axis=1), atol=1e-9)
+    x[-1, -1] = np.nan
+    assert np.flatnonzero(fit.predict(frame).isna()).tolist() == [8999]
+    x[-1, -1] = 99
+    with pytest.warns(regspec.RegspecWarning, match="row 9000"):
+        fit.predict(frame)
+    with pytest.raises(regspec.DataError, match="repeated"):
+        fit.predict(pd.concat([frame, frame.a], axis=1))

@@ -43,6 +43,7 @@ def saved(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:Scored")
 def test_a_saved_model_opens_whole(kind, tmp_path):
     fit = regspec.fit(KINDS[kind], PENGUINS)
     fit.save(tmp_path / "model.json")
