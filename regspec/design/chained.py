@@ -89,7 +89,9 @@ class Chains:
         response, _, *spans = map(np.arange, ends[:-1], ends[1:])
         places = dict(zip(columns, spans, strict=True))
         matrix = np.column_stack(parts)
-        self._centre, spread = np.nanmean(matrix, axis=0), np.nanstd(matrix, axis=0)
+        # The squares of a column on a wild scale would not be numbers.
+        peak = np.fmax.reduce(np.abs(matrix), initial=np.finfo(float).tiny)
+        self._centre, spread = (moment(matrix / peak, axis=0) * peak for moment in (np.nanmean, np.nanstd))
         self._centre[0], self._unit = 0, np.where(spread > 1e-13 * np.abs(self._centre), spread, 1)
         # A predictor that interacts with another has a relation to the response that depends on that other.
         pairs = (

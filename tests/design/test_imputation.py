@@ -132,6 +132,13 @@ def test_imputed_values_suit_the_calculations_that_take_them():
     assert (fit.n, len(fit.coef)) == (120, 6)
 
 
+@pytest.mark.parametrize("missing", ["impute | validate=cv(3)", "multiple(2)"])
+def test_the_units_of_a_column_do_not_matter(missing):
+    spec, frame = f"y ~ a + b + g | cluster=who | missing={missing}", GAPPY.assign(who=np.arange(120) // 4)
+    wild = frame.assign(a=1e160 * frame.a, b=1e-160 * frame.b)
+    np.testing.assert_allclose(regspec.fit(spec, wild).fitted, regspec.fit(spec, frame).fitted, atol=1e-6)
+
+
 def test_counts_are_repeated_rows():
     counts = np.arange(120) % 3 + 1
     spec = "y ~ a + b + g | missing=impute(median)"
