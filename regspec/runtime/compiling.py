@@ -3,21 +3,24 @@
 This is the one place that uses numba's private interfaces, and the reason for the upper bound on its version.
 """
 
+import gc
 import hashlib
 import pickle
 import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
@@ -32,24 +35,26 @@ _IMPORT = re.compile(r"^from (regspec\S*) import ([\w, ]+|\([^)]*)", re.MULTILIN
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=_pipeline(_Program), **_OPTIONS)(function)
     compiled._cache = _MachineCode(function, ())
     return cast(Function, compiled)
 
 
-def subroutine(function: Function) -> Function:
-    """Compile a function that only kernels call. With no entry from Python it compiles sooner."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+def subroutine(function: Function, *attributes: str) -> Function:
+    """Compile a function that only kernels call, with any of LLVM's attributes."""
+    pipeline = _pipeline(partial(_Part, attributes=attributes))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, pipeline_class=pipeline, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a scalar function into its callers, so that their loops still vectorise."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **INLINED)(function))
+    return subroutine(function, "alwaysinline")
 
 
 def callback(function: Callable[..., Any], signature: Any, modules: tuple[str, ...]) -> Any:
     """Compile now a function that kernels call by its `address`. It runs code from these modules too."""
-    compiled = CFunc(function, (signature.args, signature.return_type), {}, dict(_ARITHMETIC))
+    types = signature.args, signature.return_type
+    compiled = CFunc(function, types, {}, dict(_ARITHMETIC), _pipeline(_Program))
     compiled._cache = _MachineCode(function, modules)
     compiled.compile()
     return compiled
@@ -59,6 +64,67 @@ def without_reference_counts(compiled: Function) -> Function:
     """For code that allocates nothing, as in numba's own such routines. It compiles and slices faster."""
     cast(Any, compiled).targetoptions["_nrt"] = False
     return compiled
+
+
+def _pipeline(library: Callable[[Any, str], Any]) -> Any:
+    class Pipeline(Compiler):  # type: ignore[misc]
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+            # Compiling makes millions of objects, and each collection would look at all of the user's too.
+            collecting = gc.isenabled()
+            gc.disable()
+            try:
+                return super().compile_extra(function)
+            finally:
+                if collecting:
+                    gc.enable()
+
+    return Pipeline
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """numba would first optimise each function by itself, which the passes over the whole do again."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _Part(_Library):
+    """A subroutine, left for its kernel to finish. numba would make machine code at every level of calls."""
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)  # there is no machine code to tell
+
+    def __init__(self, codegen: Any, name: str, attributes: tuple[str, ...]) -> None:
+        super().__init__(codegen, name)
+        self._attributes = attributes
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.blocks and not function.linkage:
+                function.attributes.update(self._attributes)
+        super().add_ir_module(module)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Program(_Library):
+    """A kernel with its subroutines, which become private to it and are optimised once."""
+
+    def _optimize_final_module(self) -> None:
+        functions = list(self._final_module.functions)
+        for function in functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+        if any(function.name == "NRT_incref" for function in functions):
+            super()._optimize_final_module()  # with a first round that prunes the reference counts
+        else:
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(self._final_module, builder)
 
 
 class _MachineCode(NullCache):  # type: ignore[misc]

@@ -13,9 +13,18 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    return without_reference_counts(compiling.subroutine(function))
+    return without_reference_counts(compiling.subroutine(function, "noinline"))
+
+
+def bookkeeping(function: Function) -> Function:
+    """A subroutine whose loops are short or branch, so that unrolling and vectorising them is wasted."""
+    return without_reference_counts(compiling.subroutine(function, "noinline", "optsize"))
+
+
+def inlined(function: Function) -> Function:
+    return without_reference_counts(compiling.inlined(function))
 
 
 def spliced(function: Function) -> Function:
-    """For a function with one caller. A subroutine would have all that it calls optimised once more."""
+    """For a short function that returns a view, which numba allows no other way without reference counts."""
     return cast(Function, numba.njit(inline="always")(function))
