@@ -10,7 +10,7 @@ from functools import partial, reduce
 from operator import add
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, solve_triangular
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.families.glm import GLM
@@ -22,6 +22,8 @@ from regspec.runtime.jobs import checkpoint, parallel_map
 
 # Cross-products are trusted while no column's variance inflation exceeds this: 10 digits are then left.
 MOST_INFLATION = 1e6
+# For many columns, the inflations are estimated from this many random vectors, to a factor of about 2.
+PROBES = 16
 # LAPACK's blocked QR does best on panels of about this many columns.
 PANEL = 32
 
@@ -85,7 +87,11 @@ class Stacked:
 
 def inflation(r: Floats) -> float:
     """The largest variance inflation among the columns of an invertible R."""
-    root = inverse(r)
+    if len(r) <= 16 * PROBES:
+        root = inverse(r)
+    else:
+        probes = np.random.default_rng(0).normal(0, PROBES**-0.5, (len(r), PROBES))
+        root = solve_triangular(r, probes, check_finite=False)
     return float((np.einsum("ij,ij->i", root, root) * np.einsum("ij,ij->j", r, r)).max(initial=1))
 
 
