@@ -20,12 +20,12 @@ from regspec.fitting.revisiting import spec_at
 from regspec.fitting.training_rows import (
     covariance_of,
     ranges_in,
+    ridge_cov,
     schoenfeld_of,
     smearing_of,
     training_ranges,
     used_rows,
 )
-from regspec.inference.wald import to_original_units
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.words.criteria import VALIDATIONS
@@ -34,7 +34,7 @@ from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.results.intervals import held_out_residuals
 from regspec.results.new_rows import terms_of
-from regspec.results.parameters import columns_at, positions_of
+from regspec.results.parameters import columns_at
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
 from regspec.results.record import Covariance, Record, Residuals
@@ -159,21 +159,12 @@ class Analysis:
     def cov(self) -> tuple[Ints, Floats]:
         if found := self._inferred:
             return found.inference.positions, found.inference.covariance
-        penalty, design, selected = self.spec["penalty"], self.data.design, self.estimate.selected
-        chosen = {
-            name: float(values[selected.pick.index]) for name, values in selected.pick.path.labels.items()
-        }
+        penalty, pick = self.spec["penalty"], self.estimate.selected.pick
+        chosen = {name: float(values[pick.index]) for name, values in pick.path.labels.items()}
         if not penalty or chosen.get("alpha") != 0 or penalty["grouped"] or penalty["relax"]:
             raise RegspecError("cov is for plain fits and ridge. After selection, add infer=split.")
-        from regspec.problem.penalty import Penalty
-        from regspec.solvers.ridge.path import ridge_covariance
-
-        objective = Penalty(penalty["objective"].name.replace("auto", "mean"), 0.0, penalty["standardize"])
-        coefficients = selected.solution.coefficients
         with job():
-            matrix = ridge_covariance(design, objective, chosen["lambda"], coefficients)
-        change = to_original_units(design, coefficients.columns)
-        return positions_of(self._record, coefficients.columns), change @ matrix @ change.T
+            return ridge_cov(self.data.design, penalty, chosen["lambda"], self._model)
 
     def rows(self) -> pd.DataFrame:
         rows = self._rows

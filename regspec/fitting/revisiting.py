@@ -8,6 +8,7 @@ from regspec.language.words.criteria import CRITERIA
 from regspec.solvers.path import Path
 from regspec.tuning.choosing import last_within
 
+_OF_THE_CHOICE = ("stop", "top", "within", "average")
 _COORDINATES = {"select": ("size",), "penalty": ("lambda_", "size"), "reduce": ("components",)}
 
 
@@ -19,6 +20,8 @@ def spec_at(
     method, clause = spec.method, spec.method_clause
     if not method or not clause:
         raise RegspecError("A plain fit has only one candidate.")
+    if pick.path.stability:
+        raise RegspecError("Stability selection has only one candidate. See shares, and its cutoff=.")
     wanted = {"lambda_": lambda_, "size": size, "components": components}
     given = [name for name, value in wanted.items() if value is not None]
     if len(given) != 1 or given[0] not in _COORDINATES[clause]:
@@ -28,7 +31,7 @@ def spec_at(
             raise RegspecError("stepwise has no path by size. Use select=hybrid, or see path_coef.")
         # A walk that stopped early may not have reached this size, and a subset search may have skipped it.
         path = pick.path if str(method["stop"]) == "end" and not pick.path.settled else None
-        method = method.updated(criterion=CRITERIA["size"](k=size), stop=None)
+        method = method.updated(criterion=CRITERIA["size"](k=size), **dict.fromkeys(_OF_THE_CHOICE))
     elif clause == "penalty":
         index = pick.index if size is None else last_within(found.design, pick.path, size)
         values = {name: float(column[index]) for name, column in pick.path.labels.items()}

@@ -12,8 +12,10 @@ from regspec.design.inputs import Inputs
 from regspec.families import survival
 from regspec.families.parameters import information
 from regspec.families.risk_sets import PartialLikelihood
+from regspec.language.values import Choice
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
+from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.results.new_rows import terms_of
@@ -80,6 +82,20 @@ def _with_baseline_error(found: Covariance, design: Rows, x: Floats, model: Coef
         hazard_variances=tuple(own[:, 1] / own[:, 0] ** 2 for own in sums),
         risk_means=tuple(own[:, 2:] / own[:, :1] for own in sums),
     )
+
+
+def ridge_cov(design: Design, written: Choice, lambda_: float, model: Coefficients) -> tuple[Ints, Floats]:
+    """The coefficients' positions, and their covariance in original units."""
+    from regspec.solvers.ridge.path import ridge_covariance
+
+    penalty = Penalty(written["objective"].name.replace("auto", "mean"), 0.0, written["standardize"])
+    columns, ones, count = model.columns, design.intercepts, design.family.predictors
+    unit = design.model.unit[columns]
+    change = np.diag(np.append(np.ones(ones), np.tile(1 / unit, count)))
+    owners = np.eye(ones, count) if count > 1 else np.ones((ones, 1))
+    change[:ones, ones:] = np.kron(owners, -design.model.centre[columns] / unit)
+    positions = np.append(np.arange(ones), ones + design.p * np.arange(count)[:, None] + columns)
+    return positions, change @ ridge_covariance(design, penalty, lambda_, model) @ change.T
 
 
 def smearing_of(design: Design, model: Coefficients, inverse: Inverse) -> float:
