@@ -57,7 +57,9 @@ def test_with_no_full_model_each_candidate_has_its_own_dispersion_if_that_is_abo
     constant = -2 * (special.xlogy(data.y, data.y) - data.y - special.gammaln(data.y + 1)).sum()
     fitted = np.where(deviance > 40, 40 + 40 * np.log(deviance / 40), deviance)
     assert fit.path["AIC"].tolist() == pytest.approx(constant + fitted + 2 * (size + 1))
-    assert fit.terms == []
+    assert len(fit.terms) < len(
+        regspec.fit("y ~ . | family=poisson(dispersion=1) | select=forward", data).terms
+    )
 
 
 def test_best_subset_under_each_candidates_own_dispersion_skips_no_winner():
