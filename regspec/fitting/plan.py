@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from regspec.errors import DataError, counted
 from regspec.fitting.builders import components, penalties, selection
@@ -17,6 +18,9 @@ from regspec.tuning.choosing import AtMost, Criterion
 from regspec.tuning.information import Information, is_saturated
 from regspec.tuning.resampling import Resampled
 from regspec.tuning.stability import Stability
+
+# Every resample plans the same spec, which needs checking only once.
+_CHECKED: WeakValueDictionary[int, Spec] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -40,17 +44,16 @@ class Plan:
         return written if isinstance(self.criterion, Resampled) else None
 
 
-def is_wide(design: Design) -> bool:
-    return design.wide
-
-
 def make_plan(spec: Spec, design: Design) -> Plan:
     """`spec` has its family. Planning a plan's own spec again gives the same plan."""
-    check_combinations(spec)
+    if _CHECKED.get(id(spec)) is not spec:
+        check_combinations(spec)
+        _CHECKED[id(spec)] = spec
     if not spec.method:
         return Plan(spec, Plain(spec.firth), None)
     written, notes = _criterion_for(spec, spec.method, design)
-    spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
+    if written is not spec.criterion:
+        spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
     criterion = _criterion(written, spec.firth) if written else None
     assert spec.method is not None
     method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion)
@@ -62,14 +65,11 @@ def make_plan(spec: Spec, design: Design) -> Plan:
 
 def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
     criterion = spec.criterion
-    shape = f"{counted(design.p, 'column')} and {counted(design.n, 'row')}"
-    if design.sample_size != design.n:
-        shape = f"{counted(design.p, 'column')} and {counted(design.sample_size, 'event')}"
     if criterion is None and _has_one_candidate(method):
         return None, ()
     if criterion is None or is_auto(criterion):
         if spec.method_clause == "select" and design.wide:
-            return CRITERIA["EBIC"](), (f"With {shape} the data is wide, so the criterion is EBIC.",)
+            return CRITERIA["EBIC"](), (f"With {_shape(design)} the data is wide, so the criterion is EBIC.",)
         criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
     if criterion.name in RESAMPLING and not criterion.has("metric"):
         return criterion.updated(metric=METRICS[design.family.tuning_metric]()), ()
@@ -80,14 +80,21 @@ def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice |
         most = max(listed(method["components"]))
     if is_saturated(design, None if _uses_full_sigma(criterion) else most):
         if criterion.name == "BIC" and not _uses_full_sigma(criterion):
-            return CRITERIA["EBIC"](), (f"With {shape} BIC has no minimum, so the criterion is EBIC.",)
-        message = f"With {shape} the full model fits perfectly, so {criterion} cannot choose. Use EBIC or cv."
-        raise DataError(criterion.place.explain(message))
+            return CRITERIA["EBIC"](), (
+                f"With {_shape(design)} BIC has no minimum, so the criterion is EBIC.",
+            )
+        message = f"With {_shape(design)} the full model fits perfectly, so {criterion} cannot choose."
+        raise DataError(criterion.place.explain(f"{message} Use EBIC or cv."))
     if design.wide:
         return criterion, (
-            f"With {shape} the data is wide, and {criterion.name} tends to pick noise. See EBIC.",
+            f"With {_shape(design)} the data is wide, and {criterion.name} tends to pick noise. See EBIC.",
         )
     return criterion, ()
+
+
+def _shape(design: Design) -> str:
+    unit = "row" if design.sample_size == design.n else "event"
+    return f"{counted(design.p, 'column')} and {counted(design.sample_size, unit)}"
 
 
 def _has_one_candidate(method: Choice) -> bool:

@@ -7,6 +7,9 @@ model's deviance is therefore at least
 
     deviance − 2r′δ + δ′Hδ − Σ c (R|δ|³ + 2R²δ⁴) / 3.
 
+A canonical loss whose variance is μ − bμ² does better. A row's R is then bμ if its δ is positive and 1 − bμ
+if not, and its part of the sum has that R as one more factor.
+
 A model is a list of `members`. With E equations, the member E·j + k is the coefficient of column j in
 equation k, and the column INTERCEPT holds ones.
 """
@@ -35,18 +38,23 @@ ACCURACY = 1e-13
 WEIGHTLESS = 1e-12
 # A linear predictor this large stands for an infinite one.
 FAR = 35.0
+# A step that changes no η by this much is safe to take unseen.
+SHORT = 0.1
 # A loss with no R has no bound. Its refit has converged as far as a comparison needs once it loses by this
-# multiple of the fall that a step promises, and that step moves no η by 1 / SHORT_STEP.
-MARGIN, SHORT_STEP = 10.0, 2.0
+# multiple of the fall that a step promises, and that step moves no η by more than this R would allow.
+MARGIN, ASSUMED_RATE = 10.0, 2.0
 
 
 class Data(NamedTuple):
     loss: CompiledLoss
     x: Floats  # the design's columns, as its rows
+    y: Floats
+    weights: Floats
     offset: Floats
     equations: int
     shared: bool  # a slope enters every equation
     rate: float  # R, or infinity
+    bend: float  # b, or negative if there is none
     weight: float  # the total
     separated: float  # only a model that separates all rows has a lower deviance
 
@@ -154,14 +162,25 @@ def _newton_step(information: Floats, weight: float, factor: Floats, step: Float
 
 
 @subroutine
-def add_powers(data: Data, curvature: Floats, change: Floats, sums: Floats) -> None:
+def add_powers(data: Data, state: Floats, start: int, change: Floats, sums: Floats) -> None:
     """Add some rows' share of Σ cδ², Σ cR|δ|³, Σ cR²δ⁴ and, last, of a sum that is below 1 only if every
     R|δ| is. (A maximum would say the same, but does not vectorise.)"""
-    rate, least = data.rate if data.rate < np.inf else SHORT_STEP, WEIGHTLESS * data.weight
+    rate, bend, least = data.rate if data.rate < np.inf else ASSUMED_RATE, data.bend, WEIGHTLESS * data.weight
+    y, weights, residual, curvature = (
+        data.y[start:],
+        data.weights[start:],
+        state[RESIDUAL, start:],
+        state[CURVATURE, start:],
+    )
     second = third = fourth = reach = 0.0
     for i in range(len(change)):
-        square, share = curvature[i] * change[i] * change[i], rate * abs(change[i])
+        delta, factor = change[i], 1.0
+        if bend >= 0:
+            mean = bend * (y[i] - residual[i] / weights[i])
+            rate = factor = mean if delta > 0 else 1 - mean
+        square, share = curvature[i] * delta * delta, rate * abs(delta)
         second += square
+        square *= factor
         third += square * share
         share *= share
         fourth += square * share
@@ -243,9 +262,13 @@ def refit(
         promised, exact = _newton_step(_information(data, members, state), data.weight, factor, step)
         combine(data, members, step, change)
         sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-        add_powers(data, state[CURVATURE], change, sums)
+        add_powers(data, state, 0, change, sums)
+        longest = 0.0
+        for i in range(len(change)):
+            longest += change[i] ** 2 * change[i] ** 2
+        longest = np.sqrt(np.sqrt(longest))  # or a little more
         # The quadratic model's error is of the third order.
-        error = min(promised, sums[1]) if bounded else promised
+        error = promised * min(1.0, data.rate * longest) if promised else 0.0
         # Σ cδ² is δ′Hδ, but for the coupling of rows, unless rounding has spoilt the step.
         excess = sums[0] - promised
         if exact and (min(excess, 0.0) if data.loss.rank else excess) ** 2 <= (1e-6 * promised) ** 2:
@@ -254,11 +277,11 @@ def refit(
                 return BEATEN, deviance - promised, promised
         if error < ACCURACY * data.weight:
             for a in range(k):
-                beta[a] += step[a] if sums[3] < 1e-16 else 0.0
+                beta[a] += step[a] if longest < SHORT else 0.0
             return FITTED, deviance - promised, promised if exact else np.inf
         length, reached = 1.0, _advance(data, state, 1.0)
         # A fall this small is lost in the deviance's rounding.
-        if not reached <= deviance + (promised < 1e-6 and sums[3] < 1e-16) * 1e-6:
+        if not reached <= deviance + (promised < 1e-6 and longest < SHORT) * 1e-6:
             length, reached = _backtrack(data, members, beta, state, deviance)
         if not length:  # rounding error is all that is left
             return FITTED, deviance, np.inf
@@ -341,7 +364,7 @@ def move_bounds(
                 source, slope = data.x[entering[move], start:], slopes[move]
                 for i in range(rows):
                     change[i] += slope * source[i]
-            add_powers(data, state[CURVATURE, start:], change, sums[move])
+            add_powers(data, state, start, change, sums[move])
     for move in range(count):
         sums[move, 0] = squares[move] if data.loss.rank else sums[move, 0]
         bounds[move] = -most_fall(sums[move]) if len(entering) else _least_rise(sums[move])

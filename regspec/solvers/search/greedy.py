@@ -12,7 +12,7 @@ from regspec.arrays import Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.runtime.jobs import checkpoint
-from regspec.solvers.linalg.r_factor import gram, inverse, rounding_lengths, trusted_cholesky
+from regspec.solvers.linalg.r_factor import MOST_INFLATION, gram, inverse, rounding_lengths, trusted_cholesky
 from regspec.solvers.path import TIE, Path
 
 
@@ -26,55 +26,69 @@ def greedy_path(design: Design, largest: int, backward: bool) -> Path | None:
     kept, free = np.flatnonzero(varying & layout.kept), np.flatnonzero(varying & ~layout.kept)
     if len(kept) > largest or not (len(free) and cross[-1, -1]):
         return None
-    if (r := trusted_cholesky(_among(cross, kept, free))) is None:
+    # The columns that may be in, the kept ones first, and then the response.
+    among, count = np.concatenate([kept, free, [p]]), min(len(kept) + len(free), largest)
+    if len(kept) or len(free) < p:
+        cross = cross[among].take(among, axis=1)
+    found = _backward(cross, len(kept), count) if backward else _forward(cross, len(kept), count)
+    return None if found is None else _path(design, means, len(kept), among[found[0]], found[1])
+
+
+def _forward(cross: Floats, kept: int, count: int) -> tuple[Ints, Floats] | None:
+    """The first so many columns to enter, and the R factor of those and the response."""
+    with np.errstate(all="ignore"):
+        order, rows, left = _pivots(cross, kept, 1.0, count)
+    # Columns that stay out must not be close to aliased either, or the order could be wrong.
+    if not (left * MOST_INFLATION >= cross.diagonal()).all():
         return None
-    r, steps = r[len(kept) :, len(kept) :], min(len(free), largest - len(kept))
-    entries = _backward_order(r)[:steps] if backward else _forward_order(r, steps)
-    return _path(design, cross, means, kept, free[entries])
+    r = np.zeros((count + 1, count + 1))
+    r[:-1], r[-1, -1] = np.triu(rows.take(np.append(order, -1), axis=1)), np.sqrt(left[-1])
+    return order, r
 
 
-def _among(cross: Floats, kept: Ints, free: Ints) -> Floats:
-    chosen = np.concatenate([kept, free, [-1]])
-    return cross[chosen].take(chosen, axis=1)
+def _backward(cross: Floats, kept: int, count: int) -> tuple[Ints, Floats] | None:
+    """The same for the last to leave. The columns are reversed, so that of two that tie the later leaves."""
+    if (r := trusted_cholesky(cross)) is None:
+        return None
+    root = np.ascontiguousarray(inverse(r[kept:-1, kept:-1])[::-1])
+    swept = gram(np.vstack([root, r[kept:-1, -1]]))
+    swept[-1, -1] = r[-1, -1] ** 2
+    leaving = _pivots(swept, 0, -1.0, len(root))[0]
+    order = np.append(np.arange(kept), len(r) - 2 - leaving[::-1])[:count]
+    chosen = np.append(order, -1)
+    return order, lapack.dpotrf(cross[chosen].take(chosen, axis=1).T, overwrite_a=True)[0]
 
 
-def _forward_order(r: Floats, steps: int) -> Ints:
-    cross = gram(r.T)
-    return _pivots(cross[:-1, :-1], cross[-1, :-1], float(cross[-1, -1]), 1.0, steps)
+def _pivots(matrix: Floats, kept: int, sign: float, count: int) -> tuple[Ints, Floats, Floats]:
+    """After the kept columns, each pivot is the first with the greatest fall in deviance.
 
-
-def _backward_order(r: Floats) -> Ints:
-    """The last to leave comes first. The columns are reversed, so that of two that tie the later leaves."""
-    root = np.ascontiguousarray(inverse(r[:-1, :-1])[::-1])
-    leaving = _pivots(gram(root), root @ r[:-1, -1], float(r[-1, -1] ** 2), -1.0, len(root))
-    return len(root) - 1 - leaving[::-1]
-
-
-def _pivots(matrix: Floats, vector: Floats, deviance: float, sign: float, steps: int) -> Ints:
-    """Each pivot is the first with the greatest fall in deviance, sign · vector² / diagonal."""
-    order, rows = np.empty(steps, int), np.empty((steps, len(matrix)))
-    vector, diagonal, used = vector.copy(), matrix.diagonal().copy(), np.zeros(len(matrix))
-    for step in range(steps):
-        falls = sign * vector * vector / diagonal - used
-        best = falls[falls.argmax()]
-        order[step] = pivot = (falls >= best - TIE * deviance).argmax()
+    That is sign · (its product with the last column)² / its diagonal. Returns the pivots, their rows of the
+    factor, and what is left of the diagonal, which is infinite for a pivot.
+    """
+    order, rows = np.arange(count), np.empty((count, len(matrix)))
+    vector, diagonal, deviance = matrix[-1].copy(), matrix.diagonal().copy(), float(matrix[-1, -1])
+    falls, open_ = np.full(len(matrix), -np.inf), np.arange(len(matrix)) < len(matrix) - 1
+    for step in range(count):
+        np.divide(vector * vector, diagonal if sign > 0 else -diagonal, out=falls, where=open_)
+        pivot = step if step < kept else int((falls >= falls[falls.argmax()] - TIE * deviance).argmax())
         row = np.subtract(matrix[pivot], rows[:step, pivot].copy() @ rows[:step], out=rows[step])
         row *= row[pivot] ** -0.5
         vector -= vector[pivot] / row[pivot] * row
         diagonal -= row * row
-        diagonal[pivot] = used[pivot] = np.inf
-        deviance -= best
+        deviance -= falls[pivot]
+        order[step], diagonal[pivot], falls[pivot], open_[pivot] = pivot, np.inf, -np.inf, False
         checkpoint()
-    return order
+    return order, rows, diagonal
 
 
-def _path(design: Design, cross: Floats, means: Floats, kept: Ints, entries: Ints) -> Path:
+def _path(design: Design, means: Floats, kept: int, order: Ints, r: Floats) -> Path | None:
     """The kept columns, and then one more in each candidate."""
-    order, r = np.append(kept, entries), lapack.dpotrf(_among(cross, kept, entries).T, overwrite_a=True)[0]
-    size = np.arange(len(kept), len(order) + 1)
-    slopes = np.zeros((len(r), len(order)))
-    np.cumsum(inverse(r[:-1, :-1]).T * r[:-1, -1:], axis=0, out=slopes[1:])
-    slopes, deviance = slopes[len(kept) :], np.cumsum(r[::-1, -1] ** 2)[::-1][size]
+    root = inverse(r)
+    if not (np.vecdot(root, root) * np.vecdot(r, r, axis=0)).max() <= MOST_INFLATION:
+        return None
+    size, slopes = np.arange(kept, len(order) + 1), np.zeros((len(r), len(order)))
+    np.cumsum(root[:-1, :-1].T * r[:-1, -1:], axis=0, out=slopes[1:])
+    slopes, deviance = slopes[kept:], np.cumsum(r[::-1, -1] ** 2)[::-1][size]
     entered = np.where(design.layout.kept, -1, len(order))
     entered[order] = np.arange(len(order))
     coefficients = Coefficients(means[-1] - slopes @ means[order], order, slopes)

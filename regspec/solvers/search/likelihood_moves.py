@@ -136,9 +136,10 @@ class LikelihoodMoves(Moves):
     def _after(self, term: int, cutoff: float) -> Refit:
         """The fit after a term's move."""
         span, fit, fitted = self.span, self.fit, self.refitter.fitted
-        first, end = span.layout.starts[term : term + 2]
+        first, end = span.layout.starts[term : term + 2].tolist()
         if not span.terms[term]:
-            new = self._members(span.entering(term)[0] if end - first > 1 else span.starts[term : term + 1])
+            columns = span.entering(term)[0] - span.ones if end - first > 1 else np.arange(first, end)
+            new = self.refitter.members(columns)
             beta = np.concatenate([fit.beta, np.zeros(len(new))])
             return fitted(np.concatenate([fit.members, new]), beta, cutoff)
         equations = self.data.equations

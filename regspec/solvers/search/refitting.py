@@ -1,11 +1,13 @@
 """Fits of one set of columns after another, as the searches need them for any loss but least squares."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints
+from regspec.families.family import Family
+from regspec.families.glm import GLM
 from regspec.families.loss import Derivatives
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
@@ -31,8 +33,7 @@ WORK_PER_CALL = 2 * 10**9
 QUICK_STEPS = 80
 
 
-@dataclass(frozen=True, eq=False)
-class Refit:
+class Refit(NamedTuple):
     members: Ints  # as the kernels number them
     beta: Floats
     deviance: float
@@ -61,7 +62,7 @@ class Refit:
 
 class Refitter:
     def __init__(self, design: Rows) -> None:
-        self.design, family = design, design.family
+        self.design, self.least, family = design, design.loss.least_deviance, design.family
         # With a predictor for each equation, the first is the baseline.
         first, equations = int(family.predictors > 1), family.equations
         self.slots, self.intercept_slots = (
@@ -74,10 +75,13 @@ class Refitter:
         self.data = Data(
             design.loss.compiled,
             np.ascontiguousarray(x.T),
+            np.ascontiguousarray(design.y),
+            design.weights,
             np.ascontiguousarray(design.offset),
             equations,
             family.predictors < equations,
             float(family.curvature_rate),
+            _bend(family),
             design.weight,
             _separated_below(design),
         )
@@ -85,12 +89,14 @@ class Refitter:
     def members(self, columns: Ints) -> Ints:
         """The coefficients of these columns, of which only the first may be INTERCEPT."""
         ones, equations = int(len(columns) and columns[0] == INTERCEPT), self.data.equations
-        slopes = (columns[ones:, None] * equations + self.slots).ravel() if equations > 1 else columns[ones:]
+        if equations == 1:
+            return columns[ones - ones * len(self.intercept_slots) :]
+        slopes = (columns[ones:, None] * equations + self.slots).ravel()
         return np.concatenate([self.intercept_slots - equations, slopes]) if ones else slopes
 
     def fitted(self, members: Ints, start: Floats | None, cutoff: float = np.inf) -> Refit:
         """The fit of members that are not aliased."""
-        data, k, least = self.data, len(members), self.design.loss.least_deviance
+        data, k, least = self.data, len(members), self.least
         state, factor = np.empty((4, data.loss.width)), np.zeros((k, k))
         beta = np.where(members < 0, self.levels[members % data.equations], 0.0) if start is None else start
         steps = min(QUICK_STEPS, max(1, WORK_PER_CALL // (len(data.offset) * (k + 50) ** 2)))
@@ -134,6 +140,15 @@ class Refitter:
         """Whether these columns, with the intercept, separate all rows."""
         members = self.members(np.append([INTERCEPT] * self.design.layout.intercept, columns).astype(int))
         return self.fitted(members, None, self.data.separated).separates
+
+
+def _bend(family: Family) -> float:
+    """The b of a canonical loss whose variance is μ − bμ², with b ≥ 0. Otherwise it is negative."""
+    if not (isinstance(family, GLM) and family.canonical):
+        return -1.0
+    means = np.array([0.25, 0.5, 1])
+    bends = (means - family.variance(means)) / means**2
+    return float(bends[0]) if np.ptp(bends) == 0 else -1.0
 
 
 def _separated_below(design: Rows) -> float:

@@ -94,8 +94,8 @@ class LikelihoodSearch(Search):
         design, ones, mean = self.design, int(self.design.intercepts > 0), moments.mean[0]
         state, deviance = np.zeros((4, data.loss.width)), 0.0
         # Centring has made the intercept orthogonal to the other columns.
-        cross = np.pad(root, (0, 1))
-        cross[-1, -1] = moments.weight
+        cross = np.zeros((len(root) + 1, len(root) + 1))
+        cross[:-1, :-1], cross[-1, -1] = root, moments.weight
         cross[-1, 0] = cross[0, -1] = moments.weight * mean
         if data.equations == 1:
             at, rows = self.at, len(self.eta)
@@ -172,11 +172,18 @@ def losses(data: Data, fit: Refit, count: int) -> tuple[Floats, Floats | None]:
     changes = steps[:, ones:] @ data.x[fit.members[ones:]]
     changes += ones * steps[:, :1]
     curvature = fit.state[CURVATURE, : len(data.offset)]
-    reach = data.rate / 2 * (lengths @ np.abs(changes) + np.abs(lengths @ changes))
-    shortening = max(1.0, WIDER * reach[curvature > WEIGHTLESS * data.weight].max(initial=0))
+    # For a rise and a fall of each row's η: its R, the factor that goes with that, and the most R|δ| can be.
+    rates: Floats | float = data.rate
+    factors: Floats | float = 1.0
+    if data.bend >= 0:
+        mean = data.bend * (data.y - fit.state[RESIDUAL] / data.weights)
+        rates = factors = np.array([mean, 1 - mean])
+    reach = rates * (lengths @ np.abs(changes) + np.outer([1, -1], lengths @ changes)) / 2
+    shortening = max(1.0, WIDER * (reach * (curvature > WEIGHTLESS * data.weight)).max())
     reach = np.minimum(reach / shortening, 1)
-    changes *= np.sqrt(WIDER * curvature * (1 + reach * (1 + 2 * reach) / 3))
-    form, diagonal = np.pad(changes @ changes.T, (1, 0)), np.empty(count + 1)
+    changes *= np.sqrt(WIDER * curvature * (1 + (factors * reach * (1 + 2 * reach)).max(axis=0) / 3))
+    form, diagonal = np.zeros((count + 1, count + 1)), np.empty(count + 1)
+    form[1:, 1:] = changes @ changes.T
     split_diagonal(form, count, diagonal, np.empty_like(form), np.empty_like(form))
     lengths = np.minimum(lengths / shortening, z * diagonal[1:])
     return z, lengths * (2 * z - lengths / diagonal[1:])
