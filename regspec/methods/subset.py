@@ -147,7 +147,7 @@ def _path(search: Search, best: BestBySize, walked: Path | None, finished: bool)
         new[rows[same]], deviance[rows[same]] = False, walked.deviance[same]
         parts.append(walked.coefficients.take(np.flatnonzero(same)))
     if new.any():
-        fitted, deviance[new] = search.fits(terms[new], deviance[new])
+        fitted, deviance[new] = search.fits(terms[new], size[new], deviance[new])
         parts.append(fitted)
     coefficients = Coefficients.stacked(parts).take(np.argsort(np.argsort(new, kind="stable")))
     if search.separating is not None and not notes:

@@ -35,6 +35,7 @@ class Yardstick:
     """What the criteria need to know of a design, each worked out once."""
 
     design: Design
+    full_squares: float | None = None  # the RSS of a full model with no aliased column, if that is at hand
 
     @cached_property
     def total_squares(self) -> float:
@@ -50,7 +51,10 @@ class Yardstick:
     @cached_property
     def error_variance(self) -> float:
         """From the full model; NaN if that leaves no degrees of freedom."""
-        phi, df = (full := full_dispersion(self.design)).phi, full.df
+        design = self.design
+        if self.full_squares is not None:
+            return max(self.full_squares, self.floor) / (design.n - design.p - design.intercepts)
+        phi, df = (full := full_dispersion(design)).phi, full.df
         return max(phi, self.floor / df) if df else np.nan
 
     @cached_property
@@ -141,13 +145,15 @@ class Information:
 
 
 def customary_scores(
-    design: Design, deviance: Floats, d: Floats | None, with_full: bool
+    design: Design, deviance: Floats, d: Floats | None, with_full: bool, unshrunken: bool = False
 ) -> dict[str, Floats]:
     """The columns that a path's table shows whatever the criterion.
 
-    Without `with_full`, those are left out that need a costly fit of the full model.
+    Without `with_full`, those are left out that need a costly fit of the full model. Where the candidates are
+    `unshrunken`, the last may be that fit.
     """
-    yardstick, quadratic = Yardstick(design), design.family.quadratic
+    full = float(deviance[-1]) if unshrunken and d is not None and d[-1] == design.p else None
+    yardstick, quadratic = Yardstick(design, full), design.family.quadratic
     columns = {"R2": 1 - deviance / max(yardstick.total_squares, 1e-300)} if quadratic else {}
     if d is None or not (with_full or _has_cheap_likelihood(design)):
         return columns

@@ -248,7 +248,7 @@ def refit(
     standard errors. When FITTED, `state` (4 by the loss's width) and the lower triangle of `factor` (k by k;
     the information's Cholesky factor) are those from before that step.
     """
-    k, bounded = len(members), data.rate < np.inf
+    k, bounded, curvature = len(members), data.rate < np.inf, state[CURVATURE]
     step, sums, change = np.empty(k), np.empty(4), state[CHANGE, : len(data.offset) * data.equations]
     for i in range(len(change)):
         change[i] = 0.0
@@ -263,12 +263,14 @@ def refit(
         combine(data, members, step, change)
         sums[0] = sums[1] = sums[2] = sums[3] = 0.0
         add_powers(data, state, 0, change, sums)
-        longest = 0.0
+        cubes = quartics = 0.0
         for i in range(len(change)):
-            longest += change[i] ** 2 * change[i] ** 2
-        longest = np.sqrt(np.sqrt(longest))  # or a little more
+            square = change[i] * change[i]
+            cubes += curvature[i] * square * abs(change[i])
+            quartics += square * square
+        short = quartics < SHORT**4
         # The quadratic model's error is of the third order.
-        error = promised * min(1.0, data.rate * longest) if promised else 0.0
+        error = min(promised, data.rate * cubes / 3) if bounded else promised
         # Σ cδ² is δ′Hδ, but for the coupling of rows, unless rounding has spoilt the step.
         excess = sums[0] - promised
         if exact and (min(excess, 0.0) if data.loss.rank else excess) ** 2 <= (1e-6 * promised) ** 2:
@@ -277,11 +279,11 @@ def refit(
                 return BEATEN, deviance - promised, promised
         if error < ACCURACY * data.weight:
             for a in range(k):
-                beta[a] += step[a] if longest < SHORT else 0.0
+                beta[a] += step[a] if short else 0.0
             return FITTED, deviance - promised, promised if exact else np.inf
         length, reached = 1.0, _advance(data, state, 1.0)
         # A fall this small is lost in the deviance's rounding.
-        if not reached <= deviance + (promised < 1e-6 and longest < SHORT) * 1e-6:
+        if not reached <= deviance + (promised < 1e-6 and short) * 1e-6:
             length, reached = _backtrack(data, members, beta, state, deviance)
         if not length:  # rounding error is all that is left
             return FITTED, deviance, np.inf

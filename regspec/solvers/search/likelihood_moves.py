@@ -72,6 +72,9 @@ class LikelihoodMoves(Moves):
     def _stand_at(self, fit: Refit) -> None:
         self.fit, self.found = fit, dict[int, Refit]()
         self.coupled: Floats = np.empty((0, 0))
+        # By column, a start for its addition: the first Newton step, where that has been worked out.
+        self.starts = np.zeros((len(self.data.x), len(fit.members) + 1))
+        self.starts[:, :-1] = fit.beta
 
     def _outlook(self, terms: Ints, size: Ints) -> tuple[Floats, Floats]:
         """For each move, a guess at its deviance and a lower bound."""
@@ -120,7 +123,9 @@ class LikelihoodMoves(Moves):
         information = information - np.vecdot(cross, explained)
         sound = self._sound(information, explained, own)
         slopes = score / np.where(sound, information, np.inf)
-        bounds = self._bounds(explained * -slopes[:, None], columns, slopes, score * slopes)
+        steps = explained * -slopes[:, None]
+        self.starts[columns] = np.column_stack([fit.beta + steps, slopes])
+        bounds = self._bounds(steps, columns, slopes, score * slopes)
         return np.array([-score * slopes, np.where(sound, bounds, -np.inf)])
 
     def _bounds(self, steps: Floats, entering: Ints, slopes: Floats, squares: Floats) -> Floats:
@@ -140,7 +145,9 @@ class LikelihoodMoves(Moves):
         if not span.terms[term]:
             columns = span.entering(term)[0] - span.ones if end - first > 1 else np.arange(first, end)
             new = self.refitter.members(columns)
-            beta = np.concatenate([fit.beta, np.zeros(len(new))])
+            beta = (
+                self.starts[first].copy() if len(new) == 1 == end - first else np.append(fit.beta, 0.0 * new)
+            )
             return fitted(np.concatenate([fit.members, new]), beta, cutoff)
         equations = self.data.equations
         staying = ((fit.members < first * equations) | (fit.members >= end * equations)).nonzero()[0]

@@ -136,10 +136,14 @@ class Refitter:
         models = gathered(self.design, [(fit.members, fit.beta) for fit in fits])
         return models, np.array([fit.deviance for fit in fits])
 
+    def whole(self, columns: Ints, cutoff: float = np.inf) -> Refit:
+        """The fit of the intercept and these columns, from the null model."""
+        ones = np.full(int(self.design.layout.intercept), INTERCEPT)
+        return self.fitted(self.members(np.concatenate([ones, columns])), None, cutoff)
+
     def separate(self, columns: Ints) -> bool:
         """Whether these columns, with the intercept, separate all rows."""
-        members = self.members(np.append([INTERCEPT] * self.design.layout.intercept, columns).astype(int))
-        return self.fitted(members, None, self.data.separated).separates
+        return self.whole(columns, self.data.separated).separates
 
 
 def _bend(family: Family) -> float:

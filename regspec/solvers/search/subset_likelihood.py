@@ -14,7 +14,8 @@ from regspec.solvers.kernels.refits import CURVATURE, ETA, RESIDUAL, WEIGHTLESS,
 from regspec.solvers.kernels.subset_algebra import split_diagonal
 from regspec.solvers.kernels.subset_likelihood import Notes, Quadratic, next_fit
 from regspec.solvers.kernels.subset_tree import FREE, IN, Records, Tree, offer
-from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.search.moves import gathered
 from regspec.solvers.search.refitting import Refit, Refitter
 from regspec.solvers.search.subset_search import BUDGET, Resume, Search, moments_of
 
@@ -117,9 +118,12 @@ class LikelihoodSearch(Search):
         else:
             offer(tree, records, level, int(tree.nodes["size"][level]), fit.deviance)
 
-    def fits(self, terms: Bools, deviance: Floats) -> tuple[Coefficients, Floats]:
-        solutions = [fit_columns(self.design, self.design.layout.columns_of(model)) for model in terms]
-        return Coefficients.stacked([solution.coefficients for solution in solutions]), deviance
+    def fits(self, terms: Bools, size: Ints, deviance: Floats) -> tuple[Coefficients, Floats]:
+        design, refitter, fits = self.design, Refitter(self.design), []
+        for model, rank in zip(terms, size, strict=True):
+            columns = design.layout.columns_of(model)
+            fits.append(refitter.whole(columns if len(columns) == rank else estimable(design, columns)[0]))
+        return gathered(design, [(fit.members, fit.beta) for fit in fits]), deviance
 
 
 def _with_columns(design: Rows, x: Floats) -> Rows:

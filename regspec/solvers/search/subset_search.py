@@ -71,7 +71,7 @@ class Search(ABC):
         """A search of the models of these sizes within these terms."""
 
     @abstractmethod
-    def fits(self, terms: Bools, deviance: Floats) -> tuple[Coefficients, Floats]:
+    def fits(self, terms: Bools, size: Ints, deviance: Floats) -> tuple[Coefficients, Floats]:
         """The coefficients of models that the search found, and their deviances."""
 
     @abstractmethod
@@ -123,7 +123,7 @@ class LeastSquaresSearch(Search):
         )
         return tree, lambda level: search(tree, records, slots, scratch, most_rank, level, BUDGET)
 
-    def fits(self, terms: Bools, deviance: Floats) -> tuple[Coefficients, Floats]:
+    def fits(self, terms: Bools, size: Ints, deviance: Floats) -> tuple[Coefficients, Floats]:
         layout = self.design.layout
         columns = layout.columns_of(np.logical_or.reduce(terms))
         moments, cross, least = self._products(columns)
