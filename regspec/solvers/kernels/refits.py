@@ -21,8 +21,9 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.compiled import couple, evaluate
 from regspec.families.loss import EVERY_EQUATION, CompiledLoss
-from regspec.runtime.compiling import inlined, kernel, subroutine
+from regspec.runtime.compiling import inlined
 from regspec.solvers.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dpotrf, dsyrk, dtrsv
+from regspec.solvers.kernels.lean import kernel, subroutine
 
 INTERCEPT = -1
 # How a refit ends: at the (limiting) maximum, worse than the cutoff, all rows separated, or not yet.
@@ -59,9 +60,33 @@ class Data(NamedTuple):
     separated: float  # only a model that separates all rows has a lower deviance
 
 
+class Room(NamedTuple):
+    """Scratch for a refit, with two rows more than it has members."""
+
+    information: Floats  # square
+    part: Floats  # square
+    tile: Floats  # rows by TILE
+    coupled: Floats  # rows by the rank of the loss's coupling
+    positions: Ints
+    columns: Ints
+    step: Floats  # with 4 entries to spare
+    failed: Ints  # one int32
+
+    @staticmethod
+    def of(data: Data, members: int) -> "Room":
+        rows = members + 2
+        floats = (np.empty((rows, width)) for width in (rows, rows, TILE, data.loss.rank))
+        return Room(*floats, *np.empty((2, rows), int), np.empty(rows + 4), np.empty(1, np.int32))  # type: ignore[call-arg]
+
+
 @inlined
-def _equation(data: Data, member: int) -> int:
-    return EVERY_EQUATION if data.shared and member >= 0 else member % data.equations
+def _equation(equations: int, shared: bool, member: int) -> int:
+    return EVERY_EQUATION if shared and member >= 0 else member % equations
+
+
+@inlined
+def _enters(equations: int, shared: bool, member: int, equation: int) -> bool:
+    return (shared and member >= 0) or member % equations == equation
 
 
 @subroutine
@@ -87,7 +112,7 @@ def combine(data: Data, members: Ints, beta: Floats, out: Floats) -> None:
     for position in range(len(members)):
         factor, column = beta[position], members[position] // data.equations
         for equation in range(data.equations):
-            if _equation(data, members[position]) in (equation, EVERY_EQUATION):
+            if _enters(data.equations, data.shared, members[position], equation):
                 target = out[equation * n :]
                 if column == INTERCEPT:
                     for i in range(n):
@@ -99,11 +124,18 @@ def combine(data: Data, members: Ints, beta: Floats, out: Floats) -> None:
 
 
 @subroutine
-def _information(data: Data, members: Ints, state: Floats) -> Floats:
-    """Its lower triangle, with the score as one more row."""
+def _information(data: Data, members: Ints, state: Floats, room: Room) -> None:
+    """Put its lower triangle in `room.information`, with the score as one more row."""
     k, n = len(members), len(data.offset)
-    tile, roots, part = np.empty((k + 1, TILE)), np.empty(TILE), np.empty((k + 1, k + 1))
-    total, columns, positions = np.empty((k + 1, k + 1)), np.empty(k + 1, np.int64), np.empty(k + 1, np.int64)
+    total, part, tile, coupled, positions, columns = (
+        room.information,
+        room.part,
+        room.tile,
+        room.coupled,
+        room.positions,
+        room.columns,
+    )
+    roots = tile[k + 1]
     for a in range(k + 1):
         for b in range(k + 1):
             total[a, b] = 0.0
@@ -111,7 +143,7 @@ def _information(data: Data, members: Ints, state: Floats) -> Floats:
         m = 0
         for a in range(k):
             columns[m], positions[m] = members[a] // data.equations, a
-            m += _equation(data, members[a]) in (equation, EVERY_EQUATION)
+            m += _enters(data.equations, data.shared, members[a], equation)
         positions[m] = k
         for start in range(0, n if m else 0, TILE):
             count, at = min(TILE, n - start), equation * n + start
@@ -120,29 +152,38 @@ def _information(data: Data, members: Ints, state: Floats) -> Floats:
                 roots[i] = np.sqrt(max(curvature[i], 1e-300))
                 last[i] = residual[i] / roots[i]
             _gather(data.x, columns[:m], start, roots[:count], tile)
-            dsyrk(UPPER, TRANSPOSED, m + 1, count, 1.0, tile, TILE, 1.0 if start else 0.0, part, k + 1)
+            dsyrk(
+                UPPER, TRANSPOSED, m + 1, count, 1.0, tile, TILE, 1.0 if start else 0.0, part, part.shape[1]
+            )
         for a in range(m + 1):
             for b in range(min(a + 1, m)):
                 total[positions[a], positions[b]] += part[a, b]
     rank = data.loss.rank
     if rank:
-        coupled, ones = np.empty((k, rank)), np.empty(n)
+        ones = state[CHANGE, :n]
         for i in range(n):
             ones[i] = 1.0
         for a in range(k):
             column = ones
             if members[a] >= 0:
                 column = data.x[members[a] // data.equations]
-            couple(data.loss, state[CURVATURE], _equation(data, members[a]), column, coupled[a])
-        dsyrk(UPPER, TRANSPOSED, k, rank, -1.0, coupled, rank, 1.0, total, k + 1)
-    return total
+            couple(
+                data.loss,
+                state[CURVATURE],
+                _equation(data.equations, data.shared, members[a]),
+                column,
+                coupled[a],
+            )
+        dsyrk(UPPER, TRANSPOSED, k, rank, -1.0, coupled, rank, 1.0, total, total.shape[1])
 
 
 @subroutine
-def _newton_step(information: Floats, weight: float, factor: Floats, step: Floats) -> tuple[float, bool]:
+def _newton_step(
+    information: Floats, weight: float, factor: Floats, step: Floats, failed: Ints
+) -> tuple[float, bool]:
     """Fill in the step and the information's Cholesky factor. Return the promised fall in deviance, and
     whether the step is exact: it is damped if the information is singular to working precision."""
-    k, failed, damping = len(step), np.empty(1, np.int32), 0.0
+    k, damping = len(step), 0.0
     while True:
         for a in range(k):
             step[a] = information[k, a]
@@ -162,7 +203,7 @@ def _newton_step(information: Floats, weight: float, factor: Floats, step: Float
 
 
 @subroutine
-def add_powers(data: Data, state: Floats, start: int, change: Floats, sums: Floats) -> None:
+def add_powers(data: Data, state: Floats, start: int | np.int64, change: Floats, sums: Floats) -> None:
     """Add some rows' share of Σ cδ², Σ cR|δ|³, Σ cR²δ⁴ and, last, of a sum that is below 1 only if every
     R|δ| is. (A maximum would say the same, but does not vectorise.)"""
     rate, bend, least = data.rate if data.rate < np.inf else ASSUMED_RATE, data.bend, WEIGHTLESS * data.weight
@@ -211,36 +252,31 @@ def _least_rise(sums: Floats) -> float:
 
 
 @subroutine
-def _total(values: Floats) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total
-
-
-@subroutine
-def _advance(data: Data, state: Floats, length: float) -> float:
-    """Move η along the last change. Return the deviance there."""
-    size = len(data.offset) * data.equations
-    eta, change = state[ETA, :size], state[CHANGE]
-    for i in range(size):
+def _advance(data: Data, members: Ints, beta: Floats, state: Floats, length: float, afresh: bool) -> float:
+    """Move η along the last change, from where it is or else from β. Return the deviance there."""
+    n = len(data.offset)
+    size, eta, change = n * data.equations, state[ETA], state[CHANGE]
+    if afresh:
+        combine(data, members, beta, eta)
+        for equation in range(data.equations):
+            own = eta[equation * n :]
+            for i in range(n):
+                own[i] += data.offset[i]
+    for i in range(size if length else 0):
         eta[i] += length * change[i]
-    return 2 * evaluate(data.loss, eta, state[RESIDUAL, :size], state[CURVATURE])
-
-
-@subroutine
-def _place(data: Data, members: Ints, beta: Floats, state: Floats) -> None:
-    """Put η at these coefficients."""
-    combine(data, members, beta, state[ETA])
-    for equation in range(data.equations):
-        eta = state[ETA, equation * len(data.offset) :]
-        for i in range(len(data.offset)):
-            eta[i] += data.offset[i]
+    return 2 * evaluate(data.loss, eta[:size], state[RESIDUAL, :size], state[CURVATURE])
 
 
 @kernel
 def refit(
-    data: Data, members: Ints, beta: Floats, cutoff: float, most_steps: int, state: Floats, factor: Floats
+    data: Data,
+    members: Ints,
+    beta: Floats,
+    cutoff: float,
+    most_steps: int,
+    state: Floats,
+    factor: Floats,
+    room: Room,
 ) -> tuple[int, float, float]:
     """Newton's method from beta, which it overwrites, for members of which none is aliased.
 
@@ -249,125 +285,105 @@ def refit(
     the information's Cholesky factor) are those from before that step.
     """
     k, bounded, curvature = len(members), data.rate < np.inf, state[CURVATURE]
-    step, sums, change = np.empty(k), np.empty(4), state[CHANGE, : len(data.offset) * data.equations]
-    for i in range(len(change)):
-        change[i] = 0.0
-    _place(data, members, beta, state)
-    deviance = _advance(data, state, 0.0)
-    if not k:
-        return FITTED, deviance, 0.0
-    for _ in range(most_steps if deviance < np.inf else 0):
-        if deviance < data.separated:
+    step, sums, change = room.step[:k], room.step[k:], state[CHANGE, : len(data.offset) * data.equations]
+    deviance, length, afresh, rounding, longest = np.inf, 0.0, k >= 0, 0.0, 0.0
+    while most_steps > 0:
+        reached = _advance(data, members, beta, state, length, afresh)
+        afresh = not reached < deviance + rounding
+        if afresh:
+            # The step went too far. If no part of it helps, rounding error is all that is left.
+            length = min(length / 2, FAR / longest)
+            if not length * longest > 1e-9:
+                return FITTED, deviance, np.inf
+            continue
+        for a in range(k if length else 0):
+            beta[a] += length * step[a]
+        deviance, length, most_steps = reached, 1.0, most_steps - 1
+        if deviance < data.separated and k:
             return SEPARATED, deviance, np.inf
-        promised, exact = _newton_step(_information(data, members, state), data.weight, factor, step)
+        if not k:
+            return FITTED, deviance, 0.0
+        _information(data, members, state, room)
+        promised, exact = _newton_step(room.information, data.weight, factor, step, room.failed)
         combine(data, members, step, change)
-        sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-        add_powers(data, state, 0, change, sums)
-        cubes = quartics = 0.0
+        sums[0] = sums[1] = sums[2] = sums[3] = cubes = quartics = 0.0
+        add_powers(data, state, np.int64(0), change, sums)
         for i in range(len(change)):
             square = change[i] * change[i]
             cubes += curvature[i] * square * abs(change[i])
             quartics += square * square
-        short = quartics < SHORT**4
-        # The quadratic model's error is of the third order.
-        error = min(promised, data.rate * cubes / 3) if bounded else promised
+        longest = np.sqrt(np.sqrt(quartics))  # or a little more
         # Σ cδ² is δ′Hδ, but for the coupling of rows, unless rounding has spoilt the step.
         excess = sums[0] - promised
-        if exact and (min(excess, 0.0) if data.loss.rank else excess) ** 2 <= (1e-6 * promised) ** 2:
+        if exact and abs(min(excess, 0.0) if data.loss.rank else excess) <= 1e-6 * promised:
             sums[0] = promised if bounded else MARGIN * promised
             if deviance - most_fall(sums) > cutoff:
                 return BEATEN, deviance - promised, promised
+        # The quadratic model's error is of the third order.
+        error = min(promised, data.rate * cubes / 3) if bounded and longest < SHORT else promised
         if error < ACCURACY * data.weight:
-            for a in range(k):
-                beta[a] += step[a] if short else 0.0
+            for a in range(k if longest < SHORT else 0):
+                beta[a] += step[a]
             return FITTED, deviance - promised, promised if exact else np.inf
-        length, reached = 1.0, _advance(data, state, 1.0)
         # A fall this small is lost in the deviance's rounding.
-        if not reached <= deviance + (promised < 1e-6 and short) * 1e-6:
-            length, reached = _backtrack(data, members, beta, state, deviance)
-        if not length:  # rounding error is all that is left
-            return FITTED, deviance, np.inf
-        for a in range(k):
-            beta[a] += length * step[a]
-        deviance = reached
+        rounding = 1e-6 if promised < 1e-6 and longest < SHORT else 0.0
     return UNFINISHED, deviance, np.inf
 
 
-@subroutine
-def _backtrack(
-    data: Data, members: Ints, beta: Floats, state: Floats, deviance: float
-) -> tuple[float, float]:
-    """Shorten a step that went too far. Return its length, 0 if none helps, and the deviance reached."""
-    longest = 0.0
-    for i in range(len(data.offset) * data.equations):
-        longest = max(longest, abs(state[CHANGE, i]))
-    length = min(0.5, FAR / longest)
-    while length * longest > 1e-9:
-        _place(data, members, beta, state)
-        reached = _advance(data, state, length)
-        if reached < deviance:
-            return length, reached
-        length /= 2
-    return 0.0, deviance
-
-
 @kernel
-def entry_products(x: Floats, members: Ints, entering: Ints, state: Floats) -> tuple[Floats, ...]:
-    """For one equation, and but for the coupling of rows: each entering column's information with the
-    members and with itself, its score, and theirs."""
+def entry_products(
+    x: Floats, members: Ints, entering: Ints, state: Floats, tile: Floats, out: Floats
+) -> None:
+    """For one equation, and but for the coupling of rows: a row of `out` for each entering column, with its
+    information with each member, its score, and its own information. A last row has the members' scores.
+
+    `tile` is scratch, with a row for each member and entering column and two more.
+    """
     k, count, n = len(members), len(entering), x.shape[1]
-    cross, own, score = np.empty((count, k)), np.empty(count), np.empty(count)
-    inside, outside, ones = np.empty((k, TILE)), np.empty((count, TILE)), np.empty(TILE)
-    member_scores = np.empty(k)
-    for i in range(TILE):
-        ones[i] = 1.0
+    outside = tile[k + 1 :]
     for start in range(0, n, TILE):
         rows, kept = min(TILE, n - start), 1.0 if start else 0.0
-        residual, curvature = state[RESIDUAL, start:], state[CURVATURE, start : start + rows]
-        _gather(x, members, start, residual[:rows], inside)
-        for a in range(k):
-            member_scores[a] = _total(inside[a, :rows]) + (member_scores[a] if start else 0.0)
-        _gather(x, members, start, curvature, inside)
-        _gather(x, entering, start, ones[:rows], outside)
-        dgemm(TRANSPOSED, PLAIN, k, count, rows, 1.0, inside, TILE, outside, TILE, kept, cross, max(k, 1))
+        roots, scaled = tile[k], outside[count]
+        residual, curvature = state[RESIDUAL, start:], state[CURVATURE, start:]
+        for i in range(rows):
+            roots[i] = np.sqrt(max(curvature[i], 1e-300))
+        _gather(x, members, start, roots[:rows], tile)
+        _gather(x, entering, start, roots[:rows], outside)
+        for i in range(rows):
+            roots[i] = scaled[i] = residual[i] / roots[i]
+        dgemm(TRANSPOSED, PLAIN, k + 1, count + 1, rows, 1.0, tile, TILE, outside, TILE, kept, out, k + 2)
         for move in range(count):
-            values = outside[move]
-            square, product = (own[move], score[move]) if start else (0.0, 0.0)
+            values, square = outside[move], out[move, k + 1] if start else 0.0
             for i in range(rows):
-                square += curvature[i] * values[i] * values[i]
-                product += residual[i] * values[i]
-            own[move], score[move] = square, product
-    return cross, own, score, member_scores
+                square += values[i] * values[i]
+            out[move, k + 1] = square
 
 
 @kernel
 def move_bounds(
-    data: Data, members: Ints, state: Floats, steps: Floats, entering: Ints, slopes: Floats, squares: Floats
-) -> Floats:
-    """From a fitted model of one equation, the least change in deviance for each row of Newton `steps` over
-    the members. `squares` has each step's δ′Hδ.
+    data: Data, members: Ints, state: Floats, steps: Floats, entering: Ints, tile: Floats, sums: Floats
+) -> None:
+    """From a fitted model of one equation, the least change in deviance for each Newton step, in sums[:, 0].
 
-    The moves are removals if `entering` is empty. Otherwise each also gives one new column its slope.
+    A row of `steps` has the change to each member, the slope of its entering column, and δ′Hδ. The moves are
+    removals if `entering` is empty. `sums` starts as zeros, and `tile` is as for `entry_products`.
     """
     k, count, n = len(members), len(steps), len(data.offset)
-    inside, changes, ones = np.empty((k, TILE)), np.empty((count, TILE)), np.empty(TILE)
-    sums, bounds = np.empty((count, 4)), np.empty(count)
+    ones, changes = tile[k], tile[k + 1 :]
     for i in range(TILE):
         ones[i] = 1.0
-    for move in range(count):
-        sums[move, 0] = sums[move, 1] = sums[move, 2] = sums[move, 3] = 0.0
     for start in range(0, n, TILE):
         rows = min(TILE, n - start)
-        _gather(data.x, members, start, ones[:rows], inside)
-        dgemm(PLAIN, PLAIN, rows, count, k, 1.0, inside, TILE, steps, max(k, 1), 0.0, changes, TILE)
+        _gather(data.x, members, start, ones[:rows], tile)
+        dgemm(PLAIN, PLAIN, rows, count, k, 1.0, tile, TILE, steps, k + 2, 0.0, changes, TILE)
         for move in range(count):
             change = changes[move, :rows]
             if len(entering):
-                source, slope = data.x[entering[move], start:], slopes[move]
+                source, slope = data.x[entering[move], start:], steps[move, k]
                 for i in range(rows):
                     change[i] += slope * source[i]
             add_powers(data, state, start, change, sums[move])
     for move in range(count):
-        sums[move, 0] = squares[move] if data.loss.rank else sums[move, 0]
-        bounds[move] = -most_fall(sums[move]) if len(entering) else _least_rise(sums[move])
-    return bounds
+        own = sums[move]
+        own[0] = steps[move, k + 1] if data.loss.rank else own[0]
+        own[0] = -most_fall(own) if len(entering) else _least_rise(own)

@@ -6,8 +6,8 @@ A matrix of cross-products has the response at position 0.
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.runtime.compiling import kernel, subroutine
 from regspec.solvers.kernels.blas import LEFT, PLAIN, UPPER, dsyrk, dtrsm, dtrsv
+from regspec.solvers.kernels.lean import kernel, subroutine
 
 # Whatever comes from an inverse is shrunk by this much, which covers its rounding down to the least pivot.
 SAFE = 1 - 1e-3

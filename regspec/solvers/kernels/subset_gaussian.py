@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.runtime.compiling import kernel, subroutine
+from regspec.solvers.kernels.lean import kernel, subroutine
 from regspec.solvers.kernels.subset_algebra import SAFE, factorise
 from regspec.solvers.kernels.subset_slots import (
     ALIASED,

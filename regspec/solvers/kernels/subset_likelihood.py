@@ -12,7 +12,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.compiled import couple
 from regspec.families.loss import EVERY_EQUATION
-from regspec.runtime.compiling import kernel, subroutine
+from regspec.solvers.kernels.lean import kernel, subroutine
 from regspec.solvers.kernels.refits import (
     CHANGE,
     CURVATURE,
@@ -53,6 +53,7 @@ class Quadratic(NamedTuple):
     ones: int  # 1 if there is an intercept
     state: Floats  # as a refit's
     deviance: float
+    coupled: Floats  # scratch, as long as the rank of the loss's coupling
 
 
 class Notes(NamedTuple):
@@ -99,9 +100,9 @@ def _first_step(data: Data, model: Quadratic, members: Ints, factor: Floats, bet
         change[i] += offset[i] - state[ETA, i]
         slope += state[RESIDUAL, i] * change[i]
     sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-    add_powers(data, state, 0, change, sums)
+    add_powers(data, state, np.int64(0), change, sums)
     if data.loss.rank:
-        coupled = np.empty(data.loss.rank)
+        coupled = model.coupled
         couple(data.loss, state[CURVATURE], EVERY_EQUATION, change, coupled)
         for i in range(len(coupled)):
             sums[0] -= coupled[i] * coupled[i]

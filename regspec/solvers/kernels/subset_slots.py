@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.runtime.compiling import subroutine
+from regspec.solvers.kernels.lean import subroutine
 from regspec.solvers.kernels.subset_algebra import (
     back_substitute,
     factorise,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.runtime.compiling import kernel, subroutine
+from regspec.solvers.kernels.lean import kernel, subroutine
 
 FREE, IN, OUT = 0, 1, 2
 # Bars are raised by this share, so that rounding in a bound never hides a model that wins or ties.

@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
-from regspec.solvers.kernels.refits import entry_products, move_bounds
+from regspec.solvers.kernels.refits import TILE, entry_products, move_bounds
 from regspec.solvers.search.moves import Candidate, Move, Moves, Scorer, tying
 from regspec.solvers.search.refitting import WORK_PER_CALL, Refit, Refitter
 
@@ -111,7 +111,17 @@ class LikelihoodMoves(Moves):
     def _additions(self, columns: Ints) -> Floats:
         """The score statistics, and the greatest falls in deviance, both as negative numbers."""
         fit = self.fit
-        cross, own, score, member_scores = entry_products(self.data.x, fit.members, columns, fit.state)
+        k, count = len(fit.members), len(columns)
+        products = np.empty((count + 1, k + 2))
+        entry_products(
+            self.data.x, fit.members, columns, fit.state, np.empty((k + count + 2, TILE)), products
+        )
+        cross, score, own, member_scores = (
+            products[:-1, :k],
+            products[:-1, k],
+            products[:-1, -1],
+            products[-1, :k],
+        )
         information = own
         if self.data.loss.rank:
             coupled = self.loss.coupled(fit.derivatives, self.data.x[columns])
@@ -131,8 +141,11 @@ class LikelihoodMoves(Moves):
     def _bounds(self, steps: Floats, entering: Ints, slopes: Floats, squares: Floats) -> Floats:
         if self.data.rate == np.inf:
             return np.full(len(steps), -np.inf)
-        steps = np.ascontiguousarray(steps)
-        return move_bounds(self.data, self.fit.members, self.fit.state, steps, entering, slopes, squares)
+        fit, sums = self.fit, np.zeros((len(steps), 4))
+        moves, tile = np.empty((len(steps), steps.shape[1] + 2)), np.empty((sum(steps.shape) + 1, TILE))
+        moves[:, :-2], moves[:, -2], moves[:, -1] = steps, slopes, squares
+        move_bounds(self.data, fit.members, fit.state, moves, entering, tile, sums)
+        return sums[:, 0]
 
     def _sound(self, information: Floats, directions: Floats, own: Floats | float) -> Bools:
         """Whether the information along each direction stands clear of the terms that cancel in it."""

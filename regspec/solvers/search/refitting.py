@@ -22,6 +22,7 @@ from regspec.solvers.kernels.refits import (
     SEPARATED,
     UNFINISHED,
     Data,
+    Room,
     refit,
 )
 from regspec.solvers.likelihood.unpenalised import fit_columns
@@ -85,6 +86,7 @@ class Refitter:
             design.weight,
             _separated_below(design),
         )
+        self.room = Room.of(self.data, 0)
 
     def members(self, columns: Ints) -> Ints:
         """The coefficients of these columns, of which only the first may be INTERCEPT."""
@@ -99,10 +101,12 @@ class Refitter:
         data, k, least = self.data, len(members), self.least
         state, factor = np.empty((4, data.loss.width)), np.zeros((k, k))
         beta = np.where(members < 0, self.levels[members % data.equations], 0.0) if start is None else start
-        steps = min(QUICK_STEPS, max(1, WORK_PER_CALL // (len(data.offset) * (k + 50) ** 2)))
+        if len(self.room.positions) < k + 2:
+            self.room = Room.of(data, k + k // 4)
+        steps = min(QUICK_STEPS, max(2, WORK_PER_CALL // (len(data.offset) * (k + 50) ** 2)))
         for _ in range(QUICK_STEPS // steps):
             checkpoint()
-            outcome, deviance, last_step = refit(data, members, beta, cutoff, steps, state, factor)
+            outcome, deviance, last_step = refit(data, members, beta, cutoff, steps, state, factor, self.room)
             if outcome == SEPARATED:
                 return Refit(members, FAR * beta, least, False, True, last_step, state, factor)
             if last_step < np.inf:

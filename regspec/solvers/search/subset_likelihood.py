@@ -109,7 +109,7 @@ class LikelihoodSearch(Search):
                 columns = np.vstack([self.eta - design.offset, data.x[1:], np.ones(rows)])
                 coupled = design.loss.coupled(at, columns)
                 cross -= (1 - LEAST_CURVATURE) * (coupled @ coupled.T)
-        return Quadratic(cross, np.append(least, 0.0), ones, state, deviance)
+        return Quadratic(cross, np.append(least, 0.0), ones, state, deviance, np.empty(data.loss.rank))
 
     def _take(self, tree: Tree, records: Records, level: int, fit: Refit) -> None:
         if fit.separates and not self.may_separate:
