@@ -10,7 +10,9 @@ from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.search.greedy import greedy_path
 from regspec.solvers.search.ranking import Measure, Ranking
 from regspec.solvers.search.refitting import Refitter
+from tests import responses
 from tests.designs import design_of
+from tests.methods.brute_force import problem
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
 
@@ -99,6 +101,17 @@ def test_stepwise_takes_the_best_move_until_none_improves(design, start_full):
     np.testing.assert_allclose(scores[1:], expected[:-1], rtol=1e-10)
     assert expected[-1] > scores[-1]
     assert (np.diff(scores) < 1e-7).all()
+
+
+@pytest.mark.parametrize("family", [kind for kind in responses.KINDS if kind not in FAMILIES])
+@pytest.mark.parametrize("method", [Forward, Backward])
+def test_each_step_is_the_best_move_in_every_family(method, family):
+    design, adds = problem("weighted" if method is Forward else "factors", family, 1, 5), method is Forward
+    path = method(ranker=aic).path(design)
+    before, after = (slice(None, -1), slice(1, None))[:: 1 if adds else -1]
+    expected = [best_score(design, terms, adds, not adds) for terms in path.terms[before]]
+    assert len(expected) >= 4
+    np.testing.assert_allclose(checked_scores(design, path)[after], expected, rtol=1e-10)
 
 
 def test_hybrid_lists_one_model_of_each_size_that_it_saw(design):

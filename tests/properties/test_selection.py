@@ -3,11 +3,16 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.properties.cases import FAMILIES, cases
+import regspec
+from tests import responses
+from tests.designs import design_of
+from tests.methods.brute_force import every_model
+from tests.properties.cases import FAMILIES, cases, seeds
 from tests.properties.oracles import assert_close
 from tests.properties.recipes import SELECTIONS, cases_with_recipes, information_criteria
 
@@ -172,3 +177,29 @@ def test_a_term_enters_exactly_at_the_p_value_of_its_f_or_likelihood_ratio_test(
     below, above = (case.fit(f"select=forward(pvalue({least * ratio}))") for ratio in (0.9999, 1.0001))
     assert below.terms == list(case.keep)
     assert len(above.terms) > len(case.keep)
+
+
+@given(st.sampled_from(list(responses.KINDS)), st.sampled_from(["AIC", "BIC"]), seeds)
+def test_in_every_family_best_subset_is_the_best_of_all_plain_fits(kind, criterion, seed):
+    random, terms = np.random.default_rng(seed), ["a", "b", "c", "g"]
+    x = random.normal(size=(90, 3)) + random.normal(size=(90, 1))
+    columns = responses.columns_of(kind, x @ random.normal(size=3) / 4, random)
+    frame = pd.DataFrame(x, columns=terms[:3]).assign(g=np.resize([*"uvw"], 90), **columns)
+    family, spec = responses.KINDS[kind]
+    chosen = regspec.fit(f"{spec.format(' + '.join(terms))} | select=subset({criterion}, top=16)", frame)
+    assume(not any("overdispersed" in note or "separate" in note for note in chosen.notes))
+    y, times = columns["y"], {"start": -np.inf, "stratum": 0} | columns
+    follow_up = pd.DataFrame(times)[["start", "stop", "stratum"]].to_numpy(float) if "stop" in times else None
+    x = np.c_[x, frame.g == "v", frame.g == "w"]
+    design = design_of(x, y, family, widths=[1, 1, 1, 2], follow_up=follow_up)
+    _, size, deviance = map(np.array, zip(*every_model(design), strict=True))
+    n = y.sum() if family.response == "time" else 90
+    if family.dispersion == "pearson":
+        mean = regspec.fit(spec.format(" + ".join(terms)), frame).predict(frame).to_numpy()
+        deviance = deviance * 84 / ((y - mean) ** 2 / family.variance(mean)).sum()
+    scores = (
+        family.profiled(deviance, n)
+        + size * max(family.predictors - 1, 1) * {"AIC": 2, "BIC": np.log(n)}[criterion]
+    )
+    assert chosen.models["delta"].tolist() == pytest.approx(np.sort(scores) - scores.min(), abs=1e-5)
+    assert chosen.chosen["size"] == size[scores.argmin()]
