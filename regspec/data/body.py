@@ -73,9 +73,7 @@ class Body:
     def _sorted_out(self) -> tuple[Floats, Sequence[dict[int, Any]]]:
         """Columns by rows, filled in where a piece's column is all plain numbers; and each piece's others."""
         if self.width * self.n_lines > len(self.text) + limits.BLANK_CELLS:
-            raise DataError(
-                f"Short and empty lines lack more than the limit of {limits.BLANK_CELLS:,} cells."
-            )
+            raise DataError(f"Short and empty lines pass the limit of {limits.BLANK_CELLS:,} blank cells.")
         numbers = np.empty((self.width, self.n_lines))
 
         def sort_out(piece: pd.DataFrame, line: int) -> tuple[slice, dict[Any, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regspec.data.columns import Labels, number_label, relabel
+from regspec.data.columns import Labels, relabel
 from regspec.errors import DataError, printable
 
 MISSING = frozenset({"", "NA", "N/A", "NaN", "NULL", "#N/A", ".", "?"})
@@ -47,30 +47,26 @@ def quoted(cell: str) -> str:
     return f'"{printable(cell if len(cell) <= 60 else cell[:57] + "...")}"'
 
 
-def as_text(value: object) -> str:
-    """A value from a sheet or a column of objects, as a text file would hold it."""
-    if isinstance(value, str):
-        return tidy(value)
-    if isinstance(value, float | np.floating):
-        text = number_label(value) if value.is_integer() else str(value)
-        # A further zero keeps a true number from being read as 1234.
-        return text + "0" if _COULD_BE_THOUSANDS.fullmatch(text) else text
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, datetime.timedelta):
-        return as_text(value / datetime.timedelta(days=1))
-    return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-
-
 def spelt(value: Any) -> str:
-    """A value as it would be written, untrimmed."""
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(value).removesuffix(".0")
-    return value if isinstance(value, str) else "" if pd.isna(value) is True else as_text(value)
+    """A value from a sheet or a frame, as a text file would hold it."""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, datetime.timedelta):
+        value /= datetime.timedelta(days=1)
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text.removesuffix(".0" if isinstance(value, float | np.floating) else " 00:00:00")
+
+
+def as_text(value: Any) -> str:
+    text = tidy(spelt(value))
+    # A further zero keeps a true number from being read as 1234.
+    return text + "0" if isinstance(value, float) and _COULD_BE_THOUSANDS.fullmatch(text) else text
 
 
 def texts_of(values: Iterable[Any]) -> list[str]:
-    return ["" if pd.isna(value) else as_text(value) for value in values]
+    return list(map(as_text, values))
 
 
 def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
@@ -81,11 +77,9 @@ def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
     found = distinct.tolist()
     if values.dtype == object and set(map(type, found)) != {str}:
         # Python holds True equal to 1, so values of mixed types are told apart by their texts.
-        cells = np.frompyfunc(as_text, 1, 1)(values)
-        cells[codes < 0] = None
-        codes, distinct = pd.factorize(cells)
+        codes, distinct = pd.factorize(np.array(texts_of(values), object))
         found = distinct.tolist()
-    texts = list(map(as_text, found))
+    texts = texts_of(found)
     if texts == found and marks.isdisjoint(texts):
         return Labels(codes, tuple(texts))
     return relabel(codes, [None if text in marks else text for text in texts])
@@ -101,6 +95,8 @@ class Conventions:
     # The user's own marks for a missing value.
     na: tuple[str, ...] = ()
     usual_na: bool = True
+    # A sheet's true numbers have a point, which says nothing of how its text is written.
+    sheet: bool = False
     # In a frame, unlike a file, someone chose to hold a column as text.
     typed: bool = False
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -41,9 +41,7 @@ class Labels:
 
     def used(self) -> "Labels":
         """Without the levels that no row has."""
-        return relabel(
-            self.codes, [level if n else None for level, n in zip(self.levels, self.counts(), strict=True)]
-        )
+        return relabel(self.codes, [self.levels[k] if n else None for k, n in enumerate(self.counts())])
 
     def spread(self, values: Floats) -> Floats:
         """One value for each level, as one for each row."""
@@ -98,9 +96,7 @@ class ColumnType:
     def to_json(self) -> dict[str, Any]:
         """The kind, and whatever differs from the defaults."""
         usual = vars(ColumnType(self.kind))
-        return {"kind": self.kind} | {
-            key: value for key, value in asdict(self).items() if value != usual[key]
-        }
+        return {key: value for key, value in vars(self).items() if key == "kind" or value != usual[key]}
 
     @staticmethod
     def from_json(saved: object) -> "ColumnType":

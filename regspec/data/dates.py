@@ -1,6 +1,7 @@
 """Dates in any spelling that is not ambiguous, as days since 1970."""
 
 import re
+from collections import Counter
 from functools import cache
 from itertools import pairwise
 
@@ -82,7 +83,10 @@ def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floa
     if like is None and not any(dates):
         return None
     present = np.array([not missing_among_numbers(text) for text in texts], dtype=bool)
-    day_first = _day_first(dates, like)
+    # Whether 01/02/2024 is in February is judged by the dates that can be read in only one way.
+    pairs = {k: (int(p["first"]), int(p["next"])) for k, p in enumerate(dates) if p and "first" in p}
+    votes = Counter(first > 12 for first, second in pairs.values() if max(first, second) > 12)
+    day_first = max(votes, key=votes.__getitem__, default=like.day_first if like else None)
     first_year = like.first_year if like else _first_year({parts["year"] for parts in dates if parts})
     spelt = [_iso(parts, day_first, first_year) if parts else "" for parts in dates]
     days = days_of(pd.to_datetime(spelt, errors="coerce", utc=True, format="mixed"))
@@ -92,8 +96,8 @@ def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floa
     if stray.any():
         holds = "held dates when the model was fitted" if like else "holds dates"
         raise column.fault(f"{holds}, but has {column.cite(int(stray.argmax()))}.")
-    for level, parts in enumerate(dates if day_first is None else ()):
-        if parts and "first" in parts and int(parts["first"]) != int(parts["next"]):
+    for level, (first, second) in pairs.items():
+        if day_first is None and first != second:
             raise column.fault(
                 f"has the date {column.cite(level)}, and nothing settles whether the day or the month comes "
                 "first. Write the dates as year-month-day, such as 2024-01-31."
@@ -114,12 +118,3 @@ def _first_year(written: set[str]) -> int:
         last = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - last) % 100
         years = [last + gap - 99, last]
     return years[0] - (99 - years[-1] + years[0]) // 2
-
-
-def _day_first(dates: list[Parts | None], like: ColumnType | None) -> bool | None:
-    """Whether 01/02/2024 is in February, judged by the dates that can be read in only one way."""
-    pairs = [(int(parts["first"]), int(parts["next"])) for parts in dates if parts and "first" in parts]
-    day_first, month_first = sum(a > 12 for a, _ in pairs), sum(b > 12 for _, b in pairs)
-    if day_first or month_first:
-        return day_first >= month_first
-    return like.day_first if like else None

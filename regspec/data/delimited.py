@@ -8,7 +8,7 @@ import pandas as pd
 from regspec.arrays import Ints
 from regspec.data import footer
 from regspec.data.body import Body
-from regspec.data.cells import quoted, texts_of
+from regspec.data.cells import as_text, quoted
 from regspec.data.dialect import Dialect, settle_dialect
 from regspec.data.options import FileOptions, NoRows
 from regspec.data.store import Store, holds_numbers
@@ -94,15 +94,14 @@ def _name_columns(body: Body, rows: Ints) -> tuple[dict[int, str], dict[str, str
     header, names, unnamed = body.dialect.names, dict[int, str](), {}
     for position, values in enumerate(body.columns):
         if not (name := header[position] if position < len(header) else ""):
-            present = rows[~pd.isna(values[rows])]
-            row = next((int(row) for row in present if any(texts_of([values[row]]))), None)
+            row = next((int(row) for row in rows[~pd.isna(values[rows])] if as_text(values[row])), None)
             if row is None:
                 continue
             # Past the last name, a row that is longer than the header has had its cells pushed along.
             if not any(header[position:]) and (length := body.length(row)) > len(header):
                 raise DataError(
                     f"There are too many cells at {body.place(row)}: {length:,}, where the header has "
-                    f"{len(header):,}, and {quoted(texts_of([values[row]])[0])} is left over. "
+                    f"{len(header):,}, and {quoted(as_text(values[row]))} is left over. "
                     "A cell that holds the separator, such as a decimal comma, needs quotes."
                 )
             name = f"column {position + 1}"

@@ -10,7 +10,7 @@ from itertools import compress, islice
 
 from regspec.data.cells import Conventions, missing_among_numbers, quoted, tidy
 from regspec.data.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Rows, find_header
-from regspec.data.numbers import decimal_votes, is_value, written
+from regspec.data.numbers import PADDED, decimal_votes, is_value, written
 from regspec.data.options import FileOptions
 from regspec.errors import DataError
 
@@ -24,7 +24,6 @@ AGREEMENT = 0.9
 
 # In order of preference: a comma is the likeliest to be part of a cell. " " is any run of spaces and tabs.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_PADDED = re.compile(r"0\d+")
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^"\r\n])"?[,;\t \r]*\n', re.IGNORECASE)
 
 
@@ -77,7 +76,7 @@ def settle_dialect(
     header = find_header(rows, [f"{noun} {end + 1}" for end in ends], options, source)
     first = header.end + header.descriptions
     names = _with_row_labels(header.names, body := rows[first:], sep)
-    written_as = _conventions(body, names, options, "." if sep in ", " else "", noun == "line")
+    written_as = _conventions(body, names, options, sep, noun == "row")
     notes = [*notes, *header.notes]
     if sep != "," and len(names) > 1:
         notes.append(f"Read {source} as separated by {SEPARATORS.get(sep, quoted(sep))}.")
@@ -85,7 +84,7 @@ def settle_dialect(
         notes.append("Read numbers with a decimal comma.")
     corner = {pair for row in body for pair in enumerate(row[:SAMPLE_COLUMNS])}
     marks = frozenset(cell for _, cell in corner if missing_among_numbers(cell)) - written_as.marks
-    padded = frozenset(position for position, cell in corner if _PADDED.fullmatch(cell))
+    padded = frozenset(position for position, cell in corner if PADDED.fullmatch(cell))
     width, above = max(map(len, [names, *body])), (ends[header.end], header.descriptions, ends[first])
     return Dialect(sep, names, width, *above, written_as, marks, padded, notes, noun)
 
@@ -122,15 +121,14 @@ def _with_row_labels(names: tuple[str, ...], body: Rows, sep: str) -> tuple[str,
     return names
 
 
-def _conventions(
-    rows: Rows, names: Sequence[str], options: FileOptions, usual: str, vote: bool
-) -> Conventions:
-    """The decimal mark is the user's, or the one that the columns in use agree on, or the `usual` one."""
-    if options.decimal not in (None, ".", ","):
+def _conventions(rows: Rows, names: Iterable[str], given: FileOptions, sep: str, sheet: bool) -> Conventions:
+    """The decimal mark is the user's, or the one that the columns in use agree on, or the separator's."""
+    if given.decimal not in (None, ".", ","):
         raise DataError('decimal= must be "." or ",".')
-    used = list(map(options.usage.uses, names)) if vote else []
+    used = [] if sheet else list(map(given.usage.uses, names))
     marked = (cell for row in rows for cell in compress(row, used) if "." in cell or "," in cell)
     votes = decimal_votes(written(tidy(cell)) for cell in islice(marked, DECIMAL_VOTERS))
+    usual = "." if sep in ", " else ""
     agreed = next((mark for mark, count in votes.items() if count >= AGREEMENT * votes.total()), usual)
-    na = tuple(tidy(mark) for mark in options.na if mark is not None)
-    return Conventions(options.decimal or agreed, bool(options.decimal), na, None not in options.na)
+    na = tuple(tidy(mark) for mark in given.na if mark is not None)
+    return Conventions(given.decimal or agreed, bool(given.decimal), na, None not in given.na, sheet)

@@ -43,6 +43,8 @@ _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?")
 _WITHOUT_MARKS = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 # A measurement with something round it that cannot be read: <0.5, 1.5 ± 0.2.
 NEARLY_A_NUMBER = re.compile(r"\W{0,3}\d+[.,]\d+(?![.,]?\d)")
+# Leading zeros, as codes have.
+PADDED = re.compile(r"0\d+")
 _LONGEST_NUMBER = 400  # The largest float, written out in full, has 309 digits.
 
 
@@ -58,15 +60,6 @@ class Written(NamedTuple):
 
     def value(self, decimal: str) -> float:
         return float(self.sign + self.digits.translate(_WITHOUT_MARKS[decimal]) + self.exponent)
-
-    @property
-    def ambiguous(self) -> bool:
-        return len(self.marks) == 2 and ("." in self.digits or "," in self.digits)
-
-    @property
-    def padded(self) -> bool:
-        """Whether it has leading zeros, as codes do."""
-        return len(self.digits) > 1 and self.digits[0] == "0" and self.digits.isdigit() and not self.exponent
 
 
 def written(text: str) -> Written | None:
@@ -138,7 +131,7 @@ def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Fl
         return None
     if stray.any():
         raise column.fault(_stray_complaint(column, int(stray.argmax()), unit, like))
-    if not (votes or conventions.decimal):
+    if not (votes or conventions.stated) and (conventions.sheet or not conventions.decimal):
         _refuse_ambiguous(column, numbers, like)
     values = np.array([number.value(decimal) if number else np.nan for number in numbers])
     values[np.isin(values, stated_missing(conventions.na, decimal))] = np.nan
@@ -154,9 +147,9 @@ def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Fl
 def _refuse_ambiguous(column: TextColumn, numbers: list[Written | None], like: ColumnType | None) -> None:
     """A number that may be a thousand or one is an error, unless training had its mark."""
     typed = column.conventions.typed
-    known = {like.decimal, like.thousands} if like else {"."} if typed else set()
+    known = {like.decimal, like.thousands} if like else {"."} if typed or column.conventions.sheet else set()
     for level, number in enumerate(numbers):
-        if number and number.ambiguous and known.isdisjoint(number.digits):
+        if number and {".", ","}.intersection(number.digits) - known:
             remedy = 'Say which with data = table(..., decimal=",") or decimal=".".'
             raise column.fault(
                 f"has {column.cite(level)}, and nothing settles whether its mark is a decimal mark or "
@@ -168,7 +161,7 @@ def _are_labels(
     column: TextColumn, numbers: list[Written | None], stray: Bools, present: Bools, unit: str
 ) -> bool:
     """Whether a column is better taken as labels than as numbers, with or without faults."""
-    padded = np.array([number is not None and number.padded for number in numbers])
+    padded = np.array([bool(number and PADDED.fullmatch(number.digits)) for number in numbers])
     if not stray.any():
         if padded.any():
             outcome = "labels" if column.conventions.typed else "numbers; factor() keeps codes as labels"

@@ -16,8 +16,6 @@ from regspec.data.table import File, Table
 from regspec.errors import DataError, RegspecError, did_you_mean, printable
 from regspec.runtime.files import read_bytes
 
-__all__ = ["FileOptions", "from_file", "read"]
-
 _NO_OPTIONS = FileOptions()
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Zstandard, 7-Zip, PDF, Feather and tar, which could pass for text.
@@ -34,7 +32,7 @@ def read(source: object, options: FileOptions = _NO_OPTIONS, keep_empty_rows: bo
     if isinstance(source, str | os.PathLike):
         name, content = _standard_input() if source == "-" else _file(Path(os.fsdecode(source)))
         try:
-            return from_file(File(name, content), options, keep_empty_rows)
+            return _from_file(File(name, content), options, keep_empty_rows)
         except MemoryError:
             raise DataError(f"There is not enough memory to read {name}.") from None
     if options is not _NO_OPTIONS:
@@ -67,7 +65,7 @@ def _hint(path: Path) -> str:
         return ""
 
 
-def from_file(file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
+def _from_file(file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
     # Imported here, so that a fit on a data frame does not wait for the readers of files.
     from regspec.data import archives, delimited, statistical, workbook
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regspec.data.cells import as_text, quoted
+from regspec.data.cells import quoted, spelt
 from regspec.data.frames import from_pandas
 from regspec.data.options import FileOptions
 from regspec.data.table import File, Table
@@ -34,11 +34,11 @@ def read(content: bytes, reader: str | None, file: File, options: FileOptions) -
         if values and len(values) == len(present):
             # Two values with one label stay two levels.
             uses = Counter(label[value] for value in values)
-            levels = [label[v] if uses[label[v]] == 1 else f"{label[v]} ({as_text(v)})" for v in values]
+            levels = [label[v] if uses[label[v]] == 1 else f"{label[v]} ({spelt(v)})" for v in values]
             codes = pd.Index(values).get_indexer(frame[column])
             frame[column] = pd.Categorical.from_codes(codes, pd.Index(levels))
         elif values and options.usage.uses(column):
-            some = listing((f"{as_text(value)} ({quoted(label[value])})" for value in values), most=3)
+            some = listing((f"{spelt(value)} ({quoted(label[value])})" for value in values), most=3)
             notes.append(f"Column {printable(column)} has labels only for {some}, so its values were used.")
     return from_pandas(frame, file, notes)
 
@@ -90,7 +90,7 @@ def _r_frame(columns: Any, _: Any) -> pd.DataFrame:
 
 
 def _r_factor(codes: Any, attrs: Any) -> Any:
-    levels = pd.Index(["<NA>" if level is None else as_text(level) for level in attrs["levels"]])
+    levels = pd.Index(["<NA>" if level is None else spelt(level) for level in attrs["levels"]])
     codes = np.nan_to_num(_floats(codes)).astype(int) - 1
     return pd.Categorical.from_codes(codes, levels, "ordered" in attrs["class"])
 

@@ -117,6 +117,13 @@ def test_number_cells_mix_with_text_that_has_decimal_commas(saved, contents):
     assert contents(saved(workbook(Data=[["x"], [1.234], ["2,5"], [3.5]]))) == {"x": [1.234, 2.5, 3.5]}
 
 
+def test_text_in_a_sheet_may_be_ambiguous(saved, listed):
+    table = saved(workbook(Data=[["y", "x"], [1.234, "1,234"], [2.345, "2,345"], ["n/a", "3,456"]]))
+    assert listed(table.column("y")) == [1.234, 2.345, None]
+    with pytest.raises(DataError, match="decimal="):
+        table.column("x")
+
+
 def test_an_error_cell_is_a_stray_word(saved, listed):
     table = saved(workbook(Data=[["y", "x"], [1, "#N/A"], ["#DIV/0!", 2], [3, 4], [5, 6]]))
     assert listed(table.column("x")) == [None, 2, 4, 6]

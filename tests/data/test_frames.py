@@ -7,7 +7,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from regspec.data.sources import FileOptions, read
+from regspec.data.options import FileOptions
+from regspec.data.sources import read
 from regspec.errors import DataError
 
 COLUMNS = {

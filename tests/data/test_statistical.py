@@ -90,7 +90,7 @@ def test_an_r_data_frame(file, options, saved, contents):
         "smoker": ["daily", None, "never"],
     }
     dose, grade = table.column("dose"), table.column("grade")
-    assert (dose.levels, dose.ordered) == (("none", "low", "high"), False)
+    assert (dose.levels, dose.ordered) == (("low ", "low", "high"), False)
     assert (grade.levels, grade.ordered) == (("b", "a"), True)
 
 

@@ -1,7 +1,7 @@
 # Writes the R files beside it: Rscript make.R
 trial <- data.frame(
   y = c(1.5, NA, 4), n = c(1L, NA, 3L), ok = c(TRUE, NA, FALSE), region = c("NA", NA, "São Paulo"),
-  dose = factor(c("low", NA, "high"), c("none", "low", "high")),
+  dose = factor(c("low", NA, "high"), c("low ", "low", "high")),
   grade = ordered(c("b", "a", "b"), c("b", "a")),
   day = as.Date(c("1970-01-03", NA, "1969-12-31")),
   moment = as.POSIXct(c("1970-01-01 07:00", NA, "1970-01-01 19:00"), "America/New_York"),
