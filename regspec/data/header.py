@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress, takewhile, zip_longest
 from statistics import median_high
 from typing import NamedTuple
@@ -71,7 +71,7 @@ class _Sample:
     def __init__(self, rows: Rows, na: Sequence[str | None]) -> None:
         tidied = ([tidy(cell) for cell in row[:SAMPLE_COLUMNS]] for row in rows)
         self.rows = {at: row for at, row in enumerate(tidied) if any(row) or any(map(tidy, rows[at]))}
-        self.says = lambda cell: not missing_among_numbers(cell) and cell not in na
+        self.says: Callable[[str], bool] = lambda cell: not missing_among_numbers(cell) and cell not in na
         data = [at for at, row in self.rows.items() if any(map(is_value, row))] or list(self.rows)
         self.typical = data[len(data) // 2 :][-TYPICAL_ROWS:]
         typical = [self.rows[at] for at in self.typical]
