@@ -4,7 +4,7 @@ Both are rows d with d′ cross d = 1 and uncorrelated scores, so that each has 
 """
 
 import numpy as np
-from scipy.linalg import qr, svd
+from scipy.linalg import lapack, qr, svd
 
 from regspec.arrays import Floats, Ints
 from regspec.runtime.jobs import checkpoint
@@ -16,6 +16,8 @@ GRADED = 1e5
 LEAST_GRADIENT = 1e-5
 # Orthogonalising is repeated until a pass leaves this share of the variance (Kahan, in Parlett, 1980).
 SETTLED, MOST_PASSES = 0.5, 6
+# Up to this many columns, reducing the whole matrix in one call is quicker than a loop of steps.
+FEW_COLUMNS = 64
 
 
 def principal_directions(system: Partialled, count: int) -> Floats:
@@ -30,8 +32,11 @@ def principal_directions(system: Partialled, count: int) -> Floats:
 
 def least_squares_directions(system: Partialled, targets: Floats, count: int) -> Floats:
     """For one row of `targets` they span it, cross · it, cross² · it and so on (Helland, 1988)."""
+    size = len(system.free)
+    if len(targets) == 1 and system.rank == size <= FEW_COLUMNS and not _graded(system):
+        return _householder(system.cross, targets[0], count)
     directions = _krylov(system.cross, targets, count)
-    if system.rank == len(system.free):
+    if system.rank == size:
         return directions
     # Rounding errors outside the columns' span grow as fast as the least-squares gradient shrinks.
     gradient = targets - targets @ directions.T @ directions @ system.cross
@@ -49,6 +54,16 @@ def _range(system: Partialled) -> tuple[Floats, Floats, Ints]:
     """A pivoted QR factorisation with cross = Q R R′ Q′."""
     basis, r, order = qr(system.whitened(system.cross), mode="economic", pivoting=True)
     return basis, r, order
+
+
+def _householder(cross: Floats, target: Floats, count: int) -> Floats:
+    """Reflections that make [target, cross] tridiagonal give the Lanczos vectors (Eldén, 2004)."""
+    bordered = np.zeros((len(cross) + 1,) * 2, order="F")
+    bordered[1:, 0], bordered[1:, 1:] = target, cross
+    reflectors, _, _, factors, _ = lapack.dsytrd(bordered, lower=True, overwrite_a=True)
+    basis = lapack.dorgqr(reflectors[1:, :count], factors[:count])[0]
+    root, failed = lapack.dpotrf(basis.T @ cross @ basis, lower=True)
+    return _krylov(cross, target[None], count) if failed else lapack.dtrtrs(root, basis.T, lower=True)[0]
 
 
 def _krylov(cross: Floats, targets: Floats, count: int) -> Floats:

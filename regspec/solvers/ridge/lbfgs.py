@@ -29,7 +29,7 @@ ROUNDING = 3e-14
 # A smaller relative change in the objective may be rounding, so gradients judge the step.
 UNCLEAR = 1e-6
 # Anchors are this much more accurate than the path, since interpolation magnifies their errors.
-ANCHOR_MARGIN = 0.1
+ANCHOR_MARGIN = 0.3
 # Where curvature vanishes Newton's step is boundless, so no step outgrows its fit by more than this.
 LONGEST_STEP = 10.0
 # Up to this many λ, a factorisation for each is cheaper than one eigendecomposition.
@@ -40,6 +40,8 @@ MOST_DENSE = 400
 MEMORY = 6
 # Steps on the first Hessian, which is taken far from most solutions; on a later one; on a mere diagonal.
 FIRST_STEPS, LATER_STEPS, JACOBI_STEPS = 7, 16, 200
+# A Hessian takes about as long as the gradients of one fit for every so many parameters.
+PARAMETERS_PER_GRADIENT = 4
 # Even a fit on the way to separation needs only a few dozen.
 MOST_HESSIANS = 300
 
@@ -189,7 +191,10 @@ class LBFGS:
         """Overwrites the batch. A step that fails is tried again, shorter."""
         result, which, reach = batch, np.arange(len(batch.fits)), np.ones(len(batch.fits))
         history: list[tuple[Floats, Floats]] = []
-        for _ in range(steps):
+        # A few stragglers go on for as long as a new Hessian would take, unless this one is only the first.
+        spare = len(self.ridge) // PARAMETERS_PER_GRADIENT if steps > FIRST_STEPS else 0
+        while steps > 0 or spare > 0:
+            steps, spare = steps - 1, spare - (steps <= 0) * max(len(which), 8)
             checkpoint()
             move = self._direction(batch, inverse, history) * reach[:, None]
             moved = self._at(batch.lambdas, batch.fits + move, tolerance)
