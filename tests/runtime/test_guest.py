@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import joblib
 import numpy as np
@@ -136,14 +137,27 @@ def test_the_memory_check_sees_every_control_group_above_the_process(
     assert memory.available_bytes() == 8000
 
 
-def test_the_users_errstate_does_not_reach_a_fit():
-    x = np.r_[np.linspace(-2, 2, 40), 900]
-    data = {"x": x, "y": np.r_[np.arange(40) % 5 < 3 + np.sign(x[:40]), True]}
-    expected = regspec.fit("y ~ x | validate=cv(3)", data)
-    with np.errstate(all="raise"):
-        found = regspec.fit("y ~ x | validate=cv(3)", data)
-        assert np.geterr()["under"] == "raise"
-    pd.testing.assert_series_equal(found.coef, expected.coef)
+@pytest.mark.parametrize("spec", ["y ~ x + z | validate=cv(3)", "y ~ x + z | penalty=ridge(0.001)"])
+def test_the_users_errstate_reaches_neither_a_fit_nor_anything_that_is_asked_of_it(spec, tmp_path):
+    """The last row's chance underflows, and so does anything that is multiplied by the first's x."""
+    x = np.r_[1e-320, np.linspace(-2, 2, 39), 900]
+    data = {"x": x, "z": np.cos(x * 9), "y": np.r_[np.arange(40) % 5 < 3 + np.sign(x[:40]), True]}
+    calls = {"predict": [data], "evaluate": [data], "save": [tmp_path / "m.json"], "table": [], "tests": []}
+    reached = []
+    with np.errstate(all="call", call=lambda *_: reached.append(name)):
+        name = "fit"
+        fit = regspec.fit(spec, data)
+        for name in [name for name in dir(fit) if not name.startswith("_")]:
+            with suppress(regspec.RegspecError):  # not every fit has each of them
+                found = getattr(fit, name)
+                if name in calls:
+                    found(*calls[name])
+        name = "load"
+        regspec.load(tmp_path / "m.json").predict(data, "link")
+        name = "summary"
+        fit.summary()
+        assert np.geterr()["under"] == "call"
+    assert not set(reached)
 
 
 DEFERRED = """
