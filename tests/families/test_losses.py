@@ -110,6 +110,16 @@ def test_theta_is_profiled_out_for_small_and_large_counts(mean, theta):
     assert (loss.estimates(eta)["theta"] == np.inf) == (theta == np.inf)
 
 
+@each_kind
+@pytest.mark.parametrize("far", [-5000, 5000])
+def test_a_wild_step_never_looks_good(kind, far):
+    case = Case(kind)
+    wild = case.point + far * (np.arange(len(case.point)) == len(case.point) - 1)
+    with np.errstate(over="ignore"):
+        here, there = case.loss.deviances(np.array([case.eta(case.point), case.eta(wild)]))
+    assert there > here
+
+
 def test_the_series_for_erfcx_holds_at_every_size():
     terms = series.erfcx_series()
     for x in np.geomspace(1e-12, 600, 60):
