@@ -55,7 +55,7 @@ def _table(
 ) -> Table:
     """With `every_row`, as for prediction, no row is left out, and the body may open with `descriptions`."""
     filled, notes = _filled_rows(body), [*body.dialect.notes, *body.remarks()]
-    if not len(rows := filled[descriptions:]):
+    if not len(rows := filled[np.searchsorted(filled, descriptions) :]):
         raise NoRows(f"{file.name} has a header but no rows of data.")
     asides = footer.footer_rows(body, rows) if ends else {}
     rows = np.delete(rows, np.searchsorted(rows, list(asides)))

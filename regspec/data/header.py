@@ -1,7 +1,6 @@
 """Which row of a text file or a sheet is the header, among titles, export details and rows of units."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import compress, takewhile, zip_longest
 from statistics import median_high
@@ -42,9 +41,10 @@ def find_header(rows: Rows, places: Sequence[str], options: FileOptions, source:
         # Row labels need no name.
         words, breadth = len(sample.words(at)), len({row[0], *filter(None, row[: sample.width])})
         is_wide = 2 * breadth > sample.usual or options.skip is not None
-        named = [name for name in wanted.intersection(map(loosely, rows[at])) if not sample.recurs(name, at)]
+        # A name that is also a label in the data is no sign of a header.
+        named = wanted.intersection(map(loosely, rows[at])) - sample.labels
         if named or (is_wide and not within_data and (words if any(sample.numeric) else not numbered)):
-            gaps = sum(below not in sample.rows for below in range(at, sample.typical[0]))
+            gaps = sum(other not in sample.rows for other in range(at, sample.typical[0]))
             merits[at] = len(named), words, words and breadth, -gaps
         elif first_row is None and (has_values or is_wide):
             first_row = at
@@ -60,9 +60,10 @@ def find_header(rows: Rows, places: Sequence[str], options: FileOptions, source:
         notes.append(
             f"Took {places[top]} as the {'header' if merits else 'start'}, and skipped what is above it."
         )
-    described = list(takewhile(sample.is_description, range(end, end + MOST_DESCRIPTION_ROWS)))
+    below = [at for at in sample.rows if at >= end][:MOST_DESCRIPTION_ROWS]
+    described = list(takewhile(sample.is_description, below))
     notes += [f"Skipped {places[at]}, which holds units or descriptions, not data." for at in described]
-    return Header(names, end, len(described), notes)
+    return Header(names, end, described[-1] + 1 - end if described else 0, notes)
 
 
 class _Sample:
@@ -75,7 +76,7 @@ class _Sample:
         data = [at for at, row in self.rows.items() if any(map(is_value, row))] or list(self.rows)
         self.typical = data[len(data) // 2 :][-TYPICAL_ROWS:]
         typical = [self.rows[at] for at in self.typical]
-        self.uses = Counter(cell.casefold() for row in typical for cell in row)
+        self.labels = {cell.casefold() for row in typical for cell in row if not is_value(cell)}
         self.usual = median_high([sum(map(bool, row)) for row in typical] or [0])
         self.width = median_high([len(rows[at]) for at in self.typical] or [0])
         columns = (list(filter(self.says, cells)) for cells in zip_longest(*typical, fillvalue=""))
@@ -85,16 +86,13 @@ class _Sample:
         """The words that a row has where the data has numbers."""
         return [c for c in compress(self.rows[at], self.numeric) if self.says(c) and not is_value(c)]
 
-    def recurs(self, name: str, at: int) -> bool:
-        """Whether a name in the spec is also a label in the data, and so no sign of a header."""
-        return not is_value(name) and self.uses[name] > (at in self.typical)
-
     def is_description(self, at: int) -> bool:
         """A row with words for numbers, and nothing that a row further down has too."""
-        if at not in self.rows or any(map(is_value, self.rows[at])) or not (words := self.words(at)):
+        if any(map(is_value, self.rows[at])) or not (words := self.words(at)):
             return False
         cells = {(k, cell) for k, cell in enumerate(self.rows[at]) if self.says(cell)}
         if any(not cells.isdisjoint(enumerate(row)) for other, row in self.rows.items() if other > at):
             return False
-        # A label and one word for a number are an observation with a fault.
-        return len(words) > 1 or all(cell in words or not cell.isalnum() for _, cell in cells)
+        # <5, #DIV/0!, or one plain word beside a label, is an observation with a fault.
+        is_stray = len(words) == 1 < len(cells) and all(cell.isalnum() for _, cell in cells)
+        return not is_stray and all(word[0] not in "<>≤≥#" for word in words)

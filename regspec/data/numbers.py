@@ -20,16 +20,18 @@ SHARE_WITH_UNIT = 0.8
 # A bare 0.2 may be 20% or 0.2%.
 PROPORTIONS = ("%", "‰")
 
+_CURRENCY = "USD|EUR|GBP|CHF|BRL|JPY|CNY|INR|CAD|AUD"
 _NUMBER = re.compile(
-    r"""(?P<sign>[-+]?)\ ?
-    (?P<currency>[A-Z]{0,2}\$|[£¥₠-₿]|(?:USD|EUR|GBP|CHF|BRL|JPY|CNY|INR|CAD|AUD|[Kk]r\.?|Rs\.?))?\ ?
+    rf"""(?P<sign>[-+]?)\ ?
+    (?P<currency>[A-Z]{{0,2}}\$|[£¥₠-₿]|(?:{_CURRENCY}|[Kk]r\.?|Rs\.?))?\ ?
     (?P<inner_sign>-?)
-    (?P<digits>\d(?:[\d.,]|[ '’](?=\d{3}))*|[.,]\d+)
+    (?P<digits>\d(?:[\d.,]|[ '’](?=\d{{3}}))*|[.,]\d+)
     (?P<exponent>[eE][-+]?\d+)?
     (?P<last_sign>-?)
-    (?:(?<![.,])\ ?(?P<unit>[%‰$£¥₠-₿] | [gmlh] | (?<=\ )(?:[stKLVW]|Hz|[KMG]?(?:B|Pa|J|Wh?|Gy)|I?U|[A-Z]{3})
+    (?:(?<![.,])\ ?(?P<unit>[%‰$£¥₠-₿] | {_CURRENCY} | [gmlh]
+      | (?<=\ )(?:[stKLVW]|Hz|[KMG]?(?:B|Pa|J|Wh?|Gy)|I?U)
       | (?!(?:st|nd|rd|th)$)  # 1st, 2A, 3b and 1Fam are labels
-        (?:[°a-zµμа-я]|[A-Z](?=\w*/)|K(?=[gm]$)) (?:[^\W\d_]|[/·°%$.]|\ (?=[^\W\d_])){1,19}
+        (?:[°a-zµμа-я]|[A-Z](?=\w*/)|K(?=[gm]$)) (?:[^\W\d_]|[/·°%$.]|\ (?=[^\W\d_])){{1,19}}
         (?:(?<=m)[23])? | ° | m[23]  # kg, °C, mg/dL, kg/m2
     ))?
     """,
@@ -162,6 +164,8 @@ def _are_labels(
 ) -> bool:
     """Whether a column is better taken as labels than as numbers, with or without faults."""
     padded = np.array([bool(number and PADDED.fullmatch(number.digits)) for number in numbers])
+    if all(re.fullmatch(r"\(\d+\)|\d+-", text) for text in column.cells.levels):
+        return True
     if not stray.any():
         if padded.any():
             outcome = "labels" if column.conventions.typed else "numbers; factor() keeps codes as labels"

@@ -94,7 +94,8 @@ def literal_labels(column: TextColumn) -> Labels:
 
 def are_two_letter_codes(labels: tuple[str, ...]) -> bool:
     """Whether NA could be one of them, as North America and Namibia are."""
-    return 2 * sum(len(label) == 2 and label.isalpha() and label.isupper() for label in labels) > len(labels)
+    codes = [len(label) for label in labels if re.fullmatch("[A-Z]{2,4}", label)]
+    return 2 in codes and 2 * len(codes) > len(labels)
 
 
 def matched_labels(column: TextColumn, levels: tuple[str, ...], boolean: bool) -> Labels:

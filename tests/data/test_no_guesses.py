@@ -102,6 +102,8 @@ def test_every_row_gets_its_prediction(new, expected, file_of):
         ["1A", "2A", "3A"],
         ["1 A", "2 A"],
         ["1b", "2b"],
+        ["1 ABC", "2 ABC"],
+        ["(1)", "(2)"],
         ["1 low"] * 30 + ["2 high"],
         ["1980s", "1990s"],
     ],
@@ -135,6 +137,11 @@ def test_na_among_two_letter_codes(file_of):
         assert fit.n == n
 
 
+def test_na_among_longer_codes_too(saved):
+    with pytest.raises(DataError, match="na=none"):
+        saved("y,g\n1,EU\n2,NA\n3,APAC\n").column("g")
+
+
 def test_na_is_missing_among_other_labels(saved, listed):
     assert listed(saved("y,g\n1,Gd\n2,TA\n3,NA\n4,Ex\n").column("g")) == ["Gd", "TA", None, "Ex"]
 
@@ -156,7 +163,7 @@ def test_two_digit_years_take_the_shortest_span(years, saved, listed):
     assert listed(first.column_like("born", table.type_of("born"))) == days[:1]
 
 
-@pytest.mark.parametrize("name", ["Id", "ID", "row.names", "patient_id", "PassengerId", "Subject", "PID"])
+@pytest.mark.parametrize("name", ["Id", "ID", "row.names", "patient_id", "PassengerId", "Subject", "index"])
 def test_the_dot_leaves_out_row_numbers(name):
     data = {name: [1, 2, 3, 5, 6], "x": [3, 1, 4, 1, 9], "y": [10, 12, 15, 19, 20]}
     fit = regspec.fit("y ~ .", data)
@@ -195,6 +202,7 @@ def test_a_file_with_no_header(text, n, file_of):
         "putting trial\nfeet holed\nx y\n",
         "x,y\ndose applied,yield of grain\n",
         "dose applied,yield of grain\nx,y\n",
+        "x,y\n\ndose,yield\n",
         "x,y\nDose,Yield\n(mg),(kg)\n",
         "Response,y\nRows,3\n\nx,y\n",
     ],
@@ -203,6 +211,15 @@ def test_descriptions_are_neither_header_nor_row(top, file_of):
     rows = "1,3\n2,5\n4,9\n"
     fit = regspec.fit("y ~ .", file_of(top + (rows if "," in top else rows.replace(",", " "))))
     assert (fit.terms, fit.record.rows_read) == (["x"], 3)
+
+
+@pytest.mark.parametrize("first", ["a,oops", "a b,<5", "a,#DIV/0!"])
+def test_a_faulty_first_row_is_no_description(first, saved):
+    assert saved(f"g,y\n{first}\nb,1\nc,2\n").n_rows == 3
+
+
+def test_a_label_that_is_its_columns_name(saved, listed):
+    assert listed(saved("y\ny\nn\ny\n").column("y")) == ["y", "n", "y"]
 
 
 def test_a_label_does_not_make_its_row_the_header(file_of):
