@@ -94,5 +94,5 @@ class _Sample:
         if any(not cells.isdisjoint(enumerate(row)) for other, row in self.rows.items() if other > at):
             return False
         # <5, #DIV/0!, or one plain word beside a label, is an observation with a fault.
-        is_stray = len(words) == 1 < len(cells) and all(cell.isalnum() for _, cell in cells)
+        is_stray = len(words) == 1 < len(cells) and words[0].isalnum()
         return not is_stray and all(word[0] not in "<>≤≥#" for word in words)

@@ -11,7 +11,8 @@ from regspec.data.numbers import MOST_GROUPS
 ROW_LABELS = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__|__null_dask_index__")
 # "id" must be a word of the name: lipid and valid are no identifiers.
 _IDENTIFIER = re.compile(
-    r"No\.?|(.*[a-z])?I[Dd]|(id|I[Dd])[A-Z][a-z].*|(?i:(.*[-_. ])?id([-_. ].*)?|[ps]id|seqn|index|row[-_. ]?names?"
+    r"No\.?|(.*[a-z])?I[Dd]|(id|I[Dd])[A-Z][a-z].*"
+    r"|(?i:(.*[-_. ])?id([-_. ].*)?|[ps]id|seqn|index|row[-_. ]?names?"
     r"|(patient|subject|participant|respondent|case|record|row)([-_. ]?(id|no\.?|number))?"
     r"|(pat|subj|person|user|sample|serial|obs)[-_. ]?(id|no\.?|number))"
 )

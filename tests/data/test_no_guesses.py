@@ -213,7 +213,7 @@ def test_descriptions_are_neither_header_nor_row(top, file_of):
     assert (fit.terms, fit.record.rows_read) == (["x"], 3)
 
 
-@pytest.mark.parametrize("first", ["a,oops", "a b,<5", "a,#DIV/0!"])
+@pytest.mark.parametrize("first", ["a,oops", "a b,oops", "a b,<5", "a,#DIV/0!"])
 def test_a_faulty_first_row_is_no_description(first, saved):
     assert saved(f"g,y\n{first}\nb,1\nc,2\n").n_rows == 3
 
