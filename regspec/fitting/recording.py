@@ -91,7 +91,7 @@ def _path_table(design: Design, found: Estimate) -> dict[str, object]:
     table |= {"deviance": deviance, "score": pick.score, "score_se": pick.score_se}
     # Cp needs the full model, which can cost more than a whole penalised path.
     with_cp = not spec["penalty"] or bool(spec.criterion and spec.criterion.name == "Cp")
-    return table | customary_scores(design, deviance, path.df, with_cp)
+    return table | customary_scores(design, deviance, path.df, with_cp, unshrunken=not spec["penalty"])
 
 
 def _errors(inferred: Inferred) -> Errors:
