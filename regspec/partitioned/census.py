@@ -119,6 +119,8 @@ def _contents(
                 table.labels(header)  # raises what no other part could put right
             distinct = table.cells(header)
             cells = +Counter(dict(zip(distinct.levels, distinct.counts().tolist(), strict=True)))
+        if not types and "NA" in table.written(header):
+            cells["NA"] = 1  # the other parts may show it to be a code
         found.append(Contents(table.n_rows, types, cells, declared))
     return tuple(found)
 
@@ -140,7 +142,7 @@ def _stand_in(first: Table, name: str, contents: Contents) -> Table:
 
 def _judged(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str | None:
     """Why the dot leaves the column out, if it does. A fault is sought in the parts, for its place."""
-    if not contents.cells:
+    if contents.cells.keys() <= {"NA"}:
         return None if contents.types else "empty"
     try:
         if not (reason := stand_in.excluded(name)):

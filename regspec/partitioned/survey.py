@@ -1,6 +1,6 @@
 """The first pass: how many rows each part has, and a few rows that show all that a blueprint learns."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from regspec.design.inputs import Inputs, loose_variables
 from regspec.design.preparing import read_inputs
 from regspec.design.response import successes_and_failures
 from regspec.design.sources import Reading
-from regspec.errors import DataError, RegspecError
+from regspec.errors import DataError, RegspecError, listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
 from regspec.language.words.families import is_cbind
@@ -32,6 +32,7 @@ from regspec.partitioned.weights import weight_sums
 
 # Besides the rows that show a level or an extreme, this many help to set each column's scale.
 ORDINARY_ROWS = 32
+_FILE = "\0"
 
 
 class NotPlain(RegspecError):
@@ -121,7 +122,19 @@ class Survey:
     sums: Floats
     losses: Losses
     witnesses: Witnesses
-    notes: list[str]
+    remarks: list[tuple[str, str]]  # each file's name, with a note on reading it
+
+    @property
+    def notes(self) -> list[str]:
+        """Files of which the same is said share a note."""
+        files = defaultdict(list)
+        for name, note in dict.fromkeys(self.remarks):
+            files[note.replace(name, _FILE) if name else note].append(name)
+        several = len({name for name, _ in self.remarks}) > 1
+        return [
+            (f"In {_FILE}: {note}" if several and _FILE not in note else note).replace(_FILE, listing(names))
+            for note, names in files.items()
+        ]
 
 
 def survey(spec: Spec, parts: Parts, trusting: bool = True) -> tuple[Reader, Survey]:
@@ -146,7 +159,7 @@ def _with_scope(
 
 def _surveyed(
     reader: Reader, states: dict[str, State], number: int, table: Table
-) -> tuple[int, Counter[int], Floats, Losses, Witnesses, list[str]]:
+) -> tuple[int, Counter[int], Floats, Losses, Witnesses, list[tuple[str, str]]]:
     inputs, losses = reader(table)
     size, columns, response = len(inputs.rows), dict(inputs.columns), reader.census.formula.response
     for block in inputs.blocks:
@@ -164,5 +177,5 @@ def _surveyed(
         weight_sums(*weights_of(reader.spec, inputs), trials),
         losses,
         witnesses,
-        table.notes,
+        [(table.source, note) for note in table.notes],
     )

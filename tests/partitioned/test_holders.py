@@ -131,6 +131,16 @@ def test_a_file_that_cannot_be_read_is_an_error_and_a_document_gets_a_note(tmp_p
         regspec.fit("y ~ x", tmp_path)
 
 
+def test_files_share_a_note_and_a_part_of_nothing_but_na_may_be_a_region(tmp_path):
+    for name, regions in {"a": ["EU", "AS", "EU"], "b": ["NA"] * 3}.items():
+        (tmp_path / f"{name}.csv").write_text(
+            "y;region\n" + "".join(f"{y};{r}\n" for y, r in enumerate(regions))
+        )
+    assert "Read a.csv and b.csv as separated by semicolons." in regspec.fit("y ~ 1", tmp_path).notes
+    with pytest.raises(regspec.DataError, match="na=none"):
+        regspec.fit("y ~ region", tmp_path)
+
+
 @pytest.fixture
 def cut_small(monkeypatch):
     monkeypatch.setattr(sources, "PART_BYTES", 150)
