@@ -46,7 +46,7 @@ class Parts:
     def first(self) -> Table:
         """It names the columns."""
         for number, node in enumerate(self.nodes):
-            if (table := on_table(read, *self._computed([as_node(node)]), number)) is not None:
+            if (table := on_table(read, self._computed([as_node(node)])[0], number)) is not None:
                 return table
         raise DataError(f"{self.source} has no rows of data.")
 

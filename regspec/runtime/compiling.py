@@ -54,7 +54,7 @@ def inlined(function: Function) -> Function:
 def callback(function: Callable[..., Any], signature: Any, modules: tuple[str, ...]) -> Any:
     """Compile now a function that kernels call by its `address`. It runs code from these modules too."""
     types = signature.args, signature.return_type
-    compiled = CFunc(function, types, {}, dict(_ARITHMETIC), _pipeline(_Program))
+    compiled: Any = CFunc(function, types, {}, dict(_ARITHMETIC), _pipeline(_Program))
     compiled._cache = _MachineCode(function, modules)
     compiled.compile()
     return compiled
