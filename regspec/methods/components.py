@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -15,13 +14,12 @@ from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.runtime.jobs import parallel_map
 from regspec.solvers.components.directions import least_squares_directions, principal_directions
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Judge, Judgement, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
 from regspec.solvers.ridge.partialled import Partialled
-from regspec.solvers.ridge.reduced import Reduced, in_memory, judged, reduced
+from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, resampled
 
 # An automatic path starts with up to this many components. pls needs fewer, as it aims at the response.
 FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
@@ -177,9 +175,7 @@ class Projection(Method):
             return self._first(problem, counts[-1]).fits(counts)[0]
 
         threaded = design.p > 50 or (not design.family.quadratic and design.n > 1000)
-        return parallel_map(
-            partial(judged, design, self._penalty, fit, judge), splits, label="Resampling", threaded=threaded
-        )
+        return resampled(design, self._penalty, splits, fit, judge, threaded)
 
 
 def _null_gradient(design: Design, system: Partialled) -> Floats:

@@ -83,13 +83,14 @@ class Compression:
         ones = np.ones(factor.shape[1])
         ridge, scale = np.append(weights.ridge[explicit], ones), np.append(weights.scale[explicit], ones)
         compressed = PenaltyWeights(0 * ridge, ridge, scale, np.append(weights.usable[explicit], ones > 0))
-        rows = with_columns(design, np.hstack([design.dense(explicit), factor]), int(kept.sum()))
+        rows = with_columns(design, np.vstack([design.dense(explicit).T, factor.T]).T, int(kept.sum()))
         return Compression(rows, compressed, explicit, centre, expansion)
 
-    def split(self, held_rows: Ints) -> Split:
+    def split(self, held_rows: Ints) -> tuple[Split, PenaltyWeights]:
+        """All that a resample needs, which lets the expansion's matrix go."""
         rows = self.rows
         training = rows.take(np.delete(np.arange(len(rows.y)), held_rows))
-        return Split(lambda: training, lambda: rows.take(held_rows, rows.unit), held_rows)
+        return Split(lambda: training, lambda: rows.take(held_rows, rows.unit), held_rows), self.weights
 
     def expanded(self, design: Rows, coefficients: Coefficients) -> Coefficients:
         """The same models, for the design's own columns."""
@@ -138,6 +139,7 @@ def _by_kernel(design: Rows, centre: Floats, multiplier: Floats, training: Ints)
     inner = kernel[np.ix_(training, training)]
     factor = Cholesky.pivoted(inner, 4 * len(inner) * np.finfo(float).eps * inner.diagonal().max())
     basis = training[factor.order]
+    kernel = kernel[:, basis]
 
     def expansion(rows: Rows, compressed: Floats) -> Floats:
         duals, slopes = np.zeros((len(compressed), len(rows.y))), np.empty((len(compressed), rows.p))
@@ -150,7 +152,7 @@ def _by_kernel(design: Rows, centre: Floats, multiplier: Floats, training: Ints)
         parallel_map(fill, _pieces(rows))
         return slopes
 
-    return factor.forward(kernel[:, basis]), expansion
+    return factor.forward(kernel), expansion
 
 
 def _by_rotation(design: Rows, centre: Floats, multiplier: Floats) -> tuple[Floats, Expansion]:

@@ -51,7 +51,8 @@ class Partialled:
         scale, chosen = np.sqrt(weights.ridge[free]), np.append(free, design.p)
         multiplier = 1 / np.append(scale, 1)
         whole = np.array_equal(chosen, np.arange(design.p + 1))
-        cross = (products if whole else products[np.ix_(chosen, chosen)]) * (multiplier / moments.weight)
+        cross = products.copy() if whole else products[np.ix_(chosen, chosen)]
+        cross *= multiplier / moments.weight
         cross *= multiplier[:, None]
         kept = np.flatnonzero(weights.usable & layout.kept_columns)
         on_kept = np.zeros((0, len(chosen)))

@@ -5,7 +5,7 @@ from its moments, and everything else, with sparse designs too large to have mom
 """
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from regspec.solvers.ridge.hessian import Hessian
 from regspec.solvers.ridge.lbfgs import LBFGS
 from regspec.solvers.ridge.least_squares import least_squares_df, least_squares_path, training_solutions
 from regspec.solvers.ridge.passes import Passes, row_curvature
-from regspec.solvers.ridge.reduced import Reduced, in_memory, judged, reduced
+from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, resampled
 
 GRID_POINTS = 100
 # The grid starts at no more than this many degrees of freedom, and ends within this share of all of them.
@@ -87,9 +87,7 @@ def ridge_resampled(
         return solver.path(lambdas, SMALL_TOLERANCE if small else PATH_TOLERANCE)[0]
 
     threaded = design.p > 50 or not (small or _direct(whole))
-    return parallel_map(
-        partial(judged, design, penalty, fit, judge), splits, label="Resampling", threaded=threaded
-    )
+    return resampled(design, penalty, splits, fit, judge, threaded)
 
 
 def ridge_grid(design: Design, penalty: Penalty) -> Floats:
@@ -148,10 +146,11 @@ def ridge_df(design: Design, penalty: Penalty, lambdas: Floats, models: Coeffici
 
 def ridge_covariance(design: Design, penalty: Penalty, lambda_: float, model: Coefficients) -> Floats:
     """φ (H + P)⁻¹ H (H + P)⁻¹, over the intercepts and then each predictor's slopes for `model.columns`."""
-    family, weights, columns = design.family, penalty.weights(design), model.columns
+    family = design.family if isinstance(design, Rows) else design.families(model)[0]
+    weights, columns = penalty.weights(design), model.columns
 
     def sums(rows: Rows) -> tuple[Floats, float]:
-        eta = rows.link(model)[0]
+        rows, eta = replace(rows, model=replace(rows.model, family=family)), rows.link(model)[0]
         at = rows.loss.derivatives(eta, expected=True)
         pearson = float((at.residual**2 / np.maximum(at.curvature, 1e-300)).sum())
         return Passes(rows).information(eta, columns, expected=True) * rows.weight, pearson
