@@ -20,7 +20,10 @@ from regspec.errors import DataError, counted
 from regspec.problem.rows import Rows
 
 SWEEPS = 10
-DONORS = 5
+# How many near rows may give a value, or a residual, which needs no close match.
+VALUE_DONORS, RESIDUAL_DONORS = 5, 10
+# Counted rows offer themselves once for each observation, up to about this many in all.
+MOST_DONORS = 100_000
 # A column with no more values than this is only ever given one of them.
 FEW_VALUES = 10
 # Precisions of weak normal priors on standardised coefficients, for collinear or separating columns.
@@ -59,7 +62,8 @@ class Target:
     present: Ints
     observed: Floats | Ints  # its numbers or its codes, in the `present` rows
     levels: Ints | None  # of a factor: the codes that occur
-    matched: bool
+    matched: bool  # it is only given values that it has
+    pool: Ints  # positions among the `present` rows, each in proportion to its count
 
 
 class Chains:
@@ -135,7 +139,9 @@ class Chains:
         rows = np.flatnonzero(lacking), np.flatnonzero(~lacking)
         levels = distinct.astype(int) if isinstance(column, Labels) else None
         matched = calculated or len(distinct) <= FEW_VALUES
-        return Target(reading, columns, regressors, products, *rows, values[~lacking], levels, matched)
+        copies = np.ceil(self._counts[~lacking] * min(MOST_DONORS / seen, 1)).astype(int)
+        pool = np.repeat(np.arange(len(copies)), copies)
+        return Target(reading, columns, regressors, products, *rows, values[~lacking], levels, matched, pool)
 
     def draw(self, random: np.random.Generator) -> dict[Reading, Floats | Ints]:
         """One imputation: for each incomplete column, the numbers or the codes of its missing cells."""
@@ -150,7 +156,7 @@ class Chains:
             before, weights = z[target.absent], counts[target.absent, None]
             gram -= before.T @ (before * weights)
             if target.levels is None:
-                drawn[target.reading] = self._numbers(z, gram, target, before, random)
+                drawn[target.reading] = self._numbers(z, gram, target, random)
             else:
                 drawn[target.reading] = self._codes(z, target, betas[target.reading], before, random)
             after = self._write(z, target, drawn[target.reading])
@@ -168,10 +174,9 @@ class Chains:
         z[target.absent] = rows
         return rows
 
-    def _numbers(
-        self, z: Floats, gram: Floats, target: Target, absent: Floats, random: np.random.Generator
-    ) -> Floats:
-        """Bayesian linear regression (Rubin 1987), given the Gram matrix of the rows that have the column."""
+    def _numbers(self, z: Floats, gram: Floats, target: Target, random: np.random.Generator) -> Floats:
+        """A donor with nearly the same mean gives its residual (Schenker and Taylor 1996) or, if the
+        column is `matched`, its value (Little 1988). `gram` is that of the rows that have the column."""
         (column,), used = target.columns, target.regressors
         root, _ = dpotrf(gram[used][:, used] + LINEAR_PRIOR * np.eye(len(used)))
         rotated, _ = dtrtrs(root, gram[used, column], trans=1)
@@ -179,22 +184,13 @@ class Chains:
         sigma = np.sqrt(squares / random.chisquare(max(gram[0, 0] - len(used), 1)))
         beta = np.zeros(z.shape[1])
         beta[used], _ = dtrtrs(root, rotated + sigma * random.standard_normal(len(used)))
+        means = z @ beta
+        offered, wanted = means[target.present], means[target.absent]
+        count = min(VALUE_DONORS if target.matched else RESIDUAL_DONORS, len(target.pool))
+        donors = _donors(offered, wanted, target.pool, count, random)
         if target.matched:
-            return self._matched(z @ beta, target, random)
-        standardised = absent @ beta + sigma * random.standard_normal(len(absent))
-        return self._centre[column] + self._unit[column] * standardised
-
-    def _matched(self, means: Floats, target: Target, random: np.random.Generator) -> Floats:
-        """Predictive mean matching (Little 1988). Donors are bootstrapped, and ties are broken at random."""
-        ends = np.cumsum(self._counts[target.present])
-        donors = np.searchsorted(ends, np.sort(random.random(len(ends))) * ends[-1])
-        offered = means[target.present[donors]] + 1e-9 * random.random(len(donors))
-        wanted = means[target.absent] + 1e-9 * random.random(len(target.absent))
-        order = np.argsort(offered)
-        offered, count = offered[order], min(DONORS, len(donors))
-        # The nearest donors are a run of the sorted ones, which moves on where its two ends are as far away.
-        first = np.searchsorted((offered[:-count] + offered[count:]) / 2, wanted)
-        return target.observed[donors[order[first + random.integers(count, size=len(wanted))]]]
+            return target.observed[donors]
+        return target.observed[donors] + (wanted - offered[donors]) * self._unit[column]
 
     def _codes(
         self, z: Floats, target: Target, betas: Floats, absent: Floats, random: np.random.Generator
@@ -214,6 +210,18 @@ class Chains:
             taken = waiting & (random.random(len(absent)) < _expit(absent @ beta))
             codes[taken], waiting = level, waiting & ~taken
         return codes
+
+
+def _donors(offered: Floats, wanted: Floats, pool: Ints, count: int, random: np.random.Generator) -> Ints:
+    """For each wanted mean, one of the `count` nearest in a bootstrap sample of the pool."""
+    donors = pool[random.integers(len(pool), size=len(pool))]
+    # Ties are broken at random.
+    offered, wanted = (means + 1e-9 * random.random(len(means)) for means in (offered[donors], wanted))
+    order = np.argsort(offered)
+    offered = offered[order]
+    # The nearest are a run of the sorted ones, which moves on where its two ends are equally far away.
+    first = np.searchsorted(offered[:-count] + offered[count:], 2 * wanted)
+    return donors[order[first + random.integers(count, size=len(wanted))]]
 
 
 def _expanded(column: Floats | Labels) -> Floats:
