@@ -220,3 +220,17 @@ def test_a_coefficient_at_its_bound_has_no_row_and_leaves_predictions_whole():
 def test_a_bound_with_no_meaning_is_refused(y, family):
     with pytest.raises(regspec.SpecError, match=r"positive=|bounded"):
         regspec.fit(f"y ~ x | family={family} | negative=x", {"x": range(6), "y": list(y)})
+
+
+@pytest.mark.parametrize("family", ["quasipoisson", "tweedie"])
+@pytest.mark.parametrize(("unit", "shift", "ratio"), [(1e-14, 0, 3), (1, -30, 3), (1, 30, 3), (1, 0, 1e11)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_groups_get_their_own_means_on_any_scale(family, unit, shift, ratio, intercept):
+    y = unit * np.array([0, 1, 3, 0, ratio, 2 * ratio])
+    groups = np.eye(2)[[0, 0, 0, 0, 1, 1], int(intercept) :]
+    design = design_of(groups, y, family, intercept=intercept, offset=np.full(6, shift))
+    solution = fit(design)
+    np.testing.assert_allclose(
+        np.exp(design.link(solution.coefficients)[0, [0, 5]]) / unit, [1, 1.5 * ratio], 1e-8
+    )
+    assert not solution.separated

@@ -154,3 +154,19 @@ def test_complete_separation_by_one_of_many_terms_names_it():
     design = design_of(x, x[:, 7] > 0.2, "binomial")
     with pytest.raises(DataError, match="separation: t7 predicts the outcome perfectly in all 100 rows"):
         existing(design, fitted(design)[0])
+
+
+@pytest.mark.parametrize(("family", "gap"), [("gaussian", 0), ("gaussian", 1e-5), ("binomial", 1)])
+def test_a_sparse_design_gives_the_fit_of_a_dense_one(family, gap):
+    """With enough levels that inflations are estimated, and a column that is within `gap` of aliased."""
+    rng = np.random.default_rng(7)
+    levels, a = np.eye(300)[np.arange(1200) % 300], rng.normal(size=1200)
+    x = np.c_[levels[:, 1:], levels @ rng.normal(size=300) + gap * rng.normal(size=1200), np.zeros(1200), a]
+    y = np.append(np.repeat([0, 1], 300), response(rng, family, a[600:] / 2))
+    (found, slopes), (dense, expected) = (
+        fitted(design_of(kind(x), y, family)) for kind in (sparse.csc_array, np.asarray)
+    )
+    assert found.notes == dense.notes
+    assert len(found.coefficients.columns) == 300 + (gap > 0)
+    np.testing.assert_allclose(slopes, expected, rtol=1e-6, atol=1e-8)
+    assert found.deviance == pytest.approx(dense.deviance, rel=1e-9)

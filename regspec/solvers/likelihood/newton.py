@@ -23,6 +23,8 @@ CONVERGED = 1e-14
 ROUNDING = 1e-14
 # Where some direction has less than this share of the usual curvature, the maximum may not exist.
 FLAT = 1e-7
+# After a step this short, the next would be near rounding error.
+SHORT_STEP = 1e-5
 MOST_STEPS = 200
 # Under separation each step gains only a factor of e. One this many times as long is then tried.
 STRETCH = 10.0
@@ -57,14 +59,14 @@ def _sums(theta: Floats, piece: Piece) -> tuple[float, Floats, Floats]:
         return at.deviance, piece.score(at), piece.information(at)
 
 
-def _at_null(theta: Floats, piece: Piece) -> tuple[float, float, Floats]:
+def _at_null(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float, Floats]:
+    """The curvature is taken at the response's own level, which offsets or no intercept could miss by far."""
+    eta, x, weights = piece.link(theta), piece.x, piece.rows.weights
     with np.errstate(over="ignore", invalid="ignore"):
-        at, x, weights = piece.at(theta, expected=True), piece.x, piece.rows.weights
+        at = level = piece.loss.derivatives(eta, expected=True)
+    if piece.rows.offset.any() or not piece.parameters.intercepts:
+        level = piece.loss.derivatives(np.repeat(levels, len(weights)).reshape(eta.shape), expected=True)
     squares = np.einsum("ij,ij,j->i", x, x, weights) if isinstance(x, np.ndarray) else x.power(2) @ weights
-    # Large offsets can overstate or hide the curvature, which the response's own size then stands for.
-    level = (
-        piece.loss.derivatives(piece.link(theta) - piece.rows.offset, True) if piece.rows.offset.any() else at
-    )
     return at.deviance, float(level.curvature.sum()), squares
 
 
@@ -77,9 +79,10 @@ class Newton:
     @cached_property
     def _null(self) -> tuple[float, float, Floats]:
         """Its deviance, its total curvature, and the diagonal of an information with that curvature."""
-        regression, weight = self.regression, self.regression.design.weight
-        deviance, curvature, squares = regression.total(partial(_at_null, regression.null), regression.null)
-        return deviance, curvature, regression.parameters.by_column(squares / weight, 1.0) * curvature
+        regression, design, null = self.regression, self.regression.design, self.regression.null
+        sums = partial(_at_null, null, design.family.null_intercepts(design.tally))
+        deviance, curvature, squares = regression.total(sums, null)
+        return deviance, curvature, regression.parameters.by_column(squares / design.weight, 1.0) * curvature
 
     @cached_property
     def _metric(self) -> Floats:
@@ -108,7 +111,10 @@ class Newton:
         for _ in range(MOST_STEPS if np.isfinite(here.deviance) else 0):
             r = self._factor(here.information, damping)
             step = stepper(r, here.score, theta)
-            if (promised := float(here.score @ step)) <= CONVERGED * scale:
+            promised = float(here.score @ step)
+            # A small group beside huge counts promises little long before it is done.
+            closing = 0 < promised < before / 5 and np.abs(step).max() > SHORT_STEP
+            if promised <= CONVERGED * scale and not closing:
                 if damping > CONVERGED * scale:
                     r = self._factor(here.information, 0.0)
                     if here.score @ (step := stepper(r, here.score, theta)) > FLAT * scale:
