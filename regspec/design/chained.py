@@ -188,9 +188,8 @@ class Chains:
         offered, wanted = means[target.present], means[target.absent]
         count = min(VALUE_DONORS if target.matched else RESIDUAL_DONORS, len(target.pool))
         donors = _donors(offered, wanted, target.pool, count, random)
-        if target.matched:
-            return target.observed[donors]
-        return target.observed[donors] + (wanted - offered[donors]) * self._unit[column]
+        shift = 0.0 if target.matched else (wanted - offered[donors]) * self._unit[column]
+        return target.observed[donors] + shift
 
     def _codes(
         self, z: Floats, target: Target, betas: Floats, absent: Floats, random: np.random.Generator

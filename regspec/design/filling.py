@@ -76,7 +76,9 @@ class Filling:
     def start(self) -> tuple[Inputs, Imputer | None, dict[str, State]]:
         """Complete inputs for the blueprint to be learnt from, and what it is to hold already."""
         predictors, counts = self._predictors, weights_of(self.spec, self.inputs)[0]
-        empty = [predictors.names[at] for at in np.flatnonzero(np.isnan(predictors.numbers).all(axis=0))]
+        empty = [
+            predictors.names[at] for at in np.flatnonzero(np.isnan(predictors.numbers).all(axis=0)).tolist()
+        ]
         empty += [name for (name, _), labels in predictors.labels.items() if (labels.codes < 0).all()]
         if empty:
             raise DataError(

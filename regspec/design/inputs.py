@@ -1,6 +1,6 @@
 """The columns that some terms read, taken from a table."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
@@ -16,6 +16,7 @@ from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError
 from regspec.language.syntax import Expr, Name
+from regspec.runtime.caching import cached_property
 from regspec.runtime.memory import require_memory
 
 
@@ -72,7 +73,7 @@ class Inputs:
         columns = {reading: column(*reading) for reading in dict.fromkeys(readings)}
         return Inputs(table, np.arange(table.n_rows), blocks, columns)
 
-    @property
+    @cached_property
     def blocked(self) -> set[str]:
         return set().union(*(block.names for block in self.blocks))
 
@@ -129,8 +130,10 @@ def as_expr(variable: Variable) -> Expr:
     return Name(variable) if isinstance(variable, str) else variable
 
 
-def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Container[Variable]) -> list[Variable]:
-    """The variables that have to be worked out one by one."""
+def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Collection[Variable]) -> list[Variable]:
+    """The variables that have to be worked out one by one. Each of `blocked` is one of the terms."""
+    if len(blocked) == len(terms):
+        return []
     loose = (term for term in terms if len(term) > 1 or term[0] not in blocked)
     return list(dict.fromkeys(variable for term in loose for variable in term))
 
