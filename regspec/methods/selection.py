@@ -67,7 +67,9 @@ class Selection(Method):
         suspects = np.flatnonzero(terms & (not refitter.separate(np.arange(0))))
         alone = [layout.terms[t] for t in suspects if refitter.separate(np.arange(*layout.starts[t : t + 2]))]
         if alone and not (self.firth or self.in_fold):
-            firth = "family=binomial(firth=true) or " * (design.family.response == "binary")
+            family = design.family
+            has_firth = family.response == "binary" and family.ratio and family.dispersion != "pearson"
+            firth = f"family={family.name}(firth=true) or " if has_firth else ""
             raise DataError(
                 f"{listing(alone)} {'separates' if len(alone) == 1 else 'each separate'} the outcomes "
                 "perfectly, with no other term: that is usually the outcome under another name. Leave it out "

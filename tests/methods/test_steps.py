@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, sparse, stats
 
+import regspec
 from regspec.errors import DataError
 from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
 from regspec.solvers.likelihood.unpenalised import fit_columns
@@ -323,3 +324,21 @@ def test_bounds_hold_with_nearly_aliased_columns_beside_a_level_with_no_counts(s
     path = Forward(ranker=aic).path(design)
     expected = [best_score(design, terms, True, False) for terms in path.terms[:-1]]
     np.testing.assert_allclose(aic(design)(path.deviance, path.size)[1:], expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("family", ["cox", "multinomial", "ordinal", "probit"])
+def test_a_walk_through_wide_noise_ends_before_a_fit_that_does_not_exist(family):
+    rng = np.random.default_rng(16)
+    y, follow_up = responses.drawn(family, np.zeros(30), rng)
+    if follow_up is not None:
+        follow_up[:, 1] += rng.random(30)
+    design = design_of(rng.normal(size=(30, 80)), y, responses.KINDS[family][0], follow_up=follow_up)
+    path = Forward(ranker=aic).path(design)
+    assert "separate the outcomes" in path.notes[0]
+    assert path.deviance[-1] > 0.1
+    assert path.deviance == pytest.approx(design.deviances(path.coefficients), rel=1e-6)
+
+
+def test_signs_are_refused():
+    with pytest.raises(regspec.SpecError, match="select= takes no positive="):
+        regspec.parse("y ~ a + b | select=forward | positive=a")

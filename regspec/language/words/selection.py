@@ -45,6 +45,8 @@ CRITERIA_OF = {
 
 def faults(spec: Spec) -> Iterator[Fault]:
     method, criterion = spec.method, spec.criterion
+    if spec["select"] and (spec["positive"] or spec["negative"]):
+        yield spec["select"], "select= takes no positive= or negative=. Use penalty=lasso, or a plain fit."
     if method and method.name == "subset":
         yield from ((method, message) for message in _subset_faults(method, criterion, spec.firth))
     if method and criterion and criterion.name == "stability":

@@ -57,7 +57,7 @@ class Data(NamedTuple):
     rate: float  # R, or infinity
     bend: float  # b, or negative if there is none
     weight: float  # the total
-    separated: float  # only a model that separates all rows has a lower deviance
+    margins: Ints  # the loss's, as two rows; none if no model can separate all rows
 
 
 class Room(NamedTuple):
@@ -252,6 +252,21 @@ def _least_rise(sums: Floats) -> float:
 
 
 @subroutine
+def _least_margin(margins: Ints, eta: Floats, offset: Floats) -> float:
+    """Positive only if the coefficients put every row on the side of its outcome."""
+    least = 0.0
+    for pair in range(margins.shape[1]):
+        margin = 0.0
+        for side in range(2):
+            at = margins[side, pair]
+            margin += (1 - 2 * side) * (eta[at] - offset[at % len(offset)]) if at >= 0 else 0.0
+        if not margin > 1e-8:
+            return 0.0
+        least = margin if margin < least or not pair else least
+    return least
+
+
+@subroutine
 def _advance(data: Data, members: Ints, beta: Floats, state: Floats, length: float, afresh: bool) -> float:
     """Move η along the last change, from where it is or else from β. Return the deviance there."""
     n = len(data.offset)
@@ -299,10 +314,13 @@ def refit(
         for a in range(k if length else 0):
             beta[a] += length * step[a]
         deviance, length, most_steps = reached, 1.0, most_steps - 1
-        if deviance < data.separated and k:
-            return SEPARATED, deviance, np.inf
         if not k:
             return FITTED, deviance, 0.0
+        margin = _least_margin(data.margins, state[ETA], data.offset)
+        if margin:
+            for a in range(k):
+                beta[a] *= FAR / margin
+            return SEPARATED, deviance, np.inf
         _information(data, members, state, room)
         promised, exact = _newton_step(room.information, data.weight, factor, step, room.failed)
         combine(data, members, step, change)

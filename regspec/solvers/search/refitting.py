@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints
+from regspec.errors import ConvergenceError
 from regspec.families.family import Family
 from regspec.families.glm import GLM
 from regspec.families.loss import Derivatives
@@ -13,9 +14,9 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.kernels.refits import (
-    ACCURACY,
     BEATEN,
     CURVATURE,
+    ETA,
     FAR,
     INTERCEPT,
     RESIDUAL,
@@ -84,7 +85,7 @@ class Refitter:
             float(family.curvature_rate),
             _bend(family),
             design.weight,
-            _separated_below(design),
+            np.array(design.loss.margins()) if family.interpolates else np.zeros((2, 0), int),
         )
         self.room = Room.of(self.data, 0)
 
@@ -108,7 +109,7 @@ class Refitter:
             checkpoint()
             outcome, deviance, last_step = refit(data, members, beta, cutoff, steps, state, factor, self.room)
             if outcome == SEPARATED:
-                return Refit(members, FAR * beta, least, False, True, last_step, state, factor)
+                return Refit(members, beta, least, False, True, last_step, state, factor)
             if last_step < np.inf:
                 beaten = outcome == BEATEN
                 return Refit(members, beta, max(deviance, least), beaten, False, last_step, state, factor)
@@ -116,13 +117,24 @@ class Refitter:
                 break
         if start is not None:
             return self.fitted(members, None, cutoff)
-        # Where the kernel stalls, the slower fit with every safeguard takes over.
+        return self._carefully(Refit(members, beta, least, False, True, np.inf, state, factor))
+
+    def _carefully(self, stalled: Refit) -> Refit:
+        """Where the kernel stalls, the slower fit with every safeguard takes over."""
+        data, members = self.data, stalled.members
         columns, slots = np.divmod(members, data.equations)
-        solution = fit_columns(self.design, np.unique(columns[members >= 0]))
-        found, deviance = solution.coefficients, solution.deviance
+        try:
+            solution = fit_columns(self.design, np.unique(columns[members >= 0]))
+        except ConvergenceError:
+            # A fit that is out of the reach of exp() cannot be told from one that separates.
+            if data.margins.size and np.ptp(stalled.state[ETA, : len(data.offset)]) > 2 * FAR:
+                return stalled
+            raise
+        found = solution.coefficients
         slopes = np.atleast_2d(found.dense(self.design.p)[0])[slots * (not data.shared), columns]
         beta = np.where(members < 0, found.intercepts.ravel()[slots], slopes)
-        return Refit(members, beta, deviance, False, deviance < data.separated, np.inf, state, factor)
+        outcome = refit(data, members, beta, np.inf, 1, stalled.state, stalled.factor, self.room)[0]
+        return stalled._replace(beta=beta, deviance=solution.deviance, separates=outcome == SEPARATED)
 
     def nested(self, widths: Ints) -> tuple[Coefficients, Floats]:
         """The fits, and deviances, of the intercept and the first so many columns, for rising widths."""
@@ -140,14 +152,14 @@ class Refitter:
         models = gathered(self.design, [(fit.members, fit.beta) for fit in fits])
         return models, np.array([fit.deviance for fit in fits])
 
-    def whole(self, columns: Ints, cutoff: float = np.inf) -> Refit:
+    def whole(self, columns: Ints) -> Refit:
         """The fit of the intercept and these columns, from the null model."""
         ones = np.full(int(self.design.layout.intercept), INTERCEPT)
-        return self.fitted(self.members(np.concatenate([ones, columns])), None, cutoff)
+        return self.fitted(self.members(np.concatenate([ones, columns])), None)
 
     def separate(self, columns: Ints) -> bool:
         """Whether these columns, with the intercept, separate all rows."""
-        return self.whole(columns, self.data.separated).separates
+        return self.whole(columns).separates
 
 
 def _bend(family: Family) -> float:
@@ -157,14 +169,3 @@ def _bend(family: Family) -> float:
     means = np.array([0.25, 0.5, 1])
     bends = (means - family.variance(means)) / means**2
     return float(bends[0]) if np.ptp(bends) == 0 else -1.0
-
-
-def _separated_below(design: Rows) -> float:
-    """Below this deviance the model gives each row's outcome a probability of over 0.7."""
-    if not design.family.interpolates or (design.y % 1).any():
-        return -np.inf
-    excess = np.log(2) * design.weights.min()
-    if design.offset.any() or not design.layout.intercept:
-        # The coefficients may not deserve the credit for that, so the loss has to all but vanish.
-        excess = min(excess, 100 * ACCURACY * design.weight)
-    return float(design.loss.least_deviance + excess)

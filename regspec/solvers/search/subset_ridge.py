@@ -103,9 +103,8 @@ class RidgeSearch:
     def _greedy(self) -> Node:
         """Orthogonal matching pursuit, for a first model of each size. Returns a root that starts from it."""
         node, residual = self._offer(self.root)
-        while True:
-            gains = self._gains(self._scores(residual[None])[0]) / self.layout.widths
-            gains[~self._free(node)] = 0
+        while (free := self._free(node)).any():
+            gains = self._gains(self._scores(residual[None])[0]) / self.layout.widths * free
             before, term = self.least, int(gains.argmax())
             if not gains[term] or self._size(inside := self._with_margins(node.inside, term)) > self.room:
                 break
