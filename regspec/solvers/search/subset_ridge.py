@@ -30,6 +30,8 @@ JOINING = 20
 # A Newton step moves no η by more than the first of these, and a fit ends with one below the second.
 LONG_STEP, LAST_STEP = 3.0, 1e-4
 MOST_STEPS = 100
+# Any β gives a bound, so after this many steps the relaxed coefficients are held and the others converge.
+RELAXING_STEPS = 3
 # Coordinate descent ends when no change is worth this share of the best objective.
 RELAXED = 1e-9
 
@@ -186,7 +188,7 @@ class RidgeSearch:
             np.append(0, self.layout.widths[node.working].cumsum()),
         )
         eta, room, ridged = design.offset + beta @ x, self.room + ones - fixed, np.arange(ones, fixed)
-        for _ in range(MOST_STEPS):
+        for turn in range(MOST_STEPS):
             at = design.loss.derivatives(eta)
             hessian = information(design.loss, at, x, 0, 1)
             # The last column is the quadratic model's linear term. The fixed columns are then solved out.
@@ -194,7 +196,7 @@ class RidgeSearch:
             model[ridged, ridged] += self.ridge
             explained = lapack.dposv(model[:fixed, :fixed], model[:fixed, fixed:])[1] if fixed else model[:0]
             loose = beta[fixed:].copy()
-            if len(loose):
+            if len(loose) and turn < RELAXING_STEPS:
                 rest = model[fixed:, fixed:] - model[fixed:, :fixed] @ explained
                 hessian, tolerance = np.ascontiguousarray(rest[:, :-1]), RELAXED * abs(self.least)
                 residual = rest[:, -1] - hessian @ loose
