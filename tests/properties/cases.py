@@ -12,6 +12,8 @@ import regspec
 from tests.properties.oracles import Regression, columns_of, margins_of
 
 FAMILIES = ("gaussian", "binomial", "poisson")
+# The oracles hold the dispersion of counts at 1.
+WRITTEN = {"poisson": "poisson(dispersion=1)"}
 WEIGHTINGS = {"none": "", "relative": "weights=w", "counts": "weights=counts(w)"}
 LEVELS = {"g": "abc", "h": "uv"}
 # Rows and numeric columns. The large shapes reach the solvers' screening and their looser tolerance.
@@ -112,7 +114,13 @@ class Case:
         parts = ["1" if self.intercept else "0", *terms]
         formula = "y ~ " + " + ".join(parts + ["offset(o)"] * self.offset)
         keep = "keep=" + " + ".join(self.keep) if self.keep and method else ""
-        parts = [formula, f"family={self.family}", method, keep, WEIGHTINGS[self.weighting]]
+        parts = [
+            formula,
+            f"family={WRITTEN.get(self.family, self.family)}",
+            method,
+            keep,
+            WEIGHTINGS[self.weighting],
+        ]
         return " | ".join(filter(None, parts))
 
     def fit(self, method="", frame=None, terms=None):
