@@ -1,29 +1,33 @@
-"""Ridge, the lasso and the elastic net, as a method."""
+"""Ridge, the lasso, the elastic net, MCP and SCAD, as a method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regspec.arrays import Bools
+from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.families import BINOMIAL, GAUSSIAN
-from regspec.problem.penalty import Penalty
+from regspec.problem.penalty import Concavity, Penalty, pilot_sizes
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.descent import grid
 from regspec.solvers.descent.bound import bounded
 from regspec.solvers.descent.branch import Branch, PenalisedPath, joined
-from regspec.solvers.descent.fits import Fits, Fitter
-from regspec.solvers.descent.passes import PassFitter
+from regspec.solvers.descent.freedom import counted_df
+from regspec.solvers.descent.passes import PassSolver
+from regspec.solvers.descent.path_solver import PathSolver, Stretch
+from regspec.solvers.descent.problem import symmetric
 from regspec.solvers.descent.relax import relaxed
 from regspec.solvers.descent.solver import Goal
-from regspec.solvers.likelihood.unpenalised import existing, fit_columns
-from regspec.solvers.path import Judge, Judgement, Method, Path, Solution
+from regspec.solvers.likelihood.unpenalised import existing
+from regspec.solvers.path import Judge, Judgement, Path, Solution
 from regspec.solvers.ridge.path import ridge_grid, ridge_resampled
 
-# The largest violation of the optimality conditions, as a share of λ. Each leaves a tenth for the intercept.
-PATH_TOLERANCE, CHOSEN_TOLERANCE = 9e-5, 9e-9
+# The largest violation of the KKT conditions, as a share of λ. Each leaves room for the intercept's, and for
+# single precision.
+PATH_TOLERANCE, CHOSEN_TOLERANCE = 8.5e-5, 8.5e-9
 # A path is solved more closely while that costs little: up to so many numbers read for all its gradients.
 CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
 # Folds whose gradients read fewer numbers spend most of their time in Python, where threads only queue.
@@ -32,6 +36,8 @@ THREADED_CELLS = 3_000
 SATURATION = 1e-3
 # So is one whose deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
+# The order in which terms enter is found on this grid, as shares of the largest λ, and to this tolerance.
+ENTRY_GRID, ENTRY_TOLERANCE = 0.93 ** np.arange(1, 128), 3e-3
 
 
 @dataclass(frozen=True)
@@ -45,135 +51,178 @@ class Penalised(Method):
     relax: bool = False
     max_size: int | None = None
     with_df: bool = False  # find the degrees of freedom even where that is costly
+    concavity: Concavity | None = None
+    pilot: Callable[[Design], Coefficients] | None = None  # for adaptive weights
 
-    def objective(self, design: Design, alpha: float) -> Penalty:
-        form = "sum" if self.bound is not None else self.form
-        if form == "auto":
-            form = "glmnet" if design.family is GAUSSIAN and 0 < alpha < 1 else "mean"
-        return Penalty(form, alpha, self.standardize)
+    def penalties(self, design: Design) -> list[Penalty]:
+        """One for each α."""
+        sizes = self.pilot and pilot_sizes(design, self.pilot(design), self.standardize, self.grouped)
 
-    def _fitter(
-        self, design: Design, objective: Penalty, split: Split | None = None, top: float | None = None
-    ) -> Fitter:
-        kind = PassFitter if _needs_passes(design) else Fitter
-        return kind(design, objective, self.grouped, split, top)
+        def form(alpha: float) -> str:
+            if self.form == "auto":
+                return "glmnet" if design.family.quadratic and 0 < alpha < 1 else "mean"
+            return self.form
+
+        others = self.standardize, self.grouped, self.concavity, sizes
+        return [
+            Penalty(form(alpha) if self.bound is None else "sum", alpha, *others) for alpha in self.alphas
+        ]
 
     def path(self, design: Design) -> Path:
-        if design.family is not GAUSSIAN and design.layout.kept.any():
-            existing(design, fit_columns(design, np.flatnonzero(design.layout.kept_columns)))
-        fitters = [self._fitter(design, self.objective(design, alpha)) for alpha in self.alphas]
-        return joined(parallel_map(lambda fitter: self._branch(fitter, self._fits(fitter)), fitters))
+        solvers = [_solver(design, penalty) for penalty in self.penalties(design)]
+        if not design.family.quadratic and design.layout.kept.any():
+            existing(design, solvers[0].at_end(np.inf))
+        return joined(parallel_map(lambda solver: self._branch(solver, self._stretch(solver)), solvers))
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert isinstance(path, PenalisedPath)
         branch, at = path.place(index)
-        fitter, lambdas = self._fitter(design, branch.objective, top=branch.top), branch.fits.lambdas[[at]]
+        solver, lambdas = _solver(design, branch.penalty, branch.top), branch.stretch.lambdas[[at]]
         if lambdas[0] in (0, np.inf):
-            return existing(design, fitter.unpenalised(lambdas[0]))
-        model = fitter.fits(
-            lambdas, Goal(CHOSEN_TOLERANCE / 10, CHOSEN_TOLERANCE), branch.fits.warm(at)
-        ).coefficients.take([0])
-        if self.relax:
-            columns = np.union1d(model.columns, np.flatnonzero(design.layout.kept_columns))
-            return existing(design, fit_columns(design, columns))
-        return Solution(model, float(design.deviances(model)[0]))
+            plain = solver.at_end(lambdas[0])
+        else:
+            goal = Goal(CHOSEN_TOLERANCE / 10, CHOSEN_TOLERANCE)
+            model = solver.solve(lambdas, goal, branch.stretch.warm(at)).coefficients.take([0])
+            if not self.relax:
+                return Solution(model, float(design.deviances(model)[0]))
+            plain = solver.unpenalised(model.columns)
+        return replace(existing(design, plain), coefficients=symmetric(design.model, plain.coefficients))
 
     def resampled(
         self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
     ) -> list[Judgement]:
         assert isinstance(path, PenalisedPath)
-        lambdas = path.labels["lambda"]
-        ordinary = self.bound is None and lambdas[0] < np.inf and lambdas[-1] > 0
-        if self.alphas == (0,) and ordinary and not (self.relax or _needs_passes(design)):
-            return ridge_resampled(design, path.branches[0].objective, lambdas, splits, judge)
+        lambdas, penalties = path.labels["lambda"], [branch.penalty for branch in path.branches]
+        ordinary = self.bound is None and lambdas[0] < np.inf and lambdas[-1] > 0 and not self.relax
+        if len(penalties) == 1 and ordinary and not self.pilot and _solver(design, penalties[0]).is_ridge:
+            return ridge_resampled(design, penalties[0], lambdas, splits, judge)
+        goal = self._goal(design)
 
-        def counterparts(split: Split, branch: Branch) -> Coefficients:
-            if self.bound is None:
-                fitter = self._fitter(design, branch.objective, split, branch.top)
-                fits = fitter.fits(branch.fits.lambdas, self._goal(design))
-            else:
-                fitter = self._fitter(design, branch.objective, split)
-                fits = bounded(fitter, self.bound)
-            return (relaxed(fitter, fits) if self.relax else fits).coefficients
+        def counterparts(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
+            top = branch.top if self.bound is None and not self.pilot else None
+            solver = _solver(training, penalty, top, (design, split))
+            stretch = (
+                solver.solve(branch.stretch.lambdas, goal)
+                if self.bound is None
+                else bounded(solver, self.bound)
+            )
+            return (relaxed(solver, stretch) if self.relax else stretch).coefficients
 
         def judged(split: Split) -> Judgement:
-            models = [counterparts(split, branch) for branch in path.branches]
-            return judge(split, Coefficients.stacked(models))
+            training = split.training()
+            pairs = zip(path.branches, self.penalties(training) if self.pilot else penalties, strict=True)
+            return judge(
+                split, Coefficients.stacked([counterparts(split, training, *pair) for pair in pairs])
+            )
 
         return parallel_map(judged, splits, label="Resampling", threaded=_cells(design) > THREADED_CELLS)
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         assert isinstance(path, PenalisedPath)
         branch, at = path.place(best)
-        fits, last = branch.fits, len(branch.fits.lambdas) - 1
-        upward = at == 0 and not branch.objective.alpha
+        stretch, last = branch.stretch, len(branch.stretch.lambdas) - 1
+        upward = at == 0 and not branch.penalty.alpha
         downward = at == last and not branch.cut
         if self.lambdas is not None or not last or not (upward or downward):
             return None
-        inner = at + 1 if upward else at - 1
-        still = abs(fits.deviances[inner] - fits.deviances[at]) <= STANDSTILL * fits.deviances[at]
-        if still or (downward and _saturated(design, fits)):
+        solver, inner = _solver(design, branch.penalty, branch.top), at + 1 if upward else at - 1
+        still = abs(stretch.deviances[inner] - stretch.deviances[at]) <= STANDSTILL * stretch.deviances[at]
+        if still or (downward and _saturated(solver, stretch)):
             return None
-        fitter = self._fitter(design, branch.objective, top=branch.top)
-        lambdas = np.sort(grid.continued(fits.lambdas[inner], fits.lambdas[at]))[::-1]
-        more = fitter.fits(lambdas, self._ending(fitter, design.family is BINOMIAL), fits.warm(at))
-        longer = self._branch(fitter, Fits.stacked([more, fits] if upward else [fits, more]))
-        if len(longer.fits.lambdas) <= last + 1:
+        lambdas = np.sort(grid.continued(stretch.lambdas[inner], stretch.lambdas[at]))[::-1]
+        more = solver.solve(lambdas, self._ending(solver, design.family.interpolates), stretch.warm(at))
+        longer = self._branch(solver, Stretch.stacked([more, stretch] if upward else [stretch, more]))
+        if len(longer.stretch.lambdas) <= last + 1:
             return None
         return joined([longer if other is branch else other for other in path.branches])
 
-    def _fits(self, fitter: Fitter) -> Fits:
-        design = fitter.design
+    def first_terms(self, design: Design, count: int) -> Bools:
+        layout, solver = design.layout, _solver(design, self.penalties(design)[0])
+        lambdas, warm, entered = (
+            solver.top * ENTRY_GRID[: len(ENTRY_GRID) * (solver.top > 0)],
+            None,
+            dict[int, None](),
+        )
+        goal = replace(
+            self._ending(solver, True, count + int(layout.kept_columns.sum())), tolerance=ENTRY_TOLERANCE
+        )
+        while len(lambdas) and len(entered) < count:
+            stretch = solver.solve(lambdas, goal, warm)
+            models, spread = stretch.coefficients, solver.problem.smooth.spread
+            sizes = np.abs(models.slopes).reshape(len(models), design.family.predictors, -1).sum(axis=1)
+            steps, columns = (sizes * ~layout.kept_columns[models.columns]).nonzero()
+            # Of the terms that enter in one step, the largest are taken to have come first.
+            weights = sizes[steps, columns] * (1 if self.grouped else spread[models.columns[columns]])
+            entered |= dict.fromkeys(
+                layout.term_of[models.columns[columns[np.lexsort((-weights, steps))]]].tolist()
+            )
+            if solver.problem.deviances(np.array(goal.least_value)) > stretch.deviances[-1]:
+                break
+            lambdas, warm = lambdas[len(models) :], stretch.warm(-1)
+            goal = replace(goal, most_size=goal.most_size * 3 // 2 + 1)
+        first = np.zeros(len(layout.terms), bool)
+        first[list(entered)[:count]] = True
+        return first
+
+    def _stretch(self, solver: PathSolver) -> Stretch:
+        design, pilot = solver.design, solver.penalty.pilot
         if self.bound is not None:
-            return bounded(fitter, self.bound)
+            return bounded(solver, self.bound)
         if self.lambdas is not None:
-            return fitter.fits(np.unique(np.array(self.lambdas, float))[::-1], self._goal(design))
-        if not fitter.objective.alpha:
-            return fitter.fits(ridge_grid(design, fitter.objective), self._goal(design))
-        goal = self._ending(fitter, design.n <= design.p + 1 or design.family is BINOMIAL)
-        return fitter.fits(grid.automatic(fitter.top, design.n < design.p), goal)
+            return solver.solve(np.unique(np.array(self.lambdas, float))[::-1], self._goal(design))
+        if not solver.penalty.alpha:
+            return solver.solve(ridge_grid(design, solver.penalty), self._goal(design))
+        # A sparse pilot has already left columns out.
+        p = design.p if pilot is None else len(np.unique(solver.problem.blocks.columns))
+        goal = self._ending(solver, design.n <= p + 1 or design.family.interpolates)
+        return solver.solve(grid.automatic(solver.top, design.n < p), goal)
 
     def _goal(self, design: Design) -> Goal:
         work = _cells(design) * (len(self.lambdas) if self.lambdas else grid.AUTOMATIC_POINTS)
-        return Goal(
-            next((closer for most, closer in CLOSER_TOLERANCES if work <= most), PATH_TOLERANCE),
-            PATH_TOLERANCE,
-        )
+        closest = next((closer for most, closer in CLOSER_TOLERANCES if work <= most), PATH_TOLERANCE)
+        return Goal(closest, PATH_TOLERANCE)
 
-    def _ending(self, fitter: Fitter, may_saturate: bool) -> Goal:
-        """Ends an automatic grid past `max_size`, or once it has explained nearly all of the deviance."""
-        goal = self._goal(fitter.design)
-        if self.max_size is not None:
-            goal = replace(goal, most_size=self.max_size + 1)
-        if may_saturate and fitter.objective.alpha:
-            goal = replace(goal, least_value=(SATURATION * fitter.empty_deviance - fitter.least_deviance) / 2)
+    def _ending(self, solver: PathSolver, may_saturate: bool, most: int | None = None) -> Goal:
+        """Ends a grid past `most` columns or `max_size`, or once it has explained nearly all the deviance."""
+        design, most = solver.design, self.max_size if most is None else most
+        goal = self._goal(design)
+        if most is not None:
+            goal = replace(goal, most_size=most * design.family.predictors + design.family.equations)
+        if may_saturate and solver.penalty.alpha:
+            least = (solver.least_deviance - solver.problem.smooth.constant) / 2
+            goal = replace(goal, least_value=least + SATURATION * (solver.empty.value - least))
         return goal
 
-    def _branch(self, fitter: Fitter, fits: Fits) -> Branch:
-        branch = Branch(fitter.objective, fitter.top, fits, fits)
+    def _branch(self, solver: PathSolver, stretch: Stretch) -> Branch:
+        branch = Branch(solver.penalty, solver.top, stretch, stretch)
         if self.max_size is not None:
             branch = branch.within(self.max_size, automatic=self.lambdas is None)
         if self.relax:
-            branch = branch.relaxed(fitter)
+            branch = branch.relaxed(solver)
         if self.grouped:
             return branch
-        if self.relax or fitter.objective.alpha == 1:
-            return replace(branch, df=branch.shown.sizes.astype(float))
-        return branch.with_df(fitter.design, even_if_costly=self.with_df)
+        if self.relax or solver.penalty.alpha == 1:
+            return replace(branch, df=counted_df(solver.design, branch.shown.coefficients))
+        return branch.with_df(solver, even_if_costly=self.with_df)
 
 
-def _needs_passes(design: Design) -> bool:
-    return design.family is not GAUSSIAN and not isinstance(design, Rows)
+def _solver(
+    design: Design, penalty: Penalty, top: float | None = None, source: tuple[Design, Split] | None = None
+) -> PathSolver:
+    kind = PathSolver if design.family.quadratic or isinstance(design, Rows) else PassSolver
+    return kind(design, penalty, top, source)
 
 
 def _cells(design: Design) -> float:
     """About how many numbers a gradient reads."""
-    return design.p * (design.p if design.family is GAUSSIAN and design.tall else design.n)
+    return design.p * (
+        design.p if design.family.quadratic and design.tall else design.n * design.family.predictors
+    )
 
 
-def _saturated(design: Design, fits: Fits) -> bool:
+def _saturated(solver: PathSolver, stretch: Stretch) -> bool:
     """Whether a smaller λ than the last could not change the predictions much."""
-    left = fits.deviances[-1] / fits.deviances[0]
-    interpolates = design.family is BINOMIAL or fits.sizes[-1] >= 0.8 * design.n
-    exhausted = fits.lambdas[-1] < grid.SMALLEST_SHARE * fits.lambdas[0] or left < 1e-13
-    return bool(exhausted or (interpolates and left < SATURATION))
+    design, (first, last) = solver.design, stretch.deviances[[0, -1]] - solver.least_deviance
+    interpolates = design.family.interpolates or stretch.sizes[-1] >= 0.8 * design.n
+    exhausted = stretch.lambdas[-1] < grid.SMALLEST_SHARE * stretch.lambdas[0] or last < 1e-13 * first
+    return bool(exhausted or (interpolates and last < SATURATION * first))

@@ -10,7 +10,7 @@ from scipy import sparse, special
 from regspec.errors import DataError
 from regspec.methods.penalised import Penalised
 from regspec.runtime import jobs
-from regspec.solvers.descent import screening, solver
+from regspec.solvers.descent.solver import Descent
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
@@ -279,40 +279,23 @@ def test_kept_terms_that_separate_are_an_error():
         Penalised((1.0,)).path(design_of(x, x[:, 0] > np.median(x[:, 0]), "binomial", kept=[0]))
 
 
-def test_a_quadratic_is_minimised_from_any_start():
-    random = np.random.default_rng(4)
-    z = random.standard_normal((40, 12))
-    gram, linear, lasso = z.T @ z, 10 * random.standard_normal(12), np.append(0, np.full(11, 6.0))
-    b = solver.minimise_quadratic(gram, linear, lasso, np.ones(12), random.standard_normal(12), 1e-10)
-    pull = linear - gram @ b - b
-    assert 1 < np.count_nonzero(b) < 12
-    np.testing.assert_allclose(pull[b != 0], (lasso * np.sign(b))[b != 0], atol=1e-8)
-    assert (np.abs(pull) <= lasso + 1e-8).all()
-
-
-def test_a_problem_with_no_minimum_is_an_error():
-    indefinite = np.array([[1.0, 3], [3, 1]])
-    with pytest.raises(DataError, match="did not converge"):
-        solver.minimise_quadratic(
-            indefinite, np.array([1.0, -1]), np.full(2, 0.1), np.zeros(2), np.zeros(2), 1e-8
-        )
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_dual_guesses_a_wide_elastic_net_well_enough_to_need_no_correction(family, monkeypatch):
     """The kernel would put right a wrong guess, so only this shows that the short cut works."""
-    unchanged = []
+    guessed, guess = [], Descent.guess
 
-    def run(problem, lambdas, start, *others, **options):
-        guesses = start.copy()
-        trail = solver.run(problem, lambdas, start, *others, **options)
-        if guesses.ndim == 2:
-            unchanged.extend((guesses[: len(trail.points)] == trail.points).all(axis=1))
-        return trail
+    def recorded(path, entries, points):
+        guess(path, entries, points)
+        guessed.append((path, path.done, entries, points))
 
-    monkeypatch.setattr(screening, "run", run)
+    monkeypatch.setattr(Descent, "guess", recorded)
     x, y = sample(60, 4000, family)
     assert_optimal(x, y, design_of(x, y, family, kept=[9]), 0.02)
+    unchanged = [
+        (solved[entries] == point).all()
+        for path, first, entries, points in guessed
+        for solved, point in zip(path.solutions()[0].dense(4001)[first:], points, strict=False)
+    ]
     assert len(unchanged) > 40
     assert np.mean(unchanged) > 0.5
 

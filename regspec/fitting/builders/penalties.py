@@ -1,14 +1,17 @@
 """The method of a penalty= clause."""
 
+from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
 from regspec.language.values import Choice, is_auto, listed
+from regspec.methods.method import Method
 from regspec.problem.design import Design
-from regspec.solvers.path import Method
+from regspec.problem.penalty import Concavity
 from regspec.tuning.choosing import Criterion
 from regspec.tuning.information import Information
 
 
 def build(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+    from regspec.fitting.builders.pilots import pilot_for
     from regspec.methods.penalised import Penalised
 
     alphas = listed({"ridge": 0.0, "lasso": 1.0}.get(method.name, method["alpha"]))
@@ -26,6 +29,8 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> M
         relax=bool(method["relax"]),
         max_size=method["max"],
         with_df=isinstance(criterion, Information),
+        concavity=Concavity(method["gamma"], float(method.name == "scad")) if method["gamma"] else None,
+        pilot=pilot_for(method["adaptive"], design, spec["seed"]) if method["adaptive"] else None,
     )
 
 
@@ -35,6 +40,6 @@ def objective_of(spec: Spec, method: Choice) -> str:
         return "sum"
     if not is_auto(method["objective"]):
         return str(method["objective"].name)
-    gaussian_enet = method.name == "enet" and spec["family"].name == "gaussian"
-    forms = {"glmnet" if gaussian_enet and 0 < alpha < 1 else "mean" for alpha in listed(method["alpha"])}
+    mixed = method["alpha"] is not None and family_named(spec["family"].name).quadratic
+    forms = {"glmnet" if mixed and 0 < alpha < 1 else "mean" for alpha in listed(method["alpha"])}
     return forms.pop() if len(forms) == 1 else "auto"

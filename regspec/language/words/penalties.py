@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from regspec import limits
+from regspec.language.formulas import Factors
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import (
     Choice,
@@ -27,30 +28,46 @@ _RIDGE_OPTIONS = (
     Option("bound", Real(0), help="the constraint form, in place of lambda"),
     STANDARDIZE,
     one_of("objective", "auto", "mean", "sum", "glmnet", help="the scale of the loss and the penalty"),
+    Option("factors", Factors(), help="what some terms' penalties are multiplied by"),
 )
 _LASSO_OPTIONS = (
     *_RIDGE_OPTIONS,
     Option("grouped", Flag(), False, "a term's columns enter and leave together"),
     Option("relax", Flag(), False, "refit each active set without the penalty"),
     MAX,
+    Option("adaptive", Either(Flag(), OneOf("plain")), False, "divide each penalty by a pilot's coefficient"),
 )
+_ALPHAS = Either(Several(Real(0, 1)), Grid(Real(0, 1), "linear"))
 _ENET_OPTIONS = (
-    Option("alpha", Either(Several(Real(0, 1)), Grid(Real(0, 1), "linear")), 0.5, "0 is ridge, 1 the lasso"),
+    Option("alpha", _ALPHAS, 0.5, "0 is ridge, 1 the lasso"),
     *_LASSO_OPTIONS,
     Option("lasso", Real(0), help="the weight of Σ|β|, in place of alpha and lambda"),
     Option("ridge", Real(0), help="the weight of Σβ², in place of alpha and lambda"),
 )
+
+
+def _concave(gamma: float, above: int) -> tuple[Option, ...]:
+    return (
+        Option("gamma", Real(above, strict=True), gamma, "a coefficient above gamma × lambda is not shrunk"),
+        Option("alpha", _ALPHAS, 1.0, "below 1, mixes in ridge"),
+        *(option for option in _LASSO_OPTIONS if option.name != "bound"),
+    )
+
+
 PENALTIES = OneOf(
     Word("ridge", _RIDGE_OPTIONS, "a penalty on Σβ²"),
     Word("lasso", _LASSO_OPTIONS, "a penalty on Σ|β|"),
     Word("enet", _ENET_OPTIONS, "the elastic net: a mixture of both"),
+    Word(
+        "mcp", _concave(3.0, above=1), "the minimax concave penalty: a lasso that spares large coefficients"
+    ),
+    Word("scad", _concave(3.7, above=2), "smoothly clipped absolute deviation: the same, more gently"),
 )
 
 
 CRITERIA_OF = {
     "ridge": (*INFORMATION, *RESAMPLING),
-    "lasso": (*INFORMATION, *BY_SIZE),
-    "enet": (*INFORMATION, *BY_SIZE),
+    **dict.fromkeys(("lasso", "enet", "mcp", "scad"), (*INFORMATION, *BY_SIZE, "stability")),
 }
 
 
@@ -71,6 +88,11 @@ def faults(spec: Spec) -> Iterator[Fault]:
         yield penalty, "grouped=true puts each term on its own scale, so leave out standardize=false."
     if penalty["grouped"] and 0 in listed(penalty["alpha"]):
         yield penalty, "grouped=true selects whole terms, so it needs an alpha above 0."
+    if penalty["gamma"] and not penalty["standardize"]:
+        yield penalty, f"{penalty.name} is defined on standardised columns, so leave out standardize=false."
+    if (penalty["gamma"] or penalty["adaptive"]) and 0 in listed(penalty["alpha"]):
+        name = penalty.name if penalty["gamma"] else "adaptive="
+        yield penalty, f"{name} reweights the lasso, so it needs an alpha above 0."
     lambdas = penalty["lambda"]
     count = 100 if isinstance(lambdas, Choice) and lambdas.name == "auto" else len(listed(lambdas))
     if count * len(listed(penalty["alpha"])) > limits.CANDIDATES:

@@ -1,37 +1,35 @@
-"""Runs the path kernel on every column of a problem."""
+"""Runs the path kernel, and gives it room as its working set grows."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from regspec.arrays import Floats
-from regspec.errors import DataError
-from regspec.problem.families import GAUSSIAN
+from regspec.arrays import Floats, Ints
+from regspec.errors import ConvergenceError
 from regspec.runtime.jobs import checkpoint
-from regspec.solvers.descent.problem import Problem, as_columns, quadratic
-from regspec.solvers.kernels.active_set import JITTER, TALLY, ActiveSet
-from regspec.solvers.kernels.descent import PAUSED, STUCK, Limits, Trail, descend
-from regspec.solvers.kernels.loss import QUADRATIC, Loss
-from regspec.solvers.kernels.newton_step import Memory
-from regspec.solvers.kernels.optimality import Bearing, Penalty
+from regspec.solvers.descent.problem import Points, Problem, points_of
+from regspec.solvers.descent.workspace import (
+    carry_over,
+    gram_oracle,
+    row_oracle,
+    screen_for,
+    tactics_for,
+    working_set,
+)
+from regspec.solvers.kernels.descent import PAUSED, STUCK, Course, descend
+from regspec.solvers.kernels.gram_oracle import GramOracle
+from regspec.solvers.kernels.row_oracle import RESIDUAL
+from regspec.solvers.kernels.working_set import ACTIVE, ENTRY, LASSO, MEMBERS, OWNER, POINT, enrol
 
 # Stands for λ = ∞, and can still be multiplied by any weight.
 ENDLESS = 1e150
-# How many steps correct a factor, and how many a diagonal.
-SECANTS, DIAGONAL_SECANTS = 5, 12
-# The widest factor, which takes 128 MB. A larger active set uses the diagonal, unless G is already held.
-WIDEST_FACTOR = 4000
-# Each column of a sparse Hessian takes a whole pass. So in a design of more than SPARSE_WIDTH columns, the
-# diagonal is preferred for an active set of more than SPARSE_FACTOR.
-SPARSE_WIDTH, SPARSE_FACTOR = 500, 100
-# A factor of whole terms ages quickly as their lengths change, so the diagonal is preferred beyond this size.
-GROUPED_FACTOR = 500
-# Unpenalised columns can separate a training set, which leaves the loss flat along them. Steps stay short
-# by taking their curvature to be at least this share of their squares. The optimum is unchanged.
-DAMPING = 1e-7
-# Rows are copied for a matrix product in blocks of this many numbers, or this many rows if that is more.
-BLOCK_CELLS, BLOCK_ROWS = 2**15, 256
+# With fewer blocks, or fewer numbers in the matrix, screening costs more than it saves.
+LEAST_BLOCKS, LEAST_CELLS = 150, 20_000
+# A working set has room for this multiple of its coefficients, and so many more.
+GROWTH, SPARE_SLOTS = 1.5, 200
+# The strong rule's bar is λ times this power of the grid's next fall, and no lower than this share of λ.
+STRONG_POWER, LOWEST_BAR = 1.5, 0.8
 
 
 @dataclass(frozen=True)
@@ -41,101 +39,137 @@ class Goal:
     tolerance: float
     promised: float = 0.0  # a looser tolerance that will do where convergence is slow
     least_value: float = -np.inf  # of the loss
-    most_size: int = 2**62
+    most_size: int = 2**62  # in coefficients that are not 0, intercepts included
 
 
-class _Costs(NamedTuple):
-    one_pass: float  # see `Limits`
-    cross: float
-    room: int  # for a factor
-    preferred: int  # the largest active set for which a factor is expected to beat the diagonal
+class Descent:
+    """A path at falling λ from the point `start`. Given `only`, all other blocks are held at 0."""
 
-
-def _costs(problem: Problem, guessed: bool) -> _Costs:
-    smooth, count = problem.smooth, len(problem.columns)
-    height, room = len(smooth.y), min(count, WIDEST_FACTOR)
-    most = GROUPED_FACTOR if len(problem.penalty.lasso) < count else count
-    if not isinstance(smooth.x, np.ndarray):
-        one_pass = 6.0 * np.diff(problem.x.starts)[problem.columns].sum() + 20 * height
-        cross = 2.0 if smooth.family == QUADRATIC else one_pass / max(count, 1)
-        most = most if smooth.x.shape[1] <= SPARSE_WIDTH else SPARSE_FACTOR
-        return _Costs(one_pass, cross, room, min(most, room))
-    if smooth.family == QUADRATIC:
-        return _Costs(0.5 * count * height, 2.0, count, min(most, count))
-    preferred = 0 if guessed else max(3 * height, 500)
-    room = min(room, 3 * preferred or height)
-    # A matrix product does about three multiplications in the time that a gradient does one.
-    return _Costs(height * (1.5 * count + 20), height / 3, room, min(preferred, most, room))
-
-
-def _loss(problem: Problem, room: int) -> Loss:
-    smooth, height = problem.smooth, len(problem.smooth.y)
-    cells = max(BLOCK_CELLS, min(BLOCK_ROWS, height) * room)
-    block = np.empty(cells if smooth.family != QUADRATIC and isinstance(smooth.x, np.ndarray) else 0)
-    data = smooth.family, problem.x, problem.columns, smooth.y, smooth.weights, smooth.offset
-    return Loss(*data, np.zeros((4, height)), block)
-
-
-def _active_set(problem: Problem, costs: _Costs) -> ActiveSet:
-    starts, count, blocks = problem.penalty.starts, len(problem.columns), len(problem.penalty.lasso)
-    tally = np.array([(0, 1, costs.preferred, 0, 0, 0, 0.0, JITTER)], TALLY)
-    owner = np.arange(count) if blocks == count else np.repeat(np.arange(blocks), np.diff(starts))
-    # An odd stride keeps a column's elements from competing for the same lines of the cache.
-    upper = np.empty((costs.room, costs.room | 1))
-    state, members, columns = np.zeros(blocks, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
-    damping, penalty = np.zeros(blocks), problem.penalty
-    if problem.smooth.family not in (QUADRATIC, GAUSSIAN.code):
-        damping = DAMPING * penalty.gain * penalty.spread**2 * (penalty.lasso == 0)
-    floats = damping, np.zeros(blocks), np.zeros(blocks), np.zeros(count + 1)
-    return ActiveSet(tally, state, members, columns, owner, upper, *floats, np.empty(1, np.int32))
-
-
-def run(problem: Problem, lambdas: Floats, start: Floats, goal: Goal, with_residuals: bool = False) -> Trail:
-    """The solutions at falling λ. `start` is a point, or a row for each λ that holds a close guess."""
-    smooth, penalty, guessed = problem.smooth, problem.penalty, start.ndim == 2
-    count, height, costs = len(problem.columns), len(smooth.y), _costs(problem, guessed)
-    # The lasso for least squares has an exact factor and a path made of straight lines.
-    linear = (
-        smooth.family in (QUADRATIC, GAUSSIAN.code)
-        and len(penalty.lasso) == count
-        and not penalty.ridge.any()
-    )
-    depth = DIAGONAL_SECANTS if costs.preferred < min(count, height) else 0 if linear else SECANTS
-    steps, responses = np.empty((depth, count)), np.empty((depth, count))
-    memory = Memory(steps, responses, np.zeros((2 * depth + 4, count)), np.empty((depth, 2)))
-    points = start if guessed else np.empty((len(lambdas), count))
-    residuals = np.empty((len(lambdas) if with_residuals else 0, height))
-    pulls = np.empty((0 if guessed else 2 if linear else 3, count))
-    trail = Trail(np.array(lambdas, float), points, np.empty(len(lambdas)), residuals, pulls)
-    vectors = np.zeros((8, count))
-    vectors[0] = start[0] if guessed else start
-    tolerances = goal.tolerance, max(goal.tolerance, goal.promised)
-    limits = Limits(*tolerances, goal.least_value, goal.most_size, costs.one_pass, costs.cross)
-    loss, active, bearing = _loss(problem, costs.room), _active_set(problem, costs), Bearing(*vectors[4:])
-    while (outcome := descend(loss, penalty, limits, trail, vectors, bearing, active, memory)) == PAUSED:
-        checkpoint()
-    done = active.tally["done"][0]
-    if outcome == STUCK:
-        raise DataError(
-            f"The penalised fit did not converge at lambda = {lambdas[done]:.6g}. "
-            "The columns may be too nearly dependent for so small a penalty: try a larger lambda."
+    def __init__(
+        self, problem: Problem, lambdas: Floats, goal: Goal, start: Floats, only: Ints | None = None
+    ):
+        self._problem, self._goal, self._lambdas = problem, goal, np.array(lambdas, float)
+        smooth, table, self._bars = problem.smooth, problem.blocks.table, self._lambdas
+        count = problem.count if only is None else len(only)
+        large = table.shape[1] >= LEAST_BLOCKS and len(smooth.columns.values) >= LEAST_CELLS
+        self._tactics, self._screened = (
+            tactics_for(problem, count),
+            bool(only is None and smooth.loss and large),
         )
-    return Trail(trail.lambdas[:done], points[:done], trail.values[:done], residuals[:done], pulls)
+        self._gram: GramOracle | None = None if smooth.loss else gram_oracle(smooth)
+        self._rows: Any = smooth.loss and row_oracle(problem)
+        self._screen: Any = smooth.loss and screen_for(problem, self._screened)
+        if self._screened:
+            only = np.flatnonzero((table[LASSO] == 0) | (problem.lengths(start) > 0))
+            self._sway = self._screen.sway.copy()
+            self._screen.sway[only] = 0
+            falls = np.append(self._lambdas[1:] / self._lambdas[:-1], 1)
+            self._bars = self._lambdas * np.maximum(falls**STRONG_POWER, LOWEST_BAR)
+            count = self._capacity(int(np.diff(problem.blocks.starts)[only].sum()))
+        self._work = working_set(problem, self._tactics, count)
+        self._points, self._values = np.zeros((len(lambdas), count)), np.empty(len(lambdas))
+        self._pieces: list[Points] = []
+        self._stored = self._guessed = 0
+        enrol(self._work, problem.blocks, np.arange(table.shape[1]) if only is None else only)
+        entries = self._entries
+        self._work.vectors[POINT, : len(entries)] = start[entries]
 
+    @property
+    def done(self) -> int:
+        """How many values of λ are solved."""
+        return int(self._work.tally[0]["done"])
 
-def minimise_quadratic(
-    gram: Floats, linear: Floats, lasso: Floats, ridge: Floats, start: Floats, tolerance: float
-) -> Floats:
-    """Minimise b′ gram b / 2 − linear′b + Σ (lasso |b| + ridge b² / 2), from `start`.
+    @property
+    def residual(self) -> Floats:
+        """At the last solution, as equations by rows."""
+        return self._rows.by_row[RESIDUAL].reshape(self._rows.equations, -1)
 
-    For a proximal Newton step from b₀, `linear` is gram b₀ less the gradient. The diagonal must be positive.
-    `tolerance` bounds each violation as a share of the penalty's weights.
-    """
-    spread = np.sqrt(gram.diagonal())
-    smooth = quadratic(gram.T, np.array(linear, float), spread)
-    weights = (lasso + ridge / spread) / spread
-    gauge = spread * weights[weights > 0].min(initial=np.inf)
-    level = float(np.abs(linear / spread).max(initial=0)) or 1.0
-    penalty = Penalty(np.arange(len(start) + 1), lasso * 1.0, ridge * 1.0, gauge, spread, level, 1.0)
-    problem = Problem(smooth, as_columns(smooth.x), np.arange(len(start)), penalty)
-    return run(problem, np.ones(1), start, Goal(tolerance)).points[0]
+    @property
+    def ended(self) -> bool:
+        goal, done = self._goal, self.done
+        size = np.count_nonzero(self._work.vectors[POINT])
+        return (
+            done == len(self._lambdas) or self._values[done - 1] < goal.least_value or size > goal.most_size
+        )
+
+    def advance(self, most_size: int = 2**62) -> "Descent":
+        """To the path's end, the end of any guesses, or the first solution with more coefficients."""
+        goal, problem, tactics = self._goal, self._problem, self._tactics
+        stop = self._guessed if self._guessed and self._guessed > self.done else len(self._lambdas)
+        limits = goal.tolerance, max(goal.tolerance, goal.promised), problem.least_gauge, goal.least_value
+        rest = stop, self._guessed, *limits, min(most_size, goal.most_size), tactics.order, tactics.depth
+        while True:
+            course = Course(self._lambdas, self._bars, self._points, self._values, *rest)
+            outcome = descend(self._work, course, tactics.costs, self._gram, self._rows, self._screen)
+            if outcome == STUCK:
+                raise ConvergenceError(
+                    f"The penalised fit did not converge at lambda = {self._lambdas[self.done]:.6g}. "
+                    "The columns may be too nearly dependent for so small a penalty: try a larger lambda."
+                )
+            if outcome != PAUSED:
+                return self
+            checkpoint()
+            if wanted := self._work.tally[0]["wanted"]:
+                self._make_room(int(wanted))
+
+    def guess(self, entries: Ints, points: Floats) -> None:
+        """Close guesses at the next solutions, with which a factor is not worth having. Blocks are single."""
+        tally, screen = self._work.tally[0], self._screen
+        if self._screened:
+            if tally["count"] + np.count_nonzero(screen.sway[entries]) > len(self._work.blocks):
+                self._make_room(len(entries))
+            missing = entries[screen.sway[entries] > 0]
+            enrol(self._work, self._problem.blocks, missing)
+            screen.sway[missing] = screen.ratio[missing] = 0
+        tally = self._work.tally[0]
+        slots, self._guessed = np.empty(self._problem.count, int), self.done + len(points)
+        slots[self._entries] = np.arange(len(self._entries))
+        self._points[self.done : self._guessed, slots[entries]] = points
+        tally["has_base"], tally["blur"], self._tactics.costs["most_factored"] = 0, np.inf, 0
+
+    def latest(self, count: int) -> Points:
+        """The last few solutions."""
+        if self.done - count >= self._stored:
+            return self._piece(self.done - count)
+        return self.solutions()[0].take(range(self.done - count, self.done))
+
+    def solutions(self) -> tuple[Points, Floats]:
+        """With their losses."""
+        done = self.done
+        if not self._screened:
+            return points_of(self._entries, self._points[:done]), self._values[:done]
+        return Points.stacked([*self._pieces, self._piece(self._stored)]), self._values[:done]
+
+    @property
+    def _entries(self) -> Ints:
+        return self._work.indices[ENTRY, : self._work.tally[0]["count"]]
+
+    def _piece(self, first: int) -> Points:
+        points = self._points[first : self.done]
+        (slots,) = points.any(axis=0).nonzero()
+        slots = slots[self._entries[slots].argsort()]
+        return points_of(self._entries[slots], points.take(slots, 1))
+
+    def _capacity(self, count: int) -> int:
+        return min(int(GROWTH * count) + SPARE_SLOTS, self._problem.count)
+
+    def _make_room(self, wanted: int) -> None:
+        """Let go of the blocks that now pass the strong rule."""
+        self._pieces.append(self._piece(self._stored))
+        old, self._stored, screen = self._work, self.done, self._screen
+        blocks, size = old.blocks[: old.tally[0]["blocks"]], old.tally[0]["size"]
+        slack = 1 - self._bars[self.done] / self._lambdas[self.done]
+        kept = (blocks["lasso"] == 0) | (blocks["length"] > 0) | (blocks["status"] == ACTIVE)
+        kept |= blocks["violation"] > -slack * blocks["threshold"]
+        kept[old.indices[OWNER, old.indices[MEMBERS, :size]]] = True
+        dropped = blocks["number"][~kept]
+        screen.sway[dropped], screen.read_at[dropped] = self._sway[dropped], -len(screen.residuals)
+        capacity = max(
+            self._capacity(int((blocks["stop"] - blocks["start"]) @ kept) + wanted), len(old.blocks)
+        )
+        guesses = self._points[self.done : self._guessed, : old.tally[0]["count"]]
+        self._work = working_set(self._problem, self._tactics, capacity)
+        self._points = np.zeros((len(self._lambdas), capacity))
+        carry_over(old, kept, self._work)
+        guesses = guesses[:, kept[old.indices[OWNER, : guesses.shape[1]]]]
+        self._points[self.done : self._guessed, : guesses.shape[1]] = guesses

@@ -6,8 +6,22 @@ U is the upper triangle in the corner of a larger C-ordered array, so LAPACK see
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.blas import LOWER, PLAIN, RIGHT, TRANSPOSED, dpotrf, dsyrk, dtrsm, dtrsv
-from regspec.solvers.kernels.lean import subroutine
+from regspec.solvers.kernels.blas import (
+    LOWER,
+    PLAIN,
+    RIGHT,
+    TRANSPOSED,
+    dcopy,
+    ddot,
+    dpotrf,
+    dsyrk,
+    dtrsm,
+    dtrsv,
+)
+from regspec.solvers.kernels.lean import bookkeeping, subroutine
+
+# A downdate takes at most this share of what would make the matrix singular.
+MOST_LOWERED = 0.9
 
 
 @subroutine
@@ -27,22 +41,46 @@ def extend(upper: Floats, old: int, size: int, info: Ints) -> bool:
 
 
 @subroutine
+def _rotate(upper: Floats, first: int, size: int, vector: Floats, sign: float, lag: int) -> None:
+    """Add sign × vv′ to the corner from `first` on, and move that `lag` places up the diagonal."""
+    for row in range(first, size):
+        source, target, carried = upper[row, row:size], upper[row - lag, row - lag :], vector[row:]
+        length = np.sqrt(source[0] * source[0] + sign * carried[0] * carried[0])
+        cosine, sine = source[0] / length, carried[0] / length
+        # One loop for both cases would not vectorise, since `source` and `target` might overlap.
+        for i in range(len(source) if lag else 0):
+            own, other = source[i], carried[i]
+            target[i], carried[i] = cosine * own + sine * other, cosine * other - sine * own
+        for i in range(0 if lag else len(source)):
+            own, other = source[i], carried[i]
+            source[i], carried[i] = cosine * own + sign * sine * other, cosine * other - sine * own
+
+
+@subroutine
 def delete(upper: Floats, size: int, at: int, spare: Floats) -> None:
     """Take out one column, and rotate its row into those below."""
-    for column in range(at + 1, size):
-        spare[column] = upper[at, column]
+    dcopy(size - at, upper[at, at:], 1, spare[at:], 1)
     for row in range(at):
         tail = upper[row, at:size]
         for i in range(len(tail) - 1):
             tail[i] = tail[i + 1]
-    for row in range(at + 1, size):
-        source, target, carried = upper[row, row:size], upper[row - 1, row - 1 :], spare[row:]
-        length = np.sqrt(source[0] * source[0] + carried[0] * carried[0])
-        cosine, sine = source[0] / length, carried[0] / length
-        for i in range(len(source)):
-            own, other = source[i], carried[i]
-            target[i] = cosine * own + sine * other
-            carried[i] = cosine * other - sine * own
+    _rotate(upper, at + 1, size, spare, 1.0, np.int64(1))
+
+
+@bookkeeping
+def shift_diagonal(upper: Floats, size: int, at: int, change: float, spare: Floats) -> float:
+    """Add to one diagonal element of U′U as much of `change` as leaves it definite. Returns how much."""
+    vector, count = spare[at:size], size - at
+    if change < 0:
+        for i in range(count):
+            vector[i] = i == 0
+        dtrsv(LOWER, PLAIN, PLAIN, count, upper[at, at:], upper.shape[1], vector, 1)
+        change = max(change, -MOST_LOWERED / ddot(count, vector, 1, vector, 1))
+    for i in range(count):
+        vector[i] = 0.0
+    vector[0] = np.sqrt(abs(change))
+    _rotate(upper, at, size, spare, 1.0 if change > 0 else -1.0, np.int64(0))
+    return change
 
 
 @subroutine

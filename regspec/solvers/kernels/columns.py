@@ -1,16 +1,20 @@
-"""Products with chosen columns of a matrix, dense or sparse, without copying them."""
+"""Products with chosen columns of a matrix, dense or sparse, without copying them.
+
+A list of columns is padded to a multiple of four, so that dense ones can be read four at a time.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.runtime.compiling import inlined
-from regspec.solvers.kernels.blas import LOWER, PLAIN, TRANSPOSED, dcopy, dgemm, dsyrk
-from regspec.solvers.kernels.lean import kernel, subroutine
+from regspec.solvers.kernels.blas import dcopy
+from regspec.solvers.kernels.lean import bookkeeping, kernel, spliced, subroutine
 
-# In a list of columns, this stands for the intercept's column of ones.
+# In a list of columns, this stands for an intercept's column of ones.
 ONES = -1
+# Cross-products are summed over this many rows at a time, which stay in the processor's cache.
+STRETCH = 2048
 
 
 class Columns(NamedTuple):
@@ -19,148 +23,119 @@ class Columns(NamedTuple):
     values: Floats
     rows: Ints  # unsigned, which spares the test for a negative index
     starts: Ints
+    ones: Floats
+    single: Floats  # dense columns, and last the ones, as rows in single precision; or empty
 
 
-@inlined
-def _is_full(starts: Ints, column: int, height: int) -> bool:
-    return column != ONES and starts[column + 1] - starts[column] == height
+@spliced
+def stored(x: Columns, column: int) -> Floats:
+    return x.ones if column == ONES else x.values[x.starts[column] : x.starts[column + 1]]
 
 
 @subroutine
 def combine(x: Columns, columns: Ints, factors: Floats, total: Floats) -> None:
     """Add factors[j] times columns[j] to `total`, for every j."""
-    values, rows, starts = x
-    height = len(total)
-    # Full columns wait until there are four, so that `total` is read and written a quarter as often.
-    waiting = 0
-    a = b = c = values
-    fa = fb = fc = 0.0
     for j in range(len(columns)):
-        column, factor = columns[j], factors[j]
+        factor = factors[j]
         if factor == 0:
             continue
-        if column == ONES:
-            for i in range(height):
-                total[i] += factor
-            continue
-        d = values[starts[column] : starts[column + 1]]
-        if len(d) < height:
-            where = rows[starts[column] :]
-            for i in range(len(d)):
-                total[where[i]] += factor * d[i]
-        elif waiting < 3:
-            a, b, c, fa, fb, fc = d, a, b, factor, fa, fb
-            waiting += 1
+        values = stored(x, columns[j])
+        if len(values) == len(total):
+            for i in range(len(values)):
+                total[i] += factor * values[i]
         else:
-            for i in range(height):
-                total[i] += fa * a[i] + fb * b[i] + fc * c[i] + factor * d[i]
-            waiting = 0
-    for _ in range(waiting):
-        for i in range(height):
-            total[i] += fa * a[i]
-        a, b, fa, fb = b, c, fb, fc
+            rows = x.rows[x.starts[columns[j]] :]
+            for i in range(len(values)):
+                total[rows[i]] += factor * values[i]
 
 
 @subroutine
 def project(x: Columns, columns: Ints, vector: Floats, products: Floats) -> None:
-    """Set products[j] to the inner product of columns[j] and `vector`, for every j."""
-    values, rows, starts = x
-    height = len(vector)
-    j = 0
-    while j < len(columns):
-        full = 0
-        while full < 4 and j + full < len(columns) and _is_full(starts, columns[j + full], height):
-            full += 1
-        first = second = third = fourth = 0.0
-        a = values[starts[columns[j]] : starts[columns[j] + 1]]
-        if full == 4:
-            b = values[starts[columns[j + 1]] :]
-            c = values[starts[columns[j + 2]] :]
-            d = values[starts[columns[j + 3]] :]
-            for i in range(height):
-                first += a[i] * vector[i]
-                second += b[i] * vector[i]
-                third += c[i] * vector[i]
-                fourth += d[i] * vector[i]
-            products[j + 1], products[j + 2], products[j + 3] = second, third, fourth
-        elif full:
-            for i in range(height):
-                first += a[i] * vector[i]
-        elif columns[j] == ONES:
-            for i in range(height):
-                first += vector[i]
+    """Set products[j] to the inner product of `vector` and columns[j], for every j."""
+    for j in range(len(columns)):
+        values, total = stored(x, columns[j]), 0.0
+        if len(values) == len(vector):
+            for i in range(len(values)):
+                total += values[i] * vector[i]
         else:
-            where = rows[starts[columns[j]] :]
-            for i in range(len(a)):
-                first += a[i] * vector[where[i]]
-        products[j] = first
-        j += 4 if full == 4 else 1
+            rows = x.rows[x.starts[columns[j]] :]
+            for i in range(len(values)):
+                total += values[i] * vector[rows[i]]
+        products[j] = total
 
 
-@subroutine
+@bookkeeping
 def unpack(x: Columns, column: int, vector: Floats) -> None:
     """Write one column out in full."""
-    values, rows, starts = x
-    if _is_full(starts, column, len(vector)):
-        dcopy(len(vector), values[starts[column] :], 1, vector, 1)
+    values = stored(x, column)
+    if len(values) == len(vector):
+        dcopy(len(vector), values, 1, vector, 1)
         return
     for i in range(len(vector)):
-        vector[i] = column == ONES
-    if column != ONES:
-        for at in range(starts[column], starts[column + 1]):
-            vector[rows[at]] = values[at]
+        vector[i] = 0.0
+    for i in range(len(values)):
+        vector[x.rows[x.starts[column] + i]] = values[i]
 
 
-@subroutine
+@bookkeeping
 def weighted_square(x: Columns, column: int, weights: Floats) -> float:
     """Σ weights × the column's squares."""
-    values, rows, starts = x
-    total = 0.0
-    if column == ONES:
-        for i in range(len(weights)):
-            total += weights[i]
-        return total
-    stored, where = values[starts[column] : starts[column + 1]], rows[starts[column] :]
-    for i in range(len(stored)):
-        total += stored[i] * stored[i] * (weights[i] if len(stored) == len(weights) else weights[where[i]])
+    values, rows, total = stored(x, column), x.rows[x.starts[column] :], 0.0
+    for i in range(len(values)):
+        total += values[i] * values[i] * (weights[i] if len(values) == len(x.ones) else weights[rows[i]])
     return total
 
 
 @subroutine
-def cross_products(x: Columns, columns: Ints, old: int, roots: Floats, block: Floats, out: Floats) -> None:
-    """Add X′ diag(roots²) X to the upper triangle of `out`, from column `old` on. `x` must be dense.
+def combine_single(x: Floats, columns: Ints, factors: Floats, total: Floats) -> None:
+    for j in range(0, len(columns), 4):
+        a, b, c, d = x[columns[j]], x[columns[j + 1]], x[columns[j + 2]], x[columns[j + 3]]
+        fa, fb = np.float32(factors[j]), np.float32(factors[j + 1])
+        fc, fd = np.float32(factors[j + 2]), np.float32(factors[j + 3])
+        for i in range(len(total)):
+            total[i] += fa * a[i] + fb * b[i] + fc * c[i] + fd * d[i]
 
-    `block` is room for as many rows of the columns as are to be multiplied at a time.
-    """
-    values, _, starts = x
-    count, new, stride = len(columns), len(columns) - old, out.shape[1]
-    step = len(block) // count
-    for top in range(0, len(roots), step):
-        root = roots[top : top + step]
-        height = len(root)
-        for j in range(count):
-            copy = block[j * height :]
-            if columns[j] == ONES:
-                for i in range(height):
-                    copy[i] = root[i]
-            else:
-                original = values[starts[columns[j]] + top :]
-                for i in range(height):
-                    copy[i] = root[i] * original[i]
-        added = block[old * height :]
-        dsyrk(LOWER, TRANSPOSED, new, height, 1.0, added, height, 1.0, out[old, old:], stride)
-        dgemm(
-            TRANSPOSED, PLAIN, new, old, height, 1.0, added, height, block, height, 1.0, out[0, old:], stride
-        )
+
+@subroutine
+def project_single(x: Floats, columns: Ints, vector: Floats, products: Floats) -> None:
+    for j in range(0, len(columns), 4):
+        a, b, c, d = x[columns[j]], x[columns[j + 1]], x[columns[j + 2]], x[columns[j + 3]]
+        first = second = third = fourth = np.float32(0)
+        for i in range(len(vector)):
+            first += a[i] * vector[i]
+            second += b[i] * vector[i]
+            third += c[i] * vector[i]
+            fourth += d[i] * vector[i]
+        products[j], products[j + 1], products[j + 2], products[j + 3] = first, second, third, fourth
+
+
+@subroutine
+def cross_single(x: Floats, columns: Ints, vectors: Floats, out: Floats) -> None:
+    """Set out[k, j] to the inner product of vectors[k] and columns[j]. The vectors too come in fours."""
+    for top in range(0, x.shape[1], STRETCH):
+        for j in range(0, len(columns), 2):
+            a, b = x[columns[j], top : top + STRETCH], x[columns[j + 1], top:]
+            for k in range(0, len(vectors), 4):
+                s, t, u, v = (
+                    vectors[k, top:],
+                    vectors[k + 1, top:],
+                    vectors[k + 2, top:],
+                    vectors[k + 3, top:],
+                )
+                sa = ta = ua = va = sb = tb = ub = vb = np.float32(0)
+                for i in range(len(a)):
+                    first, second, si, ti, ui, vi = a[i], b[i], s[i], t[i], u[i], v[i]
+                    sa, ta, ua, va = sa + si * first, ta + ti * first, ua + ui * first, va + vi * first
+                    sb, tb, ub, vb = sb + si * second, tb + ti * second, ub + ui * second, vb + vi * second
+                firsts, seconds = (sa, ta, ua, va), (sb, tb, ub, vb)
+                for row in range(4):
+                    out[k + row, j] = firsts[row] + (out[k + row, j] if top else 0.0)
+                    out[k + row, j + 1] = seconds[row] + (out[k + row, j + 1] if top else 0.0)
 
 
 @kernel
-def marginals(x: Floats, shares: Floats, means: Floats, variances: Floats) -> None:
-    """The weighted mean and variance of each row of `x`. Shares sum to 1, and may be 0."""
-    anchor = 0
-    for i in range(len(shares)):
-        if shares[i] > shares[anchor]:
-            anchor = i
+def marginals(x: Floats, shares: Floats, anchor: int, means: Floats, variances: Floats) -> None:
+    """The weighted mean and variance of each row of `x`. Shares sum to 1, and that of `anchor` is not 0."""
     for j in range(len(x)):
         # Measuring from one of its own values leaves a constant column with a variance of exactly 0.
         origin = x[j, anchor]
@@ -169,5 +144,4 @@ def marginals(x: Floats, shares: Floats, means: Floats, variances: Floats) -> No
             gap = x[j, i] - origin
             first += shares[i] * gap
             second += shares[i] * gap * gap
-        means[j] = origin + first
-        variances[j] = np.fmax(second - first * first, 0.0)
+        means[j], variances[j] = origin + first, second - first * first

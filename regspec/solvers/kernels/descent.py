@@ -1,196 +1,228 @@
 """Minimise loss + penalty at each of a falling sequence of λ, by predicting and correcting.
 
 The predictor extrapolates the last few solutions and their gradients. The corrector takes quasi-Newton
-steps on the active set until the optimality conditions hold at an exactly computed gradient. The scheme
-is that of Park and Hastie (2007), on a fixed grid.
+steps on the active set until the KKT conditions hold at an evaluated gradient, first on the working set and
+then on every block. The scheme is that of Park and Hastie (2007), on a fixed grid.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.solvers.kernels.active_set import ActiveSet, admit, dismiss, enlist, prune
+from regspec.solvers.kernels.active_set import JITTER, admit, dismiss, enlist, prune, retreat
 from regspec.solvers.kernels.blas import daxpy, dcopy
-from regspec.solvers.kernels.lean import kernel, spliced, subroutine
-from regspec.solvers.kernels.loss import CURVATURE, FROZEN, RESIDUAL, Loss, value_and_pull
-from regspec.solvers.kernels.newton_step import Memory, take_step
-from regspec.solvers.kernels.optimality import Bearing, Penalty, inner, penalty_change, take_bearing
+from regspec.solvers.kernels.concavity import shift_factor
+from regspec.solvers.kernels.cost_model import PATIENT_ROUNDS, charge_hessian, renews_hessian
+from regspec.solvers.kernels.gram_oracle import GramOracle, evaluate_gram, gram_hessian
+from regspec.solvers.kernels.kkt import check_kkt, measure_step
+from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
+from regspec.solvers.kernels.newton_step import advance, find_direction
+from regspec.solvers.kernels.row_oracle import (
+    FROZEN,
+    LATEST,
+    RowOracle,
+    evaluate_rows,
+    move_predictor,
+    row_diagonal,
+    row_hessian,
+)
+from regspec.solvers.kernels.screening import Screen, screen_blocks
+from regspec.solvers.kernels.working_set import (
+    BASE,
+    BASE_GRADIENT,
+    GRADIENT,
+    POINT,
+    REMEMBERED,
+    SOLUTIONS,
+    WorkingSet,
+    inner,
+)
 
 FINISHED, PAUSED, STUCK = range(3)
-# Multiplications between returns to Python: a few tenths of a second.
-WORK_PER_CALL = 5e8
-# Doubt rises by 2 at a failed step and falls by 1 at a good one. While it is low, a step is tried again
-# with what its failure has taught. Then the Hessian is renewed, and each further unit halves the step.
-FREE_DOUBT, MOST_DOUBT = 3, 60
+# While there are few backtracks, a step is tried again with what its failure has taught. Then the Hessian is
+# renewed, and each further one halves the step.
+FREE_BACKTRACKS, MOST_BACKTRACKS = 3, 60
 # Iterations at one λ. Only a diagonal Hessian on a badly conditioned problem needs more than a few dozen.
 MOST_ROUNDS = 50_000
-# Convergence is slow after this many. The diagonal then gives way to a factor, if that is worth its price.
-PATIENT_ROUNDS = 40
 # A prediction whose excess seems to be below this is checked without a step.
 SURE = 0.01
+# Single precision may take this share of the tolerance.
+LEEWAY = 0.02
+# This share of the objective's fall is carried on to each next step, as room for it to rise.
+CREDIT = 0.5
 
 
-class Trail(NamedTuple):
-    """The path, by λ."""
+class Course(NamedTuple):
+    """What is asked of the kernel, with room for the answer."""
 
     lambdas: Floats
-    points: Floats  # if `pulls` has no rows, these come filled with guesses that replace the predictor
+    bars: Floats  # by λ: the ratio above which the strong rule enrols a block
+    points: Floats  # by λ and slot
     values: Floats  # the loss
-    residuals: Floats  # no rows if they are not wanted
-    pulls: Floats  # a ring of as many as the predictor uses
-
-
-class Limits(NamedTuple):
+    stop: int  # how many λ are to be solved when the kernel finishes
+    guessed: int  # so many points come filled with guesses, which replace the predictor
     tolerance: float
     promised: float  # no smaller; it will do where convergence is slow
+    least_gauge: float  # for each unit of spread
     least_value: float  # the path ends after a loss below this
-    most_size: int  # or after an active set larger than this
-    pass_cost: float  # multiplications in one gradient
-    cross_cost: float  # the like cost of one element of the Hessian
+    most_size: int  # or after more non-zero coefficients than this
+    order: int  # how many solutions the predictor uses
+    depth: int  # how many secants correct the Hessian
 
 
-@subroutine
-def _predict(trail: Trail, done: int, penalty: Penalty, point: Floats, pull: Floats) -> bool:
-    """Extrapolate the point, by Lagrange's formula. True if the extrapolated pull belongs to it."""
-    lambdas, points, _, _, pulls = trail
-    count = len(point)
-    if not len(pulls):
-        dcopy(count, points[done], 1, point, 1)
+@bookkeeping
+def _predict(work: WorkingSet, course: Course) -> bool:
+    """Extrapolate the point, by Lagrange's formula. True if the extrapolated gradient belongs to it."""
+    tally, vectors, lambdas = work.tally[0], work.vectors, course.lambdas
+    point, gradient, done, count = vectors[POINT], vectors[GRADIENT], tally.done, tally.count
+    if done < course.guessed:
+        dcopy(count, course.points[done], 1, point, 1)
         return False
-    first = max(done - len(pulls), 0)
     if done < 2 or lambdas[done - 1] - lambdas[done] > 2 * (lambdas[done - 2] - lambdas[done - 1]):
-        return False
-    for j in range(len(point)):
-        point[j] = pull[j] = 0.0
+        return tally.has_base != 0
+    first = max(done - course.order, 0)
+    for j in range(count):
+        point[j] = gradient[j] = 0.0
     for known in range(first, done):
-        weight = 1.0
+        weight, place = 1.0, SOLUTIONS + 2 * (known % REMEMBERED)
         for other in range(first, done):
             if other != known:
                 weight *= (lambdas[done] - lambdas[other]) / (lambdas[known] - lambdas[other])
-        daxpy(count, weight, points[known], 1, point, 1)
-        daxpy(count, weight, pulls[known % len(pulls)], 1, pull, 1)
-    whole, last = True, points[done - 1]
-    for block in range(len(penalty.lasso)):
-        start, stop = penalty.starts[block], penalty.starts[block + 1]
-        if penalty.lasso[block] > 0 and inner(point, last, start, stop) <= 0:
-            for j in range(start, stop):
+        daxpy(count, weight, vectors[place], 1, point, 1)
+        daxpy(count, weight, vectors[place + 1], 1, gradient, 1)
+    whole = True
+    for at in range(tally.blocks):
+        block = work.blocks[at]
+        if block.kinked and inner(point, vectors[BASE], block.start, block.stop) <= 0:
+            for j in range(block.start, block.stop):
                 whole &= point[j] == 0
                 point[j] = 0.0
     return whole
 
 
-@spliced
-def _rose(
-    penalty: Penalty, strength: float, vectors: Floats, before: float, after: float, noise: float
-) -> bool:
-    """Whether the objective is higher at the point than at the base, by more than rounding."""
-    point, pull, base, base_pull = vectors[0], vectors[1], vectors[2], vectors[3]
-    change, distance = penalty_change(penalty, base, point)
-    rise = after - before
-    if abs(rise) <= 1e-9 * abs(before):
-        # The values have too few digits to tell, but over so short a step the trapezoid rule is exact.
-        rise = 0.0
-        for j in range(len(point)):
-            rise -= 0.5 * (pull[j] + base_pull[j]) * (point[j] - base[j])
-    return not rise + strength * change <= noise * distance
+@bookkeeping
+def _accept(work: WorkingSet, value: float, rise: float, moved: bool) -> None:
+    """Make the point the base. If the objective rose by more than it lately fell, go back to the old base.
+
+    Some rises are allowed, as by Grippo, Lampariello and Lucidi (1986): the next secant repairs them.
+    """
+    tally, point, base = work.tally[0], work.vectors[POINT], work.vectors[BASE]
+    tally.secants += moved and abs(value) < 1e308
+    tally.has_base, tally.value = rise <= tally.credit, value
+    dcopy(tally.count, work.vectors[GRADIENT], 1, work.vectors[BASE_GRADIENT], 1)
+    if tally.has_base:
+        tally.backtracks -= moved and tally.backtracks > 0
+        tally.credit = CREDIT * (tally.credit - rise) if tally.rounds > 1 else 0.0
+        dcopy(tally.count, point, 1, base, 1)
+    else:
+        tally.backtracks += 2
+        # The next gradient is an update of this one, so the two change places.
+        for j in range(tally.count):
+            point[j], base[j] = base[j], point[j]
+
+
+@subroutine
+def _record(work: WorkingSet, course: Course) -> bool:
+    """Keep the point as the solution at this λ. True if the path ends with it."""
+    tally, vectors, size = work.tally[0], work.vectors, 0
+    point, place = vectors[POINT], SOLUTIONS + 2 * (tally.done % REMEMBERED)
+    dcopy(tally.count, point, 1, course.points[tally.done], 1)
+    dcopy(tally.count, point, 1, vectors[place], 1)
+    dcopy(tally.count, vectors[GRADIENT], 1, vectors[place + 1], 1)
+    for j in range(tally.count):
+        size += point[j] != 0
+    course.values[tally.done] = tally.value
+    tally.done, tally.rounds, tally.backtracks, tally.credit = tally.done + 1, 0, 0, 0.0
+    return tally.value < course.least_value or size > course.most_size
 
 
 @kernel
 def descend(
-    loss: Loss,
-    penalty: Penalty,
-    limits: Limits,
-    trail: Trail,
-    vectors: Floats,
-    bearing: Bearing,
-    active: ActiveSet,
-    memory: Memory,
+    work: WorkingSet,
+    course: Course,
+    costs: Any,
+    gram: GramOracle | None,
+    rows: RowOracle | None,
+    screen: Screen,
 ) -> int:
-    """Carry the path on from the point in vectors[0]. After PAUSED, call again with the same arguments."""
-    point, pull, base, base_pull = vectors[0], vectors[1], vectors[2], vectors[3]
-    tally, scratch, count, height = active.tally[0], loss.scratch, len(point), len(loss.y)
-    at_base, estimated, anew = True, False, tally.size == 0
-    base_value = base_worst = value = work = 0.0
-    doubt = 0
-    while True:
-        strength = trail.lambdas[tally.done]
-        if not estimated:
-            value = value_and_pull(loss, point, pull)
-        tolerance = limits.tolerance if tally.rounds < PATIENT_ROUNDS else limits.promised
-        within, without, noise = take_bearing(penalty, strength, tolerance, point, pull, bearing)
-        worst, size = max(within, without), float(tally.size)
-        cost = limits.pass_cost + 2 * size * size * tally.factored + 50 * len(point)
-        work += cost
-        if not estimated:
-            converged = worst <= 1
-            if not at_base and len(memory.steps) and abs(value) < np.inf:
-                ring = tally.secants % len(memory.steps)
-                for j in range(len(point)):
-                    memory.steps[ring, j] = point[j] - base[j]
-                    memory.responses[ring, j] = base_pull[j] - pull[j]
-                tally.secants += 1
-            if not (at_base or converged) and _rose(penalty, strength, vectors, base_value, value, noise):
-                doubt += 2
-                if doubt > MOST_DOUBT:
-                    return STUCK
-                dcopy(count, base, 1, point, 1)
-                dcopy(count, base_pull, 1, pull, 1)
-                # Only a new factor needs the rows' curvature at the base again.
-                at_base, anew, estimated = True, doubt > FREE_DOUBT, doubt <= FREE_DOUBT
-                continue
-            # A step that changed nothing proves nothing.
-            doubt -= doubt > 0 and worst != base_worst
-            dcopy(count, point, 1, base, 1)
-            dcopy(count, pull, 1, base_pull, 1)
-            base_value, base_worst = value, worst
-            if converged:
-                dcopy(count, point, 1, trail.points[tally.done], 1)
-                if len(trail.pulls):
-                    dcopy(count, pull, 1, trail.pulls[tally.done % len(trail.pulls)], 1)
-                if len(trail.residuals):
-                    dcopy(height, scratch[RESIDUAL], 1, trail.residuals[tally.done], 1)
-                trail.values[tally.done] = value
-                tally.done += 1
-                tally.rounds = 0
-                ended = value < limits.least_value or tally.size > limits.most_size
-                if ended or tally.done == len(trail.lambdas):
-                    return FINISHED
-                estimated = _predict(trail, tally.done, penalty, point, pull)
-                at_base, doubt = False, 0
-                if work > WORK_PER_CALL:
-                    return PAUSED
-                continue
-            if work > WORK_PER_CALL and not at_base:
-                return PAUSED
-        elif worst < SURE:
-            estimated = False
-            continue
-        estimated = at_base = False
+    """Carry the path on. After PAUSED, make room for any coefficients that are wanted, and call again.
+
+    Either `gram` is None or both `rows` and `screen` are, and what they need is then not compiled.
+    """
+    tally = work.tally[0]
+    costs[0].spent = 0.0
+    while tally.done < course.stop:
+        if tally.wanted or costs[0].spent > costs[0].allowance:
+            return PAUSED
+        if tally.rounds > MOST_ROUNDS or tally.backtracks > MOST_BACKTRACKS:
+            return STUCK
+        lambda_ = course.lambdas[tally.done]
+        tolerance = course.tolerance if tally.rounds < PATIENT_ROUNDS else course.promised
+
+        # 1. A gradient: predicted at a new λ, and otherwise evaluated.
+        predicted = tally.rounds == 0 and _predict(work, course)
+        value = tally.value
         tally.rounds += 1
-        if tally.rounds > MOST_ROUNDS:
-            return STUCK
-        # A new factor is bought once as much has been spent for want of it.
-        price = size * size * (0.5 * limits.cross_cost + size / 24)
-        if tally.factored:
-            tally.waste += cost * (tally.rounds > 1 and within > 1)
-            anew |= tally.waste > price and within > 1
-        elif (tally.rounds - PATIENT_ROUNDS) * cost > price and min(1.2 * size, count) <= len(active.upper):
-            tally.factored, tally.most_factored, anew = 1, min(2 * tally.size + 50, len(active.upper)), True
-        else:
-            anew |= tally.rounds == 1 and tally.done % 8 == 0
-        if anew:
-            dcopy(height, scratch[CURVATURE], 1, scratch[FROZEN], 1)
-            tally.waste = 0.0
-            tally.secants *= not (tally.factored or doubt > FREE_DOUBT)
-            work += price * tally.factored
-        dismiss(active, penalty, strength, bearing, anew)
-        prune(active)
-        listed = enlist(active, penalty, bearing, within, without)
-        work += (listed - tally.size) * size * (limits.cross_cost + size / 4) * tally.factored
-        if not admit(active, loss, penalty, strength, bearing, listed, anew):
-            return STUCK
-        prune(active)
-        anew = False
-        reach = 1.0 / (1 << max(doubt - FREE_DOUBT, 0))
-        take_step(active, penalty, strength, bearing, memory, reach, point)
+        if gram is not None and not predicted:
+            value = evaluate_gram(gram, work)
+        if rows is not None and not predicted:
+            allowed = LEEWAY * tolerance * min(lambda_ * course.least_gauge, work.level)
+            value = evaluate_rows(rows, work, move_predictor(rows, work, allowed))
+
+        # 2. The KKT conditions on the working set. A step that raised the objective is taken back.
+        within, without, noise = check_kkt(work, lambda_, tolerance)
+        optimal = max(within, without) <= (SURE if predicted else 1.0)
+        if not predicted:
+            rise, distance = measure_step(work, lambda_, value) if tally.has_base else (0.0, 0.0)
+            _accept(work, value, min(rise, 0.0) if optimal else rise - noise * distance, distance > 0)
+        if not tally.has_base or (optimal and predicted):
+            continue
+
+        # 3. If they hold, the other blocks are screened. The λ is solved unless one of them violates.
+        if optimal:
+            if rows is not None and screen_blocks(screen, rows, work, course.bars[tally.done]):
+                within, without, noise = check_kkt(work, lambda_, tolerance)
+            costs[0].spent += costs[0].screening
+            if tally.wanted:
+                continue
+            if max(within, without) <= 1:
+                if _record(work, course):
+                    break
+                continue
+
+        # 4. Blocks leave and enter the active set, whose Hessian is brought up to date.
+        anew = renews_hessian(costs, work, within) or tally.backtracks > FREE_BACKTRACKS or not tally.size
+        if rows is not None and anew:
+            dcopy(rows.loss.width, rows.states[LATEST], 1, rows.states[FROZEN], 1)
+        if anew and (tally.factored or tally.backtracks > FREE_BACKTRACKS):
+            tally.secants, tally.jitter = 0, max(JITTER, tally.jitter / 3)
+        dismiss(work, anew)
+        prune(work)
+        size = enlist(work, within, without)
+        old = charge_hessian(costs, work, size, anew)
+        while size > old:
+            if gram is not None:
+                gram_hessian(gram, work, old, size)
+            if rows is not None and tally.factored:
+                row_hessian(rows, work, old, size)
+            if rows is not None and not tally.factored:
+                row_diagonal(rows, work, old, size)
+            if admit(work, old, size):
+                break
+            old = retreat(work, old)
+            if tally.jitter > 1:
+                return STUCK
+
+        # 5. A quasi-Newton step, in pieces that each end where a block reaches 0 or leaves the curve.
+        reach, first = (
+            1.0 / (1 << max(tally.backtracks - FREE_BACKTRACKS, 0)),
+            tally.backtracks <= FREE_BACKTRACKS,
+        )
+        while reach > 0:
+            prune(work)
+            if work.concave and tally.factored:
+                shift_factor(work, first)
+            find_direction(work, course.depth)
+            reach, first = advance(work, lambda_, reach), np.bool_(False)
+    return FINISHED

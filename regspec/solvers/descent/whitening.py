@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ LEAST_VARIANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class Whitening:
     """The new columns are X × change. A term's columns beyond its rank are 0."""
 
     change: Any  # a csc_array
@@ -31,7 +32,9 @@ class Basis:
         change = self.change[:, models.columns]
         columns = np.unique(change.indices).astype(np.int64)
         lifted = 0 if self.lift is None else models.slopes @ self.lift[models.columns]
-        return Coefficients(models.intercepts + lifted, columns, (change[columns] @ models.slopes.T).T)
+        shape = models.slopes.shape[:-1]
+        slopes = (change[columns] @ models.slopes.reshape(prod(shape), -1).T).T
+        return Coefficients(models.intercepts + lifted, columns, slopes.reshape(*shape, len(columns)))
 
 
 def _batches(layout: Layout, height: int) -> Iterator[tuple[Ints, int]]:
@@ -51,7 +54,7 @@ def _batches(layout: Layout, height: int) -> Iterator[tuple[Ints, int]]:
             yield np.array(lists[at : at + step]), width
 
 
-def _whitening(covariance: Floats, width: int) -> Floats:
+def _orthonormal(covariance: Floats, width: int) -> Floats:
     """For each matrix, combinations of its columns that are orthonormal, and orthogonal to the margins."""
     own = covariance[:, -width:, -width:]
     margins = covariance.shape[1] - width
@@ -65,10 +68,10 @@ def _whitening(covariance: Floats, width: int) -> Floats:
     return np.concatenate([-fitted @ directions, directions], axis=1)
 
 
-def _basis(
+def _whitening(
     layout: Layout, spread: Floats, height: int, covariances: Callable[[Ints], Floats]
-) -> tuple[Basis, Floats, list[tuple[Ints, Floats]]]:
-    """The basis, the new spreads, and each batch's columns with their whitening."""
+) -> tuple[Whitening, Floats, list[tuple[Ints, Floats]]]:
+    """The whitening, the new spreads, and each batch's columns with their part of the change."""
     from scipy.sparse import csc_array
 
     inverse = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 0)
@@ -76,37 +79,37 @@ def _basis(
     batches, entries = [], []
     for columns, width in _batches(layout, height):
         scale, own = inverse[columns][:, :, None], columns[:, -width:]
-        whitening = scale * _whitening(covariances(columns) * scale * scale.transpose(0, 2, 1), width)
-        spread[own], unchanged[own] = whitening.any(axis=1), False
-        batches.append((columns, whitening))
-        entries.append(np.broadcast_arrays(whitening, columns[:, :, None], own[:, None, :]))
+        matrices = scale * _orthonormal(covariances(columns) * scale * scale.transpose(0, 2, 1), width)
+        spread[own], unchanged[own] = matrices.any(axis=1), False
+        batches.append((columns, matrices))
+        entries.append(np.broadcast_arrays(matrices, columns[:, :, None], own[:, None, :]))
     same = np.flatnonzero(unchanged)
     entries.append((np.ones(len(same)), same, same))
     values, rows, places = (
         np.concatenate([part.ravel() for part in parts]) for parts in zip(*entries, strict=True)
     )
     change = csc_array((values, (rows, places)), shape=(len(unchanged),) * 2)
-    return Basis(change, layout.term_of), spread, batches
+    return Whitening(change, layout.term_of), spread, batches
 
 
-def basis_of_products(
+def whitened_products(
     layout: Layout, products: Floats, mean: Floats, spread: Floats
-) -> tuple[Basis, Floats, Floats, Floats]:
-    """The basis, and the cross-products, means and spreads of [X z] in it."""
+) -> tuple[Whitening, Floats, Floats, Floats]:
+    """The whitening, and the cross-products, means and spreads of [X z] in it."""
     weight = products.diagonal().sum() / ((spread**2).sum() or 1) or 1
 
     def covariances(columns: Ints) -> Floats:
         return products[columns[:, :, None], columns[:, None, :]] / weight
 
-    basis, spread, batches = _basis(layout, spread, 1, covariances)
+    whitening, spread, batches = _whitening(layout, spread, 1, covariances)
     half = _changed(products, batches)
-    return basis, _changed(half.T, batches), _changed(mean[:, None], batches)[:, 0], spread
+    return whitening, _changed(half.T, batches), _changed(mean[:, None], batches)[:, 0], spread
 
 
-def basis_of_rows(
+def whitened_rows(
     layout: Layout, x: Floats, shares: Floats, mean: Floats, spread: Floats
-) -> tuple[Basis, Floats, Floats]:
-    """The basis, and the matrix and spreads in it."""
+) -> tuple[Whitening, Floats, Floats]:
+    """The whitening, and the matrix and spreads in it."""
     roots = np.sqrt(shares)
 
     def covariances(columns: Ints) -> Floats:
@@ -115,13 +118,13 @@ def basis_of_rows(
         block *= roots
         return block @ block.transpose(0, 2, 1)
 
-    basis, spread, batches = _basis(layout, spread, len(shares), covariances)
-    return basis, _changed(x.T, batches).T, spread
+    whitening, spread, batches = _whitening(layout, spread, len(shares), covariances)
+    return whitening, _changed(x.T, batches).T, spread
 
 
-def basis_of_sparse_rows(
+def whitened_sparse_rows(
     layout: Layout, x: Matrix, shares: Floats, spread: Floats
-) -> tuple[Basis, Matrix, Floats]:
+) -> tuple[Whitening, Matrix, Floats]:
     """The same, for a csc_array.
 
     A factor stays sparse by getting a column for every level, its baseline's too. Of the coefficients
@@ -144,7 +147,7 @@ def basis_of_sparse_rows(
     # The new columns of every other term are full, and in this format a number takes twice the room.
     filled = int(layout.widths[~left_alone.kept & (layout.widths > 1)].sum())
     require_memory(len(shares), p, 2 * len(shares) * filled)
-    basis, spread, _ = _basis(left_alone, spread, len(shares), covariances)
+    whitening, spread, _ = _whitening(left_alone, spread, len(shares), covariances)
     scale, lift = np.ones(p), np.zeros(p + len(factors))
     baselines, changes = [], []
     for at, term in enumerate(factors):
@@ -160,10 +163,10 @@ def basis_of_sparse_rows(
         change = np.zeros((p, 1))
         change[span, 0] = -gains[-1] * per_value
         changes.append(sparse.csc_array(change))
-    scaled = (basis.change * scale).tocsc()
+    scaled = (whitening.change * scale).tocsc()
     term_of = np.append(layout.term_of, factors).astype(np.int64)
-    basis = Basis(sparse.hstack([scaled, *changes], "csc"), term_of, lift, tuple(factors))
-    return basis, sparse.hstack([x @ scaled, *baselines], "csc"), np.insert(spread, p, lift[p:] > 0)
+    whitening = Whitening(sparse.hstack([scaled, *changes], "csc"), term_of, lift, tuple(factors))
+    return whitening, sparse.hstack([x @ scaled, *baselines], "csc"), np.insert(spread, p, lift[p:] > 0)
 
 
 def _is_factor(block: Matrix) -> bool:
@@ -176,6 +179,6 @@ def _is_factor(block: Matrix) -> bool:
 def _changed(rows: Floats, batches: list[tuple[Ints, Floats]]) -> Floats:
     """change′ × rows."""
     result = np.array(rows, order="C")
-    for columns, whitening in batches:
-        result[columns[:, -whitening.shape[2] :]] = whitening.transpose(0, 2, 1) @ rows[columns]
+    for columns, matrices in batches:
+        result[columns[:, -matrices.shape[2] :]] = matrices.transpose(0, 2, 1) @ rows[columns]
     return result

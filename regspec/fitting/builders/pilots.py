@@ -1,0 +1,50 @@
+"""The first fit of the adaptive lasso (Zou, 2006), whose coefficients weight the second."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from regspec.errors import DataError, counted
+from regspec.language.values import Choice
+from regspec.language.words.criteria import CRITERIA
+from regspec.methods.penalised import Penalised
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+from regspec.problem.sample import Sample
+from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.tuning.choosing import choose
+from regspec.tuning.folds import TUNING, held_out
+from regspec.tuning.resampling import Resampled
+
+FOLDS = 10
+
+
+def pilot_for(adaptive: Choice | bool, design: Design, seed: int) -> Callable[[Design], Coefficients]:
+    """The whole design settles the kind, and each training set then fits its own."""
+    if adaptive is not True:
+        if design.p >= design.n - 1:
+            raise DataError(
+                f"adaptive=plain needs the unpenalised fit, which {counted(design.p, 'column')} and "
+                f"{counted(design.n, 'row')} do not determine. Write adaptive=true."
+            )
+        return _plain
+    if not isinstance(design, Rows):
+        raise DataError("adaptive=true needs the rows together in memory. Write adaptive=plain.")
+    return partial(_cross_validated, Penalised((1.0 if design.wide else 0.0,)), seed)
+
+
+def _plain(design: Design) -> Coefficients:
+    return fit_columns(design, np.arange(design.p)).coefficients
+
+
+def _cross_validated(method: Penalised, seed: int, design: Design) -> Coefficients:
+    assert isinstance(design, Rows)
+    rows = np.arange(len(design.y))
+    scheme = CRITERIA["cv"](folds=min(FOLDS, len(rows)))
+    splits = design.splits(held_out(Sample(design, rows, {}, None), scheme, seed, TUNING)[0])
+    pick = choose(
+        design, method, None, Resampled(design.family.tuning_metric, one_se=False), [lambda: splits]
+    )
+    return pick.path.coefficients.take([pick.index])
