@@ -19,9 +19,9 @@ from regspec.errors import DataError, counted
 from regspec.runtime import jobs
 from regspec.runtime.caching import cached_property
 
-# A piece is small enough to share out, but long enough to repay the setting up of each column.
-PIECE_BYTES = 4 << 20
-PIECE_BYTES_PER_COLUMN = 24 << 10
+# A piece is small enough to reuse its memory, but long enough to repay the setting up of each column.
+PIECE_BYTES = 3 << 20
+PIECE_BYTES_PER_COLUMN = 16 << 10
 
 
 def _parse(text: bytes, **options: Any) -> pd.DataFrame:
@@ -45,7 +45,7 @@ class Body:
 
     def __init__(self, text: bytes, dialect: Dialect, above: int) -> None:
         self.text, self.dialect, self.above, self.width = text, dialect, above, dialect.width
-        step, self.cuts = PIECE_BYTES + PIECE_BYTES_PER_COLUMN * self.width, [line_start(text, above)]
+        step, self.cuts = max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self.width), [line_start(text, above)]
         while cut := text.find(b"\n", self.cuts[-1] + step, len(text) - 1) + 1:
             self.cuts.append(cut)
         self.cuts.append(len(text))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from regspec.data.cells import Conventions
 from regspec.data.columns import Labels
-from regspec.data.store import FrameStore, Store, array_of
+from regspec.data.store import Store, array_of, store_of
 from regspec.data.table import File, Table
 from regspec.errors import DataError, counted, printable
 
@@ -25,7 +25,7 @@ def _names(labels: list[Any]) -> list[str]:
 
 def from_pandas(frame: pd.DataFrame, file: File | None = None, notes: Sequence[str] = ()) -> Table:
     names = _names(np.asarray(frame.columns, object).tolist())
-    return Table(names, FrameStore(frame), frame.index.copy(), _TYPED, file, notes=notes)
+    return Table(names, store_of(frame), frame.index.copy(), _TYPED, file, notes=notes)
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:

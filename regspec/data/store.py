@@ -1,6 +1,6 @@
 """Columns as they arrived: a list of arrays, or a pandas frame whose columns are copied many at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from regspec.arrays import Bools, Floats, Ints
 # pandas gathers columns from several blocks in a new array, so they are asked for in batches.
 BATCH_CELLS = 1 << 20
 FEWEST_BATCH_COLUMNS = 32
+SMALL_CELLS = 1 << 17
 # Rows turned into columns at a time, so that both sides of the copy stay in the cache.
 ROWS_PER_TILE = 256
 
@@ -31,8 +32,8 @@ def array_of(series: "pd.Series[Any]") -> Any:
 
 
 class Store:
-    def __init__(self, columns: Sequence[Any]) -> None:
-        self._columns, self.dtypes = columns, [values.dtype for values in columns]
+    def __init__(self, columns: Any, dtypes: list[Any] | None = None) -> None:
+        self._columns, self.dtypes = columns, dtypes or [values.dtype for values in columns]
 
     def __getitem__(self, position: int) -> Any:
         return self._columns[position]
@@ -41,6 +42,8 @@ class Store:
         return map(self.__getitem__, positions.tolist())
 
     def first_row(self, positions: Ints) -> Any:
+        if isinstance(self._columns, np.ndarray):
+            return self._columns[positions, 0]
         return [values[0] for values in self.arrays(positions)]
 
     def copy(self, positions: Ints, out: Floats) -> None:
@@ -49,12 +52,23 @@ class Store:
             out[:, at] = values
 
 
-class FrameStore(Store):
-    def __init__(self, frame: pd.DataFrame) -> None:
+def store_of(frame: pd.DataFrame) -> Store:
+    """A small frame is quicker to copy whole than to ask for its parts."""
+    dtypes = frame.dtypes.tolist()
+    if len(frame) * len(dtypes) <= SMALL_CELLS:
+        if set(map(type, dtypes)) == {np.dtypes.Float64DType}:
+            return Store(frame.to_numpy().T.copy(), dtypes)
+        if len(dtypes) <= FEWEST_BATCH_COLUMNS:
+            return Store([array_of(series).copy() for _, series in frame.items()], dtypes)
+    return _FrameStore(frame, dtypes)
+
+
+class _FrameStore(Store):
+    def __init__(self, frame: pd.DataFrame, dtypes: list[Any]) -> None:
         # From version 3 pandas copies on write, so the user's columns are shared only until they change.
         self._frame = frame.copy(deep=pd.__version__.startswith("2."))
         self._frame.columns = pd.RangeIndex(frame.shape[1])
-        self.dtypes = frame.dtypes.tolist()
+        self.dtypes = dtypes
 
     def __getitem__(self, position: int) -> Any:
         return array_of(self._frame[position])

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from regspec.data import store
 from regspec.data.options import FileOptions
 from regspec.data.sources import read
 from regspec.errors import DataError
@@ -46,7 +47,9 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-def test_every_kind_of_frame_gives_the_same_columns(kind, contents, listed):
+@pytest.mark.parametrize("small", [0, store.SMALL_CELLS])
+def test_every_kind_of_frame_gives_the_same_columns(kind, small, contents, listed, monkeypatch):
+    monkeypatch.setattr(store, "SMALL_CELLS", small)
     table = read(SOURCES[kind]())
     assert contents(table) == EXPECTED
     assert listed(table.labels("n")) == ["1", "2", None]
@@ -120,7 +123,11 @@ def test_finding_a_column():
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_plain_numbers_are_copied_in_any_order(order):
+@pytest.mark.parametrize("small", [0, store.SMALL_CELLS])
+def test_plain_numbers_are_copied_in_any_order(order, small, monkeypatch):
+    monkeypatch.setattr(store, "SMALL_CELLS", small)
+    monkeypatch.setattr(store, "BATCH_CELLS", 0)
+    monkeypatch.setattr(store, "FEWEST_BATCH_COLUMNS", 32 if small else 4)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         np.asarray(rng.normal(size=(600, 6)), order=order), columns=list("abcdef"), copy=False

@@ -243,9 +243,10 @@ def test_cells_as_they_were_written(saved):
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, dict])
-def test_a_fit_does_not_follow_changes_to_its_data(kind):
+@pytest.mark.parametrize(("rows", "weight"), [(4, 1.0), (4, 1), (50_000, 1.0)])
+def test_a_fit_does_not_follow_changes_to_its_data(kind, rows, weight):
     def columns():
-        return kind({"x": np.arange(4.0), "y": np.array([1.0, 3, 2, 5]), "w": np.ones(4)})
+        return kind({"x": np.arange(rows) / 2, "y": np.sin(np.arange(rows)), "w": np.full(rows, weight)})
 
     data = columns()
     fit, twin = (regspec.fit("y ~ x | weights=w", source) for source in (data, columns()))
