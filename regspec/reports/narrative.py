@@ -300,5 +300,8 @@ def _validation(fit: Result) -> Iterator[str]:
 
 
 def _software(fit: Result) -> Iterator[str]:
-    seed = f", with random seed {fit.spec['seed']}" if any(map(_is_random, _draws(fit.spec))) else ""
+    spec = fit.spec
+    random = any(map(_is_random, _draws(spec))) or fit.record.shares or spec["missing"].name == "multiple"
+    random = random or (spec["penalty"] and spec["penalty"]["adaptive"] is True)
+    seed = f", with random seed {spec['seed']}" if random else ""
     yield f"The analysis used regspec {fit.record.version}{seed}."

@@ -136,8 +136,8 @@ def term_support(fit: Result, most: int) -> Exhibit | None:
         )
     else:
         return None
-    leading = support.nlargest(most)
-    title += f": the {most} highest of {len(support):,}" * (len(support) > most)
+    leading = support[support > 0].nlargest(most)
+    title += f": the {len(leading)} highest of {len(support):,}" * (len(support) > len(leading))
     return Exhibit(title, list(leading.index), {str(support.name): [f"{v:.3f}" for v in leading]}, footnote)
 
 

@@ -22,8 +22,8 @@ METHODS = {
     "ridge": "a ridge penalty",
     "lasso": "a lasso penalty",
     "enet": "an elastic net penalty",
-    "mcp": "a minimax concave penalty (MCP)",
-    "scad": "a smoothly clipped absolute deviation (SCAD) penalty",
+    "mcp": "an MCP penalty",
+    "scad": "a SCAD penalty",
     "pcr": "principal components",
     "pls": "partial least squares",
 }
@@ -96,6 +96,8 @@ def what_was_fitted(fit: Result) -> str:
     phrase = f"{'Firth-corrected ' * fit.spec.firth}{fit.record.family.title} of {response}"
     if not method:
         return phrase
+    if fit.record.shares:
+        return f"{phrase}, with stability selection by {METHODS[method.name]}"
     manner = " and ".join(word for word, option in MANNERS if is_on(method[option]))
     return f"{phrase}, with {METHODS[method.name]}{f' ({manner})' if manner else ''}"
 

@@ -166,6 +166,6 @@ def _baseline_error(record: Record, time: float, strata: Ints) -> tuple[Floats, 
     for stratum, times in enumerate(baseline.times):
         if passed := np.searchsorted(times, time, "right"):
             variances[stratum] = covariance.hazard_variances[stratum][passed - 1]
-            means[stratum] = covariance.risk_means[stratum][passed - 1]
+            means[stratum] = covariance.risk_mean(stratum, baseline.log_hazards[stratum], int(passed) - 1)
     strata = strata.clip(0, len(variances) - 1)
     return variances[strata], means[strata]

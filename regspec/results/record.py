@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
 from regspec.runtime.caching import cached_property
 from regspec.solvers.path import Shares, Shortlist
+
+TIMES_TO_A_MEAN, MOST_MEANS = 10, 50  # in a saved model
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,27 @@ class Covariance:
     # For each stratum of a baseline hazard, at each event time: the variance of its logarithm at given
     # slopes, and the mean of those columns over the risk sets so far, weighted by the hazard.
     hazard_variances: tuple[Floats, ...] = ()
-    risk_means: tuple[Floats, ...] = ()
+    risk_means: tuple[Floats, ...] = ()  # they may be at fewer times, evenly spaced in rank from the first
+
+    def thinned(self) -> "Covariance":
+        """Successive risk sets differ by one person, whose values their means would give away."""
+
+        def some(means: Floats) -> Floats:
+            count = min(len(means) // TIMES_TO_A_MEAN + 1, MOST_MEANS)
+            return (
+                means[np.linspace(0, len(means) - 1, count).round().astype(int)] if count > 1 else means[:0]
+            )
+
+        return replace(self, risk_means=tuple(map(some, self.risk_means)))
+
+    def risk_mean(self, stratum: int, log_hazards: Floats, time: int) -> Floats:
+        """At a stratum's event time of this rank. It is missing if too few times left none."""
+        means, times = self.risk_means[stratum], len(log_hazards)
+        if not len(means):
+            return np.full(len(self.columns), np.nan)
+        # The means change smoothly with the log cumulative hazard, and unevenly with time.
+        known = log_hazards[np.linspace(0, times - 1, len(means)).round().astype(int)]
+        return np.array([np.interp(log_hazards[time], known, column) for column in means.T])
 
 
 @dataclass(frozen=True, eq=False)

@@ -350,11 +350,9 @@ class Result:
         ]
         needs += ["covariance"] * bool(errors and len(errors.positions) ** 2 <= MOST_SAVED_CELLS)
         record = self._record_with(*needs)
-        if (covariance := record.covariance) and sum(
-            m.size for m in covariance.risk_means
-        ) > MOST_SAVED_CELLS:
-            record = replace(record, covariance=replace(covariance, hazard_variances=(), risk_means=()))
-        return saved.to_text(record)
+        return saved.to_text(
+            replace(record, covariance=record.covariance.thinned() if record.covariance else None)
+        )
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
         if isinstance(new, pd.DataFrame) and (found := predictor.quickly(new)) is not None:

@@ -85,9 +85,9 @@ FOLLOWED = {
 }
 
 
-def test_survival_limits_are_those_of_survfit(fit):
+def test_survival_limits_are_those_of_survfit():
     """From R's survfit(conf.type="log-log", conf.int=0.9) and predict(se.fit=TRUE, reference="sample")."""
-    model, new = fit("Surv(time, status) ~ x + strata(g)", FOLLOWED), {"x": [2, 7], "g": ["a", "b"]}
+    model, new = regspec.fit("Surv(time, status) ~ x + strata(g)", FOLLOWED), {"x": [2, 7], "g": ["a", "b"]}
     at_6 = np.array([[0.687736735, 0.3330088375, 0.880341410], [0.722817853, 0.3381341731, 0.907400706]])
     at_9 = np.array([[0.572914803, 0.2392139514, 0.805001323], [0.292057818, 0.0538474806, 0.595407331]])
     found = model.predict(new, "survival", times=[1, 6, 9, 14], interval="confidence", level=0.9)
@@ -98,6 +98,15 @@ def test_survival_limits_are_those_of_survfit(fit):
     np.testing.assert_allclose(risk, 1 - at_9[:, [0, 2, 1]], rtol=1e-6)
     relative = np.exp(limits(np.array([-1, 1]) * 0.153137289, stats.norm.ppf(0.975) * 0.287954708))
     np.testing.assert_allclose(model.predict({"x": [2, 7]}, interval="confidence"), relative, rtol=1e-6)
+
+
+def test_a_saved_model_has_nearly_those_limits_without_each_risk_set(tmp_path):
+    live = regspec.fit("Surv(time, ill == 'no') ~ a + b + g", DATA.assign(time=np.exp(DATA.y)))
+    live.save(tmp_path / "model.json")
+    model, asking = regspec.load(tmp_path / "model.json"), {"times": [0.2, 1, 5], "interval": "confidence"}
+    exact, found = (each.predict(NEW, "survival", **asking) for each in (live, model))
+    assert ((found.upper - exact.upper).abs() < 0.02 * (exact.upper - exact.lower)).all(axis=None)
+    assert len(model.record.covariance.risk_means[0]) <= 1 + (DATA.ill == "no").sum() / 10
 
 
 def test_residuals_of_times_to_an_event_are_those_of_r():

@@ -146,3 +146,21 @@ def test_inference_after_selection_is_a_table_of_its_own():
     assert "infer=double" in str(plain) and names_shown(str(split)) == names_shown(str(plain))[:-2]
     assert "separate fit to 100 observations" in str(split) and "kept term: c and d." in str(split)
     assert (split.table().attrs["n"], split.table().attrs["controls"]) == (100, ["c", "d"])
+
+
+def test_the_best_models_and_the_weights_of_their_terms():
+    fit = regspec.fit(f"y ~ {TERMS} | select=subset(criterion=AIC, top=4)", DATA)
+    models = fit.models
+    scores = [regspec.fit("y ~ " + " + ".join(terms), DATA).chosen["AIC"] for terms in models.terms]
+    np.testing.assert_allclose(models.score, scores)
+    assert fit.term_weights["c"] == pytest.approx(
+        models.weight[["c" in terms for terms in models.terms]].sum()
+    )
+    assert len(section(str(fit), "The best 4 models")) == 5 and fit.at(size=1).terms == ["a"]
+    assert section(str(fit), "Summed weight")[1].split() == ["a", "1.000"]
+
+
+def test_stability_selection_shows_its_shares_and_no_penalty():
+    fit = regspec.fit("y ~ . | penalty=lasso(criterion=stability(pairs=5))", wide(30))
+    assert section(str(fit), "Share of 10 halves")[1].split() == ["x0", "1.000"] and "lambda" not in str(fit)
+    assert fit.terms == list(fit.shares.index[fit.shares >= 0.75])
