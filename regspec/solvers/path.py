@@ -1,7 +1,6 @@
-"""What every method is, and what it returns."""
+"""What methods return."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design, Split
+from regspec.problem.design import Split
 
 Judgement = TypeVar("Judgement")
 # Scores the candidates that a split's training set gave.
@@ -75,26 +74,3 @@ class Solution:
     deviance: float
     notes: tuple[str, ...] = ()
     separated: bool = False  # the coefficients stand for infinite ones, and give the limiting predictions
-
-
-class Method(ABC):
-    """A way to list candidates. Instances are frozen dataclasses of options, and hold no data."""
-
-    needs = ()
-
-    @abstractmethod
-    def path(self, design: Design) -> Path: ...
-
-    @abstractmethod
-    def solution(self, design: Design, path: Path, index: int) -> Solution:
-        """One candidate of the path, at full accuracy."""
-
-    @abstractmethod
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
-        """For each split, `judge` of its training set's counterpart to every candidate of `path`."""
-
-    def extended(self, design: Design, path: Path, best: int) -> Path | None:
-        """A longer path, if `best` lies on an edge of this one that the method is free to move."""
-        return None

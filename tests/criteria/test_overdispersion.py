@@ -57,9 +57,17 @@ def test_with_no_full_model_each_candidate_has_its_own_dispersion_if_that_is_abo
     constant = -2 * (special.xlogy(data.y, data.y) - data.y - special.gammaln(data.y + 1)).sum()
     fitted = np.where(deviance > 40, 40 + 40 * np.log(deviance / 40), deviance)
     assert fit.path["AIC"].tolist() == pytest.approx(constant + fitted + 2 * (size + 1))
-    assert len(fit.terms) < len(
-        regspec.fit("y ~ . | family=poisson(dispersion=1) | select=forward", data).terms
-    )
+
+
+def test_that_keeps_noise_out_of_wide_counts():
+    def kept(family):
+        draws = (counts(seed, rows=40, columns=60) for seed in range(6))
+        return np.mean(
+            [len(regspec.fit(f"y ~ . | family={family} | select=forward", data).terms) for data in draws]
+        )
+
+    assert kept("poisson") < 1
+    assert kept("poisson(dispersion=1)") > 4
 
 
 def test_best_subset_under_each_candidates_own_dispersion_skips_no_winner():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy import stats
 
 import regspec
 from tests import responses
@@ -203,3 +204,15 @@ def test_in_every_family_best_subset_is_the_best_of_all_plain_fits(kind, criteri
     )
     assert chosen.models["delta"].tolist() == pytest.approx(np.sort(scores) - scores.min(), abs=1e-5)
     assert chosen.chosen["size"] == size[scores.argmin()]
+
+
+@pytest.mark.parametrize("kind", ["probit", "negbin", "multinomial", "ordinal", "cox"])
+def test_a_likelihood_ratio_test_counts_each_of_a_terms_parameters(kind):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"g": np.resize([*"uvw"], 90), **responses.columns_of(kind, np.zeros(90), random)})
+    spec = responses.KINDS[kind][1].format("g")
+    empty, full = regspec.fit(f"{spec} | select=forward(AIC)", frame).path["AIC"]
+    df = 6 if kind == "multinomial" else 2
+    p = stats.chi2.sf(empty - full + 2 * df, df)
+    fits = (regspec.fit(f"{spec} | select=forward(pvalue({p * ratio}))", frame) for ratio in (0.9999, 1.0001))
+    assert [fit.terms for fit in fits] == [[], ["g"]]
