@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -36,13 +35,6 @@ class Family(ABC):
     tuning_metric: ClassVar[str] = "deviance"
 
     dispersion: Dispersion = 1.0
-
-    def __reduce__(self) -> Any:  # goes with problem/families.py
-        return _revived, (type(self), vars(self))
-
-    @property
-    def code(self) -> int:  # goes with solvers/kernels/likelihood.py
-        return ["gaussian", "binomial", "poisson"].index(self.name)
 
     @property
     @abstractmethod
@@ -158,12 +150,3 @@ class Family(ABC):
     def tabulated(self, observed: Observed, eta: Floats) -> dict[str, Floats]:
         """Rows beside their predictions, as the columns of a table."""
         return {"observed": observed.y, "predicted": self.mean(eta), "weight": observed.weights}
-
-
-@cache
-def interned(family: Family) -> Family:
-    return family
-
-
-def _revived(kind: type[Family], options: dict[str, Any]) -> Family:
-    return interned(kind(**options))
