@@ -16,6 +16,7 @@ KINDS = {
     "poisson": (family_named("poisson"), "y ~ {} | family=poisson"),
     "quasipoisson": (family_named("quasipoisson"), "y ~ {} | family=quasipoisson"),
     "quasibinomial": (family_named("quasibinomial"), "y ~ {} | family=quasibinomial"),
+    "gamma": (family_named("gamma"), "y ~ {} | family=gamma"),
     "tweedie": (family_named("tweedie", power=1.4), "y ~ {} | family=tweedie(power=1.4)"),
     "negbin": (family_named("negbin"), "y ~ {} | family=negbin"),
     "multinomial": (family_named("multinomial", classes=CLASSES), "y ~ {} | family=multinomial"),

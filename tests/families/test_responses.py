@@ -47,6 +47,7 @@ def test_a_cox_model_is_the_same_with_or_without_an_intercept():
         ("Surv(t, s) ~ x + I(-t)", {}, "separation"),
         ("y ~ x | family=poisson", {"y": np.abs(X)}, "whole number .* at row .*quasipoisson"),
         ("y ~ x | family=negbin | weights=t", {"y": np.abs(X)}, "whole number .* at row"),
+        ("s ~ x | family=gamma", {}, "above 0, and is 0 at row 2.*tweedie"),
         ("y ~ x | family=tweedie(1.5)", {"y": X}, "0 or more, and is -0.7 at row .*=gaussian would"),
         ("y ~ x | family=binomial", {"y": np.abs(X) / 3}, "weights= .* at row .*quasibinomial"),
         ("y ~ x | family=binomial | weights=t", {"y": np.abs(X)}, "is 1.2 at row"),

@@ -32,6 +32,7 @@ FAMILIES = OneOf(
         aliases=("logistic",),
     ),
     Word("poisson", (_DISPERSION,), "counts, with a log link"),
+    Word("gamma", (one_of("link", "log", help="the link of a mean"),), "positive, skewed amounts"),
     Word(
         "tweedie",
         (

@@ -80,6 +80,7 @@ glms <- list(
   list("visits", "quasipoisson", quasipoisson()),
   list("visits", "poisson", quasipoisson()), # it is overdispersed
   list("visits", "poisson(dispersion=1)", poisson()),
+  list("I(visits + 0.5)", "Gamma(link=log)", Gamma("log")),
   list("visits", "tweedie(power=1.3)", statmod::tweedie(1.3, 0)),
   list("I(pmin(visits, 10) / 10)", "quasibinomial", quasibinomial()),
   list("I(visits > 0)", "binomial(link=probit)", binomial("probit")),
