@@ -37,7 +37,7 @@ class Passes:
             design.intercepts,
             len(design.y),
         )
-        self.lone = _lone_columns(design)
+        self.lone = lone_columns(design)
         rows = min(max(BLOCK_CELLS // 2 // (self.p + 1), FEWEST_ROWS), MOST_ROWS)
         count = -(-size // (SPARSE_ROWS if self.sparse else rows)) if self.family.over_rows else 1
         count += -count % min(count, PIECES)
@@ -139,7 +139,7 @@ def row_curvature(loss: Loss, at: Derivatives, predictors: int) -> Floats:
     return np.maximum(at.curvature.sum(axis=0) - coupling, 0) / max(predictors - 1, 1)
 
 
-def _lone_columns(design: Rows) -> Ints:
+def lone_columns(design: Rows) -> Ints:
     """The columns of a sparse design's widest term, if the Hessian has nothing between any two of them."""
     if not design.sparse or design.loss.compiled.rank:
         return np.zeros(0, int)

@@ -19,11 +19,12 @@ from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.path import Judge, Judgement
 from regspec.solvers.ridge.anchors import anchors_of, interpolation
+from regspec.solvers.ridge.compression import compressible
 from regspec.solvers.ridge.contrasts import Contrasts
 from regspec.solvers.ridge.hessian import Hessian
 from regspec.solvers.ridge.lbfgs import LBFGS
 from regspec.solvers.ridge.least_squares import least_squares_df, least_squares_path, training_solutions
-from regspec.solvers.ridge.passes import Passes, row_curvature
+from regspec.solvers.ridge.passes import Passes, lone_columns, row_curvature
 from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, resampled
 
 GRID_POINTS = 100
@@ -38,8 +39,16 @@ SMALL_CELLS, SMALL_TOLERANCE = 20_000, 1e-5
 ROTATION_MARGIN = 4
 # Degrees of freedom are interpolated to about this accuracy, once each Hessian takes this many products.
 DF_ACCURACY, DF_WORK = 1e-4, 2_000_000
-# They need a Hessian's dense part whole, and this many columns take 128 MB.
-MOST_DF_COLUMNS = 4000
+# The most columns in the dense part of a sparse design's Hessian. Past the first, coordinate descent is
+# quicker. The second is for degrees of freedom, which have no other way, and takes 128 MB.
+MOST_DENSE, MOST_DF_COLUMNS = 400, 4000
+
+
+def has_hessian(design: Design, most_dense: int = MOST_DENSE) -> bool:
+    """Whether the solvers of this folder suit the design."""
+    if not isinstance(design, Rows) or not design.sparse or compressible(design):
+        return True
+    return (design.family.quadratic and design.tall) or design.p - len(lone_columns(design)) <= most_dense
 
 
 def _direct(problem: Reduced) -> bool:
