@@ -10,7 +10,8 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats
 
-EM_STEPS = 6
+# EM ends sooner once a step moves the filled cells by less than this many standard deviations, on average.
+EM_STEPS, SETTLED = 6, 0.03
 # Each E step goes on from the last, so it needs only a few steps of conjugate gradients.
 WARM_STEPS = 3
 # In standard deviations, and far below the error of any imputation.
@@ -54,12 +55,16 @@ def fit_joint_normal(x: Floats, counts: Floats) -> JointNormal:
     z /= scale
     size = float((1 - unseen.mean()) * len(x))
     loadings, residual = _components(z, share, unseen * ~constant, size)
-    for _ in range(EM_STEPS if unseen.any() else 0):
+    cells = np.flatnonzero(absent)
+    for _ in range(EM_STEPS if len(cells) else 0):
+        before = z.take(cells)
         _condition(z, absent, loadings, WARM_STEPS)
         shift = share @ z
         z -= shift
         mean += shift * scale
         loadings, residual = _components(z, share, unseen * residual * ~constant, size)
+        if np.abs(z.take(cells) - before).mean() < SETTLED:
+            break
     return JointNormal(mean, scale, loadings)
 
 

@@ -25,7 +25,11 @@ _INSTEAD = {
     "standardize=": "scale normalize standardise",
     "select=forward, backward or stepwise": "direction",
     "select=, penalty= or reduce=": "method",
-    "keep=": "force.in penalty.factor",
+    "keep=": "force.in",
+    "factors=c(age=0.2) in the penalty, or keep=": "penalty.factor",
+    "positive=": "lower.limits",
+    "negative=": "upper.limits",
+    "penalty=mcp or scad": "ncvreg cv.ncvreg",
     "rows=(condition)": "where filter",
     "missing=": "na.action",
     "seed=": "random_state set.seed",
@@ -46,16 +50,11 @@ _INSTEAD = {
     "missing=error": "na.fail",
     "missing=impute(median)": "median",
 }
-_LACKING = {
-    "the SCAD or MCP penalties": "scad mcp",
-}
-_POINTERS = {word: f" Write {ours}." for ours, words in _INSTEAD.items() for word in words.split()} | {
-    word: f" regspec does not have {what}." for what, words in _LACKING.items() for word in words.split()
-}
+_POINTERS = {word: f" Write {ours}." for ours, words in _INSTEAD.items() for word in words.split()}
 # Our own words, for when they turn up under the wrong clause.
 _HOMES = {
     "select={}": "subset forward backward stepwise hybrid",
-    "penalty={}": "ridge lasso enet",
+    "penalty={}": "ridge lasso enet mcp scad",
     "reduce={}": "pcr pls",
     "it inside the method, as in select=forward(criterion=BIC)": "criterion",
 }

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from regspec.language.vocabulary import CLAUSES
 from regspec.language.words.data import DATA, TABLE
 from regspec.runtime.files import decode, read_bytes
 
+# A loop that fits one spec many times parses it once, unless its tree would be large to keep.
+REMEMBERED_CHARACTERS = 10_000
 # A model's name becomes the name of a file.
 MODEL_NAME = re.compile(r"\w[\w .+-]{0,99}")
 MODEL_NAME_RULE = (
@@ -43,10 +46,18 @@ def parse(text: str) -> Spec:
 
 
 def one_model(spec: str | Spec) -> SpecFile:
-    parsed = SpecFile({"model1": spec}) if isinstance(spec, Spec) else parse_models(spec)
+    if isinstance(spec, Spec):
+        return SpecFile({"model1": spec})
+    short = isinstance(spec, str) and len(spec) <= REMEMBERED_CHARACTERS
+    return SpecFile(dict([(_only_model if short else _only_model.__wrapped__)(spec)]))
+
+
+@lru_cache(maxsize=64)
+def _only_model(text: str) -> tuple[str, Spec]:
+    parsed = parse_models(text)
     if len(parsed.models) > 1 or parsed.data:
         raise SpecError("Expected one model, with no data= line. For a spec file, use regspec.run.")
-    return parsed
+    return next(iter(parsed.models.items()))
 
 
 def models_of(source: str | os.PathLike[str]) -> SpecFile:

@@ -26,6 +26,20 @@ def test_signs(clauses, signs):
 
 
 @pytest.mark.parametrize(
+    ("written", "factors"),
+    [
+        ('c(a=0.2, `a:b`=2, "exp(c)"=0)', [0.2, 1, 1, 0, 2]),
+        ('c(cols("[abc]")=3, a:b=4, b=1.5)', [3, 1.5, 1, 1, 4]),
+        ("c(.=2, exp(c)=5)", [2, 2, 2, 5, 2]),
+    ],
+)
+def test_factors(written, factors):
+    found = layout(f"penalty=lasso(factors={written})")
+    assert found.term_factors.tolist() == factors
+    assert found.kept.tolist() == [factor == 0 for factor in factors]
+
+
+@pytest.mark.parametrize(
     ("clauses", "words"),
     [
         ("positive=a | negative=a + b", "both"),
