@@ -17,7 +17,7 @@ from regspec.solvers.descent.bound import bounded
 from regspec.solvers.descent.branch import Branch, PenalisedPath, joined
 from regspec.solvers.descent.freedom import counted_df
 from regspec.solvers.descent.passes import PassSolver
-from regspec.solvers.descent.path_solver import PathSolver, Stretch
+from regspec.solvers.descent.path_solver import PathSolver, Stretch, unpenalised
 from regspec.solvers.descent.problem import symmetric
 from regspec.solvers.descent.relax import relaxed
 from regspec.solvers.descent.solver import Goal
@@ -85,7 +85,7 @@ class Penalised(Method):
             model = solver.solve(lambdas, goal, branch.stretch.warm(at)).coefficients.take([0])
             if not self.relax:
                 return Solution(model, float(design.deviances(model)[0]))
-            plain = solver.unpenalised(model.columns)
+            plain = unpenalised(design, model.columns)
         return replace(existing(design, plain), coefficients=symmetric(design.model, plain.coefficients))
 
     def resampled(

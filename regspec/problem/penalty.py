@@ -130,7 +130,7 @@ def null_curvature(design: Design) -> float:
     tally = design.total(lambda rows: family.tally(rows.y, rows.weights))
     intercepts = family.null_intercepts(tally) if family.has_intercept else np.zeros(1)
     model = design.model.coefficients(design.null_intercepts[None], np.empty(0, int), np.empty((1, 0)))
-    (fixed,) = design.families(model)
+    fixed = family if isinstance(design, Rows) else design.families(model)[0]
 
     def trace(rows: Rows) -> float:
         loss, ones = fixed.loss(rows.observed), np.ones((1, len(rows.y)))

@@ -13,7 +13,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
-from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.descent.path_solver import unpenalised
 from regspec.tuning.choosing import choose
 from regspec.tuning.folds import TUNING, held_out
 from regspec.tuning.resampling import Resampled
@@ -36,7 +36,7 @@ def pilot_for(adaptive: Choice | bool, design: Design, seed: int) -> Callable[[D
 
 
 def _plain(design: Design) -> Coefficients:
-    return fit_columns(design, np.arange(design.p)).coefficients
+    return unpenalised(design, np.arange(design.p)).coefficients
 
 
 def _cross_validated(method: Penalised, seed: int, design: Design) -> Coefficients:

@@ -5,6 +5,7 @@ gradient, and the Hessian at a few of them, which their neighbours borrow. The p
 quadratic model, and a point that it leaves alone meets the KKT conditions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -60,7 +61,8 @@ class PassSolver(PathSolver):
         return Empty(points[0], float(values[0]), gradients[0])
 
     def _descend(self, lambdas: Floats, goal: Goal, start: Floats) -> tuple[Points, Floats]:
-        points, values = np.tile(start, (len(lambdas), 1)), np.empty(len(lambdas))
+        points: Floats = np.tile(start, (len(lambdas), 1))
+        values: Floats = np.empty(len(lambdas))
         if len(lambdas) > 2 * STRIDE and not self.penalty.concavity:
             coarse = np.unique([*range(0, len(lambdas), STRIDE), len(lambdas) - 1])
             solved = self._newton(lambdas[coarse], points[coarse], ROUGH)[0]
@@ -143,7 +145,7 @@ class PassSolver(PathSolver):
 
 
 def _sums(
-    families: list[Family], models: Coefficients, intercepts: int, lenders: Ints, rows: Rows
+    families: Sequence[Family], models: Coefficients, intercepts: int, lenders: Ints, rows: Rows
 ) -> tuple[Floats, Floats, Floats]:
     predictors, size = rows.family.predictors, len(rows.y)
     step = max(BLOCK_CELLS // 4 // (len(models.columns) + 1), 8 * len(models.columns))

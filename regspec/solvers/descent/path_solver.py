@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.errors import DataError, listing
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty
@@ -16,6 +17,7 @@ from regspec.solvers.descent.problem import Points, Problem, points_of, problem_
 from regspec.solvers.descent.smooth import smooth_of
 from regspec.solvers.descent.solver import ENDLESS, Descent, Goal
 from regspec.solvers.kernels.working_set import LASSO, RIDGE
+from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Solution
 
 # A λ, and the solver's point there as its non-zero entries and their values.
@@ -68,6 +70,18 @@ class Stretch:
         """Solutions that did not come from the path kernel."""
         nothing = points_of(np.empty(0, np.int64), np.empty((len(lambdas), 0)))
         return Stretch(lambdas, coefficients, deviances, nothing)
+
+
+def unpenalised(design: Design, columns: Ints) -> Solution:
+    """The fit of these columns and the kept ones."""
+    layout = design.layout
+    columns = np.union1d(columns, np.flatnonzero(layout.kept_columns))
+    if design.family.predictors > 1 and len(signed := columns[layout.signs[columns] != 0]):
+        raise DataError(
+            "With a coefficient for each class, a sign has a meaning only under a penalty. "
+            f"Take {listing(layout.terms_of(signed))} out of positive= and negative=."
+        )
+    return fit_columns(design, columns)
 
 
 @dataclass(eq=False)
@@ -129,13 +143,6 @@ class PathSolver:
             0.0 if self.is_ridge or not self.problem.smooth.loss else self.problem.smooth.loss.least_deviance
         )
 
-    def unpenalised(self, columns: Ints) -> Solution:
-        """The fit of these columns and the kept ones."""
-        from regspec.solvers.likelihood.unpenalised import fit_columns
-
-        design = self.design
-        return fit_columns(design, np.union1d(columns, np.flatnonzero(design.layout.kept_columns)))
-
     def at_end(self, lambda_: float) -> Solution:
         """The fit at a λ of 0 or ∞."""
         columns, pilot = np.arange(self.design.p if lambda_ == 0 else 0), self.penalty.pilot
@@ -143,7 +150,7 @@ class PathSolver:
             columns = columns[
                 pilot[self.design.layout.term_of[columns] if self.penalty.grouped else columns] > 0
             ]
-        return self.unpenalised(columns)
+        return unpenalised(self.design, columns)
 
     def solve(self, lambdas: Floats, goal: Goal, warm: Warm | None = None) -> Stretch:
         """At falling λ, which may start at ∞ and end at 0. Only `goal` can make the result shorter."""

@@ -98,7 +98,7 @@ def symmetric(model: Model, models: Coefficients, unpenalised: Bools | bool = Tr
     """With several predictors a constant added to all changes nothing, so unpenalised ones sum to 0."""
     if model.family.predictors == 1:
         return models
-    free = (unpenalised & (model.layout.signs == 0))[models.columns]
+    free = np.broadcast_to(unpenalised, len(model.unit))[models.columns]
     slopes = models.slopes - models.slopes.mean(axis=1, keepdims=True) * free
     return Coefficients(
         models.intercepts - models.intercepts.mean(axis=1, keepdims=True), models.columns, slopes
@@ -109,7 +109,7 @@ def problem_of(design: Design, penalty: Penalty, smooth: Smooth) -> Problem:
     family, whitening, weight, solved = design.family, smooth.whitening, design.weight, len(smooth.intercepts)
     weights = penalty.weights(design, smooth.spread, whitening.term_of if whitening else None)
     spread = smooth.spread[:-1]
-    table = np.zeros((7, len(spread)))
+    table: Floats = np.zeros((7, len(spread)))
     table[LASSO], table[RIDGE], table[CONCAVITY] = weights.lasso, weights.ridge, weights.concavity
     table[GAUGE] = weights.gauge * np.minimum(weights.scale, spread)
     table *= weight

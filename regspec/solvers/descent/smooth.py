@@ -190,4 +190,6 @@ def _sparse_products(smooth: Smooth, y: Floats, weights: Floats) -> Smooth:
     products = (x.T @ x).T.tocsc()
     products.sort_indices()
     products = products.toarray(order="F") if p <= DENSE_PRODUCTS else products
-    return replace(smooth, loss=None, x=products, offset=-(y * roots) @ x, constant=weights @ y**2, ones=p)
+    return replace(
+        smooth, loss=None, x=products, offset=-(y * roots) @ x, constant=float(weights @ y**2), ones=p
+    )

@@ -57,8 +57,8 @@ class Descent:
             bool(only is None and smooth.loss and large),
         )
         self._gram: GramOracle | None = None if smooth.loss else gram_oracle(smooth)
-        self._rows: Any = smooth.loss and row_oracle(problem)
-        self._screen: Any = smooth.loss and screen_for(problem, self._screened)
+        self._rows: Any = row_oracle(problem) if smooth.loss else None
+        self._screen: Any = screen_for(problem, self._screened) if smooth.loss else None
         if self._screened:
             only = np.flatnonzero((table[LASSO] == 0) | (problem.lengths(start) > 0))
             self._sway = self._screen.sway.copy()
@@ -87,7 +87,7 @@ class Descent:
     @property
     def ended(self) -> bool:
         goal, done = self._goal, self.done
-        size = np.count_nonzero(self._work.vectors[POINT])
+        size = int(np.count_nonzero(self._work.vectors[POINT]))
         return (
             done == len(self._lambdas) or self._values[done - 1] < goal.least_value or size > goal.most_size
         )
@@ -146,7 +146,7 @@ class Descent:
 
     def _piece(self, first: int) -> Points:
         points = self._points[first : self.done]
-        (slots,) = points.any(axis=0).nonzero()
+        slots = np.flatnonzero(points.any(axis=0))
         slots = slots[self._entries[slots].argsort()]
         return points_of(self._entries[slots], points.take(slots, 1))
 

@@ -154,8 +154,8 @@ def row_oracle(problem: Problem) -> RowOracle:
 def screen_for(problem: Problem, used: bool) -> Screen:
     """With no block read yet."""
     if not used:
-        floats, ints, table = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
-        return Screen(problem.blocks, floats, floats, ints, table, table, ints, floats)
+        floats, ints, ring = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
+        return Screen(problem.blocks, floats, floats, ints, ring, ring, ints, floats)
     table, family, height = problem.blocks.table, problem.model.family, len(problem.smooth.offset)
     count, cells = table.shape[1], len(problem.smooth.columns.values)
     depth = min(max(int(RESIDUALS_SHARE * cells / height), 1), MOST_RESIDUALS)
