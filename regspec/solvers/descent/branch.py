@@ -67,7 +67,7 @@ class Branch:
         )
         if len(between):
             models = stretch.coefficients if len(between) == len(df) else stretch.coefficients.take(between)
-            trace = ridge_df if solver.is_ridge else elastic_df
+            trace = elastic_df if self.penalty.alpha or design.layout.signs.any() else ridge_df
             df[between] = trace(design, self.penalty, stretch.lambdas[between], models)
         return replace(self, df=df)
 

@@ -100,10 +100,12 @@ class PathSolver:
             self.design, self.penalty, smooth_of(whole, self.design, held, self.penalty.grouped)
         )
 
-    @property
+    @cached_property
     def is_ridge(self) -> bool:
         """Whether ridge's own solvers apply."""
-        return not (self.penalty.alpha or self.design.layout.signs.any())
+        from regspec.solvers.ridge.path import has_hessian
+
+        return not (self.penalty.alpha or self.design.layout.signs.any()) and has_hessian(self.design)
 
     @cached_property
     def top(self) -> float:
