@@ -29,13 +29,8 @@ def faults(spec: Spec) -> Iterator[Fault]:
         yield infer, f"infer= has no meaning for {method.name}, which selects no terms. See validate=."
     if infer and infer.name == "double" and not spec["keep"]:
         yield infer, "infer=double estimates the effects of the kept terms, so name them in keep=."
-    if (bound := spec["positive"] or spec["negative"]) and spec.firth:
+    if (spec["positive"] or spec["negative"]) and spec.firth:
         yield spec["family"], "Firth's fit takes no positive= or negative=. Use penalty=ridge."
-    if bound and spec["family"] and spec["family"].name == "multinomial":
-        yield (
-            bound,
-            "A multinomial coefficient's sign depends on the baseline class, so it cannot be bounded.",
-        )
     if not spec.clauses.has("se"):
         return
     if method and not infer:

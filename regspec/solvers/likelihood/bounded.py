@@ -6,7 +6,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.errors import ConvergenceError
+from regspec.errors import ConvergenceError, SpecError
 from regspec.problem.design import Design
 from regspec.solvers.likelihood.newton import Newton
 from regspec.solvers.likelihood.regression import Regression
@@ -17,7 +17,12 @@ AT_BOUND = 1e-12
 
 
 def held_at_zero(design: Design, columns: Ints) -> Bools:
-    """For a family with one slope for each column. Aliased columns take part, as bounds tell them apart."""
+    """Aliased columns take part, as bounds tell them apart."""
+    if design.family.predictors > 1:
+        raise SpecError(
+            "Without a penalty, each class's coefficient is measured from the first class, so its sign cannot "
+            "be bounded. Leave out positive= and negative=, or use penalty= with no relax= or infer=."
+        )
     regression = Regression.of(design, columns)
     signs = regression.parameters.by_column(design.layout.signs[columns], 0)
     if design.family.quadratic:
