@@ -1,6 +1,8 @@
 """The unpenalised fit that a model's table comes from. After selection it is a fit of its own, which
 leaves the model as it is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,10 +50,13 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
     if scheme == "split":
         selecting, others = _halves(data.sample.value, spec)
         recipe = _for_part(spec, selecting.design)
-        chosen = estimate(selecting, recipe).selected.terms
-        terms, design, clusters = chosen | controls(selecting, recipe), others.design, others.clusters
+        with _explained("infer=split chooses terms on a share of the rows."):
+            chosen = estimate(selecting, recipe).selected.terms
+            terms = chosen | controls(selecting, recipe)
+        design, clusters = others.design, others.clusters
     elif scheme == "double":
-        terms = chosen | controls(data.sample.value, spec)
+        with _explained("infer=double chooses terms to predict each kept column."):
+            terms = chosen | controls(data.sample.value, spec)
     solution = _refitted(design, terms, spec) if scheme else found.selected.solution
     robust = spec["se"].name == "robust" or scheme in ("split", "double")
     inference = infer(design, solution.coefficients, robust, clusters, spec.firth, not spec.method)
@@ -83,9 +88,14 @@ def _for_part(spec: Spec, part: Design) -> Spec:
 
 def _refitted(design: Design, terms: Bools, spec: Spec) -> Solution:
     fit = fit_firth if spec.firth else fit_columns
-    try:
+    with _explained(f"infer={spec['infer'].name} refits the chosen terms with no penalty."):
         return existing(design, fit(with_both_outcomes(design), design.layout.columns_of(terms)))
+
+
+@contextmanager
+def _explained(step: str) -> Iterator[None]:
+    """An error here is not about the model itself, which has been fitted."""
+    try:
+        yield
     except DataError as error:
-        raise type(error)(
-            f"infer={spec['infer'].name} refits the chosen terms with no penalty. {error}"
-        ) from None
+        raise type(error)(f"{step} {error}") from None

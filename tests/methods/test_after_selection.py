@@ -61,3 +61,9 @@ def test_an_interaction_of_the_kept_term_is_no_control():
 def test_double_selection_needs_a_kept_term():
     with pytest.raises(regspec.SpecError, match="name them in keep="):
         regspec.fit("y ~ . | select=forward | infer=double", frame_of("gaussian"))
+
+
+def test_an_error_in_the_separate_fit_says_where_it_arose():
+    frame = frame_of("gaussian").assign(id=np.arange(300) % 12)
+    with pytest.raises(regspec.DataError, match=r"infer=split chooses terms on a share.* there are 6"):
+        regspec.fit(f"y ~ {RIGHT} | penalty=lasso | cluster=id | infer=split", frame)

@@ -20,8 +20,8 @@ def held_at_zero(design: Design, columns: Ints) -> Bools:
     """Aliased columns take part, as bounds tell them apart."""
     if design.family.predictors > 1:
         raise SpecError(
-            "Without a penalty, each class's coefficient is measured from the first class, so its sign cannot "
-            "be bounded. Leave out positive= and negative=, or use penalty= with no relax= or infer=."
+            "Without a penalty, each class's coefficient is measured from the first class, so its sign "
+            "cannot be bounded. Leave out positive= and negative=, or use penalty= with no relax= or infer=."
         )
     regression = Regression.of(design, columns)
     signs = regression.parameters.by_column(design.layout.signs[columns], 0)
