@@ -43,7 +43,23 @@ def workbook(**sheets):
     return buffer.getvalue()
 
 
+def open_document(rows):
+    def cell(value):
+        kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
+        return f'<table:table-cell office:value-type="{kind}"><text:p>{value}</text:p></table:table-cell>'
+
+    table = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    return zipped(
+        {
+            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+            "META-INF/manifest.xml": "<manifest:manifest/>",
+            "content.xml": f'<table:table table:name="Data">{table}</table:table>',
+        }
+    )
+
+
 FORMS = {
+    "OpenDocument": open_document(ROWS),
     "gzip": gzip.compress(TEXT),
     "bzip2": bz2.compress(TEXT),
     "xz": lzma.compress(TEXT),
