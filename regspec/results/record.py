@@ -155,22 +155,3 @@ class Record:
     @cached_property
     def used_columns(self) -> Ints:
         return np.flatnonzero(np.atleast_2d(self.slopes).any(axis=0))
-
-    def check_shapes(self) -> None:
-        """Raises a ValueError unless the parts that prediction joins have sizes that agree."""
-        width, span, covariance = len(self.blueprint.column_names), self.span, self.covariance
-        shapes: list[tuple[Floats | Ints, tuple[int, ...]]] = [(self.spreads, (width,))]
-        shapes += [(part.columns, part.centre.shape) for part in (span, covariance) if part]
-        if ranges := self.ranges:
-            shapes += [(ends, (len(ranges.names),)) for ends in (ranges.least, ranges.most)]
-        if span:
-            shapes += [(span.relations, span.levels.shape + span.columns.shape)]
-            shapes += [(span.tolerances, span.levels.shape)]
-        if covariance:
-            shapes += [(covariance.matrix, 2 * self.errors.positions.shape if self.errors else ())]
-            shapes += [(covariance.unit, covariance.columns.shape)]
-        columns = (part.columns for part in (span, covariance) if part)
-        if any(array.shape != shape and (array.size or math.prod(shape)) for array, shape in shapes) or any(
-            numbers.ndim != 1 or ((numbers < 0) | (numbers >= width)).any() for numbers in columns
-        ):
-            raise ValueError("its parts do not fit together")

@@ -350,9 +350,9 @@ class Result:
         ]
         needs += ["covariance"] * bool(errors and len(errors.positions) ** 2 <= MOST_SAVED_CELLS)
         record = self._record_with(*needs)
-        return saved.to_text(
-            replace(record, covariance=record.covariance.thinned() if record.covariance else None)
-        )
+        if self._training and record.covariance:
+            record = replace(record, covariance=record.covariance.thinned())
+        return saved.to_text(record)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
         if isinstance(new, pd.DataFrame) and (found := predictor.quickly(new)) is not None:

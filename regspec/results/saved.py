@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,7 +22,9 @@ from regspec.language.formulas import arguments
 from regspec.language.parsing import parse
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
+from regspec.results.intervals import SHARES
 from regspec.results.json_values import fields_of, plain, rebuilt, restored
+from regspec.results.parameters import columns_at
 from regspec.results.record import Record
 
 FORMAT, FORMAT_VERSION = "regspec model", 2
@@ -100,7 +103,8 @@ def from_text(text: str | bytes, where: object) -> Record:
         if content.get("seal") != _seal(content):
             raise ValueError("its contents have changed since it was saved")
         record = _record(_from_format_1(content) if version == 1 else content)
-        record.check_shapes()
+        if not all(_agreements(record)):
+            raise ValueError("its parts do not fit together")
         _rehearse_transforms(record.blueprint)
         return record
 
@@ -163,6 +167,49 @@ def _blueprint(design: dict[str, Any], spec: Spec) -> Blueprint:
         shapes=shapes,
         unseen_as_baseline=spec["unseen"].name == "baseline",
     )
+
+
+def _agreements(record: Record) -> Iterator[bool]:
+    """Of the sizes of the parts that prediction joins. The summary tries the others."""
+
+    def shaped(array: float | Floats, *shape: int) -> bool:
+        # JSON has no shape for an empty table.
+        return np.shape(array) == shape or np.size(array) == math.prod(shape) == 0
+
+    def below(numbers: Ints, end: int) -> bool:
+        return numbers.ndim == 1 and bool(((numbers >= 0) & (numbers < end)).all())
+
+    width, family, errors = len(record.blueprint.column_names), record.family, record.errors
+    several = family.equations > 1
+    yield shaped(record.intercept, *[family.equations] * several) and shaped(record.spreads, width)
+    yield shaped(record.slopes, *[family.predictors] * several, width)
+    yield not errors or below(errors.positions, len(record.parameters))
+    yield not record.residuals or shaped(record.residuals.quantiles, len(SHARES))
+    if ranges := record.ranges:
+        yield shaped(ranges.least, len(ranges.names)) and shaped(ranges.most, len(ranges.names))
+    if span := record.span:
+        count = len(span.levels)
+        yield below(span.columns, width) and shaped(span.centre, len(span.columns))
+        yield span.relations.shape == (count, len(span.columns)) and span.tolerances.shape == (count,)
+    baseline, covariance = record.baseline, record.covariance
+    yield bool(baseline) == (family.response == "time")
+    if baseline:
+        yield shaped(baseline.ends, len(baseline.times))
+        yield from (
+            shaped(h, len(t)) and t.ndim == 1
+            for t, h in zip(baseline.times, baseline.log_hazards, strict=True)
+        )
+    if covariance and errors:
+        columns, size = np.unique(columns_at(record, errors.positions)), len(errors.positions)
+        yield np.array_equal(covariance.columns, columns := columns[columns >= 0])
+        yield all(shaped(part, len(columns)) for part in (covariance.centre, covariance.unit))
+        yield shaped(covariance.matrix, size, size)
+        if baseline and covariance.risk_means:
+            for times, variances, means in zip(
+                baseline.times, covariance.hazard_variances, covariance.risk_means, strict=True
+            ):
+                yield shaped(variances, len(times)) and shaped(means, len(means), len(columns))
+    yield bool(errors or not covariance)
 
 
 def _rehearse_transforms(blueprint: Blueprint) -> None:

@@ -11,7 +11,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import regspec
-from regspec.results.saved import _seal
+from regspec.results.saved import FORMAT_VERSION, _seal
 from tests.frames import EXAMPLES, example
 
 PENGUINS = example("penguins")
@@ -30,6 +30,15 @@ KINDS = {
     "pls": f"body_mass_g ~ {SIZES} | reduce=pls",
     "poisson": "flipper_length_mm ~ species + offset(log(bill_length_mm)) | family=poisson",
     "trials": "cbind(flipper_length_mm, body_mass_g) ~ species",
+    "cox": "Surv(bill_length_mm, year > 2007) ~ body_mass_g + strata(sex) | family=cox(horizon=45)",
+    "classes": "species ~ bill_depth_mm + sex | validate=cv(2)",
+    "ordinal": "year ~ flipper_length_mm + sex | family=ordinal",
+    "negbin": "body_mass_g ~ flipper_length_mm + sex | family=negbin | validate=cv(3)",
+    "imputed": f"body_mass_g ~ {SIZES} + sex | missing=impute",
+    "pooled": f"body_mass_g ~ {SIZES} + sex | missing=multiple(3)",
+    "averaged": f"body_mass_g ~ {SIZES} + island | select=subset(top=3, average=true)",
+    "stable": f"body_mass_g ~ {SIZES} + island + year | select=forward(criterion=stability(pairs=3))",
+    "aliased": "body_mass_g ~ species * island",
 }
 # One folder for each format version. They stay as they are: every later release must open them.
 STORED = sorted((Path(__file__).parent / "saved").glob("*/*.json"))
@@ -49,7 +58,7 @@ def test_a_saved_model_opens_whole(kind, tmp_path):
     fit.save(tmp_path / "model.json")
     for copy in (regspec.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
         assert (copy.spec, copy.summary(), copy.checksum) == (fit.spec, fit.summary(), fit.checksum)
-        pd.testing.assert_series_equal(copy.predict(PENGUINS), fit.predict(PENGUINS), check_exact=True)
+        assert copy.predict(PENGUINS).equals(fit.predict(PENGUINS))
         pd.testing.assert_series_equal(copy.evaluate(PENGUINS), fit.evaluate(PENGUINS), check_exact=True)
         pd.testing.assert_frame_equal(copy.table(), fit.table(), check_exact=True)
         pd.testing.assert_frame_equal(copy.path, fit.path, check_exact=True)
@@ -58,17 +67,35 @@ def test_a_saved_model_opens_whole(kind, tmp_path):
 
 
 def test_there_is_a_stored_model_of_each_kind():
-    assert {path.stem for path in STORED} == set(KINDS)
+    assert {path.stem for path in STORED if path.parent.name == f"format-{FORMAT_VERSION}"} == set(KINDS)
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_model_saved_by_an_earlier_release_still_opens(path):
     model, content = regspec.load(path), json.loads(path.read_text())
     expected = pd.read_csv(path.parent / "predictions.csv", index_col="row")[path.stem]
-    np.testing.assert_allclose(model.predict(PENGUINS.loc[expected.index]), expected, rtol=1e-9)
-    assert model.coef.drop("(Intercept)").to_dict() == content["coef"]
+    # Of several classes, the last one's probability was stored.
+    found = pd.DataFrame(model.predict(PENGUINS.loc[expected.index])).iloc[:, -1]
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    assert (np.ravel(model.coef.loc[list(content["coef"])]) == np.ravel([*content["coef"].values()])).all()
     assert list(model.path) == list(content["path"])
     assert str(model.spec.response) in model.summary()
+    if errors := content["errors"]:
+        assert sorted(model.table().se) == sorted(errors["table"]["se"])
+    again = json.loads(model.to_json())
+    unchanged = content.keys() - {
+        "seal",
+        *["format_version", "design", "errors"] * (content["format_version"] == 1),
+    }
+    assert {key: again[key] for key in unchanged} == {key: content[key] for key in unchanged}
+
+
+def test_what_the_first_format_lacks_is_said():
+    model = regspec.load(Path(__file__).parent / "saved" / "format-1" / "plain.json")
+    assert list(model.table().index) == list(model.coef.index)
+    for ask in (model.tests, lambda: model.predict(PENGUINS, interval="confidence")):
+        with pytest.raises(regspec.RegspecError, match=r"saved by regspec 0\.1\.0"):
+            ask()
 
 
 def test_a_saved_model_holds_no_rows(tmp_path):
@@ -143,7 +170,7 @@ VALUES = st.sampled_from(
 )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
+@settings(max_examples=400, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(st.sampled_from(STORED), st.data())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_forged_file_gives_a_model_or_a_regspec_error(tmp_path_factory, path, data):
@@ -159,6 +186,7 @@ def test_a_forged_file_gives_a_model_or_a_regspec_error(tmp_path_factory, path, 
         model = regspec.load(forged)
         assert len(model.predict(PENGUINS[:5])) == 5
         assert model.summary()
+        model.predict(PENGUINS[:5], interval=data.draw(st.sampled_from(["confidence", "prediction"])))
     except regspec.RegspecError as error:
         assert str(error)
 
