@@ -56,6 +56,8 @@ class Scope:
     states: dict[str, State] = field(default_factory=dict)
     counts: Floats | None = None
     unfilled: Mapping[tuple[str, bool], Column] | None = None  # the columns before any imputation
+    # Finding a transform's gaps evaluates those inside it, which would double the work at each level.
+    _transformed: dict[Call, Column] = field(default_factory=dict, init=False)
 
     def finite(self, expr: Expr, excused: Bools | None = None) -> Column:
         """A value in every row that is not excused, or an error that names the first row without one."""
@@ -187,7 +189,9 @@ class Scope:
             unary = not others and name not in ("pmin", "pmax")
             return ELEMENTWISE[name](first) if unary else reduce(ELEMENTWISE[name], others, first)
         if name in TRANSFORMS:
-            return self._transform(call, given)
+            if call not in self._transformed:
+                self._transformed[call] = self._transform(call, given)
+            return self._transformed[call]
         match name:
             case "log":
                 return logarithm(self.numbers(given["x"]), given["base"])
@@ -204,8 +208,7 @@ class Scope:
             case "as.Date":
                 return _comparable(self.value(given["x"]), given["x"])
             case "is.na":
-                value = self._before_imputation().value(given["x"])
-                absent = is_missing(value)
+                absent = is_missing(self._before_imputation().value(given["x"]))
                 return Labels.of(absent if absent.ndim == 1 else absent[:, 0])
             case "addNA":
                 return filled_with(self._before_imputation()._labels(given["x"]), MISSING_LEVEL)
@@ -249,15 +252,17 @@ class Scope:
 
     def _transform(self, call: Call, given: Choice) -> Column:
         key = str(call)
-        if call.function in STATISTICS and key in self.states:
-            return np.full(self.size, self.states[key]["value"][0])
-        x, present = self.argument(call)
         if key not in self.states and self.counts is not None:
             for statistic in calculated(call)[1:]:
                 self.value(statistic)
+            x, present = self.argument(call)
             self.states[key] = learn_state(call, x, self.counts[present], self.states)
-            if call.function in STATISTICS:
-                return self.value(call)
+        # A statistic has its value whatever the rows hold.
+        x, present = (
+            (np.empty(self.size), np.ones(self.size, bool))
+            if call.function in STATISTICS
+            else self.argument(call)
+        )
         try:
             value = TRANSFORMS[call.function].apply(x, self.states[key], given)
         except DataError as error:

@@ -22,12 +22,13 @@ from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Expr, Name
+from regspec.language.syntax import Call, Expr
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 
-_FACTORS = (*AS_WRITTEN, "relevel", "addNA", "interaction", "c")
-_NUMBERING = ("as.numeric", "as.integer", "as.Date", "ordered")
+# Functions that only arrange a factor's levels, so that one more is no trouble, and those that number them.
+_ARRANGING = {*AS_WRITTEN, "relevel", "addNA", "interaction", "c"}
+_NUMBERING = {"as.numeric", "as.integer", "as.Date", "ordered"}
 # With the seed, this keeps the draws apart from those of any split.
 _STREAM = 1987
 
@@ -76,14 +77,8 @@ class Filling:
     def start(self) -> tuple[Inputs, Imputer | None, dict[str, State]]:
         """Complete inputs for the blueprint to be learnt from, and what it is to hold already."""
         predictors, counts = self._predictors, weights_of(self.spec, self.inputs)[0]
-        empty = [
-            predictors.names[at] for at in np.flatnonzero(np.isnan(predictors.numbers).all(axis=0)).tolist()
-        ]
-        empty += [name for (name, _), labels in predictors.labels.items() if (labels.codes < 0).all()]
-        if empty:
-            raise DataError(
-                f"{empty[0]} has no value in the rows used, so it cannot be imputed. Leave it out."
-            )
+        for name in predictors.empty():
+            raise DataError(f"{name} has no value in the rows used, so it cannot be imputed. Leave it out.")
         if self._once:
             imputer = self._learn(predictors, counts)
             return imputer.filled(predictors).put_in(self.inputs) if self.gaps else self.inputs, imputer, {}
@@ -109,15 +104,17 @@ class Filling:
     def _calculated(self) -> set[Reading]:
         """The columns whose imputed values must be like their own: in a function's domain, or in order."""
         found = set()
-        for variable in self._variables:
-            if isinstance(variable, Expr) and not _is_factor(variable):
-                numbered = any(isinstance(n, Call) and n.function in _NUMBERING for n in variable.walk())
-                for reading in reads(variable):
-                    column = self.inputs.columns.get(reading)
-                    if not isinstance(column, Labels) or column.boolean or column.ordered or numbered:
-                        found.add(reading)
-            elif isinstance(variable, Expr):
-                found |= {key for key in reads(variable) if key not in self._predictors.labels}
+        for variable in (variable for variable in self._variables if isinstance(variable, Expr)):
+            steps = {
+                node.function if isinstance(node, Call) else "" for node in variable.walk() if node.children
+            }
+            for reading in reads(variable):
+                column = self.inputs.columns.get(reading)
+                valued = (
+                    not isinstance(column, Labels) or column.boolean or column.ordered or steps & _NUMBERING
+                )
+                if valued and not (isinstance(column, Labels) and steps <= _ARRANGING):
+                    found.add(reading)
         return found
 
     def finish(self, blueprint: Blueprint, rows: Rows) -> tuple[Rows, Imputations | None]:
@@ -134,7 +131,7 @@ class Filling:
         chains = Chains(self._predictors, rows.counts, *outcome_columns(rows), self._calculated, crossed)
         times, seed = self.spec["missing"]["times"], self.spec["seed"]
         draws = [chains.draw(np.random.default_rng([seed, _STREAM, draw])) for draw in range(times)]
-        imputations = Imputations(rows, rebuild, self._predictors, list(draws))
+        imputations = Imputations(rows, rebuild, self._predictors, draws)
         return next(iter(imputations)), imputations
 
     def notes(self) -> list[str]:
@@ -142,18 +139,9 @@ class Filling:
             return []
         cells = counted(sum(self.gaps.values()), "missing value")
         columns = listing(f"{name} ({count:,})" for name, count in self.gaps.items())
-        if not self._once:
-            return [
-                f"Imputed {cells} {self.spec['missing']['times']:,} times, in {columns}, and pooled the fits."
-            ]
-        advice = (
-            "One imputation makes standard errors too small, so there are none. "
-            "For them, write missing=multiple(20)."
-        )
-        return [f"Imputed {cells}, in {columns}.", *[advice] * (not self.spec.method)]
-
-
-def _is_factor(expr: Expr) -> bool:
-    """Whether it only arranges its columns' levels, so that one more level is no trouble."""
-    calls = (node for node in expr.walk() if isinstance(node, Call))
-    return isinstance(expr, Call | Name) and all(call.function in _FACTORS for call in calls)
+        if self._once:
+            advice = " For standard errors, write missing=multiple(20)." * (not self.spec.method)
+            return [f"Imputed {cells}, in {columns}.{advice}"]
+        return [
+            f"Imputed {cells} {self.spec['missing']['times']:,} times, in {columns}, and pooled the fits."
+        ]

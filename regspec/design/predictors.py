@@ -31,6 +31,11 @@ class Predictors:
         numbers = np.column_stack([np.empty((size, 0)), *parts, *loose.values()])
         return Predictors(names, numbers, {key: x for key, x in columns.items() if isinstance(x, Labels)})
 
+    def empty(self) -> list[str]:
+        """The columns that have no value."""
+        numbers = [self.names[at] for at in np.flatnonzero(np.isnan(self.numbers).all(axis=0)).tolist()]
+        return numbers + [name for (name, _), labels in self.labels.items() if (labels.codes < 0).all()]
+
     def put_in(self, inputs: Inputs) -> Inputs:
         """The inputs with these values in place of their own."""
         place = {name: at for at, name in enumerate(self.names)}

@@ -163,3 +163,13 @@ def test_a_level_is_not_numbered_on_a_guess():
         regspec.fit("y ~ as.numeric(g)", FRAME).predict({"g": ["z"]})
     with pytest.raises(regspec.DataError, match="levels="):
         regspec.fit("y ~ as.numeric(factor(round(a)))", FRAME)
+
+
+def test_transforms_and_conditions_nested_to_the_limit():
+    term = "cigs"
+    for _ in range(15):
+        term = f"scale(ifelse({term} > 0, 1, 0))"
+    expected = regspec.fit("y ~ scale(ifelse(cigs > 7, 1, 0))", SMOKING).coef
+    np.testing.assert_allclose(
+        regspec.fit(f"y ~ {term.replace('cigs > 0', 'cigs > 7')}", SMOKING).coef, expected
+    )

@@ -127,7 +127,7 @@ def test_imputed_values_suit_the_calculations_that_take_them():
     frame = with_gaps(
         WHOLE.assign(e=np.exp(2 * WHOLE.a), code=(WHOLE.b > 0) + 1, on=WHOLE.c > 0), ["e", "code", "on"]
     )
-    spec = "y ~ a + log(e) + is.na(e) + relevel(code, ref=2) + I(on * b) | missing=impute"
+    spec = "y ~ a + log(e) + is.na(e) + relevel(code, ref=2) + factor(on & b > 0) | missing=impute"
     fit = regspec.fit(spec, frame.astype({"on": "boolean"}))
     assert (fit.n, len(fit.coef)) == (120, 6)
 
