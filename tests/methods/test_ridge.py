@@ -12,10 +12,12 @@ from scipy.special import expit
 import regspec
 from regspec.errors import ConvergenceError
 from regspec.families.parameters import information
+from regspec.methods.penalised import Penalised
 from regspec.problem.penalty import Penalty
 from regspec.runtime import jobs
 from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.ridge.path import (
+    has_hessian,
     ridge_covariance,
     ridge_df,
     ridge_grid,
@@ -216,14 +218,15 @@ def test_the_sandwich_of_other_families(family):
     assert ridge_covariance(design, MEAN, 0.3, model) == pytest.approx(expected, abs=1e-10)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial", "ordinal", "cox"])
-def test_thousands_of_overlapping_sparse_columns_are_solved_without_a_matrix(family):
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+def test_thousands_of_overlapping_sparse_columns_are_left_to_coordinate_descent(family):
     rng = np.random.default_rng(5)
     x = sparse.csc_array(rng.random((2500, 1700)) * (rng.random((2500, 1700)) < 0.003))
     y, follow_up = responses.drawn(family, x @ rng.normal(size=1700), rng)
-    design = design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
-    lambdas = np.geomspace(10, 0.01, 12)
-    assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4
+    design, lambdas = design_of(x, y, family, follow_up=follow_up), np.geomspace(10, 0.01, 12)
+    assert not has_hessian(design)
+    path = Penalised((0.0,), tuple(lambdas)).path(design)
+    assert violations(design, MEAN, lambdas, path.coefficients).max() <= 1e-4
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])

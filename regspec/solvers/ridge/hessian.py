@@ -105,22 +105,3 @@ class Pencil:
         values = np.maximum(totals, LEAST_CURVATURE)[:, None] * self.curvatures
         values += lambdas[:, None] * self.penalties
         return (rows @ self.basis.T / values) @ self.basis
-
-
-@dataclass(frozen=True, eq=False)
-class Jacobi:
-    """The diagonal that the Hessian would have if the columns, which are sparse, were centred."""
-
-    means: Floats
-    variances: Floats
-    pivots: Floats  # of the intercepts
-
-    def solve(self, rows: Floats, penalties: Floats, usable: Floats) -> Floats:
-        count, p = len(rows), len(self.means)
-        predictors = rows.shape[1] // (p + len(self.pivots))
-        ones = predictors * len(self.pivots)
-        intercepts = rows[:, :ones].reshape(count, predictors, -1)
-        slopes = rows[:, ones:].reshape(count, -1, p) - intercepts.sum(axis=2, keepdims=True) * self.means
-        slopes *= usable[-p:] / np.maximum(self.variances + penalties[:, None, -p:], LEAST_CURVATURE)
-        intercepts = intercepts / np.maximum(self.pivots, LEAST_CURVATURE) - (slopes @ self.means)[..., None]
-        return np.hstack([intercepts.reshape(count, -1), slopes.reshape(count, -1)])

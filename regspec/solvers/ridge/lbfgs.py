@@ -34,12 +34,10 @@ ANCHOR_MARGIN = 0.3
 LONGEST_STEP = 10.0
 # Up to this many λ, a factorisation for each is cheaper than one eigendecomposition.
 FEW_LAMBDAS = 4
-# Past this many overlapping sparse columns, factorising costs more than the steps that it saves.
-MOST_DENSE = 400
 # The steps that L-BFGS remembers.
 MEMORY = 6
-# Steps on the first Hessian, which is taken far from most solutions; on a later one; on a mere diagonal.
-FIRST_STEPS, LATER_STEPS, JACOBI_STEPS = 7, 16, 200
+# Steps on the first Hessian, which is taken far from most solutions, and on a later one.
+FIRST_STEPS, LATER_STEPS = 7, 16
 # A Hessian takes about as long as the gradients of one fit for every so many parameters.
 PARAMETERS_PER_GRADIENT = 4
 # Even a fit on the way to separation needs only a few dozen.
@@ -118,11 +116,8 @@ class LBFGS:
         fits = np.hstack([intercepts, models.dense(self.passes.p).reshape(len(models), -1)])
         return not self._at(lambdas, self.contrasts.of(fits), tolerance).unmet.any()
 
-    def hessian(self, eta: Floats, most_dense: int) -> Hessian | None:
-        """None where a sparse design would need more than `most_dense` columns of a dense matrix."""
+    def hessian(self, eta: Floats) -> Hessian:
         passes, turned = self.passes, self.contrasts.of
-        if passes.sparse and passes.p - len(passes.lone) > most_dense:
-            return None
         if len(passes.lone):
             return passes.arrowhead(eta)
         return Hessian.whole(turned(turned(passes.information(eta)).T))
@@ -173,11 +168,7 @@ class LBFGS:
         if not (first and self._pencil):
             model, steps = self._models(batch.fits[[middle]]), FIRST_STEPS if first else LATER_STEPS
             eta = model.slopes[0] @ self.passes.x.T + model.intercepts[0][..., None] + self.passes.offset
-            if not (hessian := self.hessian(eta, MOST_DENSE)):
-                jacobi = self.passes.jacobi(eta)
-                return lambda now, rows: jacobi.solve(
-                    rows, now.lambdas[:, None] * ridge, usable
-                ), JACOBI_STEPS
+            hessian = self.hessian(eta)
             if len(hessian.lone) or len(batch.fits) <= FEW_LAMBDAS:
                 inverses = {at: hessian.penalised(at * ridge, usable) for at in batch.lambdas}
                 return lambda now, rows: np.vstack(

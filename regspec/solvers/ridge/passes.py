@@ -9,12 +9,12 @@ from copy import copy
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
-from regspec.families.loss import EVERY_EQUATION, Derivatives, Loss, Observed
+from regspec.families.loss import Loss, Observed
 from regspec.families.parameters import information
 from regspec.problem.design import added
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime.jobs import checkpoint, parallel_map
-from regspec.solvers.ridge.hessian import Hessian, Jacobi
+from regspec.solvers.ridge.hessian import Hessian
 
 # Bounds on the rows of a block: enough for a quick product, and few enough for its fits to stay in cache.
 FEWEST_ROWS, MOST_ROWS = 512, 2048
@@ -115,28 +115,6 @@ class Passes:
         return Hessian(
             lone, (curvature @ self.x**2)[self.lone] / self.weight, columns[lone], rest, columns[rest]
         )
-
-    def jacobi(self, eta: Floats) -> Jacobi:
-        loss = self.family.loss(self.observed)
-        at = loss.derivatives(eta)
-        curvature = row_curvature(loss, at, self.family.predictors) / self.weight
-        total, squares = max(curvature.sum(), 1e-30), curvature @ self.x**2
-        means = curvature @ self.x / total * self.model.layout.intercept
-        shared = self.ones > self.family.predictors
-        pivots = at.curvature.sum(axis=1) / self.weight if shared else np.full(min(self.ones, 1), total)
-        return Jacobi(means, np.maximum(squares - total * means**2, 1e-12 * squares), pivots)
-
-
-def row_curvature(loss: Loss, at: Derivatives, predictors: int) -> Floats:
-    """What a change to one free predictor meets at each row, were the rows not set against each other."""
-    if at.curvature.ndim == 1:
-        return at.curvature
-    ones, equations = (
-        np.ones_like(at.curvature[:1]),
-        range(predictors) if predictors > 1 else [EVERY_EQUATION],
-    )
-    coupling = sum(loss.coupled(at, ones, k)[0] ** 2 for k in equations)
-    return np.maximum(at.curvature.sum(axis=0) - coupling, 0) / max(predictors - 1, 1)
 
 
 def lone_columns(design: Rows) -> Ints:

@@ -1,7 +1,8 @@
 """Ridge paths, their resamples, their grid, their degrees of freedom and the covariance of a fit.
 
 One rule picks the solver. A wide design is first compressed to a tall one. Least squares is then solved
-from its moments, and everything else, with sparse designs too large to have moments, by L-BFGS.
+from its moments, and any other loss by L-BFGS, as is a sparse design that has no moments. All need a
+Hessian, so a design whose Hessian is too large is left to coordinate descent.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from regspec.arrays import Floats
 from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.penalty import Penalty
+from regspec.problem.penalty import Penalty, null_curvature
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.dispersion import full_dispersion
@@ -24,7 +25,7 @@ from regspec.solvers.ridge.contrasts import Contrasts
 from regspec.solvers.ridge.hessian import Hessian
 from regspec.solvers.ridge.lbfgs import LBFGS
 from regspec.solvers.ridge.least_squares import least_squares_df, least_squares_path, training_solutions
-from regspec.solvers.ridge.passes import Passes, lone_columns, row_curvature
+from regspec.solvers.ridge.passes import Passes, lone_columns
 from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, resampled
 
 GRID_POINTS = 100
@@ -109,25 +110,11 @@ def ridge_grid(design: Design, penalty: Penalty) -> Floats:
     if problem.has_moments and free.any():
         eigenvalues = problem.system.tridiagonal.eigenvalues
         eigenvalues = eigenvalues[eigenvalues > NULL_EIGENVALUE * variances.min()]
-    eigenvalues = (eigenvalues if len(eigenvalues) else np.ones(1)) * _null_curvature(design)
+    eigenvalues = (eigenvalues if len(eigenvalues) else np.ones(1)) * null_curvature(design)
     # The best λ falls as rows are added, so the grid reaches further when there are many.
     lost = min(LOST_SHARE, 0.01 * len(eigenvalues) / design.weight)
     most = eigenvalues.sum() * max(design.family.predictors - 1, 1) / FEWEST_DF
     return np.geomspace(most, lost / np.mean(1 / eigenvalues), GRID_POINTS)
-
-
-def _null_curvature(design: Design) -> float:
-    family = design.family
-    if family.quadratic:
-        return 1.0
-    null = family.null_intercepts(design.total(lambda rows: family.tally(rows.y, rows.weights)))
-
-    def total(rows: Rows) -> float:
-        eta = np.outer(null, np.ones(len(rows.y)))
-        at = rows.loss.derivatives(eta if family.equations > 1 else eta[0], expected=True)
-        return float(row_curvature(rows.loss, at, family.predictors).sum())
-
-    return design.total(total) / design.weight or 1.0
 
 
 def ridge_df(design: Design, penalty: Penalty, lambdas: Floats, models: Coefficients) -> Floats:
@@ -135,18 +122,20 @@ def ridge_df(design: Design, penalty: Penalty, lambdas: Floats, models: Coeffici
     problem = reduced(design, penalty)
     if _direct(problem):
         return least_squares_df(problem.system, lambdas)
+    if not has_hessian(design, MOST_DF_COLUMNS):
+        raise DataError(
+            f"The degrees of freedom of ridge on {design.p:,} sparse columns are too costly to find. "
+            "Use criterion=cv."
+        )
     rows, solver = in_memory(design), problem.lbfgs
-    passes = solver.passes
 
     def at(index: int) -> float:
-        if not (hessian := solver.hessian(rows.link(models.take([index]))[0], MOST_DF_COLUMNS)):
-            raise DataError(
-                f"The degrees of freedom of ridge on {passes.p:,} sparse columns are too costly to find. "
-                "Use criterion=cv."
-            )
+        hessian = solver.hessian(rows.link(models.take([index]))[0])
         return hessian.penalised(lambdas[index] * solver.ridge, solver.usable).hat_trace()
 
-    anchors, between = anchors_of(lambdas, DF_ACCURACY if passes.x.size * passes.p > DF_WORK else 1e-300)
+    anchors, between = anchors_of(
+        lambdas, DF_ACCURACY if solver.passes.x.size * solver.passes.p > DF_WORK else 1e-300
+    )
     df = np.empty(len(lambdas))
     df[anchors] = parallel_map(at, anchors.tolist(), threaded=bool(len(between)))
     df[between] = interpolation(lambdas[anchors], lambdas[between]) @ df[anchors]
