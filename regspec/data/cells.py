@@ -73,7 +73,8 @@ def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
     """An array as trimmed labels in order of appearance, with `marks` missing."""
     if str(values.dtype) == "null[pyarrow]":  # which pandas 2.2 cannot factorise
         return Labels(np.full(len(values), -1), ())
-    codes, distinct = pd.factorize(values)
+    # numpy would list times as nanoseconds.
+    codes, distinct = pd.factorize(pd.Index(values) if values.dtype.kind in "mM" else values)
     found = distinct.tolist()
     if values.dtype == object and set(map(type, found)) != {str}:
         # Python holds True equal to 1, so values of mixed types are told apart by their texts.

@@ -118,3 +118,8 @@ def _first_year(written: set[str]) -> int:
         last = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - last) % 100
         years = [last + gap - 99, last]
     return years[0] - (99 - years[-1] + years[0]) // 2
+
+
+def first_year_of(days: Floats) -> int:
+    """For true dates, which new data may give with two-digit years."""
+    return min(_LAST_SHORT_YEAR - 99, 1970 + int(np.nanmin(days, initial=0) // 365.2425))

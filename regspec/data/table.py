@@ -14,7 +14,7 @@ from regspec.arrays import Floats, Ints, Matrix
 from regspec.data import spellings, typed
 from regspec.data.cells import Conventions, TextColumn, distinct_texts, loosely, missing_among_numbers, spelt
 from regspec.data.columns import BOOLEAN_LEVELS, Column, ColumnType, Labels
-from regspec.data.dates import read_dates
+from regspec.data.dates import first_year_of, read_dates
 from regspec.data.identifiers import ROW_LABELS, is_identifier, is_identifier_name
 from regspec.data.numbers import NEARLY_A_NUMBER, PROPORTIONS, is_value, read_numbers
 from regspec.data.store import Store, holds_numbers, numeric_among
@@ -274,9 +274,10 @@ class Table:
     def _interpret(self, name: str) -> tuple[Column, ColumnType] | None:
         values = self._values(name)
         if found := typed.measured(values):
-            if found[1] == "date":
-                self._note(f"Column {printable(name)} holds dates, read as days since 1970.")
-            return found[0], replace(self._number, kind=found[1])
+            if found[1] == "number":
+                return found[0], self._number
+            self._note(f"Column {printable(name)} holds dates, read as days since 1970.")
+            return found[0], replace(self._number, kind="date", first_year=first_year_of(found[0]))
         if values.dtype.kind == "c":
             raise DataError(f"Column {printable(name)} holds complex numbers, which cannot be fitted.")
         if labels := typed.labelled(values) or spellings.read_booleans(self.cells(name)):

@@ -102,6 +102,11 @@ def test_text_gets_the_care_that_a_file_gets(contents):
         read(pd.DataFrame({"x": [1, 2, "oops"]}, index=list("abc"))).column("x")
 
 
+def test_dates_are_spelt_as_dates_at_any_resolution():
+    table = read({"t": np.array(["1970-01-02", "1970-01-02T06:00"], "datetime64[ns]")})
+    assert table.labels("t").levels == ("1970-01-02", "1970-01-02 06:00:00")
+
+
 def test_a_time_zone_is_taken_to_utc(listed):
     assert listed(read({"t": pd.to_datetime(["1970-01-01 18:00-06:00"])}).column("t")) == [1]
 

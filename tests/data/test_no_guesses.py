@@ -163,6 +163,12 @@ def test_two_digit_years_take_the_shortest_span(years, saved, listed):
     assert listed(first.column_like("born", table.type_of("born"))) == days[:1]
 
 
+def test_two_digit_years_after_training_on_true_dates():
+    born = pd.to_datetime(["1942-03-15", "1972-03-15"])
+    fit = regspec.fit("y ~ born | family=gaussian", {"born": born, "y": [1.5, 4]})
+    np.testing.assert_allclose(fit.predict({"born": ["15/03/42", "15/03/72"]}), [1.5, 4])
+
+
 @pytest.mark.parametrize("name", ["Id", "ID", "row.names", "patient_id", "PassengerId", "Subject", "index"])
 def test_the_dot_leaves_out_row_numbers(name):
     data = {name: [1, 2, 3, 5, 6], "x": [3, 1, 4, 1, 9], "y": [10, 12, 15, 19, 20]}
