@@ -38,6 +38,13 @@ class Blueprint:
     unseen_as_baseline: bool
     imputer: Imputer | None = None
 
+    def __post_init__(self) -> None:
+        """A saved one may have been forged."""
+        if self.imputer:
+            variables = (variable for term in self.terms for variable in term)
+            if not {*readings_of(variables, self.sources.is_constant)} <= {*self.imputer.readings}:
+                raise ValueError("its imputation does not match its terms")
+
     @cached_property
     def coding(self) -> Coding:
         return Coding(self.terms, self.shapes, self.intercept)
@@ -75,11 +82,7 @@ class Blueprint:
         if not (self.imputer and inputs.missing(np.ones(table.n_rows, bool))):
             return inputs
         # Columns that the terms do not use still help to fill those that they do, if the data has them.
-        readings = [
-            *((name, False) for name in self.imputer.names),
-            *(f.reading for f in self.imputer.labels),
-        ]
-        readings = [reading for reading in readings if table.has(reading[0])]
+        readings = [reading for reading in self.imputer.readings if table.has(reading[0])]
         helpers = self._read(table, [(name,) for name, written in readings if not written], [])
         loose = {key: self.sources.column(table, *key) for key in readings if key[1]} | dict(helpers.columns)
         predictors = Predictors.of(replace(helpers, columns=loose), list(loose))

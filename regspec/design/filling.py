@@ -1,6 +1,6 @@
 """How the analysis sample's gaps are filled, under missing=impute and missing=multiple."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -40,7 +40,7 @@ class Imputations:
     rows: Rows
     rebuild: Rebuilder
     predictors: Predictors
-    draws: list[Mapping[Reading, Floats | Ints]]
+    draws: Sequence[Mapping[Reading, Floats | Ints]]
 
     def __iter__(self) -> Iterator[Rows]:
         for drawn in self.draws:

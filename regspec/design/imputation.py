@@ -58,6 +58,10 @@ class Imputer:
         if not fitting or (self.joint and self.joint.mean.shape != (width,)):
             raise ValueError("its imputation does not match its columns")
 
+    @property
+    def readings(self) -> list[Reading]:
+        return [*((name, False) for name in self.names), *(fill.reading for fill in self.labels)]
+
     def filled(self, predictors: Predictors) -> Predictors:
         """A column that the predictors lack counts as missing in every row."""
         size, numbers = len(predictors.numbers), predictors.numbers

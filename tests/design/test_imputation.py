@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +110,12 @@ def test_a_saved_model_fills_columns_that_had_no_gaps(tmp_path):
     np.testing.assert_allclose(model.predict(frame.assign(a=np.nan)), fit.predict(frame), atol=0.05)
     np.testing.assert_allclose(model.predict(frame.assign(g=None)), fit.predict(frame.assign(g=commonest)))
     assert model.predict({"a": [np.nan], "g": ["p"]}).notna().all()
+
+
+def test_an_imputer_of_other_columns_is_refused():
+    blueprint = regspec.fit("y ~ a + b | missing=impute", GAPPY).record.blueprint
+    with pytest.raises(ValueError, match="does not match"):
+        replace(blueprint, imputer=replace(blueprint.imputer, names=("a", "c")))
 
 
 def test_new_rows_are_filled_as_the_training_rows_were_and_each_by_itself():
