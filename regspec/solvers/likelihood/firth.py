@@ -19,7 +19,7 @@ from regspec.solvers.likelihood.unpenalised import estimable, fit_columns
 from regspec.solvers.path import Solution
 
 # The fit is done when a step, squared and in standard errors, is below this.
-CONVERGED = 1e-17
+CONVERGED = 1e-14
 # Below this, a step that is no shorter than the last is rounding error.
 STALLED = 1e-12
 # Rounding errors in the objective are below this share of the total weight.
@@ -55,8 +55,9 @@ class Points(NamedTuple):
 
     def times(self, vectors: Floats) -> Floats:
         """Each point's information times each of its vectors."""
-        effects, slopes = np.split(vectors, [self.totals.shape[1]], axis=2)
-        effects = (effects + slopes @ self.means) * self.totals[:, None]
+        count = self.totals.shape[1]
+        slopes = vectors[..., count:]
+        effects = (vectors[..., :count] + slopes @ self.means) * self.totals[:, None]
         return np.concatenate([effects, effects @ self.means.mT + slopes @ self.within], axis=2)
 
     def solve(self, vectors: Floats) -> Floats:
@@ -108,7 +109,7 @@ class Likelihood:
             return np.add.reduceat(values, firsts, axis=-1)
 
         def by_parameter(values: Floats) -> Floats:
-            return np.hstack([by_group(values), values @ self.z.T])
+            return np.concatenate([by_group(values), values @ self.z.T], axis=1)
 
         eta = theta[:, count:] @ self.z + _spread(theta[:, :count], sizes) + self.offset
         # From the rarer outcome's side, since the penalty needs tiny variances to be accurate.
@@ -141,9 +142,11 @@ class Likelihood:
         ends = Ends(starts.copy(), np.full(count, np.inf), np.zeros(count))
         here, live, share, before = self.at(starts), np.arange(count), np.ones(count), np.full(count, np.inf)
         moves, bends = np.zeros((2, count, MEMORY, width))
-        for _ in range(MOST_STEPS):
+        for turn in range(MOST_STEPS):
             checkpoint()
-            step, tilt, reached = _step(here, contrasts[live], heights[live], moves, bends)
+            step, tilt, reached = _step(
+                here, contrasts[live], heights[live], moves[:, :turn], bends[:, :turn]
+            )
             promised = np.vecdot(step, here.score + tilt)
             done = (np.abs(promised) < tolerance) | ((before <= promised) & (np.abs(promised) < STALLED))
             if not (going := ~done & (share > ROUNDING)).all():
@@ -171,7 +174,7 @@ class Likelihood:
         return ends
 
     def _size(self, theta: Floats) -> Floats:
-        effects, slopes = np.split(theta, [len(self.sizes)], axis=1)
+        effects, slopes = theta[:, : len(self.sizes)], theta[:, len(self.sizes) :]
         return np.abs(effects).max(axis=1, initial=0) + np.sqrt(np.vecdot(slopes, slopes) / len(self.y))
 
 
@@ -181,6 +184,8 @@ def _step(
     """H⁻¹(score + tilt), the tilt, which is a combination of the contrasts, and the objective foreseen."""
     solved = _quasi_newton(here, np.concatenate([here.score[:, None], contrasts], axis=1), moves, bends)
     free, gain = solved[:, 0], np.vecdot(solved[:, 0], here.score)
+    if not contrasts.shape[1]:
+        return free, np.zeros_like(free), here.objective - gain
     values, variances = np.vecdot(contrasts, (here.theta + free)[:, None]), contrasts @ solved[:, 1:].mT
     if contrasts.shape[1] == 1:
         room, variance = (heights - here.objective)[:, None], np.abs(variances[:, 0]) + 1e-300
@@ -202,11 +207,11 @@ def _quasi_newton(here: Points, sides: Floats, moves: Floats, bends: Floats) -> 
     changes, curvature = informed + damping[..., None] * bends, plain + damping * extra
     scaled = moves / np.where(plain > 0, curvature, np.inf)[..., None]
     shares = []
-    for age in range(MEMORY):
+    for age in range(moves.shape[1]):
         shares.append(sides @ scaled[:, age, :, None])
         sides = sides - shares[age] * changes[:, age, None]
     solved = here.solve(sides)
-    for age in reversed(range(MEMORY)):
+    for age in reversed(range(moves.shape[1])):
         solved += (
             shares[age] * moves[:, age, None] - (solved @ changes[:, age, :, None]) * scaled[:, age, None]
         )

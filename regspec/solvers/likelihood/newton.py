@@ -53,10 +53,10 @@ class _Sums(NamedTuple):
     information: Floats
 
 
-def _sums(theta: Floats, piece: Piece) -> tuple[float, Floats, Floats]:
+def _sums(theta: Floats, curved: bool, piece: Piece) -> tuple[float, Floats, Floats | None]:
     with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
         at = piece.at(theta)
-        return at.deviance, piece.score(at), piece.information(at)
+        return at.deviance, piece.score(at), piece.information(at) if curved else None
 
 
 def _at_null(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float, Floats]:
@@ -66,7 +66,8 @@ def _at_null(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float,
         at = level = piece.loss.derivatives(eta, expected=True)
     if piece.rows.offset.any() or not piece.parameters.intercepts:
         level = piece.loss.derivatives(np.repeat(levels, len(weights)).reshape(eta.shape), expected=True)
-    squares = np.einsum("ij,ij,j->i", x, x, weights) if isinstance(x, np.ndarray) else x.power(2) @ weights
+    # Dense columns have been standardised.
+    squares = (x * x) @ weights if piece.rows.sparse else np.full(len(x), weights.sum())
     return at.deviance, float(level.curvature.sum()), squares
 
 
@@ -101,19 +102,20 @@ class Newton:
         """From the guess or the null model, whichever is better."""
         regression, (null_deviance, scale, usual) = self.regression, self._null
 
-        def at(theta: Floats) -> _Sums:
-            return _Sums(*regression.total(partial(_sums, theta), theta))
+        def at(theta: Floats, known: Floats | None = None) -> _Sums:
+            deviance, score, information = regression.total(partial(_sums, theta, known is None), theta)
+            return _Sums(deviance, score, information if known is None else known)
 
         theta = regression.null if guess is None else guess
         if not (here := at(theta)).deviance <= null_deviance and guess is not None:
             theta, here = regression.null, at(regression.null)
-        damping, before, may_stretch = 0.0, np.inf, True
+        damping, before, may_stretch, stale = 0.0, np.inf, True, False
         for _ in range(MOST_STEPS if np.isfinite(here.deviance) else 0):
             r = self._factor(here.information, damping)
             step = stepper(r, here.score, theta)
-            promised = float(here.score @ step)
+            promised, length = float(here.score @ step), np.abs(step).max(initial=0)
             # A small group beside huge counts promises little long before it is done.
-            closing = 0 < promised < before / 5 and np.abs(step).max() > SHORT_STEP
+            closing = 0 < promised < before / 5 and length > SHORT_STEP
             if promised <= CONVERGED * scale and not closing:
                 if damping > CONVERGED * scale:
                     r = self._factor(here.information, 0.0)
@@ -129,14 +131,16 @@ class Newton:
                 if may_stretch := there.deviance < here.deviance - 1.5 * promised:
                     theta, here = theta + STRETCH * step, there
                     continue
-            there = at(theta + step)
+            # So short a step hardly changes the information, which is most of a pass's cost.
+            stale = not stale and length < SHORT_STEP
+            there = at(theta + step, here.information if stale else None)
             # The deviance is convex, so its slope shows a fall that is too small to see through rounding.
             unseen = there.deviance < here.deviance + FLAT * (scale + abs(here.deviance))
             if there.deviance < here.deviance or (unseen and there.score @ step > -promised / 100):
                 theta, here, damping = theta + step, there, damping / 10
             else:
-                length = float(np.sqrt(step @ self._metric @ step))
-                damping = max(4 * damping, promised / length / min(length, LONG_STEP))
+                change = float(np.sqrt(step @ self._metric @ step))
+                damping = max(4 * damping, promised / change / min(change, LONG_STEP))
         return Maximum(theta, here.deviance, False, True)
 
     def _factor(self, information: Floats, damping: float) -> Floats:
