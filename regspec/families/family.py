@@ -78,8 +78,13 @@ class Family(ABC):
     @abstractmethod
     def loss(self, observed: Observed) -> Loss: ...
 
+    @property
+    def profiles(self) -> bool:
+        """Whether the loss finds a parameter of its own, and would be `over_rows` with that held fixed."""
+        return False
+
     def digest(self, observed: Observed, etas: Iterable[Floats]) -> Any:
-        """For a loss that is not `over_rows`: what adds over blocks of rows, and determines `settled`."""
+        """Where it `profiles`: what adds over blocks of rows, and determines `settled`."""
         raise NotImplementedError
 
     def settled(self, digest: Any) -> Sequence["Family"]:

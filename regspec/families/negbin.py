@@ -40,6 +40,10 @@ class NegativeBinomial(Poisson):
         return self.theta is not None
 
     @property
+    def profiles(self) -> bool:
+        return self.theta is None
+
+    @property
     def parameter(self) -> float:
         return max(1 / self.theta, LEAST_ALPHA) if self.theta else LEAST_ALPHA
 

@@ -171,8 +171,8 @@ class Design(ABC):
         return replace(coefficients, intercepts=-sums / self.weight)
 
     def families(self, coefficients: Coefficients) -> Sequence[Family]:
-        """For each model, a family whose loss adds up, over any blocks of these rows, to the model's own."""
-        if self.family.over_rows:
+        """For each model, the family with whatever its loss profiles out held at the best for these rows."""
+        if not self.family.profiles:
             return [self.family] * len(coefficients)
 
         def digest(rows: "Rows") -> Any:

@@ -18,6 +18,7 @@ METHODS = [
     "penalty=ridge(lambda=c(1, 0.1, 0.01), criterion=cv(folds=fold))",
     "penalty=lasso(lambda=c(0.1, 0.03, 0.01), criterion=cv(folds=fold))",
     "penalty=enet(lambda=0.03, grouped=true)",
+    "penalty=mcp(lambda=c(0.2, 0.1), criterion=BIC)",
     "reduce=pcr(criterion=BIC)",
     "reduce=pls(criterion=cv(folds=fold))",
 ]
