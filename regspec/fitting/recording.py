@@ -1,5 +1,7 @@
 """A finished estimate as a record."""
 
+from dataclasses import asdict
+
 import numpy as np
 
 from regspec.assessment.validation import Validation
@@ -7,6 +9,7 @@ from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred
 from regspec.inference.span import span_of
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.problem.span import Span
@@ -32,6 +35,8 @@ def record_of(
         if baseline and _is_unpenalised(found) and len(model.columns):
             terms = [design.layout.terms[term] for term in design.layout.term_of[model.columns]]
             notes += family.diagnosis(design.observed, eta, design.dense(model.columns).T, terms)
+    elif not family.over_rows:
+        estimates = _estimates_in_parts(design, model)
     notes += validation.notes if validation else ()
     return Record(
         name=name,
@@ -61,6 +66,14 @@ def record_of(
         shares=selected.pick.path.stability,
         missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
     )
+
+
+def _estimates_in_parts(design: Design, model: Coefficients) -> dict[str, float]:
+    """As `Loss.estimates`, from the family that holds what was profiled out at its best."""
+    (fixed,) = design.families(model)
+    held = {name: value for name, value in asdict(fixed).items() if value != getattr(design.family, name)}
+    deviances = design.total(lambda rows: fixed.loss(rows.observed).deviances(rows.link(model)))
+    return held | {"deviance": float(deviances[0])}
 
 
 def _is_unpenalised(found: Estimate) -> bool:

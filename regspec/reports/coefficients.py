@@ -60,26 +60,21 @@ def _exhibit(
     ends = {
         heading: table[name] for name, heading in (("lower", "2.5%"), ("upper", "97.5%")) if name in table
     }
-    remarks = None
+    names = [*map(label, parameters.names(record)[positions])]
     if ratio := record.family.ratio:
         # The intercept's exponential is a baseline, not a ratio.
         steps = np.where((columns < 0) | np.isnan(table[ratio]), np.nan, _steps(fit, columns, table))
         logs = {wording.ratio_name(fit): table["estimate"], **ends}
         with np.errstate(over="ignore"):
             ends = {heading: np.exp(values * steps) for heading, values in logs.items()}
-        named = [f"per {step:,.10g}" if step < 1 or step > 1 else "" for step in steps]
-        remarks = ("", named) if any(named) else None
+        for row in np.flatnonzero((steps < 1) | (steps > 1)):
+            names[row] += f" (ratio per {steps[row]:,.10g})"
     figures |= {heading: [*map(figure, values)] for heading, values in ends.items()}
     if "p" in table:
         figures["p"] = [*map(p_value, table["p"])]
     if "fmi" in table:
         figures["fmi"] = [f"{share:.2f}" for share in table["fmi"]]
-    if ratio and remarks:
-        remarks = "ratio", remarks[1]
-    names = [*map(label, parameters.names(record)[positions])]
-    return Exhibit(
-        title, names, figures, " ".join(filter(None, (_reading(record, positions), footnote))), remarks
-    )
+    return Exhibit(title, names, figures, f"{_reading(record, 'se' in table)} {footnote}".strip())
 
 
 def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> tuple[Ints, list[int]]:
@@ -128,15 +123,13 @@ def _counts_in_ones(fit: Result, column: Ints) -> bool:
     return all(float(value).is_integer() for name in numbers for value in few.get(name, [0.5]))
 
 
-def _reading(record: Record, positions: Ints) -> str:
+def _reading(record: Record, unpenalised: bool) -> str:
     """What a coefficient means, where there are several equations."""
     family, outcomes = record.family, [*map(shown, record.blueprint.response.outcomes or ())]
     if family.equations == 1:
         return ""
     if family.predictors == 1:
         return f"An odds ratio above 1 favours the later of {listing(outcomes)}."
-    if record.errors or len(parameters.positions_of(record, np.zeros(1, int))) < record.intercepts + len(
-        outcomes
-    ):
+    if unpenalised or parameters.has_baseline_class(record):
         return f"Each class is set against {outcomes[0]}."
     return "No class is a baseline: the odds of one against another go by the quotient of their ratios."

@@ -39,12 +39,16 @@ def columns_at(record: Record, positions: Ints) -> Ints:
     return np.where(slopes < 0, -1, slopes % max(len(record.spreads), 1))
 
 
+def has_baseline_class(record: Record) -> bool:
+    return record.family.predictors > 1 and not (record.slopes[0].any() or np.ravel(record.intercept)[0])
+
+
 def positions_of(record: Record, columns: Ints) -> Ints:
     """Of the intercepts and these columns' slopes, but for a baseline class, whose own are all 0."""
     ones, count = record.intercepts, record.family.predictors
     slopes = ones + np.arange(count)[:, None] * len(record.spreads) + columns
-    baseline = count > 1 and not (record.slopes[0].any() or np.ravel(record.intercept)[0])
-    return np.concatenate([np.arange(baseline, ones), slopes[int(baseline) :].ravel()])
+    baseline = int(has_baseline_class(record))
+    return np.concatenate([np.arange(baseline, ones), slopes[baseline:].ravel()])
 
 
 def table_positions(record: Record) -> Ints:

@@ -192,7 +192,7 @@ class Predictor:
             return found
         frame = found.to_frame("prediction") if isinstance(found, pd.Series) else found
         for at, (name, cells) in enumerate(zip(self.carry, carried, strict=True)):
-            frame.insert(at, name, np.array(cells, object), allow_duplicates=True)
+            frame.insert(at, name, pd.Series(cells, dtype=str).array, allow_duplicates=True)
         return frame
 
 

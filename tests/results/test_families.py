@@ -4,6 +4,7 @@ import json
 import re
 from functools import cache
 
+import dask.dataframe as dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,3 +108,13 @@ def test_classes_have_a_column_each_and_a_confusion_table(kind, tmp_path, monkey
     counts = np.array(re.findall(r">(\d+)</td>", table), int).reshape(4, 4)
     assert counts.sum(axis=1).tolist() == np.bincount(data.y.astype(int)).tolist()
     assert counts.trace() / 150 == pytest.approx(fit.validation.metrics.estimate["accuracy"])
+
+
+def test_data_in_parts_gives_the_same_theta_limits_and_carried_columns():
+    fit, data = fitted("negbin", "a + b")
+    parts = dask.from_pandas(data, 2)
+    other = regspec.fit("y ~ a + b | family=negbin", parts)
+    assert dict(other.chosen[["theta", "deviance"]]) == pytest.approx(dict(fit.chosen[["theta", "deviance"]]))
+    found = other.predict(parts, interval="confidence", carry=["g"]).compute()
+    assert found.pop("g").tolist() == data.g.tolist()
+    np.testing.assert_allclose(found, fit.predict(data, interval="confidence"), rtol=1e-6)

@@ -133,8 +133,9 @@ def test_a_ratio_is_for_a_step_that_can_be_read_and_a_curve_has_none():
     fit = regspec.fit("ill ~ small + large + g + ns(c, df=2) + d + I(d^2)", data)
     rows = {row[2:].split("  ")[0]: row.split() for row in section(str(fit), "Coefficients")[1:]}
     for name, step, words in (("small", 0.01, "0.01"), ("large", 1e4, "10,000")):
-        assert rows[name][-2:] == ["per", words]
-        assert float(rows[name][3]) == pytest.approx(np.exp(step * fit.coef[name]), rel=1e-3)
+        assert float(rows[f"{name} (ratio per {words})"][6]) == pytest.approx(
+            np.exp(step * fit.coef[name]), rel=1e-3
+        )
     assert len(rows["g[q]"]) == 7 and len(rows["d"]) == len(rows["I(d^2)"]) == 4
     assert fit.table().odds_ratio.isna().tolist() == [False] * 5 + [True] * 4
 
