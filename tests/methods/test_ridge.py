@@ -301,3 +301,12 @@ def test_smooth_columns_of_low_rank_converge_down_to_the_least_lambda(seed):
     gradient = residuals @ (x - x.mean(0)) / x.std(0) / 30 - lambdas[:, None] * coef[:, 1:] * x.std(0)
     assert lambdas[-1] < 1e-10
     assert (np.abs(gradient).max(axis=1) <= 1e-4 * lambdas + 1e-8).all()
+
+
+def test_the_grid_of_a_cox_model_ends_before_columns_that_rank_every_event_overflow():
+    rng = np.random.default_rng(1)
+    x, follow_up = rng.normal(size=(80, 79)), np.tile([-np.inf, 0, 0], (80, 1))
+    follow_up[:, 1] = rng.exponential(size=80)
+    design = design_of(x, np.ones(80), "cox", follow_up=follow_up)
+    lambdas = ridge_grid(design, MEAN)
+    assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4

@@ -28,6 +28,8 @@ LARGEST_YARDSTICK = 0.1
 ROUNDING = 3e-14
 # A smaller relative change in the objective may be rounding, so gradients judge the step.
 UNCLEAR = 1e-6
+# A smaller relative gain is no reason to give up a fit's own progress.
+CLEARLY_BETTER = 1e-4
 # Anchors are this much more accurate than the path, since interpolation magnifies their errors.
 ANCHOR_MARGIN = 0.3
 # Where curvature vanishes Newton's step is boundless, so no step outgrows its fit by more than this.
@@ -136,9 +138,8 @@ class LBFGS:
             allowed = tolerance * np.minimum(lambdas, LARGEST_YARDSTICK)
             limits = allowed[:, None] * self._yardstick + rounding[:, None] * self._column_size
             unmet = ~((np.abs(descent) <= limits).all(axis=1) & np.isfinite(loss))
-            return _Batch(
-                lambdas, fits, descent, loss, loss + np.vecdot(shrinkage, fits) / 2, curvature, unmet
-            )
+            objective = loss + np.vecdot(shrinkage, fits) / 2
+        return _Batch(lambdas, fits, descent, loss, objective, curvature, unmet)
 
     def _solve(self, lambdas: Floats, starts: Floats, tolerance: float) -> tuple[Floats, Floats]:
         """The fits and their losses."""
@@ -152,7 +153,8 @@ class LBFGS:
                 # Another λ's fit may by now be a clearly better start than its own.
                 objectives = batch.loss + going.lambdas[:, None] / 2 * (batch.fits**2 @ self.ridge)
                 objectives[np.isnan(objectives)] = np.inf
-                behind = ~(going.objective - objectives.min(axis=1) <= 1e-4 * np.abs(objectives.min(axis=1)))
+                least = objectives.min(axis=1)
+                behind = ~(going.objective - least <= CLEARLY_BETTER * np.abs(least))
                 if behind.any():
                     leaders = batch.fits[objectives[behind].argmin(axis=1)]
                     going.put(behind, self._at(going.lambdas[behind], leaders, tolerance))
@@ -191,11 +193,8 @@ class LBFGS:
             moved = self._at(batch.lambdas, batch.fits + move, tolerance)
             if (worse := _worse(batch, moved, move)).any():
                 moved.put(worse, batch.take(worse))
-            change, batch, reach = (
-                batch.descent - moved.descent,
-                moved,
-                np.where(worse, reach / 4, np.minimum(4 * reach, 1)),
-            )
+            change, batch = batch.descent - moved.descent, moved
+            reach = np.where(worse, reach / 4, np.minimum(4 * reach, 1))
             bend = np.vecdot(move, change)[:, None]
             scale = (bend > 1e-300) / np.sqrt(np.maximum(bend, 1e-300))
             history = [*history[1 - MEMORY :], (move * scale, change * scale)]

@@ -33,6 +33,9 @@ GRID_POINTS = 100
 FEWEST_DF, LOST_SHARE = 0.01, 0.005
 # An eigenvalue this far below every column's variance is rounding error.
 NULL_EIGENVALUE = 1e-9
+# A loss that ranks rows spreads η further for each row that it ranks. Under a smaller λ, for each unit of
+# variance, columns enough to rank them all would take η beyond the range of exp.
+LEAST_RANKING_LAMBDA = 2e-4
 PATH_TOLERANCE = 1e-4
 # On a design this small the time goes on calls rather than arithmetic, and more digits are nearly free.
 SMALL_CELLS, SMALL_TOLERANCE = 20_000, 1e-5
@@ -114,7 +117,10 @@ def ridge_grid(design: Design, penalty: Penalty) -> Floats:
     # The best λ falls as rows are added, so the grid reaches further when there are many.
     lost = min(LOST_SHARE, 0.01 * len(eigenvalues) / design.weight)
     most = eigenvalues.sum() * max(design.family.predictors - 1, 1) / FEWEST_DF
-    return np.geomspace(most, lost / np.mean(1 / eigenvalues), GRID_POINTS)
+    least = lost / np.mean(1 / eigenvalues)
+    if design.family.interpolates and not design.family.over_rows and free.any():
+        least = max(least, LEAST_RANKING_LAMBDA * min(variances.min(), eigenvalues.max()))
+    return np.geomspace(most, least, GRID_POINTS)
 
 
 def ridge_df(design: Design, penalty: Penalty, lambdas: Floats, models: Coefficients) -> Floats:
