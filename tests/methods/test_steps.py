@@ -9,6 +9,7 @@ from regspec.errors import DataError
 from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.search.greedy import greedy_path
+from regspec.solvers.search.likelihood_moves import LikelihoodMoves
 from regspec.solvers.search.ranking import Measure, Ranking
 from regspec.solvers.search.refitting import Refitter
 from tests import responses
@@ -342,3 +343,17 @@ def test_a_walk_through_wide_noise_ends_before_a_fit_that_does_not_exist(family)
 def test_signs_are_refused():
     with pytest.raises(regspec.SpecError, match="select= takes no positive="):
         regspec.parse("y ~ a + b | select=forward | positive=a")
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "tweedie", "gamma", "cox", "intervals"])
+def test_each_moves_bound_lies_just_below_its_deviance(family):
+    rng = np.random.default_rng(17)
+    x = rng.normal(size=(1500, 8)) + rng.normal(size=(1500, 1))
+    y, follow_up = responses.drawn(family, x[:, 0] - x[:, 1] / 2, rng)
+    design = design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
+    inside, terms = np.arange(8) % 2 == 0, np.arange(2, 8)
+    moves = LikelihoodMoves(design, inside | (np.arange(8) == 1))
+    least = moves._outlook(terms, moves.least_squares(terms)[1])[1]
+    after = np.array([refitted(design, moves.span.terms ^ (np.arange(8) == term))[0] for term in terms])
+    assert (least <= after).all()
+    assert (after - least < 0.25 * np.abs(after - moves.fit.deviance) + 0.01).all()

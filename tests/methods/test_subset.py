@@ -12,7 +12,10 @@ from regspec.methods.stepwise import Forward, Stepwise
 from regspec.methods.subset import Subset
 from regspec.runtime import jobs
 from regspec.solvers.search import subset_likelihood, subset_search, subset_space
+from regspec.solvers.search.moves import gathered
+from regspec.solvers.search.ranking import Measure
 from regspec.solvers.search.refitting import Refitter
+from regspec.solvers.search.subset_records import BestBySize
 from tests import responses
 from tests.designs import design_of
 from tests.methods.brute_force import KINDS, best_by_size, criterion, fitted, problem
@@ -207,3 +210,25 @@ def test_each_fold_is_searched_for_itself():
     for split, deviances in zip(splits, found, strict=True):
         best = best_by_size(split.training())
         assert deviances == pytest.approx([best[max(d for d in best if d <= size)][0] for size in path.size])
+
+
+@pytest.mark.parametrize("family", ["binomial", "gamma", "cox", "intervals"])
+def test_the_quadratic_model_has_the_deviance_and_curvature_of_its_reference_fit(family, monkeypatch):
+    design, models = problem("weighted", family, 1, 4), []
+    monkeypatch.setattr(subset_likelihood, "next_fit", lambda *given: models.append(given[3]) or (-1,) * 4)
+    whole = Refitter(design).whole(np.arange(4))
+    reference = gathered(design, [(whole.members, whole.beta)])
+    search = subset_likelihood.LikelihoodSearch(design, reference, False)
+    search.start(np.arange(4), range(5), BestBySize(AIC(design), 4, 4, 0, True).records)[1](0)
+    used = np.arange(1, 5 + design.intercepts)
+    cross, scores = models[0].cross[np.ix_(used, used)], models[0].cross[0, used]
+    beta, covariance = np.linalg.solve(cross, scores), np.linalg.inv(cross)
+    assert models[0].cross[0, 0] - beta @ scores == pytest.approx(whole.deviance)
+    wald = (whole.beta**2 / whole.covariance().diagonal())[-4:]
+    assert (beta**2 / covariance.diagonal())[:4] == pytest.approx(wald, rel=1e-3)
+
+
+def test_a_measure_with_no_formula_for_its_inverse_is_inverted_from_above():
+    deviances = np.geomspace(1e-9, 1e9, 19)
+    found = Measure.increasing(np.cbrt).inverse(np.cbrt(deviances)) / deviances
+    assert ((found >= 1) & (found < 1 + 1e-9)).all()

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -180,7 +180,10 @@ def test_a_term_enters_exactly_at_the_p_value_of_its_f_or_likelihood_ratio_test(
     assert len(above.terms) > len(case.keep)
 
 
-@given(st.sampled_from(list(responses.KINDS)), st.sampled_from(["AIC", "BIC"]), seeds)
+@pytest.mark.parametrize("kind", responses.KINDS)
+@pytest.mark.parametrize("criterion", ["AIC", "BIC"])
+@settings(max_examples=max(2, settings().max_examples // 20))
+@given(seeds)
 def test_in_every_family_best_subset_is_the_best_of_all_plain_fits(kind, criterion, seed):
     random, terms = np.random.default_rng(seed), ["a", "b", "c", "g"]
     x = random.normal(size=(90, 3)) + random.normal(size=(90, 1))
