@@ -37,6 +37,10 @@ class Subset(TimedSearch):
     within: float | None = None
     average: bool = False
 
+    @property
+    def lists(self) -> bool:
+        return self.top is not None or self.within is not None
+
     def path(self, design: Design) -> Path:
         ranking, quadratic, layout = self.ranker(design), design.family.quadratic, design.layout
         largest = self.largest_size(design, ranking)
@@ -57,7 +61,7 @@ class Subset(TimedSearch):
 
         def laps() -> Iterator[None]:
             yield from search.laps(best)
-            if self.top or self.within is not None:
+            if self.lists:
                 few.append(self._few(design, best))
                 yield from search.laps(few[0])
 
@@ -66,7 +70,7 @@ class Subset(TimedSearch):
             # The model that is handed back should be no worse than the one that the advice leads to.
             best.enter(self._walk(Stepwise, design, ranking))
         path = _path(search, best, walked, finished or bool(few))
-        if self.top or self.within is not None:
+        if self.lists:
             terms, size, deviance = (few[0] if few else self._few(design, best)).models()
             path = replace(path, shortlist=self._shortlist(terms, size, ranking(deviance, size)))
         if finished:
@@ -114,7 +118,7 @@ class Subset(TimedSearch):
         return BestFew(best, count, within, self.top is None, partial(_redundant, design))
 
     def _shortlist(self, terms: Bools | None, size: Ints, scores: Floats) -> Shortlist | None:
-        if terms is None or not (self.top or self.within is not None):
+        if terms is None or not self.lists:
             return None
         if len(size) > limits.LISTED_MODELS:
             raise DataError(

@@ -11,7 +11,7 @@ from regspec.errors import DataError
 from regspec.problem.design import Design
 from regspec.runtime.caching import cached_property
 from regspec.solvers.likelihood.dispersion import full_dispersion
-from regspec.solvers.search.ranking import Measure, Ranking
+from regspec.solvers.search.ranking import Ranking, Scale
 
 # Cross-products cannot tell a smaller share of the total sum of squares from a perfect fit.
 PERFECT_FIT = 1e-13
@@ -21,10 +21,10 @@ LEAST_PHI = 1e-100
 CHEAP_FULL_MODEL = 2e7
 
 
-class Likelihood(NamedTuple):
-    """−2 log L, or what stands for it, is measure(deviance) + constant."""
+class Misfit(NamedTuple):
+    """−2 log L, or what stands for it, is scale(deviance) + constant."""
 
-    measure: Measure
+    scale: Scale
     nuisance: int  # the parameters besides the coefficients
     normalised: bool  # the constant has the family's own in it
     constant: float = 0.0
@@ -58,25 +58,23 @@ class Yardstick:
         return max(phi, self.floor / df) if df else np.nan
 
     @cached_property
-    def likelihood(self) -> Likelihood:
+    def misfit(self) -> Misfit:
         family, n = self.design.family, self.design.n
         if family.quadratic:
-            return Likelihood(
-                Measure.logarithmic(n), family.nuisance, True, float(family.profiled(np.ones(()), n))
-            )
+            return Misfit(Scale.logarithmic(n), family.nuisance, True, float(family.profiled(np.ones(()), n)))
         if family.dispersion == "profiled":
-            return Likelihood(Measure.increasing(partial(family.profiled, n=n)), family.nuisance, True)
+            return Misfit(Scale.increasing(partial(family.profiled, n=n)), family.nuisance, True)
         full = full_dispersion(self.design)
         if full.df:
-            measure, plain = (
-                Measure.linear(1 / max(full.phi, LEAST_PHI)),
+            scale, plain = (
+                Scale.linear(1 / max(full.phi, LEAST_PHI)),
                 full.phi == 1 and not full.estimated,
             )
-            return Likelihood(measure, max(family.nuisance, full.estimated), plain)
+            return Misfit(scale, max(family.nuisance, full.estimated), plain)
         # With no full model φ is profiled out of deviance/φ + n log φ, which makes it deviance/n.
         if family.dispersion == "auto":
-            return Likelihood(Measure.increasing(partial(_at_least_one, n)), family.nuisance, True)
-        return Likelihood(Measure.logarithmic(n), family.nuisance, False, n * (1 - np.log(n)))
+            return Misfit(Scale.increasing(partial(_at_least_one, n)), family.nuisance, True)
+        return Misfit(Scale.logarithmic(n), family.nuisance, False, n * (1 - np.log(n)))
 
 
 def _at_least_one(n: float, deviance: Floats) -> Floats:
@@ -105,43 +103,43 @@ class Information:
 
     def scores(self, yardstick: Yardstick, deviance: Floats, d: Floats) -> Floats:
         """The criterion on its usual scale."""
-        measure, penalty = self._form(yardstick, d)
-        value = measure.of(np.maximum(deviance, yardstick.floor)) + penalty
+        scale, penalty = self._form(yardstick, d)
+        value = scale.of(np.maximum(deviance, yardstick.floor)) + penalty
         if self.name == "GCV":
             return np.exp(value)
         if self.name == "adjR2":
             return 1 - np.exp(value)
         if self.full_sigma or self.name == "L0":
             return value
-        likelihood = yardstick.likelihood
-        return value + likelihood.constant + (likelihood.normalised and yardstick.design.likelihood_constant)
+        misfit = yardstick.misfit
+        return value + misfit.constant + (misfit.normalised and yardstick.design.likelihood_constant)
 
-    def _form(self, yardstick: Yardstick, d: Floats) -> tuple[Measure, Floats]:
+    def _form(self, yardstick: Yardstick, d: Floats) -> tuple[Scale, Floats]:
         """How the deviance enters, and what d adds."""
         design = yardstick.design
         n, intercepts = design.sample_size, design.intercepts
         per_parameter = np.log(n) if self.name in ("BIC", "EBIC") else 2.0
         if self.name == "L0":
-            return Measure.linear(1 / design.n), self.price * d
+            return Scale.linear(1 / design.n), self.price * d
         if self.full_sigma:
-            return Measure.linear(1 / n), per_parameter * d * yardstick.error_variance / n
+            return Scale.linear(1 / n), per_parameter * d * yardstick.error_variance / n
         spare = np.maximum(n - d - intercepts, 0)
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.name == "GCV":
-                return Measure.logarithmic(1), np.log(n) - 2 * np.log(spare)
+                return Scale.logarithmic(1), np.log(n) - 2 * np.log(spare)
             if self.name == "adjR2":
                 variance = max(yardstick.total_squares, 1e-300) / (n - intercepts)
-                return Measure.logarithmic(1), -np.log(variance * spare)
+                return Scale.logarithmic(1), -np.log(variance * spare)
             # Of several predictors one is the baseline, which has no parameters.
             baseline = design.family.predictors > 1
             k = d * (design.family.predictors - baseline) + max(intercepts - baseline, 0)
-            k += yardstick.likelihood.nuisance
+            k += yardstick.misfit.nuisance
             penalty = per_parameter * k
             if self.name == "AICc":
                 penalty += np.where(k < n - 1, 2 * k * (k + 1) / (n - k - 1), np.inf)
         if self.name == "EBIC":
             penalty += np.where(d <= n / 2, 2 * self.gamma * d * np.log(max(design.p, 1)), np.inf)
-        return yardstick.likelihood.measure, penalty
+        return yardstick.misfit.scale, penalty
 
 
 def customary_scores(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from regspec.families.parameters import information, score
-from regspec.solvers.search.ranking import Measure, Ranking
+from regspec.solvers.search.ranking import Ranking, Scale
 from tests import responses
 from tests.designs import design_of
 
@@ -21,8 +21,8 @@ def criterion(price):
     def ranker(design):
         gaussian = design.family.quadratic
         floor = 1e-13 * design.spread[-1] ** 2 * design.weight if gaussian else 0.0
-        measure = Measure.logarithmic(design.n) if gaussian else Measure.linear(1)
-        return Ranking(measure, price * np.arange(design.p + 1), floor)
+        scale = Scale.logarithmic(design.n) if gaussian else Scale.linear(1)
+        return Ranking(scale, price * np.arange(design.p + 1), floor)
 
     return ranker
 

@@ -10,7 +10,7 @@ from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.search.greedy import greedy_path
 from regspec.solvers.search.likelihood_moves import LikelihoodMoves
-from regspec.solvers.search.ranking import Measure, Ranking
+from regspec.solvers.search.ranking import Ranking, Scale
 from regspec.solvers.search.refitting import Refitter
 from tests import responses
 from tests.designs import design_of
@@ -22,8 +22,8 @@ FAMILIES = ["gaussian", "binomial", "poisson"]
 def aic(design):
     gaussian = design.family.name == "gaussian"
     floor = 1e-20 * design.weights @ design.y**2 if gaussian else 0.0
-    measure = Measure.logarithmic(design.n) if gaussian else Measure.linear(1)
-    return Ranking(measure, 2.0 * np.arange(design.p + 1) + 1000, floor)
+    scale = Scale.logarithmic(design.n) if gaussian else Scale.linear(1)
+    return Ranking(scale, 2.0 * np.arange(design.p + 1) + 1000, floor)
 
 
 def awkward(seed, family, n=120):
@@ -350,10 +350,13 @@ def test_each_moves_bound_lies_just_below_its_deviance(family):
     rng = np.random.default_rng(17)
     x = rng.normal(size=(1500, 8)) + rng.normal(size=(1500, 1))
     y, follow_up = responses.drawn(family, x[:, 0] - x[:, 1] / 2, rng)
+    # Columns that differ between strata make the coupling of rows count.
+    x[:, 2:] += 0 if follow_up is None else follow_up[:, 2:]
     design = design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
     inside, terms = np.arange(8) % 2 == 0, np.arange(2, 8)
     moves = LikelihoodMoves(design, inside | (np.arange(8) == 1))
-    least = moves._outlook(terms, moves.least_squares(terms)[1])[1]
-    after = np.array([refitted(design, moves.span.terms ^ (np.arange(8) == term))[0] for term in terms])
+    guess, least = moves._outlook(terms, moves.least_squares(terms)[1])
+    after = np.array([refitted(design, moves.qr.terms ^ (np.arange(8) == term))[0] for term in terms])
+    assert guess - moves.fit.deviance == pytest.approx(after - moves.fit.deviance, rel=0.04, abs=1e-3)
     assert (least <= after).all()
     assert (after - least < 0.25 * np.abs(after - moves.fit.deviance) + 0.01).all()

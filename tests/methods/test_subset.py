@@ -13,7 +13,7 @@ from regspec.methods.subset import Subset
 from regspec.runtime import jobs
 from regspec.solvers.search import subset_likelihood, subset_search, subset_space
 from regspec.solvers.search.moves import gathered
-from regspec.solvers.search.ranking import Measure
+from regspec.solvers.search.ranking import Scale
 from regspec.solvers.search.refitting import Refitter
 from regspec.solvers.search.subset_records import BestBySize
 from tests import responses
@@ -228,7 +228,7 @@ def test_the_quadratic_model_has_the_deviance_and_curvature_of_its_reference_fit
     assert (beta**2 / covariance.diagonal())[:4] == pytest.approx(wald, rel=1e-3)
 
 
-def test_a_measure_with_no_formula_for_its_inverse_is_inverted_from_above():
+def test_a_scale_with_no_formula_for_its_inverse_is_inverted_from_above():
     deviances = np.geomspace(1e-9, 1e9, 19)
-    found = Measure.increasing(np.cbrt).inverse(np.cbrt(deviances)) / deviances
+    found = Scale.increasing(np.cbrt).inverse(np.cbrt(deviances)) / deviances
     assert ((found >= 1) & (found < 1 + 1e-9)).all()

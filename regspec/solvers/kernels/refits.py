@@ -21,9 +21,8 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.compiled import couple, evaluate
 from regspec.families.loss import EVERY_EQUATION, CompiledLoss
-from regspec.runtime.compiling import inlined
 from regspec.solvers.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dpotrf, dsyrk, dtrsv
-from regspec.solvers.kernels.lean import kernel, subroutine
+from regspec.solvers.kernels.lean import bookkeeping, inlined, kernel, subroutine
 
 INTERCEPT = -1
 # How a refit ends: at the (limiting) maximum, worse than the cutoff, all rows separated, or not yet.
@@ -177,7 +176,7 @@ def _information(data: Data, members: Ints, state: Floats, room: Room) -> None:
         dsyrk(UPPER, TRANSPOSED, k, rank, -1.0, coupled, rank, 1.0, total, total.shape[1])
 
 
-@subroutine
+@bookkeeping
 def _newton_step(
     information: Floats, weight: float, factor: Floats, step: Floats, failed: Ints
 ) -> tuple[float, bool]:
@@ -240,7 +239,7 @@ def most_fall(sums: Floats) -> float:
     return sums[0] + (sums[1] + 2 * sums[2]) / 3 if sums[3] < 1 else np.inf
 
 
-@subroutine
+@bookkeeping
 def _least_rise(sums: Floats) -> float:
     """How far the deviance must rise in a smaller model. There r is feasible too, and so is any part t
     of the way to r − Hδ."""
@@ -251,7 +250,7 @@ def _least_rise(sums: Floats) -> float:
     return rise
 
 
-@subroutine
+@bookkeeping
 def _least_margin(margins: Ints, eta: Floats, offset: Floats) -> float:
     """Positive only if the coefficients put every row on the side of its outcome."""
     least = 0.0

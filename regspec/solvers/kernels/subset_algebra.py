@@ -7,7 +7,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.solvers.kernels.blas import LEFT, PLAIN, UPPER, dsyrk, dtrsm, dtrsv
-from regspec.solvers.kernels.lean import kernel, subroutine
+from regspec.solvers.kernels.lean import bookkeeping, kernel
 
 # Whatever comes from an inverse is shrunk by this much, which covers its rounding down to the least pivot.
 SAFE = 1 - 1e-3
@@ -19,7 +19,7 @@ ROUNDING_SHARE = 1e-3
 SQUARINGS = 4
 
 
-@subroutine
+@bookkeeping
 def _rounding(factor: Floats, row: int, chosen: Ints, least: Floats, multiples: Floats) -> float:
     """The pivot that rounding alone may leave in a row, given how much of each earlier column it has lost."""
     for j in range(row):
@@ -61,7 +61,7 @@ def factorise(cross: Floats, chosen: Ints, least: Floats, factor: Floats) -> tup
     return rank, fall
 
 
-@subroutine
+@bookkeeping
 def back_substitute(factor: Floats, count: int, beta: Floats) -> None:
     """The coefficients, from a `factorise` of `count` columns. An aliased column's is 0."""
     for i in range(count):
@@ -69,7 +69,7 @@ def back_substitute(factor: Floats, count: int, beta: Floats) -> None:
     dtrsv(UPPER, PLAIN, PLAIN, count, factor, factor.shape[1], beta, 1)
 
 
-@subroutine
+@bookkeeping
 def _square(matrix: Floats, count: int, product: Floats, first: int) -> None:
     """M′M, written from position `first` on."""
     step, corner = product.shape[1], product[first, first:]
@@ -79,7 +79,7 @@ def _square(matrix: Floats, count: int, product: Floats, first: int) -> None:
             product[j, i] = product[i, j]
 
 
-@subroutine
+@bookkeeping
 def invert(factor: Floats, count: int, inverse: Floats, spare: Floats) -> None:
     """(LL′)⁻¹, from position 1 on. Columns that take part in an aliasing get huge entries."""
     for i in range(count):
@@ -90,7 +90,7 @@ def invert(factor: Floats, count: int, inverse: Floats, spare: Floats) -> None:
     _square(spare, count, inverse, 1)
 
 
-@kernel
+@bookkeeping
 def split_diagonal(matrix: Floats, count: int, diagonal: Floats, power: Floats, spare: Floats) -> None:
     """A large diagonal D for which D⁻¹ − H is positive semidefinite. Both run from position 1 to `count`.
 

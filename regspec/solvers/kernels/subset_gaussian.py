@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import kernel, subroutine
+from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.subset_algebra import SAFE, factorise
 from regspec.solvers.kernels.subset_slots import (
     ALIASED,
@@ -56,8 +56,8 @@ class Scratch(NamedTuple):
     by_term: Floats
 
 
-@subroutine
-def _measure(matrix: Floats, positions: Ints, least: Floats, factor: Floats) -> tuple[int, float]:
+@bookkeeping
+def _rank_and_fall(matrix: Floats, positions: Ints, least: Floats, factor: Floats) -> tuple[int, float]:
     """A term's rank, and its gain (from G) or its cost of deletion (from H)."""
     if len(positions) != 1:
         return factorise(matrix, positions, least, factor)
@@ -65,7 +65,7 @@ def _measure(matrix: Floats, positions: Ints, least: Floats, factor: Floats) -> 
     return (1, matrix[0, j] ** 2 / matrix[j, j]) if matrix[j, j] > least[j] else (0, 0.0)
 
 
-@subroutine
+@bookkeeping
 def _settle_terms(
     tree: Tree, level: int, matrices: Floats, least: Floats, scratch: Scratch, headroom: float
 ) -> bool:
@@ -84,18 +84,18 @@ def _settle_terms(
             for j in positions:
                 aliased = aliased or inverse[j, j] * least[j] >= ALIASED
         if aliased or not len(positions):
-            rank, worth = _measure(matrices[CROSS], positions, least, factor)
+            rank, worth = _rank_and_fall(matrices[CROSS], positions, least, factor)
             if rank > node.high - node.size or not (rank or is_needed(tree.needs, status, term)):
                 status[term], changed = OUT, True
         else:
-            cost = SAFE * _measure(inverse, positions, least, factor)[1]
+            cost = SAFE * _rank_and_fall(inverse, positions, least, factor)[1]
         if cost > headroom:
             status[term], changed = IN, True
         scratch.by_term[WORTH, term] = COST_SHARE * cost if node.independent else worth
     return changed
 
 
-@subroutine
+@bookkeeping
 def _price(bar: Floats, size: int) -> float:
     """What a column must gain to pay its way near this size: the slope of the bars. 0 if they have none."""
     first = size - 1
@@ -116,10 +116,10 @@ def _relax(cross: Floats, count: int, vectors: Floats, price: float) -> float:
             change = beta[j]
             if sweep:
                 q = cross[j, j] - diagonal[j]
-                pull = u[j] + q * beta[j]
-                excess = max(abs(pull) - np.sqrt(price * diagonal[j]), 0.0)
-                length = min(excess / q, abs(pull) / cross[j, j]) if excess else 0.0
-                change = (length if pull > 0 else -length) - beta[j]
+                score = u[j] + q * beta[j]
+                excess = max(abs(score) - np.sqrt(price * diagonal[j]), 0.0)
+                length = min(excess / q, abs(score) / cross[j, j]) if excess else 0.0
+                change = (length if score > 0 else -length) - beta[j]
                 beta[j] += change
             if change:
                 for i in range(count + 1):
@@ -131,7 +131,7 @@ def _relax(cross: Floats, count: int, vectors: Floats, price: float) -> float:
     return quadratic
 
 
-@subroutine
+@bookkeeping
 def _perspective(tree: Tree, bar: Floats, slots: Slots, level: int, slot: int, by_term: Floats) -> bool:
     """Apply the bound at β = b and then at the relaxation's β. True if the node needs another look."""
     node, vectors, columns = tree.nodes[level], slots.vectors[slot], slots.columns[slot]

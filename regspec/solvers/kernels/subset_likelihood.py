@@ -12,7 +12,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.compiled import couple
 from regspec.families.loss import EVERY_EQUATION
-from regspec.solvers.kernels.lean import kernel, subroutine
+from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.refits import (
     CHANGE,
     CURVATURE,
@@ -24,15 +24,17 @@ from regspec.solvers.kernels.refits import (
     combine,
     most_fall,
 )
-from regspec.solvers.kernels.subset_algebra import back_substitute, factorise
+from regspec.solvers.kernels.subset_algebra import back_substitute, factorise, split_diagonal
 from regspec.solvers.kernels.subset_tree import (
     FREE,
     IN,
+    Records,
     Tree,
     branch,
     follow_hierarchy,
     is_needed,
     narrow,
+    offer,
     sieve,
 )
 
@@ -66,7 +68,7 @@ class Notes(NamedTuple):
     factor: Floats  # scratch
 
 
-@subroutine
+@bookkeeping
 def _list_columns(starts: Ints, status: Ints, ones: int, members: Ints) -> tuple[int, int]:
     """List the intercept and the columns that are in, then the free ones. Return where each part ends."""
     members[0] = INTERCEPT
@@ -109,7 +111,7 @@ def _first_step(data: Data, model: Quadratic, members: Ints, factor: Floats, bet
     return model.deviance + 2 * (sums[0] - slope) - most_fall(sums)
 
 
-@subroutine
+@bookkeeping
 def _favour_aliased(starts: Ints, status: Ints, reciprocals: Floats, worth: Floats) -> None:
     """Terms with an aliased column come first, since the losses wait on them."""
     at = 0
@@ -168,3 +170,13 @@ def next_fit(
             return level, rank, is_candidate, cutoff
         node.high = node.high if is_candidate else -1
     return level, -1, False, 0.0
+
+
+@kernel
+def record(tree: Tree, records: Records, level: int, size: int, deviance: float) -> None:
+    offer(tree, records, level, size, deviance)
+
+
+@kernel
+def diagonal_below(matrix: Floats, diagonal: Floats, power: Floats, spare: Floats) -> None:
+    split_diagonal(matrix, len(matrix) - 1, diagonal, power, spare)

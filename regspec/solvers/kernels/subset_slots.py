@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import subroutine
+from regspec.solvers.kernels.lean import bookkeeping, subroutine
 from regspec.solvers.kernels.subset_algebra import (
     back_substitute,
     factorise,
@@ -85,7 +85,7 @@ def _remove(matrix: Floats, last: int, position: int, eliminate: bool, row: Floa
                 matrix[i, j] -= share * row[j]
 
 
-@subroutine
+@bookkeeping
 def update(node: Any, status: Ints, slots: Slots, slot: int) -> None:
     """Take the columns that are no longer free out of the slot."""
     columns, vectors = slots.columns[slot], slots.vectors[slot]
@@ -113,7 +113,7 @@ def update(node: Any, status: Ints, slots: Slots, slot: int) -> None:
             node.independent = False
 
 
-@subroutine
+@bookkeeping
 def refresh(node: Any, matrices: Floats, vectors: Floats, order: Ints, squares: Floats) -> None:
     """Make H afresh, and D too if no column is aliased. `order` and `squares` are scratch."""
     cross, inverse, count = matrices[CROSS], matrices[INVERSE], node.columns

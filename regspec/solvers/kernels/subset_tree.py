@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.solvers.kernels.lean import kernel, subroutine
+from regspec.solvers.kernels.lean import bookkeeping, subroutine
 
 FREE, IN, OUT = 0, 1, 2
 # Bars are raised by this share, so that rounding in a bound never hides a model that wins or ties.
@@ -58,7 +58,7 @@ class Records(NamedTuple):
     rounding: float  # and so are those this close outright
 
 
-@kernel
+@bookkeeping
 def set_bars(records: Records) -> None:
     simpler, many = np.inf, records.terms.shape[1] > FEW_TERMS
     for size in range(len(records.bar)):
@@ -71,7 +71,7 @@ def set_bars(records: Records) -> None:
         simpler = min(simpler, own)
 
 
-@kernel
+@bookkeeping
 def offer(tree: Tree, records: Records, level: int, size: int, deviance: float) -> None:
     """Record the terms that are in, if they matter."""
     if size >= len(records.bar) or deviance > records.bar[size]:
@@ -95,7 +95,7 @@ def offer(tree: Tree, records: Records, level: int, size: int, deviance: float) 
         set_bars(records)
 
 
-@subroutine
+@bookkeeping
 def _is_simpler(tree: Tree, level: int, held: Bools) -> bool:
     """Whether the node has fewer terms in than are held or, with as many, earlier ones."""
     term, surplus, lead = 0, 0, 0
@@ -110,7 +110,7 @@ def _is_simpler(tree: Tree, level: int, held: Bools) -> bool:
     return surplus < 0 or (surplus == 0 and lead > 0)
 
 
-@subroutine
+@bookkeeping
 def follow_hierarchy(needs: Ints, status: Ints) -> bool:
     """Bring in what the node's terms need and put out what they forbid. False if that cannot be done."""
     for rule in range(len(needs)):
@@ -124,7 +124,7 @@ def follow_hierarchy(needs: Ints, status: Ints) -> bool:
     return True
 
 
-@subroutine
+@bookkeeping
 def is_needed(needs: Ints, status: Ints, term: int) -> bool:
     """Whether the term is a margin of one that is not out."""
     rule = 0
@@ -133,7 +133,7 @@ def is_needed(needs: Ints, status: Ints, term: int) -> bool:
     return rule < len(needs)
 
 
-@subroutine
+@bookkeeping
 def narrow(node: Any, bar: Floats) -> float:
     """Cut the node's range to the sizes that its bound leaves open. Return their highest bar, −∞ if none."""
     low, high, highest = node.high + 1, node.high, -np.inf
@@ -190,7 +190,7 @@ def sieve(tree: Tree, level: int, bars: Floats, base: float, gains: Floats) -> b
     return changed
 
 
-@subroutine
+@bookkeeping
 def branch(tree: Tree, level: int, worth: Floats) -> int:
     """Put the free term of most worth out at this level, and in at the next. Return the term."""
     status, child = tree.status[level], tree.status[level + 1]

@@ -19,7 +19,7 @@ LEAST_INFORMATION = 1e-9
 
 
 class LikelihoodMoves(Moves):
-    """The span decides which columns are aliased, since a fit's own weights vanish under separation."""
+    """The QR decides which columns are aliased, since a fit's own weights vanish under separation."""
 
     def __init__(self, design: Rows, terms: Bools) -> None:
         super().__init__(design, terms)
@@ -27,16 +27,16 @@ class LikelihoodMoves(Moves):
         self.loss, self.data = design.loss, self.refitter.data
         # By term, the change in deviance when its move was last tried: a guess where there is no other.
         self.changes = np.zeros(len(terms))
-        self._stand_at(self.refitter.fitted(self._members(self.span.active), None))
+        self._stand_at(self.refitter.fitted(self._members(self.qr.active), None))
 
     def candidate(self) -> Candidate:
-        fit, span = self.fit, self.span
-        return Candidate(span.terms.copy(), fit.members, fit.beta, span.size, fit.deviance, fit.separates)
+        fit, qr = self.fit, self.qr
+        return Candidate(qr.terms.copy(), fit.members, fit.beta, qr.size, fit.deviance, fit.separates)
 
     def make(self, term: int) -> None:
         fit = self.found.get(term) or self._after(term, np.inf)
         super().make(term)
-        members = self._members(self.span.active)
+        members = self._members(self.qr.active)
         self.changes[term] = self.fit.deviance - fit.deviance
         # Rounding can leave a column on the other side of the limit for aliasing than was foreseen.
         self._stand_at(fit if len(members) == len(fit.members) else self.refitter.fitted(members, None))
@@ -66,8 +66,8 @@ class LikelihoodMoves(Moves):
             return None
         return Move(int(terms[winner]), int(size[winner]), float(scores[winner]), bool(separates[winner]))
 
-    def _members(self, spanned: Ints) -> Ints:
-        return self.refitter.members(spanned - self.span.ones)
+    def _members(self, active: Ints) -> Ints:
+        return self.refitter.members(active - self.qr.ones)
 
     def _stand_at(self, fit: Refit) -> None:
         self.fit, self.found = fit, dict[int, Refit]()
@@ -78,8 +78,8 @@ class LikelihoodMoves(Moves):
 
     def _outlook(self, terms: Ints, size: Ints) -> tuple[Floats, Floats]:
         """For each move, a guess at its deviance and a lower bound."""
-        span, fit, data = self.span, self.fit, self.data
-        inside, floor = span.terms[terms], self.loss.least_deviance
+        qr, fit, data = self.qr, self.fit, self.data
+        inside, floor = qr.terms[terms], self.loss.least_deviance
         guess, least = fit.deviance + self.changes[terms], np.full(len(terms), floor)
         if fit.last_step == np.inf or data.equations > 1:
             return guess, least
@@ -87,10 +87,10 @@ class LikelihoodMoves(Moves):
             rows = np.where(fit.members[:, None] < 0, 1.0, data.x[fit.members])
             self.coupled = self.loss.coupled(fit.derivatives, rows)
         # Other moves are bounded within their refit, after its first step.
-        single = (span.layout.widths[terms] == 1) & (size != span.size)
+        single = (qr.layout.widths[terms] == 1) & (size != qr.size)
         at_once = min(MOST_AT_ONCE, max(16, WORK_PER_CALL // (len(data.offset) * (len(fit.members) + 1))))
         for chosen, bound in (single & inside, self._removals), (single & ~inside, self._additions):
-            if len(columns := span.layout.starts[terms[chosen]]):
+            if len(columns := qr.layout.starts[terms[chosen]]):
                 pieces = [columns[start : start + at_once] for start in range(0, len(columns), at_once)]
                 change, bounds = np.hstack(parallel_map(bound, pieces)) if pieces[1:] else bound(columns)
                 # The bounds take the fit to be exact. This covers what its last step leaves open.
@@ -153,10 +153,10 @@ class LikelihoodMoves(Moves):
 
     def _after(self, term: int, cutoff: float) -> Refit:
         """The fit after a term's move."""
-        span, fit, fitted = self.span, self.fit, self.refitter.fitted
-        first, end = span.layout.starts[term : term + 2].tolist()
-        if not span.terms[term]:
-            columns = span.entering(term)[0] - span.ones if end - first > 1 else np.arange(first, end)
+        qr, fit, fitted = self.qr, self.fit, self.refitter.fitted
+        first, end = qr.layout.starts[term : term + 2].tolist()
+        if not qr.terms[term]:
+            columns = qr.entering(term)[0] - qr.ones if end - first > 1 else np.arange(first, end)
             new = self.refitter.members(columns)
             beta = (
                 self.starts[first].copy() if len(new) == 1 == end - first else np.append(fit.beta, 0.0 * new)
@@ -164,6 +164,6 @@ class LikelihoodMoves(Moves):
             return fitted(np.concatenate([fit.members, new]), beta, cutoff)
         equations = self.data.equations
         staying = ((fit.members < first * equations) | (fit.members >= end * equations)).nonzero()[0]
-        if span.dormant and len(returning := span.leaving(term)[0]):
+        if qr.dormant and len(returning := qr.leaving(term)[0]):
             return fitted(np.concatenate([fit.members[staying], self._members(returning)]), None, cutoff)
         return fitted(fit.members[staying], fit.restricted(staying), cutoff)

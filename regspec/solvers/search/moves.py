@@ -10,7 +10,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.solvers.path import TIE
-from regspec.solvers.search.span import Span
+from regspec.solvers.search.updated_qr import UpdatedQR
 
 # Scores models from their deviances and sizes. Lower is better, and infinite is not allowed.
 # At any one size, the score never falls as the deviance rises.
@@ -37,7 +37,7 @@ class Candidate:
 
 class Moves(ABC):
     def __init__(self, design: Design, terms: Bools) -> None:
-        self.span = Span(design, terms)
+        self.qr = UpdatedQR(design, terms)
 
     @abstractmethod
     def candidate(self) -> Candidate:
@@ -48,22 +48,22 @@ class Moves(ABC):
         """The best of the moves of these terms, if any scores `worst` or better."""
 
     def make(self, term: int) -> None:
-        (self.span.remove if self.span.terms[term] else self.span.add)(term)
+        (self.qr.remove if self.qr.terms[term] else self.qr.add)(term)
 
     def least_squares(self, terms: Ints) -> tuple[Floats, Ints]:
         """Each move's residual sum of squares and size."""
-        inside = self.span.terms[terms]
+        inside = self.qr.terms[terms]
         count = np.count_nonzero(inside)
         if count in (0, len(terms)):
-            return self.span.removals(terms) if count else self.span.additions(terms)
+            return self.qr.removals(terms) if count else self.qr.additions(terms)
         deviance, size = np.empty(len(terms)), np.empty(len(terms), int)
-        deviance[inside], size[inside] = self.span.removals(terms[inside])
-        deviance[~inside], size[~inside] = self.span.additions(terms[~inside])
+        deviance[inside], size[inside] = self.qr.removals(terms[inside])
+        deviance[~inside], size[~inside] = self.qr.additions(terms[~inside])
         return deviance, size
 
     def scores(self, terms: Ints, scorer: Scorer, deviance: Floats, size: Ints) -> Floats:
         """A term that adds no rank is never entered."""
-        return np.where((size > self.span.size) | self.span.terms[terms], scorer(deviance, size), np.inf)
+        return np.where((size > self.qr.size) | self.qr.terms[terms], scorer(deviance, size), np.inf)
 
     def winner(self, terms: Ints, scores: Floats, size: Ints, worst: float) -> int | None:
         """The position of the best move. Ties go to the smaller model, then to the one with earlier terms."""
@@ -74,7 +74,7 @@ class Moves(ABC):
         tied = (scores <= tying(least)).nonzero()[0]
         if len(tied) == 1:
             return first
-        order = np.where(self.span.terms[terms[tied]], -terms[tied], terms[tied])
+        order = np.where(self.qr.terms[terms[tied]], -terms[tied], terms[tied])
         return int(tied[np.lexsort((order, size[tied]))[0]])
 
 
@@ -98,8 +98,8 @@ def tying(score: float) -> float:
 
 class LeastSquaresMoves(Moves):
     def candidate(self) -> Candidate:
-        span = self.span
-        return Candidate(span.terms.copy(), span.active - span.ones, span.beta(), span.size, span.deviance)
+        qr = self.qr
+        return Candidate(qr.terms.copy(), qr.active - qr.ones, qr.beta(), qr.size, qr.deviance)
 
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:
         deviance, size = self.least_squares(terms)

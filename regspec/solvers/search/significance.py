@@ -35,7 +35,7 @@ def log_pvalues(walk: Walk, smaller: Floats, larger: Floats, df: Ints, larger_si
     """From the deviances of nested models. With no degrees of freedom to test on, the p-value is 1."""
     from scipy import special
 
-    design, floor, measure = walk.design, max(walk.ranking.floor, TINY), walk.ranking.measure.of
+    design, floor, scale = walk.design, max(walk.ranking.floor, TINY), walk.ranking.scale.of
     smaller, larger, half_df = np.maximum(smaller, floor), np.maximum(larger, floor), np.maximum(df, 1) / 2
     # The sum of squares that an F test divides by, and its degrees of freedom.
     error: Floats | float | None = None
@@ -44,7 +44,7 @@ def log_pvalues(walk: Walk, smaller: Floats, larger: Floats, df: Ints, larger_si
     elif 0 < (full := full_dispersion(design)).df < np.inf:
         error, spare = max(full.phi * full.df, TINY), np.array(full.df)
     if error is None:
-        half_fall = np.maximum(measure(smaller) - measure(larger), TINY) / 2
+        half_fall = np.maximum(scale(smaller) - scale(larger), TINY) / 2
         half_df = half_df * max(design.family.predictors - 1, 1)
         pvalues = special.gammaincc(half_df, half_fall)
         tail = (half_df - 1) * np.log(half_fall) - half_fall - special.gammaln(half_df)

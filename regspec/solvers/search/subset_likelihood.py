@@ -11,9 +11,8 @@ from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments
 from regspec.problem.rows import Rows
 from regspec.solvers.kernels.refits import CURVATURE, ETA, RESIDUAL, WEIGHTLESS, Data
-from regspec.solvers.kernels.subset_algebra import split_diagonal
-from regspec.solvers.kernels.subset_likelihood import Notes, Quadratic, next_fit
-from regspec.solvers.kernels.subset_tree import FREE, IN, Records, Tree, offer
+from regspec.solvers.kernels.subset_likelihood import Notes, Quadratic, diagonal_below, next_fit, record
+from regspec.solvers.kernels.subset_tree import FREE, IN, Records, Tree
 from regspec.solvers.likelihood.unpenalised import estimable
 from regspec.solvers.search.moves import gathered
 from regspec.solvers.search.refitting import Refit, Refitter
@@ -68,8 +67,8 @@ class LikelihoodSearch(Search):
         scratch = np.empty(side, np.int64), np.empty(side + 4), np.empty((side + 1, side))
         notes = Notes(worth, np.zeros((count + 1, count + 1)), *scratch)
         # These calls do nothing, but any compiling is then over before the clock starts.
-        offer(tree, records, 0, len(records.bar), 0.0)
-        split_diagonal(np.ones((2, 2)), 1, np.empty(2), np.empty((2, 2)), np.empty((2, 2)))
+        record(tree, records, 0, len(records.bar), 0.0)
+        diagonal_below(np.ones((2, 2)), np.empty(2), np.empty((2, 2)), np.empty((2, 2)))
         first: Refit | None = None
 
         def resume(level: int) -> int:
@@ -116,7 +115,7 @@ class LikelihoodSearch(Search):
             # Whatever is added to a model that separates all rows, it still does.
             tree.nodes["high"][level], self.separating = -1, tree.names[tree.status[level] == IN]
         else:
-            offer(tree, records, level, int(tree.nodes["size"][level]), fit.deviance)
+            record(tree, records, level, int(tree.nodes["size"][level]), fit.deviance)
 
     def fits(self, terms: Bools, size: Ints, deviance: Floats) -> tuple[Coefficients, Floats]:
         design, refitter, fits = self.design, Refitter(self.design), []
@@ -188,6 +187,6 @@ def losses(data: Data, fit: Refit, count: int) -> tuple[Floats, Floats | None]:
     changes *= np.sqrt(WIDER * curvature * (1 + (factors * reach * (1 + 2 * reach)).max(axis=0) / 3))
     form, diagonal = np.zeros((count + 1, count + 1)), np.empty(count + 1)
     form[1:, 1:] = changes @ changes.T
-    split_diagonal(form, count, diagonal, np.empty_like(form), np.empty_like(form))
+    diagonal_below(form, diagonal, np.empty_like(form), np.empty_like(form))
     lengths = np.minimum(lengths / shortening, z * diagonal[1:])
     return z, lengths * (2 * z - lengths / diagonal[1:])

@@ -16,7 +16,7 @@ PERFECT = 10
 LEAST_BATCH = 32
 
 
-class Goal(ABC):
+class Quest(ABC):
     """Kernels write in `records`. `review` reads what is new there, and lowers the bars."""
 
     def __init__(self, ranking: Ranking, largest: int, terms: int, rounding: float, batch: int) -> None:
@@ -45,7 +45,7 @@ class Goal(ABC):
         return terms[self.ranking(deviance, size).argmin()] if len(size) else self.records.terms[0]
 
 
-class BestBySize(Goal):
+class BestBySize(Quest):
     """Unless it is for every size, the sizes that cannot win under the ranking are skipped."""
 
     def __init__(self, ranking: Ranking, largest: int, terms: int, rounding: float, every_size: bool) -> None:
@@ -69,7 +69,7 @@ class BestBySize(Goal):
         if not self.every_size:
             _, size, deviance = self.models()
             records.cap[:] = self.ranking.deviances_at(self.ranking(deviance, size).min(), self.largest)
-        set_bars(records)
+        set_bars.py_func(records)  # type: ignore[attr-defined]  # too little work to be worth compiling twice
 
     def models(self) -> tuple[Bools, Ints, Floats]:
         size = np.flatnonzero(self.records.deviance < np.inf)
@@ -82,7 +82,7 @@ class BestBySize(Goal):
         return self.every_size | (deviance <= self.records.bar[size]) | trivial
 
 
-class BestFew(Goal):
+class BestFew(Quest):
     """The `count` best models within `within` of the best of `known`, which has been searched for already.
 
     With `all_within`, to find `count` of them is to know that there are too many.

@@ -15,7 +15,7 @@ from regspec.solvers.kernels.subset_algebra import factorise
 from regspec.solvers.kernels.subset_gaussian import Scratch, search
 from regspec.solvers.kernels.subset_slots import slots_for
 from regspec.solvers.kernels.subset_tree import Records, Tree
-from regspec.solvers.search.subset_records import Goal
+from regspec.solvers.search.subset_records import Quest
 from regspec.solvers.search.subset_space import Basis, basis_for, pieces, rules, tree_for
 
 # To cross-products, a column that keeps less than this share of its sum of squares is aliased.
@@ -41,16 +41,16 @@ class Search(ABC):
     separating: Ints | None = None  # the terms of a model that was left out because it separates all rows
     _paused: tuple[Tree, int, Records] | None = None  # None unless one tree covers all the models
 
-    def laps(self, goal: Goal) -> Iterator[None]:
+    def laps(self, quest: Quest) -> Iterator[None]:
         """The whole search, which pauses every few hundredths of a second."""
-        layout, sizes = self.design.layout, range(goal.smallest, goal.largest + 1)
-        for terms in pieces(layout, goal.leader, goal.largest):
-            (tree, resume), level = self.start(terms, sizes, goal.records), 0
-            while level >= 0 and not goal.hopeless:
+        layout, sizes = self.design.layout, range(quest.smallest, quest.largest + 1)
+        for terms in pieces(layout, quest.leader, quest.largest):
+            (tree, resume), level = self.start(terms, sizes, quest.records), 0
+            while level >= 0 and not quest.hopeless:
                 level = resume(level)
-                if goal.records.news[0]:
-                    goal.review()
-                self._paused = (tree, level, goal.records) if len(terms) == len(layout.terms) else None
+                if quest.records.news[0]:
+                    quest.review()
+                self._paused = (tree, level, quest.records) if len(terms) == len(layout.terms) else None
                 if level >= 0 or not self._paused:
                     yield
 

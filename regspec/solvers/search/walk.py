@@ -32,13 +32,13 @@ class Walk:
         self.may_separate = False
 
     def addable(self) -> Bools:
-        inside = self._moves.span.terms
+        inside = self._moves.qr.terms
         open_terms = ~inside if self.here.size < self.largest else np.zeros_like(inside)
         open_terms[self._interactions[~inside[self._margins]]] = False
         return open_terms
 
     def removable(self) -> Bools:
-        inside = self._moves.span.terms
+        inside = self._moves.qr.terms
         open_terms = inside & ~self.layout.kept
         open_terms[self._margins[inside[self._interactions]]] = False
         return open_terms
@@ -92,11 +92,11 @@ class Walk:
 
     def _prune(self) -> None:
         """Drop the free terms that have no column of their own: an aliased later term gives way."""
-        span = self._moves.span
-        if span.size == self.layout.widths @ span.terms:
+        qr = self._moves.qr
+        if qr.size == self.layout.widths @ qr.terms:
             return
-        for term in span.terms.nonzero()[0][::-1]:
-            if not len(span.positions(term)) and self.removable()[term]:
+        for term in qr.terms.nonzero()[0][::-1]:
+            if not len(qr.positions(term)) and self.removable()[term]:
                 self._moves.make(term)
 
     def path(self, candidates: Sequence[Candidate], settled: bool, notes: tuple[str, ...]) -> Path:

@@ -24,7 +24,7 @@ from regspec.solvers.linalg.r_factor import (
 STALE = 1e-3
 
 
-class Span:
+class UpdatedQR:
     """Columns are numbered as in A. `active` ones are in the model and independent, the intercept first."""
 
     def __init__(self, design: Design, terms: Bools) -> None:
