@@ -87,7 +87,9 @@ def _sum_over_rows(floats: Floats, ints: Ints, eta: Floats, residual: Floats, st
     y, weights = floats[2:], floats[2 + size :]
     residual = residual if len(residual) else state
     for i in range(size):
-        outcome, link, weight = y[i], eta[i], weights[i]
+        # A row that takes no part may have a wild η, and 0 × ∞ would spoil the sum.
+        outcome, weight = y[i], weights[i]
+        link = eta[i] if weight else 0.0
         total += weight * row_loss(outcome, link, parameter)
         slope, curvature = row_derivatives(outcome, link, parameter)
         residual[i], state[i] = weight * slope, weight * curvature

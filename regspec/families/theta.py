@@ -45,45 +45,61 @@ def _rising(floats: Floats, ints: Ints, alpha: float) -> tuple[float, float, flo
 
 
 @subroutine
+def _nearest_maximum(floats: Floats, ints: Ints, means: Floats, alpha: float) -> float:
+    y, weights = floats[1:], floats[1 + len(means) :]
+    low, high = LOWEST, HIGHEST
+    at = min(max(np.log(alpha), low), high)
+    for _ in range(100):
+        alpha = np.exp(at)
+        _value, first, second = _rising(floats, ints, alpha)
+        for i in range(len(means)):
+            scaled = alpha * means[i]
+            share = scaled / (1 + scaled)
+            surplus = (log1p(scaled) - share) / alpha
+            first += weights[i] * (surplus - y[i] * share)
+            second += weights[i] * (share * share / alpha - surplus - y[i] * share * (1 - share))
+        low, high = (at, high) if first > 0 else (low, at)
+        step = min(max(-first / second, -2.0), 2.0) if second < 0 else 2.0 if first > 0 else -2.0
+        if not low <= at + step <= high:
+            step = (low + high) / 2 - at
+        at += step
+        if abs(step) < 1e-7:
+            break
+    return np.exp(at)
+
+
+@subroutine
+def _loss(floats: Floats, ints: Ints, eta: Floats, alpha: float) -> float:
+    y, weights, total = floats[1:], floats[1 + len(eta) :], 0.0
+    for i in range(len(eta)):
+        total += weights[i] * row_loss(y[i], eta[i], alpha)
+    return total - _rising(floats, ints, alpha)[0] - floats[0]
+
+
+@subroutine
 def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
     """α is left at the end of the state."""
     size = len(eta)
-    y, weights = floats[1:], floats[1 + size :]
-    excess = squares = 0.0
+    y, weights, means = floats[1:], floats[1 + size :], state[:size]
+    excess = squares = even_excess = even_squares = 0.0
     for i in range(size):
-        state[i] = mean = exp(min(eta[i], 300.0))
-        excess += weights[i] * ((y[i] - mean) ** 2 - y[i])
-        squares += weights[i] * mean * mean
-    alpha = LEAST_ALPHA
-    if excess > 0:
-        low, high = LOWEST, HIGHEST
-        at = min(max(np.log(excess / squares), low), high)
-        for _ in range(100):
-            alpha = np.exp(at)
-            _value, first, second = _rising(floats, ints, alpha)
-            for i in range(size):
-                scaled = alpha * state[i]
-                share = scaled / (1 + scaled)
-                surplus = (log1p(scaled) - share) / alpha
-                first += weights[i] * (surplus - y[i] * share)
-                second += weights[i] * (share * share / alpha - surplus - y[i] * share * (1 - share))
-            low, high = (at, high) if first > 0 else (low, at)
-            step = min(max(-first / second, -2.0), 2.0) if second < 0 else 2.0 if first > 0 else -2.0
-            if not low <= at + step <= high:
-                step = (low + high) / 2 - at
-            at += step
-            if abs(step) < 1e-7:
-                break
-        alpha = np.exp(at)
-    total = 0.0
-    residual = residual if len(residual) else state
-    for i in range(size):
-        outcome, link, weight = y[i], eta[i], weights[i]
-        total += weight * row_loss(outcome, link, alpha)
-        slope, curvature = row_derivatives(outcome, link, alpha)
-        residual[i], state[i] = weight * slope, weight * curvature
+        means[i] = mean = exp(min(eta[i], 300.0))
+        over, square = weights[i] * ((y[i] - mean) ** 2 - y[i]), weights[i] * mean * mean
+        evening = 1 / (1 + mean) ** 2
+        excess, squares = excess + over, squares + square
+        even_excess, even_squares = even_excess + over * evening, even_squares + square * evening
+    alpha = _nearest_maximum(floats, ints, means, excess / squares) if excess > 0 else LEAST_ALPHA
+    least = _loss(floats, ints, eta, alpha)
+    # A few large counts that are fitted closely make a maximum near α = 0, which may not be the highest.
+    if even_excess > 10 * alpha * even_squares:
+        other = _nearest_maximum(floats, ints, means, even_excess / even_squares)
+        if (value := _loss(floats, ints, eta, other)) < least and np.log(other) > LOWEST + 10:
+            alpha, least = other, value
+    for i in range(len(residual)):
+        slope, curvature = row_derivatives(y[i], eta[i], alpha)
+        residual[i], state[i] = weights[i] * slope, weights[i] * curvature
     state[size] = alpha
-    return total - _rising(floats, ints, alpha)[0] - floats[0]
+    return least
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from regspec.families import series
 from regspec.families.compiled import half_deviances
@@ -118,6 +118,14 @@ def test_a_wild_step_never_looks_good(kind, far):
     with np.errstate(over="ignore"):
         here, there = case.loss.deviances(np.array([case.eta(case.point), case.eta(wild)]))
     assert there > here
+
+
+def test_theta_is_the_higher_of_two_maxima():
+    y = np.array([0, 0, 1, 0, 2, 2, 63, 0, 4, 7, 0, 0.0])
+    observed, eta = Observed(y, np.ones(12), np.ones(12)), np.log(np.where(y == 63, 63, 16 / 11))
+    thetas = np.geomspace(0.01, 1e4, 20_000)[:, None]
+    best = thetas[stats.nbinom.logpmf(y, thetas, thetas / (thetas + np.exp(eta))).sum(axis=1).argmax(), 0]
+    assert KINDS["negbin"][0].loss(observed).estimates(eta)["theta"] == pytest.approx(best, rel=1e-3)
 
 
 def test_the_series_for_erfcx_holds_at_every_size():
