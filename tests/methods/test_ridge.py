@@ -310,3 +310,14 @@ def test_the_grid_of_a_cox_model_ends_before_columns_that_rank_every_event_overf
     design = design_of(x, np.ones(80), "cox", follow_up=follow_up)
     lambdas = ridge_grid(design, MEAN)
     assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4
+
+
+def test_a_held_out_row_that_overflows_takes_no_part():
+    rng = np.random.default_rng(12)
+    x = rng.normal(size=(30, 2))
+    y = 1e8 * rng.gamma(5, np.exp(x[:, 0]))
+    x[0, 0] = -5000
+    design, lambdas = design_of(x, y, "gamma"), np.array([0.1, 0.01])
+    (split,) = design.splits([np.array([0])])
+    (fits,) = ridge_resampled(design, MEAN, lambdas, [split], lambda _, fits: fits)
+    assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-4

@@ -10,10 +10,11 @@ from regspec.runtime.compiling import kernel
 
 @kernel
 def to_residuals(
-    loss: CompiledLoss, offset: Floats, intercepts: Floats, products: Floats, sums: Floats
+    loss: CompiledLoss, weights: Floats, offset: Floats, intercepts: Floats, products: Floats, sums: Floats
 ) -> None:
     """Turn Xb, as fits × predictors × rows, into the negative gradient over it.
 
+    A row of weight 0 may be predicted wildly, so it is given no Xb that could overflow.
     `sums` gets each equation's total residual, then the loss, Σ|residual| and the total curvature.
     """
     (fits, predictors, size), equations = products.shape, intercepts.shape[1]
@@ -22,7 +23,7 @@ def to_residuals(
         for k in range(equations):
             row, link, intercept = products[fit, k % predictors], eta[k * size :], intercepts[fit, k]
             for i in range(size):
-                link[i] = row[i] + intercept + offset[i]
+                link[i] = (row[i] if weights[i] else 0.0) + intercept + offset[i]
         sums[fit, equations] = evaluate(loss, eta, residual, state)
         magnitude = curvature = 0.0
         for k in range(equations):

@@ -1,6 +1,7 @@
 """A ridge problem's Hessian, and the inverses that precondition steps and give the degrees of freedom."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -38,8 +39,9 @@ class Hessian:
         """The inverse with `penalty` added to the diagonal, over the parameters where `usable` is 1."""
         own, usable = np.empty(len(penalty)), np.broadcast_to(usable, len(penalty))
         own[self.lone], own[self.rest] = self.diagonal, self.block.diagonal()
-        for attempt in range(MOST_RAISES):
-            added = np.maximum(penalty, LEAST_PENALTY * RAISE**attempt * own)
+        # Where rows are coupled, a curvature near 0 is a difference of terms near 1, and has their rounding.
+        for size, attempt in product((own, np.maximum(own, 1)), range(MOST_RAISES)):
+            added = np.maximum(penalty, LEAST_PENALTY * RAISE**attempt * size)
             added[added * usable <= 0] = 1
             schur, inside = self.block.copy(), usable[self.rest]
             pivots = self.diagonal * usable[self.lone] + added[self.lone]

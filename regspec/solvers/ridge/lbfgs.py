@@ -169,8 +169,8 @@ class LBFGS:
         ridge, usable, steps, middle = self.ridge, self.usable, LATER_STEPS, len(batch.fits) // 2
         if not (first and self._pencil):
             model, steps = self._models(batch.fits[[middle]]), FIRST_STEPS if first else LATER_STEPS
-            eta = model.slopes[0] @ self.passes.x.T + model.intercepts[0][..., None] + self.passes.offset
-            hessian = self.hessian(eta)
+            products = model.slopes[0] @ self.passes.x.T * (self.passes.observed.weights > 0)
+            hessian = self.hessian(products + model.intercepts[0][..., None] + self.passes.offset)
             if len(hessian.lone) or len(batch.fits) <= FEW_LAMBDAS:
                 inverses = {at: hessian.penalised(at * ridge, usable) for at in batch.lambdas}
                 return lambda now, rows: np.vstack(

@@ -87,7 +87,7 @@ class Passes:
         def of_block(span: slice, x: Matrix, loss: Loss) -> Floats:
             residuals, sums = np.ascontiguousarray(slopes @ x.T), np.empty((count, intercepts.shape[1] + 3))
             products = residuals.reshape(count, -1, x.shape[0])
-            to_residuals(loss.compiled, self.offset[span], intercepts, products, sums)
+            to_residuals(loss.compiled, loss.observed.weights, self.offset[span], intercepts, products, sums)
             return np.concatenate([sums[:, : self.ones], (residuals @ x).reshape(count, -1), sums[:, -3:]], 1)
 
         return self._mean(of_block, len(slopes))
