@@ -1,6 +1,6 @@
 """A finished estimate as a record."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -64,6 +64,7 @@ def record_of(
         estimates=estimates,
         shortlist=selected.pick.path.shortlist,
         shares=selected.pick.path.stability,
+        in_parts=not isinstance(data, InMemory),
         missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
     )
 
@@ -72,7 +73,8 @@ def _estimates_in_parts(design: Design, model: Coefficients) -> dict[str, float]
     """As `Loss.estimates`, from the family that holds what was profiled out at its best."""
     (fixed,) = design.families(model)
     held = {name: value for name, value in asdict(fixed).items() if value != getattr(design.family, name)}
-    deviances = design.total(lambda rows: fixed.loss(rows.observed).deviances(rows.link(model)))
+    family = replace(design.family, **held)
+    deviances = design.total(lambda rows: family.loss(rows.observed).deviances(rows.link(model)))
     return held | {"deviance": float(deviances[0])}
 
 

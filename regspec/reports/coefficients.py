@@ -19,6 +19,7 @@ from regspec.results.result import Result
 
 # A log ratio below the first prints as 1.00-something, and one above the second as over 20.
 FAINT, STRONG = 0.01, 3.0
+SLACK = 10  # rows. Leaving out fewer is not worth the loss of the formula's order
 
 
 def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
@@ -45,7 +46,7 @@ def _exhibit(
 ) -> Exhibit:
     record = fit.record
     columns, rows = parameters.columns_at(record, positions), np.arange(len(positions))
-    if (count := np.count_nonzero(columns >= 0)) > most:
+    if (count := np.count_nonzero(columns >= 0)) > most + SLACK:
         rows, passed_over = _strongest(record, columns, table["estimate"], int(most))
         if (left := np.count_nonzero(columns[rows] >= 0)) < count:
             title += f": the {left} of {count:,} with the largest effect per {wording.spread_name(fit)}"
@@ -125,7 +126,7 @@ def _counts_in_ones(fit: Result, column: Ints) -> bool:
 
 def _reading(record: Record, unpenalised: bool) -> str:
     """What a coefficient means, where there are several equations."""
-    family, outcomes = record.family, [*map(shown, record.blueprint.response.outcomes or ())]
+    family, outcomes = record.family, [*map(shown, record.classes)]
     if family.equations == 1:
         return ""
     if family.predictors == 1:

@@ -50,7 +50,7 @@ def _predictors(record: Record, columns: Ints) -> Iterator[list[str]]:
     intercepts, slopes = np.ravel(record.intercept), np.atleast_2d(record.slopes)[:, columns]
     shared = family.equations > family.predictors
     for at, own in enumerate(slopes):
-        name = f"η[{shown((blueprint.response.outcomes or ())[at])}]" if len(slopes) > 1 else "η"
+        name = f"η[{shown(record.classes[at])}]" if len(slopes) > 1 else "η"
         yield _sum(name, 0 if shared else intercepts[at], [*zip(own, names, strict=True)], offsets)
     if shared:
         pairs = zip(blueprint.response.intercept_names, intercepts, strict=True)

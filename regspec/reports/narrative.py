@@ -248,7 +248,7 @@ def _inference(fit: Result) -> Iterator[str]:
         if fit.record.selects_terms:
             yield "We give no p-values or intervals, since the usual ones are not valid after selection."
         return
-    basis = wording.ERRORS[errors.kind]
+    basis = wording.kind_of_errors(fit)
     controls = f", with {wording.term_list(fit, errors.controls)} as controls" * bool(errors.controls)
     if spec.splits_rows and fit.record.refitted:
         yield (

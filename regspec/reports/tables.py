@@ -176,7 +176,7 @@ def _metrics(title: str, metrics: pd.DataFrame) -> Exhibit:
 
 def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
     """`rows` are as `Family.tabulated` gives them."""
-    outcomes = fit.record.blueprint.response.outcomes or ()
+    outcomes = fit.record.classes
     if fit.record.family.equations == 1 or len(outcomes) > MOST_CLASSES:
         return None
     rows, counts = rows.dropna(), np.zeros((len(outcomes), len(outcomes)))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from regspec.design.response import shown
 from regspec.errors import counted, listing, printable
 from regspec.families.family import Family
+from regspec.families.glm import GLM
 from regspec.families.metrics import BY_RANK
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
@@ -36,7 +37,7 @@ TUNING_METRICS = {
     "error": "misclassification rate",
     "concordance": "concordance",
 }
-ERRORS = {
+_ERRORS = {
     "classical": "classical standard errors",
     "robust": "robust (HC3) standard errors",
     "cluster": "cluster-robust standard errors",
@@ -115,10 +116,9 @@ def event(fit: Result) -> str:
     counts, response = fit.record.outcome_counts, fit.record.family.response
     if not counts or response not in ("binary", "time"):
         return ""
-    name = "observed" if response == "time" else fit.spec["family"]["event"] or "a success"
-    return "; ".join(
-        filter(None, (f"{name} ({counts[1]:,.0f} of {sum(counts):,.0f})", events_per_parameter(fit)))
-    )
+    share = f"{counts[1]:,.0f} of {sum(counts):,.0f}"
+    named = share if response == "time" else f"{fit.spec['family']['event'] or 'a success'} ({share})"
+    return "; ".join(filter(None, (named, events_per_parameter(fit))))
 
 
 def events_per_parameter(fit: Result) -> str:
@@ -134,7 +134,7 @@ def classes(fit: Result) -> str:
     record = fit.record
     if record.family.equations == 1:
         return ""
-    pairs = zip(record.blueprint.response.outcomes or (), record.outcome_counts or (), strict=True)
+    pairs = zip(record.classes, record.outcome_counts or (), strict=True)
     return listing((f"{shown(name)} ({count:,.0f})" for name, count in pairs), 12)
 
 
@@ -269,17 +269,21 @@ def term_list(fit: Result, terms: Iterable[int]) -> str:
     return listing((fit.record.blueprint.term_names[term] for term in terms), MOST_NAMED_TERMS)
 
 
+def kind_of_errors(fit: Result) -> str:
+    """Only a generalised linear model has the leverages of HC3."""
+    assert fit.record.errors is not None
+    words = _ERRORS[fit.record.errors.kind]
+    return words if isinstance(fit.record.family, GLM) else words.replace("HC3", "sandwich")
+
+
 def inference_caveat(fit: Result) -> str:
     """What the table's errors are, or how to get some."""
     record, spec, errors, infer = fit.record, fit.spec, fit.record.errors, fit.spec["infer"]
     if not errors:
-        if infer:  # and yet there is no table, for a reason that a note gives
-            return ""
-        advice = (
-            "the kept terms' effects, add infer=double" if spec["keep"] else "valid ones, add infer=split"
-        )
-        return f"The usual p-values would be too small after selection. For {advice}." * record.selects_terms
-    basis = ERRORS[errors.kind]
+        aim = "the kept terms' effects, add infer=double" if spec["keep"] else "valid ones, add infer=split"
+        advice = f" For {aim}." * record.allows_inference
+        return f"The usual p-values would be too small after selection.{advice}" * record.selects_terms
+    basis = kind_of_errors(fit)
     if not infer:
         return f"With {basis}." if errors.kind != "classical" else ""
     controls = f" The controls, which predict a kept term: {term_list(fit, errors.controls)}." * bool(
@@ -302,7 +306,7 @@ def facts(fit: Result) -> dict[str, str]:
         "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
         "Weights": str(spec["weights"] or ""),
         "Clusters": str(spec["cluster"] or ""),
-        "Event": event(fit),
+        "Events" if record.family.response == "time" else "Event": event(fit),
         "Classes": classes(fit),
         "Strata": strata(fit),
         "Missing": missing(spec),

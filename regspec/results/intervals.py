@@ -47,10 +47,11 @@ def check(record: Record, interval: str, level: float, needs_baseline: bool) -> 
 def require_inference(record: Record, what: str) -> None:
     if record.errors:
         return
-    if not record.spec.method or record.spec["infer"]:
+    if not record.spec.method:
         raise RegspecError(f"{what} would ignore that values were imputed. Use missing=multiple.")
     if record.selects_terms:
-        raise RegspecError(f"{what} would ignore the selection. For valid ones, add infer=split.")
+        advice = " For valid ones, add infer=split." * record.allows_inference
+        raise RegspecError(f"{what} would ignore the selection.{advice}")
     raise RegspecError(f"{what} are for unpenalised fits. See validate=, and interval=prediction.")
 
 

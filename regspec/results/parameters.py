@@ -20,7 +20,7 @@ def names(record: Record) -> pd.Index:
         return pd.Index([*intercepts, *blueprint.column_names])
     classes, width = np.arange(family.predictors), len(blueprint.column_names)
     return pd.MultiIndex(
-        [list(blueprint.response.outcomes or ()), [INTERCEPT, *blueprint.column_names]],
+        [record.classes, [INTERCEPT, *blueprint.column_names]],
         [[*classes[:ones], *classes.repeat(width)], [0] * ones + [*range(1, width + 1)] * len(classes)],
         names=["class", "coefficient"],
         verify_integrity=False,

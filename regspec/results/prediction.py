@@ -92,7 +92,7 @@ class Predictor:
         if self.type == "survival":
             return np.asarray(self._times).tolist()
         several = family.predictors > 1 if self.type == "link" else family.equations > 1
-        return list(self.record.blueprint.response.outcomes or ()) if several else None
+        return self.record.classes if several else None
 
     @default_arithmetic()
     def __call__(self, table: Table) -> Any:
@@ -179,7 +179,7 @@ class Predictor:
             likeliest = values[0].argmax(axis=0) if outputs else values[0, 0] > 0.5
             codes = np.where(np.isnan(values[0, 0]), -1, likeliest)
             ordered = self.record.family.response == "ordered class"
-            classes = pd.Categorical.from_codes(codes, pd.Index(list[Any](response.outcomes or ())), ordered)
+            classes = pd.Categorical.from_codes(codes, pd.Index(self.record.classes), ordered)
             found = pd.Series(classes, index, name=str(response.expr))
         elif outputs or self.interval:
             names: Any = outputs or list(LIMITS)
@@ -192,7 +192,8 @@ class Predictor:
             return found
         frame = found.to_frame("prediction") if isinstance(found, pd.Series) else found
         for at, (name, cells) in enumerate(zip(self.carry, carried, strict=True)):
-            frame.insert(at, name, pd.Series(cells, dtype=str).array, allow_duplicates=True)
+            text: Any = pd.Series(cells, dtype=str).array
+            frame.insert(at, name, text, allow_duplicates=True)
         return frame
 
 

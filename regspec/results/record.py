@@ -109,6 +109,7 @@ class Record:
     estimates: Mapping[str, float] | None = None  # of the chosen model, that the path does not have
     shortlist: Shortlist | None = None
     shares: Shares | None = None
+    in_parts: bool = False
     missing: Mapping[str, int] | None = None  # the gaps in each of the data's columns
     # A fit that has its training rows works these out only when they are needed.
     data_sha256: str = ""
@@ -140,6 +141,21 @@ class Record:
         return bool(self.spec["select"] or sparse)
 
     @property
+    def allows_inference(self) -> bool:
+        """Whether its spec would take infer=split, to give p-values after selection."""
+        return self.selects_terms and not self.in_parts and self.spec["missing"].name != "impute"
+
+    @property
+    def classes(self) -> list[Any]:
+        """The response's outcomes, with whole numbers as integers."""
+        outcomes = self.blueprint.response.outcomes or ()
+        whole = all(
+            isinstance(outcome, float) and outcome.is_integer() and abs(outcome) < 2**53
+            for outcome in outcomes
+        )
+        return [*map(int, outcomes)] if whole else [*outcomes]
+
+    @property
     def refitted(self) -> bool:
         """Whether `errors` are of another fit than the model. Under 0.1.0, infer=split changed the model."""
         infer = self.spec["infer"]
@@ -148,8 +164,8 @@ class Record:
 
     def lacks(self, what: str) -> RegspecError:
         return RegspecError(
-            f"{what} needs what this model does not hold: it was saved by regspec 0.1.0, was too large to "
-            "save whole, or was fitted to data in parts. Fit its spec again, in memory."
+            f"{what} needs what this model does not hold: it was saved by regspec 0.1.0, or was too large "
+            "to save whole. Fit its spec again."
         )
 
     @cached_property

@@ -126,9 +126,7 @@ class Result:
             return pd.Series(signs * values, self._names, name="estimate")
         blueprint = record.blueprint
         rows = pd.Index([INTERCEPT, *blueprint.column_names])
-        frame = pd.DataFrame(
-            np.vstack([record.intercept, record.slopes.T]), rows, blueprint.response.outcomes
-        )
+        frame = pd.DataFrame(np.vstack([record.intercept, record.slopes.T]), rows, record.classes)
         return frame if record.intercepts else frame.iloc[1:]
 
     @property
@@ -219,9 +217,7 @@ class Result:
         rows, record = self.training_rows, self.record
         if record.family.equations == 1:
             return rows["predicted"].rename("fitted")
-        return rows.filter(like="probability").set_axis(
-            list(record.blueprint.response.outcomes or ()), axis=1
-        )
+        return rows.filter(like="probability").set_axis(record.classes, axis=1)
 
     @property
     @default_arithmetic()

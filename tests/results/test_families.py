@@ -99,7 +99,7 @@ def test_the_equations_of_classes_and_of_survival_give_their_probabilities():
 def test_classes_have_a_column_each_and_a_confusion_table(kind, tmp_path, monkeypatch):
     fit, data = fitted(kind)
     probabilities = fit.predict(data.assign(a=data.a.where(data.index != 1)))
-    assert list(probabilities) == [0, 1, 2, 3] and probabilities.loc[1].isna().all()
+    assert list(map(str, probabilities)) == ["0", "1", "2", "3"] and probabilities.loc[1].isna().all()
     assert fit.predict(data, "class").drop(1).tolist() == probabilities.drop(1).idxmax(axis=1).tolist()
     np.testing.assert_allclose(fit.residuals + fit.fitted, pd.get_dummies(data.y), atol=1e-12)
     monkeypatch.setattr("regspec.reports.html.MOST_PLOTTED_MODELS", 0)

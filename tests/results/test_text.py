@@ -165,3 +165,18 @@ def test_stability_selection_shows_its_shares_and_no_penalty():
     fit = regspec.fit("y ~ . | penalty=lasso(criterion=stability(pairs=5))", wide(30))
     assert section(str(fit), "Share of 10 halves")[1].split() == ["x0", "1.000"] and "lambda" not in str(fit)
     assert fit.terms == list(fit.shares.index[fit.shares >= 0.75])
+
+
+@pytest.mark.parametrize(
+    ("clauses", "hint"),
+    [
+        ("", "split"),
+        (" | keep=b", "double"),
+        (" | missing=impute", None),
+        (" | positive=a | order=clinic", "split"),
+    ],
+)
+def test_a_hint_leads_to_a_spec_that_works(clauses, hint):
+    spec = f"y ~ a + b + c | penalty=lasso{clauses}"
+    assert re.findall(r"infer=(\w+)", str(regspec.fit(spec, DATA))) == [hint] * bool(hint)
+    assert not hint or "p" in regspec.fit(f"{spec} | infer={hint}", DATA).table()
