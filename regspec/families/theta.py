@@ -93,7 +93,8 @@ def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
     # A few large counts that are fitted closely make a maximum near α = 0, which may not be the highest.
     if even_excess > 10 * alpha * even_squares:
         other = _nearest_maximum(floats, ints, means, even_excess / even_squares)
-        if (value := _loss(floats, ints, eta, other)) < least and np.log(other) > LOWEST + 10:
+        value = _loss(floats, ints, eta, other)
+        if value < least and np.log(other) > LOWEST + 10:
             alpha, least = other, value
     for i in range(len(residual)):
         slope, curvature = row_derivatives(y[i], eta[i], alpha)
