@@ -184,6 +184,8 @@ class Rows(Design):
         size = len(self.y)
         # Each group's piece of a block is several times p rows, so that adding them up costs little.
         step = size if self.sparse else max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
+        if size > step:  # an even number of equal blocks keeps the threads equally busy
+            step = -(-size // (2 * -(-size // (2 * step))))
 
         def of_block(start: int) -> tuple[Moments, ...]:
             rows = np.arange(start, min(start + step, size))
