@@ -119,7 +119,8 @@ def ridge_grid(design: Design, penalty: Penalty) -> Floats:
     most = eigenvalues.sum() * max(design.family.predictors - 1, 1) / FEWEST_DF
     least = lost / np.mean(1 / eigenvalues)
     if design.family.interpolates and not design.family.over_rows and free.any():
-        least = max(least, LEAST_RANKING_LAMBDA * min(variances.min(), eigenvalues.max()))
+        enough = np.sort(variances)[-int(design.sample_size / 2 + 1) :]
+        least = max(least, LEAST_RANKING_LAMBDA * min(enough[0], eigenvalues.max()))
     return np.geomspace(most, least, GRID_POINTS)
 
 
