@@ -14,12 +14,13 @@ from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.descent import grid
 from regspec.solvers.descent.bound import bounded
-from regspec.solvers.descent.branch import Branch, PenalisedPath, joined
+from regspec.solvers.descent.branch import SATURATION, Branch, PenalisedPath, joined
 from regspec.solvers.descent.freedom import counted_df
 from regspec.solvers.descent.passes import PassSolver
 from regspec.solvers.descent.path_solver import PathSolver, Stretch, unpenalised
 from regspec.solvers.descent.problem import symmetric
 from regspec.solvers.descent.relax import relaxed
+from regspec.solvers.descent.separation import require_finite
 from regspec.solvers.descent.solver import Goal
 from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Judge, Judgement, Path, Solution
@@ -32,9 +33,7 @@ PATH_TOLERANCE, CHOSEN_TOLERANCE = 8.5e-5, 8.5e-9
 CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
 # Folds whose gradients read fewer numbers spend most of their time in Python, where threads only queue.
 THREADED_CELLS = 3_000
-# A fit with less than this share of the empty model's deviance left may be saturated.
-SATURATION = 1e-3
-# So is one whose deviance changes by less than this share from one λ to the next.
+# A fit is saturated if its deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
 # The order in which terms enter is found on this grid, as shares of the largest λ, and to this tolerance.
 ENTRY_GRID, ENTRY_TOLERANCE = 0.93 ** np.arange(1, 128), 3e-3
@@ -82,8 +81,11 @@ class Penalised(Method):
             plain = solver.at_end(lambdas[0])
         else:
             goal = Goal(CHOSEN_TOLERANCE / 10, CHOSEN_TOLERANCE)
-            model = solver.solve(lambdas, goal, branch.stretch.warm(at)).coefficients.take([0])
+            stretch = solver.solve(lambdas, goal, branch.stretch.warm(at))
+            model = stretch.coefficients.take([0])
             if not self.relax:
+                if self.concavity:
+                    require_finite(solver, stretch)
                 return Solution(model, float(design.deviances(model)[0]))
             plain = unpenalised(design, model.columns)
         return replace(existing(design, plain), coefficients=symmetric(design.model, plain.coefficients))
@@ -198,7 +200,11 @@ class Penalised(Method):
         if self.max_size is not None:
             branch = branch.within(self.max_size, automatic=self.lambdas is None)
         if self.relax:
-            branch = branch.relaxed(solver)
+            branch = replace(branch, shown=relaxed(solver, branch.stretch))
+        if not solver.design.family.quadratic and (
+            self.relax or (self.concavity and solver.problem.unbounded)
+        ):
+            branch = branch.finite(solver)
         if self.grouped:
             return branch
         if self.relax or solver.penalty.alpha == 1:

@@ -10,11 +10,12 @@ from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.solvers.descent.freedom import elastic_df
 from regspec.solvers.descent.path_solver import PathSolver, Stretch
-from regspec.solvers.descent.relax import relaxed
 from regspec.solvers.path import Path
 
 # One row on the wrong side adds 2 log 2 times its weight to the deviance, so a fit below this has none.
-SEPARATED_DEVIANCE = 1e-3
+SEPARATED_DEVIANCE = 1.0
+# A fit with less than this share of the empty model's deviance left may be saturated.
+SATURATION = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +44,18 @@ class Branch:
             )
         return self._only(np.logical_and.accumulate(small) if automatic and small[0] else small)
 
-    def relaxed(self, solver: PathSolver) -> "Branch":
-        branch = replace(self, shown=relaxed(solver, self.stretch))
-        exists = branch.shown.deviances - solver.least_deviance > SEPARATED_DEVIANCE
-        if not solver.design.family.interpolates or exists.all() or not exists.any():
-            return branch
-        note = "Values of lambda whose columns separate all rows have no relaxed fit, and are left out."
-        return replace(branch._only(exists), notes=(note,))
+    def finite(self, solver: PathSolver) -> "Branch":
+        """Without the candidates whose unpenalised columns separate all rows."""
+        left = self.shown.deviances - solver.least_deviance
+        exists = ~np.isnan(left)
+        if solver.design.family.interpolates:
+            exists &= left > min(
+                SEPARATED_DEVIANCE, SATURATION * (2 * solver.empty.value - solver.least_deviance)
+            )
+        if exists.all() or not exists.any():
+            return self
+        note = "Values of lambda whose columns separate all rows have no finite fit, and are left out."
+        return replace(self._only(exists), notes=(note,))
 
     def with_df(self, solver: PathSolver, even_if_costly: bool) -> "Branch":
         """For a penalty with a ridge part."""

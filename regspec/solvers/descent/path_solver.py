@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.errors import DataError, listing
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty
@@ -74,14 +73,7 @@ class Stretch:
 
 def unpenalised(design: Design, columns: Ints) -> Solution:
     """The fit of these columns and the kept ones."""
-    layout = design.layout
-    columns = np.union1d(columns, np.flatnonzero(layout.kept_columns))
-    if design.family.predictors > 1 and len(signed := columns[layout.signs[columns] != 0]):
-        raise DataError(
-            "With a coefficient for each class, a sign has a meaning only under a penalty. "
-            f"Take {listing(layout.terms_of(signed))} out of positive= and negative=."
-        )
-    return fit_columns(design, columns)
+    return fit_columns(design, np.union1d(columns, np.flatnonzero(design.layout.kept_columns)))
 
 
 @dataclass(eq=False)

@@ -40,6 +40,7 @@ class Problem:
     blocks: Blocks
     concavity: Concavity | None
     least_gauge: float  # for each unit of spread
+    unbounded: bool  # whether the penalty may fail to keep the coefficients finite
 
     @property
     def count(self) -> int:
@@ -70,7 +71,8 @@ class Problem:
         table = self.blocks.table.copy()
         table[[LASSO, RIDGE, CONCAVITY]] = 0
         table[DAMPING] = _damping(self.model, self.smooth, table)
-        return Problem(self.model, self.smooth, self.blocks._replace(table=table), None, self.least_gauge)
+        blocks, unbounded = self.blocks._replace(table=table), not self.model.family.quadratic
+        return Problem(self.model, self.smooth, blocks, None, self.least_gauge, unbounded)
 
     def coefficients(self, points: Points) -> Coefficients:
         """The entries of `points` must rise."""
@@ -100,9 +102,8 @@ def symmetric(model: Model, models: Coefficients, unpenalised: Bools | bool = Tr
         return models
     free = np.broadcast_to(unpenalised, len(model.unit))[models.columns]
     slopes = models.slopes - models.slopes.mean(axis=1, keepdims=True) * free
-    return Coefficients(
-        models.intercepts - models.intercepts.mean(axis=1, keepdims=True), models.columns, slopes
-    )
+    level = model.in_original_units(Coefficients(models.intercepts, models.columns, slopes)).intercepts
+    return Coefficients(models.intercepts - level.mean(axis=1, keepdims=True), models.columns, slopes)
 
 
 def problem_of(design: Design, penalty: Penalty, smooth: Smooth) -> Problem:
@@ -139,7 +140,10 @@ def problem_of(design: Design, penalty: Penalty, smooth: Smooth) -> Problem:
     if not family.quadratic:
         table[DAMPING] = _damping(design.model, smooth, table)
     least = float((table[GAUGE] / table[SPREAD]).min(initial=1e300))
-    return Problem(design.model, smooth, Blocks(starts, columns, equations, table), penalty.concavity, least)
+    unbounded = bool(penalty.concavity) and penalty.alpha == 1 and not family.quadratic
+    return Problem(
+        design.model, smooth, Blocks(starts, columns, equations, table), penalty.concavity, least, unbounded
+    )
 
 
 def _terms(design: Design, whitening: Whitening, columns: Ints, table: Floats) -> tuple[Ints, Floats]:

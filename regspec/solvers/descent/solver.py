@@ -17,10 +17,10 @@ from regspec.solvers.descent.workspace import (
     tactics_for,
     working_set,
 )
-from regspec.solvers.kernels.descent import PAUSED, STUCK, Course, descend
+from regspec.solvers.kernels.descent import FINISHED, STUCK, Course, descend
 from regspec.solvers.kernels.gram_oracle import GramOracle
-from regspec.solvers.kernels.row_oracle import RESIDUAL
-from regspec.solvers.kernels.working_set import ACTIVE, ENTRY, LASSO, MEMBERS, OWNER, POINT, enrol
+from regspec.solvers.kernels.row_oracle import ETA, OFFSET, RESIDUAL
+from regspec.solvers.kernels.working_set import ACTIVE, BASE, ENTRY, LASSO, MEMBERS, OWNER, POINT, enrol
 
 # Stands for λ = ∞, and can still be multiplied by any weight.
 ENDLESS = 1e150
@@ -30,6 +30,8 @@ LEAST_BLOCKS, LEAST_CELLS = 150, 20_000
 GROWTH, SPARE_SLOTS = 1.5, 200
 # The strong rule's bar is λ times this power of the grid's next fall, and no lower than this share of λ.
 STRONG_POWER, LOWEST_BAR = 1.5, 0.8
+# An unpenalised η that is slow to settle, with a standard deviation above this, has no finite limit.
+WIDEST_SPREAD = 30.0
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,14 @@ class Descent:
         while True:
             course = Course(self._lambdas, self._bars, self._points, self._values, *rest)
             outcome = descend(self._work, course, tactics.costs, self._gram, self._rows, self._screen)
+            if outcome != FINISHED and self._diverges():
+                return self
             if outcome == STUCK:
                 raise ConvergenceError(
                     f"The penalised fit did not converge at lambda = {self._lambdas[self.done]:.6g}. "
                     "The columns may be too nearly dependent for so small a penalty: try a larger lambda."
                 )
-            if outcome != PAUSED:
+            if outcome == FINISHED:
                 return self
             checkpoint()
             if wanted := self._work.tally[0]["wanted"]:
@@ -143,6 +147,17 @@ class Descent:
     @property
     def _entries(self) -> Ints:
         return self._work.indices[ENTRY, : self._work.tally[0]["count"]]
+
+    def _diverges(self) -> bool:
+        """If the fit is on its way to infinity, it stands for every λ that is left, with a loss of NaN."""
+        if not (self._problem.unbounded and self._rows and self._work.tally[0]["has_base"]):
+            return False
+        eta = (self._rows.by_row[ETA] - self._rows.by_row[OFFSET]).reshape(self._rows.equations, -1)
+        if not eta[:, self._problem.smooth.per_root > 0].std(axis=1).max() > WIDEST_SPREAD:
+            return False
+        self._points[self.done :], self._values[self.done :] = self._work.vectors[BASE], np.nan
+        self._work.tally["done"] = len(self._lambdas)
+        return True
 
     def _piece(self, first: int) -> Points:
         points = self._points[first : self.done]

@@ -41,8 +41,12 @@ def extend(upper: Floats, old: int, size: int, info: Ints) -> bool:
 
 
 @subroutine
-def _rotate(upper: Floats, first: int, size: int, vector: Floats, sign: float, lag: int) -> None:
-    """Add sign × vv′ to the corner from `first` on, and move that `lag` places up the diagonal."""
+def _rotate(upper: Floats, first: int, size: int, vector: Floats, sign: float, moved: float) -> None:
+    """Add sign × vv′ to the corner from `first` on, and move that `moved` places up the diagonal.
+
+    Both numbers are floats, since numba would compile once for each literal integer.
+    """
+    lag = int(moved)
     for row in range(first, size):
         source, target, carried = upper[row, row:size], upper[row - lag, row - lag :], vector[row:]
         length = np.sqrt(source[0] * source[0] + sign * carried[0] * carried[0])
@@ -64,7 +68,7 @@ def delete(upper: Floats, size: int, at: int, spare: Floats) -> None:
         tail = upper[row, at:size]
         for i in range(len(tail) - 1):
             tail[i] = tail[i + 1]
-    _rotate(upper, at + 1, size, spare, 1.0, np.int64(1))
+    _rotate(upper, at + 1, size, spare, 1.0, 1.0)
 
 
 @bookkeeping
@@ -79,7 +83,7 @@ def shift_diagonal(upper: Floats, size: int, at: int, change: float, spare: Floa
     for i in range(count):
         vector[i] = 0.0
     vector[0] = np.sqrt(abs(change))
-    _rotate(upper, at, size, spare, 1.0 if change > 0 else -1.0, np.int64(0))
+    _rotate(upper, at, size, spare, 1.0 if change > 0 else -1.0, 0.0)
     return change
 
 

@@ -40,7 +40,8 @@ def renews_hessian(costs: Any, work: WorkingSet, within: float) -> bool:
     tally, account, size = work.tally[0], costs[0], float(work.tally[0].size)
     cost = account.fixed + account.each * tally.count + size * size * tally.factored
     price = size * (account.column + size * (0.5 * account.cross + size / 24))
-    account.spent += cost
+    # Python looks in on a λ that is slow.
+    account.spent += cost if tally.rounds % (PATIENT_ROUNDS // 2) else account.allowance
     if tally.factored:
         stale = tally.rounds > 1 and within > 1 and (tally.secants > 1 or not work.concave)
         account.waste += cost * stale * account.ages

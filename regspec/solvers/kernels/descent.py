@@ -7,8 +7,6 @@ then on every block. The scheme is that of Park and Hastie (2007), on a fixed gr
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from regspec.arrays import Floats
 from regspec.solvers.kernels.active_set import JITTER, admit, dismiss, enlist, prune, retreat
 from regspec.solvers.kernels.blas import daxpy, dcopy
@@ -215,14 +213,12 @@ def descend(
                 return STUCK
 
         # 5. A quasi-Newton step, in pieces that each end where a block reaches 0 or leaves the curve.
-        reach, first = (
-            1.0 / (1 << max(tally.backtracks - FREE_BACKTRACKS, 0)),
-            tally.backtracks <= FREE_BACKTRACKS,
-        )
+        reach = 1.0 / (1 << max(tally.backtracks - FREE_BACKTRACKS, 0))
+        bold = reach == 1  # only a full step makes the factor less definite, and only once
         while reach > 0:
             prune(work)
             if work.concave and tally.factored:
-                shift_factor(work, first)
+                shift_factor(work, bold)
             find_direction(work, course.depth)
-            reach, first = advance(work, lambda_, reach), np.bool_(False)
+            reach, bold = advance(work, lambda_, reach), False
     return FINISHED

@@ -63,11 +63,11 @@ def _list_suspects(screen: Screen, oracle: RowOracle, work: WorkingSet, bar: flo
         remainder = np.sqrt(abs(square - shared * shared / own)) + BLUR * np.sqrt(square)
         bounds[age, 0], bounds[age, 1] = abs(shared / own), remainder * work.level
     bounds[depth, 0], bounds[depth, 1] = 0.0, 1e300
-    count = np.uint64(0)
+    count = np.uint64(0)  # unsigned, which spares the test for a negative index
     for number in range(len(ratio)):
-        age = np.uint64(min(now - read_at[number], depth))
+        known = np.uint64(min(now - read_at[number], depth))
         suspects[count] = number
-        count += np.uint64(ratio[number] * bounds[age, 0] + sway[number] * bounds[age, 1] > bar)
+        count += np.uint64(ratio[number] * bounds[known, 0] + sway[number] * bounds[known, 1] > bar)
     return int(np.int64(count))
 
 
