@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -37,6 +38,10 @@ THREADED_CELLS = 3_000
 STANDSTILL = 1e-6
 # The order in which terms enter is found on this grid, as shares of the largest λ, and to this tolerance.
 ENTRY_GRID, ENTRY_TOLERANCE = 0.93 ** np.arange(1, 128), 3e-3
+# An automatic grid may grow, so up to this many folds keep their solutions for as long as they live.
+MOST_REMEMBERED = 20
+
+_solved: WeakKeyDictionary[Split, dict[Penalty, Stretch]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -100,14 +105,17 @@ class Penalised(Method):
             return ridge_resampled(design, penalties[0], lambdas, splits, judge)
         goal = self._goal(design)
 
+        remembered = self.lambdas is None and self.bound is None and len(splits) <= MOST_REMEMBERED
+
         def counterparts(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
             top = branch.top if self.bound is None and not self.pilot else None
-            solver = _solver(training, penalty, top, (design, split))
-            stretch = (
-                solver.solve(branch.stretch.lambdas, goal)
-                if self.bound is None
-                else bounded(solver, self.bound)
-            )
+            solver, wanted = _solver(training, penalty, top, (design, split)), branch.stretch.lambdas
+            known = _solved.setdefault(split, {}) if remembered and penalty.alpha else {}
+            if (stretch := known.get(branch.penalty)) is None:
+                stretch = solver.solve(wanted, goal) if self.bound is None else bounded(solver, self.bound)
+            elif len(more := wanted[len(stretch.lambdas) :]):
+                stretch = Stretch.stacked([stretch, solver.solve(more, goal, stretch.warm(-1))])
+            known[branch.penalty] = stretch
             return (relaxed(solver, stretch) if self.relax else stretch).coefficients
 
         def judged(split: Split) -> Judgement:

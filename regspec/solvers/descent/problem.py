@@ -70,8 +70,8 @@ class Problem:
         """With the signs alone. Each block must have one coefficient."""
         table = self.blocks.table.copy()
         table[[LASSO, RIDGE, CONCAVITY]] = 0
-        table[DAMPING] = _damping(self.model, self.smooth, table)
         blocks, unbounded = self.blocks._replace(table=table), not self.model.family.quadratic
+        table[DAMPING] = LEAST_CURVATURE * self.smooth.gain * table[SPREAD] ** 2 * unbounded
         return Problem(self.model, self.smooth, blocks, None, self.least_gauge, unbounded)
 
     def coefficients(self, points: Points) -> Coefficients:
@@ -137,10 +137,11 @@ def problem_of(design: Design, penalty: Penalty, smooth: Smooth) -> Problem:
         table, starts = np.concatenate([own, table], axis=1), np.concatenate([order, starts + solved])
         columns = np.concatenate([np.full(solved, smooth.ones), columns])
         equations = np.concatenate([order, equations])
-    if not family.quadratic:
-        table[DAMPING] = _damping(design.model, smooth, table)
-    least = float((table[GAUGE] / table[SPREAD]).min(initial=1e300))
     unbounded = bool(penalty.concavity) and penalty.alpha == 1 and not family.quadratic
+    if not family.quadratic:
+        unpenalised = unbounded | (table[LASSO] + table[RIDGE] == 0)
+        table[DAMPING] = LEAST_CURVATURE * smooth.gain * table[SPREAD] ** 2 * unpenalised
+    least = float((table[GAUGE] / table[SPREAD]).min(initial=1e300))
     return Problem(
         design.model, smooth, Blocks(starts, columns, equations, table), penalty.concavity, least, unbounded
     )
@@ -162,8 +163,3 @@ def _terms(design: Design, whitening: Whitening, columns: Ints, table: Floats) -
                 f"Take {listing(layout.terms[t] for t in signed)} out of positive= and negative=."
             )
     return starts, table
-
-
-def _damping(model: Model, smooth: Smooth, table: Floats) -> Floats:
-    unpenalised = (table[LASSO] + table[RIDGE] == 0) & (not model.family.quadratic)
-    return LEAST_CURVATURE * smooth.gain * table[SPREAD] ** 2 * unpenalised

@@ -107,7 +107,8 @@ def advance(work: WorkingSet, lambda_: float, reach: float) -> float:
             for j in range(block.start, block.stop if block.length == 0 else 0):
                 move[j] = outward * unit[j]
             length = inner(unit, point, block.start, block.stop)
-            if outward < 0:
+            # Several coefficients that are past a concave penalty can go round 0.
+            if outward < 0 and (block.threshold > 0 or block.stop == block.start + 1):
                 block.to_zero = max(length, 0.0) / -outward
             if block.shift < 0 and block.curved and outward:
                 edge = lambda_ * block.lasso * (work.plateau + (outward > 0)) / block.concavity
