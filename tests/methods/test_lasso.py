@@ -10,7 +10,7 @@ from scipy import sparse, special
 from regspec.errors import DataError
 from regspec.methods.penalised import Penalised
 from regspec.runtime import jobs
-from regspec.solvers.descent.solver import Descent
+from regspec.solvers.descent import solver
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
@@ -279,25 +279,30 @@ def test_kept_terms_that_separate_are_an_error():
         Penalised((1.0,)).path(design_of(x, x[:, 0] > np.median(x[:, 0]), "binomial", kept=[0]))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_dual_guesses_a_wide_elastic_net_well_enough_to_need_no_correction(family, monkeypatch):
-    """The kernel would put right a wrong guess, so only this shows that the short cut works."""
-    guessed, guess = [], Descent.guess
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("alpha", [1.0, 0.5])
+def test_a_kept_column_among_nearly_dependent_ones_takes_few_steps(family, alpha, monkeypatch):
+    """The kernel returns to Python after every 20 steps at one λ, so its calls count the slow ones."""
+    random, calls, descend = np.random.default_rng(0), [], solver.descend
+    bands = np.exp(-(((np.linspace(0, 1, 60) - random.random((12, 1))) / 0.3) ** 2))
+    x = random.random((150, 12)) @ bands + 2e-5 * random.standard_normal((150, 60))
+    y = response(x[:, 10] - x[:, 40], family, random)
+    design = design_of(x, y, family, kept=[0], relative=random.lognormal(0, 1.5, 150))
+    monkeypatch.setattr(solver, "descend", lambda *given: calls.append(1) or descend(*given))
+    lambdas = np.geomspace(1e-2, 1e-8, 60)
+    path = Penalised((alpha,), tuple(lambdas)).path(design)
+    assert violation(x, y, design, path.coefficients.take(range(45)), lambdas[:45], alpha) <= 1e-4
+    assert len(calls) < 20
 
-    def recorded(path, entries, points):
-        guess(path, entries, points)
-        guessed.append((path, path.done, entries, points))
 
-    monkeypatch.setattr(Descent, "guess", recorded)
-    x, y = sample(60, 4000, family)
-    assert_optimal(x, y, design_of(x, y, family, kept=[9]), 0.02)
-    unchanged = [
-        (solved[entries] == point).all()
-        for path, first, entries, points in guessed
-        for solved, point in zip(path.solutions()[0].dense(4001)[first:], points, strict=False)
-    ]
-    assert len(unchanged) > 40
-    assert np.mean(unchanged) > 0.5
+def test_folds_carry_on_from_where_they_stopped_when_the_grid_grows():
+    x, y = sample(100, 8, "poisson")
+    design, method = design_of(x, y, "poisson"), Penalised((0.5,))
+    path, splits = method.path(design), folds(design)
+    short = replace(path.branches[0], stretch=path.branches[0].stretch.take(np.arange(30)))
+    method.resampled(design, replace(path, branches=(short,)), splits, lambda *_: None)
+    both = [method.resampled(design, path, own, lambda _, m: m.dense(8)) for own in (splits, folds(design))]
+    np.testing.assert_allclose(*both, atol=1e-7)
 
 
 def test_large_counts_with_no_intercept():

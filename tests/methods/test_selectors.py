@@ -143,3 +143,18 @@ def test_a_fit_that_does_not_converge_says_so(monkeypatch):
     monkeypatch.setattr(solver, "descend", lambda *_: solver.STUCK)
     with pytest.raises(ConvergenceError, match="did not converge"):
         regspec.fit("y ~ . | penalty=lasso", study())
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "cox"])
+def test_a_concave_penalty_never_reports_a_coefficient_that_stands_for_infinity(kind):
+    frame, formula = study(kind=kind), KINDS[kind][1].format('cols("x*") + rare')
+    frame["rare"] = 1.0 * ((frame["y"] == 0) & (np.arange(120) % 2 == 0))
+    with pytest.raises(DataError, match="separation: rare"):
+        regspec.fit(f"{formula} | penalty=mcp(lambda=0.01)", frame)
+    assert -8 < regspec.fit(f"{formula} | penalty=mcp(lambda=0.01, alpha=0.5)", frame).coef["rare"] < 0
+
+
+@pytest.mark.parametrize("kind", ["binomial", "multinomial", "cox"])
+def test_a_concave_path_ends_before_it_separates_all_rows(kind):
+    fit = regspec.fit(KINDS[kind][1].format('cols("x*")') + " | penalty=mcp", study(60, 200, kind))
+    assert len(fit.path) < 100 and fit.path["deviance"].min() > 0.05

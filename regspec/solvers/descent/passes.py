@@ -22,7 +22,7 @@ from regspec.runtime.caching import cached_property
 from regspec.solvers.descent.path_solver import Empty, PathSolver
 from regspec.solvers.descent.problem import Points, Problem, points_of, problem_of
 from regspec.solvers.descent.smooth import Smooth, residual_level
-from regspec.solvers.descent.solver import ENDLESS, Descent, Goal
+from regspec.solvers.descent.solver import ENDLESS, Goal, descent
 from regspec.solvers.kernels.working_set import SPREAD
 
 MOST_PASSES = 200
@@ -125,7 +125,7 @@ class PassSolver(PathSolver):
         model = replace(
             problem, smooth=smooth, blocks=problem.blocks._replace(columns=order, equations=0 * order)
         )
-        return Descent(model, np.array([lambda_]), Goal(tolerance), point).advance().solutions()[0].slopes[0]
+        return descent(model, np.array([lambda_]), Goal(tolerance), point).points.slopes[0]
 
     def _pass(self, points: Floats, lenders: Ints) -> tuple[Floats, Floats, Floats]:
         """The loss and gradient at each point, and the Hessian at some."""

@@ -11,10 +11,9 @@ from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty
 from regspec.runtime.caching import cached_property
 from regspec.solvers.descent import grid
-from regspec.solvers.descent.dual import descent
 from regspec.solvers.descent.problem import Points, Problem, points_of, problem_of, symmetric
 from regspec.solvers.descent.smooth import smooth_of
-from regspec.solvers.descent.solver import ENDLESS, Descent, Goal
+from regspec.solvers.descent.solver import ENDLESS, Goal, descent
 from regspec.solvers.kernels.working_set import LASSO, RIDGE
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Solution
@@ -113,17 +112,12 @@ class PathSolver:
     @cached_property
     def empty(self) -> Empty:
         problem, smooth, blocks = self.problem, self.problem.smooth, self.problem.blocks
-        unpenalised = np.flatnonzero(blocks.table[LASSO] + blocks.table[RIDGE] == 0)
-        path = Descent(problem, np.array([ENDLESS]), EMPTY_GOAL, problem.cold(), unpenalised).advance()
-        points, values = path.solutions()
-        if smooth.loss:
+        free = np.flatnonzero(blocks.table[LASSO] + blocks.table[RIDGE] == 0)
+        points, values, residual = descent(problem, np.array([ENDLESS]), EMPTY_GOAL, problem.cold(), free)
+        if residual is not None:
             # The sum comes last, where EVERY_EQUATION finds it.
-            residuals = (
-                np.vstack([path.residual, path.residual.sum(axis=0)])
-                if len(path.residual) > 1
-                else path.residual
-            )
-            gradient = -(residuals @ smooth.x)
+            sums = [residual.sum(axis=0)] if len(residual) > 1 else []
+            gradient = -(np.array([*residual, *sums]) @ smooth.x)
         else:
             gradient = (smooth.offset + smooth.x[:, blocks.columns[points.columns]] @ points.slopes[0])[None]
         # The column of ones may not be in x.
@@ -182,7 +176,7 @@ class PathSolver:
 
     def _descend(self, lambdas: Floats, goal: Goal, start: Floats) -> tuple[Points, Floats]:
         """The solutions, and their losses."""
-        return descent(self.problem, lambdas, goal, start)
+        return descent(self.problem, lambdas, goal, start)[:2]
 
     def penalty_of(self, stretch: Stretch) -> float:
         """α Σ|β| + (1 − α) Σβ² for the first of the solutions, under the form `sum`. Its λ is not 0 or ∞."""

@@ -7,7 +7,7 @@ import numpy as np
 from regspec.problem.penalty import Penalty
 from regspec.solvers.descent.path_solver import PathSolver, Stretch
 from regspec.solvers.descent.problem import points_of, symmetric
-from regspec.solvers.descent.solver import ENDLESS, Descent, Goal
+from regspec.solvers.descent.solver import ENDLESS, Goal, descent
 from regspec.solvers.kernels.working_set import LASSO, RIDGE
 
 # Of a gradient, relative to the largest that it could be.
@@ -32,9 +32,7 @@ def relaxed(solver: PathSolver, stretch: Stretch) -> Stretch:
         if earlier < index:
             points[index], values[index] = points[earlier], values[earlier]
             continue
-        found, value = (
-            Descent(problem, np.array([ENDLESS]), GOAL, start, entries[wanted]).advance().solutions()
-        )
+        found, value, _ = descent(problem, np.array([ENDLESS]), GOAL, start, entries[wanted])
         points[index, wanted], values[index] = found.slopes[0], value[0]
         near = np.abs(found.slopes).max(initial=0) < LARGEST_START
         start = found.dense(problem.count)[0] if near else problem.cold()

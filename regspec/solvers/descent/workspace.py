@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Bools
+from regspec.arrays import Bools, Floats, Ints
 from regspec.families.loss import EVERY_EQUATION
 from regspec.solvers.descent.problem import Problem
 from regspec.solvers.descent.smooth import Smooth
@@ -35,6 +35,8 @@ WIDEST_FACTOR = 4000
 SPARSE_WIDTH, SPARSE_FACTOR = 500, 100
 # A factor of whole terms ages quickly as their lengths change, so the diagonal is preferred beyond this size.
 GROUPED_FACTOR = 500
+# With a ridge part, that is so beyond this many coefficients for each row.
+RIDGE_FACTOR = 1.0
 # The relative error of a product in single precision, before it is summed over many rows.
 SINGLE_ROUNDING = 6e-8
 # A smaller design gains nothing from a Hessian in single precision.
@@ -55,28 +57,27 @@ class Tactics(NamedTuple):
 
 def tactics_for(problem: Problem, count: int) -> Tactics:
     """For a working set that may come to have `count` coefficients."""
-    smooth, table, family = problem.smooth, problem.blocks.table, problem.model.family
-    height, room = len(smooth.offset), min(count, WIDEST_FACTOR)
-    rank, most = height * family.predictors, GROUPED_FACTOR if problem.grouped else count
-    lasso = not (problem.grouped or table[RIDGE].any())
+    smooth, family, height = problem.smooth, problem.model.family, len(problem.smooth.offset)
+    rank, room = height * family.predictors, min(count, WIDEST_FACTOR)
+    lasso = not (problem.grouped or problem.blocks.table[RIDGE].any())
+    most = GROUPED_FACTOR if problem.grouped else count
     if not smooth.dense:
         each = 6.0 * smooth.x.nnz / smooth.x.shape[1]
         cross = each if smooth.loss else 2.0
         most = most if smooth.x.shape[1] <= SPARSE_WIDTH else SPARSE_FACTOR
     elif smooth.loss:
         # The lasso has no more columns than rows, but for those that are just entering.
-        room = min(room, 3 * rank // 2 + 50 if lasso else max(9 * rank, 1500))
-        each, cross, most = 0.75 * height, height / 6, min(most, max(3 * rank, 500))
+        each, cross, room = 0.75 * height, height / 6, min(room, 3 * rank // 2 + 50 if lasso else 9 * rank)
+        most = most if lasso else min(most, int(RIDGE_FACTOR * rank) + 50)
     else:
         each, cross, room = 0.5 * height, 2.0, count
-    most = min(most, room)
-    # The lasso for least squares has an exact factor and a path made of straight lines.
-    linear = family.quadratic and lasso and not problem.concavity
-    depth = DIAGONAL_SECANTS if most < min(count, rank) else 0 if linear else FACTOR_SECANTS
     column = height * family.equations * (20.0 if smooth.loss and smooth.loss.compiled.rank else 2.0)
-    ages = not (family.quadratic and lasso)
-    prices = 25.0 * height * family.equations, each + 60, cross, column, ages, each * problem.count / 2
+    # The lasso for least squares has an exact factor, and a path made of straight lines.
+    exact = family.quadratic and lasso
+    linear, diagonal = exact and not problem.concavity, most < count
+    prices = 25.0 * height * family.equations, each + 60, cross, column, not exact, each * problem.count / 2
     costs = np.array([(*prices, most, 0.0, 0.0, WORK_PER_CALL)], COSTS)
+    depth = DIAGONAL_SECANTS if diagonal else 0 if linear else FACTOR_SECANTS
     # A concave penalty's path jumps, so it is not extrapolated.
     return Tactics(costs, room, 1 if problem.concavity else 2 if linear else 3, depth)
 
@@ -101,7 +102,21 @@ def working_set(problem: Problem, tactics: Tactics, capacity: int) -> WorkingSet
     )
 
 
-def carry_over(old: WorkingSet, kept: Bools, new: WorkingSet) -> None:
+def release(problem: Problem, work: WorkingSet, screen: Screen, bar: float) -> Bools:
+    """Give back to the screen the blocks at 0 whose ratio is below this share of λ. Returns which stay."""
+    blocks, members = work.blocks[: work.tally[0]["blocks"]], work.indices[MEMBERS, : work.tally[0]["size"]]
+    kept = (
+        (blocks["lasso"] == 0)
+        | (blocks["length"] > 0)
+        | (blocks["violation"] > (bar - 1) * blocks["threshold"])
+    )
+    kept[work.indices[OWNER, members]] = True
+    released = blocks["number"][~kept]
+    screen.sway[released], screen.read_at[released] = _sways(problem, released), -len(screen.residuals)
+    return kept
+
+
+def carried_over(old: WorkingSet, kept: Bools, new: WorkingSet) -> WorkingSet:
     """Fill an empty working set with some of another's blocks, which include the active ones."""
     tally, blocks = old.tally[0], old.blocks[: len(kept)][kept]
     staying, size = kept[old.indices[OWNER, : tally["count"]]], tally["size"]
@@ -119,6 +134,7 @@ def carry_over(old: WorkingSet, kept: Bools, new: WorkingSet) -> None:
     new.indices[MEMBERS, :size] = places[old.indices[MEMBERS, :size]]
     if tally["factored"]:
         new.upper[:size, :size] = old.upper[:size, :size]
+    return new
 
 
 def gram_oracle(smooth: Smooth) -> GramOracle:
@@ -159,9 +175,14 @@ def screen_for(problem: Problem, used: bool) -> Screen:
     table, family, height = problem.blocks.table, problem.model.family, len(problem.smooth.offset)
     count, cells = table.shape[1], len(problem.smooth.columns.values)
     depth = min(max(int(RESIDUALS_SHARE * cells / height), 1), MOST_RESIDUALS)
-    # A shared slope meets the sum of the equations' residuals.
-    spread = table[SPREAD] * (family.equations / family.predictors) ** 0.5
-    sway = spread / np.where(table[LASSO] > 0, table[LASSO], np.inf)
+    sway = _sways(problem, slice(None))
     residuals, bounds = np.zeros((depth, height * family.equations)), np.empty((depth + 1, 2))
     room = np.empty(count + 1, np.int64), np.empty(problem.count)
     return Screen(problem.blocks, np.zeros(count), sway, np.full(count, -depth), residuals, bounds, *room)
+
+
+def _sways(problem: Problem, blocks: Ints | slice) -> Floats:
+    """A shared slope meets the sum of the equations' residuals, which is longer than any one of them."""
+    family, table = problem.model.family, problem.blocks.table[:, blocks]
+    spread = table[SPREAD] * (family.equations / family.predictors) ** 0.5
+    return spread / np.where(table[LASSO] > 0, table[LASSO], np.inf)

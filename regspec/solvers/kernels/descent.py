@@ -58,8 +58,6 @@ class Course(NamedTuple):
     bars: Floats  # by λ: the ratio above which the strong rule enrols a block
     points: Floats  # by λ and slot
     values: Floats  # the loss
-    stop: int  # how many λ are to be solved when the kernel finishes
-    guessed: int  # so many points come filled with guesses, which replace the predictor
     tolerance: float
     promised: float  # no smaller; it will do where convergence is slow
     least_gauge: float  # for each unit of spread
@@ -74,9 +72,6 @@ def _predict(work: WorkingSet, course: Course) -> bool:
     """Extrapolate the point, by Lagrange's formula. True if the extrapolated gradient belongs to it."""
     tally, vectors, lambdas = work.tally[0], work.vectors, course.lambdas
     point, gradient, done, count = vectors[POINT], vectors[GRADIENT], tally.done, tally.count
-    if done < course.guessed:
-        dcopy(count, course.points[done], 1, point, 1)
-        return False
     if done < 2 or lambdas[done - 1] - lambdas[done] > 2 * (lambdas[done - 2] - lambdas[done - 1]):
         return tally.has_base != 0
     first = max(done - course.order, 0)
@@ -150,7 +145,7 @@ def descend(
     """
     tally = work.tally[0]
     costs[0].spent = 0.0
-    while tally.done < course.stop:
+    while tally.done < len(course.lambdas):
         if tally.wanted or costs[0].spent > costs[0].allowance:
             return PAUSED
         if tally.rounds > MOST_ROUNDS or tally.backtracks > MOST_BACKTRACKS:
