@@ -27,18 +27,20 @@ from regspec.solvers.kernels.working_set import (
 )
 
 # How many steps correct a factor, and how many a diagonal.
-FACTOR_SECANTS, DIAGONAL_SECANTS = 5, 12
+FACTOR_SECANTS, DIAGONAL_SECANTS = 5, 16
 # The widest factor, which takes 128 MB. A larger active set uses the diagonal, unless G is already held.
 WIDEST_FACTOR = 4000
 # Each column of a sparse Hessian takes a whole pass. So in a design of more than SPARSE_WIDTH columns, the
 # diagonal is preferred for an active set of more than SPARSE_FACTOR.
 SPARSE_WIDTH, SPARSE_FACTOR = 500, 100
 # A factor of whole terms ages quickly as their lengths change, so the diagonal is preferred beyond this size.
-GROUPED_FACTOR = 500
-# With a ridge part, that is so beyond this many coefficients for each row.
-RIDGE_FACTOR = 1.0
+GROUPED_FACTOR = 300
+# Any factor is given up beyond this many coefficients for each row. The lasso never has so many.
+RANK_FACTOR = 1.6
 # The relative error of a product in single precision, before it is summed over many rows.
 SINGLE_ROUNDING = 6e-8
+# A slow diagonal gives way to a factor of up to half the design's size, or of this width.
+SMALL_FACTOR = 600
 # A smaller design gains nothing from a Hessian in single precision.
 LEAST_ROUGH_CELLS = 30_000
 # Screening remembers up to this many residuals, while they take less than a share of a pass over X.
@@ -66,15 +68,14 @@ def tactics_for(problem: Problem, count: int) -> Tactics:
         cross = each if smooth.loss else 2.0
         most = most if smooth.x.shape[1] <= SPARSE_WIDTH else SPARSE_FACTOR
     elif smooth.loss:
-        # The lasso has no more columns than rows, but for those that are just entering.
-        each, cross, room = 0.75 * height, height / 6, min(room, 3 * rank // 2 + 50 if lasso else 9 * rank)
-        most = most if lasso else min(most, int(RIDGE_FACTOR * rank) + 50)
+        each, cross, most = 0.75 * height, height / 6, min(most, int(RANK_FACTOR * rank) + 50)
+        room = min(room, most if lasso else max(most, SMALL_FACTOR, int((smooth.x.size / 2) ** 0.5)))
     else:
         each, cross, room = 0.5 * height, 2.0, count
     column = height * family.equations * (20.0 if smooth.loss and smooth.loss.compiled.rank else 2.0)
     # The lasso for least squares has an exact factor, and a path made of straight lines.
     exact = family.quadratic and lasso
-    linear, diagonal = exact and not problem.concavity, most < count
+    linear, diagonal = exact and not problem.concavity, most < count and not (lasso and smooth.dense)
     prices = 25.0 * height * family.equations, each + 60, cross, column, not exact, each * problem.count / 2
     costs = np.array([(*prices, most, 0.0, 0.0, WORK_PER_CALL)], COSTS)
     depth = DIAGONAL_SECANTS if diagonal else 0 if linear else FACTOR_SECANTS
