@@ -95,6 +95,6 @@ def test_a_sparse_factor_with_many_levels_is_optimal(family, size):
 
 def test_a_sparse_term_that_would_fill_memory_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
-    x = sparse.random_array((200_000, 600), density=1e-4, format="csc", random_state=0)
+    x = sparse.random_array((200_000, 600), density=1e-4, format="csc", random_state=np.random.default_rng(0))
     with pytest.raises(DataError, match="GiB of memory"):
         Penalised((1.0,), grouped=True).path(design_of(x, np.arange(200_000), widths=[600]))
