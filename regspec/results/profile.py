@@ -69,5 +69,9 @@ class Profile:
         """Rows to predict: these columns, which are of one length, with the others at typical values."""
         count = max(map(len, varied.values()), default=1)
         typical = np.tile(self.quantiles[:, 2], (count, 1))
-        frame = pd.DataFrame(typical, columns=list(self.names)).assign(**{**self.commonest, **varied})
-        return frame.assign(**{name: pd.to_datetime(frame[name], unit="D") for name in self.dates})
+        frame = pd.DataFrame(typical, columns=list(self.names))
+        for name, values in {**self.commonest, **varied}.items():
+            frame[name] = values
+        for name in self.dates:
+            frame[name] = pd.to_datetime(frame[name], unit="D")
+        return frame
