@@ -51,6 +51,7 @@ class Node:
     beta: Floats
     price: float  # in the relaxation
     deviance: float = np.inf
+    settled: bool = False  # a pass over X has found little to add to the working set, here or above
 
 
 class RidgeSearch:
@@ -84,9 +85,17 @@ class RidgeSearch:
         self._push(0.0, self._greedy())
         while self.open and self.open[0][0] < self.bar:
             yield
-            taken = [heapq.heappop(self.open) for _ in range(min(BATCH, len(self.open)))]
-            solved = [(bound, *self._solved(node)) for bound, _, node in taken if bound < self.bar]
-            scores = self._scores(np.array([residual for _, _, residual in solved]))
+            solved: list[tuple[float, Node, Floats]] = []
+            while len(solved) < BATCH and self.open and self.open[0][0] < self.bar:
+                bound, _, node = heapq.heappop(self.open)
+                node, residual = self._solved(node)
+                # A pass costs little more for many nodes than for one, so a thin tree first grows without.
+                thin = node.settled and len(solved) + len(self.open) < BATCH
+                if not (thin and self._branches_unseen(node, residual, bound)):
+                    solved.append((bound, node, residual))
+            scores = self._scores(
+                np.reshape([residual for _, _, residual in solved], (-1, len(self.design.y)))
+            )
             for (bound, node, _), own in zip(solved, scores, strict=True):
                 self._visit(node, own, bound)
 
@@ -119,41 +128,61 @@ class RidgeSearch:
         )
         return replace(node, inside=self.root.inside, working=node.inside, price=self.price or price or 1.0)
 
-    def _visit(self, node: Node, scores: Floats, inherited: float) -> None:
-        widths, shrunken = self.layout.widths, node.beta[len(self.unpenalised) :]
-        gains, free = self._gains(scores), self._free(node)
-        excess, room = gains - self.price * widths, self.room - self._size(node.inside)
-        tangent = node.deviance + 2 * scores[node.columns] @ shrunken - excess[node.inside].sum()
-        gainers = np.flatnonzero(free & (excess > 0))
-        bound = max(inherited, tangent - _knapsack(excess[gainers], widths[gainers], room))
-        if bound >= self.bar:
-            return
-        # How far each working term is in.
+    def _bound(self, node: Node, scores: Floats) -> float:
+        """On the node's objectives. It holds for the working set alone if the other scores are left at 0."""
+        widths = self.layout.widths
+        excess = self._gains(scores) - self.price * widths
+        tangent = node.deviance + 2 * scores[node.columns] @ node.beta[len(self.unpenalised) :]
+        gainers, room = self._free(node) & (excess > 0), self.room - self._size(node.inside)
+        return float(tangent - excess[node.inside].sum() - _knapsack(excess[gainers], widths[gainers], room))
+
+    def _own_scores(self, node: Node, values: Floats) -> Floats:
+        scores = np.zeros(self.design.p)
+        scores[node.columns] = values
+        return scores
+
+    def _rounded(self, node: Node) -> Floats:
+        """Offer the model that is nearest to the relaxation. Returns how far each working term is in."""
+        shrunken, widths = node.beta[len(self.unpenalised) :], self.layout.widths
         squares = np.bincount(self.layout.term_of[node.columns], shrunken**2, len(widths))[node.working]
         z = np.sqrt(self.ridge * squares / (max(node.price, 1e-300) * widths[node.working]))
-        rounded = node.inside
+        inside = node.inside
         for term in node.working[np.argsort(-z)[: np.count_nonzero(z > 0.5)]].tolist():
-            rounded = more if self._size(more := self._with_margins(rounded, term)) <= self.room else rounded
-        if rounded.tobytes() not in self.tried:
-            self._offer(replace(node, inside=rounded))
-        active = node.working[z > 0]
-        free[node.working] = False
-        violators = gainers[free[gainers] & (gains[gainers] > node.price * widths[gainers])]
-        joining = violators[np.argsort(-gains[violators] / widths[violators])[: max(JOINING, len(active))]]
-        known = node.working[excess[node.working] > 0]
-        # While the terms that are left out make up much of what the bound lacks, they come before a branch.
-        if len(joining) and tangent - _knapsack(excess[known], widths[known], room) > (bound + self.bar) / 2:
-            self._push(bound, replace(node, working=np.union1d(node.working, joining)))
+            inside = more if self._size(more := self._with_margins(inside, term)) <= self.room else inside
+        if inside.tobytes() not in self.tried:
+            self._offer(replace(node, inside=inside))
+        return z
+
+    def _branches_unseen(self, node: Node, residual: Floats, inherited: float) -> bool:
+        """Branch if the working set alone shows that the node cannot be closed."""
+        scores = residual @ self.design.dense(node.columns) * self.scale[node.columns]
+        if (
+            self._bound(node, self._own_scores(node, scores)) >= self.bar
+            or not (z := self._rounded(node)).any()
+        ):
+            return False
+        self._branch(node, _nearest_in(node.working, z), inherited)
+        return True
+
+    def _visit(self, node: Node, scores: Floats, inherited: float) -> None:
+        if (bound := max(inherited, self._bound(node, scores))) >= self.bar:
             return
-        # Terms that are nearly worth their price stay too, since the children are likely to want them.
-        near = node.working[(z > 0) | (gains[node.working] > node.price * widths[node.working] / 2)]
-        node = replace(node, working=np.union1d(near, joining))
-        if len(active):
-            self._branch(
-                node, int(active[np.where(z < 1, z, 0.5 / np.maximum(z, 1e9))[z > 0].argmax()]), bound
-            )
-        elif len(gainers):
-            self._branch(node, int(gainers[excess[gainers].argmax()]), bound)
+        z, free = self._rounded(node), self._free(node)
+        worth = self._gains(scores) / self.layout.widths * free  # for each column
+        free[node.working] = False
+        violators = np.flatnonzero(free & (worth > node.price))
+        joining = violators[np.argsort(-worth[violators])[: max(JOINING, np.count_nonzero(z))]]
+        # While the terms that are left out make up much of what the bound lacks, they come before a branch.
+        if (
+            len(joining)
+            and self._bound(node, self._own_scores(node, scores[node.columns])) > (bound + self.bar) / 2
+        ):
+            self._push(bound, replace(node, working=np.union1d(node.working, joining), settled=False))
+        elif z.any() or worth.max(initial=0) > self.price:
+            term = _nearest_in(node.working, z) if z.any() else int(worth.argmax())
+            # Terms that are nearly worth their price stay too, since the children are likely to want them.
+            near = node.working[(z > 0) | (worth[node.working] > node.price / 2)]
+            self._branch(replace(node, working=np.union1d(near, joining), settled=True), term, bound)
 
     def _branch(self, node: Node, term: int, bound: float) -> None:
         inside = self._with_margins(node.inside, term)
@@ -241,6 +270,11 @@ class RidgeSearch:
     def _with_margins(self, terms: Ints, term: int) -> Ints:
         margins = (margin for margin in self.layout.margins.get(term, ()) if not self.layout.kept[margin])
         return np.array(sorted({*terms.tolist(), term, *margins}), int)
+
+
+def _nearest_in(terms: Ints, z: Floats) -> int:
+    """Of those that are partly in or, if there is none, of those that are wholly in."""
+    return int(terms[np.where(z < 1, z, 1e-300).argmax()])
 
 
 def _knapsack(values: Floats, widths: Ints, room: int) -> float:
