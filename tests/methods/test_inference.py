@@ -155,3 +155,14 @@ def test_a_row_is_outside_the_span_just_when_it_would_raise_the_rank(storage, in
     new = 1000 * x[0] - 999 * x[1] + np.vstack([np.zeros(5), np.diag([1e6, 1, 1, 1, 1e-6]) / 100])
     assert span.outside((new / scale)[:, span.columns]).tolist() == [False, True, True, True, True, False]
     assert not span.outside((x / scale)[:, span.columns]).any()
+
+
+def test_with_large_counts_in_few_cells_firths_limits_hold_every_value_that_its_test_accepts():
+    random = np.random.default_rng(3)
+    for _ in range(15):
+        rows = random.integers(6, 25)
+        x = np.c_[random.normal(size=rows), np.eye(4)[np.arange(rows) % 4][:, 1:]]
+        y, counts = random.logistic(size=rows) < 5 * x[:, 0], random.integers(1, 10**5, rows)
+        design = design_of(x, y, "binomial", widths=[1, 3], counts=counts)
+        table = infer(design, fit_firth(design, np.arange(4)).coefficients, False, None, True).table
+        assert (table["p"][(table["lower"] > 0) | (table["upper"] < 0)] < 0.05).all()

@@ -28,6 +28,10 @@ ROUNDING = 1e-12
 FARTHEST = 140.0
 # No step changes η by more than about this, and its own size again.
 LONGEST_STEP = 3.0
+# Nor does a last step take more than this share of that, or change the objective by more.
+SHORT_STEP = 1e-3
+# Where curvature vanishes, this share of the score stands in, or a constrained step would cancel to noise.
+DAMPING = 1e-7
 MOST_STEPS = 200
 # A point this far above its height only descends, since the fall that it promises may be an illusion.
 FAR_ABOVE = 4.0
@@ -48,7 +52,7 @@ class Points(NamedTuple):
     curvatures: Floats  # the same, with the penalty's
     means: Floats  # of the columns in each group
     within: Floats  # cross-products about those means
-    root: Floats  # the inverse of `within` is root′ root
+    inverse: Floats  # of `within`, damped
 
     def take(self, which: Ints | Bools) -> "Points":
         return Points(*(field[which] for field in self))
@@ -61,10 +65,10 @@ class Points(NamedTuple):
         return np.concatenate([effects, effects @ self.means.mT + slopes @ self.within], axis=2)
 
     def solve(self, vectors: Floats) -> Floats:
-        """The inverse of `times`, but for the penalty's curvature in the groups' effects."""
+        """The inverse of `times`, but for damping and the penalty's curvature in the groups' effects."""
         count = self.totals.shape[1]
         effects = vectors[..., :count]
-        slopes = (vectors[..., count:] - effects @ self.means.mT) @ self.root.mT @ self.root
+        slopes = (vectors[..., count:] - effects @ self.means.mT) @ self.inverse
         return np.concatenate([effects / self.curvatures[:, None] - slopes @ self.means, slopes], axis=2)
 
 
@@ -126,15 +130,19 @@ class Likelihood:
         # Far from any minimum, rounding could otherwise leave it indefinite.
         np.einsum("bii->bi", within)[:] += 1e-14 * np.einsum("bii->b", within)[:, None]
         factor = np.linalg.cholesky(within)
-        root = np.linalg.inv(factor)
-        whitened = root @ centred
+        whitened = np.linalg.inv(factor) @ centred
         leverage = weighted * (np.einsum("bij,bij->bj", whitened, whitened) + _spread(1 / totals, sizes))
         log_det = np.log(totals).sum(axis=1) + 2 * np.log(np.einsum("bii->bi", factor)).sum(axis=1)
         penalty_score = -by_parameter(leverage * excess)
         score = by_parameter(self.weights * (self.y - 0.5 - excess)) + penalty_score
-        blocks = totals, totals + by_group(leverage * variance), means, within, root
+        damping = (
+            DAMPING * np.abs(score).max(axis=1, keepdims=True) / (1 + np.vecdot(theta, theta)[:, None] ** 0.5)
+        )
+        inverse = np.linalg.inv(within + damping[..., None] * np.eye(len(self.z)))
+        blocks = totals, totals + by_group(leverage * variance) + damping, means, within, inverse
         return Points(theta, deviance - log_det, score, penalty_score, leverage.max(axis=1), *blocks)
 
+    @np.errstate(over="ignore", invalid="ignore")  # a step that overflows is refused
     def descend(self, starts: Floats, contrasts: Floats, heights: Floats, tolerance: float) -> Ends:
         """From each start, to the least objective at which its contrasts are 0 or, if it has a height that
         is not NaN, to the greatest value of its one contrast within that. Each step lowers a Lagrangian."""
@@ -144,23 +152,26 @@ class Likelihood:
         moves, bends = np.zeros((2, count, MEMORY, width))
         for turn in range(MOST_STEPS):
             checkpoint()
-            step, tilt, reached = _step(
-                here, contrasts[live], heights[live], moves[:, :turn], bends[:, :turn]
-            )
+            step, tilt = _step(here, contrasts[live], heights[live], moves[:, :turn], bends[:, :turn])
             promised = np.vecdot(step, here.score + tilt)
             done = (np.abs(promised) < tolerance) | ((before <= promised) & (np.abs(promised) < STALLED))
+            # Where the information all but vanishes, a short step in standard errors is a long way.
+            length = self._size(step) / (LONGEST_STEP + self._size(here.theta))
+            fall = 2 * np.vecdot(here.score, step) - promised
+            done &= (length < SHORT_STEP) & (np.abs(fall) < SHORT_STEP)
             if not (going := ~done & (share > ROUNDING)).all():
-                for whole, part in zip(ends, (here.theta + step, reached, here.leverage), strict=True):
+                for whole, part in zip(
+                    ends, (here.theta + step, here.objective - fall, here.leverage), strict=True
+                ):
                     whole[live[done]] = part[done]
                 if not going.any():
                     break
                 here = here.take(going)
-                live, share, moves, bends, step, promised, tilt = (
-                    each[going] for each in (live, share, moves, bends, step, promised, tilt)
+                live, share, moves, bends, step, promised, tilt, length = (
+                    each[going] for each in (live, share, moves, bends, step, promised, tilt, length)
                 )
-            cut = np.minimum(1, (LONGEST_STEP + self._size(here.theta)) / self._size(step))
-            step *= (share * cut)[:, None]
-            there = self.at(here.theta + step)
+            step *= (share / np.maximum(length, 1))[:, None]
+            there = self.at(here.theta + np.where(np.isfinite(step), step, 0))
             rise = there.objective - here.objective - 2 * np.vecdot(tilt, step)
             failed = ~((rise < ROUNDING * self.weights.sum()) & (promised > 0))
             moves[:, 1:], bends[:, 1:] = moves[:, :-1], bends[:, :-1]
@@ -180,12 +191,12 @@ class Likelihood:
 
 def _step(
     here: Points, contrasts: Floats, heights: Floats, moves: Floats, bends: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """H⁻¹(score + tilt), the tilt, which is a combination of the contrasts, and the objective foreseen."""
+) -> tuple[Floats, Floats]:
+    """H⁻¹(score + tilt), and the tilt, which is a combination of the contrasts."""
     solved = _quasi_newton(here, np.concatenate([here.score[:, None], contrasts], axis=1), moves, bends)
     free, gain = solved[:, 0], np.vecdot(solved[:, 0], here.score)
     if not contrasts.shape[1]:
-        return free, np.zeros_like(free), here.objective - gain
+        return free, np.zeros_like(free)
     values, variances = np.vecdot(contrasts, (here.theta + free)[:, None]), contrasts @ solved[:, 1:].mT
     if contrasts.shape[1] == 1:
         room, variance = (heights - here.objective)[:, None], np.abs(variances[:, 0]) + 1e-300
@@ -194,7 +205,7 @@ def _step(
     else:
         multipliers = -np.linalg.solve(variances, values[..., None]).mT
     tilt, aside = (multipliers @ contrasts)[:, 0], (multipliers @ solved[:, 1:])[:, 0]
-    return free + aside, tilt, here.objective - gain + np.vecdot(tilt, aside)
+    return free + aside, tilt
 
 
 def _quasi_newton(here: Points, sides: Floats, moves: Floats, bends: Floats) -> Floats:

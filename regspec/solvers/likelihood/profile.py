@@ -25,9 +25,11 @@ HIGH_LEVERAGE = 0.3
 # Points descend together in batches of about this many numbers, which stay in the processor's cache.
 BATCH_CELLS = 2**17
 # Each doubtful answer gets up to this many random starts, as far as this many numbers in all allow.
-MOST_STARTS, SEARCH_CELLS = 12, 2**19
+MOST_STARTS, SEARCH_CELLS = 24, 2**18
 # Starts are scattered by this share of the answer's distance from the fit, in standard errors.
 SCATTER = 1.0
+# And they lie about these many times as far from the fit.
+STRETCHES = (0.5, 0.8, 1.2, 1.5, 2.0, 3.0, 5.0, 12.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,14 +116,18 @@ def _searched(questions: _Questions, best: Floats, root: Floats) -> Floats:
         away = theta[asked] - best
         noise = random.normal(size=away.shape) @ root.T
         reach = SCATTER * np.linalg.norm(np.linalg.solve(root, away.T), axis=0) / np.sqrt(len(best))
-        starts = best + away * random.uniform(0.5, 2, (len(asked), 1)) + reach[:, None] * noise
-        # One limit's point is within the height for every other, and may go farther than that one's own.
-        sound = limits[np.isfinite(merits[limits])]
+        starts = best + away * random.choice(STRETCHES, (len(asked), 1)) + reach[:, None] * noise
+        # Far from the fit, some rows are on the wrong side and give no curvature. At 0 all give some.
+        tests = doubtful[np.isnan(questions.heights[doubtful])]
+        asked, starts = np.append(asked, tests), np.vstack([starts, np.zeros((len(tests), len(best)))])
+        # Another question's point may be within the height, and go farther than a limit's own.
+        sound = np.flatnonzero(merits > np.where(np.isnan(questions.heights), -questions.heights[0], -np.inf))
         reaches = questions.contrasts[limits] @ theta[sound].T
         beaten = np.flatnonzero(reaches.max(axis=1, initial=-np.inf) > merits[limits] + 1e-5)
         if len(beaten):
-            asked = np.append(asked, limits[beaten])
-            starts = np.vstack([starts, theta[sound[reaches[beaten].argmax(axis=1)]]])
+            raised, winners = limits[beaten], reaches[beaten].argmax(axis=1)
+            merits[raised], theta[raised] = reaches[beaten, winners], theta[sound[winners]]
+            asked, starts = np.append(asked, raised), np.vstack([starts, theta[raised]])
         if not len(asked):
             break
         ends, before = questions.answered(asked, starts), merits.copy()
