@@ -274,7 +274,8 @@ class Components(Task):
     count: int = 30
 
     def clauses(self, sample: Sample) -> str:
-        return f"reduce={self.method}(components=1:{self.count}, criterion=cv(folds=fold), standardize=false)"
+        count = min(self.count, len(sample.names))
+        return f"reduce={self.method}(components=1:{count}, criterion=cv(folds=fold), standardize=false)"
 
     def answer(self, fit: Any, sample: Sample) -> Answer:
         return {"values": fit.path["score"].to_numpy()}

@@ -121,7 +121,8 @@ tasks <- list(
   PValueSteps = function(d, r) {
     frame <- as_frame(d, r)
     run <- function() {
-      model <- regression(reformulate(names(frame)[-1], "y"), frame, r$family)
+      family <- r$family
+      model <- regression(reformulate(names(frame)[-1], "y"), frame, family)
       repeat {
         tests <- drop1(model, test = if (r$family == "gaussian") "F" else "LRT")[-1, ]
         p <- tests[[ncol(tests)]]
@@ -135,7 +136,7 @@ tasks <- list(
   Components = function(d, r) list(
     run = function() {
       regress <- if (r$method == "pcr") pcr else plsr
-      regress(y ~ x, r$count, data = d[c("x", "y")], validation = "CV", segments = split(seq_along(d$y), d$folds))
+      regress(y ~ x, min(r$count, ncol(d$x)), data = d[c("x", "y")], validation = "CV", segments = split(seq_along(d$y), d$folds))
     },
     answer = function(fit) list(values = fit$validation$PRESS / length(d$y))
   ),

@@ -149,7 +149,7 @@ def read_job(folder: Path) -> SimpleNamespace:
 def rehearsal(job: SimpleNamespace) -> SimpleNamespace:
     """A little of the job. Imports and compilation are no part of the time."""
     if job.task == "RidgeSubset" and not hasattr(job, "spec"):
-        return SimpleNamespace(**vars(job) | {"x": job.x[:, :10]})
+        return SimpleNamespace(**vars(job) | {"x": job.x[:, np.argsort(-np.abs(job.y @ job.x))[:15]]})
     if job.task == "Imputed" and not hasattr(job, "spec"):
         return SimpleNamespace(**vars(job) | {"x": job.x[:, :2], "lambdas": job.lambdas[:1]})
     return SimpleNamespace(**vars(job) | {"lambdas": getattr(job, "lambdas", [])[:3]})
