@@ -43,8 +43,6 @@ def _unsupported(spec: Spec) -> Iterator[str]:
         yield "Splitting counts() at random"
     if not method or not written or (family := family_named(written.name)).quadratic:
         return
-    if not family.over_rows:
-        yield f"{method.name} for a {family.name} model"
     if not spec["penalty"]:
         yield f"{method.name} for a {family.name} model"
     yield from (f"{option}= for a {family.name} model" for option in ("grouped", "relax") if method[option])
