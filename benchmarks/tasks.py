@@ -104,8 +104,13 @@ class Penalised(Task):
 
 
 def _path_coefficients(fit: Any, sample: Sample) -> np.ndarray:
-    table = fit.path_coef
-    return table.reindex(columns=["(Intercept)", *sample.names], fill_value=0).to_numpy()[:, None]
+    table, equations = fit.path_coef, sample.response.equations
+    if sample.response.shared_slopes:  # thresholds are minus the intercepts
+        slopes = table[sample.names].to_numpy()[:, None].repeat(equations, axis=1)
+        return np.dstack([-table.to_numpy()[:, :equations], slopes])
+    each = [table[label] for label in table.columns.unique("class")] if equations > 1 else [table]
+    names = ["(Intercept)", *sample.names]
+    return np.stack([frame.reindex(columns=names, fill_value=0) for frame in each], axis=1)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Predictions for data in parts, as a lazy Dask series or frame."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
 
 import pandas as pd
 
@@ -23,11 +24,21 @@ def predict_in_parts(
     from dask.dataframe.dispatch import make_meta
     from dask.delayed import delayed
 
-    work = partial(_predicted, predict, empty)
+    work = _OnPart(predict, empty)
     if isinstance(new, DataFrame):
         return new.map_partitions(work, meta=empty.set_axis(make_meta(new).index))
     return from_delayed([delayed(work)(as_node(node)) for node in parts.nodes], meta=empty)
 
 
-def _predicted(predict: Callable[[Table], Predicted], empty: Predicted, part: Any) -> Predicted:
-    return empty if (found := on_table(predict, part, keep_empty_rows=True)) is None else found
+@dataclass(frozen=True)
+class _OnPart(Generic[Predicted]):
+    predict: Callable[[Table], Predicted]
+    empty: Predicted
+    token: str = field(default_factory=lambda: uuid4().hex)
+
+    def __call__(self, part: Any) -> Predicted:
+        return self.empty if (found := on_table(self.predict, part, keep_empty_rows=True)) is None else found
+
+    def __dask_tokenize__(self) -> str:
+        """Otherwise Dask pickles the model twice, and gives up if the bytes differ."""
+        return self.token

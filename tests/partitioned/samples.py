@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pytest
 from dask import delayed
 
 
@@ -37,4 +38,5 @@ def assert_same_fit(got, expected, rtol=1e-6):
     assert (got.n, got.terms, got.notes) == (expected.n, expected.terms, expected.notes)
     pd.testing.assert_frame_equal(pd.DataFrame(got.coef), pd.DataFrame(expected.coef), rtol=rtol, atol=1e-12)
     pd.testing.assert_frame_equal(got.table(), expected.table(), rtol=rtol, atol=1e-12)
+    assert got.chosen.get("theta", 0) == pytest.approx(expected.chosen.get("theta", 0), rtol)
     pd.testing.assert_frame_equal(got.path, expected.path, rtol=rtol, atol=1e-9)

@@ -32,6 +32,8 @@ SPECS = [
     f"y ~ {TERMS} | penalty=enet(alpha=[0.2, 0.8], criterion=BIC)",
     f"y ~ {TERMS} | penalty=ridge(criterion=cv(folds=fold)) | weights=counts(copies)",
     f"y ~ {TERMS} | penalty=lasso(bound=1)",
+    f"y ~ {TERMS} | penalty=mcp(factors=c(a=0.2), adaptive=plain) | positive=b",
+    f"y ~ {TERMS} | select=subset(top=3, average=true)",
     f"y ~ {TERMS} | reduce=pcr",
     f"y ~ {TERMS} | reduce=pls",
     f"sick ~ {TERMS} | weights=w",
@@ -127,7 +129,12 @@ def test_logistic_folds_share_their_passes(passes):
         ("y ~ a | penalty=lasso(criterion=loo)", "loo"),
         ("y ~ a | select=forward | infer=split", "infer=split"),
         ("sick ~ a | family=binomial | select=forward", "forward for a binomial"),
-        ("y ~ a | rows=(scale(a) < 2)", "scale"),
+        ("y ~ a | rows=(a < mean(a))", "mean"),
+        ("y ~ a | order=time | penalty=lasso", "order="),
+        ("y ~ a | missing=impute", "missing=impute"),
+        ("y ~ a | missing=multiple(5)", "missing=multiple"),
+        ("y ~ a + b | keep=a | select=forward | infer=double", "infer=double"),
+        ("y ~ a | penalty=lasso(criterion=stability)", "stability"),
     ],
 )
 def test_what_needs_the_rows_together_is_refused_before_any_pass(spec, named, passes):
