@@ -13,10 +13,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 from scipy import sparse
 
 from benchmarks.measuring import best_of
@@ -63,7 +65,7 @@ class Peer:
     def stop(self) -> None:
         if self._process:
             with self._process as process:
-                process.kill()
+                _kill(process)
             self._process = None
 
     def solve(self, task: Task, sample: Sample, limit: float) -> Outcome:
@@ -102,7 +104,7 @@ class Peer:
             return Outcome(seconds, {file.stem: np.fromfile(file) for file in (folder / "answer").iterdir()})
 
     def _ask(self, line: str, limit: float = threading.TIMEOUT_MAX) -> str:
-        alarm = threading.Timer(limit, self._process.kill)
+        alarm = threading.Timer(limit, _kill, [self._process])
         alarm.start()
         try:
             print(line, file=self._process.stdin, flush=True)
@@ -115,6 +117,14 @@ class Peer:
             self.stop()
             raise TimeoutError if late else PeerFailed
         return reply
+
+
+def _kill(process: subprocess.Popen) -> None:
+    """With any that it has forked, which would keep its pipe open."""
+    if process.poll() is None:
+        for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
 
 
 def _write(folder: Path, sample: Sample, x: np.ndarray | sparse.csc_array) -> None:
