@@ -115,7 +115,7 @@ def _path_coefficients(fit: Any, sample: Sample) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Adaptive(Task):
-    """The peer fits one pilot for all folds, which is a tenth of the pilots and an easier problem."""
+    """On both sides, every fold cross-validates a pilot of its own."""
 
     def clauses(self, sample: Sample) -> str:
         return "penalty=lasso(adaptive=true, criterion=cv(folds=fold))"

@@ -70,14 +70,19 @@ tasks <- list(
     )
   },
 
-  Adaptive = function(d, r) list(
-    run = function() {
-      pilot <- cv.glmnet(d$x, d$y, alpha = as.numeric(ncol(d$x) > nrow(d$x) / 2), foldid = d$folds)
-      sizes <- abs(coef(pilot, s = "lambda.min")[-1]) * apply(d$x, 2, sd)
-      cv.glmnet(d$x, d$y, penalty.factor = 1 / sizes, foldid = d$folds)
-    },
-    answer = function(fit) list()
-  ),
+  Adaptive = function(d, r) {
+    path <- function(rows, lambda = NULL) {
+      x <- d$x[rows, ]
+      pilot <- cv.glmnet(x, d$y[rows], alpha = as.numeric(ncol(x) > nrow(x) / 2))
+      sizes <- abs(coef(pilot, s = "lambda.min")[-1]) * apply(x, 2, sd)
+      glmnet(x, d$y[rows], penalty.factor = 1 / pmax(sizes, 1e-12), lambda = lambda)
+    }
+    run <- function() {
+      whole <- path(TRUE)
+      lapply(unique(d$folds), function(k) predict(path(d$folds != k, whole$lambda), d$x[d$folds == k, ]))
+    }
+    list(run = run, answer = function(fit) list())
+  },
 
   Stability = function(d, r) list(
     run = function() stabsel(d$x, d$y, glmnet.lasso, cutoff = 0.75, PFER = 1, B = 50, assumption = "none"),
