@@ -53,10 +53,10 @@ class _Sums(NamedTuple):
     information: Floats
 
 
-def _sums(theta: Floats, curved: bool, piece: Piece) -> tuple[float, Floats, Floats | None]:
+def _sums(theta: Floats, curved: bool, piece: Piece) -> tuple[float, Floats, Floats]:
     with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
         at = piece.at(theta)
-        return at.deviance, piece.score(at), piece.information(at) if curved else None
+        return at.deviance, piece.score(at), piece.information(at) if curved else np.zeros(0)
 
 
 def _at_null(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float, Floats]:
