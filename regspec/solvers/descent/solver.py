@@ -1,7 +1,7 @@
 """Runs the path kernel, and gives it room as its working set grows."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,8 @@ def descent(
     """From the point `start`. Given `only`, all other blocks, which must be single, are held at 0."""
     smooth, table, lambdas = problem.smooth, problem.blocks.table, np.array(lambdas, float)
     count, bars = problem.count if only is None else len(only), lambdas
-    tactics, gram, rows, screen = tactics_for(problem, count), None, None, None
+    tactics, gram, rows = tactics_for(problem, count), None, None
+    screen: Any = None
     screened = only is None and smooth.loss is not None and table.shape[1] >= LEAST_BLOCKS
     screened = screened and len(smooth.columns.values) >= LEAST_CELLS
     if smooth.loss:
