@@ -75,7 +75,10 @@ def tactics_for(problem: Problem, count: int) -> Tactics:
     column = height * family.equations * (20.0 if smooth.loss and smooth.loss.compiled.rank else 2.0)
     # The lasso for least squares has an exact factor, and a path made of straight lines.
     exact = family.quadratic and lasso
-    linear, diagonal = exact and not problem.concavity, min(most, room) < (min(count, rank) if lasso else count)
+    linear, diagonal = (
+        exact and not problem.concavity,
+        min(most, room) < (min(count, rank) if lasso else count),
+    )
     prices = 25.0 * height * family.equations, each + 60, cross, column, not exact, each * problem.count / 2
     costs = np.array([(*prices, most, 0.0, 0.0, WORK_PER_CALL)], COSTS)
     depth = DIAGONAL_SECANTS if diagonal else 0 if linear else FACTOR_SECANTS

@@ -26,7 +26,7 @@ JITTER, ROUGH_JITTER = 1e-12, 2e-6
 # A column is dependent if the others leave less than this share of its square.
 DEPENDENCE, ROUGH_DEPENDENCE = 1e-10, 2e-5
 # A dependent column waits until the active ones are this much closer to optimal. An exact copy never enters.
-PATIENCE = 100.0
+PATIENCE = 10.0
 # How many blocks may enter a factor at once, beyond a third of its size. Of too many, most leave again.
 ENTRANTS = 12
 # A short block's bend changes quickly. It enters again once the change is this multiple of its curvature.
@@ -138,6 +138,7 @@ def admit(work: WorkingSet, old: int, size: int) -> bool:
         )
         block.status, work.vectors[IS_ACTIVE, members[at]] = DEPENDENT if dependent else ACTIVE, 1.0
         tally.unpruned |= dependent
+    tally.admitted = tally.rounds if size > tally.size else tally.admitted
     tally.size, tally.lift = size, 0.0
     return True
 

@@ -13,8 +13,8 @@ from regspec.solvers.kernels.working_set import WorkingSet
 
 # Convergence is slow after this many iterations at one λ.
 PATIENT_ROUNDS = 40
-# A Hessian in single precision is given up after this many.
-ROUGH_ROUNDS = 15
+# A Hessian in single precision is given up after this many with no entrant. One in double costs more.
+ROUGH_ROUNDS, PRECISE_PRICE = 20, 4.0
 # A diagonal is renewed after this many values of λ.
 DIAGONAL_AGE = 8
 
@@ -45,8 +45,9 @@ def renews_hessian(costs: Any, work: WorkingSet, within: float) -> bool:
     if tally.factored:
         stale = tally.rounds > 1 and within > 1 and (tally.secants > 1 or not work.concave)
         account.waste += cost * stale * account.ages
-        if tally.rough and stale and tally.rounds > (PATIENT_ROUNDS if work.concave else ROUGH_ROUNDS):
-            tally.rough = 0
+        slow = tally.rounds - tally.admitted > ROUGH_ROUNDS or tally.rounds > 3 * PATIENT_ROUNDS
+        if tally.rough and stale and slow:
+            tally.rough, account.cross = 0, account.cross * PRECISE_PRICE
             return True
         return stale and account.waste > price
     if (tally.rounds - PATIENT_ROUNDS) * cost > price and min(1.2 * size, tally.count) <= len(work.upper):

@@ -126,7 +126,8 @@ def _record(work: WorkingSet, course: Course) -> bool:
     for j in range(tally.count):
         size += point[j] != 0
     course.values[tally.done] = tally.value
-    tally.done, tally.rounds, tally.backtracks, tally.credit = tally.done + 1, 0, 0, 0.0
+    tally.done, tally.credit = tally.done + 1, 0.0
+    tally.rounds = tally.admitted = tally.backtracks = 0
     return tally.value < course.least_value or size > course.most_size
 
 

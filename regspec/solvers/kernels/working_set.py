@@ -69,6 +69,7 @@ TALLY = np.dtype(
         ("secants", np.int64),  # steps remembered since the Hessian was renewed
         ("done", np.int64),  # values of λ that are solved
         ("rounds", np.int64),  # iterations at the present one
+        ("admitted", np.int64),  # the last of them in which a block entered
         ("backtracks", np.int64),  # rises by 2 at a failed step, and falls by 1 at a good one
         ("has_base", np.int64),  # whether the base has been evaluated
         ("screens", np.int64),  # how often the other blocks have been screened
