@@ -136,13 +136,13 @@ def command_growth(bench: Bench, command: str, clauses: str, recipe: Recipe) -> 
     return _tenfold(measure, recipe)
 
 
-def estimator_growth(bench: Bench, clauses: str, recipe: Recipe) -> Result:
+def estimator_growth(bench: Bench, spec: str, recipe: Recipe) -> Result:
     """A classifier's `fit` and `predict_proba`."""
     from regspec.sklearn import SpecClassifier
 
     def measure(recipe: Recipe) -> Result:
         sample = bench.draw(recipe)
-        (work := lambda: SpecClassifier(clauses).fit(sample.x, sample.y).predict_proba(sample.x))()
+        (work := lambda: SpecClassifier(spec).fit(sample.x, sample.y).predict_proba(sample.x))()
         return Result(size(sample), seconds(work))
 
     return _tenfold(measure, recipe)

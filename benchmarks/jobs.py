@@ -226,7 +226,7 @@ AROUND_A_FIT = {
     "growth/logistic-steps":  partial(front_end.growth, task=Steps("backward"), recipe=Logistic(5000, 30)),
     **{f"growth/{command}": partial(front_end.command_growth, command=command, clauses=SURVIVAL[0], recipe=SURVIVAL[1])
        for command in ("run", "predict", "evaluate")},
-    "growth/classifier":      partial(front_end.estimator_growth, clauses="missing=impute | penalty=mcp", recipe=Recipe(1000, 20, family="multinomial", missing=0.1)),
+    "growth/classifier":      partial(front_end.estimator_growth, spec="y ~ . | missing=impute | penalty=mcp", recipe=Recipe(1000, 20, family="multinomial", missing=0.1)),
     "scale/2-million":        partial(scale.in_parts, files=10),
     "scale/20-million":       partial(scale.in_parts, files=100),
 }
