@@ -143,7 +143,8 @@ class _MachineCode(NullCache):  # type: ignore[misc]
             with suppress(OSError):
                 checksum, _, content = file.read_bytes().partition(b"\n")
                 if checksum.decode("latin-1") == _digest(content):
-                    rtsys.initialize(context)
+                    if b"NRT_" in content:  # it calls numba's runtime, which takes a while to set up
+                        rtsys.initialize(context)
                     return CompileResult._rebuild(context, *pickle.loads(content))
         _explain_the_pause()
         return None
