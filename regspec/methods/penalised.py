@@ -16,6 +16,7 @@ from regspec.runtime.jobs import parallel_map
 from regspec.solvers.descent import grid
 from regspec.solvers.descent.bound import bounded
 from regspec.solvers.descent.branch import SATURATION, Branch, PenalisedPath, joined
+from regspec.solvers.descent.entry import first_terms
 from regspec.solvers.descent.freedom import counted_df
 from regspec.solvers.descent.passes import PassSolver
 from regspec.solvers.descent.path_solver import PathSolver, Stretch, unpenalised
@@ -36,10 +37,8 @@ CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
 THREADED_CELLS = 3_000
 # A fit is saturated if its deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
-# The order in which terms enter is found on this grid, as shares of the largest λ, and to this tolerance.
-ENTRY_GRID, ENTRY_TOLERANCE = 0.93 ** np.arange(1, 128), 3e-3
-# An automatic grid may grow, so up to this many folds keep their solutions for as long as they live.
-MOST_REMEMBERED = 20
+# An automatic grid may grow, so folds keep their solutions while they live: up to so many numbers in all.
+MOST_REMEMBERED = 2**19
 
 _solved: WeakKeyDictionary[Split, dict[Penalty, Stretch]] = WeakKeyDictionary()
 
@@ -89,8 +88,7 @@ class Penalised(Method):
             stretch = solver.solve(lambdas, goal, branch.stretch.warm(at))
             model = stretch.coefficients.take([0])
             if not self.relax:
-                if self.concavity:
-                    require_finite(solver, stretch)
+                require_finite(solver, stretch)
                 return Solution(model, float(design.deviances(model)[0]))
             plain = unpenalised(design, model.columns)
         return replace(existing(design, plain), coefficients=symmetric(design.model, plain.coefficients))
@@ -104,18 +102,19 @@ class Penalised(Method):
         if len(penalties) == 1 and ordinary and not self.pilot and _solver(design, penalties[0]).is_ridge:
             return ridge_resampled(design, penalties[0], lambdas, splits, judge)
         goal = self._goal(design)
-
-        remembered = self.lambdas is None and self.bound is None and len(splits) <= MOST_REMEMBERED
+        grows = self.lambdas is None and self.bound is None
 
         def counterparts(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
             top = branch.top if self.bound is None and not self.pilot else None
             solver, wanted = _solver(training, penalty, top, (design, split)), branch.stretch.lambdas
-            known = _solved.setdefault(split, {}) if remembered and penalty.alpha else {}
+            known = _solved.setdefault(split, {})
             if (stretch := known.get(branch.penalty)) is None:
                 stretch = solver.solve(wanted, goal) if self.bound is None else bounded(solver, self.bound)
             elif len(more := wanted[len(stretch.lambdas) :]):
                 stretch = Stretch.stacked([stretch, solver.solve(more, goal, stretch.warm(-1))])
-            known[branch.penalty] = stretch
+            small = stretch.coefficients.slopes.size * len(splits) * len(penalties) <= MOST_REMEMBERED
+            if grows and small and penalty.alpha:
+                known[branch.penalty] = stretch
             return (relaxed(solver, stretch) if self.relax else stretch).coefficients
 
         def judged(split: Split) -> Judgement:
@@ -147,45 +146,20 @@ class Penalised(Method):
         return joined([longer if other is branch else other for other in path.branches])
 
     def first_terms(self, design: Design, count: int) -> Bools:
-        layout, solver = design.layout, _solver(design, self.penalties(design)[0])
-        lambdas, warm, entered = (
-            solver.top * ENTRY_GRID[: len(ENTRY_GRID) * (solver.top > 0)],
-            None,
-            dict[int, None](),
-        )
-        goal = replace(
-            self._ending(solver, True, count + int(layout.kept_columns.sum())), tolerance=ENTRY_TOLERANCE
-        )
-        while len(lambdas) and len(entered) < count:
-            stretch = solver.solve(lambdas, goal, warm)
-            models, spread = stretch.coefficients, solver.problem.smooth.spread
-            sizes = np.abs(models.slopes).reshape(len(models), design.family.predictors, -1).sum(axis=1)
-            steps, columns = (sizes * ~layout.kept_columns[models.columns]).nonzero()
-            # Of the terms that enter in one step, the largest are taken to have come first.
-            weights = sizes[steps, columns] * (1 if self.grouped else spread[models.columns[columns]])
-            entered |= dict.fromkeys(
-                layout.term_of[models.columns[columns[np.lexsort((-weights, steps))]]].tolist()
-            )
-            if solver.problem.deviances(np.array(goal.least_value)) > stretch.deviances[-1]:
-                break
-            lambdas, warm = lambdas[len(models) :], stretch.warm(-1)
-            goal = replace(goal, most_size=goal.most_size * 3 // 2 + 1)
-        first = np.zeros(len(layout.terms), bool)
-        first[list(entered)[:count]] = True
-        return first
+        solver = _solver(design, self.penalties(design)[0])
+        most = count + int(design.layout.kept_columns.sum())
+        return first_terms(solver, count, self._ending(solver, True, most))
 
     def _stretch(self, solver: PathSolver) -> Stretch:
-        design, pilot = solver.design, solver.penalty.pilot
+        design = solver.design
         if self.bound is not None:
             return bounded(solver, self.bound)
         if self.lambdas is not None:
             return solver.solve(np.unique(np.array(self.lambdas, float))[::-1], self._goal(design))
         if not solver.penalty.alpha:
             return solver.solve(ridge_grid(design, solver.penalty), self._goal(design))
-        # A sparse pilot has already left columns out.
-        p = design.p if pilot is None else len(np.unique(solver.problem.blocks.columns))
-        goal = self._ending(solver, design.n <= p + 1 or design.family.interpolates)
-        return solver.solve(grid.automatic(solver.top, design.n < p), goal)
+        goal = self._ending(solver, design.n <= design.p + 1 or design.family.interpolates)
+        return solver.solve(grid.automatic(solver.top, solver.wide), goal)
 
     def _goal(self, design: Design) -> Goal:
         work = _cells(design) * (len(self.lambdas) if self.lambdas else grid.AUTOMATIC_POINTS)
@@ -209,9 +183,8 @@ class Penalised(Method):
             branch = branch.within(self.max_size, automatic=self.lambdas is None)
         if self.relax:
             branch = replace(branch, shown=relaxed(solver, branch.stretch))
-        if not solver.design.family.quadratic and (
-            self.relax or (self.concavity and solver.problem.unbounded)
-        ):
+        spares = self.relax or (self.concavity and solver.penalty.alpha == 1)
+        if spares and not solver.design.family.quadratic:
             branch = branch.finite(solver)
         if self.grouped:
             return branch

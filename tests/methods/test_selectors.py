@@ -38,9 +38,9 @@ def test_orthonormal_columns_follow_the_published_thresholding_rules(penalty):
 
 @pytest.mark.parametrize("penalty", ["mcp", "scad"])
 def test_one_lambda_has_the_minimum_that_the_path_reaches(penalty):
-    frame = study(60, 40)
-    fit = regspec.fit(f"y ~ . | penalty={penalty}(criterion=BIC, max=25)", frame)
-    for row in (12, 20, 25):
+    frame = study(60, 80)
+    fit = regspec.fit(f"y ~ . | penalty={penalty}(criterion=size(5))", frame)
+    for row in (20, 55, 70):
         alone = regspec.fit(f"y ~ . | penalty={penalty}(lambda={float(fit.path['lambda'].iloc[row])})", frame)
         np.testing.assert_allclose(alone.coef, fit.path_coef.iloc[row], atol=1e-6)
 
@@ -158,3 +158,12 @@ def test_a_concave_penalty_never_reports_a_coefficient_that_stands_for_infinity(
 def test_a_concave_path_ends_before_it_separates_all_rows(kind):
     fit = regspec.fit(KINDS[kind][1].format('cols("x*")') + " | penalty=mcp", study(60, 200, kind))
     assert len(fit.path) < 100 and fit.path["deviance"].min() > 0.05
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "binomial", "cox"])
+@pytest.mark.parametrize("p", [12, 400])
+def test_an_empty_pilot_gives_the_empty_model(kind, p):
+    frame = study(20, p, kind)
+    frame.iloc[:, :p] = 1.0
+    fit = regspec.fit(KINDS[kind][1].format('cols("x*")') + " | penalty=lasso(adaptive=true)", frame)
+    assert not fit.terms

@@ -10,6 +10,7 @@ from scipy import sparse, stats
 from regspec.methods.penalised import Penalised
 from regspec.problem.penalty import Concavity, null_curvature
 from regspec.runtime import jobs
+from regspec.solvers.descent import solver
 from tests.designs import design_of
 from tests.responses import KINDS, deviance, drawn
 
@@ -75,16 +76,19 @@ def violation(design, method, models, lambdas, factors=None):
     residuals = residuals.reshape(count, -1, len(share)) / design.weight
     at_intercepts = np.abs(residuals.sum(axis=2)).max(axis=1) * bool(design.intercepts)
     residuals = residuals if classes > 1 else residuals.sum(axis=1, keepdims=True)
-    # In an orthonormal basis of each block of columns.
+    # In an orthonormal basis of each penalised block of columns.
     width = layout.widths[0] if method.grouped else 1
     blocks = x.T.reshape(-1, width, len(share))
     roots = np.linalg.cholesky((blocks * share) @ blocks.transpose(0, 2, 1))
+    kept = layout.kept_columns[::width]
+    roots[kept] = np.linalg.norm(roots[kept], axis=2, keepdims=True) * np.eye(width)
     slopes = models.dense(design.p).reshape(count, classes, -1, width)
     beta = np.einsum("mktw,twv->mktv", slopes, roots)
     pull = np.einsum("mktw,tvw->mktv", (residuals @ x).reshape(slopes.shape), np.linalg.inv(roots))
 
     def norm(values):
-        return np.sqrt((values**2).sum(axis=(1, 3) if method.grouped else 3, keepdims=True))
+        squares = (values**2).sum(axis=(1, 3) if method.grouped else 3, keepdims=True)
+        return np.where(kept[:, None], np.abs(values), np.sqrt(squares))
 
     if factors is None:
         factors = 1.0 if layout.term_factors is None else layout.term_factors[layout.term_of]
@@ -141,6 +145,14 @@ def test_the_lasso_and_the_elastic_net_are_optimal(kind, alpha, shape):
 )
 def test_every_penalty_is_stationary(kind, shape, study, options):
     assert_stationary(Study(kind, *shape, **study).design, **options)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "multinomial"])
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_crowded_working_set_loses_no_column(kind, width, monkeypatch):
+    monkeypatch.setattr(solver, "GROWTH", 1.0)
+    monkeypatch.setattr(solver, "SPARE_SLOTS", 2)
+    assert_stationary(Study(kind, 70, 500, width).design, grouped=width > 1)
 
 
 @pytest.mark.parametrize("kind", DISTINCT)

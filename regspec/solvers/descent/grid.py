@@ -13,9 +13,10 @@ TALL_END, WIDE_END = 1e-4, 1e-2
 EXTENSION_POINTS = 25
 # Below this share of the largest λ, rounding hides the optimality conditions.
 SMALLEST_SHARE = 1e-10
-# A solution is a good start for a λ down to this share of its own. A concave penalty has several minima, and
-# short steps keep to the one that the path is on.
-RUNG, CONCAVE_RUNG = 0.6, 0.9
+# A solution is a good start for a λ down to this share of its own.
+RUNG = 0.6
+# No rung is put within this factor of a λ that is wanted.
+MARGIN = 1.02
 
 
 def largest_lambda(problem: Problem, gradient: Floats) -> float:
@@ -26,10 +27,12 @@ def largest_lambda(problem: Problem, gradient: Floats) -> float:
     return float((slopes[movable] / table[LASSO, movable]).max(initial=0))
 
 
+def automatic_step(wide: bool) -> float:
+    return (WIDE_END if wide else TALL_END) ** (1 / (AUTOMATIC_POINTS - 1))
+
+
 def automatic(top: float, wide: bool) -> Floats:
-    if not top:
-        return np.array([np.inf])
-    return top * (WIDE_END if wide else TALL_END) ** (np.arange(AUTOMATIC_POINTS) / (AUTOMATIC_POINTS - 1))
+    return top * automatic_step(wide) ** np.arange(AUTOMATIC_POINTS) if top else np.array([np.inf])
 
 
 def continued(inner: float, edge: float) -> Floats:
@@ -37,17 +40,14 @@ def continued(inner: float, edge: float) -> Floats:
     return edge * (edge / inner) ** np.arange(1, EXTENSION_POINTS + 1)
 
 
-def ladder(top: float, lambdas: Floats, concave: bool) -> tuple[Floats, Ints]:
-    """Falling λ with wide gaps below `top` filled in, and where the given ones are among them."""
-    lambdas, rung = np.minimum(lambdas, ENDLESS), CONCAVE_RUNG if concave else RUNG
-    above = np.minimum(np.concatenate([[top], lambdas[:-1]]), top)
-    below = np.maximum(lambdas, SMALLEST_SHARE * top)
-    (gaps,) = (below < rung * above).nonzero()
-    if not len(gaps):
+def ladder(top: float, start: float, lambdas: Floats, rung: float) -> tuple[Floats, Ints]:
+    """The λ, with wide gaps below `start` filled by `top` × powers of `rung`; and their places there."""
+    lambdas = np.minimum(lambdas, ENDLESS)
+    above = np.minimum(np.concatenate([[start], lambdas[:-1]]), top)
+    below = np.maximum(lambdas, SMALLEST_SHARE * top) * MARGIN
+    if not (wide := below < rung * above).any():
         return lambdas, np.arange(len(lambdas))
-    counts = np.ceil(np.log(below[gaps] / above[gaps]) / np.log(rung)).astype(int)
-    rungs = [
-        np.geomspace(above[gap], below[gap], count + 1)[1:-1] for gap, count in zip(gaps, counts, strict=True)
-    ]
-    filled = np.unique(np.concatenate([lambdas, *rungs]))
+    rungs = top * rung ** np.arange(1, np.log(below[-1] / top) / np.log(rung))
+    gaps = np.searchsorted(-below, -rungs).clip(max=len(below) - 1)
+    filled = np.union1d(lambdas, rungs[wide[gaps] & (rungs * MARGIN < above[gaps])])
     return filled[::-1], len(filled) - 1 - np.searchsorted(filled, lambdas)

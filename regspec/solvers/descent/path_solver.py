@@ -98,6 +98,16 @@ class PathSolver:
 
         return not (self.penalty.alpha or self.design.layout.signs.any()) and has_hessian(self.design)
 
+    @property
+    def wide(self) -> bool:
+        """Whether there are fewer rows than columns, leaving aside those that a sparse pilot has dropped."""
+        design, pilot = self.design, self.penalty.pilot
+        if pilot is None:
+            return design.n < design.p
+        return bool(
+            design.n < np.count_nonzero(pilot[design.layout.term_of] if self.penalty.grouped else pilot)
+        )
+
     @cached_property
     def top(self) -> float:
         """The λ from which all penalised coefficients are 0."""
@@ -164,8 +174,9 @@ class PathSolver:
         elif self.known_top is None or self.design.layout.kept.any():
             # Kept terms that separate a training set are then at their limit from the first λ on.
             start = self.empty.point
-        top = min(warm[0], self.top) if warm else self.top
-        rungs, wanted = grid.ladder(top, lambdas, self.penalty.concavity is not None)
+        # A concave penalty has several minima. The automatic grid's steps keep to the one on its path.
+        rung = grid.automatic_step(self.wide) if self.penalty.concavity else grid.RUNG
+        rungs, wanted = grid.ladder(self.top, warm[0] if warm else np.inf, lambdas, rung)
         points, values = self._descend(rungs, goal, start)
         if len(rungs) > len(lambdas):
             wanted = wanted[wanted < len(values)]

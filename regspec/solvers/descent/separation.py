@@ -16,9 +16,9 @@ CERTAIN = 1e-3
 
 def require_finite(solver: PathSolver, stretch: Stretch) -> None:
     """Raises the error of an unpenalised fit if the first of these solutions stands for an infinite one."""
-    design, problem, model = solver.design, solver.problem, stretch.coefficients.take([0])
-    if not (problem.concavity and problem.unbounded):
+    if not ((concavity := solver.penalty.concavity) and solver.problem.unbounded):
         return
+    design, problem, model = solver.design, solver.problem, stretch.coefficients.take([0])
     family = design.family if isinstance(design, Rows) else design.families(model)[0]
     least = CERTAIN * null_curvature(design)
 
@@ -28,7 +28,7 @@ def require_finite(solver: PathSolver, stretch: Stretch) -> None:
 
     if design.total(certain) or np.isnan(stretch.deviances[0]):
         point, (starts, _, _, table) = stretch.points.dense(problem.count)[0], problem.blocks
-        ends = stretch.lambdas[0] * table[LASSO] * (1 + problem.concavity.plateau)
+        ends = stretch.lambdas[0] * table[LASSO] * (1 + concavity.plateau)
         spared = np.repeat(table[CONCAVITY] * problem.lengths(point) >= ends, np.diff(starts))
         columns = (
             problem.coefficients(points_of(np.arange(len(point)), point[None] * spared)).take([0]).columns

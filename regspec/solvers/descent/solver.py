@@ -27,7 +27,7 @@ ENDLESS = 1e150
 # With fewer blocks, or fewer numbers in the matrix, screening costs more than it saves.
 LEAST_BLOCKS, LEAST_CELLS = 150, 20_000
 # A working set has room for this multiple of its coefficients, and so many more.
-GROWTH, SPARE_SLOTS = 1.5, 300
+GROWTH, SPARE_SLOTS = 1.25, 300
 # The strong rule's bar is λ times this power of the grid's next fall, and no lower than this share of λ.
 STRONG_POWER, LOWEST_BAR = 1.5, 0.8
 # An unpenalised η that is slow to settle, with a standard deviation above this, has no finite limit.

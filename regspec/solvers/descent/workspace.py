@@ -39,8 +39,8 @@ GROUPED_FACTOR = 300
 RANK_FACTOR = 1.6
 # The relative error of a product in single precision, before it is summed over many rows.
 SINGLE_ROUNDING = 6e-8
-# A slow diagonal gives way to a factor of up to half the design's size, or of this width.
-SMALL_FACTOR = 600
+# A slow diagonal gives way to a factor of up to a quarter of the design's size, or of this width.
+SMALL_FACTOR = 500
 # A smaller design gains nothing from a Hessian in single precision.
 LEAST_ROUGH_CELLS = 30_000
 # Screening remembers up to this many residuals, while they take less than a share of a pass over X.
@@ -69,7 +69,7 @@ def tactics_for(problem: Problem, count: int) -> Tactics:
         most = most if smooth.x.shape[1] <= SPARSE_WIDTH else SPARSE_FACTOR
     elif smooth.loss:
         each, cross, most = 0.75 * height, height / 6, min(most, int(RANK_FACTOR * rank) + 50)
-        room = min(room, most if lasso else max(most, SMALL_FACTOR, int((smooth.x.size / 2) ** 0.5)))
+        room = min(room, most if lasso else max(most, SMALL_FACTOR, int((smooth.x.size / 4) ** 0.5)))
     else:
         each, cross, room = 0.5 * height, 2.0, count
     column = height * family.equations * (20.0 if smooth.loss and smooth.loss.compiled.rank else 2.0)
