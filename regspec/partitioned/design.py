@@ -1,7 +1,7 @@
 """A design whose rows are built part by part, each time that they are passed over."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain
 from typing import Any, TypeAlias
@@ -32,6 +32,7 @@ class Part:
     number: int
     rows: Rows
     groupings: Mapping[str, Grouping]
+    dealt: "dict[Folds, Ints]" = field(default_factory=dict)  # for all the folds that share a pass
 
 
 # Each row's fold, from 0; −1 for a row that is never held out.
@@ -129,7 +130,9 @@ def _deviances(families: Sequence[Family], coefficients: Coefficients, rows: Row
 
 
 def _rows_of_fold(folds: Folds, fold: int, held: bool, part: Part) -> Ints:
-    return np.flatnonzero((folds(part) == fold) == held)
+    if folds not in part.dealt:
+        part.dealt[folds] = folds(part)
+    return np.flatnonzero((part.dealt[folds] == fold) == held)
 
 
 def _on_wanted(

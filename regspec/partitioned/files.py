@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 
 from regspec.data.delimited import Pieces
 from regspec.data.options import FileOptions, NoRows
@@ -44,9 +45,8 @@ def parts_of(path: Path, columns: Mapping[str, str | None], options: FileOptions
             pieces = list(cut(path, file, options))
     except (OSError, ValueError, ImportError) as error:
         raise DataError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
-    if len(pieces) < 2:
-        return [FilePart(name, partial(read, path, options), columns)]
-    return [FilePart(f"{name}, {place}", reader, columns) for place, reader in pieces]
+    pieces = pieces or [("", partial(read, path, options))]
+    return [FilePart(f"{name}, {place}" if pieces[1:] else name, reader, columns) for place, reader in pieces]
 
 
 def _row_groups(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
@@ -68,9 +68,11 @@ def _read_row_groups(path: Path, groups: list[int], keep_empty_rows: bool) -> Ta
 
     try:
         with ParquetFile(path) as file:
-            return read(file.read_row_groups(groups))
+            table = read(file.read_row_groups(groups))
     except ArrowException as error:
         raise DataError(f"Cannot read it as Parquet: {error}") from None
+    table.index = pd.RangeIndex(table.n_rows)
+    return table
 
 
 def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:

@@ -32,7 +32,7 @@ Result = TypeVar("Result")
 # Results are added this many at a time, so that few are ever waiting.
 FAN_IN = 8
 # A partition is known again by this many of its rows and columns.
-MARKED = 32
+MARKED = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +126,7 @@ def _on_part(
 
 def _mark(frame: Any) -> int:
     """Rounded, since a sum that Dask works out afresh may differ in its last digits."""
-    cells = frame.iloc[:: len(frame) // MARKED + 1, :MARKED].to_numpy(object).flat
+    cells = frame.iloc[:: len(frame) // MARKED + 1].to_numpy(object)[:, :MARKED].flat
     texts = [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in cells]
     return zlib.crc32(ascii((len(frame), texts)).encode())
 

@@ -97,16 +97,19 @@ class Witnesses:
 def _showing(column: Column) -> Any:
     if isinstance(column, Labels):
         return np.unique(column.codes, return_index=True)[1]
-    gaps = np.isnan(values := column if column.ndim == 1 else column[:, 0])
-    return [np.where(gaps, np.inf, values).argmin(), np.where(gaps, -np.inf, values).argmax(), gaps.argmax()]
+    values = column if column.ndim == 1 else column[:, 0]
+    if not np.isnan(values[least := values.argmin()]):
+        return [least, values.argmax()]
+    return [least, np.fmin(values, np.inf).argmin(), np.fmax(values, -np.inf).argmax()]  # with a gap
 
 
 def _kinds_of_number(response: Column) -> Any:
     """Each value, if they are few enough to be classes; and a fraction, if there is one."""
     if isinstance(response, Labels) or response.ndim > 1:
         return [0]
-    firsts = pd.Series(response).drop_duplicates().index[: limits.CLASSES + 1]
-    return [*firsts, np.abs(response - response.round()).argmax()]
+    if len(firsts := np.unique(response[: 2 * limits.CLASSES], return_index=True)[1]) <= limits.CLASSES:
+        firsts = np.asarray(pd.Series(response).drop_duplicates().index)
+    return [*firsts[: limits.CLASSES + 1], np.abs(response - response.round()).argmax()]
 
 
 def _stacked(first: Column, second: Column) -> Column:
