@@ -24,6 +24,7 @@ from regspec.solvers.ridge.path import (
     ridge_path,
     ridge_resampled,
 )
+from regspec.solvers.ridge.reduced import reduced
 from tests import responses
 from tests.designs import design_of
 from tests.methods.any_family import PAIRS, awkward
@@ -241,6 +242,12 @@ def test_a_training_set_with_a_matrix_of_its_own_is_fitted_to_that(kind, family)
     found = ridge_resampled(design, MEAN, lambdas, splits, lambda _, fits: fits)
     for split, fits in zip(splits, found, strict=True):
         assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-4
+
+
+def test_equal_penalties_share_one_compression():
+    design = awkward("wide", "gaussian")
+    assert reduced(design, MEAN) is reduced(design, Penalty("mean", 0.0, True))
+    assert reduced(design, MEAN) is not reduced(design, Penalty("mean", 0.0, False))
 
 
 def test_a_true_failure_is_a_convergence_error(monkeypatch):

@@ -60,11 +60,13 @@ class Reduced:
         return self.compression.expanded(in_memory(self.original), models) if self.compression else models
 
 
-_known: WeakKeyDictionary[Design, dict[tuple[Penalty, bool], Reduced]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Design, dict[object, Reduced]] = WeakKeyDictionary()
 
 
 def reduced(design: Design, penalty: Penalty, precise: bool = False) -> Reduced:
-    known, key = _known.setdefault(design, {}), (penalty, precise)
+    # Penalties compare by identity, for their pilots' sake. Without one, two options decide ridge's weights.
+    options = penalty if penalty.pilot is not None else (penalty.form, penalty.standardize)
+    known, key = _known.setdefault(design, {}), (options, precise)
     if key not in known:
         weights = penalty.weights(design)
         compression = (
