@@ -74,8 +74,9 @@ class Room(NamedTuple):
     @staticmethod
     def of(data: Data, members: int) -> "Room":
         rows = members + 2
-        floats = (np.empty((rows, width)) for width in (rows, rows, TILE, data.loss.rank))
-        return Room(*floats, *np.empty((2, rows), int), np.empty(rows + 4), np.empty(1, np.int32))  # type: ignore[call-arg]
+        squares, (positions, columns) = np.empty((2, rows, rows)), np.empty((2, rows), int)
+        tile, coupled, step = np.empty((rows, TILE)), np.empty((rows, data.loss.rank)), np.empty(rows + 4)
+        return Room(squares[0], squares[1], tile, coupled, positions, columns, step, np.empty(1, np.int32))
 
 
 @inlined

@@ -84,7 +84,7 @@ def _pivots(matrix: Floats, kept: int, sign: float, count: int) -> tuple[Ints, F
 def _path(design: Design, means: Floats, kept: int, order: Ints, r: Floats) -> Path | None:
     """The kept columns, and then one more in each candidate."""
     root = inverse(r)
-    if not (np.vecdot(root, root) * np.vecdot(r, r, axis=0)).max() <= MOST_INFLATION:
+    if not (np.vecdot(root, root) * np.vecdot(r.T, r.T)).max() <= MOST_INFLATION:
         return None
     size, slopes = np.arange(kept, len(order) + 1), np.zeros((len(r), len(order)))
     np.cumsum(root[:-1, :-1].T * r[:-1, -1:], axis=0, out=slopes[1:])
