@@ -8,7 +8,9 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError
+from regspec.families.glm import GLM
 from regspec.problem.design import Design
+from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.search.ranking import Ranking, Scale
@@ -28,6 +30,7 @@ class Misfit(NamedTuple):
     nuisance: int  # the parameters besides the coefficients
     normalised: bool  # the constant has the family's own in it
     constant: float = 0.0
+    most_columns: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,15 @@ class Yardstick:
         # With no full model φ is profiled out of deviance/φ + n log φ, which makes it deviance/n.
         if family.dispersion == "auto":
             return Misfit(Scale.increasing(partial(_at_least_one, n)), family.nuisance, True)
-        return Misfit(Scale.logarithmic(n), family.nuisance, False, n * (1 - np.log(n)))
+        # Zeros cost no columns to fit exactly, so it is the other rows that a model must be far from using
+        # up.
+        n = self.design.total(_rows_off_the_edges) or n
+        return Misfit(Scale.logarithmic(n), family.nuisance, False, n * (1 - np.log(n)), n / 2)
+
+
+def _rows_off_the_edges(rows: Rows) -> float:
+    assert isinstance(rows.family, GLM)
+    return float(rows.counts @ (rows.family.edges(rows.y) == 0))
 
 
 def _at_least_one(n: float, deviance: Floats) -> Floats:
@@ -139,7 +150,7 @@ class Information:
                 penalty += np.where(k < n - 1, 2 * k * (k + 1) / (n - k - 1), np.inf)
         if self.name == "EBIC":
             penalty += np.where(d <= n / 2, 2 * self.gamma * d * np.log(max(design.p, 1)), np.inf)
-        return yardstick.misfit.scale, penalty
+        return yardstick.misfit.scale, np.where(d <= yardstick.misfit.most_columns, penalty, np.inf)
 
 
 def customary_scores(

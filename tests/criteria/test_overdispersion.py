@@ -59,15 +59,24 @@ def test_with_no_full_model_each_candidate_has_its_own_dispersion_if_that_is_abo
     assert fit.path["AIC"].tolist() == pytest.approx(constant + fitted + 2 * (size + 1))
 
 
-def test_that_keeps_noise_out_of_wide_counts():
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson", "tweedie(power=1.5)"])
+@pytest.mark.parametrize("columns", [36, 70])
+def test_that_keeps_noise_out_of_wide_counts_with_many_zeros(family, columns):
     def kept(family):
-        draws = (counts(seed, rows=40, columns=60) for seed in range(6))
-        return np.mean(
-            [len(regspec.fit(f"y ~ . | family={family} | select=forward", data).terms) for data in draws]
+        draws = (counts(seed, rows=50, columns=columns, theta=0.3) for seed in range(5))
+        return sum(
+            len(regspec.fit(f"y ~ . | family={family} | select=forward", data).terms) for data in draws
         )
 
-    assert kept("poisson") < 1
-    assert kept("poisson(dispersion=1)") > 4
+    assert kept(family) < kept("poisson(dispersion=1)") / 4
+
+
+def test_a_full_model_that_separates_gives_no_dispersion():
+    data = counts(4, rows=60, columns=5).assign(y=lambda frame: 1 * (frame.iloc[:, :5].sum(axis=1) > 0))
+    path = regspec.fit("y ~ . | family=quasibinomial | select=forward(AIC)", data).path
+    assert path["score"].tolist() == pytest.approx(
+        60 + 60 * np.log(path["deviance"] / 60) + 2 * (path["size"] + 2)
+    )
 
 
 def test_best_subset_under_each_candidates_own_dispersion_skips_no_winner():
