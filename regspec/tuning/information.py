@@ -12,7 +12,7 @@ from regspec.families.glm import GLM
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.solvers.likelihood.dispersion import full_dispersion
+from regspec.solvers.likelihood.dispersion import choosing_dispersion, full_dispersion
 from regspec.solvers.search.ranking import Ranking, Scale
 
 # Cross-products cannot tell a smaller share of the total sum of squares from a perfect fit.
@@ -67,7 +67,7 @@ class Yardstick:
             return Misfit(Scale.logarithmic(n), family.nuisance, True, float(family.profiled(np.ones(()), n)))
         if family.dispersion == "profiled":
             return Misfit(Scale.increasing(partial(family.profiled, n=n)), family.nuisance, True)
-        full = full_dispersion(self.design)
+        full = choosing_dispersion(self.design)
         if full.df:
             scale, plain = (
                 Scale.linear(1 / max(full.phi, LEAST_PHI)),
@@ -77,8 +77,7 @@ class Yardstick:
         # With no full model φ is profiled out of deviance/φ + n log φ, which makes it deviance/n.
         if family.dispersion == "auto":
             return Misfit(Scale.increasing(partial(_at_least_one, n)), family.nuisance, True)
-        # Zeros cost no columns to fit exactly, so it is the other rows that a model must be far from using
-        # up.
+        # Zeros cost no columns to fit exactly, so only the other rows count.
         n = self.design.total(_rows_off_the_edges) or n
         return Misfit(Scale.logarithmic(n), family.nuisance, False, n * (1 - np.log(n)), n / 2)
 

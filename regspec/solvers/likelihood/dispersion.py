@@ -1,6 +1,6 @@
 """How far the response varies beyond what its family says: φ, and the test of whether φ is 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -22,6 +22,7 @@ CERTAIN = 1e-8
 class Dispersion:
     phi: float  # NaN if no degrees of freedom are left to estimate it
     df: float  # infinite if φ is known
+    overfitted: bool = False  # the model has fitted the outlying rows, so φ is far too small
 
     @property
     def estimated(self) -> bool:
@@ -38,6 +39,11 @@ def full_dispersion(design: Design, full: Coefficients | None = None) -> Dispers
     if design not in _FOUND:
         _FOUND[design] = _of_full_model(design, full)
     return _FOUND[design]
+
+
+def choosing_dispersion(design: Design) -> Dispersion:
+    """What scales the comparison of candidates."""
+    return UNKNOWN if (full := full_dispersion(design)).overfitted else full
 
 
 def model_dispersion(design: Design, fitted: Coefficients, is_full: bool) -> Dispersion:
@@ -57,7 +63,7 @@ def overdispersion_notes(design: Design) -> list[str]:
         return []
     return [
         f"The response is overdispersed: it varies {found.phi:.3g} times as much as a {name} model allows, "
-        f"and errors, tests and criteria are scaled by that. family={name}(dispersion=1) turns this off."
+        f"and errors, tests and criteria allow for that. family={name}(dispersion=1) turns this off."
     ]
 
 
@@ -77,7 +83,23 @@ def _of_full_model(design: Design, full: Coefficients | None) -> Dispersion:
             return UNKNOWN
         full = fit_columns(design, np.arange(design.p)).coefficients
     found, variance = _pearson(design, full)
-    return UNIT if written == "auto" and found.df and not _rejects(found, variance) else found
+    if design.family.quadratic or not found.df:
+        return found
+    edges, certain = design.total(partial(_edge_rows, full))
+    found = UNIT if written == "auto" and not _rejects(found, variance) else found
+    # Rows at an edge, such as zeros, cost no columns to fit, which leaves the columns for the others.
+    df = _spare(design, full)
+    crowded = design.wide and edges > (0 if found.estimated else df / 2)
+    return replace(found, overfitted=bool(crowded or certain >= df))
+
+
+def _edge_rows(fitted: Coefficients, rows: Rows) -> tuple[float, float]:
+    """How many rows are at an edge of the response's range, and how many of those are separated."""
+    family = rows.family
+    assert isinstance(family, GLM)
+    at_edge = rows.counts * (family.edges(rows.y) != 0)
+    variance = family.variance(family.mean(rows.link(fitted)[0]))
+    return float(at_edge.sum()), float(at_edge @ (variance * rows.trials <= CERTAIN))
 
 
 def _spare(design: Design, fitted: Coefficients) -> float:

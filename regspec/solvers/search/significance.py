@@ -3,7 +3,7 @@
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.likelihood.dispersion import full_dispersion
+from regspec.solvers.likelihood.dispersion import choosing_dispersion
 from regspec.solvers.search.moves import Move
 from regspec.solvers.search.walk import Walk
 
@@ -41,7 +41,7 @@ def log_pvalues(walk: Walk, smaller: Floats, larger: Floats, df: Ints, larger_si
     error: Floats | float | None = None
     if design.family.quadratic:
         error, spare = larger, design.n - larger_size - design.layout.intercept
-    elif 0 < (full := full_dispersion(design)).df < np.inf:
+    elif 0 < (full := choosing_dispersion(design)).df < np.inf:
         error, spare = max(full.phi * full.df, TINY), np.array(full.df)
     if error is None:
         half_fall = np.maximum(scale(smaller) - scale(larger), TINY) / 2
