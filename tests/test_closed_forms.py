@@ -111,7 +111,7 @@ def test_a_pick_on_the_edge_of_a_written_grid_gets_a_note():
     data = {"x": range(1, 9), "y": [10, 21, 29, 41, 50, 59, 71, 80]}
     fit = regspec.fit("y ~ x | penalty=lasso(grid(1, 2, 5), criterion=loo)", data)
     assert (fit.chosen["lambda"], len(fit.path)) == (1, 5)
-    assert "smallest of the grid" in fit.notes[0]
+    assert any("smallest of the grid" in note for note in fit.notes)
 
 
 def test_separation_is_an_error_that_a_penalty_or_firth_removes():

@@ -80,7 +80,7 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", prose(ROOT / "README.md"), re.MULTILINE)
+    listed = re.findall(r"\]\(docs/(.*?)\)", prose(ROOT / "README.md").partition("## Documentation")[2])
     assert {page.name for page in (ROOT / "docs").glob("*.md")} <= set(listed)
 
 

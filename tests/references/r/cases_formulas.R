@@ -2,12 +2,12 @@
 
 formula_case <- function(spec, data = "penguins", new = "new_penguins", r = spec, coefficients = FALSE) {
   frame <- read_data(data)
-  # Unlike R, regspec counts missing values in just the variables that the model uses, before any transform.
+  # Unlike R, regspec learns its transforms from the rows that it fits.
   simplified <- formula(terms(as.formula(r), data = frame, simplify = TRUE))
   complete <- function(rows) rowSums(is.na(rows[all.vars(simplified)])) == 0
   model <- lm(simplified, frame[complete(frame), ])
   rows <- read_data(new)
-  predicted <- ifelse(complete(rows), suppressWarnings(predict(model, rows)), NA)
+  predicted <- suppressWarnings(predict(model, rows))
   case(list(spec = spec, data = data), NULL, n = nobs(model),
        chosen = c(deviance = deviance(model), size = model$rank - attr(terms(model), "intercept")),
        new = new, predicted = unname(predicted),

@@ -1,6 +1,6 @@
 # lm and glm tables, sandwich's HC3 errors, and logistf's fits.
 
-for (s in c(studies, list(study("doctor_visits", "visits ~ .", "poisson", "family=poisson", weights = "counts")))) {
+for (s in c(studies, list(study("doctor_visits", "visits ~ .", "poisson", "family=poisson(dispersion=1)", weights = "counts")))) {
   # A second fit starts at the optimum, so that its working weights, and so its errors, are exact.
   model <- regression(s)
   if (!s$gaussian) model <- do.call(glm, modifyList(as.list(model$call)[-1], list(start = coef(model))))

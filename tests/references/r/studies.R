@@ -92,7 +92,7 @@ studies <- list(
   weighted = study("penguins", "bill_length_mm ~ .", weights = "relative"),
   cancer = study("breast_cancer", cell_means, "binomial", malignant),
   sex = study("penguins", "sex ~ . - body_mass_g", "binomial", male, weights = "counts"),
-  visits = study("doctor_visits", "visits ~ .", "poisson", "family=poisson"),
+  visits = study("doctor_visits", "visits ~ .", "poisson", "family=poisson(dispersion=1)"),
   exposure = study("claims", sprintf("claims ~ %s + offset(log(policies))", claim_terms), "poisson", "family=poisson"),
   trials = study("claims", sprintf("cbind(claims, policies - claims) ~ %s", claim_terms), "binomial")
 )
