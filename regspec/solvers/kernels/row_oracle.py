@@ -40,7 +40,7 @@ from regspec.solvers.kernels.working_set import (
 )
 
 # The error in the residuals stays below this share of their norm, which keeps seven digits of the loss.
-MOST_BLUR = 2e-7
+MOST_BLUR = 5e-8
 # The rows of `RowOracle.by_row`, each equation by equation. CHANGE is that of the residual, and ROOT is the
 # reciprocal of the root of the weight.
 ETA, RESIDUAL, CHANGE, OFFSET, ROOT, VECTOR = range(6)

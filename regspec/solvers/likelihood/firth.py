@@ -33,6 +33,8 @@ SHORT_STEP = 1e-3
 # Where curvature vanishes, this share of the score stands in, or a constrained step would cancel to noise.
 DAMPING = 1e-7
 MOST_STEPS = 200
+# A contrast of this many standard errors meets a test's constraint.
+NEARLY_ZERO = 1e-6
 # A point this far above its height only descends, since the fall that it promises may be an illusion.
 FAR_ABOVE = 4.0
 # The penalty's curvature is learnt from this many of the last steps, as in L-BFGS (Nocedal, 1980).
@@ -159,7 +161,16 @@ class Likelihood:
             length = self._size(step) / (LONGEST_STEP + self._size(here.theta))
             fall = 2 * np.vecdot(here.score, step) - promised
             done &= (length < SHORT_STEP) & (np.abs(fall) < SHORT_STEP)
-            if not (going := ~done & (share > ROUNDING)).all():
+            if not (going := ~done & (share > ROUNDING) & (turn < MOST_STEPS - 1)).all():
+                if contrasts.shape[1]:
+                    # A test can stall where η is out of range. It has still reached its objective, and the
+                    # leverage of 1 has it sought again.
+                    met = np.abs(np.vecdot(contrasts[live], here.theta[:, None])).max(axis=1) < NEARLY_ZERO
+                    stalled = ~going & met & np.isnan(heights[live])
+                    for whole, part in zip(
+                        ends, (here.theta, here.objective, np.ones(len(live))), strict=True
+                    ):
+                        whole[live[stalled]] = part[stalled]
                 for whole, part in zip(
                     ends, (here.theta + step, here.objective - fall, here.leverage), strict=True
                 ):
