@@ -13,6 +13,7 @@ from regspec.solvers.kernels.blas import (
     TRANSPOSED,
     dcopy,
     ddot,
+    dgemm,
     dpotrf,
     dsyrk,
     dtrsm,
@@ -22,6 +23,8 @@ from regspec.solvers.kernels.lean import bookkeeping, subroutine
 
 # A downdate takes at most this share of what would make the matrix singular.
 MOST_LOWERED = 0.9
+# The factor is read this many rows at a time. dtrsm would copy all of it, which costs more than solving.
+STRIP = 16
 
 
 @subroutine
@@ -29,12 +32,25 @@ def extend(upper: Floats, old: int, size: int, info: Ints) -> bool:
     """Turn columns old:size, which hold the matrix, into the factor's. False if it is not definite."""
     stride, new = upper.shape[1], size - old
     border, corner = upper[0, old:], upper[old, old:]
-    # dtrsm first copies the whole triangle, which costs about as much as two single solves.
-    if new > 2:
-        dtrsm(RIGHT, LOWER, TRANSPOSED, PLAIN, new, old, 1.0, upper, stride, border, stride)
-    else:
-        for at in range(new):
-            dtrsv(LOWER, PLAIN, PLAIN, old, upper, stride, border[at:], stride)
+    for top in range(0, old, STRIP):
+        rows, strip = min(STRIP, old - top), upper[top, old:]
+        dtrsm(RIGHT, LOWER, TRANSPOSED, PLAIN, new, rows, 1.0, upper[top, top:], stride, strip, stride)
+        right, below = upper[top, top + rows :], upper[top + rows, old:]
+        dgemm(
+            PLAIN,
+            TRANSPOSED,
+            new,
+            old - top - rows,
+            rows,
+            -1.0,
+            strip,
+            stride,
+            right,
+            stride,
+            1.0,
+            below,
+            stride,
+        )
     dsyrk(LOWER, PLAIN, new, old, -1.0, border, stride, 1.0, corner, stride)
     dpotrf(LOWER, new, corner, stride, info)
     return info[0] == 0
