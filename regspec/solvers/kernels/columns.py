@@ -113,24 +113,22 @@ def project_single(x: Floats, columns: Ints, vector: Floats, products: Floats) -
 def cross_single(x: Floats, columns: Ints, vectors: Floats, out: Floats) -> None:
     """Set out[k, j] to the inner product of vectors[k] and columns[j]. The vectors too come in fours."""
     for top in range(0, x.shape[1], STRETCH):
-        for j in range(0, len(columns), 2):
-            a, b = x[columns[j], top : top + STRETCH], x[columns[j + 1], top:]
+        # Twelve sums and their operands fill the sixteen registers of AVX2.
+        for j in range(0, len(columns), 3):
+            a, b, c = x[columns[j], top : top + STRETCH], x[columns[j + 1], top:], x[columns[j + 2], top:]
             for k in range(0, len(vectors), 4):
-                s, t, u, v = (
-                    vectors[k, top:],
-                    vectors[k + 1, top:],
-                    vectors[k + 2, top:],
-                    vectors[k + 3, top:],
-                )
-                sa = ta = ua = va = sb = tb = ub = vb = np.float32(0)
+                s, t = vectors[k, top:], vectors[k + 1, top:]
+                u, v = vectors[k + 2, top:], vectors[k + 3, top:]
+                sa = ta = ua = va = sb = tb = ub = vb = sc = tc = uc = vc = np.float32(0)
                 for i in range(len(a)):
-                    first, second, si, ti, ui, vi = a[i], b[i], s[i], t[i], u[i], v[i]
-                    sa, ta, ua, va = sa + si * first, ta + ti * first, ua + ui * first, va + vi * first
-                    sb, tb, ub, vb = sb + si * second, tb + ti * second, ub + ui * second, vb + vi * second
-                firsts, seconds = (sa, ta, ua, va), (sb, tb, ub, vb)
-                for row in range(4):
-                    out[k + row, j] = firsts[row] + (out[k + row, j] if top else 0.0)
-                    out[k + row, j + 1] = seconds[row] + (out[k + row, j + 1] if top else 0.0)
+                    ai, bi, ci, si, ti, ui, vi = a[i], b[i], c[i], s[i], t[i], u[i], v[i]
+                    sa, ta, ua, va = sa + si * ai, ta + ti * ai, ua + ui * ai, va + vi * ai
+                    sb, tb, ub, vb = sb + si * bi, tb + ti * bi, ub + ui * bi, vb + vi * bi
+                    sc, tc, uc, vc = sc + si * ci, tc + ti * ci, uc + ui * ci, vc + vi * ci
+                sums = (sa, ta, ua, va, sb, tb, ub, vb, sc, tc, uc, vc)
+                for at in range(12):
+                    row, place = k + (at & 3), j + (at >> 2)
+                    out[row, place] = sums[at] + (out[row, place] if top else 0.0)
 
 
 @kernel
