@@ -31,6 +31,13 @@ def array_of(series: "pd.Series[Any]") -> Any:
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
+def columns_at(frame: pd.DataFrame, positions: Ints) -> pd.DataFrame:
+    """A slice is a view, where a list of positions is a copy."""
+    if not (positions[1:] == positions[:-1] + 1).all():
+        return frame.iloc[:, positions]
+    return frame if len(positions) == frame.shape[1] else frame.iloc[:, positions[0] : positions[-1] + 1]
+
+
 class Store:
     def __init__(self, columns: Any, dtypes: list[Any] | None = None) -> None:
         self._columns, self.dtypes = columns, dtypes or [values.dtype for values in columns]
@@ -56,8 +63,15 @@ def store_of(frame: pd.DataFrame) -> Store:
     """A small frame is quicker to copy whole than to ask for its parts."""
     dtypes = frame.dtypes.tolist()
     if len(frame) * len(dtypes) <= SMALL_CELLS:
-        if set(map(type, dtypes)) == {np.dtypes.Float64DType}:
+        others = [at for at, dtype in enumerate(dtypes) if type(dtype) is not np.dtypes.Float64DType]
+        if dtypes and not others:
             return Store(frame.to_numpy().T.copy(), dtypes)
+        if 4 * len(others) < len(dtypes) and len(others) <= FEWEST_BATCH_COLUMNS:
+            floats = np.delete(np.arange(len(dtypes)), others)
+            columns = list(columns_at(frame, floats).to_numpy().T.copy())
+            for at in others:
+                columns.insert(at, array_of(frame.iloc[:, at]).copy())
+            return Store(columns, dtypes)
         if len(dtypes) <= FEWEST_BATCH_COLUMNS:
             return Store([array_of(series).copy() for _, series in frame.items()], dtypes)
     return _FrameStore(frame, dtypes)
@@ -95,8 +109,4 @@ class _FrameStore(Store):
     def _batches(self, positions: Ints) -> Iterator[pd.DataFrame]:
         step = max(FEWEST_BATCH_COLUMNS, BATCH_CELLS // max(len(self._frame), 1))
         for start in range(0, len(positions), step):
-            some = positions[start : start + step]
-            # A slice is a view, where a list of positions is a copy.
-            yield self._frame.iloc[
-                :, slice(some[0], some[-1] + 1) if (some[1:] == some[:-1] + 1).all() else some
-            ]
+            yield columns_at(self._frame, positions[start : start + step])

@@ -1,4 +1,4 @@
-"""The linear predictor straight from a frame's own memory, for a model whose terms are all plain columns.
+"""The linear predictor straight from a frame's own memory, for a model of plain columns and factors.
 
 It is a short cut for the usual case. Any gap, warning or doubt is left to `NewRows`.
 """
@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats, Ints
+from regspec.data.columns import Labels
+from regspec.data.store import columns_at
 from regspec.results.new_rows import terms_of
 from regspec.results.ranges import tiles
 from regspec.results.record import Record
@@ -20,28 +22,40 @@ class PlainModel:
     slopes: Floats  # `names` by predictors
     low: Floats  # a value outside these limits is far from those of training
     high: Floats
-    seen: tuple[pd.Index, Ints | slice] | None = None  # the last frame's columns, and where `names` were
+    effects: dict[str, tuple[dict[str, int], Floats]]  # by factor: its levels' places, and their effects
+    seen: tuple[pd.Index, Ints] | None = None  # the last frame's columns, and where `names` were
 
     @staticmethod
     def of(record: Record) -> "PlainModel | None":
         blueprint, columns = record.blueprint, record.used_columns
         if record.span or blueprint.offsets or not record.ranges or not len(columns):
             return None
-        terms = terms_of(blueprint, columns)
-        names = [name for term in terms if isinstance(name := blueprint.terms[term][0], str)]
-        if len(names) < len(terms) or not blueprint.coding.terms.keys().isdisjoint(terms):
+        slopes, numbers, effects = np.atleast_2d(record.slopes).T, {}, {}
+        for term in terms_of(blueprint, columns):
+            name, *crossed = blueprint.terms[term]
+            if crossed or not isinstance(name, str):
+                return None
+            if isinstance(levels := blueprint.shapes.get(name), tuple):
+                every_level = {name: Labels(np.arange(len(levels)), levels)}
+                (coded,) = blueprint.coding.columns(term, every_level, len(levels))
+                own = slopes[slice(*blueprint.starts[term : term + 2])]
+                effects[name] = {level: at for at, level in enumerate(levels)}, coded @ own
+            elif blueprint.sources.is_plain(name) and term not in blueprint.coding.terms:
+                numbers[name] = blueprint.starts[term]
+            else:
+                return None
+        if not numbers:
             return None
-        if not all(map(blueprint.sources.is_plain, names)):
-            return None
-        slopes = np.atleast_2d(record.slopes)[:, columns].T.copy()
-        return PlainModel(pd.Index(names), slopes, *np.nan_to_num(record.ranges.limits_of(names)))
+        limits = np.nan_to_num(record.ranges.limits_of(list(numbers)))
+        return PlainModel(
+            pd.Index(list(numbers)), slopes[list(numbers.values())], limits[0], limits[1], effects
+        )
 
     def product(self, frame: pd.DataFrame) -> Floats | None:
         """Predictors by rows, with no intercept."""
         if not len(frame) or (places := self._places(frame.columns)) is None:
             return None
-        whole = isinstance(places, slice) and len(self.names) == frame.shape[1]
-        part = frame if whole else frame.iloc[:, places]
+        part = columns_at(frame, places)
         # Turning sparse columns or text into one array could take any amount of memory.
         if not all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in set(part.dtypes.tolist())):
             return None
@@ -51,19 +65,31 @@ class PlainModel:
             if not _within(tile, self.low[columns], self.high[columns]):
                 return None
             product[rows] += tile @ self.slopes[columns]
+        for name, (levels, effects) in self.effects.items():
+            if (codes := _codes(frame[name], levels)) is None:
+                return None
+            product += effects.take(codes, axis=0)
         return product.T
 
-    def _places(self, columns: pd.Index) -> Ints | slice | None:
+    def _places(self, columns: pd.Index) -> Ints | None:
         if (seen := self.seen) and (columns.is_(seen[0]) or columns.equals(seen[0])):
             return seen[1]
         if not columns.is_unique or (places := columns.get_indexer(self.names)).min() < 0:
             return None
-        # A slice is a view, where a list of positions is a copy.
-        self.seen = seen = (
-            columns,
-            slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places,
-        )
-        return seen[1]
+        if not all(name in columns for name in self.effects):
+            return None
+        self.seen = columns, places
+        return places
+
+
+def _codes(column: "pd.Series[str]", levels: dict[str, int]) -> Ints | None:
+    """None unless every cell is a level, spelt exactly as in training."""
+    if not (isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_string_dtype(column)):
+        return None
+    codes, labels = column.array.factorize()
+    # A missing cell has the code −1, which finds the last place.
+    codes = np.array([*(levels.get(label, -1) for label in labels), -1])[codes]
+    return None if codes.min() < 0 else codes
 
 
 def _within(tile: Floats, low: Floats, high: Floats) -> bool:

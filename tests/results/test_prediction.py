@@ -103,3 +103,16 @@ def test_a_large_frame_of_numbers_is_predicted_in_place_with_the_same_care(order
         fit.predict(frame)
     with pytest.raises(regspec.DataError, match="repeated"):
         fit.predict(pd.concat([frame, frame.a], axis=1))
+
+
+@pytest.mark.parametrize("kind", ["category", "string", object])
+@pytest.mark.parametrize("formula", ["y ~ a + g + h", "y ~ 0 + a + g"])
+def test_so_is_one_with_factors(kind, formula):
+    data = mixed().assign(y=lambda frame: 2 * frame.a + frame.g.map({"p": 1, "q": 5, "r": -3}))
+    fit, new = regspec.fit(formula, data), data.astype({"g": kind})
+    np.testing.assert_allclose(fit.predict(new[::-1]), data.y[::-1], atol=1e-9)
+    assert fit.predict(new.assign(g=new.g.where(new.index != 7))).isna().tolist() == list(new.index == 7)
+    with pytest.raises(regspec.DataError, match="has not seen"):
+        fit.predict(new.assign(g=pd.Series("z", new.index, kind)))
+    with pytest.raises(regspec.DataError, match="g"):
+        fit.predict(new.drop(columns="g"))
