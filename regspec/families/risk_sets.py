@@ -28,7 +28,9 @@ class Timeline(NamedTuple):
         start, stop, stratum = observed.follow_up.T
         clock, tick = np.unique(stop, return_inverse=True)
         clock, origin = np.append(-np.inf, clock), stratum.astype(np.int64) * (len(clock) + 1)
-        keys = np.unique(np.concatenate([np.unique(origin), (origin + tick + 1)[marked != 0]]))
+        openings = np.flatnonzero(np.bincount(origin // len(clock))) * len(clock)
+        keys = np.sort(np.concatenate([openings, (origin + tick + 1)[marked != 0]]))
+        keys = keys[np.diff(keys, prepend=-1) > 0]  # np.unique would hash them first, which is slower
         began = origin + (np.searchsorted(clock, start, "right") - 1 if np.isfinite(start).any() else 0)
         entry, after = (
             np.searchsorted(keys, began, "right"),

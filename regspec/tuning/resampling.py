@@ -94,7 +94,7 @@ class Resampled:
     def _judge(self, design: Design, split: Split, coefficients: Coefficients, lone: bool) -> FoldScore:
         held = split.held()
         if self.metric == "deviance" and not held.family.over_rows:
-            return _added_deviance(design, split.training(), held, coefficients)
+            return _added_deviance(design, split, held, coefficients)
         if self.maximised:
             assert isinstance(held, Rows)
             areas = [held.family.measure(self.metric, held.observed, eta) for eta in held.link(coefficients)]
@@ -115,8 +115,15 @@ class Resampled:
         return np.hstack(sums)
 
 
-def _added_deviance(design: Design, training: Design, held: Design, coefficients: Coefficients) -> FoldScore:
+def _added_deviance(design: Design, split: Split, held: Design, coefficients: Coefficients) -> FoldScore:
     """What rows with no loss of their own add to the training set's (van Houwelingen et al., 2006)."""
+    if isinstance(design, Rows) and split.held_rows is not None:
+        weights = design.weights.copy()
+        weights[split.held_rows] = 0
+        alone = design.family.loss(design.observed._replace(weights=weights))
+        added = [design.loss.deviances(eta) - alone.deviances(eta) for eta in design.links(coefficients)]
+        return FoldScore(held.weight, np.concatenate(added) / held.weight)
+    training = split.training()
     if not (isinstance(training, Rows) and isinstance(held, Rows)):
         before = training.deviances(coefficients) * (design.weight - held.weight) / training.weight
         return FoldScore(held.weight, (design.deviances(coefficients) - before) / held.weight)
