@@ -16,6 +16,7 @@ from regspec.solvers.descent.workspace import (
     row_oracle,
     screen_for,
     tactics_for,
+    with_room_to_factor,
     working_set,
 )
 from regspec.solvers.kernels.descent import FINISHED, STUCK, Course, descend
@@ -98,6 +99,7 @@ def descent(
             )
             work = carried_over(work, kept, working_set(problem, tactics, count))
             course = course._replace(points=np.zeros((len(lambdas), count)))
+        work = with_room_to_factor(work, tactics)
     done = int(work.tally[0]["done"])
     if screened:
         points = Points.stacked([*pieces, _piece(work, course.points[stored:done])])

@@ -80,14 +80,14 @@ def tactics_for(problem: Problem, count: int) -> Tactics:
         min(most, room) < (min(count, rank) if lasso else count),
     )
     prices = 25.0 * height * family.equations, each + 60, cross, column, not exact, each * problem.count / 2
-    costs = np.array([(*prices, most, 0.0, 0.0, WORK_PER_CALL)], COSTS)
+    costs = np.array([(*prices, most, 0.0, 0.0, 0.0, WORK_PER_CALL)], COSTS)
     depth = DIAGONAL_SECANTS if diagonal else 0 if linear else FACTOR_SECANTS
     # A concave penalty's path jumps, so it is not extrapolated.
     return Tactics(costs, room, 1 if problem.concavity else 2 if linear else 3, depth)
 
 
 def working_set(problem: Problem, tactics: Tactics, capacity: int) -> WorkingSet:
-    tally, room = np.zeros(1, TALLY), min(tactics.room, capacity)
+    tally, room = np.zeros(1, TALLY), min(tactics.room, capacity, int(tactics.costs[0]["most_factored"]))
     tally["factored"], tally["jitter"], tally["blur"], tally["scale"] = 1, JITTER, np.inf, 1
     tally["rough"] = problem.smooth.single is not None and problem.smooth.x.size >= LEAST_ROUGH_CELLS
     return WorkingSet(
@@ -95,8 +95,7 @@ def working_set(problem: Problem, tactics: Tactics, capacity: int) -> WorkingSet
         np.zeros(capacity, BLOCK),
         np.zeros((SLOTS + 1, capacity), np.int64),
         np.zeros((SECANTS + 2 * tactics.depth + 2, capacity)),
-        # An odd stride keeps a column's elements from competing for the same lines of the cache.
-        np.empty((room, room | 1)),
+        _factor(room),
         np.empty(1, np.int32),
         np.empty((tactics.depth, 2)),
         problem.smooth.level,
@@ -104,6 +103,18 @@ def working_set(problem: Problem, tactics: Tactics, capacity: int) -> WorkingSet
         problem.concavity is not None,
         problem.concavity.plateau if problem.concavity else 0.0,
     )
+
+
+def _factor(room: int) -> Floats:
+    """An odd stride keeps a column's elements from competing for the same lines of the cache."""
+    return np.empty((room, room | 1))
+
+
+def with_room_to_factor(work: WorkingSet, tactics: Tactics) -> WorkingSet:
+    """Where steps on the diagonal are slow, room for the factor that the kernel would rather have."""
+    room = min(tactics.room, len(work.blocks))
+    wanted = not work.tally[0]["factored"] and len(work.upper) < tactics.costs[0]["room_wanted"] <= room
+    return work._replace(upper=_factor(room)) if wanted else work
 
 
 def release(problem: Problem, work: WorkingSet, screen: Screen, bar: float) -> Bools:

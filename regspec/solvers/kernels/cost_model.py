@@ -27,6 +27,7 @@ COSTS = np.dtype(
         ("ages", np.int64),  # 0 where the Hessian is the same at every point and λ
         ("screening", np.float64),  # at most
         ("most_factored", np.int64),  # a larger active set gives up its factor
+        ("room_wanted", np.float64),  # for a factor that would beat the diagonal, or 0
         ("waste", np.float64),  # work that a newer factor might have saved
         ("spent", np.float64),  # since the kernel was called
         ("allowance", np.float64),  # after which it returns to Python
@@ -50,7 +51,8 @@ def renews_hessian(costs: Any, work: WorkingSet, within: float) -> bool:
             tally.rough, account.cross = 0, account.cross * PRECISE_PRICE
             return True
         return stale and account.waste > price
-    if (tally.rounds - PATIENT_ROUNDS) * cost > price and min(1.2 * size, tally.count) <= len(work.upper):
+    account.room_wanted = min(1.2 * size, tally.count) * ((tally.rounds - PATIENT_ROUNDS) * cost > price)
+    if 0 < account.room_wanted <= len(work.upper):
         tally.factored, account.most_factored = 1, 2 * tally.size + 50
         return True
     return tally.rounds == 1 and tally.done % DIAGONAL_AGE == 0

@@ -40,7 +40,8 @@ from regspec.solvers.kernels.working_set import (
 )
 
 # The error in the residuals stays below this share of their norm, which keeps seven digits of the loss.
-MOST_BLUR = 5e-8
+# It is less where many columns each round η again, and few rows average that out.
+MOST_BLUR = 2e-7
 # The rows of `RowOracle.by_row`, each equation by equation. CHANGE is that of the residual, and ROOT is the
 # reciprocal of the root of the weight.
 ETA, RESIDUAL, CHANGE, OFFSET, ROOT, VECTOR = range(6)
@@ -141,7 +142,7 @@ def move_predictor(oracle: RowOracle, work: WorkingSet, allowed: float) -> float
         size += ((point[j] - base[j]) * spread[j] / work.level) ** 2
     size = np.sqrt(size) * work.level
     tally.blur += oracle.rounding * tally.curvature * size
-    exact = not tally.blur < min(allowed, MOST_BLUR * tally.misfit)
+    exact = not tally.blur < min(allowed, MOST_BLUR * tally.misfit * height / (height + 3 * tally.size))
     if exact:
         tally.blur = 0.0
         dcopy(len(eta), oracle.by_row[OFFSET], 1, eta, 1)
