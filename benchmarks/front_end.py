@@ -7,6 +7,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -96,10 +97,10 @@ def compiling(bench: Bench, method: str, family: str) -> Result:
 
 
 def parsing(bench: Bench, terms: int) -> Result:
-    spec = (
-        f"y ~ {' + '.join(f'x{j}' for j in range(terms))} | penalty=enet(alpha=0.5, criterion=cv(rule=1se))"
-    )
-    return Result(f"{terms:,} terms", seconds(lambda: regspec.parse(spec)))
+    """Each spec has a seed of its own, since a repeated text is not parsed again."""
+    formula, seeds = f"y ~ {' + '.join(f'x{j}' for j in range(terms))}", count()
+    spec = f"{formula} | penalty=enet(alpha=0.5, criterion=cv(rule=1se)) | seed="
+    return Result(f"{terms:,} terms", seconds(lambda: regspec.parse(f"{spec}{next(seeds)}")))
 
 
 def many_columns(bench: Bench) -> Result:

@@ -36,8 +36,8 @@ class PlainModel:
             if crossed or not isinstance(name, str):
                 return None
             if isinstance(levels := blueprint.shapes.get(name), tuple):
-                every_level = {name: Labels(np.arange(len(levels)), levels)}
-                (coded,) = blueprint.coding.columns(term, every_level, len(levels))
+                every_level = Labels(np.arange(len(levels)), levels)
+                (coded,) = blueprint.coding.columns(term, {name: every_level}, len(levels))
                 own = slopes[slice(*blueprint.starts[term : term + 2])]
                 effects[name] = {level: at for at, level in enumerate(levels)}, coded @ own
             elif blueprint.sources.is_plain(name) and term not in blueprint.coding.terms:

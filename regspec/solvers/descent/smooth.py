@@ -136,6 +136,7 @@ def _from_dense_rows(whole: Rows, training: Rows, held: Ints | None, grouped: bo
         spread = np.sqrt(np.where(is_constant(mean, variance), 0.0, variance))
     else:
         spread = np.sqrt(variance + mean**2)
+    vars(training).setdefault("spread", spread)  # which spares the design a pass of its own
     if grouped:
         whitening, x, spread = whitened_rows(whole.layout, x, shares, mean, spread)
         single, means = _in_single_precision(x), whitening.change.T @ mean[:-1]
