@@ -16,7 +16,7 @@ METRICS = {
 
 
 def clause(method, *options):
-    name = "select" if method in SELECTIONS else "penalty" if method in PENALTIES else "reduce"
+    name = "select" if method in SELECTIONS else "reduce" if method in REDUCTIONS else "penalty"
     return f"{name}={method}({', '.join(filter(None, options))})"
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
+import regspec
 from tests.properties.cases import FAMILIES, seeds
 from tests.properties.recipes import METHODS, PENALTIES, REDUCTIONS, clause
 
@@ -113,8 +114,8 @@ def method_clauses(draw, family):
 
 
 @st.composite
-def specs(draw):
-    """Text that parses. The data may still be unable to support it."""
+def common_specs(draw):
+    """These parse by construction."""
     family, keep = draw(st.sampled_from(FAMILIES)), draw(a_few_of([["x2", "g"]]))
     formula = " + ".join([*keep, draw(sums())])
     clauses = draw(a_few_of(CLAUSES))
@@ -126,6 +127,83 @@ def specs(draw):
     clauses.append(f"family={family}" + "(firth=true)" * (may_be_firth and draw(st.booleans())))
     parts = [f"{draw(st.sampled_from(RESPONSES[family]))} ~ {formula}", *draw(st.permutations(clauses))]
     return draw(st.sampled_from([" | ", ", ", "\n  | "])).join(parts)
+
+
+RARER_RESPONSES = {
+    "gaussian": ["y"],
+    "binomial": ["event"],
+    "binomial(link=probit)": ["event", "cbind(count, w)"],
+    "binomial(link=cloglog)": ["I(y > 0)"],
+    "quasibinomial": ["event", "cbind(count, w)"],
+    "poisson(dispersion=2)": ["count"],
+    "quasipoisson": ["count", "abs(y)"],
+    "negbin": ["count", "I(count^3)"],
+    "gamma": ["abs(y)"],
+    "tweedie(power=1.5)": ["pmax(y, 0)"],
+    "multinomial": ["grade"],
+    'ordinal(levels=c("low", "mid", "high"))': ["grade"],
+    "cox": ["Surv(abs(y), count > 0)", "Surv(fold, fold + 1 + w, count > 0)"],
+    "cox(ties=breslow, horizon=2)": ["Surv(w + 1, count > 0)"],
+}
+REWEIGHTINGS = [["adaptive=true", "adaptive=plain"], ["factors=c(x2=0.2)", "factors=c(x2=0)"]]
+CONCAVE_OPTIONS = [*REWEIGHTINGS, ["alpha=0.5"], ["grouped=true", "relax=true", "lambda=0.1"]]
+RARER_OPTIONS = OPTIONS | {
+    "subset": [["top=3", "within=4", "top=3, average=true", "ridge=0.1"], ["max=3"]],
+    "ridge": [STRENGTHS, REWEIGHTINGS[1]],
+    "lasso": LASSO_OPTIONS + REWEIGHTINGS,
+    "mcp": CONCAVE_OPTIONS,
+    "scad": CONCAVE_OPTIONS,
+}
+RARER_CRITERIA = [
+    "auto",
+    "AIC",
+    "L0(0.1)",
+    "size(2)",
+    "cv(3)",
+    "holdout(0.3)",
+    "pvalue",
+    "stability(pairs=3)",
+]
+RARER_CLAUSES = [
+    ["keep=x2"],
+    ["missing=impute", "missing=impute(median)", "missing=multiple(2)", "missing=drop"],
+    ["order=o"],
+    ["infer=split", "infer=double", "se=robust"],
+]
+
+
+def goes_together(text):
+    try:
+        return bool(regspec.parse(text))
+    except regspec.SpecError:
+        return False
+
+
+@st.composite
+def rarer_specs(draw):
+    """Each clause is taken if the language allows it beside the earlier ones."""
+    family = draw(st.sampled_from(list(RARER_RESPONSES)))
+    start = f"{draw(st.sampled_from(RARER_RESPONSES[family]))} ~ x2 + {{}} | family={family}"
+    strata = draw(a_few_of([[" + strata(h)"]] * family.startswith("cox")))
+    text = start.format(
+        draw(sums().filter(lambda terms: goes_together(start.format(terms)))) + "".join(strata)
+    )
+    clauses = []
+    if method := draw(st.sampled_from([*RARER_OPTIONS, None, None])):
+        options = draw(a_few_of(RARER_OPTIONS[method]))
+        written = [clause(method, *options, f"criterion={criterion}") for criterion in RARER_CRITERIA]
+        allowed = [each for each in written if goes_together(f"{text} | {each}")]
+        clauses.append(draw(st.sampled_from(allowed or [clause(method)])))
+    # Whether classes can be bounded is known only once it is seen that they have a penalty.
+    signs = [["positive=x2", "negative=."]] * (family != "multinomial")
+    for each in clauses + draw(a_few_of(signs + RARER_CLAUSES + CLAUSES)):
+        text += f" | {each}" * goes_together(f"{text} | {each}")
+    return text
+
+
+def specs():
+    """Text that parses. The data may still be unable to support it."""
+    return common_specs() | rarer_specs()
 
 
 FAULTS = {
@@ -155,9 +233,9 @@ def frame_of(seed, rows, faults=()):
     labels = {"g": rng.choice([*"abc"], rows, p=[0.5, 0.35, 0.15]), "h": rng.random(rows) < 0.5}
     outcomes = {"event": rng.choice(["yes", "no"], rows), "count": rng.poisson(1.5, rows)}
     fold = np.arange(rows) % 4
-    return pd.DataFrame(
-        numbers | labels | outcomes | {"w": rng.poisson(2, rows), "fold": fold, "held": fold == 0}
-    )
+    others = {"w": rng.poisson(2, rows), "fold": fold, "held": fold == 0}
+    outcomes["grade"] = rng.choice(["low", "mid", "high"], rows)
+    return pd.DataFrame(numbers | labels | outcomes | others)
 
 
 _columns = st.sampled_from(["x1", "x2", "lambda", "y"])

@@ -18,8 +18,16 @@ def model_file(tmp_path_factory):
 def fitted(text, frame, **options):
     try:
         return regspec.fit(text, frame, **options)
+    except regspec.ConvergenceError:
+        raise
     except regspec.DataError:
         reject()
+
+
+def rows_used(fit, frame):
+    """Those that can be predicted too: a pooled model needs complete rows."""
+    used = frame[pd.DataFrame(fit.residuals).notna().all(axis=1)]
+    return used.dropna() if "multiple" in str(fit.spec) else used
 
 
 def assert_identical(found, expected):
@@ -40,14 +48,14 @@ def test_any_spec_on_any_frame_gives_a_whole_fit_or_a_regspec_error(model_file, 
     except regspec.RegspecError as error:
         event("refused")
         # Only the data can be at fault, since the text parses and its names exist.
-        assert isinstance(error, regspec.DataError)
+        assert type(error) is regspec.DataError
         return
-    assert np.isfinite(fit.coef).all()
+    assert np.isfinite(fit.coef).all(axis=None)
     assert np.isfinite(fit.table()["estimate"]).all()
-    assert fit.path_coef.shape == (len(fit.path), len(fit.coef))
+    assert fit.path_coef.shape == (len(fit.path), fit.coef.size)
     assert fit.summary()
-    used = frame[fit.fitted.notna()]
-    assert np.isfinite(fit.predict(used)).all()
+    used = rows_used(fit, frame)
+    assert np.isfinite(fit.predict(used, type="link")).all(axis=None)
     assert len(fit.evaluate(used))
     fit.save(model_file)
     assert regspec.load(model_file).summary() == fit.summary()
@@ -81,8 +89,8 @@ def test_a_saved_model_predicts_the_same(model_file, text, seed):
     frame = frame_of(seed, 80)
     fit = fitted(text, frame)
     fit.save(model_file)
-    loaded, used = regspec.load(model_file), frame[fit.fitted.notna()]
+    loaded, used = regspec.load(model_file), rows_used(fit, frame)
     assert_identical(loaded, fit)
-    pd.testing.assert_series_equal(loaded.predict(used), fit.predict(used), check_exact=True)
+    np.testing.assert_array_equal(loaded.predict(used), fit.predict(used))
     # A few rows alone show that splines, levels and scales are those of training.
-    np.testing.assert_allclose(loaded.predict(used[::-9]), fit.fitted[used.index[::-9]], 1e-7, 1e-9)
+    np.testing.assert_allclose(loaded.predict(used[::-9]), fit.fitted.loc[used.index[::-9]], 1e-7, 1e-9)
