@@ -46,7 +46,9 @@ def _by_least_squares(spec: Spec) -> Spec:
     assert spec.method is not None
     method = spec.method.updated(criterion=spec.criterion and spec.criterion.updated(metric=None))
     spec = spec.updated(family=spec.clauses.choice("family", "gaussian"), infer=None, se=None)
-    return replace(spec, response=Name("kept")).updated(**{str(spec.method_clause): method})
+    # The design is made already, and strata() would not go with least squares.
+    spec = replace(spec, response=Name("kept"), predictors=Name("others"))
+    return spec.updated(**{str(spec.method_clause): method})
 
 
 def _response_spread(design: Rows) -> float:

@@ -33,7 +33,9 @@ def test_it_never_changes_the_model(recipe, infer):
     pd.testing.assert_frame_equal(regspec.fit(with_it.spec, frame).table(), with_it.table())
 
 
-@pytest.mark.parametrize("kind", ["gaussian", "binomial", "negbin", "multinomial", "ordinal", "cox"])
+@pytest.mark.parametrize(
+    "kind", ["gaussian", "binomial", "negbin", "multinomial", "ordinal", "cox", "intervals"]
+)
 def test_double_selection_reports_the_kept_terms_of_the_robust_fit_of_the_union(kind):
     frame, spec = frame_of(kind), KINDS[kind][1]
     fit = regspec.fit(f"{spec.format(RIGHT)} | keep=d + g | select=forward | infer=double", frame)
