@@ -66,6 +66,19 @@ def test_signs_with_hardly_any_penalty_are_non_negative_least_squares(penalty):
     np.testing.assert_allclose(found.iloc[1:], expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("count", range(299, 305))  # about as many as a working set first has room for
+def test_many_columns_that_press_against_their_bound_stay_at_it(count):
+    random = np.random.default_rng(0)
+    shared, own = random.normal(size=(100, 1)), random.normal(size=(100, count))
+    x = np.c_[own[:, :2], shared + own[:, 2:] / 10]
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] + x[:, 1] - 3 * shared[:, 0])
+    found, alone = (
+        regspec.fit(f"y ~ {terms} | penalty=lasso(0.05) | positive=.", frame).coef
+        for terms in (".", "x0 + x1")
+    )
+    np.testing.assert_allclose(found, alone.reindex(found.index, fill_value=0), atol=1e-7)
+
+
 def adaptive_by_hand(formula, frame, pilot, options):
     sizes = standardised(frame, regspec.fit(formula + pilot, frame).coef).abs()
     factors = ", ".join(f"{name}={1 / size if size else 1e12}" for name, size in sizes.items())

@@ -91,6 +91,8 @@ def descent(
                 "The columns may be too nearly dependent for so small a penalty: try a larger lambda."
             )
         elif screen and wanted:
+            # Blocks that are released can come straight back, so a second call at one λ must give more room.
+            count = _capacity(problem, count) if pieces and done == stored else count
             pieces, stored = [*pieces, _piece(work, course.points[stored:done])], done
             kept = release(problem, work, screen, bars[done] / lambdas[done])
             count = max(

@@ -21,6 +21,7 @@ from regspec.solvers.kernels.working_set import (
     GRADIENT,
     LASSO,
     SECANTS,
+    SIGN,
     SLOTS,
     SOLUTIONS,
     Blocks,
@@ -95,8 +96,10 @@ def screen_blocks(screen: Screen, oracle: RowOracle, work: WorkingSet, bar: floa
         number = suspects[at]
         stop = start + starts[number + 1] - starts[number]
         ratio[number] = norm(gradient, start, stop) / blocks.table[LASSO, number]
+        # A gradient that pushes a coefficient against its bound is no reason to enrol it.
+        pull = ratio[number] * (blocks.table[SIGN, number] * gradient[start] <= 0)
         read_at[number], suspects[confirmed], start = tally.screens, number, stop
-        confirmed += ratio[number] + sway[number] * bounds[0, 1] > bar
+        confirmed += pull + sway[number] * bounds[0, 1] > bar
     enrol(work, blocks, suspects[:confirmed])
     for at in range(tally.blocks - first):
         ratio[suspects[at]] = sway[suspects[at]] = 0.0
