@@ -45,7 +45,7 @@ class Stability:
         try:
             counts = np.sum(parallel_map(choices, rounds, label="Resampling"), axis=0)
         except DataError as cause:
-            raise DataError(f"In a half of the rows: {cause}") from None
+            raise type(cause)(f"In a half of the rows: {cause}") from None
         halves = 2 * len(rounds)
         return Shares(np.where(kept, 1.0, counts / halves), self.cutoff, q, halves, q * q / allowance)
 

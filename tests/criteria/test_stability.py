@@ -67,3 +67,11 @@ def test_it_finds_the_signal_in_every_kind_of_response(kind, method):
 def test_what_cannot_work_is_refused(method, words):
     with pytest.raises(regspec.RegspecError, match=words):
         regspec.fit(f"y ~ . | {method}", sparse_signal(0, 40, 8))
+
+
+@pytest.mark.parametrize("penalty", ["mcp", "scad"])
+def test_a_concave_path_may_fill_up_between_two_steps(penalty):
+    data = sparse_signal(0, rows=60, columns=80).assign(y=lambda frame: 5 * frame["x0"] + frame["y"] / 10)
+    for false in (0.03, 0.1, 0.3, 1):
+        fit = regspec.fit(f"y ~ . | penalty={penalty}(criterion=stability(false={false}, pairs=5))", data)
+        assert fit.shares.idxmax() == "x0"

@@ -42,7 +42,7 @@ def _plain(design: Design) -> Coefficients:
 def _cross_validated(method: Penalised, seed: int, design: Design) -> Coefficients:
     assert isinstance(design, Rows)
     rows = np.arange(len(design.y))
-    scheme = CRITERIA["cv"](folds=min(FOLDS, len(rows)))
+    scheme = CRITERIA["cv"](folds=min(FOLDS, max(len(rows), 2)))
     splits = design.splits(held_out(Sample(design, rows, {}, None), scheme, seed, TUNING)[0])
     pick = choose(
         design, method, None, Resampled(design.family.tuning_metric, one_se=False), [lambda: splits]

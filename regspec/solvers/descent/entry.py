@@ -8,15 +8,16 @@ from regspec.arrays import Bools
 from regspec.solvers.descent.path_solver import PathSolver
 from regspec.solvers.descent.solver import Goal
 
-# As shares of the largest λ, down to 1e-4.
-GRID = 0.93 ** np.arange(1, 128)
+# Each λ is at least this share of the last, down to that share of the largest.
+STEP, END = 0.93, 1e-4
 TOLERANCE = 3e-3
 
 
 def first_terms(solver: PathSolver, count: int, goal: Goal) -> Bools:
     """At most `count` free terms. `goal` ends the path at the fewest columns that could be enough."""
     layout, goal, warm = solver.design.layout, replace(goal, tolerance=TOLERANCE), None
-    lambdas, entered = solver.top * GRID if solver.top else GRID[:0], dict[int, None]()
+    step, entered = max(STEP, solver.rung), dict[int, None]()
+    lambdas = solver.top * step ** np.arange(1, np.log(END) / np.log(step) + 1 if solver.top else 0)
     while len(lambdas) and len(entered) < count:
         stretch = solver.solve(lambdas, goal, warm)
         slopes, columns = np.abs(stretch.coefficients.slopes), stretch.coefficients.columns

@@ -108,6 +108,12 @@ class PathSolver:
             design.n < np.count_nonzero(pilot[design.layout.term_of] if self.penalty.grouped else pilot)
         )
 
+    @property
+    def rung(self) -> float:
+        """The longest step in λ, as a ratio. A concave penalty has several minima, and the automatic grid's
+        steps keep to the one on its path."""
+        return grid.automatic_step(self.wide) if self.penalty.concavity else grid.RUNG
+
     @cached_property
     def top(self) -> float:
         """The λ from which all penalised coefficients are 0."""
@@ -174,9 +180,7 @@ class PathSolver:
         elif self.known_top is None or self.design.layout.kept.any():
             # Kept terms that separate a training set are then at their limit from the first λ on.
             start = self.empty.point
-        # A concave penalty has several minima. The automatic grid's steps keep to the one on its path.
-        rung = grid.automatic_step(self.wide) if self.penalty.concavity else grid.RUNG
-        rungs, wanted = grid.ladder(self.top, warm[0] if warm else np.inf, lambdas, rung)
+        rungs, wanted = grid.ladder(self.top, warm[0] if warm else np.inf, lambdas, self.rung)
         points, values = self._descend(rungs, goal, start)
         if len(rungs) > len(lambdas):
             wanted = wanted[wanted < len(values)]

@@ -139,7 +139,7 @@ class Newton:
             if there.deviance < here.deviance or (unseen and there.score @ step > -promised / 100):
                 theta, here, damping = theta + step, there, damping / 10
             else:
-                change = float(np.sqrt(step @ self._metric @ step))
+                change = float(np.sqrt(abs(step @ self._metric @ step)))
                 damping = max(4 * damping, promised / change / min(change, LONG_STEP))
         return Maximum(theta, here.deviance, False, True)
 

@@ -23,6 +23,8 @@ from regspec.solvers.linalg.r_factor import dense, gram, inverse
 WIDE = 2.5
 # A movement this small, beside the length of the margin's own row and of the direction, is rounding error.
 STILL = 1e-10
+# The linear programme can lose its digits along an endless direction. It is then tried within these limits.
+LONGEST_DIRECTIONS = (np.inf, 1e5, 1e3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,14 +137,13 @@ def _widest_direction(moves: Floats) -> tuple[Floats, Bools]:
 
     distinct, position = np.unique(moves, axis=0, return_inverse=True)
     count, width = distinct.shape
-    result = linprog(
-        np.repeat([0.0, -1.0], [width, count]),
-        A_ub=sparse.hstack([sparse.csr_array(-distinct), sparse.eye_array(count)]),
-        b_ub=np.zeros(count),
-        bounds=[(None, None)] * width + [(0, 1)] * count,
-    )
-    if not result.success:
-        raise ConvergenceError(
-            "The fit is too close to separation to tell whether it exists. Use penalty=ridge."
+    for longest in LONGEST_DIRECTIONS:
+        result = linprog(
+            np.repeat([0.0, -1.0], [width, count]),
+            A_ub=sparse.hstack([sparse.csr_array(-distinct), sparse.eye_array(count)]),
+            b_ub=np.zeros(count),
+            bounds=[(-longest, longest)] * width + [(0, 1)] * count,
         )
-    return result.x[:width], result.x[width:][position.ravel()] > 0.5
+        if result.success:
+            return result.x[:width], result.x[width:][position.ravel()] > 0.5
+    raise ConvergenceError("The fit is too close to separation to tell whether it exists. Use penalty=ridge.")
