@@ -66,17 +66,15 @@ def test_signs_with_hardly_any_penalty_are_non_negative_least_squares(penalty):
     np.testing.assert_allclose(found.iloc[1:], expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("count", range(299, 305))  # about as many as a working set first has room for
-def test_many_columns_that_press_against_their_bound_stay_at_it(count):
+def test_ever_more_columns_may_press_against_their_bound():
     random = np.random.default_rng(0)
-    shared, own = random.normal(size=(100, 1)), random.normal(size=(100, count))
-    x = np.c_[own[:, :2], shared + own[:, 2:] / 10]
-    frame = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] + x[:, 1] - 3 * shared[:, 0])
-    found, alone = (
-        regspec.fit(f"y ~ {terms} | penalty=lasso(0.05) | positive=.", frame).coef
-        for terms in (".", "x0 + x1")
-    )
-    np.testing.assert_allclose(found, alone.reindex(found.index, fill_value=0), atol=1e-7)
+    basis = 10 * np.linalg.qr(np.c_[np.ones(100), random.normal(size=(100, 99))])[0]
+    wanted, shared, noise = basis[:, 1], basis[:, 2], basis[:, 3:] @ random.normal(size=(97, 900)) / 10
+    x = np.c_[wanted, noise + np.outer(shared, np.geomspace(0.01, 1, 900))]
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=wanted - 3 * shared)
+    fit = regspec.fit("y ~ . | penalty=lasso(grid(0.01, 1, 100), criterion=size(1)) | positive=.", frame)
+    assert fit.terms == ["x0"]
+    assert fit.coef["x0"] == pytest.approx(1 - 0.01)
 
 
 def adaptive_by_hand(formula, frame, pilot, options):
