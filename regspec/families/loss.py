@@ -88,6 +88,10 @@ class Loss(ABC):
         """What the deviance nears as a fit becomes perfect."""
         return 0.0
 
+    def near_overflow(self, eta: Floats) -> bool:
+        """Whether η is spread almost as far as the loss can be worked out."""
+        return False
+
     def estimates(self, eta: Floats) -> dict[str, float]:
         """Parameters that were profiled out, and the deviance to report if it differs from the loss's."""
         return {}

@@ -97,6 +97,13 @@ class PartialLikelihood(CompiledOnly):
         time, weight, kept = self.terms
         return 2 * float(weight @ np.log(self.timeline.at_end(self.events)[time] * kept))
 
+    def near_overflow(self, eta: Floats) -> bool:
+        from regspec.families.risk_sums import LOWEST
+
+        return bool(
+            eta[self.events > 0].min(initial=np.inf) - eta[self.observed.weights > 0].max() < 0.8 * LOWEST
+        )
+
     def margins(self) -> tuple[Ints, Ints]:
         """An event and a row at risk of it, but for the pairs that follow through the next event."""
         line, died = self.timeline, np.flatnonzero(self.events)

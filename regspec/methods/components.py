@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.errors import DataError, counted
+from regspec.errors import ConvergenceError, DataError, counted
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
@@ -49,7 +49,13 @@ class _Components:
         """How many of these counts have a finite fit. More components never undo separation."""
 
         def separated(count: int) -> bool:
-            return replace(self, directions=self.directions[:count]).solution().separated
+            try:
+                return replace(self, directions=self.directions[:count]).solution().separated
+            except ConvergenceError:
+                # A fit that is out of the reach of exp() cannot be told from one that separates.
+                if self.design.family.interpolates:
+                    return True
+                raise
 
         if self.design.family.quadratic or not separated(counts[-1]):
             return len(counts)

@@ -186,6 +186,8 @@ class Penalised(Method):
         spares = self.relax or (self.concavity and solver.penalty.alpha == 1)
         if spares and not solver.design.family.quadratic:
             branch = branch.finite(solver)
+        elif np.isnan(branch.stretch.deviances).any():
+            branch = branch.within_reach(automatic=self.lambdas is None)
         if self.grouped:
             return branch
         if self.relax or solver.penalty.alpha == 1:

@@ -127,3 +127,23 @@ def test_on_noise_only_the_apparent_concordance_is_above_a_half():
     assert found["apparent"].mean() > 0.6
     # The standard error of this mean is about 0.02.
     assert found["estimate"].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def nearly_as_many_columns_as_events():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(random.normal(size=(120, 105))).add_prefix("x")
+    time, limit = random.exponential(np.exp(-2 * x["x0"])), random.exponential(3, 120)
+    return x.assign(t=np.minimum(time, limit), s=time <= limit)
+
+
+@pytest.mark.parametrize("method", ["penalty=lasso", "penalty=lasso(grid(1e-7, 1, 30))", "reduce=pls"])
+def test_a_path_ends_before_it_ranks_the_events_beyond_the_range_of_exp(method):
+    fit = regspec.fit(f"Surv(t, s) ~ . | {method}", nearly_as_many_columns_as_events())
+    assert np.isfinite(fit.path["deviance"]).all()
+    assert fit.coef.abs().idxmax() == "x0"
+    assert any("are left out" in note for note in fit.notes) == ("grid" in method)
+
+
+def test_one_lambda_beyond_that_range_is_refused():
+    with pytest.raises(regspec.DataError, match="edge of separation"):
+        regspec.fit("Surv(t, s) ~ . | penalty=lasso(1e-7)", nearly_as_many_columns_as_events())

@@ -57,6 +57,13 @@ class Branch:
         note = "Values of lambda whose columns separate all rows have no finite fit, and are left out."
         return replace(self._only(exists), notes=(note,))
 
+    def within_reach(self, automatic: bool) -> "Branch":
+        """Without the candidates whose linear predictor would overflow, unless that is all of them."""
+        reached = ~np.isnan(self.stretch.deviances)
+        note = f"Values of lambda from {self.stretch.lambdas[reached.argmin()]:.3g} down all but separate the rows"
+        notes = () if automatic else (f"{note}, and are left out.",)
+        return replace(self._only(reached), notes=notes) if reached.any() else self
+
     def with_df(self, solver: PathSolver, even_if_costly: bool) -> "Branch":
         """For a penalty with a ridge part."""
         from regspec.solvers.ridge.path import ridge_df

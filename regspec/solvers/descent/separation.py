@@ -3,7 +3,7 @@
 import numpy as np
 
 from regspec.errors import DataError
-from regspec.problem.penalty import null_curvature
+from regspec.problem.penalty import Concavity, null_curvature
 from regspec.problem.rows import Rows
 from regspec.solvers.descent.path_solver import PathSolver, Stretch
 from regspec.solvers.descent.problem import points_of
@@ -16,8 +16,13 @@ CERTAIN = 1e-3
 
 def require_finite(solver: PathSolver, stretch: Stretch) -> None:
     """Raises the error of an unpenalised fit if the first of these solutions stands for an infinite one."""
-    if not ((concavity := solver.penalty.concavity) and solver.problem.unbounded):
-        return
+    if (concavity := solver.penalty.concavity) and solver.problem.unbounded:
+        _require_spared_finite(solver, stretch, concavity)
+    if np.isnan(stretch.deviances[0]):
+        raise DataError("The fit is on the edge of separation. Use a larger lambda, or an alpha below 1.")
+
+
+def _require_spared_finite(solver: PathSolver, stretch: Stretch, concavity: Concavity) -> None:
     design, problem, model = solver.design, solver.problem, stretch.coefficients.take([0])
     family = design.family if isinstance(design, Rows) else design.families(model)[0]
     least = CERTAIN * null_curvature(design)
@@ -34,5 +39,3 @@ def require_finite(solver: PathSolver, stretch: Stretch) -> None:
             problem.coefficients(points_of(np.arange(len(point)), point[None] * spared)).take([0]).columns
         )
         existing(design, fit_columns(design, np.sort(columns)))
-    if np.isnan(stretch.deviances[0]):
-        raise DataError("The fit is on the edge of separation. Use a larger lambda, or an alpha below 1.")

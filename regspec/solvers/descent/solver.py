@@ -19,6 +19,7 @@ from regspec.solvers.descent.workspace import (
     with_room_to_factor,
     working_set,
 )
+from regspec.solvers.kernels.cost_model import PATIENT_ROUNDS
 from regspec.solvers.kernels.descent import FINISHED, STUCK, Course, descend
 from regspec.solvers.kernels.row_oracle import ETA, OFFSET, RESIDUAL, RowOracle
 from regspec.solvers.kernels.working_set import BASE, ENTRY, LASSO, OWNER, POINT, WorkingSet, enrol
@@ -33,6 +34,8 @@ GROWTH, SPARE_SLOTS = 1.25, 300
 STRONG_POWER, LOWEST_BAR = 1.5, 0.8
 # An unpenalised η that is slow to settle, with a standard deviation above this, has no finite limit.
 WIDEST_SPREAD = 30.0
+# After this many iterations at one λ, so wide a range will do: only some rows are separated.
+CRAWLING_ROUNDS = 2000
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,9 @@ def descent(
     while (outcome := descend(work, course, tactics.costs, gram, rows, screen)) != FINISHED:
         checkpoint()
         done, wanted = int(work.tally[0]["done"]), int(work.tally[0]["wanted"])
-        if rows and problem.unbounded and _diverges(problem, rows, work):
-            course.points[done:], course.values[done:] = work.vectors[BASE], np.nan
+        if rows and _diverges(problem, rows, work, outcome == STUCK):
+            accepted = BASE if work.tally[0]["has_base"] else POINT
+            course.points[done:], course.values[done:] = work.vectors[accepted], np.nan
             work.tally["done"] = len(lambdas)
         elif outcome == STUCK:
             raise ConvergenceError(
@@ -126,6 +130,15 @@ def _capacity(problem: Problem, count: int) -> int:
     return min(int(GROWTH * count) + SPARE_SLOTS, problem.count)
 
 
-def _diverges(problem: Problem, rows: RowOracle, work: WorkingSet) -> bool:
+def _diverges(problem: Problem, rows: RowOracle, work: WorkingSet, stuck: bool) -> bool:
+    """Whether the fit is on its way to infinity, or beyond the reach of its loss."""
+    tally, loss = work.tally[0], problem.smooth.loss
+    if not (loss and (stuck or tally["has_base"])):
+        return False
+    if (stuck or tally["rounds"] >= PATIENT_ROUNDS) and loss.near_overflow(rows.by_row[ETA]):
+        return True
+    if not problem.unbounded:
+        return False
     eta = (rows.by_row[ETA] - rows.by_row[OFFSET]).reshape(rows.equations, -1)[:, problem.smooth.per_root > 0]
-    return bool(work.tally[0]["has_base"] and eta.std(axis=1).max() > WIDEST_SPREAD)
+    spread = np.ptp if stuck or tally["rounds"] >= CRAWLING_ROUNDS else np.std
+    return bool(spread(eta, axis=1).max() > WIDEST_SPREAD)
