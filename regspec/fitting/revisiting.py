@@ -30,7 +30,10 @@ def spec_at(
         if method.name == "stepwise":
             raise RegspecError("stepwise has no path by size. Use select=hybrid, or see path_coef.")
         # A walk that stopped early may not have reached this size, and a subset search may have skipped it.
-        path = pick.path if str(method["stop"]) == "end" and not pick.path.settled else None
+        reached = (
+            str(method["stop"]) == "end" and not pick.path.settled and pick.path.size.max() >= (size or 0)
+        )
+        path = pick.path if reached else None
         method = method.updated(criterion=CRITERIA["size"](k=size), **dict.fromkeys(_OF_THE_CHOICE))
     elif clause == "penalty":
         index = pick.index if size is None else last_within(found.design, pick.path, size)

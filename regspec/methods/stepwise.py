@@ -121,6 +121,7 @@ def _extended(walk: Walk) -> Floats:
 @dataclass(frozen=True, kw_only=True)
 class Forward(Steps):
     stop_first: bool = False
+    stop_when_beaten: bool = False  # once even a deviance of 0 would not let a larger model win
 
     @property
     def takes_every_step(self) -> bool:
@@ -129,6 +130,10 @@ class Forward(Steps):
     def candidates(self, walk: Walk) -> list[Candidate]:
         while move := self._addition(walk, self.stop_first):
             walk.take(move)
+            if self.stop_when_beaten and walk.ranking(0.0, walk.here.size) > min(
+                map(walk.score, walk.visited)
+            ):
+                break
         return walk.visited
 
     def first_terms(self, design: Design, count: int) -> Bools:

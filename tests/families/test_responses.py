@@ -147,3 +147,13 @@ def test_a_path_ends_before_it_ranks_the_events_beyond_the_range_of_exp(method):
 def test_one_lambda_beyond_that_range_is_refused():
     with pytest.raises(regspec.DataError, match="edge of separation"):
         regspec.fit("Surv(t, s) ~ . | penalty=lasso(1e-7)", nearly_as_many_columns_as_events())
+
+
+def test_forward_among_classes_ends_once_no_larger_model_can_win():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(random.normal(size=(90, 12))).add_prefix("x")
+    data = x.assign(y=pd.qcut(x["x0"] + random.normal(size=90) / 2, 3, ["a", "b", "c"]))
+    fit, whole = (regspec.fit(f"y ~ . | select=forward({rule})", data) for rule in ("L0(0.2)", "size(12)"))
+    assert fit.terms == ["x0"]
+    assert fit.path["deviance"].tolist() == pytest.approx(whole.path["deviance"][: len(fit.path)].tolist())
+    assert len(fit.path) < 10 == len(fit.at(size=10).terms)
