@@ -60,9 +60,9 @@ class Branch:
     def within_reach(self, automatic: bool) -> "Branch":
         """Without the candidates whose linear predictor would overflow, unless that is all of them."""
         reached = ~np.isnan(self.stretch.deviances)
-        note = f"Values of lambda from {self.stretch.lambdas[reached.argmin()]:.3g} down all but separate the rows"
-        notes = () if automatic else (f"{note}, and are left out.",)
-        return replace(self._only(reached), notes=notes) if reached.any() else self
+        first = self.stretch.lambdas[reached.argmin()]
+        note = f"Values of lambda from {first:.3g} down all but separate the rows, and are left out."
+        return replace(self._only(reached), notes=() if automatic else (note,)) if reached.any() else self
 
     def with_df(self, solver: PathSolver, even_if_costly: bool) -> "Branch":
         """For a penalty with a ridge part."""
