@@ -17,12 +17,12 @@ from tests.responses import drawn, partial_log_likelihood
 ROWS, COLUMNS = 50, 6
 
 
-def study(seed):
+def study(seed, shared=1):
     """Standardised columns, a centred response, and both as a frame."""
     random = np.random.default_rng(seed)
-    x = random.normal(size=(ROWS, COLUMNS)) + random.normal(size=(ROWS, 1))
+    x = random.normal(size=(ROWS, COLUMNS)) + shared * random.normal(size=(ROWS, 1))
     x = (x - x.mean(axis=0)) / x.std(axis=0)
-    y = x @ random.normal(size=COLUMNS) / 2 + random.normal(size=ROWS)
+    y = x @ random.normal(size=COLUMNS) * shared / 2 + random.normal(size=ROWS)
     return x, y - y.mean(), pd.DataFrame(x).add_prefix("x").assign(y=y)
 
 
@@ -43,9 +43,10 @@ def test_a_plain_fit_with_signs_is_bounded_least_squares(seed):
     np.testing.assert_allclose(found, optimize.lsq_linear(x, y, bounds, "bvls").x, atol=1e-8)
 
 
-@given(seeds, st.sampled_from([0.01, 0.5]), st.sampled_from([0.01, 0.1]))
+@given(seeds, st.sampled_from([0.005, 0.1]), st.sampled_from([0.03, 0.1]))
 def test_subset_under_ridge_equals_brute_force(seed, ridge, price):
-    x, y, frame = study(seed)
+    # Among columns so alike, the best subset is seldom the one that a greedy walk finds.
+    x, y, frame = study(seed, shared=5)
 
     def fit(inside):
         beta, own = np.zeros(COLUMNS), x[:, inside]
