@@ -12,6 +12,8 @@ from regspec.arrays import Bools, Floats, Ints
 BATCH_CELLS = 1 << 20
 FEWEST_BATCH_COLUMNS = 32
 SMALL_CELLS = 1 << 17
+# Smaller whole numbers come back from floats unchanged.
+EXACT_INTEGERS = 1 << 53
 # Rows turned into columns at a time, so that both sides of the copy stay in the cache.
 ROWS_PER_TILE = 256
 
@@ -64,8 +66,14 @@ def store_of(frame: pd.DataFrame) -> Store:
     dtypes = frame.dtypes.tolist()
     if len(frame) * len(dtypes) <= SMALL_CELLS:
         others = [at for at, dtype in enumerate(dtypes) if type(dtype) is not np.dtypes.Float64DType]
-        if dtypes and not others:
-            return Store(frame.to_numpy().T.copy(), dtypes)
+        if dtypes and all(type(dtypes[at]) is np.dtypes.Int64DType for at in others):
+            block = frame.to_numpy(float).T.copy()
+            if not others:
+                return Store(block, dtypes)
+            if (np.abs(block[others]) < EXACT_INTEGERS).all():
+                return Store(
+                    [row.astype(dtype, copy=False) for row, dtype in zip(block, dtypes, strict=True)], dtypes
+                )
         if 4 * len(others) < len(dtypes) and len(others) <= FEWEST_BATCH_COLUMNS:
             floats = np.delete(np.arange(len(dtypes)), others)
             columns = list(columns_at(frame, floats).to_numpy().T.copy())

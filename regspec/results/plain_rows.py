@@ -84,9 +84,13 @@ class PlainModel:
 
 def _codes(column: "pd.Series[str]", levels: dict[str, int]) -> Ints | None:
     """None unless every cell is a level, spelt exactly as in training."""
-    if not (isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_string_dtype(column)):
+    if isinstance(cells := column.array, pd.Categorical):
+        codes, labels = cells.codes, cells.categories.tolist()
+    elif pd.api.types.is_string_dtype(column):
+        codes, distinct = cells.factorize()
+        labels = distinct.tolist()
+    else:
         return None
-    codes, labels = column.array.factorize()
     # A missing cell has the code −1, which finds the last place.
     codes = np.array([*(levels.get(label, -1) for label in labels), -1])[codes]
     return None if codes.min() < 0 else codes

@@ -94,9 +94,11 @@ class PathSolver:
     @cached_property
     def is_ridge(self) -> bool:
         """Whether ridge's own solvers apply."""
+        if self.penalty.alpha or self.design.layout.signs.any():
+            return False
         from regspec.solvers.ridge.path import has_hessian
 
-        return not (self.penalty.alpha or self.design.layout.signs.any()) and has_hessian(self.design)
+        return has_hessian(self.design)
 
     @property
     def wide(self) -> bool:
