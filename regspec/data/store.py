@@ -64,25 +64,28 @@ class Store:
 def store_of(frame: pd.DataFrame) -> Store:
     """A small frame is quicker to copy whole than to ask for its parts."""
     dtypes = frame.dtypes.tolist()
-    if len(frame) * len(dtypes) <= SMALL_CELLS:
-        others = [at for at, dtype in enumerate(dtypes) if type(dtype) is not np.dtypes.Float64DType]
-        if dtypes and all(type(dtypes[at]) is np.dtypes.Int64DType for at in others):
-            block = frame.to_numpy(float).T.copy()
-            if not others:
-                return Store(block, dtypes)
-            if (np.abs(block[others]) < EXACT_INTEGERS).all():
-                return Store(
-                    [row.astype(dtype, copy=False) for row, dtype in zip(block, dtypes, strict=True)], dtypes
-                )
-        if 4 * len(others) < len(dtypes) and len(others) <= FEWEST_BATCH_COLUMNS:
-            floats = np.delete(np.arange(len(dtypes)), others)
-            columns = list(columns_at(frame, floats).to_numpy().T.copy())
-            for at in others:
-                columns.insert(at, array_of(frame.iloc[:, at]).copy())
-            return Store(columns, dtypes)
-        if len(dtypes) <= FEWEST_BATCH_COLUMNS:
-            return Store([array_of(series).copy() for _, series in frame.items()], dtypes)
-    return _FrameStore(frame, dtypes)
+    columns = _copied(frame, dtypes) if len(frame) * len(dtypes) <= SMALL_CELLS else None
+    return _FrameStore(frame, dtypes) if columns is None else Store(columns, dtypes)
+
+
+def _copied(frame: pd.DataFrame, dtypes: list[Any]) -> Any:
+    """pandas is slow to give a column, so floats are taken together. None if too many columns are left."""
+    others = [at for at, dtype in enumerate(dtypes) if type(dtype) is not np.dtypes.Float64DType]
+    if dtypes and all(type(dtypes[at]) is np.dtypes.Int64DType for at in others):
+        block = frame.to_numpy(float).T.copy()
+        if not others:
+            return block
+        if (np.abs(block[others]) < EXACT_INTEGERS).all():
+            return [row.astype(dtype, copy=False) for row, dtype in zip(block, dtypes, strict=True)]
+    if len(others) > FEWEST_BATCH_COLUMNS:
+        return None
+    if 4 * len(others) < len(dtypes):
+        columns = list(columns_at(frame, np.delete(np.arange(len(dtypes)), others)).to_numpy().T.copy())
+        for at in others:
+            columns.insert(at, array_of(frame.iloc[:, at]).copy())
+        return columns
+    few = len(dtypes) <= FEWEST_BATCH_COLUMNS
+    return [array_of(series).copy() for _, series in frame.items()] if few else None
 
 
 class _FrameStore(Store):

@@ -116,3 +116,10 @@ def test_so_is_one_with_factors(kind, formula):
         fit.predict(new.assign(g=pd.Series("z", new.index, kind)))
     with pytest.raises(regspec.DataError, match="g"):
         fit.predict(new.drop(columns="g"))
+
+
+@pytest.mark.parametrize("first", [7, 2**53])
+def test_whole_numbers_beside_floats_keep_every_digit(first):
+    new = pd.DataFrame({"id": [first, first + 1], "x1": [0.0, 1.0], "x2": [1.0, 0.0]})
+    carried = regspec.fit("y ~ x1 + x2", SQUARE).predict(new, carry=["id"])["id"]
+    assert carried.tolist() == [str(first), str(first + 1)]
