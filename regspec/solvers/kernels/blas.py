@@ -18,7 +18,6 @@ PLAIN, TRANSPOSED, UPPER, LOWER, LEFT, RIGHT = (ord(letter) for letter in "NTULL
 def _routine(name: str, library: str = "blas", result: Any = types.void) -> Any:
     symbol = f"regspec_{name}"
     binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
-    real = types.float32 if name.startswith("s") else types.float64
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = ir.IntType(8).as_pointer()
@@ -28,7 +27,7 @@ def _routine(name: str, library: str = "blas", result: Any = types.void) -> Any:
                 pointer = context.make_array(kind)(context, builder, value).data
             else:
                 # On a little-endian machine an int32 also serves as a one-letter flag.
-                target = real if isinstance(kind, types.Float) else types.int32
+                target = types.float64 if isinstance(kind, types.Float) else types.int32
                 pointer = cgutils.alloca_once_value(builder, context.cast(builder, value, kind, target))
             pointers.append(builder.bitcast(pointer, address))
         shape = ir.FunctionType(
@@ -46,9 +45,7 @@ def _routine(name: str, library: str = "blas", result: Any = types.void) -> Any:
 
 
 daxpy, dcopy, ddot = _routine("daxpy"), _routine("dcopy"), _routine("ddot", result=types.float64)
-dgemm, sgemm = _routine("dgemm"), _routine("sgemm")
-dgemv, sgemv = _routine("dgemv"), _routine("sgemv")
-dsyrk, ssyrk = _routine("dsyrk"), _routine("ssyrk")
+dgemm, dsyrk = _routine("dgemm"), _routine("dsyrk")
 dtrsm, dtrsv = _routine("dtrsm"), _routine("dtrsv")
 dsymv = _routine("dsymv")
 dpotrf = _routine("dpotrf", "lapack")
