@@ -8,11 +8,9 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError
-from regspec.families.glm import GLM
 from regspec.problem.design import Design
-from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.solvers.likelihood.dispersion import choosing_dispersion, full_dispersion
+from regspec.solvers.likelihood.dispersion import at_edges, choosing_dispersion, full_dispersion
 from regspec.solvers.search.ranking import Ranking, Scale
 
 # Cross-products cannot tell a smaller share of the total sum of squares from a perfect fit.
@@ -78,13 +76,8 @@ class Yardstick:
         if family.dispersion == "auto":
             return Misfit(Scale.increasing(partial(_at_least_one, n)), family.nuisance, True)
         # Zeros cost no columns to fit exactly, so only the other rows count.
-        n = self.design.total(_rows_off_the_edges) or n
+        n = n - self.design.total(lambda rows: float(at_edges(rows).sum())) or n
         return Misfit(Scale.logarithmic(n), family.nuisance, False, n * (1 - np.log(n)), n / 2)
-
-
-def _rows_off_the_edges(rows: Rows) -> float:
-    assert isinstance(rows.family, GLM)
-    return float(rows.counts @ (rows.family.edges(rows.y) == 0))
 
 
 def _at_least_one(n: float, deviance: Floats) -> Floats:

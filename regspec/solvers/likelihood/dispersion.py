@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from regspec.arrays import Floats
 from regspec.families.glm import GLM
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
@@ -93,11 +94,17 @@ def _of_full_model(design: Design, full: Coefficients | None) -> Dispersion:
     return replace(found, overfitted=bool(crowded or certain >= df))
 
 
+def at_edges(rows: Rows) -> Floats:
+    """Each row's count where its response is at an edge of the family's range, and otherwise 0."""
+    assert isinstance(rows.family, GLM)
+    return rows.counts * (rows.family.edges(rows.y) != 0)
+
+
 def _edge_rows(fitted: Coefficients, rows: Rows) -> tuple[float, float]:
     """How many rows are at an edge of the response's range, and how many of those are separated."""
     family = rows.family
     assert isinstance(family, GLM)
-    at_edge = rows.counts * (family.edges(rows.y) != 0)
+    at_edge = at_edges(rows)
     variance = family.variance(family.mean(rows.link(fitted)[0]))
     return float(at_edge.sum()), float(at_edge @ (variance * rows.trials <= CERTAIN))
 
