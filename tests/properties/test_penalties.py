@@ -10,7 +10,7 @@ from scipy import sparse, stats
 from regspec.methods.penalised import Penalised
 from regspec.problem.penalty import Concavity, null_curvature
 from regspec.runtime import jobs
-from regspec.solvers.descent import solver
+from regspec.solvers.descent import dual, solver, workspace
 from tests.designs import design_of
 from tests.responses import KINDS, deviance, drawn
 
@@ -153,6 +153,22 @@ def test_a_crowded_working_set_loses_no_column(kind, width, monkeypatch):
     monkeypatch.setattr(solver, "GROWTH", 1.0)
     monkeypatch.setattr(solver, "SPARE_SLOTS", 2)
     assert_stationary(Study(kind, 70, 500, width).design, grouped=width > 1)
+
+
+@pytest.mark.parametrize("kind", DISTINCT)
+@pytest.mark.parametrize(
+    ("study", "options"),
+    [({}, {}), ({"signed": True, "factored": True}, {}), ({}, {"concavity": MCP})],
+    ids=["plain", "signs", "mcp"],
+)
+def test_steps_over_the_rows_are_newton_steps(kind, study, options, monkeypatch):
+    """With active columns far beyond the rows. Each λ then needs only a few."""
+    steps, step = [], dual.dual_step
+    monkeypatch.setattr(dual, "dual_step", lambda *given: (steps.append(given[-1]), step(*given)))
+    monkeypatch.setattr(workspace, "dual_price", lambda problem: -np.inf)
+    assert_stationary(Study(kind, 40, 900, correlation=0.95, **study).design, 0.02, **options)
+    assert steps
+    assert len(steps) <= 3 * len(set(steps)) or "concavity" in options  # reweighting is not Newton's method
 
 
 @pytest.mark.parametrize("kind", DISTINCT)

@@ -8,6 +8,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError
 from regspec.runtime.jobs import checkpoint
+from regspec.solvers.descent.dual import dual_stepper
 from regspec.solvers.descent.problem import Points, Problem, points_of
 from regspec.solvers.descent.workspace import (
     carried_over,
@@ -20,7 +21,7 @@ from regspec.solvers.descent.workspace import (
     working_set,
 )
 from regspec.solvers.kernels.cost_model import PATIENT_ROUNDS
-from regspec.solvers.kernels.descent import FINISHED, STUCK, Course, descend
+from regspec.solvers.kernels.descent import FINISHED, STEP_WANTED, STUCK, Course, descend
 from regspec.solvers.kernels.row_oracle import ETA, OFFSET, RESIDUAL, RowOracle
 from regspec.solvers.kernels.working_set import BASE, ENTRY, LASSO, OWNER, POINT, WorkingSet, enrol
 
@@ -81,7 +82,7 @@ def descent(
     limits = goal.tolerance, max(goal.tolerance, goal.promised), problem.least_gauge, goal.least_value
     answers = np.zeros((len(lambdas), count)), np.empty(len(lambdas))
     course = Course(lambdas, bars, *answers, *limits, goal.most_size, tactics.order, tactics.depth)
-    pieces, stored = list[Points](), 0
+    pieces, stored, step = list[Points](), 0, None
     while (outcome := descend(work, course, tactics.costs, gram, rows, screen)) != FINISHED:
         checkpoint()
         done, wanted = int(work.tally[0]["done"]), int(work.tally[0]["wanted"])
@@ -94,6 +95,9 @@ def descent(
                 f"The penalised fit did not converge at lambda = {lambdas[done]:.6g}. "
                 "The columns may be too nearly dependent for so small a penalty: try a larger lambda."
             )
+        elif rows and outcome == STEP_WANTED:
+            step = step or dual_stepper(problem, rows)
+            step(work, lambdas[done])
         elif screen and wanted:
             # Blocks that are released can come straight back, so a second call at one λ must give more room.
             count = _capacity(problem, count) if pieces and done == stored else count

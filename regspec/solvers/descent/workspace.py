@@ -6,6 +6,7 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.families.loss import EVERY_EQUATION
+from regspec.solvers.descent.dual import dual_price
 from regspec.solvers.descent.problem import Problem
 from regspec.solvers.descent.smooth import Smooth
 from regspec.solvers.kernels.active_set import JITTER
@@ -80,7 +81,7 @@ def tactics_for(problem: Problem, count: int) -> Tactics:
         min(most, room) < (min(count, rank) if lasso else count),
     )
     prices = 25.0 * height * family.equations, each + 60, cross, column, not exact, each * problem.count / 2
-    costs = np.array([(*prices, most, 0.0, 0.0, 0.0, WORK_PER_CALL)], COSTS)
+    costs = np.array([(*prices, most, 0.0, dual_price(problem), 0.0, 0.0, WORK_PER_CALL)], COSTS)
     depth = DIAGONAL_SECANTS if diagonal else 0 if linear else FACTOR_SECANTS
     # A concave penalty's path jumps, so it is not extrapolated.
     return Tactics(costs, room, 1 if problem.concavity else 2 if linear else 3, depth)

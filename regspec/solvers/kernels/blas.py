@@ -47,5 +47,5 @@ def _routine(name: str, library: str = "blas", result: Any = types.void) -> Any:
 daxpy, dcopy, ddot = _routine("daxpy"), _routine("dcopy"), _routine("ddot", result=types.float64)
 dgemm, dsyrk = _routine("dgemm"), _routine("dsyrk")
 dtrsm, dtrsv = _routine("dtrsm"), _routine("dtrsv")
-dsymv = _routine("dsymv")
-dpotrf = _routine("dpotrf", "lapack")
+dger, dsymv = _routine("dger"), _routine("dsymv")
+dpotrf, dgetrf, dgetrs = (_routine(name, "lapack") for name in ("dpotrf", "dgetrf", "dgetrs"))

@@ -15,6 +15,8 @@ from regspec.solvers.kernels.working_set import WorkingSet
 PATIENT_ROUNDS = 40
 # A Hessian in single precision is given up after this many with no entrant. One in double costs more.
 ROUGH_ROUNDS, PRECISE_PRICE = 20, 4.0
+# Beyond its systems, a step over the rows costs about as much as this many on the diagonal.
+DUAL_PASSES = 12
 # A diagonal is renewed after this many values of λ.
 DIAGONAL_AGE = 8
 
@@ -28,6 +30,10 @@ COSTS = np.dtype(
         ("screening", np.float64),  # at most
         ("most_factored", np.int64),  # a larger active set gives up its factor
         ("room_wanted", np.float64),  # for a factor that would beat the diagonal, or 0
+        (
+            "dual",
+            np.float64,
+        ),  # of the systems that a step over the rows solves; ∞ where there is no such step
         ("waste", np.float64),  # work that a newer factor might have saved
         ("spent", np.float64),  # since the kernel was called
         ("allowance", np.float64),  # after which it returns to Python
@@ -51,7 +57,9 @@ def renews_hessian(costs: Any, work: WorkingSet, within: float) -> bool:
             tally.rough, account.cross = 0, account.cross * PRECISE_PRICE
             return True
         return stale and account.waste > price
-    account.room_wanted = min(1.2 * size, tally.count) * ((tally.rounds - PATIENT_ROUNDS) * cost > price)
+    tally.dual = (tally.rounds - DUAL_PASSES) * cost > account.dual
+    slow = (tally.rounds - PATIENT_ROUNDS) * cost > price and not tally.dual
+    account.room_wanted = min(1.2 * size, tally.count) * slow
     if 0 < account.room_wanted <= len(work.upper):
         tally.factored, account.most_factored = 1, 2 * tally.size + 50
         return True

@@ -37,7 +37,7 @@ from regspec.solvers.kernels.working_set import (
     inner,
 )
 
-FINISHED, PAUSED, STUCK = range(3)
+FINISHED, PAUSED, STUCK, STEP_WANTED = range(4)
 # While there are few backtracks, a step is tried again with what its failure has taught. Then the Hessian is
 # renewed, and each further one halves the step.
 FREE_BACKTRACKS, MOST_BACKTRACKS = 3, 60
@@ -142,6 +142,7 @@ def descend(
 ) -> int:
     """Carry the path on. After PAUSED, make room for any coefficients that are wanted, and call again.
 
+    After STEP_WANTED, take a `dual_step` first. It is compiled apart, as few paths need it.
     Either `gram` is None or both `rows` and `screen` are, and what they need is then not compiled.
     """
     tally = work.tally[0]
@@ -186,6 +187,8 @@ def descend(
                 continue
 
         # 4. Blocks leave and enter the active set, whose Hessian is brought up to date.
+        if tally.dual:
+            return STEP_WANTED
         anew = renews_hessian(costs, work, within) or tally.backtracks > FREE_BACKTRACKS or not tally.size
         if rows is not None and anew:
             dcopy(rows.loss.width, rows.states[LATEST], 1, rows.states[FROZEN], 1)

@@ -67,7 +67,7 @@ class RowOracle(NamedTuple):
 
 
 @bookkeeping
-def _pick(lists: Ints, given: Ints, columns: Ints, equations: Ints, equation: int) -> int:
+def pick(lists: Ints, given: Ints, columns: Ints, equations: Ints, equation: int) -> int:
     """List those of the given coefficients that enter an equation, and their columns. Returns how many."""
     picked, picked_columns, count = lists[PICKED], lists[PICKED_COLUMNS], 0
     for at in range(len(given)):
@@ -105,7 +105,7 @@ def _weigh(column: Floats, weights: Floats, unit: float, single: Floats) -> None
 
 
 @inlined
-def _entered(oracle: RowOracle, equation: int) -> tuple[int, int]:
+def entered(oracle: RowOracle, equation: int) -> tuple[int, int]:
     return (0, oracle.equations) if equation == EVERY_EQUATION else (equation, equation + 1)
 
 
@@ -117,7 +117,7 @@ def fill_gradient(
     x, lists, single, products = oracle.x, oracle.lists, oracle.single, oracle.products[0]
     room = oracle.by_row[VECTOR, : len(x.ones)]
     for equation in range(oracle.first_equation, oracle.equations):
-        count = _pick(lists, given, columns, equations, equation)
+        count = pick(lists, given, columns, equations, equation)
         vector = _of_equation(residual, equation, room)
         if unit:
             _narrow(vector, unit, single)
@@ -151,7 +151,7 @@ def move_predictor(oracle: RowOracle, work: WorkingSet, allowed: float) -> float
         change[j], lists[GIVEN, moved] = point[j] if exact else (point[j] - base[j]) / size, j
         moved += change[j] != 0
     for equation in range(oracle.first_equation, oracle.equations):
-        count = _pick(lists, lists[GIVEN, :moved], work.indices[COLUMN], work.indices[EQUATION], equation)
+        count = pick(lists, lists[GIVEN, :moved], work.indices[COLUMN], work.indices[EQUATION], equation)
         for at in range(count):
             factors[at] = change[lists[GIVEN, lists[PICKED, at]]]
         factors[count] = factors[count + 1] = factors[count + 2] = 0.0
@@ -159,9 +159,9 @@ def move_predictor(oracle: RowOracle, work: WorkingSet, allowed: float) -> float
             for i in range(len(single)):
                 single[i] = 0.0
             combine_single(oracle.x.single, lists[PICKED_COLUMNS, :count], factors, single)
-        first, stop = _entered(oracle, equation)
-        for entered in range(first, stop):
-            total = eta[entered * height : (entered + 1) * height]
+        first, stop = entered(oracle, equation)
+        for part in range(first, stop):
+            total = eta[part * height : (part + 1) * height]
             if exact:
                 combine(oracle.x, lists[PICKED_COLUMNS, :count], factors, total)
             for i in range(0 if exact else height):
@@ -191,10 +191,10 @@ def evaluate_rows(oracle: RowOracle, work: WorkingSet, unit: float) -> float:
 
 
 @subroutine
-def _times_hessian(oracle: RowOracle, column: Floats, equation: int, out: Floats) -> None:
+def times_hessian(oracle: RowOracle, column: Floats, equation: int, out: Floats) -> None:
     """The frozen Hessian over η, times a column that enters an equation."""
     frozen, coupling, height = oracle.states[FROZEN], oracle.states[COUPLING, : oracle.loss.rank], len(column)
-    first, stop = _entered(oracle, equation)
+    first, stop = entered(oracle, equation)
     for other in range(oracle.equations):
         curvature, total = frozen[other * height :], out[other * height :]
         for i in range(height):
@@ -219,14 +219,14 @@ def row_hessian(oracle: RowOracle, work: WorkingSet, old: int, size: int) -> Non
                 _weigh(x.single[columns[members[first + k]]], curvature, unit, applied[0, k])
                 continue
             unpack(x, columns[members[first + k]], vector)
-            _times_hessian(oracle, vector, equations[members[first + k]], whole)
+            times_hessian(oracle, vector, equations[members[first + k]], whole)
             for equation in range(
                 oracle.first_equation, oracle.equations if rough else oracle.first_equation
             ):
                 _narrow(_of_equation(whole, equation, vector), unit, applied[equation, k])
         for equation in range(oracle.first_equation, oracle.equations):
             picked = lists[
-                PICKED_COLUMNS, : _pick(lists, members[: first + batch], columns, equations, equation)
+                PICKED_COLUMNS, : pick(lists, members[: first + batch], columns, equations, equation)
             ]
             if not rough:
                 project(x, picked, _of_equation(whole, equation, vector), products[0])
@@ -245,9 +245,9 @@ def row_diagonal(oracle: RowOracle, work: WorkingSet, old: int, size: int) -> No
     x, lists, listed = oracle.x, oracle.lists, work.indices[MEMBERS, old:size]
     columns, curvature, out = work.indices[COLUMN], oracle.states[FROZEN], work.vectors[SPARE, old:]
     for equation in range(oracle.first_equation, oracle.equations):
-        count = _pick(lists, listed, columns, work.indices[EQUATION], equation)
+        count = pick(lists, listed, columns, work.indices[EQUATION], equation)
         if oracle.equations > 1:
-            _times_hessian(oracle, x.ones, equation, oracle.by_row[CHANGE])
+            times_hessian(oracle, x.ones, equation, oracle.by_row[CHANGE])
             curvature = _of_equation(oracle.by_row[CHANGE], equation, oracle.by_row[VECTOR, : len(x.ones)])
         for at in range(count):
             out[lists[PICKED, at]] = weighted_square(x, lists[PICKED_COLUMNS, at], curvature)

@@ -35,7 +35,8 @@ BLOCK = np.dtype(
         ("start", np.int64),
         ("stop", np.int64),
         ("number", np.int64),  # among all blocks
-        ("status", np.int32),
+        ("status", np.int16),
+        ("spanned", np.int16),  # whether a step over the rows has it as a member
         ("kinked", np.int16),  # whether a step must stop at 0
         ("curved", np.int16),  # whether it is where the threshold falls
         ("lasso", np.float64),
@@ -65,6 +66,7 @@ TALLY = np.dtype(
         ("size", np.int64),  # active coefficients
         ("unpruned", np.int64),  # whether some of them have since left
         ("factored", np.int64),  # 0 while only the Hessian's diagonal is used
+        ("dual", np.int64),  # whether steps are solved over the rows instead
         ("rough", np.int64),  # whether the Hessian is in single precision
         ("secants", np.int64),  # steps remembered since the Hessian was renewed
         ("done", np.int64),  # values of λ that are solved
