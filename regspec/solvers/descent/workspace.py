@@ -40,8 +40,6 @@ GROUPED_FACTOR = 300
 RANK_FACTOR = 1.6
 # The relative error of a product in single precision, before it is summed over many rows.
 SINGLE_ROUNDING = 6e-8
-# A slow diagonal gives way to a factor of up to a quarter of the design's size, or of this width.
-SMALL_FACTOR = 500
 # A smaller design gains nothing from a Hessian in single precision.
 LEAST_ROUGH_CELLS = 30_000
 # Screening remembers up to this many residuals, while they take less than a share of a pass over X.
@@ -70,7 +68,6 @@ def tactics_for(problem: Problem, count: int) -> Tactics:
         most = most if smooth.x.shape[1] <= SPARSE_WIDTH else SPARSE_FACTOR
     elif smooth.loss:
         each, cross, most = 0.75 * height, height / 6, min(most, int(RANK_FACTOR * rank) + 50)
-        room = min(room, most if lasso else max(most, SMALL_FACTOR, int((smooth.x.size / 4) ** 0.5)))
     else:
         each, cross, room = 0.5 * height, 2.0, count
     column = height * family.equations * (20.0 if smooth.loss and smooth.loss.compiled.rank else 2.0)
@@ -113,9 +110,10 @@ def _factor(room: int) -> Floats:
 
 def with_room_to_factor(work: WorkingSet, tactics: Tactics) -> WorkingSet:
     """Where steps on the diagonal are slow, room for the factor that the kernel would rather have."""
-    room = min(tactics.room, len(work.blocks))
-    wanted = not work.tally[0]["factored"] and len(work.upper) < tactics.costs[0]["room_wanted"] <= room
-    return work._replace(upper=_factor(room)) if wanted else work
+    room, wanted = min(tactics.room, len(work.blocks)), tactics.costs[0]["room_wanted"]
+    if work.tally[0]["factored"] or not len(work.upper) < wanted <= room:
+        return work
+    return work._replace(upper=_factor(min(room, int(2 * wanted))))
 
 
 def release(problem: Problem, work: WorkingSet, screen: Screen, bar: float) -> Bools:
