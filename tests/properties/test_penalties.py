@@ -171,6 +171,22 @@ def test_steps_over_the_rows_are_newton_steps(kind, study, options, monkeypatch)
     assert len(steps) <= 3 * len(set(steps)) or "concavity" in options  # reweighting is not Newton's method
 
 
+@pytest.mark.parametrize("kind", ["binomial", "ordinal", "cox"])
+@pytest.mark.parametrize("widest", [workspace.WIDEST_FACTOR, workspace.GROUPED_FACTOR])
+def test_nearly_equal_terms_converge_with_or_without_a_factor(kind, widest, monkeypatch):
+    monkeypatch.setattr(workspace, "WIDEST_FACTOR", widest)
+    monkeypatch.setattr(solver, "descend", failing_after(2000, solver.descend))
+    assert_stationary(Study(kind, 50, 1500, 2, correlation=0.99).design, 0.2, grouped=True)
+
+
+def failing_after(rounds, descend):
+    def watched(work, *others):
+        assert work.tally[0]["rounds"] < rounds
+        return descend(work, *others)
+
+    return watched
+
+
 @pytest.mark.parametrize("kind", DISTINCT)
 def test_ridge_keeps_its_signs(kind):
     path = assert_stationary(Study(kind, signed=True).design, 0.0, lambdas=(1.0, 0.1, 0.03, 0.01))

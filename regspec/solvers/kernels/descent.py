@@ -41,6 +41,8 @@ FINISHED, PAUSED, STUCK, STEP_WANTED = range(4)
 # While there are few backtracks, a step is tried again with what its failure has taught. Then the Hessian is
 # renewed, and each further one halves the step.
 FREE_BACKTRACKS, MOST_BACKTRACKS = 3, 60
+# A diagonal keeps its secants up to this many. Without them it would crawl, and so fail again.
+TRUSTING_BACKTRACKS = 20
 # Iterations at one λ. Only a diagonal Hessian on a badly conditioned problem needs more than a few dozen.
 MOST_ROUNDS = 50_000
 # A prediction whose excess seems to be below this is checked without a step.
@@ -192,7 +194,7 @@ def descend(
         anew = renews_hessian(costs, work, within) or tally.backtracks > FREE_BACKTRACKS or not tally.size
         if rows is not None and anew:
             dcopy(rows.loss.width, rows.states[LATEST], 1, rows.states[FROZEN], 1)
-        if anew and (tally.factored or tally.backtracks > FREE_BACKTRACKS):
+        if anew and (tally.factored or tally.backtracks > TRUSTING_BACKTRACKS):
             tally.secants, tally.jitter = 0, max(JITTER, tally.jitter / 3)
         dismiss(work, anew)
         prune(work)
