@@ -172,19 +172,15 @@ def test_steps_over_the_rows_are_newton_steps(kind, study, options, monkeypatch)
 
 
 @pytest.mark.parametrize("kind", ["binomial", "ordinal", "cox"])
-@pytest.mark.parametrize("widest", [workspace.WIDEST_FACTOR, workspace.GROUPED_FACTOR])
-def test_nearly_equal_terms_converge_with_or_without_a_factor(kind, widest, monkeypatch):
-    monkeypatch.setattr(workspace, "WIDEST_FACTOR", widest)
-    monkeypatch.setattr(solver, "descend", failing_after(2000, solver.descend))
-    assert_stationary(Study(kind, 50, 1500, 2, correlation=0.99).design, 0.2, grouped=True)
-
-
-def failing_after(rounds, descend):
-    def watched(work, *others):
-        assert work.tally[0]["rounds"] < rounds
+def test_a_diagonal_does_not_crawl_among_nearly_equal_columns(kind, monkeypatch):
+    def watched(work, *others, descend=solver.descend):
+        assert work.tally[0]["rounds"] < 1000
         return descend(work, *others)
 
-    return watched
+    monkeypatch.setattr(solver, "descend", watched)
+    monkeypatch.setattr(workspace, "dual_price", lambda problem: np.inf)
+    monkeypatch.setattr(workspace, "WIDEST_FACTOR", 200)
+    assert_stationary(Study(kind, 100, 2000, correlation=0.995).design, 0.05)
 
 
 @pytest.mark.parametrize("kind", DISTINCT)
