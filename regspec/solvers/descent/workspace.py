@@ -88,6 +88,8 @@ def working_set(problem: Problem, tactics: Tactics, capacity: int) -> WorkingSet
     tally, room = np.zeros(1, TALLY), min(tactics.room, capacity, int(tactics.costs[0]["most_factored"]))
     tally["factored"], tally["jitter"], tally["blur"], tally["scale"] = 1, JITTER, np.inf, 1
     tally["rough"] = problem.smooth.single is not None and problem.smooth.x.size >= LEAST_ROUGH_CELLS
+    loss = problem.smooth.loss
+    tally["coupled"] = not (loss and loss.compiled.rank and problem.model.family.equations == 1)
     return WorkingSet(
         tally,
         np.zeros(capacity, BLOCK),

@@ -35,7 +35,14 @@ def stored(x: Columns, column: int) -> Floats:
 @subroutine
 def combine(x: Columns, columns: Ints, factors: Floats, total: Floats) -> None:
     """Add factors[j] times columns[j] to `total`, for every j."""
-    for j in range(len(columns)):
+    whole = len(columns) & ~3 if len(x.single) else 0  # dense rows, where no factor is 0
+    for j in range(0, whole, 4):
+        a, b = stored(x, columns[j]), stored(x, columns[j + 1])
+        c, d = stored(x, columns[j + 2]), stored(x, columns[j + 3])
+        fa, fb, fc, fd = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+        for i in range(len(total)):
+            total[i] += fa * a[i] + fb * b[i] + fc * c[i] + fd * d[i]
+    for j in range(whole, len(columns)):
         factor = factors[j]
         if factor == 0:
             continue

@@ -15,6 +15,8 @@ from regspec.solvers.kernels.working_set import WorkingSet
 PATIENT_ROUNDS = 40
 # A Hessian in single precision is given up after this many with no entrant. One in double costs more.
 ROUGH_ROUNDS, PRECISE_PRICE = 20, 4.0
+# Many events leave a risk set's mean near 0, so coupling is left out until a λ needs more than this many.
+UNCOUPLED_ROUNDS = 5
 # Beyond its systems, a step over the rows costs about as much as this many on the diagonal.
 DUAL_PASSES = 12
 # A diagonal is renewed after this many values of λ.
@@ -52,6 +54,9 @@ def renews_hessian(costs: Any, work: WorkingSet, within: float) -> bool:
     if tally.factored:
         stale = tally.rounds > 1 and within > 1 and (tally.secants > 1 or not work.concave)
         account.waste += cost * stale * account.ages
+        if stale and not tally.coupled and tally.rounds > UNCOUPLED_ROUNDS:
+            tally.coupled = 1
+            return True
         slow = tally.rounds - tally.admitted > ROUGH_ROUNDS or tally.rounds > 3 * PATIENT_ROUNDS
         if tally.rough and stale and slow:
             tally.rough, account.cross = 0, account.cross * PRECISE_PRICE

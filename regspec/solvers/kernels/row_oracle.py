@@ -215,7 +215,7 @@ def row_hessian(oracle: RowOracle, work: WorkingSet, old: int, size: int) -> Non
     for first in range(old, size, step):
         batch = min(step, size - first)
         for k in range(batch):
-            if rough and oracle.equations == 1 and not oracle.loss.rank:
+            if rough and oracle.equations == 1 and not (oracle.loss.rank and work.tally[0].coupled):
                 _weigh(x.single[columns[members[first + k]]], curvature, unit, applied[0, k])
                 continue
             unpack(x, columns[members[first + k]], vector)

@@ -68,6 +68,7 @@ TALLY = np.dtype(
         ("factored", np.int64),  # 0 while only the Hessian's diagonal is used
         ("dual", np.int64),  # whether steps are solved over the rows instead
         ("rough", np.int64),  # whether the Hessian is in single precision
+        ("coupled", np.int64),  # whether it then allows for any coupling of rows, as by risk sets
         ("secants", np.int64),  # steps remembered since the Hessian was renewed
         ("done", np.int64),  # values of λ that are solved
         ("rounds", np.int64),  # iterations at the present one
