@@ -12,9 +12,9 @@ from numba.extending import intrinsic, overload, register_jitable
 
 from regspec.arrays import Floats, Ints
 from regspec.families import elementary, series
-from regspec.families.loss import BACK, CompiledLoss
+from regspec.families.loss import BACK, EVERY_EQUATION, CompiledLoss
 from regspec.families.series import erfcx_by
-from regspec.runtime.compiling import INLINED, callback, inlined, kernel
+from regspec.runtime.compiling import INLINED, callback, inlined, kernel, subroutine
 
 _FLOATS, _INTS = ((types.CPointer(kind), types.intp) for kind in (types.float64, types.int64))
 _SIGNATURE = types.float64(*_FLOATS, *_INTS, *_FLOATS * 3, types.intp)
@@ -63,10 +63,36 @@ def subtract_coupling(loss: CompiledLoss, state: Floats, z: Floats, out: Floats)
     _call(loss.coupler, (loss.floats, loss.ints, z, out, state), BACK)
 
 
+@subroutine
+def times_hessian(
+    loss: CompiledLoss, state: Floats, equation: int, x: Floats, out: Floats, room: Floats
+) -> None:
+    """The Hessian over η, times a column that enters an equation. `room` is as long as the rank."""
+    for top in range(0, len(out), len(x)):
+        curvature, total, enters = (
+            state[top:],
+            out[top:],
+            equation == EVERY_EQUATION or top == equation * len(x),
+        )
+        for i in range(len(x)):
+            total[i] = curvature[i] * x[i] * enters
+    if loss.rank:
+        couple(loss, state, equation, x, room)
+        subtract_coupling(loss, state, room, out)
+
+
 @kernel
-def half_deviances(loss: CompiledLoss, etas: Floats, residual: Floats, state: Floats, out: Floats) -> None:
+def times_hessian_each(
+    loss: CompiledLoss, state: Floats, equation: int, x: Floats, out: Floats, room: Floats
+) -> None:
+    for column in range(len(x)):
+        times_hessian(loss, state, equation, x[column], out[column], room)
+
+
+@kernel
+def half_deviances(loss: CompiledLoss, etas: Floats, residuals: Floats, state: Floats, out: Floats) -> None:
     for model in range(len(etas)):
-        out[model] = evaluate(loss, etas[model], residual, state)
+        out[model] = evaluate(loss, etas[model], residuals[model], state)
 
 
 @kernel

@@ -11,14 +11,16 @@ class CompiledOnly(Loss):
         from regspec.families.compiled import half_deviances
 
         values, loss = np.empty(len(eta)), self.compiled
-        half_deviances(loss, _plain(eta).reshape(len(eta), -1), values[:0], np.empty(loss.width), values)
+        half_deviances(
+            loss, _plain(eta).reshape(len(eta), -1), np.empty((len(eta), 0)), np.empty(loss.width), values
+        )
         return 2 * values
 
     def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
         from regspec.families.compiled import half_deviances
 
         value, residual, state = np.empty(1), np.empty(eta.shape), np.empty(self.compiled.width)
-        half_deviances(self.compiled, _plain(eta).reshape(1, -1), residual.ravel(), state, value)
+        half_deviances(self.compiled, _plain(eta).reshape(1, -1), residual.reshape(1, -1), state, value)
         return Derivatives(2 * float(value[0]), residual, state[: eta.size].reshape(eta.shape), state)
 
     def coupled(self, at: Derivatives, x: Floats, equation: int = EVERY_EQUATION) -> Floats:

@@ -74,7 +74,7 @@ def test_kernels_get_the_same_loss(kind, size):
         np.empty(eta.size),
         np.empty(compiled.width),
     )
-    half_deviances(compiled, eta.reshape(1, -1), residual, state, value)
+    half_deviances(compiled, eta.reshape(1, -1), residual[None], state, value)
     assert 2 * value[0] == pytest.approx(at.deviance, rel=1e-12)
     np.testing.assert_allclose(residual, at.residual.ravel(), rtol=1e-11, atol=1e-13)
     np.testing.assert_allclose(state[: eta.size], at.curvature.ravel(), rtol=1e-9, atol=1e-13)

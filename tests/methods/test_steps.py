@@ -298,14 +298,14 @@ def test_a_limit_below_the_kept_terms_is_an_error(method):
         method(ranker=aic, max_size=0).path(awkward(3, "gaussian"))
 
 
-@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "probit", "negbin", "ordinal", "multinomial"])
 @pytest.mark.parametrize("method", [Forward, Backward])
 def test_bounds_spare_most_refits_and_never_the_best(family, method, monkeypatch):
     rng = np.random.default_rng(15)
     x = rng.normal(size=(700, 10)) + rng.normal(size=(700, 1))
     eta = x[:, :4] @ [0.6, -0.5, 0.2, 0.1]
-    y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.logistic(size=700) < eta
-    design, refits, fitted = design_of(x, y, family), [], Refitter.fitted
+    design = design_of(x, responses.drawn(family, eta, rng)[0], responses.KINDS[family][0])
+    refits, fitted = [], Refitter.fitted
     monkeypatch.setattr(Refitter, "fitted", lambda *arguments: refits.append(1) or fitted(*arguments))
     path, adds = method(ranker=aic).path(design), method is Forward
     before, after = (slice(None, -1), slice(1, None))[:: 1 if adds else -1]
@@ -345,7 +345,7 @@ def test_signs_are_refused():
         regspec.parse("y ~ a + b | select=forward | positive=a")
 
 
-@pytest.mark.parametrize("family", ["binomial", "poisson", "tweedie", "gamma", "cox", "intervals"])
+@pytest.mark.parametrize("family", [kind for kind in responses.KINDS if kind != "gaussian"])
 def test_each_moves_bound_lies_just_below_its_deviance(family):
     rng = np.random.default_rng(17)
     x = rng.normal(size=(1500, 8)) + rng.normal(size=(1500, 1))
@@ -360,3 +360,16 @@ def test_each_moves_bound_lies_just_below_its_deviance(family):
     assert guess - moves.fit.deviance == pytest.approx(after - moves.fit.deviance, rel=0.04, abs=1e-3)
     assert (least <= after).all()
     assert (after - least < 0.25 * np.abs(after - moves.fit.deviance) + 0.01).all()
+
+
+@pytest.mark.parametrize("family", ["probit", "cloglog", "negbin", "ordinal", "multinomial"])
+def test_an_outlying_row_hides_no_gain_from_a_bound(family):
+    """Such a row has nearly all its column's curvature, and loses it in the first step."""
+    rng = np.random.default_rng(18)
+    x = rng.normal(size=(120, 60)) + rng.normal(size=(120, 1))
+    y, terms = responses.drawn(family, x[:, 0] + x.mean(axis=1), rng)[0], np.arange(1, 60)
+    x[rng.integers(120, size=59), terms] = rng.choice([-1, 1], 59) * 10 ** rng.uniform(1, 4, 59)
+    design = design_of(x, y, responses.KINDS[family][0])
+    moves = LikelihoodMoves(design, np.arange(60) == 0)
+    least = moves._outlook(terms, moves.least_squares(terms)[1])[1]
+    assert (least <= [refitted(design, np.isin(range(60), [0, term]))[0] for term in terms]).all()

@@ -23,7 +23,7 @@ from regspec.solvers.kernels.row_oracle import (
     entered,
     fill_gradient,
     pick,
-    times_hessian,
+    times_frozen,
 )
 from regspec.solvers.kernels.working_set import (
     COLUMN,
@@ -99,7 +99,7 @@ def _factorise(dual: Dual, oracle: RowOracle, work: WorkingSet, lambda_: float) 
     for equation in range(oracle.first_equation, oracle.equations):
         first, stop = entered(oracle, equation)
         for i in range(height):
-            times_hessian(oracle, dual.spans[equation, i], equation, product)
+            times_frozen(oracle, dual.spans[equation, i], equation, product)
             for at in range(first, stop):
                 daxpy(len(system), 1 / lambda_, product, 1, system[at * height + i], 1)
     dgetrf(len(system), len(system), system, len(system), dual.pivots, work.info)
@@ -125,7 +125,7 @@ def _direct(dual: Dual, oracle: RowOracle, work: WorkingSet) -> None:
             )
     dgetrs(TRANSPOSED, size, 1, dual.system, size, dual.pivots, direction, size, work.info)
     for equation in range(oracle.equations):
-        times_hessian(oracle, direction[equation * height : (equation + 1) * height], equation, product)
+        times_frozen(oracle, direction[equation * height : (equation + 1) * height], equation, product)
         daxpy(size, 1.0, product, 1, response, 1)
     fill_gradient(oracle, slots, columns, equations, response, 0.0, dual.by_slot[TURN])
 

@@ -21,7 +21,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.compiled import couple, evaluate
 from regspec.families.loss import EVERY_EQUATION, CompiledLoss
-from regspec.solvers.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dpotrf, dsyrk, dtrsv
+from regspec.solvers.kernels.blas import PLAIN, TRANSPOSED, UPPER, dpotrf, dsyrk, dtrsv
 from regspec.solvers.kernels.lean import bookkeeping, inlined, kernel, subroutine
 
 INTERCEPT = -1
@@ -203,16 +203,11 @@ def _newton_step(
 
 
 @subroutine
-def add_powers(data: Data, state: Floats, start: int | np.int64, change: Floats, sums: Floats) -> None:
-    """Add some rows' share of Σ cδ², Σ cR|δ|³, Σ cR²δ⁴ and, last, of a sum that is below 1 only if every
+def add_powers(data: Data, state: Floats, change: Floats, sums: Floats) -> None:
+    """Add Σ cδ², Σ cR|δ|³, Σ cR²δ⁴ and, last, of a sum that is below 1 only if every
     R|δ| is. (A maximum would say the same, but does not vectorise.)"""
     rate, bend, least = data.rate if data.rate < np.inf else ASSUMED_RATE, data.bend, WEIGHTLESS * data.weight
-    y, weights, residual, curvature = (
-        data.y[start:],
-        data.weights[start:],
-        state[RESIDUAL, start:],
-        state[CURVATURE, start:],
-    )
+    y, weights, residual, curvature = data.y, data.weights, state[RESIDUAL], state[CURVATURE]
     second = third = fourth = reach = 0.0
     for i in range(len(change)):
         delta, factor = change[i], 1.0
@@ -295,7 +290,7 @@ def refit(
 ) -> tuple[int, float, float]:
     """Newton's method from beta, which it overwrites, for members of which none is aliased.
 
-    Returns how it ended, the deviance (if BEATEN, an estimate), and the size of the last step, squared and in
+    Returns how it ended, the deviance (if BEATEN, a bound), and the size of the last step, squared and in
     standard errors. When FITTED, `state` (4 by the loss's width) and the lower triangle of `factor` (k by k;
     the information's Cholesky factor) are those from before that step.
     """
@@ -325,7 +320,7 @@ def refit(
         promised, exact = _newton_step(room.information, data.weight, factor, step, room.failed)
         combine(data, members, step, change)
         sums[0] = sums[1] = sums[2] = sums[3] = cubes = quartics = 0.0
-        add_powers(data, state, np.int64(0), change, sums)
+        add_powers(data, state, change, sums)
         for i in range(len(change)):
             square = change[i] * change[i]
             cubes += curvature[i] * square * abs(change[i])
@@ -335,8 +330,9 @@ def refit(
         excess = sums[0] - promised
         if exact and abs(min(excess, 0.0) if data.loss.rank else excess) <= 1e-6 * promised:
             sums[0] = promised if bounded else MARGIN * promised
-            if deviance - most_fall(sums) > cutoff:
-                return BEATEN, deviance - promised, promised
+            least = deviance - most_fall(sums)
+            if least > cutoff:
+                return BEATEN, least, promised
         # The quadratic model's error is of the third order.
         error = min(promised, data.rate * cubes / 3) if bounded and longest < SHORT else promised
         if error < ACCURACY * data.weight:
@@ -349,59 +345,15 @@ def refit(
 
 
 @kernel
-def entry_products(
-    x: Floats, members: Ints, entering: Ints, state: Floats, tile: Floats, out: Floats
-) -> None:
-    """For one equation, and but for the coupling of rows: a row of `out` for each entering column, with its
-    information with each member, its score, and its own information. A last row has the members' scores.
-
-    `tile` is scratch, with a row for each member and entering column and two more.
-    """
-    k, count, n = len(members), len(entering), x.shape[1]
-    outside = tile[k + 1 :]
-    for start in range(0, n, TILE):
-        rows, kept = min(TILE, n - start), 1.0 if start else 0.0
-        roots, scaled = tile[k], outside[count]
-        residual, curvature = state[RESIDUAL, start:], state[CURVATURE, start:]
-        for i in range(rows):
-            roots[i] = np.sqrt(max(curvature[i], 1e-300))
-        _gather(x, members, start, roots[:rows], tile)
-        _gather(x, entering, start, roots[:rows], outside)
-        for i in range(rows):
-            roots[i] = scaled[i] = residual[i] / roots[i]
-        dgemm(TRANSPOSED, PLAIN, k + 1, count + 1, rows, 1.0, tile, TILE, outside, TILE, kept, out, k + 2)
-        for move in range(count):
-            values, square = outside[move], out[move, k + 1] if start else 0.0
-            for i in range(rows):
-                square += values[i] * values[i]
-            out[move, k + 1] = square
-
-
-@kernel
 def move_bounds(
-    data: Data, members: Ints, state: Floats, steps: Floats, entering: Ints, tile: Floats, sums: Floats
+    data: Data, state: Floats, changes: Floats, squares: Floats, adding: bool, sums: Floats
 ) -> None:
     """From a fitted model of one equation, the least change in deviance for each Newton step, in sums[:, 0].
 
-    A row of `steps` has the change to each member, the slope of its entering column, and δ′Hδ. The moves are
-    removals if `entering` is empty. `sums` starts as zeros, and `tile` is as for `entry_products`.
+    A step has a row of `changes`, its δ, and its δ′Hδ in `squares`. `sums` starts as zeros.
     """
-    k, count, n = len(members), len(steps), len(data.offset)
-    ones, changes = tile[k], tile[k + 1 :]
-    for i in range(TILE):
-        ones[i] = 1.0
-    for start in range(0, n, TILE):
-        rows = min(TILE, n - start)
-        _gather(data.x, members, start, ones[:rows], tile)
-        dgemm(PLAIN, PLAIN, rows, count, k, 1.0, tile, TILE, steps, k + 2, 0.0, changes, TILE)
-        for move in range(count):
-            change = changes[move, :rows]
-            if len(entering):
-                source, slope = data.x[entering[move], start:], steps[move, k]
-                for i in range(rows):
-                    change[i] += slope * source[i]
-            add_powers(data, state, start, change, sums[move])
-    for move in range(count):
+    for move in range(len(changes)):
         own = sums[move]
-        own[0] = steps[move, k + 1] if data.loss.rank else own[0]
-        own[0] = -most_fall(own) if len(entering) else _least_rise(own)
+        add_powers(data, state, changes[move], own)
+        own[0] = squares[move] if data.loss.rank else own[0]
+        own[0] = -most_fall(own) if adding else _least_rise(own)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.families.compiled import couple, evaluate, subtract_coupling
+from regspec.families.compiled import evaluate, times_hessian
 from regspec.families.loss import EVERY_EQUATION, CompiledLoss
 from regspec.solvers.kernels.blas import daxpy, dcopy
 from regspec.solvers.kernels.columns import (
@@ -191,17 +191,11 @@ def evaluate_rows(oracle: RowOracle, work: WorkingSet, unit: float) -> float:
 
 
 @subroutine
-def times_hessian(oracle: RowOracle, column: Floats, equation: int, out: Floats) -> None:
+def times_frozen(oracle: RowOracle, column: Floats, equation: int, out: Floats) -> None:
     """The frozen Hessian over η, times a column that enters an equation."""
-    frozen, coupling, height = oracle.states[FROZEN], oracle.states[COUPLING, : oracle.loss.rank], len(column)
-    first, stop = entered(oracle, equation)
-    for other in range(oracle.equations):
-        curvature, total = frozen[other * height :], out[other * height :]
-        for i in range(height):
-            total[i] = curvature[i] * column[i] * (first <= other < stop)
-    if oracle.loss.rank:
-        couple(oracle.loss, frozen, equation, column, coupling)
-        subtract_coupling(oracle.loss, frozen, coupling, out)
+    times_hessian(
+        oracle.loss, oracle.states[FROZEN], equation, column, out, oracle.states[COUPLING, : oracle.loss.rank]
+    )
 
 
 @bookkeeping
@@ -219,7 +213,7 @@ def row_hessian(oracle: RowOracle, work: WorkingSet, old: int, size: int) -> Non
                 _weigh(x.single[columns[members[first + k]]], curvature, unit, applied[0, k])
                 continue
             unpack(x, columns[members[first + k]], vector)
-            times_hessian(oracle, vector, equations[members[first + k]], whole)
+            times_frozen(oracle, vector, equations[members[first + k]], whole)
             for equation in range(
                 oracle.first_equation, oracle.equations if rough else oracle.first_equation
             ):
@@ -247,7 +241,7 @@ def row_diagonal(oracle: RowOracle, work: WorkingSet, old: int, size: int) -> No
     for equation in range(oracle.first_equation, oracle.equations):
         count = pick(lists, listed, columns, work.indices[EQUATION], equation)
         if oracle.equations > 1:
-            times_hessian(oracle, x.ones, equation, oracle.by_row[CHANGE])
+            times_frozen(oracle, x.ones, equation, oracle.by_row[CHANGE])
             curvature = _of_equation(oracle.by_row[CHANGE], equation, oracle.by_row[VECTOR, : len(x.ones)])
         for at in range(count):
             out[lists[PICKED, at]] = weighted_square(x, lists[PICKED_COLUMNS, at], curvature)

@@ -102,7 +102,7 @@ def _first_step(data: Data, model: Quadratic, members: Ints, factor: Floats, bet
         change[i] += offset[i] - state[ETA, i]
         slope += state[RESIDUAL, i] * change[i]
     sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-    add_powers(data, state, np.int64(0), change, sums)
+    add_powers(data, state, change, sums)
     if data.loss.rank:
         coupled = model.coupled
         couple(data.loss, state[CURVATURE], EVERY_EQUATION, change, coupled)

@@ -1,21 +1,18 @@
 """Moves for any loss but least squares: exact refits, but for those that a bound shows cannot win."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
-from regspec.solvers.kernels.refits import TILE, entry_products, move_bounds
 from regspec.solvers.search.moves import Candidate, Move, Moves, Scorer, tying
-from regspec.solvers.search.refitting import WORK_PER_CALL, Refit, Refitter
+from regspec.solvers.search.outlook import Outlook
+from regspec.solvers.search.refitting import Refit, Refitter
 
-# Moves that are bounded together, so that their tile of rows stays in the cache.
-MOST_AT_ONCE = 256
+# Moves are bounded together: few enough for their η to stay in the cache, and enough to repay reading X.
+CELLS_AT_ONCE, FEWEST_AT_ONCE = 2**17, 8
 # A refit is given up only when it loses by this share of the deviance, which is well clear of a tie.
 CLEAR_LOSS = 1e-7
-# A move that keeps less than this share of its information has too inexact a step for a bound.
-LEAST_INFORMATION = 1e-9
 
 
 class LikelihoodMoves(Moves):
@@ -27,6 +24,8 @@ class LikelihoodMoves(Moves):
         self.loss, self.data = design.loss, self.refitter.data
         # By term, the change in deviance when its move was last tried: a guess where there is no other.
         self.changes = np.zeros(len(terms))
+        # By term, a deviance that no model without it goes below, for as long as no term is added.
+        self.floors = np.full(len(terms), self.loss.least_deviance)
         self._stand_at(self.refitter.fitted(self._members(self.qr.active), None))
 
     def candidate(self) -> Candidate:
@@ -36,6 +35,8 @@ class LikelihoodMoves(Moves):
     def make(self, term: int) -> None:
         fit = self.found.get(term) or self._after(term, np.inf)
         super().make(term)
+        if self.qr.terms[term]:
+            self.floors[:] = self.loss.least_deviance
         members = self._members(self.qr.active)
         self.changes[term] = self.fit.deviance - fit.deviance
         # Rounding can leave a column on the other side of the limit for aliasing than was foreseen.
@@ -54,6 +55,8 @@ class LikelihoodMoves(Moves):
                 continue
             fit = self._after(terms[at], cutoffs.get(size[at], np.inf))
             self.changes[terms[at]] = fit.deviance - self.fit.deviance
+            if self.qr.terms[terms[at]] and fit.last_step < np.inf:
+                self.floors[terms[at]] = fit.deviance - CLEAR_LOSS * (1 + abs(fit.deviance))
             if fit.beaten:
                 continue
             cutoff = fit.deviance + CLEAR_LOSS * (1 + abs(fit.deviance))
@@ -71,85 +74,33 @@ class LikelihoodMoves(Moves):
 
     def _stand_at(self, fit: Refit) -> None:
         self.fit, self.found = fit, dict[int, Refit]()
-        self.coupled: Floats = np.empty((0, 0))
         # By column, a start for its addition: the first Newton step, where that has been worked out.
-        self.starts = np.zeros((len(self.data.x), len(fit.members) + 1))
-        self.starts[:, :-1] = fit.beta
+        self.starts = np.zeros((len(self.data.x), len(fit.members) + len(self.refitter.slots)))
+        self.starts[:, : len(fit.beta)] = fit.beta
 
     def _outlook(self, terms: Ints, size: Ints) -> tuple[Floats, Floats]:
         """For each move, a guess at its deviance and a lower bound."""
         qr, fit, data = self.qr, self.fit, self.data
-        inside, floor = qr.terms[terms], self.loss.least_deviance
-        guess, least = fit.deviance + self.changes[terms], np.full(len(terms), floor)
-        if fit.last_step == np.inf or data.equations > 1:
+        inside, guess = qr.terms[terms], fit.deviance + self.changes[terms]
+        least = np.where(inside, self.floors[terms], self.loss.least_deviance)
+        if fit.last_step == np.inf:
             return guess, least
-        if data.loss.rank:
-            rows = np.where(fit.members[:, None] < 0, 1.0, data.x[fit.members])
-            self.coupled = self.loss.coupled(fit.derivatives, rows)
         # Other moves are bounded within their refit, after its first step.
-        single = (qr.layout.widths[terms] == 1) & (size != qr.size)
-        at_once = min(MOST_AT_ONCE, max(16, WORK_PER_CALL // (len(data.offset) * (len(fit.members) + 1))))
-        for chosen, bound in (single & inside, self._removals), (single & ~inside, self._additions):
+        single, outlook = (qr.layout.widths[terms] == 1) & (size != qr.size), Outlook(self.refitter, fit)
+        at_once = max(FEWEST_AT_ONCE, CELLS_AT_ONCE // (len(data.offset) * data.equations * outlook.width))
+        for chosen, look in (single & inside, outlook.removals), (single & ~inside, outlook.additions):
             if len(columns := qr.layout.starts[terms[chosen]]):
                 pieces = [columns[start : start + at_once] for start in range(0, len(columns), at_once)]
-                change, bounds = np.hstack(parallel_map(bound, pieces)) if pieces[1:] else bound(columns)
+                found = parallel_map(look, pieces) if pieces[1:] else [look(columns)]
+                change, bounds, steps = map(np.concatenate, zip(*found, strict=True))
+                if look == outlook.additions:
+                    self.starts[columns] = steps
+                    self.starts[columns, : len(fit.beta)] += fit.beta
                 # The bounds take the fit to be exact. This covers what its last step leaves open.
                 slack = 1e-3 * np.abs(change) + 1e4 * fit.last_step + CLEAR_LOSS * abs(fit.deviance)
                 guess[chosen] = fit.deviance + change
-                least[chosen] = np.fmax(fit.deviance + bounds - slack, floor)
+                least[chosen] = np.fmax(fit.deviance + bounds - slack, least[chosen])
         return guess, least
-
-    def _removals(self, columns: Ints) -> Floats:
-        """Wald's statistics, and the least rises in deviance."""
-        fit, covariance = self.fit, self.fit.covariance()
-        positions = (columns[:, None] == fit.members).argmax(axis=1)
-        beta, information = fit.beta[positions], 1 / covariance.diagonal()[positions]
-        directions, wald = covariance[positions] * information[:, None], beta**2 * information
-        rises = self._bounds(directions * -beta[:, None], columns[:0], beta, wald)
-        return np.array([wald, np.where(self._sound(information, directions, 0), rises, 0)])
-
-    def _additions(self, columns: Ints) -> Floats:
-        """The score statistics, and the greatest falls in deviance, both as negative numbers."""
-        fit = self.fit
-        k, count = len(fit.members), len(columns)
-        products = np.empty((count + 1, k + 2))
-        entry_products(
-            self.data.x, fit.members, columns, fit.state, np.empty((k + count + 2, TILE)), products
-        )
-        cross, score, own, member_scores = (
-            products[:-1, :k],
-            products[:-1, k],
-            products[:-1, -1],
-            products[-1, :k],
-        )
-        information = own
-        if self.data.loss.rank:
-            coupled = self.loss.coupled(fit.derivatives, self.data.x[columns])
-            cross, information = cross - coupled @ self.coupled.T, own - np.vecdot(coupled, coupled)
-        # A product with the covariance would miss the score equations when that is ill-conditioned.
-        explained = lapack.dpotrs(fit.factor.T, cross.T)[0].T if len(fit.members) else cross
-        # The members' scores are all but 0, yet they would swamp that of a nearly aliased column.
-        score -= explained @ member_scores
-        information = information - np.vecdot(cross, explained)
-        sound = self._sound(information, explained, own)
-        slopes = score / np.where(sound, information, np.inf)
-        steps = explained * -slopes[:, None]
-        self.starts[columns] = np.column_stack([fit.beta + steps, slopes])
-        bounds = self._bounds(steps, columns, slopes, score * slopes)
-        return np.array([-score * slopes, np.where(sound, bounds, -np.inf)])
-
-    def _bounds(self, steps: Floats, entering: Ints, slopes: Floats, squares: Floats) -> Floats:
-        if self.data.rate == np.inf:
-            return np.full(len(steps), -np.inf)
-        fit, sums = self.fit, np.zeros((len(steps), 4))
-        moves, tile = np.empty((len(steps), steps.shape[1] + 2)), np.empty((sum(steps.shape) + 1, TILE))
-        moves[:, :-2], moves[:, -2], moves[:, -1] = steps, slopes, squares
-        move_bounds(self.data, fit.members, fit.state, moves, entering, tile, sums)
-        return sums[:, 0]
-
-    def _sound(self, information: Floats, directions: Floats, own: Floats | float) -> Bools:
-        """Whether the information along each direction stands clear of the terms that cancel in it."""
-        return information > LEAST_INFORMATION * (own + directions**2 @ (self.fit.factor**2).sum(axis=1))
 
     def _after(self, term: int, cutoff: float) -> Refit:
         """The fit after a term's move."""
@@ -158,9 +109,7 @@ class LikelihoodMoves(Moves):
         if not qr.terms[term]:
             columns = qr.entering(term)[0] - qr.ones if end - first > 1 else np.arange(first, end)
             new = self.refitter.members(columns)
-            beta = (
-                self.starts[first].copy() if len(new) == 1 == end - first else np.append(fit.beta, 0.0 * new)
-            )
+            beta = self.starts[first].copy() if end - first == 1 else np.append(fit.beta, 0.0 * new)
             return fitted(np.concatenate([fit.members, new]), beta, cutoff)
         equations = self.data.equations
         staying = ((fit.members < first * equations) | (fit.members >= end * equations)).nonzero()[0]
