@@ -42,7 +42,8 @@ FAR = 35.0
 SHORT = 0.1
 # A loss with no R has no bound. Its refit has converged as far as a comparison needs once it loses by this
 # multiple of the fall that a step promises, and that step moves no η by more than this R would allow.
-MARGIN, ASSUMED_RATE = 10.0, 2.0
+# A row far in a probit's tail, which can hide a gain, still takes a longer step than that.
+MARGIN, ASSUMED_RATE = 10.0, 8.0
 
 
 class Data(NamedTuple):
