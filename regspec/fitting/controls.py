@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.families.catalogue import family_named
 from regspec.fitting.estimation import estimate
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.problem.design import Model
 from regspec.problem.layout import Layout
+from regspec.problem.moments import is_constant
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.linalg.r_factor import dense
 
 
 def controls(sample: Sample, spec: Spec) -> Bools:
@@ -33,7 +35,7 @@ def controls(sample: Sample, spec: Spec) -> Bools:
         if not (offered.any() and design.spread[column]):
             return np.zeros(0, int)
         # On the response's scale, a written lambda or price means for this column what it does for that.
-        target = design.dense(np.array([column]))[:, 0] * (spread / design.spread[column])
+        target = dense(_within_strata(design, np.array([column])))[:, 0] * (spread / design.spread[column])
         found = estimate(replace(sample, design=_predicting(design, target, offered, spec)), spec)
         return np.flatnonzero(offered)[found.selected.terms]
 
@@ -57,6 +59,19 @@ def _response_spread(design: Rows) -> float:
     return float(np.sqrt((residuals**2 / design.weights).sum() / design.weight)) or 1.0
 
 
+def _within_strata(design: Rows, columns: Ints) -> Matrix:
+    """Rows are compared only within a stratum, so nothing between strata can confound."""
+    if design.follow_up is None or not design.follow_up[:, 2].any():
+        return design.x[:, columns] if design.sparse else design.dense(columns)
+    x, strata, weights = design.dense(columns), design.follow_up[:, 2].astype(int), design.weights
+    totals = np.bincount(strata, weights)[strata]
+    for column in x.T:
+        size = np.abs(column).max()
+        column -= np.bincount(strata, weights * column)[strata] / totals
+        column *= not is_constant(size, column.var())
+    return x
+
+
 def _predicting(design: Rows, target: Floats, terms: Bools, spec: Spec) -> Rows:
     layout, columns = design.layout, design.layout.columns_of(terms)
     number = {term: at for at, term in enumerate(np.flatnonzero(terms).tolist())}
@@ -71,11 +86,10 @@ def _predicting(design: Rows, target: Floats, terms: Bools, spec: Spec) -> Rows:
     model = Model(
         family_named(spec["family"].name), fewer, design.model.centre[columns], design.model.unit[columns]
     )
-    x = design.x[:, columns] if design.sparse else design.dense(columns)
     relative = design.relative * design.trials
     return Rows(
         model,
-        x,
+        _within_strata(design, columns),
         target,
         np.zeros_like(target),
         design.counts,

@@ -60,6 +60,18 @@ def test_an_interaction_of_the_kept_term_is_no_control():
     assert list(fit.table().attrs["controls"]) == ["x0"]
 
 
+@pytest.mark.parametrize("method", ["select=forward", "penalty=lasso(criterion=BIC)"])
+def test_controls_predict_the_kept_term_within_strata(method):
+    """`site_level` differs only between strata, as does nearly all of the dose and the confounder."""
+    rng, site = np.random.default_rng(3), np.arange(400) % 20
+    level, other, (own, noise) = *rng.normal(size=(2, 20))[:, site], rng.normal(size=(2, 400))
+    frame = {"time": rng.exponential(size=400), "dead": np.ones(400), "site": site, "site_level": level}
+    frame |= {"dose": 100 * level + own + noise, "confounder": 100 * other + own}
+    formula = "Surv(time, dead) ~ dose + confounder + site_level + strata(site)"
+    fit = regspec.fit(f"{formula} | keep=dose | {method} | infer=double", frame)
+    assert list(fit.table().attrs["controls"]) == ["confounder"]
+
+
 def test_double_selection_needs_a_kept_term():
     with pytest.raises(regspec.SpecError, match="name them in keep="):
         regspec.fit("y ~ . | select=forward | infer=double", frame_of("gaussian"))
