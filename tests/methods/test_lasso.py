@@ -279,6 +279,17 @@ def test_kept_terms_that_separate_are_an_error():
         Penalised((1.0,)).path(design_of(x, x[:, 0] > np.median(x[:, 0]), "binomial", kept=[0]))
 
 
+def test_nearly_equal_kept_columns_that_separate_a_training_set_reach_their_limit():
+    x, _ = sample(40, 6)
+    y = x[:, 1] > 0
+    x[:, 1] = x[:, 0] + 1e-4 * x[:, 1]
+    y[:4] = ~y[:4]
+    design, method = design_of(x, y, "binomial", kept=[0, 1]), Penalised((1.0,))
+    splits = design.splits([np.arange(4)])
+    (models,) = method.resampled(design, method.path(design), splits, lambda _, models: models)
+    assert splits[0].training().deviances(models).max() < 1e-3
+
+
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 @pytest.mark.parametrize("alpha", [1.0, 0.5])
 def test_a_kept_column_among_nearly_dependent_ones_takes_few_steps(family, alpha, monkeypatch):

@@ -25,6 +25,8 @@ ROUNDING = 2e-15
 CLOSE = 1e-7
 # Nearly dependent columns have little curvature beyond λ's, so damping is at most this share of λ.
 MOST_DAMPING = 1e-4
+# It fades with every so many iterations at one λ, or such columns would crawl towards separation.
+DAMPED_ROUNDS = 50
 
 
 @inlined
@@ -54,13 +56,14 @@ def check_kkt(work: WorkingSet, lambda_: float, tolerance: float) -> tuple[float
     for j in range(tally.count):
         extent += abs(point[j]) * spread[j]
     noise = ROUNDING * (work.level + work.gain * extent)
+    fading = 1 / (1 + (tally.rounds // DAMPED_ROUNDS) ** 4)
     for at in range(tally.blocks):
         block = work.blocks[at]
         start, stop = block.start, block.stop
         length = block.length = norm(point, start, stop)
         threshold = block.threshold = _threshold(lambda_ * block.lasso, block.concavity, work.plateau, length)
         block.curved = threshold > 0 and block.concavity * length >= lambda_ * block.lasso * work.plateau
-        block.stiffness = lambda_ * block.ridge + min(block.damping, MOST_DAMPING * lambda_ * block.gauge)
+        block.stiffness = lambda_ * block.ridge + fading * min(block.damping, MOST_DAMPING * lambda_ * block.gauge)
         if length > 0:
             for j in range(start, stop):
                 unit[j] = point[j] / length
