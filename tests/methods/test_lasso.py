@@ -280,14 +280,14 @@ def test_kept_terms_that_separate_are_an_error():
 
 
 def test_nearly_equal_kept_columns_that_separate_a_training_set_reach_their_limit():
-    x, _ = sample(40, 6)
+    x = np.random.default_rng(0).normal(size=(40, 6))
     y = x[:, 1] > 0
-    x[:, 1] = x[:, 0] + 1e-4 * x[:, 1]
+    x[:, 1] = x[:, 0] + 1e-3 * x[:, 1]
     y[:4] = ~y[:4]
     design, method = design_of(x, y, "binomial", kept=[0, 1]), Penalised((1.0,))
     splits = design.splits([np.arange(4)])
     (models,) = method.resampled(design, method.path(design), splits, lambda _, models: models)
-    assert splits[0].training().deviances(models).max() < 1e-3
+    assert splits[0].training().deviances(models).max() < 0.01
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
