@@ -90,6 +90,7 @@ class Penalised(Task):
             "coef": _path_coefficients(fit, sample),
             "lambdas": fit.path["lambda"].to_numpy(),
             "values": fit.path["score"].to_numpy(),
+            "partial": np.array(sample.response.written.startswith("Surv")),
         }
 
     def violation(self, answer: Answer, sample: Sample) -> float:
@@ -99,8 +100,11 @@ class Penalised(Task):
         )
 
     def gap(self, ours: Answer, theirs: Answer) -> float | None:
-        comparable = self.cv and "values" in theirs
-        return relative_gap(np.nanmin(ours["values"]), np.nanmin(theirs["values"])) if comparable else None
+        if not (self.cv and "values" in theirs):
+            return None
+        # glmnet measures a partial likelihood from the saturated one, which weights move by a constant.
+        shift = ours["values"][0] - theirs["values"][0] if ours["partial"] else 0
+        return relative_gap(np.nanmin(ours["values"]), np.nanmin(theirs["values"]) + shift)
 
 
 def _path_coefficients(fit: Any, sample: Sample) -> np.ndarray:
