@@ -16,6 +16,7 @@ from regspec.methods.penalised import Penalised
 from regspec.problem.penalty import Penalty
 from regspec.runtime import jobs
 from regspec.solvers.likelihood.dispersion import full_dispersion
+from regspec.solvers.ridge.hessian import Hessian, SeparablePencil
 from regspec.solvers.ridge.path import (
     has_hessian,
     ridge_covariance,
@@ -328,3 +329,17 @@ def test_a_held_out_row_that_overflows_takes_no_part():
     (split,) = design.splits([np.array([0])])
     (fits,) = ridge_resampled(design, MEAN, lambdas, [split], lambda _, fits: fits)
     assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-4
+
+
+def test_a_separable_pencil_inverts_a_kronecker_product():
+    random, places = np.random.default_rng(0), np.array([[0, 3, 4, 5], [1, 6, 7, 8], [2, 9, 10, 11]])
+    over_classes, over_columns = (np.cov(random.normal(size=(size, 20))) for size in (3, 4))
+    hessian, order = np.empty((12, 12)), places.ravel()
+    hessian[np.ix_(order, order)] = np.kron(over_classes, over_columns)
+    ridge, rows = np.array([0, 0, 0, *[1.0, 2.0, 5.0] * 3]), random.normal(size=(2, 12))
+    pencil = SeparablePencil.of(places, Hessian.whole(hessian), 2.0, ridge, np.ones(12), 0.3)
+    expected = [
+        np.linalg.solve(c * hessian + at * np.diag(ridge), row)
+        for c, at, row in zip((1, 3), (9, 0.1), rows, strict=True)
+    ]
+    np.testing.assert_allclose(pencil.solve(rows, np.array([2.0, 6.0]), np.array([9, 0.1])), expected)

@@ -63,7 +63,9 @@ def check_kkt(work: WorkingSet, lambda_: float, tolerance: float) -> tuple[float
         length = block.length = norm(point, start, stop)
         threshold = block.threshold = _threshold(lambda_ * block.lasso, block.concavity, work.plateau, length)
         block.curved = threshold > 0 and block.concavity * length >= lambda_ * block.lasso * work.plateau
-        block.stiffness = lambda_ * block.ridge + fading * min(block.damping, MOST_DAMPING * lambda_ * block.gauge)
+        block.stiffness = lambda_ * block.ridge + fading * min(
+            block.damping, MOST_DAMPING * lambda_ * block.gauge
+        )
         if length > 0:
             for j in range(start, stop):
                 unit[j] = point[j] / length

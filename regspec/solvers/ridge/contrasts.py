@@ -7,7 +7,7 @@ same penalty and leave the Hessian no null direction. One predictor is its own c
 import numpy as np
 from scipy.linalg import helmert
 
-from regspec.arrays import Floats
+from regspec.arrays import Floats, Ints
 from regspec.problem.design import Design
 
 
@@ -23,6 +23,11 @@ class Contrasts:
     def each(self, intercepts: Floats | float, slopes: Floats) -> Floats:
         """A value for each parameter, the same in every contrast."""
         return np.concatenate([np.full(self.ones, intercepts, float), *[slopes] * self.count])
+
+    def places(self, columns: int) -> Ints:
+        """The parameters of each contrast."""
+        slopes = self.ones + np.arange(self.count * columns).reshape(self.count, columns)
+        return np.hstack([np.arange(self.ones).reshape(self.count, -1), slopes])
 
     def of(self, rows: Floats) -> Floats:
         return rows if self._matrix is None else _turned(rows, self._matrix, self._intercepts)

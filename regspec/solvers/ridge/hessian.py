@@ -15,6 +15,8 @@ LEAST_PENALTY = 1e-14
 RAISE, MOST_RAISES = 10, 8
 # Stands in for a total curvature that has rounded to 0.
 LEAST_CURVATURE = 1e-30
+# No combination of predictors is taken to have less than this share of their mean curvature.
+LEAST_SHARE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,3 +109,31 @@ class Pencil:
         values = np.maximum(totals, LEAST_CURVATURE)[:, None] * self.curvatures
         values += lambdas[:, None] * self.penalties
         return (rows @ self.basis.T / values) @ self.basis
+
+
+@dataclass(frozen=True, eq=False)
+class SeparablePencil:
+    """The same for a Kronecker product near H: of a matrix over predictors, and one predictor's Hessian."""
+
+    one: Pencil
+    places: Ints  # a row of parameters for each predictor
+    sizes: Floats  # the first matrix's eigenvalues
+    turns: Floats  # and its eigenvectors, as columns
+
+    @staticmethod
+    def of(
+        places: Ints, hessian: Hessian, total: float, ridge: Floats, usable: Floats, lambda_: float
+    ) -> "SeparablePencil":
+        own = np.mean([hessian.block[np.ix_(each, each)] for each in places], axis=0)
+        one = Pencil.of(Hessian.whole(own), total, ridge[places[0]], usable[places[0]], lambda_)
+        traces = hessian.block[places[:, None], places].sum(axis=2)
+        sizes, turns = np.linalg.eigh(traces / max(own.trace(), LEAST_CURVATURE))
+        return SeparablePencil(one, places, np.maximum(sizes, LEAST_SHARE), turns)
+
+    def solve(self, rows: Floats, totals: Floats, lambdas: Floats) -> Floats:
+        count, width = self.places.shape
+        turned = (self.turns.T @ rows[:, self.places]).reshape(-1, width)
+        solved = self.one.solve(turned, np.outer(totals, self.sizes).ravel(), lambdas.repeat(count))
+        solutions = np.empty_like(rows)
+        solutions[:, self.places] = self.turns @ solved.reshape(-1, count, width)
+        return solutions

@@ -18,7 +18,7 @@ from regspec.runtime.jobs import checkpoint
 from regspec.solvers.likelihood.unpenalised import estimable
 from regspec.solvers.ridge.anchors import anchors_of, interpolation
 from regspec.solvers.ridge.contrasts import Contrasts
-from regspec.solvers.ridge.hessian import Hessian, Pencil
+from regspec.solvers.ridge.hessian import Hessian, Pencil, SeparablePencil
 from regspec.solvers.ridge.passes import Passes
 
 # Under a larger λ the KKT conditions are held as tightly as under this one: divided by a huge λ, any
@@ -42,6 +42,9 @@ MEMORY = 6
 FIRST_STEPS, LATER_STEPS = 7, 16
 # A Hessian takes about as long as the gradients of one fit for every so many parameters.
 PARAMETERS_PER_GRADIENT = 4
+# With several predictors and more parameters than rows, steps are cheap beside an eigendecomposition.
+# So the first few Hessians are replaced by Kronecker products.
+SEPARABLE_HESSIANS = 2
 # Even a fit on the way to separation needs only a few dozen.
 MOST_HESSIANS = 300
 
@@ -91,7 +94,7 @@ class LBFGS:
         self._link_size = np.abs(design.offset).mean() + (not design.family.quadratic)
         null = np.append(design.null_intercepts, np.zeros(design.family.predictors * design.p))
         self._lambdas, self._fits = np.ones(1), self.contrasts.of(null[None])
-        self._pencil: Pencil | None = None
+        self._pencil: Pencil | SeparablePencil | None = None
 
     def without(self, design: Rows, held: Ints, training: Rows, weights: PenaltyWeights) -> "LBFGS":
         """The solver of a training set, whose weights these are, which shares this one's matrix."""
@@ -158,15 +161,16 @@ class LBFGS:
                 if behind.any():
                     leaders = batch.fits[objectives[behind].argmin(axis=1)]
                     going.put(behind, self._at(going.lambdas[behind], leaders, tolerance))
-            batch.put(slow, self._descend(going, *self._preconditioner(going, not attempt), tolerance))
+            batch.put(slow, self._descend(going, *self._preconditioner(going, attempt), tolerance))
         raise ConvergenceError(
             f"Ridge did not converge at lambda={lambdas[slow[0]]:.3g}. "
             "Look for extreme values in the predictors, the offset or the weights, or use a larger lambda."
         )
 
-    def _preconditioner(self, batch: _Batch, first: bool) -> tuple[Preconditioner, int]:
+    def _preconditioner(self, batch: _Batch, attempt: int) -> tuple[Preconditioner, int]:
         """From the Hessian at the middle fit or, at first, one already known; and the steps to take on it."""
         ridge, usable, steps, middle = self.ridge, self.usable, LATER_STEPS, len(batch.fits) // 2
+        first = not attempt
         if not (first and self._pencil):
             model, steps = self._models(batch.fits[[middle]]), FIRST_STEPS if first else LATER_STEPS
             products = model.slopes[0] @ self.passes.x.T * (self.passes.observed.weights > 0)
@@ -176,7 +180,16 @@ class LBFGS:
                 return lambda now, rows: np.vstack(
                     [inverses[at](rows[[k]]) for k, at in enumerate(now.lambdas)]
                 ), steps
-            self._pencil = Pencil.of(hessian, batch.curvature[middle], ridge, usable, batch.lambdas[middle])
+            at = batch.curvature[middle], ridge, usable, batch.lambdas[middle]
+            if (
+                attempt < SEPARABLE_HESSIANS
+                and self.contrasts.count > 1
+                and len(ridge) > len(self.passes.offset)
+            ):
+                self._pencil = SeparablePencil.of(self.contrasts.places(self.passes.p), hessian, *at)
+                steps = LATER_STEPS
+            else:
+                self._pencil = Pencil.of(hessian, *at)
         pencil = self._pencil
         return lambda now, rows: pencil.solve(rows, now.curvature, now.lambdas), steps
 
