@@ -145,7 +145,11 @@ def _selected(spec: Spec, sample: Sample) -> Selected:
 
 def _comparison(analyses: Mapping[str, Analysis], jobs: int | None) -> comparison.Comparison:
     if not all(isinstance(analysis.data, InMemory) for analysis in analyses.values()):
-        return comparison.Comparison(notes=("Models are not compared on data that is read in parts.",))
+        return comparison.Comparison(
+            notes=(
+                "Models are not compared on data that is read in parts. Give it whole, or a sample of it.",
+            )
+        )
     with _working(jobs):
         return comparison.compare({name: analysis.entrant() for name, analysis in analyses.items()})
 

@@ -29,6 +29,8 @@ from regspec.solvers.kernels.working_set import (
 
 # How many steps correct a factor, and how many a diagonal.
 FACTOR_SECANTS, DIAGONAL_SECANTS = 5, 16
+# With one equation, a new factor saves only about this share of the further steps: entrants cause the rest.
+AGEING = 0.4
 # The widest factor, which takes 128 MB. A larger active set uses the diagonal, unless G is already held.
 WIDEST_FACTOR = 4000
 # Each column of a sparse Hessian takes a whole pass. So in a design of more than SPARSE_WIDTH columns, the
@@ -77,7 +79,8 @@ def tactics_for(problem: Problem, count: int) -> Tactics:
         exact and not problem.concavity,
         min(most, room) < (min(count, rank) if lasso else count),
     )
-    prices = 25.0 * height * family.equations, each + 60, cross, column, not exact, each * problem.count / 2
+    ageing = 0.0 if exact else 1.0 if family.equations > 1 else AGEING
+    prices = 25.0 * height * family.equations, each + 60, cross, column, ageing, each * problem.count / 2
     costs = np.array([(*prices, most, 0.0, dual_price(problem), 0.0, 0.0, WORK_PER_CALL)], COSTS)
     depth = DIAGONAL_SECANTS if diagonal else 0 if linear else FACTOR_SECANTS
     # A concave penalty's path jumps, so it is not extrapolated.

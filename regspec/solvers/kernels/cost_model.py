@@ -28,7 +28,7 @@ COSTS = np.dtype(
         ("each", np.float64),  # and for each coefficient in it
         ("cross", np.float64),  # of an element of the Hessian
         ("column", np.float64),  # and for each of its columns
-        ("ages", np.int64),  # 0 where the Hessian is the same at every point and λ
+        ("ageing", np.float64),  # the share of a further iteration that is put down to the factor's age
         ("screening", np.float64),  # at most
         ("most_factored", np.int64),  # a larger active set gives up its factor
         ("room_wanted", np.float64),  # for a factor that would beat the diagonal, or 0
@@ -53,7 +53,7 @@ def renews_hessian(costs: Any, work: WorkingSet, within: float) -> bool:
     account.spent += cost if tally.rounds % (PATIENT_ROUNDS // 2) else account.allowance
     if tally.factored:
         stale = tally.rounds > 1 and within > 1 and (tally.secants > 1 or not work.concave)
-        account.waste += cost * stale * account.ages
+        account.waste += cost * stale * account.ageing
         if stale and not tally.coupled and tally.rounds > UNCOUPLED_ROUNDS:
             tally.coupled = 1
             return True
