@@ -214,6 +214,13 @@ def test_effects_have_no_limits_after_selection_and_a_curve_for_each_class():
     np.testing.assert_allclose(sum(labelled(axes)[name][1] for name in ("low", "mid", "high")), 1)
 
 
+def test_plots_write_numbered_classes_as_the_tables_do():
+    data = DATA.assign(grade=np.arange(len(DATA)) % 3 * 1.0)
+    fit = regspec.fit("grade ~ a | family=multinomial", data)
+    assert set(labelled(plot(fit, "effects").axes[0])) == {"0", "1", "2"}
+    assert {label.get_text() for label in plot(fit, "coef").axes[0].get_yticklabels()} == {"1: a", "2: a"}
+
+
 def test_net_benefit_is_that_of_its_definition():
     fit, ill = regspec.fit("ill ~ a + b | weights=w", DATA), DATA.ill == "yes"
     curves = labelled(plot(fit, "decision").axes[0])

@@ -18,8 +18,7 @@ FARTHEST_LOG_RATIO = 30.0
 
 
 def slope_name(record: Record, predictor: int, column: str) -> str:
-    classes = record.blueprint.response.outcomes
-    return f"{classes[predictor]}: {column}" if classes and record.family.predictors > 1 else column
+    return f"{record.classes[predictor]}: {column}" if record.family.predictors > 1 else column
 
 
 def coef(fit: Result) -> Figure:

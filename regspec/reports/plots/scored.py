@@ -101,5 +101,5 @@ class Scored:
 
 def shown_classes(fit: Result) -> dict[int, str]:
     """As many of the commonest as there are colours, in their order."""
-    names, counts = fit.record.blueprint.response.outcomes or (), np.array(fit.record.outcome_counts)
+    names, counts = fit.record.classes, np.array(fit.record.outcome_counts)
     return {k: str(names[k]) for k in sorted(np.argsort(-counts, kind="stable")[: len(COLOURS)].tolist())}
