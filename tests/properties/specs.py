@@ -191,6 +191,9 @@ def rarer_specs(draw):
     clauses = []
     if method := draw(st.sampled_from([*RARER_OPTIONS, None, None])):
         options = draw(a_few_of(RARER_OPTIONS[method]))
+        # What a method needs of a family is checked once the data has settled that, and not in parsing.
+        if family.startswith(("negbin", "multinomial", "ordinal")):
+            options = [option for option in options if not option.startswith("ridge=")]
         written = [clause(method, *options, f"criterion={criterion}") for criterion in RARER_CRITERIA]
         allowed = [each for each in written if goes_together(f"{text} | {each}")]
         clauses.append(draw(st.sampled_from(allowed or [clause(method)])))
