@@ -279,6 +279,21 @@ def test_kept_terms_that_separate_are_an_error():
         Penalised((1.0,)).path(design_of(x, x[:, 0] > np.median(x[:, 0]), "binomial", kept=[0]))
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_fold_without_a_columns_huge_outlier_is_a_refit(family, seed):
+    """The column was centred with the outlier, so what is left of it is nearly constant."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(30, 1))
+    y, method = response(x[:, 0], family, random), Penalised((1.0,), tuple(np.geomspace(0.1, 1e-7, 100)))
+    design = design_of(np.vstack([x, [1e7]]), np.append(y, 1), family)
+    design = replace(design, source=(design.x - design.x.mean()) / design.x.std())
+    (split,), alone = design.splits([np.array([30])]), design_of(x, y, family)
+    (models,) = method.resampled(design, method.path(design), [split], lambda _, models: models)
+    expected = alone.link(method.path(alone).coefficients)
+    np.testing.assert_allclose(split.training().link(models), expected, atol=1e-3)
+
+
 def test_nearly_equal_kept_columns_that_separate_a_training_set_reach_their_limit():
     x = np.random.default_rng(0).normal(size=(40, 6))
     y = x[:, 1] > 0

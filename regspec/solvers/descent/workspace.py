@@ -103,6 +103,7 @@ def working_set(problem: Problem, tactics: Tactics, capacity: int) -> WorkingSet
         np.empty((tactics.depth, 2)),
         problem.smooth.level,
         problem.smooth.gain,
+        float(problem.smooth.tilt),
         problem.concavity is not None,
         problem.concavity.plateau if problem.concavity else 0.0,
     )

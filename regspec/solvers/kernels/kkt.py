@@ -55,8 +55,9 @@ def check_kkt(work: WorkingSet, lambda_: float, tolerance: float) -> tuple[float
     extent = within = without = 0.0
     for j in range(tally.count):
         extent += abs(point[j]) * spread[j]
-    noise = ROUNDING * (work.level + work.gain * extent)
     fading = 1 / (1 + (tally.rounds // DAMPED_ROUNDS) ** 4)
+    # A column far off centre also has the intercept's rounding, which is allowed for once steps stop helping.
+    noise = ROUNDING * (work.level + work.gain * extent) * min(1 + work.tilt, 1 / fading)
     for at in range(tally.blocks):
         block = work.blocks[at]
         start, stop = block.start, block.stop

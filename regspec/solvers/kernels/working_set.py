@@ -109,6 +109,7 @@ class WorkingSet(NamedTuple):
     pairs: Floats  # by secant: the two numbers of the L-BFGS recursion
     level: float  # the size of the residuals, so that a gradient is at most level × spread
     gain: float  # how far residuals move for a unit change in the linear predictor
+    tilt: float  # the largest mean of a column, as a multiple of its spread
     concave: bool
     plateau: float  # the threshold stays whole until concavity × ‖b‖ is this share of it
 
