@@ -35,7 +35,7 @@ def stored(x: Columns, column: int) -> Floats:
 @subroutine
 def combine(x: Columns, columns: Ints, factors: Floats, total: Floats) -> None:
     """Add factors[j] times columns[j] to `total`, for every j."""
-    whole = len(columns) & ~3 if len(x.single) else 0  # dense rows, where no factor is 0
+    whole = len(columns) & ~3 if len(x.single) else 0  # in a dense design; a Gram matrix skips its many zeros
     for j in range(0, whole, 4):
         a, b = stored(x, columns[j]), stored(x, columns[j + 1])
         c, d = stored(x, columns[j + 2]), stored(x, columns[j + 3])

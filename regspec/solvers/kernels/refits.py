@@ -204,8 +204,8 @@ def _newton_step(
 
 
 @subroutine
-def add_powers(data: Data, state: Floats, change: Floats, sums: Floats) -> None:
-    """Add Σ cδ², Σ cR|δ|³, Σ cR²δ⁴ and, last, of a sum that is below 1 only if every
+def sum_powers(data: Data, state: Floats, change: Floats, sums: Floats) -> None:
+    """Set `sums` to Σ cδ², Σ cR|δ|³, Σ cR²δ⁴ and, last, a sum that is below 1 only if every
     R|δ| is. (A maximum would say the same, but does not vectorise.)"""
     rate, bend, least = data.rate if data.rate < np.inf else ASSUMED_RATE, data.bend, WEIGHTLESS * data.weight
     y, weights, residual, curvature = data.y, data.weights, state[RESIDUAL], state[CURVATURE]
@@ -224,10 +224,7 @@ def add_powers(data: Data, state: Floats, change: Floats, sums: Floats) -> None:
         share = share * share if curvature[i] > least else 0.0
         share *= share
         reach += share * share
-    sums[0] += second
-    sums[1] += third
-    sums[2] += fourth
-    sums[3] += reach
+    sums[0], sums[1], sums[2], sums[3] = second, third, fourth, reach
 
 
 @subroutine
@@ -320,8 +317,8 @@ def refit(
         _information(data, members, state, room)
         promised, exact = _newton_step(room.information, data.weight, factor, step, room.failed)
         combine(data, members, step, change)
-        sums[0] = sums[1] = sums[2] = sums[3] = cubes = quartics = 0.0
-        add_powers(data, state, change, sums)
+        cubes = quartics = 0.0
+        sum_powers(data, state, change, sums)
         for i in range(len(change)):
             square = change[i] * change[i]
             cubes += curvature[i] * square * abs(change[i])
@@ -351,10 +348,10 @@ def move_bounds(
 ) -> None:
     """From a fitted model of one equation, the least change in deviance for each Newton step, in sums[:, 0].
 
-    A step has a row of `changes`, its δ, and its δ′Hδ in `squares`. `sums` starts as zeros.
+    A step has a row of `changes`, its δ, and its δ′Hδ in `squares`.
     """
     for move in range(len(changes)):
         own = sums[move]
-        add_powers(data, state, changes[move], own)
+        sum_powers(data, state, changes[move], own)
         own[0] = squares[move] if data.loss.rank else own[0]
         own[0] = -most_fall(own) if adding else _least_rise(own)

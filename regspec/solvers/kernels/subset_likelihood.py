@@ -20,9 +20,9 @@ from regspec.solvers.kernels.refits import (
     INTERCEPT,
     RESIDUAL,
     Data,
-    add_powers,
     combine,
     most_fall,
+    sum_powers,
 )
 from regspec.solvers.kernels.subset_algebra import back_substitute, factorise, split_diagonal
 from regspec.solvers.kernels.subset_tree import (
@@ -101,8 +101,7 @@ def _first_step(data: Data, model: Quadratic, members: Ints, factor: Floats, bet
     for i in range(len(offset)):
         change[i] += offset[i] - state[ETA, i]
         slope += state[RESIDUAL, i] * change[i]
-    sums[0] = sums[1] = sums[2] = sums[3] = 0.0
-    add_powers(data, state, change, sums)
+    sum_powers(data, state, change, sums)
     if data.loss.rank:
         coupled = model.coupled
         couple(data.loss, state[CURVATURE], EVERY_EQUATION, change, coupled)

@@ -55,12 +55,12 @@ class LikelihoodMoves(Moves):
                 continue
             fit = self._after(terms[at], cutoffs.get(size[at], np.inf))
             self.changes[terms[at]] = fit.deviance - self.fit.deviance
+            margin = CLEAR_LOSS * (1 + abs(fit.deviance))
             if self.qr.terms[terms[at]] and fit.last_step < np.inf:
-                self.floors[terms[at]] = fit.deviance - CLEAR_LOSS * (1 + abs(fit.deviance))
+                self.floors[terms[at]] = fit.deviance - margin
             if fit.beaten:
                 continue
-            cutoff = fit.deviance + CLEAR_LOSS * (1 + abs(fit.deviance))
-            cutoffs[size[at]] = min(cutoffs.get(size[at], np.inf), cutoff)
+            cutoffs[size[at]] = min(cutoffs.get(size[at], np.inf), fit.deviance + margin)
             scores[at], separates[at] = scorer(np.array([fit.deviance]), size[at : at + 1])[0], fit.separates
             if tying(scores[at]) < bar:
                 bar, self.found = tying(scores[at]), {terms[at]: fit}

@@ -44,7 +44,7 @@ class Outlook:
         self.data, self.fit, self.slots = refitter.data, fit, refitter.slots
         self.ones, self.width = int(np.count_nonzero(fit.members < 0)), len(refitter.slots)
         self.columns = fit.members[self.ones :: self.width] // self.data.equations
-        self.x, self.height = self.data.x[self.columns], len(self.data.offset)
+        self.height = len(self.data.offset)
         self.bounded = self.data.rate < np.inf and self.data.equations == 1
 
     @np.errstate(over="ignore", invalid="ignore")  # a step that overflows has no bound
@@ -104,6 +104,11 @@ class Outlook:
         return Prospects(squares, np.where(self._sound(information, directions, 0), least, 0), -pulls)
 
     @cached_property
+    def x(self) -> Floats:
+        """The members' columns. A walk among factors alone never needs this copy."""
+        return self.data.x[self.columns]
+
+    @cached_property
     def _eta(self) -> Floats:
         """The fit's own is from before its last step."""
         return self._link(self.fit.beta[None]) + self.data.offset
@@ -157,7 +162,7 @@ class Outlook:
         return least > LEAST_INFORMATION * cancelled
 
     def _bounds(self, changes: Floats, squares: Floats, adding: bool) -> Floats:
-        sums = np.zeros((len(changes), 4))
+        sums = np.empty((len(changes), 4))
         move_bounds(self.data, self.fit.state, changes[:, 0], squares, adding, sums)
         return sums[:, 0]
 
