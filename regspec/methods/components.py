@@ -1,7 +1,6 @@
 """Regression on principal components (pcr) or on partial-least-squares directions (pls)."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,10 +15,10 @@ from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.components.directions import least_squares_directions, principal_directions
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.path import Judge, Judgement, Path, Solution
+from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
 from regspec.solvers.ridge.partialled import Partialled
-from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, resampled
+from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, reduced_counterparts
 
 # An automatic path starts with up to this many components. pls needs fewer, as it aims at the response.
 FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
@@ -172,16 +171,14 @@ class Projection(Method):
         solution = self._first(problem, count).solution()
         return replace(solution, coefficients=problem.expanded(solution.coefficients).take([0]))
 
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
+    def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         counts = path.labels["components"]
 
         def fit(problem: Reduced, _: Split) -> Coefficients:
             return self._first(problem, counts[-1]).fits(counts)[0]
 
         threaded = design.p > 50 or (not design.family.quadratic and design.n > 1000)
-        return resampled(design, self._penalty, splits, fit, judge, threaded)
+        return reduced_counterparts(design, self._penalty, fit, split_count, threaded)
 
 
 def _null_gradient(design: Design, system: Partialled) -> Floats:

@@ -1,13 +1,13 @@
 """What every method is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from regspec.arrays import Bools
 from regspec.families.family import Family
-from regspec.problem.design import Design, Split
-from regspec.solvers.path import Judge, Judgement, Path, Solution
+from regspec.problem.design import Design
+from regspec.solvers.path import Counterparts, Path, Solution
 
 
 class Need(NamedTuple):
@@ -33,10 +33,8 @@ class Method(ABC):
         """One candidate of the path, at full accuracy."""
 
     @abstractmethod
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
-        """For each split, `judge` of its training set's counterpart to every candidate of `path`."""
+    def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
+        """Says how each of `split_count` training sets is to fit its version of the path's candidates."""
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         """A longer path, if `best` lies on an edge of this one that the method is free to move."""

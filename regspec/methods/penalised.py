@@ -1,8 +1,7 @@
 """Ridge, the lasso, the elastic net, MCP and SCAD, as a method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,8 +24,8 @@ from regspec.solvers.descent.relax import relaxed
 from regspec.solvers.descent.separation import require_finite
 from regspec.solvers.descent.solver import Goal
 from regspec.solvers.likelihood.unpenalised import existing
-from regspec.solvers.path import Judge, Judgement, Path, Solution
-from regspec.solvers.ridge.path import ridge_grid, ridge_resampled
+from regspec.solvers.path import Counterparts, Path, Solution
+from regspec.solvers.ridge.path import ridge_counterparts, ridge_grid
 
 # The largest violation of the KKT conditions, as a share of λ. Each leaves room for the intercept's, and for
 # single precision.
@@ -39,8 +38,6 @@ THREADED_CELLS = 3_000
 STANDSTILL = 1e-6
 # An automatic grid may grow, so folds keep their solutions while they live: up to so many numbers in all.
 MOST_REMEMBERED = 2**19
-
-_solved: WeakKeyDictionary[Split, dict[Penalty, Stretch]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -93,38 +90,34 @@ class Penalised(Method):
             plain = unpenalised(design, model.columns)
         return replace(existing(design, plain), coefficients=symmetric(design.model, plain.coefficients))
 
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
+    def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         assert isinstance(path, PenalisedPath)
         lambdas, penalties = path.labels["lambda"], [branch.penalty for branch in path.branches]
         ordinary = self.bound is None and lambdas[0] < np.inf and lambdas[-1] > 0 and not self.relax
         if len(penalties) == 1 and ordinary and not self.pilot and _solver(design, penalties[0]).is_ridge:
-            return ridge_resampled(design, penalties[0], lambdas, splits, judge)
+            return ridge_counterparts(design, penalties[0], lambdas, split_count)
         goal = self._goal(design)
         grows = self.lambdas is None and self.bound is None
 
-        def counterparts(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
+        def on_branch(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
             top = branch.top if self.bound is None and not self.pilot else None
             solver, wanted = _solver(training, penalty, top, (design, split)), branch.stretch.lambdas
-            known = _solved.setdefault(split, {})
+            known = split.solved
             if (stretch := known.get(branch.penalty)) is None:
                 stretch = solver.solve(wanted, goal) if self.bound is None else bounded(solver, self.bound)
             elif len(more := wanted[len(stretch.lambdas) :]):
                 stretch = Stretch.stacked([stretch, solver.solve(more, goal, stretch.warm(-1))])
-            small = stretch.coefficients.slopes.size * len(splits) * len(penalties) <= MOST_REMEMBERED
+            small = stretch.coefficients.slopes.size * split_count * len(penalties) <= MOST_REMEMBERED
             if grows and small and penalty.alpha:
                 known[branch.penalty] = stretch
             return (relaxed(solver, stretch) if self.relax else stretch).coefficients
 
-        def judged(split: Split) -> Judgement:
+        def fit(split: Split) -> tuple[Split, Coefficients]:
             training = split.training()
             pairs = zip(path.branches, self.penalties(training) if self.pilot else penalties, strict=True)
-            return judge(
-                split, Coefficients.stacked([counterparts(split, training, *pair) for pair in pairs])
-            )
+            return split, Coefficients.stacked([on_branch(split, training, *pair) for pair in pairs])
 
-        return parallel_map(judged, splits, label="Resampling", threaded=_cells(design) > THREADED_CELLS)
+        return Counterparts(fit, threaded=_cells(design) > THREADED_CELLS)
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         assert isinstance(path, PenalisedPath)

@@ -1,16 +1,14 @@
 """The plain fit: every term, with no penalty."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from regspec.methods.method import Method
-from regspec.problem.design import Design, Split
-from regspec.runtime.jobs import parallel_map
+from regspec.problem.design import Design
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.path import Judge, Judgement, Path, Solution
+from regspec.solvers.path import Counterparts, Path, Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +32,8 @@ class Plain(Method):
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         return path.solution if isinstance(path, _SolvedPath) else self._fit(design)
 
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
-        def judged(split: Split) -> Judgement:
-            return judge(split, self._fit(split.training()).coefficients)
-
-        return parallel_map(judged, splits, label="Resampling")
+    def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
+        return Counterparts(lambda split: (split, self._fit(split.training()).coefficients))
 
     def _fit(self, design: Design) -> Solution:
         return (fit_firth if self.firth else fit_columns)(design, np.arange(design.p))

@@ -1,6 +1,5 @@
 """What the methods that choose whole terms share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +11,9 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
-from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.path import Judge, Judgement, Path, Solution
+from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.search.ranking import Ranker, Ranking
 
 # When a step works on fewer numbers than this it is mostly Python, which threads only slow down.
@@ -34,18 +32,17 @@ class Selection(Method):
         assert path.terms is not None
         return refitted(design, path.terms[index], self.firth, path.coefficients.take([index]))
 
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
+    def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
+        """A candidate's counterpart is the largest model of the training set's own path that is no larger."""
         method = replace(self, in_fold=True)
 
-        def judged(split: Split) -> Judgement:
+        def fit(split: Split) -> tuple[Split, Coefficients]:
             own = method.path(split.training())
             within = np.searchsorted(own.size, path.size, side="right") - 1
-            return judge(split, own.coefficients.take(np.maximum(within, 0)))
+            return split, own.coefficients.take(np.maximum(within, 0))
 
-        threaded = design.p * (design.p if design.family.quadratic else design.n) >= THREADED_CELLS
-        return parallel_map(judged, splits, label="Resampling", threaded=threaded)
+        cells = design.p * (design.p if design.family.quadratic else design.n)
+        return Counterparts(fit, threaded=cells >= THREADED_CELLS)
 
     def largest_size(self, design: Design, ranking: Ranking) -> int:
         """The most columns that a candidate may have."""

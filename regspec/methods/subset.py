@@ -1,6 +1,6 @@
 """Best subset: for each size, the model with the lowest deviance, and the best few of any size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,10 +13,10 @@ from regspec.methods.selection import Selection, refitted, separation_note
 from regspec.methods.stepwise import Forward, Steps, Stepwise
 from regspec.methods.timed import TimedSearch
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design, Split
+from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.unpenalised import estimable
-from regspec.solvers.path import Judge, Judgement, Path, Shortlist, Solution
+from regspec.solvers.path import Counterparts, Path, Shortlist, Solution
 from regspec.solvers.search.hierarchy import needs_of
 from regspec.solvers.search.ranking import Ranking
 from regspec.solvers.search.subset_records import BestBySize, BestFew
@@ -88,14 +88,11 @@ class Subset(TimedSearch):
         mean = Coefficients(intercepts, each.columns, slopes)
         return Solution(mean, float(design.deviances(mean)[0]), separated=any(fit.separated for fit in fits))
 
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
+    def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         # Where all the rows ran out of time each fold would too, so the folds share one more limit.
-        share = 1 if path.labels["proven"].all() else len(splits)
-        return Selection.resampled(
-            replace(self, time_limit=self.time_limit / share), design, path, splits, judge
-        )
+        share = 1 if path.labels["proven"].all() else split_count
+        method = replace(self, time_limit=self.time_limit / share)
+        return Selection.counterparts(method, design, path, split_count)
 
     def _walk(self, kind: type[Steps], design: Design, ranking: Ranking) -> Path:
         walk = kind(ranker=lambda _: ranking, max_size=self.max_size, firth=self.firth, in_fold=self.in_fold)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -21,7 +21,7 @@ from regspec.fitting.plan import make_plan
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.partitioned.design import Builder, Folds, Part, PartedDesign, one_pass
-from regspec.partitioned.lockstep import InLockstep, Lockstep
+from regspec.partitioned.lockstep import Lockstep
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.support import refuse_unsupported
 from regspec.partitioned.survey import survey
@@ -86,8 +86,7 @@ class InParts(Dataset):
                 partial(design.splits, *found) for found in self._folds(plan.spec.criterion, spec["seed"])
             )
             rounds = [cache(first), *later]
-        shared = replace(plan, method=InLockstep(plan.method, design.passes))
-        return Estimate(plan, selector(with_both_outcomes(design), shared, rounds), design)
+        return Estimate(plan, selector(with_both_outcomes(design), plan, rounds), design)
 
     def check_splits(self, scheme: Choice) -> None:
         self._folds(scheme, 0)

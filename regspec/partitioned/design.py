@@ -19,7 +19,7 @@ from regspec.partitioned.parts import Parts
 from regspec.partitioned.survey import Reader
 from regspec.partitioned.weights import TRIALS, N, weight_sums, weight_unit
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design, Model, Split, Summand
+from regspec.problem.design import Design, Model, Result, Split, Summand
 from regspec.problem.moments import Moments
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping
@@ -104,6 +104,11 @@ class PartedDesign(Design):
     def total(self, summand: Callable[[Rows], Summand]) -> Summand:
         result: Summand = self.passes.ask(partial(_on_wanted, self.wanted, self.unit, summand))
         return result
+
+    def map_splits(
+        self, work: Callable[[Split], Result], splits: Sequence[Split], threaded: bool
+    ) -> list[Result]:
+        return self.passes.map(work, splits)
 
     def splits(self, folds: Folds, count: int) -> list[Split]:
         """One pass gives every fold's cross-products. A training set's are the sum of the other folds'."""

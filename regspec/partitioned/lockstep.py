@@ -11,10 +11,7 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
-from regspec.methods.method import Method
-from regspec.problem.design import Design, Split
 from regspec.runtime.jobs import as_task
-from regspec.solvers.path import Judge, Judgement, Path, Solution
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,6 +35,11 @@ class Lockstep:
         return answer.result()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Does `work` on each item, in groups whose requests share their passes."""
+        groups = (items[at : at + MOST_AT_ONCE] for at in range(0, len(items), MOST_AT_ONCE))
+        return [result for group in groups for result in self._map_together(work, group)]
+
+    def _map_together(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         queue: Requests = SimpleQueue()
 
         def run(item: Item) -> Result:
@@ -72,29 +74,3 @@ class Lockstep:
                 waiting.pop()[1].set_exception(CancelledError())
         if failure:
             raise failure
-
-
-@dataclass(frozen=True)
-class InLockstep(Method):
-    """The method, with its resamples in lockstep."""
-
-    method: Method
-    passes: Lockstep
-
-    def path(self, design: Design) -> Path:
-        return self.method.path(design)
-
-    def solution(self, design: Design, path: Path, index: int) -> Solution:
-        return self.method.solution(design, path, index)
-
-    def extended(self, design: Design, path: Path, best: int) -> Path | None:
-        return self.method.extended(design, path, best)
-
-    def resampled(
-        self, design: Design, path: Path, splits: Sequence[Split], judge: Judge[Judgement]
-    ) -> list[Judgement]:
-        def judged(split: Split) -> Judgement:
-            return self.method.resampled(design, path, [split], judge)[0]
-
-        groups = (splits[at : at + MOST_AT_ONCE] for at in range(0, len(splits), MOST_AT_ONCE))
-        return [judgement for group in groups for judgement in self.passes.map(judged, group)]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,11 +14,13 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments, is_constant
 from regspec.runtime.caching import cached_property
+from regspec.runtime.jobs import parallel_map
 
 if TYPE_CHECKING:
     from regspec.problem.rows import Rows
 
 Summand = TypeVar("Summand")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,12 @@ class Design(ABC):
 
         A summand is anything that adds with +, or a tuple of such.
         """
+
+    def map_splits(
+        self, work: Callable[["Split"], Result], splits: Sequence["Split"], threaded: bool
+    ) -> list[Result]:
+        """Does `work` on each split of this design, in the way that suits where the rows are kept."""
+        return parallel_map(work, splits, label="Resampling", threaded=threaded)
 
     def marginals(self) -> tuple[Floats, Floats]:
         """The weighted mean and variance of each column of X and, last, of the response less offset."""
@@ -192,6 +200,8 @@ class Split:
     training: Callable[[], Design]
     held: Callable[[], Design]
     held_rows: Ints | None  # positions in the parent, if that is in memory and `shares_x`
+    # What a method has solved on the training set so far, from which it carries on if its path grows.
+    solved: dict[Any, Any] = field(default_factory=dict, repr=False)
 
 
 def added(summands: Sequence[Any]) -> Any:

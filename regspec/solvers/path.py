@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,6 @@ from numpy.typing import NDArray
 from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Split
-
-Judgement = TypeVar("Judgement")
-# Scores the candidates that a split's training set gave.
-Judge: TypeAlias = Callable[[Split, Coefficients], Judgement]
 
 # Scores this close, relative to their size, tie.
 TIE = 1e-10
@@ -74,3 +70,15 @@ class Solution:
     deviance: float
     notes: tuple[str, ...] = ()
     separated: bool = False  # the coefficients stand for infinite ones, and give the limiting predictions
+
+
+@dataclass(frozen=True)
+class Counterparts:
+    """How a training set gives its own version of each candidate of a path.
+
+    `fit` takes a split, and returns the split to score on and one model for each candidate. That split is
+    the one given, unless the models are for other columns, as they are when a wide design is compressed.
+    """
+
+    fit: Callable[[Split], tuple[Split, Coefficients]]
+    threaded: bool = True  # whether one fit is enough work to repay a thread

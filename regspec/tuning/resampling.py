@@ -15,6 +15,7 @@ from regspec.problem.design import Design, Split
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Path
+from regspec.tuning.counterparts import resampled
 from regspec.tuning.information import Yardstick
 
 # The splits of each repeat, made when they are needed.
@@ -66,7 +67,7 @@ class Resampled:
         for make_splits in rounds:
             splits = make_splits()
             try:
-                folds = method.resampled(design, path, splits, partial(judge, len(splits) == 1))
+                folds = resampled(method, design, path, splits, partial(judge, len(splits) == 1))
             except DataError as cause:
                 raise type(cause)(f"In a training set of the resampling: {cause}") from None
             repeats.append(self._combined(folds))

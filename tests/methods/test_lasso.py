@@ -11,6 +11,7 @@ from regspec.errors import DataError
 from regspec.methods.penalised import Penalised
 from regspec.runtime import jobs
 from regspec.solvers.descent import solver
+from regspec.tuning.counterparts import resampled
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
@@ -180,8 +181,8 @@ def test_resampling_equals_refitting(family, shape, options):
     lambdas = (0.5, 0.3) if options.get("relax") else (np.inf, 5.0, 0.3, 0.1, 0.03)
     method = replace(Penalised((1.0, 0.8), lambdas), **options)
     splits = folds(design)
-    results = method.resampled(
-        design, method.path(design), splits, lambda _, models: original(design, models)
+    results = resampled(
+        method, design, method.path(design), splits, lambda _, models: original(design, models)
     )
     for split, got in zip(splits, results, strict=True):
         rows = np.delete(np.arange(len(y)), split.held_rows)
@@ -198,7 +199,7 @@ def test_each_fold_of_a_large_design_is_optimal(family, kind):
     x, y = sample(80, 3000, family) if kind == "wide" else sparse_sample(2000, 300, family)
     design, method = design_of(x, y, family), Penalised((1.0,))
     path, splits = method.path(design), folds(design, 3)
-    for split, models in zip(splits, method.resampled(design, path, splits, lambda _, m: m), strict=True):
+    for split, models in zip(splits, resampled(method, design, path, splits, lambda _, m: m), strict=True):
         rows = np.delete(np.arange(len(y)), split.held_rows)
         columns = x[rows] if kind == "wide" else x[rows].toarray()
         assert violation(columns, y[rows], split.training(), models, path.labels["lambda"], 1.0) <= 1e-4
@@ -289,7 +290,7 @@ def test_a_fold_without_a_columns_huge_outlier_is_a_refit(family, seed):
     design = design_of(np.vstack([x, [1e7]]), np.append(y, 1), family)
     design = replace(design, source=(design.x - design.x.mean()) / design.x.std())
     (split,), alone = design.splits([np.array([30])]), design_of(x, y, family)
-    (models,) = method.resampled(design, method.path(design), [split], lambda _, models: models)
+    (models,) = resampled(method, design, method.path(design), [split], lambda _, models: models)
     expected = alone.link(method.path(alone).coefficients)
     np.testing.assert_allclose(split.training().link(models), expected, atol=1e-3)
 
@@ -301,7 +302,7 @@ def test_nearly_equal_kept_columns_that_separate_a_training_set_reach_their_limi
     y[:4] = ~y[:4]
     design, method = design_of(x, y, "binomial", kept=[0, 1]), Penalised((1.0,))
     splits = design.splits([np.arange(4)])
-    (models,) = method.resampled(design, method.path(design), splits, lambda _, models: models)
+    (models,) = resampled(method, design, method.path(design), splits, lambda _, models: models)
     assert splits[0].training().deviances(models).max() < 0.01
 
 
@@ -327,8 +328,8 @@ def test_folds_carry_on_from_where_they_stopped_when_the_grid_grows():
     design, method = design_of(x, y, "poisson"), Penalised((0.5,))
     path, splits = method.path(design), folds(design)
     short = replace(path.branches[0], stretch=path.branches[0].stretch.take(np.arange(30)))
-    method.resampled(design, replace(path, branches=(short,)), splits, lambda *_: None)
-    both = [method.resampled(design, path, own, lambda _, m: m.dense(8)) for own in (splits, folds(design))]
+    resampled(method, design, replace(path, branches=(short,)), splits, lambda *_: None)
+    both = [resampled(method, design, path, own, lambda _, m: m.dense(8)) for own in (splits, folds(design))]
     np.testing.assert_allclose(*both, atol=1e-7)
 
 
@@ -345,7 +346,7 @@ def test_a_path_does_not_depend_on_the_number_of_threads(family):
     def fitted(threads):
         with jobs.job(threads):
             path = method.path(design)
-            return method.resampled(design, path, folds(design, 3), lambda _, models: models.dense(2000))
+            return resampled(method, design, path, folds(design, 3), lambda _, models: models.dense(2000))
 
     np.testing.assert_array_equal(*(contextvars.Context().run(fitted, threads) for threads in (1, 3)))
 
@@ -360,7 +361,7 @@ def test_a_kept_level_with_no_events_in_a_training_set_spoils_no_other_coefficie
     x = np.column_stack([rare, x])
     design, method = design_of(x, y, family, kept=[0]), Penalised((1.0,))
     path = method.path(design)
-    (found,) = method.resampled(design, path, design.splits([np.array([0, 9])]), lambda _, models: models)
+    (found,) = resampled(method, design, path, design.splits([np.array([0, 9])]), lambda _, models: models)
     x, y, lambdas = np.delete(x, [0, 9], 0), np.delete(y, [0, 9]), path.labels["lambda"][:, None]
     intercepts, slopes = original(design, found)
     pull = (y - MEANS[family](intercepts[:, None] + slopes @ x.T)) @ ((x - x.mean(0)) / x.std(0)) / len(y)

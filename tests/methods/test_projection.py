@@ -7,6 +7,7 @@ from regspec.errors import DataError
 from regspec.methods.components import Projection
 from regspec.runtime import jobs
 from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.tuning.counterparts import resampled
 from tests.designs import design_of
 from tests.methods.any_family import PAIRS, awkward
 from tests.methods.awkward import FAMILIES, KINDS, folds_of, response
@@ -95,7 +96,9 @@ def test_resamples_equal_refits(kind, family, method):
     design = awkward(kind, family)
     projection, folds = Projection(method, (0, 1, 2), not kind.endswith("scales")), folds_of(design)
     splits = design.splits(folds)
-    found = projection.resampled(design, projection.path(design), splits, lambda s, fits: s.held().link(fits))
+    found = resampled(
+        projection, design, projection.path(design), splits, lambda s, fits: s.held().link(fits)
+    )
     for held, links in zip(folds, found, strict=True):
         refits = projection.path(design.take(np.delete(np.arange(len(design.y)), held))).coefficients
         shared = min(len(refits), len(links))
@@ -121,7 +124,7 @@ def test_wide_data_ends_at_the_shortest_perfect_fit(method):
     assert list(path.size[:2]) == [0, 70]
     shortest = np.linalg.pinv(design.x, rtol=1e-10) @ design.y
     assert path.coefficients.dense(70)[-1] == pytest.approx(shortest, abs=1e-9)
-    found = Projection(method).resampled(design, path, design.splits(folds_of(design)), lambda _, fits: fits)
+    found = resampled(Projection(method), design, path, design.splits(folds_of(design)), lambda _, fits: fits)
     assert (found[0].slopes[23:] == found[0].slopes[23]).all()
     with pytest.raises(DataError, match="rank 29"):
         Projection(method, (30,)).path(design)

@@ -19,11 +19,11 @@ from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.ridge.hessian import Hessian, SeparablePencil
 from regspec.solvers.ridge.path import (
     has_hessian,
+    ridge_counterparts,
     ridge_covariance,
     ridge_df,
     ridge_grid,
     ridge_path,
-    ridge_resampled,
 )
 from regspec.solvers.ridge.reduced import reduced
 from tests import responses
@@ -38,6 +38,11 @@ MEAN = Penalty("mean", 0.0, True)
 def job():
     with jobs.job():
         yield
+
+
+def ridge_resampled(design, penalty, lambdas, splits, score):
+    counterparts = ridge_counterparts(design, penalty, lambdas, len(splits))
+    return design.map_splits(lambda split: score(*counterparts.fit(split)), splits, counterparts.threaded)
 
 
 def penalty_for(kind):

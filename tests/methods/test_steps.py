@@ -12,6 +12,7 @@ from regspec.solvers.search.greedy import greedy_path
 from regspec.solvers.search.likelihood_moves import LikelihoodMoves
 from regspec.solvers.search.ranking import Ranking, Scale
 from regspec.solvers.search.refitting import Refitter
+from regspec.tuning.counterparts import resampled
 from tests import responses
 from tests.designs import design_of
 from tests.methods.brute_force import problem
@@ -261,7 +262,7 @@ def test_folds_that_lack_a_level_or_separate_still_contribute(method):
     selection = method(ranker=aic)
     path = selection.path(design)
     splits = design.splits([np.arange(fold, 40, 5) for fold in range(5)])
-    models = selection.resampled(design, path, splits, lambda split, coefficients: coefficients)
+    models = resampled(selection, design, path, splits, lambda split, coefficients: coefficients)
     assert all(((each.slopes != 0).sum(axis=1) <= path.size).all() for each in models)
     assert set(models[0].columns) <= {1}
     own = selection.path(splits[1].training()).coefficients

@@ -16,6 +16,7 @@ from regspec.solvers.search.moves import gathered
 from regspec.solvers.search.ranking import Scale
 from regspec.solvers.search.refitting import Refitter
 from regspec.solvers.search.subset_records import BestBySize
+from regspec.tuning.counterparts import resampled
 from tests import responses
 from tests.designs import design_of
 from tests.methods.brute_force import KINDS, best_by_size, criterion, fitted, problem
@@ -206,7 +207,7 @@ def test_each_fold_is_searched_for_itself():
     design = problem("factors", "gaussian", 0, 7)
     method, splits = Subset(ranker=AIC, every_size=True), design.splits([np.arange(20), np.arange(20, 40)])
     path = method.path(design)
-    found = method.resampled(design, path, splits, lambda split, models: split.training().deviances(models))
+    found = resampled(method, design, path, splits, lambda split, models: split.training().deviances(models))
     for split, deviances in zip(splits, found, strict=True):
         best = best_by_size(split.training())
         assert deviances == pytest.approx([best[max(d for d in best if d <= size)][0] for size in path.size])

@@ -11,6 +11,7 @@ from regspec.methods.penalised import Penalised
 from regspec.problem.penalty import Concavity, null_curvature
 from regspec.runtime import jobs
 from regspec.solvers.descent import dual, solver, workspace
+from regspec.tuning.counterparts import resampled
 from tests.designs import design_of
 from tests.responses import KINDS, deviance, drawn
 
@@ -196,7 +197,7 @@ def test_ridge_keeps_its_signs(kind):
 def test_a_fold_is_a_refit(kind, options):
     design, held = Study(kind, width=2).design, np.arange(0, 90, 5)
     method = Penalised((0.9,), None if "bound" in options else (0.2, 0.08, 0.02), **options)
-    (found,) = method.resampled(design, method.path(design), design.splits([held]), lambda _, models: models)
+    (found,) = resampled(method, design, method.path(design), design.splits([held]), lambda _, models: models)
     alone = method.path(design.take(np.delete(np.arange(90), held))).coefficients
     np.testing.assert_allclose(design.link(found), design.link(alone), atol=1e-5)
 

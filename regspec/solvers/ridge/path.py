@@ -5,7 +5,6 @@ from its moments, and any other loss by L-BFGS, as is a sparse design that has n
 Hessian, so a design whose Hessian is too large is left to coordinate descent.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from regspec.problem.penalty import Penalty, null_curvature
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.dispersion import full_dispersion
-from regspec.solvers.path import Judge, Judgement
+from regspec.solvers.path import Counterparts
 from regspec.solvers.ridge.anchors import anchors_of, interpolation
 from regspec.solvers.ridge.compression import compressible
 from regspec.solvers.ridge.contrasts import Contrasts
@@ -26,7 +25,7 @@ from regspec.solvers.ridge.hessian import Hessian
 from regspec.solvers.ridge.lbfgs import LBFGS
 from regspec.solvers.ridge.least_squares import least_squares_df, least_squares_path, training_solutions
 from regspec.solvers.ridge.passes import Passes, lone_columns
-from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, resampled
+from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, reduced_counterparts
 
 GRID_POINTS = 100
 # The grid starts at no more than this many degrees of freedom, and ends within this share of all of them.
@@ -83,9 +82,8 @@ def ridge_path(
     return models, deviances
 
 
-def ridge_resampled(
-    design: Design, penalty: Penalty, lambdas: Floats, splits: Sequence[Split], judge: Judge[Judgement]
-) -> list[Judgement]:
+def ridge_counterparts(design: Design, penalty: Penalty, lambdas: Floats, split_count: int) -> Counterparts:
+    """Says how a training set fits ridge at each of these λ."""
     whole, small = reduced(design, penalty), design.n * design.p <= SMALL_CELLS
 
     def fit(problem: Reduced, split: Split) -> Coefficients:
@@ -100,7 +98,7 @@ def ridge_resampled(
         return solver.path(lambdas, SMALL_TOLERANCE if small else PATH_TOLERANCE)[0]
 
     threaded = design.p > 50 or not (small or _direct(whole))
-    return resampled(design, penalty, splits, fit, judge, threaded)
+    return reduced_counterparts(design, penalty, fit, split_count, threaded)
 
 
 def ridge_grid(design: Design, penalty: Penalty) -> Floats:

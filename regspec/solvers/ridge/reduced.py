@@ -1,6 +1,6 @@
 """A design as ridge, pcr and pls work on it: with its penalty's weights, and compressed if it is wide."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from weakref import WeakKeyDictionary, ref
 
 from regspec.errors import DataError
@@ -9,9 +9,9 @@ from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty, PenaltyWeights
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.runtime.jobs import parallel_map, threads
+from regspec.runtime.jobs import threads
 from regspec.runtime.memory import TRIFLING_BYTES, available_bytes
-from regspec.solvers.path import Judge, Judgement
+from regspec.solvers.path import Counterparts
 from regspec.solvers.ridge.compression import Compression, compressible
 from regspec.solvers.ridge.lbfgs import LBFGS
 from regspec.solvers.ridge.partialled import Partialled
@@ -76,31 +76,34 @@ def reduced(design: Design, penalty: Penalty, precise: bool = False) -> Reduced:
     return known[key]
 
 
-def resampled(
+def reduced_counterparts(
     design: Design,
     penalty: Penalty,
-    splits: Sequence[Split],
     fit: Callable[[Reduced, Split], Coefficients],
-    judge: Judge[Judgement],
+    split_count: int,
     threaded: bool,
-) -> list[Judgement]:
-    """Where a wide design shares its matrix, `judge` is given each split in its compressed form."""
+) -> Counterparts:
+    """Reduces each training set before it is fitted.
 
-    def judged(split: Split) -> Judgement:
+    Where a wide design shares its matrix with the training sets, the split is scored in compressed form.
+    """
+
+    def reduce_and_fit(split: Split) -> tuple[Split, Coefficients]:
         training = split.training()
         if split.held_rows is None:
             problem = reduced(training, penalty)
-            return judge(split, problem.expanded(fit(problem, split)))
+            return split, problem.expanded(fit(problem, split))
         weights = penalty.weights(training)
         if compressible(design):
-            split, weights = Compression.of(in_memory(design), weights, split.held_rows).split(
-                split.held_rows
-            )
+            compression = Compression.of(in_memory(design), weights, split.held_rows)
+            split, weights = compression.split(split.held_rows)
             training = split.training()
-        return judge(split, fit(Reduced(training, weights), split))
+        return split, fit(Reduced(training, weights), split)
 
     # Threads multiply the memory, which matters where n is near p.
-    size = min(design.n, design.p) * design.family.predictors * reduced(design, penalty).has_moments
-    needed = 8 * SQUARES * size**2 * min(threads(), len(splits))
+    needed = 0.0
+    if reduced(design, penalty).has_moments:
+        size = min(design.n, design.p) * design.family.predictors
+        needed = 8 * SQUARES * size**2 * min(threads(), split_count)
     threaded = threaded and (needed <= TRIFLING_BYTES or needed <= available_bytes())
-    return parallel_map(judged, splits, label="Resampling", threaded=threaded)
+    return Counterparts(reduce_and_fit, threaded)
