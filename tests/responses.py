@@ -4,6 +4,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from regspec.families.catalogue import family_named
+from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Observed
 
 CLASSES = 4
@@ -38,7 +39,7 @@ def drawn(kind, signal, random):
         start = (
             np.floor(stop * random.random(n)) * random.integers(2, size=n) if spans else np.full(n, -np.inf)
         )
-        return y, np.column_stack([start, stop, random.integers(2, size=n) * spans])
+        return y, FollowUp(start, stop, random.integers(2, size=n) * spans)
     if family.equations > 1:
         ranks = stats.rankdata(signal + random.logistic(size=n)) - 1
         return np.floor(ranks * CLASSES / n), None
@@ -61,7 +62,7 @@ def columns_of(kind, signal, random):
         if follow_up is None
         else ("start", "stop", "stratum")[kind != "intervals" : 2 + (kind == "intervals")]
     )
-    return {"y": y} | {name: follow_up[:, ("start", "stop", "stratum").index(name)] for name in names}
+    return {"y": y} | {name: getattr(follow_up, name) for name in names}
 
 
 def observed_of(kind, signal, random, weights=None):
@@ -103,7 +104,8 @@ def deviance(kind, observed, eta):
 
 
 def partial_log_likelihood(observed, eta, efron):
-    y, weights, counts, (start, stop, stratum) = *observed[:3], observed.follow_up.T
+    y, weights, counts, follow_up = observed
+    start, stop, stratum = follow_up.start, follow_up.stop, follow_up.stratum
     risk, died, total = weights * np.exp(eta), (y * weights) > 0, 0.0
     for time, group in set(zip(stop[died], stratum[died], strict=True)):
         at_risk = (start < time) & (stop >= time) & (stratum == group)

@@ -40,7 +40,7 @@ def outcome_columns(rows: Rows) -> tuple[Floats, Floats]:
     if rows.follow_up is not None:
         # The null model's residual is the event less the cumulative hazard (White and Royston 2009).
         outcome = [y, y - rows.loss.derivatives(np.zeros(len(y))).residual / rows.weights]
-        others += [rows.follow_up[:, 2] == stratum for stratum in np.unique(rows.follow_up[:, 2])[1:]]
+        others += [rows.follow_up.stratum == stratum for stratum in np.unique(rows.follow_up.stratum)[1:]]
     elif family.equations > 1:
         outcome = [y == level for level in np.unique(y)[1:]]
     elif family.response == "number" and not family.quadratic:

@@ -11,6 +11,7 @@ from regspec.design.expressions import Scope, as_numbers
 from regspec.errors import DataError, listing
 from regspec.families.catalogue import family_named
 from regspec.families.family import Family
+from regspec.families.follow_up import FollowUp
 from regspec.families.glm import GLM
 from regspec.families.loss import Observed
 from regspec.language.formulas import arguments
@@ -26,7 +27,7 @@ class Values(NamedTuple):
     counts: Floats  # how many observations each row stands for
     relative: Floats  # each observation's weight, in any unit
     trials: Floats  # or its exposure
-    follow_up: Floats | None = None
+    follow_up: FollowUp | None = None
 
     @property
     def observed(self) -> Observed:
@@ -81,7 +82,7 @@ class Response:
                     "It must be 0 or 1, 1 or 2 throughout as in R, or a test such as status == 2."
                 )
             stratum = self.stratum(scope, known_only=self.family["horizon"] is not None)
-            return Values(y, counts, relative, ones, np.column_stack([start, stop, stratum]))
+            return Values(y, counts, relative, ones, FollowUp(start, stop, stratum))
         value = scope.finite(self.expr)
         if self.outcomes:
             return Values(self._classes(value, self.outcomes, scope), counts, relative, ones)

@@ -20,11 +20,11 @@ LEAST_SCORED = 1e-5
 
 @cache
 def _formulas(link: str) -> Formulas:
-    surprises, slopes = LINKS[link].surprises, LINKS[link].slopes
+    log_losses, slopes = LINKS[link].log_losses, LINKS[link].slopes
 
     @elementwise
     def loss(y: Any, eta: Any, _: float) -> Any:
-        event, other = surprises(eta)
+        event, other = log_losses(eta)
         return y * event + (1 - y) * other
 
     @elementwise

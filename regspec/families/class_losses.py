@@ -1,12 +1,13 @@
 """The multinomial and proportional-odds losses, as loops. `floats` begins with y and the weights.
 
-Each row's Hessian is a diagonal less one outer product, so U has a column for each row.
+Each row's Hessian is a diagonal less one outer product, so U has a column for each row. The loops multiply by
+a comparison such as `y[i] == k`, which is the class's indicator in the formula.
 """
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.families.links import logit_slopes, logit_surprises
+from regspec.families.links import logit_log_losses, logit_slopes
 from regspec.families.loss import BACK, EVERY_EQUATION
 from regspec.families.series import exp, expm1, log
 from regspec.runtime.compiling import subroutine
@@ -20,7 +21,9 @@ def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
     """With probabilities p, a row's Hessian is w (diag(p) − pp′)."""
     classes = ints[0]
     size = len(eta) // classes
-    y, weights, top, sums = floats, floats[size:], state[len(eta) :], state[len(eta) + size :]
+    y, weights = floats, floats[size:]
+    top = state[len(eta) :]  # each row's largest η, which is taken off so that exp cannot overflow
+    sums = state[len(eta) + size :]
     for i in range(size):
         top[i], sums[i] = eta[i], 0.0
     for k in range(1, classes):
@@ -29,7 +32,8 @@ def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
             top[i] = max(top[i], link[i])
     total = 0.0
     for k in range(classes):
-        link, odds = eta[k * size :], state[k * size :]
+        link = eta[k * size :]
+        odds = state[k * size :]
         for i in range(size):
             gap = link[i] - top[i]
             odds[i] = share = exp(gap)
@@ -39,7 +43,8 @@ def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
         total += weights[i] * log(sums[i])
         sums[i] = weights[i] / sums[i]
     for k in range(classes if len(residual) else 0):
-        curvature, own = state[k * size :], residual[k * size :]
+        curvature = state[k * size :]
+        own = residual[k * size :]
         for i in range(size):
             curvature[i] *= sums[i]
             own[i] = weights[i] * (y[i] == k) - curvature[i]
@@ -70,9 +75,11 @@ def cumulative(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state:
     """
     equations = ints[0]
     size = len(eta) // equations
-    y, weights, room = floats, floats[size:], state[len(eta) :]
-    roots, lower, upper = room, room[size:], room[2 * size :]
-    bend_lower, bend_upper = room[3 * size :], room[4 * size :]
+    y, weights = floats, floats[size:]
+    room = state[len(eta) :]
+    roots = room  # each row's √h
+    lower, upper = room[size:], room[2 * size :]  # a and b at first, and then their residuals
+    curvature_lower, curvature_upper = room[3 * size :], room[4 * size :]
     for i in range(size):
         lower[i], upper[i] = FAR, -FAR
     for k in range(equations):
@@ -87,21 +94,28 @@ def cumulative(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state:
         roots[i] = barrier = 1 / expm1(gap)
         total += weights[i] * log(1 + barrier)
     for i in range(size):
-        a, weight, barrier = lower[i], weights[i], roots[i]
-        total += weight * logit_surprises(a)[0]
-        up, _down, bend, _same = logit_slopes(a)
-        lower[i], bend_lower[i] = weight * (up + barrier), weight * (bend + 2 * barrier * (1 + barrier))
+        a = lower[i]
+        weight = weights[i]
+        barrier = roots[i]
+        total += weight * logit_log_losses(a)[0]
+        up, _down, logistic_curvature, _same = logit_slopes(a)
+        lower[i] = weight * (up + barrier)
+        curvature_lower[i] = weight * (logistic_curvature + 2 * barrier * (1 + barrier))
     for i in range(size):
-        b, weight, barrier = upper[i], weights[i], roots[i]
-        total += weight * logit_surprises(b)[1]
-        _up, down, bend, _same = logit_slopes(b)
-        upper[i], bend_upper[i] = -weight * (down + barrier), weight * (bend + 2 * barrier * (1 + barrier))
+        b = upper[i]
+        weight = weights[i]
+        barrier = roots[i]
+        total += weight * logit_log_losses(b)[1]
+        _up, down, logistic_curvature, _same = logit_slopes(b)
+        upper[i] = -weight * (down + barrier)
+        curvature_upper[i] = weight * (logistic_curvature + 2 * barrier * (1 + barrier))
         roots[i] = np.sqrt(weight * barrier * (1 + barrier))
     for k in range(equations if len(residual) else 0):
-        curvature, own = state[k * size :], residual[k * size :]
+        curvature = state[k * size :]
+        own = residual[k * size :]
         for i in range(size):
             own[i] = lower[i] * (y[i] == k + 1) + upper[i] * (y[i] == k)
-            curvature[i] = bend_lower[i] * (y[i] == k + 1) + bend_upper[i] * (y[i] == k)
+            curvature[i] = curvature_lower[i] * (y[i] == k + 1) + curvature_upper[i] * (y[i] == k)
     return np.inf if crossed else total
 
 

@@ -69,13 +69,11 @@ def times_hessian(
 ) -> None:
     """The Hessian over η, times a column that enters an equation. `room` is as long as the rank."""
     for top in range(0, len(out), len(x)):
-        curvature, total, enters = (
-            state[top:],
-            out[top:],
-            equation == EVERY_EQUATION or top == equation * len(x),
-        )
+        curvature = state[top:]
+        product = out[top:]
+        enters = equation == EVERY_EQUATION or top == equation * len(x)
         for i in range(len(x)):
-            total[i] = curvature[i] * x[i] * enters
+            product[i] = curvature[i] * x[i] if enters else 0.0
     if loss.rank:
         couple(loss, state, equation, x, room)
         subtract_coupling(loss, state, room, out)
@@ -109,7 +107,9 @@ def _from_pointers(
 
 def _sum_over_rows(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
     """`floats` has the family's parameter, the saturated loss, y and the weights."""
-    size, parameter, total = len(eta), floats[0], 0.0
+    size = len(eta)
+    parameter = floats[0]
+    total = 0.0
     y, weights = floats[2:], floats[2 + size :]
     residual = residual if len(residual) else state
     for i in range(size):
@@ -138,13 +138,13 @@ def _callback(name: str, function: Any, *modules: str) -> Any:
 
 
 def address_of(function: Body) -> int:
-    """`function` is a subroutine."""
+    """The address by which kernels call `function`, which is a subroutine."""
     return int(_callback(function.__name__, function, function.__module__).address)
 
 
 @cache
 def address_of_rows(name: str, loss: Callable[..., Any], derivatives: Callable[..., Any]) -> int:
-    """For a loss that is the sum of an elementwise formula. `name` tells the formulas from all others."""
+    """The address of a loss that sums an elementwise formula. `name` tells the formula from all others."""
     function = inlined(_filled_in(_sum_over_rows, name, row_loss=loss, row_derivatives=derivatives))
     return int(_callback(name, function, loss.__module__).address)
 

@@ -10,6 +10,7 @@ from regspec.families import survival
 from regspec.families.baseline import Baseline
 from regspec.families.elementary import exp
 from regspec.families.family import Family
+from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Observed
 from regspec.families.metrics import Measure, auc, calibration_slope, mean_of, undefined
 from regspec.families.risk_sets import PartialLikelihood
@@ -79,11 +80,11 @@ class Cox(Family):
     def baseline(self, observed: Observed, eta: Floats) -> Baseline:
         return survival.baseline(self.loss(observed), eta)
 
-    def absolute(self, eta: Floats, follow_up: Floats | None, baseline: Baseline | None) -> Floats:
+    def absolute(self, eta: Floats, follow_up: FollowUp | None, baseline: Baseline | None) -> Floats:
         if self.horizon is None:
             return eta
         assert baseline is not None and follow_up is not None
-        shift = baseline.log_hazard(np.array([self.horizon]), follow_up[:, 2].astype(int), beyond=True)[:, 0]
+        shift = baseline.log_hazard(np.array([self.horizon]), follow_up.stratum, beyond=True)[:, 0]
         return eta + np.where(np.isfinite(shift), shift, NO_HAZARD)
 
     def diagnosis(self, observed: Observed, eta: Floats, x: Floats, terms: list[str]) -> list[str]:
@@ -101,8 +102,14 @@ class Cox(Family):
 
     def tabulated(self, observed: Observed, eta: Floats) -> dict[str, Floats]:
         assert observed.follow_up is not None
-        times = dict(zip(("start", "time", "stratum"), observed.follow_up.T, strict=True))
-        return super().tabulated(observed, eta) | times
+        times = {
+            "start": observed.follow_up.start,
+            "time": observed.follow_up.stop,
+            "stratum": observed.follow_up.stratum,
+        }
+        return super().tabulated(observed, eta) | {
+            name: np.asarray(values, float) for name, values in times.items()
+        }
 
 
 FAMILY = Cox

@@ -11,7 +11,7 @@ import numpy as np
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
-# Those that the compiler has not yet been told of.
+# The formulas that the compiler has not yet been told of.
 UNREGISTERED: list[Callable[..., Any]] = []
 
 
@@ -22,7 +22,7 @@ def elementwise(formula: Formula) -> Formula:
 
 
 def exp(x: Any) -> Any:
-    """Never infinite, nor 0."""
+    """The result is never infinite, nor 0."""
     return np.exp(np.minimum(np.maximum(x, -700.0), 700.0))
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Loss, Observed
 from regspec.families.metrics import Measure, mean_of
 
@@ -144,7 +145,7 @@ class Family(ABC):
         """What a model learns from its training rows besides coefficients, and needs in order to predict."""
         return None
 
-    def absolute(self, eta: Floats, follow_up: Floats | None, baseline: "Baseline | None") -> Floats:
+    def absolute(self, eta: Floats, follow_up: FollowUp | None, baseline: "Baseline | None") -> Floats:
         """The η that `mean` and `measure` take, which has the baseline in it."""
         return eta
 

@@ -1,7 +1,7 @@
 """Links for a probability p, with q = 1 − p. Tiny values of either keep their digits.
 
-`surprises` gives −log p and −log q. `slopes` gives the sizes of their derivatives in η, and then their
-second derivatives.
+`log_losses` gives −log p and −log q, which are the losses of an event and of a non-event. `slopes` gives the
+absolute values of their first derivatives in η, and then their second derivatives.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class Link(NamedTuple):
     equation: str
     of_mean: Callable[[Floats], Floats]
     mean: Callable[[Floats], Floats]
-    surprises: Callable[[Any], tuple[Any, Any]]
+    log_losses: Callable[[Any], tuple[Any, Any]]
     slopes: Callable[[Any], tuple[Any, Any, Any, Any]]
 
 
@@ -31,8 +31,9 @@ def logit(mean: Floats) -> Floats:
 
 
 @elementwise
-def logit_surprises(eta: Any) -> tuple[Any, Any]:
-    likelier, excess = log1p_exp(-abs(eta)), maximum(eta, 0.0)
+def logit_log_losses(eta: Any) -> tuple[Any, Any]:
+    likelier = log1p_exp(-abs(eta))  # the loss of the likelier outcome
+    excess = maximum(eta, 0.0)
     return likelier + (excess - eta), likelier + excess
 
 
@@ -40,7 +41,8 @@ def logit_surprises(eta: Any) -> tuple[Any, Any]:
 def logit_slopes(eta: Any) -> tuple[Any, Any, Any, Any]:
     odds = exp(-abs(eta))
     likelier = 1 / (1 + odds)
-    rarer, positive = odds * likelier, eta > 0
+    rarer = odds * likelier
+    positive = eta > 0
     both = likelier * rarer
     return where(positive, rarer, likelier), where(positive, likelier, rarer), both, both
 
@@ -55,22 +57,29 @@ def _special(name: str) -> Callable[[Floats], Floats]:
 
 
 @elementwise
-def _probit_surprises(eta: Any) -> tuple[Any, Any]:
-    scaled, square = 0.5 * erfcx(abs(eta) * 0.5**0.5), 0.5 * eta * eta
-    rarer, likelier = square - log(scaled), -log1p(-scaled * exp(-square))
+def _probit_log_losses(eta: Any) -> tuple[Any, Any]:
+    # The rarer outcome has the probability scaled × exp(−square).
+    scaled = 0.5 * erfcx(abs(eta) * 0.5**0.5)
+    square = 0.5 * eta * eta
+    rarer = square - log(scaled)
+    likelier = -log1p(-scaled * exp(-square))
     return where(eta > 0, likelier, rarer), where(eta > 0, rarer, likelier)
 
 
 @elementwise
 def _probit_slopes(eta: Any) -> tuple[Any, Any, Any, Any]:
-    scaled, bell = 0.5 * erfcx(abs(eta) * 0.5**0.5), exp(-0.5 * eta * eta)
-    rarer, likelier = (2 * np.pi) ** -0.5 / scaled, (2 * np.pi) ** -0.5 * bell / (1 - scaled * bell)
-    up, down = where(eta > 0, likelier, rarer), where(eta > 0, rarer, likelier)
+    # The first derivatives are inverse Mills ratios: the normal density over an outcome's probability.
+    scaled = 0.5 * erfcx(abs(eta) * 0.5**0.5)
+    bell = exp(-0.5 * eta * eta)
+    rarer = (2 * np.pi) ** -0.5 / scaled
+    likelier = (2 * np.pi) ** -0.5 * bell / (1 - scaled * bell)
+    up = where(eta > 0, likelier, rarer)
+    down = where(eta > 0, rarer, likelier)
     return up, down, up * maximum(up + eta, 0.0), down * maximum(down - eta, 0.0)
 
 
 @elementwise
-def _cloglog_surprises(eta: Any) -> tuple[Any, Any]:
+def _cloglog_log_losses(eta: Any) -> tuple[Any, Any]:
     hazard = exp(eta)
     # Far enough down, exp stops falling, and the loss must not.
     return where(eta < -40, -eta, -log(-expm1(-hazard))), hazard
@@ -79,24 +88,21 @@ def _cloglog_surprises(eta: Any) -> tuple[Any, Any]:
 @elementwise
 def _cloglog_slopes(eta: Any) -> tuple[Any, Any, Any, Any]:
     hazard = exp(eta)
-    up = where(hazard < 700, hazard, 700.0) / expm1(hazard)
-    return (
-        up,
-        hazard,
-        where(hazard < 1e-8, hazard / 2, up * (where(hazard < 700, hazard, 700.0) + up - 1)),
-        hazard,
-    )
+    capped = where(hazard < 700, hazard, 700.0)
+    up = capped / expm1(hazard)
+    event_curvature = where(hazard < 1e-8, hazard / 2, up * (capped + up - 1))
+    return up, hazard, event_curvature, hazard
 
 
 LINKS = {
-    "logit": Link("logistic", "1/(1 + exp(−η))", logit, expit, logit_surprises, logit_slopes),
-    "probit": Link("probit", "Φ(η)", _special("ndtri"), _special("ndtr"), _probit_surprises, _probit_slopes),
+    "logit": Link("logistic", "1/(1 + exp(−η))", logit, expit, logit_log_losses, logit_slopes),
+    "probit": Link("probit", "Φ(η)", _special("ndtri"), _special("ndtr"), _probit_log_losses, _probit_slopes),
     "cloglog": Link(
         "complementary log-log",
         "1 − exp(−exp(η))",
         lambda mean: np.log(-np.log1p(-mean)),
         lambda eta: -np.expm1(-exp(eta)),
-        _cloglog_surprises,
+        _cloglog_log_losses,
         _cloglog_slopes,
     ),
 }

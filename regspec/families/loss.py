@@ -6,11 +6,14 @@ equations, it is equations × rows. The Hessian over η is always diag(curvature
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from regspec.families.follow_up import FollowUp
 
 # In place of an equation's number: a slope that all the equations share.
 EVERY_EQUATION = -1
@@ -24,14 +27,23 @@ class Observed(NamedTuple):
     y: Floats  # a number, a proportion, a class's number, or whether the event was seen
     weights: Floats  # counts and trials included
     counts: Floats  # how many observations each row stands for
-    follow_up: Floats | None = None  # for times to an event: rows by start, stop and stratum
+    follow_up: "FollowUp | None" = None  # only for times to an event
 
     def take(self, rows: Ints | slice) -> "Observed":
-        return Observed(*(None if values is None else values[rows] for values in self))  # type: ignore[arg-type]
+        follow_up = None if self.follow_up is None else self.follow_up[rows]
+        return Observed(self.y[rows], self.weights[rows], self.counts[rows], follow_up)
 
     def joined(self, other: "Observed") -> "Observed":
-        pairs = zip(self, other, strict=True)
-        return Observed(*(None if a is None else np.concatenate([a, b]) for a, b in pairs))  # type: ignore[arg-type]
+        """These rows, and then the other's."""
+        follow_up = None
+        if self.follow_up is not None and other.follow_up is not None:
+            follow_up = self.follow_up.joined(other.follow_up)
+        return Observed(
+            np.concatenate([self.y, other.y]),
+            np.concatenate([self.weights, other.weights]),
+            np.concatenate([self.counts, other.counts]),
+            follow_up,
+        )
 
 
 class Derivatives(NamedTuple):
@@ -62,7 +74,7 @@ class Loss(ABC):
 
     @abstractmethod
     def deviances(self, eta: Floats) -> Floats:
-        """For several models, which are the first axis of `eta`."""
+        """The deviance of each of several models, which are the first axis of `eta`."""
 
     @abstractmethod
     def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
@@ -70,7 +82,7 @@ class Loss(ABC):
 
     @abstractmethod
     def margins(self) -> tuple[Ints, Ints]:
-        """Pairs of places in the flat η, where −1 stands for a fixed 0.
+        """The test of separation needs these pairs of places in the flat η, where −1 stands for a fixed 0.
 
         The loss never rises along a change δ, however far, just when each δ[first] − δ[second] ≥ 0.
         """

@@ -25,7 +25,7 @@ class Timeline(NamedTuple):
     def of(observed: Observed, marked: Floats) -> "Timeline":
         """The times are those of the rows that `marked` is not 0 for."""
         assert observed.follow_up is not None
-        start, stop, stratum = observed.follow_up.T
+        start, stop, stratum = observed.follow_up.start, observed.follow_up.stop, observed.follow_up.stratum
         clock, tick = np.unique(stop, return_inverse=True)
         clock, origin = np.append(-np.inf, clock), stratum.astype(np.int64) * (len(clock) + 1)
         openings = np.flatnonzero(np.bincount(origin // len(clock))) * len(clock)

@@ -28,6 +28,14 @@ def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Ints, Any, Floats, Float
     return bucket, ints[HEADER + rows + terms :], time, kept, kept[terms:]
 
 
+@inlined
+def _leaves(first: int, bucket: Any, times: int) -> tuple[int, int]:
+    """The segment tree's leaves, from and before, for the times that a row outlasts."""
+    last = bucket >> 1
+    own_event = bucket & 1
+    return times + first, times + last + 1 - own_event
+
+
 @subroutine
 def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats) -> None:
     """For each term, the sum of `values` over its denominator. `room` has four entries for each time."""
@@ -41,7 +49,7 @@ def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats
         # Taking late entrants off again would cancel digits, so each row's span is added to a segment tree.
         tree = room[2 * times :]
         for i in range(rows):
-            low, high = first[i] + times, (np.int64(bucket[i]) >> 1) + 1 - (np.int64(bucket[i]) & 1) + times
+            low, high = _leaves(first[i], np.int64(bucket[i]), times)
             while low < high:
                 tree[low] += values[i] * (low & 1)
                 tree[high - 1] += values[i] * (high & 1)
@@ -78,7 +86,7 @@ def scatter(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Float
         for node in range(times - 1, 0, -1):
             tree[node] = tree[2 * node] + tree[2 * node + 1]
         for i in range(rows):
-            low, high = first[i] + times, (np.int64(bucket[i]) >> 1) + 1 - (np.int64(bucket[i]) & 1) + times
+            low, high = _leaves(first[i], np.int64(bucket[i]), times)
             out[i] = room[bucket[i]]
             while low < high:
                 out[i] += (tree[low] if low & 1 else 0.0) + (tree[high - 1] if high & 1 else 0.0)
@@ -104,9 +112,12 @@ def partial_likelihood(
     floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int
 ) -> float:
     rows, terms = ints[0], ints[2]
-    weights, events, term_weights = floats, floats[rows:], floats[2 * rows :]
+    weights = floats
+    events = floats[rows:]
+    term_weights = floats[2 * rows :]
     risk, hazard, _spare, room = _parts(state, rows, terms)
-    top, total = -np.inf, 0.0
+    top = -np.inf  # the largest η, which is taken off so that exp cannot overflow
+    total = 0.0
     for i in range(rows):
         top = max(top, eta[i] if weights[i] > 0 else top)
     for i in range(rows):

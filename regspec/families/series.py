@@ -58,7 +58,7 @@ def _log(x: float, less_one: float) -> float:
 
 @inlined
 def log(x: float) -> float:
-    """For x > 0."""
+    """The logarithm of an x above 0."""
     return _log(x, x - 1)
 
 

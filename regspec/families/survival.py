@@ -11,7 +11,7 @@ from regspec.families.risk_sets import PartialLikelihood, Timeline
 
 def _unstratified(observed: Observed) -> Observed:
     assert observed.follow_up is not None
-    return observed._replace(follow_up=observed.follow_up * [1, 1, 0])
+    return observed._replace(follow_up=observed.follow_up.unstratified())
 
 
 def kaplan_meier(observed: Observed) -> tuple[Floats, Floats]:
@@ -28,7 +28,7 @@ def known_at(observed: Observed, horizon: float) -> tuple[Floats, Floats]:
     That is 0 for a row censored before it (Graf et al., 1999), and for all if nobody was followed past it.
     """
     assert observed.follow_up is not None
-    stop, censored = observed.follow_up[:, 1], (1 - observed.y) * observed.weights
+    stop, censored = observed.follow_up.stop, (1 - observed.y) * observed.weights
     happened = observed.y * (stop <= horizon)
     if not (stop > horizon).any():
         return happened, np.zeros_like(stop)
@@ -47,7 +47,7 @@ def baseline(loss: PartialLikelihood, eta: Floats) -> Baseline:
     assert follow_up is not None
     steps = np.bincount(loss.terms[0], loss.risks_and_hazards(loss.derivatives(eta))[1], len(line.time))
     ends = np.full(line.stratum.max() + 1, -np.inf)
-    np.maximum.at(ends, follow_up[:, 2].astype(int), follow_up[:, 1])
+    np.maximum.at(ends, follow_up.stratum, follow_up.stop)
     cuts, top = np.searchsorted(line.stratum, np.arange(1, len(ends))), eta[weights > 0].max()
     hazards = [np.log(np.cumsum(own[1:])) - top for own in np.split(steps, cuts)]
     return Baseline([own[1:] for own in np.split(line.time, cuts)], hazards, ends)

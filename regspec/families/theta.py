@@ -13,12 +13,15 @@ from regspec.runtime.compiling import inlined, kernel, subroutine
 
 # Outside these bounds on log α the data cannot tell one α from another.
 LOWEST, HIGHEST = -30.0, 25.0
+# No step in log α is longer, since the likelihood is far from quadratic.
+LONGEST_STEP = 2.0
 
 
 @inlined
 def _beyond_table(y: float, alpha: float) -> tuple[float, float, float]:
     """Σ log(1 + αj) for TABLED ≤ j < y, and its two derivatives in log α."""
-    theta, count = 1 / alpha, y - TABLED
+    theta = 1 / alpha
+    count = y - TABLED
     a, b = 1 / (theta + TABLED), 1 / (theta + y)
     value = (theta + y - 0.5) * log1p(alpha * y) - (theta + TABLED - 0.5) * log1p(alpha * TABLED)
     digamma = log1p(count * a) + count * a * b * (0.5 + (a + b) / 12)
@@ -40,7 +43,9 @@ def _rising(floats: Floats, ints: Ints, alpha: float) -> tuple[float, float, flo
     counts, weights = table[tabled:], table[tabled + large :]
     for j in range(large):
         a, b, c = _beyond_table(counts[j], alpha)
-        value, first, second = value + weights[j] * a, first + weights[j] * b, second + weights[j] * c
+        value += weights[j] * a
+        first += weights[j] * b
+        second += weights[j] * c
     return value, first, second
 
 
@@ -58,8 +63,14 @@ def _nearest_maximum(floats: Floats, ints: Ints, means: Floats, alpha: float) ->
             surplus = (log1p(scaled) - share) / alpha
             first += weights[i] * (surplus - y[i] * share)
             second += weights[i] * (share * share / alpha - surplus - y[i] * share * (1 - share))
-        low, high = (at, high) if first > 0 else (low, at)
-        step = min(max(-first / second, -2.0), 2.0) if second < 0 else 2.0 if first > 0 else -2.0
+        if first > 0:
+            low = at
+        else:
+            high = at
+        if second < 0:
+            step = min(max(-first / second, -LONGEST_STEP), LONGEST_STEP)
+        else:
+            step = LONGEST_STEP if first > 0 else -LONGEST_STEP
         if not low <= at + step <= high:
             step = (low + high) / 2 - at
         at += step
@@ -70,7 +81,8 @@ def _nearest_maximum(floats: Floats, ints: Ints, means: Floats, alpha: float) ->
 
 @subroutine
 def _loss(floats: Floats, ints: Ints, eta: Floats, alpha: float) -> float:
-    y, weights, total = floats[1:], floats[1 + len(eta) :], 0.0
+    y, weights = floats[1:], floats[1 + len(eta) :]
+    total = 0.0
     for i in range(len(eta)):
         total += weights[i] * row_loss(y[i], eta[i], alpha)
     return total - _rising(floats, ints, alpha)[0] - floats[0]
@@ -78,16 +90,21 @@ def _loss(floats: Floats, ints: Ints, eta: Floats, alpha: float) -> float:
 
 @subroutine
 def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
-    """α is left at the end of the state."""
+    """The loss at the best α, which is left at the end of the state."""
     size = len(eta)
-    y, weights, means = floats[1:], floats[1 + size :], state[:size]
+    y, weights = floats[1:], floats[1 + size :]
+    means = state[:size]
+    # Two moment estimates of α give starts. The second evens out the influence of large means.
     excess = squares = even_excess = even_squares = 0.0
     for i in range(size):
         means[i] = mean = exp(min(eta[i], 300.0))
-        over, square = weights[i] * ((y[i] - mean) ** 2 - y[i]), weights[i] * mean * mean
+        over = weights[i] * ((y[i] - mean) ** 2 - y[i])
+        square = weights[i] * mean * mean
         evening = 1 / (1 + mean) ** 2
-        excess, squares = excess + over, squares + square
-        even_excess, even_squares = even_excess + over * evening, even_squares + square * evening
+        excess += over
+        squares += square
+        even_excess += over * evening
+        even_squares += square * evening
     alpha = _nearest_maximum(floats, ints, means, excess / squares) if excess > 0 else LEAST_ALPHA
     least = _loss(floats, ints, eta, alpha)
     # A few large counts that are fitted closely make a maximum near α = 0, which may not be the highest.

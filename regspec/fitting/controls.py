@@ -61,9 +61,9 @@ def _response_spread(design: Rows) -> float:
 
 def _within_strata(design: Rows, columns: Ints) -> Matrix:
     """Rows are compared only within a stratum, so nothing between strata can confound."""
-    if design.follow_up is None or not design.follow_up[:, 2].any():
+    if design.follow_up is None or not design.follow_up.stratum.any():
         return design.x[:, columns] if design.sparse else design.dense(columns)
-    x, strata, weights = design.dense(columns), design.follow_up[:, 2].astype(int), design.weights
+    x, strata, weights = design.dense(columns), design.follow_up.stratum, design.weights
     totals = np.bincount(strata, weights)[strata]
     for column in x.T:
         size = np.abs(column).max()

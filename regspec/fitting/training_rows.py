@@ -114,4 +114,4 @@ def schoenfeld_of(rows: Rows, model: Coefficients) -> pd.DataFrame:
     scaled = np.linalg.lstsq(per_event, survival.schoenfeld(loss, eta, x)[:, events])[0].T
     values = (model.slopes + scaled) / rows.model.unit[model.columns]
     names = [rows.layout.columns[column] for column in model.columns]
-    return pd.DataFrame(values, pd.Index(rows.follow_up[events, 1], name="time"), names).sort_index()
+    return pd.DataFrame(values, pd.Index(rows.follow_up.stop[events], name="time"), names).sort_index()

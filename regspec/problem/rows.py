@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from regspec.arrays import Floats, Ints, Matrix
+from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Loss, Observed
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
@@ -38,7 +39,7 @@ class Rows(Design):
     counts: Floats  # how many observations each row stands for
     relative: Floats  # each observation's weight, in any unit
     trials: Floats  # 1 unless the response is cbind(), or a count divided by its weight
-    follow_up: Floats | None = None  # see `Observed`
+    follow_up: FollowUp | None = None  # only for times to an event
     time: Floats | None = None  # under order=, only rows before those held out may train
     relearn: Relearn | None = field(default=None, repr=False)
     index: Ints | None = None  # these rows' positions in `source`; None for all of it
@@ -108,7 +109,8 @@ class Rows(Design):
         """These rows as a sample of their own; with this sample's `unit`, as a part of it."""
         index = rows if self.index is None else self.index[rows]
         vectors = self.y[rows], self.offset[rows], self.counts[rows], self.relative[rows], self.trials[rows]
-        follow_up, time = (None if values is None else values[rows] for values in (self.follow_up, self.time))
+        follow_up = None if self.follow_up is None else self.follow_up[rows]
+        time = None if self.time is None else self.time[rows]
         return Rows(
             self.model, self.source, *vectors, follow_up, time, self.relearn, index, weight_unit, shortcut
         )

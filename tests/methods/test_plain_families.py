@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 
 import regspec
 from regspec.errors import DataError
+from regspec.families.follow_up import FollowUp
 from regspec.inference.wald import infer
 from regspec.solvers.likelihood import regression
 from regspec.solvers.likelihood.unpenalised import existing, fit_columns
@@ -143,7 +144,7 @@ def orderings(kind, design, x):
     if design.follow_up is None:
         sides = [(i, side) for i in rows for side in (1, -1) if side * design.family.edges(design.y)[i] >= 0]
         return [side * np.append(1, x[i]) for i, side in sides]
-    start, stop, stratum = design.follow_up.T
+    start, stop, stratum = design.follow_up.start, design.follow_up.stop, design.follow_up.stratum
     pairs = [(i, j) for i, j in product(rows, rows) if y[i] and stratum[i] == stratum[j]]
     return [x[i] - x[j] for i, j in pairs if start[j] < stop[i] <= stop[j]]
 
@@ -168,7 +169,7 @@ def test_a_coefficient_is_infinite_just_when_a_linear_programme_says_so(kind):
 def test_a_column_that_orders_the_times_is_named(rows):
     random = np.random.default_rng(8)
     time = random.exponential(size=rows)
-    follow_up = np.c_[np.full(rows, -np.inf), time, np.zeros(rows)]
+    follow_up = FollowUp.until(time)
     design = design_of(np.c_[random.normal(size=rows), time], np.ones(rows), "cox", follow_up=follow_up)
     with pytest.raises(DataError, match=f"separation: t1 predicts who .* in all {rows} rows"):
         existing(design, fit(design))
@@ -176,7 +177,7 @@ def test_a_column_that_orders_the_times_is_named(rows):
 
 def test_a_column_that_is_constant_within_strata_gives_way():
     x, design = simulated("intervals", 9)
-    level = design.follow_up[:, 2]
+    level = design.follow_up.stratum
     wider = design_of(
         np.c_[x[:, :2], level - x[:, 0], x[:, 2]], design.y, design.family, follow_up=design.follow_up
     )

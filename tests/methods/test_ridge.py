@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import regspec
 from regspec.errors import ConvergenceError
+from regspec.families.follow_up import FollowUp
 from regspec.families.parameters import information
 from regspec.methods.penalised import Penalised
 from regspec.problem.penalty import Penalty
@@ -318,8 +319,8 @@ def test_smooth_columns_of_low_rank_converge_down_to_the_least_lambda(seed):
 
 def test_the_grid_of_a_cox_model_ends_before_columns_that_rank_every_event_overflow():
     rng = np.random.default_rng(1)
-    x, follow_up = rng.normal(size=(80, 79)), np.tile([-np.inf, 0, 0], (80, 1))
-    follow_up[:, 1] = rng.exponential(size=80)
+    x = rng.normal(size=(80, 79))
+    follow_up = FollowUp.until(rng.exponential(size=80))
     design = design_of(x, np.ones(80), "cox", follow_up=follow_up)
     lambdas = ridge_grid(design, MEAN)
     assert violations(design, MEAN, lambdas, ridge_path(design, MEAN, lambdas, 1e-4)[0]).max() <= 1e-4

@@ -333,7 +333,7 @@ def test_a_walk_through_wide_noise_ends_before_a_fit_that_does_not_exist(family)
     rng = np.random.default_rng(16)
     y, follow_up = responses.drawn(family, np.zeros(30), rng)
     if follow_up is not None:
-        follow_up[:, 1] += rng.random(30)
+        follow_up.stop[:] += rng.random(30)
     design = design_of(rng.normal(size=(30, 80)), y, responses.KINDS[family][0], follow_up=follow_up)
     path = Forward(ranker=aic).path(design)
     assert "separate the outcomes" in path.notes[0]
@@ -352,7 +352,7 @@ def test_each_moves_bound_lies_just_below_its_deviance(family):
     x = rng.normal(size=(1500, 8)) + rng.normal(size=(1500, 1))
     y, follow_up = responses.drawn(family, x[:, 0] - x[:, 1] / 2, rng)
     # Columns that differ between strata make the coupling of rows count.
-    x[:, 2:] += 0 if follow_up is None else follow_up[:, 2:]
+    x[:, 2:] += 0 if follow_up is None else follow_up.stratum[:, None]
     design = design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
     inside, terms = np.arange(8) % 2 == 0, np.arange(2, 8)
     moves = LikelihoodMoves(design, inside | (np.arange(8) == 1))

@@ -39,7 +39,7 @@ def test_every_familys_fit_is_stationary_and_as_curved_as_its_errors_say(case, k
     observed = observed_of(kind, signal, rng, model.weights)._replace(counts=model.counts)
     frame = case.frame.assign(y=observed.y)
     if observed.follow_up is not None:
-        frame[["start", "stop", "stratum"]] = observed.follow_up
+        frame = frame.assign(**vars(observed.follow_up))
     try:
         fit = regspec.fit(
             " | ".join(filter(None, [start.format(" + ".join(case.terms)), WEIGHTINGS[case.weighting]])),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import regspec
+from regspec.families.follow_up import FollowUp
 from tests import responses
 from tests.designs import design_of
 from tests.methods.brute_force import every_model
@@ -193,7 +194,9 @@ def test_in_every_family_best_subset_is_the_best_of_all_plain_fits(kind, criteri
     chosen = regspec.fit(f"{spec.format(' + '.join(terms))} | select=subset({criterion}, top=16)", frame)
     assume(not any("overdispersed" in note or "separate" in note for note in chosen.notes))
     y, times = columns["y"], {"start": -np.inf, "stratum": 0} | columns
-    follow_up = pd.DataFrame(times)[["start", "stop", "stratum"]].to_numpy(float) if "stop" in times else None
+    follow_up = None
+    if "stop" in times:
+        follow_up = FollowUp(*(np.broadcast_to(times[name], len(y)) for name in ("start", "stop", "stratum")))
     x = np.c_[x, frame.g == "v", frame.g == "w"]
     design = design_of(x, y, family, widths=[1, 1, 1, 2], follow_up=follow_up)
     _, size, deviance = map(np.array, zip(*every_model(design), strict=True))

@@ -65,9 +65,9 @@ def test_subset_under_ridge_equals_brute_force(seed, ridge, price):
 def test_each_stratum_has_risk_sets_of_its_own(seed):
     (x, _, frame), random = study(seed), np.random.default_rng(seed)
     y, follow_up = drawn("cox", x[:, 0] / 2, random)
-    follow_up[:, 2] = random.integers(3, size=ROWS)
+    follow_up.stratum[:] = random.integers(3, size=ROWS)
     fit = regspec.fit(
-        "Surv(t, y) ~ x0 + x1 + strata(g)", frame.assign(y=y, t=follow_up[:, 1], g=follow_up[:, 2])
+        "Surv(t, y) ~ x0 + x1 + strata(g)", frame.assign(y=y, t=follow_up.stop, g=follow_up.stratum)
     )
     observed = Observed(y, np.ones(ROWS), np.ones(ROWS), follow_up)
     expected = partial_log_likelihood(observed, x[:, :2] @ fit.coef.to_numpy(), efron=True)

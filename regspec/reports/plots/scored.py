@@ -10,6 +10,7 @@ from regspec.arrays import Floats
 from regspec.errors import RegspecError
 from regspec.families import survival
 from regspec.families.family import Family
+from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Observed
 from regspec.reports import wording
 from regspec.reports.plots.canvas import COLOURS
@@ -56,7 +57,7 @@ class Scored:
     @property
     def observed(self) -> Observed:
         timed = self.family.response == "time"
-        follow_up = self.rows[["start", "time", "stratum"]].to_numpy() if timed else None
+        follow_up = FollowUp(self["start"], self["time"], self["stratum"].astype(int)) if timed else None
         return Observed(self["observed"], self["weight"], np.ones(len(self.rows)), follow_up)
 
     @property
