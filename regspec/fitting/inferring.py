@@ -11,6 +11,7 @@ import pandas as pd
 from regspec.arrays import Bools, Ints
 from regspec.design.blueprint import Blueprint
 from regspec.errors import DataError
+from regspec.estimators.estimator import Estimator
 from regspec.fitting.controls import controls
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, estimate, with_both_outcomes
@@ -18,8 +19,7 @@ from regspec.inference.wald import Inference, infer
 from regspec.language.spec import Spec
 from regspec.problem.design import Design
 from regspec.problem.sample import Sample
-from regspec.solvers.likelihood.firth import fit_firth
-from regspec.solvers.likelihood.unpenalised import existing, fit_columns
+from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Solution
 from regspec.tuning.folds import INFERENCE, held_out
 
@@ -57,9 +57,10 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
     elif scheme == "double":
         with _explained("infer=double chooses terms to predict each kept column."):
             terms = chosen | controls(data.sample.value, spec)
-    solution = _refitted(design, terms, spec) if scheme else found.selected.solution
+    estimator = found.plan.estimator
+    solution = _refitted(estimator, design, terms, spec) if scheme else found.selected.solution
     robust = spec["se"].name == "robust" or scheme in ("split", "double")
-    inference = infer(design, solution.coefficients, robust, clusters, spec.firth, not spec.method)
+    inference = infer(estimator.fitted(design, solution), robust, clusters, not spec.method)
     if scheme:
         own = (note for note in solution.notes if note not in found.selected.solution.notes)
         notes = (f"In the fit for infer={scheme}: {note}" for note in own)
@@ -86,10 +87,9 @@ def _for_part(spec: Spec, part: Design) -> Spec:
     return spec
 
 
-def _refitted(design: Design, terms: Bools, spec: Spec) -> Solution:
-    fit = fit_firth if spec.firth else fit_columns
+def _refitted(estimator: Estimator, design: Design, terms: Bools, spec: Spec) -> Solution:
     with _explained(f"infer={spec['infer'].name} refits the chosen terms with no penalty."):
-        return existing(design, fit(with_both_outcomes(design), design.layout.columns_of(terms)))
+        return existing(design, estimator.fit_terms(with_both_outcomes(design), terms))
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from regspec.errors import DataError, counted
+from regspec.estimators.catalogue import estimator_for
+from regspec.estimators.estimator import Estimator
 from regspec.fitting.builders import components, penalties, selection
 from regspec.language.combinations import check_combinations
 from regspec.language.spec import RESAMPLING, Spec
@@ -26,6 +28,7 @@ _CHECKED: WeakValueDictionary[int, Spec] = WeakValueDictionary()
 @dataclass(frozen=True)
 class Plan:
     brief: Spec  # with its criterion
+    estimator: Estimator
     method: Method
     criterion: Criterion
     notes: tuple[str, ...] = ()
@@ -49,18 +52,19 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     if _CHECKED.get(id(spec)) is not spec:
         check_combinations(spec)
         _CHECKED[id(spec)] = spec
+    estimator = estimator_for(spec)
     if not spec.method:
-        return Plan(spec, Plain(spec.firth), None)
+        return Plan(spec, estimator, Plain(estimator), None)
     written, notes = _criterion_for(spec, spec.method, design)
     if written is not spec.criterion:
         spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
-    criterion = _criterion(written, spec.firth) if written else None
+    criterion = _criterion(written, estimator) if written else None
     assert spec.method is not None
-    method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion)
+    method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion, estimator)
     for need in method.needs:
         if not need.met_by(design.family):
             raise fault(spec.method, f"{need.statement}, and {design.family.name} does not have that.")
-    return Plan(spec, method, criterion, notes)
+    return Plan(spec, estimator, method, criterion, notes)
 
 
 def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
@@ -108,19 +112,19 @@ def _uses_full_sigma(criterion: Choice) -> bool:
     return criterion.name == "Cp" or (criterion["sigma"] is not None and criterion["sigma"].name == "full")
 
 
-def _criterion(written: Choice, firth: bool) -> Criterion:
+def _criterion(written: Choice, estimator: Estimator) -> Criterion:
     if written.name in RESAMPLING:
         return Resampled(written["metric"].name, one_se=written["rule"].name == "1se")
     if written.name == "size":
         return AtMost(written["k"])
     if written.name == "stability":
-        return Stability(written["cutoff"], written["false"], firth)
+        return Stability(written["cutoff"], written["false"], estimator)
     if written.name == "pvalue":
         return None
     return Information(written.name, _uses_full_sigma(written), written["gamma"] or 0.0, written["k"] or 0.0)
 
 
-_BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion], Method]] = {
+_BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion, Estimator], Method]] = {
     "select": selection.build,
     "penalty": penalties.build,
     "reduce": components.build,

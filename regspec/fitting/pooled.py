@@ -13,8 +13,7 @@ from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred
 from regspec.inference.pooling import Pooled, pool, pooled_tests
 from regspec.inference.wald import Inference, infer
-from regspec.solvers.likelihood.firth import fit_firth
-from regspec.solvers.likelihood.unpenalised import existing, fit_columns
+from regspec.solvers.likelihood.unpenalised import existing
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +31,19 @@ def pooled_fit(found: Estimate, data: Dataset, imputations: Imputations) -> tupl
 
     def fits() -> Iterator[Inference]:
         for rows in imputations:
-            own = existing(rows, (fit_firth if spec.firth else fit_columns)(rows, np.arange(rows.p)))
+            own = existing(rows, found.plan.estimator.fit_all(rows))
             if len(odd := np.setxor1d(own.coefficients.columns, solution.coefficients.columns)):
                 raise DataError(
                     f"Only some imputations can estimate {listing(layout.columns[at] for at in odd)}, so "
                     "they cannot be pooled. Merge rare levels, or leave the term out."
                 )
             deviances.append(own.deviance)
-            yield infer(rows, own.coefficients, spec["se"].name == "robust", clusters, False, True)
+            yield infer(
+                replace(found.plan.estimator.fitted(rows, own), profile=None),
+                spec["se"].name == "robust",
+                clusters,
+                True,
+            )
 
     pooled = pool(fits())
     coefficients = data.design.anchored(pooled.fitted.regression.coefficients(pooled.fitted.theta))

@@ -96,7 +96,8 @@ def _span(design: Design, found: Estimate) -> Span | None:
 def _path_table(design: Design, found: Estimate) -> dict[str, object]:
     pick, spec = found.selected.pick, found.plan.spec
     path, deviance = pick.path, pick.path.deviance.copy()
-    if not (spec.firth or (path.shortlist and path.shortlist.averaged)):
+    averaged = path.shortlist and path.shortlist.averaged
+    if found.plan.estimator.searches_own_fits and not averaged:
         deviance[pick.index] = found.selected.solution.deviance
     table: dict[str, object] = {**path.labels, "size": path.size}
     if path.terms is not None:

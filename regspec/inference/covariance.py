@@ -1,63 +1,19 @@
 """The covariance of one unpenalised model's parameters."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.errors import DataError
+from regspec.estimators.fitted import Fitted
 from regspec.families.glm import GLM
-from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design
 from regspec.problem.rows import BLOCK_CELLS
-from regspec.solvers.likelihood.regression import Piece, Regression
-from regspec.solvers.linalg.r_factor import MOST_INFLATION, dense, gram, least_squares_factor
+from regspec.solvers.likelihood.regression import Piece
+from regspec.solvers.linalg.r_factor import dense, gram
 
 # A row whose leverage is this close to 1 is fitted exactly, whatever its outcome.
 FULL_LEVERAGE = 1e-8
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """A maximum of the likelihood, in parameters for which its information can be inverted accurately."""
-
-    regression: Regression
-    theta: Floats
-    inverse: Floats  # of the expected information
-
-    @staticmethod
-    def of(design: Design, model: Coefficients) -> "Fitted":
-        regression = Regression.of(design, model.columns)
-        inverse, inflation = _inverse_information(regression, theta := regression.theta_of(model))
-        if not inflation <= MOST_INFLATION:
-            regression = regression.whitened_at(theta)
-            inverse, _ = _inverse_information(regression, theta := regression.theta_of(model))
-        return Fitted(regression, theta, inverse)
-
-    def natural(self, covariance: Floats) -> Floats:
-        natural = self.regression.parameters.natural
-        return natural(natural(covariance).T)
-
-
-def _inverse_information(regression: Regression, theta: Floats) -> tuple[Floats, float]:
-    """With it comes the largest variance inflation."""
-    design, parameters, size = regression.design, regression.parameters, len(theta)
-    if not size:
-        return np.zeros((0, 0)), 1.0
-    if design.family.quadratic and design.tall and parameters.whitening is None:
-        r = least_squares_factor(design, parameters.columns)[:size, :size]
-        diagonal = np.einsum("ij,ij->j", r, r)
-    else:
-        information = regression.total(lambda piece: piece.information(piece.at(theta, True)), theta)
-        diagonal = information.diagonal().copy()
-        r, failed = lapack.dpotrf(information.T, overwrite_a=True)
-        if failed:
-            return np.full(r.shape, np.nan), np.inf
-    inverse = lapack.dpotri(r, overwrite_c=True)[0]
-    inverse += np.triu(inverse, 1).T
-    return inverse, float((inverse.diagonal() * diagonal).max())
 
 
 def robust(fitted: Fitted, dispersion: float) -> tuple[Floats, Floats | None]:

@@ -9,7 +9,7 @@ from scipy.special import fdtrc, stdtr, stdtrit
 
 from regspec.arrays import Floats, Ints
 from regspec.design.blueprint import Blueprint
-from regspec.inference.covariance import Fitted
+from regspec.estimators.fitted import Fitted
 from regspec.inference.hypotheses import Hypothesis, hypotheses
 from regspec.inference.terms import wald_statistic
 from regspec.inference.wald import UPPER_QUANTILE, Inference

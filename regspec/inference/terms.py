@@ -9,7 +9,7 @@ from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
 
 from regspec.arrays import Floats, Ints
 from regspec.design.blueprint import Blueprint
-from regspec.inference.covariance import Fitted
+from regspec.estimators.fitted import Fitted
 from regspec.inference.hypotheses import Hypothesis, hypotheses
 from regspec.inference.wald import Inference
 from regspec.problem.rows import BLOCK_CELLS, Rows
@@ -54,7 +54,7 @@ def _rises(inference: Inference, asked: list[Hypothesis]) -> Sequence[float]:
     """For each hypothesis, its statistic on the scale of χ²."""
     fitted = inference.fitted
     if inference.kind == "profile":
-        return _penalised_ratios(inference, asked)
+        return _profile_statistics(inference, asked)
     whitened = _whitened(fitted, asked)
     if inference.test != "Wald" and not fitted.regression.design.family.quadratic:
         return (_deviance_rises(fitted, whitened) / inference.dispersion).tolist()
@@ -82,15 +82,14 @@ def wald_statistic(hypothesis: Hypothesis, estimate: Floats, covariance: Floats)
     return float(hypothesis.of(estimate) @ solved(r, hypothesis.of(estimate)))
 
 
-def _penalised_ratios(inference: Inference, asked: list[Hypothesis]) -> list[float]:
-    from regspec.solvers.likelihood.profile import penalised_ratio
-
-    regression, identity = inference.fitted.regression, np.eye(len(inference.fitted.theta))
-    model = regression.coefficients(inference.fitted.theta)
+def _profile_statistics(inference: Inference, asked: list[Hypothesis]) -> list[float]:
+    profile = inference.fitted.profile
+    assert profile is not None
+    identity = np.eye(len(inference.fitted.theta))
     return [
         inference.table["statistic"][each.places[0]]
         if len(each.places) == 1
-        else penalised_ratio(regression.design, model, each.of(identity).T)
+        else profile.statistic(each.of(identity).T)
         for each in asked
     ]
 

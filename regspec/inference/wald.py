@@ -6,8 +6,8 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import listing
-from regspec.inference.covariance import Fitted, clustered, robust
-from regspec.problem.coefficients import Coefficients
+from regspec.estimators.fitted import Fitted
+from regspec.inference.covariance import clustered, robust
 from regspec.problem.design import Design
 from regspec.runtime.caching import cached_property
 from regspec.solvers.likelihood.dispersion import UNIT, model_dispersion, overdispersion_notes
@@ -96,22 +96,29 @@ def to_original_units(design: Design, columns: Ints) -> Floats:
 
 
 def infer(
-    design: Design,
-    model: Coefficients,
+    fitted: Fitted,
     is_robust: bool,
     clusters: Ints | None,
-    firth: bool,
     is_full: bool = False,
 ) -> Inference:
     """`is_full` says that the model was offered every column."""
     from scipy.special import chdtrc, stdtr, stdtrit
 
-    kind = (
-        "profile" if firth else "cluster" if clusters is not None else "robust" if is_robust else "classical"
+    design = fitted.regression.design
+    model = fitted.regression.coefficients(fitted.theta)
+    if fitted.profile:
+        kind = "profile"
+    elif clusters is not None:
+        kind = "cluster"
+    else:
+        kind = "robust" if is_robust else "classical"
+    known = fitted.known_dispersion is not None or (
+        design.family.dispersion == "auto" and kind != "classical"
     )
-    fitted, tested = Fitted.of(design, model), design.family.dispersion == "auto"
-    known = firth or (tested and kind != "classical")
-    dispersion = UNIT if known else model_dispersion(design, model, is_full)
+    if known:
+        dispersion = replace(UNIT, phi=fitted.known_dispersion or 1.0)
+    else:
+        dispersion = model_dispersion(design, model, is_full)
     notes, df = [] if known else overdispersion_notes(design), dispersion.df
     units = _Units.of(fitted.regression)
     missing = np.zeros(len(units.unit), bool)
@@ -128,10 +135,8 @@ def infer(
     estimate = units.uncentred(fitted.theta) / units.unit
     se = np.sqrt(np.maximum(units.variances(spread), 0)) / units.unit
     se[missing] = np.nan
-    if firth:
-        from regspec.solvers.likelihood.profile import profile_limits
-
-        lower, upper, statistic = profile_limits(design, model, to_original_units(design, model.columns))
+    if fitted.profile:
+        lower, upper, statistic = fitted.profile.limits(to_original_units(design, model.columns))
         p = chdtrc(1, statistic)
     else:
         with np.errstate(all="ignore"):

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from regspec.estimators.estimator import Estimator
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.methods.method import Method
 from regspec.problem.design import Design
-from regspec.solvers.likelihood.firth import fit_firth
-from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Counterparts, Path, Solution
 
 
@@ -18,10 +18,10 @@ class _SolvedPath(Path):
 
 @dataclass(frozen=True)
 class Plain(Method):
-    firth: bool = False
+    estimator: Estimator = field(default_factory=MaximumLikelihood)
 
     def path(self, design: Design) -> Path:
-        solution = self._fit(design)
+        solution = self.estimator.fit_all(design)
         size = np.array([len(solution.coefficients.columns)])
         terms = np.ones((1, len(design.layout.terms)), bool)
         deviance = np.array([solution.deviance])
@@ -30,10 +30,7 @@ class Plain(Method):
         )
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
-        return path.solution if isinstance(path, _SolvedPath) else self._fit(design)
+        return path.solution if isinstance(path, _SolvedPath) else self.estimator.fit_all(design)
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
-        return Counterparts(lambda split: (split, self._fit(split.training()).coefficients))
-
-    def _fit(self, design: Design) -> Solution:
-        return (fit_firth if self.firth else fit_columns)(design, np.arange(design.p))
+        return Counterparts(lambda split: (split, self.estimator.fit_all(split.training()).coefficients))

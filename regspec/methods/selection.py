@@ -1,18 +1,18 @@
 """What the methods that choose whole terms share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from regspec.arrays import Bools, Ints
 from regspec.errors import DataError, counted, listing
+from regspec.estimators.estimator import Estimator
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
-from regspec.solvers.likelihood.firth import fit_firth
-from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.search.ranking import Ranker, Ranking
 
@@ -24,13 +24,14 @@ THREADED_CELLS = 10**5
 class Selection(Method):
     ranker: Ranker
     max_size: int | None = None
-    firth: bool = False
+    estimator: Estimator = field(default_factory=MaximumLikelihood)
     # In a training fold, what would be an error for the whole sample only limits the candidates.
     in_fold: bool = False
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert path.terms is not None
-        return refitted(design, path.terms[index], self.firth, path.coefficients.take([index]))
+        start = Solution(path.coefficients.take([index]), float(path.deviance[index]))
+        return self.estimator.fit_terms(design, path.terms[index], start)
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         """A candidate's counterpart is the largest model of the training set's own path that is no larger."""
@@ -63,7 +64,7 @@ class Selection(Method):
         # With one outcome only, the intercept separates the rows and no term is to blame.
         suspects = np.flatnonzero(terms & (not refitter.separate(np.arange(0))))
         alone = [layout.terms[t] for t in suspects if refitter.separate(np.arange(*layout.starts[t : t + 2]))]
-        if alone and not (self.firth or self.in_fold):
+        if alone and not (self.estimator.finite_under_separation or self.in_fold):
             family = design.family
             has_firth = family.response == "binary" and family.ratio and family.dispersion != "pearson"
             firth = f"family={family.name}(firth=true) or " if has_firth else ""
@@ -73,11 +74,6 @@ class Selection(Method):
                 f"of the formula or, if it is a true predictor, use {firth}penalty=."
             )
         return bool(alone)
-
-
-def refitted(design: Design, terms: Bools, firth: bool, near: Coefficients | None = None) -> Solution:
-    columns = design.layout.columns_of(terms)
-    return fit_firth(design, columns) if firth else fit_columns(design, columns, near)
 
 
 def separation_note(layout: Layout, terms: Ints) -> str:

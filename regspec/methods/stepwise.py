@@ -7,6 +7,7 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats
 from regspec.errors import DataError, counted
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.methods.selection import Selection, separation_note
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
@@ -41,7 +42,8 @@ class Steps(Selection):
             self._check_rows(design)
         ranking = self.ranker(design)
         largest = self.largest_size(design, ranking)
-        if self.takes_every_step and (path := greedy_path(design, largest, self.starts_full)):
+        textbook = self.takes_every_step and isinstance(self.estimator, MaximumLikelihood)
+        if textbook and (path := greedy_path(design, largest, self.starts_full)):
             return path
         return self.walked(design, ranking, largest)
 
@@ -50,13 +52,13 @@ class Steps(Selection):
         start = np.ones_like(layout.kept) if self.starts_full else layout.kept
         steps = len(start) if self.starts_full else min(len(start), largest)
         with progress("Selecting", steps) as advance:
-            walk = Walk(design, ranking, largest, start, advance)
+            walk = Walk(design, ranking, largest, self.estimator.moves(design, start), advance)
             if self.starts_full:
                 self._check_full_model(walk)
             candidates = self.candidates(walk)
-            if self._meets_lone_separator(walk) and self.firth:
+            if self._meets_lone_separator(walk) and self.estimator.finite_under_separation:
                 # Such a term is the very case that Firth's fit is asked for, so it has to compete.
-                walk = Walk(design, ranking, largest, start, advance)
+                walk = Walk(design, ranking, largest, self.estimator.moves(design, start), advance)
                 walk.may_separate = True
                 candidates = self.candidates(walk)
         # The model with no free term is a candidate whatever its faults.
@@ -72,7 +74,11 @@ class Steps(Selection):
             )
 
     def _check_full_model(self, walk: Walk) -> None:
-        if walk.here.separates and walk.removable().any() and not (self.firth or self.in_fold):
+        if (
+            walk.here.separates
+            and walk.removable().any()
+            and not (self.estimator.finite_under_separation or self.in_fold)
+        ):
             self._meets_lone_separator(walk)
             raise DataError(
                 "A backward search starts from the full model, which cannot be estimated: it separates the "

@@ -9,7 +9,7 @@ import numpy as np
 from regspec import limits
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import DataError
-from regspec.methods.selection import Selection, refitted, separation_note
+from regspec.methods.selection import Selection, separation_note
 from regspec.methods.stepwise import Forward, Steps, Stepwise
 from regspec.methods.timed import TimedSearch
 from regspec.problem.coefficients import Coefficients
@@ -20,7 +20,7 @@ from regspec.solvers.path import Counterparts, Path, Shortlist, Solution
 from regspec.solvers.search.hierarchy import needs_of
 from regspec.solvers.search.ranking import Ranking
 from regspec.solvers.search.subset_records import BestBySize, BestFew
-from regspec.solvers.search.subset_search import LeastSquaresSearch, Search
+from regspec.solvers.search.subset_search import Search
 
 # Up to this many columns, or free terms for the other losses, every size is cheap enough to search unasked.
 CHEAP_COLUMNS = 30
@@ -82,7 +82,7 @@ class Subset(TimedSearch):
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         if not (path.shortlist and path.shortlist.averaged):
             return super().solution(design, path, index)
-        fits = [refitted(design, terms, self.firth) for terms in path.shortlist.terms]
+        fits = [self.estimator.fit_terms(design, terms) for terms in path.shortlist.terms]
         each, weight = Coefficients.stacked([fit.coefficients for fit in fits]), path.shortlist.weight[None]
         intercepts, slopes = (np.tensordot(weight, values, 1) for values in (each.intercepts, each.slopes))
         mean = Coefficients(intercepts, each.columns, slopes)
@@ -95,19 +95,21 @@ class Subset(TimedSearch):
         return Selection.counterparts(method, design, path, split_count)
 
     def _walk(self, kind: type[Steps], design: Design, ranking: Ranking) -> Path:
-        walk = kind(ranker=lambda _: ranking, max_size=self.max_size, firth=self.firth, in_fold=self.in_fold)
+        walk = kind(
+            ranker=lambda _: ranking, max_size=self.max_size, estimator=self.estimator, in_fold=self.in_fold
+        )
         return walk.path(design)
 
     def _search(self, design: Design, ranking: Ranking, walked: Path | None) -> Search:
-        if design.family.quadratic:
-            return LeastSquaresSearch(design)
-        from regspec.solvers.search.subset_likelihood import LikelihoodSearch
-
-        assert isinstance(design, Rows) and walked is not None and walked.terms is not None
-        # A term that separates the outcomes alone is the very case that Firth's fit is asked for.
-        may_separate = self.firth and self.check_separators(design, walked.terms[-1] & ~design.layout.kept)
+        if walked is None:
+            return self.estimator.subset_search(design, None, 0, may_separate=False)
+        may_separate = False
+        if self.estimator.finite_under_separation:
+            # A term that separates the outcomes alone is the very case that such an estimator is asked for.
+            assert isinstance(design, Rows) and walked.terms is not None
+            may_separate = self.check_separators(design, walked.terms[-1] & ~design.layout.kept)
         best = int(ranking(walked.deviance, walked.size).argmin())
-        return LikelihoodSearch(design, walked.coefficients.take([best]), may_separate)
+        return self.estimator.subset_search(design, walked, best, may_separate)
 
     def _few(self, design: Design, best: BestBySize) -> BestFew:
         within = np.inf if self.within is None else self.within

@@ -7,8 +7,8 @@ import numpy as np
 
 from regspec.arrays import Ints
 from regspec.errors import DataError, counted
+from regspec.estimators.estimator import Estimator
 from regspec.methods.method import Method
-from regspec.methods.selection import refitted
 from regspec.problem.design import Design, Split
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.path import Path, Shares, Solution
@@ -23,7 +23,7 @@ NUDGE = 1e-9
 class Stability:
     cutoff: float
     false: float
-    firth: bool
+    estimator: Estimator  # of the stable terms
 
     def shares(self, design: Design, method: Method, rounds: Rounds) -> Shares:
         """Each round has two splits, whose training sets are the halves."""
@@ -52,7 +52,7 @@ class Stability:
     def refit(self, design: Design, shares: Shares) -> tuple[Path, Solution]:
         """The unpenalised fit of the stable terms and their margins, also as a path of one candidate."""
         terms = with_margins(design.layout, shares.shares >= self.cutoff - NUDGE)
-        solution = refitted(design, terms, self.firth)
+        solution = self.estimator.fit_terms(design, terms)
         size, deviance = np.array([len(solution.coefficients.columns)]), np.array([solution.deviance])
         return Path(
             solution.coefficients, size, deviance, 1.0 * size, terms[None], stability=shares

@@ -9,6 +9,8 @@ from scipy import sparse, stats
 
 import regspec
 from regspec.errors import DataError
+from regspec.estimators.firth import Firth
+from regspec.estimators.fitted import Fitted
 from regspec.inference.span import span_of
 from regspec.inference.wald import infer
 from regspec.solvers.likelihood import regression
@@ -31,7 +33,7 @@ def to_original_units(design):
 def original_covariance(design, kind, clusters):
     coefficients = fit_columns(design, np.arange(design.p)).coefficients
     return infer(
-        design, coefficients, kind == "robust", clusters if kind == "cluster" else None, False
+        Fitted.of(design, coefficients), kind == "robust", clusters if kind == "cluster" else None
     ).covariance
 
 
@@ -124,8 +126,7 @@ def test_absorbing_a_factor_changes_nothing_in_firths_table(intercept):
         for widths in ([1, levels.shape[1]], None)
     ]
     found, expected = (
-        infer(each, fit_firth(each, np.arange(each.p)).coefficients, False, None, True).table
-        for each in designs
+        infer(Firth().fitted(each, Firth().fit_all(each)), False, None).table for each in designs
     )
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-6, atol=1e-8)
@@ -164,5 +165,5 @@ def test_with_large_counts_in_few_cells_firths_limits_hold_every_value_that_its_
         x = np.c_[random.normal(size=rows), np.eye(4)[np.arange(rows) % 4][:, 1:]]
         y, counts = random.logistic(size=rows) < 5 * x[:, 0], random.integers(1, 10**5, rows)
         design = design_of(x, y, "binomial", widths=[1, 3], counts=counts)
-        table = infer(design, fit_firth(design, np.arange(4)).coefficients, False, None, True).table
+        table = infer(Firth().fitted(design, fit_firth(design, np.arange(4))), False, None).table
         assert (table["p"][(table["lower"] > 0) | (table["upper"] < 0)] < 0.05).all()

@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 
 import regspec
 from regspec.errors import DataError
+from regspec.estimators.fitted import Fitted
 from regspec.families.follow_up import FollowUp
 from regspec.inference.wald import infer
 from regspec.solvers.likelihood import regression
@@ -34,7 +35,7 @@ def fit(design):
 
 
 def inference_of(design, robust=False, clusters=None):
-    return infer(design, fit(design).coefficients, robust, clusters, False)
+    return infer(Fitted.of(design, fit(design).coefficients), robust, clusters)
 
 
 def link(design, x, estimate):

@@ -6,6 +6,7 @@ from scipy import linalg, sparse, stats
 
 import regspec
 from regspec.errors import DataError
+from regspec.estimators.firth import Firth
 from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.search.greedy import greedy_path
@@ -236,7 +237,7 @@ def test_a_term_that_separates_alone_is_an_error_but_for_firth(method):
     design = design_of(x, x[:, 2] > 0, "binomial")
     with pytest.raises(DataError, match=r"^t2 separates"):
         method(ranker=aic).path(design)
-    firth = method(ranker=aic, firth=True)
+    firth = method(ranker=aic, estimator=Firth())
     path = firth.path(design)
     solution = firth.solution(design, path, aic(design)(path.deviance, path.size).argmin())
     assert solution.coefficients.columns.tolist() == [2]

@@ -7,6 +7,7 @@ import pytest
 from scipy import linalg
 
 from regspec.errors import DataError
+from regspec.estimators.firth import Firth
 from regspec.methods import subset
 from regspec.methods.stepwise import Forward, Stepwise
 from regspec.methods.subset import Subset
@@ -199,7 +200,7 @@ def test_a_term_that_separates_alone_is_an_error_unless_the_fit_is_firths():
     design = design_of(x, x[:, 3] > 0, "binomial")
     with pytest.raises(DataError, match="t3 separates"):
         Subset(ranker=AIC).path(design)
-    path = Subset(ranker=AIC, firth=True).path(design)
+    path = Subset(ranker=AIC, estimator=Firth()).path(design)
     assert np.flatnonzero(path.terms[winner(path, design, AIC)]).tolist() == [3]
 
 

@@ -1,5 +1,6 @@
 """The method of a reduce= clause."""
 
+from regspec.estimators.estimator import Estimator
 from regspec.language.spec import Spec
 from regspec.language.values import Choice, is_auto, listed
 from regspec.methods.method import Method
@@ -7,7 +8,7 @@ from regspec.problem.design import Design
 from regspec.tuning.choosing import Criterion
 
 
-def build(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
     from regspec.methods.components import Projection
 
     components = None if is_auto(method["components"]) else tuple(sorted(listed(method["components"])))

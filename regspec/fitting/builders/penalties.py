@@ -1,5 +1,6 @@
 """The method of a penalty= clause."""
 
+from regspec.estimators.estimator import Estimator
 from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
 from regspec.language.values import Choice, is_auto, listed
@@ -10,7 +11,7 @@ from regspec.tuning.choosing import Criterion
 from regspec.tuning.information import Information
 
 
-def build(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
     from regspec.fitting.builders.pilots import pilot_for
     from regspec.methods.penalised import Penalised
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from regspec.estimators.estimator import Estimator
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.methods.method import Method
@@ -14,13 +15,13 @@ from regspec.tuning.information import Information, is_saturated
 CHEAP_LEAST_SQUARES, CHEAP_SEARCH = 30, 15
 
 
-def build(spec: Spec, method: Choice, design: Design, criterion: Criterion) -> Method:
+def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
     from regspec.methods.stepwise import Backward, Forward, Hybrid, Stepwise
 
     most = method["max"]
     if most is None and is_saturated(design, None) and not method.has("ridge"):
         most = max(int(design.n // 2), int(design.layout.kept_columns.sum()))
-    options: dict[str, Any] = {"ranker": _guide(design, criterion).ranking, "firth": spec.firth}
+    options: dict[str, Any] = {"ranker": _guide(design, criterion).ranking, "estimator": estimator}
     if method.name == "subset":
         return _subset(method, design, criterion, most, options)
     options["max_size"] = most

@@ -6,11 +6,10 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.design import Design
-from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.path import Path
 from regspec.solvers.search.hierarchy import needs_of
-from regspec.solvers.search.moves import Candidate, LeastSquaresMoves, Move, Moves, Scorer, gathered
+from regspec.solvers.search.moves import Candidate, Move, Moves, Scorer, gathered
 from regspec.solvers.search.ranking import Ranking
 
 
@@ -18,12 +17,12 @@ class Walk:
     """`here` is the model as it stands, and `visited` every model so far, in order."""
 
     def __init__(
-        self, design: Design, ranking: Ranking, largest: int, start: Bools, advance: Callable[[float], None]
+        self, design: Design, ranking: Ranking, largest: int, moves: Moves, advance: Callable[[float], None]
     ) -> None:
         self.design, self.layout, self.ranking, self.advance = design, design.layout, ranking, advance
         self.largest = largest
         self._interactions, self._margins = needs_of(self.layout).T
-        self._moves = _moves(design, start)
+        self._moves = moves
         self._prune()
         self.here = self._moves.candidate()
         self.visited = [self.here]
@@ -105,12 +104,3 @@ class Walk:
         deviance = np.array([candidate.deviance for candidate in candidates])
         terms = np.array([candidate.terms for candidate in candidates])
         return Path(coefficients, size, deviance, size.astype(float), terms, settled=settled, notes=notes)
-
-
-def _moves(design: Design, start: Bools) -> Moves:
-    if design.family.quadratic:
-        return LeastSquaresMoves(design, start)
-    from regspec.solvers.search.likelihood_moves import LikelihoodMoves
-
-    assert isinstance(design, Rows)
-    return LikelihoodMoves(design, start)

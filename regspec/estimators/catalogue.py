@@ -1,0 +1,21 @@
+"""Which estimator a spec asks for. A new estimator gets its entry here."""
+
+from collections.abc import Callable
+
+from regspec.estimators.estimator import Estimator
+from regspec.estimators.firth import Firth
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
+from regspec.language.spec import Spec
+
+# Each entry returns its estimator if the spec calls for it, and otherwise None. The first to answer is used.
+ENTRIES: list[Callable[[Spec], Estimator | None]] = [
+    lambda spec: Firth() if spec.firth else None,
+]
+
+
+def estimator_for(spec: Spec) -> Estimator:
+    """Return the estimator of a spec that has its family."""
+    for entry in ENTRIES:
+        if (estimator := entry(spec)) is not None:
+            return estimator
+    return MaximumLikelihood()

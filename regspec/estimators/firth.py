@@ -1,0 +1,42 @@
+"""Logistic regression with Firth's correction, as an estimator."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from regspec.arrays import Floats, Ints
+from regspec.estimators.fitted import Fitted, Profile, ProfileLimits
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.solvers.likelihood.firth import fit_firth
+from regspec.solvers.likelihood.profile import penalised_ratio, profile_limits
+from regspec.solvers.path import Solution
+
+
+@dataclass(frozen=True)
+class Firth(MaximumLikelihood):
+    """Its searches are those of maximum likelihood, since Firth's penalty differs from one set of columns
+    to the next and so cannot rank them. The model that is chosen is then corrected."""
+
+    finite_under_separation: ClassVar[bool] = True
+    searches_own_fits: ClassVar[bool] = False
+
+    def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
+        # The start is not used: it may be a maximum-likelihood fit that has run off towards infinity.
+        return fit_firth(design, columns)
+
+    def fitted(self, design: Design, solution: Solution) -> Fitted:
+        model = solution.coefficients
+        return Fitted.of(design, model, known_dispersion=1.0, profile=_PenalisedProfile(design, model))
+
+
+@dataclass(frozen=True, eq=False)
+class _PenalisedProfile(Profile):
+    design: Design
+    model: Coefficients
+
+    def limits(self, contrasts: Floats) -> ProfileLimits:
+        return ProfileLimits(*profile_limits(self.design, self.model, contrasts))
+
+    def statistic(self, contrasts: Floats) -> float:
+        return penalised_ratio(self.design, self.model, contrasts)

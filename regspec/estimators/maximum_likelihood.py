@@ -1,0 +1,43 @@
+"""The default estimator: maximum likelihood, which for a gaussian response is least squares."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from regspec.arrays import Bools, Ints
+from regspec.estimators.estimator import Estimator
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.path import Path, Solution
+
+if TYPE_CHECKING:
+    from regspec.solvers.search.moves import Moves
+    from regspec.solvers.search.subset_search import Search
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood(Estimator):
+    """It minimises the family's deviance. Its searches update a fit, or bound it, in place of refitting."""
+
+    def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
+        return fit_columns(design, columns, None if start is None else start.coefficients)
+
+    def moves(self, design: Design, terms: Bools) -> "Moves":
+        if design.family.quadratic:
+            from regspec.solvers.search.moves import LeastSquaresMoves
+
+            return LeastSquaresMoves(design, terms)
+        from regspec.solvers.search.likelihood_moves import LikelihoodMoves
+
+        assert isinstance(design, Rows)
+        return LikelihoodMoves(design, terms)
+
+    def subset_search(self, design: Design, walked: Path | None, best: int, may_separate: bool) -> "Search":
+        if design.family.quadratic:
+            from regspec.solvers.search.subset_search import LeastSquaresSearch
+
+            return LeastSquaresSearch(design)
+        from regspec.solvers.search.subset_likelihood import LikelihoodSearch
+
+        assert isinstance(design, Rows) and walked is not None
+        return LikelihoodSearch(design, walked.coefficients.take([best]), may_separate)
