@@ -21,6 +21,10 @@ class ConvergenceError(DataError):
     """A solver stopped short of the optimum."""
 
 
+class TimeLimitError(DataError):
+    """A search ran out of time before it could prove its answer."""
+
+
 class RegspecWarning(UserWarning):
     """Part of an answer is missing, because the data cannot give it."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.errors import DataError, counted, listing
+from regspec.errors import TimeLimitError, counted, listing
 from regspec.methods.selection import Selection
 from regspec.problem.design import Design
 from regspec.runtime.jobs import checkpoint, progress
@@ -49,7 +49,7 @@ class TimedSearch(Selection):
             return replace(path, notes=(*path.notes, note))
         assert path.terms is not None
         terms = listing(np.array(design.layout.terms)[path.terms[best]], MOST_LISTED) or "no terms"
-        raise DataError(
+        raise TimeLimitError(
             f"The best-subset search{' of a training set' if self.in_fold else ''} reached its time limit of "
             f"{self.time_limit:g} s before it could prove which model is best. The best so far has "
             f"{counted(path.size[best], 'column')}: {terms}. {remaining} {advice} Or limit the size with "
