@@ -14,9 +14,9 @@ from regspec.design.formula import Formula, resolve
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.learning import learn
 from regspec.design.matrix import dense_matrix, sparse_matrix, standardise
+from regspec.design.sampling import sampling_of
 from regspec.design.sources import Reading, Source, Sources
 from regspec.design.terms import Variable
-from regspec.errors import DataError, listing
 from regspec.language.spec import Spec
 from regspec.language.words.missing import fills
 from regspec.problem.design import Model
@@ -107,12 +107,8 @@ def groupings_of(spec: Spec, inputs: Inputs) -> dict[str, Grouping]:
 def rows_of(spec: Spec, blueprint: Blueprint, model: Model, inputs: Inputs, x: Matrix) -> Rows:
     scope = inputs.scope(blueprint.states)
     y, counts, relative, trials, follow_up = blueprint.response.values(scope, *weights_of(spec, inputs))
-    time = spec["order"] and scope.finite(spec["order"])
-    if isinstance(time, Labels):
-        raise DataError(
-            f"order= takes numbers or dates. {spec['order']} has labels ({listing(time.levels, 3)})."
-        )
-    return Rows(model, x, y, blueprint.offset(scope), counts, relative, trials, follow_up, time)
+    sampling = sampling_of(spec, inputs, scope, relative)
+    return Rows(model, x, y, blueprint.offset(scope), counts, relative, trials, follow_up, sampling)
 
 
 def design_matrix(

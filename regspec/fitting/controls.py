@@ -95,5 +95,5 @@ def _predicting(design: Rows, target: Floats, terms: Bools, spec: Spec) -> Rows:
         design.counts,
         relative,
         np.ones_like(target),
-        time=design.time,
+        sampling=design.sampling,
     )

@@ -51,11 +51,12 @@ class Spec:
 
     @property
     def weight_column(self) -> Name | None:
-        return self["weights"]["column"] if self.has_counts else self["weights"]
+        weights = self["weights"]
+        return weights["column"] if isinstance(weights, Choice) else weights
 
     @property
     def has_counts(self) -> bool:
-        return isinstance(self["weights"], Choice)
+        return isinstance(self["weights"], Choice) and self["weights"].name == "counts"
 
     @property
     def split_columns(self) -> list[Name]:

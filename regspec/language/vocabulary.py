@@ -14,7 +14,8 @@ from regspec.language.words.options import one_of
 from regspec.language.words.penalties import PENALTIES
 from regspec.language.words.selection import SELECTIONS
 
-_COUNTS = OneOf(Word("counts", (Option("column", ColumnName(), REQUIRED),)), bare=False)
+_COLUMN = (Option("column", ColumnName(), REQUIRED),)
+_KINDS_OF_WEIGHT = OneOf(Word("counts", _COLUMN), Word("relative", _COLUMN), bare=False)
 
 CLAUSES = Word(
     "spec",
@@ -27,7 +28,11 @@ CLAUSES = Word(
         Option("positive", Terms(), help="terms whose coefficients may not be below 0"),
         Option("negative", Terms(), help="terms whose coefficients may not be above 0"),
         Option("rows", ARITHMETIC, help="the condition that rows must meet, in brackets"),
-        Option("weights", Either(_COUNTS, ColumnName()), help="relative weights, or counts of repeated rows"),
+        Option(
+            "weights",
+            Either(_KINDS_OF_WEIGHT, ColumnName()),
+            help="relative weights, or counts of repeated rows",
+        ),
         Option("order", ColumnName(), help="times or dates, so that only the past trains"),
         Option("cluster", ColumnName(), help="rows that belong together, in splits and standard errors"),
         Option("missing", MISSING, MISSING["drop"](), "what a row with a missing value does"),

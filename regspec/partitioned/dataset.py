@@ -13,7 +13,7 @@ from regspec.data.columns import Labels
 from regspec.design.inputs import Inputs
 from regspec.design.learning import learn
 from regspec.design.matrix import standardise
-from regspec.design.preparing import design_matrix
+from regspec.design.preparing import design_matrix, rows_of
 from regspec.errors import RegspecError
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, Selector, with_both_outcomes
@@ -59,13 +59,15 @@ class InParts(Dataset):
         inputs = Inputs(parts.first, np.zeros(found.witnesses.size, int), [], found.witnesses.columns)
         learned = learn(spec, formula, inputs, sources, found.witnesses.states)
         blueprint = learned.blueprint
-        scale = standardise(design_matrix(blueprint, inputs, learned.values, False), formula.intercept)
+        x = design_matrix(blueprint, inputs, learned.values, False)
+        scale = standardise(x, formula.intercept)
         model = Model(blueprint.response.distribution, learned.layout, *scale)
         passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
-        weighted = bool(spec["weights"]) and not spec.has_counts
+        # The witnesses have the least and the greatest weight, so they show whether the weights are equal.
+        sampling = rows_of(spec, blueprint, model, inputs, x).sampling
         # Weights that are exposures count as trials.
         sums = found.sums[[N, N, TRIALS]] if blueprint.response.exposed else found.sums
-        design = PartedDesign(model, passes, sums, weight_unit(sums), weighted)
+        design = PartedDesign(model, passes, sums, weight_unit(sums), sampling)
         notes = [
             *parts.notes,
             *found.notes,

@@ -23,6 +23,7 @@ from regspec.problem.design import Design, Model, Result, Split, Summand
 from regspec.problem.moments import Moments
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping
+from regspec.problem.sampling import Sampling
 from regspec.runtime.caching import cached_property
 from regspec.runtime.memory import require_memory
 
@@ -70,7 +71,7 @@ class PartedDesign(Design):
     passes: Lockstep
     sums: Floats
     unit: float  # of the weights
-    weighted: bool  # whether the spec has relative weights
+    sampling: Sampling
     wanted: Callable[[Part], Ints] | None = None  # which rows of a part; None for all
 
     @property
@@ -92,7 +93,7 @@ class PartedDesign(Design):
 
     @cached_property
     def likelihood_constant(self) -> float:
-        return 0.0 if self.family.quadratic and not self.weighted else super().likelihood_constant
+        return 0.0 if self.family.quadratic and not self.sampling.weighted else super().likelihood_constant
 
     def deviances(self, coefficients: Coefficients) -> Floats:
         if self.family.quadratic:

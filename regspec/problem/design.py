@@ -13,6 +13,7 @@ from regspec.families.family import Family
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments, is_constant
+from regspec.problem.sampling import Sampling
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import parallel_map
 
@@ -54,6 +55,7 @@ class Design(ABC):
     """A weighted set of rows. The deviance of a model is Σ weight × unit deviance."""
 
     model: Model
+    sampling: Sampling
 
     @property
     def family(self) -> Family:

@@ -13,6 +13,7 @@ from regspec.families.loss import Loss, Observed
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
 from regspec.problem.moments import Moments, is_constant
+from regspec.problem.sampling import Sampling
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import parallel_map
 
@@ -40,7 +41,7 @@ class Rows(Design):
     relative: Floats  # each observation's weight, in any unit
     trials: Floats  # 1 unless the response is cbind(), or a count divided by its weight
     follow_up: FollowUp | None = None  # only for times to an event
-    time: Floats | None = None  # under order=, only rows before those held out may train
+    sampling: Sampling = field(default_factory=Sampling)
     relearn: Relearn | None = field(default=None, repr=False)
     index: Ints | None = None  # these rows' positions in `source`; None for all of it
     weight_unit: float | None = None  # by default, what makes the relative weights average 1
@@ -80,7 +81,7 @@ class Rows(Design):
 
     @property
     def shares_x(self) -> bool:
-        return self.relearn is None and self.time is None
+        return self.relearn is None and not self.sampling.ordered
 
     @property
     def sparse(self) -> bool:
@@ -110,15 +111,16 @@ class Rows(Design):
         index = rows if self.index is None else self.index[rows]
         vectors = self.y[rows], self.offset[rows], self.counts[rows], self.relative[rows], self.trials[rows]
         follow_up = None if self.follow_up is None else self.follow_up[rows]
-        time = None if self.time is None else self.time[rows]
+        sampling = self.sampling.take(rows)
         return Rows(
-            self.model, self.source, *vectors, follow_up, time, self.relearn, index, weight_unit, shortcut
+            self.model, self.source, *vectors, follow_up, sampling, self.relearn, index, weight_unit, shortcut
         )
 
     def training_rows(self, held: Ints) -> Ints:
         """Those that may train a model which is to predict these."""
-        if self.time is not None:
-            return np.flatnonzero(self.time < self.time[held].min())
+        time = self.sampling.time
+        if time is not None:
+            return np.flatnonzero(time < time[held].min())
         inside = np.ones(len(self.y), bool)
         inside[held] = False
         return inside.nonzero()[0]

@@ -31,7 +31,7 @@ class Sample:
     @property
     def clusters(self) -> Ints | None:
         """Each row's cluster, numbered from 0 without gaps."""
-        return np.unique(self.groupings[self.cluster].codes, return_inverse=True)[1] if self.cluster else None
+        return self.design.sampling.clusters
 
     def take(self, rows: Ints, counts: Floats | None = None) -> "Sample":
         """With new `counts`, each row's copies stay together in any split."""

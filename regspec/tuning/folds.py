@@ -32,9 +32,9 @@ def held_out(sample: Sample, scheme: Choice, seed: int, purpose: int) -> list[li
     """For each repeat of a cv, loo or holdout, disjoint sets of rows."""
     if column := supplied_column(scheme):
         return [_supplied(sample, scheme, column)]
-    if sample.design.time is not None and purpose != INFERENCE:
-        return [_latest(sample.design.time, sample.design.counts, scheme)]
-    units = _units(sample)
+    if sample.design.sampling.time is not None and purpose != INFERENCE:
+        return [_latest(sample.design.sampling.time, sample.design.counts, scheme)]
+    units = sample.design.sampling.units(len(sample.rows))
     count = int(units.max()) + 1
     require_units(scheme, count, "cluster" if sample.cluster else "row")
     if scheme.name == "loo":
@@ -132,11 +132,6 @@ def bootstrap_counts(sample: Sample, random: np.random.Generator) -> Floats:
         count = clusters.max() + 1
         return counts * np.bincount(random.integers(count, size=count), minlength=count)[clusters]
     return random.multinomial(int(counts.sum()), counts / counts.sum()).astype(float)
-
-
-def _units(sample: Sample) -> Ints:
-    clusters = sample.clusters
-    return np.arange(len(sample.rows)) if clusters is None else clusters
 
 
 def _members(groups: Ints) -> list[Ints]:

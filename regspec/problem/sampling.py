@@ -1,0 +1,63 @@
+"""How the rows were drawn: independently, with unequal weights, in clusters, or in order of time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.runtime.caching import cached_property
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """What errors, criteria and splits must allow for. Every design has one, and so has each subset of it.
+
+    The default describes independent rows of equal standing. The weights themselves are the design's.
+    """
+
+    cluster_codes: Ints | None = None  # by row; rows with the same code belong together
+    time: Floats | None = None  # by row; only rows before those held out may train
+    weighted: bool = False  # whether the rows have unequal relative weights
+    se: str = "auto"  # the errors that were asked for: auto, classical, robust or HC1
+
+    @property
+    def clustered(self) -> bool:
+        return self.cluster_codes is not None
+
+    @property
+    def ordered(self) -> bool:
+        return self.time is not None
+
+    @property
+    def independent(self) -> bool:
+        return not (self.clustered or self.ordered)
+
+    @cached_property
+    def clusters(self) -> Ints | None:
+        """Each row's cluster, numbered from 0 without gaps."""
+        return None if self.cluster_codes is None else _numbered(self.cluster_codes)
+
+    @cached_property
+    def periods(self) -> Ints | None:
+        """The rank of each row's time among the distinct times, from 0."""
+        return None if self.time is None else _numbered(self.time)
+
+    @property
+    def cluster_count(self) -> int | None:
+        return None if self.clusters is None else int(self.clusters.max()) + 1
+
+    def units(self, rows: int) -> Ints:
+        """Return each row's unit, which a random split keeps whole: its cluster, or else the row itself."""
+        return np.arange(rows) if self.clusters is None else self.clusters
+
+    def take(self, rows: Ints) -> "Sampling":
+        """Return the sampling of some of the rows."""
+        if self.independent:
+            return self
+        codes = None if self.cluster_codes is None else self.cluster_codes[rows]
+        time = None if self.time is None else self.time[rows]
+        return replace(self, cluster_codes=codes, time=time)
+
+
+def _numbered(values: Floats | Ints) -> Ints:
+    return np.unique(values, return_inverse=True)[1]
