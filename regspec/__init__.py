@@ -8,9 +8,9 @@ from regspec.version import __version__
 
 if TYPE_CHECKING:
     from regspec.api import compare, fit, run
-    from regspec.fits import Fit, Fits, load
     from regspec.language.parsing import parse
     from regspec.language.spec import Spec
+    from regspec.models import Fit, Fits, load
 
 # Each name is imported when it is first used, so that --help and a syntax error load nothing heavy.
 _HOMES = {
@@ -19,9 +19,9 @@ _HOMES = {
     "run": "api",
     "parse": "language.parsing",
     "Spec": "language.spec",
-    "Fit": "fits",
-    "load": "fits",
-    "Fits": "fits",
+    "Fit": "models",
+    "load": "models",
+    "Fits": "models",
 }
 __all__ = [
     "ConvergenceError",

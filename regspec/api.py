@@ -10,7 +10,6 @@ from regspec.assessment import comparison
 from regspec.data.options import FileOptions, Usage
 from regspec.data.sources import read
 from regspec.errors import DataError, RegspecError, SpecError, counted
-from regspec.fits import Fit, Fits
 from regspec.fitting.analysis import Analysis
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Selected, Selector, estimate, select
@@ -19,6 +18,7 @@ from regspec.language.parsing import SpecFile, models_of, named_specs, one_model
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import listed
 from regspec.language.words.data import NO_USUAL_MARKS, columns_used
+from regspec.models import Fit, Fits
 from regspec.partitioned.sources import comes_in_parts
 from regspec.problem.sample import Sample
 from regspec.runtime.jobs import job
@@ -54,7 +54,7 @@ def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
             with _naming(name, prepared):
                 analyses[name] = Analysis.of(name, spec, dataset, selectors[name])
                 fits[name] = Fit(analyses[name].record(), analyses[name])
-    return Fits(fits, partial(_comparison, analyses, jobs))
+    return Fits(fits, partial(compared, analyses, jobs))
 
 
 def check(models: SpecFile, data: Any) -> list[str]:
@@ -143,7 +143,8 @@ def _selected(spec: Spec, sample: Sample) -> Selected:
     return estimate(sample, spec).selected
 
 
-def _comparison(analyses: Mapping[str, Analysis], jobs: int | None) -> comparison.Comparison:
+def compared(analyses: Mapping[str, Analysis], jobs: int | None) -> comparison.Comparison:
+    """This validates the models on the same rows and resamples."""
     if not all(isinstance(analysis.data, InMemory) for analysis in analyses.values()):
         return comparison.Comparison(
             notes=(

@@ -110,7 +110,7 @@ def _check(options: argparse.Namespace) -> str:
 
 def _predict(options: argparse.Namespace) -> str:
     defer_unused_imports()
-    from regspec.fits import load
+    from regspec.models import load
     from regspec.reports.spreadsheet import to_csv
 
     if options.level is not None and not options.interval:
@@ -126,7 +126,7 @@ def _predict(options: argparse.Namespace) -> str:
 
 def _evaluate(options: argparse.Namespace) -> str:
     defer_unused_imports()
-    from regspec.fits import load
+    from regspec.models import load
     from regspec.reports.folder import EVALUATION_FILES, check_files, write_evaluation
     from regspec.reports.text import evaluation_summary
 

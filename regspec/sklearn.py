@@ -25,16 +25,18 @@ from regspec.design.response import shown
 from regspec.errors import DataError, RegspecError, SpecError, listing
 from regspec.families.catalogue import family_named
 from regspec.families.glm import GLM
-from regspec.fits import Fit
-from regspec.language.parsing import one_model, parse
+from regspec.language.parsing import one_model, parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr, Name
 from regspec.language.words.families import FAMILIES, is_surv
+from regspec.models import Fit
 from regspec.results import saved
+from regspec.results.migrations import migrated_estimator
 from regspec.results.new_rows import NewRows
 from regspec.results.responses import INVERSES, Inverse, undone
 
 DEFAULT_SPEC = "y ~ . | penalty=lasso"
+RELATIVE_WEIGHTS = "y ~ . | weights=relative(sample_weight)"
 
 
 class InputError(DataError, ValueError):
@@ -63,9 +65,9 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # regspec 0.1.0 pickled a parsed spec as it was, with the words of that release.
-        if "parsed_spec" in state or isinstance(state["spec"], Spec):
-            state["spec"] = parse(state.pop("parsed_spec", None) or str(state["spec"]))
+        state = migrated_estimator(state)
+        if "parsed_spec" in state:
+            state["spec"] = parse_recorded(state.pop("parsed_spec"))
         if "saved_model" in state:
             state["fit_"] = Fit(saved.from_text(state.pop("saved_model"), "in this pickle"))
         super().__setstate__(state)
@@ -108,7 +110,9 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         """The spec's names for the response and the weights stand for `y` and `sample_weight`."""
         columns = self._columns(X, spec, reset=True)
         if weights is not None:
-            spec = spec if spec["weights"] else spec.updated(weights=Name("sample_weight"))
+            spec = (
+                spec if spec["weights"] else spec.updated(weights=parse_recorded(RELATIVE_WEIGHTS)["weights"])
+            )
             assert spec.weight_column is not None
             given[spec.weight_column.name] = weights
         check_consistent_length(X if hasattr(X, "shape") else columns, *given.values())

@@ -45,6 +45,12 @@ def parse(text: str) -> Spec:
     return next(iter(one_model(text).models.values()))
 
 
+def parse_recorded(text: str) -> Spec:
+    """This reads the spec of a model that has been fitted, even if its clauses may no longer be combined."""
+    (statement,) = read_statements(text, "")
+    return _read_model(statement, {})
+
+
 def one_model(spec: str | Spec) -> SpecFile:
     if isinstance(spec, Spec):
         return SpecFile({"model1": spec})
@@ -104,6 +110,7 @@ def parse_models(text: str, path: Path | None = None) -> SpecFile:
     models: dict[str, Spec] = {}
     for statement in statements[first:]:
         spec = _read_model(statement, shared)
+        check_combinations(spec)
         models[_model_name(statement.label, models)] = spec
     return SpecFile(models, TABLE(file=data) if isinstance(data, str) else data, path)
 
@@ -136,9 +143,7 @@ def _read_model(statement: Statement, shared: dict[str, Any]) -> Spec:
     own = _read_settings(statement.settings, CLAUSES.options)
     if own.keys() & METHOD_CLAUSES:
         shared = {name: value for name, value in shared.items() if name not in METHOD_CLAUSES}
-    spec = Spec(response, predictors, CLAUSES(**shared | own))
-    check_combinations(spec)
-    return spec
+    return Spec(response, predictors, CLAUSES(**shared | own))
 
 
 def _check_frame(names: list[Name]) -> None:

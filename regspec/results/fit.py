@@ -1,10 +1,5 @@
-"""Where pickles made by regspec 0.1.0 look for `Fit`."""
+"""A pickle made by regspec 0.1.0 looks here for `Fit`. Nothing else imports this module."""
 
-import importlib
-from typing import Any
+from importlib import import_module
 
-
-def __getattr__(name: str) -> Any:
-    if name != "Fit":
-        raise AttributeError(name)
-    return importlib.import_module("regspec").Fit
+Fit = import_module("regspec.fits").Fit

@@ -14,7 +14,7 @@ import pandas as pd
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import ColumnType
 from regspec.design.response import shown
-from regspec.language.parsing import parse
+from regspec.language.parsing import parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
 
@@ -92,9 +92,9 @@ def restored(kind: Any, value: Any) -> Any:
     elif kind is ColumnType:
         return ColumnType.from_json(value)
     elif kind is Spec:
-        return parse(restored(str, value))
+        return parse_recorded(restored(str, value))
     elif kind is Expr:
-        return parse(f"y ~ {restored(str, value)}").predictors
+        return parse_recorded(f"y ~ {restored(str, value)}").predictors
     elif is_dataclass(kind):
         return rebuilt(kind, value)
     raise TypeError("a field is of the wrong type")

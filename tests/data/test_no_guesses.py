@@ -269,7 +269,7 @@ def test_a_fit_does_not_follow_changes_to_its_data(kind, rows, weight):
 def test_a_fit_from_a_path_can_be_pickled(file_of):
     fit = regspec.fit("y ~ x + name", file_of(CHILDREN + "Ana,5,8\nBo,1,1\n"))
     copy = pickle.loads(pickle.dumps(fit))
-    pd.testing.assert_series_equal(copy.residuals, fit.residuals)
+    pd.testing.assert_series_equal(copy.coef, fit.coef)
     assert copy.checksum == fit.checksum
 
 

@@ -1,0 +1,153 @@
+"""What users hold: a result that can also show itself, and several of them by name."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from regspec import limits
+from regspec.assessment.comparison import Comparison
+from regspec.data.table import Table
+from regspec.errors import DataError
+from regspec.language.parsing import parse_recorded
+from regspec.partitioned.sources import comes_in_parts
+from regspec.reports import text
+from regspec.results import saved
+from regspec.results.new_rows import file_options
+from regspec.results.prediction import Predictor
+from regspec.results.result import Result
+from regspec.runtime.files import read_bytes, write_files
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Fit(Result):
+    """A chosen model, and the path of candidates that it was chosen from."""
+
+    __module__ = "regspec"  # so that a pickle refers to the documented name
+
+    def summary(self, all: bool = False) -> str:
+        """With `all`, it has every coefficient."""
+        return text.summary(self, whole=all)
+
+    def plot(self, kind: str) -> "Figure":
+        """One of the kinds in docs/reports.md, such as path, coef, effects or calibration."""
+        from regspec.reports.plots import plot
+
+        return plot(self, kind)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the report: one page of HTML."""
+        Fits({self.name: self}, Comparison).report(path)
+
+    def _whole(self, new: Any) -> Table:
+        if comes_in_parts(new):
+            raise DataError("evaluate needs the rows together in memory, and this data comes in parts.")
+        return super()._whole(new)
+
+    def _predicted(self, predictor: Predictor, new: Any) -> Any:
+        if not comes_in_parts(new):
+            return super()._predicted(predictor, new)
+        from regspec.partitioned.prediction import predict_in_parts
+
+        return predict_in_parts(predictor, new, predictor.empty(), file_options(self.record))
+
+    def _repr_html_(self) -> str:
+        from regspec.reports.html import fit_html
+
+        return fit_html(self)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the saved model. So it has no training rows, and opens in later releases."""
+        return {"saved_model": self.to_json()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Result.__init__(self, saved.from_text(state["saved_model"], "in this pickle"))
+
+    def __copy__(self) -> Self:
+        """A fit never changes, so it is its own copy. A copy made as a pickle is would lack the rows."""
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a model that `Fit.save` or `regspec run --out` wrote."""
+    fit = Fit(saved.from_text(read_bytes(Path(path), "model", limits.MODEL_BYTES), path))
+    with saved.damage_in(path):
+        # The summary uses every part of a record, so it shows whether they agree with each other.
+        fit.summary()
+    return fit
+
+
+class Fits(Mapping[str, Fit]):
+    """A mapping of name to fit. The comparison is worked out when it is first asked for."""
+
+    __module__ = "regspec"  # so that a pickle refers to the documented name
+
+    def __init__(self, fits: Mapping[str, Fit], compare: Callable[[], Comparison]) -> None:
+        self._fits = fits
+        self._compare = compare
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The comparison is worked out now, since the pickled fits will not have their rows."""
+        comparison = self.comparison
+        return {
+            "fits": dict(self._fits),
+            "table": comparison.table,
+            "groups": [(names, str(scheme)) for names, scheme in comparison.groups],
+            "notes": comparison.notes,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        groups = tuple(
+            (names, parse_recorded(f"y ~ x | validate={scheme}")["validate"])
+            for names, scheme in state["groups"]
+        )
+        self._fits = state["fits"]
+        self._compare = partial(Comparison, state["table"], groups, state["notes"])
+
+    def __getitem__(self, name: str) -> Fit:
+        return self._fits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return self._compare() if len(self) > 1 else Comparison()
+
+    def table(self) -> pd.DataFrame:
+        """By model: its validated metrics, and its paired difference from the best in the leading one."""
+        return self.comparison.table.copy()
+
+    def summary(self) -> str:
+        """The comparison or, of one model, its own summary."""
+        if len(self) == 1:
+            return next(iter(self.values())).summary()
+        return text.comparison_summary(self.comparison)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the report on every model and their comparison: one page of HTML."""
+        from regspec.reports.html import report_html
+
+        write_files({Path(path): report_html(self, self.comparison)})
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from regspec.reports.html import comparison_html, fit_html
+
+        return fit_html(*self.values()) if len(self) == 1 else comparison_html(self.comparison)

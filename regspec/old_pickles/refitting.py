@@ -1,0 +1,70 @@
+"""The training rows of a pickled fit of regspec 0.2.0, which answer what its record cannot."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regspec import api
+from regspec.errors import RegspecError
+from regspec.results.record import Record
+from regspec.runtime.caching import cached_property
+
+# Two fits of one model agree this well. The solvers' tolerances are tighter.
+AGREEMENT = 1e-5
+# These fields of a record are true only of a fit that has the same standard errors.
+_OF_THE_ERRORS = ("covariance", "tests")
+_OF_THE_COEFFICIENTS = ("ranges", "profile", "smearing", "residuals")
+
+
+class RefitOnDemand:
+    """This is a `Training` that fits the spec to the pickled rows again when it is first needed.
+
+    The new fit answers only if it reproduces the old one, so that an old model never changes what it says.
+    """
+
+    def __init__(self, record: Record, rows: pd.DataFrame, worked_out: set[str]) -> None:
+        self._record = record
+        self._rows = rows
+        self._worked_out = worked_out
+
+    def data_sha256(self) -> str:
+        if self._record.data_sha256 or self._refit is None:
+            return self._record.data_sha256
+        return self._refit.checksum
+
+    def __getattr__(self, name: str) -> Any:
+        if name in (*_OF_THE_ERRORS, *_OF_THE_COEFFICIENTS):
+            return lambda: self._field(name)
+        if self._refit is None:
+            raise RegspecError(
+                "This fit was pickled by regspec 0.2.0, and its spec now gives another model. It still "
+                "predicts as it did. For anything that needs its training rows, fit its spec again."
+            )
+        return getattr(self._refit._training, name)
+
+    def _field(self, name: str) -> Any:
+        if name in self._worked_out or self._refit is None:
+            return getattr(self._record, name)
+        if name in _OF_THE_ERRORS and not self._has_the_same_errors():
+            return None
+        return getattr(self._refit._training, name)()
+
+    @cached_property
+    def _refit(self) -> Any:
+        try:
+            fit = api.fit(self._record.spec, self._rows)
+        except RegspecError:
+            return None
+        return fit if _agree(fit.record.parameters, self._record.parameters) else None
+
+    def _has_the_same_errors(self) -> bool:
+        old = self._record.errors
+        new = self._refit.record.errors
+        if old is None or new is None:
+            return False
+        return all(_agree(new.table[column], old.table[column]) for column in ("se", "lower", "upper"))
+
+
+def _agree(new: Any, old: Any) -> bool:
+    return new.shape == old.shape and np.allclose(new, old, rtol=AGREEMENT, atol=0, equal_nan=True)

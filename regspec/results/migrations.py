@@ -1,0 +1,54 @@
+"""The migrations of a saved model's JSON from each released format to the next.
+
+All knowledge of earlier formats is here, and in `regspec.old_pickles`. A field that a later format added
+needs no migration if its dataclass gives it a default that is true of older models. Any other change
+needs a step here, which must leave an old model saying what it said.
+"""
+
+from typing import Any
+
+Content = dict[str, Any]
+
+
+def migrated(content: Content) -> Content:
+    """This returns the content of a model of any released format in the current one."""
+    if content["format_version"] == 1:
+        content = _format_1_to_2(content)
+    if content["format_version"] == 2:
+        content = _format_2_to_3(content)
+    return content
+
+
+def migrated_estimator(state: Content) -> Content:
+    """This returns the attributes of a pickled scikit-learn estimator as today's release pickles them."""
+    state = dict(state)
+    # regspec 0.1.0 pickled a parsed spec as an object, which holds the words of that release.
+    if not isinstance(state.get("spec", ""), str):
+        state["parsed_spec"] = str(state.pop("spec"))
+    return state
+
+
+def _format_1_to_2(content: Content) -> Content:
+    """Format 1 is that of regspec 0.1.0."""
+    design = content["design"]
+    response = {"expr": design["response"], "outcomes": design["outcomes"]}
+    return content | {
+        "format_version": 2,
+        "design": design | {"response": response},
+        "errors": _errors_by_position(content["errors"], design["intercept"]),
+    }
+
+
+def _errors_by_position(errors: Content | None, has_intercept: bool) -> Content | None:
+    """In format 1 the table's rows were the intercept, if any, and then `columns`."""
+    if errors is None:
+        return None
+    positions = errors["columns"]
+    if has_intercept:
+        positions = [0, *(column + 1 for column in positions)]
+    return errors | {"positions": positions}
+
+
+def _format_2_to_3(content: Content) -> Content:
+    """Format 2 is that of regspec 0.2.0."""
+    return content | {"format_version": 3}
