@@ -1,7 +1,8 @@
 """What a column is once it has been understood: numbers or labels, and a type that can be saved."""
 
+import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -10,8 +11,39 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from regspec.arrays import Floats, Ints
+from regspec.runtime.caching import cached_property
 
 BOOLEAN_LEVELS = ("False", "True")
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """The value labels of a Stata, SPSS or haven column: `labels` gives each code, as text, its own label."""
+
+    labels: Mapping[str, str]
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.labels.items()))
+
+    @cached_property
+    def codes(self) -> dict[str, str]:
+        """Each label has one code."""
+        return {label: code for code, label in self.labels.items()}
+
+    @cached_property
+    def numeric(self) -> bool:
+        """SPSS and haven also allow text for codes."""
+        return all(number_spelt(code) is not None for code in self.labels)
+
+    def level(self, code: str) -> str:
+        """Returns the code's label. A code without one names itself, unless that is another code's label."""
+        if code in self.labels:
+            return self.labels[code]
+        return f"code {code}" if code in self.codes else code
+
+    def number(self, level: str) -> float | None:
+        """Returns the number that a level stands for, if it has one."""
+        return number_spelt(self.codes.get(level, level.removeprefix("code ")))
 
 
 @dataclass(frozen=True)
@@ -22,6 +54,24 @@ class Labels:
     levels: tuple[str, ...]
     ordered: bool = False
     boolean: bool = False
+    codebook: Codebook | None = None
+
+    @property
+    def has_numbers(self) -> bool:
+        """Arithmetic can use booleans, and the codes of a labelled column."""
+        return self.boolean or (self.codebook is not None and self.codebook.numeric)
+
+    def numbers(self) -> Floats:
+        """Returns each row's code or, for booleans, 0 or 1. The column must have numbers."""
+        if self.codebook is None:
+            return np.where(self.codes < 0, np.nan, self.codes)
+        return self.spread(np.array([self.codebook.number(level) for level in self.levels], float))
+
+    def level_named(self, text: str) -> str:
+        """Returns the level that a spec means by a label or, in a labelled column, by its code."""
+        if self.codebook is None or text in self.levels:
+            return text
+        return self.codebook.labels.get(text, text)
 
     @staticmethod
     def of(array: NDArray[Any]) -> "Labels":
@@ -71,6 +121,15 @@ def number_label(value: Any) -> str:
     return f"{number:.15g}".replace("inf", "Inf")
 
 
+def number_spelt(text: str) -> float | None:
+    """Returns the finite number that a code spells, or None."""
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
 def alphabetical(label: str) -> tuple[str, str]:
     """A sort key without regard to case or accents. As in R, lower case wins a tie."""
     letters = label
@@ -92,11 +151,15 @@ class ColumnType:
     day_first: bool | None = None
     # Two-digit years fall in the hundred years from this one.
     first_year: int = 1969
+    codebook: Codebook | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The kind, and whatever differs from the defaults."""
         usual = vars(ColumnType(self.kind))
-        return {key: value for key, value in vars(self).items() if key == "kind" or value != usual[key]}
+        saved = {key: value for key, value in vars(self).items() if key == "kind" or value != usual[key]}
+        if self.codebook:
+            saved["codebook"] = dict(self.codebook.labels)
+        return saved
 
     @staticmethod
     def from_json(saved: object) -> "ColumnType":
@@ -111,7 +174,10 @@ class ColumnType:
                 "thousands": value in ("", ".", ","),
                 "day_first": value is None or isinstance(value, bool),
                 "first_year": type(value) is int and abs(value) < 10_000,
+                "codebook": isinstance(value, dict) and all(isinstance(text, str) for text in value.values()),
             }
             if not valid.get(key):
                 raise ValueError(f"a column's type has an unknown or invalid {key!r:.40}")
+        if "codebook" in saved:
+            saved = saved | {"codebook": Codebook(saved["codebook"])}
         return ColumnType(**saved)

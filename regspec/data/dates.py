@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
-from functools import cache
+from contextlib import suppress
+from datetime import date
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -43,19 +45,31 @@ _SPELLINGS = (
     _NAME + _GAP + _DAY + r"(?:, ?|[-/ ])" + _YEAR,
     r"(?P<year>\d{4})[-/ ]" + _NAME + r"[-/ ]" + _DAY,
 )
+# A month stands for its first day. Its year has four digits, since Nov-22 may be a day in November.
+_FULL_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
+_MONTH = r"(?P<month>0[1-9]|1[0-2])"
+_MONTH_SPELLINGS = (
+    _FULL_YEAR + r"[-/]" + _MONTH,
+    _FULL_YEAR + r"m(?P<month>0?[1-9]|1[0-2])",
+    _FULL_YEAR + r"[-/ ]" + _NAME,
+    r"(?P<month>0?[1-9]|1[0-2])[-/]" + _FULL_YEAR,
+    _NAME + _GAP + _FULL_YEAR,
+)
+_SEASON = re.compile(r"(?P<start>\d{4})[-/](?P<end>\d\d)")
 
-Parts = dict[str, str]
+DateParts = dict[str, str]
 
 
 @cache
 def _patterns() -> list[re.Pattern[str]]:
-    return [re.compile(_WEEKDAY + spelling + _TIME, re.IGNORECASE) for spelling in _SPELLINGS]
+    days = [_WEEKDAY + spelling + _TIME for spelling in _SPELLINGS]
+    return [re.compile(spelling, re.IGNORECASE) for spelling in (*days, *_MONTH_SPELLINGS)]
 
 
-def date_parts(text: str) -> Parts | None:
+def date_parts(text: str) -> DateParts | None:
     """The parts of a text that is spelt like a date, whether or not there is such a day."""
     # Most labels fail this quick test.
-    if not (6 <= len(text) <= 60 and (text[-1].isdigit() or ":" in text)):
+    if not (6 <= len(text) <= 60 and (text[-1].isdigit() or text[0].isdigit() or ":" in text)):
         return None
     for pattern in _patterns():
         if match := pattern.fullmatch(text):
@@ -66,21 +80,46 @@ def date_parts(text: str) -> Parts | None:
     return None
 
 
-def _iso(parts: Parts, day_first: bool | None, first_year: int) -> str:
-    day, month = parts.get("day"), parts.get("month")
+def _iso(parts: DateParts, day_first: bool | None, first_year: int) -> str:
+    day, month = parts.get("day", "1"), parts.get("month")
     if "first" in parts:
         day, month = (parts["first"], parts["next"]) if day_first else (parts["next"], parts["first"])
     year = int(parts["year"])
     year = first_year + (year - first_year) % 100 if len(parts["year"]) == 2 else year
     # pandas would take a month above 12 for the day.
-    return f"{year}-{month:0>2}-{day:0>2} {parts['time']}{parts['zone']}" if int(month or 0) <= 12 else ""
+    if int(month or 0) > 12:
+        return ""
+    return f"{year}-{month:0>2}-{day:0>2} {parts.get('time', '')}{parts.get('zone', '')}"
+
+
+def _days(iso_dates: list[str]) -> Floats:
+    return days_of(pd.to_datetime(iso_dates, errors="coerce", utc=True, format="mixed"))
+
+
+@lru_cache(maxsize=256)
+def day_of(text: str) -> float | None:
+    """Returns the days since 1970 of a date in a spec, or None if it is no date or could mean two."""
+    if "-" in text:
+        with suppress(ValueError):
+            return float((date.fromisoformat(text) - date(1970, 1, 1)).days)
+    parts = date_parts(text)
+    if not parts or "first" in parts or len(parts["year"]) < 4:
+        return None
+    day = float(_days([_iso(parts, None, 0)])[0])
+    return None if np.isnan(day) else day
+
+
+def _is_season(text: str) -> bool:
+    """A school year or a season, such as 2010-11, is spelt like a month."""
+    match = _SEASON.fullmatch(text)
+    return match is not None and (int(match["start"]) + 1) % 100 == int(match["end"])
 
 
 def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
     """The column as days, or None if it does not hold dates. Given training's type, it must hold dates."""
     texts = column.cells.levels
     dates = [date_parts(text) for text in texts]
-    if like is None and not any(dates):
+    if like is None and all(_is_season(text) for text, parts in zip(texts, dates, strict=True) if parts):
         return None
     present = np.array([not missing_among_numbers(text) for text in texts], dtype=bool)
     # Whether 01/02/2024 is in February is judged by the dates that can be read in only one way.
@@ -89,7 +128,7 @@ def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floa
     day_first = max(votes, key=votes.__getitem__, default=like.day_first if like else None)
     first_year = like.first_year if like else _first_year({parts["year"] for parts in dates if parts})
     spelt = [_iso(parts, day_first, first_year) if parts else "" for parts in dates]
-    days = days_of(pd.to_datetime(spelt, errors="coerce", utc=True, format="mixed"))
+    days = _days(spelt)
     if like is None and 2 * np.isfinite(days).sum() <= present.sum():
         return None
     stray = np.isnan(days) & present

@@ -1,6 +1,6 @@
 """Data frames and dicts of columns as tables, which neither change them nor follow their changes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,13 @@ import pandas as pd
 from regspec.data.cells import Conventions
 from regspec.data.columns import Labels
 from regspec.data.store import Store, array_of, store_of
-from regspec.data.table import File, Table
+from regspec.data.table import Table
 from regspec.errors import DataError, counted, printable
 
 _TYPED = Conventions(usual_na=False, typed=True)
 
 
-def _names(labels: list[Any]) -> list[str]:
+def column_names(labels: list[Any]) -> list[str]:
     """Column labels as text: 0 is "0", and the levels ("mass", "mean") are "mass_mean"."""
     if set(map(type, labels)) == {str}:
         return labels
@@ -23,14 +23,14 @@ def _names(labels: list[Any]) -> list[str]:
     return ["_".join(str(part) for part in label if str(part)) for label in parts]
 
 
-def from_pandas(frame: pd.DataFrame, file: File | None = None, notes: Sequence[str] = ()) -> Table:
-    names = _names(np.asarray(frame.columns, object).tolist())
-    return Table(names, store_of(frame), frame.index.copy(), _TYPED, file, notes=notes)
+def from_pandas(frame: pd.DataFrame) -> Table:
+    names = column_names(np.asarray(frame.columns, object).tolist())
+    return Table(names, store_of(frame), frame.index.copy(), _TYPED)
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:
     """A dict of columns. Single values make one row, as for a prediction."""
-    names = _names(list(columns))
+    names = column_names(list(columns))
     arrays = [_array(name, values) for name, values in zip(names, columns.values(), strict=True)]
     n_rows = len(arrays[0]) if arrays else 0
     for name, array in zip(names, arrays, strict=True):
@@ -87,13 +87,14 @@ def from_other(source: object) -> Table:
             f"The data must be a data frame, a dict of columns or a path, not {type(source).__name__}.{hint}"
         )
     if frame.implementation.is_pyarrow():
-        return from_arrow(frame.to_native())
+        return from_pandas(pandas_frame(frame.to_native()))
     arrays = [_from_series(column.to_native()) for column in frame.iter_columns()]
     return Table(frame.columns, Store(arrays), pd.RangeIndex(len(frame)), _TYPED)
 
 
-def from_arrow(table: Any, file: File | None = None) -> Table:
-    """A stored pandas index is no column."""
-    # Whole numbers with gaps stay whole, or long identifiers would run together as floats.
-    frame = table.to_pandas(split_blocks=True, integer_object_nulls=True, date_as_object=False)
-    return from_pandas(frame.reset_index(drop=True) if file else frame, file)
+def pandas_frame(arrow_table: Any) -> pd.DataFrame:
+    """Whole numbers with gaps stay whole, or long identifiers would run together as floats."""
+    frame: pd.DataFrame = arrow_table.to_pandas(
+        split_blocks=True, integer_object_nulls=True, date_as_object=False
+    )
+    return frame

@@ -1,10 +1,14 @@
 """What a spec says about its data file: the options of `table(...)`, and the columns that it uses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from regspec.data.cells import loosely
 from regspec.errors import DataError, listing
+
+Sheet = TypeVar("Sheet")
 
 
 class NoRows(DataError):
@@ -50,3 +54,21 @@ class FileOptions:
         given = [name for name, value in vars(self).items() if value not in (None, ()) and name != "usage"]
         if idle := [f"{name}=" for name in given if name not in meaningful]:
             raise DataError(f"{listing(idle)} cannot be used with {source}.")
+
+    def chosen(self, sheets: Sequence[tuple[str, Sheet]], noun: str) -> Sheet:
+        """Returns the one of a file's named tables that `sheet=` picks, or else its only one."""
+        names = [name for name, _ in sheets]
+        if not sheets:
+            raise ValueError(f"it holds no {noun}")
+        if self.sheet is None:
+            matches = list(range(len(sheets)))
+        elif isinstance(self.sheet, int):
+            matches = [position for position in range(len(sheets)) if position + 1 == self.sheet]
+        else:
+            matches = [position for position, name in enumerate(names) if name == self.sheet]
+            matches = matches or [k for k, name in enumerate(names) if loosely(name) == loosely(self.sheet)]
+        if len(matches) == 1:
+            return sheets[matches[0]][1]
+        if len(sheets) == 1:
+            raise ValueError(f"it holds only the {noun} {names[0] or 'without a name'}, not {self.sheet}")
+        raise ValueError(f"it holds the {noun}s {listing(names)}. Name one with data = table(..., sheet=...)")

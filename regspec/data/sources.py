@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,15 +10,22 @@ import pandas as pd
 
 from regspec import limits
 from regspec.data import frames
+from regspec.data.formats import Format, format_of
 from regspec.data.options import FileOptions
 from regspec.data.table import File, Table
 from regspec.errors import DataError, RegspecError, did_you_mean, printable
 from regspec.runtime.files import read_bytes
 
 _NO_OPTIONS = FileOptions()
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# Zstandard, 7-Zip, PDF, Feather and tar, which could pass for text.
-_UNSUPPORTED = re.compile(rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|%PDF-|ARROW1|.{257}ustar[\0 ]", re.DOTALL)
+_MEANINGFUL_OPTIONS = {
+    "parquet": {"na"},
+    "por": {"na"},
+    "dta": {"na", "encoding"},
+    "sav": {"na", "encoding"},
+    "sas7bdat": {"na", "encoding"},
+    "xport": {"na", "encoding", "sheet"},
+    "r": {"na", "encoding", "sheet"},
+}
 
 
 def read(source: object, options: FileOptions = _NO_OPTIONS, keep_empty_rows: bool = False) -> Table:
@@ -67,28 +73,35 @@ def _hint(path: Path) -> str:
 
 def _from_file(file: File, options: FileOptions, keep_empty_rows: bool) -> Table:
     # Imported here, so that a fit on a data frame does not wait for the readers of files.
-    from regspec.data import archives, delimited, statistical, workbook
+    from regspec.data import archives, delimited, workbook
 
     content = archives.unpacked(file.content, file.name)
-    if _UNSUPPORTED.match(content):
-        raise DataError(f"{file.name} is of a kind that regspec cannot read. Save it as CSV or Parquet.")
-    kind, is_parquet = statistical.KINDS.match(content), content.startswith(b"PAR1") and b"\0" in content
-    if not (kind or is_parquet):
-        opened = workbook.opened if content.startswith(_WORKBOOK_STARTS) else delimited.opened
-        return delimited.read_delimited(*opened(content, options, file.name), file, keep_empty_rows)
-    options.only({"encoding", "" if kind.lastgroup else "sheet"} if kind else set(), file.name)
+    format = format_of(content, file.name)
+    if format in ("text", "workbook"):
+        opened = workbook.opened if format == "workbook" else delimited.opened
+        text, dialect = opened(content, options, file.name)
+        return delimited.read_delimited(text, dialect, file, keep_empty_rows)
+    options.only(_MEANINGFUL_OPTIONS[format], file.name)
     try:
-        return statistical.read(content, kind.lastgroup, file, options) if kind else _parquet(content, file)
+        return _from_typed_file(content, format, file, options)
     except ImportError:
-        raise DataError(f"To read {file.name}, install regspec[{'stats' if kind else 'parquet'}].") from None
-    except Exception as error:  # None of these libraries has one class of error for a damaged file.
+        extra = "parquet" if format == "parquet" else "stats"
+        raise DataError(f"To read {file.name}, install regspec[{extra}].") from None
+    except EOFError:
+        raise DataError(f"Cannot read {file.name}: it was cut short. Copy or save it again.") from None
+    except Exception as error:  # None of these readers has one class of error for a damaged file.
         raise DataError(f"Cannot read {file.name}: {printable(str(error) or repr(error))}.") from None
 
 
-def _parquet(content: bytes, file: File) -> Table:
-    from pyarrow.parquet import ParquetFile
+def _from_typed_file(content: bytes, format: Format, file: File, options: FileOptions) -> Table:
+    if format == "parquet":
+        from regspec.data import parquet
 
-    parquet = ParquetFile(io.BytesIO(content))
-    if 8 * parquet.metadata.num_rows * parquet.metadata.num_columns > limits.FILE_BYTES:
-        raise ValueError(f"it unpacks to more than the limit of {limits.FILE_BYTES:,} bytes")
-    return frames.from_arrow(parquet.read(), file)
+        return parquet.read(io.BytesIO(content), file, options)
+    if format == "r":
+        from regspec.data import r_frames
+
+        return r_frames.read(content, file, options)
+    from regspec.data import statistical
+
+    return statistical.read(content, format, file, options)

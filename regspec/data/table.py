@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats, Ints, Matrix
-from regspec.data import spellings, typed
+from regspec.data import labelled, spellings, typed
 from regspec.data.cells import Conventions, TextColumn, distinct_texts, loosely, missing_among_numbers, spelt
-from regspec.data.columns import BOOLEAN_LEVELS, Column, ColumnType, Labels
+from regspec.data.columns import BOOLEAN_LEVELS, Codebook, Column, ColumnType, Labels
 from regspec.data.dates import first_year_of, read_dates
+from regspec.data.durations import duration_in_days, read_durations
 from regspec.data.identifiers import ROW_LABELS, is_identifier, is_identifier_name
 from regspec.data.numbers import NEARLY_A_NUMBER, PROPORTIONS, is_value, read_numbers
 from regspec.data.store import Store, holds_numbers, numeric_among
@@ -43,6 +44,13 @@ class Selection(NamedTuple):
     asides: Sequence[int]  # rows of units, totals and footnotes, which stay when each row gets a prediction
 
 
+class Declarations(NamedTuple):
+    """A typed file says more of some columns than their arrays can. Both are keyed by the column's name."""
+
+    codebooks: dict[str, Codebook]
+    faults: dict[str, str]  # why the column cannot be read, which is an error only if it is used
+
+
 class Table:
     def __init__(
         self,
@@ -53,24 +61,37 @@ class Table:
         file: File | None = None,
         selection: Selection | None = None,
         notes: Sequence[str] = (),
+        declarations: Declarations | None = None,
     ) -> None:
         self.names = tuple(names)
         self.index = index
         self.n_rows = len(index)
         self.source = file.name if file else ""
         self.notes = list(notes)
-        self._store, self._conventions, self._file, self._selection = store, conventions, file, selection
-        self._number = ColumnType("number", decimal=conventions.decimal or ".")
+        self._store = store
+        self._conventions = conventions
+        self._file = file
+        self._selection = selection
+        self._declarations = declarations or Declarations({}, {})
+        self.plain_type = ColumnType("number", decimal=conventions.decimal or ".")
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         self._repeated: set[str] = set()
         if len(self._positions) < len(self.names):
             self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._numeric = numeric_among(store.dtypes)
+        for name in self._declarations.codebooks:
+            self._numeric[self._positions[name]] = False
         # Row labels are written at one end or the other, and looking no further keeps wide frames quick.
         row_labels = filter(ROW_LABELS.fullmatch, self.names[:3] + self.names[-1:])
         self._unnamed = dict.fromkeys(row_labels, "row labels") | (selection.unnamed if selection else {})
         self._cells: dict[str, Labels] = {}
         self._readings: dict[str, tuple[Column, ColumnType] | None] = {}
+
+    @property
+    def na(self) -> tuple[str | None, ...]:
+        """These are the marks that `na=` gave. None among them has turned the usual ones off."""
+        conventions = self._conventions
+        return conventions.na if conventions.usual_na or conventions.typed else (*conventions.na, None)
 
     def with_columns(self, texts: Mapping[str, Any], alone: bool = False) -> "Table":
         """With these arrays of text as columns, read by this table's conventions. `alone` drops the rest."""
@@ -83,7 +104,9 @@ class Table:
             positions = {name: k for name, k in selection.positions.items() if name not in texts}
             selection = selection._replace(positions=positions)
         store = Store([*self._store.arrays(np.array(kept, int)), *texts.values()])
-        return Table(names, store, self.index, self._conventions, self._file, selection, self.notes)
+        return Table(
+            names, store, self.index, self._conventions, self._file, selection, self.notes, self._declarations
+        )
 
     def has(self, name: str) -> bool:
         return name in self._positions or loosely(name) in self._loose_names
@@ -160,13 +183,21 @@ class Table:
     def type_of(self, name: str, as_labels: bool = False) -> ColumnType:
         """How `column` understands the column or, with `as_labels`, how `labels` does."""
         if as_labels:
-            return ColumnType("boolean" if self._values(name).dtype.kind == "b" else "label")
-        return self._number if name in self.plain else self._understood(name)[1]
+            is_boolean = self._values(name).dtype.kind == "b"
+            return ColumnType("boolean" if is_boolean else "label", codebook=self.codebook(name))
+        return self.plain_type if name in self.plain else self._understood(name)[1]
 
     def labels(self, name: str) -> Labels:
         """The cells as labels, whatever they hold, with no spellings merged."""
+        if codebook := self.codebook(name):
+            return labelled.as_factor(self.cells(name), codebook)
         declared = None if self._selection else typed.labelled(self._values(name))
         return declared or spellings.literal_labels(self._label_text(name))
+
+    def codebook(self, name: str) -> Codebook | None:
+        """Returns the value labels that the file declares for the column. Its cells are then the codes."""
+        codebooks = self._declarations.codebooks
+        return codebooks.get(self.find(name)) if codebooks else None
 
     def cells(self, name: str) -> Labels:
         """The distinct texts of the column, trimmed, in order of appearance and not yet understood."""
@@ -179,21 +210,39 @@ class Table:
 
     def written(self, name: str) -> list[str]:
         """Each cell exactly as the file has it. Other values are spelt plainly, and are "" if missing."""
+        if self.codebook(name):
+            labels = self.labels(name)
+            return [labels.levels[code] if code >= 0 else "" for code in labels.codes.tolist()]
         values = self._as_written(name)
         return list(map(spelt, values if holds_numbers(values) else pd.Series(values).astype(object)))
 
     def column_like(self, name: str, type: ColumnType, levels: tuple[str, ...] = ()) -> Column:
         """The column of new data, read as training's was. Labels that are not in `levels` come after them."""
         if type.kind in ("label", "boolean"):
-            boolean = type.kind == "boolean"
-            levels = levels or (BOOLEAN_LEVELS if boolean else ())
-            return spellings.matched_labels(self._new_text(name, levels), levels, boolean)
+            return self._labels_like(name, type, levels)
         found = typed.measured(self._values(name))
-        if found and found[1] == type.kind and type.unit not in PROPORTIONS:
-            return found[0]
-        reading = (read_numbers if type.kind == "number" else read_dates)(self._new_text(name, None), type)
+        if found and (found.kind == "date") == (type.kind == "date") and type.unit not in PROPORTIONS:
+            return found.values
+        text = self._new_text(name, None)
+        if type.codebook:
+            text = replace(text, cells=labelled.as_codes(text.cells, type.codebook))
+        if type.kind == "number" and (days := read_durations(text)) is not None:
+            return days
+        reading = read_numbers(text, type) if type.kind == "number" else read_dates(text, type)
         assert reading is not None
         return reading[0]
+
+    def _labels_like(self, name: str, type: ColumnType, levels: tuple[str, ...]) -> Labels:
+        boolean = type.kind == "boolean"
+        if boolean and not levels:
+            levels = BOOLEAN_LEVELS
+        text = self._new_text(name, levels)
+        own = self.codebook(name)
+        if not (own or type.codebook):
+            return spellings.matched_labels(text, levels, boolean)
+        text = replace(text, cells=labelled.as_trained_labels(text.cells, own, type.codebook, levels))
+        codebook = labelled.extended(type.codebook, own) if own and type.codebook else type.codebook
+        return replace(spellings.matched_labels(text, levels, boolean), codebook=codebook)
 
     def is_categorical(self, name: str) -> bool:
         """Whether the column's levels were declared, and not found in its cells."""
@@ -208,8 +257,9 @@ class Table:
         column, type = self._reading(name) or (self.cells(name), ColumnType("label"))
         if (column.codes < 0 if isinstance(column, Labels) else np.isnan(column)).all():
             return "empty"
+        declared = self.is_categorical(name) or (type.kind == "label" and type.codebook is not None)
         # A declared category is the user's word that the column is a factor, however many its levels.
-        if type.kind != "date" and is_identifier(name, column) and not self.is_categorical(name):
+        if type.kind != "date" and is_identifier(name, column) and not declared:
             return "an identifier"
         return None
 
@@ -217,7 +267,10 @@ class Table:
         return np.fromiter(map(self._positions.__getitem__, names), np.intp, len(names))
 
     def _values(self, name: str) -> Any:
-        return self._store[self._positions[self.find(name)]]
+        name = self.find(name)
+        if name in self._declarations.faults:
+            raise DataError(printable(f"Column {name} {self._declarations.faults[name]}."))
+        return self._store[self._positions[name]]
 
     def _as_written(self, name: str) -> Any:
         """The cells from before the parser made numbers and missing values of them."""
@@ -273,19 +326,42 @@ class Table:
 
     def _interpret(self, name: str) -> tuple[Column, ColumnType] | None:
         values = self._values(name)
+        if codebook := self.codebook(name):
+            return self._interpret_codes(name, codebook)
         if found := typed.measured(values):
-            if found[1] == "number":
-                return found[0], self._number
-            self._note(f"Column {printable(name)} holds dates, read as days since 1970.")
-            return found[0], replace(self._number, kind="date", first_year=first_year_of(found[0]))
+            if found.kind == "date":
+                self._note(f"Column {printable(name)} holds dates, read as days since 1970.")
+                return found.values, replace(
+                    self.plain_type, kind="date", first_year=first_year_of(found.values)
+                )
+            if found.kind == "duration":
+                self._note(f"Column {printable(name)} holds durations, read as days.")
+            return found.values, self.plain_type
         if values.dtype.kind == "c":
             raise DataError(f"Column {printable(name)} holds complex numbers, which cannot be fitted.")
         if labels := typed.labelled(values) or spellings.read_booleans(self.cells(name)):
             return labels, ColumnType("boolean" if labels.boolean else "label")
         text = self._text(name)
         if all(map(missing_among_numbers, text.cells.levels)):
-            return np.full(self.n_rows, np.nan), self._number
-        return (read_dates(text) or read_numbers(text)) if _may_hold_values(text.cells) else None
+            return np.full(self.n_rows, np.nan), self.plain_type
+        if not _may_hold_values(text.cells):
+            return None
+        if (days := read_durations(text)) is not None:
+            return days, self.plain_type
+        return read_dates(text) or read_numbers(text)
+
+    def _interpret_codes(self, name: str, codebook: Codebook) -> tuple[Column, ColumnType]:
+        found = typed.measured(self._values(name))
+        if found and labelled.has_unlabelled(found.values, codebook):
+            numbers = found.values
+        elif labelled.is_factor(self.cells(name).levels, codebook):
+            return self.labels(name), ColumnType("label", codebook=codebook)
+        else:
+            codes = self.cells(name)
+            numbers = codes.spread(np.array(codes.levels, float))
+        for note in labelled.notes_on_numbers(name, numbers, codebook):
+            self._note(note)
+        return numbers, replace(self.plain_type, codebook=codebook)
 
 
 def _distinct(name: str, values: Any, marks: frozenset[str]) -> Labels:
@@ -300,4 +376,6 @@ def _may_hold_values(cells: Labels) -> bool:
     """Whether an even sample has a number or a date. A million names are spared the test."""
     by_row = (cells.levels[k] for k in cells.codes[:: 1 + len(cells.codes) // SAMPLED_TEXTS] if k >= 0)
     texts = {*cells.levels[:: 1 + len(cells.levels) // SAMPLED_TEXTS], *by_row}
-    return any(is_value(text) or NEARLY_A_NUMBER.match(text) for text in texts)
+    return any(
+        is_value(text) or NEARLY_A_NUMBER.match(text) or duration_in_days(text) is not None for text in texts
+    )

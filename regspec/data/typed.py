@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,21 +28,31 @@ def _arrow_type(values: Any) -> Any:
     return getattr(values.dtype, "pyarrow_dtype", None)
 
 
-def measured(values: Any) -> tuple[Floats, Literal["number", "date"]] | None:
-    """Numbers, durations or dates as a new array of floats, with time in days. None for another type."""
+class Measurements(NamedTuple):
+    """Time is in days, and a date is the days since 1970."""
+
+    values: Floats
+    kind: Literal["number", "duration", "date"]
+
+
+def measured(values: Any) -> Measurements | None:
+    """Returns numbers, durations or dates as a new array of floats, and None for another type."""
     kind = values.dtype.kind
     if isinstance(values, np.ndarray) and kind in "fiu":
-        return values.astype(float), "number"
+        return Measurements(values.astype(float), "number")
     if kind in "fiu":
-        return pd.Series(values).to_numpy(float, copy=True, na_value=np.nan), "number"
+        return Measurements(pd.Series(values).to_numpy(float, copy=True, na_value=np.nan), "number")
     if values.dtype == object and pd.api.types.infer_dtype(values) in _NUMBER_OBJECTS:
         # By way of text, a whole number that is too large becomes infinity, which is reported with its row.
-        return np.array([np.nan if pd.isna(value) else float(str(value)) for value in values]), "number"
+        numbers = [np.nan if pd.isna(value) else float(str(value)) for value in values]
+        return Measurements(np.array(numbers), "number")
     if isinstance(values.dtype, pd.PeriodDtype):
         return measured(values.to_timestamp())
     if kind == "m":
-        return pd.TimedeltaIndex(values).to_numpy() / _DAY, "number"
-    return (days_of(pd.DatetimeIndex(values)), "date") if kind == "M" else None
+        return Measurements(pd.TimedeltaIndex(values).to_numpy() / _DAY, "duration")
+    if kind == "M":
+        return Measurements(days_of(pd.DatetimeIndex(values)), "date")
+    return None
 
 
 def days_of(moments: pd.DatetimeIndex) -> Floats:

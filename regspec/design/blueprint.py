@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -93,7 +92,7 @@ class Blueprint:
         lone = (term[0] for term in terms if len(term) == 1 and term[0] in numbers)
         blocked = {name: name for name in lone if isinstance(name, str) and self.sources.is_plain(name)}
         readings = readings_of([*loose_variables(terms, blocked), *also], self.sources.is_constant)
-        return Inputs.read(table, blocked, readings, partial(self.sources.column, table))
+        return Inputs.read(table, blocked, readings, self.sources)
 
     def lacking(
         self, inputs: Inputs, terms: Sequence[int], also: Sequence[Variable] = ()

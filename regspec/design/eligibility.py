@@ -8,7 +8,6 @@ from operator import add
 import numpy as np
 
 from regspec.arrays import Bools, Floats
-from regspec.data.columns import Labels
 from regspec.design.expressions import as_numbers
 from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, by_column, loose_variables
@@ -104,7 +103,7 @@ def _may_meet(condition: Expr | None, inputs: Inputs) -> tuple[Bools, list[tuple
         return unknown, scope.gaps(condition)
     value = scope.finite(condition, unknown)
     holds = as_numbers(value, condition)
-    if not isinstance(value, Labels) and not np.isin(holds[~unknown], (0, 1)).all():
+    if not np.isin(holds[~unknown], (0, 1)).all():
         raise DataError(condition.place.explain("rows= takes a condition, such as rows=(age >= 18)."))
     return unknown | (holds == 1), scope.gaps(condition)
 

@@ -2,21 +2,32 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats
-from regspec.data.columns import Column, Labels, relabel
+from regspec.data.columns import Codebook, Column, Labels, relabel
+from regspec.data.dates import day_of
 from regspec.design.bases import TRANSFORMS, State, cannot_make, learn_state, stateful_calls
 from regspec.design.elementwise import ELEMENTWISE, TESTS, as_typed, logarithm, rounded
 from regspec.design.factors import MISSING_LEVEL, crossed, filled_with
 from regspec.design.formula import AS_WRITTEN, reads
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.formulas import CONSTANTS, MEMBERS, STATISTICS, arguments, calculated
-from regspec.language.syntax import Call, Chain, Expr, Group, Name, Number, Prefix, Text
+from regspec.language.syntax import (
+    Call,
+    Chain,
+    Expr,
+    Group,
+    Name,
+    Number,
+    Prefix,
+    Text,
+    number_text,
+    ungrouped,
+)
 from regspec.language.values import Choice, listed
 
 # These have a value in a row whatever it lacks.
@@ -35,7 +46,8 @@ def recoded(labels: Labels, levels: tuple[str, ...]) -> Labels:
     """The same labels over other levels; one that is not among them becomes missing."""
     position = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(position.get(level, -1) for level in labels.levels), -1])
-    return Labels(codes[labels.codes], levels, labels.ordered, labels.boolean and levels == labels.levels)
+    boolean = labels.boolean and levels == labels.levels
+    return replace(labels, codes=codes[labels.codes], levels=levels, boolean=boolean)
 
 
 def _truth(holds: Bools, unknown: Bools) -> Labels:
@@ -56,6 +68,7 @@ class Scope:
     states: dict[str, State] = field(default_factory=dict)
     counts: Floats | None = None
     unfilled: Mapping[tuple[str, bool], Column] | None = None  # the columns before any imputation
+    codebooks: Mapping[str, Codebook] = field(default_factory=dict)  # of the labelled columns, by name
     # Finding a transform's gaps evaluates those inside it, which would double the work at each level.
     _transformed: dict[Call, Column] = field(default_factory=dict, init=False)
 
@@ -146,7 +159,7 @@ class Scope:
         left = self.value(first)
         for operator, operand in expr.steps():
             if operator == "%in%":
-                members = [Text(member, place=operand.place) for member in listed(MEMBERS.read(operand))]
+                members = _members(operand, are_codes=self._codebook(left, first) is not None)
                 tests = (self._compare(left, first, "==", member).codes for member in members)
                 left = _truth(reduce(np.maximum, tests) > 0, is_missing(left))
             elif operator in ("&", "|"):
@@ -161,6 +174,10 @@ class Scope:
 
     def _compare(self, left: Column, first: Expr, operator: str, second: Expr) -> Labels:
         right = self.value(second)
+        if codebook := self._codebook(left, first):
+            left, right = _in_common_terms(left, first, codebook, operator, right, second)
+        elif codebook := self._codebook(right, second):
+            right, left = _in_common_terms(right, second, codebook, operator, left, first)
         if _is_text(left) and _is_text(right):
             assert isinstance(left, Labels) and isinstance(right, Labels)
             x, y = self._label_ranks(left, first, operator, right, second)
@@ -170,9 +187,20 @@ class Scope:
             x, y = as_typed(x, close), as_typed(y, close)
         return _truth(TESTS[operator](x, y), is_missing(left) | is_missing(right))
 
+    def _codebook(self, value: Column, expr: Expr) -> Codebook | None:
+        if isinstance(value, Labels):
+            return value.codebook
+        expr = ungrouped(expr)
+        return self.codebooks.get(expr.name) if isinstance(expr, Name) else None
+
     def _label_ranks(self, left: Labels, first: Expr, test: str, right: Labels, second: Expr) -> list[Any]:
         column, constant = (right, first) if isinstance(first, Text) else (left, second)
-        if isinstance(constant, Text) and self.counts is not None and constant.value not in column.levels:
+        in_training = self.counts is not None
+        if (
+            isinstance(constant, Text)
+            and in_training
+            and column.level_named(constant.value) not in column.levels
+        ):
             advice = did_you_mean(constant.value, column.levels) or f" It has {listing(column.levels)}."
             raise _fault(
                 constant, f"{first if constant is second else second} has no label {constant}.{advice}"
@@ -229,7 +257,7 @@ class Scope:
 
     def _numeric(self, call: Call, x: Expr) -> Floats:
         value = self.value(x)
-        if not isinstance(value, Labels) or value.boolean:
+        if not isinstance(value, Labels) or value.has_numbers:
             return as_numbers(value, x)
         given = arguments(x) if isinstance(x, Call) else None
         if not (isinstance(x, Name) or _written(x) or (given and (given["levels"] or given["breaks"]))):
@@ -273,16 +301,19 @@ class Scope:
         x = given["x"]
         written = self.columns.get((x.name, True)) if _written(call) else None
         labels = written if isinstance(written, Labels) else self._labels(x)
+        level_named = labels.level_named
+        # A factor has only its labels, so that as.numeric numbers its levels as R does.
+        labels = replace(labels, codebook=None)
         if given.has("levels"):
-            imputed = (MISSING_LEVEL,) * (MISSING_LEVEL in labels.levels and self.unfilled is not None)
-            labels = recoded(labels, listed(given["levels"]) + imputed)
+            imputed = (MISSING_LEVEL,) if MISSING_LEVEL in labels.levels and self.unfilled is not None else ()
+            labels = recoded(labels, (*map(level_named, listed(given["levels"])), *imputed))
             if given.has("labels"):
                 labels = relabel(labels.codes, listed(given["labels"]) + imputed)
         if call.function == "ordered" or given["ordered"]:
             return replace(labels, ordered=True)
         if not given.has("ref"):
             return labels
-        ref = given["ref"].capitalize() if labels.boolean else given["ref"]
+        ref = given["ref"].capitalize() if labels.boolean else level_named(given["ref"])
         present = [labels.levels[code] for code in np.unique(labels.codes) if code >= 0]
         if self.counts is not None and ref not in present:
             raise _fault(call, f"{x} has no label {Text(ref)} in the rows used. It has {listing(present)}.")
@@ -307,12 +338,52 @@ def _spread(value: Column, present: Bools) -> Column:
 
 def as_numbers(value: Column, expr: Expr) -> Floats:
     if isinstance(value, Labels):
-        if not value.boolean:
+        if not value.has_numbers:
             raise _fault(expr, f"{expr} has labels ({listing(value.levels, 3)}) where numbers are needed.")
-        return np.where(value.codes < 0, np.nan, value.codes)
+        return value.numbers()
     if value.ndim > 1:
         raise _fault(expr, f"{expr} has several columns, so it can only be a term or part of an interaction.")
     return value
+
+
+def _members(collection: Expr, are_codes: bool) -> list[Expr]:
+    """Returns the constants after %in%. They are labels, unless bare numbers stand for codes."""
+    members = listed(MEMBERS.read(collection))
+    if are_codes and not any(isinstance(node, Name | Text) for node in collection.walk()):
+        return [Number(float(member), place=collection.place) for member in members]
+    return [Text(member, place=collection.place) for member in members]
+
+
+def _in_common_terms(
+    column: Column, expr: Expr, codebook: Codebook, operator: str, other: Column, other_expr: Expr
+) -> tuple[Column, Column]:
+    """Returns a labelled column and what it is compared with, either both as labels or both as codes."""
+    by_label = isinstance(column, Labels) and (operator in ("==", "!=") or not column.has_numbers)
+    if isinstance(other_expr, Number):
+        typed = number_text(other_expr.value)
+        if typed in codebook.codes and typed not in codebook.labels:
+            raise _fault(
+                other_expr,
+                f"In {expr}, {typed} is the label of code {codebook.codes[typed]}, and a bare number means a "
+                f"code. Write {Text(typed)} or {codebook.codes[typed]}.",
+            )
+    if isinstance(other_expr, Text):
+        assert isinstance(other, Labels)
+        text = other_expr.value
+        number = codebook.number(text)
+        if isinstance(column, Labels) and by_label:
+            level = column.level_named(text)
+            if level in column.levels or number is None or not column.has_numbers:
+                return column, replace(other, levels=(level,))
+        if number is None:
+            advice = did_you_mean(text, codebook.codes) or f" It has {listing(codebook.codes)}."
+            raise _fault(other_expr, f"{expr} has no label {other_expr}.{advice}")
+        return as_numbers(column, expr), np.full(len(other.codes), number)
+    if isinstance(other, Labels) and _is_text(other):
+        if by_label or not other.has_numbers:
+            return column, other
+        other = other.numbers()
+    return as_numbers(column, expr), other
 
 
 def _is_text(value: Column) -> bool:
@@ -323,6 +394,8 @@ def _comparable(value: Column, expr: Expr) -> Floats:
     """One side of a comparison with numbers. Labels count if they spell numbers, truth values or dates."""
     if not isinstance(value, Labels):
         return as_numbers(value, expr)
+    if value.has_numbers:
+        return value.numbers()
     spelt = [_spelt_number(level) for level in value.levels]
     if None in spelt:
         word = value.levels[spelt.index(None)]
@@ -334,7 +407,4 @@ def _spelt_number(label: str) -> float | None:
     try:
         return float({"true": "1", "false": "0"}.get(label.casefold(), label))
     except ValueError:
-        try:
-            return float((date.fromisoformat(label) - date(1970, 1, 1)).days)
-        except ValueError:
-            return None
+        return day_of(label)

@@ -111,7 +111,10 @@ class Filling:
             for reading in reads(variable):
                 column = self.inputs.columns.get(reading)
                 valued = (
-                    not isinstance(column, Labels) or column.boolean or column.ordered or steps & _NUMBERING
+                    not isinstance(column, Labels)
+                    or column.has_numbers
+                    or column.ordered
+                    or steps & _NUMBERING
                 )
                 if valued and not (isinstance(column, Labels) and steps <= _ARRANGING):
                     found.add(reading)

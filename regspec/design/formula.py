@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from regspec.data.table import Table
+from regspec.design.date_checks import DateChecker
 from regspec.design.naming import TermFinder
 from regspec.design.terms import Expansion, Term, Variable
 from regspec.errors import DataError, listing
 from regspec.language.formulas import CONSTANTS, arguments, column_names
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Chain, Dot, Expr, Name, Number, Text, ungrouped
+from regspec.language.syntax import Call, Dot, Expr, Name, Text, ungrouped
 from regspec.language.values import fault
 from regspec.language.words.families import is_surv
 
 # Cells are taken as written where a column is the whole argument of one of these.
 AS_WRITTEN = ("factor", "as.factor", "ordered", "C")
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,7 @@ class _Resolver:
     def respelt(self, expr: Expr) -> Expr:
         names = (n for n in column_names(expr) if n.name not in CONSTANTS or n.name in self.table.names)
         spellings = {id(name): self._spelt(name) for name in names}
-        for node in expr.walk():
-            if isinstance(node, Chain) and node.operators[0] in COMPARISONS:
-                self._check_dates(*node.operands)
-                self._check_dates(*reversed(node.operands))
+        DateChecker(self.table, self.headers).check(expr)
 
         def change(node: Expr) -> Expr:
             return (
@@ -91,18 +88,6 @@ class _Resolver:
             )
 
         return change(expr)
-
-    def _check_dates(self, side: Expr, other: Expr) -> None:
-        """Without its quotes, 2021-01-01 is 2019, and would be taken for a day in 1975."""
-        side, other = ungrouped(side), ungrouped(other)
-        if not isinstance(side, Name) or side.name not in self.headers or other == Name("Inf"):
-            return
-        leaves = [node for node in other.walk() if not node.children]
-        numbers = [int(leaf.value) for leaf in leaves if isinstance(leaf, Number)]
-        if len(numbers) == len(leaves) and self.table.type_of(self.headers[side.name]).kind == "date":
-            year, month, day = [*numbers, 1, 1][:3] if 999 < numbers[0] < 10_000 else (2024, 12, 31)
-            advice = f'Write a date in quotes: "{year}-{month:02}-{day:02}".'
-            raise DataError(other.place.explain(f"{side} holds dates, and {other} is a number. {advice}"))
 
     def variable(self, expr: Expr) -> Variable:
         """A lone column is known by its header until the whole formula has been read."""

@@ -1,18 +1,18 @@
 """The columns that some terms read, taken from a table."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
-from regspec.data.columns import Column
+from regspec.data.columns import Codebook, Column
 from regspec.data.table import Table
 from regspec.design.bases import State
 from regspec.design.expressions import Scope, is_missing, take
 from regspec.design.formula import reads
-from regspec.design.sources import Reading
+from regspec.design.sources import Reading, Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError
 from regspec.language.syntax import Expr, Name
@@ -52,15 +52,19 @@ class Inputs:
     blocks: list[PlainColumns]
     columns: Mapping[Reading, Column]
     unfilled: Mapping[Reading, Column] | None = None  # `columns` before any imputation
+    codebooks: Mapping[str, Codebook] = field(default_factory=dict)  # of the labelled columns, by name
 
     @staticmethod
     def read(
         table: Table,
         blocked: Mapping[str, str],
         readings: Iterable[Reading],
-        column: Callable[[str, bool], Column],
+        sources: Sources | None,
     ) -> "Inputs":
-        """`blocked` maps names to the headers of plain or sparse columns; `column` reads any other."""
+        """Reads the columns as training's `sources` say or, with none, for what they hold.
+
+        `blocked` maps names to the headers of the plain or sparse columns that are read together.
+        """
         sparse = [name for name, header in blocked.items() if header in table.sparse] if table.sparse else []
         dense = list(filterfalse(set(sparse).__contains__, blocked))
         blocks = []
@@ -70,8 +74,12 @@ class Inputs:
             table.copy_numbers(list(map(blocked.__getitem__, dense)), blocks[0].matrix)
         if sparse:
             blocks.append(PlainColumns(sparse, table.sparse_numbers([blocked[name] for name in sparse])))
-        columns = {reading: column(*reading) for reading in dict.fromkeys(readings)}
-        return Inputs(table, np.arange(table.n_rows), blocks, columns)
+        columns = {reading: _column(table, reading, sources) for reading in dict.fromkeys(readings)}
+        if sources:
+            codebooks = sources.codebooks
+        else:
+            codebooks = {name: codebook for name, _ in columns if (codebook := table.codebook(name))}
+        return Inputs(table, np.arange(table.n_rows), blocks, columns, codebooks=codebooks)
 
     @cached_property
     def blocked(self) -> set[str]:
@@ -81,7 +89,7 @@ class Inputs:
         return self.table.place(int(self.rows[row]))
 
     def scope(self, states: dict[str, State], counts: Floats | None = None) -> Scope:
-        return Scope(self.columns, len(self.rows), self.place, states, counts, self.unfilled)
+        return Scope(self.columns, len(self.rows), self.place, states, counts, self.unfilled, self.codebooks)
 
     def missing(self, among: Bools) -> dict[str, Bools]:
         """Which of these rows each incomplete column lacks. An infinity among them is an error."""
@@ -111,11 +119,18 @@ class Inputs:
             reading: take(column, rows) for reading, column in self.unfilled.items()
         }
         blocks = [block.take(rows) for block in self.blocks]
-        return Inputs(self.table, self.rows[rows], blocks, columns, unfilled)
+        return replace(self, rows=self.rows[rows], blocks=blocks, columns=columns, unfilled=unfilled)
 
     def without_predictors(self) -> "Inputs":
         """For the response, offsets and weights, which are never imputed."""
-        return Inputs(self.table, self.rows, [], self.unfilled or self.columns)
+        return replace(self, blocks=[], columns=self.unfilled or self.columns, unfilled=None)
+
+
+def _column(table: Table, reading: Reading, sources: Sources | None) -> Column:
+    name, written = reading
+    if sources:
+        return sources.column(table, name, written)
+    return table.labels(table.find(name)) if written else table.column(table.find(name))
 
 
 def by_column(gaps: Iterable[tuple[str, Bools]], among: Bools) -> dict[str, Bools]:

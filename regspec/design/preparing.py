@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from regspec.arrays import Matrix
-from regspec.data.columns import Column, ColumnType, Labels
+from regspec.data.columns import Column, Labels
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.coding import SPARSE_SHARE
@@ -78,24 +78,14 @@ def read_inputs(spec: Spec, formula: Formula, table: Table, sources: Sources | N
     blocked = {name: header for name in lone if (header := formula.headers.get(name, name)) in numbers}
     if sources:
         blocked = {name: header for name, header in blocked.items() if sources.is_plain(name)}
-
-    def column(name: str, written: bool) -> Column:
-        if sources:
-            return sources.column(table, name, written)
-        return table.labels(table.find(name)) if written else table.column(table.find(name))
-
-    return Inputs.read(table, blocked, readings_in(spec, formula, blocked), column)
+    return Inputs.read(table, blocked, readings_in(spec, formula, blocked), sources)
 
 
 def _sources(inputs: Inputs) -> Sources:
     table, named = inputs.table, {}
     for (name, written), column in inputs.columns.items():
         named[name, written] = Source.of(table.type_of(table.find(name), written), column)
-    return Sources(named, plain_type(table))
-
-
-def plain_type(table: Table) -> ColumnType:
-    return next((table.type_of(name) for name in table.plain), ColumnType("number"))
+    return Sources(named, table.plain_type, table.na)
 
 
 def groupings_of(spec: Spec, inputs: Inputs) -> dict[str, Grouping]:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from regspec.data.columns import Column, ColumnType, Labels
+from regspec.data.columns import Codebook, Column, ColumnType, Labels
 from regspec.data.table import Table
 from regspec.language.formulas import CONSTANTS
+from regspec.runtime.caching import cached_property
 
 # A column's name in the spec, and whether its cells are taken as written.
 Reading = tuple[str, bool]
@@ -26,6 +27,13 @@ class Source:
 class Sources:
     named: Mapping[Reading, Source]
     plain: ColumnType  # of every other column, which held plain numbers
+    na: tuple[str | None, ...] = ()  # training's `na=`, which holds for new files too
+
+    @cached_property
+    def codebooks(self) -> dict[str, Codebook]:
+        """These are the value labels of the labelled columns, by name."""
+        types = {name: source.type for (name, _), source in self.named.items()}
+        return {name: type.codebook for name, type in types.items() if type.codebook}
 
     def is_constant(self, name: str) -> bool:
         """Whether a name such as pi was not a column."""
@@ -45,6 +53,6 @@ class Sources:
         )
 
     def only(self, readings: list[Reading]) -> "Sources":
-        return Sources(
-            {reading: self.named[reading] for reading in readings if reading in self.named}, self.plain
+        return replace(
+            self, named={reading: self.named[reading] for reading in readings if reading in self.named}
         )

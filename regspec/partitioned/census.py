@@ -14,15 +14,16 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from regspec.data.columns import ColumnType, Labels
+from regspec.data.columns import Codebook, ColumnType, Labels
 from regspec.data.identifiers import is_identifier_name
 from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.design.formula import Formula, resolve
-from regspec.design.preparing import plain_type, readings_in
+from regspec.design.preparing import readings_in
 from regspec.design.sources import Reading, Source, Sources
 from regspec.errors import DataError
 from regspec.language.spec import Spec
+from regspec.partitioned.codebooks import pooled_source
 from regspec.partitioned.parts import Parts
 
 # A stand-in has at most about this many rows, with its cells in proportion.
@@ -37,13 +38,15 @@ class Contents:
     types: dict[ColumnType | None, list[str]]  # as each part would take it, with its notes; None if it cannot
     cells: Counter[str]  # where they are pooled
     declared: Labels | None  # the categories of a categorical, with no rows
+    codebooks: tuple[Codebook, ...]  # the different ones that the parts have
 
     def __add__(self, other: "Contents") -> "Contents":
         cells = Counter(dict(islice((self.cells + other.cells).items(), STAND_IN_ROWS)))
         declared = self.declared or other.declared
         if self.declared and other.declared:
             declared = _joined(self.declared, other.declared)
-        return Contents(self.rows + other.rows, self.types | other.types, cells, declared)
+        codebooks = tuple(dict.fromkeys(self.codebooks + other.codebooks))
+        return Contents(self.rows + other.rows, self.types | other.types, cells, declared, codebooks)
 
     @property
     def disputed(self) -> bool:
@@ -67,7 +70,8 @@ class Census:
 
 
 def take_census(spec: Spec, parts: Parts, trusting: bool) -> Census:
-    first, plain = parts.first, plain_type(parts.first)
+    first = parts.first
+    plain = first.plain_type
     readings = readings_in(spec, resolve(spec, first, partial(_reason_by_name, first)), {})
     headers = {reading: first.find(reading[0]) for reading in readings}
     presumed = {name for name in headers.values() if name in first.plain and not is_identifier_name(name)}
@@ -89,7 +93,7 @@ def take_census(spec: Spec, parts: Parts, trusting: bool) -> Census:
     for reading in filter(contents.__contains__, named):
         named[reading], remarks = _source(reading, contents[reading], stand_ins[reading], plain)
         notes += remarks
-    return Census(formula, Sources(named, plain), frozenset(presumed if trusting else ()), notes)
+    return Census(formula, Sources(named, plain, first.na), frozenset(presumed if trusting else ()), notes)
 
 
 def _reason_by_name(first: Table, header: str) -> str | None:
@@ -111,17 +115,19 @@ def _contents(
                 types[type] = table.notes[noted:]
         except DataError:
             types[None] = []
-        cells, declared = Counter[str](), None
+        cells = Counter[str]()
+        declared = None
+        codebook = table.codebook(header)
         if table.is_categorical(header):
             declared = replace(table.labels(header), codes=np.empty(0, np.intp))
         if (name, written) in pooled or is_identifier_name(header) or any(map(_is_labels, types)):
             if None in types:
                 table.labels(header)  # raises what no other part could put right
-            distinct = table.cells(header)
+            distinct = table.labels(header) if codebook else table.cells(header)
             cells = +Counter(dict(zip(distinct.levels, distinct.counts().tolist(), strict=True)))
         if not types and "NA" in table.written(header):
             cells["NA"] = 1  # the other parts may show it to be a code
-        found.append(Contents(table.n_rows, types, cells, declared))
+        found.append(Contents(table.n_rows, types, cells, declared, (codebook,) if codebook else ()))
     return tuple(found)
 
 
@@ -135,7 +141,7 @@ def _stand_in(first: Table, name: str, contents: Contents) -> Table:
     scaled = np.ceil(counts * min(1, STAND_IN_ROWS / max(contents.rows, 1))).astype(int)
     # A cell that is repeated stays so.
     column = np.repeat(np.array([*contents.cells, None], object), np.maximum(scaled, np.minimum(counts, 2)))
-    if declared := contents.declared:
+    if (declared := contents.declared) and not contents.codebooks:
         return read({name: pd.Categorical(column, declared.levels, declared.ordered)})
     return first.with_columns({name: column}, alone=True)
 
@@ -144,6 +150,8 @@ def _judged(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str
     """Why the dot leaves the column out, if it does. A fault is sought in the parts, for its place."""
     if contents.cells.keys() <= {"NA"}:
         return None if contents.types else "empty"
+    if any(not contents.cells.keys().isdisjoint(codebook.codes) for codebook in contents.codebooks):
+        return None
     try:
         if not (reason := stand_in.excluded(name)):
             stand_in.column(name)
@@ -165,6 +173,8 @@ def _source(
     type, notes = next(iter(contents.types.items()), (plain, []))
     if type and not (contents.disputed or _is_labels(type)):
         return Source(type), notes
+    if contents.codebooks:
+        return pooled_source(reading, contents.codebooks, contents.cells, plain)
     as_written = written and type != ColumnType("boolean")
     column = stand_in.labels(name) if as_written else stand_in.column(name)
     return Source.of(stand_in.type_of(name, as_written), column), stand_in.notes

@@ -56,7 +56,13 @@ class InParts(Dataset):
         reader, found = survey(spec, parts)
         formula, sources = reader.census.formula, reader.census.sources
         found.losses.require_rows(formula, found.sizes.total())
-        inputs = Inputs(parts.first, np.zeros(found.witnesses.size, int), [], found.witnesses.columns)
+        inputs = Inputs(
+            parts.first,
+            np.zeros(found.witnesses.size, int),
+            [],
+            found.witnesses.columns,
+            codebooks=sources.codebooks,
+        )
         learned = learn(spec, formula, inputs, sources, found.witnesses.states)
         blueprint = learned.blueprint
         x = design_matrix(blueprint, inputs, learned.values, False)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import pandas as pd
 
 from regspec.data.delimited import Pieces
+from regspec.data.formats import format_of
 from regspec.data.options import FileOptions, NoRows
 from regspec.data.sources import read
 from regspec.data.table import Table
@@ -52,27 +52,28 @@ def parts_of(path: Path, columns: Mapping[str, str | None], options: FileOptions
 def _row_groups(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
     from pyarrow.parquet import read_metadata
 
-    options.only(set(), "a Parquet file")
+    options.only({"na"}, "a Parquet file")
     metadata = read_metadata(file)
     groups = range(metadata.num_row_groups)
     starts = np.cumsum([0, *(metadata.row_group(group).num_rows for group in groups)])
     rows_in_part = max(sources.PART_BYTES // (4 * max(metadata.num_columns, 1)), 1)
     for _, run in groupby(groups, lambda group: starts[group] // rows_in_part):
         together = list(run)
-        yield f"counting from row {starts[together[0]] + 1:,}", partial(_read_row_groups, path, together)
+        yield (
+            f"counting from row {starts[together[0]] + 1:,}",
+            partial(_read_row_groups, path, options, together),
+        )
 
 
-def _read_row_groups(path: Path, groups: list[int], keep_empty_rows: bool) -> Table:
+def _read_row_groups(path: Path, options: FileOptions, groups: list[int], keep_empty_rows: bool) -> Table:
     from pyarrow import ArrowException
-    from pyarrow.parquet import ParquetFile
+
+    from regspec.data import parquet
 
     try:
-        with ParquetFile(path) as file:
-            table = read(file.read_row_groups(groups))
+        return parquet.read(path, None, options, groups)
     except ArrowException as error:
         raise DataError(f"Cannot read it as Parquet: {error}") from None
-    table.index = pd.RangeIndex(table.n_rows)
-    return table
 
 
 def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
@@ -81,7 +82,7 @@ def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[s
         return
     file.seek(0)
     opening = file.read(OPENING_BYTES) + file.readline(sources.PART_BYTES)
-    if b"\0" in opening or b"\n" not in opening:
+    if format_of(opening, path.name) != "text" or b"\0" in opening or b"\n" not in opening:
         return
     pieces = Pieces.of(opening, options, path.name)
     start = file.seek(pieces.start)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from regspec import limits
 from regspec.arrays import Floats
-from regspec.data.columns import Column, Labels
+from regspec.data.columns import Codebook, Column, Labels
 from regspec.data.table import Table
 from regspec.design.bases import State
 from regspec.design.eligibility import Losses, eligible, weights_of
@@ -53,7 +53,15 @@ class Reader:
                 if table.excluded(header) == "empty":
                     continue
             raise NotPlain(f"Column {header} changed while it was being read.")
-        return eligible(spec, census.formula, read_inputs(spec, census.formula, table, census.sources))
+        inputs = read_inputs(spec, census.formula, table, census.sources)
+        for reading, column in inputs.columns.items():
+            if not isinstance(column, Labels) or column.codebook is None:
+                continue
+            if column.levels != census.sources.named[reading].levels:
+                raise DataError(
+                    f"Column {reading[0]} has no value labels here, though other parts have them."
+                )
+        return eligible(spec, census.formula, inputs)
 
     @property
     def calculations(self) -> list[Expr]:
@@ -72,6 +80,7 @@ class Witnesses:
     size: int
     calculations: list[Expr]
     states: dict[str, State]
+    codebooks: Mapping[str, Codebook]
 
     def __add__(self, other: "Witnesses") -> "Witnesses":
         columns = {
@@ -82,7 +91,7 @@ class Witnesses:
     def thinned(self, place: Callable[[int], str]) -> "Witnesses":
         if not self.size:
             return self
-        scope = Scope(self.columns, self.size, place, self.states)
+        scope = Scope(self.columns, self.size, place, self.states, codebooks=self.codebooks)
         rows = [np.arange(min(self.size, ORDINARY_ROWS)), *map(_showing, self.columns.values())]
         response, *others = map(scope.finite, self.calculations)
         rows += [*map(_showing, [response, *others]), _kinds_of_number(response)]
@@ -173,7 +182,7 @@ def _surveyed(
         if is_cbind(response)
         else np.ones(size)
     )
-    witnesses = Witnesses(columns, size, reader.calculations, states).thinned(inputs.place)
+    witnesses = Witnesses(columns, size, reader.calculations, states, inputs.codebooks).thinned(inputs.place)
     return (
         table.n_rows,
         Counter({number: size}),

@@ -178,7 +178,7 @@ def test_a_far_cell_cannot_fill_the_memory(saved):
         (zipped({"[Content_Types].xml": b"", "word/document.xml": b""}), "as a workbook"),
         (workbook(Empty=[]), "is empty"),
         (workbook(Data=ROWS[:1]), "no rows"),
-        (b"%PDF-1.7\n", "a kind that regspec cannot read"),
+        (b"%PDF-1.7\n", "is a PDF document, which regspec cannot read"),
     ],
     ids=["two files", "a document", "an empty sheet", "only a header", "PDF"],
 )

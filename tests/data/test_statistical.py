@@ -108,7 +108,10 @@ def test_a_damaged_file_is_an_error(written, saved):
             saved(content)
 
 
-def test_the_error_names_the_extra(saved, monkeypatch):
-    monkeypatch.setitem(sys.modules, "rdata", None)
+def test_the_error_names_the_extra(written, saved, monkeypatch):
+    content = written("SPSS", FRAME)
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    monkeypatch.delitem(sys.modules, "regspec.data.statistical", raising=False)
+    monkeypatch.delattr("regspec.data.statistical", raising=False)
     with pytest.raises(DataError, match=r"regspec\[stats\]"):
-        saved((R / "one.rda").read_bytes())
+        saved(content)
