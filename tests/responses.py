@@ -106,6 +106,7 @@ def deviance(kind, observed, eta):
 def partial_log_likelihood(observed, eta, efron):
     y, weights, counts, follow_up = observed
     start, stop, stratum = follow_up.start, follow_up.stop, follow_up.stratum
+    eta = eta - eta.mean()  # a constant changes nothing, and could overflow
     risk, died, total = weights * np.exp(eta), (y * weights) > 0, 0.0
     for time, group in set(zip(stop[died], stratum[died], strict=True)):
         at_risk = (start < time) & (stop >= time) & (stratum == group)

@@ -1,164 +1,168 @@
 """Maximum likelihood by Newton's method, which for a canonical link is IRLS, in passes over the rows.
 
-After a step that fails, the next are damped as by Levenberg (1944), in the size of their change to the
-linear predictor. Halving instead can crawl, where a row is far on the wrong side and has no curvature.
+The loop is that of `regspec.newton`. This file gives it a regression's deviance to minimise. After a step
+that fails, the next are damped as by Levenberg (1944), in the size of their change to the linear predictor.
+Halving a step instead can crawl, where a row is far on the wrong side and has no curvature.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Floats
+from regspec.newton import Objective, Point, Step, information_factor, minimise, solve
 from regspec.runtime.caching import cached_property
 from regspec.solvers.likelihood.regression import Piece, Regression
-from regspec.solvers.linalg.r_factor import gram, solved, with_ones
+from regspec.solvers.linalg.r_factor import gram, with_ones
 
 # The fit is done when a step promises a fall in deviance below this share of the null model's curvature.
 CONVERGED = 1e-14
-# Cross-products are uncertain by this share of their diagonal, so that much is added to it.
-ROUNDING = 1e-14
-# Where some direction has less than this share of the usual curvature, the maximum may not exist.
+# Where some direction has less than this share of the null model's curvature, the maximum may not exist.
 FLAT = 1e-7
-# After a step this short, the next would be near rounding error.
+# After a step that changes no coefficient by more than this, the next would be near rounding error.
 SHORT_STEP = 1e-5
-MOST_STEPS = 200
-# Under separation each step gains only a factor of e. One this many times as long is then tried.
-STRETCH = 10.0
+# A last step that is longer than this is mostly rounding error along a flat direction, and is not taken.
+LONGEST_LAST_STEP = 0.01
 # A damped step changes the linear predictor by no more than about this, in root mean square.
-LONG_STEP = 5.0
+LONGEST_DAMPED_STEP = 5.0
 
-# A step, from the R factor of the information, the score and θ. One that obeys constraints keeps to them.
-Stepper = Callable[[Floats, Floats, Floats], Floats]
-
-
-def newton_step(r: Floats, score: Floats, theta: Floats) -> Floats:
-    return solved(r, score)
+# It returns a step from the R factor of the information, the score and θ, keeping to any constraints.
+Stepper: TypeAlias = Callable[[Floats, Floats, Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
+    """Where the likelihood was found to be greatest."""
+
     theta: Floats
     deviance: float
     converged: bool
-    flat: bool  # true too if it has not converged
+    flat: bool  # some direction has almost no curvature there, or the fit has not converged
 
 
-class _Sums(NamedTuple):
+class _NullModel(NamedTuple):
+    """The model with no column, which sets the scale of every tolerance."""
+
     deviance: float
-    score: Floats
-    information: Floats
-
-
-def _sums(theta: Floats, curved: bool, piece: Piece) -> tuple[float, Floats, Floats]:
-    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
-        at = piece.at(theta)
-        return at.deviance, piece.score(at), piece.information(at) if curved else np.zeros(0)
-
-
-def _at_null(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float, Floats]:
-    """The curvature is taken at the response's own level, which offsets or no intercept could miss by far."""
-    eta, x, weights = piece.link(theta), piece.x, piece.rows.weights
-    with np.errstate(over="ignore", invalid="ignore"):
-        at = level = piece.loss.derivatives(eta, expected=True)
-    if piece.rows.offset.any() or not piece.parameters.intercepts:
-        level = piece.loss.derivatives(np.repeat(levels, len(weights)).reshape(eta.shape), expected=True)
-    # Dense columns have been standardised.
-    squares = (x * x) @ weights if piece.rows.sparse else np.full(len(x), weights.sum())
-    return at.deviance, float(level.curvature.sum()), squares
+    curvature: float  # summed over the rows
+    diagonal: Floats  # of the information that all the parameters would have at that curvature
 
 
 @dataclass(frozen=True, eq=False)
 class Newton:
-    """For columns that are not aliased. Under separation it nears the limit."""
+    """It maximises the likelihood of a regression with no aliased column, as often as asked."""
 
     regression: Regression
 
-    @cached_property
-    def _null(self) -> tuple[float, float, Floats]:
-        """Its deviance, its total curvature, and the diagonal of an information with that curvature."""
-        regression, design, null = self.regression, self.regression.design, self.regression.null
-        sums = partial(_at_null, null, design.family.null_intercepts(design.tally))
-        deviance, curvature, squares = regression.total(sums, null)
-        return deviance, curvature, regression.parameters.by_column(squares / design.weight, 1.0) * curvature
+    def maximum(self, guess: Floats | None, stepper: Stepper | None = None) -> Maximum:
+        """Return the maximum, starting from the guess or the null model, whichever is better.
+
+        `stepper` imposes constraints, which the start must meet. Under separation there is no maximum: the
+        result is then flat, and its fitted values are those of the limit.
+        """
+        scale = self.null.curvature
+        objective = _Deviance(
+            self, stepper, tolerance=CONVERGED * scale, negligible=FLAT * scale, extrapolates=stepper is None
+        )
+        start = None if guess is None else objective.at(guess)
+        if start is None or not start.value <= self.null.deviance:
+            start = objective.at(self.regression.null)
+        found = minimise(objective, start)
+        end = found.point
+        if not found.converged:
+            return Maximum(end.theta, end.value, converged=False, flat=True)
+        theta = found.theta if np.abs(found.last_change).max(initial=0) < LONGEST_LAST_STEP else end.theta
+        flat = _least_curvature(end.information, self.null.diagonal) < FLAT
+        return Maximum(theta, end.value, converged=True, flat=flat)
 
     @cached_property
-    def _metric(self) -> Floats:
-        """step′ metric step is the mean square of its change to η."""
-        parameters, weight = self.regression.parameters, self.regression.design.weight
+    def null(self) -> _NullModel:
+        regression = self.regression
+        design = regression.design
+        sums = partial(_null_sums, regression.null, design.family.null_intercepts(design.tally))
+        deviance, curvature, squares = regression.total(sums, regression.null)
+        mean_squares = regression.parameters.by_column(squares / design.weight, 1.0)
+        return _NullModel(deviance, curvature, mean_squares * curvature)
+
+    @cached_property
+    def metric(self) -> Floats:
+        """The matrix M for which step′ M step is the mean square of the step's change to η."""
+        parameters = self.regression.parameters
+        width = len(parameters.columns)
         ones = min(parameters.intercepts, 1)
         products = self.regression.total(
             lambda piece: gram(with_ones(piece.x, ones, piece.rows.weights**0.5))
         )
-        places = parameters.by_column(ones + np.arange(len(parameters.columns)), 0).astype(int)
-        slopes = np.repeat(np.arange(parameters.predictors - parameters.baseline), len(parameters.columns))
-        equation = np.append(np.arange(parameters.first_slope), slopes)
-        return products[places[:, None], places] * (equation[:, None] == equation) / weight
-
-    def maximum(self, guess: Floats | None, stepper: Stepper = newton_step) -> Maximum:
-        """From the guess or the null model, whichever is better."""
-        regression, (null_deviance, scale, usual) = self.regression, self._null
-
-        def at(theta: Floats, known: Floats | None = None) -> _Sums:
-            deviance, score, information = regression.total(partial(_sums, theta, known is None), theta)
-            return _Sums(deviance, score, information if known is None else known)
-
-        theta = regression.null if guess is None else guess
-        if not (here := at(theta)).deviance <= null_deviance and guess is not None:
-            theta, here = regression.null, at(regression.null)
-        damping, before, may_stretch, stale = 0.0, np.inf, True, False
-        for _ in range(MOST_STEPS if np.isfinite(here.deviance) else 0):
-            r = self._factor(here.information, damping)
-            step = stepper(r, here.score, theta)
-            promised, length = float(here.score @ step), np.abs(step).max(initial=0)
-            # A small group beside huge counts promises little long before it is done.
-            closing = 0 < promised < before / 5 and length > SHORT_STEP
-            if promised <= CONVERGED * scale and not closing:
-                if damping > CONVERGED * scale:
-                    r = self._factor(here.information, 0.0)
-                    if here.score @ (step := stepper(r, here.score, theta)) > FLAT * scale:
-                        break
-                # One more step doubles the digits, unless it is mostly rounding error along a flat direction.
-                theta = theta + step if np.abs(step).max(initial=0) < 0.01 else theta
-                return Maximum(theta, here.deviance, True, _least_curvature(r, usual) < FLAT)
-            crawling, before = not damping and 0.3 < promised / before < 0.45, promised
-            if crawling and may_stretch:
-                # Running all the way to the limit would gain twice what the step promises.
-                there = at(theta + STRETCH * step)
-                if may_stretch := there.deviance < here.deviance - 1.5 * promised:
-                    theta, here = theta + STRETCH * step, there
-                    continue
-            # So short a step hardly changes the information, which is most of a pass's cost.
-            stale = not stale and length < SHORT_STEP
-            there = at(theta + step, here.information if stale else None)
-            # The deviance is convex, so its slope shows a fall that is too small to see through rounding.
-            unseen = there.deviance < here.deviance + FLAT * (scale + abs(here.deviance))
-            if there.deviance < here.deviance or (unseen and there.score @ step > -promised / 100):
-                theta, here, damping = theta + step, there, damping / 10
-            else:
-                change = float(np.sqrt(abs(step @ self._metric @ step)))
-                damping = max(4 * damping, promised / change / min(change, LONG_STEP))
-        return Maximum(theta, here.deviance, False, True)
-
-    def _factor(self, information: Floats, damping: float) -> Floats:
-        usual = self._null[2]
-        shift = ROUNDING * (np.abs(information.diagonal()) + ROUNDING * usual) + 1e-300
-        for _ in range(20):
-            matrix = information + damping * self._metric if damping else information.copy()
-            matrix.flat[:: len(matrix) + 1] += shift
-            r, failed = lapack.dpotrf(matrix.T, overwrite_a=True) if len(matrix) else (matrix, 0)
-            if not failed:
-                return r
-            shift = 100 * shift + ROUNDING * usual / 10
-        return np.diag(np.sqrt(shift))
+        # Each parameter multiplies one row of [ones, x], in one equation. Equations do not mix.
+        row = parameters.by_column(ones + np.arange(width), 0).astype(int)
+        slopes_equation = np.repeat(np.arange(parameters.predictors - parameters.baseline), width)
+        equation = np.append(np.arange(parameters.first_slope), slopes_equation)
+        same_equation = equation[:, None] == equation
+        return np.where(same_equation, products[row[:, None], row], 0) / self.regression.design.weight
 
 
-def _least_curvature(r: Floats, usual: Floats) -> float:
-    """Roughly the least eigenvalue of R′R, as a share of the usual curvature. Overwrites R."""
-    if not (len(r) and usual.all()):
-        return float(not len(r))
+@dataclass(frozen=True, eq=False)
+class _Deviance(Objective):
+    newton: Newton
+    stepper: Stepper | None
+
+    def at(self, theta: Floats) -> Point:
+        return Point(theta, *self.newton.regression.total(partial(_derivative_sums, theta), theta))
+
+    def step(self, here: Point, damping: float) -> Step:
+        information = here.information + damping * self.newton.metric if damping else here.information
+        r = information_factor(information, self.newton.null.diagonal)
+        if self.stepper is None:
+            return Step(solve(r, here.score))
+        return Step(self.stepper(r, here.score, here.theta))
+
+    def least_damping(self, failed: Floats, decrement: float) -> float:
+        length = float(np.sqrt(abs(failed @ self.newton.metric @ failed)))
+        return decrement / length / min(length, LONGEST_DAMPED_STEP)
+
+    def is_converged(self, here: Point, change: Floats, decrement: float, last_decrement: float) -> bool:
+        if not decrement <= self.tolerance:
+            return False
+        # A small group beside huge counts promises little long before it is done. Its decrements then
+        # still fall far faster than they would under separation.
+        falling_fast = 0 < decrement < last_decrement / 5
+        return not (falling_fast and np.abs(change).max() > SHORT_STEP)
+
+
+def _derivative_sums(theta: Floats, piece: Piece) -> tuple[float, Floats, Floats]:
+    """Return some rows' share of the deviance, the score and the information."""
+    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
+        at = piece.at(theta)
+        return at.deviance, piece.score(at), piece.information(at)
+
+
+def _null_sums(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float, Floats]:
+    """Return some rows' share of the null deviance, of the curvature, and of each column's squares.
+
+    The curvature is taken with η at the response's own `levels`, which an offset or the lack of an
+    intercept could make the null model miss by far.
+    """
+    eta = piece.link(theta)
+    weights = piece.rows.weights
+    with np.errstate(over="ignore", invalid="ignore"):
+        at_null = at_level = piece.loss.derivatives(eta, expected=True)
+    if piece.rows.offset.any() or not piece.parameters.intercepts:
+        at_level = piece.loss.derivatives(np.repeat(levels, len(weights)).reshape(eta.shape), expected=True)
+    # Dense columns have been standardised, so their squares need not be summed.
+    squares = (piece.x * piece.x) @ weights if piece.rows.sparse else np.full(len(piece.x), weights.sum())
+    return at_null.deviance, float(at_level.curvature.sum()), squares
+
+
+def _least_curvature(information: Floats, usual: Floats) -> float:
+    """Estimate the information's least eigenvalue, once it is scaled by its usual diagonal."""
+    if not len(usual):
+        return 1.0
+    if not usual.all():
+        return 0.0
+    r = information_factor(information, usual)
     r /= np.sqrt(usual)
     return float(lapack.dpocon(r, 1.0)[0])

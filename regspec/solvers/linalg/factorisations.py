@@ -89,6 +89,10 @@ class Cholesky:
             _lapack(name, *flags, rank, len(rows), self._factor, len(self._factor), rows, rank)
         return rows
 
+    def log_determinant(self) -> float:
+        """Return the logarithm of the determinant of L L′."""
+        return 2 * float(np.log(self._factor.diagonal()[: len(self.order)]).sum())
+
     def inverse_diagonal(self) -> Floats:
         rank = len(self.order)
         inverse = np.triu(self._factor[:rank, :rank])
