@@ -10,11 +10,13 @@ import warnings
 from collections.abc import Sequence
 
 from regspec.errors import RegspecError, RegspecWarning, printable
-from regspec.runtime.start_up import defer_unused_imports
 from regspec.version import __version__
 
-FAULT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
-# More than importing pandas and numba creates. A fit leaves hardly any cycles to collect.
+# The exit statuses. The last two are those that a shell gives for SIGINT and SIGPIPE.
+FAULT = 2
+INTERRUPTED = 130
+CLOSED_PIPE = 141
+# This is more than importing pandas and numba creates. A fit leaves hardly any cycles to collect.
 OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
@@ -63,7 +65,7 @@ def _arguments() -> argparse.ArgumentParser:
 
 
 def names(text: str) -> list[str]:
-    """Separated by commas. One that holds a comma goes in double quotes."""
+    """The names are separated by commas. One that holds a comma goes in double quotes."""
     return next(csv.reader([text], skipinitialspace=True))
 
 
@@ -75,7 +77,6 @@ def _run(options: argparse.Namespace) -> str:
     from regspec.language.parsing import models_of
 
     models = models_of(options.spec)
-    defer_unused_imports()
     from regspec.api import run_models
     from regspec.reports.folder import check_folder, write_folder
     from regspec.reports.json_report import json_report
@@ -90,7 +91,9 @@ def _run(options: argparse.Namespace) -> str:
             write_folder(fits, fits.comparison, options.out)
         if options.json:
             return json_report(fits, fits.comparison)
-        return f"{summaries(fits)}\n\n{fits.summary()}" if len(fits) > 1 else fits.summary()
+        if len(fits) == 1:
+            return fits.summary()
+        return f"{summaries(fits)}\n\n{fits.summary()}"
 
 
 def _check(options: argparse.Namespace) -> str:
@@ -101,7 +104,6 @@ def _check(options: argparse.Namespace) -> str:
         lines = [f"{name}: {spec}" for name, spec in models.models.items()]
         lines.append("The text is sound. Give --data to check it against the data too.")
     else:
-        defer_unused_imports()
         from regspec.api import check
 
         lines = check(models, options.data)
@@ -109,7 +111,6 @@ def _check(options: argparse.Namespace) -> str:
 
 
 def _predict(options: argparse.Namespace) -> str:
-    defer_unused_imports()
     from regspec.models import load
     from regspec.reports.spreadsheet import to_csv
 
@@ -125,7 +126,6 @@ def _predict(options: argparse.Namespace) -> str:
 
 
 def _evaluate(options: argparse.Namespace) -> str:
-    defer_unused_imports()
     from regspec.models import load
     from regspec.reports.folder import EVALUATION_FILES, check_files, write_evaluation
     from regspec.reports.text import evaluation_summary
@@ -142,7 +142,9 @@ def _evaluate(options: argparse.Namespace) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # A terminal shows its own encoding. A pipe or a file would lose whatever its code page lacks.
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     options = _arguments().parse_args(arguments)
     try:
         with warnings.catch_warnings(action="always", category=RegspecWarning):
@@ -157,7 +159,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def process() -> int:
-    """`main`, where regspec is the whole process. The garbage collector would take a third of a short run."""
+    """This is `main` for a process that is regspec's alone, where it may hold back the garbage collector."""
     # Jobs hold BLAS to one thread, so it need not start others.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
@@ -172,11 +174,9 @@ def _show(text: str) -> int:
     except OSError as error:
         # Otherwise Python tries again to flush at exit, and prints its own complaint.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return (
-            CLOSED_PIPE
-            if isinstance(error, BrokenPipeError)
-            else _complain(f"Cannot print: {error.strerror}.")
-        )
+        if isinstance(error, BrokenPipeError):
+            return CLOSED_PIPE
+        return _complain(f"Cannot print: {error.strerror}.")
     return 0
 
 

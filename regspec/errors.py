@@ -1,12 +1,26 @@
 """The errors and the warning that users see, and the wording that their messages share."""
 
 import difflib
+import traceback
 import unicodedata
 from collections.abc import Iterable
+
+# The frames of these packages are regspec's, those of the decorators that it uses, and the notebook's.
+_NOT_THE_USERS = ("regspec", "contextlib", "functools", "numpy", "IPython")
 
 
 class RegspecError(Exception):
     """A fault in the spec, the data or the arguments. The message names the cause."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback: the user's own frames, and the message."""
+        frames = [
+            (frame, line)
+            for frame, line in traceback.walk_tb(self.__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS
+        ]
+        places = [text.rstrip() for text in traceback.StackSummary.extract(frames).format()]
+        return [*places, f"{type(self).__name__}: {self}"]
 
 
 class SpecError(RegspecError):
@@ -30,8 +44,9 @@ class RegspecWarning(UserWarning):
 
 
 def did_you_mean(word: str, valid: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers a likely meaning among the valid names; else empty."""
-    typed, by_folded = word[:200].casefold(), {name.casefold().strip(): name for name in valid}
+    """This offers a likely meaning among the valid names, as a sentence with a leading space, or is empty."""
+    typed = word[:200].casefold()
+    by_folded = {name.casefold().strip(): name for name in valid}
     likely = [name for name in difflib.get_close_matches(typed, by_folded, 5, 0.6) if _is_slip(typed, name)]
     if not likely and len(typed) > 2:
         longer = [name for name in by_folded if name.startswith(typed)]
@@ -40,7 +55,7 @@ def did_you_mean(word: str, valid: Iterable[str]) -> str:
 
 
 def _is_slip(typed: str, name: str) -> bool:
-    """Nearly the same letters, and the same digits: x3 is no misspelling of x1."""
+    """A slip has nearly the same letters, and the same digits: x3 is no misspelling of x1."""
     if list(filter(str.isdigit, typed)) != list(filter(str.isdigit, name)):
         return False
     one_wrong = len(typed) == len(name) and sum(map(str.__ne__, typed, name)) == 1
@@ -52,7 +67,7 @@ def _is_slip(typed: str, name: str) -> bool:
 
 
 def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
-    """'a, b and c', cut short after `most` items."""
+    """This gives 'a, b and c', cut short after `most` items."""
     words = [str(item) for item in items]
     if len(words) > most:
         words[most:] = [f"{len(words) - most:,} more"]
@@ -60,12 +75,12 @@ def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    """'1 row', '1,200 rows'."""
+    """This gives '1 row' or '1,200 rows'."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def printable(text: str) -> str:
-    """The text with control characters spelt out, so that it cannot steer a terminal."""
+    """Control characters are spelt out, so that the text cannot steer a terminal."""
     if text.isprintable():
         return text
     unsafe = ("Cc", "Cf", "Cs", "Zl", "Zp")

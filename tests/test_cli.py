@@ -99,11 +99,11 @@ def test_help_and_a_fault_in_the_text_import_nothing_heavy(arguments):
     assert not [name for name in ("numpy", "pandas", "numba", "rich") if name in imported]
 
 
-def test_a_terminal_that_is_not_utf8():
+def test_piped_output_is_utf8_under_any_code_page():
     FRAME.rename(columns={"x1": "β₁"}).to_csv("greek.csv", index=False)
     done = process("run", "y ~ .", "--data", "greek.csv", env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, done.stderr) == (0, b"")
-    assert b"\\u03b2" in done.stdout
+    assert "β₁".encode() in done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and POSIX pipes")

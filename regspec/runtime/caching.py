@@ -15,10 +15,13 @@ else:
 
     class cached_property:
         def __init__(self, compute: Callable[[Any], Any]) -> None:
-            self.compute, self.__doc__ = compute, compute.__doc__
+            self.compute = compute
+            self.__doc__ = compute.__doc__
 
         def __get__(self, instance: Any, owner: type | None = None) -> Any:
             if instance is None:
                 return self
-            value = vars(instance)[self.compute.__name__] = self.compute(instance)
+            value = self.compute(instance)
+            # As functools does, so that it works on a frozen dataclass too.
+            vars(instance)[self.compute.__name__] = value
             return value

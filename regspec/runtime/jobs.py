@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,14 +30,14 @@ MOST_THREADS = 1024
 
 
 def default_arithmetic() -> np.errstate:
-    """numpy's own treatment of overflow and the like, whatever the user has set. Also a decorator."""
+    """This block, or decorator, gives overflow numpy's own treatment, whatever the user has set."""
     return np.errstate(all="warn", under="ignore")
 
 
 @dataclass(frozen=True)
 class Job:
     threads: int | None = 1  # None for as many as the process is allowed
-    outermost: bool = False
+    outermost: bool = False  # only the outermost loop shows a progress bar
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -49,31 +49,39 @@ def _current() -> Job:
 
 
 def threads() -> int:
-    """How many threads the caller may use."""
+    """This is how many threads the caller may use."""
     if chosen := _current().threads:
         return chosen
     # A list is for nested levels, of which the first is the outermost.
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(int(asked), _cores()) if asked.isdecimal() and int(asked) else _cores()
+    if asked.isdecimal() and int(asked) > 0:
+        return min(int(asked), _cores())
+    return _cores()
 
 
 @cache
 def _cores() -> int:
-    """Within the process's affinity and its container's quota."""
+    """The count keeps within the process's affinity and its container's quota."""
     from joblib import cpu_count
 
     return cpu_count()
 
 
 def checkpoint() -> None:
-    """Stop here if the job was interrupted. Long loops call this a few times a second."""
+    """The job stops here if it was interrupted. Long loops call this a few times a second."""
     if _current().cancelled.is_set():
         raise CancelledError
 
 
+class _BlasLibraries(NamedTuple):
+    """These are threadpoolctl's controllers, by how far a library's limit on its threads reaches."""
+
+    process_wide: Any
+    by_thread: Any
+
+
 @cache
-def _blas() -> tuple[Any, Any]:
-    """The BLAS libraries whose limit holds for the whole process, and those with one for each thread."""
+def _blas() -> _BlasLibraries:
     # scipy has a BLAS of its own, which the controller sees only once it is loaded.
     import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController
@@ -83,17 +91,17 @@ def _blas() -> tuple[Any, Any]:
     others = [
         library.filepath for library in every.lib_controllers if library not in by_thread.lib_controllers
     ]
-    return every.select(filepath=others), by_thread
+    return _BlasLibraries(every.select(filepath=others), by_thread)
 
 
 @cache
 def _pool(size: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process, since a forked child inherits the pool but not its threads."""
+    """Each process has its own pool, since a forked child inherits the pool but not its threads."""
     return ThreadPoolExecutor(size, thread_name_prefix="regspec")
 
 
 class _ProcessWideLimit:
-    """Holds BLAS to one thread from the first running job to the last, which may be on different threads.
+    """This holds BLAS to one thread from the first running job to the last, on whichever threads.
 
     threadpoolctl ignores other threads' limits until the thread that set one leaves a `with` block. So
     setting and restoring each end with one.
@@ -107,8 +115,8 @@ class _ProcessWideLimit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._jobs:
-                self._limit = _blas()[0].limit(limits=1)
-                with _blas()[0].limit():
+                self._limit = _blas().process_wide.limit(limits=1)
+                with _blas().process_wide.limit():
                     pass
             self._jobs += 1
 
@@ -134,8 +142,8 @@ def _entered(state: Job) -> Iterator[None]:
 
 @contextmanager
 def _working(state: Job) -> Iterator[None]:
-    """What every thread needs while it computes for regspec."""
-    by_thread = _blas()[1]
+    """Every thread is in this block while it computes for regspec."""
+    by_thread = _blas().by_thread
     own_limit = by_thread.limit(limits=1) if by_thread.lib_controllers else nullcontext()
     with own_limit, _process_wide_limit, default_arithmetic(), _entered(state):
         yield
@@ -143,7 +151,7 @@ def _working(state: Job) -> Iterator[None]:
 
 @contextmanager
 def job(jobs: int | None = None) -> Iterator[None]:
-    """Run the enclosed work on `jobs` threads: by default, one for each core that the process may use."""
+    """The enclosed work runs on `jobs` threads: by default, one for each core that the process may use."""
     if jobs is not None and not (isinstance(jobs, Integral) and 1 <= int(jobs) <= MOST_THREADS):
         raise RegspecError(f"jobs must be a whole number from 1 to {MOST_THREADS}, not {jobs!r}.")
     if _job.get():
@@ -158,12 +166,12 @@ def job(jobs: int | None = None) -> Iterator[None]:
 
 
 def alone() -> AbstractContextManager[None]:
-    """For a task that runs beside others on every core, in this process or another."""
+    """This block is for a task that runs beside others on every core, in this process or another."""
     return _working(Job())
 
 
 def as_task(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    """`work` as one thread's share of the current job: it starts no threads and shows no progress."""
+    """This makes `work` one thread's share of the current job: it starts no threads and shows no bar."""
     state = replace(_current(), threads=1, outermost=False)
 
     def task(item: Item) -> Result:
@@ -175,19 +183,20 @@ def as_task(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
 
 
 def on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`work` on each item, in order, as the results arrive."""
+    """This yields `work` of each item, in order, as the results arrive."""
     return _pool(threads(), os.getpid()).map(as_task(work), items)
 
 
 def parallel_map(
     work: Callable[[Item], Result], items: Iterable[Item], *, label: str = "", threaded: bool = True
 ) -> list[Result]:
-    """`work` on each item, in order. It pays only where `work` is mostly BLAS or kernel calls.
+    """This returns `work` of each item, in order. Threads pay only where it is mostly BLAS or kernels.
 
     `label` names a progress bar. Pass `threaded=False` for pieces too small to repay a thread.
     """
     pieces = list(items)
-    outcomes = (on_threads if threaded and len(pieces) > 1 and threads() > 1 else map)(work, pieces)
+    use_threads = threaded and len(pieces) > 1 and threads() > 1
+    outcomes = on_threads(work, pieces) if use_threads else map(work, pieces)
     results = []
     with progress(label, len(pieces)) as advance:
         for outcome in outcomes:
@@ -199,13 +208,15 @@ def parallel_map(
 
 @contextmanager
 def progress(label: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """Yields `advance(amount)`. Slow work gets a bar, on a terminal or in a notebook only."""
+    """This yields `advance(amount)`. Slow work gets a bar, on a terminal or in a notebook only."""
     state = _current()
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not (label and state.outermost and watched):
         yield lambda amount: None
         return
-    due, done, bar = time.monotonic() + SECONDS_BEFORE_PROGRESS, 0.0, None
+    due = time.monotonic() + SECONDS_BEFORE_PROGRESS
+    done = 0.0
+    bar = None
 
     def advance(amount: float) -> None:
         nonlocal done, bar

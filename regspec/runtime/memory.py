@@ -11,11 +11,12 @@ from regspec.errors import DataError
 WORKING_COPIES = 3
 # Asking the system takes longer than building a design this small.
 TRIFLING_BYTES = 2**26
-MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
 
 
 def available_bytes() -> int:
-    """The least of what the machine, a limit on the process and a container's limit leave."""
+    """This is the least of what the machine, a limit on the process and a container's limit leave."""
     import psutil
 
     room = [psutil.virtual_memory().available]
@@ -30,13 +31,17 @@ def available_bytes() -> int:
 
 
 def _room_in_cgroups(resident: int) -> Iterator[int]:
-    """What the process's control group leaves, and each one above it, in either version of cgroups."""
+    """This yields what the process's control group leaves, and each above it, in cgroups 1 or 2."""
     for line in _text(MEMBERSHIP).splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers:
-            root, limit_file, statistic = CGROUPS, "memory.max", "anon"
+            root = CGROUPS
+            limit_file = "memory.max"
+            statistic = "anon"
         elif "memory" in controllers.split(","):
-            root, limit_file, statistic = CGROUPS / "memory", "memory.limit_in_bytes", "total_rss"
+            root = CGROUPS / "memory"
+            limit_file = "memory.limit_in_bytes"
+            statistic = "total_rss"
         else:
             continue
         group = Path(name.lstrip("/"))

@@ -1,6 +1,8 @@
 """regspec leaves the user's threads and libraries as it found them, and keeps within their limits."""
 
 import multiprocessing
+import os
+import stat
 import subprocess
 import sys
 import threading
@@ -67,7 +69,7 @@ def test_a_fit_within_the_users_own_limit_restores_that():
 IN_THE_USERS_LOOP = """
 import time, joblib, numpy as np, regspec
 from regspec.runtime import workers
-workers.THREADED_SECONDS, workers.PROCESS_SECONDS = np.inf, 0
+workers.THREADED_SECONDS, workers.START_SECONDS = np.inf, 0
 x = np.arange(40.0)
 naps = joblib.Parallel(2, return_as="generator")(joblib.delayed(time.sleep)(0.02) for _ in range(60))
 for turn, _ in enumerate(naps):
@@ -82,10 +84,10 @@ def test_a_bootstrap_runs_inside_a_loop_over_the_users_own_joblib_results():
     assert (done.stdout.split(), done.stderr) == ([b"59"], b"")
 
 
-def test_a_daemon_process_which_may_start_no_others_resamples_on_threads(monkeypatch):
+def test_a_daemon_process_which_may_start_no_others_resamples_by_itself(monkeypatch):
     monkeypatch.setattr(workers, "THREADED_SECONDS", np.inf)
-    monkeypatch.setattr(workers, "PROCESS_SECONDS", 0)
-    monkeypatch.setattr(workers, "_processes", None)
+    monkeypatch.setattr(workers, "START_SECONDS", 0)
+    monkeypatch.setattr(workers, "in_processes", None)
     monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
     with jobs.job(2):
         assert list(workers.map_resamples(pow, workers.Shared(2), range(4))) == [1, 2, 4, 8]
@@ -160,15 +162,23 @@ def test_the_users_errstate_reaches_neither_a_fit_nor_anything_that_is_asked_of_
     assert not set(reached)
 
 
-DEFERRED = """
-import sys
-from regspec.runtime.start_up import defer_unused_imports
-defer_unused_imports()
-import numpy, scipy.linalg
-assert "numpy.f2py.rules" not in sys.modules
-numpy.testing.assert_equal(1, 1)
-"""
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o664, 0o400])
+def test_writing_again_keeps_a_files_permissions(mode, tmp_path):
+    fit = regspec.fit("y ~ a", mixed())
+    path = tmp_path / "model.json"
+    path.write_text("earlier")
+    path.chmod(mode)
+    os.utime(path, (0, 0))
+    fit.save(path)
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+    assert path.stat().st_mtime > 0
+    assert regspec.load(path).n == fit.n
 
 
-def test_the_parts_of_numpy_that_the_command_defers_still_load_when_used():
-    subprocess.run([sys.executable, "-c", DEFERRED], check=True)
+def test_a_notebook_shows_the_users_frames_and_none_of_ours():
+    with pytest.raises(regspec.DataError) as caught:
+        regspec.fit("y ~ a", mixed()).predict({"b": [1.0]})
+    place, message = caught.value._render_traceback_()
+    assert "test_guest.py" in place
+    assert message == f"DataError: {caught.value}"

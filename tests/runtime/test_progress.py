@@ -15,7 +15,7 @@ from regspec.runtime import workers
 from tests.frames import mixed
 
 
-@pytest.mark.parametrize("limit", ["THREADED_SECONDS", "PROCESS_SECONDS"])
+@pytest.mark.parametrize("limit", ["THREADED_SECONDS", "START_SECONDS"])
 def test_resamples_give_the_same_numbers_on_threads_and_in_processes(limit, monkeypatch):
     spec = "y ~ a + b * g | validate=bootstrap(6)"
     expected = regspec.fit(spec, mixed(), jobs=1).validation
