@@ -150,12 +150,17 @@ def check_counts(values: Floats, what: str, scope: Scope) -> Floats:
     return values
 
 
+def is_indicator(labels: Labels) -> bool:
+    """Booleans are, and so is a labelled column whose codes are 0 and 1."""
+    return labels.has_numbers and bool(np.isin(labels.numbers(), (0, 1)).all())
+
+
 def survival_times(expr: Expr, scope: Scope) -> tuple[Floats, Floats, Floats]:
     """Each row's start, which is −∞ if none is written, its stop and its status."""
     assert isinstance(expr, Call)
     *times, status = (part for part in arguments(expr).values.values() if part is not None)
     code = scope.finite(status)
-    if isinstance(code, Labels) and not code.boolean:
+    if isinstance(code, Labels) and not is_indicator(code):
         raise DataError(
             f"The status {status} has labels ({listing(code.levels, 4)}). Say which is the event, as in "
             f"{status} == {Text(code.levels[-1])}."

@@ -7,12 +7,12 @@ import numpy as np
 from regspec import limits
 from regspec.data.columns import Column, Labels
 from regspec.design.expressions import Scope, as_numbers
-from regspec.design.response import Outcome, Response, shown, strata_of, survival_times
+from regspec.design.response import Outcome, Response, is_indicator, shown, strata_of, survival_times
 from regspec.errors import DataError, counted, listing
 from regspec.families.catalogue import family_named
 from regspec.families.glm import GLM
 from regspec.language.spec import Spec
-from regspec.language.syntax import Expr, Text
+from regspec.language.syntax import Expr, Number, Text
 from regspec.language.values import listed
 from regspec.language.words.families import FAMILIES, is_cbind, is_surv
 
@@ -36,6 +36,9 @@ def learn_response(
         return _times(Response(expr, family or FAMILIES["cox"](), strata=strata), scope)
     value = scope.finite(expr)
     found = _distinct(value, expr)
+    if len(found) < 2 and not family and not isinstance(value, Labels) and spec.predictors == Number(1):
+        # The mean of a constant exists, though nothing can explain it.
+        return Response(expr, FAMILIES["gaussian"]()), [f"{expr} is {shown(found[0])} in every row used."]
     if len(found) < 2:
         raise DataError(
             f"The response {expr} is {shown(found[0])} in every row used, so there is nothing to fit."
@@ -68,7 +71,7 @@ def _as_family(response: Response, value: Column, found: list[Outcome], spec: Sp
     if kind.response == "binary" and len(found) == 2:
         fractions = numeric and float(found[0]) >= 0 and float(found[1]) <= 1 and found != [0, 1]
         if family.has("event") or not fractions:
-            event = _event(expr, found, family["event"], _is_ordered(value))
+            event = _event(expr, found, family["event"], value)
             return Response(expr, family.updated(event=shown(found[event])), (found[1 - event], found[event]))
     elif kind.response == "binary" and (family.has("event") or not numeric):
         raise DataError(
@@ -95,8 +98,9 @@ def _with_classes(response: Response, value: Column, ordered: bool) -> Response:
     if not ordered:
         return replace(response, outcomes=tuple(found))
     if family.has("levels"):
-        found = _in_order(expr, found, listed(family["levels"]))
-    elif isinstance(value, Labels) and not value.ordered:
+        levels = tuple(_level_named(value, text) for text in listed(family["levels"]))
+        found = _in_order(expr, found, levels)
+    elif isinstance(value, Labels) and not value.ordered and not value.has_numbers:
         raise DataError(
             f"The labels of {expr} have no order. Give it, lowest first: "
             f"family={family.updated(levels=tuple(map(shown, found[:12])))}."
@@ -127,6 +131,10 @@ def _times(response: Response, scope: Scope) -> tuple[Response, list[str]]:
         coded_as_r
     )
     return replace(response, censored=float(coded_as_r), stratum_labels=labels), notes
+
+
+def _level_named(value: Column, text: str) -> str:
+    return value.level_named(text) if isinstance(value, Labels) else text
 
 
 def _is_ordered(value: Column) -> bool:
@@ -162,17 +170,19 @@ def _position(named: str, labels: list[str]) -> int | None:
     return folded.index(named.casefold()) if folded.count(named.casefold()) == 1 else None
 
 
-def _event(expr: Expr, found: list[Outcome], named: str | None, ordered: bool) -> int:
+def _event(expr: Expr, found: list[Outcome], named: str | None, value: Column) -> int:
     labels = [shown(outcome) for outcome in found]
     if named is not None:
-        if (position := _position(named, labels)) is None:
+        if (position := _position(_level_named(value, named), labels)) is None:
             raise DataError(f"The event {Text(named)} is not a value of {expr}, which has {listing(labels)}.")
         return position
-    if ordered:
+    if _is_ordered(value):
         return 1
     folded = [label.casefold() for label in labels]
     for yes, no in YES_AND_NO:
         if {yes, no} == set(folded):
             return folded.index(yes)
+    if isinstance(value, Labels) and is_indicator(value):
+        return 1  # the levels are in the order of their codes
     choices = listing((f"family=binomial(event={Text(label)})" for label in labels), last="or")
     raise DataError(f"Which value of {expr} is the event? Write {choices}.")

@@ -27,6 +27,8 @@ def _time(spec: Spec, scope: Scope) -> Floats | None:
     if not spec["order"]:
         return None
     time = scope.finite(spec["order"])
+    if isinstance(time, Labels) and time.codebook and time.has_numbers:
+        return time.numbers()
     if isinstance(time, Labels):
         raise DataError(
             f"order= takes numbers or dates. {spec['order']} has labels ({listing(time.levels, 3)})."

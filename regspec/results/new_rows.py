@@ -33,11 +33,14 @@ def variables_of(blueprint: Blueprint, terms: Sequence[int]) -> list[str]:
 
 
 def file_options(record: Record) -> FileOptions:
-    """The model's columns pick out a file's header, and they alone settle its decimal mark."""
+    """The model's columns pick out a file's header, and they alone settle its decimal mark.
+
+    What `na=` made missing in training is missing in new files too.
+    """
     blueprint = record.blueprint
     lone = (variable for term in blueprint.terms for variable in term if isinstance(variable, str))
     named = frozenset([*lone, *(name for name, _ in blueprint.sources.named)])
-    return FileOptions(usage=Usage(named, dot=False))
+    return FileOptions(na=blueprint.sources.na, usage=Usage(named, dot=False))
 
 
 def new_table(record: Record, new: object, every_row: bool = False) -> Table:

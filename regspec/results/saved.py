@@ -109,6 +109,7 @@ def _design(blueprint: Blueprint) -> dict[str, Any]:
             for (name, written), source in blueprint.sources.named.items()
         ],
         "other_columns": blueprint.sources.plain,
+        "na": blueprint.sources.na,
         **fields_of(blueprint, "response", "terms", "shapes", "sources", "unseen_as_baseline"),
     }
 
@@ -153,7 +154,11 @@ def _blueprint(design: dict[str, Any], spec: Spec) -> Blueprint:
         design,
         response=rebuilt(Response, design["response"], expr=response, family=spec["family"]),
         terms=[tuple(variables[number] for number in term) for term in design["terms"]],
-        sources=Sources(sources, restored(ColumnType, design["other_columns"])),
+        sources=Sources(
+            sources,
+            restored(ColumnType, design["other_columns"]),
+            restored(tuple[str | None, ...], design.get("na", [])),
+        ),
         shapes=shapes,
         unseen_as_baseline=spec["unseen"].name == "baseline",
     )
