@@ -7,6 +7,7 @@ import itertools
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -49,8 +50,32 @@ def as_text_has_it(frame):
 
 def write(frame, path):
     path.parent.mkdir(parents=True, exist_ok=True)
-    frame.to_parquet(path) if path.suffix == ".parquet" else frame.to_csv(path, index=False)
+    if path.suffix in (".dta", ".sav"):
+        write_labelled(frame, path)
+    elif path.suffix == ".parquet":
+        frame.to_parquet(path)
+    else:
+        frame.to_csv(path, index=False)
     return path
+
+
+def write_labelled(frame, path):
+    """Stores categories as codes, of which a file labels only those that it has, and dates as numbers."""
+    labels, formats = {}, {}
+    for name in frame.select_dtypes("category"):
+        levels, codes = frame[name].cat.categories, frame[name].cat.codes
+        labels[name] = {10 * int(code): levels[code] for code in codes.unique() if code >= 0}
+        frame = frame.assign(**{name: 10.0 * codes.where(codes >= 0)})
+    for name in frame.select_dtypes("datetime"):
+        if path.suffix == ".dta":
+            formats[name], stored = "%tdDD/NN/CCYY", (frame[name] - pd.Timestamp("1960-01-01")).dt.days
+        else:
+            seconds = (frame[name] - pd.Timestamp("1970-01-01")).dt.total_seconds()
+            formats[name], stored = "MOYR8", seconds + 12_219_379_200
+        frame = frame.assign(**{name: stored.astype(float)})
+    writer = pyreadstat.write_dta if path.suffix == ".dta" else pyreadstat.write_sav
+    labels = {name: entries for name, entries in labels.items() if entries}
+    writer(frame, path, variable_value_labels=labels, variable_format=formats)
 
 
 def folder_of(frame, cuts, folder, suffix):
@@ -82,6 +107,27 @@ def test_any_holder_gives_the_fit_of_the_frame(names, cuts, seed, tmp_path_facto
     for suffix, rows in (("csv", as_text_has_it(frame)), ("parquet", frame)):
         assert_same(write(frame, place / f"whole.{suffix}"), rows)
         assert_same(folder_of(frame, cuts, place / suffix, suffix), rows)
+
+
+@settings(max_examples=8, phases=[Phase.generate])
+@given(
+    name=st.sampled_from([name for name in COLUMNS if name != "smokes"]),  # neither program has booleans
+    answers=st.permutations(["never", "seldom", "often", "always"]),
+    cuts=st.lists(st.integers(1, ROWS - 1), max_size=3, unique=True).map(lambda cuts: [0, *sorted(cuts)]),
+    suffix=st.sampled_from(["dta", "sav"]),
+    seed=st.integers(0, 99),
+)
+def test_labelled_and_dated_files_give_the_fit_of_the_frame(
+    name, answers, cuts, suffix, seed, tmp_path_factory
+):
+    random, place = np.random.default_rng(seed), tmp_path_factory.mktemp("labelled")
+    frame = frame_of(name, seed=seed).assign(
+        answer=pd.Categorical.from_codes(np.sort(random.integers(-1, 4, ROWS)), answers),
+        seen=random.choice(pd.date_range("2020-01-01", periods=36, freq="MS"), ROWS),
+    )
+    for spec in (SPEC, f'{SPEC} | rows=(seen >= "2020-03" | answer != "seldom") | missing=drop'):
+        assert_same(write(frame, place / f"whole.{suffix}"), frame, spec)
+        assert_same(folder_of(frame, cuts, place / suffix, suffix), frame, spec)
 
 
 @pytest.mark.parametrize("name", COLUMNS)

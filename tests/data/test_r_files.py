@@ -1,0 +1,95 @@
+"""Each of R's classes means what it means in R, and what a spec does not use never blocks a file."""
+
+import gzip
+import lzma
+from pathlib import Path
+
+import pytest
+
+from regspec.errors import DataError
+
+R = Path(__file__).parent / "r"
+DAY_AND_A_HALF = [0.25, 1.5, None]
+
+
+@pytest.fixture(params=["columns.rds", "columns.txt"])
+def table(request, saved):
+    return saved((R / request.param).read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("x", [1, 3, None]),
+        ("scaled", [-1, 0, 1]),
+        ("sequence", [4, 5, 6]),
+        ("sorted", [1, 2, 3]),
+        ("latin", ["é", 'a b\n"c"?', None]),
+        ("local", [0.5, 181, None]),
+        ("distant", [2_932_896, 1, None]),
+        ("idate", [2, -1, None]),
+        ("month", [31, -365, None]),
+        ("hours", DAY_AND_A_HALF),
+        ("clock", DAY_AND_A_HALF),
+        ("period", DAY_AND_A_HALF),
+        ("duration", DAY_AND_A_HALF),
+        ("died", ["alive", "dead", None]),
+        ("sex", ["Male", "Female", None]),
+    ],
+)
+def test_a_column_means_what_its_class_says(name, expected, table, listed):
+    assert listed(table.column(name)) == expected
+
+
+def test_numbers_that_r_made_into_text_keep_their_gaps(table, listed):
+    assert listed(table.labels("code")) == ["1.5", "1e+05", None]
+    assert listed(table.labels("site")) == ["7", "8", None]
+
+
+def test_a_long_integer_keeps_every_digit(saved, listed):
+    assert listed(saved((R / "columns.rds").read_bytes()).labels("long")) == ["9007199254740993", "-2", None]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("never", "infinite or out of range at row 2"),
+        ("nested", "one number or label in each row"),
+        ("inner", "one number or label in each row"),
+        ("bytes", "one number or label in each row"),
+        ("twice", "repeated"),
+    ],
+)
+def test_a_column_that_cannot_be_read_is_an_error_only_when_it_is_used(name, message, table):
+    assert table.n_rows == 3
+    with pytest.raises(DataError, match=f"{name}.*{message}"):
+        table.column(name)
+
+
+def test_other_objects_in_a_workspace_are_passed_over(saved, contents):
+    assert contents(saved((R / "workspace.rda").read_bytes())) == {"z": [1, 2, 3]}
+
+
+@pytest.mark.parametrize("sheet", ["other", "Other", 2])
+def test_a_data_frame_is_chosen_by_name_or_number(sheet, saved):
+    assert saved((R / "two.rda").read_bytes(), sheet=sheet).names == ("z",)
+
+
+def test_na_applies_to_every_class(saved, listed):
+    table = saved((R / "columns.rds").read_bytes(), na=("3", "dead", "9999-12-31", "é", "-2"))
+    present = {
+        name: [cell for cell in listed(table.column(name)) if cell] for name in ("x", "died", "distant")
+    }
+    assert present == {"x": [1], "died": ["alive"], "distant": [1]}
+    assert listed(table.column("latin"))[0] is None
+    assert listed(table.labels("long")) == ["9007199254740993", None, None]
+    assert listed(saved((R / "trial.rds").read_bytes(), na=("high",)).column("dose")) == ["low", None, None]
+
+
+def test_a_file_that_stops_anywhere_is_an_error(saved):
+    packed = (R / "columns.rds").read_bytes()
+    workspace = lzma.decompress((R / "workspace.rda").read_bytes())
+    for content in (packed, gzip.decompress(packed), workspace, (R / "columns.txt").read_bytes()):
+        for length in [*range(40, len(content), len(content) // 20), len(content) - 1]:
+            with pytest.raises(DataError, match=r"cut short|ended before"):
+                saved(content[:length])
