@@ -82,7 +82,7 @@ def test_months_put_rows_in_order():
     by_month, by_number = (
         fit(f"y ~ x | order={name} | validate=holdout(0.25)", shuffled) for name in ("month", "number")
     )
-    pd.testing.assert_frame_equal(by_month.validation.table, by_number.validation.table)
+    pd.testing.assert_frame_equal(by_month.validation.metrics, by_number.validation.metrics)
 
 
 @pytest.mark.parametrize(
