@@ -8,6 +8,7 @@ For a plain smooth function, call `minimise(Smooth(function), start)`. To bring 
 quicker way to solve for the step, subclass `Objective` and override `step`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -158,10 +159,12 @@ def _iteration(objective: Objective, here: Point) -> Generator[Floats, Point, Mi
     damping = 0.0
     last_decrement = np.inf
     may_extrapolate = objective.extrapolates
-    for _ in range(objective.most_steps if np.isfinite(here.value) else 0):
+    for _ in range(objective.most_steps if math.isfinite(here.value) else 0):
         # 1. Propose a step.
         step = objective.step(here, damping)
         decrement = _decrement(here, step)
+        if not math.isfinite(decrement):
+            break
 
         # 2. Stop if it is small, unless only the damping has made it so.
         if objective.is_converged(here, step.change, decrement, last_decrement):

@@ -1,8 +1,9 @@
 """Limits and tests from the profile of Firth's penalised likelihood (Heinze and Schemper, 2002).
 
-A limit is the farthest that a contrast goes while the objective stays within χ² of its minimum, and is
-solved for directly (Venzon and Moolgavkar, 1988). Where a few rows hold up the information, the objective
-has a valley for each choice of them, so doubtful answers are sought again from other starts.
+A limit is the farthest that a contrast goes while the objective stays within a quantile of χ² of its minimum.
+A test's statistic is the rise in the minimum when contrasts are held at 0. `firth_minima` solves each from a
+start. Where a few rows hold up the information, the objective has a valley for each choice of those rows, so
+answers that are in doubt are sought again from other starts.
 """
 
 from dataclasses import dataclass
@@ -15,124 +16,155 @@ from regspec.errors import ConvergenceError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.runtime.jobs import parallel_map
-from regspec.solvers.likelihood.firth import Ends, Likelihood
+from regspec.solvers.likelihood.firth_deviance import FirthDeviance
+from regspec.solvers.likelihood.firth_minima import Minima, minima
 from regspec.solvers.likelihood.regression import Regression
 
 # An answer's error is about the square of the last step, in standard errors, and that is below this.
-PROFILED = 1e-8
+TOLERANCE = 1e-8
+# A limit's point counts only if it is no more than this above its height.
+ABOVE_HEIGHT = 1e-6
+# An answer replaces another only if it is better by this much.
+IMPROVEMENT = 1e-5
 # Up to this leverage the penalty curves less than the deviance, which leaves one valley.
 HIGH_LEVERAGE = 0.3
-# Points descend together in batches of about this many numbers, which stay in the processor's cache.
+# Problems are solved in batches of about this many numbers, which stay in the processor's cache.
 BATCH_CELLS = 2**17
 # Each doubtful answer gets up to this many random starts, as far as this many numbers in all allow.
-MOST_STARTS, SEARCH_CELLS = 24, 2**18
-# Starts are scattered by this share of the answer's distance from the fit, in standard errors.
-SCATTER = 1.0
-# And they lie about these many times as far from the fit.
-STRETCHES = (0.5, 0.8, 1.2, 1.5, 2.0, 3.0, 5.0, 12.0)
-
-
-@dataclass(frozen=True, eq=False)
-class _Questions:
-    """For each contrast, its greatest value at the height (a limit) or the least objective where it is 0."""
-
-    likelihood: Likelihood
-    contrasts: Floats
-    heights: Floats  # NaN for a test
-
-    @property
-    def cells(self) -> int:
-        return self.likelihood.z.size + len(self.likelihood.y)
-
-    def answered(self, asked: Ints, starts: Floats) -> Ends:
-        def batch(part: Ints) -> Ends:
-            which = asked[part]
-            return self.likelihood.descend(
-                starts[part], self.contrasts[which, None], self.heights[which], PROFILED
-            )
-
-        count = min(len(asked), 1 + len(asked) * self.cells // BATCH_CELLS)
-        parts = parallel_map(batch, np.array_split(np.arange(len(asked)), count))
-        return Ends(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def merits(self, asked: Ints, ends: Ends) -> Floats:
-        """Higher is better; −∞ for a descent that failed, or ended above its height."""
-        heights = self.heights[asked]
-        reach = np.where(
-            ends.objective < heights + 1e-6, np.vecdot(self.contrasts[asked], ends.theta), -np.inf
-        )
-        return np.where(np.isnan(heights), -ends.objective, reach)
+MOST_STARTS = 24
+RESTART_CELLS = 2**18
+# A random start lies about one of these multiples of the doubtful answer's distance from the fit.
+DISTANCES = (0.5, 0.8, 1.2, 1.5, 2.0, 3.0, 5.0, 12.0)
 
 
 def profile_limits(
     design: Design, coefficients: Coefficients, contrasts: Floats, level: float = 0.95
 ) -> tuple[Floats, Floats, Floats]:
-    """Lower and upper limits for each row of contrasts over [intercept, *columns] of Firth's fit, and the
-    penalised likelihood-ratio statistic (χ² on 1 degree of freedom) for its being 0."""
+    """Return lower limits, upper limits and test statistics, given the coefficients of Firth's fit.
+
+    Each row of `contrasts` multiplies [intercept, *columns]. Its statistic is the penalised likelihood ratio
+    for its being 0, which is χ² on 1 degree of freedom.
+    """
     if not len(contrasts):
         return np.zeros(0), np.zeros(0), np.zeros(0)
-    likelihood = Likelihood.of(design, coefficients.columns)
-    best = likelihood.at(
-        (likelihood.change @ Regression.of(design, coefficients.columns).theta_of(coefficients))[None]
-    )
-    size = np.abs(contrasts).max(axis=1, keepdims=True)
-    contrasts = np.linalg.solve(likelihood.change.T, (contrasts / size).T).T
-    errors = np.sqrt(np.vecdot(contrasts, best.solve(contrasts[None])[0]))[:, None]
-    contrasts /= errors
-    height = best.objective[0] + NormalDist().inv_cdf((1 + level) / 2) ** 2
+    objective, best = _objective_and_minimum(design, coefficients)
+    at_best = objective.at(best[None])
+    covariance = at_best.information.solve(np.eye(len(best))[None])[0]
+
+    # Contrasts of θ with a standard error of 1. They are first brought to a size whose square is a number.
+    size = np.abs(contrasts).max(axis=1)
+    contrasts = np.linalg.solve(objective.to_theta.T, contrasts.T / size).T
+    errors = np.sqrt(np.vecdot(contrasts @ covariance, contrasts))
+    contrasts /= errors[:, None]
+
+    height = at_best.value[0] + NormalDist().inv_cdf((1 + level) / 2) ** 2
     heights = np.repeat([height, height, np.nan], len(contrasts))
-    questions = _Questions(likelihood, np.vstack([-contrasts, contrasts, contrasts]), heights)
-    merits = _searched(
-        questions, best.theta[0], np.linalg.cholesky(best.solve(np.eye(len(contrasts[0]))[None])[0])
-    )
+    problems = _Problems(objective, np.vstack([-contrasts, contrasts, contrasts]), heights)
+    merits = _best_merits(problems, best, np.linalg.cholesky(covariance))
     if np.isinf(merits).any():
         raise ConvergenceError("A profile-likelihood limit of Firth's fit did not converge. Use fewer terms.")
     below, above, tests = merits.reshape(3, -1)
-    unit = (size * errors)[:, 0]
-    return -below * unit, above * unit, np.maximum(-tests - best.objective[0], 0)
+    unit = size * errors
+    return -below * unit, above * unit, np.maximum(-tests - at_best.value[0], 0)
 
 
 def penalised_ratio(design: Design, coefficients: Coefficients, contrasts: Floats) -> float:
-    """The penalised likelihood-ratio statistic for several contrasts all being 0."""
-    likelihood = Likelihood.of(design, coefficients.columns)
-    best = likelihood.change @ Regression.of(design, coefficients.columns).theta_of(coefficients)
-    contrasts = np.linalg.qr(np.linalg.solve(likelihood.change.T, contrasts.T))[0].T
-    starts = np.outer([1, 0], best)
-    ends = likelihood.descend(starts, np.array([contrasts] * 2), np.full(2, np.nan), PROFILED)
-    least = ends.objective.min() - likelihood.at(starts[:1]).objective[0]
-    return float(least) if least < np.inf else np.nan
+    """Return the penalised likelihood-ratio statistic for several contrasts all being 0, or else NaN."""
+    objective, best = _objective_and_minimum(design, coefficients)
+    contrasts = np.linalg.qr(np.linalg.solve(objective.to_theta.T, contrasts.T))[0].T
+    starts = np.array([best, np.zeros_like(best)])
+    found = minima(objective, starts, np.array([contrasts, contrasts]), np.full(2, np.nan), TOLERANCE)
+    rise = found.value.min() - objective.at(best[None]).value[0]
+    return float(rise) if rise < np.inf else np.nan
 
 
-def _searched(questions: _Questions, best: Floats, root: Floats) -> Floats:
-    """Each question's best merit. root root′ is the covariance at the best point."""
-    every = np.arange(len(questions.heights))
-    ends = questions.answered(every, np.tile(best, (len(every), 1)))
-    theta, merits = ends.theta, questions.merits(every, ends)
-    doubtful = np.flatnonzero((ends.leverage > HIGH_LEVERAGE) | np.isinf(merits))
-    random, limits = np.random.default_rng(0), np.flatnonzero(~np.isnan(questions.heights))
+def _objective_and_minimum(design: Design, coefficients: Coefficients) -> tuple[FirthDeviance, Floats]:
+    objective = FirthDeviance.of(design, coefficients.columns)
+    beta = Regression.of(design, coefficients.columns).theta_of(coefficients)
+    return objective, objective.to_theta @ beta
+
+
+@dataclass(frozen=True, eq=False)
+class _Problems:
+    """Limits and tests of one contrast each. `which` lists some of them, and may repeat one."""
+
+    objective: FirthDeviance
+    contrasts: Floats
+    heights: Floats  # the same for every limit, of which the first problem is one; NaN for a test
+
+    @property
+    def cells(self) -> int:
+        """About how many numbers one problem works on."""
+        return self.objective.z.size + len(self.objective.y)
+
+    def solve(self, which: Ints, starts: Floats) -> Minima:
+        def batch(part: Ints) -> Minima:
+            own = which[part]
+            return minima(
+                self.objective, starts[part], self.contrasts[own, None], self.heights[own], TOLERANCE
+            )
+
+        count = min(len(which), 1 + len(which) * self.cells // BATCH_CELLS)
+        parts = parallel_map(batch, np.array_split(np.arange(len(which)), count))
+        return Minima(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def merits(self, which: Ints, found: Minima) -> Floats:
+        """Return what each problem maximises: a limit's contrast, or minus a test's value. Failure is −∞."""
+        heights = self.heights[which]
+        reach = np.vecdot(self.contrasts[which], found.theta)
+        reach = np.where(found.value < heights + ABOVE_HEIGHT, reach, -np.inf)
+        return np.where(np.isnan(heights), -found.value, reach)
+
+
+def _best_merits(problems: _Problems, best: Floats, root: Floats) -> Floats:
+    """Return the best merit found for each problem. root root′ is the covariance of the fit, `best`."""
+    every = np.arange(len(problems.heights))
+    found = problems.solve(every, np.tile(best, (len(every), 1)))
+    theta = found.theta
+    merits = problems.merits(every, found)
+    doubtful = np.flatnonzero((found.leverage > HIGH_LEVERAGE) | np.isinf(merits))
+    random = np.random.default_rng(0)
     while len(doubtful):
-        count = min(MOST_STARTS, SEARCH_CELLS // (len(doubtful) * questions.cells))
-        asked = np.repeat(doubtful, count)
-        away = theta[asked] - best
-        noise = random.normal(size=away.shape) @ root.T
-        reach = SCATTER * np.linalg.norm(np.linalg.solve(root, away.T), axis=0) / np.sqrt(len(best))
-        starts = best + away * random.choice(STRETCHES, (len(asked), 1)) + reach[:, None] * noise
+        count = min(MOST_STARTS, RESTART_CELLS // (len(doubtful) * problems.cells))
+        scattered = np.repeat(doubtful, count)
+        random_starts = _random_starts(theta[scattered], best, root, random)
         # Far from the fit, some rows are on the wrong side and give no curvature. At 0 all give some.
-        tests = doubtful[np.isnan(questions.heights[doubtful])]
-        asked, starts = np.append(asked, tests), np.vstack([starts, np.zeros((len(tests), len(best)))])
-        # Another question's point may be within the height, and go farther than a limit's own.
-        sound = np.flatnonzero(merits > np.where(np.isnan(questions.heights), -questions.heights[0], -np.inf))
-        reaches = questions.contrasts[limits] @ theta[sound].T
-        beaten = np.flatnonzero(reaches.max(axis=1, initial=-np.inf) > merits[limits] + 1e-5)
-        if len(beaten):
-            raised, winners = limits[beaten], reaches[beaten].argmax(axis=1)
-            merits[raised], theta[raised] = reaches[beaten, winners], theta[sound[winners]]
-            asked, starts = np.append(asked, raised), np.vstack([starts, theta[raised]])
-        if not len(asked):
+        tests = doubtful[np.isnan(problems.heights[doubtful])]
+        widened = _widen_limits(problems, theta, merits)
+        which = np.concatenate([scattered, tests, widened])
+        if not len(which):
             break
-        ends, before = questions.answered(asked, starts), merits.copy()
-        for question, merit, point in zip(asked, questions.merits(asked, ends), ends.theta, strict=True):
-            if merit > merits[question] + 1e-5:
-                merits[question], theta[question] = merit, point
+        starts = np.vstack([random_starts, np.zeros((len(tests), len(best))), theta[widened]])
+        found = problems.solve(which, starts)
+        before = merits.copy()
+        for problem, merit, point in zip(which, problems.merits(which, found), found.theta, strict=True):
+            if merit > merits[problem] + IMPROVEMENT:
+                merits[problem] = merit
+                theta[problem] = point
         doubtful = np.flatnonzero(merits > before)
     return merits
+
+
+def _random_starts(answers: Floats, best: Floats, root: Floats, random: np.random.Generator) -> Floats:
+    """Return a start for each answer: roughly in its direction from the fit, and scattered as widely."""
+    away = answers - best
+    noise = random.normal(size=away.shape) @ root.T
+    scatter = np.linalg.norm(np.linalg.solve(root, away.T), axis=0) / np.sqrt(len(best))
+    return best + away * random.choice(DISTANCES, (len(answers), 1)) + scatter[:, None] * noise
+
+
+def _widen_limits(problems: _Problems, theta: Floats, merits: Floats) -> Ints:
+    """Give a limit the point of another problem, where that is within the height and goes farther.
+
+    This updates `theta` and `merits`, and returns the limits that it has changed.
+    """
+    is_test = np.isnan(problems.heights)
+    within_height = np.flatnonzero(merits > np.where(is_test, -problems.heights[0], -np.inf))
+    if not len(within_height):
+        return within_height
+    limits = np.flatnonzero(~is_test)
+    reaches = problems.contrasts[limits] @ theta[within_height].T
+    beaten = reaches.max(axis=1) > merits[limits] + IMPROVEMENT
+    merits[limits[beaten]] = reaches[beaten].max(axis=1)
+    theta[limits[beaten]] = theta[within_height[reaches[beaten].argmax(axis=1)]]
+    return limits[beaten]

@@ -11,6 +11,7 @@ cost no more than a diagonal. A quadratic penalty on the levels, such as a ridge
 a random intercept, is added to d beforehand.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,12 +45,9 @@ class Eliminated:
 
     def solve(self, rows: Floats) -> Floats:
         """Return the inverse of the matrix times each row."""
-        count = len(self.diagonal)
-        if not count:
+        if not len(self.diagonal):
             return self.schur.solve(rows)
-        levels = rows[:, :count]
-        others = self.schur.solve(rows[:, count:] - levels @ self.means)
-        return np.concatenate([levels / self.diagonal - others @ self.means.T, others], axis=1)
+        return solve_by_blocks(self.diagonal, self.means, self.schur.solve, rows)
 
     def inverse_diagonal(self) -> Floats:
         """Return the diagonal of the inverse of the matrix."""
@@ -59,3 +57,24 @@ class Eliminated:
     def log_determinant(self) -> float:
         """Return the logarithm of the determinant of the matrix."""
         return float(np.log(self.diagonal).sum()) + self.schur.log_determinant()
+
+
+def solve_by_blocks(
+    diagonal: Floats, means: Floats, solve_schur: Callable[[Floats], Floats], rows: Floats
+) -> Floats:
+    """Return the inverse of the matrix times each row, given the same operation for its Schur complement.
+
+    For a stack of matrices, every array has a leading axis with an entry for each.
+    """
+    count = diagonal.shape[-1]
+    levels = rows[..., :count]
+    others = solve_schur(rows[..., count:] - levels @ means)
+    return np.concatenate([levels / diagonal[..., None, :] - others @ means.mT, others], axis=-1)
+
+
+def times_by_blocks(diagonal: Floats, means: Floats, schur: Floats, rows: Floats) -> Floats:
+    """Return the matrix itself times each row. Arrays may be stacked in the same way."""
+    count = diagonal.shape[-1]
+    others = rows[..., count:]
+    levels = (rows[..., :count] + others @ means.mT) * diagonal[..., None, :]
+    return np.concatenate([levels, levels @ means + others @ schur], axis=-1)
