@@ -19,24 +19,26 @@ from sklearn.utils.validation import (
 )
 
 from regspec import api
-from regspec.arrays import Floats
+from regspec.arrays import Floats, Ints
 from regspec.data.sources import read
 from regspec.design.response import shown
 from regspec.errors import DataError, RegspecError, SpecError, listing
 from regspec.families.catalogue import family_named
 from regspec.families.glm import GLM
-from regspec.language.parsing import one_model, parse_recorded
+from regspec.language.parsing import one_model, parse, parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr, Name
 from regspec.language.words.families import FAMILIES, is_surv
 from regspec.models import Fit
 from regspec.results import saved
 from regspec.results.migrations import migrated_estimator
-from regspec.results.new_rows import NewRows
+from regspec.results.new_rows import NewRows, terms_of, variables_of
 from regspec.results.responses import INVERSES, Inverse, undone
 
 DEFAULT_SPEC = "y ~ . | penalty=lasso"
-RELATIVE_WEIGHTS = "y ~ . | weights=relative(sample_weight)"
+# An estimator adds these clauses to a spec that lacks them. A rare level is often absent from a training
+# fold, and an error there would make the whole of cross_val_score missing.
+_ADDED_CLAUSES = "y ~ . | weights=relative(sample_weight) | unseen=average"
 
 
 class InputError(DataError, ValueError):
@@ -72,6 +74,60 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
             state["fit_"] = Fit(saved.from_text(state.pop("saved_model"), "in this pickle"))
         super().__setstate__(state)
 
+    @property
+    def coef_(self) -> Floats:
+        """There is one coefficient for each column of X, which is 0 if the model leaves it out.
+
+        It exists only if every term is one column of X, with one coefficient. `fit_.coef` always does.
+        """
+        check_is_fitted(self, "fit_")
+        record = self.fit_.record
+        blueprint = record.blueprint
+        names = [term[0] for term in blueprint.terms if len(term) == 1 and isinstance(term[0], str)]
+        if not len(names) == len(blueprint.terms) == len(blueprint.column_names):
+            raise AttributeError(
+                f"This {type(self).__name__} has no coef_, since its coefficients are not one for each "
+                "column of X. Use fit_.coef, or feature_importances_."
+            )
+        slopes = np.zeros((*record.slopes.shape[:-1], self.n_features_in_))
+        slopes[..., self._positions_in_x(names)] = record.slopes
+        return self._oriented(slopes)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each column of X, this is the norm of the standardised coefficients of its terms.
+
+        A standardised coefficient is a coefficient times its own column's standard deviation.
+        """
+        check_is_fitted(self, "fit_")
+        record = self.fit_.record
+        blueprint = record.blueprint
+        squares = (np.atleast_2d(record.slopes * record.spreads) ** 2).sum(axis=0)
+        totals = np.zeros(self.n_features_in_)
+        names: list[str] = []
+        term_squares: list[float] = []
+        for term in terms_of(blueprint, record.used_columns):
+            for name in variables_of(blueprint, [term]):
+                names.append(name)
+                term_squares.append(squares[blueprint.starts[term] : blueprint.starts[term + 1]].sum())
+        np.add.at(totals, self._positions_in_x(names), term_squares)
+        return np.sqrt(totals)
+
+    def _oriented(self, slopes: Floats) -> Floats:
+        """This lays the slopes out as scikit-learn does for this kind of estimator."""
+        return slopes
+
+    def _headers(self) -> list[str]:
+        names = getattr(self, "feature_names_in_", None)
+        return (_numbered(self.n_features_in_) if names is None else names).tolist()
+
+    def _positions_in_x(self, names: list[str]) -> Ints:
+        """A name in the spec may differ a little from its header, as `Table.find` allows."""
+        headers = self._headers()
+        table = read(pd.DataFrame(np.zeros((1, len(headers))), columns=headers))
+        position = {header: at for at, header in enumerate(headers)}
+        return np.array([position[table.find(name)] for name in names], int)
+
     def _parsed(self) -> Spec:
         (spec,) = one_model(self.spec).models.values()
         return spec
@@ -88,31 +144,31 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         return spec
 
     def _columns(self, X: Any, spec: Spec, reset: bool) -> Any:
-        """X by column name, in a container of our own. A data frame keeps its factors and missing values."""
+        """This returns X by column name. A data frame keeps its factors and missing values."""
         if isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
             rules = {
-                "ensure_min_samples": 1 + reset,
+                "ensure_min_samples": 2 if reset else 1,
                 "ensure_all_finite": "allow-nan" if _imputes(spec) else True,
             }
             X = _frame(validate_data(self, X, reset=reset, accept_sparse="csc", **rules))
         names = getattr(self, "feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and names is not None and X.columns.tolist() == names.tolist():
             return X
-        names = _numbered(self.n_features_in_) if names is None else names.tolist()
         if isinstance(X, pd.DataFrame):
-            return X.set_axis(names, axis="columns")
+            return X.set_axis(
+                _numbered(self.n_features_in_) if names is None else names.tolist(), axis="columns"
+            )
         columns = nw.from_native(X, eager_only=True).iter_columns()
-        return {name: column.to_native() for name, column in zip(names, columns, strict=True)}
+        return {name: column.to_native() for name, column in zip(self._headers(), columns, strict=True)}
 
     def _fit(self, spec: Spec, X: Any, given: dict[str, Any], weights: Floats | None) -> None:
         """The spec's names for the response and the weights stand for `y` and `sample_weight`."""
         columns = self._columns(X, spec, reset=True)
+        spec = _with_clause(spec, "unseen")
         if weights is not None:
-            spec = (
-                spec if spec["weights"] else spec.updated(weights=parse_recorded(RELATIVE_WEIGHTS)["weights"])
-            )
+            spec = _with_clause(spec, "weights")
             assert spec.weight_column is not None
             given[spec.weight_column.name] = weights
         check_consistent_length(X if hasattr(X, "shape") else columns, *given.values())
@@ -145,26 +201,27 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class SpecRegressor(RegressorMixin, _SpecEstimator):  # type: ignore[misc]
-    """A spec for a response of numbers, as a regressor.
+    """This regressor fits a spec whose response is a number.
 
     Predictions are on the scale of `y`: under `log(y) ~`, they are the exponential of the fit's.
-    `fit_` is the regspec fit, and `coef_` has a value for each column of its design.
+    `fit_` is the regspec fit.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         spec = self._with_family("number")
         name, _ = _response(spec.response)
         self._fit(spec, X, {name: _target(self, y, float)}, _weights(sample_weight))
-        self.coef_, self.intercept_ = self.fit_.record.slopes.copy(), self.fit_.record.intercept
+        self.intercept_ = self.fit_.record.intercept
         return self
 
     def predict(self, X: Any) -> Floats:
         values = self._predict(X, "response")
-        return inverse.value(values) if (inverse := _response(self.fit_.spec.response)[1]) else values
+        _, inverse = _response(self.fit_.spec.response)
+        return inverse.value(values) if inverse else values
 
 
 class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
-    """A spec as a classifier of any two or more labels.
+    """This classifier fits a spec to any two or more labels.
 
     Of two, `coef_`, `intercept_` and `decision_function` are for `classes_[1]`, whichever event the spec
     names. `fit_` is the regspec fit, which is for that event.
@@ -172,8 +229,10 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         declared = y.dtype.categories if getattr(getattr(y, "dtype", None), "ordered", False) else None
-        check_classification_targets(y := _target(self, y, None))
-        check_consistent_length(y, weights := _weights(sample_weight))
+        y = _target(self, y, None)
+        check_classification_targets(y)
+        weights = _weights(sample_weight)
+        check_consistent_length(y, weights)
         classes, codes = np.unique(y, return_inverse=True)
         present = np.count_nonzero(np.bincount(codes, weights))
         spec = self._with_family("binary" if present < 3 else "class", "binary", "class", "ordered class")
@@ -190,15 +249,20 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
         if declared is not None and family_named(spec["family"].name).response == "ordered class":
             outcome = outcome.set_categories(_labels(declared))
         self._fit(spec, X, {spec.response.name: outcome}, weights)
-        self.classes_, record = classes, self.fit_.record
-        slopes, intercepts = np.atleast_2d(record.slopes), np.atleast_1d(record.intercept)
-        if record.family.predictors > 1:
-            slopes, intercepts = self._by_class(slopes.T, 0).T, self._by_class(intercepts, -np.inf)
-        self.coef_, self.intercept_ = self._direction * slopes, self._direction * intercepts
+        self.classes_ = classes
+        intercepts = np.atleast_1d(self.fit_.record.intercept)
+        if self.fit_.record.family.predictors > 1:
+            intercepts = self._by_class(intercepts, -np.inf)
+        self.intercept_ = self._direction * intercepts
         return self
 
+    def _oriented(self, slopes: Floats) -> Floats:
+        if self.fit_.record.family.predictors > 1:
+            return self._by_class(slopes.T, 0).T
+        return self._direction * np.atleast_2d(slopes)
+
     def decision_function(self, X: Any) -> Floats:
-        """Of two classes, positive where the later is the likelier. Of more, their log probabilities."""
+        """Of two classes, it is positive where the later is likelier. Of more, it is their log chances."""
         check_is_fitted(self, "fit_")
         if len(self.classes_) == 2 and isinstance(family := self.fit_.record.family, GLM):
             return (self._predict(X, "link") - family.link(np.array(0.5))) * self._direction
@@ -220,7 +284,7 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
 
     @property
     def _places(self) -> list[int]:
-        """Where each of the fit's outcomes is in `classes_`."""
+        """This is where each of the fit's outcomes is in `classes_`."""
         labels = _labels(self.classes_)
         return [
             labels.index(shown(outcome)) for outcome in self.fit_.record.blueprint.response.outcomes or ()
@@ -231,14 +295,14 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
         return -1 if self.fit_.record.family.response == "binary" and self._places[0] > self._places[1] else 1
 
     def _by_class(self, values: Floats, absent: float) -> Floats:
-        """With the last axis in the order of `classes_`. A class that had no weight gets `absent`."""
+        """The last axis is put in the order of `classes_`. A class that had no weight gets `absent`."""
         ordered = np.full((*values.shape[:-1], len(self.classes_)), float(absent))
         ordered[..., self._places] = values
         return ordered
 
 
 class SpecSurvival(_SpecEstimator):
-    """A spec for times to an event. `y` has a column for each name in its Surv(), by name or else in order.
+    """This fits a spec for times to an event. `y` has each name in its Surv(), by name or else in order.
 
     `predict` gives the relative hazard, or the risk by the spec's horizon. `score` is the concordance.
     """
@@ -251,7 +315,6 @@ class SpecSurvival(_SpecEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         spec = self._with_family("time")
         self._fit(spec, X, _follow_up(spec.response, y), _weights(sample_weight))
-        self.coef_ = self.fit_.record.slopes.copy()
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -267,6 +330,12 @@ class SpecSurvival(_SpecEstimator):
 @lru_cache(maxsize=8)
 def _numbered(count: int) -> pd.Index:
     return pd.Index([f"x{at}" for at in range(count)])
+
+
+def _with_clause(spec: Spec, clause: str) -> Spec:
+    if spec.clauses.has(clause):
+        return spec
+    return spec.updated(**{clause: parse(_ADDED_CLAUSES)[clause]})
 
 
 def _imputes(spec: Spec) -> bool:
@@ -310,7 +379,7 @@ def _weights(sample_weight: Any) -> Floats | None:
 
 
 def _response(expr: Expr) -> tuple[str, Inverse | None]:
-    """The name that stands for y, and the way back to y's scale."""
+    """This returns the name that stands for y, and the way back to y's scale."""
     inner, inverse = undone(expr)
     if isinstance(inner, Name):
         return inner.name, inverse
@@ -321,14 +390,14 @@ def _response(expr: Expr) -> tuple[str, Inverse | None]:
 
 
 def _same(column: Any, values: Any) -> bool:
-    """Whether X's column is a copy of `values`: numbers, or a classifier's labels as text."""
+    """This tells whether X's column is a copy of `values`: numbers, or a classifier's labels as text."""
     if isinstance(values, pd.Categorical):
         return _labels(np.asarray(column)) == values.tolist()
     return np.array_equal(column, values)
 
 
 def _labels(classes: Any) -> list[str]:
-    """As a spec would write them in event=."""
+    """The labels are as a spec would write them in event=."""
     return [shown(label) for label in classes.tolist()]
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -116,7 +117,7 @@ def test_rows_are_matched_by_position_and_x_is_left_alone():
     frame = DATA[["a", "g"]].set_axis([7] * len(DATA))
     ours = SpecRegressor("y ~ . | weights=counts(n)").fit(frame, DATA.y, DATA.w)
     coded = pd.get_dummies(frame, drop_first=True)
-    np.testing.assert_allclose(ours.coef_, LinearRegression().fit(coded, y, DATA.w).coef_)
+    np.testing.assert_allclose(ours.fit_.coef[1:], LinearRegression().fit(coded, y, DATA.w).coef_)
     assert ours.fit_.n == DATA.w.sum() and list(frame) == ["a", "g"]
 
 
@@ -227,3 +228,34 @@ def test_a_spec_that_imputes_takes_incomplete_rows():
     filled = np.where(np.isnan(gaps), np.nanmedian(gaps, axis=0), gaps)
     ours = pickle.loads(pickle.dumps(SpecRegressor("y ~ . | missing=impute(median)").fit(gaps, y)))
     np.testing.assert_allclose(ours.predict(gaps), LinearRegression().fit(filled, y).predict(filled))
+
+
+def test_coef_has_an_entry_for_each_column_of_x_in_its_order():
+    peer = LinearRegression().fit(FRAME[["b", "d"]], y)
+    for spec in ("y ~ d + b", "y ~ D + B"):
+        np.testing.assert_allclose(
+            SpecRegressor(spec).fit(FRAME, y).coef_, [0, peer.coef_[0], 0, peer.coef_[1]]
+        )
+    assert (SpecClassifier("y ~ c + a").fit(FRAME, DATA.g).coef_[1:] != 0).tolist() == [[1, 0, 1, 0]] * 2
+    assert RFE(SpecRegressor("y ~ ."), n_features_to_select=2).fit(X, y).support_.tolist() == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("terms", ["a + g", "a + I(a^2)", "a * b", "exp(a)", "ns(a, df=2)"])
+def test_there_is_no_coef_where_the_design_is_not_x(terms):
+    assert not hasattr(SpecRegressor(f"y ~ {terms}").fit(DATA[["a", "b", "g"]], y), "coef_")
+
+
+def test_feature_importances_select_the_columns_that_the_model_reads():
+    frame = DATA[["d", "c", "g", "b", "a"]]
+    selector = SelectFromModel(SpecRegressor("y ~ ns(a, df=2) + g + b:c"), threshold=1e-9).fit(frame, y)
+    assert list(selector.get_feature_names_out()) == ["c", "g", "b", "a"]
+    standardised = LinearRegression().fit(StandardScaler().fit_transform(X), y).coef_
+    found = SpecRegressor("y ~ .").fit(X * [1, 10, 100, 1000], y).feature_importances_
+    np.testing.assert_allclose(found, np.abs(standardised), rtol=3e-3)  # whether it divides by n or n − 1
+
+
+def test_a_fold_with_a_new_level_is_scored_unless_the_spec_forbids_it():
+    frame = DATA[["a"]].assign(g=["rare", *DATA.g[1:]])
+    assert np.isfinite(cross_val_score(SpecRegressor("y ~ ."), frame, y, error_score="raise")).all()
+    with pytest.raises(ValueError, match="has not seen"):
+        cross_val_score(SpecRegressor("y ~ . | unseen=error"), frame, y, error_score="raise")

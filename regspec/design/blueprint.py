@@ -18,6 +18,7 @@ from regspec.design.predictors import Predictors
 from regspec.design.response import Response
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable
+from regspec.design.unseen import averaged_columns, check_shares
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.syntax import Expr, Text, quoted
 from regspec.runtime.caching import cached_property
@@ -36,9 +37,12 @@ class Blueprint:
     states: dict[str, State]
     unseen_as_baseline: bool
     imputer: Imputer | None = None
+    level_shares: Mapping[str, Floats] | None = None  # by factor, under unseen=average
 
     def __post_init__(self) -> None:
         """A saved one may have been forged."""
+        if self.level_shares:
+            check_shares(self.level_shares, self.shapes)
         if self.imputer:
             variables = (variable for term in self.terms for variable in term)
             if not {*readings_of(variables, self.sources.is_constant)} <= {*self.imputer.readings}:
@@ -120,15 +124,18 @@ class Blueprint:
         if not isinstance(value, Labels) or not isinstance(levels, tuple):
             raise DataError(f"{variable} is not of the type that it had in training.")
         known = recoded(value, levels)
-        if (unseen := known.codes < 0).any() and not self.unseen_as_baseline:
+        if self.unseen_as_baseline:
+            return Labels(np.maximum(known.codes, 0), levels)
+        if (unseen := known.codes < 0).any() and not self.level_shares:
             row = int(np.argmax(unseen))
             level = value.levels[value.codes[row]]
             raise DataError(
                 f"{variable} is {Text(level)} at {scope.place(row)}, a level that the model has not seen."
                 f"{did_you_mean(level, levels)} Its levels are {listing(levels)}. "
-                "To treat new levels as the first of these, fit with unseen=baseline."
+                "Fit with unseen=average to give new levels the mean effect, or with unseen=baseline to "
+                "treat them as the first of these."
             )
-        return Labels(np.maximum(known.codes, 0), levels)
+        return Labels(known.codes, levels)
 
     def offset(self, scope: Scope) -> Floats:
         return sum(
@@ -147,9 +154,14 @@ class Blueprint:
             yield starts[[term]], as_numbers(values[variable], as_expr(variable))[:, None]
         for term in filter(coded.__contains__, terms):
             start = starts[term]
-            for contents in self.coding.columns(term, values, len(inputs.rows)):
+            for contents in self._coded(term, values, len(inputs.rows)):
                 yield np.arange(start, start + contents.shape[1]), contents
                 start += contents.shape[1]
+
+    def _coded(self, term: int, values: Mapping[Variable, Column], size: int) -> Iterator[Matrix]:
+        if self.level_shares:
+            return averaged_columns(self.coding, term, values, size, self.level_shares)
+        return self.coding.columns(term, values, size)
 
 
 def value_of(variable: Variable, scope: Scope) -> Column:

@@ -63,8 +63,8 @@ class Coding:
     def cells_in_a_row(self, term: int) -> int:
         """About how many of the term's columns are not 0 in any one row."""
         return sum(
-            math.prod(len(side.indices) for side in sides if not self._is_indicator(side))
-            for sides in self._products[term]
+            math.prod(len(side.indices) for side in sides if not self.is_indicator(side))
+            for sides in self.products[term]
         )
 
     @cached_property
@@ -76,7 +76,7 @@ class Coding:
                 for sides in products
                 for parts in product(*map(self._names, reversed(sides)))
             ]
-            for at, products in self._products.items()
+            for at, products in self.products.items()
         }
 
     def _names(self, side: Side) -> list[str]:
@@ -87,12 +87,12 @@ class Coding:
 
     def columns(self, term: int, values: Mapping[Variable, Column], size: int) -> Iterator[Matrix]:
         """Those of each of the term's products in turn: dense or sparse, as suits it."""
-        for sides in self._products[term]:
+        for sides in self.products[term]:
             # Each row's cells that may not be 0 are at `places`, moved along by the levels that the row has.
             cells, places, shift, width = np.ones((size, 1)), np.zeros(1, int), np.zeros(size, int), 1
             for side in sides:
                 value, indices = values[side.variable], side.indices
-                if isinstance(value, Labels) and self._is_indicator(side):
+                if isinstance(value, Labels) and self.is_indicator(side):
                     cells = cells * (value.codes >= indices.start)[:, None]
                     shift += width * np.maximum(value.codes - indices.start, 0)
                 else:
@@ -106,7 +106,7 @@ class Coding:
     def _is_factor(self, variable: Variable) -> bool:
         return isinstance(self._shapes.get(variable), tuple)
 
-    def _is_indicator(self, side: Side) -> bool:
+    def is_indicator(self, side: Side) -> bool:
         """Whether at most one of its columns is 1 in a row, and the others 0."""
         shape = self._shapes.get(side.variable)
         return isinstance(shape, tuple) and side.indices.stop == len(shape)
@@ -119,7 +119,7 @@ class Coding:
         return Side(variable, range(len(shape) - 1) if sums_to_zero else range(1, len(shape)))
 
     @cached_property
-    def _products(self) -> dict[int, list[list[Side]]]:
+    def products(self) -> dict[int, list[list[Side]]]:
         factors = [term for term in self.terms.values() if len(term) == 1 and self._is_factor(term[0])]
         # With no intercept the first factor keeps its baseline, and so does the intercept's work.
         whole = None if self._intercept or not factors else factors[0]

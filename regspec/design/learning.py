@@ -1,7 +1,7 @@
 """What a model learns from its rows before any fitting: family, levels and the state of transforms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.response_learning import learn_response
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
+from regspec.design.unseen import level_shares, level_weights
 from regspec.errors import DataError, listing
 from regspec.language.spec import Spec
 from regspec.problem.layout import Layout
@@ -59,6 +60,9 @@ def learn(
         response, terms, formula.intercept, formula.offsets, sources, shapes, states, baseline, imputer
     )
     values = {variable: blueprint.shaped(variable, value, scope) for variable, value in values.items()}
+    if spec["unseen"].name == "average":
+        weights = level_weights(values, np.multiply(*weights_of(spec, inputs)))
+        blueprint = replace(blueprint, level_shares=level_shares(weights, shapes))
     blueprint.coding.refuse_vast(len(terms))
     return Learned(blueprint, _layout(blueprint, formula, bool(spec["select"])), values, notes)
 

@@ -1,5 +1,6 @@
 """Text to statements, through the grammar. No word has a meaning yet."""
 
+import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +19,7 @@ from regspec.errors import SpecError, printable
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Place, Prefix, Text
 
 _OPENING, _CLOSING = {"OPEN", "OPEN_LIST"}, {"_CLOSE", "_CLOSE_LIST"}
-_ENDS_OPERAND = {"NAME", "QUOTED_NAME", "NUMBER", "STRING", *_CLOSING}
+_ENDS_OPERAND = {"NAME", "QUOTED_NAME", "NUMBER", "STRING", "ESCAPED", *_CLOSING}
 _STANDARD_SIGNS = {"−": "-", "–": "-", "**": "^"}
 _TOO_DEEP = f"This is nested more than the limit of {limits.NESTING} deep."
 _ODD_NAMES = "Put a name with spaces or other signs in back-ticks: `my name`."
@@ -149,6 +150,9 @@ class _Builder(Transformer_NonRecursive[Token, list[Statement]]):
 
     def string(self, parts: list[Token]) -> Expr:
         return Text(_unquoted(parts[0]), place=self._at(parts[0]))
+
+    def escaped_string(self, parts: list[Token]) -> Expr:
+        return Text(json.loads(parts[0].removeprefix("e")), place=self._at(parts[0]))
 
     def call(self, parts: list[Any]) -> Expr:
         keywords, operands = zip(*parts[2], strict=True) if parts[2] else ((), ())

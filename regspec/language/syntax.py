@@ -1,5 +1,6 @@
 """The tree of an expression. Nodes compare by meaning, not by place, and print in canonical form."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -37,6 +38,8 @@ def number_text(value: float) -> str:
 
 
 def quoted(text: str, mark: str = '"') -> str:
+    if mark == '"' and ("\n" in text or "\r" in text):  # ordinary quotes end with their line
+        return "e" + json.dumps(text, ensure_ascii=False)
     return mark + text.replace(mark, mark * 2) + mark
 
 

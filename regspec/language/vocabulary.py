@@ -36,7 +36,7 @@ CLAUSES = Word(
         Option("order", ColumnName(), help="times or dates, so that only the past trains"),
         Option("cluster", ColumnName(), help="rows that belong together, in splits and standard errors"),
         Option("missing", MISSING, MISSING["drop"](), "what a row with a missing value does"),
-        one_of("unseen", "error", "baseline", help="what a new level does at prediction"),
+        one_of("unseen", "error", "baseline", "average", help="what a new level does at prediction"),
         Option("validate", VALIDATIONS, help="rerun the whole spec on resamples"),
         Option("infer", INFERENCES, help="standard errors after selection"),
         one_of("se", "classical", "robust", help="robust is HC3, or cluster-robust with cluster="),

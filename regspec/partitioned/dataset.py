@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -10,10 +10,14 @@ import pandas as pd
 
 from regspec.arrays import Ints
 from regspec.data.columns import Labels
+from regspec.data.table import Table
+from regspec.design.blueprint import Blueprint, value_of
+from regspec.design.eligibility import weights_of
 from regspec.design.inputs import Inputs
 from regspec.design.learning import learn
 from regspec.design.matrix import standardise
 from regspec.design.preparing import design_matrix, rows_of
+from regspec.design.unseen import Level, level_shares, level_weights
 from regspec.errors import RegspecError
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, Selector, with_both_outcomes
@@ -24,7 +28,7 @@ from regspec.partitioned.design import Builder, Folds, Part, PartedDesign, one_p
 from regspec.partitioned.lockstep import Lockstep
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.support import refuse_unsupported
-from regspec.partitioned.survey import survey
+from regspec.partitioned.survey import Reader, survey
 from regspec.partitioned.weights import TRIALS, N, weight_unit
 from regspec.problem.design import Model
 from regspec.problem.sample import Sample
@@ -66,6 +70,9 @@ class InParts(Dataset):
         learned = learn(spec, formula, inputs, sources, found.witnesses.states)
         blueprint = learned.blueprint
         x = design_matrix(blueprint, inputs, learned.values, False)
+        if blueprint.level_shares:  # the few rows that it was learnt from have every level, but not its share
+            weights = parts.total(partial(_level_weights, reader, blueprint))
+            blueprint = replace(blueprint, level_shares=level_shares(weights, blueprint.shapes))
         scale = standardise(x, formula.intercept)
         model = Model(blueprint.response.distribution, learned.layout, *scale)
         passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
@@ -129,6 +136,18 @@ class InParts(Dataset):
     @property
     def index(self) -> pd.Index:
         raise RegspecError(_NO_ROWS)
+
+
+def _level_weights(reader: Reader, blueprint: Blueprint, number: int, table: Table) -> Counter[Level]:
+    inputs, _ = reader(table)
+    if not len(inputs.rows):
+        return Counter()
+    variables = [variable for variable, shape in blueprint.shapes.items() if isinstance(shape, tuple)]
+    scope = inputs.scope(blueprint.states)
+    values = {
+        variable: blueprint.shaped(variable, value_of(variable, scope), scope) for variable in variables
+    }
+    return level_weights(values, np.multiply(*weights_of(reader.spec, inputs)))
 
 
 def _strata(part: Part) -> Ints:

@@ -5,7 +5,10 @@ needs no migration if its dataclass gives it a default that is true of older mod
 needs a step here, which must leave an old model saying what it said.
 """
 
+import re
 from typing import Any
+
+from regspec.language.syntax import quoted
 
 Content = dict[str, Any]
 
@@ -25,6 +28,8 @@ def migrated_estimator(state: Content) -> Content:
     # regspec 0.1.0 pickled a parsed spec as an object, which holds the words of that release.
     if not isinstance(state.get("spec", ""), str):
         state["parsed_spec"] = str(state.pop("spec"))
+    # Until format 3, coef_ had an entry for each column of the design. It is now read from the fit.
+    state.pop("coef_", None)
     return state
 
 
@@ -51,4 +56,15 @@ def _errors_by_position(errors: Content | None, has_intercept: bool) -> Content 
 
 def _format_2_to_3(content: Content) -> Content:
     """Format 2 is that of regspec 0.2.0."""
-    return content | {"format_version": 3}
+    return content | {"format_version": 3, "spec": _with_escaped_line_breaks(content["spec"])}
+
+
+def _with_escaped_line_breaks(spec: str) -> str:
+    """Format 2 wrote a label's line break as it was, between quotes that cannot hold one."""
+
+    def requoted(match: re.Match[str]) -> str:
+        if match["label"] is None:
+            return match[0]
+        return quoted(match["label"].replace('""', '"'))
+
+    return re.sub(r'`[^`]*`|"(?P<label>(?:[^"]|"")*)"', requoted, spec)

@@ -207,3 +207,36 @@ def test_prediction_loads_no_solver(saved):
         "assert not [name for name in sys.modules if name.startswith(('numba', 'regspec.methods'))]"
     )
     subprocess.run([sys.executable, "-c", program, saved, EXAMPLES / "data" / "penguins.csv"], check=True)
+
+
+ODD_TEXTS = ["two\nlines", "a\r\nb", "a\rb", 'say "e\\n"\n', "tab\there", "# | `", "nul\0\n", "é\u2028“x”"]
+
+
+@pytest.mark.parametrize("text", ODD_TEXTS)
+@pytest.mark.parametrize(
+    "spec", ["grade ~ .", "grade ~ . | family=multinomial", "pair ~ .^2 | penalty=ridge(1) | missing=impute"]
+)
+def test_a_model_loads_whatever_its_labels_and_names_hold(spec, text, tmp_path):
+    random = np.random.default_rng(0)
+    labels = ["no", "maybe", text]
+    response = spec.split()[0]
+    levels = labels if response == "grade" else labels[1:]
+    rows = pd.DataFrame(
+        {
+            response: pd.Categorical.from_codes(np.arange(90) % len(levels), levels, ordered=True),
+            f"x{text}": random.normal(size=90),
+            f"g{text}": pd.Categorical.from_codes(random.integers(3, size=90), labels),
+        }
+    )
+    fit = regspec.fit(spec, rows)
+    fit.save(tmp_path / "model.json")
+    model = regspec.load(tmp_path / "model.json")
+    assert model.predict(rows).equals(fit.predict(rows))
+    assert regspec.parse(str(model.spec)) == fit.spec
+
+
+def test_a_line_break_in_a_label_of_format_2_opens(tmp_path):
+    text = (Path(__file__).parent / "saved" / "release-0.2.0" / "ordered_text.json").read_text()
+    content = json.loads(text.replace("medium", "medium\\nsized"))
+    (tmp_path / "model.json").write_text(json.dumps(content | {"seal": _seal(content)}))
+    assert "medium\nsized" in regspec.load(tmp_path / "model.json").predict(PENGUINS).columns
