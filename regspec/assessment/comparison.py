@@ -20,10 +20,12 @@ from regspec.runtime.workers import Shared
 
 @dataclass(frozen=True)
 class Entrant:
+    """A fitted model, as a comparison sees it."""
+
     spec: Spec
     size: int
     sample: Shared[Sample]
-    # Validates the model on some of its rows by a scheme and seed; `wide` asks for out-of-bag scores.
+    # Validates the model on some of its rows by a scheme and seed. The flag asks for out-of-bag scores.
     validate: Callable[[Shared[Sample], Choice, int, bool], Validation]
     wide: bool
 
@@ -64,6 +66,7 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
 
 
 def _on_shared_rows(group: Mapping[str, Entrant], notes: list[str]) -> dict[str, Shared[Sample]]:
+    """Return each model's sample, cut down to the rows that all of them use."""
     samples = [entrant.sample.value for entrant in group.values()]
     rows = reduce(np.intersect1d, (sample.rows for sample in samples))
     if not len(rows):
@@ -83,25 +86,39 @@ def _part(rows: Ints, groupings: Mapping[str, Grouping], sample: Sample) -> Samp
 
 
 def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[str]) -> pd.DataFrame:
-    samples, wide = _on_shared_rows(group, notes), any(entrant.wide for entrant in group.values())
-    results = {name: entrant.validate(samples[name], scheme, seed, wide) for name, entrant in group.items()}
-    first = next(iter(group.values()))
-    metric = first.sample.value.design.family.leading_metric
+    samples = _on_shared_rows(group, notes)
+    results = _validated_alike(group, samples, scheme, seed)
+    for name, result in results.items():
+        notes += [f"{name}: {note}" for note in result.notes if "could not be fitted" in note]
+
+    design = next(iter(samples.values())).value.design
+    metric = design.family.leading_metric
     table = pd.DataFrame({name: result.metrics["estimate"] for name, result in results.items()}).T
     at = list(table.columns).index(metric)
-    deviations = np.array([result.deviations[at] for result in results.values()])  # type: ignore[index]
-    best = int(
-        np.argmin(np.nan_to_num(table[metric].to_numpy() * (-1 if metric in BY_RANK else 1), nan=np.inf))
-    )
-    notes += [
-        f"{name}: {note}" for name, result in results.items() for note in result.notes if "fitted" in note
-    ]
-    table.insert(0, "response", str(first.spec.response))
-    table.insert(1, "n", round(next(iter(samples.values())).value.design.n))
+    losses = -table[metric] if metric in BY_RANK else table[metric]
+    best = int(np.argmin(np.nan_to_num(losses.to_numpy(), nan=np.inf)))
+    deviations = [result.deviations for result in results.values() if result.deviations]
+    table.insert(0, "response", str(next(iter(group.values())).spec.response))
+    table.insert(1, "n", round(design.n))
     table.insert(2, "size", [entrant.size for entrant in group.values()])
     return table.assign(
         metric=metric,
-        se=np.linalg.norm(deviations, axis=1),
+        se=[own.errors[at] for own in deviations],
         difference=table[metric] - table[metric].iloc[best],
-        difference_se=np.linalg.norm(deviations - deviations[best], axis=1),
+        difference_se=[(own - deviations[best]).errors[at] for own in deviations],
     )
+
+
+def _validated_alike(
+    group: Mapping[str, Entrant], samples: Mapping[str, Shared[Sample]], scheme: Choice, seed: int
+) -> dict[str, Validation]:
+    """Validate each model. If a bootstrap has to score one of them out of bag, it scores all of them so."""
+    out_of_bag = any(entrant.wide for entrant in group.values())
+    results = {}
+    for name, entrant in group.items():
+        results[name] = entrant.validate(samples[name], scheme, seed, out_of_bag)
+        out_of_bag = out_of_bag or results[name].kind == "out-of-bag"
+    for name, entrant in group.items():
+        if out_of_bag and results[name].kind == "bootstrap":
+            results[name] = entrant.validate(samples[name], scheme, seed, True)
+    return results

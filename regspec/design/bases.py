@@ -160,6 +160,8 @@ def _cut(x: Floats, state: State, given: Choice) -> Labels:
         if len(set(ends)) == len(ends):
             break
     labels = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
+    if "inner" in state:
+        breaks = [-np.inf, *state["inner"], np.inf]
     x = as_typed(x, np.isin(x, np.array(breaks, np.float32)) & ~np.isin(x, breaks))
     codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
     if given["include.lowest"]:
@@ -169,6 +171,16 @@ def _cut(x: Floats, state: State, given: Choice) -> Labels:
     if given.has("labels") and len(listed(given["labels"])) != len(labels):
         raise DataError(f"it needs one label for each of its {len(labels)} intervals")
     return Labels(np.where(codes < len(labels), codes, -1), listed(given["labels"] or tuple(labels)))
+
+
+def cut_at(learnt: State, named_as: State) -> State:
+    """Return the state of a cut at a training set's breaks, whose intervals have the whole sample's names.
+
+    The outer intervals are open, since other rows may lie beyond the training set's range.
+    """
+    if len(learnt["breaks"]) != len(named_as["breaks"]):
+        raise DataError("it has another number of breaks in these rows")
+    return {"breaks": named_as["breaks"], "inner": learnt["breaks"][1:-1]}
 
 
 def _learn_statistic(x: Floats, counts: Floats, given: Choice) -> State:

@@ -4,7 +4,7 @@ Each incomplete column is drawn in turn from its regression on all the others an
 coefficients that are themselves drawn, so that the imputations differ by as much as the data leaves open.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -12,30 +12,38 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from regspec import limits
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import Labels
+from regspec.design.expressions import is_missing
 from regspec.design.predictors import Predictors
 from regspec.design.sources import Reading
 from regspec.errors import DataError, counted
+from regspec.newton import Smooth, minimise
 from regspec.problem.rows import Rows
 
 SWEEPS = 10
-# How many near rows may give a value, or a residual, which needs no close match.
-VALUE_DONORS, RESIDUAL_DONORS = 5, 10
+# How many near rows may give a value, and how many a residual, which needs no close match.
+VALUE_DONORS = 5
+RESIDUAL_DONORS = 10
 # Counted rows offer themselves once for each observation, up to about this many in all.
 MOST_DONORS = 100_000
 # A column with no more values than this is only ever given one of them.
 FEW_VALUES = 10
 # Precisions of weak normal priors on standardised coefficients, for collinear or separating columns.
-LINEAR_PRIOR, LOGISTIC_PRIOR = 0.1, 0.25
-NEWTON_STEPS, NEWTON_TOLERANCE = 25, 0.5
+LINEAR_PRIOR = 0.1
+LOGISTIC_PRIOR = 0.25
+# A logistic fit need only be near its mode beside its own uncertainty, in which a decrement of 1 is usual.
+NEWTON_TOLERANCE = 0.5
+# The logistic loss is near its quadratic model only while no row's linear predictor moves further than this.
+LONGEST_STEP = 4.0
 # Products of columns join the regressions if there are this many observed rows for each column then.
 ROWS_PER_COLUMN = 3
 
 
 def outcome_columns(rows: Rows) -> tuple[Floats, Floats]:
-    """The response as the regressions see it, and what else of the model they hold: columns of each."""
-    family, y = rows.family, rows.y
+    """Return the columns that stand for the response, and those for the offset, weights and strata."""
+    family = rows.family
+    y = rows.y
     others = [rows.offset, np.log(rows.relative * rows.trials)]
     if rows.follow_up is not None:
         # The null model's residual is the event less the cumulative hazard (White and Royston 2009).
@@ -51,120 +59,130 @@ def outcome_columns(rows: Rows) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
+class Roles:
+    """What the model does with the data's columns, as far as the draws must know it."""
+
+    calculated: Collection[Reading]  # those that must stay in a function's domain
+    crossed: Sequence[tuple[Reading, Reading]]  # the pairs that interact
+    redundant: Collection[Reading]  # those that others determine, and that are to predict no other
+
+
+@dataclass(frozen=True)
 class Target:
-    """An incomplete column. Its `columns` and its `regressors` are places in the working matrix."""
+    """An incomplete column of the data, and its place in the working matrix."""
 
     reading: Reading
-    columns: Ints
-    regressors: Ints
-    products: Ints  # those that have it as a factor
-    absent: Ints
+    columns: Ints  # of the working matrix: one for numbers, and an indicator for each later level of a factor
+    regressors: Ints  # the columns that predict it
+    products: Ints  # the columns that are its products with others
+    absent: Ints  # the rows that lack it
     present: Ints
     observed: Floats | Ints  # its numbers or its codes, in the `present` rows
     levels: Ints | None  # of a factor: the codes that occur
     matched: bool  # it is only given values that it has
-    pool: Ints  # positions among the `present` rows, each in proportion to its count
+    donor_pool: Ints  # positions among the `present` rows, each repeated in proportion to its count
 
 
 class Chains:
-    """The working matrix has a constant, the predictors and the outcome, standardised, and then products."""
+    """Draws imputations of one sample.
+
+    The regressions work on one standardised matrix. Its columns are a constant, the response, the offset
+    and the like, the predictors, and last the products of columns that interact.
+    """
 
     def __init__(
-        self,
-        predictors: Predictors,
-        counts: Floats,
-        outcome: Floats,
-        others: Floats,
-        calculated: Container[Reading],
-        crossed: Iterable[tuple[Reading, Reading]],
+        self, predictors: Predictors, counts: Floats, outcome: Floats, others: Floats, roles: Roles
     ) -> None:
-        """`calculated` numbers must stay in a function's domain. The model has products of `crossed` ones."""
-        self._counts, size = counts, len(counts)
-        columns: dict[Reading, Floats | Labels] = {
-            (name, False): predictors.numbers[:, at] for at, name in enumerate(predictors.names)
-        }
-        columns |= predictors.labels
-        # A column that is read both as numbers and as labels would predict itself.
-        for (name, written), labels in predictors.labels.items():
-            if written and (name, False) in columns and (labels.codes < 0).any():
-                raise DataError(f"For missing=multiple, {name} must be in factor() everywhere or nowhere.")
-        parts = [np.ones((size, 1)), outcome, others, *map(_expanded, columns.values())]
+        self._counts = counts
+        columns = _columns_of(predictors)
+        parts = [np.ones((len(counts), 1)), outcome, others, *map(_as_numbers, columns.values())]
         ends = np.cumsum([part.shape[1] for part in parts])
         response, _, *spans = map(np.arange, ends[:-1], ends[1:])
         places = dict(zip(columns, spans, strict=True))
         matrix = np.column_stack(parts)
-        # The squares of a column on a wild scale would not be numbers.
-        peak = np.fmax.reduce(np.abs(matrix), initial=np.finfo(float).tiny)
-        self._centre, spread = (moment(matrix / peak, axis=0) * peak for moment in (np.nanmean, np.nanstd))
-        self._centre[0], self._unit = 0, np.where(spread > 1e-13 * np.abs(self._centre), spread, 1)
-        # A predictor that interacts with another has a relation to the response that depends on that other.
-        pairs = (
-            pair
-            for a, b in crossed
-            for sides in ((places[a], places[b]), (places[a], response), (places[b], response))
-            for pair in product(*sides)
-        )
-        self._factors = np.array(list(dict.fromkeys(pairs)), int).reshape(-1, 2)
-        fewest = (self._counts @ ~np.isnan(matrix)).min()
-        if ROWS_PER_COLUMN * (matrix.shape[1] + len(self._factors)) > fewest:
+        self._centre, self._unit = _centres_and_units(matrix)
+
+        self._factors = _factors_of_products(roles.crossed, places, response)
+        fewest_observed = (counts @ ~np.isnan(matrix)).min()
+        if ROWS_PER_COLUMN * (matrix.shape[1] + len(self._factors)) > fewest_observed:
             self._factors = self._factors[:0]
-        self._start = np.column_stack(
-            [(matrix - self._centre) / self._unit, np.zeros((size, len(self._factors)))]
-        )
+        products = np.zeros((len(counts), len(self._factors)))
+        self._start = np.column_stack([(matrix - self._centre) / self._unit, products])
+
+        self._informative = np.nan_to_num(self._start, nan=1).any(axis=0)
+        self._informative[len(self._unit) :] = True
+        for reading in roles.redundant:
+            self._informative[places[reading]] = False
+            self._informative[self._products_with(places[reading])] = False
         self._targets = [
-            self._target(reading, column, places[reading], reading in calculated)
+            self._target(reading, column, places[reading], reading in roles.calculated)
             for reading, column in columns.items()
-            if (column.codes < 0 if isinstance(column, Labels) else np.isnan(column)).any()
+            if is_missing(column).any()
         ]
 
+    def _products_with(self, columns: Ints) -> Ints:
+        return len(self._unit) + np.flatnonzero(np.isin(self._factors, columns).any(axis=1))
+
     def _target(self, reading: Reading, column: Floats | Labels, columns: Ints, calculated: bool) -> Target:
-        values = column.codes if isinstance(column, Labels) else column
-        lacking = values < 0 if isinstance(column, Labels) else np.isnan(values)
-        products = len(self._unit) + np.flatnonzero(np.isin(self._factors, columns).any(axis=1))
-        varies = np.flatnonzero(np.nan_to_num(self._start, nan=1).any(axis=0))
-        regressors = np.setdiff1d(
-            [*varies, *range(len(self._unit), self._start.shape[1])], [*columns, *products]
-        )
-        distinct = np.unique(values[~lacking])
+        name = reading[0]
+        lacking = is_missing(column)
+        observed = (column.codes if isinstance(column, Labels) else column)[~lacking]
+        distinct = np.unique(observed)
+        products = self._products_with(columns)
+        regressors = np.setdiff1d(np.flatnonzero(self._informative), [*columns, *products])
         if isinstance(column, Labels) and len(distinct) > limits.IMPUTED_LEVELS:
             raise DataError(
-                f"{reading[0]} has gaps and {len(distinct):,} levels, and missing=multiple draws from at "
-                f"most {limits.IMPUTED_LEVELS}. Write addNA({reading[0]}), or drop those rows with rows=."
+                f"{name} has gaps and {len(distinct):,} levels, and missing=multiple draws from at "
+                f"most {limits.IMPUTED_LEVELS}. Write addNA({name}), or drop those rows with rows=."
             )
-        if (seen := self._counts[~lacking].sum()) <= len(regressors):
+        counts = self._counts[~lacking]
+        if counts.sum() <= len(regressors):
             raise DataError(
-                f"{reading[0]} has {counted(seen, 'value')}, too few to impute it from "
+                f"{name} has {counted(counts.sum(), 'value')}, too few to impute it from "
                 f"{counted(len(regressors) - 1, 'other column')}. Leave it out, or fit fewer terms."
             )
-        rows = np.flatnonzero(lacking), np.flatnonzero(~lacking)
-        levels = distinct.astype(int) if isinstance(column, Labels) else None
-        matched = calculated or len(distinct) <= FEW_VALUES
-        copies = np.ceil(self._counts[~lacking] * min(MOST_DONORS / seen, 1)).astype(int)
-        pool = np.repeat(np.arange(len(copies)), copies)
-        return Target(reading, columns, regressors, products, *rows, values[~lacking], levels, matched, pool)
+        copies = np.ceil(counts * min(MOST_DONORS / counts.sum(), 1)).astype(int)
+        return Target(
+            reading=reading,
+            columns=columns,
+            regressors=regressors,
+            products=products,
+            absent=np.flatnonzero(lacking),
+            present=np.flatnonzero(~lacking),
+            observed=observed,
+            levels=distinct.astype(int) if isinstance(column, Labels) else None,
+            matched=calculated or len(distinct) <= FEW_VALUES,
+            donor_pool=np.repeat(np.arange(len(copies)), copies),
+        )
 
     def draw(self, random: np.random.Generator) -> dict[Reading, Floats | Ints]:
-        """One imputation: for each incomplete column, the numbers or the codes of its missing cells."""
-        z, counts, plain = self._start.copy(), self._counts, len(self._unit)
-        drawn = {t.reading: random.choice(t.observed, len(t.absent)) for t in self._targets}
+        """Return one imputation: for each incomplete column, the numbers or codes of its missing cells."""
+        # 1. Start from observed values, taken at random.
+        z = self._start.copy()
+        drawn = {}
         for target in self._targets:
+            drawn[target.reading] = random.choice(target.observed, len(target.absent))
             self._write(z, target, drawn[target.reading])
-        z[:, plain:] = z[:, self._factors[:, 0]] * z[:, self._factors[:, 1]]
-        gram = z.T @ (z * counts[:, None])
+        z[:, len(self._unit) :] = z[:, self._factors[:, 0]] * z[:, self._factors[:, 1]]
+
+        # 2. Redraw each column in turn. Only its incomplete rows change, so z′z is updated, not remade.
+        gram = z.T @ (z * self._counts[:, None])
         betas = {t.reading: np.zeros((len(t.columns), len(t.regressors))) for t in self._targets}
-        for _, target in product(range(SWEEPS if len(self._targets) > 1 else 1), self._targets):
-            before, weights = z[target.absent], counts[target.absent, None]
+        sweeps = SWEEPS if len(self._targets) > 1 else 1
+        for _, target in product(range(sweeps), self._targets):
+            weights = self._counts[target.absent, None]
+            before = z[target.absent]
             gram -= before.T @ (before * weights)
             if target.levels is None:
-                drawn[target.reading] = self._numbers(z, gram, target, random)
+                drawn[target.reading] = self._draw_numbers(z, gram, target, random)
             else:
-                drawn[target.reading] = self._codes(z, target, betas[target.reading], before, random)
+                drawn[target.reading] = self._draw_codes(z, target, betas[target.reading], random)
             after = self._write(z, target, drawn[target.reading])
             gram += after.T @ (after * weights)
         return drawn
 
     def _write(self, z: Floats, target: Target, values: Floats | Ints) -> Floats:
-        """Returns the rows that it has changed."""
+        """Put the values and their products in the working matrix, and return the rows that changed."""
         cells = values[:, None] if target.levels is None else values[:, None] == target.levels[1:]
         rows = z[target.absent]
         rows[:, target.columns] = (cells - self._centre[target.columns]) / self._unit[target.columns]
@@ -174,48 +192,103 @@ class Chains:
         z[target.absent] = rows
         return rows
 
-    def _numbers(self, z: Floats, gram: Floats, target: Target, random: np.random.Generator) -> Floats:
-        """A donor with nearly the same mean gives its residual (Schenker and Taylor 1996) or, if the
-        column is `matched`, its value (Little 1988). `gram` is that of the rows that have the column."""
-        (column,), used = target.columns, target.regressors
+    def _draw_numbers(self, z: Floats, gram: Floats, target: Target, random: np.random.Generator) -> Floats:
+        """Draw a Bayesian linear regression, and then a donor with nearly the same mean for each gap.
+
+        The donor gives its residual (Schenker and Taylor 1996) or, if the column is `matched`, its value
+        (Little 1988). `gram` is z′z over the rows that have the column.
+        """
+        (column,) = target.columns
+        used = target.regressors
         root, _ = dpotrf(gram[used][:, used] + LINEAR_PRIOR * np.eye(len(used)))
         rotated, _ = dtrtrs(root, gram[used, column], trans=1)
-        squares = max(gram[column, column] - rotated @ rotated, 0)
-        sigma = np.sqrt(squares / random.chisquare(max(gram[0, 0] - len(used), 1)))
+        residual_squares = max(gram[column, column] - rotated @ rotated, 0)
+        sigma = np.sqrt(residual_squares / random.chisquare(max(gram[0, 0] - len(used), 1)))
         beta = np.zeros(z.shape[1])
         beta[used], _ = dtrtrs(root, rotated + sigma * random.standard_normal(len(used)))
+
         means = z @ beta
-        offered, wanted = means[target.present], means[target.absent]
-        count = min(VALUE_DONORS if target.matched else RESIDUAL_DONORS, len(target.pool))
-        donors = _donors(offered, wanted, target.pool, count, random)
-        shift = 0.0 if target.matched else (wanted - offered[donors]) * self._unit[column]
-        return target.observed[donors] + shift
+        offered = means[target.present]
+        wanted = means[target.absent]
+        count = min(VALUE_DONORS if target.matched else RESIDUAL_DONORS, len(target.donor_pool))
+        donors = _donors(offered, wanted, target.donor_pool, count, random)
+        if target.matched:
+            return target.observed[donors].astype(float)
+        return target.observed[donors] + (wanted - offered[donors]) * self._unit[column]
 
-    def _codes(
-        self, z: Floats, target: Target, betas: Floats, absent: Floats, random: np.random.Generator
-    ) -> Ints:
-        """Each level against the later ones by logistic regression, with Bayesian bootstrap weights.
+    def _draw_codes(self, z: Floats, target: Target, betas: Floats, random: np.random.Generator) -> Ints:
+        """Draw each level against the later ones by logistic regression, with Bayesian bootstrap weights.
 
-        `betas` start as those of the last sweep, and are updated.
+        `betas` start as those of the last sweep, and are overwritten.
         """
         levels = target.levels
         assert levels is not None
-        x, absent = z[target.present][:, target.regressors], absent[:, target.regressors]
-        weights, codes = random.gamma(self._counts[target.present]), np.full(len(absent), levels[-1])
-        waiting = np.ones(len(absent), bool)
+        present = z[target.present][:, target.regressors]
+        absent = z[target.absent][:, target.regressors]
+        weights = random.gamma(self._counts[target.present])
+        codes = np.full(len(absent), levels[-1])
+        undecided = np.ones(len(absent), bool)
         for level, beta in zip(levels, betas, strict=False):
             rows = target.observed >= level
-            _fit_logistic(beta, x[rows], target.observed[rows] == level, weights[rows])
-            taken = waiting & (random.random(len(absent)) < _expit(absent @ beta))
-            codes[taken], waiting = level, waiting & ~taken
+            beta[:] = _logistic_mode(present[rows], target.observed[rows] == level, weights[rows], beta)
+            taken = undecided & (random.random(len(absent)) < _expit(absent @ beta))
+            codes[taken] = level
+            undecided &= ~taken
         return codes
 
 
+def _columns_of(predictors: Predictors) -> dict[Reading, Floats | Labels]:
+    columns: dict[Reading, Floats | Labels] = {
+        (name, False): predictors.numbers[:, at] for at, name in enumerate(predictors.names)
+    }
+    columns |= predictors.labels
+    # A column that is read both as numbers and as labels would predict itself.
+    for (name, written), labels in predictors.labels.items():
+        if written and (name, False) in columns and is_missing(labels).any():
+            raise DataError(f"For missing=multiple, {name} must be in factor() everywhere or nowhere.")
+    return columns
+
+
+def _as_numbers(column: Floats | Labels) -> Floats:
+    """Return a matrix: the numbers, or an indicator of each level that occurs but the first."""
+    if not isinstance(column, Labels):
+        return column[:, None]
+    codes = column.codes[:, None]
+    return np.where(codes < 0, np.nan, codes == np.flatnonzero(column.counts())[1:])
+
+
+def _centres_and_units(matrix: Floats) -> tuple[Floats, Floats]:
+    """Return what standardises each column but the first, which is the constant."""
+    # The squares of a column on a wild scale would overflow.
+    peak = np.fmax.reduce(np.abs(matrix), initial=np.finfo(float).tiny)
+    centre = np.nanmean(matrix / peak, axis=0) * peak
+    spread = np.nanstd(matrix / peak, axis=0) * peak
+    centre[0] = 0
+    return centre, np.where(spread > 1e-13 * np.abs(centre), spread, 1)
+
+
+def _factors_of_products(
+    crossed: Sequence[tuple[Reading, Reading]], places: Mapping[Reading, Ints], response: Ints
+) -> Ints:
+    """Return a row for each product that the regressions need, holding the two columns to multiply.
+
+    If a and b interact, the relation of either to the response depends on the other. So each is also
+    multiplied by the response.
+    """
+    pairs: list[tuple[int, int]] = []
+    for a, b in crossed:
+        pairs += product(places[a], places[b])
+        pairs += product(places[a], response)
+        pairs += product(places[b], response)
+    return np.array(list(dict.fromkeys(pairs)), int).reshape(-1, 2)
+
+
 def _donors(offered: Floats, wanted: Floats, pool: Ints, count: int, random: np.random.Generator) -> Ints:
-    """For each wanted mean, one of the `count` nearest in a bootstrap sample of the pool."""
+    """Return, for each wanted mean, one of the `count` nearest rows in a bootstrap sample of the pool."""
     donors = pool[random.integers(len(pool), size=len(pool))]
-    # Ties are broken at random.
-    offered, wanted = (means + 1e-9 * random.random(len(means)) for means in (offered[donors], wanted))
+    # A little noise breaks ties at random.
+    offered = offered[donors] + 1e-9 * random.random(len(donors))
+    wanted = wanted + 1e-9 * random.random(len(wanted))
     order = np.argsort(offered)
     offered = offered[order]
     # The nearest are a run of the sorted ones, which moves on where its two ends are equally far away.
@@ -223,38 +296,40 @@ def _donors(offered: Floats, wanted: Floats, pool: Ints, count: int, random: np.
     return donors[order[first + random.integers(count, size=len(wanted))]]
 
 
-def _expanded(column: Floats | Labels) -> Floats:
-    """As columns of numbers: for labels, an indicator of each level that occurs but the first."""
-    if not isinstance(column, Labels):
-        return column[:, None]
-    codes = column.codes[:, None]
-    return np.where(codes < 0, np.nan, codes == np.flatnonzero(column.counts())[1:])
-
-
 def _expit(eta: Floats) -> Floats:
     return (1 + np.tanh(eta / 2)) / 2
 
 
-def _fit_logistic(beta: Floats, x: Floats, y: Floats, weights: Floats) -> None:
-    """Moves beta to the posterior mode by Newton's method, as closely as its own uncertainty calls for."""
+def _logistic_mode(x: Floats, y: Bools, weights: Floats, start: Floats) -> Floats:
+    """Return the posterior mode of a logistic regression's coefficients."""
     prior = LOGISTIC_PRIOR * np.eye(x.shape[1])
-    for _ in range(NEWTON_STEPS):
-        mean = _expit(x @ beta)
-        gradient = (weights * (y - mean)) @ x - LOGISTIC_PRIOR * beta
-        step = np.linalg.solve(x.T @ (x * (weights * mean * (1 - mean))[:, None]) + prior, gradient)
-        # The loss is near its quadratic model only while no row's linear predictor moves far.
-        beta += step / max(np.abs(x @ step).max() / 4, 1)
-        if step @ gradient < NEWTON_TOLERANCE:
-            break
+
+    def deviance(beta: Floats) -> tuple[float, Floats, Floats]:
+        eta = x @ beta
+        mean = _expit(eta)
+        # This is log(1 + exp(η)), written with the mean that is known already.
+        normaliser = np.maximum(eta, 0) - np.log(np.maximum(mean, 1 - mean))
+        value = 2 * weights @ (normaliser - y * eta) + beta @ prior @ beta
+        score = (weights * (y - mean)) @ x - prior @ beta
+        return value, score, x.T @ (x * (weights * mean * (1 - mean))[:, None]) + prior
+
+    def relative_length(change: Floats) -> float:
+        return float(np.abs(x @ change).max()) / LONGEST_STEP
+
+    return minimise(Smooth(deviance, relative_length, tolerance=NEWTON_TOLERANCE), start).theta
 
 
 def completed(predictors: Predictors, drawn: Mapping[Reading, Floats | Ints]) -> Predictors:
-    numbers, labels = predictors.numbers.copy(), dict(predictors.labels)
+    """Return a copy of the predictors with one imputation's draws in their gaps."""
+    numbers = predictors.numbers.copy()
+    labels = dict(predictors.labels)
     place = {(name, False): at for at, name in enumerate(predictors.names)}
     for reading, values in drawn.items():
         if reading in labels:
-            labels[reading] = replace(labels[reading], codes=labels[reading].codes.copy())
-            labels[reading].codes[labels[reading].codes < 0] = values
+            codes = labels[reading].codes.copy()
+            codes[codes < 0] = values
+            labels[reading] = replace(labels[reading], codes=codes)
         else:
-            numbers[np.isnan(numbers[:, place[reading]]), place[reading]] = values
+            column = numbers[:, place[reading]]
+            column[np.isnan(column)] = values
     return Predictors(predictors.names, numbers, labels)

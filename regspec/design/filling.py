@@ -2,28 +2,30 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import Labels
+from regspec.design.aliases import Alias, blank, broken_aliases
 from regspec.design.bases import State
 from regspec.design.blueprint import Blueprint
-from regspec.design.chained import Chains, completed, outcome_columns
+from regspec.design.chained import Chains, Roles, completed, outcome_columns
 from regspec.design.eligibility import weights_of
 from regspec.design.formula import AS_WRITTEN, Formula, reads
 from regspec.design.imputation import Imputer, learn_imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
 from regspec.design.predictors import Predictors
-from regspec.design.relearning import Rebuilder, Relearner
+from regspec.design.relearning import Gaps, Rebuilder, Relearner
+from regspec.design.response_learning import learn_response
 from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
 from regspec.problem.rows import Rows
+from regspec.problem.sample import written_out
 from regspec.runtime.caching import cached_property
 
 # Functions that only arrange a factor's levels, so that one more is no trouble, and those that number them.
@@ -31,27 +33,112 @@ _ARRANGING = {*AS_WRITTEN, "relevel", "addNA", "interaction", "c"}
 _NUMBERING = {"as.numeric", "as.integer", "as.Date", "ordered"}
 # With the seed, this keeps the draws apart from those of any split.
 _STREAM = 1987
+# A factor's gaps become a level of their own only if there are at least this many,
+LEAST_GAPS_FOR_A_LEVEL = 10
+# and if so many rows have no more than this chance of lacking an outcome, which would separate the fit.
+SEPARATION_RISK = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Imputations:
-    """The sample as each imputation completes it. Only the cells that were drawn are held."""
+    """The sample as each imputation completes it. Only the cells that were drawn are held.
+
+    An incomplete row that counts for several observations has become several rows, each with its own draws.
+    """
 
     rows: Rows
     rebuild: Rebuilder
+    inputs: Inputs
     predictors: Predictors
     draws: Sequence[Mapping[Reading, Floats | Ints]]
 
     def __iter__(self) -> Iterator[Rows]:
         for drawn in self.draws:
-            yield replace(self.rows, source=self.rebuild(completed(self.predictors, drawn)))
+            inputs = completed(self.predictors, drawn).put_in(self.inputs)
+            yield replace(self.rows, source=self.rebuild(inputs), index=None)
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The analysis sample once its gaps are filled. Under multiple, `rows` is the first imputation."""
+
+    rows: Rows
+    notes: list[str]
+    imputations: Imputations | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Filling:
+    """Fills one sample in two steps: `start` comes before the blueprint is learnt, and `finish` after."""
+
     spec: Spec
     formula: Formula
     inputs: Inputs  # with their gaps
+
+    def start(self) -> tuple[Inputs, Imputer | None, dict[str, State]]:
+        """Return complete inputs to learn the blueprint from, and the imputer and states for it to hold."""
+        predictors = self._predictors
+        counts = weights_of(self.spec, self.inputs)[0]
+        for name in predictors.empty():
+            raise DataError(f"{name} has no value in the rows used, so it cannot be imputed. Leave it out.")
+        if self._once:
+            imputer = self._learn(predictors, counts)
+            inputs = imputer.filled(predictors).put_in(self.inputs) if self._gap_counts else self.inputs
+            return inputs, imputer, {}
+        if not self._gap_counts:
+            return self.inputs, None, {}
+        # All imputations must have the same columns, so transforms learn from the values that were observed.
+        scope = self.inputs.scope({}, counts)
+        for variable in map(as_expr, self._variables):
+            scope.finite(variable, scope.lacking(variable))
+        placeholders = learn_imputer(predictors, counts, "median", self._calculated)
+        return placeholders.filled(predictors).put_in(self.inputs), None, scope.states
+
+    def finish(self, blueprint: Blueprint, rows: Rows) -> Filled | None:
+        """Complete the rows that `start` led to, and let each training set fill them for itself.
+
+        Return None if they had no gaps.
+        """
+        if not self._gap_counts:
+            return None
+        term_gaps = self._term_gaps(blueprint)
+        aliases = self._aliases(blueprint, rows, term_gaps)
+        left_out = [alias.column for alias in aliases]
+        blank(rows.source, left_out)
+        notes = [self._note(), *_alias_notes(blueprint, aliases)]
+        rebuild = Rebuilder(blueprint, rows.model, rows.sparse, left_out)
+        # The draws of multiple use the response, so in a comparison its folds impute once, as impute does.
+        relearn = Relearner(rebuild, self.inputs, Gaps(self._predictors, self._learn))
+        if self._once:
+            return Filled(replace(rows, relearn=relearn), notes)
+
+        incomplete = np.logical_or.reduce(list(term_gaps.values()))
+        origin, counts = written_out(rows.counts, rows.p, incomplete)
+        separate = replace(rows.take(origin), counts=counts)
+        imputations = self._draw(separate, self.inputs.take(origin), rebuild, self._roles(blueprint, aliases))
+        first_copies = np.searchsorted(origin, np.arange(len(rows.y)))
+        first = next(iter(imputations)).take(first_copies)
+        return Filled(replace(rows, source=first.x, relearn=relearn), notes, imputations)
+
+    def _draw(self, rows: Rows, inputs: Inputs, rebuild: Rebuilder, roles: Roles) -> Imputations:
+        predictors = Predictors.of(inputs, self._readings(self._variables))
+        chains = Chains(predictors, rows.counts, *outcome_columns(rows), roles)
+        draws = [
+            chains.draw(np.random.default_rng([self.spec["seed"], _STREAM, draw]))
+            for draw in range(self.spec["missing"]["times"])
+        ]
+        return Imputations(rows, rebuild, inputs, predictors, draws)
+
+    def _learn(self, predictors: Predictors, counts: Floats) -> Imputer:
+        """Learn a single imputation from the rows whose count is not 0."""
+        if not self._once:
+            return learn_imputer(predictors, counts, "regression", self._calculated)
+        by = self.spec["missing"]["by"].name
+        return learn_imputer(predictors, counts, by, self._calculated, self._least_gaps)
+
+    @property
+    def _once(self) -> bool:
+        return bool(self.spec["missing"].name == "impute")
 
     @cached_property
     def _variables(self) -> list[Variable]:
@@ -61,90 +148,130 @@ class Filling:
     def _predictors(self) -> Predictors:
         return Predictors.of(self.inputs, self._readings(self._variables))
 
-    def _readings(self, variables: list[Variable]) -> list[Reading]:
+    def _readings(self, variables: Sequence[Variable]) -> list[Reading]:
         return readings_of(variables, lambda name: name not in self.formula.headers)
 
     @cached_property
-    def gaps(self) -> dict[str, int]:
-        """How many cells each column needs filled."""
-        gaps = by_column(self.inputs.gaps(self._variables, {}), np.ones(len(self.inputs.rows), bool))
-        return dict(sorted(((name, int(rows.sum())) for name, rows in gaps.items()), key=lambda gap: -gap[1]))
+    def _gap_counts(self) -> dict[str, int]:
+        """How many cells each incomplete column needs filled, largest first."""
+        every_row = np.ones(len(self.inputs.rows), bool)
+        gaps = by_column(self.inputs.gaps(self._variables, {}), every_row)
+        counts = [(name, int(rows.sum())) for name, rows in gaps.items()]
+        return dict(sorted(counts, key=lambda pair: -pair[1]))
 
-    @property
-    def _once(self) -> bool:
-        return bool(self.spec["missing"].name == "impute")
-
-    def start(self) -> tuple[Inputs, Imputer | None, dict[str, State]]:
-        """Complete inputs for the blueprint to be learnt from, and what it is to hold already."""
-        predictors, counts = self._predictors, weights_of(self.spec, self.inputs)[0]
-        for name in predictors.empty():
-            raise DataError(f"{name} has no value in the rows used, so it cannot be imputed. Leave it out.")
-        if self._once:
-            imputer = self._learn(predictors, counts)
-            return imputer.filled(predictors).put_in(self.inputs) if self.gaps else self.inputs, imputer, {}
-        if not self.gaps:
-            return self.inputs, None, {}
-        # All imputations must have the same columns, so transforms learn from the values that were observed.
-        scope = self.inputs.scope({}, counts)
-        for variable in map(as_expr, self._variables):
-            scope.finite(variable, scope.lacking(variable))
-        filled = self._learn(predictors, counts, by="median").filled(predictors)
-        return filled.put_in(self.inputs), None, scope.states
-
-    @property
-    def _learn(self) -> "partial[Imputer]":
-        """Under multiple no factor has a level for its gaps."""
-        if self._once:
-            return partial(learn_imputer, by=self.spec["missing"]["by"].name, calculated=self._calculated)
-        return partial(
-            learn_imputer, by="regression", calculated={*self._calculated, *self._predictors.labels}
-        )
+    def _term_gaps(self, blueprint: Blueprint) -> dict[int, Bools]:
+        """Return the rows in which each incomplete term rests on an imputed value."""
+        scope = self.inputs.scope({})
+        lacking: dict[Variable, Bools] = dict(self.inputs.gaps([], {}))
+        for variable in self._variables:
+            if (rows := scope.lacking(as_expr(variable))).any():
+                lacking[variable] = rows
+        return {
+            at: np.logical_or.reduce([lacking[variable] for variable in term if variable in lacking])
+            for at, term in enumerate(blueprint.terms)
+            if not lacking.keys().isdisjoint(term)
+        }
 
     @cached_property
     def _calculated(self) -> set[Reading]:
         """The columns whose imputed values must be like their own: in a function's domain, or in order."""
         found = set()
-        for variable in (variable for variable in self._variables if isinstance(variable, Expr)):
+        for variable in self._variables:
+            if not isinstance(variable, Expr):
+                continue
+            # An operator counts as a step with no name.
             steps = {
                 node.function if isinstance(node, Call) else "" for node in variable.walk() if node.children
             }
             for reading in reads(variable):
                 column = self.inputs.columns.get(reading)
-                valued = (
-                    not isinstance(column, Labels)
-                    or column.has_numbers
-                    or column.ordered
-                    or steps & _NUMBERING
-                )
-                if valued and not (isinstance(column, Labels) and steps <= _ARRANGING):
+                if not isinstance(column, Labels) or _is_calculated_with(column, steps):
                     found.add(reading)
         return found
 
-    def finish(self, blueprint: Blueprint, rows: Rows) -> tuple[Rows, Imputations | None]:
-        """From the rows that `start` led to. Under multiple the sample is the first imputation."""
-        if not self.gaps:
-            return rows, None
-        rebuild = Rebuilder(blueprint, rows.model, self.inputs, rows.sparse)
-        # The draws of multiple use the response, so in a comparison its folds impute once, as impute does.
-        rows = replace(rows, relearn=Relearner(rebuild, self._predictors, self._learn))
-        if self._once:
-            return rows, None
-        interactions = (self._readings(list(term)) for term in blueprint.terms if len(term) > 1)
-        crossed = dict.fromkeys(pair for readings in interactions for pair in combinations(readings, 2))
-        chains = Chains(self._predictors, rows.counts, *outcome_columns(rows), self._calculated, crossed)
-        times, seed = self.spec["missing"]["times"], self.spec["seed"]
-        draws = [chains.draw(np.random.default_rng([seed, _STREAM, draw])) for draw in range(times)]
-        imputations = Imputations(rows, rebuild, self._predictors, draws)
-        return next(iter(imputations)), imputations
+    @cached_property
+    def _least_gaps(self) -> dict[Reading, float]:
+        """For each factor that has the level (missing), how many gaps a training set needs to use it."""
+        counts = weights_of(self.spec, self.inputs)[0]
+        gap_counts = {
+            reading: counts[labels.codes < 0].sum()
+            for reading, labels in self._predictors.labels.items()
+            if reading not in self._calculated
+        }
+        if max(gap_counts.values(), default=0) < LEAST_GAPS_FOR_A_LEVEL:
+            return {}
+        least = max(LEAST_GAPS_FOR_A_LEVEL, np.log(SEPARATION_RISK) / np.log(self._chance_to_separate()))
+        return {reading: least for reading, count in gap_counts.items() if count >= least}
 
-    def notes(self) -> list[str]:
-        if not self.gaps:
-            return []
-        cells = counted(sum(self.gaps.values()), "missing value")
-        columns = listing(f"{name} ({count:,})" for name, count in self.gaps.items())
-        if self._once:
-            advice = " For standard errors, write missing=multiple(20)." * (not self.spec.method)
-            return [f"Imputed {cells}, in {columns}.{advice}"]
-        return [
-            f"Imputed {cells} {self.spec['missing']['times']:,} times, in {columns}, and pooled the fits."
-        ]
+    def _chance_to_separate(self) -> float:
+        """Return the chance that a row misses the rarest class or, with no classes, has the modal value.
+
+        Only the response's overall shares play a part, and never its values in the rows with gaps.
+        """
+        counts, relative = weights_of(self.spec, self.inputs)
+        scope = self.inputs.scope({}, counts)
+        response, _ = learn_response(self.spec, self.formula.response, self.formula.strata, scope)
+        _, outcome = np.unique(response.values(scope, counts, relative).y, return_inverse=True)
+        shares = np.bincount(outcome, counts) / counts.sum()
+        if len(shares) == 1:  # as when every time ends in an event
+            return SEPARATION_RISK
+        return float(1 - shares.min() if response.outcomes else shares.max())
+
+    def _aliases(self, blueprint: Blueprint, rows: Rows, term_gaps: Mapping[int, Bools]) -> list[Alias]:
+        """Return the aliases that the imputation would hide from the fit."""
+        if self.spec["penalty"]:
+            return []  # A penalty shares an effect among such columns, with gaps or without.
+        layout = rows.layout
+
+        def gives_way(term: int) -> tuple[bool, bool]:
+            is_factor = all(isinstance(blueprint.shapes.get(part), tuple) for part in blueprint.terms[term])
+            return not layout.kept[term], not is_factor
+
+        aliases = broken_aliases(rows, term_gaps, sorted(range(len(blueprint.terms)), key=gives_way))
+        if not self.spec["select"]:
+            return aliases
+        # A term may be chosen without those that it overlaps, and then it needs all of its columns.
+        whole = _wholly_aliased(rows, aliases)
+        return [alias for alias in aliases if layout.term_of[alias.column] in whole]
+
+    def _roles(self, blueprint: Blueprint, aliases: list[Alias]) -> Roles:
+        interactions = (self._readings(term) for term in blueprint.terms if len(term) > 1)
+        crossed = dict.fromkeys(pair for readings in interactions for pair in combinations(readings, 2))
+        # Where a and total = a + b are both missing, each would hold the other at its first, random draw.
+        stuck = {alias.column for alias in aliases if alias.missing_together}
+        needed: set[Reading] = set()
+        for at, term in enumerate(blueprint.terms):
+            if not stuck.issuperset(range(*blueprint.starts[at : at + 2])):
+                needed.update(self._readings(term))
+        redundant = set(self._readings([part for term in blueprint.terms for part in term])) - needed
+        return Roles(self._calculated, list(crossed), redundant)
+
+    def _note(self) -> str:
+        cells = counted(sum(self._gap_counts.values()), "missing value")
+        columns = listing(f"{name} ({count:,})" for name, count in self._gap_counts.items())
+        if not self._once:
+            times = self.spec["missing"]["times"]
+            return f"Imputed {cells} {times:,} times, in {columns}, and pooled the fits."
+        if self.spec.method:
+            return f"Imputed {cells}, in {columns}."
+        return f"Imputed {cells}, in {columns}. For standard errors, write missing=multiple(20)."
+
+
+def _is_calculated_with(labels: Labels, steps: set[str]) -> bool:
+    """Say whether these steps use the labels' order or numbers, which a new level would not have."""
+    if steps <= _ARRANGING:
+        return False
+    return labels.has_numbers or labels.ordered or not steps.isdisjoint(_NUMBERING)
+
+
+def _wholly_aliased(rows: Rows, aliases: list[Alias]) -> set[int]:
+    layout = rows.layout
+    terms = layout.term_of[[alias.column for alias in aliases]]
+    return set(np.flatnonzero(np.bincount(terms, minlength=len(layout.terms)) == layout.widths).tolist())
+
+
+def _alias_notes(blueprint: Blueprint, aliases: list[Alias]) -> list[str]:
+    if not aliases:
+        return []
+    names = listing(blueprint.column_names[alias.column] for alias in aliases)
+    return [f"Left out {names}: determined by the rest of the model in the complete rows."]

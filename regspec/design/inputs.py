@@ -111,9 +111,9 @@ class Inputs:
         return found + [gap for variable in variables for gap in scope.gaps(as_expr(variable))]
 
     def where(self, wanted: Bools) -> "Inputs":
-        if wanted.all():
-            return self
-        rows = np.flatnonzero(wanted)
+        return self if wanted.all() else self.take(np.flatnonzero(wanted))
+
+    def take(self, rows: Ints) -> "Inputs":
         columns = {reading: take(column, rows) for reading, column in self.columns.items()}
         unfilled = self.unfilled and {
             reading: take(column, rows) for reading, column in self.unfilled.items()

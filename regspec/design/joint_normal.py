@@ -10,15 +10,18 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats
 
+EM_STEPS = 6
 # EM ends sooner once a step moves the filled cells by less than this many standard deviations, on average.
-EM_STEPS, SETTLED = 6, 0.03
+EM_TOLERANCE = 0.03
 # Each E step goes on from the last, so it needs only a few steps of conjugate gradients.
-WARM_STEPS = 3
-# In standard deviations, and far below the error of any imputation.
-TOLERANCE = 1e-7
+GRADIENT_STEPS_IN_EM = 3
+# Conjugate gradients stop at this many standard deviations, far below the error of any imputation.
+GRADIENT_TOLERANCE = 1e-7
+# GCV chooses among these, for standardised columns.
 RIDGES = np.geomspace(1e-3, 1e2, 21)
 # The components have at most this many numbers, unless that would leave fewer than LEAST_COMPONENTS.
-STORED_CELLS, LEAST_COMPONENTS = 2**18, 10
+STORED_CELLS = 2**18
+LEAST_COMPONENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +33,12 @@ class JointNormal:
     loadings: Floats
 
     def __post_init__(self) -> None:
-        """A saved one may have been forged."""
+        """A saved model may have been edited, so its parts are checked against each other."""
         if not self.mean.shape == self.scale.shape == self.loadings.shape[1:]:
             raise ValueError("the parts of its imputation do not fit together")
 
     def filled(self, x: Floats) -> Floats:
-        """With each NaN replaced by its mean given the rest of its row."""
+        """Return x with each NaN replaced by its mean given the rest of its row."""
         absent = np.isnan(x)
         z = np.where(absent, 0, (x - self.mean) / self.scale)
         _condition(z, absent, self.loadings, 2 * len(self.loadings) + 2)
@@ -43,45 +46,60 @@ class JointNormal:
 
 
 def fit_joint_normal(x: Floats, counts: Floats) -> JointNormal:
-    absent, share = np.isnan(x), counts / counts.sum()
-    z, unseen = np.where(absent, 0, x), share @ absent
-    seen = np.maximum(1 - unseen, share.min())
-    mean = share @ z / seen
+    """Fit the model to rows with gaps, which are NaN."""
+    absent = np.isnan(x)
+    share = counts / counts.sum()
+    missing_share = share @ absent
+    observed_share = np.maximum(1 - missing_share, share.min())
+
+    # 1. Standardise each column by its observed cells, and start each gap at the mean.
+    mean = share @ np.where(absent, 0, x) / observed_share
     z = np.where(absent, 0, x - mean)
-    scale = np.abs(z).max(axis=0)
-    constant = scale <= 1e-13 * np.abs(mean)
-    scale[constant], z[:, constant] = 1, 0
-    scale *= np.sqrt(share @ (z / scale) ** 2 / seen) + constant
+    peak = np.abs(z).max(axis=0)  # dividing by this first keeps the squares from overflowing
+    constant = peak <= 1e-13 * np.abs(mean)
+    peak[constant] = 1
+    z[:, constant] = 0
+    scale = np.where(constant, 1, peak * np.sqrt(share @ (z / peak) ** 2 / observed_share))
     z /= scale
-    size = float((1 - unseen.mean()) * len(x))
-    loadings, residual = _components(z, share, unseen * ~constant, size)
+
+    # 2. Alternate between the components of the filled rows, and the gaps' means under those components.
+    size = float((1 - missing_share.mean()) * len(x))
+    uncertain_share = np.where(constant, 0, missing_share)
+    loadings, residual_variances = _components(z, share, uncertain_share, size)
     cells = np.flatnonzero(absent)
     for _ in range(EM_STEPS if len(cells) else 0):
         before = z.take(cells)
-        _condition(z, absent, loadings, WARM_STEPS)
+        _condition(z, absent, loadings, GRADIENT_STEPS_IN_EM)
         shift = share @ z
         z -= shift
         mean += shift * scale
-        loadings, residual = _components(z, share, unseen * residual * ~constant, size)
-        if np.abs(z.take(cells) - before).mean() < SETTLED:
+        loadings, residual_variances = _components(z, share, uncertain_share * residual_variances, size)
+        if np.abs(z.take(cells) - before).mean() < EM_TOLERANCE:
             break
     return JointNormal(mean, scale, loadings)
 
 
 def _components(z: Floats, share: Floats, unexplained: Floats, size: float) -> tuple[Floats, Floats]:
-    """The M step: the loadings, and each column's variance given all the others.
+    """Do the M step, and return the loadings and each column's variance given all the others.
 
     `unexplained` is the variance that filled cells lack, and `size` the rows' worth of observed cells.
     """
-    (n, p), weighted = z.shape, z * np.sqrt(share)[:, None]
+    n, p = z.shape
+    weighted = z * np.sqrt(share)[:, None]
     rank = min(p, max(n // 2, 1), max(STORED_CELLS // p, LEAST_COMPONENTS))
-    gram = weighted.T @ weighted + np.diag(unexplained) if p <= n else weighted @ weighted.T
-    variances, vectors = np.linalg.eigh(gram)
-    total = variances.sum() + (p > n) * unexplained.sum()
-    variances, vectors = np.maximum(variances[-rank:], 1e-12), vectors[:, -rank:].T
+    if p <= n:
+        variances, vectors = np.linalg.eigh(weighted.T @ weighted + np.diag(unexplained))
+        total = variances.sum()
+    else:
+        variances, vectors = np.linalg.eigh(weighted @ weighted.T)
+        total = variances.sum() + unexplained.sum()
+    variances = np.maximum(variances[-rank:], 1e-12)
+    vectors = vectors[:, -rank:].T
     if p > n:
         vectors = vectors @ weighted / np.sqrt(variances)[:, None]
+    # The components that are not stored share what variance is left.
     rest = max(total - variances.sum(), 0) / max(p - rank, 1)
+
     # For each ridge: the share of each component that is kept, and so each column's regression on the others.
     kept = np.maximum(variances - rest, 0) / (variances + RIDGES[:, None])
     squares = vectors**2
@@ -93,9 +111,10 @@ def _components(z: Floats, share: Floats, unexplained: Floats, size: float) -> t
 
 
 def _condition(z: Floats, absent: Bools, loadings: Floats, steps: int) -> None:
-    """Moves z's absent cells to their conditional means, by conjugate gradients on each row by itself."""
+    """Move z's absent cells to their conditional means, by conjugate gradients on each row by itself."""
     rows = np.flatnonzero(absent.any(axis=1))
-    free, (rank, p) = absent[rows].astype(float), loadings.shape
+    free = absent[rows].astype(float)
+    rank, p = loadings.shape
     precision = np.eye(p) - loadings.T @ loadings if 2 * rank > p else None
 
     def times_precision(v: Floats) -> Floats:
@@ -107,14 +126,15 @@ def _condition(z: Floats, absent: Bools, loadings: Floats, steps: int) -> None:
     direction = residual * inverse_diagonal
     norm = np.vecdot(residual, direction)
     for _ in range(steps):
-        if not (moving := norm > TOLERANCE**2).any():
+        if not (moving := norm > GRADIENT_TOLERANCE**2).any():
             break
         image = times_precision(direction)
         length = np.divide(norm, np.vecdot(direction, image), out=np.zeros_like(norm), where=moving)[:, None]
         current += length * direction
         residual -= length * image
         scaled = residual * inverse_diagonal
-        norm, before = np.vecdot(residual, scaled), norm
+        before = norm
+        norm = np.vecdot(residual, scaled)
         direction *= np.divide(norm, before, out=np.zeros_like(norm), where=moving)[:, None]
         direction += scaled
     z[rows] = current

@@ -20,24 +20,27 @@ class Predictors:
 
     @staticmethod
     def of(inputs: Inputs, readings: Sequence[Reading]) -> "Predictors":
-        """A copy of the blocks and of these other columns."""
-        blocked, columns = inputs.blocked, {reading: inputs.columns[reading] for reading in readings}
+        """Copy the inputs' blocks, and these other columns."""
+        columns = {reading: inputs.columns[reading] for reading in readings}
         loose = {
-            name: x for (name, _), x in columns.items() if not isinstance(x, Labels) and name not in blocked
+            name: x
+            for (name, _), x in columns.items()
+            if not isinstance(x, Labels) and name not in inputs.blocked
         }
-        names, size = [*(name for block in inputs.blocks for name in block.names), *loose], len(inputs.rows)
+        names = [*(name for block in inputs.blocks for name in block.names), *loose]
+        size = len(inputs.rows)
         require_memory(size, len(names), 3 * size * len(names))
         parts = [block.matrix.toarray() if block.sparse else block.matrix for block in inputs.blocks]
         numbers = np.column_stack([np.empty((size, 0)), *parts, *loose.values()])
         return Predictors(names, numbers, {key: x for key, x in columns.items() if isinstance(x, Labels)})
 
     def empty(self) -> list[str]:
-        """The columns that have no value."""
+        """Return the names of the columns that have no value."""
         numbers = [self.names[at] for at in np.flatnonzero(np.isnan(self.numbers).all(axis=0)).tolist()]
         return numbers + [name for (name, _), labels in self.labels.items() if (labels.codes < 0).all()]
 
     def put_in(self, inputs: Inputs) -> Inputs:
-        """The inputs with these values in place of their own."""
+        """Return the inputs with these values in place of their own."""
         place = {name: at for at, name in enumerate(self.names)}
         blocks = [
             PlainColumns(block.names, self.numbers.T[[place[name] for name in block.names]].T)

@@ -14,6 +14,7 @@ from regspec.design.formula import Formula, resolve
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.learning import learn
 from regspec.design.matrix import dense_matrix, sparse_matrix, standardise
+from regspec.design.relearning import learning_from_the_past
 from regspec.design.sampling import sampling_of
 from regspec.design.sources import Reading, Source, Sources
 from regspec.design.terms import Variable
@@ -22,6 +23,7 @@ from regspec.language.words.missing import fills
 from regspec.problem.design import Model
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping, Sample
+from regspec.problem.units import is_nested
 from regspec.runtime.memory import require_memory
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class Prepared:
     notes: list[str]
     missing: Mapping[str, int]  # cells by column, among the rows that meet rows=
     imputations: "Imputations | None"
+    imputed: bool  # whether any gap was filled
 
 
 def prepare(spec: Spec, table: Table) -> Prepared:
@@ -56,12 +59,31 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     x = design_matrix(blueprint, inputs, learned.values, may_be_sparse)
     model = Model(blueprint.response.distribution, learned.layout, *standardise(x, formula.intercept))
     rows = rows_of(spec, blueprint, model, inputs, x)
-    rows, imputations = filling.finish(blueprint, rows) if filling else (rows, None)
-    sample = Sample(rows, inputs.rows, groupings_of(spec, inputs), spec["cluster"] and spec["cluster"].name)
-    notes = [*table.notes, *formula.notes, *losses.notes(formula), *(filling.notes() if filling else ())]
+    filled = filling.finish(blueprint, rows) if filling else None
+    if filled:
+        rows = filled.rows
+    elif rows.sampling.ordered:
+        rows = learning_from_the_past(blueprint, inputs, rows)
+    cluster = spec["cluster"] and spec["cluster"].name
+    sample = Sample(rows, inputs.rows, groupings_of(spec, inputs), cluster, _nested(learned.values, rows))
+    notes = [*table.notes, *formula.notes, *losses.notes(formula), *(filled.notes if filled else ())]
     return Prepared(
-        blueprint, sample, [*notes, *learned.notes], dict(losses.cells.most_common()), imputations
+        blueprint,
+        sample,
+        notes=[*notes, *learned.notes],
+        missing=dict(losses.cells.most_common()),
+        imputations=filled.imputations if filled else None,
+        imputed=filled is not None,
     )
+
+
+def _nested(values: Mapping[Variable, Column], rows: Rows) -> tuple[str, ...]:
+    """Return the names of the factors whose levels each lie within one cluster."""
+    clusters = rows.sampling.clusters
+    if clusters is None:
+        return ()
+    factors = ((variable, value) for variable, value in values.items() if isinstance(value, Labels))
+    return tuple(str(variable) for variable, factor in factors if is_nested(factor.codes, clusters))
 
 
 def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> list[Reading]:

@@ -1,13 +1,17 @@
-"""The design that a training set makes of all the rows, when it has to fill their gaps."""
+"""What a training set learns for itself about the design: how to fill gaps, and the state of transforms.
 
-from collections.abc import Callable
+The columns stay those of the whole sample, so that the models of all training sets can be compared.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints, Matrix
-from regspec.design.bases import State, stateful_calls
+from regspec.arrays import Floats, Matrix
+from regspec.design.aliases import blank
+from regspec.design.bases import State, cut_at, stateful_calls
 from regspec.design.blueprint import Blueprint, value_of
 from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, loose_variables
@@ -16,77 +20,127 @@ from regspec.design.predictors import Predictors
 from regspec.errors import DataError
 from regspec.language.syntax import Expr
 from regspec.problem.design import Model
+from regspec.problem.learnt import Learnt
+from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)
 class Rebuilder:
-    """Makes the model's columns, on its scale, from the same rows with their gaps filled in another way."""
+    """Makes the model's matrix, on its scale, from other values or other states of the transforms."""
 
     blueprint: Blueprint
     model: Model
-    inputs: Inputs  # with their gaps
     sparse: bool
+    left_out: Sequence[int] = ()  # columns that stay at 0
 
     @cached_property
     def _lenient(self) -> Blueprint:
         """Another imputation may give factor(round(x)) a level that has no column."""
         return replace(self.blueprint, unseen_as_baseline=True)
 
-    def __call__(self, filled: Predictors, states: dict[str, State] | None = None) -> Matrix:
-        blueprint, inputs = self._lenient, filled.put_in(self.inputs)
-        terms, shape = range(len(blueprint.terms)), (len(inputs.rows), len(self.model.unit))
+    def __call__(self, inputs: Inputs, states: dict[str, State] | None = None) -> Matrix:
+        """Return the matrix of complete inputs. It takes over their block if that is the whole of it."""
+        blueprint = self._lenient
+        terms = range(len(blueprint.terms))
+        shape = (len(inputs.rows), len(self.model.unit))
         pieces = blueprint.columns(inputs, blueprint.values(inputs, terms, states), terms)
-        reusable = inputs.blocks[0].matrix if inputs.blocks else None
-        x = sparse_matrix(pieces, shape) if self.sparse else dense_matrix(pieces, shape, reusable)
-        return rescaled(x, self.model.centre, self.model.unit)
+        if self.sparse:
+            x = sparse_matrix(pieces, shape)
+        else:
+            x = dense_matrix(pieces, shape, inputs.blocks[0].matrix if inputs.blocks else None)
+        x = rescaled(x, self.model.centre, self.model.unit)
+        blank(x, self.left_out)
+        return x
+
+
+def transformed_variables(blueprint: Blueprint, inputs: Inputs) -> list[Expr]:
+    """Return the variables of the terms that learn something from the rows, as ns(x) learns its knots."""
+    variables = loose_variables(blueprint.terms, inputs.blocked)
+    return [variable for variable in variables if isinstance(variable, Expr) and stateful_calls(variable)]
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """The predictors with their gaps, and how rows with given counts learn to fill them."""
+
+    predictors: Predictors
+    learn: Callable[[Predictors, Floats], Imputer]
 
 
 @dataclass(frozen=True, eq=False)
 class Relearner:
-    """The `relearn` of `Rows`: imputation, and then the transforms, whose states depend on it."""
+    """The `relearn` of `Rows`. A training set learns the imputation, if any, and then the transforms."""
 
     rebuild: Rebuilder
-    predictors: Predictors
-    learn: Callable[[Predictors, Floats], Imputer]
+    inputs: Inputs  # of all the rows, with their gaps
+    gaps: Gaps | None = None
 
-    def __call__(self, rows: Ints, counts: Floats) -> Callable[[], Matrix]:
-        predictors, absent = self.predictors, np.isnan(self.predictors.numbers)
-        counts = np.bincount(rows, counts, len(absent)).astype(float)
+    def __call__(self, training: Rows) -> Learnt:
+        # Rows outside the training set get a count of 0.
+        counts = np.bincount(training.positions, training.counts, len(self.inputs.rows)).astype(float)
+        return _LearntMatrix(self, counts)
 
-        @cache
-        def learnt() -> tuple[Floats, Predictors, dict[str, State]]:
-            """Every fold is held at once, so each keeps only the cells that it has filled."""
-            filled = self.learn(predictors, counts).filled(predictors)
-            states = self._states(filled, counts)
-            return filled.numbers[absent], replace(filled, numbers=predictors.numbers), states
-
-        def source() -> Matrix:
-            cells, filled, states = learnt()
-            numbers = filled.numbers.copy()
-            numbers[absent] = cells
-            return self.rebuild(replace(filled, numbers=numbers), states)
-
-        return source
-
-    @cached_property
-    def _transformed(self) -> list[Expr]:
-        variables = loose_variables(self.rebuild.blueprint.terms, self.rebuild.inputs.blocked)
-        return [variable for variable in variables if isinstance(variable, Expr) and stateful_calls(variable)]
-
-    def _states(self, filled: Predictors, counts: Floats) -> dict[str, State]:
-        """The columns must stay the same, so cut keeps its breaks, and a transform that fails its state."""
+    def states(self, inputs: Inputs, counts: Floats) -> dict[str, State]:
+        """Return the states that the transforms learn from the rows of complete inputs that count."""
         blueprint = self.rebuild.blueprint
         states = dict(blueprint.states)
-        if not self._transformed:
+        variables = transformed_variables(blueprint, inputs)
+        if not variables:
             return states
-        training = filled.put_in(self.rebuild.inputs).where(counts > 0)
-        for variable in self._transformed:
-            learning = {str(call) for call in stateful_calls(variable) if call.function != "cut"}
-            scope = training.scope({k: v for k, v in states.items() if k not in learning}, counts[counts > 0])
+        training = inputs.where(counts > 0)
+        for variable in variables:
+            calls = {str(call): call for call in stateful_calls(variable)}
+            others = {key: state for key, state in states.items() if key not in calls}
+            scope = training.scope(others, counts[counts > 0])
             try:
+                value_of(variable, scope)
+                for key, call in calls.items():
+                    if call.function == "cut":
+                        scope.states[key] = cut_at(scope.states[key], named_as=blueprint.states[key])
                 blueprint.shaped(variable, value_of(variable, scope), scope)
             except DataError:
+                # These rows cannot give the variable its columns, as when knots tie. It keeps its state.
                 continue
             states |= scope.states
         return states
+
+
+def learning_from_the_past(blueprint: Blueprint, inputs: Inputs, rows: Rows) -> Rows:
+    """Return complete rows whose training sets learn the transforms for themselves.
+
+    Rows in random order can share their knots. In time, the knots would tell a forecast where x is going.
+    """
+    if not transformed_variables(blueprint, inputs):
+        return rows
+    return replace(rows, relearn=Relearner(Rebuilder(blueprint, rows.model, rows.sparse), inputs))
+
+
+class _LearntMatrix(Learnt):
+    """All the folds exist at once, so each keeps only its filled cells, and makes its matrix on demand."""
+
+    def __init__(self, relearner: Relearner, counts: Floats) -> None:
+        self._relearner = relearner
+        self._in_use: Callable[[], Matrix | None] = lambda: None
+        inputs = relearner.inputs
+        if gaps := relearner.gaps:
+            filled = gaps.learn(gaps.predictors, counts).filled(gaps.predictors)
+            self._cells = filled.numbers[np.isnan(gaps.predictors.numbers)]
+            self._labels = filled.labels
+            inputs = filled.put_in(inputs)
+        self._states = relearner.states(inputs, counts)
+
+    def for_prediction(self, rows: Rows) -> Rows:
+        matrix = self._in_use()
+        if matrix is None:
+            matrix = self._relearner.rebuild(self._complete_inputs(), self._states)
+            self._in_use = weakref.ref(matrix)
+        return replace(rows, source=matrix)
+
+    def _complete_inputs(self) -> Inputs:
+        gaps = self._relearner.gaps
+        if gaps is None:
+            return self._relearner.inputs
+        numbers = gaps.predictors.numbers.copy()
+        numbers[np.isnan(numbers)] = self._cells
+        return Predictors(gaps.predictors.names, numbers, self._labels).put_in(self._relearner.inputs)

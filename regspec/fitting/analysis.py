@@ -9,7 +9,8 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.assessment.comparison import Entrant
-from regspec.assessment.validation import Outcome, Validation, validate
+from regspec.assessment.reruns import Outcome
+from regspec.assessment.validation import Validation, validate
 from regspec.errors import DataError, RegspecError
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate, Selector, estimate, select

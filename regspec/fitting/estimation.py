@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from regspec.arrays import Bools
-from regspec.assessment.validation import Outcome
+from regspec.assessment.reruns import Outcome
 from regspec.errors import DataError
 from regspec.fitting.plan import Plan, make_plan
 from regspec.language.spec import Spec
@@ -17,8 +17,8 @@ from regspec.problem.design import Design
 from regspec.problem.sample import Sample
 from regspec.solvers.path import Path, Solution
 from regspec.tuning.choosing import Pick, choose
-from regspec.tuning.folds import TUNING, held_out, require_classes
-from regspec.tuning.resampling import Rounds
+from regspec.tuning.folds import TUNING, held_out, require_predictable
+from regspec.tuning.resampling import Resampled, Rounds
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimat
     if scheme := plan.scheme:
         sample = sample.unrolled()
         repeats = held_out(sample, scheme, spec["seed"], TUNING)
-        require_classes(sample.design, repeats)
+        if isinstance(plan.criterion, Resampled):
+            require_predictable(sample)
         first, *later = (partial(sample.design.splits, folds) for folds in repeats)
         rounds = [cache(first), *later]
     return Estimate(plan, selector(sample.design, plan, rounds), sample.design)

@@ -16,7 +16,7 @@ def with_table(found: Estimate, data: Dataset) -> tuple[Estimate, Inferred | Non
         from regspec.fitting.pooled import pooled_fit
 
         return pooled_fit(found, data, prepared.imputations)
-    if prepared and prepared.sample.design.relearn:
+    if prepared and prepared.imputed:
         return found, None
     table, multiple = inferred(found, data), found.plan.spec["missing"].name == "multiple"
     return found, _with_nothing_lost(table) if table and multiple else table

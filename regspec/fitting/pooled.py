@@ -27,7 +27,7 @@ class PooledFits(Inferred):
 def pooled_fit(found: Estimate, data: Dataset, imputations: Imputations) -> tuple[Estimate, PooledFits]:
     """`found` is the fit to the first imputation, and is returned with the pooled coefficients."""
     spec, layout, solution = found.plan.spec, data.design.layout, found.selected.solution
-    clusters, deviances = data.sample.value.clusters, []
+    deviances = []
 
     def fits() -> Iterator[Inference]:
         for rows in imputations:
@@ -41,7 +41,7 @@ def pooled_fit(found: Estimate, data: Dataset, imputations: Imputations) -> tupl
             yield infer(
                 replace(found.plan.estimator.fitted(rows, own), profile=None),
                 spec["se"].name == "robust",
-                clusters,
+                rows.sampling.clusters,
                 True,
             )
 

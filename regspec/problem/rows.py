@@ -1,7 +1,7 @@
 """A design that is held in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from math import prod
 
@@ -12,6 +12,7 @@ from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Loss, Observed
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
+from regspec.problem.learnt import Learnt
 from regspec.problem.moments import Moments, is_constant
 from regspec.problem.sampling import Sampling
 from regspec.runtime.caching import cached_property
@@ -24,9 +25,8 @@ LEAST_REMAINDER = 1e-4
 
 # A quicker way to the moments of some rows.
 Shortcut = Callable[["Rows"], Moments]
-# What a training set learns for itself, such as how to fill gaps. It is given that set's positions in the
-# source and their counts, and returns the means to make a new source, of all the rows, by what it has learnt.
-Relearn = Callable[[Ints, Floats], Callable[[], Matrix]]
+# Given a training set, this returns what it learns for itself, such as how to fill gaps.
+Relearn = Callable[["Rows"], Learnt]
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,12 +125,14 @@ class Rows(Design):
         inside[held] = False
         return inside.nonzero()[0]
 
-    def learnt(self) -> Callable[["Rows"], "Rows"]:
-        """What these rows learn as a training set, as a change to make to any rows of the same source."""
-        if self.relearn is None:
-            return lambda rows: rows
-        source = self.relearn(np.arange(len(self.y)) if self.index is None else self.index, self.counts)
-        return lambda rows: replace(rows, source=source())
+    @property
+    def positions(self) -> Ints:
+        """These rows' places in `source`."""
+        return np.arange(len(self.y)) if self.index is None else self.index
+
+    def learnt(self) -> Learnt:
+        """Return what these rows learn as a training set, which applies to any rows of the same source."""
+        return Learnt() if self.relearn is None else self.relearn(self)
 
     def total(self, summand: Callable[["Rows"], Summand]) -> Summand:
         return summand(self)
@@ -239,7 +241,9 @@ class Rows(Design):
         training = self.training_rows(held)
         learnt = cache(lambda: self.take(training).learnt())
         return Split(
-            lambda: learnt()(self.take(training)), lambda: learnt()(self.take(held, self.unit)), None
+            lambda: learnt().for_fitting(self.take(training)),
+            lambda: learnt().for_prediction(self.take(held, self.unit)),
+            None,
         )
 
     def _remainder(self, block: Moments, rest: "Rows") -> Moments:

@@ -1,19 +1,24 @@
-"""A design together with what resampling must respect: clusters, fold labels and hold-out marks."""
+"""A design together with what resampling needs besides: its rows' places, fold labels and hold-out marks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.rows import Rows
+from regspec.problem.units import Units, units_of
+from regspec.runtime.caching import cached_property
 
-# Counted rows are written out one by one up to this many cells, or 20 rows for each.
-UNROLLED_CELLS = 2**22
+# Counted rows are written out one by one up to this many cells, or this many copies of each if that is more.
+WRITTEN_CELLS = 2**22
+LEAST_COPIES = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
+    """A column of labels that splits must follow or respect."""
+
     codes: Ints
     labels: tuple[str, ...]
 
@@ -23,45 +28,62 @@ class Sample:
     design: Rows
     rows: Ints  # each row's position in the data
     groupings: Mapping[str, Grouping]
-    cluster: str | None  # the grouping whose rows stay together
-    divisible: bool = (
-        True  # whether a counted row stands for separate observations, rather than copies of one
-    )
+    cluster: str | None  # the name of the grouping that holds the clusters
+    # The factors of the model that have their own levels in each cluster.
+    nested_factors: tuple[str, ...] = ()
+    # In a bootstrap resample, the unit of the original sample that each row is a copy of.
+    drawn_from: Units | None = None
 
     @property
     def clusters(self) -> Ints | None:
         """Each row's cluster, numbered from 0 without gaps."""
         return self.design.sampling.clusters
 
-    def take(self, rows: Ints, counts: Floats | None = None) -> "Sample":
-        """With new `counts`, each row's copies stay together in any split."""
-        design = self.design.take(rows)
+    @cached_property
+    def units(self) -> Units:
+        """The groups of rows that a split keeps whole."""
+        return self.drawn_from or units_of(self.design)
+
+    def take(self, rows: Ints) -> "Sample":
         groupings = {
             name: Grouping(found.codes[rows], found.labels) for name, found in self.groupings.items()
         }
-        design = design if counts is None else replace(design, counts=counts)
-        return Sample(design, self.rows[rows], groupings, self.cluster, self.divisible and counts is None)
-
-    def relearnt(self) -> "Sample":
-        """As a training set, whose design owes nothing to other rows."""
-        return (
-            self if self.design.relearn is None else replace(self, design=self.design.learnt()(self.design))
+        return replace(
+            self,
+            design=self.design.take(rows),
+            rows=self.rows[rows],
+            groupings=groupings,
+            drawn_from=self.drawn_from and self.drawn_from.take(rows),
         )
 
-    def without(self, rows: Ints) -> "Sample":
-        """The training set for these rows."""
-        return self.take(self.design.training_rows(rows)).relearnt()
+    def with_design(self, design: Rows) -> "Sample":
+        """Return the same rows in another form."""
+        return self if design is self.design else replace(self, design=design)
+
+    def relearnt(self) -> "Sample":
+        """Return these rows as a training set, whose design owes nothing to other rows."""
+        return self.with_design(self.design.learnt().for_fitting(self.design))
 
     def unrolled(self) -> "Sample":
-        """With a counted row written out, so that its observations can fall in different folds.
-
-        A very large count becomes several rows of nearly equal counts.
-        """
+        """Return the sample with its counted rows written out, so that a fold can take part of one."""
         counts = self.design.counts
-        if self.cluster or not self.divisible or (counts == 1).all():
+        if self.drawn_from or (counts == 1).all() or self.units.grouped:
             return self
-        room = max(UNROLLED_CELLS // (self.design.p + 1), 20 * len(counts))
-        copies = (counts if counts.sum() <= room else np.minimum(counts, room // len(counts))).astype(int)
-        rows = np.repeat(np.arange(len(counts)), copies)
-        turn = np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
-        return self.take(rows, counts[rows] // copies[rows] + (turn < counts[rows] % copies[rows]))
+        rows, counts = written_out(counts, self.design.p, np.ones(len(counts), bool))
+        copies = self.take(rows)
+        return copies.with_design(replace(copies.design, counts=counts))
+
+
+def written_out(counts: Floats, width: int, wanted: Bools) -> tuple[Ints, Floats]:
+    """Repeat each wanted row once for each of its observations, and return the rows and their new counts.
+
+    Where that would take too much memory, a large count becomes several rows of nearly equal counts.
+    """
+    copies = np.where(wanted, counts, 1).astype(int)
+    room = max(WRITTEN_CELLS // (width + 1), LEAST_COPIES * len(counts))
+    if copies.sum() > room:
+        copies = np.minimum(copies, room // wanted.sum())
+    rows = np.repeat(np.arange(len(counts)), copies)
+    turn = np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
+    each, remainder = np.divmod(counts[rows], copies[rows])
+    return rows, np.where(turn < remainder, each + 1, each)

@@ -1,11 +1,14 @@
 """The one loop over the training sets of a resampled criterion."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Result, Split
+from regspec.problem.rows import Rows
 from regspec.solvers.path import Path
+from regspec.tuning.absent_outcomes import absent_outcomes
 
 
 def resampled(
@@ -22,6 +25,16 @@ def resampled(
     counterparts = method.counterparts(design, path, len(splits))
 
     def fit_and_score(split: Split) -> Result:
-        return score(*counterparts.fit(split))
+        if design.family.quadratic:
+            return score(*counterparts.fit(split))
+        training = split.training()
+        split = replace(split, training=lambda: training)  # so that it is made only once
+        absent = absent_outcomes(training) if isinstance(training, Rows) else None
+        if absent is None:
+            return score(*counterparts.fit(split))
+        if (fewer := absent.design) is None:
+            return score(split, absent.constant_models(len(path)))
+        _, models = counterparts.fit(replace(split, training=lambda: fewer, held_rows=None))
+        return score(split, absent.for_all_classes(models))
 
     return design.map_splits(fit_and_score, splits, counterparts.threaded)

@@ -1,6 +1,6 @@
 """Which rows each resample holds out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from regspec.language.syntax import Name
 from regspec.language.values import Choice
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
+from regspec.problem.units import strays
 
 # Each use of the seed has a stream of its own, so that inner folds are unrelated to outer ones.
 TUNING, VALIDATION, INFERENCE = range(3)
+# Folds are stratified by the outcome, which has at most this many values.
 STRATA = limits.CLASSES
-# Units are shuffled this many at a time, so that a part of larger data needs only its own decks.
-DECK = 2**16
+# Units are shuffled in blocks of this many, so that a part of larger data needs only its own blocks.
+SHUFFLED_TOGETHER = 2**16
+NEVER_HELD = -1
 _HELD_MARKS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
 
 
@@ -25,50 +28,54 @@ def generator(*key: int) -> np.random.Generator:
 
 
 def supplied_column(scheme: Choice) -> Name | None:
+    """Return the column that gives the scheme's folds or hold-out marks, if they are not random."""
     return next((value for _, value in scheme.written if isinstance(value, Name)), None)
 
 
 def held_out(sample: Sample, scheme: Choice, seed: int, purpose: int) -> list[list[Ints]]:
-    """For each repeat of a cv, loo or holdout, disjoint sets of rows."""
+    """Return, for each repeat of a cv, loo or holdout, the rows of each of its folds."""
+    design = sample.design
     if column := supplied_column(scheme):
-        return [_supplied(sample, scheme, column)]
-    if sample.design.sampling.time is not None and purpose != INFERENCE:
-        return [_latest(sample.design.sampling.time, sample.design.counts, scheme)]
-    units = sample.design.sampling.units(len(sample.rows))
-    count = int(units.max()) + 1
-    require_units(scheme, count, "cluster" if sample.cluster else "row")
+        return [_members(_supplied(sample, scheme, column))]
+    if design.sampling.periods is not None and purpose != INFERENCE:
+        folds = _latest(design.sampling.periods, design.counts, scheme)
+        _require_whole_strata(sample, folds, "order=")
+        return [_members(folds)]
+    units = sample.units
+    require_units(scheme, units.count, units.noun)
     if scheme.name == "loo":
-        return [_members(units)]
-    strata = strata_of(sample.design, units)
+        return [_members(units.codes)]
+    strata = strata_of(design, units.codes)
     totals = np.bincount(strata, minlength=STRATA)
-    draws = (Deal(scheme, (seed, purpose, draw), totals) for draw in range(scheme["repeats"] or 1))
-    return [_members(deal.folds(strata, np.zeros_like(totals))[units]) for deal in draws]
+    deals = (Deal(scheme, (seed, purpose, repeat), totals) for repeat in range(scheme["repeats"] or 1))
+    return [_members(deal.folds(strata, np.zeros_like(totals))[units.codes]) for deal in deals]
 
 
-def _latest(time: Floats, counts: Floats, scheme: Choice) -> list[Ints]:
-    """Successive runs of times that end with the last. Each is predicted from all that came before it."""
-    times, turn = np.unique(time, return_inverse=True)
+def _latest(periods: Ints, counts: Floats, scheme: Choice) -> Ints:
+    """Return each row's fold, where the folds are successive runs of times that end with the last."""
+    times = int(periods.max()) + 1
     folds = scheme["folds"] or 1
-    if len(times) <= folds:
+    if times <= folds:
         raise DataError(
-            f"With order=, {scheme.name} needs {folds + 1} different times, and there are {len(times)}."
+            f"With order=, {scheme.name} needs {folds + 1} different times, and there are {times}."
         )
     if scheme.name == "cv":
-        return _members(np.maximum(folds - 1 - (len(times) - 1 - turn) // (len(times) // (folds + 1)), -1))
-    later = counts.sum() - np.cumsum(np.bincount(turn, counts))[:-1]
-    return [np.flatnonzero(turn > np.argmin(np.abs(later - scheme["fraction"] * counts.sum())))]
+        runs_from_the_end = (times - 1 - periods) // (times // (folds + 1))
+        return np.maximum(folds - 1 - runs_from_the_end, NEVER_HELD)
+    later = counts.sum() - np.cumsum(np.bincount(periods, counts))[:-1]
+    last_trained = np.argmin(np.abs(later - scheme["fraction"] * counts.sum()))
+    return np.where(periods > last_trained, 0, NEVER_HELD)
 
 
-def require_classes(design: Rows, repeats: list[list[Ints]]) -> None:
-    """A model of several classes cannot be fitted to rows that lack one of them."""
-    for held in (held for folds in repeats for held in folds if design.family.equations > 1):
-        rows = design.training_rows(held)
-        if design.family.lacks_outcome(tally := design.family.tally(design.y[rows], design.counts[rows])):
-            rarest = int(np.argmin(tally))
-            raise DataError(
-                f"A training set lacks class {rarest + 1} of the response's {len(tally)}, which has only "
-                f"{counted(design.tally[rarest], 'row')}. Merge it with another, or use criterion=BIC."
-            )
+def require_predictable(sample: Sample) -> None:
+    """Refuse to score held-out clusters by a model that has a coefficient for each of them."""
+    if sample.nested_factors and not sample.design.sampling.ordered:
+        names = listing(sample.nested_factors)
+        raise DataError(
+            f"Resampling holds out whole clusters, and each cluster of {sample.cluster} has its own levels "
+            f"of {names}, so a model of the others cannot predict it. Leave {names} out of the formula to "
+            "predict new clusters, or leave cluster= out to predict new rows of these ones."
+        )
 
 
 def require_units(scheme: Choice, count: int, noun: str) -> None:
@@ -80,14 +87,17 @@ def require_units(scheme: Choice, count: int, noun: str) -> None:
 
 
 def strata_of(design: Rows, units: Ints) -> Ints:
-    """For each unit, its highest class, or whether it has no events (0), some (1) or only events (2)."""
-    family, strata = design.family, np.zeros(int(units.max()) + 1, int)
+    """Return each unit's highest class, or whether it has no events (0), some (1) or only events (2)."""
+    family = design.family
+    strata = np.zeros(int(units.max()) + 1, int)
     if family.response == "number":
         return strata
     if family.equations > 1:
         np.maximum.at(strata, units, design.y.astype(int))
         return strata
-    return (np.bincount(units, design.y) > 0) + (np.bincount(units, 1 - design.y) == 0).astype(int)
+    strata[np.bincount(units, design.y) > 0] = 1
+    strata[np.bincount(units, 1 - design.y) == 0] = 2
+    return strata
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +112,7 @@ class Deal:
     totals: Ints  # the number of units in each stratum
 
     def folds(self, strata: Ints, earlier: Ints) -> Ints:
-        """For successive units, after `earlier` ones in each stratum. -1 is never held out."""
+        """Return the folds of successive units, which come after `earlier` ones in each stratum."""
         position = np.empty(len(strata), int)
         for stratum in np.flatnonzero(np.bincount(strata)).tolist():
             members = np.flatnonzero(strata == stratum)
@@ -113,37 +123,65 @@ class Deal:
         count = int(self.totals.sum())
         share = min(max(round(self.scheme["fraction"] * count), 1), count - 1) / count
         # Taking units at even steps keeps the strata in proportion.
-        return (np.floor(share * (position + 1) + 0.5) > np.floor(share * position + 0.5)) - 1
+        held = np.floor(share * (position + 1) + 0.5) > np.floor(share * position + 0.5)
+        return np.where(held, 0, NEVER_HELD)
 
     def _shuffled(self, stratum: int, first: int, count: int) -> Ints:
-        starts = range(first - first % DECK, first + count, DECK)
-        sizes = (min(DECK, int(self.totals[stratum]) - start) for start in starts)
-        decks = [
-            at + generator(*self.key, stratum, at).permutation(size)
-            for at, size in zip(starts, sizes, strict=True)
-        ]
-        return np.concatenate(decks)[first % DECK :][:count]
+        """Return the shuffled ranks of `count` units of a stratum, from its unit number `first` on."""
+        skipped = first % SHUFFLED_TOGETHER
+        blocks = []
+        for start in range(first - skipped, first + count, SHUFFLED_TOGETHER):
+            size = min(SHUFFLED_TOGETHER, int(self.totals[stratum]) - start)
+            blocks.append(start + generator(*self.key, stratum, start).permutation(size))
+        return np.concatenate(blocks)[skipped : skipped + count]
 
 
 def bootstrap_counts(sample: Sample, random: np.random.Generator) -> Floats:
-    """How many times each row is drawn, with replacement. Clusters are drawn whole."""
-    counts, clusters = sample.design.counts, sample.clusters
-    if clusters is not None:
-        count = clusters.max() + 1
-        return counts * np.bincount(random.integers(count, size=count), minlength=count)[clusters]
-    return random.multinomial(int(counts.sum()), counts / counts.sum()).astype(float)
+    """Return how many times each row is drawn, with replacement. Each unit is drawn whole."""
+    counts = sample.design.counts
+    units = sample.units
+    if not units.grouped:
+        return random.multinomial(int(counts.sum()), counts / counts.sum()).astype(float)
+    times = np.bincount(random.integers(units.count, size=units.count), minlength=units.count)
+    return counts * times[units.codes]
+
+
+def bootstrap_resample(sample: Sample, counts: Floats) -> tuple[Sample, Ints]:
+    """Return the resample that draws each row so many times, and its rows' positions in the sample.
+
+    A row that is drawn twice is one row with a count of 2, and it stays whole in any inner split.
+    """
+    design = sample.design
+    whole = sample.units.in_whole_stratum
+    if whole is None or design.follow_up is None:
+        rows = np.flatnonzero(counts)
+        resample = sample.take(rows)
+        design = replace(resample.design, counts=counts[rows])
+    else:
+        # A pair that is drawn twice is two pairs, and not a set of four. So each copy gets a stratum.
+        copies = np.where(whole, counts // design.counts, counts > 0).astype(int)
+        rows = np.repeat(np.arange(len(counts)), copies)
+        copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        follow_up = design.follow_up[rows]
+        stratum = follow_up.stratum + copy * (design.follow_up.stratum.max() + 1)
+        resample = sample.take(rows)
+        design = replace(
+            resample.design, counts=counts[rows] / copies[rows], follow_up=replace(follow_up, stratum=stratum)
+        )
+    return replace(resample, design=design, drawn_from=sample.units.take(rows)), rows
 
 
 def _members(groups: Ints) -> list[Ints]:
-    """The rows of each group from 0 up that has any."""
+    """Return the rows of each group from 0 up that has any."""
     sizes = np.bincount(groups + 1)
     order = np.argsort((groups + 1).astype(np.min_scalar_type(len(sizes))), kind="stable")
     return [rows for rows in np.split(order, np.cumsum(sizes)[:-1])[1:] if len(rows)]
 
 
 def supplied_folds(scheme: Choice, labels: tuple[str, ...], present: Ints) -> Ints:
-    """The fold of each label of a column, given those that occur. -1 is never held out."""
-    column, folds = supplied_column(scheme), np.full(len(labels), -1)
+    """Return the fold of each label of a column, given the codes of those that occur."""
+    column = supplied_column(scheme)
+    folds = np.full(len(labels), NEVER_HELD)
     found = [labels[code] for code in present]
     if scheme.name == "holdout":
         held = [_HELD_MARKS.get(label.casefold()) for label in found]
@@ -158,18 +196,27 @@ def supplied_folds(scheme: Choice, labels: tuple[str, ...], present: Ints) -> In
     return folds
 
 
-def _supplied(sample: Sample, scheme: Choice, column: Name) -> list[Ints]:
+def _supplied(sample: Sample, scheme: Choice, column: Name) -> Ints:
+    """Return each row's fold, as a column gives it."""
     grouping = sample.groupings[column.name]
-    groups = supplied_folds(scheme, grouping.labels, np.flatnonzero(np.bincount(grouping.codes)))[
-        grouping.codes
-    ]
+    present = np.flatnonzero(np.bincount(grouping.codes))
+    folds = supplied_folds(scheme, grouping.labels, present)[grouping.codes]
     if sample.cluster:
         clusters = sample.groupings[sample.cluster]
-        group_of = np.zeros(len(clusters.labels), int)
-        group_of[clusters.codes] = groups
-        if (torn := group_of[clusters.codes] != groups).any():
+        if (torn := strays(clusters.codes, folds)).any():
             label = clusters.labels[clusters.codes[np.argmax(torn)]]
             raise DataError(
                 f"{column} splits the cluster {label} of {sample.cluster}, which must stay whole."
             )
-    return _members(groups)
+    _require_whole_strata(sample, folds, str(column))
+    return folds
+
+
+def _require_whole_strata(sample: Sample, folds: Ints, cause: str) -> None:
+    whole = sample.units.in_whole_stratum
+    follow_up = sample.design.follow_up
+    if whole is not None and follow_up is not None and strays(follow_up.stratum, folds)[whole].any():
+        raise DataError(
+            f"{cause} splits a stratum between training and held-out rows. Strata as small as these are "
+            "matched sets, which must stay whole: give all the rows of each the same value."
+        )

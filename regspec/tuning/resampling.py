@@ -13,9 +13,11 @@ from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.rows import Rows
+from regspec.problem.units import Units, units_of
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Path
 from regspec.tuning.counterparts import resampled
+from regspec.tuning.deviations import Influences, case_shares, deviations_of
 from regspec.tuning.information import Yardstick
 
 # The splits of each repeat, made when they are needed.
@@ -24,29 +26,44 @@ Rounds = Sequence[Callable[[], list[Split]]]
 
 @dataclass(frozen=True)
 class FoldScore:
+    """What one fold's rows make of each candidate."""
+
     weight: float
     means: Floats
-    errors: Floats | float = np.nan  # over the fold's rows; needed only for a lone hold-out
+    errors: Floats | float = np.nan  # over the fold's rows; needed only where no other fold has a score
+    # The part of the means that a perfect model would have too. Tied times give each fold its own.
+    unavoidable: float = 0.0
 
 
 @dataclass(frozen=True)
 class Scores:
+    """Each candidate's score, with its standard error."""
+
     values: Floats
     errors: Floats
     # Each training set's unpenalised fits, where those may be separated.
     models: Sequence[tuple[Split, Coefficients]] = ()
 
     def notes(self, candidate: int) -> tuple[str, ...]:
-        fits = ((split.training(), models.take([candidate])) for split, models in self.models)
-        count = sum(fit_columns(design, np.sort(fit.columns), fit).separated for design, fit in fits)
+        count = sum(
+            _is_separated(split.training(), models.take([candidate])) for split, models in self.models
+        )
+        if not count:
+            return ()
         where = f"{count:,} of {counted(len(self.models), 'training set')}"
-        return (
-            f"The model of the chosen size was separated in {where}; its limiting predictions count.",
-        ) * (count > 0)
+        return (f"The model of the chosen size was separated in {where}; its limiting predictions count.",)
+
+
+def _is_separated(training: Design, model: Coefficients) -> bool:
+    if training.family.lacks_outcome(training.tally):
+        return True
+    return fit_columns(training, np.sort(model.columns), model).separated
 
 
 @dataclass(frozen=True)
 class Resampled:
+    """The criteria cv, loo and holdout."""
+
     metric: str
     one_se: bool
 
@@ -55,30 +72,32 @@ class Resampled:
         return self.metric in BY_RANK
 
     def scores(self, design: Design, method: Method, path: Path, rounds: Rounds) -> Scores:
-        """Averaged over the repeats."""
-        repeats, models = [], []
+        """Return the scores and their errors, each averaged over the repeats."""
         may_separate = not design.family.quadratic and path.terms is not None
+        models = []
 
-        def judge(lone: bool, split: Split, coefficients: Coefficients) -> FoldScore:
+        def score(only_fold: bool, split: Split, coefficients: Coefficients) -> FoldScore:
             if may_separate:
                 models.append((split, coefficients))
-            return self._judge(design, split, coefficients, lone)
+            return self._fold_score(design, split, coefficients, only_fold)
 
+        repeats = []
         for make_splits in rounds:
             splits = make_splits()
             try:
-                folds = resampled(method, design, path, splits, partial(judge, len(splits) == 1))
+                folds = resampled(method, design, path, splits, partial(score, len(splits) == 1))
             except DataError as cause:
                 raise type(cause)(f"In a training set of the resampling: {cause}") from None
             repeats.append(self._combined(folds))
-        score, error = np.mean(repeats, axis=0)
+        values, errors = np.mean(repeats, axis=0)
         if design.family.quadratic and not self.maximised:
             # Perfect fits differ by rounding alone, and the simplest of them should win.
             floor = Yardstick(design).floor / design.weight
-            score = np.maximum(score, np.sqrt(floor) if self.metric == "mae" else floor)
-        return Scores(score, error, models)
+            values = np.maximum(values, np.sqrt(floor) if self.metric == "mae" else floor)
+        return Scores(values, errors, models)
 
     def _combined(self, folds: list[FoldScore]) -> Floats:
+        """Return two rows: the weighted mean of the folds' scores, and its standard error."""
         scored = [fold for fold in folds if not (self.maximised and np.isnan(fold.means).all())]
         if not scored:
             raise DataError(
@@ -86,54 +105,86 @@ class Resampled:
             )
         if len(scored) == 1:
             return np.array(np.broadcast_arrays(scored[0].means, scored[0].errors))
-        share, means = np.array([fold.weight for fold in scored]), np.array([fold.means for fold in scored])
+        share = np.array([fold.weight for fold in scored])
         share /= share.sum()
+        means = np.array([fold.means for fold in scored])
         with np.errstate(all="ignore"):
-            score = share @ means
-            return np.array([score, np.sqrt(share @ (means - score) ** 2 / (len(scored) - 1))])
+            excess = means - np.array([[fold.unavoidable] for fold in scored])
+            variance = share @ (excess - share @ excess) ** 2
+            return np.array([share @ means, np.sqrt(variance / (len(scored) - 1))])
 
-    def _judge(self, design: Design, split: Split, coefficients: Coefficients, lone: bool) -> FoldScore:
+    def _fold_score(self, design: Design, split: Split, models: Coefficients, only_fold: bool) -> FoldScore:
         held = split.held()
         if self.metric == "deviance" and not held.family.over_rows:
-            return _added_deviance(design, split, held, coefficients)
+            return _added_deviance(design, split, held, models)
         if self.maximised:
             assert isinstance(held, Rows)
-            areas = [held.family.measure(self.metric, held.observed, eta) for eta in held.link(coefficients)]
-            errors = [np.sqrt((influence**2 / held.counts).sum()) for _, influence in areas]
-            return FoldScore(held.weight, np.array([area for area, _ in areas]), np.array(errors))
-        if held.family.quadratic and self.metric != "mae" and held.tall and not lone:
-            return FoldScore(held.weight, held.moments.residual_squares(coefficients) / held.weight)
-        means, squares = np.divide(held.total(partial(self._loss_sums, coefficients)), held.weight)
+            return self._by_rank(held, models)
+        if held.family.quadratic and self.metric != "mae" and held.tall and not only_fold:
+            return FoldScore(held.weight, held.moments.residual_squares(models) / held.weight)
+        means, squares = np.divide(held.total(partial(self._loss_sums, models)), held.weight)
+        if only_fold and isinstance(held, Rows) and (held.sampling.weighted or not held.sampling.independent):
+            return FoldScore(held.weight, means, self._errors_of_means(held, models))
         with np.errstate(all="ignore"):
             return FoldScore(held.weight, means, np.sqrt(np.maximum(squares - means**2, 0) / (held.n - 1)))
 
-    def _loss_sums(self, coefficients: Coefficients, rows: Rows) -> Floats:
+    def _by_rank(self, held: Rows, models: Coefficients) -> FoldScore:
+        measures = [held.family.measure(self.metric, held.observed, eta) for eta in held.link(models)]
+        means = np.array([found.value for found in measures])
+        if np.isnan(means).all():
+            return FoldScore(held.weight, means)
+        influences = np.array([found.influence for found in measures])
+        leverages = case_shares(held, self.metric, np.arange(len(held.y)))
+        return FoldScore(held.weight, means, _errors(held, units_of(held), influences, leverages))
+
+    def _errors_of_means(self, held: Rows, models: Coefficients) -> Floats:
+        """Return the errors of mean losses over rows that are weighted, clustered or ordered."""
+        share = held.weights / held.weight
+        units = units_of(held)
+        errors = []
+        with np.errstate(all="ignore"):
+            for eta in held.links(models):
+                loss = held.family.losses(self.metric, held.y, eta)
+                errors.append(_errors(held, units, share * (loss - (loss @ share)[:, None]), share))
+        return np.concatenate(errors)
+
+    def _loss_sums(self, models: Coefficients, rows: Rows) -> Floats:
+        """Return two rows: each model's weighted sum of losses, and of their squares."""
         sums = []
         with np.errstate(over="ignore"):
-            for eta in rows.links(coefficients):
+            for eta in rows.links(models):
                 loss = rows.family.losses(self.metric, rows.y, eta)
                 sums.append([loss @ rows.weights, np.square(loss, out=loss) @ rows.weights])
         return np.hstack(sums)
 
 
-def _added_deviance(design: Design, split: Split, held: Design, coefficients: Coefficients) -> FoldScore:
-    """What rows with no loss of their own add to the training set's (van Houwelingen et al., 2006)."""
+def _errors(held: Rows, units: Units, influences: Floats, leverages: Floats) -> Floats:
+    one_fold = np.zeros(len(held.y), int)
+    return deviations_of(Influences(influences, leverages[None]), held, units, one_fold).errors
+
+
+def _added_deviance(design: Design, split: Split, held: Design, models: Coefficients) -> FoldScore:
+    """Score rows that have no loss of their own by what they add to the training set's deviance.
+
+    This is the cross-validated partial likelihood of van Houwelingen and others (2006).
+    """
     if isinstance(design, Rows) and split.held_rows is not None:
         weights = design.weights.copy()
         weights[split.held_rows] = 0
+        together = design.loss
         alone = design.family.loss(design.observed._replace(weights=weights))
-        added = [design.loss.deviances(eta) - alone.deviances(eta) for eta in design.links(coefficients)]
-        return FoldScore(held.weight, np.concatenate(added) / held.weight)
-    training = split.training()
-    if not (isinstance(training, Rows) and isinstance(held, Rows)):
-        before = training.deviances(coefficients) * (design.weight - held.weight) / training.weight
-        return FoldScore(held.weight, (design.deviances(coefficients) - before) / held.weight)
-    scale = training.unit / held.unit
-    own = training.observed._replace(weights=training.weights * scale)
-    alone, together = (held.family.loss(observed) for observed in (own, own.joined(held.observed)))
-    added = [
-        together.deviances(np.concatenate([eta, new], axis=-1)) - alone.deviances(eta)
-        for models in training.batches(coefficients)
-        for eta, new in [(training.link(models), held.link(models))]
-    ]
-    return FoldScore(held.weight, np.concatenate(added) / held.weight)
+        added = [together.deviances(eta) - alone.deviances(eta) for eta in design.links(models)]
+    elif isinstance(training := split.training(), Rows) and isinstance(held, Rows):
+        own = training.observed._replace(weights=training.weights * training.unit / held.unit)
+        together = held.family.loss(own.joined(held.observed))
+        alone = held.family.loss(own)
+        added = []
+        for batch in training.batches(models):
+            eta = training.link(batch)
+            both = np.concatenate([eta, held.link(batch)], axis=-1)
+            added.append(together.deviances(both) - alone.deviances(eta))
+    else:
+        before = training.deviances(models) * (design.weight - held.weight) / training.weight
+        return FoldScore(held.weight, (design.deviances(models) - before) / held.weight)
+    unavoidable = (together.least_deviance - alone.least_deviance) / held.weight
+    return FoldScore(held.weight, np.concatenate(added) / held.weight, unavoidable=unavoidable)

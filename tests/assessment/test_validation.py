@@ -77,7 +77,7 @@ def test_the_bootstrap_subtracts_the_mean_optimism():
 
 def test_a_resample_that_cannot_be_fitted_is_counted():
     frame = FRAME.assign(rare=(FRAME.fold == 0) & (FRAME.a > 0))
-    fit = regspec.fit("rare ~ c | validate=cv(fold)", frame)
+    fit = regspec.fit("y ~ c + rare | reduce=pcr(components=2) | validate=cv(fold)", frame)
     assert fit.validation.resamples == 4
     assert "1 of 5 resamples could not be fitted" in fit.notes[-1]
 

@@ -4,7 +4,7 @@ import pytest
 import regspec
 from regspec.data.sources import read
 from regspec.design.preparing import prepare
-from regspec.tuning.folds import TUNING, bootstrap_counts, generator, held_out
+from regspec.tuning.folds import TUNING, bootstrap_counts, bootstrap_resample, generator, held_out
 from tests.frames import mixed
 
 FRAME = mixed(103).assign(who=np.arange(103) // 4, copies=np.arange(103) % 3 + 1)
@@ -42,7 +42,7 @@ def test_a_cluster_is_never_split(scheme):
 def test_counted_rows_are_split_but_bootstrap_copies_are_not():
     sample, _ = folds_of("y ~ a | weights=counts(copies) | validate=cv")
     assert len(sample.rows) == FRAME.copies.sum()
-    copies = sample.take(np.arange(5), np.full(5, 3.0))
+    copies, _ = bootstrap_resample(sample, np.where(np.arange(len(sample.rows)) < 5, 3.0, 0))
     assert len(copies.unrolled().rows) == len(copies.take(np.arange(5)).unrolled().rows) == 5
 
 

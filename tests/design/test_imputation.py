@@ -32,6 +32,10 @@ WHOLE = mixed()[["y", "a", "b", "c", "g", "h"]]
 GAPPY = with_gaps(WHOLE, ["a", "b", "g"])
 
 
+def training_set(sample, held):
+    return sample.take(sample.design.training_rows(held)).relearnt().design
+
+
 def by_median(training, frame):
     return frame.fillna({**training[["a", "b", "c"]].median(), "g": "z"})
 
@@ -68,7 +72,7 @@ def test_held_out_rows_and_the_response_change_nothing_that_a_training_set_learn
 
     def learnt(frame):
         sample = prepare(regspec.parse(f"{formula} | missing=impute({by})"), read(frame)).sample
-        designs = sample.without(held).design, sample.design.splits([held])[0].training()
+        designs = training_set(sample, held), sample.design.splits([held])[0].training()
         return [rows.x * rows.model.unit + rows.model.centre for rows in designs]
 
     np.testing.assert_allclose(learnt(changed), learnt(GAPPY), atol=1e-12)
@@ -161,7 +165,7 @@ def test_a_sparse_design_is_relearnt_as_a_dense_one_is(monkeypatch):
     spec, found = regspec.parse("y ~ a + b + factor(site) | penalty=lasso | missing=impute"), []
     for cells in (0, np.inf):
         monkeypatch.setattr("regspec.design.preparing.LEAST_SPARSE_CELLS", cells)
-        rows = prepare(spec, read(frame)).sample.without(held).design
+        rows = training_set(prepare(spec, read(frame)).sample, held)
         assert rows.sparse == (not cells)
         found.append(rows.dense(np.arange(rows.p)) * rows.model.unit + rows.model.centre)
     np.testing.assert_allclose(*found, atol=1e-12)

@@ -1,0 +1,123 @@
+"""validate=bootstrap: the apparent score less its optimism (Efron 1983), or else out-of-bag scores.
+
+A resample's optimism is its model's score on the resample less its score on the original rows. About 63%
+of those are in the resample, so a model that fits much noise looks good on them too. Such a model is
+scored on the rows that were not drawn.
+"""
+
+import warnings
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.assessment.measures import measure
+from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
+from regspec.families.metrics import BY_RANK
+from regspec.problem.rows import Rows
+from regspec.problem.sample import Sample
+from regspec.runtime.workers import Shared, map_resamples
+from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.tuning.deviations import Deviations
+from regspec.tuning.folds import VALIDATION, bootstrap_counts, bootstrap_resample, generator
+
+# The out-of-bag predictions of this many draws are kept. They decide whether optimism will do, and serve
+# for plots and prediction intervals.
+FIRST_DRAWS = 20
+# Optimism fails where noise is about a third of what a model explains. By a normal approximation, its
+# resamples' models then have the loss of a model with no terms on the rows that they leave out, and keep
+# this share of its apparent AUC's lead over ½.
+LEAST_KEPT_LEAD = 0.6
+
+
+class Draw(NamedTuple):
+    scores: Floats  # by metric: the optimism, or the out-of-bag score
+    left_out: Predictions | None  # only in the first draws, and only if some row was not drawn
+
+
+def bootstrapped(
+    shared: Shared[Sample],
+    recipe: Recipe,
+    reruns: Reruns,
+    times: int,
+    seed: int,
+    apparent: Floats,
+    out_of_bag: bool,
+) -> Estimates:
+    design = shared.value.design
+
+    def run(numbers: range, out_of_bag: bool) -> list[Draw | None]:
+        return reruns.count(map_resamples(partial(_draw, recipe, seed, out_of_bag), shared, numbers))
+
+    draws = run(range(times)[:FIRST_DRAWS], out_of_bag)
+    kept = [draw.left_out for draw in draws if draw and draw.left_out]
+    if not out_of_bag and _optimism_fails(design, kept, apparent):
+        out_of_bag = True
+        draws = [draw and draw._replace(scores=_left_out_scores(design, draw.left_out)) for draw in draws]
+    if times > FIRST_DRAWS:
+        draws += run(range(FIRST_DRAWS, times), out_of_bag)
+    reruns.require_most()
+
+    mean, deviations = _over_draws(draws, len(apparent))
+    if out_of_bag:
+        return Estimates("out-of-bag", mean, deviations, kept)
+    return Estimates("bootstrap", apparent - mean, deviations, kept)
+
+
+def _draw(
+    recipe: Recipe, seed: int, out_of_bag: bool, sample: Sample, number: int
+) -> tuple[Outcome, Draw] | Failure:
+    design = sample.design
+    counts = bootstrap_counts(sample, generator(seed, VALIDATION, number))
+    resample, drawn = bootstrap_resample(sample, counts)
+    attempt = rerun(recipe, resample, design)
+    if isinstance(attempt, Failure):
+        return attempt
+    outcome, eta = attempt
+    left = np.flatnonzero(counts == 0)
+    left_out = Predictions(left, eta[..., left]) if len(left) else None
+    if out_of_bag:
+        scores = _left_out_scores(design, left_out)
+    else:
+        on_resample = measure(design.family, resample.design.observed, eta[..., drawn]).values
+        scores = on_resample - measure(design.family, design.observed, eta).values
+    return outcome, Draw(scores, left_out if number < FIRST_DRAWS else None)
+
+
+def _left_out_scores(design: Rows, left_out: Predictions | None) -> Floats:
+    if left_out is None:
+        return np.full(len(design.family.metrics), np.nan)
+    return measure(design.family, design.observed.take(left_out.rows), left_out.eta).values
+
+
+def _optimism_fails(design: Rows, predictions: list[Predictions], apparent: Floats) -> bool:
+    """Say whether the models keep too little of their apparent skill on the rows that they left out."""
+    family = design.family
+    metric = family.leading_metric
+
+    def score(rows: Ints, eta: Floats) -> float:
+        with np.errstate(all="ignore"):
+            return family.measure(metric, design.observed.take(rows), eta).value
+
+    scores = np.array([score(rows, eta) for rows, eta in predictions])
+    scored = ~np.isnan(scores)
+    if not scored.any():
+        return False
+    if metric in BY_RANK:
+        lead = apparent[family.metrics.index(metric)] - 0.5
+        return bool(scores[scored].mean() - 0.5 < LEAST_KEPT_LEAD * lead)
+    no_terms = design.link(fit_columns(design, np.arange(0)).coefficients)[0]
+    without_terms = np.array([score(rows, no_terms[..., rows]) for rows, _ in predictions])
+    return bool(scores[scored].mean() > without_terms[scored].mean())
+
+
+def _over_draws(draws: list[Draw | None], metrics: int) -> tuple[Floats, Deviations]:
+    """Return each metric's mean over the draws that have it, and deviations whose norm is their spread."""
+    values = np.array([np.full(metrics, np.nan) if draw is None else draw.scores for draw in draws]).T
+    values[~np.isfinite(values)] = np.nan
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        mean = np.nanmean(values, axis=1)
+    degrees_of_freedom = np.maximum(np.isfinite(values).sum(axis=1) - 1, 1)
+    deviations = (values - mean[:, None]) / np.sqrt(degrees_of_freedom)[:, None]
+    return mean, Deviations((np.nan_to_num(deviations),))

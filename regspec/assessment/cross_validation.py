@@ -1,0 +1,83 @@
+"""validate=cv and validate=holdout: scores on rows that were held out of the whole recipe."""
+
+from functools import partial
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.assessment.measures import measure
+from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
+from regspec.families.metrics import BY_RANK
+from regspec.language.values import Choice
+from regspec.problem.sample import Sample
+from regspec.runtime.workers import Shared, map_resamples
+from regspec.tuning.deviations import Influences, case_shares, deviations_of, mean_leverages
+from regspec.tuning.folds import VALIDATION, held_out
+
+
+def cross_validated(
+    shared: Shared[Sample], recipe: Recipe, reruns: Reruns, scheme: Choice, seed: int
+) -> Estimates:
+    """Score each repeat's held-out predictions, and average the scores and influences over the repeats."""
+    sample = shared.value
+    splits = held_out(sample, scheme, seed, VALIDATION)
+    every_fold = [rows for folds in splits for rows in folds]
+    etas = iter(reruns.count(map_resamples(partial(_hold_out, recipe), shared, every_fold)))
+    reruns.require_most()
+    repeats = []
+    for folds in splits:
+        if predicted := [Predictions(rows, eta) for rows in folds if (eta := next(etas)) is not None]:
+            repeats.append(predicted)
+
+    values = np.zeros(len(sample.design.family.metrics))
+    sums = np.zeros((2, len(values), len(sample.rows)))
+    for predicted in repeats:
+        scores, influences = _scored(sample, predicted)
+        values += scores
+        sums += influences
+    fold_of = np.full(len(sample.rows), -1)
+    for fold, rows in enumerate(splits[0]):
+        fold_of[rows] = fold
+    deviations = deviations_of(Influences(*sums / len(repeats)), sample.design, sample.units, fold_of)
+    return Estimates(scheme.name, values / len(repeats), deviations, repeats[0])
+
+
+def _hold_out(recipe: Recipe, sample: Sample, held: Ints) -> tuple[Outcome, Floats] | Failure:
+    return rerun(recipe, sample.take(sample.design.training_rows(held)), sample.design.take(held))
+
+
+def _scored(sample: Sample, folds: list[Predictions]) -> tuple[Floats, Influences]:
+    """Return one repeat's metrics, and the influences on them of all the sample's rows."""
+    design = sample.design
+    rows, eta = Predictions.joined(folds)
+    values, of_rows = measure(design.family, design.observed.take(rows), eta)
+    influences = Influences(*np.zeros((2, len(values), len(design.y))))
+    influences.values[:, rows] = of_rows
+    influences.leverages[:, rows] = mean_leverages(design, sample.units, rows)
+    for at, name in enumerate(design.family.metrics):
+        if name in BY_RANK:
+            values[at], influences.values[at], influences.leverages[at] = _by_fold(sample, name, folds)
+    return values, influences
+
+
+def _by_fold(sample: Sample, metric: str, folds: list[Predictions]) -> tuple[float, Floats, Floats]:
+    """Return the mean over folds of a metric of ranks, and each row's influence and leverage.
+
+    Influences within a fold sum to 0, so they miss how far that fold lies from the others. If it has one
+    event or one cluster, that is nearly all of its error. So its cases carry that distance too.
+    """
+    design = sample.design
+    influences = np.zeros(len(design.y))
+    leverages = np.zeros(len(design.y))
+    measures = [(rows, design.family.measure(metric, design.observed.take(rows), eta)) for rows, eta in folds]
+    # A fold with no pair to rank has no score.
+    scored = [(rows, found) for rows, found in measures if np.isfinite(found.value)]
+    if not scored:
+        return np.nan, influences, leverages
+    sizes = np.array([design.weights[rows].sum() for rows, _ in scored])
+    shares = sizes / sizes.sum()
+    mean = float(shares @ [found.value for _, found in scored])
+    for (rows, found), share in zip(scored, shares, strict=True):
+        leverages[rows] = share * case_shares(design, metric, rows)
+        influences[rows] = share * found.influence + leverages[rows] * (found.value - mean)
+    return mean, influences, leverages
