@@ -1,16 +1,17 @@
 """The decorators that compile a kernel on first use and keep its machine code on disk.
 
-This is the one place that uses numba's private interfaces, and the reason for the upper bound on its version.
+Two things here use numba's private interfaces, and are the reason for the upper bound on its version.
+`_SubroutineLibrary` saves a third of the time to compile. `_MachineCodeCache` takes the place of numba's
+cache, which would run stale code after an upgrade that changes a subroutine and not its kernel's file.
 """
 
-import gc
 import hashlib
 import pickle
 import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -24,6 +25,8 @@ from numba.core.compiler import Compiler, CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from regspec.errors import RegspecError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
@@ -34,64 +37,56 @@ _IMPORT = re.compile(r"^from (regspec\S*) import ([\w, ]+|\([^)]*)", re.MULTILIN
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls."""
-    compiled = numba.njit(pipeline_class=_pipeline(_Program), **_OPTIONS)(function)
-    compiled._cache = _MachineCode(function, ())
+    """This compiles a function that Python calls."""
+    compiled = _jit(function)
+    compiled._cache = _MachineCodeCache(function, ())
     return cast(Function, compiled)
 
 
 def subroutine(function: Function, *attributes: str) -> Function:
-    """Compile a function that only kernels call, with any of LLVM's attributes."""
-    pipeline = _pipeline(partial(_Part, attributes=attributes))
-    return cast(Function, numba.njit(no_cpython_wrapper=True, pipeline_class=pipeline, **_OPTIONS)(function))
+    """This compiles a function that only kernels call, with any of LLVM's function attributes."""
+
+    class SubroutineCompiler(Compiler):  # type: ignore[misc]
+        def compile_extra(self, source: Any) -> Any:
+            codegen = self.state.targetctx.codegen()
+            self.state.library = _SubroutineLibrary(codegen, source.__qualname__, attributes)
+            self.state.library.enable_object_caching()
+            return super().compile_extra(source)
+
+    return cast(Function, _jit(function, no_cpython_wrapper=True, pipeline_class=SubroutineCompiler))
 
 
 def inlined(function: Function) -> Function:
-    """Compile a scalar function into its callers, so that their loops still vectorise."""
+    """This compiles a scalar function into its callers, so that their loops still vectorise."""
     return subroutine(function, "alwaysinline")
 
 
 def callback(function: Callable[..., Any], signature: Any, modules: tuple[str, ...]) -> Any:
-    """Compile now a function that kernels call by its `address`. It runs code from these modules too."""
-    types = signature.args, signature.return_type
-    compiled: Any = CFunc(function, types, {}, dict(_ARITHMETIC), _pipeline(_Program))
-    compiled._cache = _MachineCode(function, modules)
+    """This compiles, at once, a function that kernels call by its `address`.
+
+    `modules` are those whose code it runs, besides its own. An edit to any of them compiles it again.
+    """
+    types = (signature.args, signature.return_type)
+    compiled: Any = CFunc(function, types, {}, dict(_ARITHMETIC))
+    compiled._cache = _MachineCodeCache(function, modules)
     compiled.compile()
     return compiled
 
 
-def without_reference_counts(compiled: Function) -> Function:
-    """For code that allocates nothing, as in numba's own such routines. It compiles and slices faster."""
-    cast(Any, compiled).targetoptions["_nrt"] = False
-    return compiled
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise RegspecError(
+            "This fit needs regspec's compiled solvers, which cannot run as Python, and NUMBA_DISABLE_JIT is "
+            "set. Unset it, and start Python again."
+        )
+    return numba.njit(**options, **_OPTIONS)(function)
 
 
-def _pipeline(library: Callable[[Any, str], Any]) -> Any:
-    class Pipeline(Compiler):  # type: ignore[misc]
-        def compile_extra(self, function: Any) -> Any:
-            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
-            self.state.library.enable_object_caching()
-            # Compiling makes millions of objects, and each collection would look at all of the user's too.
-            collecting = gc.isenabled()
-            gc.disable()
-            try:
-                return super().compile_extra(function)
-            finally:
-                if collecting:
-                    gc.enable()
+class _SubroutineLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """This holds a subroutine's code unoptimised, for the kernel that calls it to finish.
 
-    return Pipeline
-
-
-class _Library(JITCodeLibrary):  # type: ignore[misc]
-    """numba would first optimise each function by itself, which the passes over the whole do again."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-
-class _Part(_Library):
-    """A subroutine, left for its kernel to finish. numba would make machine code at every level of calls."""
+    numba's own library would optimise it and make machine code again at every level of calls.
+    """
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)  # there is no machine code to tell
 
@@ -101,7 +96,8 @@ class _Part(_Library):
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            if function.blocks and not function.linkage:
+            is_defined_here = function.blocks and not function.linkage
+            if is_defined_here:
                 function.attributes.update(self._attributes)
         super().add_ir_module(module)
 
@@ -112,26 +108,11 @@ class _Part(_Library):
         self._finalized = True
 
 
-class _Program(_Library):
-    """A kernel with its subroutines, which become private to it and are optimised once."""
+class _MachineCodeCache(NullCache):  # type: ignore[misc]
+    """This keeps each compiled form of a function in a file that opens with its checksum.
 
-    def _optimize_final_module(self) -> None:
-        functions = list(self._final_module.functions)
-        for function in functions:
-            if function.linkage.name == "linkonce_odr":
-                function.linkage = "internal"
-        if any(function.name == "NRT_incref" for function in functions):
-            super()._optimize_final_module()  # with a first round that prunes the reference counts
-        else:
-            passes, builder = self._codegen._module_pass_manager()
-            passes.run(self._final_module, builder)
-
-
-class _MachineCode(NullCache):  # type: ignore[misc]
-    """A function's compiled forms, each in a file that opens with its checksum.
-
-    numba's own cache imports the whole compiler before it loads anything, fails for good on a damaged file,
-    and misses an edit to a function that a kernel calls in another module.
+    numba's own cache misses an edit to a function that a kernel calls in another module, and fails for
+    good on a damaged file.
     """
 
     def __init__(self, function: Callable[..., Any], modules: Iterable[str]) -> None:
@@ -143,8 +124,7 @@ class _MachineCode(NullCache):  # type: ignore[misc]
             with suppress(OSError):
                 checksum, _, content = file.read_bytes().partition(b"\n")
                 if checksum.decode("latin-1") == _digest(content):
-                    if b"NRT_" in content:  # it calls numba's runtime, which takes a while to set up
-                        rtsys.initialize(context)
+                    rtsys.initialize(context)  # the code may call numba's runtime
                     return CompileResult._rebuild(context, *pickle.loads(content))
         _explain_the_pause()
         return None
@@ -160,8 +140,10 @@ class _MachineCode(NullCache):  # type: ignore[misc]
                 return
 
     def _files(self, signature: Any, codegen: Any) -> list[Path]:
-        machine = sys.version, numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
-        name = f"{self._name}-{_digest(repr((self._sources, signature, machine)).encode())}.bin"
+        """These are the places for one compiled form, with the best first."""
+        machine = (sys.version, numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        key = repr((self._sources, signature, machine))
+        name = f"{self._name}-{_digest(key.encode())}.bin"
         if chosen := numba.config.CACHE_DIR:
             return [Path(chosen, "regspec", name)]
         return [platformdirs.user_cache_path("regspec") / name, Path(__file__).parent / "__pycache__" / name]
@@ -173,18 +155,24 @@ def _digest(content: bytes) -> str:
 
 @cache
 def _fingerprint(name: str) -> str:
-    """Of a module's source, and that of every module of the package that it imports."""
+    """This is a digest of a module's source, and of that of every module of regspec that it imports."""
     module: Any = sys.modules[name]
     source = module.__loader__.get_data(module.__file__)
     imported = [
-        f"{home}.{member}" if f"{home}.{member}" in sys.modules else home
+        _module_of(home, member)
         for home, members in _IMPORT.findall(source.decode())
         for member in re.findall(r"\w+", members)
     ]
     return _digest(source + "".join(map(_fingerprint, dict.fromkeys(imported))).encode())
 
 
-@cache
+def _module_of(home: str, member: str) -> str:
+    """In `from home import member`, the member may itself be a module."""
+    submodule = f"{home}.{member}"
+    return submodule if submodule in sys.modules else home
+
+
+@cache  # so that it is said once
 def _explain_the_pause() -> None:
     if sys.stderr:
         print("regspec: compiling solvers for this machine. Later runs reuse them.", file=sys.stderr)

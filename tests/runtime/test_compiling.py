@@ -88,3 +88,24 @@ def test_only_the_first_run_says_that_it_compiles_and_the_users_jitclass_works_a
         subprocess.run(command, env=environment, capture_output=True, check=True).stderr for _ in range(2)
     ]
     assert [text.count(b"compiling") for text in said] == [1, 0]
+
+
+WITHOUT_JIT = """
+import regspec
+rows = {"x": [1, 2, 4, 3, 7, 5], "z": [1, 0, 0, 2, 1, 5], "y": [1, 3, 4, 4, 9, 6]}
+for clauses in ("", "| penalty=lasso(0.1)", "| select=subset", "| family=poisson | select=forward"):
+    try:
+        print(regspec.fit(f"y ~ x + z {clauses}", rows).n)
+    except regspec.RegspecError as error:
+        print("refused" if "NUMBA_DISABLE_JIT" in str(error) else error)
+"""
+
+
+def test_with_numbas_compiler_switched_off_a_fit_works_or_says_why_not():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_JIT], env=environment, capture_output=True, text=True
+    )
+    plain, lasso, *others = done.stdout.splitlines()
+    assert (plain, lasso, done.stderr) == ("6", "refused", "")
+    assert set(others) <= {"6", "refused"}

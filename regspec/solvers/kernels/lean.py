@@ -1,11 +1,17 @@
 """Quicker compilation for the path solver, which is large and allocates nothing."""
 
-from typing import cast
+from typing import Any, cast
 
 import numba
 
 from regspec.runtime import compiling
-from regspec.runtime.compiling import Function, without_reference_counts
+from regspec.runtime.compiling import Function
+
+
+def without_reference_counts(compiled: Function) -> Function:
+    """This is for code that allocates nothing, as in numba's own such routines."""
+    cast(Any, compiled).targetoptions["_nrt"] = False
+    return compiled
 
 
 def kernel(function: Function) -> Function:
