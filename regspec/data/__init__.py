@@ -1,1 +1,1 @@
-"""Files and frames to one table."""
+"""This package turns any file or data frame into one kind of table."""

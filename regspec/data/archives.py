@@ -1,4 +1,4 @@
-"""Compressed files, known by their first bytes and unpacked only up to a limit."""
+"""A compressed file is known by its first bytes, and is unpacked only up to a limit."""
 
 import bz2
 import gzip
@@ -27,7 +27,7 @@ _BLOCK_BYTES = 16 << 20
 
 
 def unpacked(content: bytes, name: str) -> bytes:
-    """The one file inside a gzip, bzip2, xz or zip file. A workbook or any other file stays as it is."""
+    """Returns the one file inside a gzip, bzip2, xz or zip file. Any other file, or a workbook, stays."""
     try:
         inner = _unpacked_once(content, name)
         return _unpacked_once(inner, name) if inner is not content else inner
@@ -53,7 +53,8 @@ def _unpacked_once(content: bytes, name: str) -> bytes:
     opener = next((opener for start, opener in _OPENERS.items() if content.startswith(start)), None)
     if opener is None:
         return content
-    stream, result = opener(io.BytesIO(content)), io.BytesIO()
+    stream = opener(io.BytesIO(content))
+    result = io.BytesIO()
     while result.write(stream.read(_BLOCK_BYTES)):
         if result.tell() > most:
             raise too_large

@@ -1,4 +1,4 @@
-"""Cells as text: trimming, the marks for a missing value, and arrays of any type as their distinct texts."""
+"""Any cell can be spelt as text, which is then trimmed and checked against the marks for a missing value."""
 
 import datetime
 import re
@@ -27,14 +27,14 @@ _COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def tidy(text: str) -> str:
-    """The text trimmed, and in one Unicode form."""
+    """Returns the text trimmed, and in one Unicode form."""
     if text.isascii():
         return text.strip()
     return unicodedata.normalize("NFC", text.translate(_LOOKALIKES)).strip()
 
 
 def loosely(name: str) -> str:
-    """A name without regard to case or spaces."""
+    """Returns the name without regard to case or spaces."""
     return " ".join(tidy(name).casefold().split())
 
 
@@ -43,12 +43,12 @@ def missing_among_numbers(text: str) -> bool:
 
 
 def quoted(cell: str) -> str:
-    """A cell, made short and safe enough for a message."""
+    """Returns the cell, made short and safe enough for a message."""
     return f'"{printable(cell if len(cell) <= 60 else cell[:57] + "...")}"'
 
 
 def spelt(value: Any) -> str:
-    """A value from a sheet or a frame, as a text file would hold it."""
+    """Returns a value from a sheet or a frame, as a text file would hold it."""
     if isinstance(value, str):
         return value
     if pd.isna(value) is True:
@@ -70,7 +70,7 @@ def texts_of(values: Iterable[Any]) -> list[str]:
 
 
 def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
-    """An array as trimmed labels in order of appearance, with `marks` missing."""
+    """Returns an array as trimmed labels in order of appearance, with `marks` missing."""
     if str(values.dtype) == "null[pyarrow]":  # which pandas 2.2 cannot factorise
         return Labels(np.full(len(values), -1), ())
     # numpy would list times as nanoseconds.
@@ -88,7 +88,7 @@ def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
 
 @dataclass(frozen=True)
 class Conventions:
-    """What the source as a whole says about its cells."""
+    """These hold for all the cells of one source."""
 
     # The decimal mark, if the file settles it. A column's own spelling wins, unless the mark is `stated`.
     decimal: str = ""
@@ -96,20 +96,18 @@ class Conventions:
     # The user's own marks for a missing value.
     na: tuple[str, ...] = ()
     usual_na: bool = True
-    # A sheet's true numbers have a point, which says nothing of how its text is written.
-    sheet: bool = False
     # In a frame, unlike a file, someone chose to hold a column as text.
     typed: bool = False
 
     @property
     def marks(self) -> frozenset[str]:
-        """The texts that are missing even among labels."""
+        """These texts are missing even among labels."""
         return frozenset({"", *self.na, *(MISSING if self.usual_na else ())})
 
 
 @dataclass(frozen=True)
 class TextColumn:
-    """A column that has yet to be understood. Each distinct text is looked at once."""
+    """This is a column of text that has yet to be understood. Each distinct text is looked at once."""
 
     name: str
     cells: Labels
@@ -118,7 +116,7 @@ class TextColumn:
     note: Callable[[str], None]
 
     def cite(self, level: int) -> str:
-        """'"7 kg" at line 8': a text, and the first place that has it."""
+        """Returns a text with the first place that has it, as in '"7 kg" at line 8'."""
         row = int(np.argmax(self.cells.codes == level))
         return f"{quoted(self.cells.levels[level])} at {self.place(row)}"
 

@@ -1,4 +1,4 @@
-"""What a column is once it has been understood: numbers or labels, and a type that can be saved."""
+"""Once it has been understood, a column is numbers or labels, and has a type that can be saved."""
 
 import math
 import unicodedata
@@ -18,7 +18,7 @@ BOOLEAN_LEVELS = ("False", "True")
 
 @dataclass(frozen=True)
 class Codebook:
-    """The value labels of a Stata, SPSS or haven column: `labels` gives each code, as text, its own label."""
+    """A Stata, SPSS or haven column may give its codes labels. Codes are text here, and labels distinct."""
 
     labels: Mapping[str, str]
 
@@ -48,7 +48,7 @@ class Codebook:
 
 @dataclass(frozen=True)
 class Labels:
-    """A column of labels. `codes` index `levels`, and -1 is missing."""
+    """In a column of labels, `codes` index `levels`, and -1 is missing."""
 
     codes: Ints
     levels: tuple[str, ...]
@@ -75,7 +75,7 @@ class Labels:
 
     @staticmethod
     def of(array: NDArray[Any]) -> "Labels":
-        """Numbers (NaN is missing), booleans or strings, as labels in their natural order."""
+        """Returns numbers (NaN is missing), booleans or strings as labels in their natural order."""
         if array.dtype.kind == "b":
             return Labels(array.astype(np.intp), BOOLEAN_LEVELS, boolean=True)
         is_number = array.dtype.kind in "fiu"
@@ -86,15 +86,15 @@ class Labels:
         return relabel(codes, texts, sorted(texts, key=alphabetical))
 
     def counts(self) -> Ints:
-        """How many rows have each level."""
+        """Counts how many rows have each level."""
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def used(self) -> "Labels":
-        """Without the levels that no row has."""
+        """Returns the column without the levels that no row has."""
         return relabel(self.codes, [self.levels[k] if n else None for k, n in enumerate(self.counts())])
 
     def spread(self, values: Floats) -> Floats:
-        """One value for each level, as one for each row."""
+        """Takes one value for each level, and returns one for each row."""
         return np.append(values, np.nan)[self.codes]
 
 
@@ -111,7 +111,7 @@ def relabel(codes: Ints, texts: Sequence[str | None], first: Sequence[str] = ())
 
 
 def number_label(value: Any) -> str:
-    """A number as R labels it: 1, not 1.0. Whole numbers keep every digit, as they may be identifiers."""
+    """Spells a number as R labels it: 1, not 1.0. Whole numbers may be identifiers, and keep every digit."""
     if isinstance(value, int | np.integer):
         return str(value)
     # By way of its shortest text, so that single precision gives 0.1 and not 0.100000001490116.
@@ -131,7 +131,7 @@ def number_spelt(text: str) -> float | None:
 
 
 def alphabetical(label: str) -> tuple[str, str]:
-    """A sort key without regard to case or accents. As in R, lower case wins a tie."""
+    """Returns a sort key without regard to case or accents. As in R, lower case wins a tie."""
     letters = label
     if not label.isascii():
         letters = "".join(c for c in unicodedata.normalize("NFKD", label) if not unicodedata.combining(c))
@@ -140,7 +140,7 @@ def alphabetical(label: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class ColumnType:
-    """How a column was understood in training, so that new data can be read the same way."""
+    """This records how a column was understood in training, so that new data can be read the same way."""
 
     kind: Literal["number", "date", "label", "boolean"]
     # The currency sign, % or unit on every number.
@@ -154,7 +154,7 @@ class ColumnType:
     codebook: Codebook | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """The kind, and whatever differs from the defaults."""
+        """Returns the kind, and whatever differs from the defaults."""
         usual = vars(ColumnType(self.kind))
         saved = {key: value for key, value in vars(self).items() if key == "kind" or value != usual[key]}
         if self.codebook:
@@ -163,7 +163,7 @@ class ColumnType:
 
     @staticmethod
     def from_json(saved: object) -> "ColumnType":
-        """The inverse of `to_json`. Raises ValueError for anything that it could not have written."""
+        """Undoes `to_json`, and raises ValueError for anything that it could not have written."""
         if not isinstance(saved, dict) or "kind" not in saved:
             raise ValueError("a column's type must be an object with a kind")
         for key, value in saved.items():

@@ -1,4 +1,4 @@
-"""Dates in any spelling that is not ambiguous, as days since 1970."""
+"""A date in any spelling that is not ambiguous is read as days since 1970."""
 
 import re
 from collections import Counter
@@ -33,8 +33,10 @@ _MONTHS = {
 }
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_NAME, _GAP = r"(?P<name>[^\W\d_]{3,10})\.?", r"(?: de |, |\. |[-/ .])?"
-_DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
+_NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
+_GAP = r"(?: de |, |\. |[-/ .])?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
 _TIME = r"(?:(?:[T :]|, )(?P<time>\d\d?:\d\d[\d:.]* ?(?:[ap]m)?) ?(?:Z|UTC|GMT)?(?P<zone>[-+]\d\d[:\d]*)?)?"
 _SPELLINGS = (
     r"(?P<year>[12]\d{3})(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
@@ -67,7 +69,7 @@ def _patterns() -> list[re.Pattern[str]]:
 
 
 def date_parts(text: str) -> DateParts | None:
-    """The parts of a text that is spelt like a date, whether or not there is such a day."""
+    """Returns the parts of a text that is spelt like a date, whether or not there is such a day."""
     # Most labels fail this quick test.
     if not (6 <= len(text) <= 60 and (text[-1].isdigit() or text[0].isdigit() or ":" in text)):
         return None
@@ -81,11 +83,18 @@ def date_parts(text: str) -> DateParts | None:
 
 
 def _iso(parts: DateParts, day_first: bool | None, first_year: int) -> str:
-    day, month = parts.get("day", "1"), parts.get("month")
-    if "first" in parts:
-        day, month = (parts["first"], parts["next"]) if day_first else (parts["next"], parts["first"])
+    if "first" not in parts:
+        day = parts.get("day", "1")
+        month = parts["month"]
+    elif day_first:
+        day = parts["first"]
+        month = parts["next"]
+    else:
+        day = parts["next"]
+        month = parts["first"]
     year = int(parts["year"])
-    year = first_year + (year - first_year) % 100 if len(parts["year"]) == 2 else year
+    if len(parts["year"]) == 2:
+        year = first_year + (year - first_year) % 100
     # pandas would take a month above 12 for the day.
     if int(month or 0) > 12:
         return ""
@@ -116,9 +125,10 @@ def _is_season(text: str) -> bool:
 
 
 def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
-    """The column as days, or None if it does not hold dates. Given training's type, it must hold dates."""
+    """Returns the column as days, or None if it holds no dates. If `like` training's, it must hold dates."""
     texts = column.cells.levels
     dates = [date_parts(text) for text in texts]
+    # The column has no dates, or nothing but seasons.
     if like is None and all(_is_season(text) for text, parts in zip(texts, dates, strict=True) if parts):
         return None
     present = np.array([not missing_among_numbers(text) for text in texts], dtype=bool)
@@ -149,16 +159,21 @@ def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floa
 
 
 def _first_year(written: set[str]) -> int:
-    """The start of the hundred years that centre on the column's, which take the shortest span they can."""
-    years = sorted(int(year) for year in written if len(year) == 4)
-    if not years:
+    """Returns the start of the hundred years that centre on those which a column has written."""
+    years = [int(year) for year in written if len(year) == 4]
+    if years:
+        earliest, latest = min(years), max(years)
+    else:
+        # Two-digit years lie on a circle, and take the shortest span if it is cut at its widest gap.
         short = sorted(map(int, written)) or [0]
-        gap, last = max(((later - year - 1) % 100, year) for year, later in pairwise([*short, short[0]]))
-        last = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - last) % 100
-        years = [last + gap - 99, last]
-    return years[0] - (99 - years[-1] + years[0]) // 2
+        gap, before_gap = max(
+            ((later - year - 1) % 100, year) for year, later in pairwise([*short, short[0]])
+        )
+        latest = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - before_gap) % 100
+        earliest = latest + gap - 99
+    return earliest - (99 - (latest - earliest)) // 2
 
 
 def first_year_of(days: Floats) -> int:
-    """For true dates, which new data may give with two-digit years."""
+    """Returns the start of the hundred years for true dates, which new data may give with two digits."""
     return min(_LAST_SHORT_YEAR - 99, 1970 + int(np.nanmin(days, initial=0) // 365.2425))

@@ -1,4 +1,4 @@
-"""Delimited text to a table: without empty rows, totals and footnotes, and with a word on each."""
+"""Delimited text becomes a table without empty rows, totals and footnotes, and with a note on each."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from regspec.data.cells import as_text, quoted
 from regspec.data.dialect import Dialect, settle_dialect
 from regspec.data.options import FileOptions, NoRows
 from regspec.data.store import Store, holds_numbers
-from regspec.data.table import File, Selection, Table
+from regspec.data.table import File, Table, TextOrigin
 from regspec.data.text import line_start, normalised
 from regspec.errors import DataError, counted, listing
 
@@ -25,7 +25,7 @@ def read_delimited(text: bytes, dialect: Dialect, file: File, keep_empty_rows: b
 
 @dataclass(frozen=True)
 class Pieces:
-    """Reads a file that is too large for memory some lines at a time, all in the dialect of its opening."""
+    """A file that is too large for memory is read some lines at a time, all in the dialect of its opening."""
 
     name: str
     encoding: str | None
@@ -54,8 +54,10 @@ def _table(
     body: Body, file: File, every_row: bool, descriptions: int = 0, starts: bool = True, ends: bool = True
 ) -> Table:
     """With `every_row`, as for prediction, no row is left out, and the body may open with `descriptions`."""
-    filled, notes = _filled_rows(body), [*body.dialect.notes, *body.remarks()]
-    if not len(rows := filled[np.searchsorted(filled, descriptions) :]):
+    filled = _filled_rows(body)
+    notes = [*body.dialect.notes, *body.remarks()]
+    rows = filled[np.searchsorted(filled, descriptions) :]
+    if not len(rows):
         raise NoRows(f"{file.name} has a header but no rows of data.")
     asides = footer.footer_rows(body, rows) if ends else {}
     rows = np.delete(rows, np.searchsorted(rows, list(asides)))
@@ -72,28 +74,34 @@ def _table(
             notes.append(f"Kept {body.place(rows[-1])}, which {doubt}. Remove it if it is a total.")
         if empty := rows[-1] - np.searchsorted(filled, rows[-1]):
             notes.append(f"Skipped {counted(empty, 'empty row')}.")
+    # A slice is a view, where a list of rows is a copy.
     kept = slice(len(rows)) if rows[-1] == len(rows) - 1 else rows
     positions = {name: position for position, name in names.items()}
     kept_asides = [*range(descriptions), *asides] if every_row else []
-    selection = Selection(body, rows, positions, unnamed, kept_asides)
-    store, index = Store([body.columns[position][kept] for position in names]), pd.RangeIndex(len(rows))
-    return Table(list(names.values()), store, index, body.dialect.conventions, file, selection, notes)
+    origin = TextOrigin(body, rows, positions, unnamed, kept_asides)
+    store = Store([body.columns[position][kept] for position in names])
+    index = pd.RangeIndex(len(rows))
+    return Table(list(names.values()), store, index, body.dialect.conventions, file, origin, notes)
 
 
 def _filled_rows(body: Body) -> Ints:
-    """The rows that have any cell at all. "NA,NA" is such a row."""
+    """Returns the rows that have any cell at all. "NA,NA" is such a row."""
     rows = empty = np.arange(body.n_rows)
     for values in filter(holds_numbers, body.columns):
-        if not len(empty := empty[np.isnan(values[empty])]):
+        empty = empty[np.isnan(values[empty])]
+        if not len(empty):
             return rows
     return np.delete(rows, empty[body.bare(empty)]) if len(empty) else rows
 
 
 def _name_columns(body: Body, rows: Ints) -> tuple[dict[int, str], dict[str, str]]:
-    """The names of the columns worth keeping, by position, and why `.` leaves out those that had none."""
-    header, names, unnamed = body.dialect.names, dict[int, str](), {}
+    """Returns the names of the columns to keep, by position, and why `.` leaves out those that had none."""
+    header = body.dialect.names
+    names: dict[int, str] = {}
+    unnamed = {}
     for position, values in enumerate(body.columns):
-        if not (name := header[position] if position < len(header) else ""):
+        name = header[position] if position < len(header) else ""
+        if not name:
             row = next((int(row) for row in rows[~pd.isna(values[rows])] if as_text(values[row])), None)
             if row is None:
                 continue

@@ -1,4 +1,4 @@
-"""How a text is written, settled from its first lines: separator, header and decimal mark."""
+"""The first lines of a text settle its dialect: the separator, the header and the decimal mark."""
 
 import csv
 import io
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import compress, islice
 
 from regspec.data.cells import Conventions, missing_among_numbers, quoted, tidy
-from regspec.data.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Rows, find_header
-from regspec.data.numbers import PADDED, decimal_votes, is_value, written
+from regspec.data.header import SAMPLE_COLUMNS, SAMPLE_ROWS, TextRows, find_header
+from regspec.data.numbers import PADDED, decimal_votes, is_value, parse_number
 from regspec.data.options import FileOptions
 from regspec.errors import DataError
 
@@ -43,11 +43,12 @@ class Dialect:
 
 
 def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[range, list[str]]]:
-    """Each row's line numbers, counted from `first`, and its cells: to find a header or a fault."""
+    """Yields each row's line numbers, counted from `first`, and its cells, to find a header or a fault."""
     texts = (line.decode() for line in lines)
     if sep == " ":
         texts = (text.replace("\t", " ").strip(" \r\n") + "\n" for text in texts)
-    reader, start = csv.reader(texts, delimiter=sep, skipinitialspace=True), first
+    reader = csv.reader(texts, delimiter=sep, skipinitialspace=True)
+    start = first
     try:
         for cells in reader:
             yield range(start, first + reader.line_num), cells
@@ -62,35 +63,56 @@ def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[
 def settle_dialect(
     text: bytes, options: FileOptions, source: str, notes: list[str], noun: str = "line"
 ) -> Dialect:
-    """The dialect of normalised text. Only its start is looked at."""
-    sep, skip = options.sep, min(options.skip or 0, len(text))
+    """Returns the dialect of normalised text. Only its start is looked at."""
+    sep = options.sep
+    skip = min(options.skip or 0, len(text))
     if announced := _SEPARATOR_LINE.match(text):
-        sep, skip = sep or announced[1].decode(), max(skip, 1)
+        sep = sep or announced[1].decode()
+        skip = max(skip, 1)
     if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0' or sep.isalnum()):
         raise DataError(f"The separator must be one character such as a comma or a tab, not {quoted(sep)}.")
     stream = io.BytesIO(text)
     lines = [*islice(stream, skip, skip + FEWEST_SAMPLE_LINES), *stream.readlines(SAMPLE_BYTES)][:SAMPLE_ROWS]
     sep = sep or _separator([line for line in lines if line.strip()], options.usage.loose_names)
-    found = list(records(lines, sep, skip + 1))
-    ends, rows = [skip, *(span[-1] for span, _ in found)], [cells for _, cells in found]
-    header = find_header(rows, [f"{noun} {end + 1}" for end in ends], options, source)
-    first = header.end + header.descriptions
-    names = _with_row_labels(header.names, body := rows[first:], sep)
-    written_as = _conventions(body, names, options, sep, noun == "row")
+
+    sample = list(records(lines, sep, skip + 1))
+    rows = [cells for _, cells in sample]
+    lines_above = [skip, *(span[-1] for span, _ in sample)]  # of each row
+    header = find_header(rows, [f"{noun} {above + 1}" for above in lines_above], options, source)
+    first_data_row = header.end + header.descriptions
+    body = rows[first_data_row:]
+    names = _with_row_labels(header.names, body, sep)
+    # A sheet's true numbers have been written with a point, which says nothing of how its text is written.
+    voters = [] if noun == "row" else list(map(options.usage.uses, names))
+    conventions = _conventions(body, voters, options, sep)
+
     notes = [*notes, *header.notes]
     if sep != "," and len(names) > 1:
         notes.append(f"Read {source} as separated by {SEPARATORS.get(sep, quoted(sep))}.")
-    if written_as.decimal == ",":
+    if conventions.decimal == ",":
         notes.append("Read numbers with a decimal comma.")
     corner = {pair for row in body for pair in enumerate(row[:SAMPLE_COLUMNS])}
-    marks = frozenset(cell for _, cell in corner if missing_among_numbers(cell)) - written_as.marks
-    padded = frozenset(position for position, cell in corner if PADDED.fullmatch(cell))
-    width, above = max(map(len, [names, *body])), (ends[header.end], header.descriptions, ends[first])
-    return Dialect(sep, names, width, *above, written_as, marks, padded, notes, noun)
+    return Dialect(
+        sep=sep,
+        names=names,
+        width=max(map(len, [names, *body])),
+        lines_above_descriptions=lines_above[header.end],
+        descriptions=header.descriptions,
+        lines_above_data=lines_above[first_data_row],
+        conventions=conventions,
+        number_marks=frozenset(cell for _, cell in corner if missing_among_numbers(cell)) - conventions.marks,
+        padded=frozenset(position for position, cell in corner if PADDED.fullmatch(cell)),
+        notes=notes,
+        noun=noun,
+    )
 
 
 def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
-    """The one that frees most of the spec's names, and then one that makes the lower rows regular."""
+    """Returns the one that frees most of the spec's names, and then one that makes the lower rows regular."""
+    # A lone column gets ";", which splits no number.
+    if not lines:
+        return ";"
+    present = [sep for sep in SEPARATORS if any(sep.encode() in line for line in lines)]
 
     def merit(sep: str) -> tuple[int, bool, bool]:
         try:
@@ -98,17 +120,17 @@ def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
         except DataError:  # a wide row has become one long cell
             return -1, False, False
         split = (map(str.strip, map(str.casefold, row)) for row in rows if len(row) > 1 or sep not in present)
-        named = max((len(wanted.intersection(cells)) for cells in split), default=0)
-        ((width, regular),) = Counter(map(len, lower := rows[len(rows) // 2 :])).most_common(1)
-        return named, width > 1 and regular >= AGREEMENT * len(lower), width > 1
+        spec_names = max((len(wanted.intersection(cells)) for cells in split), default=0)
+        lower_rows = rows[len(rows) // 2 :]
+        width, rows_of_width = Counter(map(len, lower_rows)).most_common(1)[0]
+        is_regular = width > 1 and rows_of_width >= AGREEMENT * len(lower_rows)
+        return spec_names, is_regular, width > 1
 
-    present = [sep for sep in SEPARATORS if any(sep.encode() in line for line in lines)]
-    # A lone column gets ";", which splits no number.
-    return max([*present, ";"], key=merit) if lines else ";"
+    return max([*present, ";"], key=merit)
 
 
-def _with_row_labels(names: tuple[str, ...], body: Rows, sep: str) -> tuple[str, ...]:
-    """The names, with "" in front if the rows start with labels that the header leaves out, as R's do."""
+def _with_row_labels(names: tuple[str, ...], body: TextRows, sep: str) -> tuple[str, ...]:
+    """Returns the names, with "" in front if the rows start with labels that have no name, as R's do."""
     if sep == " " and names[0] == "#":  # as numpy.savetxt writes a header
         return names[1:]
     rows = [row for row in body if row]
@@ -121,14 +143,23 @@ def _with_row_labels(names: tuple[str, ...], body: Rows, sep: str) -> tuple[str,
     return names
 
 
-def _conventions(rows: Rows, names: Iterable[str], given: FileOptions, sep: str, sheet: bool) -> Conventions:
-    """The decimal mark is the user's, or the one that the columns in use agree on, or the separator's."""
-    if given.decimal not in (None, ".", ","):
+def agreed_decimal(cells: Iterable[str]) -> str:
+    """Returns the decimal mark on which nearly all the numbers that show one agree, or else ""."""
+    marked = (cell for cell in cells if "." in cell or "," in cell)
+    votes = decimal_votes(parse_number(tidy(cell)) for cell in islice(marked, DECIMAL_VOTERS))
+    return next((mark for mark, count in votes.items() if count >= AGREEMENT * votes.total()), "")
+
+
+def _conventions(rows: TextRows, voters: list[bool], options: FileOptions, sep: str) -> Conventions:
+    """The decimal mark is the user's, or the one that the voting columns agree on, or the separator's."""
+    if options.decimal not in (None, ".", ","):
         raise DataError('decimal= must be "." or ",".')
-    used = [] if sheet else list(map(given.usage.uses, names))
-    marked = (cell for row in rows for cell in compress(row, used) if "." in cell or "," in cell)
-    votes = decimal_votes(written(tidy(cell)) for cell in islice(marked, DECIMAL_VOTERS))
-    usual = "." if sep in ", " else ""
-    agreed = next((mark for mark, count in votes.items() if count >= AGREEMENT * votes.total()), usual)
-    na = tuple(tidy(mark) for mark in given.na if mark is not None)
-    return Conventions(given.decimal or agreed, bool(given.decimal), na, None not in given.na, sheet)
+    decimal = options.decimal or agreed_decimal(cell for row in rows for cell in compress(row, voters))
+    if not decimal and sep in ", ":
+        decimal = "."
+    return Conventions(
+        decimal=decimal,
+        stated=bool(options.decimal),
+        na=tuple(tidy(mark) for mark in options.na if mark is not None),
+        usual_na=None not in options.na,
+    )

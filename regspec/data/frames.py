@@ -1,4 +1,4 @@
-"""Data frames and dicts of columns as tables, which neither change them nor follow their changes."""
+"""Data frames and dicts of columns become tables, which neither change them nor follow their changes."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,7 +16,7 @@ _TYPED = Conventions(usual_na=False, typed=True)
 
 
 def column_names(labels: list[Any]) -> list[str]:
-    """Column labels as text: 0 is "0", and the levels ("mass", "mean") are "mass_mean"."""
+    """Returns column labels as text: 0 is "0", and the levels ("mass", "mean") are "mass_mean"."""
     if set(map(type, labels)) == {str}:
         return labels
     parts = (label if isinstance(label, tuple) else (label,) for label in labels)
@@ -29,7 +29,7 @@ def from_pandas(frame: pd.DataFrame) -> Table:
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:
-    """A dict of columns. Single values make one row, as for a prediction."""
+    """Reads a dict of columns. Single values make one row, as for a prediction."""
     names = column_names(list(columns))
     arrays = [_array(name, values) for name, values in zip(names, columns.values(), strict=True)]
     n_rows = len(arrays[0]) if arrays else 0
@@ -59,7 +59,7 @@ def _array(name: str, values: Any) -> Any:
 
 
 def _from_series(series: Any) -> Any:
-    """A polars or pyarrow column as an array. polars' own way to pandas would need pyarrow."""
+    """Returns a polars or pyarrow column as an array. polars' own way to pandas would need pyarrow."""
     import narwhals as nw
 
     if type(series).__module__.startswith("pyarrow"):
@@ -77,7 +77,7 @@ def _from_series(series: Any) -> Any:
 
 
 def from_other(source: object) -> Table:
-    """A polars frame or a pyarrow table."""
+    """Reads a polars frame or a pyarrow table."""
     import narwhals as nw
 
     frame = nw.from_native(source, eager_only=True, pass_through=True)

@@ -1,4 +1,4 @@
-"""Columns that name their rows, which `.` leaves out."""
+"""An identifier is a column that names its rows, and `.` leaves it out."""
 
 import re
 
@@ -25,7 +25,7 @@ def is_identifier_name(name: str) -> bool:
 
 
 def is_identifier(name: str, column: Column) -> bool:
-    """Distinct whole numbers or labels under an identifier's name, or nearly a label for each row."""
+    """An identifier has nearly a label for each row or, under a name like Id, distinct whole numbers."""
     if isinstance(column, Labels):
         distinct = len({label.casefold() for label in column.levels})
         if distinct > MOST_GROUPS and 2 * distinct > len(column.codes):

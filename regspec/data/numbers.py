@@ -1,9 +1,8 @@
-"""Numbers as people write them: decimal commas, thousands marks, currency signs, units and brackets."""
+"""Numbers are read as people write them: with decimal commas, thousands marks, currencies and units."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -50,8 +49,8 @@ PADDED = re.compile(r"0\d+")
 _LONGEST_NUMBER = 400  # The largest float, written out in full, has 309 digits.
 
 
-class Written(NamedTuple):
-    """A number, taken apart."""
+class NumberParts(NamedTuple):
+    """A written number is taken apart before its decimal mark is known."""
 
     sign: str
     digits: str
@@ -64,8 +63,8 @@ class Written(NamedTuple):
         return float(self.sign + self.digits.translate(_WITHOUT_MARKS[decimal]) + self.exponent)
 
 
-def written(text: str) -> Written | None:
-    """The parts of a number, or None if the text is no number."""
+def parse_number(text: str) -> NumberParts | None:
+    """Returns the parts of a number, or None if the text is no number."""
     if len(text) > _LONGEST_NUMBER:
         return None
     if not text.isascii():
@@ -74,7 +73,7 @@ def written(text: str) -> Written | None:
         text = text[:-1].replace("(", "-", 1)
     match = _NUMBER.fullmatch(text)
     if not match:
-        return Written("", text, "", "", ".,") if _INFINITY.fullmatch(text) else None
+        return NumberParts("", text, "", "", ".,") if _INFINITY.fullmatch(text) else None
     sign, currency, inner_sign, digits, exponent, last_sign, unit = match.groups("")
     sign += inner_sign + last_sign
     marks = ("." if _WITH_POINT.fullmatch(digits) else "") + ("," if _WITH_COMMA.fullmatch(digits) else "")
@@ -82,22 +81,30 @@ def written(text: str) -> Written | None:
         return None
     if len(unit) > 3:
         unit = unit.removesuffix("s")  # 1 month, 2 months
-    return Written(sign, digits, exponent, currency + unit, marks)
+    return NumberParts(sign, digits, exponent, currency + unit, marks)
 
 
 def is_value(text: str) -> bool:
-    """Whether a cell holds a number or a date."""
-    return bool(written(text) or date_parts(text))
+    """Tells whether a cell holds a number or a date."""
+    return bool(parse_number(text) or date_parts(text))
 
 
-def decimal_votes(numbers: Iterable[Written | None]) -> Counter[str]:
-    """How many of the numbers can only have a decimal point, and how many a decimal comma."""
+def is_ambiguous(text: str) -> bool:
+    """Tells whether a cell, such as 1.234, is a number whose value depends on the decimal mark."""
+    if "." not in text and "," not in text:
+        return False
+    number = parse_number(text)
+    return number is not None and len(number.marks) == 2 and not {".", ","}.isdisjoint(number.digits)
+
+
+def decimal_votes(numbers: Iterable[NumberParts | None]) -> Counter[str]:
+    """Counts the numbers that can only have a decimal point, and those that can only have a comma."""
     return Counter(number.marks for number in numbers if number and len(number.marks) == 1)
 
 
 def plain_label(text: str, decimal: str) -> str | None:
-    """One spelling for a bare number (1,50 is 1.5), or None for any other text. 01 stays 01."""
-    number = written(text)
+    """Returns one spelling for a bare number (1,50 is 1.5), or None for any other text. 01 stays 01."""
+    number = parse_number(text)
     if not number or number.unit:
         return None
     if text.removeprefix("-").isdigit():
@@ -106,50 +113,65 @@ def plain_label(text: str, decimal: str) -> str | None:
 
 
 def stated_missing(na: Iterable[str], decimal: str) -> list[float]:
-    """The numbers among the user's marks, so that -99 also stands for -99.0."""
+    """Returns the numbers among the user's marks, so that -99 also stands for -99.0."""
     return [float(label) for mark in na if (label := plain_label(mark, decimal or "."))]
 
 
 def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
-    """The column as numbers, or None if it holds labels. Given training's type, it must hold numbers."""
-    texts, conventions = column.cells.levels, column.conventions
-    numbers = [written(text) for text in texts]
+    """Returns the column as numbers, or None if it holds labels. If `like` training's, it must be numbers."""
+    texts = column.cells.levels
+    conventions = column.conventions
+    numbers = [parse_number(text) for text in texts]
     present = np.array([not missing_among_numbers(text) for text in texts], dtype=bool)
     units = Counter(number.unit for number in numbers if number)
     unit = like.unit if like else max(units, key=units.__getitem__, default="")
     votes = Counter[str]() if conventions.stated else decimal_votes(numbers)
     usual = conventions.decimal or (like.decimal if like else ".")
     decimal = max(votes, key=votes.__getitem__, default=usual)
-    # Nothing needs a unit on zero, and new data may leave it off altogether.
-    optional = like is not None and unit not in PROPORTIONS
-    fitting = [
-        number is not None
-        and decimal in number.marks
-        and (number.unit == unit or (not number.unit and (optional or number.digits == "0")))
-        for number in numbers
-    ]
+    # New data may leave the unit off, unless it is a percentage.
+    unit_is_optional = like is not None and unit not in PROPORTIONS
+    fitting = [_fits(number, decimal, unit, unit_is_optional) for number in numbers]
     stray = present & ~np.array(fitting, dtype=bool)
     if like is None and _are_labels(column, numbers, stray, present, unit):
         return None
     if stray.any():
         raise column.fault(_stray_complaint(column, int(stray.argmax()), unit, like))
-    if not (votes or conventions.stated) and (conventions.sheet or not conventions.decimal):
+    if not votes and not conventions.decimal:
         _refuse_ambiguous(column, numbers, like)
     values = np.array([number.value(decimal) if number else np.nan for number in numbers])
     values[np.isin(values, stated_missing(conventions.na, decimal))] = np.nan
     other = "," if decimal == "." else "."
     thousands = other if any(number and other in number.digits for number in numbers) else ""
-    plain = re.compile(rf"[-+]?\d*(\{conventions.decimal or '.'}\d*)?([eE][-+]?\d+)?")
-    odd = (k for k, n in enumerate(numbers) if n and (conventions.typed or not plain.fullmatch(texts[k])))
-    for level in islice(odd, 1):
-        column.remark(f"was read as numbers: {column.cite(level)} is {number_label(values[level])}.")
+    _note_first_conversion(column, numbers, values)
     return column.cells.spread(values), ColumnType("number", unit, decimal, thousands)
 
 
-def _refuse_ambiguous(column: TextColumn, numbers: list[Written | None], like: ColumnType | None) -> None:
+def _fits(number: NumberParts | None, decimal: str, unit: str, unit_is_optional: bool) -> bool:
+    """Tells whether a number has its column's decimal mark and unit. Zero needs no unit."""
+    if number is None or decimal not in number.marks:
+        return False
+    if number.unit:
+        return number.unit == unit
+    return not unit or unit_is_optional or number.digits == "0"
+
+
+def _note_first_conversion(column: TextColumn, numbers: list[NumberParts | None], values: Floats) -> None:
+    """Shows how the first number was read that is not written plainly, or that a frame holds as text."""
+    plain = re.compile(rf"[-+]?\d*(\{column.conventions.decimal or '.'}\d*)?([eE][-+]?\d+)?")
+    for level, number in enumerate(numbers):
+        if number and (column.conventions.typed or not plain.fullmatch(column.cells.levels[level])):
+            column.remark(f"was read as numbers: {column.cite(level)} is {number_label(values[level])}.")
+            return
+
+
+def _refuse_ambiguous(column: TextColumn, numbers: list[NumberParts | None], like: ColumnType | None) -> None:
     """A number that may be a thousand or one is an error, unless training had its mark."""
     typed = column.conventions.typed
-    known = {like.decimal, like.thousands} if like else {"."} if typed or column.conventions.sheet else set()
+    known = set()
+    if like:
+        known = {like.decimal, like.thousands}
+    elif typed:
+        known = {"."}
     for level, number in enumerate(numbers):
         if number and {".", ","}.intersection(number.digits) - known:
             remedy = 'Say which with data = table(..., decimal=",") or decimal=".".'
@@ -160,9 +182,9 @@ def _refuse_ambiguous(column: TextColumn, numbers: list[Written | None], like: C
 
 
 def _are_labels(
-    column: TextColumn, numbers: list[Written | None], stray: Bools, present: Bools, unit: str
+    column: TextColumn, numbers: list[NumberParts | None], stray: Bools, present: Bools, unit: str
 ) -> bool:
-    """Whether a column is better taken as labels than as numbers, with or without faults."""
+    """Tells whether a column is better taken as labels than as numbers, with or without faults."""
     padded = np.array([bool(number and PADDED.fullmatch(number.digits)) for number in numbers])
     if all(re.fullmatch(r"\(\d+\)|\d+-", text) for text in column.cells.levels):
         return True
@@ -172,16 +194,27 @@ def _are_labels(
             column.remark(f"has leading zeros ({column.cite(int(padded.argmax()))}), read as {outcome}.")
         return column.conventions.typed and bool(padded.any())
     # Many measurements that cannot all be read must not pass for an identifier.
-    near = [bool(numbers[k] or NEARLY_A_NUMBER.match(text)) for k, text in enumerate(column.cells.levels)]
-    if (many := np.count_nonzero(near & ~padded)) > MOST_GROUPS and 2 * many >= present.sum():
+    texts = column.cells.levels
+    is_near = [
+        bool(number or NEARLY_A_NUMBER.match(text)) for number, text in zip(numbers, texts, strict=True)
+    ]
+    near_numbers = np.count_nonzero(is_near & ~padded)
+    if near_numbers > MOST_GROUPS and 2 * near_numbers >= present.sum():
         return False
-    rows, sound = column.cells.counts(), present & ~stray & ~padded
-    by_row, by_text = rows[sound].sum() / rows[present].sum(), sound.sum() / present.sum()
-    fractions = sum(not number.digits.isdigit() for number in numbers if number) / present.sum()
-    if by_text >= SHARE_WITH_UNIT if unit else max(by_row, by_text) > 0.5 or fractions >= 0.5:
+    sound = present & ~stray & ~padded
+    rows = column.cells.counts()
+    share_of_rows = rows[sound].sum() / rows[present].sum()
+    share_of_texts = sound.sum() / present.sum()
+    share_of_fractions = sum(not number.digits.isdigit() for number in numbers if number) / present.sum()
+    if unit:
+        mostly_numbers = share_of_texts >= SHARE_WITH_UNIT
+    else:
+        mostly_numbers = max(share_of_rows, share_of_texts) > 0.5 or share_of_fractions >= 0.5
+    if mostly_numbers:
         return False
     if sound.any():
-        number, other = column.cite(int(sound.argmax())), column.cite(int(stray.argmax()))
+        number = column.cite(int(sound.argmax()))
+        other = column.cite(int(stray.argmax()))
         column.remark(f"has {number} but also {other}, and was read as labels.")
     return True
 

@@ -1,4 +1,4 @@
-"""What a spec says about its data file: the options of `table(...)`, and the columns that it uses."""
+"""A spec says two things about its data file: the options of `table(...)`, and the columns that it uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Sheet = TypeVar("Sheet")
 
 
 class NoRows(DataError):
-    """A file that is empty, or has only a header."""
+    """The file is empty, or has only a header."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class FileOptions:
     usage: Usage = Usage()
 
     def only(self, meaningful: set[str], source: str) -> None:
-        """Refuse options that have no meaning for this source, as nothing typed may be ignored."""
+        """Refuses options that have no meaning for this source, as nothing typed may be ignored."""
         given = [name for name, value in vars(self).items() if value not in (None, ()) and name != "usage"]
         if idle := [f"{name}=" for name in given if name not in meaningful]:
             raise DataError(f"{listing(idle)} cannot be used with {source}.")

@@ -1,4 +1,4 @@
-"""Any source of data to a table. A file's kind is known by its content, whatever its name."""
+"""`read` takes any source of data, and hands it to the reader for its format."""
 
 import io
 import os
@@ -29,7 +29,7 @@ _MEANINGFUL_OPTIONS = {
 
 
 def read(source: object, options: FileOptions = _NO_OPTIONS, keep_empty_rows: bool = False) -> Table:
-    """A local file, "-" for standard input, a data frame or a dict of columns, as a table.
+    """Returns a local file, "-" for standard input, a data frame or a dict of columns as a table.
 
     With `keep_empty_rows`, as for prediction, each row from the header to the last that is not empty stays.
     """

@@ -1,4 +1,4 @@
-"""One table, whatever its source. A column is interpreted when first used, so others may hold anything."""
+"""Every source becomes a Table. A column is interpreted when first used, so others may hold anything."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -34,8 +34,8 @@ class File(NamedTuple):
     content: bytes
 
 
-class Selection(NamedTuple):
-    """The part of a text's body that is a table: to place a fault, and to give a cell as it was written."""
+class TextOrigin(NamedTuple):
+    """A table remembers where in a text it lies, to place a fault and to give a cell as it was written."""
 
     body: "Body"
     rows: Ints
@@ -59,7 +59,7 @@ class Table:
         index: "pd.Index[Any]",
         conventions: Conventions,
         file: File | None = None,
-        selection: Selection | None = None,
+        origin: TextOrigin | None = None,
         notes: Sequence[str] = (),
         declarations: Declarations | None = None,
     ) -> None:
@@ -71,7 +71,7 @@ class Table:
         self._store = store
         self._conventions = conventions
         self._file = file
-        self._selection = selection
+        self._origin = origin
         self._declarations = declarations or Declarations({}, {})
         self.plain_type = ColumnType("number", decimal=conventions.decimal or ".")
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
@@ -83,7 +83,7 @@ class Table:
             self._numeric[self._positions[name]] = False
         # Row labels are written at one end or the other, and looking no further keeps wide frames quick.
         row_labels = filter(ROW_LABELS.fullmatch, self.names[:3] + self.names[-1:])
-        self._unnamed = dict.fromkeys(row_labels, "row labels") | (selection.unnamed if selection else {})
+        self._unnamed = dict.fromkeys(row_labels, "row labels") | (origin.unnamed if origin else {})
         self._cells: dict[str, Labels] = {}
         self._readings: dict[str, tuple[Column, ColumnType] | None] = {}
 
@@ -94,25 +94,26 @@ class Table:
         return conventions.na if conventions.usual_na or conventions.typed else (*conventions.na, None)
 
     def with_columns(self, texts: Mapping[str, Any], alone: bool = False) -> "Table":
-        """With these arrays of text as columns, read by this table's conventions. `alone` drops the rest."""
+        """Returns the table with these arrays of text as further columns or, if `alone`, as its only ones."""
         if alone:
             rows = pd.RangeIndex(len(next(iter(texts.values()), ())))
             return Table(list(texts), Store(list(texts.values())), rows, self._conventions)
         kept = [position for position, name in enumerate(self.names) if name not in texts]
-        names, selection = [*(self.names[position] for position in kept), *texts], self._selection
-        if selection:
-            positions = {name: k for name, k in selection.positions.items() if name not in texts}
-            selection = selection._replace(positions=positions)
+        names = [*(self.names[position] for position in kept), *texts]
+        origin = self._origin
+        if origin:
+            positions = {name: k for name, k in origin.positions.items() if name not in texts}
+            origin = origin._replace(positions=positions)
         store = Store([*self._store.arrays(np.array(kept, int)), *texts.values()])
         return Table(
-            names, store, self.index, self._conventions, self._file, selection, self.notes, self._declarations
+            names, store, self.index, self._conventions, self._file, origin, self.notes, self._declarations
         )
 
     def has(self, name: str) -> bool:
         return name in self._positions or loosely(name) in self._loose_names
 
     def find(self, name: str) -> str:
-        """The column that a name in a spec means: the same name, or the only one that is nearly the same."""
+        """Returns the column that a name means: the same name, or the only one that is nearly the same."""
         matches = [name] if name in self._positions else self._loose_names.get(loosely(name), [])
         if len(matches) == 1 and matches[0] not in self._repeated:
             return matches[0]
@@ -135,15 +136,15 @@ class Table:
         return groups
 
     def place(self, row: int) -> str:
-        """Where the user will find a row, given its position in the table."""
-        if self._selection:
-            return self._selection.body.place(int(self._selection.rows[row]))
+        """Returns where the user will find a row, given its position in the table."""
+        if self._origin:
+            return self._origin.body.place(int(self._origin.rows[row]))
         if self._file or self.index.equals(pd.RangeIndex(self.n_rows)):
             return f"row {row + 1}"
         return f"row {row + 1} (index {printable(str(self.index[row]))})"
 
     def checksum(self) -> str:
-        """SHA-256 of the file's bytes, or of the frame's names and values."""
+        """Returns the SHA-256 of the file's bytes, or of the frame's names and values."""
         if self._file:
             return hashlib.sha256(self._file.content).hexdigest()
         digest = hashlib.sha256(ascii(self.names).encode())
@@ -153,23 +154,32 @@ class Table:
 
     @cached_property
     def plain(self) -> frozenset[str]:
-        """The columns that are numbers already. `.` takes them all, and `copy_numbers` copies them."""
-        numeric, positions = self._numeric.copy(), np.flatnonzero(self._numeric)
-        if self.n_rows and len(gaps := positions[pd.isna(self._store.first_row(positions))]):
-            numeric[gaps] = [not np.isnan(values).all() for values in self._store.arrays(gaps)]
-        plain, aside = frozenset(compress(self.names, numeric.tolist())), {*self._repeated, *self._unnamed}
+        """These columns are numbers already. `.` takes them all, and `copy_numbers` copies them."""
+        numeric = self._numeric.copy()
+        positions = np.flatnonzero(numeric)
+        if self.n_rows:
+            # Only a column that starts with a gap can be empty.
+            maybe_empty = positions[pd.isna(self._store.first_row(positions))]
+            if len(maybe_empty):
+                numeric[maybe_empty] = [
+                    not np.isnan(values).all() for values in self._store.arrays(maybe_empty)
+                ]
+        plain = frozenset(compress(self.names, numeric.tolist()))
+        left_out = {*self._repeated, *self._unnamed}
         # No identifier's name ends in a digit, as most names in wide data do.
-        suspects = filter(is_identifier_name, [name for name in self.names if name[-1:] not in "0123456789"])
-        aside |= {n for n in suspects if n in plain and n not in aside and is_identifier(n, self.column(n))}
-        return plain - aside if aside else plain
+        suspects = [name for name in self.names if name[-1:] not in "0123456789"]
+        for name in filter(is_identifier_name, suspects):
+            if name in plain and name not in left_out and is_identifier(name, self.column(name)):
+                left_out.add(name)
+        return plain - left_out if left_out else plain
 
     def copy_numbers(self, names: Sequence[str], out: Floats) -> None:
-        """Write plain columns into `out`, which has a row for each row and a column for each name."""
+        """Writes plain columns into `out`, which has a row for each row and a column for each name."""
         self._store.copy(self._located(names), out)
 
     @cached_property
     def sparse(self) -> frozenset[str]:
-        """The pandas sparse columns of numbers whose fill value is 0."""
+        """These are the pandas sparse columns of numbers whose fill value is 0."""
         others = ((self.names[k], self._store.dtypes[k]) for k in np.flatnonzero(~self._numeric).tolist())
         return frozenset(name for name, dtype in others if typed.is_sparse(dtype)) - self._repeated
 
@@ -177,21 +187,21 @@ class Table:
         return typed.sparse_matrix(list(self._store.arrays(self._located(names))), self.n_rows)
 
     def column(self, name: str) -> Column:
-        """The column as numbers or labels, whichever it holds."""
+        """Returns the column as numbers or labels, whichever it holds."""
         return self._understood(name)[0]
 
     def type_of(self, name: str, as_labels: bool = False) -> ColumnType:
-        """How `column` understands the column or, with `as_labels`, how `labels` does."""
+        """Returns how `column` understands the column or, with `as_labels`, how `labels` does."""
         if as_labels:
             is_boolean = self._values(name).dtype.kind == "b"
             return ColumnType("boolean" if is_boolean else "label", codebook=self.codebook(name))
         return self.plain_type if name in self.plain else self._understood(name)[1]
 
     def labels(self, name: str) -> Labels:
-        """The cells as labels, whatever they hold, with no spellings merged."""
+        """Returns the cells as labels, whatever they hold, with no spellings merged."""
         if codebook := self.codebook(name):
             return labelled.as_factor(self.cells(name), codebook)
-        declared = None if self._selection else typed.labelled(self._values(name))
+        declared = None if self._origin else typed.labelled(self._values(name))
         return declared or spellings.literal_labels(self._label_text(name))
 
     def codebook(self, name: str) -> Codebook | None:
@@ -200,7 +210,7 @@ class Table:
         return codebooks.get(self.find(name)) if codebooks else None
 
     def cells(self, name: str) -> Labels:
-        """The distinct texts of the column, trimmed, in order of appearance and not yet understood."""
+        """Returns the column's distinct texts, trimmed, in order of appearance and not yet understood."""
         name = self.find(name)
         if name not in self._cells:
             values = self._values(name)
@@ -209,7 +219,7 @@ class Table:
         return self._cells[name]
 
     def written(self, name: str) -> list[str]:
-        """Each cell exactly as the file has it. Other values are spelt plainly, and are "" if missing."""
+        """Returns each cell as a text file has it. Other values are spelt plainly, and are "" if missing."""
         if self.codebook(name):
             labels = self.labels(name)
             return [labels.levels[code] if code >= 0 else "" for code in labels.codes.tolist()]
@@ -217,7 +227,7 @@ class Table:
         return list(map(spelt, values if holds_numbers(values) else pd.Series(values).astype(object)))
 
     def column_like(self, name: str, type: ColumnType, levels: tuple[str, ...] = ()) -> Column:
-        """The column of new data, read as training's was. Labels that are not in `levels` come after them."""
+        """Returns a column of new data, read as training's was. New labels come after the `levels`."""
         if type.kind in ("label", "boolean"):
             return self._labels_like(name, type, levels)
         found = typed.measured(self._values(name))
@@ -245,11 +255,11 @@ class Table:
         return replace(spellings.matched_labels(text, levels, boolean), codebook=codebook)
 
     def is_categorical(self, name: str) -> bool:
-        """Whether the column's levels were declared, and not found in its cells."""
+        """Tells whether the column's levels were declared, and not found in its cells."""
         return typed.is_categorical(self._values(name))
 
     def excluded(self, name: str) -> str | None:
-        """Why `.` must leave the column out, if it must."""
+        """Returns why `.` must leave the column out, if it must."""
         if name in self.plain or name in self.sparse:
             return None
         if name in self._unnamed:
@@ -273,10 +283,10 @@ class Table:
         return self._store[self._positions[name]]
 
     def _as_written(self, name: str) -> Any:
-        """The cells from before the parser made numbers and missing values of them."""
-        if not self._selection or (position := self._selection.positions.get(self.find(name))) is None:
+        """Returns the cells from before the parser made numbers and missing values of them."""
+        if not self._origin or (position := self._origin.positions.get(self.find(name))) is None:
             return self._values(name)
-        return self._selection.body.written([position])[position][self._selection.rows]
+        return self._origin.body.written([position])[position][self._origin.rows]
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
@@ -287,7 +297,8 @@ class Table:
         return TextColumn(name, cells or self.cells(name), self._conventions, self.place, self._note)
 
     def _label_text(self, name: str) -> TextColumn:
-        text, conventions = self._text(name), self._conventions
+        text = self._text(name)
+        conventions = self._conventions
         in_doubt = conventions.usual_na and "NA" not in conventions.na and (text.cells.codes < 0).any()
         if in_doubt and spellings.are_two_letter_codes(text.cells.levels):
             whole = self._text(name, _distinct(name, self._as_written(name), frozenset()))
@@ -299,16 +310,19 @@ class Table:
         return text
 
     def _new_text(self, name: str, levels: tuple[str, ...] | None) -> TextColumn:
-        """The cells of new data, for a column that had these `levels`, or else numbers or dates."""
+        """Returns the cells of new data, for a column that had these `levels`, or else numbers or dates."""
         marks = self._conventions.marks
         if levels and not marks.isdisjoint(levels):
             cells = _distinct(name, self._as_written(name), marks.difference(levels))
         else:
             cells = self.cells(name)
-        if self._selection and self._selection.asides:
+        if self._origin and self._origin.asides:
             # What a row of units, a total or a footnote has in place of a value is missing.
-            codes, fits = cells.codes.copy(), is_value if levels is None else levels.__contains__
-            codes[[row for row in self._selection.asides if not fits([*cells.levels, ""][codes[row]])]] = -1
+            is_usable = is_value if levels is None else levels.__contains__
+            codes = cells.codes.copy()
+            for row in self._origin.asides:
+                if codes[row] >= 0 and not is_usable(cells.levels[codes[row]]):
+                    codes[row] = -1
             cells = replace(cells, codes=codes).used()
         return self._text(name, cells)
 
@@ -319,7 +333,7 @@ class Table:
         return reading
 
     def _reading(self, name: str) -> tuple[Column, ColumnType] | None:
-        """The column and its type, or None for text labels whose spellings have not been looked at."""
+        """Returns the column and its type, or None for labels whose spellings have not been looked at."""
         if name not in self._readings:
             self._readings[name] = self._interpret(name)
         return self._readings[name]
@@ -373,7 +387,7 @@ def _distinct(name: str, values: Any, marks: frozenset[str]) -> Labels:
 
 
 def _may_hold_values(cells: Labels) -> bool:
-    """Whether an even sample has a number or a date. A million names are spared the test."""
+    """Tells whether an even sample has a number or a date. A million names are spared the test."""
     by_row = (cells.levels[k] for k in cells.codes[:: 1 + len(cells.codes) // SAMPLED_TEXTS] if k >= 0)
     texts = {*cells.levels[:: 1 + len(cells.levels) // SAMPLED_TEXTS], *by_row}
     return any(

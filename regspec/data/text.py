@@ -1,4 +1,4 @@
-"""A text file's bytes in the one form that the parser takes, without copying a file that has it already."""
+"""The parser takes text in one form. A file that has that form already is not copied."""
 
 import codecs
 import io
@@ -15,8 +15,9 @@ BLOCK_BYTES = 1 << 18
 
 
 def normalised(content: bytes, encoding: str | None, name: str) -> tuple[bytes, list[str]]:
-    """The file as UTF-8, with LF or CRLF at the end of each line, and a note if it was not."""
-    text, notes = content, []
+    """Returns the file as UTF-8, with LF or CRLF at the end of each line, and a note if it was not."""
+    text = content
+    notes = []
     if encoding is not None or b"\0" in content or not content.isascii():
         try:
             decoded = content.decode(encoding) if encoding is not None else decode(content)
@@ -45,7 +46,9 @@ def normalised(content: bytes, encoding: str | None, name: str) -> tuple[bytes, 
 def _has_lone_returns(text: bytes) -> bool:
     codes = np.frombuffer(text, np.uint8)
     blocks = (codes[start : start + BLOCK_BYTES + 1] for start in range(0, len(text), BLOCK_BYTES))
-    return text.endswith(b"\r") or any(((block[:-1] == 13) & (block[1:] != 10)).any() for block in blocks)
+    return text.endswith(b"\r") or any(
+        ((block[:-1] == ord("\r")) & (block[1:] != ord("\n"))).any() for block in blocks
+    )
 
 
 def line_start(text: bytes, lines_above: int) -> int:
@@ -53,7 +56,7 @@ def line_start(text: bytes, lines_above: int) -> int:
 
 
 def count(text: bytes, character: str, start: int, stop: int) -> int:
-    """As `bytes.count`, but four times as fast."""
+    """Counts a character as `bytes.count` does, but faster and without holding Python's lock."""
     codes = np.frombuffer(text, np.uint8)[start:stop]
     blocks = (codes[at : at + BLOCK_BYTES] for at in range(0, len(codes), BLOCK_BYTES))
     return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)

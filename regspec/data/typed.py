@@ -1,4 +1,4 @@
-"""Arrays whose type already says what they hold: numbers, dates, booleans, categories and sparse columns."""
+"""The type of some arrays says what they hold: numbers, dates, booleans, categories and sparse columns."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -56,12 +56,12 @@ def measured(values: Any) -> Measurements | None:
 
 
 def days_of(moments: pd.DatetimeIndex) -> Floats:
-    """Days since 1970, in UTC if there is a zone."""
+    """Returns days since 1970, in UTC if there is a zone."""
     return ((moments.tz_convert(None) if moments.tz else moments).to_numpy() - np.datetime64(0, "D")) / _DAY
 
 
 def labelled(values: Any) -> Labels | None:
-    """Categories, booleans or numbers as labels. None for text, which needs more care."""
+    """Returns categories, booleans or numbers as labels, and None for text, which needs more care."""
     if is_categorical(values):
         if not isinstance(values, pd.Categorical):
             values = values.__arrow_array__().to_pandas().array
@@ -90,7 +90,7 @@ def sparse_matrix(columns: Sequence[Any], n_rows: int) -> Matrix:
 
 
 def fingerprint(values: Any) -> bytes:
-    """Bytes that change whenever the array's contents do."""
+    """Returns bytes that change whenever the array's contents do."""
     if is_sparse(values.dtype):
         return values.sp_values.tobytes() + values.sp_index.to_int_index().indices.tobytes()
     if isinstance(values, np.ndarray) and values.dtype != object:

@@ -187,6 +187,20 @@ def test_a_file_with_no_table_is_an_error(content, message, saved):
         saved(content)
 
 
+def test_text_in_a_sheet_that_may_be_thousands_is_settled_only_by_other_text(saved, contents):
+    def sheet(first_price):
+        return workbook(Data=[["y", "dose", "price"], [1.234, "4.316", first_price], [2.345, 447, 2]])
+
+    assert contents(saved(sheet("1.613,5"))) == {
+        "y": [1.234, 2.345],
+        "dose": [4316, 447],
+        "price": [1613.5, 2],
+    }
+    assert contents(saved(sheet("1613.5")))["dose"] == [4.316, 447]
+    with pytest.raises(DataError, match="nothing settles"):
+        saved(sheet(1613.5)).column("dose")
+
+
 def test_a_path_must_be_a_local_file(tmp_path):
     (tmp_path / "trial.csv").write_bytes(TEXT)
     for path, message in [
