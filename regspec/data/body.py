@@ -14,7 +14,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.data.dialect import Dialect, records
 from regspec.data.numbers import is_value, stated_missing
 from regspec.data.store import array_of, numeric_among
-from regspec.data.text import count, line_start
+from regspec.data.text import line_start
 from regspec.errors import DataError, counted
 from regspec.runtime import jobs
 from regspec.runtime.caching import cached_property
@@ -61,7 +61,7 @@ class Body:
         self.cuts = _cuts(
             text, line_start(text, above), max(PIECE_BYTES, PIECE_BYTES_PER_COLUMN * self.width)
         )
-        line_ends = jobs.parallel_map(lambda span: count(text, "\n", *span), pairwise(self.cuts))
+        line_ends = [text.count(b"\n", start, stop) for start, stop in pairwise(self.cuts)]
         self.lines_before = dict(zip(self.cuts, accumulate(line_ends, initial=0), strict=True))
         self.n_lines = sum(line_ends)
         if self.cuts[0] < len(text) and not text.endswith(b"\n"):
@@ -205,7 +205,7 @@ class Body:
         suspects: Iterable[tuple[range, list[str]]]
         if self.n_lines > self.n_rows:
             suspects = compress(self._records(), lacks_last)
-        elif sep != " " and count(self.text, sep, self.cuts[0], len(self.text)) == (width - 1) * self.n_rows:
+        elif sep != " " and self.text.count(sep.encode(), self.cuts[0]) == (width - 1) * self.n_rows:
             return []
         else:
             suspects = records(compress(self._lines(), lacks_last), sep)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from regspec.data.cells import Conventions
 from regspec.data.columns import Labels
-from regspec.data.store import Store, array_of, store_of
+from regspec.data.store import FrameStore, Store, array_of
 from regspec.data.table import Table
 from regspec.errors import DataError, counted, printable
 
@@ -25,7 +25,7 @@ def column_names(labels: list[Any]) -> list[str]:
 
 def from_pandas(frame: pd.DataFrame) -> Table:
     names = column_names(np.asarray(frame.columns, object).tolist())
-    return Table(names, store_of(frame), frame.index.copy(), _TYPED)
+    return Table(names, FrameStore(frame), frame.index.copy(), _TYPED)
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:

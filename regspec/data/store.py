@@ -1,6 +1,6 @@
-"""Columns as they arrived: a list of arrays, or a pandas frame whose columns are copied many at a time."""
+"""A store holds columns as they arrived: as a list of arrays, or as a pandas frame."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,6 @@ from regspec.arrays import Bools, Floats, Ints
 # pandas gathers columns from several blocks in a new array, so they are asked for in batches.
 BATCH_CELLS = 1 << 20
 FEWEST_BATCH_COLUMNS = 32
-SMALL_CELLS = 1 << 17
-# Smaller whole numbers come back from floats unchanged.
-EXACT_INTEGERS = 1 << 53
-# Rows turned into columns at a time, so that both sides of the copy stay in the cache.
-ROWS_PER_TILE = 256
 
 _NUMBER_TYPES = {type(np.dtype(code)) for code in np.typecodes["AllInteger"] + np.typecodes["Float"]}
 
@@ -29,7 +24,7 @@ def numeric_among(dtypes: Iterable[Any]) -> Bools:
 
 
 def array_of(series: "pd.Series[Any]") -> Any:
-    """A numpy array if the series holds one, and otherwise pandas' own."""
+    """Returns a numpy array if the series holds one, and otherwise pandas' own."""
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
@@ -41,8 +36,11 @@ def columns_at(frame: pd.DataFrame, positions: Ints) -> pd.DataFrame:
 
 
 class Store:
-    def __init__(self, columns: Any, dtypes: list[Any] | None = None) -> None:
-        self._columns, self.dtypes = columns, dtypes or [values.dtype for values in columns]
+    """This store has an array for each column."""
+
+    def __init__(self, columns: Sequence[Any]) -> None:
+        self._columns = columns
+        self.dtypes = [values.dtype for values in columns]
 
     def __getitem__(self, position: int) -> Any:
         return self._columns[position]
@@ -51,49 +49,22 @@ class Store:
         return map(self.__getitem__, positions.tolist())
 
     def first_row(self, positions: Ints) -> Any:
-        if isinstance(self._columns, np.ndarray):
-            return self._columns[positions, 0]
         return [values[0] for values in self.arrays(positions)]
 
     def copy(self, positions: Ints, out: Floats) -> None:
-        """Write columns of numbers side by side into `out`."""
+        """Writes columns of numbers side by side into `out`."""
         for at, values in enumerate(self.arrays(positions)):
             out[:, at] = values
 
 
-def store_of(frame: pd.DataFrame) -> Store:
-    """A small frame is quicker to copy whole than to ask for its parts."""
-    dtypes = frame.dtypes.tolist()
-    columns = _copied(frame, dtypes) if len(frame) * len(dtypes) <= SMALL_CELLS else None
-    return _FrameStore(frame, dtypes) if columns is None else Store(columns, dtypes)
+class FrameStore(Store):
+    """pandas is slow to give one column at a time, so this store asks a frame for many at once."""
 
-
-def _copied(frame: pd.DataFrame, dtypes: list[Any]) -> Any:
-    """pandas is slow to give a column, so floats are taken together. None if too many columns are left."""
-    others = [at for at, dtype in enumerate(dtypes) if type(dtype) is not np.dtypes.Float64DType]
-    if dtypes and all(type(dtypes[at]) is np.dtypes.Int64DType for at in others):
-        block = frame.to_numpy(float).T.copy()
-        if not others:
-            return block
-        if (np.abs(block[others]) < EXACT_INTEGERS).all():
-            return [row.astype(dtype, copy=False) for row, dtype in zip(block, dtypes, strict=True)]
-    if len(others) > FEWEST_BATCH_COLUMNS:
-        return None
-    if 4 * len(others) < len(dtypes):
-        columns = list(columns_at(frame, np.delete(np.arange(len(dtypes)), others)).to_numpy().T.copy())
-        for at in others:
-            columns.insert(at, array_of(frame.iloc[:, at]).copy())
-        return columns
-    few = len(dtypes) <= FEWEST_BATCH_COLUMNS
-    return [array_of(series).copy() for _, series in frame.items()] if few else None
-
-
-class _FrameStore(Store):
-    def __init__(self, frame: pd.DataFrame, dtypes: list[Any]) -> None:
+    def __init__(self, frame: pd.DataFrame) -> None:
         # From version 3 pandas copies on write, so the user's columns are shared only until they change.
         self._frame = frame.copy(deep=pd.__version__.startswith("2."))
         self._frame.columns = pd.RangeIndex(frame.shape[1])
-        self.dtypes = dtypes
+        self.dtypes = frame.dtypes.tolist()
 
     def __getitem__(self, position: int) -> Any:
         return array_of(self._frame[position])
@@ -110,12 +81,10 @@ class _FrameStore(Store):
         return self._frame.iloc[:1].to_numpy()[0, positions]
 
     def copy(self, positions: Ints, out: Floats) -> None:
-        stop = 0
-        for values in map(pd.DataFrame.to_numpy, self._batches(positions)):
-            start, stop = stop, stop + values.shape[1]
-            tile = max(len(out), 1) if values.strides[0] == values.itemsize else ROWS_PER_TILE
-            for row in range(0, len(out), tile):
-                out[row : row + tile, start:stop] = values[row : row + tile]
+        start = 0
+        for batch in self._batches(positions):
+            out[:, start : start + batch.shape[1]] = batch.to_numpy()
+            start += batch.shape[1]
 
     def _batches(self, positions: Ints) -> Iterator[pd.DataFrame]:
         step = max(FEWEST_BATCH_COLUMNS, BATCH_CELLS // max(len(self._frame), 1))

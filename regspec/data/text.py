@@ -53,10 +53,3 @@ def _has_lone_returns(text: bytes) -> bool:
 
 def line_start(text: bytes, lines_above: int) -> int:
     return sum(map(len, islice(io.BytesIO(text), lines_above)))
-
-
-def count(text: bytes, character: str, start: int, stop: int) -> int:
-    """Counts a character as `bytes.count` does, but faster and without holding Python's lock."""
-    codes = np.frombuffer(text, np.uint8)[start:stop]
-    blocks = (codes[at : at + BLOCK_BYTES] for at in range(0, len(codes), BLOCK_BYTES))
-    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)

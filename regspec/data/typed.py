@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Floats, Matrix
+from regspec.arrays import Floats, Ints, Matrix
 from regspec.data.cells import as_text
 from regspec.data.columns import BOOLEAN_LEVELS, Labels, number_label, relabel
 
@@ -80,19 +80,29 @@ def labelled(values: Any) -> Labels | None:
     return Labels(np.append(labels.codes, -1)[codes], labels.levels, boolean=labels.levels == BOOLEAN_LEVELS)
 
 
+def _stored(column: Any) -> tuple[Floats, Ints]:
+    """Returns the values that a sparse column stores, and their rows."""
+    (rows,) = column.nonzero()
+    values = column.sp_values
+    # `nonzero` may or may not list a zero that is stored.
+    return values if len(values) == len(rows) else values[values != 0], rows
+
+
 def sparse_matrix(columns: Sequence[Any], n_rows: int) -> Matrix:
+    """Returns pandas' sparse columns side by side. Its own `to_coo` is forty times slower."""
     from scipy.sparse import csc_array
 
-    stored = np.concatenate([np.empty(0), *(column.sp_values for column in columns)])
-    rows = np.concatenate([np.empty(0, np.int32), *(c.sp_index.to_int_index().indices for c in columns)])
-    starts = np.cumsum([0, *(column.npoints for column in columns)])
-    return csc_array((stored, rows, starts), shape=(n_rows, len(columns)))
+    stored = list(map(_stored, columns))
+    values = np.concatenate([np.empty(0), *(values for values, _ in stored)])
+    rows = np.concatenate([np.empty(0, np.int32), *(rows for _, rows in stored)])
+    starts = np.cumsum([0, *(len(rows) for _, rows in stored)])
+    return csc_array((values, rows, starts), shape=(n_rows, len(columns)))
 
 
 def fingerprint(values: Any) -> bytes:
     """Returns bytes that change whenever the array's contents do."""
     if is_sparse(values.dtype):
-        return values.sp_values.tobytes() + values.sp_index.to_int_index().indices.tobytes()
+        return b"".join(part.tobytes() for part in _stored(values))
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values.tobytes()
     return ascii(values.tolist()).encode()

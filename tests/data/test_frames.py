@@ -47,9 +47,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-@pytest.mark.parametrize("small", [0, store.SMALL_CELLS])
-def test_every_kind_of_frame_gives_the_same_columns(kind, small, contents, listed, monkeypatch):
-    monkeypatch.setattr(store, "SMALL_CELLS", small)
+def test_every_kind_of_frame_gives_the_same_columns(kind, contents, listed):
     table = read(SOURCES[kind]())
     assert contents(table) == EXPECTED
     assert listed(table.labels("n")) == ["1", "2", None]
@@ -128,11 +126,10 @@ def test_finding_a_column():
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("small", [0, store.SMALL_CELLS])
-def test_plain_numbers_are_copied_in_any_order(order, small, monkeypatch):
-    monkeypatch.setattr(store, "SMALL_CELLS", small)
+@pytest.mark.parametrize("batch", [4, 32])
+def test_plain_numbers_are_copied_in_any_order(order, batch, monkeypatch):
     monkeypatch.setattr(store, "BATCH_CELLS", 0)
-    monkeypatch.setattr(store, "FEWEST_BATCH_COLUMNS", 32 if small else 4)
+    monkeypatch.setattr(store, "FEWEST_BATCH_COLUMNS", batch)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         np.asarray(rng.normal(size=(600, 6)), order=order), columns=list("abcdef"), copy=False
