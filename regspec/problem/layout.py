@@ -11,7 +11,7 @@ from regspec.runtime.caching import cached_property
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Terms in formula order, lower orders first. The intercept is neither a term nor a column."""
+    """The terms are in formula order, lower orders first. The intercept is neither a term nor a column."""
 
     terms: tuple[str, ...]
     columns: tuple[str, ...]
@@ -21,9 +21,12 @@ class Layout:
     intercept: bool  # a constant is absorbed: by an intercept, or by a loss that ignores it
     term_signs: Ints | None = None  # 1 where positive= bounds a term at 0, −1 where negative= does
     term_factors: Floats | None = None  # what factors= multiplies each term's penalty by
+    # By term: the number of factors that it crosses, or 0 if it has a number in it. None if none is known.
+    factors_crossed: Ints | None = None
 
     @cached_property
     def widths(self) -> Ints:
+        """Each term's number of columns."""
         return np.diff(self.starts)
 
     @cached_property
@@ -41,9 +44,9 @@ class Layout:
         return np.zeros(len(self.term_of), int) if self.term_signs is None else self.term_signs[self.term_of]
 
     def columns_of(self, terms: Bools) -> Ints:
-        """The columns of the terms in a mask."""
+        """Return the columns of the terms in a mask."""
         return np.flatnonzero(terms[self.term_of])
 
     def terms_of(self, columns: Ints) -> list[str]:
-        """The names of the terms that own any of these columns."""
+        """Return the names of the terms that own any of these columns."""
         return [self.terms[term] for term in np.unique(self.term_of[columns])]

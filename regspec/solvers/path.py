@@ -1,4 +1,8 @@
-"""What methods return."""
+"""What methods and estimators return: a path of candidate models, and one model at full accuracy.
+
+A deviance here is the estimator's own. For maximum likelihood it is the family's, and for least squares the
+residual sum of squares.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +15,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Split
 
-# Scores this close, relative to their size, tie.
+# Two scores tie if they differ by less than this share of their size.
 TIE = 1e-10
 
 
@@ -26,7 +30,7 @@ class Shortlist:
 
     @property
     def weight(self) -> Floats:
-        """Akaike weights (Burnham and Anderson, 2002)."""
+        """Each model's Akaike weight (Burnham and Anderson, 2002)."""
         support = np.exp(-self.delta / 2)
         return support / support.sum()
 
@@ -44,15 +48,15 @@ class Shares:
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """Candidate models, simplest first."""
+    """Candidate models, simplest first. Each array has an entry for each candidate."""
 
     coefficients: Coefficients
     size: Ints  # columns in the model, the intercept and aliased ones aside
     deviance: Floats
-    df: Floats | None  # the d of the criteria; None where the method has none, or was not asked for it
+    df: Floats | None  # what criteria count; None where the method has none, or was not asked for it
     terms: Bools | None = None  # candidates by terms, for methods that choose whole terms
     labels: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # lambda, alpha, components, proven
-    settled: bool = False  # the walk has made the choice itself: the last candidate
+    settled: bool = False  # the search has made the choice itself, which is the last candidate
     notes: tuple[str, ...] = ()
     shrinkage: Floats | float = field(default=0.0, kw_only=True)  # what a ridge penalty adds to each deviance
     shortlist: Shortlist | None = field(default=None, kw_only=True)
@@ -70,6 +74,8 @@ class Solution:
     deviance: float
     notes: tuple[str, ...] = ()
     separated: bool = False  # the coefficients stand for infinite ones, and give the limiting predictions
+    # The estimator's other parameters by name, such as a scale or a variance. The fit reports them.
+    nuisance: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
-"""Which coefficients positive= and negative= hold at 0, by Newton steps that each solve a non-negative
-least-squares problem (Lawson and Hanson, 1974)."""
+"""Which coefficients positive= and negative= hold at 0.
+
+Least squares under such bounds is a non-negative least-squares problem (Lawson and Hanson, 1974). For any
+other loss, each Newton step is one.
+"""
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -17,7 +20,10 @@ AT_BOUND = 1e-12
 
 
 def held_at_zero(design: Design, columns: Ints) -> Bools:
-    """Aliased columns take part, as bounds tell them apart."""
+    """Say for each column whether the bounded fit holds its coefficient at 0.
+
+    The columns may be aliased, since bounds can tell such columns apart.
+    """
     if design.family.predictors > 1:
         raise SpecError(
             "Without a penalty, each class's coefficient is measured from the first class, so its sign "
@@ -27,19 +33,25 @@ def held_at_zero(design: Design, columns: Ints) -> Bools:
     signs = regression.parameters.by_column(design.layout.signs[columns], 0)
     if design.family.quadratic:
         r = least_squares_factor(design, columns)
-        theta, least = _bounded(r[:, :-1], r[:, -1], signs), AT_BOUND * design.spread[-1]
+        theta = _bounded_least_squares(r[:, :-1], r[:, -1], signs)
+        least = AT_BOUND * design.spread[-1]
     else:
 
         def stepper(r: Floats, score: Floats, theta: Floats) -> Floats:
-            return _bounded(r, r @ theta + solve_triangular(r, score, trans="T"), signs) - theta
+            # The quadratic model of the deviance is ‖Rθ − target‖², plus a constant.
+            target = r @ theta + solve_triangular(r, score, trans="T")
+            return _bounded_least_squares(r, target, signs) - theta
 
-        theta, least = Newton(regression).maximum(None, stepper).theta, AT_BOUND
+        theta = Newton(regression).maximum(None, stepper).theta
+        least = AT_BOUND
     return ((signs != 0) & (signs * theta <= least))[regression.parameters.first_slope :]
 
 
-def _bounded(matrix: Floats, target: Floats, signs: Floats) -> Floats:
-    """Least squares under these signs. A free coefficient is the difference of two that are not negative."""
-    free, sides = signs == 0, np.where(signs == 0, 1, signs)
+def _bounded_least_squares(matrix: Floats, target: Floats, signs: Floats) -> Floats:
+    """Return the θ that minimises ‖matrix θ − target‖ with these signs, of which 0 leaves an entry free."""
+    # A free coefficient is the difference of two that are not negative.
+    free = signs == 0
+    sides = np.where(free, 1, signs)
     try:
         sizes = nnls(np.hstack([matrix * sides, -matrix[:, free]]), target, maxiter=30 * len(signs))[0]
     except RuntimeError:

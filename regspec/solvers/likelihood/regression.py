@@ -1,165 +1,170 @@
-"""An unpenalised model of some columns: its parameters, and passes over the rows for their derivatives."""
+"""An unpenalised model of some columns, and passes over the rows that add up its derivatives.
+
+A pass cuts the rows into pieces, which threads or other machines work on, and adds up what each returns.
+θ is laid out as `problem.parameters` describes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints, Matrix
-from regspec.families import parameters as derived
+from regspec.arrays import Floats, Ints, Matrix
+from regspec.families import parameters as chain_rule
 from regspec.families.family import Family
 from regspec.families.glm import GLM
 from regspec.families.loss import Derivatives, Loss
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Summand, added
-from regspec.problem.rows import BLOCK_CELLS, Rows
+from regspec.problem.parameters import Parameters as Parameters
+from regspec.problem.parameters import Whitening
+from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint, parallel_map
-from regspec.solvers.linalg.r_factor import Stacked, dense, gram, inverse, with_ones
+from regspec.solvers.linalg.r_factor import Stacked, block_height, dense, gram, inverse, with_ones
 
-# Keeps an R factor invertible where a fitted probability rounds to 0 or 1.
+# This much curvature keeps an R factor invertible where a fitted probability rounds to 0 or 1.
 LEAST_CURVATURE = 1e-30
-
-
-class Whitening(NamedTuple):
-    """Stands R⁻ᵀ(x − mean) in for x. Cross-products of those keep the digits that x's own would lose."""
-
-    mean: Floats
-    r: Floats
-    inverse: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Parameters:
-    """A vector θ has the intercepts, and then each predictor's slopes. Of several predictors the first is
-    the baseline: it and its intercept are 0, and have no place in θ."""
-
-    columns: Ints
-    intercepts: int  # with the baseline's
-    equations: int
-    predictors: int
-    whitening: Whitening | None = None
-
-    @property
-    def baseline(self) -> int:
-        return int(self.predictors > 1)
-
-    @property
-    def first_slope(self) -> int:
-        return max(self.intercepts - self.baseline, 0)
-
-    @cached_property
-    def size(self) -> int:
-        return self.first_slope + (self.predictors - self.baseline) * len(self.columns)
-
-    def positions(self, columns: Ints, width: int) -> Ints:
-        """θ's places among all the intercepts and slopes, if its columns are these of `width`."""
-        slopes = np.arange(self.baseline, self.predictors)[:, None] * width + columns
-        return np.append(np.arange(self.baseline, self.intercepts), self.intercepts + slopes)
-
-    @cached_property
-    def free(self) -> Ints:
-        return self.positions(np.arange(len(self.columns)), len(self.columns))
-
-    def by_column(self, values: Floats | Ints | Bools, intercept: float) -> Floats:
-        """A vector like θ, with each column's value for all its slopes."""
-        return np.append(
-            np.full(self.first_slope, intercept), np.tile(values, self.predictors - self.baseline)
-        )
-
-    def split(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Views of the intercepts, and of the slopes by predictor. Any leading axes stay."""
-        shape = (*theta.shape[:-1], self.predictors - self.baseline, len(self.columns))
-        return theta[..., : self.first_slope], theta[..., self.first_slope :].reshape(shape)
-
-    def joined(self, intercepts: Floats, slopes: Floats) -> Floats:
-        flat = slopes.reshape(*slopes.shape[:-2], self.size - self.first_slope)
-        return np.concatenate([intercepts[..., : self.first_slope], flat], axis=-1)
-
-    def shifted(self, theta: Floats, by: Floats) -> Floats:
-        """The same model, for columns that are greater by this much."""
-        intercepts, slopes = self.split(theta)
-        return self.joined(intercepts - slopes @ by, slopes) if self.first_slope else theta
-
-    def natural(self, theta: Floats) -> Floats:
-        """For the design's own columns."""
-        if self.whitening is None:
-            return theta
-        intercepts, slopes = self.split(theta)
-        return self.shifted(self.joined(intercepts, slopes @ self.whitening.inverse.T), self.whitening.mean)
-
-    def whitened(self, beta: Floats) -> Floats:
-        """The inverse of `natural`."""
-        if self.whitening is None:
-            return beta
-        intercepts, slopes = self.split(self.shifted(beta, -self.whitening.mean))
-        return self.joined(intercepts, slopes @ self.whitening.r.T)
-
-    def padded(self, theta: Floats) -> tuple[Floats, Floats]:
-        """`split`, with the baseline."""
-        whole = np.zeros((*theta.shape[:-1], self.intercepts + self.predictors * len(self.columns)))
-        whole[..., self.free] = theta
-        shape = (*theta.shape[:-1], self.predictors, len(self.columns))
-        return whole[..., : self.intercepts], whole[..., self.intercepts :].reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Rows that the loss can be had for by themselves."""
+    """A block of rows whose loss can be worked out by itself, with the model's columns for those rows."""
 
     parameters: Parameters
     rows: Rows
-    x: Matrix  # columns by rows; sparse only for a GLM
+    x: Matrix  # columns by rows, whitened if the parameters are; sparse only for a GLM
 
     @property
     def loss(self) -> Loss:
         return self.rows.loss
 
-    @property
-    def _shape(self) -> tuple[int, int]:
-        return self.parameters.intercepts, self.parameters.predictors
-
     def link(self, theta: Floats) -> Floats:
-        """η, for one θ or for a row of it for each of several models."""
+        """Return the linear predictor η with its offset, for one θ or for each row of several."""
         parameters = self.parameters
+        constant = self.rows.offset
         if parameters.equations == 1:
-            ones = parameters.intercepts
-            return theta[..., ones:] @ self.x + (
-                theta[..., :1] + self.rows.offset if ones else self.rows.offset
-            )
+            if parameters.intercepts:
+                constant = theta[..., :1] + constant
+            return theta[..., parameters.intercepts :] @ self.x + constant
         intercepts, slopes = parameters.padded(theta)
-        return slopes @ self.x + ((intercepts[..., None] if parameters.intercepts else 0) + self.rows.offset)
+        if parameters.intercepts:
+            constant = intercepts[..., None] + constant
+        return slopes @ self.x + constant
 
     def at(self, theta: Floats, expected: bool = False) -> Derivatives:
+        """Return the loss and its derivatives over η. `expected` asks for Fisher's curvature."""
         return self.loss.derivatives(self.link(theta), expected)
 
     def score(self, at: Derivatives) -> Floats:
-        if self.parameters.equations == 1:
-            return np.concatenate([[at.residual.sum()][: self.parameters.intercepts], self.x @ at.residual])
-        return derived.score(at, self.x, *self._shape)[self.parameters.free]
+        """Return these rows' share of the score, which is −½ the gradient of the deviance over θ."""
+        parameters = self.parameters
+        if parameters.equations == 1:
+            slopes = self.x @ at.residual
+            return np.concatenate([[at.residual.sum()], slopes]) if parameters.intercepts else slopes
+        return chain_rule.score(at, self.x, parameters.intercepts, parameters.predictors)[parameters.free]
 
     def information(self, at: Derivatives) -> Floats:
+        """Return these rows' share of the information, which is ½ the Hessian of the deviance over θ."""
         if isinstance(self.rows.family, GLM):
             return gram(self.weighted(np.sqrt(at.curvature)))
-        free = self.parameters.free
-        return derived.information(self.loss, at, self.x, *self._shape)[free[:, None], free]
-
-    def weighted(self, values: Floats) -> Matrix:
-        """For one equation: parameters by rows, each row's x times its value."""
-        return with_ones(self.x, self.parameters.intercepts, values)
+        parameters = self.parameters
+        whole = chain_rule.information(self.loss, at, self.x, parameters.intercepts, parameters.predictors)
+        return whole[parameters.free[:, None], parameters.free]
 
     def row_scores(self, at: Derivatives) -> Matrix:
+        """Return each row's own score, as parameters by rows."""
         if isinstance(self.rows.family, GLM):
             return self.weighted(at.residual)
-        return derived.row_scores(self.loss, at, self.x, *self._shape)[self.parameters.free]
+        parameters = self.parameters
+        whole = chain_rule.row_scores(self.loss, at, self.x, parameters.intercepts, parameters.predictors)
+        return whole[parameters.free]
+
+    def weighted(self, values: Floats) -> Matrix:
+        """Return [1, x] times each row's value, as parameters by rows. It is for models of one equation."""
+        return with_ones(self.x, self.parameters.intercepts, values)
 
 
-def _pieces(parameters: Parameters, rows: Rows) -> list[Piece]:
-    columns, whitening, size = parameters.columns, parameters.whitening, len(rows.y)
-    every = len(columns) == rows.p and bool((columns == np.arange(rows.p)).all())
-    x = (rows.x if every else rows.x[:, columns] if rows.sparse else rows.dense(columns)).T
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The model of a design's response on some of its columns."""
+
+    design: Design
+    parameters: Parameters
+
+    @staticmethod
+    def of(design: Design, columns: Ints) -> "Regression":
+        return Regression(design, Parameters.of(design, columns))
+
+    def total(self, summand: Callable[[Piece], Summand], theta: Floats | None = None) -> Summand:
+        """Make one pass, and return the sum of `summand` over the pieces.
+
+        The summand may be sent to another machine, so it must not refer to the design. One that uses the
+        loss names its `theta`, since data in parts must first agree on the loss's own parameters there.
+        """
+        if isinstance(self.design, Rows):
+            return _total(summand, self._pieces)
+        family = self.design.family if theta is None else self.design.families(self.coefficients(theta))[0]
+        return self.design.total(partial(_total_of_part, self.parameters, family, summand))
+
+    @cached_property
+    def null(self) -> Floats:
+        """The θ of the model that has intercepts alone."""
+        theta = np.zeros(self.parameters.size)
+        intercepts = self.design.null_intercepts
+        if len(intercepts):
+            theta[: self.parameters.first_slope] = self._from_baseline(intercepts)
+        return theta
+
+    def theta_of(self, model: Coefficients) -> Floats:
+        """Return the θ of one model. Its slopes for any other columns are dropped."""
+        parameters = self.parameters
+        slopes = np.atleast_2d(model.dense(self.design.p)[0])[:, parameters.columns]
+        beta = parameters.joined(self._from_baseline(model.intercepts.ravel()), self._from_baseline(slopes))
+        return parameters.whitened(beta)
+
+    def coefficients(self, theta: Floats) -> Coefficients:
+        """Do the reverse of `theta_of`."""
+        intercepts, slopes = self.parameters.padded(self.parameters.natural(theta)[None])
+        return self.design.model.coefficients(intercepts, self.parameters.columns, slopes)
+
+    def whitened_by(self, r: Floats) -> "Regression":
+        """Return the same model in uncorrelated columns, given the R factor of [1, x] at any weights."""
+        if self.design.layout.intercept:
+            mean = r[0, 1:] / r[0, 0]
+            scaled = r[1:, 1:] / abs(r[0, 0])
+        else:
+            mean = np.zeros(len(r))
+            scaled = r / self.design.weight**0.5
+        whitening = Whitening(mean, scaled, inverse(scaled))
+        return Regression(self.design, replace(self.parameters, whitening=whitening))
+
+    def whitened_at(self, theta: Floats) -> "Regression":
+        """Do the same at the weights that the rows have in the information at θ."""
+        plain = Regression.of(self.design, self.parameters.columns)
+        beta = self.parameters.natural(theta)
+        ones = int(self.design.layout.intercept)
+
+        def r_factor(piece: Piece) -> Stacked:
+            curvature = np.atleast_2d(piece.at(beta, expected=True).curvature).sum(axis=0)
+            roots = np.sqrt(curvature + LEAST_CURVATURE * piece.rows.weights)
+            return Stacked.of(with_ones(piece.x, ones, roots))
+
+        return plain.whitened_by(plain.total(r_factor, beta).r)
+
+    @cached_property
+    def _pieces(self) -> list[Piece]:
+        assert isinstance(self.design, Rows)
+        return _cut_into_pieces(self.parameters, self.design)
+
+    def _from_baseline(self, by_predictor: Floats) -> Floats:
+        return by_predictor[1:] - by_predictor[0] if self.parameters.baseline else by_predictor
+
+
+def _cut_into_pieces(parameters: Parameters, rows: Rows) -> list[Piece]:
+    whitening = parameters.whitening
+    x = _columns(rows, parameters.columns).T
     if rows.sparse and isinstance(rows.family, GLM) and whitening is None:
         return [Piece(parameters, rows, x)]
 
@@ -169,12 +174,19 @@ def _pieces(parameters: Parameters, rows: Rows) -> list[Piece]:
             values = whitening.inverse.T @ (values - whitening.mean[:, None])
         return Piece(parameters, part, values)
 
-    # Several times as many rows as parameters keeps the pieces' square matrices smaller than the design.
-    step = max(BLOCK_CELLS // 4 // (parameters.size + 1), 8 * parameters.size)
-    if size <= step or not rows.family.over_rows:
+    size = len(rows.y)
+    height = block_height(parameters.size)
+    if size <= height or not rows.family.over_rows:
         return [piece(rows, x)]
-    spans = ((at, min(at + step, size)) for at in range(0, size, step))
+    spans = ((start, min(start + height, size)) for start in range(0, size, height))
     return [piece(rows.take(np.arange(start, end), rows.unit), x[:, start:end]) for start, end in spans]
+
+
+def _columns(rows: Rows, columns: Ints) -> Matrix:
+    """Return these columns, with no copy if they are the whole design."""
+    if len(columns) == rows.p and (columns == np.arange(rows.p)).all():
+        return rows.x
+    return rows.x[:, columns] if rows.sparse else rows.dense(columns)
 
 
 def _total(summand: Callable[[Piece], Summand], pieces: list[Piece]) -> Summand:
@@ -186,71 +198,5 @@ def _total(summand: Callable[[Piece], Summand], pieces: list[Piece]) -> Summand:
 def _total_of_part(
     parameters: Parameters, family: Family, summand: Callable[[Piece], Summand], rows: Rows
 ) -> Summand:
-    return _total(summand, _pieces(parameters, replace(rows, model=replace(rows.model, family=family))))
-
-
-@dataclass(frozen=True, eq=False)
-class Regression:
-    design: Design
-    parameters: Parameters
-
-    @staticmethod
-    def of(design: Design, columns: Ints) -> "Regression":
-        family = design.family
-        return Regression(design, Parameters(columns, design.intercepts, family.equations, family.predictors))
-
-    def whitened_by(self, r: Floats) -> "Regression":
-        """`r` is the R factor of the ones, if a constant is absorbed, and the columns, at any weights."""
-        ones = int(self.design.layout.intercept)
-        mean = r[0, 1:] / r[0, 0] if ones else np.zeros(len(r))
-        own = r[ones:, ones:] / (abs(r[0, 0]) if ones else self.design.weight**0.5)
-        return Regression(self.design, replace(self.parameters, whitening=Whitening(mean, own, inverse(own))))
-
-    def whitened_at(self, theta: Floats) -> "Regression":
-        """At the weights that the rows have in θ's information."""
-        plain, beta = Regression.of(self.design, self.parameters.columns), self.parameters.natural(theta)
-        ones = int(self.design.layout.intercept)
-
-        def weighted(piece: Piece) -> Stacked:
-            curvature = np.atleast_2d(piece.at(beta, expected=True).curvature).sum(axis=0)
-            roots = np.sqrt(curvature + LEAST_CURVATURE * piece.rows.weights)
-            return Stacked.of(with_ones(piece.x, ones, roots))
-
-        return plain.whitened_by(plain.total(weighted, beta).r)
-
-    @cached_property
-    def _pieces(self) -> list[Piece]:
-        assert isinstance(self.design, Rows)
-        return _pieces(self.parameters, self.design)
-
-    def total(self, summand: Callable[[Piece], Summand], theta: Floats | None = None) -> Summand:
-        """One pass. The summand may be sent to another machine, so it must not refer to the design.
-
-        One that uses the loss names its `theta`, since parts must agree on the loss's own parameters there.
-        """
-        if isinstance(self.design, Rows):
-            return _total(summand, self._pieces)
-        family = self.design.family if theta is None else self.design.families(self.coefficients(theta))[0]
-        return self.design.total(partial(_total_of_part, self.parameters, family, summand))
-
-    @cached_property
-    def null(self) -> Floats:
-        """The θ of the intercepts alone."""
-        theta, intercepts = np.zeros(self.parameters.size), self.design.null_intercepts
-        if len(intercepts):
-            theta[: self.parameters.first_slope] = _from_baseline(intercepts, self.parameters.baseline)
-        return theta
-
-    def theta_of(self, model: Coefficients) -> Floats:
-        parameters = self.parameters
-        slopes = np.atleast_2d(model.dense(self.design.p)[0])[:, parameters.columns]
-        parts = (_from_baseline(part, parameters.baseline) for part in (model.intercepts.ravel(), slopes))
-        return parameters.whitened(parameters.joined(*parts))
-
-    def coefficients(self, theta: Floats) -> Coefficients:
-        intercepts, slopes = self.parameters.padded(self.parameters.natural(theta)[None])
-        return self.design.model.coefficients(intercepts, self.parameters.columns, slopes)
-
-
-def _from_baseline(values: Floats, baseline: int) -> Floats:
-    return values[1:] - values[0] if baseline else values
+    rows = replace(rows, model=replace(rows.model, family=family))
+    return _total(summand, _cut_into_pieces(parameters, rows))

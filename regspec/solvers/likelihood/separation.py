@@ -1,11 +1,15 @@
-"""Whether a maximum-likelihood estimate is infinite (Albert and Anderson, 1984).
+"""The test of separation: whether a maximum-likelihood estimate is infinite (Albert and Anderson, 1984).
 
-A loss never rises while certain margins of the linear predictor grow, such as an event's η over that of a
-row at risk. An estimate is infinite when some direction widens a margin and narrows none. At the limiting
-fit all such margins are wide, so the direction leaves the others still. Among those directions a linear
-programme settles the matter (Konis, 2007).
+Each loss lists its margins: differences in the linear predictor η whose growth never raises the loss. In
+logistic regression they are η for an event and −η for a non-event. In Cox's model they are an event's η less
+that of a row at risk. An estimate is infinite just when some direction widens a margin and narrows none.
+
+Newton's method runs off along such a direction, so at its end every separated margin is wide. The direction
+is therefore sought among those that leave the narrow margins unchanged. There are few of these, and a linear
+programme over them settles the matter (Konis, 2007).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -15,127 +19,172 @@ from scipy.linalg import lapack
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.errors import ConvergenceError
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.newton import Maximum
 from regspec.solvers.likelihood.regression import Piece, Regression
 from regspec.solvers.linalg.r_factor import dense, gram, inverse
 
 # Under any link, the limiting fit has made a separated margin wider than this.
 WIDE = 2.5
-# A movement this small, beside the length of the margin's own row and of the direction, is rounding error.
-STILL = 1e-10
+# A change in a margin this small, beside the lengths of its gradient and of the direction, is rounding error.
+UNCHANGED = 1e-10
+# A margin of a fitted model is positive, beyond doubt from rounding, if it is wider than this.
+POSITIVE = 1e-8
 # The linear programme can lose its digits along an endless direction. It is then tried within these limits.
 LONGEST_DIRECTIONS = (np.inf, 1e5, 1e3)
 
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    direction: Floats  # like θ, for the design's own columns
+    """A direction along which the likelihood rises for ever."""
+
+    direction: Floats  # laid out like θ, for the design's own columns
     margins: int  # how many it widens
     rows: float  # how many observations have one of them
     complete: bool  # whether it widens every margin
 
 
-class _Margins(NamedTuple):
-    slopes: Matrix  # margins by parameters
-    wide: Bools
-    ends: Ints  # the two rows that each compares, which may be the same one
+def separates_all_rows(design: Design, coefficients: Coefficients) -> Bools:
+    """Say for each model whether it makes every margin positive, which proves complete separation.
 
+    Multiplying such coefficients by ever more takes the deviance to its least. This needs no fit, but unlike
+    `separation` it proves nothing when it is false.
+    """
 
-def _margins(theta: Floats, least: float, piece: Piece) -> _Margins:
-    from scipy import sparse
+    def counts(rows: Rows) -> tuple[Ints, int]:
+        first, second = rows.loss.margins()
+        not_positive = []
+        for batch in rows.links(coefficients):
+            for eta in batch:
+                padded = np.append(eta - rows.offset, 0.0)  # the place −1 stands for a fixed 0
+                not_positive.append(np.count_nonzero(~(padded[first] - padded[second] > POSITIVE)))
+        return np.array(not_positive), len(first)
 
-    parameters, size = piece.parameters, len(piece.rows.y)
-    places = np.array(piece.loss.margins())
-    side, margin = np.nonzero(places >= 0)
-    shape = places.shape[1], parameters.equations * size
-    signs = sparse.csc_array((1.0 - 2 * side, (margin, places[side, margin])), shape)
-    by_equation = [signs[:, at : at + size] for at in range(0, shape[1], size)]
-    intercepts = [
-        each.sum(axis=1)[:, None] for each in by_equation[parameters.baseline : parameters.intercepts]
-    ]
-    by_predictor = by_equation[1:] if parameters.baseline else [sum(by_equation[1:], by_equation[0])]
-    parts = [*intercepts, *(each @ piece.x.T for each in by_predictor)]
-    is_sparse = sparse.issparse(piece.x)
-    slopes = sparse.hstack(list(map(sparse.csr_array, parts)), "csr") if is_sparse else np.hstack(parts)
-    ends = np.where(places >= 0, places, places[::-1]) % size
-    return _Margins(slopes, signs @ piece.link(theta).ravel() > least, ends)
-
-
-class _Moves(NamedTuple):
-    """Of the wide margins of a piece that the free directions move at all."""
-
-    moves: Floats  # margins by directions, each of length 1
-    ends: Ints
-    counts: Floats  # of all the piece's rows
-    total: int  # all its margins
-
-    def tally(self, widened: Bools) -> tuple[int, float, int]:
-        return int(widened.sum()), self.counts[np.unique(self.ends[:, widened])].sum(), self.total
-
-
-def _moves(margins: _Margins, free: Floats, piece: Piece) -> _Moves:
-    slopes = margins.slopes[margins.wide]
-    moves = slopes @ free
-    lengths = np.linalg.norm(moves, axis=1)
-    moving = lengths > STILL * np.sqrt((slopes * slopes).sum(axis=1))
-    ends = margins.ends[:, margins.wide][:, moving]
-    return _Moves(moves[moving] / lengths[moving, None], ends, piece.rows.counts, len(margins.wide))
+    if not design.family.interpolates:
+        return np.zeros(len(coefficients), bool)
+    not_positive, margins = design.total(counts)
+    return (not_positive == 0) & (margins > 0)
 
 
 def separation(regression: Regression, maximum: Maximum) -> Separation | None:
+    """Return the separation that Newton's method has run into, or None if the maximum exists."""
     if not maximum.flat:
         return None
-    # A fit that stopped short may have left any margin narrow.
+    # A fit that stopped short may have left any margin narrow, so all then count as wide.
     margins = partial(_margins, maximum.theta, WIDE if maximum.converged else -np.inf)
-    if not (free := _free_directions(regression, margins)).size:
+    free = _free_directions(regression, margins)
+    if not free.size:
         return None
+
     # The way that the fit has run off nearly always proves it, and needs no rows to be gathered.
     direction: Floats = maximum.theta @ free
-    least = STILL * np.linalg.norm(direction)
+    least = UNCHANGED * np.linalg.norm(direction)
 
-    def tried(piece: Piece) -> tuple[int, int, float, int]:
-        found = _moves(margins(piece), free, piece)
-        return len(found.moves), *found.tally(found.moves @ direction > least)
+    def along_the_fit(piece: Piece) -> tuple[int, int, float, int]:
+        found = _movable(margins(piece), free, piece)
+        return len(found.gradients), *found.tally(found.gradients @ direction > least)
 
-    moving, widened, rows, total = regression.total(tried)
-    if widened < moving:
-        pieces = regression.total(lambda piece: [_moves(margins(piece), free, piece)])
-        direction, which = _widest_direction(np.vstack([each.moves for each in pieces]))
-        shares = np.split(which, np.cumsum([len(each.moves) for each in pieces])[:-1])
-        widened, rows, total = np.sum(
-            [each.tally(part) for each, part in zip(pieces, shares, strict=True)], 0
-        )
+    movable, widened, rows, total = regression.total(along_the_fit)
+    if widened < movable:
+        pieces = regression.total(lambda piece: [_movable(margins(piece), free, piece)])
+        direction, is_widened = _widest_direction(np.vstack([each.gradients for each in pieces]))
+        by_piece = np.split(is_widened, np.cumsum([len(each.gradients) for each in pieces])[:-1])
+        tallies = [each.tally(own) for each, own in zip(pieces, by_piece, strict=True)]
+        widened, rows, total = np.sum(tallies, axis=0)
     if not widened:
         return None
     return Separation(regression.parameters.natural(free @ direction), int(widened), rows, widened == total)
 
 
-def _free_directions(regression: Regression, margins: "partial[_Margins]") -> Floats:
-    """Orthonormal columns that span the directions which leave every narrow margin still."""
+class _Margins(NamedTuple):
+    """The margins of some rows."""
+
+    gradients: Matrix  # margins by parameters
+    wide: Bools  # at the fit
+    compared: Ints  # 2 by margins: the rows that each compares, which may be the same one
+
+
+def _margins(theta: Floats, wide: float, piece: Piece) -> _Margins:
+    from scipy import sparse
+
+    parameters = piece.parameters
+    size = len(piece.rows.y)
+    # `differences` takes the flat η to the margins: +1 at a margin's first place and −1 at its second.
+    places = np.array(piece.loss.margins())
+    side, margin = np.nonzero(places >= 0)
+    shape = places.shape[1], parameters.equations * size
+    differences = sparse.csc_array((np.where(side == 0, 1.0, -1.0), (margin, places[side, margin])), shape)
+
+    by_equation = [differences[:, start : start + size] for start in range(0, shape[1], size)]
+    of_intercepts = [
+        each.sum(axis=1)[:, None] for each in by_equation[parameters.baseline : parameters.intercepts]
+    ]
+    # Either each equation but the baseline has its own slopes, or all the equations share them.
+    by_predictor = by_equation[1:] if parameters.baseline else [sum(by_equation[1:], by_equation[0])]
+    blocks = [*of_intercepts, *(each @ piece.x.T for each in by_predictor)]
+    if sparse.issparse(piece.x):
+        gradients = sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
+    else:
+        gradients = np.hstack(blocks)
+    compared = np.where(places >= 0, places, places[::-1]) % size
+    return _Margins(gradients, differences @ piece.link(theta).ravel() > wide, compared)
+
+
+def _free_directions(regression: Regression, margins: Callable[[Piece], _Margins]) -> Floats:
+    """Return orthonormal columns that span the directions which leave every narrow margin unchanged."""
 
     def narrow(piece: Piece) -> Matrix:
         found = margins(piece)
-        return found.slopes[~found.wide]
+        return found.gradients[~found.wide]
 
+    # They are the null space of the narrow margins' gradients, which a pivoted Cholesky factor gives.
     products = regression.total(lambda piece: gram(narrow(piece).T))
-    if not (largest := products.diagonal().max(initial=0)):
+    largest = products.diagonal().max(initial=0)
+    if not largest:
         return np.eye(len(products))
-    r, order, rank, _ = lapack.dpstrf(products.T, STILL * largest, overwrite_a=True)
+    r, order, rank, _ = lapack.dpstrf(products.T, UNCHANGED * largest, overwrite_a=True)
     if rank == len(r):
         return np.zeros((rank, 0))
     basis = np.vstack([-inverse(np.triu(r[:rank, :rank])) @ r[:rank, rank:], np.eye(len(r) - rank)])
     free = np.linalg.qr(basis[np.argsort(order)])[0]
-    # Cross-products cannot tell a small movement from none, but the movements themselves can.
+    # Cross-products cannot tell a small change from none, but the changes themselves can.
     squares, axes = np.linalg.eigh(regression.total(lambda piece: gram(dense(narrow(piece) @ free).T)))
-    return free @ axes[:, squares <= STILL**2 * largest + 1e-15 * squares[-1]]
+    return free @ axes[:, squares <= UNCHANGED**2 * largest + 1e-15 * squares[-1]]
 
 
-def _widest_direction(moves: Floats) -> tuple[Floats, Bools]:
-    """Maximise Σ t subject to 0 ≤ t ≤ min(1, moves · d): t is 1 for each margin that can be widened."""
+class _Movable(NamedTuple):
+    """The wide margins of some rows that the free directions change at all."""
+
+    gradients: Floats  # margins by free directions, each row of length 1
+    compared: Ints
+    counts: Floats  # the observations that each of the rows stands for
+    total: int  # the number of all their margins
+
+    def tally(self, widened: Bools) -> tuple[int, float, int]:
+        """Return the number of these margins, of the observations that they compare, and of all margins."""
+        return int(widened.sum()), self.counts[np.unique(self.compared[:, widened])].sum(), self.total
+
+
+def _movable(margins: _Margins, free: Floats, piece: Piece) -> _Movable:
+    whole = margins.gradients[margins.wide]
+    gradients = whole @ free
+    lengths = np.linalg.norm(gradients, axis=1)
+    moves = lengths > UNCHANGED * np.sqrt((whole * whole).sum(axis=1))
+    compared = margins.compared[:, margins.wide][:, moves]
+    return _Movable(gradients[moves] / lengths[moves, None], compared, piece.rows.counts, len(margins.wide))
+
+
+def _widest_direction(gradients: Floats) -> tuple[Floats, Bools]:
+    """Return the direction d that widens the most margins while it narrows none, and which it widens.
+
+    The programme maximises Σ t subject to 0 ≤ t ≤ min(1, gradients · d), so t is 1 wherever it can be.
+    """
     from scipy import sparse
     from scipy.optimize import linprog
 
-    distinct, position = np.unique(moves, axis=0, return_inverse=True)
+    distinct, position = np.unique(gradients, axis=0, return_inverse=True)
     count, width = distinct.shape
     for longest in LONGEST_DIRECTIONS:
         result = linprog(

@@ -1,1 +1,1 @@
-"""Factorisations, and passes over blocks of rows."""
+"""Linear algebra that several solvers share: R factors, symmetric factorisations and block elimination."""

@@ -1,7 +1,8 @@
-"""The triangular factor R of weighted columns A, with R′R = A′A, and which columns are aliased.
+"""The R factor of weighted columns A: the upper triangular R with R′R = A′A.
 
-R comes from the cross-products where they keep enough digits, and otherwise from a QR factorisation
-that is merged over blocks of rows (Demmel, Grigori, Hoemmen and Langou, 2012).
+It holds all that least squares needs, and its diagonal shows which columns are aliased. R comes from the
+cross-products where they keep enough digits, and otherwise from a QR factorisation that is merged over
+blocks of rows (Demmel, Grigori, Hoemmen and Langou, 2012). Data is held as columns by rows, which is A′.
 """
 
 from collections.abc import Callable
@@ -29,7 +30,7 @@ PANEL = 32
 
 
 def upper(matrix: Floats) -> Floats:
-    """The R of a QR factorisation. It has fewer rows than columns if the matrix has. Overwrites it."""
+    """Return the R of a matrix, which this overwrites. R has fewer rows than columns if the matrix has."""
     height = min(matrix.shape)
     if not height:
         return matrix[:0]
@@ -37,28 +38,41 @@ def upper(matrix: Floats) -> Floats:
 
 
 def inverse(r: Floats) -> Floats:
+    """Return the inverse of an upper triangular matrix."""
     return lapack.dtrtri(r)[0] if len(r) else r
 
 
 def solved(r: Floats, vector: Floats) -> Floats:
-    """(R′R)⁻¹ vector."""
+    """Return (R′R)⁻¹ vector."""
     return lapack.dpotrs(r, vector)[0] if len(r) else vector
 
 
 def dense(a: Matrix) -> Floats:
+    """Return a sparse matrix as an array, and an array as it is."""
     return a if isinstance(a, np.ndarray) else a.toarray()
 
 
 def gram(a: Matrix) -> Floats:
+    """Return the cross-products of the rows of `a`."""
     return dense(a @ a.T)
 
 
+def block_height(width: int) -> int:
+    """Return how many rows of this many columns to work on at a time.
+
+    A block fits in the processor's cache, unless that would leave it smaller than a few of the square
+    matrices that are made from it.
+    """
+    return max(BLOCK_CELLS // 4 // (width + 1), 8 * width)
+
+
 def with_ones(x: Matrix, ones: int, values: Floats) -> Matrix:
-    """A row of ones, if asked for, above x, and each column of the whole times its value."""
+    """Return x with `ones` (0 or 1) rows of ones above it, and each column then times its value."""
     if not isinstance(x, np.ndarray):
         from scipy import sparse
 
-        return sparse.vstack([sparse.csr_array(values[None])] * ones + [x.multiply(values).tocsr()], "csr")
+        scaled = x.multiply(values).tocsr()
+        return sparse.vstack([sparse.csr_array(values[None]), scaled], "csr") if ones else scaled
     whole = np.empty((ones + len(x), len(values)))
     whole[:ones] = values
     np.multiply(x, values, out=whole[ones:])
@@ -67,26 +81,26 @@ def with_ones(x: Matrix, ones: int, values: Floats) -> Matrix:
 
 @dataclass(frozen=True, eq=False)
 class Stacked:
-    """The R of some rows, which adds to that of others."""
+    """The R factor of some rows. Adding two gives that of both sets of rows together."""
 
     r: Floats
 
     @staticmethod
     def of(transposed: Matrix) -> "Stacked":
-        """Overwrites a dense matrix."""
+        """Return the R factor of a matrix given as columns by rows. A dense one is overwritten."""
         if isinstance(transposed, np.ndarray):
             return Stacked(upper(transposed.T))
-        step, a = max(4 * transposed.shape[0], 4096), transposed.tocsc()
-        return reduce(
-            add, (Stacked.of(a[:, at : at + step].toarray("C")) for at in range(0, a.shape[1], step))
-        )
+        a = transposed.tocsc()
+        height = max(4 * a.shape[0], 4096)
+        blocks = (a[:, start : start + height].toarray("C") for start in range(0, a.shape[1], height))
+        return reduce(add, map(Stacked.of, blocks))
 
     def __add__(self, other: "Stacked") -> "Stacked":
         return Stacked(upper(np.vstack([self.r, other.r])))
 
 
 def inflation(r: Floats) -> float:
-    """The largest variance inflation among the columns of an invertible R."""
+    """Return the largest variance inflation factor among the columns of an invertible R."""
     if len(r) <= 16 * PROBES:
         root = inverse(r)
     else:
@@ -96,7 +110,10 @@ def inflation(r: Floats) -> float:
 
 
 def trusted_cholesky(cross: Floats) -> Floats | None:
-    """Columns of zeros, such as a level that a fold lacks, do not count against the rest."""
+    """Return the R factor from cross-products, or None if they have lost too many digits to give it.
+
+    A column of zeros, such as that of a level which a fold lacks, does not count against the others.
+    """
     empty = np.flatnonzero(cross.diagonal() == 0)
     padded = np.array(cross.T, order="F")
     padded[empty, empty] = 1
@@ -108,7 +125,10 @@ def trusted_cholesky(cross: Floats) -> Floats | None:
 
 
 def least_squares_factor(design: Design, columns: Ints) -> Floats:
-    """R for [ones, columns, z]. For a GLM, z is a finite η near the response, less the offset."""
+    """Return the R factor of [intercept, columns, z], with each row times the root of its weight.
+
+    z is the response less the offset. For a GLM it is a finite η near the response, less the offset.
+    """
     narrow = not isinstance(design, Rows) or len(columns) < len(design.y)
     if narrow and isinstance(design, Rows) and design.sparse:
         from scipy import sparse
@@ -130,10 +150,11 @@ def _working_response(rows: Rows) -> Floats:
 
 
 def _over_blocks(columns: Ints, summand: Callable[[Floats], Summand], rows: Rows) -> Summand:
-    """The summand is given blocks of [ones, columns, z]′, each row times the root of its weight."""
-    # Several times as many rows as columns keeps the blocks' square matrices smaller than the design.
-    step, ones = max(BLOCK_CELLS // 4 // (len(columns) + 1), 8 * len(columns)), int(rows.layout.intercept)
-    response, roots = _working_response(rows), np.sqrt(rows.weights)
+    """Return the sum of `summand` over blocks of the weighted [intercept, columns, z]′."""
+    step = block_height(len(columns))
+    ones = int(rows.layout.intercept)
+    response = _working_response(rows)
+    roots = np.sqrt(rows.weights)
 
     def of_block(start: int) -> Summand:
         checkpoint()
@@ -148,7 +169,9 @@ def _over_blocks(columns: Ints, summand: Callable[[Floats], Summand], rows: Rows
 
 
 def _of_moments(design: Design, columns: Ints) -> Floats | None:
-    moments, chosen = design.moments, np.append(columns, design.p)
+    """Return the R factor from the design's cross-products, or None if they are not to be trusted."""
+    moments = design.moments
+    chosen = np.append(columns, design.p)
     r = trusted_cholesky(moments.products(design.layout.intercept)[chosen].take(chosen, axis=1))
     if r is None or not design.layout.intercept:
         return r
@@ -159,26 +182,35 @@ def _of_moments(design: Design, columns: Ints) -> Floats | None:
 
 
 def _of_sparse(a: Matrix) -> Floats:
-    """The R of a′, with no dense copy of more than the columns that are nearly aliased."""
-    if (r := trusted_cholesky(cross := gram(a))) is not None:
+    """Return the R factor of a′, with no dense copy of more than the columns that are nearly aliased."""
+    cross = gram(a)
+    if (r := trusted_cholesky(cross)) is not None:
         return r
+    # 1. A slightly shifted Cholesky factor shows which columns are sound: far from the span of earlier ones.
     squares = cross.diagonal().copy()
-    pivots, failed = lapack.dpotrf((cross + np.diag(1e-12 * squares + (squares == 0))).T, overwrite_a=True)
+    shifts = np.where(squares == 0, 1.0, 1e-12 * squares)
+    pivots, failed = lapack.dpotrf((cross + np.diag(shifts)).T, overwrite_a=True)
     sound = (squares > 0) & (pivots.diagonal() ** 2 * MOST_INFLATION > 10 * squares)
     del pivots
     if failed or (top := trusted_cholesky(cross[np.ix_(sound, sound)])) is None:
         return Stacked.of(a).r
+    # 2. The other columns are regressed on those, and their residuals are factorised from the rows.
     slopes = solved(top, cross[np.ix_(sound, ~sound)])
     below = Stacked.of(a[~sound].toarray() - slopes.T @ a[sound]).r
+    # 3. The columns go back to their order, and R is made triangular again.
     r = np.zeros((len(top) + len(below), len(cross)), order="F")
-    r[: len(top), sound], r[:, ~sound] = top, np.vstack([top @ slopes, below])
+    r[: len(top), sound] = top
+    r[:, ~sound] = np.vstack([top @ slopes, below])
     first = int(np.argmin(sound))
     r[first:, first:] = upper(r[first:, first:].copy("F"))
     return r
 
 
 def alias_limits(design: Design, columns: Ints, r: Floats) -> Floats:
-    """For the intercept and each column, whose R this is: the length at which what is left is nothing."""
+    """Return a length for the intercept and each of these columns, whose R factor is given.
+
+    A column is aliased if its residuals on other columns are no longer than that.
+    """
     ones = int(design.layout.intercept)
     own = r[:, ones : ones + len(columns)]
     lengths = np.sqrt(np.einsum("ij,ij->j", own[ones:], own[ones:]))
@@ -187,13 +219,13 @@ def alias_limits(design: Design, columns: Ints, r: Floats) -> Floats:
 
 
 def rounding_lengths(design: Design, columns: Ints, means: Floats) -> Floats:
-    """A column was rounded in its original units, where its mean may dwarf its spread."""
+    """Return the length of each column's rounding error, from its original units, where its mean counts."""
     centres = design.model.centre[columns] / design.model.unit[columns]
     return CONSTANT_SPREAD * np.sqrt(design.weight) * (np.abs(centres) + np.abs(means))
 
 
 def reflector(vector: Floats, onto: int) -> Floats:
-    """The v for which I − v v′ turns the vector onto one axis (Householder, 1958)."""
+    """Return the v for which I − v v′ turns the vector onto one axis (Householder, 1958)."""
     v = vector / blas.dnrm2(vector)
     lead = float(v[onto])
     v[onto] += 1.0 if lead >= 0 else -1.0
@@ -202,12 +234,16 @@ def reflector(vector: Floats, onto: int) -> Floats:
 
 
 def without_aliased(r: Floats, limits: Floats) -> tuple[Bools, Floats]:
-    """Which of R's first len(limits) columns add to those before them, and R with its rows rotated so
-    that those columns form a triangle at the top."""
+    """Return which of R's first len(limits) columns add to the span of those before them.
+
+    With that comes R, with its rows rotated so that those columns form a triangle at the top.
+    """
     count = len(limits)
     if len(r) >= count and (np.abs(r.diagonal()[:count]) > limits).all():
         return np.ones(count, bool), r
-    r, independent, rank = r.copy(), np.zeros(count, bool), 0
+    r = r.copy()
+    independent = np.zeros(count, bool)
+    rank = 0
     for column in range(count):
         if rank == len(r):
             break
