@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats
 from regspec.assessment.measures import measure
 from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
 from regspec.families.metrics import BY_RANK
@@ -25,10 +25,9 @@ from regspec.tuning.folds import VALIDATION, bootstrap_counts, bootstrap_resampl
 # The out-of-bag predictions of this many draws are kept. They decide whether optimism will do, and serve
 # for plots and prediction intervals.
 FIRST_DRAWS = 20
-# Optimism fails where noise is about a third of what a model explains. By a normal approximation, its
-# resamples' models then have the loss of a model with no terms on the rows that they leave out, and keep
-# this share of its apparent AUC's lead over ½.
-LEAST_KEPT_LEAD = 0.6
+# Optimism fails once the models keep less than this share of the apparent AUC's lead over ½ on the rows
+# that they left out. About there, it overstates the AUC by as much as out-of-bag scores understate it.
+LEAST_KEPT_LEAD = 0.5
 
 
 class Draw(NamedTuple):
@@ -50,6 +49,7 @@ def bootstrapped(
     def run(numbers: range, out_of_bag: bool) -> list[Draw | None]:
         return reruns.count(map_resamples(partial(_draw, recipe, seed, out_of_bag), shared, numbers))
 
+    out_of_bag = out_of_bag or _is_wide_in_clusters(design)
     draws = run(range(times)[:FIRST_DRAWS], out_of_bag)
     kept = [draw.left_out for draw in draws if draw and draw.left_out]
     if not out_of_bag and _optimism_fails(design, kept, apparent):
@@ -91,25 +91,49 @@ def _left_out_scores(design: Rows, left_out: Predictions | None) -> Floats:
     return measure(design.family, design.observed.take(left_out.rows), left_out.eta).values
 
 
-def _optimism_fails(design: Rows, predictions: list[Predictions], apparent: Floats) -> bool:
-    """Say whether the models keep too little of their apparent skill on the rows that they left out."""
-    family = design.family
-    metric = family.leading_metric
+def _is_wide_in_clusters(design: Rows) -> bool:
+    """Say whether there are enough columns to memorise the clusters: more than one for every two.
 
-    def score(rows: Ints, eta: Floats) -> float:
-        with np.errstate(all="ignore"):
-            return family.measure(metric, design.observed.take(rows), eta).value
+    A column counts by the share of its variance that lies between clusters.
+    """
+    from scipy.sparse import csr_array
 
-    scores = np.array([score(rows, eta) for rows, eta in predictions])
-    scored = ~np.isnan(scores)
-    if not scored.any():
+    clusters = design.sampling.clusters
+    if clusters is None:
         return False
-    if metric in BY_RANK:
-        lead = apparent[family.metrics.index(metric)] - 0.5
-        return bool(scores[scored].mean() - 0.5 < LEAST_KEPT_LEAD * lead)
-    no_terms = design.link(fit_columns(design, np.arange(0)).coefficients)[0]
-    without_terms = np.array([score(rows, no_terms[..., rows]) for rows, _ in predictions])
-    return bool(scores[scored].mean() > without_terms[scored].mean())
+    share = design.weights / design.weight
+    sizes = np.bincount(clusters, share)
+    averaging = csr_array((share / sizes[clusters], (clusters, np.arange(len(clusters)))))
+    mean, variance = (values[:-1] for values in design.marginals())
+    between = sizes @ (averaging @ design.x) ** 2 - mean**2
+    varies = design.spread[:-1] > 0
+    return bool(np.sum(between[varies] / np.maximum(variance[varies], 1e-12)) > len(sizes) / 2)
+
+
+def _optimism_fails(design: Rows, predictions: list[Predictions], apparent: Floats) -> bool:
+    """Say whether the models keep too little of their apparent skill on the rows that they left out.
+
+    It is scores of ranks and of classes that fail. The optimism of a squared error or the like holds on
+    noise too, while its out-of-bag score is far too harsh.
+    """
+    family = design.family
+    for at, metric in enumerate(family.metrics):
+        if metric in BY_RANK:
+            lead = _mean_score(design, metric, predictions) - 0.5
+            return bool(lead < LEAST_KEPT_LEAD * (apparent[at] - 0.5))
+    if family.equations == 1:
+        return False
+    eta = design.link(fit_columns(design, np.arange(0)).coefficients)[0]
+    without_terms = [Predictions(rows, eta[..., rows]) for rows, _ in predictions]
+    return _mean_score(design, "deviance", predictions) > _mean_score(design, "deviance", without_terms)
+
+
+def _mean_score(design: Rows, metric: str, predictions: list[Predictions]) -> float:
+    """Return the mean over the draws that have a score, or NaN if none has."""
+    with np.errstate(all="ignore"):
+        scores = [design.family.measure(metric, design.observed.take(rows), eta) for rows, eta in predictions]
+    values = [score.value for score in scores if np.isfinite(score.value)]
+    return float(np.mean(values)) if values else np.nan
 
 
 def _over_draws(draws: list[Draw | None], metrics: int) -> tuple[Floats, Deviations]:

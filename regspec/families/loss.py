@@ -96,6 +96,11 @@ class Loss(ABC):
         return 0.0
 
     @property
+    def deviance_of_ties(self) -> float:
+        """The part of every model's deviance that comes from tied times alone."""
+        return 0.0
+
+    @property
     def least_deviance(self) -> float:
         """What the deviance nears as a fit becomes perfect."""
         return 0.0

@@ -97,6 +97,14 @@ class PartialLikelihood(CompiledOnly):
         time, weight, kept = self.terms
         return 2 * float(weight @ np.log(self.timeline.at_end(self.events)[time] * kept))
 
+    @cached_property
+    def deviance_of_ties(self) -> float:
+        """Breslow's least deviance, and what Efron's rule changes of the deviance where η is constant."""
+        time, weight, kept = self.terms
+        events = self.timeline.at_end(self.events)[time]
+        at_risk = self.timeline.at_risk(self.observed.weights)[time]
+        return 2 * float(weight @ np.log(events * (1 - (1 - kept) * events / np.maximum(at_risk, events))))
+
     def near_overflow(self, eta: Floats) -> bool:
         from regspec.families.risk_sums import LOWEST
 

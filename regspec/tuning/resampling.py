@@ -31,8 +31,8 @@ class FoldScore:
     weight: float
     means: Floats
     errors: Floats | float = np.nan  # over the fold's rows; needed only where no other fold has a score
-    # The part of the means that a perfect model would have too. Tied times give each fold its own.
-    unavoidable: float = 0.0
+    # The part of the means that comes from tied times. It differs by fold, but says nothing of any model.
+    of_ties: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Resampled:
         share /= share.sum()
         means = np.array([fold.means for fold in scored])
         with np.errstate(all="ignore"):
-            excess = means - np.array([[fold.unavoidable] for fold in scored])
+            excess = means - np.array([[fold.of_ties] for fold in scored])
             variance = share @ (excess - share @ excess) ** 2
             return np.array([share @ means, np.sqrt(variance / (len(scored) - 1))])
 
@@ -186,5 +186,5 @@ def _added_deviance(design: Design, split: Split, held: Design, models: Coeffici
     else:
         before = training.deviances(models) * (design.weight - held.weight) / training.weight
         return FoldScore(held.weight, (design.deviances(models) - before) / held.weight)
-    unavoidable = (together.least_deviance - alone.least_deviance) / held.weight
-    return FoldScore(held.weight, np.concatenate(added) / held.weight, unavoidable=unavoidable)
+    of_ties = (together.deviance_of_ties - alone.deviance_of_ties) / held.weight
+    return FoldScore(held.weight, np.concatenate(added) / held.weight, of_ties=of_ties)

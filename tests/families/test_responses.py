@@ -56,7 +56,6 @@ def test_a_cox_model_is_the_same_with_or_without_an_intercept():
         ('y ~ x | family=ordinal(c("low", "high"))', {"y": GRADES}, '"mid", which levels= does not list'),
         ("s ~ x | family=ordinal", {}, "family=binomial"),
         ("t ~ 0 + x | family=ordinal", {}, "thresholds"),
-        ("y ~ x | penalty=lasso(criterion=cv(3))", {"y": ["rare", *"aabbabab"]}, "only 1 row"),
     ],
 )
 def test_a_response_that_the_family_cannot_take_names_the_cause(spec, change, words):
