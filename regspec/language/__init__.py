@@ -1,1 +1,1 @@
-"""Text to Spec."""
+"""This package turns the text of a spec into a checked Spec."""

@@ -1,13 +1,11 @@
-"""Which words go together. A combination with no meaning is refused, with what to write instead."""
+"""A combination of words that has no meaning is refused, with what to write instead."""
 
 from collections.abc import Iterator
 
 from regspec.errors import listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
-from regspec.language.values import (
-    fault,
-)
+from regspec.language.values import fault
 from regspec.language.words import components, criteria, families, inference, missing, penalties, selection
 from regspec.language.words.criteria import BY_SIZE
 from regspec.language.words.options import Fault
@@ -16,7 +14,7 @@ CRITERIA_OF = selection.CRITERIA_OF | penalties.CRITERIA_OF | components.CRITERI
 
 
 def check_combinations(spec: Spec) -> None:
-    """Runs on the spec as written, and again once the data has settled the family."""
+    """Raises the first fault. It runs on the spec as written, and again once the data settles the family."""
     checks = (
         _criterion,
         families.faults,
@@ -27,12 +25,14 @@ def check_combinations(spec: Spec) -> None:
         missing.faults,
         _order,
     )
-    for place, message in (found for check in checks for found in check(spec)):
-        raise fault(place, message)
+    for check in checks:
+        for place, message in check(spec):
+            raise fault(place, message)
 
 
 def _criterion(spec: Spec) -> Iterator[Fault]:
-    method, criterion = spec.method, spec.criterion
+    method = spec.method
+    criterion = spec.criterion
     if not method or not criterion or criterion.name == "auto":
         return
     name = "a grouped penalty" if method["grouped"] else method.name
@@ -57,7 +57,9 @@ def _criterion(spec: Spec) -> Iterator[Fault]:
 
 
 def _order(spec: Spec) -> Iterator[Fault]:
-    for scheme in filter(None, (spec.criterion, spec["validate"])) if spec["order"] else ():
+    if not spec["order"]:
+        return
+    for scheme in filter(None, (spec.criterion, spec["validate"])):
         if scheme.name in ("bootstrap", "loo", "stability"):
             yield scheme, f"{scheme.name} would train on the future, which order= forbids. Use cv or holdout."
         if (scheme["repeats"] or 1) > 1:

@@ -1,4 +1,4 @@
-"""Other tools' words, and what to write here instead."""
+"""A user who writes another tool's word is told what to write here instead."""
 
 from collections.abc import Iterable
 
@@ -85,16 +85,16 @@ _FUNCTIONS_INSTEAD = {
     "c(min(x), max(x))": "range",
 }
 _FUNCTIONS = {name: ours for ours, names in _FUNCTIONS_INSTEAD.items() for name in names.split()}
-_NOT_SLIPS = ("lag", "cor", "cov", "col", "cat", "sum", "sort", "signif", "row", "is", "mad", "map", "c")
+_R_FUNCTIONS = ("lag", "cor", "cov", "col", "cat", "sum", "sort", "signif", "row", "is", "mad", "map", "c")
 
 
 def pointer(word: str) -> str:
-    """A sentence, with a leading space, or nothing."""
+    """Returns advice on a word that the language lacks, as a sentence with a leading space, or else ""."""
     return _POINTERS.get(word.casefold(), "")
 
 
 def function_pointer(name: str, ours: Iterable[str]) -> str:
-    """The same for a function that formulas lack. A real function of R's is no slip of the pen."""
+    """Returns advice on a function that formulas lack. One of R's is not taken for a misspelling."""
     if name.casefold() in _FUNCTIONS:
         return f" Write {_FUNCTIONS[name.casefold()]}."
-    return "" if name in _NOT_SLIPS else did_you_mean(name, ours)
+    return "" if name in _R_FUNCTIONS else did_you_mean(name, ours)

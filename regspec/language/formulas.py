@@ -1,4 +1,4 @@
-"""What a formula or a condition may hold: the functions, and where each operator has a meaning."""
+"""Formulas and conditions may hold these functions, and each operator only where it has a meaning."""
 
 import math
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ STATISTICS = ("mean", "median", "sd", "min", "max", "quantile")
 
 
 class Arithmetic(Kind):
-    """An expression with a value in each row."""
+    """This kind is an expression with a value in each row."""
 
     description = "an expression"
 
@@ -53,7 +53,10 @@ class Arithmetic(Kind):
             for operator, operand in expr.steps():
                 if operator == ":":
                     raise fault(operand, "In a calculation, write a product with *, not with a colon.")
-                (MEMBERS if operator == "%in%" else self).read(operand)
+                if operator == "%in%":
+                    MEMBERS.read(operand)
+                else:
+                    self.read(operand)
         else:
             for child in expr.children:
                 self.read(child)
@@ -61,7 +64,7 @@ class Arithmetic(Kind):
 
 
 class Terms(Kind):
-    """The right side of a formula."""
+    """This kind is the right side of a formula."""
 
     description = "terms, such as age + sex"
 
@@ -102,7 +105,7 @@ class Terms(Kind):
 
 
 class Factors(Kind):
-    """A number for each of some terms."""
+    """This kind gives a number to each of some terms."""
 
     description = 'terms and numbers, such as c(age=0.2, cols("gene*")=3)'
 
@@ -119,8 +122,8 @@ class Factors(Kind):
 
 
 @dataclass(frozen=True)
-class Points(Kind):
-    """Breaks, knots or probabilities: numbers, seq() and, if they may be `learnt`, statistics of a column."""
+class CutPoints(Kind):
+    """Breaks, knots and probabilities take numbers, seq() and, if they may be `learnt`, statistics."""
 
     number: Real
     learnt: bool = True
@@ -146,11 +149,13 @@ class Points(Kind):
 
 
 def _numbers(expr: Expr) -> tuple[float, ...]:
-    """Those of a list, a range or seq(), or of a multiple of one, such as 1:3/4. Empty for anything else."""
+    """Returns the numbers of a list, a range, seq() or a multiple such as 1:3/4, and else none."""
     expr = ungrouped(expr)
     if isinstance(expr, Call) and expr.function == "seq":
         first, last, step = _SEQUENCE.read(expr).values.values()
-        count = math.floor(max(min((last - first) / step, limits.LIST_LENGTH), -1) + 1e-10) + 1
+        steps = max(min((last - first) / step, limits.LIST_LENGTH), -1)
+        # As in R, rounding does not cost the last value.
+        count = math.floor(steps + 1e-10) + 1
         return tuple(float(f"{first + at * step:.15g}") for at in range(count))
     if isinstance(expr, Chain) and expr.operators in (("*",), ("/",)):
         left, right = map(_numbers, expr.operands)
@@ -182,7 +187,7 @@ def check_response(expr: Expr) -> None:
 
 
 def arguments(call: Call) -> Choice:
-    """A call's arguments by name, checked."""
+    """Returns a call's arguments by name, once they have been checked."""
     if call.function not in FUNCTIONS:
         advice = function_pointer(call.function, FUNCTIONS)
         raise fault(call, f"{call.function}() is not a function that formulas have.{advice}")
@@ -205,7 +210,7 @@ def arguments(call: Call) -> Choice:
 
 
 def calculated(call: Call) -> tuple[Expr, ...]:
-    """The arguments that are worked out from the rows, as against settings such as df=3."""
+    """Returns the arguments that are worked out from the rows, as against settings such as df=3."""
     if call.function in VARIADIC:
         return tuple(value for key, value in zip(call.keywords, call.operands, strict=True) if not key)
     values = (value if isinstance(value, tuple) else (value,) for value in arguments(call).values.values())
@@ -213,7 +218,7 @@ def calculated(call: Call) -> tuple[Expr, ...]:
 
 
 def column_names(expr: Expr) -> list[Name]:
-    """The names in a calculation that stand for columns."""
+    """Returns the names in a calculation that stand for columns."""
     if isinstance(expr, Name):
         return [expr]
     operands = calculated(expr) if isinstance(expr, Call) else expr.children
@@ -239,18 +244,33 @@ def _function(name: str, *options: Option | str, help: str = "") -> Word:
     return Word(name, given, help, positional=len(given), points=False)
 
 
-_DF, _KNOTS = Option("df", whole(1, limits.SPLINE_DF)), Option("knots", Points(Real()))
-_SPLINE_ENDS = Option("intercept", Flag(), False), Option("Boundary.knots", Points(Real()))
+_DF = Option("df", whole(1, limits.SPLINE_DF))
+_KNOTS = Option("knots", CutPoints(Real()))
+_SPLINE_ENDS = Option("intercept", Flag(), False), Option("Boundary.knots", CutPoints(Real()))
 _POSITION = Either(whole(1), Label())
 _PLAIN = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor", "ceiling", "trunc")
-_TRIGONOMETRIC = [f"{a}{name}{h}" for h in ("", "h") for a in ("", "a") for name in ("sin", "cos", "tan")]
+_TRIGONOMETRIC = (
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+)
 _SEQUENCE = _function(
     "seq",
     Option("from", Real(), REQUIRED),
     Option("to", Real(), REQUIRED),
     Option("by", Real(0, strict=True), 1),
 )
-_NA_RM, _LEARNT = Option("na.rm", Flag(), True), "of the training rows that have a value"
+_NA_RM = Option("na.rm", Flag(), True)
+_LEARNT = "of the training rows that have a value"
 _LEVELS = Option("levels", Several(Label())), Option("labels", Several(Label(), distinct=False))
 _CONTRASTS = OneOf(Word("contr.treatment", aliases=("treatment",)), Word("contr.sum", aliases=("sum",)))
 
@@ -267,12 +287,16 @@ FUNCTIONS = {
         _function(
             "quantile",
             "x",
-            Option("probs", Points(Real(0, 1), learnt=False), (0.0, 0.25, 0.5, 0.75, 1.0)),
+            Option("probs", CutPoints(Real(0, 1), learnt=False), (0.0, 0.25, 0.5, 0.75, 1.0)),
             _NA_RM,
             help=_LEARNT,
         ),
         _function("is.na", "x"),
-        _function("as.numeric", "x", help="0 and 1 for a condition, and 1, 2, ... for a factor's levels"),
+        _function(
+            "as.numeric",
+            "x",
+            help="0 and 1 for a condition, a labelled column's codes, or 1, 2, ... for a factor's levels",
+        ),
         _function("as.integer", "x", help="the same, without any fraction"),
         _function("as.Date", "x", help='a date such as "2024-12-31", as days since 1970'),
         _function("pmin", help="the least of its arguments in each row"),
@@ -304,7 +328,7 @@ FUNCTIONS = {
         _function(
             "cut",
             "x",
-            Option("breaks", Points(Real(infinite=True)), REQUIRED),
+            Option("breaks", CutPoints(Real(infinite=True)), REQUIRED),
             Option("labels", Several(Label())),
             Option("include.lowest", Flag(), False),
             Option("right", Flag(), True),

@@ -1,4 +1,4 @@
-"""Statements to specs and spec files."""
+"""Statements are checked against the vocabulary here, and become specs and spec files."""
 
 import os
 import re
@@ -37,11 +37,14 @@ class SpecFile:
 
     @property
     def data_path(self) -> Path | None:
-        return (self.path.parent if self.path else Path()) / self.data["file"] if self.data else None
+        if not self.data:
+            return None
+        folder = self.path.parent if self.path else Path()
+        return folder / str(self.data["file"])
 
 
 def parse(text: str) -> Spec:
-    """The spec that a text of one model describes."""
+    """Returns the spec that a text of one model describes."""
     return next(iter(one_model(text).models.values()))
 
 
@@ -54,8 +57,11 @@ def parse_recorded(text: str) -> Spec:
 def one_model(spec: str | Spec) -> SpecFile:
     if isinstance(spec, Spec):
         return SpecFile({"model1": spec})
-    short = isinstance(spec, str) and len(spec) <= REMEMBERED_CHARACTERS
-    return SpecFile(dict([(_only_model if short else _only_model.__wrapped__)(spec)]))
+    if isinstance(spec, str) and len(spec) <= REMEMBERED_CHARACTERS:
+        name, parsed = _only_model(spec)
+    else:
+        name, parsed = _only_model.__wrapped__(spec)
+    return SpecFile({name: parsed})
 
 
 @lru_cache(maxsize=64)
@@ -67,25 +73,37 @@ def _only_model(text: str) -> tuple[str, Spec]:
 
 
 def models_of(source: str | os.PathLike[str]) -> SpecFile:
-    """From a file's name or, since only a formula has ~ after its start, from the text itself."""
+    """Returns the models of a spec file, given its name or its text."""
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source)):
         return parse_file(Path(source))
     return parse_models(source)
 
 
 def _names_a_file(text: str) -> bool:
-    return os.path.exists(text) or not (set(text[1:]) & set("~=|\n") or text.startswith("~ "))  # noqa: PTH110
+    """Only a spec has ~, =, | or a line break after its start. A path may start with ~."""
+    if os.path.exists(text):  # noqa: PTH110 (the method of Path raises for a name that is too long)
+        return True
+    return set(text[1:]).isdisjoint("~=|\n") and not text.startswith("~ ")
 
 
 def named_specs(specs: Iterable[str | Spec] | Mapping[str, str | Spec]) -> SpecFile:
-    models: dict[str, Spec] = {}
-    if isinstance(specs, Iterable) and not isinstance(specs, str):
-        for key, given in specs.items() if isinstance(specs, Mapping) else ((None, spec) for spec in specs):
-            ((label, spec),) = one_model(given).models.items()
-            name = label if key is None else str(key)
-            models[_model_name(None if key is None and name == "model1" else Name(name), models)] = spec
-    if not models:
+    """A spec is named by its key in a dict, or else by its own label or its position."""
+    keyed: list[tuple[str | None, str | Spec]] = []
+    if isinstance(specs, Mapping):
+        keyed = list(specs.items())
+    elif isinstance(specs, Iterable) and not isinstance(specs, str):
+        keyed = [(None, spec) for spec in specs]
+    if not keyed:
         raise SpecError("Expected a list of specs, or a dict of them by name.")
+    models: dict[str, Spec] = {}
+    for key, given in keyed:
+        ((label, spec),) = one_model(given).models.items()
+        name = None
+        if key is not None:
+            name = Name(str(key))
+        elif label != "model1":
+            name = Name(label)
+        models[_model_name(name, models)] = spec
     return SpecFile(models)
 
 
@@ -123,7 +141,8 @@ def _read_settings(settings: Iterable[Setting], options: tuple[Option, ...]) -> 
         option = find_option(setting.name, options, "a clause")
         if option.name in values:
             raise fault(setting.name, f"{option.name}= is given twice.")
-        for other in values.keys() & METHOD_CLAUSES if option.name in METHOD_CLAUSES else ():
+        other = next((clause for clause in METHOD_CLAUSES if clause in values), None)
+        if other and option.name in METHOD_CLAUSES:
             raise fault(
                 setting.name, f"A spec has one method, and this has both {other}= and {option.name}=."
             )

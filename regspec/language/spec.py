@@ -1,4 +1,4 @@
-"""A spec: a formula and its clauses."""
+"""A spec is a formula and its clauses."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,14 +14,14 @@ RESAMPLING = ("cv", "loo", "holdout")
 
 @dataclass(frozen=True, repr=False)
 class Spec:
-    """Frozen and comparable. `str(spec)` is its canonical text, and `parse(str(spec)) == spec`."""
+    """A spec is frozen and comparable. `str(spec)` is its canonical text, and `parse(str(spec)) == spec`."""
 
     response: Expr
     predictors: Expr
     clauses: Choice
 
     def __getitem__(self, clause: str) -> Any:
-        """A clause's value, or its default."""
+        """Returns a clause's value, or its default."""
         return self.clauses[clause]
 
     def updated(self, **clauses: Any) -> "Spec":
@@ -37,7 +37,7 @@ class Spec:
 
     @cached_property
     def criterion(self) -> Choice | None:
-        """The criterion, if one is written."""
+        """This is the criterion, if one is written."""
         return self.method["criterion"] if self.method and self.method.has("criterion") else None
 
     @property
@@ -46,7 +46,7 @@ class Spec:
 
     @property
     def splits_rows(self) -> bool:
-        """Whether some rows select and the others estimate."""
+        """Tells whether some rows select and the others estimate."""
         return bool(self["infer"] and self["infer"].name == "split")
 
     @property
@@ -60,7 +60,7 @@ class Spec:
 
     @property
     def split_columns(self) -> list[Name]:
-        """The columns of fold labels or hold-out marks."""
+        """These are the columns of fold labels or hold-out marks."""
         schemes = (scheme for scheme in (self.criterion, self["validate"]) if scheme)
         return [value for scheme in schemes for _, value in scheme.written if isinstance(value, Name)]
 

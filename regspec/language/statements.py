@@ -1,4 +1,4 @@
-"""Text to statements, through the grammar. No word has a meaning yet."""
+"""The grammar turns text into statements. No word has a meaning yet."""
 
 import json
 import math
@@ -18,7 +18,8 @@ from regspec import limits
 from regspec.errors import SpecError, printable
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Place, Prefix, Text
 
-_OPENING, _CLOSING = {"OPEN", "OPEN_LIST"}, {"_CLOSE", "_CLOSE_LIST"}
+_OPENING = {"OPEN", "OPEN_LIST"}
+_CLOSING = {"_CLOSE", "_CLOSE_LIST"}
 _ENDS_OPERAND = {"NAME", "QUOTED_NAME", "NUMBER", "STRING", "ESCAPED", *_CLOSING}
 _STANDARD_SIGNS = {"−": "-", "–": "-", "**": "^"}
 _TOO_DEEP = f"This is nested more than the limit of {limits.NESTING} deep."
@@ -33,7 +34,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Statement:
-    """A model, or settings on their own."""
+    """A statement is a model, or settings on their own."""
 
     settings: tuple[Setting, ...]
     formula: tuple[Expr, Expr] | None = None
@@ -41,10 +42,12 @@ class Statement:
 
 
 class _Misplaced(Exception):
-    """A message and an offset, from a stage that does not have the text."""
+    """This carries a message and an offset from a stage that does not have the text."""
 
 
 class _Lines(PostLex):
+    """Between the lexer and the parser, this joins continued lines and marks a model's label."""
+
     always_accept = ("FRAME",)
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
@@ -59,14 +62,17 @@ class _Lines(PostLex):
     def _joined(self, stream: Iterator[Token]) -> Iterator[Token]:
         """Keeps only the line ends that end a statement."""
         brackets: list[Token] = []
-        line_end, complete = None, False
+        line_end = None  # held back until the next token shows whether the statement goes on
+        after_operand = False
         for token in stream:
             if token.type == "_NEWLINE":
-                line_end = line_end or (token if complete and not brackets else None)
+                if line_end is None and after_operand and not brackets:
+                    line_end = token
                 continue
             if line_end and token.type not in ("BAR", "PLUS"):
                 yield line_end
-            line_end, complete = None, token.type in _ENDS_OPERAND
+            line_end = None
+            after_operand = token.type in _ENDS_OPERAND
             if token.type in _OPENING:
                 brackets.append(token)
                 if len(brackets) > limits.NESTING:
@@ -106,11 +112,12 @@ def _unquoted(token: str) -> str:
 
 
 class _Builder(Transformer_NonRecursive[Token, list[Statement]]):
-    """One method for each rule of the grammar."""
+    """The builder has one method for each rule of the grammar."""
 
     def __init__(self, source: str, file: str) -> None:
         super().__init__(visit_tokens=False)
-        self._source, self._file = source, file
+        self._source = source
+        self._file = file
 
     def _at(self, token: Token) -> Place:
         return Place(self._source, token.start_pos or 0, self._file)
@@ -120,7 +127,9 @@ class _Builder(Transformer_NonRecursive[Token, list[Statement]]):
 
     def model(self, parts: list[Any]) -> Statement:
         label, response, predictors, *settings = parts
-        name = label and Name(_unquoted(label) if label[0] == "`" else str(label), place=self._at(label))
+        name = None
+        if label:
+            name = Name(_unquoted(label) if label[0] == "`" else str(label), place=self._at(label))
         return Statement(self.settings(settings).settings, (response, predictors), name)
 
     def settings(self, parts: list[Any]) -> Statement:
@@ -180,7 +189,8 @@ def _unexpected_character(character: str) -> str:
 
 
 def _unexpected_token(error: UnexpectedToken, before: str) -> str:
-    token, expected = error.token, error.expected
+    token = error.token
+    expected = error.expected
     ended = token.type in ("$END", "_NEWLINE")
     if expected == {"_EQUALS"}:
         return "Expected = here: a clause is name=value, as in select=forward or penalty=lasso."
@@ -195,10 +205,9 @@ def _unexpected_token(error: UnexpectedToken, before: str) -> str:
     if token.type == "_EQUALS":
         return "Unexpected =. A formula takes ~, a comparison takes ==, and a clause follows | or a comma."
     if ended or token.type in ("BAR", "_COMMA"):
-        missing_tilde = "_TILDE" in error.accepts
-        return (
-            "Expected a formula, such as y ~ x." if missing_tilde else f"Unexpected {token.strip() or 'end'}."
-        )
+        if "_TILDE" in error.accepts:
+            return "Expected a formula, such as y ~ x."
+        return f"Unexpected {token.strip() or 'end'}."
     if token.type in _ENDS_OPERAND - _CLOSING and "PLUS" in expected:
         return f"Expected an operator, | or a comma before {printable(token[:40])}. {_ODD_NAMES}"
     return f"Unexpected {printable(token[:40])}."
@@ -228,7 +237,8 @@ def read_statements(text: str, file: str = "") -> list[Statement]:
     except _Misplaced as error:
         message, offset = error.args
     except UnexpectedCharacters as error:
-        message, offset = _unexpected_character(error.char), error.pos_in_stream
+        message = _unexpected_character(error.char)
+        offset = error.pos_in_stream
     except UnexpectedToken as error:
         message = _unexpected_token(error, source[: error.token.start_pos])
         offset = error.token.end_pos if error.token.type == "$END" else error.token.start_pos

@@ -1,4 +1,4 @@
-"""The tree of an expression. Nodes compare by meaning, not by place, and print in canonical form."""
+"""An expression is a tree, whose nodes compare by meaning, not by place, and print in canonical form."""
 
 import json
 import re
@@ -19,7 +19,7 @@ class Place:
     file: str = ""
 
     def explain(self, message: str) -> str:
-        """The message, then the line with a caret under this place."""
+        """Returns the message, then the line with a caret under this place."""
         if not self.source:
             return message
         earlier, _, before = self.source[: self.offset].rpartition("\n")
@@ -52,7 +52,7 @@ class Expr:
         return ()
 
     def mapped(self, change: Callable[["Expr"], "Expr"]) -> "Expr":
-        """This node with `change` applied to each child."""
+        """Returns this node with `change` applied to each child."""
         return self
 
     def walk(self) -> Iterator["Expr"]:
@@ -121,7 +121,7 @@ class Prefix(Compound):
 
 @dataclass(frozen=True)
 class Chain(Compound):
-    """Operands with operators of one precedence between them, applied from the left."""
+    """A chain has operands with operators of one precedence between them, applied from the left."""
 
     operators: tuple[str, ...]
 

@@ -1,4 +1,4 @@
-"""The kinds of value that clauses, options and functions take, and how each is read from its tree."""
+"""Clauses, options and functions take these kinds of value, and each kind reads its own from a tree."""
 
 import math
 from abc import ABC, abstractmethod
@@ -27,12 +27,10 @@ def value_text(value: Any) -> str:
     if isinstance(value, str):
         return quoted(value)
     if isinstance(value, tuple):
-        steps = all(isinstance(v, int) and v == value[0] + at for at, v in enumerate(value))
-        return (
-            f"{value[0]}:{value[-1]}"
-            if steps and len(value) > 2
-            else f"c({', '.join(map(value_text, value))})"
-        )
+        is_range = all(isinstance(item, int) and item == value[0] + at for at, item in enumerate(value))
+        if is_range and len(value) > 2:
+            return f"{value[0]}:{value[-1]}"
+        return f"c({', '.join(map(value_text, value))})"
     return str(value)
 
 
@@ -40,11 +38,11 @@ class Kind(ABC):
     @property
     @abstractmethod
     def description(self) -> str:
-        """Completes 'this takes ...'."""
+        """This completes the sentence 'It takes ...'."""
 
     @abstractmethod
     def read(self, expr: Expr) -> Any:
-        """The value, or None if the expression is not one of this kind."""
+        """Returns the value, or None if the expression is not one of this kind."""
 
     def suggestion(self, expr: Expr) -> str:
         return ""
@@ -67,7 +65,7 @@ class Option:
 
 @dataclass(frozen=True, eq=False)
 class Word:
-    """A name with options: a method, a criterion, a function, or a plain word such as `min`."""
+    """A word is a name with options: a method, a criterion, a function, or a plain word such as `min`."""
 
     name: str
     options: tuple[Option, ...] = ()
@@ -82,9 +80,8 @@ class Word:
     def read(self, expr: Name | Call) -> "Choice":
         written: dict[str, Any] = {}
         unnamed: list[Expr] = []
-        for keyword, value in (
-            zip(expr.keywords, expr.operands, strict=True) if isinstance(expr, Call) else ()
-        ):
+        given = zip(expr.keywords, expr.operands, strict=True) if isinstance(expr, Call) else ()
+        for keyword, value in given:
             if keyword is None:
                 unnamed.append(value)
                 continue
@@ -111,14 +108,15 @@ def find_option(keyword: Name, options: tuple[Option, ...], what: str, points: b
         if option.name.casefold() == keyword.name.casefold():
             return option
     names = [option.name for option in options]
-    advice = (points and pointer(keyword.name)) or did_you_mean(keyword.name, names)
+    advice = pointer(keyword.name) if points else ""
+    advice = advice or did_you_mean(keyword.name, names)
     choices = f" The choices are {listing(names, 20)}." if names else " It has none."
     raise fault(keyword, f"{keyword.name} is not {what}.{advice or choices}")
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A word as it was used, with the options that were written, in their declared order."""
+    """A choice is a word as it was used, with the options that were written, in their declared order."""
 
     name: str
     written: tuple[tuple[str, Any], ...]
@@ -129,7 +127,7 @@ class Choice:
         return option in dict(self.written)
 
     def __getitem__(self, option: str) -> Any:
-        """The written value, else the default; None if the word has no such option."""
+        """Returns the written value or else the default, and None if the word has no such option."""
         return self.values.get(option)
 
     @cached_property
@@ -137,17 +135,17 @@ class Choice:
         return {option.name: option.default for option in self.word.options} | dict(self.written)
 
     def updated(self, **changes: Any) -> "Choice":
-        """With these options written; None removes one."""
+        """Returns the choice with these options written. None removes one."""
         values = dict(self.written) | changes
         pairs = ((option.name, values.get(option.name)) for option in self.word.options)
         return Choice(self.name, tuple(pair for pair in pairs if pair[1] is not None), self.word, self.place)
 
     def choice(self, option: str, word: str) -> "Choice":
-        """One of the words that an option takes."""
+        """Returns one of the words that an option takes."""
         return next(o for o in self.word.options if o.name == option).read(Name(word))
 
     def filled(self) -> "Choice":
-        """With every default written out."""
+        """Returns the choice with every default written out."""
         return self.updated(**{k: v.filled() if isinstance(v, Choice) else v for k, v in self.values.items()})
 
     def __str__(self) -> str:
@@ -160,7 +158,9 @@ def _spelling(expr: Expr) -> str:
     """Words may be quoted, as they are in R."""
     if isinstance(expr, Call):
         return expr.function
-    return expr.name if isinstance(expr, Name) else expr.value if isinstance(expr, Text) else ""
+    if isinstance(expr, Name):
+        return expr.name
+    return expr.value if isinstance(expr, Text) else ""
 
 
 class OneOf(Kind):
@@ -231,11 +231,9 @@ class ColumnName(Kind):
     description = "a column's name"
 
     def read(self, expr: Expr) -> Name | None:
-        return (
-            Name(_spelling(expr), place=expr.place)
-            if isinstance(expr, Name | Text) and _spelling(expr)
-            else None
-        )
+        if isinstance(expr, Name | Text) and _spelling(expr):
+            return Name(_spelling(expr), place=expr.place)
+        return None
 
 
 @dataclass(frozen=True)
@@ -259,7 +257,8 @@ class Real(Kind):
     def read(self, expr: Expr) -> float | None:
         sign = 1.0
         if isinstance(expr, Prefix) and expr.operator != "!":
-            sign, expr = -1.0 if expr.operator == "-" else 1.0, expr.operands[0]
+            sign = -1.0 if expr.operator == "-" else 1.0
+            expr = expr.operands[0]
         if self.infinite and isinstance(expr, Name) and expr.name.casefold() == "inf":
             return self.checked(sign * math.inf)
         return self.checked(sign * expr.value) if isinstance(expr, Number) else None
@@ -277,7 +276,7 @@ def whole(low: int, high: float = math.inf) -> Real:
 
 @dataclass(frozen=True)
 class Several(Kind):
-    """One value, c(...), [...] or a range of whole numbers. One value is read as itself."""
+    """This kind is one value, c(...), [...] or a range of whole numbers. One value is read as itself."""
 
     item: Kind
     distinct: bool = True
@@ -291,7 +290,8 @@ class Several(Kind):
             first, last = (Real(whole=True).read(end) for end in expr.operands)
             if first is None or last is None:
                 return None
-            count, step = min(int(abs(last - first)), limits.LIST_LENGTH) + 1, 1.0 if last > first else -1.0
+            count = min(int(abs(last - first)), limits.LIST_LENGTH) + 1
+            step = 1.0 if last > first else -1.0
             items: tuple[Expr, ...] = tuple(Number(first + step * at) for at in range(count))
         elif isinstance(expr, Call) and expr.function.casefold() == "c" and not any(expr.keywords):
             items = expr.operands
@@ -325,10 +325,11 @@ class Grid(OneOf):
 
 
 def listed(value: Any) -> tuple[Any, ...]:
-    """The values of a number, a list or a grid."""
+    """Returns the values of a number, a list or a grid."""
     if not isinstance(value, Choice):
         return value if isinstance(value, tuple) else (value,)
-    low, high, steps = value["lo"], value["hi"], value["n"] - 1
+    low, high = value["lo"], value["hi"]
+    steps = value["n"] - 1
     if value["spacing"].name == "log":
         inner = (low ** (1 - at / steps) * high ** (at / steps) for at in range(1, steps))
     else:

@@ -1,1 +1,1 @@
-"""Fitting data that is too large for memory, in passes over its parts, on Dask."""
+"""This package fits data that is too large for memory, in passes over its parts, on Dask."""

@@ -1,4 +1,4 @@
-"""What each column holds, judged over all the parts. No pass is needed if all are plain numbers.
+"""The census judges what each column holds, over all the parts. Plain numbers need no pass.
 
 Labels, and columns on which the parts disagree, are judged by the rules for data in memory, on a stand-in
 that pools every part's cells.
@@ -32,7 +32,7 @@ STAND_IN_ROWS = 100_000
 
 @dataclass(frozen=True)
 class Contents:
-    """Of one column, in some parts."""
+    """This is what some parts show of one column. The contents of all the parts are their sum."""
 
     rows: int
     types: dict[ColumnType | None, list[str]]  # as each part would take it, with its notes; None if it cannot
@@ -70,26 +70,35 @@ class Census:
 
 
 def take_census(spec: Spec, parts: Parts, trusting: bool) -> Census:
+    """If `trusting`, a column of plain numbers in the first part is presumed to be so in all."""
     first = parts.first
     plain = first.plain_type
     readings = readings_in(spec, resolve(spec, first, partial(_reason_by_name, first)), {})
     headers = {reading: first.find(reading[0]) for reading in readings}
     presumed = {name for name in headers.values() if name in first.plain and not is_identifier_name(name)}
-    doubtful = [key for key in readings if key[1] or not trusting or headers[key] not in presumed]
+    doubtful = [
+        (name, written)
+        for name, written in readings
+        if written or not trusting or headers[name, written] not in presumed
+    ]
 
     def counted(wanted: list[Reading], pooled: Container[Reading]) -> dict[Reading, Contents]:
         found = parts.total(partial(_contents, wanted, pooled, plain)) if wanted else ()
         return dict(zip(wanted, found, strict=True))
 
+    # One pass asks each part for its own reading, and another pools the cells on which they disagree.
     contents = counted(doubtful, ())
     disputed = [reading for reading, found in contents.items() if found.disputed]
     contents |= counted(disputed, disputed)
     stand_ins = {reading: _stand_in(first, reading[0], found) for reading, found in contents.items()}
-    reasons = {
-        headers[key]: _judged(parts, key[0], contents[key], stand_ins[key]) for key in doubtful if not key[1]
-    }
+    reasons = {}
+    for reading in doubtful:
+        name, written = reading
+        if not written:
+            reasons[headers[reading]] = _reason_by_cells(parts, name, contents[reading], stand_ins[reading])
     formula = resolve(spec, first, lambda header: _reason_by_name(first, header) or reasons.get(header))
-    named, notes = dict.fromkeys(readings_in(spec, formula, {}), Source(plain)), []
+    named = dict.fromkeys(readings_in(spec, formula, {}), Source(plain))
+    notes = []
     for reading in filter(contents.__contains__, named):
         named[reading], remarks = _source(reading, contents[reading], stand_ins[reading], plain)
         notes += remarks
@@ -97,9 +106,11 @@ def take_census(spec: Spec, parts: Parts, trusting: bool) -> Census:
 
 
 def _reason_by_name(first: Table, header: str) -> str | None:
-    """A reason to leave a column out of the dot that does not depend on its cells."""
+    """Returns any reason to leave a column out of the dot that does not depend on its cells."""
     with suppress(DataError):
-        return reason if (reason := first.excluded(header)) not in ("empty", "an identifier") else None
+        reason = first.excluded(header)
+        if reason not in ("empty", "an identifier"):
+            return reason
     return None
 
 
@@ -108,11 +119,13 @@ def _contents(
 ) -> tuple[Contents, ...]:
     found = []
     for name, written in readings:
-        header, noted, types = table.find(name), len(table.notes), dict[ColumnType | None, list[str]]()
+        header = table.find(name)
+        earlier_notes = len(table.notes)
+        types: dict[ColumnType | None, list[str]] = {}
         try:
             if table.n_rows and (written or table.excluded(header) != "empty"):
                 type = plain if header in table.plain and not written else table.type_of(header, written)
-                types[type] = table.notes[noted:]
+                types[type] = table.notes[earlier_notes:]
         except DataError:
             types[None] = []
         cells = Counter[str]()
@@ -136,6 +149,7 @@ def _is_labels(type: ColumnType | None) -> bool:
 
 
 def _stand_in(first: Table, name: str, contents: Contents) -> Table:
+    """Returns a table of one column that has the pooled cells of all the parts, in proportion."""
     missing = contents.rows - contents.cells.total() if 0 < len(contents.cells) < STAND_IN_ROWS else 0
     counts = np.array([*contents.cells.values(), missing])
     scaled = np.ceil(counts * min(1, STAND_IN_ROWS / max(contents.rows, 1))).astype(int)
@@ -146,8 +160,8 @@ def _stand_in(first: Table, name: str, contents: Contents) -> Table:
     return first.with_columns({name: column}, alone=True)
 
 
-def _judged(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str | None:
-    """Why the dot leaves the column out, if it does. A fault is sought in the parts, for its place."""
+def _reason_by_cells(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str | None:
+    """Returns why the dot leaves the column out, if it does. A fault is traced to its part and row."""
     if contents.cells.keys() <= {"NA"}:
         return None if contents.types else "empty"
     if any(not contents.cells.keys().isdisjoint(codebook.codes) for codebook in contents.codebooks):
@@ -157,13 +171,17 @@ def _judged(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str
             stand_in.column(name)
     except DataError as error:
         type = next((type for type in contents.types if type and not _is_labels(type)), None)
-        parts.total(partial(_checked, name, type))
+        parts.total(partial(_raise_fault, name, type))
         raise DataError(f"Among the cells of all the parts, in no order: {error}") from None
     return reason
 
 
-def _checked(name: str, type: ColumnType | None, number: int, table: Table) -> None:
-    table.column_like(table.find(name), type) if type else table.column(table.find(name))
+def _raise_fault(name: str, type: ColumnType | None, number: int, table: Table) -> None:
+    """Reads the column of one part, so that a faulty cell is reported with its place."""
+    if type:
+        table.column_like(table.find(name), type)
+    else:
+        table.column(table.find(name))
 
 
 def _source(

@@ -1,4 +1,4 @@
-"""What transforms such as poly and median learn from all the parts, the same as from the rows themselves.
+"""Transforms such as poly and median learn the same from all the parts as from the rows themselves.
 
 Each part stands in for its column with a few weighted values that agree with it in all that the
 transform looks at: its moments, its range or certain quantiles.
@@ -27,7 +27,7 @@ STEPS = 1000
 
 
 def learn_states(expressions: list[Expr], each_part: Pass) -> dict[str, State]:
-    """One pass for each level of nesting, and another where a state has quantiles."""
+    """Returns each transform's state, after a pass for each level of nesting and another for quantiles."""
     states: dict[str, State] = {}
     calls = list(dict.fromkeys(call for expr in expressions for call in stateful_calls(expr)))
 
@@ -37,27 +37,28 @@ def learn_states(expressions: list[Expr], each_part: Pass) -> dict[str, State]:
 
     while waiting := [call for call in calls if str(call) not in states]:
         ready = [call for call in waiting if all(str(inner) in states for inner in stateful_calls(call)[1:])]
-        if not (sketches := sketched(dict.fromkeys(ready))):  # no row is eligible
+        sketches = sketched(dict.fromkeys(ready))
+        if not sketches:  # no row is eligible
             break
-        inexact = filter(_has_quantiles, ready)
-        sketches |= sketched(
-            {c: _brackets(learn_state(c, *sketches[c], states), *sketches[c]) for c in inexact}
-        )
+        # The first sketch places each quantile roughly, and the second has every value near it.
+        brackets = {
+            call: _brackets(learn_state(call, *sketches[call], states), *sketches[call])
+            for call in filter(_has_quantiles, ready)
+        }
+        sketches |= sketched(brackets)
         states |= {str(call): learn_state(call, *sketch, states) for call, sketch in sketches.items()}
     return states
 
 
 def _has_quantiles(call: Call) -> bool:
-    """Other than the least and the greatest value, which every sketch has exactly."""
+    """The least and the greatest value do not count, since every sketch has them exactly."""
     given = arguments(call)
     return call.function in ("median", "quantile") or (given.has("df") and not given.has("knots"))
 
 
 def _together(parts: list[Weighted]) -> Weighted:
-    values, counts = map(
-        np.concatenate, zip(*([part for part in parts if len(part[0])] or parts), strict=True)
-    )
-    return values, counts
+    filled = [(values, counts) for values, counts in parts if len(values)] or parts
+    return np.concatenate([values for values, _ in filled]), np.concatenate([counts for _, counts in filled])
 
 
 def _condensed(
@@ -90,7 +91,7 @@ def _merged(x: Floats, counts: Floats) -> Weighted:
 
 
 def _quadrature(x: Floats, counts: Floats, size: int) -> Weighted:
-    """`size` values with the same moments as x, up to order 2 size − 1 (Golub and Welsch, 1969)."""
+    """Returns `size` values with the moments of x, up to order 2 size − 1 (Golub and Welsch, 1969)."""
     x, counts = _merged(x, counts)
     if len(x) <= size:
         return x, counts
@@ -100,7 +101,7 @@ def _quadrature(x: Floats, counts: Floats, size: int) -> Weighted:
 
 
 def _brackets(state: State, values: Floats, counts: Floats) -> Floats:
-    """Lower and upper ends, in turn, of short ranges that are sure to hold the quantiles in a rough state."""
+    """Returns the two ends of a short range for each quantile in a rough state, which is sure to hold it."""
     # A knot that was moved off a boundary stands for a quantile at that boundary.
     marks = np.array([*chain(*state.values()), values.min(), values.max()])
     below = np.array([[counts @ (values < mark), counts @ (values <= mark)] for mark in marks]) / counts.sum()

@@ -1,4 +1,4 @@
-"""Cutting a file into parts that can be read by themselves."""
+"""A large file is cut into parts that can be read by themselves."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class FilePart:
     columns: Mapping[str, str | None]  # that its folders give it
 
     def read(self, keep_empty_rows: bool) -> Table | None:
-        """None if it has no rows."""
+        """Returns the part as a table, or None if it has no rows."""
         try:
             table = self.reader(keep_empty_rows)
         except NoRows:
@@ -45,8 +45,11 @@ def parts_of(path: Path, columns: Mapping[str, str | None], options: FileOptions
             pieces = list(cut(path, file, options))
     except (OSError, ValueError, ImportError) as error:
         raise DataError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
-    pieces = pieces or [("", partial(read, path, options))]
-    return [FilePart(f"{name}, {place}" if pieces[1:] else name, reader, columns) for place, reader in pieces]
+    if not pieces:
+        return [FilePart(name, partial(read, path, options), columns)]
+    return [
+        FilePart(f"{name}, {place}" if len(pieces) > 1 else name, reader, columns) for place, reader in pieces
+    ]
 
 
 def _row_groups(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
@@ -77,7 +80,7 @@ def _read_row_groups(path: Path, options: FileOptions, groups: list[int], keep_e
 
 
 def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
-    """Cut between rows, with the layout settled once. A compressed or UTF-16 file cannot be cut."""
+    """Cuts a text between rows, with its dialect settled once. A compressed or UTF-16 file stays whole."""
     if (size := path.stat().st_size) <= sources.PART_BYTES:
         return
     file.seek(0)
@@ -101,12 +104,14 @@ def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[s
 
 
 def ends_in_quotes(lines: bytes, sep: str, starts_in_quotes: bool) -> bool:
-    """Whether the last line end is inside a quoted cell.
+    """Tells whether the last line end is inside a quoted cell.
 
     An even run of quotes changes nothing. An odd run at the start of a cell opens or closes one. Any other
     either closes one or is a mere character, as in 5" pipe, so nothing before it matters.
     """
-    before_cell, flipped, at = (b"\n\t " if sep == " " else b"\n" + sep.encode()), False, len(lines)
+    before_cell = b"\n\t " if sep == " " else b"\n" + sep.encode()
+    flipped = False
+    at = len(lines)
     while (last := lines.rfind(b'"', 0, at)) >= 0:
         at = _start_of_run(lines, last, b'"')
         if (last - at) % 2 == 0:

@@ -1,4 +1,4 @@
-"""Lets the folds of a cross-validation share their passes over the data.
+"""The folds of a cross-validation share their passes over the data.
 
 Each fold runs the ordinary solver on a thread of its own. When all are waiting for a pass, one pass
 answers them all, so no solver needs to know of the others.
@@ -63,7 +63,8 @@ class Lockstep:
                 if len(waiting) == running:
                     answers = self.answer([request for request, _ in waiting])
                     while waiting:
-                        waiting.pop()[1].set_result(answers[len(waiting)])
+                        _, future = waiting.pop()
+                        future.set_result(answers[len(waiting)])
                 elif entry := queue.get():
                     waiting.append(entry)
                 else:

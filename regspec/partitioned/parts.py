@@ -1,4 +1,4 @@
-"""Data in parts, and one pass over them on Dask: the active cluster, or else this machine's threads."""
+"""A pass over data in parts runs on Dask: on the active cluster, or else this machine's threads."""
 
 import os
 import zlib
@@ -32,7 +32,7 @@ Result = TypeVar("Result")
 # Results are added this many at a time, so that few are ever waiting.
 FAN_IN = 8
 # A partition is known again by this many of its rows and columns.
-MARKED = 12
+FINGERPRINT_SIZE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,40 +40,47 @@ class Parts:
     nodes: Sequence[Any]  # each a FilePart, or a Dask task that gives a pandas frame
     source: str = ""
     notes: Sequence[str] = ()
-    marks: list[int] = field(default_factory=list)  # of each part's rows, in the first pass
+    fingerprints: list[int] = field(default_factory=list)  # of each part's rows, in the first pass
 
     @cached_property
     def first(self) -> Table:
-        """It names the columns."""
+        """The first part that has rows names the columns."""
         for number, node in enumerate(self.nodes):
             if (table := on_table(read, self._computed([as_node(node)])[0], number)) is not None:
                 return table
         raise DataError(f"{self.source} has no rows of data.")
 
     def total(self, summand: Callable[[int, Table], Summand]) -> Summand:
-        """The sum of `summand(number, table)` over the parts, in their order. None counts as nothing."""
+        """Returns the sum of `summand(number, table)` over the parts, in order. None counts as nothing."""
         work = as_node(partial(_on_part, summand, frozenset(map(str.casefold, self.first.names))))
-        task, add = delayed(partial(run_alone, call)), delayed(partial(run_alone, _sum))
+        task = delayed(partial(run_alone, call))
+        add = delayed(partial(run_alone, _sum))
         level = [task(work, at, as_node(node)) for at, node in enumerate(self.nodes)]
         while len(level) > 2 * FAN_IN:
             level = [add(*level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)]
         result: Summand
-        result, marks = _sum(*self._computed(level))
-        if self.marks and marks != self.marks:
+        result, fingerprints = _sum(*self._computed(level))
+        if self.fingerprints and fingerprints != self.fingerprints:
             cure = (
                 "Let its files be written first." if self.source else "persist() it, or write it to Parquet."
             )
             raise DataError(f"The data's rows, or their order, changed from one pass to the next. {cure}")
-        self.marks[:] = marks
+        self.fingerprints[:] = fingerprints
         return result
 
     def _computed(self, nodes: list[Any]) -> list[Any]:
-        client, waiting = active_client(), {node.key for node in nodes}
+        client = active_client()
+        waiting = {node.key for node in nodes}
         with progress("Passing over the data", len(nodes)) as advance:
             try:
                 if client:
-                    return [(result_of(future), advance(1))[0] for future in client.compute(nodes)]
-                after_task = (None, None, None, lambda key, *_: advance(key in waiting), None)
+                    finished = []
+                    for future in client.compute(nodes):
+                        finished.append(result_of(future))
+                        advance(1)
+                    return finished
+                # The fourth of Dask's five callbacks follows each task.
+                after_task = (None, None, None, lambda key, *_: advance(1 if key in waiting else 0), None)
                 results = compute(*nodes, scheduler="threads", num_workers=threads(), callbacks=[after_task])
             except OSError as error:
                 raise DataError(f"Cannot read {self.source or 'the data'}: {error}") from None
@@ -98,35 +105,34 @@ def open_parts(source: Any, options: FileOptions) -> Parts:
 def on_table(
     work: Callable[[Table], Result], part: Any, number: int | None = None, keep_empty_rows: bool = False
 ) -> Result | None:
-    """None for a file with no rows. A fault names the part."""
+    """Returns `work` on a part's table, or None for a file with no rows. A fault names the part."""
     try:
         table = part.read(keep_empty_rows) if isinstance(part, FilePart) else read(part)
         return None if table is None else work(table)
     except DataError as error:
-        place = (
-            part.place
-            if isinstance(part, FilePart)
-            else "a partition"
-            if number is None
-            else f"partition {number}"
-        )
+        if isinstance(part, FilePart):
+            place = part.place
+        elif number is None:
+            place = "a partition"
+        else:
+            place = f"partition {number}"
         raise type(error)(f"In {place}: {error}") from None
 
 
 def _on_part(
     summand: Callable[[int, Table], Summand], names: frozenset[str], number: int, part: Any
 ) -> tuple[Summand, list[int]] | None:
-    def marked(table: Table) -> tuple[Summand, list[int]]:
+    def with_fingerprint(table: Table) -> tuple[Summand, list[int]]:
         if odd := [name for name in table.names if name.casefold() not in names]:
             raise DataError(f"The first part has no column {listing(odd, last='or')}.")
-        return summand(number, table), [table.n_rows if isinstance(part, FilePart) else _mark(part)]
+        return summand(number, table), [table.n_rows if isinstance(part, FilePart) else _fingerprint(part)]
 
-    return on_table(marked, part, number)
+    return on_table(with_fingerprint, part, number)
 
 
-def _mark(frame: Any) -> int:
-    """Rounded, since a sum that Dask works out afresh may differ in its last digits."""
-    cells = frame.iloc[:: len(frame) // MARKED + 1].to_numpy(object)[:, :MARKED].flat
+def _fingerprint(frame: Any) -> int:
+    """Numbers are rounded, since a sum that Dask works out afresh may differ in its last digits."""
+    cells = frame.iloc[:: len(frame) // FINGERPRINT_SIZE + 1].to_numpy(object)[:, :FINGERPRINT_SIZE].flat
     texts = [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in cells]
     return zlib.crc32(ascii((len(frame), texts)).encode())
 

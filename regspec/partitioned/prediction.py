@@ -1,4 +1,4 @@
-"""Predictions for data in parts, as a lazy Dask series or frame."""
+"""Predictions for data in parts are a lazy Dask series or frame."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -40,5 +40,5 @@ class _OnPart(Generic[Predicted]):
         return self.empty if (found := on_table(self.predict, part, keep_empty_rows=True)) is None else found
 
     def __dask_tokenize__(self) -> str:
-        """Otherwise Dask pickles the model twice, and gives up if the bytes differ."""
+        """Without this, Dask pickles the model twice, and gives up if the bytes differ."""
         return self.token

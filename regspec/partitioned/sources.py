@@ -1,4 +1,4 @@
-"""Which data comes in parts, and which files a folder or a pattern names. Nothing here needs Dask."""
+"""This tells which data comes in parts, and which files a folder or a pattern names, without Dask."""
 
 import glob
 import os
@@ -23,7 +23,7 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 def comes_in_parts(source: object) -> bool:
-    """True of a Dask frame, a folder, a pattern of file names, and a file too large for memory."""
+    """A Dask frame, a folder, a pattern of file names and a file too large for memory all do."""
     if not isinstance(source, str | os.PathLike):
         return type(source).__module__.startswith("dask")
     path = os.path.expanduser(source)  # noqa: PTH111 (the method of Path refuses a file named ~$book.xlsx)
@@ -34,7 +34,7 @@ def comes_in_parts(source: object) -> bool:
 
 
 def data_files(source: str | os.PathLike[str]) -> tuple[dict[Path, dict[str, str | None]], list[Path]]:
-    """Each file, in order, with the columns that its folders give it; and the documents that lie beside them.
+    """Returns each file, in order, with the columns that its folders give it; and the documents beside them.
 
     Paths are absolute, for workers elsewhere.
     """
@@ -49,7 +49,8 @@ def data_files(source: str | os.PathLike[str]) -> tuple[dict[Path, dict[str, str
         found = sorted({file for match in matches for file in _files_under(root / match)}, key=_natural_order)
     except OSError as error:
         raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    files, documents = {}, []
+    files = {}
+    documents = []
     for file in found:
         if any(_is_hidden(name) for name in file.relative_to(root).parts if name not in path.parts):
             continue
@@ -72,7 +73,7 @@ def _files_under(path: Path) -> Iterator[Path]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Such as .git, Spark's _SUCCESS and Excel's lock files."""
+    """Hidden files include .git, Spark's _SUCCESS and Excel's lock files."""
     return name.startswith((".", "_", "~$")) and "=" not in name
 
 
@@ -83,6 +84,6 @@ def _natural_order(path: Path) -> tuple[list[list[str | int]], Path]:
 
 
 def _partition_columns(path: Path) -> dict[str, str | None]:
-    """Those of folders such as year=2024, as Hive, Spark and Arrow write them."""
+    """Returns the columns in the names of folders such as year=2024, as Hive, Spark and Arrow write them."""
     pairs = (map(unquote, name.split("=", 1)) for name in path.parent.parts if "=" in name)
     return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}

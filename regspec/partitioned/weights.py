@@ -1,4 +1,4 @@
-"""The sums over a set of rows that give its sample size and the unit of its weights."""
+"""Three sums over a set of rows give its sample size and the unit of its weights."""
 
 import numpy as np
 
@@ -12,5 +12,5 @@ def weight_sums(counts: Floats, relative: Floats, trials: Floats) -> Floats:
 
 
 def weight_unit(sums: Floats) -> float:
-    """What makes the relative weights average 1."""
+    """Returns the unit that makes the relative weights average 1."""
     return float(sums[RELATIVE] / sums[N])

@@ -1,4 +1,4 @@
-"""The words of a spec file's data = line."""
+"""These are the words of a spec file's data = line."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,11 +13,9 @@ class Mark(Label):
     """Only the bare word none is special: in quotes it is a mark like any other."""
 
     def read(self, expr: Expr) -> Any:
-        return (
-            NO_USUAL_MARKS
-            if isinstance(expr, Name) and expr.name.casefold() == "none"
-            else super().read(expr)
-        )
+        if isinstance(expr, Name) and expr.name.casefold() == "none":
+            return NO_USUAL_MARKS
+        return super().read(expr)
 
 
 TABLE = Word(
@@ -27,7 +25,11 @@ TABLE = Word(
         Option("sep", String(), help='the separator; "\\t" is a tab'),
         Option("decimal", String(), help="the decimal mark"),
         Option("na", Several(Mark()), help="more marks for a missing value; `none` turns the usual ones off"),
-        Option("sheet", Either(whole(1), String()), help="a sheet, by name or counted from 1; or an R frame"),
+        Option(
+            "sheet",
+            Either(whole(1), String()),
+            help="a sheet, by name or counted from 1; or an R frame or SAS member",
+        ),
         Option("skip", whole(0), help="lines above the header"),
         Option("encoding", String(), help="the text encoding"),
     ),
@@ -37,7 +39,7 @@ DATA = Option("data", Either(String(), OneOf(TABLE, bare=False)), help="the data
 
 
 def columns_used(exprs: Iterable[Expr | None]) -> tuple[frozenset[str], bool, frozenset[str]]:
-    """The names in these expressions, whether a dot or cols() brings in more, and the names taken away."""
+    """Returns the names in the expressions, whether a dot or cols() adds more, and the names taken away."""
     nodes = [node for expr in exprs if expr for node in expr.walk()]
     steps = (step for node in nodes if isinstance(node, Chain) for step in node.steps())
     removed = frozenset(term.name for sign, term in steps if sign == "-" and isinstance(term, Name))

@@ -1,4 +1,4 @@
-"""What the words of several clauses share."""
+"""The words of several clauses share these options."""
 
 from regspec.language.syntax import Expr
 from regspec.language.values import Choice, Flag, OneOf, Option, Real
@@ -10,6 +10,6 @@ STANDARDIZE = Option("standardize", Flag(), True, "work on columns of unit varia
 
 
 def one_of(name: str, *words: str, help: str) -> Option:
-    """An option that is one of some plain words, the first by default."""
+    """Returns an option that is one of some plain words, the first by default."""
     kind = OneOf(*words)
     return Option(name, kind, kind[words[0]](), help)
