@@ -79,7 +79,9 @@ def test_a_full_set_of_indicators_that_are_missing_together():
 def test_counted_rows_are_drawn_one_by_one(x):
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"x": 1.0 * random.integers(3, size=3000)})
-    rows = rows.assign(b=1 * (random.logistic(size=3000) < rows.x / 2 - 1), x=rows.x.mask(random.random(3000) < 0.25))
+    rows = rows.assign(
+        b=1 * (random.logistic(size=3000) < rows.x / 2 - 1), x=rows.x.mask(random.random(3000) < 0.25)
+    )
     apart = regspec.fit(f"b ~ {x} | missing=multiple(30)", rows).table()
     table = rows.value_counts(dropna=False).reset_index()
     fit = regspec.fit(f"b ~ {x} | missing=multiple(30) | weights=counts(count)", table)
@@ -93,7 +95,9 @@ def test_counted_rows_are_drawn_one_by_one(x):
 )
 def test_gaps_are_a_level_only_if_they_are_too_many_to_lack_an_outcome(gaps, event_rate, has_level):
     row = np.arange(600)
-    data = pd.DataFrame({"y": 1 * (row % round(1 / event_rate) == 0), "port": np.where(row % 7 < 4, "north", "south")})
+    data = pd.DataFrame(
+        {"y": 1 * (row % round(1 / event_rate) == 0), "port": np.where(row % 7 < 4, "north", "south")}
+    )
     fit = regspec.fit("y ~ port | missing=impute", data.assign(port=data.port.mask(row < gaps)))
     assert ("port[(missing)]" in fit.coef) == has_level
     if not has_level:
