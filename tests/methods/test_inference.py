@@ -13,10 +13,10 @@ from regspec.estimators.firth import Firth
 from regspec.estimators.fitted import Fitted
 from regspec.inference.span import span_of
 from regspec.inference.wald import infer
-from regspec.solvers.likelihood import regression
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.profile import profile_limits
 from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.linalg import r_factor
 from tests.designs import design_of
 
 STORED = json.loads((Path(__file__).parents[1] / "references" / "inference.json").read_text())
@@ -41,7 +41,7 @@ def original_covariance(design, kind, clusters):
 @pytest.mark.parametrize("kind", ["classical", "robust", "cluster"])
 class TestCovariance:
     def test_it_equals_that_of_r(self, family, kind, monkeypatch):
-        monkeypatch.setattr(regression, "BLOCK_CELLS", 1)
+        monkeypatch.setattr(r_factor, "BLOCK_CELLS", 1)
         design = design_of(X[:, :2], DATA[family], family, relative=DATA["weight"])
         found = original_covariance(design, kind, DATA["cluster"])
         np.testing.assert_allclose(found, STORED["covariance"][family][kind], rtol=1e-9)

@@ -7,8 +7,8 @@ from scipy.optimize import linprog
 
 from regspec.errors import DataError
 from regspec.methods.plain import Plain
-from regspec.solvers.likelihood import regression
 from regspec.solvers.likelihood.unpenalised import existing, fit_columns
+from regspec.solvers.linalg import r_factor
 from tests.designs import design_of
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
@@ -51,7 +51,7 @@ def response(rng, family, eta):
 @pytest.mark.parametrize("width", [0, 4])
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
 def test_the_score_is_zero_at_the_fit(family, intercept, width, storage, monkeypatch):
-    monkeypatch.setattr(regression, "BLOCK_CELLS", 400)
+    monkeypatch.setattr(r_factor, "BLOCK_CELLS", 400)
     rng = np.random.default_rng(1)
     x, offset = rng.normal(size=(300, 6)), rng.normal(size=300) / 3
     y = response(rng, family, x[:, 0] / 2 + offset)
