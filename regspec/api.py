@@ -86,7 +86,7 @@ def _prepared(models: SpecFile, data: Any) -> dict[str, tuple[Spec, Dataset]]:
         with _naming(name, models.models):
             spec = written.without_in_dot(marks)
             dataset = dataset_of(spec)
-            prepared[name] = spec.updated(family=dataset.blueprint.response.family), dataset
+            prepared[name] = spec.updated(family=dataset.blueprint.response.word), dataset
     return prepared
 
 

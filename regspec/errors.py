@@ -43,6 +43,14 @@ class RegspecWarning(UserWarning):
     """Part of an answer is missing, because the data cannot give it."""
 
 
+def not_saved(what: str) -> str:
+    """This says that a saved model lacks a part which `what` needs."""
+    return (
+        f"{what} needs what this model does not hold: it was saved by regspec 0.1.0, or was too large "
+        "to save whole. Fit its spec again."
+    )
+
+
 def did_you_mean(word: str, valid: Iterable[str]) -> str:
     """This offers a likely meaning among the valid names, as a sentence with a leading space, or is empty."""
     typed = word[:200].casefold()

@@ -21,19 +21,19 @@ from sklearn.utils.validation import (
 from regspec import api
 from regspec.arrays import Floats, Ints
 from regspec.data.sources import read
-from regspec.design.response import shown
 from regspec.errors import DataError, RegspecError, SpecError, listing
-from regspec.families.catalogue import family_named
 from regspec.families.glm import GLM
 from regspec.language.parsing import one_model, parse, parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr, Name
 from regspec.language.words.families import FAMILIES, is_surv
 from regspec.models import Fit
+from regspec.responses.catalogue import kind_of
+from regspec.responses.reading import shown
+from regspec.responses.transformed import INVERSES, Inverse, undone
 from regspec.results import saved
 from regspec.results.migrations import migrated_estimator
 from regspec.results.new_rows import NewRows, terms_of, variables_of
-from regspec.results.responses import INVERSES, Inverse, undone
 
 DEFAULT_SPEC = "y ~ . | penalty=lasso"
 # An estimator adds these clauses to a spec that lacks them. A rare level is often absent from a training
@@ -132,14 +132,13 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         (spec,) = one_model(self.spec).models.values()
         return spec
 
-    def _with_family(self, *responses: str) -> Spec:
-        """The spec's family must take one of these kinds of response. By default it takes the first."""
+    def _with_family(self, default: str) -> Spec:
+        """Return the spec with a family, which must be for the same task as the default one."""
         spec = self._parsed()
         if not (written := spec["family"]):
-            word = next(word for word in FAMILIES.words if family_named(word.name).response == responses[0])
-            return spec.updated(family=word())
-        if (response := family_named(written.name).response) not in responses:
-            other = {"number": "SpecRegressor", "time": "SpecSurvival"}.get(response, "SpecClassifier")
+            return spec.updated(family=FAMILIES[default]())
+        if (task := kind_of(written.name).task) != kind_of(default).task:
+            other = {"regression": "SpecRegressor", "survival": "SpecSurvival"}.get(task, "SpecClassifier")
             raise SpecError(f"{type(self).__name__} has no {written.name} family. Use {other}.")
         return spec
 
@@ -208,7 +207,7 @@ class SpecRegressor(RegressorMixin, _SpecEstimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        spec = self._with_family("number")
+        spec = self._with_family("gaussian")
         name, _ = _response(spec.response)
         self._fit(spec, X, {name: _target(self, y, float)}, _weights(sample_weight))
         self.intercept_ = self.fit_.record.intercept
@@ -235,7 +234,7 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
         check_consistent_length(y, weights)
         classes, codes = np.unique(y, return_inverse=True)
         present = np.count_nonzero(np.bincount(codes, weights))
-        spec = self._with_family("binary" if present < 3 else "class", "binary", "class", "ordered class")
+        spec = self._with_family("binomial" if present < 3 else "multinomial")
         if not isinstance(spec.response, Name):
             raise SpecError(
                 f"For SpecClassifier the response is a name that stands for y, not {spec.response}."
@@ -246,7 +245,7 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
         # In an ordered category of two the later label is the event, unless the spec names one.
         ordered = present == 2 or declared is not None or classes.dtype.kind in "fiu"
         outcome = pd.Categorical.from_codes(codes, pd.Index(labels), ordered=ordered)
-        if declared is not None and family_named(spec["family"].name).response == "ordered class":
+        if declared is not None and kind_of(spec["family"].name).ordered:
             outcome = outcome.set_categories(_labels(declared))
         self._fit(spec, X, {spec.response.name: outcome}, weights)
         self.classes_ = classes
@@ -286,13 +285,11 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
     def _places(self) -> list[int]:
         """This is where each of the fit's outcomes is in `classes_`."""
         labels = _labels(self.classes_)
-        return [
-            labels.index(shown(outcome)) for outcome in self.fit_.record.blueprint.response.outcomes or ()
-        ]
+        return [labels.index(shown(outcome)) for outcome in self.fit_.record.response.classes]
 
     @property
     def _direction(self) -> int:
-        return -1 if self.fit_.record.family.response == "binary" and self._places[0] > self._places[1] else 1
+        return -1 if self.fit_.record.slopes.ndim == 1 and self._places[0] > self._places[1] else 1
 
     def _by_class(self, values: Floats, absent: float) -> Floats:
         """The last axis is put in the order of `classes_`. A class that had no weight gets `absent`."""
@@ -313,7 +310,7 @@ class SpecSurvival(_SpecEstimator):
         super().__init__(spec, jobs=jobs)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        spec = self._with_family("time")
+        spec = self._with_family("cox")
         self._fit(spec, X, _follow_up(spec.response, y), _weights(sample_weight))
         return self
 
@@ -324,7 +321,7 @@ class SpecSurvival(_SpecEstimator):
         check_is_fitted(self, "fit_")
         spec = self.fit_.spec
         rows = _joined(self._columns(X, spec, reset=False), _follow_up(spec.response, y))
-        return float(self.fit_.evaluate(rows)[self.fit_.record.family.leading_metric])
+        return float(self.fit_.evaluate(rows)[self.fit_.record.response.leading_metric])
 
 
 @lru_cache(maxsize=8)

@@ -3,9 +3,21 @@
 import numpy as np
 
 from regspec.families.catalogue import family_named
+from regspec.language.parsing import parse
 from regspec.problem.design import Model
 from regspec.problem.layout import Layout
 from regspec.problem.rows import Rows
+from regspec.responses.catalogue import kind_of
+
+
+def response_of(family):
+    """The response that a spec would make for this family object."""
+    power = f"(power={family.power})" if family.name == "tweedie" else ""
+    spec = parse(f"{'Surv(t, y)' if family.name == 'cox' else 'y'} ~ 1 | family={family.name}{power}")
+    outcomes = {"outcomes": tuple(map(float, range(family.classes)))} if hasattr(family, "classes") else {}
+    response = kind_of(family.name)(spec.response, spec["family"], **outcomes)
+    vars(response)["family"] = family
+    return response
 
 
 def design_of(
@@ -33,6 +45,7 @@ def design_of(
     def vector(values, default):
         return np.full(n, default) if values is None else np.array(values, float)
 
-    model = Model(family_named(family) if isinstance(family, str) else family, layout, centre, unit)
+    family = family_named(family) if isinstance(family, str) else family
+    model = Model(family, layout, centre, unit, response_of(family))
     vectors = vector(offset, 0.0), vector(counts, 1.0), vector(relative, 1.0), vector(trials, 1.0)
     return Rows(model, x, np.array(y, float), *vectors, follow_up)

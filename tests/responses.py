@@ -24,7 +24,7 @@ KINDS = {
     "ordinal": (family_named("ordinal", classes=CLASSES), "y ~ {} | family=ordinal"),
     "cox": (family_named("cox"), "Surv(stop, y) ~ {}"),
     "breslow": (family_named("cox", ties="breslow"), "Surv(stop, y) ~ {} | family=cox(ties=breslow)"),
-    "intervals": (family_named("cox", intervals=True), "Surv(start, stop, y) ~ {} + strata(stratum)"),
+    "intervals": (family_named("cox"), "Surv(start, stop, y) ~ {} + strata(stratum)"),
 }
 PROBABILITIES = {"probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
 
@@ -32,7 +32,7 @@ PROBABILITIES = {"probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.ex
 def drawn(kind, signal, random):
     """y and, for times to an event, the follow-up. `signal` is a linear predictor of about unit size."""
     family, n = KINDS[kind][0], len(signal)
-    if family.response == "time":
+    if family.name == "cox":
         time, limit = random.exponential(np.exp(-signal)), random.exponential(2, n)
         stop, y = np.ceil(8 * np.minimum(time, limit)), 1.0 * (time <= limit)
         y[:2], spans = 1, kind == "intervals"
@@ -43,7 +43,7 @@ def drawn(kind, signal, random):
     if family.equations > 1:
         ranks = stats.rankdata(signal + random.logistic(size=n)) - 1
         return np.floor(ranks * CLASSES / n), None
-    if family.response == "binary":
+    if "binomial" in family.name:
         y = 1.0 * (random.random(n) < PROBABILITIES.get(kind, special.expit)(signal))
         y[:2] = 0, 1
         return y, None
@@ -82,7 +82,7 @@ def deviance(kind, observed, eta):
         return -2 * weights @ np.log(-np.diff(above, axis=0)[y.astype(int), np.arange(len(y))])
     if kind == "gaussian":
         return weights @ (y - eta) ** 2
-    if KINDS[kind][0].response == "binary":
+    if "binomial" in KINDS[kind][0].name:
         p = PROBABILITIES.get(kind, special.expit)(eta)
         return 2 * weights @ (special.rel_entr(y, p) + special.rel_entr(1 - y, 1 - p))
     mean = np.exp(eta)

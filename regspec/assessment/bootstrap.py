@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.assessment.measures import measure
 from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
-from regspec.families.metrics import BY_RANK
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
+from regspec.responses.metrics import BY_RANK
 from regspec.runtime.workers import Shared, map_resamples
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.tuning.deviations import Deviations
@@ -80,15 +79,15 @@ def _draw(
     if out_of_bag:
         scores = _left_out_scores(design, left_out)
     else:
-        on_resample = measure(design.family, resample.design.observed, eta[..., drawn]).values
-        scores = on_resample - measure(design.family, design.observed, eta).values
+        on_resample = design.response.measures(resample.design.observed, eta[..., drawn]).values
+        scores = on_resample - design.response.measures(design.observed, eta).values
     return outcome, Draw(scores, left_out if number < FIRST_DRAWS else None)
 
 
 def _left_out_scores(design: Rows, left_out: Predictions | None) -> Floats:
     if left_out is None:
-        return np.full(len(design.family.metrics), np.nan)
-    return measure(design.family, design.observed.take(left_out.rows), left_out.eta).values
+        return np.full(len(design.response.metrics), np.nan)
+    return design.response.measures(design.observed.take(left_out.rows), left_out.eta).values
 
 
 def _is_wide_in_clusters(design: Rows) -> bool:
@@ -116,12 +115,12 @@ def _optimism_fails(design: Rows, predictions: list[Predictions], apparent: Floa
     It is scores of ranks and of classes that fail. The optimism of a squared error or the like holds on
     noise too, while its out-of-bag score is far too harsh.
     """
-    family = design.family
-    for at, metric in enumerate(family.metrics):
+    metrics = design.response.metrics
+    for at, metric in enumerate(metrics):
         if metric in BY_RANK:
             lead = _mean_score(design, metric, predictions) - 0.5
             return bool(lead < LEAST_KEPT_LEAD * (apparent[at] - 0.5))
-    if family.equations == 1:
+    if "accuracy" not in metrics:
         return False
     eta = design.link(fit_columns(design, np.arange(0)).coefficients)[0]
     without_terms = [Predictions(rows, eta[..., rows]) for rows, _ in predictions]
@@ -131,7 +130,9 @@ def _optimism_fails(design: Rows, predictions: list[Predictions], apparent: Floa
 def _mean_score(design: Rows, metric: str, predictions: list[Predictions]) -> float:
     """Return the mean over the draws that have a score, or NaN if none has."""
     with np.errstate(all="ignore"):
-        scores = [design.family.measure(metric, design.observed.take(rows), eta) for rows, eta in predictions]
+        scores = [
+            design.response.measure(metric, design.observed.take(rows), eta) for rows, eta in predictions
+        ]
     values = [score.value for score in scores if np.isfinite(score.value)]
     return float(np.mean(values)) if values else np.nan
 

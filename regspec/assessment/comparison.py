@@ -10,11 +10,11 @@ import pandas as pd
 from regspec.arrays import Ints
 from regspec.assessment.validation import Validation
 from regspec.errors import DataError, counted, listing
-from regspec.families.metrics import BY_RANK
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.sample import Grouping, Sample
+from regspec.responses.metrics import BY_RANK
 from regspec.runtime.workers import Shared
 
 
@@ -41,17 +41,15 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
     groups: dict[tuple[str, ...], dict[str, Entrant]] = {}
     for name, entrant in entrants.items():
         spec = entrant.spec
-        family = spec["family"].name, *(spec["family"][option] for option in ("event", "power", "horizon"))
-        key = tuple(
-            str(part).casefold()
-            for part in (spec.response, family, spec["weights"], spec["cluster"], spec["order"])
-        )
+        response = entrant.sample.value.design.response
+        parts = *response.comparison_key, spec["weights"], spec["cluster"], spec["order"]
+        key = tuple(str(part).casefold() for part in parts)
         groups.setdefault(key, {})[name] = entrant
     tables, compared, notes = [], [], []
     for group in groups.values():
         if len(names := list(group)) == 1:
             notes.append(
-                f"No other model has the response, family, weights, clusters and order of {names[0]}."
+                f"No other model has the response, family, strata, weights, clusters and order of {names[0]}."
             )
             continue
         specs = [entrant.spec for entrant in group.values()]
@@ -92,9 +90,13 @@ def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[
         notes += [f"{name}: {note}" for note in result.notes if "could not be fitted" in note]
 
     design = next(iter(samples.values())).value.design
-    metric = design.family.leading_metric
+    responses = [sample.value.design.response for sample in samples.values()]
+    metric, shared = design.response.shared_metrics(responses)
     table = pd.DataFrame({name: result.metrics["estimate"] for name, result in results.items()}).T
     at = list(table.columns).index(metric)
+    if unshared := [name for name in table.columns if name not in shared]:
+        table = table.drop(columns=unshared)
+        notes.append(f"{listing(group)} have different strata, so {listing(unshared)} cannot compare them.")
     losses = -table[metric] if metric in BY_RANK else table[metric]
     best = int(np.argmin(np.nan_to_num(losses.to_numpy(), nan=np.inf)))
     deviations = [result.deviations for result in results.values() if result.deviations]

@@ -5,11 +5,10 @@ from functools import partial
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.assessment.measures import measure
 from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
-from regspec.families.metrics import BY_RANK
 from regspec.language.values import Choice
 from regspec.problem.sample import Sample
+from regspec.responses.metrics import BY_RANK
 from regspec.runtime.workers import Shared, map_resamples
 from regspec.tuning.deviations import Influences, case_shares, deviations_of, mean_leverages
 from regspec.tuning.folds import VALIDATION, held_out
@@ -29,7 +28,7 @@ def cross_validated(
         if predicted := [Predictions(rows, eta) for rows in folds if (eta := next(etas)) is not None]:
             repeats.append(predicted)
 
-    values = np.zeros(len(sample.design.family.metrics))
+    values = np.zeros(len(sample.design.response.metrics))
     sums = np.zeros((2, len(values), len(sample.rows)))
     for predicted in repeats:
         scores, influences = _scored(sample, predicted)
@@ -50,11 +49,11 @@ def _scored(sample: Sample, folds: list[Predictions]) -> tuple[Floats, Influence
     """Return one repeat's metrics, and the influences on them of all the sample's rows."""
     design = sample.design
     rows, eta = Predictions.joined(folds)
-    values, of_rows = measure(design.family, design.observed.take(rows), eta)
+    values, of_rows = design.response.measures(design.observed.take(rows), eta)
     influences = Influences(*np.zeros((2, len(values), len(design.y))))
     influences.values[:, rows] = of_rows
     influences.leverages[:, rows] = mean_leverages(design, sample.units, rows)
-    for at, name in enumerate(design.family.metrics):
+    for at, name in enumerate(design.response.metrics):
         if name in BY_RANK:
             values[at], influences.values[at], influences.leverages[at] = _by_fold(sample, name, folds)
     return values, influences
@@ -69,7 +68,9 @@ def _by_fold(sample: Sample, metric: str, folds: list[Predictions]) -> tuple[flo
     design = sample.design
     influences = np.zeros(len(design.y))
     leverages = np.zeros(len(design.y))
-    measures = [(rows, design.family.measure(metric, design.observed.take(rows), eta)) for rows, eta in folds]
+    measures = [
+        (rows, design.response.measure(metric, design.observed.take(rows), eta)) for rows, eta in folds
+    ]
     # A fold with no pair to rank has no score.
     scored = [(rows, found) for rows, found in measures if np.isfinite(found.value)]
     if not scored:

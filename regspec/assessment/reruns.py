@@ -34,7 +34,7 @@ Recipe = Callable[[Sample], Outcome]
 
 
 class Predictions(NamedTuple):
-    """One model's linear predictor, for rows that it was not fitted to."""
+    """One model's forecast (see `Response.forecast`), for rows that it was not fitted to."""
 
     rows: Ints
     eta: Floats
@@ -47,7 +47,7 @@ class Predictions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """What a kind of validation finds, in the order of the family's metrics."""
+    """What a kind of validation finds, in the order of the response's metrics."""
 
     kind: str
     values: Floats
@@ -88,13 +88,13 @@ def _outcome(recipe: Recipe, training: Sample) -> Outcome:
 
 
 def predicted(outcome: Outcome, training: Rows, rows: Rows) -> Floats:
-    """Return the absolute η of some rows: the linear predictor, with any baseline of the training set."""
-    family = rows.family
+    """Return the response's forecast for some rows, by all that the training set has learnt."""
+    response = rows.response
     eta = rows.link(outcome.coefficients)[0]
-    if not family.needs_baseline:
+    if not response.forecast_needs_training:
         return eta
-    baseline = family.baseline(training.observed, training.link(outcome.coefficients)[0])
-    return family.absolute(eta, rows.follow_up, baseline)
+    learnt = response.learnt(training.loss, training.link(outcome.coefficients)[0])
+    return response.forecast(eta, rows.follow_up, learnt)
 
 
 class Reruns:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from regspec.assessment.bootstrap import bootstrapped
 from regspec.assessment.cross_validation import cross_validated
-from regspec.assessment.measures import measure
 from regspec.assessment.reruns import Outcome, Predictions, Recipe, Reruns, predicted
 from regspec.errors import DataError
 from regspec.language.values import Choice
@@ -28,7 +27,7 @@ class Validation:
     notes: tuple[str, ...]
     # These two describe the rows, so a saved model leaves them out.
     deviations: Deviations | None = field(default=None, repr=False)
-    held_out: pd.DataFrame | None = field(default=None, repr=False)  # see `Family.tabulated`
+    held_out: pd.DataFrame | None = field(default=None, repr=False)  # see `Response.tabulated`
 
 
 def validate(
@@ -43,7 +42,7 @@ def validate(
     require_predictable(sample)
     _require_baselines(sample)
     reruns = Reruns(design.model)
-    apparent = measure(design.family, design.observed, predicted(final, design, design)).values
+    apparent = design.response.measures(design.observed, predicted(final, design, design)).values
     if scheme.name == "bootstrap":
         found = bootstrapped(shared, recipe, reruns, scheme["times"], seed, apparent, out_of_bag)
     else:
@@ -60,7 +59,7 @@ def validate(
     return Validation(
         kind=found.kind,
         resamples=reruns.fitted,
-        metrics=pd.DataFrame(columns, list(design.family.metrics)),
+        metrics=pd.DataFrame(columns, list(design.response.metrics)),
         stability=reruns.by_term(),
         coefficients=reruns.by_column(),
         notes=tuple(notes),
@@ -72,7 +71,7 @@ def validate(
 def _require_baselines(sample: Sample) -> None:
     """Refuse to score a risk for rows whose whole stratum, and so its baseline hazard, is held out."""
     design = sample.design
-    if not design.family.needs_baseline or design.follow_up is None or design.sampling.ordered:
+    if not design.response.forecast_needs_training or design.follow_up is None or design.sampling.ordered:
         return
     if sample.units.grouped and is_nested(design.follow_up.stratum, sample.units.codes):
         raise DataError(
@@ -84,5 +83,5 @@ def _require_baselines(sample: Sample) -> None:
 def _table(sample: Sample, predictions: list[Predictions]) -> pd.DataFrame:
     design = sample.design
     rows, eta = Predictions.joined(predictions)
-    columns = design.family.tabulated(design.observed.take(rows), eta)
+    columns = design.response.tabulated(design.observed.take(rows), eta)
     return pd.DataFrame(columns, sample.rows[rows]).sort_index()

@@ -15,12 +15,12 @@ from regspec.design.expressions import Scope, as_numbers, recoded
 from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
 from regspec.design.predictors import Predictors
-from regspec.design.response import Response
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable
 from regspec.design.unseen import averaged_columns, check_shares
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.syntax import Expr, Text, quoted
+from regspec.responses.response import Response
 from regspec.runtime.caching import cached_property
 
 INTERCEPT = "(Intercept)"

@@ -42,19 +42,8 @@ ROWS_PER_COLUMN = 3
 
 def outcome_columns(rows: Rows) -> tuple[Floats, Floats]:
     """Return the columns that stand for the response, and those for the offset, weights and strata."""
-    family = rows.family
-    y = rows.y
-    others = [rows.offset, np.log(rows.relative * rows.trials)]
-    if rows.follow_up is not None:
-        # The null model's residual is the event less the cumulative hazard (White and Royston 2009).
-        outcome = [y, y - rows.loss.derivatives(np.zeros(len(y))).residual / rows.weights]
-        others += [rows.follow_up.stratum == stratum for stratum in np.unique(rows.follow_up.stratum)[1:]]
-    elif family.equations > 1:
-        outcome = [y == level for level in np.unique(y)[1:]]
-    elif family.response == "number" and not family.quadratic:
-        outcome = [y, np.log(y + y[y > 0].min() / 2)]
-    else:
-        outcome = [y]
+    outcome, conditions = rows.response.imputation_columns(rows)
+    others = [rows.offset, np.log(rows.relative * rows.trials), *conditions]
     return np.column_stack(outcome), np.column_stack(others)
 
 

@@ -11,13 +11,14 @@ from regspec.arrays import Bools, Floats
 from regspec.design.expressions import as_numbers
 from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, by_column, loose_variables
-from regspec.design.response import check_counts, successes_and_failures
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
 from regspec.language.words.families import is_cbind
 from regspec.language.words.missing import fills
+from regspec.responses.binary import successes_and_failures
+from regspec.responses.reading import check_counts
 
 
 @dataclass(frozen=True)

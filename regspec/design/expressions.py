@@ -154,6 +154,9 @@ class Scope:
     def numbers(self, expr: Expr) -> Floats:
         return as_numbers(self.value(expr), expr)
 
+    def finite_numbers(self, expr: Expr) -> Floats:
+        return as_numbers(self.finite(expr), expr)
+
     def _chain(self, expr: Chain) -> Column:
         first = expr.operands[0]
         left = self.value(first)

@@ -18,7 +18,6 @@ from regspec.design.imputation import Imputer, learn_imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
 from regspec.design.predictors import Predictors
 from regspec.design.relearning import Gaps, Rebuilder, Relearner
-from regspec.design.response_learning import learn_response
 from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
@@ -26,6 +25,8 @@ from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
 from regspec.problem.rows import Rows
 from regspec.problem.sample import written_out
+from regspec.responses.catalogue import learn_response
+from regspec.responses.reading import TrainingData
 from regspec.runtime.caching import cached_property
 
 # Functions that only arrange a factor's levels, so that one more is no trouble, and those that number them.
@@ -210,12 +211,14 @@ class Filling:
         """
         counts, relative = weights_of(self.spec, self.inputs)
         scope = self.inputs.scope({}, counts)
-        response, _ = learn_response(self.spec, self.formula.response, self.formula.strata, scope)
+        response, _ = learn_response(
+            self.formula.response, TrainingData(self.spec, self.formula.strata, scope, scope)
+        )
         _, outcome = np.unique(response.values(scope, counts, relative).y, return_inverse=True)
         shares = np.bincount(outcome, counts) / counts.sum()
         if len(shares) == 1:  # as when every time ends in an event
             return SEPARATION_RISK
-        return float(1 - shares.min() if response.outcomes else shares.max())
+        return float(1 - shares.min() if response.classes else shares.max())
 
     def _aliases(self, blueprint: Blueprint, rows: Rows, term_gaps: Mapping[int, Bools]) -> list[Alias]:
         """Return the aliases that the imputation would hide from the fit."""

@@ -13,13 +13,14 @@ from regspec.design.eligibility import weights_of
 from regspec.design.formula import Formula
 from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, loose_variables, readings_of
-from regspec.design.response_learning import learn_response
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
 from regspec.design.unseen import level_shares, level_weights
-from regspec.errors import DataError, listing
+from regspec.errors import listing
 from regspec.language.spec import Spec
 from regspec.problem.layout import Layout
+from regspec.responses.catalogue import learn_response
+from regspec.responses.reading import TrainingData
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,16 @@ def learn(
     spec: Spec,
     formula: Formula,
     inputs: Inputs,
+    every_row: Inputs,
     sources: Sources,
     states: dict[str, State],
     imputer: Imputer | None = None,
 ) -> Learned:
-    """Transforms that have no entry in `states` get one."""
+    """Learn from `inputs`, which are the rows used. Transforms that have no entry in `states` get one."""
     scope = inputs.scope(states, weights_of(spec, inputs)[0])
-    response, notes = learn_response(spec, formula.response, formula.strata, scope)
-    if response.distribution.response == "ordered class" and not formula.intercept:
-        raise DataError("An ordinal model needs its thresholds, so the formula cannot remove the intercept.")
+    data = TrainingData(spec, formula.strata, scope, every_row.scope(states))
+    response, notes = learn_response(formula.response, data)
+    response.check_formula([*formula.terms, tuple(formula.offsets)], formula.intercept)
     variables = loose_variables(formula.terms, inputs.blocked)
     values = {variable: value_of(variable, scope) for variable in variables}
     for offset in formula.offsets:

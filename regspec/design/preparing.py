@@ -45,7 +45,9 @@ class Prepared:
 
 def prepare(spec: Spec, table: Table) -> Prepared:
     formula = resolve(spec, table, table.excluded)
-    inputs, losses = eligible(spec, formula, read_inputs(spec, formula, table))
+    inputs = read_inputs(spec, formula, table)
+    every_row = inputs.without_predictors()
+    inputs, losses = eligible(spec, formula, inputs)
     losses.require_rows(formula, len(inputs.rows))
     sources, filling = _sources(inputs), None
     if fills(spec):
@@ -53,11 +55,12 @@ def prepare(spec: Spec, table: Table) -> Prepared:
 
         filling = Filling(spec, formula, inputs)
     inputs, imputer, states = filling.start() if filling else (inputs, None, {})
-    learned = learn(spec, formula, inputs, sources, states, imputer)
+    learned = learn(spec, formula, inputs, every_row, sources, states, imputer)
     blueprint = learned.blueprint
     may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth
     x = design_matrix(blueprint, inputs, learned.values, may_be_sparse)
-    model = Model(blueprint.response.distribution, learned.layout, *standardise(x, formula.intercept))
+    centre, unit = standardise(x, formula.intercept)
+    model = Model(blueprint.response.family, learned.layout, centre, unit, blueprint.response)
     rows = rows_of(spec, blueprint, model, inputs, x)
     filled = filling.finish(blueprint, rows) if filling else None
     if filled:

@@ -11,8 +11,6 @@ from regspec.families.elementary import elementwise, x_log_x
 from regspec.families.family import Dispersion
 from regspec.families.glm import GLM, Formulas
 from regspec.families.links import LINKS
-from regspec.families.loss import Observed
-from regspec.families.metrics import Measure, auc, calibration_intercept, calibration_slope
 
 # Scoring keeps probabilities this far from 0 and 1, as cv.glmnet does.
 LEAST_SCORED = 1e-5
@@ -38,10 +36,11 @@ def _formulas(link: str) -> Formulas:
 @dataclass(frozen=True)
 class Binomial(GLM):
     name, response = "binomial", "binary"
-    interpolates = takes_exposure = True
+    interpolates = True
+    takes_exposure = True
+    dispersion_needs_trials = True
     limits = 0.0, 1.0
     takes = "0 or 1, or with weights= for the trials, a proportion"
-    metrics = "auc", "brier", "deviance", "calibration_slope", "calibration_intercept"
 
     dispersion: Dispersion = "auto"
     link_name: str = "logit"
@@ -70,6 +69,10 @@ class Binomial(GLM):
     def ratio(self) -> str | None:
         return "odds_ratio" if self.canonical else None
 
+    @property
+    def allows_firth(self) -> bool:
+        return self.canonical and self.dispersion != "pearson"
+
     def mean(self, eta: Floats) -> Floats:
         return LINKS[self.link_name].mean(eta)
 
@@ -89,7 +92,7 @@ class Binomial(GLM):
         return (y >= 0) & (y <= 1) if exposed else (y == 0) | (y == 1)
 
     def edges(self, y: Floats) -> Floats:
-        return (y == 1) - 1.0 * (y == 0)
+        return np.select([y == 0, y == 1], [-1.0, 1.0], 0.0)
 
     def start(self, y: Floats) -> Floats:
         return self.link((y + 0.5) / 2)
@@ -107,9 +110,6 @@ class Binomial(GLM):
     def null_intercepts(self, tally: Floats) -> Floats:
         return self.link(np.clip(tally[1:] / tally.sum(), 1e-9, 1 - 1e-9))
 
-    def limiting_count(self, tally: Floats) -> float:
-        return round(tally.min())
-
     def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
         if (trials == 1).all():
             return np.zeros_like(y)
@@ -117,23 +117,6 @@ class Binomial(GLM):
 
         ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
         return -2 * weights * (ways - trials * self.saturated(y))
-
-    def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
-        if metric == "error":
-            # At even odds, which rounding may tip either way, the class is the toss of a coin.
-            lead = eta - self.link(np.array(0.5))
-            return np.where(np.abs(lead) < 1e-9, 0.5, np.where(lead > 0, 1 - y, y))
-        losses = super().losses(metric, y, eta)
-        return losses + y * (1 - y) if metric == "brier" else losses
-
-    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
-        if metric == "auc":
-            return auc(observed.y, eta, observed.weights)
-        if metric == "calibration_slope":
-            return calibration_slope(self.loss(observed), self.bounded(eta, observed.y), intercept=True)
-        if metric == "calibration_intercept":
-            return calibration_intercept(self.loss(observed), self.bounded(eta, observed.y))
-        return super().measure(metric, observed, eta)
 
 
 FAMILY = Binomial

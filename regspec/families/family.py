@@ -1,19 +1,18 @@
-"""What every family declares. Other code asks a family what it can do, never which it is."""
+"""What every family declares: its loss, and the names that go with it.
+
+Other code asks a family what it can do, never which it is. How a response is read, predicted, scored and
+described is in `regspec.responses`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Loss, Observed
-from regspec.families.metrics import Measure, mean_of
-
-if TYPE_CHECKING:
-    from regspec.families.baseline import Baseline
 
 # A number is known. `auto` is 1 unless the full model shows overdispersion. `profiled` is each candidate's
 # own, and part of its likelihood. `pearson` has no likelihood, so criteria use the full model's.
@@ -29,23 +28,24 @@ class Family(ABC):
     quadratic: ClassVar[bool] = False  # the loss is half a residual sum of squares
     has_intercept: ClassVar[bool] = True  # false where a constant added to η changes nothing
     interpolates: ClassVar[bool] = False  # far fewer columns than rows can take the deviance to its least
+    dispersion_needs_trials: ClassVar[bool] = False  # rows of one trial each cannot show overdispersion
     nuisance: ClassVar[int] = 0  # parameters that a criterion counts besides the coefficients
     deviance_name: ClassVar[str] = "deviance"
+    likelihood_name: ClassVar[str] = "likelihood"
+    likelihood_symbol: ClassVar[str] = "L"
     certain_outcome: ClassVar[str] = "the outcome"  # what a separated model predicts perfectly
-    leading_metric: ClassVar[str] = "deviance"  # models are compared by it; lower is better if it is a loss
-    tuning_metric: ClassVar[str] = "deviance"
 
     dispersion: Dispersion = 1.0
 
     @property
     @abstractmethod
     def title(self) -> str:
-        """As in the middle of a sentence: "logistic regression"."""
+        """The model's name, as in the middle of a sentence: "logistic regression"."""
 
     @property
     @abstractmethod
     def equation(self) -> str:
-        """From η to the prediction, for a reader who works it out by hand."""
+        """The formula from η to the prediction, for a reader who works it out by hand."""
 
     @property
     def ratio(self) -> str | None:
@@ -56,6 +56,11 @@ class Family(ABC):
     def curvature_rate(self) -> float:
         """A bound on the loss's third derivative, as a multiple of its second."""
         return np.inf
+
+    @property
+    def allows_firth(self) -> bool:
+        """Whether Firth's correction is on offer as a remedy for separation."""
+        return False
 
     @property
     def over_rows(self) -> bool:
@@ -85,7 +90,7 @@ class Family(ABC):
         return False
 
     def digest(self, observed: Observed, etas: Iterable[Floats]) -> Any:
-        """Where it `profiles`: what adds over blocks of rows, and determines `settled`."""
+        """Where the loss `profiles`, return sums that add over blocks of rows and determine `settled`."""
         raise NotImplementedError
 
     def settled(self, digest: Any) -> Sequence["Family"]:
@@ -102,19 +107,7 @@ class Family(ABC):
 
     @abstractmethod
     def null_intercepts(self, tally: Floats) -> Floats:
-        """Those of the model with no column or offset, kept finite. One for each equation."""
-
-    def lacks_outcome(self, tally: Floats) -> bool:
-        """Whether rows with this tally cannot be fitted at all."""
-        return not tally.all()
-
-    def sample_size(self, n: float, tally: Floats) -> float:
-        """The n of BIC."""
-        return n
-
-    def limiting_count(self, tally: Floats) -> float:
-        """With more columns than this the data is wide, however many rows it has."""
-        return np.inf
+        """Return each equation's intercept in the model with no column or offset, kept finite."""
 
     def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
         """Each observation's share of −2 log L that no coefficient changes."""
@@ -123,36 +116,3 @@ class Family(ABC):
     def profiled(self, deviance: Floats, n: float) -> Floats:
         """−2 log L less that constant, at the best dispersion if that is profiled. It rises with deviance."""
         return deviance
-
-    @property
-    @abstractmethod
-    def metrics(self) -> tuple[str, ...]:
-        """Those of validation, in the order shown."""
-
-    def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
-        """Each row's loss by a metric that is a mean over rows, for one model or several."""
-        raise KeyError(metric)
-
-    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
-        return mean_of(self.losses(metric, observed.y, eta), observed.weights)
-
-    @property
-    def needs_baseline(self) -> bool:
-        """Whether `absolute` changes η."""
-        return False
-
-    def baseline(self, observed: Observed, eta: Floats) -> "Baseline | None":
-        """What a model learns from its training rows besides coefficients, and needs in order to predict."""
-        return None
-
-    def absolute(self, eta: Floats, follow_up: FollowUp | None, baseline: "Baseline | None") -> Floats:
-        """The η that `mean` and `measure` take, which has the baseline in it."""
-        return eta
-
-    def diagnosis(self, observed: Observed, eta: Floats, x: Floats, terms: list[str]) -> list[str]:
-        """Notes on assumptions that an unpenalised fit of the columns `x`, each of a term, contradicts."""
-        return []
-
-    def tabulated(self, observed: Observed, eta: Floats) -> dict[str, Floats]:
-        """Rows beside their predictions, as the columns of a table."""
-        return {"observed": observed.y, "predicted": self.mean(eta), "weight": observed.weights}

@@ -8,6 +8,11 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 
 
+def time_tolerance(times: Floats) -> float:
+    """Return how far a time may be from one of these and still be the same, as 5/12 is after rounding."""
+    return 1e-9 * float(times.max(initial=0))
+
+
 @dataclass(frozen=True, eq=False)
 class FollowUp:
     """A row is at risk after its start, up to and including its stop.

@@ -9,8 +9,6 @@ from regspec.arrays import Floats
 from regspec.families.elementary import elementwise
 from regspec.families.family import Dispersion
 from regspec.families.glm import GLM, Formulas
-from regspec.families.loss import Observed
-from regspec.families.metrics import Measure, mean_of
 
 
 @elementwise
@@ -32,7 +30,6 @@ class Gaussian(GLM):
     nuisance = 1
     curvature_rate = 0.0
     deviance_name = "RSS"
-    metrics, leading_metric, tuning_metric = ("rmse", "mae", "r2"), "rmse", "mse"
 
     dispersion: Dispersion = "profiled"
 
@@ -48,22 +45,11 @@ class Gaussian(GLM):
     def saturated(self, y: Floats) -> Floats:
         return np.zeros_like(y)
 
-    def lacks_outcome(self, tally: Floats) -> bool:
-        return False
-
     def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
         return -np.log(weights)
 
     def profiled(self, deviance: Floats, n: float) -> Floats:
         return n * (np.log(2 * np.pi * deviance / n) + 1)
-
-    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
-        if metric != "r2":
-            return super().measure(metric, observed, eta)
-        y, weights, *_ = observed
-        mse, influence = super().measure("mse", observed, eta)
-        total, on_total = mean_of((y - np.average(y, weights=weights)) ** 2, weights)
-        return Measure(float(1 - np.float64(mse) / total), (mse * on_total / total - influence) / total)
 
 
 FAMILY = Gaussian

@@ -11,7 +11,6 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.families.elementary import exp
 from regspec.families.family import Family
 from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
-from regspec.families.metrics import Measure, mean_of
 from regspec.runtime.caching import cached_property
 
 
@@ -51,7 +50,7 @@ class GLM(Family):
 
     @abstractmethod
     def variance(self, mean: Floats) -> Floats:
-        """At a dispersion of 1."""
+        """The variance of a response with this mean, at a dispersion of 1."""
 
     def kurtosis(self, mean: Floats) -> Floats:
         """The excess kurtosis of one trial, where `dispersion=auto` needs it."""
@@ -69,11 +68,15 @@ class GLM(Family):
         return self.link(y)
 
     def bounded(self, eta: Floats, y: Floats | float = 1.0) -> Floats:
-        """As it is scored, so that one row cannot make a deviance infinite."""
+        """Return η as it is scored, so that one row cannot make a deviance infinite."""
         return eta
 
     def loss(self, observed: Observed) -> Loss:
         return RowLoss(observed, self)
+
+    def at_best(self, observed: Observed, eta: Floats) -> "GLM":
+        """Return the family with whatever its loss profiles out held at the best for these rows."""
+        return self
 
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
         """Each row's deviance at weight 1."""
@@ -86,26 +89,10 @@ class GLM(Family):
     def null_intercepts(self, tally: Floats) -> Floats:
         return self.link(tally[1:] / tally[0])
 
-    @property
-    def metrics(self) -> tuple[str, ...]:
-        return "deviance", "rmse", "mae"
-
-    def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
-        if metric == "deviance":
-            return self.unit_deviance(y, self.bounded(eta, y))
-        gap = y - self.mean(self.bounded(eta, y))
-        return np.abs(gap) if metric == "mae" else gap**2
-
-    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
-        if metric != "rmse":
-            return super().measure(metric, observed, eta)
-        mse, influence = mean_of(self.losses("mse", observed.y, eta), observed.weights)
-        return Measure(mse**0.5, influence / (2 * mse**0.5 or 1))
-
 
 @dataclass(frozen=True)
 class LogLinear(GLM):
-    """With a log link, for a response of 0 or more."""
+    """A family with a log link, for a response of 0 or more."""
 
     equation = "mean = exp(η)"
     takes = "0 or more"
@@ -127,7 +114,7 @@ class LogLinear(GLM):
         return y >= 0
 
     def edges(self, y: Floats) -> Floats:
-        return -1.0 * (y == 0)
+        return np.where(y == 0, -1.0, 0.0)
 
     def start(self, y: Floats) -> Floats:
         return np.log(np.where(y > 0, y, 0.5))
@@ -152,21 +139,25 @@ class RowLoss(Loss):
     def compiled(self) -> CompiledLoss:
         from regspec.families.compiled import address_of_rows
 
-        family, (y, weights, *_) = self.family, self.observed
+        family = self.family
+        y, weights = self.observed.y, self.observed.weights
         floats = np.concatenate([[family.parameter, self._saturated], y, weights])
         return CompiledLoss(address_of_rows(*family.formulas), 0, floats, np.empty(0, np.int64), len(y), 0)
 
     def margins(self) -> tuple[Ints, Ints]:
-        edges, present = self.family.edges(self.observed.y), self.observed.weights > 0
+        edges = self.family.edges(self.observed.y)
+        present = self.observed.weights > 0
         rising, falling = np.flatnonzero(present & (edges >= 0)), np.flatnonzero(present & (edges <= 0))
         return np.append(rising, np.full(len(falling), -1)), np.append(np.full(len(rising), -1), falling)
 
     def deviances(self, eta: Floats) -> Floats:
-        family, (y, weights, *_) = self.family, self.observed
+        family = self.family
+        y, weights = self.observed.y, self.observed.weights
         return 2 * (family.formulas.loss(y, eta, family.parameter) @ weights - self._saturated)
 
     def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
-        family, (y, weights, *_) = self.family, self.observed
+        family = self.family
+        y, weights = self.observed.y, self.observed.weights
         residual, curvature = family.formulas.derivatives(y, eta, family.parameter)
         curvature = weights * (family.fisher_weights(eta) if expected and not family.canonical else curvature)
         return Derivatives(float(self.deviances(eta)), weights * residual, curvature, curvature)

@@ -17,7 +17,6 @@ from regspec.families.elementary import x_log_x
 from regspec.families.family import Dispersion, Family
 from regspec.families.glm import Formulas, RowLoss
 from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
-from regspec.families.metrics import Measure, mean_of
 from regspec.families.negbin_rows import LEAST_ALPHA, TABLED, row_derivatives, row_loss
 from regspec.families.poisson import Poisson
 from regspec.runtime.caching import cached_property
@@ -55,7 +54,7 @@ class NegativeBinomial(Poisson):
 
     def settled(self, digest: Any) -> Sequence[Family]:
         rows = theta_in_parts.stand_ins(digest)
-        return [_Settled(**vars(ProfileLoss(observed, self).given(eta).family)) for observed, eta in rows]
+        return [self.at_best(observed, eta) for observed, eta in rows]
 
     def accepts(self, y: Floats, exposed: bool) -> Bools:
         return super().accepts(y, False)
@@ -66,18 +65,14 @@ class NegativeBinomial(Poisson):
     def saturated(self, y: Floats) -> Floats:
         return (y + 1 / self.parameter) * np.log1p(self.parameter * y) - x_log_x(y)
 
-    def measure(self, metric: str, observed: Observed, eta: Floats) -> Measure:
-        """The deviance is from the saturated Poisson model, so that it compares fits of different θ."""
-        if metric != "deviance":
-            return super().measure(metric, observed, eta)
-        eta = self.bounded(eta, observed.y)
-        best = _Settled(**vars(ProfileLoss(observed, self).given(eta).family))
-        return mean_of(best.unit_deviance(observed.y, eta), observed.weights)
+    def at_best(self, observed: Observed, eta: Floats) -> "NegativeBinomial":
+        """Its deviance is from the saturated Poisson model, so that it compares fits of different θ."""
+        return _Settled(**vars(ProfileLoss(observed, self).given(eta).family))
 
 
 @dataclass(frozen=True)
 class _Settled(NegativeBinomial):
-    """At a fixed θ, with its deviance measured from the saturated Poisson model as the profile's is."""
+    """At a fixed θ, this measures its deviance from the saturated Poisson model, as the profile does."""
 
     def saturated(self, y: Floats) -> Floats:
         from regspec.families.theta import rising_logs

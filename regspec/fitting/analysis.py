@@ -22,8 +22,6 @@ from regspec.fitting.training_rows import (
     covariance_of,
     ranges_in,
     ridge_cov,
-    schoenfeld_of,
-    smearing_of,
     training_ranges,
     used_rows,
 )
@@ -33,13 +31,14 @@ from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
-from regspec.results.intervals import held_out_residuals
+from regspec.responses.covariance import Covariance
+from regspec.responses.held_out import Residuals
+from regspec.responses.response import Response
 from regspec.results.new_rows import terms_of
 from regspec.results.parameters import columns_at
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
-from regspec.results.record import Covariance, Record, Residuals
-from regspec.results.responses import undone
+from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import job
 from regspec.runtime.workers import Shared
@@ -74,6 +73,10 @@ class Analysis:
         if spec["validate"]:
             validation = self._validate(data.sample, spec["validate"], spec["seed"], data.design.wide)
         return record_of(self.name, data, self.estimate, self._inferred, validation)
+
+    @property
+    def _response(self) -> Response:
+        return self.data.blueprint.response
 
     @property
     def _model(self) -> Coefficients:
@@ -114,7 +117,7 @@ class Analysis:
         if not isinstance(data, InMemory):
             return None
         terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
-        inputs = blueprint.read(data.table, sorted(terms), blueprint.response.strata)
+        inputs = blueprint.read(data.table, sorted(terms), blueprint.response.conditions)
         return Profile.of(blueprint, used_rows(inputs, data.sample.value))
 
     def covariance(self) -> Covariance | None:
@@ -122,22 +125,26 @@ class Analysis:
         if not (found := self._inferred) or (self.spec["infer"] and self.spec["infer"].name == "double"):
             return None
         columns = np.unique(columns_at(record, found.inference.positions))
-        model = None if record.refitted else self._model
-        return covariance_of(
-            self.data.design, found.inference.scaled_covariance, columns[columns >= 0], model
-        )
+        covariance = covariance_of(self.data.design, found.inference.scaled_covariance, columns[columns >= 0])
+        if record.refitted:
+            return covariance
+        return self._response.with_own_errors(covariance, self.data.design, self._model)
 
     def tests(self) -> pd.DataFrame | None:
         with job():
             return self._inferred.tests() if self._inferred else None
 
     def smearing(self) -> float | None:
-        inverse = undone(self.data.blueprint.response.expr)[1]
-        return smearing_of(self.data.design, self._model, inverse) if inverse else None
+        return self._response.smearing(self.data.design, self._model)
 
     def residuals(self) -> Residuals | None:
+        held = self.rows_for_intervals()
+        return None if held is None else self._response.held_out_residuals(held, self.spec.has_counts)
+
+    def rows_for_intervals(self) -> pd.DataFrame | None:
+        """Return the held-out rows from which prediction intervals are made."""
         spec, data, validation = self.spec, self.data, self._record.validation
-        if not validation or data.design.family.response != "number":
+        if not validation or not self._response.has_prediction_intervals:
             return None
         if spec["validate"].name == "bootstrap":
             # A resample lacks a third of the rows and repeats others, so its residuals are too wide.
@@ -146,8 +153,7 @@ class Analysis:
             with job(), suppress(DataError):
                 scheme = VALIDATIONS["cv"](folds=folds).filled()
                 validation = self._validate(data.sample, scheme, spec["seed"], data.design.wide)
-        held = validation.held_out
-        return None if held is None else held_out_residuals(data.design.family, held, spec.has_counts)
+        return validation.held_out
 
     def path_coefficients(self) -> Coefficients:
         selected = self.estimate.selected
@@ -169,15 +175,14 @@ class Analysis:
 
     def rows(self) -> pd.DataFrame:
         rows = self._rows
-        eta = rows.family.absolute(self._link, rows.follow_up, self._record.baseline)
-        return self._on_index(rows.family.tabulated(rows.observed, eta))
+        forecast = self._response.forecast(self._link, rows.follow_up, self._record.learnt)
+        return self._on_index(self._response.tabulated(rows.observed, forecast))
 
-    def martingale_residuals(self) -> pd.Series:
-        residuals = self._rows.loss.derivatives(self._link).residual / self._rows.weights
-        return self._on_index({"residual": residuals})["residual"]
+    def row_residuals(self) -> pd.DataFrame:
+        return self._on_index(self._response.residuals(self._rows.loss, self._link))
 
     def schoenfeld_residuals(self) -> pd.DataFrame:
-        return schoenfeld_of(self._rows, self._model.take([0]))
+        return self._response.schoenfeld(self._rows, self._model.take([0]))
 
     def _on_index(self, columns: dict[str, Floats]) -> pd.DataFrame:
         values = np.full((len(self.data.index), len(columns)), np.nan)

@@ -86,9 +86,8 @@ def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimat
 
 
 def with_both_outcomes(design: Design) -> Design:
-    family = design.family
-    if not family.quadratic and family.lacks_outcome(design.tally):
-        lack = "lacks a class" if family.equations > 1 else "has only one outcome"
+    if not design.family.quadratic and design.response.lacks_outcome(design.tally):
+        lack = "lacks a class" if len(design.response.classes) > 2 else "has only one outcome"
         raise DataError(f"The response {lack} in these rows.")
     return design
 

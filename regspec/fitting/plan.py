@@ -76,7 +76,7 @@ def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice |
             return CRITERIA["EBIC"](), (f"With {_shape(design)} the data is wide, so the criterion is EBIC.",)
         criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
     if criterion.name in RESAMPLING and not criterion.has("metric"):
-        return criterion.updated(metric=METRICS[design.family.tuning_metric]()), ()
+        return criterion.updated(metric=METRICS[design.response.tuning_metric]()), ()
     if criterion.name not in ("AIC", "BIC", "AICc", "adjR2", "Cp"):
         return criterion, ()
     most = method["max"]

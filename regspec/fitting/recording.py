@@ -13,6 +13,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.problem.span import Span
+from regspec.responses.learnt import Learnt
 from regspec.results.record import Errors, Record
 from regspec.solvers.likelihood.dispersion import overdispersion_notes
 from regspec.tuning.information import customary_scores
@@ -27,16 +28,15 @@ def record_of(
     original = design.model.in_original_units(model)
     notes = [*data.notes, *found.notes, *overdispersion_notes(design)]
     notes += inferred.inference.notes if inferred else ()
-    baseline = estimates = None
+    response = data.blueprint.response
+    learnt = Learnt()
     # A loss that is a sum over rows has nothing to learn but the coefficients.
     if isinstance(design, Rows) and not family.over_rows:
-        eta = design.link(model)[0]
-        baseline, estimates = family.baseline(design.observed, eta), design.loss.estimates(eta)
-        if baseline and _is_unpenalised(found) and len(model.columns):
-            terms = [design.layout.terms[term] for term in design.layout.term_of[model.columns]]
-            notes += family.diagnosis(design.observed, eta, design.dense(model.columns).T, terms)
+        learnt = response.learnt(design.loss, design.link(model)[0])
     elif not family.over_rows:
-        estimates = _estimates_in_parts(design, model)
+        learnt = Learnt(estimates=_estimates_in_parts(design, model))
+    if isinstance(design, Rows) and len(model.columns) and _is_unpenalised(found):
+        notes += response.diagnosis(design, model)
     notes += validation.notes if validation else ()
     return Record(
         name=name,
@@ -60,8 +60,8 @@ def record_of(
         kept=tuple(np.flatnonzero(design.layout.kept).tolist()),
         span=_span(design, found),
         weight_unit=getattr(design, "unit", 1.0),
-        baseline=baseline,
-        estimates=estimates,
+        baseline=learnt.baseline,
+        estimates=learnt.estimates,
         shortlist=selected.pick.path.shortlist,
         shares=selected.pick.path.stability,
         in_parts=not isinstance(data, InMemory),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from regspec import api
 from regspec.errors import RegspecError
+from regspec.responses.held_out import Residuals
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 
@@ -48,7 +49,17 @@ class RefitOnDemand:
             return getattr(self._record, name)
         if name in _OF_THE_ERRORS and not self._has_the_same_errors():
             return None
+        if name == "residuals":
+            return self._pooled_residuals()
         return getattr(self._refit._training, name)()
+
+    def _pooled_residuals(self) -> Residuals | None:
+        """That release took prediction intervals from one distribution of Pearson's residuals."""
+        held = self._refit._training.rows_for_intervals()
+        if held is None:
+            return None
+        response = self._refit.record.response
+        return Residuals.pooled(*response.pearson_residuals(held, self._record.spec.has_counts))
 
     @cached_property
     def _refit(self) -> Any:

@@ -67,19 +67,19 @@ class InParts(Dataset):
             found.witnesses.columns,
             codebooks=sources.codebooks,
         )
-        learned = learn(spec, formula, inputs, sources, found.witnesses.states)
+        learned = learn(spec, formula, inputs, inputs, sources, found.witnesses.states)
         blueprint = learned.blueprint
         x = design_matrix(blueprint, inputs, learned.values, False)
         if blueprint.level_shares:  # the few rows that it was learnt from have every level, but not its share
             weights = parts.total(partial(_level_weights, reader, blueprint))
             blueprint = replace(blueprint, level_shares=level_shares(weights, blueprint.shapes))
         scale = standardise(x, formula.intercept)
-        model = Model(blueprint.response.distribution, learned.layout, *scale)
+        model = Model(blueprint.response.family, learned.layout, *scale, blueprint.response)
         passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
         # The witnesses have the least and the greatest weight, so they show whether the weights are equal.
         sampling = rows_of(spec, blueprint, model, inputs, x).sampling
         # Weights that are exposures count as trials.
-        sums = found.sums[[N, N, TRIALS]] if blueprint.response.exposed else found.sums
+        sums = found.sums[[N, N, TRIALS]] if blueprint.response.weights_are_trials else found.sums
         design = PartedDesign(model, passes, sums, weight_unit(sums), sampling)
         notes = [
             *parts.notes,
@@ -115,7 +115,7 @@ class InParts(Dataset):
             return [(partial(_supplied, column.name, folds), int(folds.max()) + 1)]
         require_units(scheme, self.rows_used, "row")
         counts = np.zeros((len(self.parts.nodes), STRATA), int)
-        if self.design.family.response == "number":
+        if not self.design.response.stratifies_folds:
             counts[list(self.sizes), 0] = list(self.sizes.values())
         else:
             numbers, found = self.design.passes.ask(_strata_counts)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from regspec.design.bases import stateful_calls
 from regspec.errors import DataError
 from regspec.families.catalogue import family_named
-from regspec.families.metrics import BY_RANK
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import listed
 from regspec.language.words.families import is_surv
+from regspec.responses.metrics import BY_RANK
 from regspec.tuning.folds import supplied_column
 
 

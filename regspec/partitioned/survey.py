@@ -19,7 +19,6 @@ from regspec.design.eligibility import Losses, eligible, weights_of
 from regspec.design.expressions import Scope, take
 from regspec.design.inputs import Inputs, loose_variables
 from regspec.design.preparing import read_inputs
-from regspec.design.response import successes_and_failures
 from regspec.design.sources import Reading
 from regspec.errors import DataError, RegspecError, listing
 from regspec.language.spec import Spec
@@ -29,6 +28,7 @@ from regspec.partitioned.census import Census, take_census
 from regspec.partitioned.condensing import learn_states
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.weights import weight_sums
+from regspec.responses.binary import successes_and_failures
 
 # Besides the rows that show a level or an extreme, this many help to set each column's scale.
 ORDINARY_ROWS = 32

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +20,7 @@ from regspec.runtime.jobs import parallel_map
 
 if TYPE_CHECKING:
     from regspec.problem.rows import Rows
+    from regspec.responses.response import Response
 
 Summand = TypeVar("Summand")
 Result = TypeVar("Result")
@@ -36,6 +38,7 @@ class Model:
     layout: Layout
     centre: Floats
     unit: Floats
+    response: "Response | None" = None  # a problem that a solver makes for itself has none
 
     def coefficients(self, intercepts: Floats, columns: Ints, slopes: Floats) -> Coefficients:
         """From a row for each model of the intercepts that are solved for, and of the slopes."""
@@ -60,6 +63,14 @@ class Design(ABC):
     @property
     def family(self) -> Family:
         return self.model.family
+
+    @property
+    def response(self) -> "Response":
+        if self.model.response is None:
+            # TEMPORARY, until fitting/controls.py gives its model a response.
+            catalogue = import_module("regspec.responses.catalogue")
+            return catalogue.kind_of(self.family.name)(None, catalogue.FAMILIES[self.family.name]())
+        return self.model.response
 
     @property
     def layout(self) -> Layout:
@@ -152,7 +163,7 @@ class Design(ABC):
     @property
     def outcome_counts(self) -> tuple[float, ...] | None:
         """The observations in each class, or without and with the event. None for numbers."""
-        return None if self.family.response == "number" else tuple(self.tally.round().tolist())
+        return self.response.outcome_counts(self)
 
     @property
     def null_intercepts(self) -> Floats:
@@ -163,14 +174,12 @@ class Design(ABC):
     @property
     def sample_size(self) -> float:
         """The n of BIC: for times to an event, the events."""
-        return self.n if self.family.response == "number" else self.family.sample_size(self.n, self.tally)
+        return self.response.sample_size(self)
 
     @property
     def wide(self) -> bool:
         """Whether so many columns are on offer that some will fit by chance."""
-        if self.p > self.sample_size / 2:
-            return True
-        return self.family.response != "number" and self.p > self.family.limiting_count(self.tally)
+        return self.p > self.sample_size / 2 or self.p > self.response.limiting_count(self)
 
     def anchored(self, coefficients: Coefficients) -> Coefficients:
         """Where the loss ignores a constant, with the one that makes the mean of Xβ 0."""

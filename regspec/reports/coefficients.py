@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.design.response import shown
-from regspec.errors import counted, listing
+from regspec.errors import counted
 from regspec.reports import wording
 from regspec.reports.tables import Exhibit
 from regspec.reports.wording import figure, p_value
@@ -75,7 +74,8 @@ def _exhibit(
         figures["p"] = [*map(p_value, table["p"])]
     if "fmi" in table:
         figures["fmi"] = [f"{share:.2f}" for share in table["fmi"]]
-    return Exhibit(title, names, figures, f"{_reading(record, 'se' in table)} {footnote}".strip())
+    reading = record.response.coefficient_note("se" in table or parameters.has_baseline_class(record))
+    return Exhibit(title, names, figures, f"{reading} {footnote}".strip())
 
 
 def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> tuple[Ints, list[int]]:
@@ -122,15 +122,3 @@ def _counts_in_ones(fit: Result, column: Ints) -> bool:
         return True
     numbers = [name for name in variables_of(blueprint, [term]) if name not in blueprint.shapes]
     return all(float(value).is_integer() for name in numbers for value in few.get(name, [0.5]))
-
-
-def _reading(record: Record, unpenalised: bool) -> str:
-    """What a coefficient means, where there are several equations."""
-    family, outcomes = record.family, [*map(shown, record.classes)]
-    if family.equations == 1:
-        return ""
-    if family.predictors == 1:
-        return f"An odds ratio above 1 favours the later of {listing(outcomes)}."
-    if unpenalised or parameters.has_baseline_class(record):
-        return f"Each class is set against {outcomes[0]}."
-    return "No class is a baseline: the odds of one against another go by the quotient of their ratios."

@@ -6,10 +6,10 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.design.bases import TRANSFORMS, State, stateful_calls
-from regspec.design.response import shown
 from regspec.errors import counted, listing, printable
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call, Expr
+from regspec.responses.reading import shown
 from regspec.results.new_rows import terms_of
 from regspec.results.record import Record
 
@@ -22,10 +22,7 @@ def equation(record: Record, most: int) -> str:
     family, blueprint, columns = record.family, record.blueprint, record.used_columns
     if (count := int(np.count_nonzero(record.slopes))) > most:
         return f"{family.equation}\n\nη has {counted(count, 'coefficient')}. The saved model has them all."
-    of = f"{blueprint.response.expr}" + (
-        f", with the event {event}" if (event := record.spec["family"]["event"]) else ""
-    )
-    sections = [[f"For {of}:", f"    {family.equation}"], *_predictors(record, columns)]
+    sections = [[f"For {record.response.subject}:", f"    {family.equation}"], *_predictors(record, columns)]
     sections += [[*_definitions(record, terms_of(blueprint, columns))], [*_baseline(record)]]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines)
 
@@ -44,16 +41,16 @@ def _sum(name: str, constant: float, parts: list[tuple[float, str]], last: list[
 
 
 def _predictors(record: Record, columns: Ints) -> Iterator[list[str]]:
-    blueprint, family = record.blueprint, record.family
+    blueprint = record.blueprint
     names = [blueprint.column_names[column] for column in columns]
     offsets = [f"+ {offset}" for offset in blueprint.offsets]
     intercepts, slopes = np.ravel(record.intercept), np.atleast_2d(record.slopes)[:, columns]
-    shared = family.equations > family.predictors
+    thresholds = record.response.thresholds
     for at, own in enumerate(slopes):
-        name = f"η[{shown(record.classes[at])}]" if len(slopes) > 1 else "η"
-        yield _sum(name, 0 if shared else intercepts[at], [*zip(own, names, strict=True)], offsets)
-    if shared:
-        pairs = zip(blueprint.response.intercept_names, intercepts, strict=True)
+        name = f"η[{shown(record.response.classes[at])}]" if len(slopes) > 1 else "η"
+        yield _sum(name, 0 if thresholds else intercepts[at], [*zip(own, names, strict=True)], offsets)
+    if thresholds:
+        pairs = zip(thresholds, intercepts, strict=True)
         yield [f"threshold[{name}] = {_number(-intercept)}" for name, intercept in pairs]
 
 
@@ -133,13 +130,14 @@ def _baseline(record: Record) -> Iterator[str]:
         return
     from matplotlib.ticker import MaxNLocator
 
-    horizon, response = record.spec["family"]["horizon"], record.blueprint.response
+    horizon = record.spec["family"]["horizon"]
+    names = record.response.stratum_names
     for at, events in enumerate(baseline.times[:MOST_STRATA]):
         # The last few events come long after the others.
         most = np.quantile(events, 0.9) if len(events) else baseline.ends[at]
         times = np.unique([*MaxNLocator(BASELINE_TIMES).tick_values(0, max(float(most), 0)), horizon or 0])
         values = baseline.survival(np.zeros(1), times, np.array([at]))[0]
-        where = f" in the stratum {listing(response.stratum_labels[at])}" if response.strata else ""
+        where = f" in the stratum {names[at]}" if names else ""
         yield f"Baseline survival, at η = 0{where}:"
         known = (times > 0) & (values >= 0)
         yield from (f"    S₀({t:.10g}) = {s:.7g}" for t, s in zip(times[known], values[known], strict=True))

@@ -102,7 +102,7 @@ def _view(
 
 def _confusion(fit: Result) -> Exhibit | None:
     """A saved model has no rows to count."""
-    if fit.record.family.equations > 1:
+    if fit.record.response.has_confusion_table:
         if fit.validation and (held := fit.validation.held_out) is not None:
             # A bootstrap holds a row out several times, and each counts for its share.
             turns = (

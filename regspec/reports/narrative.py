@@ -22,8 +22,6 @@ _CRITERIA = {
     "GCV": "lowest generalised cross-validation score (GCV)",
     "L0": "lowest mean deviance plus {k:g} for each column",
 }
-# The first of these that a family has is the one to quote.
-_QUOTED_METRICS = ("r2", "concordance", "auc", "accuracy", "deviance")
 _SEARCHES = {
     "subset": "which searches all combinations of terms for the best model of each size",
     "forward": "which starts from the smallest model and adds one term at a time",
@@ -54,17 +52,7 @@ def _sample(fit: Result) -> Iterator[str]:
     if imputed:
         yield f"Missing predictors were {imputed}."
     counts = record.outcome_counts or ()
-    if classes := wording.classes(fit):
-        yield f"The classes were {classes}."
-    elif record.family.response == "time":
-        rule = spec["family"]["ties"].name.title()
-        yield f"There were {counted(counts[1], 'event')}, and ties were handled by {rule}'s method."
-        if strata := record.blueprint.response.strata:
-            yield f"Each stratum of {listing(strata)} had its own baseline hazard."
-    elif counts:
-        event = f"“{spec['family']['event']}”" if spec["family"]["event"] else "a success"
-        units = "observations" if spec["family"]["event"] else "trials"
-        yield f"The event was {event}, seen in {counts[1]:,.0f} of {sum(counts):,.0f} {units}."
+    yield from record.response.sentences(counts)
     if spec.has_counts:
         yield f"Each row counted as many times as {spec.weight_column} says."
     elif spec["weights"]:
@@ -206,9 +194,9 @@ def _choice(fit: Result, subject: str) -> Iterator[str]:
 def _resampling(fit: Result, scheme: Choice) -> str:
     if scheme.name == "loo" and fit.spec["cluster"]:
         return "leave-one-cluster-out cross-validation"
-    stratified = scheme.name in ("cv", "holdout") and _is_random(scheme) and not fit.spec["order"]
-    stratified &= fit.record.family.response != "number"
-    return wording.resampling(scheme, fit.spec["order"]) + " (stratified by outcome)" * stratified
+    words = wording.resampling(scheme, fit.spec["order"])
+    dealt = scheme.name in ("cv", "holdout") and _is_random(scheme) and not fit.spec["order"]
+    return f"{words} (stratified by outcome)" if dealt and fit.record.response.stratifies_folds else words
 
 
 def _is_random(scheme: Choice) -> bool:
@@ -238,8 +226,8 @@ def _outcome(fit: Result) -> Iterator[str]:
         yield "Its coefficients were estimated by Firth's penalised likelihood."
     elif not spec.method:
         family = fit.record.family
-        kind = "quasi-" if family.dispersion == "pearson" else "partial " * (family.response == "time")
-        yield f"It was fitted by {'least squares' if family.quadratic else f'maximum {kind}likelihood'}."
+        likelihood = "quasi-likelihood" if family.dispersion == "pearson" else family.likelihood_name
+        yield f"It was fitted by {'least squares' if family.quadratic else f'maximum {likelihood}'}."
 
 
 def _inference(fit: Result) -> Iterator[str]:
@@ -292,7 +280,7 @@ def _validation(fit: Result) -> Iterator[str]:
     planned = scheme["times"] if scheme.name == "bootstrap" else validation.resamples
     if validation.resamples < planned:
         yield f"Only {validation.resamples:,} of the resamples could be fitted."
-    metric = next(filter(fit.record.family.metrics.__contains__, _QUOTED_METRICS))
+    metric = fit.record.response.quoted_metric
     name = tables.METRICS[metric].replace("R2", "R²")
     apparent, estimate = (validation.metrics[column][metric] for column in ("apparent", "estimate"))
     if np.isfinite(estimate):

@@ -10,11 +10,11 @@ import pandas as pd
 
 from regspec.arrays import Ints
 from regspec.assessment.comparison import Comparison
-from regspec.design.response import shown
 from regspec.errors import counted
 from regspec.language.values import Choice
 from regspec.reports import wording
 from regspec.reports.wording import figure, p_value
+from regspec.responses.reading import shown
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
@@ -175,9 +175,9 @@ def _metrics(title: str, metrics: pd.DataFrame) -> Exhibit:
 
 
 def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
-    """`rows` are as `Family.tabulated` gives them."""
-    outcomes = fit.record.classes
-    if fit.record.family.equations == 1 or len(outcomes) > MOST_CLASSES:
+    """Count the rows, which are as `Response.tabulated` gives them, by observed and likeliest class."""
+    outcomes = fit.record.response.classes
+    if not fit.record.response.has_confusion_table or len(outcomes) > MOST_CLASSES:
         return None
     rows, counts = rows.dropna(), np.zeros((len(outcomes), len(outcomes)))
     np.add.at(counts, (rows["observed"].to_numpy(int), rows["predicted"].to_numpy(int)), rows["weight"])

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterable
 
-from regspec.design.response import shown
 from regspec.errors import counted, listing, printable
 from regspec.families.family import Family
 from regspec.families.glm import GLM
-from regspec.families.metrics import BY_RANK
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice
+from regspec.responses.metrics import BY_RANK
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
@@ -111,36 +110,11 @@ def sample_size(fit: Result) -> str:
     return f"{counted(fit.n, 'observation')} in {rows}" if fit.spec.has_counts else rows
 
 
-def event(fit: Result) -> str:
-    """'Yes (59 of 189); 6.6 events per candidate parameter', or nothing unless the response has events."""
-    counts, response = fit.record.outcome_counts, fit.record.family.response
-    if not counts or response not in ("binary", "time"):
-        return ""
-    share = f"{counts[1]:,.0f} of {sum(counts):,.0f}"
-    named = share if response == "time" else f"{fit.spec['family']['event'] or 'a success'} ({share})"
-    return "; ".join(filter(None, (named, events_per_parameter(fit))))
-
-
 def events_per_parameter(fit: Result) -> str:
-    counts, ratio, family = fit.record.outcome_counts, fit.events_per_parameter, fit.record.family
-    if not counts or ratio is None or family.equations > 1:
-        return ""
-    rarer = "non-events" if counts[0] < counts[1] and family.response == "binary" else "events"
-    return f"{ratio:,.{1 if ratio >= 1 else 2}f} {rarer} per candidate parameter"
-
-
-def classes(fit: Result) -> str:
-    """'Low (56), Medium (44) and High (67)', or nothing unless there are several equations."""
     record = fit.record
-    if record.family.equations == 1:
+    if not record.outcome_counts or not len(record.spreads):
         return ""
-    pairs = zip(record.classes, record.outcome_counts or (), strict=True)
-    return listing((f"{shown(name)} ({count:,.0f})" for name, count in pairs), 12)
-
-
-def strata(fit: Result) -> str:
-    response = fit.record.blueprint.response
-    return f"{len(response.stratum_labels):,}, by {listing(response.strata)}" if response.strata else ""
+    return record.response.events_phrase(record.outcome_counts, len(record.spreads))
 
 
 def missing(spec: Spec) -> str:
@@ -228,7 +202,7 @@ def objective(spec: Spec, family: Family, alpha: float, strength: str = "lambda"
     if family.quadratic or family.dispersion in ("pearson", "profiled"):
         loss = family.deviance_name + ("/2n" if form != "sum" else "" if family.quadratic else "/2")
     else:
-        loss = ("-log PL" if family.response == "time" else "-log L") + "/n" * (form != "sum")
+        loss = f"-log {family.likelihood_symbol}" + ("" if form == "sum" else "/n")
     lasso, ridge = ("sqrt(rank) s", "s^2") if penalty["grouped"] else ("|b|", "b^2")
     weighted = "w " * bool(is_on(penalty["adaptive"]) or penalty["factors"])
     lasso = f"sum({weighted}{f'rho({lasso})' if penalty['gamma'] else lasso})"
@@ -306,9 +280,7 @@ def facts(fit: Result) -> dict[str, str]:
         "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
         "Weights": str(spec["weights"] or ""),
         "Clusters": str(spec["cluster"] or ""),
-        "Events" if record.family.response == "time" else "Event": event(fit),
-        "Classes": classes(fit),
-        "Strata": strata(fit),
+        **record.response.facts(record.outcome_counts or (), len(record.spreads)),
         "Missing": missing(spec),
         "Signs": "; ".join(f"{sign} for {spec[sign]}" for sign in ("positive", "negative") if spec[sign]),
         "Kept": shortened(str(spec["keep"] or ""), LONGEST_FORMULA),
@@ -343,9 +315,7 @@ def evaluation_facts(fit: Result, found: Evaluation) -> dict[str, str]:
         "Fitted to": trained["Data"],
         "New data": f"{found.source or 'a data frame'}: {counted(used, 'row')} used, {read - used:,} dropped",
     }
-    if fit.record.family.response in ("binary", "time"):
-        lines["Events"] = f"{found.rows['observed'] @ found.rows['weight']:,.0f}"
-    return lines
+    return lines | fit.record.response.facts_of_rows(found.rows)
 
 
 def validation_method(fit: Result) -> str:

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
-from regspec.assessment.measures import measure
 from regspec.data.table import Table
 from regspec.errors import DataError, counted, listing
-from regspec.families.family import Family
 from regspec.families.loss import Observed
+from regspec.responses.response import Response
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -20,11 +19,11 @@ from regspec.runtime.caching import cached_property
 class Evaluation:
     source: str  # the data file's name, if there was one
     rows_read: int
-    family: Family
+    response: Response
     index: pd.Index  # of the rows that were scored
     observed: Observed
-    eta: Floats
-    values: Floats  # of the family's metrics
+    forecast: Floats
+    values: Floats  # of the response's metrics
     errors: Floats
     notes: tuple[str, ...]  # on rows that were not scored, or lie far from those of training
     reading: tuple[str, ...]  # on how the data was read
@@ -39,11 +38,11 @@ class Evaluation:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        return pd.DataFrame({"estimate": self.values, "se": self.errors}, list(self.family.metrics))
+        return pd.DataFrame({"estimate": self.values, "se": self.errors}, list(self.response.metrics))
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        return pd.DataFrame(self.family.tabulated(self.observed, self.eta), self.index)
+        return pd.DataFrame(self.response.tabulated(self.observed, self.forecast), self.index)
 
 
 def evaluation(record: Record, table: Table, product: Floats | None = None) -> Evaluation:
@@ -51,9 +50,10 @@ def evaluation(record: Record, table: Table, product: Floats | None = None) -> E
 
     `product` is every row's Xβ, if `PlainModel` has found it.
     """
-    blueprint, family, spec = record.blueprint, record.family, record.spec
+    response = record.response
+    spec = record.spec
     weights = [column] if (column := spec.weight_column) and table.has(column.name) else []
-    also = [*blueprint.response.variables, *weights]
+    also = [*response.variables, *weights]
     rows = NewRows.of(record, table, also) if product is None else NewRows.complete(record, table, [], also)
     notes = list(rows.warnings)
     if rows.missing:
@@ -62,17 +62,18 @@ def evaluation(record: Record, table: Table, product: Floats | None = None) -> E
         notes.insert(0, f"Dropped {counted(lacking, 'row')} with a missing value in {causes}.")
     if not len(rows):
         raise DataError(" ".join(["No row of the new data can be scored.", *notes]))
-    observed = blueprint.response.values(rows.inputs.scope(blueprint.states), *rows.weights()).observed
+    observed = response.values(rows.cells, *rows.weights()).observed
     if not len(used := np.flatnonzero(observed.weights)):
         raise DataError("Every row of the new data has a weight of 0.")
     if len(used) < len(rows):
         notes.append(f"Dropped {counted(len(rows) - len(used), 'row')} with a weight of 0.")
-    observed, positions = observed.take(used), rows.inputs.rows[used]
+    observed = observed.take(used)
+    positions = rows.inputs.rows[used]
     eta = rows.link(record.intercept, record.slopes)[..., used]
     if product is not None:
         eta = eta + (product[0] if eta.ndim == 1 else product)[..., positions]
-    eta = family.absolute(eta, observed.follow_up, record.baseline)
-    values, influences = measure(family, observed, eta)
+    forecast = response.forecast(eta, observed.follow_up, record.learnt)
+    values, influences = response.measures(observed, forecast)
     if spec["cluster"] and table.has(spec["cluster"].name):
         codes = table.labels(table.find(spec["cluster"].name)).codes[positions]
         clusters = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
@@ -81,5 +82,15 @@ def evaluation(record: Record, table: Table, product: Floats | None = None) -> E
         influences = influences / np.sqrt(observed.counts)
     with np.errstate(over="ignore"):
         errors = np.where(np.isnan(values), np.nan, np.linalg.norm(influences, axis=1))
-    index, remarks = table.index[positions], (tuple(notes), tuple(table.notes))
-    return Evaluation(table.source, table.n_rows, family, index, observed, eta, values, errors, *remarks)
+    return Evaluation(
+        source=table.source,
+        rows_read=table.n_rows,
+        response=response,
+        index=table.index[positions],
+        observed=observed,
+        forecast=forecast,
+        values=values,
+        errors=errors,
+        notes=tuple(notes),
+        reading=tuple(table.notes),
+    )

@@ -13,10 +13,10 @@ import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import ColumnType
-from regspec.design.response import shown
 from regspec.language.parsing import parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
+from regspec.responses.reading import shown
 
 _DTYPES: dict[Any, type] = {Floats: float, Ints: int, Bools: bool}
 _NOT_FINITE = {None: math.nan, "Inf": math.inf, "-Inf": -math.inf}

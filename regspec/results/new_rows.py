@@ -16,6 +16,7 @@ from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.eligibility import weights_of
+from regspec.design.expressions import Scope
 from regspec.design.inputs import Inputs, readings_of
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
@@ -99,7 +100,7 @@ class NewRows:
         for columns, contents in self.record.blueprint.columns(self.inputs, self.values, self.terms):
             product += (contents @ slopes[..., columns].T).T
         if blueprint.offsets:
-            product += blueprint.offset(self.inputs.scope(blueprint.states))
+            product += blueprint.offset(self.cells)
         return np.asarray(intercept)[..., None] + product
 
     def columns(self, wanted: Ints) -> Floats:
@@ -114,9 +115,9 @@ class NewRows:
                 x[:, place[columns[inside]]] = part if isinstance(part, np.ndarray) else part.toarray()
         return x
 
-    def strata(self) -> Ints:
-        blueprint = self.record.blueprint
-        return blueprint.response.stratum(self.inputs.scope(blueprint.states))
+    @property
+    def cells(self) -> Scope:
+        return self.inputs.scope(self.record.blueprint.states)
 
     def weights(self) -> tuple[Floats, Floats]:
         """Each row's count and relative weight, which are 1 unless their column was read."""

@@ -16,11 +16,11 @@ def names(record: Record) -> pd.Index:
     """By position. Where each class has its own slopes, a name is the class and then the coefficient."""
     blueprint, family, ones = record.blueprint, record.family, record.intercepts
     if family.predictors == 1:
-        intercepts = blueprint.response.intercept_names if ones > 1 else [INTERCEPT] * ones
+        intercepts = record.response.thresholds or [INTERCEPT] * ones
         return pd.Index([*intercepts, *blueprint.column_names])
     classes, width = np.arange(family.predictors), len(blueprint.column_names)
     return pd.MultiIndex(
-        [record.classes, [INTERCEPT, *blueprint.column_names]],
+        [record.response.classes, [INTERCEPT, *blueprint.column_names]],
         [[*classes[:ones], *classes.repeat(width)], [0] * ones + [*range(1, width + 1)] * len(classes)],
         names=["class", "coefficient"],
         verify_integrity=False,
@@ -28,9 +28,8 @@ def names(record: Record) -> pd.Index:
 
 
 def signs(record: Record, positions: Ints) -> Floats:
-    """Equations that share their slopes are shown by their thresholds, which are minus their intercepts."""
-    family = record.family
-    return np.where((positions < record.intercepts) & (family.equations > family.predictors), -1.0, 1.0)
+    """A threshold is shown as minus its intercept."""
+    return np.where(positions < len(record.response.thresholds), -1.0, 1.0)
 
 
 def columns_at(record: Record, positions: Ints) -> Ints:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,20 @@ import pandas as pd
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
 from regspec.design.blueprint import Blueprint
-from regspec.errors import RegspecError
+from regspec.errors import RegspecError, not_saved
 from regspec.families.baseline import Baseline
 from regspec.families.family import Family
 from regspec.language.spec import Spec
 from regspec.language.values import listed
 from regspec.problem.span import Span
+from regspec.responses.covariance import Covariance
+from regspec.responses.held_out import Residuals
+from regspec.responses.learnt import Learnt
+from regspec.responses.response import Response
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
 from regspec.runtime.caching import cached_property
 from regspec.solvers.path import Shares, Shortlist
-
-TIMES_TO_A_MEAN, MOST_MEANS = 10, 50  # in a saved model
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,48 +40,6 @@ class Errors:
     n: int | None = None  # the observations that it rests on
     terms: tuple[int, ...] = ()  # all that were fitted
     controls: tuple[int, ...] = ()  # those of them that are there only because they predict a kept term
-
-
-@dataclass(frozen=True, eq=False)
-class Covariance:
-    """Of the rows of `Errors.table`, for columns as (x − centre) / unit, which keeps its digits."""
-
-    matrix: Floats
-    columns: Ints  # rising
-    centre: Floats
-    unit: Floats
-    # For each stratum of a baseline hazard, at each event time: the variance of its logarithm at given
-    # slopes, and the mean of those columns over the risk sets so far, weighted by the hazard.
-    hazard_variances: tuple[Floats, ...] = ()
-    risk_means: tuple[Floats, ...] = ()  # they may be at fewer times, evenly spaced in rank from the first
-
-    def thinned(self) -> "Covariance":
-        """Successive risk sets differ by one person, whose values their means would give away."""
-
-        def some(means: Floats) -> Floats:
-            count = min(len(means) // TIMES_TO_A_MEAN + 1, MOST_MEANS)
-            return (
-                means[np.linspace(0, len(means) - 1, count).round().astype(int)] if count > 1 else means[:0]
-            )
-
-        return replace(self, risk_means=tuple(map(some, self.risk_means)))
-
-    def risk_mean(self, stratum: int, log_hazards: Floats, time: int) -> Floats:
-        """At a stratum's event time of this rank. It is missing if too few times left none."""
-        means, times = self.risk_means[stratum], len(log_hazards)
-        if not len(means):
-            return np.full(len(self.columns), np.nan)
-        # The means change smoothly with the log cumulative hazard, and unevenly with time.
-        known = log_hazards[np.linspace(0, times - 1, len(means)).round().astype(int)]
-        return np.array([np.interp(log_hazards[time], known, column) for column in means.T])
-
-
-@dataclass(frozen=True, eq=False)
-class Residuals:
-    """Those of the rows that validation held out."""
-
-    quantiles: Floats  # at `intervals.SHARES`
-    count: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +80,17 @@ class Record:
     smearing: float | None = None
     residuals: Residuals | None = None
 
-    @cached_property
+    @property
+    def response(self) -> Response:
+        return self.blueprint.response
+
+    @property
     def family(self) -> Family:
-        return self.blueprint.response.distribution
+        return self.response.family
+
+    @property
+    def learnt(self) -> Learnt:
+        return Learnt(self.estimates, self.baseline, self.smearing, self.covariance, self.residuals)
 
     @property
     def intercepts(self) -> int:
@@ -146,16 +114,6 @@ class Record:
         return self.selects_terms and not self.in_parts and self.spec["missing"].name != "impute"
 
     @property
-    def classes(self) -> list[Any]:
-        """The response's outcomes, with whole numbers as integers."""
-        outcomes = self.blueprint.response.outcomes or ()
-        whole = all(
-            isinstance(outcome, float) and outcome.is_integer() and abs(outcome) < 2**53
-            for outcome in outcomes
-        )
-        return [*map(int, outcomes)] if whole else [*outcomes]
-
-    @property
     def refitted(self) -> bool:
         """Whether `errors` are of another fit than the model. Under 0.1.0, infer=split changed the model."""
         infer = self.spec["infer"]
@@ -163,10 +121,7 @@ class Record:
         return bool(self.errors and self.errors.n is not None and not is_model)
 
     def lacks(self, what: str) -> RegspecError:
-        return RegspecError(
-            f"{what} needs what this model does not hold: it was saved by regspec 0.1.0, or was too large "
-            "to save whole. Fit its spec again."
-        )
+        return RegspecError(not_saved(what))
 
     @cached_property
     def used_columns(self) -> Ints:

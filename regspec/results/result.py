@@ -16,6 +16,9 @@ from regspec.design.blueprint import INTERCEPT
 from regspec.errors import RegspecError
 from regspec.language.spec import Spec
 from regspec.problem.coefficients import Coefficients
+from regspec.responses.covariance import Covariance
+from regspec.responses.held_out import Residuals
+from regspec.responses.quantities import Request
 from regspec.results import parameters, saved
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.intervals import require_inference
@@ -24,7 +27,7 @@ from regspec.results.plain_rows import PlainModel
 from regspec.results.prediction import TYPES, Predictor
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
-from regspec.results.record import Covariance, Record, Residuals
+from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.files import write_files
 from regspec.runtime.jobs import default_arithmetic
@@ -43,7 +46,7 @@ class Training(Protocol):
     def path_coefficients(self) -> Coefficients: ...
     def cov(self) -> tuple[Ints, Floats]: ...
     def rows(self) -> pd.DataFrame: ...
-    def martingale_residuals(self) -> pd.Series: ...
+    def row_residuals(self) -> pd.DataFrame: ...
     def schoenfeld_residuals(self) -> pd.DataFrame: ...
     def at(self, lambda_: float | None, size: int | None, components: int | None, /) -> "Training": ...
 
@@ -99,10 +102,11 @@ class Result:
     @property
     def events_per_parameter(self) -> float | None:
         """The events, or the rarest class's count, over the number of candidate columns."""
-        counts, columns = self.record.outcome_counts, len(self.record.spreads)
+        counts = self.record.outcome_counts
+        columns = len(self.record.spreads)
         if not counts or not columns:
             return None
-        return (counts[1] if self.record.family.response == "time" else min(counts)) / columns
+        return self.record.response.events_per_parameter(counts, columns)
 
     @property
     def checksum(self) -> str:
@@ -126,7 +130,7 @@ class Result:
             return pd.Series(signs * values, self._names, name="estimate")
         blueprint = record.blueprint
         rows = pd.Index([INTERCEPT, *blueprint.column_names])
-        frame = pd.DataFrame(np.vstack([record.intercept, record.slopes.T]), rows, record.classes)
+        frame = pd.DataFrame(np.vstack([record.intercept, record.slopes.T]), rows, record.response.classes)
         return frame if record.intercepts else frame.iloc[1:]
 
     @property
@@ -214,29 +218,19 @@ class Result:
     def fitted(self) -> Any:
         """What `predict` gives for the training rows."""
         self._live("fitted")
-        rows, record = self.training_rows, self.record
-        if record.family.equations == 1:
-            return rows["predicted"].rename("fitted")
-        return rows.filter(like="probability").set_axis(record.classes, axis=1)
+        return self.record.response.fitted(self.training_rows)
 
     @property
     @default_arithmetic()
     def residuals(self) -> Any:
         """The response less its fitted mean; for times to an event, the events less those expected."""
-        training, family = self._live("residuals"), self.record.family
-        if family.response == "time":
-            return training.martingale_residuals()
-        observed, fitted = training.rows()["observed"].to_numpy(), self.fitted
-        if family.equations == 1:
-            return pd.Series(observed - fitted.to_numpy(), fitted.index, name="residual")
-        return (observed[:, None] == np.arange(fitted.shape[1])) - fitted
+        columns = self._live("residuals").row_residuals()
+        return columns if columns.shape[1] > 1 else columns["residual"]
 
     @property
     @default_arithmetic()
     def schoenfeld(self) -> pd.DataFrame:
         """By event time, each coefficient plus its scaled Schoenfeld residual. A trend is a drift."""
-        if self.record.family.response != "time":
-            raise RegspecError("Schoenfeld residuals are for a Surv(time, status) response.")
         return self._live("schoenfeld").schoenfeld_residuals()
 
     @default_arithmetic()
@@ -306,10 +300,13 @@ class Result:
         )
         if usual and type in self._predictors:
             return self._predicted(self._predictors[type], new)
-        needs = ["ranges", *["smearing"] * (type == "mean")]
+        needs = ["ranges"]
+        if type == "mean":
+            needs.append("smearing")
         if interval is not None:
             needs.append("residuals" if interval == "prediction" and self.spec["validate"] else "covariance")
-        predictor = Predictor(self._record_with(*needs), type, interval, level, times, horizon, carry)
+        request = Request(type, times, horizon)
+        predictor = Predictor(self._record_with(*needs), request, interval, level, carry)
         if usual:
             self._predictors[type] = predictor
         return self._predicted(predictor, new)
@@ -381,7 +378,7 @@ class Result:
 
     @cached_property
     def _metric_names(self) -> pd.Index:
-        return pd.Index(self.record.family.metrics)
+        return pd.Index(self.record.response.metrics)
 
     def _term_names(self, terms: Ints) -> list[str]:
         names = self.record.blueprint.term_names

@@ -14,13 +14,13 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import ColumnType
 from regspec.design.blueprint import Blueprint
 from regspec.design.coding import Shape
-from regspec.design.response import Response
 from regspec.design.sources import Source, Sources
 from regspec.design.terms import Variable
 from regspec.errors import DataError, RegspecError
 from regspec.language.parsing import parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr
+from regspec.responses.catalogue import kind_of
 from regspec.results.json_values import fields_of, plain, rebuilt, restored
 from regspec.results.migrations import migrated
 from regspec.results.record import Record
@@ -101,7 +101,7 @@ def _design(blueprint: Blueprint) -> dict[str, Any]:
     variables = list(dict.fromkeys(variable for term in blueprint.terms for variable in term))
     position = {variable: at for at, variable in enumerate(variables)}
     return {
-        "response": fields_of(blueprint.response, "family"),
+        "response": fields_of(blueprint.response, "word"),
         "variables": [_variable(variable, blueprint.shapes.get(variable)) for variable in variables],
         "terms": [[position[variable] for variable in term] for term in blueprint.terms],
         "columns": [
@@ -152,7 +152,9 @@ def _blueprint(design: dict[str, Any], spec: Spec) -> Blueprint:
     return rebuilt(
         Blueprint,
         design,
-        response=rebuilt(Response, design["response"], expr=response, family=spec["family"]),
+        response=rebuilt(
+            kind_of(spec["family"].name), design["response"], expr=response, word=spec["family"]
+        ),
         terms=[tuple(variables[number] for number in term) for term in design["terms"]],
         sources=Sources(
             sources,

@@ -12,7 +12,7 @@ from regspec.design.bases import TRANSFORMS, stateful_calls
 from regspec.design.blueprint import Blueprint
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Expr
-from regspec.results.intervals import SHARES
+from regspec.responses.held_out import SHARES
 from regspec.results.parameters import columns_at
 from regspec.results.record import Record
 
@@ -22,7 +22,7 @@ def check_parts(record: Record) -> None:
     _check_coefficients(record)
     _check_summaries(record)
     _check_span(record)
-    _check_baseline(record)
+    _require(record.response.is_whole(record.learnt))
     _check_covariance(record)
     _try_transforms(record.blueprint)
 
@@ -71,16 +71,6 @@ def _check_span(record: Record) -> None:
         _require(span.tolerances.shape == (len(span.levels),))
 
 
-def _check_baseline(record: Record) -> None:
-    baseline = record.baseline
-    _require(bool(baseline) == (record.family.response == "time"))
-    if baseline:
-        _require_shape(baseline.ends, len(baseline.times))
-        for times, log_hazards in zip(baseline.times, baseline.log_hazards, strict=True):
-            _require(times.ndim == 1)
-            _require_shape(log_hazards, len(times))
-
-
 def _check_covariance(record: Record) -> None:
     covariance = record.covariance
     if not covariance:
@@ -94,11 +84,6 @@ def _check_covariance(record: Record) -> None:
     _require_shape(covariance.centre, len(columns))
     _require_shape(covariance.unit, len(columns))
     _require_shape(covariance.matrix, len(positions), len(positions))
-    if record.baseline and covariance.risk_means:
-        strata = zip(record.baseline.times, covariance.hazard_variances, covariance.risk_means, strict=True)
-        for times, variances, means in strata:
-            _require_shape(variances, len(times))
-            _require_shape(means, len(means), len(columns))
 
 
 def _try_transforms(blueprint: Blueprint) -> None:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regspec.arrays import Ints
-from regspec.families.catalogue import family_named
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 
@@ -49,16 +48,13 @@ class AbsentOutcomes:
 
 def absent_outcomes(training: Rows) -> AbsentOutcomes | None:
     """Return None for rows that can be fitted as they are."""
-    family = training.family
-    if family.quadratic or not family.lacks_outcome(training.tally):
+    if training.family.quadratic or not training.response.lacks_outcome(training.tally):
         return None
     present = np.flatnonzero(training.tally)
-    if family.equations == 1 or len(present) == 1:
+    fewer = training.response.with_only(present)
+    if fewer is None:
         return AbsentOutcomes(training, present, None)
-    if family.predictors == 1 and len(present) == 2:
-        fewer = family_named("binomial")  # the proportional-odds model of two classes
-    else:
-        fewer = family_named(family.name, classes=len(present))
+    model = replace(training.model, family=fewer.family, response=fewer)
     y = np.searchsorted(present, training.y).astype(float)
-    design = replace(training, model=replace(training.model, family=fewer), y=y, shortcut=None)
+    design = replace(training, model=model, y=y, shortcut=None)
     return AbsentOutcomes(training, present, design)

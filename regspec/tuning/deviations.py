@@ -35,10 +35,7 @@ def mean_leverages(design: Rows, units: Units, rows: Ints) -> Floats:
 
 def case_shares(design: Rows, metric: str, rows: Ints) -> Floats:
     """Return the leverages of these rows on a metric of ranks: their shares of the outcome that limits it."""
-    cases = design.weights[rows] * design.y[rows]
-    others = design.weights[rows] - cases
-    if design.follow_up is None and others.sum() < cases.sum():
-        cases = others
+    cases = design.response.limiting_cases(metric, design.observed.take(rows))
     return cases / cases.sum()
 
 

@@ -87,17 +87,8 @@ def require_units(scheme: Choice, count: int, noun: str) -> None:
 
 
 def strata_of(design: Rows, units: Ints) -> Ints:
-    """Return each unit's highest class, or whether it has no events (0), some (1) or only events (2)."""
-    family = design.family
-    strata = np.zeros(int(units.max()) + 1, int)
-    if family.response == "number":
-        return strata
-    if family.equations > 1:
-        np.maximum.at(strata, units, design.y.astype(int))
-        return strata
-    strata[np.bincount(units, design.y) > 0] = 1
-    strata[np.bincount(units, 1 - design.y) == 0] = 2
-    return strata
+    """Return a number for each unit, such as its class, by which random folds are balanced."""
+    return design.response.fold_strata(design.y, units)
 
 
 @dataclass(frozen=True, eq=False)

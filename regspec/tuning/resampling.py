@@ -8,12 +8,12 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError, counted
-from regspec.families.metrics import BY_RANK
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.rows import Rows
 from regspec.problem.units import Units, units_of
+from regspec.responses.metrics import BY_RANK
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Path
 from regspec.tuning.counterparts import resampled
@@ -55,7 +55,7 @@ class Scores:
 
 
 def _is_separated(training: Design, model: Coefficients) -> bool:
-    if training.family.lacks_outcome(training.tally):
+    if training.response.lacks_outcome(training.tally):
         return True
     return fit_columns(training, np.sort(model.columns), model).separated
 
@@ -129,7 +129,7 @@ class Resampled:
             return FoldScore(held.weight, means, np.sqrt(np.maximum(squares - means**2, 0) / (held.n - 1)))
 
     def _by_rank(self, held: Rows, models: Coefficients) -> FoldScore:
-        measures = [held.family.measure(self.metric, held.observed, eta) for eta in held.link(models)]
+        measures = [held.response.measure(self.metric, held.observed, eta) for eta in held.link(models)]
         means = np.array([found.value for found in measures])
         if np.isnan(means).all():
             return FoldScore(held.weight, means)
@@ -144,7 +144,7 @@ class Resampled:
         errors = []
         with np.errstate(all="ignore"):
             for eta in held.links(models):
-                loss = held.family.losses(self.metric, held.y, eta)
+                loss = held.response.losses(self.metric, held.y, eta)
                 errors.append(_errors(held, units, share * (loss - (loss @ share)[:, None]), share))
         return np.concatenate(errors)
 
@@ -153,7 +153,7 @@ class Resampled:
         sums = []
         with np.errstate(over="ignore"):
             for eta in rows.links(models):
-                loss = rows.family.losses(self.metric, rows.y, eta)
+                loss = rows.response.losses(self.metric, rows.y, eta)
                 sums.append([loss @ rows.weights, np.square(loss, out=loss) @ rows.weights])
         return np.hstack(sums)
 

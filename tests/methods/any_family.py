@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tests import responses
+from tests.designs import response_of
 from tests.methods import awkward as basic
 
 # Each of the other families meets the kinds that its shape of loss makes different.
@@ -19,5 +20,6 @@ def awkward(kind, family):
         return basic.awkward(kind, family)
     design = basic.awkward(kind, "gaussian")
     y, follow_up = responses.drawn(family, design.y / 2, np.random.default_rng(0))
-    model = replace(design.model, family=responses.KINDS[family][0])
+    family = responses.KINDS[family][0]
+    model = replace(design.model, family=family, response=response_of(family))
     return replace(design, model=model, y=y, follow_up=follow_up)

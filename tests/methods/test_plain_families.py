@@ -89,7 +89,7 @@ def test_a_glms_covariance_is_from_the_expected_information_and_pearsons_dispers
     eta, whole = link(design, x, found.table["estimate"]), np.c_[np.ones(len(x)), x]
     mean, slope = family.mean(eta), (family.mean(eta + 1e-5) - family.mean(eta - 1e-5)) / 2e-5
     power = {"gaussian": 0, "tweedie": 1.4, "gamma": 2}.get(kind, 1)
-    variance = mean * (1 - mean) if family.response == "binary" else mean**power
+    variance = mean * (1 - mean) if "binomial" in family.name else mean**power
     variance = variance + mean**2 / design.loss.estimates(eta).get("theta", np.inf)
     estimated = kind in ("gaussian", "quasipoisson", "quasibinomial", "tweedie", "gamma")
     phi = ((design.y - mean) ** 2 / variance).sum() / 66 if estimated else 1

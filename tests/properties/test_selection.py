@@ -200,7 +200,7 @@ def test_in_every_family_best_subset_is_the_best_of_all_plain_fits(kind, criteri
     x = np.c_[x, frame.g == "v", frame.g == "w"]
     design = design_of(x, y, family, widths=[1, 1, 1, 2], follow_up=follow_up)
     _, size, deviance = map(np.array, zip(*every_model(design), strict=True))
-    n = y.sum() if family.response == "time" else 90
+    n = y.sum() if family.name == "cox" else 90
     if family.dispersion == "pearson":
         mean = regspec.fit(spec.format(" + ".join(terms)), frame).predict(frame).to_numpy()
         deviance = deviance * 84 / ((y - mean) ** 2 / family.variance(mean)).sum()

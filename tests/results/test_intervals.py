@@ -138,8 +138,10 @@ def test_prediction_intervals_widen_with_the_variance_of_counts(fit):
     data = pd.DataFrame({"x": x, "y": random.poisson(np.exp(1 + x))})
     model, new = fit("y ~ x | family=poisson | validate=cv(2)", data[:2000]), data[2000:]
     found = model.predict(new, interval="prediction", level=0.8)
-    inside = new.y.between(found.lower, found.upper)
-    assert inside.groupby(new.x > 2).mean().between(0.76, 0.84).all() and found.lower.min() >= 0
+    # Limits are whole numbers, so the level lies between the coverage with them and that without.
+    assert (found[["lower", "upper"]] % 1 == 0).all(axis=None) and found.lower.min() >= 0
+    assert (new.y.between(found.lower, found.upper).groupby(new.x > 2).mean() > 0.8).all()
+    assert (new.y.between(found.lower, found.upper, "neither").groupby(new.x > 2).mean() < 0.8).all()
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,9 @@ def test_survival_curves_and_calibration_at_the_horizon_are_kaplan_and_meiers():
     np.testing.assert_allclose(
         risks, [1 - product_limit(ranked[at : at + 20], 20) for at in range(0, 200, 20)]
     )
-    everyone = labelled(plot(fit, "decision").axes[0])["Act on all"][1]
+    # Censoring follows a and b here, and not c, so only with c are the weights Kaplan and Meier's.
+    of_noise = regspec.fit(TIMED.replace("a + b", "c"), DATA)
+    everyone = labelled(plot(of_noise, "decision").axes[0])["Act on all"][1]
     assert everyone[0] == pytest.approx(1 - product_limit(DATA, 20))
 
 

@@ -45,6 +45,6 @@ def _cross_validated(method: Penalised, seed: int, design: Design) -> Coefficien
     scheme = CRITERIA["cv"](folds=min(FOLDS, max(len(rows), 2)))
     splits = design.splits(held_out(Sample(design, rows, {}, None), scheme, seed, TUNING)[0])
     pick = choose(
-        design, method, None, Resampled(design.family.tuning_metric, one_se=False), [lambda: splits]
+        design, method, None, Resampled(design.response.tuning_metric, one_se=False), [lambda: splits]
     )
     return pick.path.coefficients.take([pick.index])

@@ -12,28 +12,38 @@ from regspec.reports.plots import candidates, effects, estimates, performance, r
 from regspec.reports.plots.scored import Scored
 from regspec.results.result import Result
 
-# These judge any rows that have predictions.
-JUDGEMENTS: dict[str, Callable[[Scored], Figure]] = {
-    "survival": performance.survival,
-    "calibration": performance.calibration,
-    "roc": performance.roc,
-    "decision": performance.decision,
-}
-
-
-def _of_own_rows(judge: Callable[[Scored], Figure]) -> Callable[[Result], Figure]:
-    return lambda fit: judge(Scored.of(fit))
-
-
-KINDS: dict[str, Callable[[Result], Figure]] = {
+KINDS = (
+    *("coef", "effects", "survival", "calibration", "roc", "decision"),
+    *("path", "criterion", "stability", "residuals", "schoenfeld"),
+)
+# These plots are drawn the same way for every response.
+_OF_ANY_RESPONSE: dict[str, Callable[[Result], Figure]] = {
     "coef": estimates.coef,
     "effects": effects.effects,
-    **{kind: _of_own_rows(judge) for kind, judge in JUDGEMENTS.items()},
     "path": candidates.path,
     "criterion": candidates.criterion,
     "stability": estimates.stability,
-    "residuals": residuals.residuals,
+}
+# For the others `Response.plots` names a drawing. These judge any rows that have predictions,
+_OF_SCORED_ROWS: dict[str, Callable[[Scored], Figure]] = {
+    "survival": performance.survival,
+    "calibration_of_risks": performance.calibration_of_risks,
+    "calibration_of_means": performance.calibration_of_means,
+    "roc": performance.roc,
+    "decision": performance.decision,
+}
+# and these need the training rows.
+_OF_TRAINING_ROWS: dict[str, Callable[[Result], Figure]] = {
+    "residual_scatter": residuals.residual_scatter,
+    "binned_residuals": residuals.binned_residuals,
     "schoenfeld": residuals.schoenfeld,
+}
+# What a plot is for, to tell a user whose response lacks it.
+_PURPOSES = {
+    "survival": "a Surv(time, status) response",
+    "roc": "a binomial response, classes or times",
+    "decision": "a binomial response, or times to an event with a horizon",
+    "schoenfeld": "a Cox model of a Surv(time, status) response",
 }
 
 
@@ -42,17 +52,25 @@ def plot(fit: Result, kind: str) -> Figure:
         raise RegspecError(
             f"A plot is {listing(KINDS, len(KINDS), 'or')}, not {kind!r}.{did_you_mean(str(kind), KINDS)}"
         )
-    return _as_plain_text(KINDS[kind](fit))
+    if kind in _OF_ANY_RESPONSE:
+        return _as_plain_text(_OF_ANY_RESPONSE[kind](fit))
+    drawing = fit.record.response.plots.get(kind)
+    if drawing is None:
+        purpose = _PURPOSES.get(kind, "other responses")
+        raise RegspecError(f"A {kind} plot is for {purpose}, and this is a {fit.record.family.title}.")
+    if drawing in _OF_TRAINING_ROWS:
+        return _as_plain_text(_OF_TRAINING_ROWS[drawing](fit))
+    return _as_plain_text(_OF_SCORED_ROWS[drawing](Scored.of(fit)))
 
 
 def outside(fit: Result, rows: pd.DataFrame, metrics: pd.Series) -> Iterator[Figure]:
-    """Those that apply to the rows and metrics of an evaluation."""
-    scored = Scored(
-        fit, rows, f"External: {counted(len(rows), 'row')} of other data.", dict(metrics), "External"
-    )
-    for judge in JUDGEMENTS.values():
-        with suppress(RegspecError):
-            yield _as_plain_text(judge(scored))
+    """Draw the plots that apply to the rows and metrics of an evaluation."""
+    caption = f"External: {counted(len(rows), 'row')} of other data."
+    scored = Scored(fit, rows, caption, dict(metrics), "External")
+    for drawing in fit.record.response.plots.values():
+        if drawing in _OF_SCORED_ROWS:
+            with suppress(RegspecError):
+                yield _as_plain_text(_OF_SCORED_ROWS[drawing](scored))
 
 
 def _as_plain_text(figure: Figure) -> Figure:

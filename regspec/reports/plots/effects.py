@@ -36,6 +36,7 @@ class _Panel:
     continuous: bool
     curves: Mapping[str, Floats]  # by name: the prediction and any limits, by places
     heading: str = ""
+    of_classes: bool = False  # its curves are then the same as every other panel's
 
 
 def effects(fit: Result) -> Figure:
@@ -85,12 +86,12 @@ def _panels(fit: Result, profile: Profile, name: str, factor: str | None) -> Ite
         with suppress(DataError):
             found = _predicted(fit, profile.frame(varied))
             by_level = dict(zip(levels, np.split(found, len(levels), axis=2), strict=True))
-            if fit.record.family.equations == 1:
+            if found.shape[1] == 1:
                 yield _Panel(name, places, continuous, {level: v[:, 0] for level, v in by_level.items()})
                 return
             for level, values in by_level.items():
                 curves = {label: values[:, k] for k, label in shown_classes(fit).items()}
-                yield _Panel(name, places, continuous, curves, level)
+                yield _Panel(name, places, continuous, curves, level, of_classes=True)
             return
 
 
@@ -126,35 +127,25 @@ def _spelt(value: Any) -> str:
 
 
 def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> Figure:
-    family = fit.record.family
     values = np.hstack([curve for panel in panels for curve in panel.curves.values()])
     subtitle = "The other variables are at their median or commonest level."
     subtitle += " With 95% confidence limits." * (len(values) > 1)
-    horizon = fit.spec["family"]["horizon"] if family.response == "time" else None
-    relative = family.response == "time" and horizon is None
-    response = fit.record.blueprint.response
-    if family.response == "time":
-        y = "Relative hazard (log scale)" if relative else f"Risk by time {horizon:g}"
-    elif family.response == "number":
-        y = f"Predicted {canvas.label(str(response.expr))}"
-    else:
-        event = fit.spec["family"]["event"] if family.equations == 1 else None
-        y = f"Probability of {canvas.label(f'{response.expr} = {event}')}" if event else "Probability"
+    y, logarithmic = fit.record.response.effect_axis(canvas.label)
     figure, grid = canvas.grid(title, subtitle, y, len(panels))
     for panel, axes in zip(panels, grid, strict=True):
         _draw(axes, panel, profile)
-        if len(panel.curves) > 1 and (family.equations == 1 or panel is panels[0]):
+        if len(panel.curves) > 1 and (not panel.of_classes or panel is panels[0]):
             canvas.legend(axes, "best", size=POINTS - 2)
-    scale = np.log(values.clip(1e-300)) if relative else values
+    scale = np.log(values.clip(1e-300)) if logarithmic else values
     if np.isfinite(scale[0]).any():
         low, high = np.nanmin(scale[0]), np.nanmax(scale[0])
         reach = MOST_STRETCH * (high - low) or 1
         low, high = max(np.nanmin(scale), low - reach), min(np.nanmax(scale), high + reach)
         headroom = 0.05 + 0.13 * (max(len(panel.curves) for panel in panels) - 1) * (len(panels) > 1)
         ends = np.array([low, high]) + (high - low or 1) * np.array([-0.05, headroom])
-        if relative:
+        if logarithmic:
             canvas.logarithmic(grid[0], np.exp(ends), "y")
-        grid[0].set_ylim(*(np.exp(ends) if relative else ends))
+        grid[0].set_ylim(*(np.exp(ends) if logarithmic else ends))
     return figure
 
 

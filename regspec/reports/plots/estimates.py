@@ -18,7 +18,7 @@ FARTHEST_LOG_RATIO = 30.0
 
 
 def slope_name(record: Record, predictor: int, column: str) -> str:
-    return f"{record.classes[predictor]}: {column}" if record.family.predictors > 1 else column
+    return f"{record.response.classes[predictor]}: {column}" if record.family.predictors > 1 else column
 
 
 def coef(fit: Result) -> Figure:

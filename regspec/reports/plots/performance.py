@@ -4,13 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats
 from regspec.errors import RegspecError
-from regspec.families.survival import kaplan_meier
+from regspec.families.follow_up import time_tolerance
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, COLOURS, CURVE_POINTS, FAINT, GREY, INK, POINTS, RED
-from regspec.reports.plots.scored import Risk, Scored
+from regspec.reports.plots.scored import Scored
 from regspec.reports.plots.smoothing import group_means, groups_of, smoothed
+from regspec.responses.response import Risk
 
 SQUARE = 4.5, 4.6  # inches, which leave square axes
 NORMAL_95 = 1.959964
@@ -27,11 +28,8 @@ def _positives(risk: Risk) -> tuple[Floats, Floats, Floats]:
 
 
 def roc(scored: Scored) -> Figure:
-    if scored.family.response == "number":
-        raise RegspecError(
-            "A roc plot is for a binomial response, classes or times, and this one is numbers."
-        )
-    risks, areas = scored.risks(), []
+    risks = scored.risks()
+    areas = []
     figure = canvas.page(scored.title("ROC curve"), scored.caption, *SQUARE)
     axes = _square(figure, "1 − specificity", "Sensitivity", 0, 1)
     for risk, colour in zip(risks, COLOURS, strict=False):
@@ -53,9 +51,7 @@ def roc(scored: Scored) -> Figure:
     return figure
 
 
-def calibration(scored: Scored) -> Figure:
-    if scored.family.response == "number":
-        return _calibration_of_means(scored)
+def calibration_of_risks(scored: Scored) -> Figure:
     risks = scored.risks()
     figure = canvas.page(scored.title("Calibration"), scored.caption, *SQUARE)
     count = int(np.clip(scored["weight"].sum() // 15, 3, 10))
@@ -68,38 +64,26 @@ def calibration(scored: Scored) -> Figure:
             axes.plot(x, y.clip(0, 1), color=colour, linewidth=1.4)
         canvas.legend(axes)
         return figure
-    predicted, weights, timed = scored["predicted"], scored["weight"], scored.family.response == "time"
+    predicted, weights = scored["predicted"], scored["weight"]
     groups = groups_of(predicted, weights, count)
-    totals, x, share = group_means(groups, weights, predicted, scored["observed"])
-    if timed:
-        totals, share = _risks_by_horizon(scored, groups)
-    limits, top = None, min(1.1 * np.nanmax([predicted.max(), *share]), 1.0)
-    if scored.independent and scored.family.dispersion != "pearson":
+    _, x = group_means(groups, weights, predicted)
+    by_group = [scored.response.observed_risk(scored.rows[groups == group]) for group in range(len(x))]
+    totals, share = np.transpose(by_group)
+    limits = None
+    top = min(1.1 * np.nanmax([predicted.max(), *share]), 1.0)
+    if scored.independent and scored.response.family.dispersion != "pearson":
         width = NORMAL_95**2 / totals  # Wilson's limits
         reach = np.sqrt(width * np.abs(share * (1 - share)) + width**2 / 4)
         limits = (share + width / 2 + np.array([-reach, reach])) / (1 + width)
         top = np.nanmax([top, *limits[1]])
-    observed = "Observed risk (Kaplan–Meier)" if timed else "Observed proportion"
+    observed = scored.response.observed_risk_name
     axes = _square(figure, "Predicted probability (grey: how rows are spread)", observed, 0, top)
     curve = smoothed(risks[0].predicted, risks[0].happened, risks[0].weights)
     _draw_calibration(axes, scored, (x, share), limits, (curve[0], curve[1].clip(0, 1)))
     return figure
 
 
-def _risks_by_horizon(scored: Scored, groups: Ints) -> Floats:
-    """Each group's effective size (Peto et al., 1977) and risk; missing if none was followed so long."""
-    found, observed, horizon = [], scored.observed, scored.horizon
-    for group in range(groups.max() + 1):
-        own = groups == group
-        times, surviving = kaplan_meier(observed.take(np.flatnonzero(own)))
-        left = surviving[np.searchsorted(times, horizon, "right") - 1]
-        followed = observed.weights @ (own & (scored["time"] > horizon))
-        size = followed / left if left else observed.weights @ (own * observed.y)
-        found.append((size, 1 - left) if size else (np.nan, np.nan))
-    return np.transpose(found)
-
-
-def _calibration_of_means(scored: Scored) -> Figure:
+def calibration_of_means(scored: Scored) -> Figure:
     if scored.source == "Apparent":
         raise RegspecError("The calibration of numbers needs rows that were held out. Add validate=cv.")
     observed, predicted, weights = scored["observed"], scored["predicted"], scored["weight"]
@@ -135,7 +119,7 @@ def _draw_calibration(
         axes.plot(*curve, color=RED, linewidth=1.6, label="Smooth curve")
     if limits is not None:
         axes.vlines(groups[0], *limits, color=BLUE, linewidth=1)
-    name = "Groups by prediction" + ", with 95% limits" * (limits is not None)
+    name = "Groups by prediction" if limits is None else "Groups by prediction, with 95% limits"
     axes.plot(*groups, "o", color=BLUE, markersize=5, label=name)
     canvas.legend(axes)
     parts = {part: scored.metrics.get(f"calibration_{part}", np.nan) for part in ("slope", "intercept")}
@@ -144,8 +128,6 @@ def _draw_calibration(
 
 def decision(scored: Scored) -> Figure:
     """Net benefit (Vickers and Elkin, 2006): true positives less false ones × the threshold's odds."""
-    if scored.family.response not in ("binary", "time"):
-        raise RegspecError("A decision plot is for a binomial response, or times to an event with a horizon.")
     values, false, true = _positives(scored.risks()[0])
     total = false[-1] + true[-1]
     if not (false[-1] and true[-1]):
@@ -166,16 +148,15 @@ def decision(scored: Scored) -> Figure:
 
 def survival(scored: Scored) -> Figure:
     """Kaplan–Meier curves by thirds of the predicted risk, above the numbers at risk."""
-    if scored.family.response != "time":
-        raise RegspecError("A survival plot is for a Surv(time, status) response.")
-    observed, start, stop = scored.observed, scored["start"], scored["time"]
+    response = scored.response
+    observed = response.observed(scored.rows)
+    start, stop = scored["start"], scored["time"]
+    _, overall, height_name = response.survival_curve(observed)
     groups = groups_of(scored["predicted"], observed.weights, 3)
     names = RISK_GROUPS[groups.max() + 1]
     below = canvas.ROW * (len(names) + 1)
     figure = canvas.page("Survival by predicted risk", scored.caption, height=canvas.HEIGHT + below)
-    axes = canvas.panel(
-        figure, "Time", "Share with no event (Kaplan–Meier)", left=1.15, right=0.35, below=below
-    )
+    axes = canvas.panel(figure, "Time", height_name, left=1.15, right=0.35, below=below)
     axes.set(xlim=(0, stop.max() or 1), ylim=(-0.02, 1.02))
     marks = [mark for mark in axes.get_xticks() if 0 <= mark <= stop.max()]
 
@@ -187,19 +168,20 @@ def survival(scored: Scored) -> Figure:
         axes.annotate(text, place, (shift, down), *scales, size=POINTS - 0.5, color=colour, ha=side)
 
     write(0, "At risk", INK)
-    for group, (name, colour) in enumerate(
-        zip(names, (BLUE, COLOURS[2], RED)[:: 1 + (len(names) == 2)], strict=False)
-    ):
+    colours = (BLUE, RED) if len(names) == 2 else (BLUE, COLOURS[2], RED)
+    for group, (name, colour) in enumerate(zip(names, colours, strict=False)):
         own = groups == group
-        times, surviving = kaplan_meier(observed.take(np.flatnonzero(own)))
+        times, surviving, _ = response.survival_curve(observed.take(np.flatnonzero(own)))
         shown = np.unique(np.searchsorted(times, np.linspace(0, stop.max(), CURVE_POINTS), "right") - 1)
         x, y = np.append(0, times[shown].clip(0)), np.append(1, surviving[shown])
         axes.step([*x, stop[own].max()], [*y, y[-1]], where="post", color=colour, linewidth=1.6, label=name)
         write(group + 1, name, colour)
         for mark in marks:
-            at_risk = observed.weights @ (own & (stop >= mark) & (start < max(mark, 1e-300)))
+            at_risk = observed.weights @ (
+                own & (stop >= mark - time_tolerance(stop)) & (start < max(mark, 1e-300))
+            )
             write(group + 1, f"{at_risk:,.0f}", colour, mark)
-    canvas.legend(axes, "upper right" if kaplan_meier(observed)[1][-1] < 0.3 else "lower left")
+    canvas.legend(axes, "upper right" if overall[-1] < 0.3 else "lower left")
     return figure
 
 

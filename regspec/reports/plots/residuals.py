@@ -1,7 +1,5 @@
 """Plots of what a model leaves unexplained in its training rows."""
 
-from dataclasses import fields, replace
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -10,7 +8,6 @@ from scipy.special import ndtri
 
 from regspec.arrays import Floats
 from regspec.errors import RegspecError
-from regspec.families.glm import GLM
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, CURVE_POINTS, GREY, MOST_PANELS, RED, WIDTH
 from regspec.reports.plots.scored import Scored
@@ -20,33 +17,27 @@ from regspec.results.result import Result
 MOST_POINTS = 2000  # more overlap into a blot, so their density is drawn
 
 
-def residuals(fit: Result) -> Figure:
-    scored, family = Scored.in_training(fit), fit.record.family
-    if family.response not in ("number", "time"):
-        return _binned_residuals(scored)
-    predicted, weights = scored["predicted"], scored["weight"]
+def residual_scatter(fit: Result) -> Figure:
+    scored = Scored.in_training(fit)
     # Counts repeat a row. Relative weights make it more precise.
-    repeats, precision = (weights, 1.0) if fit.spec.has_counts else (np.ones_like(weights), weights)
-    if isinstance(family, GLM):
-        estimates = fit.record.estimates or {}
-        family = replace(family, **{f.name: estimates[f.name] for f in fields(family) if f.name in estimates})
-        variance = np.maximum(family.variance(predicted), np.finfo(float).tiny)
-        gaps, x = (scored["observed"] - predicted) * np.sqrt(precision / variance), "Fitted value"
-        plain = "Residual" if np.ptp(precision) == 0 else "Residual × √weight"
-        name = plain if family.quadratic else "Pearson residual"
-    else:
-        gaps, name, x = fit.residuals.dropna().to_numpy(), "Martingale residual", "Fitted risk"
-        if fit.spec["family"]["horizon"] is None:
-            predicted, x = np.log(predicted), "Log relative hazard"
-    dense = " Darker cells hold more rows." * (len(gaps) > MOST_POINTS)
-    figure = canvas.page("Residuals", f"The red line joins the means of groups of rows.{dense}", height=3.4)
-    axes = canvas.panel(figure, x, name, right=0.44 * WIDTH if family.quadratic else canvas.RIGHT)
+    ones = np.ones(len(scored.rows))
+    repeats = scored["weight"] if fit.spec.has_counts else ones
+    precision = ones if fit.spec.has_counts else scored["weight"]
+    residuals = fit.residuals.dropna().to_numpy()
+    predicted, x_name, gaps, name, normal = scored.response.residual_plot(
+        scored.rows, residuals, precision, fit.record.learnt
+    )
+    subtitle = "The red line joins the means of groups of rows."
+    if len(gaps) > MOST_POINTS:
+        subtitle += " Darker cells hold more rows."
+    figure = canvas.page("Residuals", subtitle, height=3.4)
+    axes = canvas.panel(figure, x_name, name, right=0.44 * WIDTH if normal else canvas.RIGHT)
     _scatter(axes, predicted, gaps)
     axes.axhline(0, color=GREY, linewidth=0.8)
     groups = groups_of(predicted, repeats, int(np.clip(len(gaps) // 40, 2, 20)))
     if groups.any():
         axes.plot(*group_means(groups, repeats, predicted, gaps)[1:], color=RED, linewidth=1.6)
-    if family.quadratic:
+    if normal:
         _normal_quantiles(canvas.panel(figure, "Normal quantile", left=0.67 * WIDTH), gaps, repeats)
     return figure
 
@@ -72,9 +63,11 @@ def _normal_quantiles(axes: Axes, gaps: Floats, repeats: Floats) -> None:
     axes.plot(quantile[shown], gaps[shown], "o", color=BLUE, alpha=0.6, markersize=3, markeredgewidth=0)
 
 
-def _binned_residuals(scored: Scored) -> Figure:
+def binned_residuals(fit: Result) -> Figure:
     """Residuals of 0s and 1s say nothing one at a time, so groups of rows are averaged."""
-    risks, subtitle = scored.risks(), "Groups of rows by fitted probability, with a band of ± 2 binomial SE."
+    scored = Scored.in_training(fit)
+    risks = scored.risks()
+    subtitle = "Groups of rows by fitted probability, with a band of ± 2 binomial SE."
     figure, panels = canvas.grid(scored.title("Binned residuals"), subtitle, "Mean residual", len(risks))
     for (name, happened, predicted, weights), axes in zip(risks, panels, strict=True):
         groups = groups_of(predicted, weights, max(min(int(weights.sum() ** 0.5), 50), 1))

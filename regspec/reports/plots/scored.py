@@ -1,42 +1,28 @@
 """Rows beside a model's predictions for them: held out, from training, or from outside."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
-from regspec.errors import RegspecError
-from regspec.families import survival
-from regspec.families.family import Family
-from regspec.families.follow_up import FollowUp
-from regspec.families.loss import Observed
 from regspec.reports import wording
 from regspec.reports.plots.canvas import COLOURS
+from regspec.responses.response import Response, Risk
 from regspec.results.result import Result
-
-
-class Risk(NamedTuple):
-    """An outcome that happens or not, and its predicted probability."""
-
-    name: str
-    happened: Floats
-    predicted: Floats
-    weights: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
     fit: Result
-    rows: pd.DataFrame  # see `Family.tabulated`
+    rows: pd.DataFrame  # see `Response.tabulated`
     caption: str
     metrics: dict[str, float]  # those that validation or evaluation found
     source: str  # Apparent, Validated or External
 
     @staticmethod
     def of(fit: Result) -> "Scored":
-        """Held out, if there are such rows."""
+        """The rows are those that validation held out, if there are any."""
         if not fit.validation or (held := fit.validation.held_out) is None:
             return Scored.in_training(fit)
         # A bootstrap holds a row out several times, and it is still one row.
@@ -51,14 +37,8 @@ class Scored:
         return Scored(fit, fit.training_rows.dropna(), caption, {}, "Apparent")
 
     @property
-    def family(self) -> Family:
-        return self.fit.record.family
-
-    @property
-    def observed(self) -> Observed:
-        timed = self.family.response == "time"
-        follow_up = FollowUp(self["start"], self["time"], self["stratum"].astype(int)) if timed else None
-        return Observed(self["observed"], self["weight"], np.ones(len(self.rows)), follow_up)
+    def response(self) -> Response:
+        return self.fit.record.response
 
     @property
     def independent(self) -> bool:
@@ -70,37 +50,18 @@ class Scored:
         return self.rows[column].to_numpy(float)
 
     def risks(self) -> list[Risk]:
-        """The event; the event by the horizon, weighted for censoring; or the commonest classes."""
-        observed, weights, family = self["observed"], self["weight"], self.family
-        if family.response == "time":
-            if "brier" not in family.metrics:
-                raise RegspecError(
-                    "This plot needs a risk for each row: Surv(time, status), and the family's horizon=."
-                )
-            happened, followed = survival.known_at(self.observed, self.horizon)
-            if not followed.any():
-                raise RegspecError(f"Nobody in these rows was followed past the horizon, {self.horizon:g}.")
-            known = followed > 0
-            return [Risk("", happened[known], self["predicted"][known], (weights * followed)[known])]
-        if family.equations == 1:
-            return [Risk("", observed, self["predicted"], weights)]
-        return [
-            Risk(name, 1.0 * (observed == k), self[f"probability{k}"], weights)
-            for k, name in shown_classes(self.fit).items()
-        ]
-
-    @property
-    def horizon(self) -> float:
-        return float(self.fit.spec["family"]["horizon"])
+        """Return the response's outcomes or, if there are more than colours, the commonest."""
+        risks = self.response.risks(self.rows)
+        return [risks[k] for k in shown_classes(self.fit)] if len(risks) > len(COLOURS) else risks
 
     def title(self, name: str) -> str:
-        if self.family.response == "time":
-            return f"{name} at time {self.horizon:g}"
-        many = len(self.fit.record.outcome_counts or ()) > len(COLOURS)
-        return f"{name} of the commonest classes" if many else name
+        if len(self.response.classes) > len(COLOURS):
+            return f"{name} of the commonest classes"
+        return self.response.plot_title(name)
 
 
 def shown_classes(fit: Result) -> dict[int, str]:
-    """As many of the commonest as there are colours, in their order."""
-    names, counts = fit.record.classes, np.array(fit.record.outcome_counts)
-    return {k: str(names[k]) for k in sorted(np.argsort(-counts, kind="stable")[: len(COLOURS)].tolist())}
+    """Return as many of the commonest classes as there are colours, by their numbers, in order."""
+    names = fit.record.response.classes
+    commonest = np.argsort(-np.array(fit.record.outcome_counts), kind="stable")[: len(COLOURS)]
+    return {k: str(names[k]) for k in sorted(commonest.tolist())}

@@ -44,7 +44,7 @@ def separation_error(design: Design, solution: Solution, refit: Refit) -> DataEr
 
 def _remedy(design: Design, responsible: list[int]) -> str:
     family = design.family
-    has_firth = family.response == "binary" and family.ratio and family.dispersion != "pearson"
+    has_firth = family.allows_firth
     firth = f"family={family.name}(firth=true)"
     if design.layout.kept[responsible].all():
         remedy = "A kept term is never penalised or dropped, so take it out of keep= or merge rare levels."

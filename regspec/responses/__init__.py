@@ -1,0 +1,1 @@
+"""The kinds of response: how each is read, predicted, scored, described and drawn."""

@@ -1,0 +1,91 @@
+"""Which kind of response each family takes, and which family a response gets if the spec names none."""
+
+from importlib import import_module
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.data.columns import Labels
+from regspec.errors import DataError, counted, listing
+from regspec.language.formulas import arguments
+from regspec.language.syntax import Call, Expr, Number, ungrouped
+from regspec.language.words.families import FAMILIES, is_cbind, is_surv
+from regspec.responses.reading import TrainingData, are_whole, shown, some_outcomes
+from regspec.responses.response import Response
+
+# By family: the module of this package, and the class in it. Only the one that is asked for is imported.
+KINDS = {
+    "gaussian": "number.Number",
+    "gamma": "number.Number",
+    "tweedie": "number.Number",
+    "poisson": "count.Count",
+    "quasipoisson": "count.Count",
+    "negbin": "count.Count",
+    "binomial": "binary.Binary",
+    "quasibinomial": "binary.Binary",
+    "multinomial": "classes.Classes",
+    "ordinal": "classes.OrderedClasses",
+    "cox": "proportional_hazards.ProportionalHazards",
+}
+# Whole numbers with no more values than this may be codes of classes.
+FEW_VALUES = 10
+
+
+def kind_of(family: str) -> type[Response]:
+    module, name = KINDS[family].split(".")
+    return getattr(import_module(f"regspec.responses.{module}"), name)
+
+
+def learn_response(expr: Expr, data: TrainingData) -> tuple[Response, list[str]]:
+    """Return the response as the training rows define it, with notes on what was assumed."""
+    if word := data.spec["family"]:
+        return kind_of(word.name).learn(expr, word, data)
+    if data.spec.predictors == Number(1) and not (is_cbind(expr) or is_surv(expr)):
+        value = data.used.finite(expr)
+        if not isinstance(value, Labels) and value.ndim == 1 and np.ptp(value) == 0:
+            # The mean of a constant exists, though nothing can explain it.
+            note = f"{expr} is {shown(float(value[0]))} in every row used."
+            return kind_of("gaussian")(expr, FAMILIES["gaussian"]()), [note]
+    name, reason = _default_family(expr, data)
+    response, notes = kind_of(name).learn(expr, FAMILIES[name](), data)
+    if reason and (event := response.word["event"]):
+        reason = f"{reason.removesuffix('.')}, with event {event}."
+    return response, [reason, *notes] if reason else notes
+
+
+def _default_family(expr: Expr, data: TrainingData) -> tuple[str, str]:
+    """Return the family's name, and a note if the choice is worth one."""
+    if is_cbind(expr):
+        return "binomial", ""
+    if is_surv(expr):
+        return "cox", ""
+    value = data.used.finite(expr)
+    found = some_outcomes(expr, data.used)
+    if not isinstance(value, Labels) and len(found) > 2:
+        return "gaussian", _few_values_note(expr, value)
+    if not isinstance(value, Labels) and found != [0, 1]:
+        raise DataError(
+            f"{expr} is only ever {listing(map(shown, found), last='or')}, so its family is unclear. "
+            f"Write family=gaussian, or family=binomial(event={shown(found[1])})."
+        )
+    if not isinstance(value, Labels) or len(found) == 2:
+        return "binomial", f"{expr} has two values, so the family is binomial."
+    if value.ordered or _asks_for_order(expr):
+        return "ordinal", f"{expr} has {counted(len(found), 'ordered label')}, so the family is ordinal."
+    return "multinomial", f"{expr} has {counted(len(found), 'label')}, so the family is multinomial."
+
+
+def _asks_for_order(expr: Expr) -> bool:
+    call = ungrouped(expr)
+    return isinstance(call, Call) and (call.function == "ordered" or bool(arguments(call)["ordered"]))
+
+
+def _few_values_note(expr: Expr, y: Floats) -> str:
+    if len(set(y[:100].tolist())) > FEW_VALUES or not are_whole(y).all():
+        return ""
+    if (count := len(np.unique(y))) > FEW_VALUES:
+        return ""
+    return (
+        f"{expr} has only {count} whole values, and is fitted as a number (family=gaussian). If they are "
+        "codes, write family=ordinal or family=multinomial."
+    )

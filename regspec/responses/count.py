@@ -1,0 +1,73 @@
+"""A response of counts. It is a number whose prediction intervals end at whole numbers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Floats
+from regspec.families.loss import Observed
+from regspec.families.negbin import NegativeBinomial
+from regspec.responses.held_out import Residuals
+from regspec.responses.metrics import Measure, mean_of
+from regspec.responses.number import Number
+from regspec.responses.reading import are_whole
+
+# At this θ the negative binomial stands for Poisson's distribution, for means up to about a million.
+LARGEST_THETA = 1e9
+# A normal score beyond this has a tail probability that is lost to rounding.
+LARGEST_SCORE = 8.0
+
+
+@dataclass(frozen=True)
+class Count(Number):
+    def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
+        if metric != "deviance":
+            return super().measure(metric, observed, forecast)
+        eta = self.glm.bounded(forecast, observed.y)
+        return mean_of(self.glm.at_best(observed, eta).unit_deviance(observed.y, eta), observed.weights)
+
+    def held_out_residuals(self, rows: pd.DataFrame, counted: bool) -> Residuals:
+        """The residuals are normal scores under a negative binomial, whose θ the held-out rows estimate.
+
+        That distribution gives an interval its shape at each mean. The scores' own quantiles then correct it.
+        """
+        observed, predicted, weights = rows[["observed", "predicted", "weight"]].to_numpy().T
+        exposure = weights if self.exposed else 1.0
+        events = observed * exposure
+        if not are_whole(events).all():
+            return super().held_out_residuals(rows, counted)
+        events = events.round()
+        expected = np.clip(predicted * exposure, 1e-10, 1e15)
+        counts = weights if counted else np.ones_like(weights)
+        best = NegativeBinomial().at_best(Observed(events, counts, counts), np.log(expected))
+        theta = min(1 / best.parameter, LARGEST_THETA)
+        # A counted row stands for observations that would each have a draw of their own.
+        draws = np.minimum(counts, max(100_000 // len(counts), 1)).astype(int)
+        row = np.repeat(np.arange(len(counts)), draws)
+        scores = _quantile_residuals(events[row], expected[row], theta)
+        return replace(Residuals.of(scores, expected[row], (counts / draws)[row]), theta=theta)
+
+    def prediction_limits(self, eta: Floats, weights: Floats, level: float, residuals: Residuals) -> Floats:
+        if residuals.theta is None:
+            return super().prediction_limits(eta, weights, level, residuals)
+        from scipy.special import ndtr
+        from scipy.stats import nbinom
+
+        exposure = weights if self.exposed else 1.0
+        expected = np.clip(self.family.mean(eta) * exposure, 1e-10, 1e15)
+        scores = residuals.limits(expected, level).clip(-LARGEST_SCORE, LARGEST_SCORE)
+        theta = residuals.theta
+        return nbinom.ppf(ndtr(scores), theta, theta / (theta + expected)).clip(0) / exposure
+
+
+def _quantile_residuals(events: Floats, expected: Floats, theta: float) -> Floats:
+    """Return the residuals of Dunn and Smyth (1996), which are standard normal if the model holds."""
+    from scipy.special import betainc, ndtri
+
+    share = expected / (theta + expected)
+    more = betainc(events + 1, theta, share)
+    at_least = np.where(events > 0, betainc(events.clip(1), theta, share), 1.0)
+    # Each count is spread at random over its own step of the distribution function.
+    above = more + np.random.default_rng(0).random(len(events)) * (at_least - more)
+    return np.clip(-ndtri(above), -LARGEST_SCORE, LARGEST_SCORE)

@@ -1,0 +1,48 @@
+"""The errors of a model's coefficients and of what it learnt besides, for the limits of predictions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+
+# A saved model holds a risk set's means at one in this many event times, and at no more times than this.
+TIMES_TO_A_MEAN = 10
+MOST_MEANS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The matrix is of the rows of the table, for columns as (x − centre) / unit, which keeps its digits."""
+
+    matrix: Floats
+    columns: Ints  # rising
+    centre: Floats
+    unit: Floats
+    # For each stratum of a baseline hazard, at each event time: the variance of its logarithm at given
+    # slopes, and the mean of those columns over the risk sets so far, weighted by the hazard.
+    hazard_variances: tuple[Floats, ...] = ()
+    risk_means: tuple[Floats, ...] = ()  # they may be at fewer times, evenly spaced in rank from the first
+    # The variance of the smearing, and its covariance with a prediction.
+    smearing_errors: tuple[float, float] = (0.0, 0.0)
+
+    def thinned(self) -> "Covariance":
+        """Successive risk sets differ by one person, whose values their means would give away."""
+
+        def some(means: Floats) -> Floats:
+            count = min(len(means) // TIMES_TO_A_MEAN + 1, MOST_MEANS)
+            return (
+                means[np.linspace(0, len(means) - 1, count).round().astype(int)] if count > 1 else means[:0]
+            )
+
+        return replace(self, risk_means=tuple(map(some, self.risk_means)))
+
+    def risk_mean(self, stratum: int, log_hazards: Floats, time: int) -> Floats:
+        """Return the mean at a stratum's event time of this rank. It is missing if none was kept."""
+        means = self.risk_means[stratum]
+        times = len(log_hazards)
+        if not len(means):
+            return np.full(len(self.columns), np.nan)
+        # The means change smoothly with the log cumulative hazard, and unevenly with time.
+        known = log_hazards[np.linspace(0, times - 1, len(means)).round().astype(int)]
+        return np.array([np.interp(log_hazards[time], known, column) for column in means.T])

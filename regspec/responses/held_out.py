@@ -1,0 +1,76 @@
+"""The residuals of rows that validation held out, from which prediction intervals are made."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.families.gamma import Gamma
+from regspec.families.loss import Observed
+from regspec.responses.trend import NormalScores, fit_trend
+
+# The quantiles of the residuals are kept at these shares.
+_TAIL = np.array([0.0005, 0.001, 0.0025])
+SHARES = np.concatenate([_TAIL, np.arange(1, 200) / 200, 1 - _TAIL[::-1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """How the size of a residual follows the prediction. It stays level beyond the first and the last."""
+
+    predictions: Floats  # rising
+    log_sizes: Floats
+
+    def __post_init__(self) -> None:
+        if self.predictions.ndim != 1 or not 0 < len(self.predictions) == self.log_sizes.size:
+            raise ValueError("the sizes of its residuals do not match their predictions")
+
+    @staticmethod
+    def of(residuals: Floats, predicted: Floats, counts: Floats) -> "Spread | None":
+        """Fit a gamma regression of the absolute residuals. Return None if they show no trend."""
+        sizes = np.abs(residuals).clip(max=1e100)
+        typical = np.average(sizes, weights=counts)
+        if not typical:
+            return None
+        scale = NormalScores.of(predicted, counts)
+        loss = Gamma().loss(Observed(np.maximum(sizes / typical, 1e-6), counts, counts))
+        trend = fit_trend(loss, scale(predicted), counts.sum(), has_scale=True)
+        return None if trend is None else Spread(scale.values, trend(scale.scores))
+
+    def __call__(self, predicted: Floats) -> Floats:
+        return np.exp(np.interp(predicted, self.predictions, self.log_sizes))
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    quantiles: Floats  # at `SHARES`, of the residuals over their spread
+    count: int
+    spread: Spread | None = None
+    theta: float | None = None  # where they are normal scores of counts, the θ of their negative binomial
+
+    @staticmethod
+    def of(residuals: Floats, predicted: Floats, counts: Floats) -> "Residuals":
+        spread = Spread.of(residuals, predicted, counts)
+        if spread:
+            residuals = residuals / spread(predicted)
+        return replace(Residuals.pooled(residuals, counts), spread=spread)
+
+    @staticmethod
+    def pooled(residuals: Floats, counts: Floats) -> "Residuals":
+        """Summarise residuals that all have one distribution."""
+        order = np.argsort(residuals)
+        # Of n residuals, a new one falls below the kth with chance k/(n + 1).
+        count = round(counts.sum())
+        last_ranks = np.cumsum(counts[order])
+        ranks = np.column_stack([last_ranks - counts[order] + 1, last_ranks]).ravel()
+        return Residuals(np.interp(SHARES * (count + 1), ranks, residuals[order].repeat(2)), count)
+
+    @property
+    def highest_level(self) -> float:
+        return 1 - 2 * max(1 / (self.count + 1), SHARES[0])
+
+    def limits(self, predicted: Floats, level: float) -> Floats:
+        """Return the lower and upper limits, by rows, for the residuals of rows with these predictions."""
+        quantiles = np.interp([(1 - level) / 2, (1 + level) / 2], SHARES, self.quantiles)
+        sizes = self.spread(predicted) if self.spread else np.ones_like(predicted)
+        return quantiles[:, None] * sizes

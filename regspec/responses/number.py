@@ -1,0 +1,151 @@
+"""A response of numbers: measurements, amounts and counts."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Floats, Ints
+from regspec.errors import RegspecError, not_saved
+from regspec.families.loss import Observed
+from regspec.language.syntax import Expr
+from regspec.language.values import Choice
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+from regspec.responses import transformed
+from regspec.responses.covariance import Covariance
+from regspec.responses.glm_response import GLMResponse, is_exposed
+from regspec.responses.held_out import Residuals
+from regspec.responses.learnt import Learnt
+from regspec.responses.metrics import Measure, mean_of
+from regspec.responses.quantities import InverseLink, Quantity, Request
+from regspec.responses.reading import TrainingData, some_outcomes
+from regspec.responses.response import Counts, ResidualPlot
+
+
+@dataclass(frozen=True)
+class Number(GLMResponse):
+    task = "regression"
+    stratifies_folds = False
+    has_prediction_intervals = True
+    plots = {"calibration": "calibration_of_means", "residuals": "residual_scatter"}  # noqa: RUF012
+
+    @classmethod
+    def learn(cls, expr: Expr, word: Choice, data: TrainingData) -> tuple[Self, list[str]]:
+        some_outcomes(expr, data.used)
+        return cls(expr, word, is_exposed(expr, word, data)), []
+
+    def outcome_counts(self, design: Design) -> Counts | None:
+        return None
+
+    def fold_strata(self, y: Floats, units: Ints) -> Ints:
+        return np.zeros(int(units.max()) + 1, int)
+
+    def lacks_outcome(self, tally: Floats) -> bool:
+        """Under a log link, a response that is 0 throughout has no finite fit."""
+        return self.glm.limits[0] == 0 and not tally.all()
+
+    def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
+        y = rows.y
+        if self.glm.limits[0] < 0:
+            return [y], []
+        return [y, np.log(y + y[y > 0].min() / 2)], []
+
+    # Prediction.
+
+    def smearing(self, design: Design, model: Coefficients) -> float | None:
+        inverse = transformed.undone(self.expr)[1]
+        return transformed.smearing(design, model, inverse) if inverse else None
+
+    def with_own_errors(self, covariance: Covariance, design: Design, model: Coefficients) -> Covariance:
+        inverse = transformed.undone(self.expr)[1]
+        if not inverse:
+            return covariance
+        return replace(covariance, smearing_errors=transformed.smearing_errors(design, model, inverse))
+
+    def quantity(self, request: Request, learnt: Learnt) -> Quantity:
+        if not request.is_plain("mean"):
+            return super().quantity(request, learnt)
+        inner, inverse = transformed.undone(self.expr)
+        if not inverse:
+            if inner.children:
+                return super().quantity(request, learnt)
+            return InverseLink(name=str(inner), function=self.family.mean)
+        if learnt.smearing is None:
+            raise RegspecError(not_saved("type=mean"))
+        return transformed.SmearedMean(
+            name=str(inner), family=self.family, inverse=inverse, smearing=learnt.smearing
+        )
+
+    def held_out_residuals(self, rows: pd.DataFrame, counted: bool) -> Residuals:
+        residuals, counts = self.pearson_residuals(rows, counted)
+        return Residuals.of(residuals, rows["predicted"].to_numpy(), counts)
+
+    def pearson_residuals(self, rows: pd.DataFrame, counted: bool) -> tuple[Floats, Floats]:
+        """Return each row's residual over the family's standard deviation, and its count."""
+        observed, predicted, weights = rows[["observed", "predicted", "weight"]].to_numpy().T
+        ones = np.ones_like(weights)
+        counts = weights if counted else ones
+        precision = ones if counted else weights
+        with np.errstate(all="ignore"):
+            residuals = (observed - predicted) / self._deviation(self.glm.link(predicted), precision)
+        return np.nan_to_num(residuals), counts
+
+    def prediction_limits(self, eta: Floats, weights: Floats, level: float, residuals: Residuals) -> Floats:
+        mean = self.family.mean(eta)
+        limits = mean + residuals.limits(mean, level) * self._deviation(eta, weights)
+        return limits.clip(*self.glm.limits)
+
+    def _deviation(self, eta: Floats, precision: Floats) -> Floats:
+        """The standard deviation of each row's response, at a dispersion of 1."""
+        variance = self.glm.variance(self.glm.mean(self.glm.bounded(eta)))
+        return np.sqrt(np.maximum(variance, np.finfo(float).tiny) / precision)
+
+    # Scoring.
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("rmse", "mae", "r2") if self.family.quadratic else ("deviance", "rmse", "mae")
+
+    @property
+    def leading_metric(self) -> str:
+        return self.metrics[0]
+
+    @property
+    def tuning_metric(self) -> str:
+        return "mse" if self.family.quadratic else "deviance"
+
+    @property
+    def quoted_metric(self) -> str:
+        return "r2" if self.family.quadratic else "deviance"
+
+    def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
+        if metric not in ("rmse", "r2"):
+            return super().measure(metric, observed, forecast)
+        mse, influence = super().measure("mse", observed, forecast)
+        if metric == "rmse":
+            rmse = mse**0.5
+            return Measure(rmse, influence / (2 * rmse) if rmse else influence)
+        y, weights = observed.y, observed.weights
+        variance, on_variance = mean_of((y - np.average(y, weights=weights)) ** 2, weights)
+        unexplained = np.float64(mse) / variance
+        return Measure(float(1 - unexplained), (unexplained * on_variance - influence) / variance)
+
+    def residual_plot(
+        self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Learnt
+    ) -> ResidualPlot:
+        estimates = learnt.estimates or {}
+        held = {field.name: estimates[field.name] for field in fields(self.glm) if field.name in estimates}
+        family = replace(self.glm, **held)
+        predicted = rows["predicted"].to_numpy(float)
+        variance = np.maximum(family.variance(predicted), np.finfo(float).tiny)
+        if not family.quadratic:
+            name = "Pearson residual"
+        elif np.ptp(precision) == 0:
+            name = "Residual"
+        else:
+            name = "Residual × √weight"
+        scaled = residuals * np.sqrt(precision / variance)
+        return ResidualPlot(predicted, "Fitted value", scaled, name, normal=family.quadratic)

@@ -1,0 +1,67 @@
+"""Whether something follows a model's predictions, such as the size of a residual or the rate of censoring.
+
+A trend is a polynomial in the normal scores of the predictions, so it does not depend on their scale, and no
+wild prediction can bend it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from regspec.arrays import Floats
+from regspec.families.loss import Loss
+from regspec.responses.regression import regress
+
+HIGHEST_DEGREE = 3
+# Each degree needs this many observations, and must lower −2 log L by as much as a test at 5% asks.
+OBSERVATIONS_PER_DEGREE = 15
+PRICE_OF_A_DEGREE = 3.84
+_SCORES = np.linspace(-3, 3, 31)
+
+
+class NormalScores(NamedTuple):
+    """Some values, rising, and the normal quantile of the share of rows below each."""
+
+    values: Floats
+    scores: Floats
+
+    @staticmethod
+    def of(values: Floats, weights: Floats) -> "NormalScores":
+        from scipy.special import ndtri
+
+        distinct, which = np.unique(values, return_inverse=True)
+        totals = np.bincount(which, weights)
+        scores = ndtri((np.cumsum(totals) - totals / 2) / totals.sum())
+        kept = np.unique(np.searchsorted(scores, _SCORES).clip(max=len(scores) - 1))
+        return NormalScores(distinct[kept], scores[kept])
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.interp(values, self.values, self.scores)
+
+
+def fit_trend(loss: Loss, scores: Floats, observations: float, has_scale: bool) -> Polynomial | None:
+    """Return the polynomial in `scores` that the loss supports as its η, or None if a constant will do.
+
+    With `has_scale` the loss has an intercept, whose best value alone is 0, and an unknown dispersion.
+    """
+    highest = min(HIGHEST_DEGREE, int(observations // OBSERVATIONS_PER_DEGREE), len(np.unique(scores)) - 1)
+    first_power = 0 if has_scale else 1
+    null = loss.derivatives(np.zeros(len(scores)))
+    trends: list[Polynomial | None] = [None]
+    deviances = [null.deviance]
+    residual = null.residual
+    for degree in range(1, highest + 1):
+        powers = scores ** np.arange(first_power, degree + 1)[:, None]
+        fit = regress(loss, powers, start=np.zeros(len(powers)))
+        if fit is None:
+            break
+        trends.append(Polynomial(np.append(np.zeros(first_power), fit.coefficients)))
+        deviances.append(fit.at.deviance)
+        residual = fit.at.residual
+    dispersion = 1.0
+    if has_scale:
+        dispersion = max((residual**2 / loss.observed.weights).sum() / observations, 1e-12)
+    return trends[
+        int(np.argmin(np.array(deviances) / dispersion + PRICE_OF_A_DEGREE * np.arange(len(trends))))
+    ]
