@@ -20,6 +20,8 @@ WORTHWHILE_GAIN = 1e-5
 
 @dataclass(frozen=True)
 class AtMost:
+    """The criterion size(k)."""
+
     size: int
 
 
@@ -29,6 +31,8 @@ Criterion: TypeAlias = Information | Resampled | Stability | AtMost | None
 
 @dataclass(frozen=True)
 class Pick:
+    """A path, its candidates' scores, and which candidate won."""
+
     path: Path
     index: int
     score: Floats
@@ -38,14 +42,14 @@ class Pick:
 
     @property
     def terms(self) -> Bools | None:
-        """Of the chosen model, where whole terms were chosen."""
+        """The terms of the chosen model, if the method chooses whole terms."""
         if (shortlist := self.path.shortlist) and shortlist.averaged:
             return np.logical_or.reduce(shortlist.terms)
         return None if self.path.terms is None else self.path.terms[self.index]
 
 
 def choose(design: Design, method: Method, path: Path | None, criterion: Criterion, rounds: Rounds) -> Pick:
-    """`path` is one that has been made on this design already."""
+    """Pick a candidate by the criterion. `path` may be one that has been made on this design already."""
     if isinstance(criterion, Stability):
         path, solution = criterion.refit(design, criterion.shares(design, method, rounds))
         return Pick(path, 0, np.array([np.nan]), np.array([np.nan]), solution=solution)
@@ -55,36 +59,56 @@ def choose(design: Design, method: Method, path: Path | None, criterion: Criteri
         return Pick(path, len(path) - 1, blank, blank)
     if isinstance(criterion, AtMost):
         return Pick(path, last_within(design, path, criterion.size), blank, blank)
+
+    # While the best candidate is at an end of the path and still gaining, the method may lengthen the path.
     while True:
-        if isinstance(criterion, Resampled):
-            scores = criterion.scores(design, method, path, rounds)
-        else:
-            d = 1.0 * path.size if path.df is None else path.df
-            values = criterion.scores(Yardstick(design), path.deviance + path.shrinkage, d)
-            scores = Scores(values, np.full(len(path), np.nan))
-        loss = np.nan_to_num(
-            -scores.values if criterion.maximised else scores.values, nan=np.inf, posinf=np.inf
-        )
+        scores = _scores(design, method, path, criterion, rounds)
+        loss = -scores.values if criterion.maximised else scores.values
+        loss = np.nan_to_num(loss, nan=np.inf, posinf=np.inf)
         best = _best(loss)
-        improving = _still_improving(loss, best, from_zero=isinstance(criterion, Resampled))
-        if not (improving and (longer := method.extended(design, path, best))):
+        if not _still_improving(loss, best, from_zero=isinstance(criterion, Resampled)):
+            break
+        longer = method.extended(design, path, best)
+        if longer is None:
             break
         path = longer
-    if isinstance(criterion, Resampled) and criterion.one_se and np.isfinite(scores.errors[best]):
-        alpha = path.labels.get("alpha", np.zeros(len(path)))
-        best = int(np.argmax((loss <= loss[best] + scores.errors[best]) & (alpha == alpha[best])))
-    return Pick(path, best, scores.values, scores.errors, scores.notes(best))
+
+    notes = []
+    if isinstance(criterion, Resampled) and criterion.one_se:
+        if np.isfinite(scores.errors[best]):
+            best = _simplest_within(path, loss, best, scores.errors[best])
+        else:
+            notes.append("The best score has no standard error, so rule=1se could not be applied. Use cv.")
+    return Pick(path, best, scores.values, scores.errors, (*notes, *scores.notes(best)))
+
+
+def _scores(
+    design: Design, method: Method, path: Path, criterion: Information | Resampled, rounds: Rounds
+) -> Scores:
+    if isinstance(criterion, Resampled):
+        return criterion.scores(design, method, path, rounds)
+    df = path.size.astype(float) if path.df is None else path.df
+    values = criterion.scores(Yardstick(design), path.deviance + path.shrinkage, df)
+    return Scores(values, np.full(len(path), np.nan))
+
+
+def _simplest_within(path: Path, loss: Floats, best: int, margin: float) -> int:
+    """Return the first candidate whose loss is this near the best one's, among those with the same α."""
+    near = loss <= loss[best] + margin
+    if "alpha" in path.labels:
+        near &= path.labels["alpha"] == path.labels["alpha"][best]
+    return int(np.argmax(near))
 
 
 def _best(loss: Floats) -> int:
-    """Paths run simplest first, so the first of a tie wins."""
+    """Return the candidate with the least loss. Paths run simplest first, so the first of a tie wins."""
     if not np.isfinite(least := loss.min()):
         raise DataError("The criterion has no value for any candidate: there are too few rows for it.")
     return int(np.argmax(loss <= least + TIE * abs(least)))
 
 
 def _still_improving(loss: Floats, best: int, from_zero: bool) -> bool:
-    """Whether the best candidate is clearly ahead of a neighbour."""
+    """Say whether the best candidate is clearly ahead of a neighbour."""
     finite = loss[np.isfinite(loss)]
     # An information criterion has no natural 0, so its gains are set against its range.
     scale = abs(loss[best]) if from_zero else finite.max() - loss[best]
@@ -93,7 +117,7 @@ def _still_improving(loss: Floats, best: int, from_zero: bool) -> bool:
 
 
 def last_within(design: Design, path: Path, size: int) -> int:
-    """The last candidate with at most this many columns. A component counts as a column."""
+    """Return the last candidate with at most this many columns. A component counts as a column."""
     kept = int(design.layout.kept_columns.sum())
     sizes = path.labels["components"] + kept if "components" in path.labels else path.size
     within = np.flatnonzero(sizes <= size)

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regspec.arrays import Ints
+from regspec.arrays import Bools, Ints
 from regspec.errors import DataError, counted
 from regspec.estimators.estimator import Estimator
 from regspec.methods.method import Method
 from regspec.problem.design import Design, Split
+from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.path import Path, Shares, Solution
 from regspec.solvers.search.hierarchy import with_margins
+from regspec.tuning.absent_outcomes import absent_outcomes
 from regspec.tuning.resampling import Rounds
 
 # So that a product which is a whole number but for rounding counts as one.
@@ -40,7 +42,7 @@ class Stability:
             )
 
         def choices(pair: Callable[[], list[Split]]) -> Ints:
-            return np.sum([method.first_terms(split.training(), q) for split in pair()], axis=0)
+            return np.sum([_first_terms(method, split.training(), q) for split in pair()], axis=0)
 
         try:
             counts = np.sum(parallel_map(choices, rounds, label="Resampling"), axis=0)
@@ -57,3 +59,13 @@ class Stability:
         return Path(
             solution.coefficients, size, deviance, 1.0 * size, terms[None], stability=shares
         ), solution
+
+
+def _first_terms(method: Method, half: Design, count: int) -> Bools:
+    """A half that lacks a class chooses by the classes that it has. With one outcome it chooses nothing."""
+    absent = absent_outcomes(half) if isinstance(half, Rows) else None
+    if absent is None:
+        return method.first_terms(half, count)
+    if absent.design is None:
+        return np.zeros(len(half.layout.terms), bool)
+    return method.first_terms(absent.design, count)
