@@ -67,6 +67,12 @@ class Labels:
             return np.where(self.codes < 0, np.nan, self.codes)
         return self.spread(np.array([self.codebook.number(level) for level in self.levels], float))
 
+    def marks(self) -> tuple[str, ...]:
+        """Returns the levels as marks for splitting rows, which are the codes if those are 0 and 1."""
+        if self.codebook is None or not self.codebook.labels.keys() <= {"0", "1"}:
+            return self.levels
+        return tuple(self.codebook.codes.get(level, level) for level in self.levels)
+
     def level_named(self, text: str) -> str:
         """Returns the level that a spec means by a label or, in a labelled column, by its code."""
         if self.codebook is None or text in self.levels:

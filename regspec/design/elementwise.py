@@ -1,4 +1,4 @@
-"""Arithmetic on whole columns, with R's answers where numpy's differ."""
+"""Arithmetic on whole columns gives R's answers where numpy's differ."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ TESTS: dict[str, Callable[..., Bools]] = {
 
 
 def logarithm(x: Floats, base: float | None) -> Floats:
-    """Exact at the whole powers of the base."""
+    """The result is exact at the whole powers of the base."""
     if base is None:
         return np.log(x)
     power = np.log10(x) / np.log10(base)
@@ -30,7 +30,7 @@ def logarithm(x: Floats, base: float | None) -> Floats:
 
 
 def rounded(x: Floats, digits: int) -> Floats:
-    """The nearer of the two candidates, measured in binary, and the even one in a tie."""
+    """Returns the nearer of the two candidates, measured in binary, and the even one in a tie."""
     step = 10.0 ** abs(digits)
     scaled = x * step if digits >= 0 else x / step
     below, above = (end(scaled) / step if digits >= 0 else end(scaled) * step for end in (np.floor, np.ceil))
@@ -42,7 +42,8 @@ def as_typed(x: Floats, doubtful: Bools) -> Floats:
     """Single precision holds 0.2 as 0.200000003. Where `doubtful`, such a fraction becomes 0.2 again."""
     if not doubtful.any():
         return x
-    single, typed = x.astype(np.float32), x.copy()
+    single = x.astype(np.float32)
+    typed = x.copy()
     doubtful = doubtful & (single == x) & (x % 1 != 0)
     distinct, which = np.unique(single[doubtful], return_inverse=True)
     typed[doubtful] = distinct.astype(str).astype(float)[which]

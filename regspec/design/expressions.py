@@ -1,4 +1,4 @@
-"""Works out a calculation from its tree. Only the operators and functions named here can ever run."""
+"""A calculation is worked out from its tree. Only the operators and functions named here can ever run."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -43,7 +43,7 @@ def take(column: Column, rows: Any) -> Column:
 
 
 def recoded(labels: Labels, levels: tuple[str, ...]) -> Labels:
-    """The same labels over other levels; one that is not among them becomes missing."""
+    """Returns the same labels over other levels. One that is not among them becomes missing."""
     position = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(position.get(level, -1) for level in labels.levels), -1])
     boolean = labels.boolean and levels == labels.levels
@@ -60,7 +60,7 @@ def _fault(at: Expr, message: str) -> DataError:
 
 @dataclass
 class Scope:
-    """Some rows of a table. With `counts`, transforms that have no state yet learn it from these rows."""
+    """A scope is some rows of a table. With `counts`, transforms that have no state learn it from them."""
 
     columns: Mapping[tuple[str, bool], Column]  # by name, and whether taken as written
     size: int
@@ -73,7 +73,7 @@ class Scope:
     _transformed: dict[Call, Column] = field(default_factory=dict, init=False)
 
     def finite(self, expr: Expr, excused: Bools | None = None) -> Column:
-        """A value in every row that is not excused, or an error that names the first row without one."""
+        """Returns a value for every row that is not excused, or raises an error at the first without."""
         with np.errstate(all="ignore"):
             value = self.value(expr)
         faulty = value.codes < 0 if isinstance(value, Labels) else ~np.isfinite(value)
@@ -86,7 +86,7 @@ class Scope:
         return value
 
     def gaps(self, expr: Expr) -> list[tuple[str, Bools]]:
-        """The columns whose missing values leave the calculation without one, and in which rows.
+        """Returns the columns whose missing values leave the calculation without one, and in which rows.
 
         The logic has three values: true or missing is true, false and missing is false, and ifelse needs
         only the branch that it takes.
@@ -111,7 +111,7 @@ class Scope:
         return [(name, rows & need) for gaps, need in zip(each, needed, strict=False) for name, rows in gaps]
 
     def _truth_so_far(self, expr: Expr) -> Floats:
-        """1, 0, or NaN where it is not known, as while the rows that a statistic is of are being chosen."""
+        """Returns 1, 0, or NaN where it is not known, as while a statistic's rows are still being chosen."""
         if self.counts is None and any(str(call) not in self.states for call in stateful_calls(expr)):
             return np.full(self.size, np.nan)
         with np.errstate(all="ignore"):
@@ -121,7 +121,7 @@ class Scope:
         return reduce(np.logical_or, (rows for _, rows in self.gaps(expr)), np.zeros(self.size, bool))
 
     def argument(self, call: Call) -> tuple[Floats, Bools]:
-        """What a transform works on, in the rows that have it, and which rows those are."""
+        """Returns what a transform works on, in the rows that have it, and which rows those are."""
         expr = arguments(call)["x"]
         present = ~self.lacking(expr)
         x = self.finite(expr, ~present)
@@ -145,7 +145,9 @@ class Scope:
             return self.value(expr.operands[0])
         if isinstance(expr, Prefix):
             x = self.numbers(expr.operands[0])
-            return _truth(x == 0, np.isnan(x)) if expr.operator == "!" else -x if expr.operator == "-" else x
+            if expr.operator == "!":
+                return _truth(x == 0, np.isnan(x))
+            return -x if expr.operator == "-" else x
         if isinstance(expr, Chain):
             return self._chain(expr)
         assert isinstance(expr, Call)
@@ -273,7 +275,8 @@ class Scope:
         return np.where((value.codes < 0) | (value.codes >= known), np.nan, value.codes + 1)
 
     def _ifelse(self, given: Choice) -> Column:
-        test, yes, no = self.numbers(given["test"]), self.value(given["yes"]), self.value(given["no"])
+        test = self.numbers(given["test"])
+        yes, no = self.value(given["yes"]), self.value(given["no"])
         if isinstance(yes, Labels) and isinstance(no, Labels) and yes.boolean == no.boolean:
             levels = Labels.of(np.array([*yes.levels, *no.levels])).levels
             codes = np.where(test, recoded(yes, levels).codes, recoded(no, levels).codes)
@@ -288,12 +291,12 @@ class Scope:
                 self.value(statistic)
             x, present = self.argument(call)
             self.states[key] = learn_state(call, x, self.counts[present], self.states)
-        # A statistic has its value whatever the rows hold.
-        x, present = (
-            (np.empty(self.size), np.ones(self.size, bool))
-            if call.function in STATISTICS
-            else self.argument(call)
-        )
+        if call.function in STATISTICS:
+            # A statistic has its value whatever the rows hold.
+            x = np.empty(self.size)
+            present = np.ones(self.size, bool)
+        else:
+            x, present = self.argument(call)
         try:
             value = TRANSFORMS[call.function].apply(x, self.states[key], given)
         except DataError as error:
@@ -324,12 +327,12 @@ class Scope:
 
 
 def _written(expr: Expr) -> bool:
-    """Whether this takes a column's cells as they are written."""
+    """Tells whether a call takes a column's cells as they are written."""
     return isinstance(expr, Call) and expr.function in AS_WRITTEN and isinstance(arguments(expr)["x"], Name)
 
 
 def _spread(value: Column, present: Bools) -> Column:
-    """The values of some rows among all, with the others missing."""
+    """Returns the values of some rows among all, with the others missing."""
     if isinstance(value, Labels):
         codes = np.full(len(present), -1)
         codes[present] = value.codes
@@ -394,7 +397,7 @@ def _is_text(value: Column) -> bool:
 
 
 def _comparable(value: Column, expr: Expr) -> Floats:
-    """One side of a comparison with numbers. Labels count if they spell numbers, truth values or dates."""
+    """Returns one side of a comparison as numbers. Labels must spell numbers, truth values or dates."""
     if not isinstance(value, Labels):
         return as_numbers(value, expr)
     if value.has_numbers:

@@ -1,4 +1,4 @@
-"""Factors that are made from other factors."""
+"""These functions make factors from other factors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ def filled_with(labels: Labels, label: str) -> Labels:
 
 
 def crossed(factors: Sequence[Labels], separator: str) -> Labels:
-    """A level for each combination that occurs. The first factor varies fastest."""
+    """Returns a level for each combination that occurs. The first factor varies fastest."""
     codes = np.column_stack([factor.codes for factor in reversed(factors)])
     combinations, which = np.unique(codes, axis=0, return_inverse=True)
     texts = [

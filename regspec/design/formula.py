@@ -1,4 +1,4 @@
-"""A formula set against a table's columns: names looked up, and the dot spelt out."""
+"""A formula is set against a table here: its names are looked up, and its dot is spelt out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ def find_column(table: Table, name: Name) -> str:
 
 
 def reads(expr: Expr) -> list[tuple[str, bool]]:
-    """The names that a calculation reads, each with whether it is taken as written."""
+    """Returns the names that a calculation reads, each with whether it is taken as written."""
     calls = (node for node in expr.walk() if isinstance(node, Call) and node.function in AS_WRITTEN)
     written = {id(arguments(call)["x"]) for call in calls}
     return [(name.name, id(name) in written) for name in column_names(expr)]
@@ -105,7 +105,8 @@ class _Resolver:
         return [name for name in names if name not in self.reserved]
 
     def _cols(self, call: Call) -> tuple[str, ...]:
-        names, given = self.table.names, arguments(call)
+        names = self.table.names
+        given = arguments(call)
         if given.has("last"):
             first, last = (self._position(given[end], call) for end in ("first", "last"))
             return names[min(first, last) : max(first, last) + 1]
@@ -146,7 +147,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     named = [(spelt[term[0]],) if len(term) == 1 else tuple(spelt[v] for v in term) for term in terms]
     strata = tuple(dict.fromkeys(map(resolver.respelt, expansion.strata)))
     # A baseline hazard absorbs a constant whatever the formula says, so factors keep their contrasts.
-    intercept, headers = expansion.intercept or is_surv(response), resolver.headers
+    intercept = expansion.intercept or is_surv(response)
     return Formula(
         resolver.response,
         named,
@@ -154,7 +155,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
         intercept,
         offsets,
         condition,
-        headers,
+        resolver.headers,
         notes,
         strata,
         {named[at]: sign for at, sign in signs.items()},
@@ -166,7 +167,8 @@ def _without_excluded(
     terms: list[Term], numbers: dict[Variable, int], resolver: _Resolver, why_not: Callable[[str], str | None]
 ) -> tuple[list[Term], list[str]]:
     """Leaves out what the dot brought in that cannot be a predictor. A removed column is never looked at."""
-    table, variables = resolver.table, list(numbers)
+    table = resolver.table
+    variables = list(numbers)
     doubtful = {numbers[variable] for variable in numbers.keys() - table.plain - resolver.named}
     by_reason: dict[str, list[int]] = {}
     for at in sorted(doubtful and doubtful & {at for term in terms for at in term}):

@@ -1,4 +1,4 @@
-"""The columns that some terms read, taken from a table."""
+"""Inputs are the columns that some terms read, taken from a table."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ from regspec.runtime.memory import require_memory
 
 @dataclass(frozen=True)
 class PlainColumns:
-    """Columns of plain numbers that are terms by themselves. They are handled together, never one by one."""
+    """Columns of plain numbers that are terms by themselves are handled together, never one by one."""
 
     names: list[str]
     matrix: Matrix
@@ -92,7 +92,7 @@ class Inputs:
         return Scope(self.columns, len(self.rows), self.place, states, counts, self.unfilled, self.codebooks)
 
     def missing(self, among: Bools) -> dict[str, Bools]:
-        """Which of these rows each incomplete column lacks. An infinity among them is an error."""
+        """Tells which of these rows each incomplete column lacks. An infinity among them is an error."""
         columns: dict[str, Column] = {name: column for (name, _), column in self.columns.items()}
         for block in self.blocks:
             columns |= block.not_finite()
@@ -105,7 +105,7 @@ class Inputs:
         return found
 
     def gaps(self, variables: Iterable[Variable], states: dict[str, State]) -> list[tuple[str, Bools]]:
-        """The columns that these variables and the blocks need and lack, and in which rows."""
+        """Returns the columns that these variables and the blocks need and lack, and in which rows."""
         scope = self.scope(states)
         found = [(name, np.isnan(x)) for block in self.blocks for name, x in block.not_finite().items()]
         return found + [gap for variable in variables for gap in scope.gaps(as_expr(variable))]
@@ -122,7 +122,7 @@ class Inputs:
         return replace(self, rows=self.rows[rows], blocks=blocks, columns=columns, unfilled=unfilled)
 
     def without_predictors(self) -> "Inputs":
-        """For the response, offsets and weights, which are never imputed."""
+        """Returns the inputs of the response, offsets and weights, which are never imputed."""
         return replace(self, blocks=[], columns=self.unfilled or self.columns, unfilled=None)
 
 
@@ -146,7 +146,7 @@ def as_expr(variable: Variable) -> Expr:
 
 
 def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Collection[Variable]) -> list[Variable]:
-    """The variables that have to be worked out one by one. Each of `blocked` is one of the terms."""
+    """Returns the variables to be worked out one by one. Each of `blocked` is one of the terms."""
     if len(blocked) == len(terms):
         return []
     loose = (term for term in terms if len(term) > 1 or term[0] not in blocked)
@@ -154,7 +154,7 @@ def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Collection[V
 
 
 def readings_of(variables: Iterable[Variable], constant: Callable[[str], bool]) -> list[Reading]:
-    """The columns that these variables read. `constant` tells the names, such as pi, that are not columns."""
+    """Returns the columns that these variables read. `constant` tells names such as pi from columns."""
     found: list[Reading] = []
     for variable in variables:
         if isinstance(variable, str):

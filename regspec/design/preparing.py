@@ -116,7 +116,9 @@ def _sources(inputs: Inputs) -> Sources:
 def groupings_of(spec: Spec, inputs: Inputs) -> dict[str, Grouping]:
     names = (name.name for name in (spec["cluster"], *spec.split_columns) if name)
     columns = ((name, inputs.columns[name, True]) for name in names)
-    return {name: Grouping(found.codes, found.levels) for name, found in columns if isinstance(found, Labels)}
+    return {
+        name: Grouping(found.codes, found.marks()) for name, found in columns if isinstance(found, Labels)
+    }
 
 
 def rows_of(spec: Spec, blueprint: Blueprint, model: Model, inputs: Inputs, x: Matrix) -> Rows:

@@ -1,4 +1,4 @@
-"""How each column was read in training, so that other rows are read the same way."""
+"""Sources record how each column was read in training, so that other rows are read the same way."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Sources:
         return {name: type.codebook for name, type in types.items() if type.codebook}
 
     def is_constant(self, name: str) -> bool:
-        """Whether a name such as pi was not a column."""
+        """Tells whether a name such as pi was not a column."""
         return name in CONSTANTS and (name, False) not in self.named and (name, True) not in self.named
 
     def is_plain(self, name: str) -> bool:
@@ -45,12 +45,10 @@ class Sources:
     def column(self, table: Table, name: str, written: bool) -> Column:
         source = self.named.get((name, written)) or Source(self.plain)
         column = table.column_like(table.find(name), source.type, source.levels)
+        if not isinstance(column, Labels):
+            return column
         # A new label has no place in the order.
-        return (
-            replace(column, ordered=source.ordered and column.levels == source.levels)
-            if isinstance(column, Labels)
-            else column
-        )
+        return replace(column, ordered=source.ordered and column.levels == source.levels)
 
     def only(self, readings: list[Reading]) -> "Sources":
         return replace(

@@ -109,7 +109,7 @@ class Analysis:
     def ranges(self) -> Ranges:
         data, columns = self.data, self._record.used_columns
         if not isinstance(data, InMemory):
-            return ranges_in(data.witnesses)  # type: ignore[attr-defined]
+            return ranges_in(data.example_rows)  # type: ignore[attr-defined]
         return training_ranges(data.blueprint, data.table, data.sample.value, columns)
 
     def profile(self) -> Profile | None:

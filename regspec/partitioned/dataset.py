@@ -1,4 +1,4 @@
-"""One model's training data, when that is in parts."""
+"""InParts is one model's training data, when that is read in parts."""
 
 import hashlib
 from collections import Counter
@@ -52,22 +52,23 @@ class InParts(Dataset):
     design: PartedDesign
     parts: Parts
     sizes: Counter[int]  # of the parts, in eligible rows
-    witnesses: Inputs  # a few rows, with every label and each column's extremes
+    example_rows: Inputs  # a few rows, with every label and each column's extremes
 
     @staticmethod
     def of(spec: Spec, parts: Parts) -> "InParts":
         refuse_unsupported(spec)
         reader, found = survey(spec, parts)
-        formula, sources = reader.census.formula, reader.census.sources
+        formula = reader.census.formula
+        sources = reader.census.sources
         found.losses.require_rows(formula, found.sizes.total())
         inputs = Inputs(
             parts.first,
-            np.zeros(found.witnesses.size, int),
+            np.zeros(found.example_rows.size, int),
             [],
-            found.witnesses.columns,
+            found.example_rows.columns,
             codebooks=sources.codebooks,
         )
-        learned = learn(spec, formula, inputs, inputs, sources, found.witnesses.states)
+        learned = learn(spec, formula, inputs, inputs, sources, found.example_rows.states)
         blueprint = learned.blueprint
         x = design_matrix(blueprint, inputs, learned.values, False)
         if blueprint.level_shares:  # the few rows that it was learnt from have every level, but not its share
@@ -76,7 +77,7 @@ class InParts(Dataset):
         scale = standardise(x, formula.intercept)
         model = Model(blueprint.response.family, learned.layout, *scale, blueprint.response)
         passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
-        # The witnesses have the least and the greatest weight, so they show whether the weights are equal.
+        # The example rows have the least and the greatest weight, so they show whether the weights are equal.
         sampling = rows_of(spec, blueprint, model, inputs, x).sampling
         # Weights that are exposures count as trials.
         sums = found.sums[[N, N, TRIALS]] if blueprint.response.weights_are_trials else found.sums
@@ -93,7 +94,8 @@ class InParts(Dataset):
         return InParts(blueprint, design, notes, parts.source, *counts, parts, found.sizes, inputs)
 
     def estimate(self, spec: Spec, selector: Selector) -> Estimate:
-        plan, design = make_plan(spec, self.design), self.design
+        design = self.design
+        plan = make_plan(spec, design)
         refuse_unsupported(plan.spec)
         rounds: Rounds = []
         if isinstance(plan.criterion, Resampled) and plan.spec.criterion:
@@ -107,11 +109,11 @@ class InParts(Dataset):
         self._folds(scheme, 0)
 
     def _folds(self, scheme: Choice, seed: int) -> list[tuple[Folds, int]]:
-        """For each repeat, how to tell each row's fold, and how many folds there are."""
+        """Returns, for each repeat, how to tell each row's fold, and how many folds there are."""
         if column := supplied_column(scheme):
-            labels = self.witnesses.columns[column.name, True]
+            labels = self.example_rows.columns[column.name, True]
             assert isinstance(labels, Labels)
-            folds = supplied_folds(scheme, labels.levels, np.unique(labels.codes))
+            folds = supplied_folds(scheme, labels.marks(), np.unique(labels.codes))
             return [(partial(_supplied, column.name, folds), int(folds.max()) + 1)]
         require_units(scheme, self.rows_used, "row")
         counts = np.zeros((len(self.parts.nodes), STRATA), int)
@@ -120,7 +122,8 @@ class InParts(Dataset):
         else:
             numbers, found = self.design.passes.ask(_strata_counts)
             counts[numbers] = found
-        earlier, totals = np.cumsum(counts, axis=0) - counts, counts.sum(axis=0)
+        earlier = np.cumsum(counts, axis=0) - counts  # the rows of each stratum that come before each part
+        totals = counts.sum(axis=0)
         deals = (Deal(scheme, (seed, TUNING, draw), totals) for draw in range(scheme["repeats"] or 1))
         return [(partial(_dealt, deal, earlier), scheme["folds"] or 1) for deal in deals]
 

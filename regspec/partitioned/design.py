@@ -1,4 +1,4 @@
-"""A design whose rows are built part by part, each time that they are passed over."""
+"""The rows of this design are built part by part, each time that they are passed over."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -43,7 +43,7 @@ Request: TypeAlias = Callable[[Part], Any]
 
 @dataclass(frozen=True)
 class Builder:
-    """All that a worker needs to turn its part of the data into rows of the design."""
+    """A builder has all that a worker needs to turn its part of the data into rows of the design."""
 
     reader: Reader
     blueprint: Blueprint
@@ -53,7 +53,8 @@ class Builder:
         inputs, _ = self.reader(table)
         if not len(inputs.rows):
             return None
-        spec, blueprint = self.reader.spec, self.blueprint
+        spec = self.reader.spec
+        blueprint = self.blueprint
         x = design_matrix(blueprint, inputs, blueprint.values(inputs, range(len(blueprint.terms))), False)
         rescale(x, self.model.centre, self.model.unit)
         part = Part(number, rows_of(spec, blueprint, self.model, inputs, x), groupings_of(spec, inputs))
@@ -61,7 +62,7 @@ class Builder:
 
 
 def one_pass(parts: Parts, builder: Builder, requests: Sequence[Request]) -> Sequence[Any]:
-    """Each request's sum over the parts."""
+    """Returns each request's sum over the parts."""
     return parts.total(partial(builder.answers, requests)) or ()
 
 
@@ -115,7 +116,8 @@ class PartedDesign(Design):
         """One pass gives every fold's cross-products. A training set's are the sum of the other folds'."""
         require_memory(count * self.p, self.p, count * self.p**2)
         by_fold, blocks = self.passes.ask(partial(_by_fold, folds, count, self.unit))
-        before, after = list(accumulate(blocks)), list(accumulate(blocks[::-1]))[::-1]
+        before = list(accumulate(blocks))
+        after = list(accumulate(blocks[::-1]))[::-1]
         vars(self).setdefault("moments", before[-1])
 
         def subset(fold: int, held: bool) -> Design:
@@ -150,7 +152,8 @@ def _on_wanted(
 
 def _by_fold(folds: Folds, count: int, unit: float, part: Part) -> tuple[Floats, tuple[Moments, ...]]:
     """The rows that are never held out come first."""
-    rows, groups = replace(part.rows, weight_unit=unit), folds(part) + 1
+    rows = replace(part.rows, weight_unit=unit)
+    groups = folds(part) + 1
     members = (groups == group for group in range(count + 1))
     by_fold = [weight_sums(rows.counts[at], rows.relative[at], rows.trials[at]) for at in members]
     return np.array(by_fold), tuple(rows.group_moments(groups, count + 1))

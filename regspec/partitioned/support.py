@@ -1,4 +1,4 @@
-"""What cannot be done without having the rows together. It is refused before any pass."""
+"""Whatever needs the rows together is refused before any pass over the parts."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,9 @@ def refuse_unsupported(spec: Spec) -> None:
 
 
 def _unsupported(spec: Spec) -> Iterator[str]:
-    method, criterion, written = spec.method, spec.criterion, spec["family"]
+    method = spec.method
+    criterion = spec.criterion
+    written = spec["family"]
     if is_surv(spec.response):
         yield "A Surv() response, with its risk sets,"
     yield from (f"{clause}=" for clause in ("validate", "order", "cluster") if spec[clause])

@@ -1,4 +1,4 @@
-"""The first pass: how many rows each part has, and a few rows that show all that a blueprint learns."""
+"""The first pass counts each part's rows, and keeps a few that show all that a blueprint learns."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
@@ -41,13 +41,14 @@ class NotPlain(RegspecError):
 
 @dataclass(frozen=True)
 class Reader:
-    """Takes the eligible rows from a part."""
+    """A reader takes the eligible rows from a part."""
 
     spec: Spec
     census: Census
 
     def __call__(self, table: Table) -> tuple[Inputs, Losses]:
-        spec, census = self.spec, self.census
+        spec = self.spec
+        census = self.census
         for header in map(table.find, census.presumed - table.plain):
             with suppress(DataError):
                 if table.excluded(header) == "empty":
@@ -65,7 +66,7 @@ class Reader:
 
     @property
     def calculations(self) -> list[Expr]:
-        """The response's come first."""
+        """These are the formula's calculations, with the response's first."""
         formula = self.census.formula
         response = formula.response.children if is_cbind(formula.response) else [formula.response]
         variables = [*response, *loose_variables(formula.terms, ()), *formula.offsets]
@@ -73,8 +74,8 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Witnesses:
-    """Rows that between them have every label, and each column's and calculation's extremes."""
+class ExampleRows:
+    """Between them, these rows have every label, and the extremes of each column and calculation."""
 
     columns: Mapping[Reading, Column]
     size: int
@@ -82,13 +83,13 @@ class Witnesses:
     states: dict[str, State]
     codebooks: Mapping[str, Codebook]
 
-    def __add__(self, other: "Witnesses") -> "Witnesses":
+    def __add__(self, other: "ExampleRows") -> "ExampleRows":
         columns = {
             reading: _stacked(column, other.columns[reading]) for reading, column in self.columns.items()
         }
         return replace(self, columns=columns, size=self.size + other.size).thinned(str)
 
-    def thinned(self, place: Callable[[int], str]) -> "Witnesses":
+    def thinned(self, place: Callable[[int], str]) -> "ExampleRows":
         if not self.size:
             return self
         scope = Scope(self.columns, self.size, place, self.states, codebooks=self.codebooks)
@@ -104,19 +105,22 @@ class Witnesses:
 
 
 def _showing(column: Column) -> Any:
+    """Returns a row for each label, or else the rows with the least and the greatest value and any gap."""
     if isinstance(column, Labels):
         return np.unique(column.codes, return_index=True)[1]
     values = column if column.ndim == 1 else column[:, 0]
-    if not np.isnan(values[least := values.argmin()]):
-        return [least, values.argmax()]
-    return [least, np.fmin(values, np.inf).argmin(), np.fmax(values, -np.inf).argmax()]  # with a gap
+    least_or_gap = values.argmin()
+    if not np.isnan(values[least_or_gap]):
+        return [least_or_gap, values.argmax()]
+    return [least_or_gap, np.fmin(values, np.inf).argmin(), np.fmax(values, -np.inf).argmax()]
 
 
 def _kinds_of_number(response: Column) -> Any:
-    """Each value, if they are few enough to be classes; and a fraction, if there is one."""
+    """Returns a row for each value, if they are few enough to be classes, and one with any fraction."""
     if isinstance(response, Labels) or response.ndim > 1:
         return [0]
-    if len(firsts := np.unique(response[: 2 * limits.CLASSES], return_index=True)[1]) <= limits.CLASSES:
+    firsts = np.unique(response[: 2 * limits.CLASSES], return_index=True)[1]
+    if len(firsts) <= limits.CLASSES:
         firsts = np.asarray(pd.Series(response).drop_duplicates().index)
     return [*firsts[: limits.CLASSES + 1], np.abs(response - response.round()).argmax()]
 
@@ -133,7 +137,7 @@ class Survey:
     sizes: Counter[int]  # the eligible rows of each part that has any
     sums: Floats
     losses: Losses
-    witnesses: Witnesses
+    example_rows: ExampleRows
     remarks: list[tuple[str, str]]  # each file's name, with a note on reading it
 
     @property
@@ -171,9 +175,11 @@ def _with_scope(
 
 def _surveyed(
     reader: Reader, states: dict[str, State], number: int, table: Table
-) -> tuple[int, Counter[int], Floats, Losses, Witnesses, list[tuple[str, str]]]:
+) -> tuple[int, Counter[int], Floats, Losses, ExampleRows, list[tuple[str, str]]]:
     inputs, losses = reader(table)
-    size, columns, response = len(inputs.rows), dict(inputs.columns), reader.census.formula.response
+    size = len(inputs.rows)
+    columns = dict(inputs.columns)
+    response = reader.census.formula.response
     for block in inputs.blocks:
         matrix = block.matrix.toarray(order="F") if block.sparse else block.matrix
         columns |= {(name, False): matrix[:, at] for at, name in enumerate(block.names)}
@@ -182,12 +188,14 @@ def _surveyed(
         if is_cbind(response)
         else np.ones(size)
     )
-    witnesses = Witnesses(columns, size, reader.calculations, states, inputs.codebooks).thinned(inputs.place)
+    example_rows = ExampleRows(columns, size, reader.calculations, states, inputs.codebooks).thinned(
+        inputs.place
+    )
     return (
         table.n_rows,
         Counter({number: size}),
         weight_sums(*weights_of(reader.spec, inputs), trials),
         losses,
-        witnesses,
+        example_rows,
         [(table.source, note) for note in table.notes],
     )

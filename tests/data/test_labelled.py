@@ -152,6 +152,13 @@ def test_a_labelled_column_in_any_role_gives_the_fit_of_its_codes(spec, of_the_c
     assert_allclose(fit(spec, file).coef, fit(of_the_codes, columns).coef, rtol=1e-7)
 
 
+def test_a_labelled_column_marks_the_rows_to_hold_out(write):
+    columns = {"y": 3 * CODES + NOISE, "x": CODES, "held": [0] * 5 + [1] * 3}
+    file = write("a", columns, held={0: "train", 1: "test"})
+    labelled, plain = (fit("y ~ x | validate=holdout(held)", data) for data in (file, columns))
+    pd.testing.assert_frame_equal(labelled.validation.metrics, plain.validation.metrics)
+
+
 def test_labelled_codes_of_1_and_2_do_not_say_which_is_the_event(write):
     file = write("a", {"t": CODES, "x": NOISE, "e": [1, 2] * 4}, e={1: "dead", 2: "alive"})
     for spec in ("Surv(t, e) ~ x", "e ~ x"):
