@@ -13,7 +13,7 @@ import pandas as pd
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.data import labelled, spellings, typed
 from regspec.data.cells import Conventions, TextColumn, distinct_texts, loosely, missing_among_numbers, spelt
-from regspec.data.columns import BOOLEAN_LEVELS, Codebook, Column, ColumnType, Labels
+from regspec.data.columns import BOOLEAN_LEVELS, Codebook, Column, ColumnType, Labels, relabel
 from regspec.data.dates import first_year_of, read_dates
 from regspec.data.durations import duration_in_days, read_durations
 from regspec.data.identifiers import ROW_LABELS, is_identifier, is_identifier_name
@@ -232,7 +232,7 @@ class Table:
             return self._labels_like(name, type, levels)
         found = typed.measured(self._values(name))
         if found and (found.kind == "date") == (type.kind == "date") and type.unit not in PROPORTIONS:
-            return found.values
+            return self._without_marked_codes(found.values, type)
         text = self._new_text(name, None)
         if type.codebook:
             text = replace(text, cells=labelled.as_codes(text.cells, type.codebook))
@@ -240,7 +240,16 @@ class Table:
             return days
         reading = read_numbers(text, type) if type.kind == "number" else read_dates(text, type)
         assert reading is not None
-        return reading[0]
+        return self._without_marked_codes(reading[0], type)
+
+    def _without_marked_codes(self, numbers: Floats, type: ColumnType) -> Floats:
+        """A label that `na=` names makes its code missing, even in new rows that have only the codes."""
+        if type.codebook is None:
+            return numbers
+        marks = [mark for mark in self._conventions.na if mark in type.codebook.codes]
+        return np.where(
+            np.isin(numbers, np.array([type.codebook.number(mark) for mark in marks], float)), np.nan, numbers
+        )
 
     def _labels_like(self, name: str, type: ColumnType, levels: tuple[str, ...]) -> Labels:
         boolean = type.kind == "boolean"
@@ -250,7 +259,9 @@ class Table:
         own = self.codebook(name)
         if not (own or type.codebook):
             return spellings.matched_labels(text, levels, boolean)
-        text = replace(text, cells=labelled.as_trained_labels(text.cells, own, type.codebook, levels))
+        cells = labelled.as_trained_labels(text.cells, own, type.codebook, levels)
+        unmarked = [None if label in self._conventions.na else label for label in cells.levels]
+        text = replace(text, cells=relabel(cells.codes, unmarked))
         codebook = labelled.extended(type.codebook, own) if own and type.codebook else type.codebook
         return replace(spellings.matched_labels(text, levels, boolean), codebook=codebook)
 

@@ -99,6 +99,7 @@ def test_new_rows_may_give_codes_or_labels(term, sizes, write, tmp_path):
     (tmp_path / "new.csv").write_text("s\n5.0\nLow\n")
     sources = [
         {"s": [5, 1]},
+        pd.DataFrame({"s": [5, 1]}),
         {"s": ["High", "Low"]},
         tmp_path / "new.csv",
         write("bare", {"s": [5, 1.0]}),
@@ -193,9 +194,12 @@ def test_parts_that_were_encoded_separately_are_matched_by_label(write):
 
 
 @pytest.mark.parametrize("mark", ["-9", "Refused"])
-def test_na_takes_a_code_or_a_label_and_holds_for_new_files(mark, write, tmp_path):
-    file = write("a", {"q": [1, 2, 3, 4, -9.0], "y": [2, 4.5, 5.5, 8, 5]}, q={-9: "Refused"})
+@pytest.mark.parametrize("others", [{}, {1: "No", 2: "Yes"}], ids=["a number", "a factor"])
+def test_na_takes_a_code_or_a_label_and_holds_for_new_files(mark, others, write, tmp_path):
+    file = write("a", {"q": [1, 2, 1, 2, -9.0], "y": [2, 4.5, 5.5, 8, 5]}, q={-9: "Refused"} | others)
     model = regspec.run(f'data = table("{file.as_posix()}", na=["{mark}"])\nm: y ~ q\n')["m"]
     model.save(tmp_path / "model.json")
     assert model.n == 4
-    assert list(np.isnan(regspec.load(tmp_path / "model.json").predict(file))) == [False] * 4 + [True]
+    (tmp_path / "codes.csv").write_text("q\n1\n2\n1\n2\n-9\n")
+    for new in (file, tmp_path / "codes.csv"):
+        assert_allclose(regspec.load(tmp_path / "model.json").predict(new), [3.75, 6.25, 3.75, 6.25, np.nan])
