@@ -117,11 +117,11 @@ def _confusion(fit: Result) -> Exhibit | None:
 
 
 def _figures(fit: Result) -> Iterator["Figure"]:
-    from regspec.reports.plots import KINDS, plot
+    from regspec.reports.plots import KINDS, for_report
 
     for kind in KINDS:
         with suppress(RegspecError):
-            yield plot(fit, kind)
+            yield for_report(fit, kind)
 
 
 def _pictures(figures: Iterable["Figure"]) -> list[Picture]:

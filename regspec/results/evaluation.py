@@ -45,16 +45,13 @@ class Evaluation:
         return pd.DataFrame(self.response.tabulated(self.observed, self.forecast), self.index)
 
 
-def evaluation(record: Record, table: Table, product: Floats | None = None) -> Evaluation:
-    """Rows are weighted and clustered as in training, if the data has those columns.
-
-    `product` is every row's Xβ, if `PlainModel` has found it.
-    """
+def evaluation(record: Record, table: Table) -> Evaluation:
+    """Rows are weighted and clustered as in training, if the data has those columns."""
     response = record.response
     spec = record.spec
     weights = [column] if (column := spec.weight_column) and table.has(column.name) else []
     also = [*response.variables, *weights]
-    rows = NewRows.of(record, table, also) if product is None else NewRows.complete(record, table, [], also)
+    rows = NewRows.of(record, table, also)
     notes = list(rows.warnings)
     if rows.missing:
         lacking = np.logical_or.reduce(list(rows.missing.values())).sum()
@@ -70,8 +67,6 @@ def evaluation(record: Record, table: Table, product: Floats | None = None) -> E
     observed = observed.take(used)
     positions = rows.inputs.rows[used]
     eta = rows.link(record.intercept, record.slopes)[..., used]
-    if product is not None:
-        eta = eta + (product[0] if eta.ndim == 1 else product)[..., positions]
     forecast = response.forecast(eta, observed.follow_up, record.learnt)
     values, influences = response.measures(observed, forecast)
     if spec["cluster"] and table.has(spec["cluster"].name):

@@ -3,7 +3,7 @@
 import inspect
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from traceback import walk_stack
 
@@ -16,7 +16,7 @@ from regspec.data.sources import read
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.eligibility import weights_of
-from regspec.design.expressions import Scope
+from regspec.design.expressions import Scope, take
 from regspec.design.inputs import Inputs, readings_of
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
@@ -83,6 +83,16 @@ class NewRows:
 
     def __len__(self) -> int:
         return len(self.inputs.rows)
+
+    def blocks(self, size: int) -> Iterator["NewRows"]:
+        """This yields the rows in order, in blocks of at most `size`."""
+        if len(self) > size:
+            for start in range(0, len(self), size):
+                block = np.arange(start, min(start + size, len(self)))
+                values = {variable: take(value, block) for variable, value in self.values.items()}
+                yield replace(self, inputs=self.inputs.take(block), values=values)
+        elif len(self):
+            yield self
 
     def _where(self, wanted: Bools) -> "NewRows":
         inputs = self.inputs.where(wanted)

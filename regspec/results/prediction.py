@@ -15,7 +15,6 @@ from regspec.errors import RegspecError, did_you_mean, listing
 from regspec.responses.quantities import Quantity, Request
 from regspec.results import intervals
 from regspec.results.new_rows import NewRows, warn
-from regspec.results.plain_rows import PlainModel
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import default_arithmetic
@@ -23,6 +22,8 @@ from regspec.runtime.jobs import default_arithmetic
 TYPES = ("response", "link", "class", "mean", "survival")
 INTERVALS = ("confidence", "prediction")
 LIMITS = ("prediction", "lower", "upper")
+# Limits are worked out for a block of rows at a time, whose arrays have about this many cells.
+CELLS_AT_A_TIME = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,25 +58,22 @@ class Predictor:
             also.append(spec.weight_column)
         rows = NewRows.of(self.record, table, also, limits=self.interval is not None)
         values = self._blank(table.n_rows)
-        if len(rows):
-            with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-                values[..., rows.inputs.rows] = self._values(rows)
+        block_size = self._rows_at_a_time if self.interval else table.n_rows
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+            for block in rows.blocks(block_size):
+                values[..., block.inputs.rows] = self._values(block)
         warn(*rows.warnings)
         return self._labelled(values, table.index, [table.written(table.find(name)) for name in self.carry])
 
-    def quickly(self, frame: pd.DataFrame) -> Any:
-        """Return the same as a call on the frame's table, or None where the short cut does not apply."""
-        with np.errstate(all="ignore"):
-            if not self._plain or (product := self._plain.product(frame)) is None:
-                return None
-            predicted = self._quantity.value(np.asarray(self._intercept)[..., None] + product)
-        return self._labelled(predicted[None], frame.index, [])
-
-    @cached_property
-    def _plain(self) -> PlainModel | None:
-        if self.interval or self.carry or self._quantity.reads:
-            return None
-        return PlainModel.of(self.record)
+    @property
+    def _rows_at_a_time(self) -> int:
+        """Limits need each output's gradient in each equation, and the covariance's columns in full."""
+        outputs = len(self._quantity.outputs or [None])
+        covariance = self.record.covariance
+        cells_in_a_row = outputs * self.record.family.equations + (
+            len(covariance.columns) if covariance else 0
+        )
+        return 1 + CELLS_AT_A_TIME // cells_in_a_row
 
     def empty(self) -> Any:
         """Return a result of no rows, which has the names and types of any other."""

@@ -19,12 +19,11 @@ from regspec.problem.coefficients import Coefficients
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.quantities import Request
-from regspec.results import parameters, saved
+from regspec.results import disclosure, parameters, saved
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.intervals import require_inference
 from regspec.results.new_rows import new_table, warn
-from regspec.results.plain_rows import PlainModel
-from regspec.results.prediction import TYPES, Predictor
+from regspec.results.prediction import Predictor
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
 from regspec.results.record import Record
@@ -65,7 +64,6 @@ class Result:
         self.record, self._training = record, training
         self._worked_out: dict[str, Any] = {}
         self._records: dict[tuple[str, ...], Record] = {}
-        self._predictors: dict[str, Predictor] = {}
 
     @property
     def name(self) -> str:
@@ -292,14 +290,6 @@ class Result:
     ) -> Any:
         """A prediction for each row of a frame, dict or file. docs/prediction.md has the choices."""
         carry = (carry,) if isinstance(carry, str) else tuple(carry)
-        usual = (
-            type in TYPES
-            and (interval, level, carry) == (None, 0.95, ())
-            and times is None
-            and horizon is None
-        )
-        if usual and type in self._predictors:
-            return self._predicted(self._predictors[type], new)
         needs = ["ranges"]
         if type == "mean":
             needs.append("smearing")
@@ -307,8 +297,6 @@ class Result:
             needs.append("residuals" if interval == "prediction" and self.spec["validate"] else "covariance")
         request = Request(type, times, horizon)
         predictor = Predictor(self._record_with(*needs), request, interval, level, carry)
-        if usual:
-            self._predictors[type] = predictor
         return self._predicted(predictor, new)
 
     def evaluate(self, new: Any) -> pd.Series:
@@ -323,8 +311,7 @@ class Result:
     @default_arithmetic()
     def evaluation(self, new: Any) -> Evaluation:
         """The same `metrics` with their standard errors, the `rows` scored, and `notes` on the others."""
-        product = self._plain.product(new) if isinstance(new, pd.DataFrame) and self._plain else None
-        return evaluation(self._record_with("ranges"), self._whole(new), product)
+        return evaluation(self._record_with("ranges"), self._whole(new))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `regspec.load`."""
@@ -332,24 +319,18 @@ class Result:
 
     def to_json(self) -> str:
         """The text of the saved model."""
+        needs = ["data_sha256", "ranges", "profile", "smearing", "residuals"]
+        if self.tests_are_quick:
+            needs.append("tests")
         errors = self.record.errors
-        needs = [
-            "data_sha256",
-            "ranges",
-            "profile",
-            "smearing",
-            "residuals",
-            *["tests"] * self.tests_are_quick,
-        ]
-        needs += ["covariance"] * bool(errors and len(errors.positions) ** 2 <= MOST_SAVED_CELLS)
-        record = self._record_with(*needs)
-        if self._training and record.covariance:
-            record = replace(record, covariance=record.covariance.thinned())
+        if errors and len(errors.positions) ** 2 <= MOST_SAVED_CELLS:
+            needs.append("covariance")
+        record = disclosure.coarsened(self._record_with(*needs))
+        if self._training:
+            record = disclosure.with_rounded_summaries(record)
         return saved.to_text(record)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
-        if isinstance(new, pd.DataFrame) and (found := predictor.quickly(new)) is not None:
-            return found
         return predictor(new_table(self.record, new, every_row=True))
 
     def _whole(self, new: Any) -> Table:
@@ -371,10 +352,6 @@ class Result:
     @cached_property
     def _names(self) -> pd.Index:
         return parameters.names(self.record)
-
-    @cached_property
-    def _plain(self) -> PlainModel | None:
-        return PlainModel.of(self._record_with("ranges"))
 
     @cached_property
     def _metric_names(self) -> pd.Index:

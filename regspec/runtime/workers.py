@@ -24,7 +24,7 @@ BATCHES_PER_THREAD = 4
 # A quicker task spends most of its time in Python, where threads only queue for the interpreter's lock.
 THREADED_SECONDS = 0.025
 # Such tasks may go to other processes, which take about this long to import regspec and load its kernels.
-START_SECONDS = 1.0
+START_SECONDS = 1.5
 # A batch for a process takes this long: enough to repay sending it, and little to wait for after Ctrl-C.
 BATCH_SECONDS = 0.1
 CONNECT_SECONDS = 10

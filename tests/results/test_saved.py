@@ -58,8 +58,12 @@ def test_a_saved_model_opens_whole(kind, tmp_path):
     fit.save(tmp_path / "model.json")
     for copy in (regspec.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
         assert (copy.spec, copy.summary(), copy.checksum) == (fit.spec, fit.summary(), fit.checksum)
-        assert copy.predict(PENGUINS).equals(fit.predict(PENGUINS))
-        pd.testing.assert_series_equal(copy.evaluate(PENGUINS), fit.evaluate(PENGUINS), check_exact=True)
+        # A baseline hazard is stored to four decimals of its logarithm. All else that predicts is exact.
+        rounding = 5e-5 if kind == "cox" else 0
+        np.testing.assert_allclose(copy.predict(PENGUINS), fit.predict(PENGUINS), rtol=rounding)
+        np.testing.assert_allclose(
+            copy.evaluate(PENGUINS), fit.evaluate(PENGUINS), rtol=0, atol=10 * rounding
+        )
         pd.testing.assert_frame_equal(copy.table(), fit.table(), check_exact=True)
         pd.testing.assert_frame_equal(copy.path, fit.path, check_exact=True)
         if fit.validation:

@@ -63,6 +63,13 @@ def plot(fit: Result, kind: str) -> Figure:
     return _as_plain_text(_OF_SCORED_ROWS[drawing](Scored.of(fit)))
 
 
+def for_report(fit: Result, kind: str) -> Figure:
+    """A report is made to be passed on, so it shows no single event's Schoenfeld residuals."""
+    if fit.record.response.plots.get(kind) == "schoenfeld":
+        return _as_plain_text(residuals.schoenfeld(fit, residuals.EVENTS_TO_A_MEAN))
+    return plot(fit, kind)
+
+
 def outside(fit: Result, rows: pd.DataFrame, metrics: pd.Series) -> Iterator[Figure]:
     """Draw the plots that apply to the rows and metrics of an evaluation."""
     caption = f"External: {counted(len(rows), 'row')} of other data."

@@ -15,6 +15,11 @@ from regspec.reports.plots.smoothing import group_means, groups_of, smoothed
 from regspec.results.result import Result
 
 MOST_POINTS = 2000  # more overlap into a blot, so their density is drawn
+# A drawing keeps its points' order and digits, from which rows could be matched and solved for. So they are
+# sorted, and placed at one of this many steps along each axis, which is about a pixel apart.
+STEPS = 300
+# A Schoenfeld residual gives one person's covariates, so the report draws means of at least this many.
+EVENTS_TO_A_MEAN = 5
 
 
 def residual_scatter(fit: Result) -> Figure:
@@ -47,7 +52,17 @@ def _scatter(axes: Axes, x: Floats, y: Floats, most: int = MOST_POINTS) -> None:
         shades = LinearSegmentedColormap.from_list("density", ["#a9d0e8", "#00395a"])
         axes.hexbin(x, y, gridsize=40, bins="log", cmap=shades, linewidths=0.1, rasterized=True)
     else:
-        axes.plot(x, y, "o", color=BLUE, alpha=0.45, markersize=3, markeredgewidth=0)
+        x = _on_grid(x)
+        y = _on_grid(y)
+        order = np.lexsort((y, x))
+        axes.plot(x[order], y[order], "o", color=BLUE, alpha=0.45, markersize=3, markeredgewidth=0)
+
+
+def _on_grid(values: Floats) -> Floats:
+    finite = values[np.isfinite(values)]
+    if not len(finite) or not (step := np.ptp(finite) / STEPS):
+        return values
+    return np.round(values / step) * step
 
 
 def _normal_quantiles(axes: Axes, gaps: Floats, repeats: Floats) -> None:
@@ -60,7 +75,9 @@ def _normal_quantiles(axes: Axes, gaps: Floats, repeats: Floats) -> None:
     low, high = np.interp([0.25, 0.75], share, gaps)
     ends = quantile[[0, -1]]
     axes.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)), color=GREY, linewidth=0.8)
-    axes.plot(quantile[shown], gaps[shown], "o", color=BLUE, alpha=0.6, markersize=3, markeredgewidth=0)
+    axes.plot(
+        quantile[shown], _on_grid(gaps)[shown], "o", color=BLUE, alpha=0.6, markersize=3, markeredgewidth=0
+    )
 
 
 def binned_residuals(fit: Result) -> Figure:
@@ -81,7 +98,7 @@ def binned_residuals(fit: Result) -> Figure:
     return figure
 
 
-def schoenfeld(fit: Result) -> Figure:
+def schoenfeld(fit: Result, events_to_a_point: int = 1) -> Figure:
     """A panel for each column, or for those whose residuals follow time most closely."""
     table = fit.schoenfeld
     if not table.shape[1]:
@@ -92,13 +109,17 @@ def schoenfeld(fit: Result) -> Figure:
     drift = np.abs((ranks - ranks.mean()) @ values) / np.maximum(values.std(axis=0), 1e-300)
     shown = np.sort(np.argsort(-drift, kind="stable")[:MOST_PANELS])
     subtitle = "Under proportional hazards the red curve stays near the dashed coefficient."
-    title = "Schoenfeld residuals" + f": the {len(shown)} of {len(drift):,} columns that drift most" * (
-        len(shown) < len(drift)
-    )
+    title = "Schoenfeld residuals"
+    if events_to_a_point > 1:
+        title += f", by {events_to_a_point} events"
+    if len(shown) < len(drift):
+        title += f": the {len(shown)} of {len(drift):,} columns that drift most"
+    groups = np.arange(len(times)) * max(len(times) // events_to_a_point, 1) // len(times)
     figure, panels = canvas.grid(title, subtitle, "Coefficient at that time", len(shown), shared=False)
     marks = np.unique(np.quantile(np.arange(len(times)), [0.1, 0.5, 0.9]).astype(int))
     for column, axes in zip(shown, panels, strict=True):
-        _scatter(axes, ranks, values[:, column], MOST_POINTS // len(panels) + 200)
+        x, y = group_means(groups, np.ones(len(times)), ranks, values[:, column])[1:]
+        _scatter(axes, x, y, MOST_POINTS // len(panels) + 200)
         axes.axhline(fit.coef[table.columns[column]], color=GREY, linewidth=0.9, linestyle="--")
         axes.plot(*smoothed(ranks, values[:, column], np.ones(len(ranks))), color=RED, linewidth=1.6)
         axes.set_xticks(ranks[marks], [f"{time:.4g}" for time in times[marks]])
