@@ -49,7 +49,11 @@ def _scored(sample: Sample, folds: list[Predictions]) -> tuple[Floats, Influence
     """Return one repeat's metrics, and the influences on them of all the sample's rows."""
     design = sample.design
     rows, eta = Predictions.joined(folds)
-    values, of_rows = design.response.measures(design.observed.take(rows), eta)
+    observed = design.observed.take(rows)
+    forecast = design.response.pooled(observed, eta)
+    values, of_rows = design.response.measures(observed, forecast)
+    by_fold = np.split(forecast, np.cumsum([len(fold.rows) for fold in folds[:-1]], dtype=int), axis=-1)
+    folds = [Predictions(fold.rows, own) for fold, own in zip(folds, by_fold, strict=True)]
     influences = Influences(*np.zeros((2, len(values), len(design.y))))
     influences.values[:, rows] = of_rows
     influences.leverages[:, rows] = mean_leverages(design, sample.units, rows)

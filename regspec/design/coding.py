@@ -17,7 +17,7 @@ import pandas as pd
 from regspec import limits
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.data.columns import Column, Labels
-from regspec.design.terms import Variable
+from regspec.design.terms import Variable, absorbed_margins
 from regspec.errors import DataError
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call
@@ -125,7 +125,7 @@ class Coding:
         whole = None if self._intercept or not factors else factors[0]
         found = {at: [[self._side(v, term != whole) for v in term]] for at, term in self.terms.items()}
         crossed = {at: t for at, t in self.terms.items() if len(t) > 1 and any(map(self._is_factor, t))}
-        present = set(self._every_term) if crossed else set()
+        present = {*self._every_term, *absorbed_margins(crossed.values())} if crossed else set()
         lacking = {
             at: term
             for at, term in crossed.items()
@@ -148,11 +148,13 @@ class Coding:
         names = {variable: f"f{number}" for number, variable in enumerate(variables)}
         factor = pd.Categorical.from_codes([0], pd.RangeIndex(2))
         row = pd.DataFrame({name: factor if self._is_factor(v) else [1.0] for v, name in names.items()})
-        terms = [Term([Factor("1", eval_method="literal")])] * constant
-        terms += [Term([Factor(names[v], eval_method="lookup") for v in term]) for term in context.values()]
+        absorbed = absorbed_margins(context.values())
+        terms = [Term([Factor("1", eval_method="literal")])] if constant else []
+        for term in [*absorbed, *context.values()]:
+            terms.append(Term([Factor(names[variable], eval_method="lookup") for variable in term]))
         built = ModelSpec(SimpleFormula(terms, _ordering="none"), output="numpy").get_model_matrix(row)
         found = {}
-        for at, term in zip(context, built.model_spec.structure[constant:], strict=True):
+        for at, term in zip(context, built.model_spec.structure[-len(context) :], strict=True):
             if at in wanted:
                 products = dict.fromkeys(tuple(_NAMED.findall(column)) for column in term.columns)
                 found[at] = [[self._side(variables[int(k)], bool(mark)) for k, mark in p] for p in products]

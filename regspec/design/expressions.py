@@ -12,7 +12,7 @@ from regspec.data.columns import Codebook, Column, Labels, relabel
 from regspec.data.dates import day_of
 from regspec.design.bases import TRANSFORMS, State, cannot_make, learn_state, stateful_calls
 from regspec.design.elementwise import ELEMENTWISE, TESTS, as_typed, logarithm, rounded
-from regspec.design.factors import MISSING_LEVEL, crossed, filled_with
+from regspec.design.factors import MISSING_LEVEL, crossed, filled_with, has_own_order
 from regspec.design.formula import AS_WRITTEN, reads
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.formulas import CONSTANTS, MEMBERS, STATISTICS, arguments, calculated
@@ -211,7 +211,9 @@ class Scope:
                 constant, f"{first if constant is second else second} has no label {constant}.{advice}"
             )
         if test not in ("==", "!=") and not column.ordered:
-            raise _fault(first, f"These labels have no order, so {test} cannot compare them.")
+            raise _fault(
+                first, f"These labels have no order, so {test} cannot compare them. See ordered(x, levels=)."
+            )
         levels = tuple(dict.fromkeys((*column.levels, *left.levels, *right.levels)))
         return [recoded(side, levels).codes for side in (left, right)]
 
@@ -245,10 +247,10 @@ class Scope:
                 return Labels.of(absent if absent.ndim == 1 else absent[:, 0])
             case "addNA":
                 return filled_with(self._before_imputation()._labels(given["x"]), MISSING_LEVEL)
-            case "interaction":
+            case "interaction" | "strata":
                 factors = list(map(self._labels, calculated(call)))
                 try:
-                    return crossed(factors, given["sep"])
+                    return crossed(factors, given["sep"] if name == "interaction" else ", ")
                 except DataError as error:
                     raise cannot_make(call, error) from None
         return self._factor(call, given)
@@ -308,6 +310,9 @@ class Scope:
         written = self.columns.get((x.name, True)) if _written(call) else None
         labels = written if isinstance(written, Labels) else self._labels(x)
         level_named = labels.level_named
+        # Training ranks no words by the alphabet. Later rows are read as whatever model has them was fitted.
+        declared = given.has("levels") or (isinstance(x, Call) and x.function == "cut")
+        has_order = declared or self.counts is None or has_own_order(labels)
         # A factor has only its labels, so that as.numeric numbers its levels as R does.
         labels = replace(labels, codebook=None)
         if given.has("levels"):
@@ -316,7 +321,7 @@ class Scope:
             if given.has("labels"):
                 labels = relabel(labels.codes, listed(given["labels"]) + imputed)
         if call.function == "ordered" or given["ordered"]:
-            return replace(labels, ordered=True)
+            return replace(labels, ordered=has_order)
         if not given.has("ref"):
             return labels
         ref = given["ref"].capitalize() if labels.boolean else level_named(given["ref"])

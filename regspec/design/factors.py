@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regspec.data.columns import Labels, relabel
+from regspec.data.columns import Labels, alphabetical, number_spelt, relabel
 from regspec.errors import DataError
 
 MISSING_LEVEL = "(missing)"
@@ -16,6 +16,16 @@ def filled_with(labels: Labels, label: str) -> Labels:
     if label in labels.levels:
         return replace(labels, codes=np.where(labels.codes < 0, labels.levels.index(label), labels.codes))
     return Labels(np.where(labels.codes < 0, len(labels.levels), labels.codes), (*labels.levels, label))
+
+
+def has_own_order(labels: Labels) -> bool:
+    """Whether the levels are in an order that numbers, codes or the data's author gave them."""
+    if labels.ordered or labels.has_numbers:
+        return True
+    levels = [level for level in labels.levels if level != MISSING_LEVEL]
+    if all(number_spelt(level) is not None for level in levels):
+        return True
+    return levels != sorted(levels, key=alphabetical)
 
 
 def crossed(factors: Sequence[Labels], separator: str) -> Labels:

@@ -27,7 +27,8 @@ class TermFinder:
     def positions(self, clause: str, expr: Expr, dot: list[Term] | None = None) -> list[int]:
         expansion = Expansion(self.formula.variable, self._many, self.formula.numbers, dot=dot)
         wanted = expansion.terms(expr)
-        if expansion.offsets or expansion.strata or not expansion.intercept or not (wanted or dot == []):
+        lone_strata = expansion.strata and all(len(term) == 1 for term in wanted)
+        if expansion.offsets or lone_strata or not expansion.intercept or not (wanted or dot == []):
             raise fault(expr, f"{clause}= takes terms of the formula, such as age + sex.")
         for term in wanted:
             if term not in self._position:

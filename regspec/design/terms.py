@@ -17,6 +17,20 @@ Term: TypeAlias = tuple[int, ...]
 Terms: TypeAlias = dict[Term, None]
 
 
+def is_strata(variable: Variable) -> bool:
+    return isinstance(variable, Call) and variable.function == "strata"
+
+
+def absorbed_margins(terms: Iterable[tuple[Variable, ...]]) -> list[tuple[Variable, ...]]:
+    """Return the margins of these interactions that are strata alone. They are present, with no columns."""
+    found: dict[tuple[Variable, ...], None] = {}
+    for term in terms:
+        strata = tuple(filter(is_strata, term))
+        for order in range(1, len(strata) + 1):
+            found.update(dict.fromkeys(combinations(strata, order)))
+    return sorted(found, key=len)
+
+
 @dataclass
 class Expansion:
     """Expands formulas over one numbering of variables."""
@@ -31,7 +45,12 @@ class Expansion:
 
     def terms(self, expr: Expr) -> list[Term]:
         """Lower orders first, and otherwise as written."""
-        return sorted(self._expand(expr, adding=True), key=len)
+        terms = list(self._expand(expr, adding=True))
+        if self.strata:
+            # A baseline hazard does the work of a term of strata alone.
+            strata = {number for variable, number in self.numbers.items() if is_strata(variable)}
+            terms = [term for term in terms if not strata.issuperset(term)]
+        return sorted(terms, key=len)
 
     def _single(self, variables: Iterable[Variable]) -> Terms:
         """Written with iterators, since the dot may bring a million columns."""
@@ -61,7 +80,6 @@ class Expansion:
             if not adding:
                 raise fault(expr, "strata() cannot be removed. Leave it out instead.")
             self.strata += expr.operands
-            return {}
         if isinstance(expr, Call) and expr.function == "offset":
             if not adding:
                 raise fault(expr, "An offset cannot be removed. Leave it out instead.")
@@ -147,6 +165,7 @@ def with_stand_ins(
     contrasts alone, so a model of it without the earlier one would depend on the baseline.
     """
     holders: dict[tuple[Variable, ...], int] = {(): -1} if intercept else {}
+    holders |= dict.fromkeys(absorbed_margins(terms), -1)
     found: dict[int, tuple[int, ...]] = {}
     for at, term in enumerate(terms):
         choices = [((variable,), ()) if variable in factors else ((variable,),) for variable in term]

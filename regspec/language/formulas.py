@@ -168,7 +168,7 @@ def _numbers(expr: Expr) -> tuple[float, ...]:
 
 def _check_term_function(call: Call, added: bool) -> None:
     given = arguments(call)
-    if call.function != "cols" and not added:
+    if call.function == "offset" and not added:
         raise fault(call, f"{call.function}() cannot be part of an interaction.")
     if call.function == "cols" and not given.has("last") and not isinstance(call.operands[0], Text):
         raise fault(call, 'Write cols("pattern*") or cols(first, last).')

@@ -1,6 +1,7 @@
 """A response of times to an event, some of them censored. y is whether the event was seen.
 
-This is what every model of such times shares. A subclass says how η gives a cumulative hazard.
+This is what every model of such times shares. A subclass says how η, of which a higher value means an
+earlier event, gives a cumulative hazard.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,8 +31,9 @@ from regspec.responses.response import Counts, ResidualPlot, Response, Risk, per
 from regspec.responses.strata import StratumLabels, strata_in, stratum_numbers
 from regspec.responses.surv import Surv
 
-# The rows of a forecast: η, and the log cumulative hazard at the horizon if there is one.
-RELATIVE, AT_HORIZON = 0, -1
+# Under a horizon a forecast has these rows: η, the log cumulative hazard by then and, once it has been
+# pooled, the weight that allows for censoring.
+RELATIVE, AT_HORIZON, CENSORING_WEIGHT = range(3)
 # Where there has been no event yet the log cumulative hazard is η plus this, so that rows keep their ranks.
 NO_HAZARD = -30.0
 
@@ -170,6 +172,12 @@ class Censored(Response):
         at_horizon = self.log_cumulative_hazard(eta, times, follow_up.stratum, learnt, beyond=True)[0]
         return np.array([eta, np.where(np.isfinite(at_horizon), at_horizon, eta + NO_HAZARD)])
 
+    def pooled(self, observed: Observed, forecast: Floats) -> Floats:
+        """A fold has too few rows to show how censoring follows the risk."""
+        if not self._has_outcome_at_horizon or len(forecast) > CENSORING_WEIGHT:
+            return forecast
+        return np.vstack([forecast, self.censoring_weights(observed, forecast[AT_HORIZON])])
+
     @property
     def _has_outcome_at_horizon(self) -> bool:
         """A row of Surv(start, stop, status) is a span of someone's follow-up, so it has none."""
@@ -197,11 +205,15 @@ class Censored(Response):
     def _strata_names(self) -> list[str]:
         return sorted(str(variable).casefold() for variable in self.strata)
 
-    def known_outcomes(self, observed: Observed, risk: Floats) -> tuple[Floats, Floats]:
-        """Return whether each row had its event by the horizon, and the weight that allows for censoring."""
+    def happened(self, observed: Observed) -> Floats:
+        """Return 1 for a row that had its event by the horizon, and otherwise 0."""
         assert self.horizon is not None
-        happened = survival_measures.happened_by(observed, self.horizon)
-        return happened, survival_measures.censoring_weights(observed, self.horizon, risk)
+        return survival_measures.happened_by(observed, self.horizon)
+
+    def censoring_weights(self, observed: Observed, risk: Floats) -> Floats:
+        """Return how many rows each stands for, which is 0 if its outcome by the horizon is unknown."""
+        assert self.horizon is not None
+        return survival_measures.censoring_weights(observed, self.horizon, risk)
 
     def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
         """Concordance and the calibration slope judge η alone, so the horizon does not change them."""
@@ -211,8 +223,8 @@ class Censored(Response):
         if metric == "calibration_slope":
             loss = PartialLikelihood(observed, efron=str(self.word["ties"]) != "breslow")
             return calibration_slope(loss, forecast[RELATIVE], intercept=False)
-        log_hazard = forecast[AT_HORIZON]
-        happened, weights = self.known_outcomes(observed, log_hazard)
+        _, log_hazard, weights = self.pooled(observed, forecast)
+        happened = self.happened(observed)
         if not weights.any():
             return undefined(len(weights))
         if metric == "auc":
@@ -222,7 +234,7 @@ class Censored(Response):
     def limiting_cases(self, metric: str, observed: Observed) -> Floats:
         if metric == "concordance" or self.horizon is None:
             return observed.weights * observed.y
-        return observed.weights * survival_measures.happened_by(observed, self.horizon)
+        return observed.weights * self.happened(observed)
 
     def tabulated(self, observed: Observed, forecast: Floats) -> dict[str, Floats]:
         assert observed.follow_up is not None
@@ -280,7 +292,8 @@ class Censored(Response):
             )
         observed = self.observed(rows)
         predicted = rows["predicted"].to_numpy(float)
-        happened, weights = self.known_outcomes(observed, predicted)
+        happened = self.happened(observed)
+        weights = self.censoring_weights(observed, predicted)
         if not weights.any():
             raise RegspecError(f"Nobody in these rows was followed until the horizon, {self.horizon:g}.")
         known = weights > 0
@@ -294,9 +307,7 @@ class Censored(Response):
         tolerance = time_tolerance(stop)
         times, surviving, _ = self.survival_curve(observed)
         left = surviving[np.searchsorted(times, self.horizon + tolerance, "right") - 1]
-        survived = (stop >= self.horizon - tolerance) & (
-            survival_measures.happened_by(observed, self.horizon) == 0
-        )
+        survived = (stop >= self.horizon - tolerance) & (self.happened(observed) == 0)
         size = observed.weights[survived].sum() / left if left else observed.weights @ observed.y
         return (float(size), float(1 - left)) if size else (np.nan, np.nan)
 

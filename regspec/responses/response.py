@@ -209,6 +209,10 @@ class Response:
         """Return what `measure` and `tabulated` take, which for most responses is η itself."""
         return eta
 
+    def pooled(self, observed: Observed, forecast: Floats) -> Floats:
+        """Return the forecast with whatever a metric should learn from all these rows, not from each fold."""
+        return forecast
+
     @property
     def metrics(self) -> tuple[str, ...]:
         """The metrics of validation, in the order shown."""
@@ -253,6 +257,7 @@ class Response:
     def measures(self, observed: Observed, forecast: Floats) -> Measures:
         """Return all the `metrics`, in their order."""
         with np.errstate(all="ignore"):
+            forecast = self.pooled(observed, forecast)
             found = [self.measure(metric, observed, forecast) for metric in self.metrics]
         return Measures(
             np.array([each.value for each in found]), np.array([each.influence for each in found])

@@ -71,7 +71,6 @@ def test_a_response_that_the_family_cannot_take_names_the_cause(spec, change, wo
         "Surv(t, s) ~ x | family=poisson",
         "t ~ x | family=cox",
         "t ~ x + strata(s)",
-        "Surv(t, s) ~ x:strata(g)",
         "Surv(t, s) ~ x | family=cox | select=forward(criterion=cv(metric=mse))",
         "y ~ x + offset(t) | family=multinomial",
         "y ~ x | family=tweedie(power=2)",
@@ -157,3 +156,37 @@ def test_forward_among_classes_ends_once_no_larger_model_can_win():
     assert fit.terms == ["x0"]
     assert fit.path["deviance"].tolist() == pytest.approx(whole.path["deviance"][: len(fit.path)].tolist())
     assert len(fit.path) < 10 == len(fit.at(size=10).terms)
+
+
+DOSES = {"dose": [1, 2, 3, 4, 5, 6, 7, 8, 9], "pain": [0, 0, 1, 0, 1, 2, 1, 2, 2]}
+PAINS = np.array(["low", "medium", "high"])[DOSES["pain"]]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ("ordered(pain) ~ dose", "levels="),
+        ("factor(pain, ordered=TRUE) ~ dose", "levels="),
+        ("ordered(pain) ~ dose | family=ordinal", "levels="),
+        ('ordered(pain) ~ dose | rows=(pain != "medium")', "event="),
+        ('dose ~ I(ordered(pain) > "low")', "levels="),
+    ],
+)
+def test_words_are_not_ranked_by_the_alphabet(spec, words):
+    with pytest.raises(regspec.DataError, match=words):
+        regspec.fit(spec, DOSES | {"pain": PAINS})
+
+
+@pytest.mark.parametrize(
+    ("spec", "pain"),
+    [
+        ('ordered(pain, levels=c("low", "medium", "high")) ~ dose', PAINS),
+        ('ordered(pain) ~ dose | family=ordinal(levels=c("low", "medium", "high"))', PAINS),
+        ("ordered(pain) ~ dose", pd.Categorical(PAINS, ["low", "medium", "high"])),
+        ("ordered(pain) ~ dose", np.array([2, 10, 30])[DOSES["pain"]]),
+        ("ordered(cut(pain, c(-1, 0, 1, 2))) ~ dose", DOSES["pain"]),
+    ],
+)
+def test_an_order_that_was_given_is_kept(spec, pain):
+    expected = regspec.fit("pain ~ dose | family=ordinal", DOSES).coef["dose"]
+    assert regspec.fit(spec, DOSES | {"pain": pain}).coef["dose"] == pytest.approx(expected)

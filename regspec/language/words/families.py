@@ -1,4 +1,4 @@
-"""The words of family=. Each is also the name of a module in `regspec.families`."""
+"""The words of family=. Each names a module of `regspec.families`, and is in `responses/catalogue.py`."""
 
 from collections.abc import Iterator
 
@@ -64,14 +64,16 @@ FAMILIES = OneOf(
     ),
 )
 
-_OF_TRIALS, _OF_CLASSES = ("binomial", "quasibinomial"), ("multinomial", "ordinal")
-_OF_NUMBERS = tuple(word.name for word in FAMILIES.words if word.name not in (*_OF_CLASSES, "cox"))
+_OF_TRIALS = ("binomial", "quasibinomial")
+_OF_CLASSES = ("multinomial", "ordinal")
+_OF_TIMES = ("cox",)
+_OF_NUMBERS = tuple(word.name for word in FAMILIES.words if word.name not in _OF_CLASSES + _OF_TIMES)
 FAMILIES_OF = {
     **dict.fromkeys(("Cp", "adjR2", "GCV", "sigma=full"), ("gaussian",)),
     **dict.fromkeys(("metric=mse", "metric=mae"), _OF_NUMBERS),
     **dict.fromkeys(("metric=brier", "metric=error"), _OF_TRIALS + _OF_CLASSES),
     "metric=auc": _OF_TRIALS,
-    "metric=concordance": ("cox",),
+    "metric=concordance": _OF_TIMES,
 }
 
 
@@ -93,8 +95,9 @@ def faults(spec: Spec) -> Iterator[Fault]:
         yield call, "strata() is for a Surv(time, status) response. Here, write the variable as a term."
     if not family:
         return
-    if is_surv(spec.response) != (family.name == "cox"):
-        yield family, "A Surv(time, status) response and family=cox each need the other."
+    if is_surv(spec.response) != (family.name in _OF_TIMES):
+        families = listing(_OF_TIMES, last="or")
+        yield family, f"A Surv(time, status) response and family={families} each need the other."
     if is_cbind(spec.response):
         if family.name not in _OF_TRIALS:
             yield family, "A cbind(successes, failures) response needs family=binomial."
