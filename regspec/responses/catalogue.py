@@ -15,9 +15,9 @@ from regspec.responses.response import Response
 
 # By family: the module of this package, and the class in it. Only the one that is asked for is imported.
 KINDS = {
-    "gaussian": "number.Number",
-    "gamma": "number.Number",
-    "tweedie": "number.Number",
+    "gaussian": "number.Numeric",
+    "gamma": "number.Numeric",
+    "tweedie": "amount.Amount",
     "poisson": "count.Count",
     "quasipoisson": "count.Count",
     "negbin": "count.Count",

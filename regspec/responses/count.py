@@ -8,19 +8,17 @@ import pandas as pd
 from regspec.arrays import Floats
 from regspec.families.loss import Observed
 from regspec.families.negbin import NegativeBinomial
-from regspec.responses.held_out import Residuals
+from regspec.responses.held_out import LARGEST_SCORE, Residuals, normal_scores
 from regspec.responses.metrics import Measure, mean_of
-from regspec.responses.number import Number
+from regspec.responses.number import Numeric
 from regspec.responses.reading import are_whole
 
 # At this θ the negative binomial stands for Poisson's distribution, for means up to about a million.
 LARGEST_THETA = 1e9
-# A normal score beyond this has a tail probability that is lost to rounding.
-LARGEST_SCORE = 8.0
 
 
 @dataclass(frozen=True)
-class Count(Number):
+class Count(Numeric):
     def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
         if metric != "deviance":
             return super().measure(metric, observed, forecast)
@@ -32,6 +30,8 @@ class Count(Number):
 
         That distribution gives an interval its shape at each mean. The scores' own quantiles then correct it.
         """
+        from scipy.special import betainc
+
         observed, predicted, weights = rows[["observed", "predicted", "weight"]].to_numpy().T
         exposure = weights if self.exposed else 1.0
         events = observed * exposure
@@ -42,11 +42,11 @@ class Count(Number):
         counts = weights if counted else np.ones_like(weights)
         best = NegativeBinomial().at_best(Observed(events, counts, counts), np.log(expected))
         theta = min(1 / best.parameter, LARGEST_THETA)
-        # A counted row stands for observations that would each have a draw of their own.
-        draws = np.minimum(counts, max(100_000 // len(counts), 1)).astype(int)
-        row = np.repeat(np.arange(len(counts)), draws)
-        scores = _quantile_residuals(events[row], expected[row], theta)
-        return replace(Residuals.of(scores, expected[row], (counts / draws)[row]), theta=theta)
+        share = expected / (theta + expected)
+        more = betainc(events + 1, theta, share)
+        at_least = np.where(events > 0, betainc(events.clip(1), theta, share), 1.0)
+        scores, row, shares = normal_scores(more, at_least, counts)
+        return replace(Residuals.of(scores, expected[row], shares), theta=theta)
 
     def prediction_limits(self, eta: Floats, weights: Floats, level: float, residuals: Residuals) -> Floats:
         if residuals.theta is None:
@@ -59,15 +59,3 @@ class Count(Number):
         scores = residuals.limits(expected, level).clip(-LARGEST_SCORE, LARGEST_SCORE)
         theta = residuals.theta
         return nbinom.ppf(ndtr(scores), theta, theta / (theta + expected)).clip(0) / exposure
-
-
-def _quantile_residuals(events: Floats, expected: Floats, theta: float) -> Floats:
-    """Return the residuals of Dunn and Smyth (1996), which are standard normal if the model holds."""
-    from scipy.special import betainc, ndtri
-
-    share = expected / (theta + expected)
-    more = betainc(events + 1, theta, share)
-    at_least = np.where(events > 0, betainc(events.clip(1), theta, share), 1.0)
-    # Each count is spread at random over its own step of the distribution function.
-    above = more + np.random.default_rng(0).random(len(events)) * (at_least - more)
-    return np.clip(-ndtri(above), -LARGEST_SCORE, LARGEST_SCORE)

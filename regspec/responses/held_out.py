@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats
+from regspec.arrays import Floats, Ints
 from regspec.families.gamma import Gamma
 from regspec.families.loss import Observed
 from regspec.responses.trend import NormalScores, fit_trend
@@ -12,6 +12,10 @@ from regspec.responses.trend import NormalScores, fit_trend
 # The quantiles of the residuals are kept at these shares.
 _TAIL = np.array([0.0005, 0.001, 0.0025])
 SHARES = np.concatenate([_TAIL, np.arange(1, 200) / 200, 1 - _TAIL[::-1]])
+# A normal score beyond this has a tail probability that is lost to rounding.
+LARGEST_SCORE = 8.0
+# Counted rows are written out for their normal scores, up to about this many in all.
+MOST_DRAWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,9 @@ class Residuals:
     quantiles: Floats  # at `SHARES`, of the residuals over their spread
     count: int
     spread: Spread | None = None
-    theta: float | None = None  # where they are normal scores of counts, the θ of their negative binomial
+    # Where the residuals are normal scores, one of these defines their distribution.
+    theta: float | None = None  # of counts
+    dispersion: float | None = None  # of amounts
 
     @staticmethod
     def of(residuals: Floats, predicted: Floats, counts: Floats) -> "Residuals":
@@ -74,3 +80,18 @@ class Residuals:
         quantiles = np.interp([(1 - level) / 2, (1 + level) / 2], SHARES, self.quantiles)
         sizes = self.spread(predicted) if self.spread else np.ones_like(predicted)
         return quantiles[:, None] * sizes
+
+
+def normal_scores(more: Floats, at_least: Floats, counts: Floats) -> tuple[Floats, Ints, Floats]:
+    """Return the residuals of Dunn and Smyth (1996), which are standard normal if the distribution holds.
+
+    The arguments are each row's chance of more than its response, and of at least as much. A response with a
+    chance of its own is spread at random between the two, once for each observation that its row counts.
+    So with the scores come their rows, and how many observations each stands for.
+    """
+    from scipy.special import ndtri
+
+    draws = np.minimum(counts, max(MOST_DRAWS // len(counts), 1)).astype(int)
+    row = np.repeat(np.arange(len(counts)), draws)
+    above = more[row] + np.random.default_rng(0).random(len(row)) * (at_least - more)[row]
+    return np.clip(-ndtri(above), -LARGEST_SCORE, LARGEST_SCORE), row, (counts / draws)[row]

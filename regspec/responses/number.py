@@ -26,7 +26,7 @@ from regspec.responses.response import Counts, ResidualPlot
 
 
 @dataclass(frozen=True)
-class Number(GLMResponse):
+class Numeric(GLMResponse):
     task = "regression"
     stratifies_folds = False
     has_prediction_intervals = True

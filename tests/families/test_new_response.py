@@ -1,4 +1,4 @@
-"""A new model of times is a family, a response and their entries. Weibull's shows that nothing else is needed."""
+"""A new model of times needs only a family, a response and their entries, as Weibull's shows."""
 
 import sys
 from dataclasses import dataclass
