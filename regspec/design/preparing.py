@@ -15,7 +15,7 @@ from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.learning import learn
 from regspec.design.matrix import dense_matrix, sparse_matrix, standardise
 from regspec.design.relearning import learning_from_the_past
-from regspec.design.sampling import sampling_of
+from regspec.design.sampling import require_declared_weights, sampling_of
 from regspec.design.sources import Reading, Source, Sources
 from regspec.design.terms import Variable
 from regspec.language.spec import Spec
@@ -62,6 +62,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     centre, unit = standardise(x, formula.intercept)
     model = Model(blueprint.response.family, learned.layout, centre, unit, blueprint.response)
     rows = rows_of(spec, blueprint, model, inputs, x)
+    require_declared_weights(spec, rows)
     filled = filling.finish(blueprint, rows) if filling else None
     if filled:
         rows = filled.rows

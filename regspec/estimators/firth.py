@@ -9,7 +9,7 @@ from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.solvers.likelihood.firth import fit_firth
-from regspec.solvers.likelihood.profile import penalised_ratio, profile_limits
+from regspec.solvers.likelihood.profile import RISE_FOR_95, penalised_ratio, profile_limits
 from regspec.solvers.path import Solution
 
 
@@ -35,8 +35,8 @@ class _PenalisedProfile(Profile):
     design: Design
     model: Coefficients
 
-    def limits(self, contrasts: Floats) -> ProfileLimits:
-        return ProfileLimits(*profile_limits(self.design, self.model, contrasts))
+    def limits(self, contrasts: Floats, rise: float | None = None) -> ProfileLimits:
+        return ProfileLimits(*profile_limits(self.design, self.model, contrasts, rise or RISE_FOR_95))
 
     def statistic(self, contrasts: Floats) -> float:
         return penalised_ratio(self.design, self.model, contrasts)

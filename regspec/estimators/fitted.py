@@ -24,14 +24,14 @@ class ProfileLimits(NamedTuple):
 
 
 class Profile(ABC):
-    """Limits and tests that an estimator offers in place of Wald's, for independent rows of equal standing.
+    """Limits and tests that an estimator offers in place of Wald's. Robust errors rescale them.
 
     A contrast is a row of multipliers for the parameters, in the units of the design's columns.
     """
 
     @abstractmethod
-    def limits(self, contrasts: Floats) -> ProfileLimits:
-        """Return the limits and test of each contrast by itself."""
+    def limits(self, contrasts: Floats, rise: float | None = None) -> ProfileLimits:
+        """Return the limits and test of each contrast by itself. `rise` is χ² at a limit, if not for 95%."""
 
     @abstractmethod
     def statistic(self, contrasts: Floats) -> float:

@@ -1,7 +1,7 @@
 """One model's work on its training data: its record, and what can still be asked of it."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -126,9 +126,15 @@ class Analysis:
             return None
         columns = np.unique(columns_at(record, found.inference.positions))
         covariance = covariance_of(self.data.design, found.inference.scaled_covariance, columns[columns >= 0])
+        covariance = replace(covariance, unsupported=found.inference.scaled_unsupported)
         if record.refitted:
             return covariance
-        return self._response.with_own_errors(covariance, self.data.design, self._model)
+        covariance = self._response.with_own_errors(covariance, self.data.design, self._model)
+        if not covariance.hazard_variances or found.inference.kind == "classical":
+            return covariance
+        from regspec.inference.baseline import with_robust_hazard_errors
+
+        return with_robust_hazard_errors(covariance, self._rows, self._model, found.inference.kind)
 
     def tests(self) -> pd.DataFrame | None:
         with job():

@@ -25,5 +25,6 @@ def with_table(found: Estimate, data: Dataset) -> tuple[Estimate, Inferred | Non
 def _with_nothing_lost(table: Inferred) -> Inferred:
     """Complete data gives the plain fit, in a table of the same columns as a pooled one."""
     inference, rows = table.inference, len(table.inference.positions)
-    figures = inference.table | {"df": np.full(rows, inference.df), "fmi": np.zeros(rows)}
+    df = inference.table.get("df", np.full(rows, inference.errors.df))
+    figures = inference.table | {"df": df, "fmi": np.zeros(rows)}
     return replace(table, inference=replace(inference, table=figures))

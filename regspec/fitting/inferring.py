@@ -11,16 +11,15 @@ import pandas as pd
 from regspec.arrays import Bools, Ints
 from regspec.design.blueprint import Blueprint
 from regspec.errors import DataError
-from regspec.estimators.estimator import Estimator
-from regspec.fitting.controls import controls
+from regspec.fitting.controls import controls, double_selection
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, estimate, with_both_outcomes
 from regspec.inference.wald import Inference, infer
 from regspec.language.spec import Spec
 from regspec.problem.design import Design
+from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.solvers.likelihood.unpenalised import existing
-from regspec.solvers.path import Solution
 from regspec.tuning.folds import INFERENCE, held_out
 
 
@@ -40,44 +39,77 @@ class Inferred:
 
 
 def inferred(found: Estimate, data: Dataset) -> Inferred | None:
-    """None where terms were chosen or shrunk and there is no infer=."""
-    spec, design, chosen = found.plan.spec, data.design, found.selected.terms
-    if spec.method and not spec["infer"]:
+    """Return the fit for a model's table. After selection or shrinkage there is none without infer=."""
+    spec = found.plan.spec
+    if not spec.method:
+        fitted = found.plan.estimator.fitted(data.design, found.selected.solution)
+        every = np.arange(len(data.design.layout.terms))
+        return Inferred(
+            infer(fitted, is_full=True), round(data.design.n), every, every[:0], data.blueprint, every
+        )
+    if not spec["infer"]:
         return None
-    scheme = spec["infer"] and spec["infer"].name
-    clusters = data.sample.value.clusters if spec["cluster"] else None
-    terms = chosen = chosen if spec.method else np.ones_like(chosen)
-    if scheme == "split":
-        selecting, others = _halves(data.sample.value, spec)
-        recipe = _for_part(spec, selecting.design)
-        with _explained("infer=split chooses terms on a share of the rows."):
-            chosen = estimate(selecting, recipe).selected.terms
-            terms = chosen | controls(selecting, recipe)
-        design, clusters = others.design, others.clusters
-    elif scheme == "double":
-        with _explained("infer=double chooses terms to predict each kept column."):
-            terms = chosen | controls(data.sample.value, spec)
+    if spec["infer"].name == "split":
+        return _on_other_rows(found, data)
+    if spec["infer"].name == "double":
+        return _of_kept_terms(found, data)
+    return _refitted(found, data, data.design, found.selected.terms, found.selected.terms)
+
+
+def _on_other_rows(found: Estimate, data: Dataset) -> Inferred:
+    """Repeat the selection on a share of the rows, and fit what it chooses to the rest."""
+    selecting, others = _halves(data.sample.value, found.plan.spec)
+    spec = _for_part(found.plan.spec, selecting.design)
+    with _explained("infer=split chooses terms on a share of the rows."):
+        chosen = estimate(selecting, spec).selected.terms
+        terms = chosen | controls(selecting, spec)
+    return _refitted(found, data, others.design, terms, chosen)
+
+
+def _of_kept_terms(found: Estimate, data: Dataset) -> Inferred:
+    """Fit the terms that double selection chooses, and report the kept ones."""
+    with _explained("infer=double chooses terms to predict each kept column."):
+        for_response, for_kept = double_selection(data.sample.value, found.plan.spec, found.selected.terms)
+    whole = _refitted(found, data, data.design, for_response | for_kept, for_response)
+    layout = data.design.layout
+    inference = whole.inference.of_columns(layout.kept_columns)
+    return replace(whole, inference=inference, tested=np.flatnonzero(layout.kept))
+
+
+def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chosen: Bools) -> Inferred:
+    """Fit these terms with no penalty. Those that were not `chosen` for the response are controls."""
+    spec = found.plan.spec
     estimator = found.plan.estimator
-    solution = _refitted(estimator, design, terms, spec) if scheme else found.selected.solution
-    robust = spec["se"].name == "robust" or scheme in ("split", "double")
-    inference = infer(estimator.fitted(design, solution), robust, clusters, not spec.method)
-    if scheme:
-        own = (note for note in solution.notes if note not in found.selected.solution.notes)
-        notes = (f"In the fit for infer={scheme}: {note}" for note in own)
-        inference = replace(inference, notes=(*notes, *inference.notes))
-    reported = terms
-    if scheme == "double":
-        inference, reported = inference.of_columns(design.layout.kept_columns), design.layout.kept
-    fitted, added = np.flatnonzero(terms), np.flatnonzero(terms & ~chosen)
-    return Inferred(inference, round(design.n), fitted, added, data.blueprint, np.flatnonzero(reported))
+    scheme = spec["infer"].name
+    with _explained(f"infer={scheme} refits the chosen terms with no penalty."):
+        solution = existing(design, estimator.fit_terms(with_both_outcomes(design), terms))
+    inference = infer(estimator.fitted(design, solution), se=spec["se"].name)
+    new_notes = (note for note in solution.notes if note not in found.selected.solution.notes)
+    notes = (*(f"In the fit for infer={scheme}: {note}" for note in new_notes), *inference.notes)
+    fitted = np.flatnonzero(terms)
+    added = np.flatnonzero(terms & ~chosen)
+    return Inferred(replace(inference, notes=notes), round(design.n), fitted, added, data.blueprint, fitted)
 
 
 def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
+    """Return the rows that select, and the others."""
     sample = sample.unrolled()
-    ((selecting,),) = held_out(sample, spec["infer"], spec["seed"], INFERENCE)
-    return sample.take(selecting).relearnt(), sample.take(
-        np.delete(np.arange(len(sample.rows)), selecting)
-    ).relearnt()
+    sampling = sample.design.sampling
+    if sampling.periods is not None and not sampling.clustered:
+        selecting = _earliest(sampling.periods, sample.design, spec["infer"]["fraction"])
+    else:
+        ((selecting,),) = held_out(sample, spec["infer"], spec["seed"], INFERENCE)
+    others = np.delete(np.arange(len(sample.rows)), selecting)
+    return sample.take(selecting), sample.take(others)
+
+
+def _earliest(periods: Ints, design: Rows, fraction: float) -> Ints:
+    """Return about this share of the rows, from the first. Neighbours in time share their errors, so rows
+    that were split at random would not be independent of those that select."""
+    if not periods.any():
+        raise DataError("With order=, infer=split needs at least two different times, and there is one.")
+    so_far = np.cumsum(np.bincount(periods, design.counts))[:-1]
+    return np.flatnonzero(periods <= np.argmin(np.abs(so_far - fraction * design.n)))
 
 
 def _for_part(spec: Spec, part: Design) -> Spec:
@@ -87,14 +119,9 @@ def _for_part(spec: Spec, part: Design) -> Spec:
     return spec
 
 
-def _refitted(estimator: Estimator, design: Design, terms: Bools, spec: Spec) -> Solution:
-    with _explained(f"infer={spec['infer'].name} refits the chosen terms with no penalty."):
-        return existing(design, estimator.fit_terms(with_both_outcomes(design), terms))
-
-
 @contextmanager
 def _explained(step: str) -> Iterator[None]:
-    """An error here is not about the model itself, which has been fitted."""
+    """Put the step before an error's message, since the error is not about the model itself."""
     try:
         yield
     except DataError as error:

@@ -8,10 +8,11 @@ from regspec.errors import DataError, counted
 from regspec.estimators.catalogue import estimator_for
 from regspec.estimators.estimator import Estimator
 from regspec.fitting.builders import components, penalties, selection
+from regspec.fitting.clustered_selection import criterion_for_clusters, default_note, ignored_cluster_notes
 from regspec.language.combinations import check_combinations
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import Choice, fault, is_auto, listed
-from regspec.language.words.criteria import CRITERIA, METRICS
+from regspec.language.words.criteria import CRITERIA, METRICS, has_one_candidate
 from regspec.methods.method import Method
 from regspec.methods.plain import Plain
 from regspec.problem.design import Design
@@ -56,6 +57,7 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     if not spec.method:
         return Plan(spec, estimator, Plain(estimator), None)
     written, notes = _criterion_for(spec, spec.method, design)
+    notes += ignored_cluster_notes(spec.method, written, design.sampling)
     if written is not spec.criterion:
         spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
     criterion = _criterion(written, estimator) if written else None
@@ -69,14 +71,16 @@ def make_plan(spec: Spec, design: Design) -> Plan:
 
 def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
     criterion = spec.criterion
-    if criterion is None and _has_one_candidate(method):
+    if criterion is None and has_one_candidate(method):
         return None, ()
     if criterion is None or is_auto(criterion):
+        if spec["select"] and (default := criterion_for_clusters(method, design.sampling)):
+            return _with_metric(default, design), (default_note(default, design.sampling),)
         if spec.method_clause == "select" and design.wide:
             return CRITERIA["EBIC"](), (f"With {_shape(design)} the data is wide, so the criterion is EBIC.",)
         criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
-    if criterion.name in RESAMPLING and not criterion.has("metric"):
-        return criterion.updated(metric=METRICS[design.response.tuning_metric]()), ()
+    if criterion.name in RESAMPLING:
+        return _with_metric(criterion, design), ()
     if criterion.name not in ("AIC", "BIC", "AICc", "adjR2", "Cp"):
         return criterion, ()
     most = method["max"]
@@ -96,16 +100,15 @@ def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice |
     return criterion, ()
 
 
+def _with_metric(criterion: Choice, design: Design) -> Choice:
+    if criterion.name not in RESAMPLING or criterion.has("metric"):
+        return criterion
+    return criterion.updated(metric=METRICS[design.response.tuning_metric]())
+
+
 def _shape(design: Design) -> str:
     unit = "row" if design.sample_size == design.n else "event"
     return f"{counted(design.p, 'column')} and {counted(design.sample_size, unit)}"
-
-
-def _has_one_candidate(method: Choice) -> bool:
-    if method.name in ("pcr", "pls"):
-        return isinstance(method["components"], int)
-    one_lambda = isinstance(method["lambda"], float) or method.has("bound") or method.has("lasso")
-    return one_lambda and len(listed(method["alpha"])) == 1
 
 
 def _uses_full_sigma(criterion: Choice) -> bool:
@@ -121,7 +124,9 @@ def _criterion(written: Choice, estimator: Estimator) -> Criterion:
         return Stability(written["cutoff"], written["false"], estimator)
     if written.name == "pvalue":
         return None
-    return Information(written.name, _uses_full_sigma(written), written["gamma"] or 0.0, written["k"] or 0.0)
+    return Information(
+        written.name, _uses_full_sigma(written), written["gamma"] or 0.0, written["k"] or 0.0, estimator
+    )
 
 
 _BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion, Estimator], Method]] = {
@@ -134,11 +139,11 @@ _BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion, Estimator], Meth
 def _filled(spec: Spec) -> Spec:
     """With every default written out, except those that would be errors or change the meaning if typed."""
     filled = Spec(spec.response, spec.predictors, spec.clauses.filled())
-    robust = spec["cluster"] or (spec["infer"] and spec["infer"].name != "naive")
-    if spec.firth or (spec.method and not spec["infer"]):
-        filled = filled.updated(se=None)
-    elif robust:
+    if spec["se"].name == "auto" and spec["infer"] and spec["infer"].name != "naive":
+        # A model that selection has made may be wrong, and classical errors take it to be right.
         filled = filled.updated(se=spec.clauses.choice("se", "robust"))
+    elif spec["se"].name == "auto" and spec.method and not spec["infer"]:
+        filled = filled.updated(se=None)
     if not (written := spec.method):
         return filled
     method = written.filled().updated(criterion=spec.criterion and spec.criterion.filled())

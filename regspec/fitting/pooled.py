@@ -26,7 +26,8 @@ class PooledFits(Inferred):
 
 def pooled_fit(found: Estimate, data: Dataset, imputations: Imputations) -> tuple[Estimate, PooledFits]:
     """`found` is the fit to the first imputation, and is returned with the pooled coefficients."""
-    spec, layout, solution = found.plan.spec, data.design.layout, found.selected.solution
+    layout = data.design.layout
+    solution = found.selected.solution
     deviances = []
 
     def fits() -> Iterator[Inference]:
@@ -38,12 +39,7 @@ def pooled_fit(found: Estimate, data: Dataset, imputations: Imputations) -> tupl
                     "they cannot be pooled. Merge rare levels, or leave the term out."
                 )
             deviances.append(own.deviance)
-            yield infer(
-                replace(found.plan.estimator.fitted(rows, own), profile=None),
-                spec["se"].name == "robust",
-                rows.sampling.clusters,
-                True,
-            )
+            yield infer(found.plan.estimator.fitted(rows, own), is_full=True, profiled=False)
 
     pooled = pool(fits())
     coefficients = data.design.anchored(pooled.fitted.regression.coefficients(pooled.fitted.theta))

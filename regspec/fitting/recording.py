@@ -8,6 +8,7 @@ from regspec.assessment.validation import Validation
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred
+from regspec.fitting.path_table import path_table, scaling_notes
 from regspec.inference.span import span_of
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
@@ -15,8 +16,6 @@ from regspec.problem.rows import Rows
 from regspec.problem.span import Span
 from regspec.responses.learnt import Learnt
 from regspec.results.record import Errors, Record
-from regspec.solvers.likelihood.dispersion import overdispersion_notes
-from regspec.tuning.information import customary_scores
 from regspec.version import __version__
 
 
@@ -24,9 +23,9 @@ def record_of(
     name: str, data: Dataset, found: Estimate, inferred: Inferred | None, validation: Validation | None
 ) -> Record:
     design, selected, family = data.design, found.selected, data.design.family
-    model, path = selected.solution.coefficients, _path_table(design, found)
+    model, path = selected.solution.coefficients, path_table(design, found)
     original = design.model.in_original_units(model)
-    notes = [*data.notes, *found.notes, *overdispersion_notes(design)]
+    notes = [*data.notes, *found.notes, *scaling_notes(design, found)]
     notes += inferred.inference.notes if inferred else ()
     response = data.blueprint.response
     learnt = Learnt()
@@ -64,6 +63,8 @@ def record_of(
         estimates=learnt.estimates,
         shortlist=selected.pick.path.shortlist,
         shares=selected.pick.path.stability,
+        step_errors=_step_errors(design, found),
+        clusters=design.sampling.cluster_count,
         in_parts=not isinstance(data, InMemory),
         missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
     )
@@ -93,34 +94,26 @@ def _span(design: Design, found: Estimate) -> Span | None:
     return span_of(design, columns, selected.solution.coefficients.columns)
 
 
-def _path_table(design: Design, found: Estimate) -> dict[str, object]:
-    pick, spec = found.selected.pick, found.plan.spec
-    path, deviance = pick.path, pick.path.deviance.copy()
-    averaged = path.shortlist and path.shortlist.averaged
-    if found.plan.estimator.searches_own_fits and not averaged:
-        deviance[pick.index] = found.selected.solution.deviance
-    table: dict[str, object] = {**path.labels, "size": path.size}
-    if path.terms is not None:
-        table["terms"] = [np.flatnonzero(terms) for terms in path.terms]
-    elif path.df is not None:
-        table["df"] = path.df
-    table |= {"deviance": deviance, "score": pick.score, "score_se": pick.score_se}
-    # Cp needs the full model, which can cost more than a whole penalised path.
-    with_cp = not spec["penalty"] or bool(spec.criterion and spec.criterion.name == "Cp")
-    return table | customary_scores(design, deviance, path.df, with_cp, unshrunken=not spec["penalty"])
+def _step_errors(design: Design, found: Estimate) -> str:
+    criterion = found.plan.spec.criterion
+    if criterion is None or criterion.name != "pvalue":
+        return "classical"
+    from regspec.methods.pvalue_steps import errors_of_steps
+
+    return errors_of_steps(design)
 
 
 def _errors(inferred: Inferred) -> Errors:
     found = inferred.inference
-    terms, controls = tuple(inferred.terms.tolist()), tuple(inferred.controls.tolist())
     return Errors(
-        found.kind,
-        found.table,
-        found.positions,
-        found.df,
-        found.dispersion,
-        found.test,
-        inferred.n,
-        terms,
-        controls,
+        kind=found.kind,
+        table=found.table,
+        positions=found.positions,
+        df=found.errors.df,
+        dispersion=found.errors.dispersion.phi,
+        test=found.test,
+        n=inferred.n,
+        terms=tuple(inferred.terms.tolist()),
+        controls=tuple(inferred.controls.tolist()),
+        reason=found.errors.rule.reason,
     )

@@ -1,28 +1,28 @@
 """Rubin's rules: one inference from the fits to several imputations."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, stdtr, stdtrit
 
 from regspec.arrays import Floats, Ints
 from regspec.design.blueprint import Blueprint
+from regspec.estimators.covariance.rule import ParameterCovariance, wald_statistic
 from regspec.estimators.fitted import Fitted
 from regspec.inference.hypotheses import Hypothesis, hypotheses
-from regspec.inference.terms import wald_statistic
-from regspec.inference.wald import UPPER_QUANTILE, Inference
+from regspec.inference.terms import Contrasts, f_pvalue, tabulated
+from regspec.inference.wald import Inference, wald_columns
 from regspec.solvers.likelihood.regression import Regression
 
 
 @dataclass(frozen=True, eq=False)
 class Pooled(Inference):
-    """`fitted` has the mean of the fits' parameters, and `spread` their total covariance."""
+    """Its `errors` have the mean of the fits' parameters, and their total covariance."""
 
     thetas: Floats  # imputations by parameters
     within: Floats  # the mean of the fits' covariances
-    complete_df: float  # what one fit would have, were nothing missing
+    complete: ParameterCovariance  # the first fit's, whose degrees of freedom are those of complete data
 
     @property
     def test(self) -> str:
@@ -30,86 +30,120 @@ class Pooled(Inference):
 
 
 def pool(fits: Iterable[Inference]) -> Pooled:
-    """Of the same columns. They are taken one at a time, since each holds its own design."""
-    thetas, estimates, variances, dispersions, within = [], [], [], [], np.zeros(())
+    """Pool fits of the same columns. They are taken one at a time, since each holds its own design."""
+    thetas = []
+    tables = []
+    dispersions = []
+    within = np.zeros(())
     for count, fit in enumerate(fits):
         if not count:
-            first, unit = fit, np.where(fit.table["se"] > 0, fit.table["se"], 1)
+            first = fit
         thetas.append(fit.fitted.regression.parameters.natural(fit.fitted.theta))
-        # In units of the first fit's errors, so that the squares of a column on a wild scale are numbers.
-        estimates.append(fit.table["estimate"] / unit)
-        variances.append((fit.table["se"] / unit) ** 2)
-        dispersions.append(fit.dispersion)
+        tables.append(fit.table)
+        dispersions.append(fit.errors.dispersion.phi)
         within = within + fit.scaled_covariance
-    times, design = len(thetas), first.fitted.regression.design
-    theta, within = np.mean(thetas, axis=0), within / times
-    # Where the fits use the normal distribution, there are still only so many observations to spare.
-    spare = design.sample_size - len(theta)
-    complete_df = first.df if first.df < np.inf else max(spare, 1)
-    between = (1 + 1 / times) * np.var(estimates, axis=0, ddof=1)
-    total = np.mean(variances, axis=0) + between
-    with np.errstate(all="ignore"):
-        lost = between / total
-        df = _barnard_rubin(lost, (times - 1) / lost**2, complete_df)
-        estimate, se = np.mean(estimates, axis=0) * unit, np.sqrt(total) * unit
-        statistic, reach = estimate / se, stdtrit(df, UPPER_QUANTILE) * se
-    table = {"estimate": estimate, "se": se, "statistic": statistic, "p": 2 * stdtr(df, -np.abs(statistic))}
-    table |= {"lower": estimate - reach, "upper": estimate + reach, "df": df}
-    table["fmi"] = lost + (1 - lost) * 2 / (df + 3)
+    imputations = len(thetas)
+    within = within / imputations
+    complete = first.errors
+    table = _pooled_table(tables, complete)
+
+    theta = np.mean(thetas, axis=0)
     deviations = thetas - theta
-    spread = within + deviations.T @ deviations * ((1 + 1 / times) / (times - 1))
-    mean = Fitted(Regression.of(design, first.fitted.regression.parameters.columns), theta, spread)
-    # Limits for predictions take the fewest degrees of freedom of any coefficient.
-    shared = float(np.fmin.reduce(df, initial=complete_df)), float(np.mean(dispersions)), first.notes
+    total = within + deviations.T @ deviations * ((1 + 1 / imputations) / (imputations - 1))
+    regression = Regression.of(first.fitted.regression.design, first.fitted.regression.parameters.columns)
+    errors = ParameterCovariance(
+        Fitted(regression, theta, total),
+        complete.rule,
+        total,
+        # Limits for predictions take the fewest degrees of freedom of any coefficient.
+        df=float(np.fmin.reduce(table["df"], initial=_finite(complete.df, complete))),
+        dispersion=replace(complete.dispersion, phi=float(np.mean(dispersions))),
+        unsupported=None if complete.unsupported is None else first.fitted.natural(complete.unsupported),
+    )
     return Pooled(
-        first.kind,
+        errors,
         first.positions,
         table,
-        *shared,
-        mean,
-        spread,
+        first.notes,
         first.shown,
-        np.array(thetas),
-        within,
-        complete_df,
+        missing=np.isnan(table["se"]),
+        profiled=False,
+        thetas=np.array(thetas),
+        within=within,
+        complete=complete,
     )
 
 
-def _barnard_rubin(lost: Floats, large_sample_df: Floats, complete_df: float) -> Floats:
-    """Barnard and Rubin (1999). `lost` is the share of the variance that is due to the gaps."""
+def _pooled_table(tables: list[dict[str, Floats]], complete: ParameterCovariance) -> dict[str, Floats]:
+    imputations = len(tables)
+    # In units of the first fit's errors, the squares of a column on a wild scale are still numbers.
+    unit = np.where(tables[0]["se"] > 0, tables[0]["se"], 1)
+    estimates = [table["estimate"] / unit for table in tables]
+    between = (1 + 1 / imputations) * np.var(estimates, axis=0, ddof=1)
+    total = np.mean([(table["se"] / unit) ** 2 for table in tables], axis=0) + between
+    shared_df = np.full(len(unit), _finite(complete.df, complete))
+    complete_df = np.mean([table.get("df", shared_df) for table in tables], axis=0)
+    with np.errstate(all="ignore"):
+        lost = between / total
+        df = _barnard_rubin(lost, (imputations - 1) / lost**2, complete_df)
+    estimate = np.mean(estimates, axis=0) * unit
+    se = np.sqrt(total) * unit
+    fmi = lost + (1 - lost) * 2 / (df + 3)
+    return {"estimate": estimate, "se": se, **wald_columns(estimate, se, df), "df": df, "fmi": fmi}
+
+
+def _finite(df: float, errors: ParameterCovariance) -> float:
+    """Where a fit uses the normal distribution, there are still only so many observations to spare."""
+    if df != np.inf:
+        return df
+    return max(errors.fitted.regression.design.sample_size - len(errors.fitted.theta), 1)
+
+
+def _barnard_rubin(lost: Floats, large_sample_df: Floats, complete_df: Floats | float) -> Floats:
+    """Return the degrees of freedom of Barnard and Rubin (1999). `lost` is the share of the variance that is
+    due to the gaps."""
     observed_df = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - lost)
     return 1 / (1 / large_sample_df + 1 / observed_df)
 
 
 def pooled_tests(pooled: Pooled, blueprint: Blueprint, terms: Ints) -> pd.DataFrame:
-    """D₁ of Li, Raghunathan and Rubin (1991), for each term given those that do not contain it."""
-    regression, theta, times = pooled.fitted.regression, pooled.fitted.theta, len(pooled.thetas)
-    rows = hypotheses(regression.design, blueprint, regression.parameters.columns, terms)
-    lacking = np.isnan(pooled.table["se"])
+    """Return D₁ of Li, Raghunathan and Rubin (1991), for each term given those that do not contain it."""
+    regression = pooled.fitted.regression
+    theta = pooled.fitted.theta
+    imputations = len(pooled.thetas)
+    complete = pooled.complete
+    contrasts = Contrasts(complete.fitted)
 
     def squares(hypothesis: Hypothesis) -> Floats:
-        """Beside the covariance within imputations: of the estimate, and of the variance between them."""
-        if not hypothesis.df or lacking[hypothesis.places].any():
-            return np.full(2, np.nan if hypothesis.df else 0.0)
-        own, *each = (wald_statistic(hypothesis, v, pooled.within) for v in (theta, *(pooled.thetas - theta)))
-        return np.array([own, sum(each) * (1 + 1 / times) / (times - 1)])
+        """Return the size of the estimate, and of the variance between imputations, each as a χ² statistic
+        against the covariance within them."""
+        if not hypothesis.df:
+            return np.zeros(2)
+        within = hypothesis.variance(pooled.within)
+        between = sum(wald_statistic(hypothesis.of(own - theta), within) for own in pooled.thetas)
+        between *= (1 + 1 / imputations) / (imputations - 1)
+        return np.array([wald_statistic(hypothesis.of(theta), within), between])
 
-    def compared(pairs: list[tuple[Hypothesis, Hypothesis]]) -> tuple[Floats, Ints, Floats]:
-        df = np.array([more.df - base.df for base, more in pairs], int)
-        rises = np.array([squares(more) - squares(base) for base, more in pairs]).reshape(-1, 2)
+    def test(base: Hypothesis, stronger: Hypothesis) -> tuple[float, float]:
+        if pooled.missing[stronger.places].any() or not complete.has_room_for(stronger.df):
+            return np.nan, np.nan
+        count = stronger.df - base.df
+        chi_square, between = np.maximum(squares(stronger) - squares(base), 0)
+        increase = between / count
+        f, complete_df = complete.f_test(chi_square / (1 + increase), contrasts.added(base, stronger))
         with np.errstate(all="ignore"):
-            mean, increase = np.maximum(rises.T, 0) / np.where(df > 0, df, np.nan)
-            t, inverse = df * (times - 1), 1 / increase
-            few = t * (1 + 1 / df) * (1 + inverse) ** 2 / 2
-            # A term of one column then agrees with its row of the table.
-            large = np.where((t > 4) & (df > 1), 4 + (t - 4) * (1 + (1 - 2 / t) * inverse) ** 2, few)
-            statistic = mean / (1 + increase)
-            spare = _barnard_rubin(increase / (1 + increase), large, pooled.complete_df)
-        return statistic, df, fdtrc(df, spare, statistic)
+            large_sample_df = _large_sample_df(count, imputations, increase)
+            df = _barnard_rubin(increase / (1 + increase), large_sample_df, _finite(complete_df, complete))
+        return f, f_pvalue(f, count, float(df))
 
-    table = dict(
-        zip(("statistic", "df", "p"), compared([(row.base, row.absent) for row in rows]), strict=True)
-    )
-    if any(row.linear for row in rows):
-        table["p_nonlinear"] = compared([(row.base, row.linear or row.base) for row in rows])[2]
-    return pd.DataFrame(table, [regression.design.layout.terms[term] for term in terms])
+    rows = hypotheses(regression.design, blueprint, regression.parameters.columns, terms)
+    return tabulated(rows, test, [regression.design.layout.terms[term] for term in terms])
+
+
+def _large_sample_df(count: int, imputations: int, increase: Floats) -> Floats:
+    """Return D₁'s denominator degrees of freedom, from the relative increase in variance due to the gaps."""
+    t = count * (imputations - 1)
+    # A term of one column takes the second form, and so agrees with its row of the table.
+    if t > 4 and count > 1:
+        return 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2
+    return t * (1 + 1 / count) * (1 + 1 / increase) ** 2 / 2

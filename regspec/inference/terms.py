@@ -1,144 +1,148 @@
-"""Tests of whole terms, each given the terms that do not contain it (type II; Nelder, 1977)."""
+"""Tests of whole terms, each given the terms that do not contain it (type II; Nelder, 1977).
 
-from collections.abc import Sequence
-from functools import partial
+A test compares two hypotheses: the base, that the terms which contain this one are absent, and a stronger one
+that also removes the term. Its statistic is the difference of their χ² statistics against the full model.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import cho_factor, cho_solve, lapack, solve_triangular
 
 from regspec.arrays import Floats, Ints
 from regspec.design.blueprint import Blueprint
+from regspec.estimators.covariance.rule import wald_statistic
 from regspec.estimators.fitted import Fitted
-from regspec.inference.hypotheses import Hypothesis, hypotheses
+from regspec.inference.hypotheses import Hypothesis, TermHypotheses, hypotheses
+from regspec.inference.restricted import deviance_rises
 from regspec.inference.wald import Inference
-from regspec.problem.rows import BLOCK_CELLS, Rows
-from regspec.solvers.likelihood.newton import Newton
-from regspec.solvers.likelihood.regression import Piece
-from regspec.solvers.linalg.r_factor import solved
+from regspec.runtime.caching import cached_property
 
-# A restricted fit is done when a step promises less than this fall in deviance, which is then taken off.
-RESTRICTED = 1e-9
-# Steps with the full model's information go on while each promises less than this share of the last.
-QUICK = 0.2
-# A covariance is singular where a variable keeps less than this share of its variance, given the others.
-SINGULAR = 1e-12
+# It takes the base hypothesis and a stronger one, and returns the statistic and the p-value.
+Test: TypeAlias = Callable[[Hypothesis, Hypothesis], tuple[float, float]]
 
 
 def term_tests(inference: Inference, blueprint: Blueprint, terms: Ints, tested: Ints) -> pd.DataFrame:
-    """`terms` are all that were fitted, and `tested` those of them that get a row."""
-    from scipy.special import chdtrc, fdtrc
-
+    """Return a row for each term in `tested`. `terms` are all that were fitted."""
     regression = inference.fitted.regression
-    design, columns = regression.design, regression.parameters.columns
-    every = hypotheses(design, blueprint, columns, terms)
+    design = regression.design
+    every = hypotheses(design, blueprint, regression.parameters.columns, terms)
     rows = [every[at] for at in np.searchsorted(terms, tested)]
-    asked = [each for row in rows for each in row if each and each.df]
-    rises = dict(zip(asked, _rises(inference, asked), strict=True))
+    asked = [hypothesis for row in rows for hypothesis in row if hypothesis and hypothesis.df]
+    tests = _Tests(inference, asked)
+    return tabulated(rows, tests.compare, [design.layout.terms[term] for term in tested])
 
-    def compared(pairs: list[tuple[Hypothesis, Hypothesis]]) -> tuple[Floats, Ints, Floats]:
-        df = np.array([more.df - base.df for base, more in pairs], int)
-        rise = np.maximum([rises.get(more, 0.0) - rises.get(base, 0.0) for base, more in pairs], 0)
-        mean = rise / np.where(df > 0, df, np.nan)
-        p = fdtrc(df, inference.df, mean) if inference.df < np.inf else chdtrc(df, mean * df)
-        return (mean if inference.test == "F" else mean * df), df, p
 
-    statistic, df, p = compared([(row.base, row.absent) for row in rows])
+def tabulated(rows: list[TermHypotheses], test: Test, names: list[str]) -> pd.DataFrame:
+    """Return the table of each term's test and, if any term is a curve, of its test against a line."""
+
+    def tested(base: Hypothesis, stronger: Hypothesis | None) -> tuple[float, float]:
+        if stronger is None or stronger.df == base.df:
+            return np.nan, np.nan
+        return test(base, stronger)
+
+    statistic, p = np.reshape([tested(row.base, row.absent) for row in rows], (-1, 2)).T
+    df = np.array([row.absent.df - row.base.df for row in rows], int)
     table = {"statistic": statistic, "df": df, "p": p}
     if any(row.linear for row in rows):
-        table["p_nonlinear"] = compared([(row.base, row.linear or row.base) for row in rows])[2]
-    return pd.DataFrame(table, [design.layout.terms[term] for term in tested])
+        table["p_nonlinear"] = np.array([tested(row.base, row.linear)[1] for row in rows])
+    return pd.DataFrame(table, names)
 
 
-def _rises(inference: Inference, asked: list[Hypothesis]) -> Sequence[float]:
-    """For each hypothesis, its statistic on the scale of χ²."""
-    fitted = inference.fitted
-    if inference.kind == "profile":
-        return _profile_statistics(inference, asked)
-    whitened = _whitened(fitted, asked)
-    if inference.test != "Wald" and not fitted.regression.design.family.quadratic:
-        return (_deviance_rises(fitted, whitened) / inference.dispersion).tolist()
-    lacking = np.zeros(len(fitted.theta), bool)
-    lacking[inference.shown] = np.isnan(inference.table["se"])
-    return [
-        np.nan if lacking[natural.places].any() else wald_statistic(each, fitted.theta, inference.spread)
-        for natural, each in zip(asked, whitened, strict=True)
-    ]
+def f_pvalue(statistic: float, count: int, df: float) -> float:
+    """Return the upper tail of F on `count` and `df` degrees of freedom. `df` may be infinite."""
+    from scipy.special import chdtrc, fdtrc
+
+    return float(chdtrc(count, statistic * count) if df == np.inf else fdtrc(count, df, statistic))
 
 
-def _whitened(fitted: Fitted, asked: list[Hypothesis]) -> list[Hypothesis]:
-    if fitted.regression.parameters.whitening is None:
-        return asked
-    natural = fitted.regression.parameters.natural(np.eye(len(fitted.theta)))
-    return [Hypothesis(np.arange(len(natural)), np.linalg.qr(each.of(natural))[0].T) for each in asked]
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    """It turns hypotheses about the coefficients into contrasts of a fit's own parameters, θ."""
+
+    fitted: Fitted
+
+    @cached_property
+    def _identity(self) -> Floats:
+        return np.eye(len(self.fitted.theta))
+
+    @cached_property
+    def _coefficients(self) -> Floats:
+        return self.fitted.regression.parameters.natural(self._identity)
+
+    def about_theta(self, hypothesis: Hypothesis) -> Hypothesis:
+        """Return the same hypothesis, of θ."""
+        if self.fitted.regression.parameters.whitening is None:
+            return hypothesis
+        basis = np.linalg.qr(hypothesis.of(self._coefficients))[0]
+        return Hypothesis(np.arange(len(basis)), basis.T)
+
+    def added(self, base: Hypothesis, stronger: Hypothesis) -> Floats:
+        """Return the contrasts that the stronger hypothesis adds, whose estimates are uncorrelated with the
+        base's under the model."""
+        every = self.about_theta(stronger).of(self._identity).T
+        if not base.df:
+            return every
+        own = self.about_theta(base).of(self._identity).T
+        covariances = own @ self.fitted.inverse @ every.T
+        return np.linalg.svd(covariances)[2][base.df :] @ every
 
 
-def wald_statistic(hypothesis: Hypothesis, estimate: Floats, covariance: Floats) -> float:
-    """NaN where the covariance cannot tell so many contrasts apart, as with too few clusters."""
-    variance = hypothesis.of(hypothesis.of(covariance).T)
-    r, failed = lapack.dpotrf(variance)
-    if failed or not (r.diagonal() ** 2 > SINGULAR * variance.diagonal()).all():
-        return np.nan
-    return float(hypothesis.of(estimate) @ solved(r, hypothesis.of(estimate)))
+@dataclass(frozen=True, eq=False)
+class _Tests:
+    inference: Inference
+    asked: list[Hypothesis]
 
+    @cached_property
+    def _contrasts(self) -> Contrasts:
+        return Contrasts(self.inference.fitted)
 
-def _profile_statistics(inference: Inference, asked: list[Hypothesis]) -> list[float]:
-    profile = inference.fitted.profile
-    assert profile is not None
-    identity = np.eye(len(inference.fitted.theta))
-    return [
-        inference.table["statistic"][each.places[0]]
-        if len(each.places) == 1
-        else profile.statistic(each.of(identity).T)
-        for each in asked
-    ]
+    @cached_property
+    def _chi_squares(self) -> dict[Hypothesis, float]:
+        """Each hypothesis's statistic against the full model, on the scale of χ²."""
+        inference = self.inference
+        fitted = inference.fitted
+        if inference.profiled:
+            return {hypothesis: self._profile_statistic(hypothesis) for hypothesis in self.asked}
+        # For least squares, Wald's statistic is the rise in the deviance over the dispersion.
+        if inference.test.startswith("Wald") or fitted.regression.design.family.quadratic:
+            return {hypothesis: self._wald_statistic(hypothesis) for hypothesis in self.asked}
+        rises = deviance_rises(fitted, [*map(self._contrasts.about_theta, self.asked)])
+        return dict(zip(self.asked, rises / inference.errors.dispersion.phi, strict=True))
 
+    def compare(self, base: Hypothesis, stronger: Hypothesis) -> tuple[float, float]:
+        """Return the statistic and the p-value of what the stronger hypothesis adds to the base."""
+        inference = self.inference
+        errors = inference.errors
+        if inference.missing[stronger.places].any() or not errors.has_room_for(stronger.df):
+            return np.nan, np.nan
+        chi_square = float(np.maximum(self._chi_squares[stronger] - self._chi_squares.get(base, 0.0), 0))
+        contrasts = self._contrasts.added(base, stronger)
+        if inference.test == "scaled likelihood-ratio":
+            # This is the mean design effect of the contrasts (Rao and Scott, 1984).
+            classical = contrasts @ inference.fitted.inverse @ contrasts.T
+            robust = contrasts @ errors.matrix @ contrasts.T
+            chi_square /= np.linalg.solve(classical, robust).trace() / len(contrasts)
+        f, df = errors.f_test(chi_square, contrasts)
+        if np.isnan(f):
+            return np.nan, np.nan
+        return (f if inference.test.endswith("F") else chi_square), f_pvalue(f, len(contrasts), df)
 
-def _deviance_rises(fitted: Fitted, asked: list[Hypothesis]) -> Floats:
-    """Most restricted fits are close to the full one, so its information serves for their steps, and they
-    share each pass. Newton's method takes the rest."""
-    regression, inverse = fitted.regression, fitted.inverse
-    full = regression.total(partial(_deviances_and_scores, fitted.theta[None]), fitted.theta)[0][0]
-    gains = [cho_solve(cho_factor(each.of(each.of(inverse).T)), each.of(inverse).T) for each in asked]
+    def _wald_statistic(self, hypothesis: Hypothesis) -> float:
+        errors = self.inference.errors
+        own = self._contrasts.about_theta(hypothesis)
+        return wald_statistic(own.of(errors.fitted.theta), own.variance(errors.matrix))
 
-    def allowed(vectors: Floats, which: Ints) -> Floats:
-        pairs = zip(vectors, which, strict=True)
-        return np.array([vector - asked[at].of(vector) @ gains[at] for vector, at in pairs]).reshape(
-            vectors.shape
-        )
-
-    live = np.arange(len(asked))
-    thetas = allowed(np.tile(fitted.theta, (len(asked), 1)), live)
-    deviances, before = np.full(len(asked), np.nan), np.full(len(asked), np.inf)
-    # Parts of the data share the loss's own parameters only through a pass for each model.
-    while len(live) and (regression.design.family.over_rows or isinstance(regression.design, Rows)):
-        reached, scores = regression.total(partial(_deviances_and_scores, thetas[live]))
-        with np.errstate(over="ignore", invalid="ignore"):
-            steps = allowed(scores @ inverse, live)
-            promised = np.vecdot(scores, steps)
-        done = np.abs(promised) < RESTRICTED
-        deviances[live[done]] = (reached - promised)[done]
-        going = ~done & (promised > 0) & (promised < QUICK * before[live])
-        live = live[going]
-        thetas[live] += steps[going]
-        before[live] = promised[going]
-    newton = Newton(regression)
-    for at in np.flatnonzero(np.isnan(deviances)):
-        maximum = newton.maximum(thetas[at], partial(_restricted_step, asked[at]))
-        deviances[at] = maximum.deviance if maximum.converged else np.nan
-    return deviances - full
-
-
-def _deviances_and_scores(thetas: Floats, piece: Piece) -> tuple[Floats, Floats]:
-    step = max(1, BLOCK_CELLS // (len(piece.rows.y) * piece.parameters.equations))
-    etas = (eta for at in range(0, len(thetas), step) for eta in piece.link(thetas[at : at + step]))
-    with np.errstate(over="ignore", invalid="ignore"):
-        found = [(at.deviance, piece.score(at)) for at in map(piece.loss.derivatives, etas)]
-    return np.array([deviance for deviance, _ in found]), np.array([score for _, score in found])
-
-
-def _restricted_step(hypothesis: Hypothesis, r: Floats, score: Floats, theta: Floats) -> Floats:
-    """In coordinates where the information is I, the score less its part across the restriction."""
-    across = np.linalg.qr(solve_triangular(r, hypothesis.of(np.eye(len(r))), trans="T"))[0]
-    whitened = solve_triangular(r, score, trans="T")
-    return solve_triangular(r, whitened - across @ (whitened @ across))
+    def _profile_statistic(self, hypothesis: Hypothesis) -> float:
+        inference = self.inference
+        profile = inference.fitted.profile
+        assert profile is not None
+        contrasts = hypothesis.of(np.eye(len(inference.shown))).T
+        if len(hypothesis.places) > 1:
+            return profile.statistic(contrasts)
+        place = hypothesis.places[0]
+        if inference.kind == "profile" and inference.shown[place]:
+            return float(inference.table["statistic"][np.count_nonzero(inference.shown[:place])])
+        return float(profile.limits(contrasts).statistic[0])

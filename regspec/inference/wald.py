@@ -6,54 +6,90 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import listing
+from regspec.estimators.covariance.rule import NO_SHARE, ParameterCovariance, parameter_covariance
 from regspec.estimators.fitted import Fitted
-from regspec.inference.covariance import clustered, robust
-from regspec.problem.design import Design
 from regspec.runtime.caching import cached_property
-from regspec.solvers.likelihood.dispersion import UNIT, model_dispersion, overdispersion_notes
+from regspec.solvers.likelihood.dispersion import overdispersion_notes
 from regspec.solvers.likelihood.regression import Parameters, Regression
 
 UPPER_QUANTILE = 0.975
-# A smaller share of a variance than this is rounding error.
-NO_SHARE = 1e-10
+
+_ONE_CLUSTER = "one cluster, which cannot show how clusters vary"
+_ONE_ROW = (
+    "a row of leverage 1, such as the only row of a level, which is fitted exactly whatever its response. "
+    "Merge rare levels"
+)
+# For each kind of errors, what a missing one rests on.
+_RESTS_ON = {
+    "robust": _ONE_ROW,
+    "HC1": _ONE_ROW,
+    "cluster": _ONE_CLUSTER,
+    "jackknife": _ONE_CLUSTER,
+    "autocorrelation": "the rows of one time, which cannot show how times vary",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    kind: str  # classical, robust, cluster or profile
+    """A model's table, with the covariance that it comes from."""
+
+    errors: ParameterCovariance
     # Where the table's rows lie among the model's intercepts and then each predictor's slopes.
     positions: Ints
     table: dict[str, Floats]
-    df: float  # of Student's t; infinite for the normal distribution
-    dispersion: float
     notes: tuple[str, ...]
-    fitted: Fitted
-    spread: Floats  # the covariance of `fitted.theta`
     shown: Bools  # which of the parameters have a row
+    missing: Bools  # which of the parameters have no error
+    profiled: bool  # whether limits and tests come from the estimator's profile, and are not Wald's
+
+    @property
+    def fitted(self) -> Fitted:
+        return self.errors.fitted
+
+    @property
+    def kind(self) -> str:
+        """The kind of its `Rule`, or profile."""
+        kind = self.errors.rule.kind
+        return "profile" if self.profiled and kind == "classical" else kind
 
     @property
     def test(self) -> str:
         """How whole terms are tested."""
-        if self.kind in ("robust", "cluster"):
+        classical = self.errors.rule.kind == "classical"
+        if self.profiled:
+            return "likelihood-ratio" if classical else "scaled likelihood-ratio"
+        if not classical:
             return "Wald"
-        return "F" if self.df < np.inf else "likelihood-ratio"
+        if self.errors.df_varies:
+            return "Wald F"
+        return "F" if self.errors.df < np.inf else "likelihood-ratio"
 
     @cached_property
     def scaled_covariance(self) -> Floats:
-        """In the solver's units. Where HC3 is missing, it has the model's own variance for those rows."""
-        whole = self.fitted.natural(self.spread)
-        return whole if self.shown.all() else whole[np.ix_(self.shown, self.shown)]
+        """In the solver's units. Where an error is missing, the model's own variance stands in for it."""
+        return self._of_shown(self.fitted.natural(self.errors.matrix))
+
+    @property
+    def scaled_unsupported(self) -> Floats | None:
+        """The part of that which rests on one cluster or time. For a lone row the model's own will do."""
+        if self.errors.unsupported is None or self.errors.rule.kind in ("robust", "HC1"):
+            return None
+        return self._of_shown(self.fitted.natural(self.errors.unsupported)) * self.errors.dispersion.phi
 
     @cached_property
     def covariance(self) -> Floats:
+        """In original units, with NaN for a parameter that has no error."""
         units = _Units.of(self.fitted.regression)
-        size = np.where(np.isnan(self.table["se"]), np.nan, 1 / units.unit[self.shown])
-        matrix = units.uncentred(units.uncentred(self.spread).T)
+        factors = np.where(self.missing, np.nan, 1 / units.unit)[self.shown]
+        matrix = self._of_shown(units.uncentred(units.uncentred(self.errors.matrix).T))
         with np.errstate(over="ignore"):
-            return matrix[np.ix_(self.shown, self.shown)] * size * size[:, None]
+            return matrix * factors * factors[:, None]
+
+    def _of_shown(self, matrix: Floats) -> Floats:
+        return matrix if self.shown.all() else matrix[np.ix_(self.shown, self.shown)]
 
     def of_columns(self, wanted: Bools) -> "Inference":
-        """With rows for the slopes of these of the design's columns alone."""
+        """Return the same inference with rows for the slopes of these of the design's columns alone."""
         parameters = self.fitted.regression.parameters
         shown = parameters.by_column(wanted[parameters.columns], 0) > 0
         table = {name: values[shown] for name, values in self.table.items()}
@@ -70,89 +106,108 @@ class _Units:
 
     @staticmethod
     def of(regression: Regression) -> "_Units":
-        parameters, model = regression.parameters, regression.design.model
+        parameters = regression.parameters
+        model = regression.design.model
         unit = model.unit[parameters.columns]
         return _Units(parameters, model.centre[parameters.columns] / unit, parameters.by_column(unit, 1.0))
 
     def uncentred(self, theta: Floats) -> Floats:
-        parameters = self.parameters
-        if (whitening := parameters.whitening) is None:
-            return parameters.shifted(theta, self.centres)
+        """Return the parameters for columns that are scaled and not centred."""
+        whitening = self.parameters.whitening
+        if whitening is None:
+            return self.parameters.shifted(theta, self.centres)
         # Two shifts in turn could cancel each other.
         whitening = whitening._replace(mean=whitening.mean + self.centres)
-        return replace(parameters, whitening=whitening).natural(theta)
+        return replace(self.parameters, whitening=whitening).natural(theta)
+
+    def contrasts(self) -> Floats:
+        """Return the contrast of θ that gives each uncentred parameter."""
+        return self.uncentred(np.eye(len(self.unit))).T
 
     def variances(self, covariance: Floats) -> Floats:
-        """The diagonal after uncentring. Unless columns are whitened, only the intercepts' changes."""
+        """Return the diagonal after uncentring. Unless columns are whitened, only the intercepts' changes."""
         count = len(covariance) if self.parameters.whitening else self.parameters.first_slope
         rows = self.uncentred(covariance)[:, :count].T
         return np.append(self.uncentred(rows).diagonal(), covariance.diagonal()[count:])
 
 
-def to_original_units(design: Design, columns: Ints) -> Floats:
-    """The matrix that takes the parameters of an unpenalised model of these columns to original units."""
-    units = _Units.of(Regression.of(design, columns))
-    return (units.uncentred(np.eye(len(units.unit))) / units.unit).T
+def infer(fitted: Fitted, is_full: bool = False, se: str | None = None, profiled: bool = True) -> Inference:
+    """Return the table of a fitted model, with the errors that its rows' sampling calls for.
 
-
-def infer(
-    fitted: Fitted,
-    is_robust: bool,
-    clusters: Ints | None,
-    is_full: bool = False,
-) -> Inference:
-    """`is_full` says that the model was offered every column."""
-    from scipy.special import chdtrc, stdtr, stdtrit
-
+    `is_full` says that the model was offered every column. `se` takes the place of the sampling's own.
+    With `profiled` false, limits are Wald's even where the estimator has better ones.
+    """
     design = fitted.regression.design
-    model = fitted.regression.coefficients(fitted.theta)
-    if fitted.profile:
-        kind = "profile"
-    elif clusters is not None:
-        kind = "cluster"
-    else:
-        kind = "robust" if is_robust else "classical"
-    known = fitted.known_dispersion is not None or (
-        design.family.dispersion == "auto" and kind != "classical"
-    )
-    if known:
-        dispersion = replace(UNIT, phi=fitted.known_dispersion or 1.0)
-    else:
-        dispersion = model_dispersion(design, model, is_full)
-    notes, df = [] if known else overdispersion_notes(design), dispersion.df
+    parameters = fitted.regression.parameters
+    errors = parameter_covariance(fitted, is_full, se)
     units = _Units.of(fitted.regression)
-    missing = np.zeros(len(units.unit), bool)
-    if kind == "cluster" and clusters is not None:
-        spread, df = clustered(fitted, clusters), int(clusters.max())
-    elif kind == "robust":
-        spread, exact = robust(fitted, dispersion.phi)
-        if exact is not None:
-            shares, wholes = (units.variances(each) for each in (exact, fitted.inverse))
-            missing = shares > NO_SHARE * wholes
-            notes += _leverage_notes(design, units.parameters, missing)
-    else:
-        spread = fitted.inverse * dispersion.phi if dispersion.phi != 1 else fitted.inverse
+    notes = overdispersion_notes(design, errors.dispersion)
+
+    missing = np.zeros(parameters.size, bool)
+    if errors.unsupported is not None:
+        missing = units.variances(errors.unsupported) > NO_SHARE * units.variances(fitted.inverse)
+        notes += _missing_notes(errors, missing)
+    variances = np.where(missing, np.nan, np.maximum(units.variances(errors.matrix), 0))
     estimate = units.uncentred(fitted.theta) / units.unit
-    se = np.sqrt(np.maximum(units.variances(spread), 0)) / units.unit
-    se[missing] = np.nan
-    if fitted.profile:
-        lower, upper, statistic = fitted.profile.limits(to_original_units(design, model.columns))
-        p = chdtrc(1, statistic)
+    table: dict[str, Floats] = {"estimate": estimate, "se": np.sqrt(variances) / units.unit}
+
+    df = np.full(parameters.size, errors.df, float)
+    if errors.df_varies:
+        df[~missing] = errors.df_of_each(units.contrasts()[~missing])
+        df[missing] = np.nan
+    profiled = profiled and fitted.profile is not None
+    if profiled:
+        table |= _profile_columns(errors, variances / units.variances(fitted.inverse), df)
     else:
-        with np.errstate(all="ignore"):
-            statistic = estimate / se
-        p, reach = 2 * stdtr(df, -np.abs(statistic)), stdtrit(df, UPPER_QUANTILE)
-        lower, upper = estimate - reach * se, estimate + reach * se
-    table = {"estimate": estimate, "se": se, "statistic": statistic, "p": p, "lower": lower, "upper": upper}
-    positions, shown = units.parameters.positions(model.columns, design.p), np.ones(len(se), bool)
-    return Inference(kind, positions, table, df, dispersion.phi, tuple(notes), fitted, spread, shown)
+        table |= wald_columns(estimate, table["se"], df)
+    if errors.df_varies:
+        table["df"] = df
+    positions = parameters.positions(parameters.columns, design.p)
+    return Inference(errors, positions, table, tuple(notes), np.ones(len(df), bool), missing, profiled)
 
 
-def _leverage_notes(design: Design, parameters: Parameters, missing: Bools) -> list[str]:
-    names = ["the intercept"] * parameters.first_slope + [
-        design.layout.columns[at] for at in parameters.columns
-    ]
-    return [
-        f"There is no robust error for {listing(np.array(names)[missing])}: it rests on a row of leverage 1, "
-        "such as the only row of a level, which is fitted exactly whatever its response. Merge rare levels."
-    ] * int(missing.any())
+def wald_columns(estimate: Floats, se: Floats, df: Floats) -> dict[str, Floats]:
+    """Return the table's statistics, p-values and limits, from Student's t."""
+    from scipy.special import stdtr, stdtrit
+
+    with np.errstate(all="ignore"):
+        statistic = estimate / se
+    margin = stdtrit(df, UPPER_QUANTILE) * se
+    p = 2 * stdtr(df, -np.abs(statistic))
+    return {"statistic": statistic, "p": p, "lower": estimate - margin, "upper": estimate + margin}
+
+
+def _profile_columns(errors: ParameterCovariance, design_effects: Floats, df: Floats) -> dict[str, Floats]:
+    """Return the same columns from the estimator's profile.
+
+    Under robust errors, each coefficient's profile is divided by its design effect, which is the ratio of its
+    robust variance to its classical one (Rao and Scott, 1984), and is then referred to F in place of χ².
+    """
+    from scipy.special import stdtr, stdtrit
+
+    profile = errors.fitted.profile
+    assert profile is not None
+    regression = errors.fitted.regression
+    units = _Units.of(Regression.of(regression.design, regression.parameters.columns))
+    contrasts = units.contrasts() / units.unit[:, None]
+    if errors.rule.kind == "classical":
+        lower, upper, statistic = profile.limits(contrasts)
+    else:
+        rises = design_effects * stdtrit(df, UPPER_QUANTILE) ** 2
+        figures = np.full((3, len(contrasts)), np.nan)
+        for row in np.flatnonzero(np.isfinite(rises)):
+            figures[:, row] = np.ravel(profile.limits(contrasts[[row]], rises[row]))
+        lower, upper, statistic = figures
+        statistic = statistic / design_effects
+    return {"statistic": statistic, "p": 2 * stdtr(df, -np.sqrt(statistic)), "lower": lower, "upper": upper}
+
+
+def _missing_notes(errors: ParameterCovariance, missing: Bools) -> list[str]:
+    if not missing.any():
+        return []
+    regression = errors.fitted.regression
+    parameters = regression.parameters
+    columns = parameters.by_column(parameters.columns, -1).astype(int)[missing]
+    names = ("the intercept" if at < 0 else regression.design.layout.columns[at] for at in columns)
+    cause = _RESTS_ON[errors.rule.kind]
+    return [f"There is no robust error for {listing(dict.fromkeys(names))}: it rests on {cause}."]

@@ -8,7 +8,7 @@ from regspec.language.values import REQUIRED, ColumnName, Either, OneOf, Option,
 from regspec.language.words.components import REDUCTIONS
 from regspec.language.words.criteria import VALIDATIONS
 from regspec.language.words.families import FAMILIES
-from regspec.language.words.inference import INFERENCES
+from regspec.language.words.inference import ERRORS, INFERENCES
 from regspec.language.words.missing import MISSING
 from regspec.language.words.options import one_of
 from regspec.language.words.penalties import PENALTIES
@@ -31,15 +31,15 @@ CLAUSES = Word(
         Option(
             "weights",
             Either(_KINDS_OF_WEIGHT, ColumnName()),
-            help="relative weights, or counts of repeated rows",
+            help="counts of repeated rows, or relative weights",
         ),
-        Option("order", ColumnName(), help="times or dates, so that only the past trains"),
+        Option("order", ColumnName(), help="times or dates: only the past trains, and errors allow for it"),
         Option("cluster", ColumnName(), help="rows that belong together, in splits and standard errors"),
         Option("missing", MISSING, MISSING["drop"](), "what a row with a missing value does"),
         one_of("unseen", "error", "baseline", "average", help="what a new level does at prediction"),
         Option("validate", VALIDATIONS, help="rerun the whole spec on resamples"),
         Option("infer", INFERENCES, help="standard errors after selection"),
-        one_of("se", "classical", "robust", help="robust is HC3, or cluster-robust with cluster="),
+        Option("se", ERRORS, ERRORS["auto"](), "the kind of standard errors"),
         Option("seed", whole(0, 2**53), 1, "for everything that is drawn at random"),
     ),
 )

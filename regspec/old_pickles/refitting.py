@@ -7,6 +7,10 @@ import pandas as pd
 
 from regspec import api
 from regspec.errors import RegspecError
+from regspec.language.parsing import parse
+from regspec.language.spec import Spec
+from regspec.language.syntax import Name
+from regspec.language.words.criteria import INFORMATION
 from regspec.responses.held_out import Residuals
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -51,7 +55,18 @@ class RefitOnDemand:
             return None
         if name == "residuals":
             return self._pooled_residuals()
+        if name == "covariance":
+            return self._covariance()
         return getattr(self._refit._training, name)()
+
+    def _covariance(self) -> Any:
+        """That release gave a baseline hazard its classical error, whatever the slopes' errors were."""
+        training = self._refit._training
+        covariance = training.covariance()
+        if covariance is None or not covariance.hazard_variances:
+            return covariance
+        model = training.estimate.selected.solution.coefficients
+        return self._refit.record.response.with_own_errors(covariance, training.data.design, model)
 
     def _pooled_residuals(self) -> Residuals | None:
         """That release took prediction intervals from one distribution of Pearson's residuals."""
@@ -64,7 +79,7 @@ class RefitOnDemand:
     @cached_property
     def _refit(self) -> Any:
         try:
-            fit = api.fit(self._record.spec, self._rows)
+            fit = api.fit(_as_released(self._record), self._rows)
         except RegspecError:
             return None
         return fit if _agree(fit.record.parameters, self._record.parameters) else None
@@ -75,6 +90,20 @@ class RefitOnDemand:
         if old is None or new is None:
             return False
         return all(_agree(new.table[column], old.table[column]) for column in ("se", "lower", "upper"))
+
+
+def _as_released(record: Record) -> Spec:
+    """Return the spec that asks today for the weights, errors and criteria of that release."""
+    spec = record.spec
+    if isinstance(spec["weights"], Name):
+        spec = spec.updated(weights=parse(f"y ~ 1 | weights=relative({spec['weights']})")["weights"])
+    kind = record.errors.kind if record.errors else None
+    if kind == "cluster":
+        return spec.updated(se=spec.clauses.choice("se", "HC1"))
+    unscaled = spec.criterion and spec.criterion.name in (*INFORMATION, "pvalue") and not spec["infer"]
+    if kind == "profile" or unscaled:
+        return spec.updated(se=spec.clauses.choice("se", "classical"))
+    return spec
 
 
 def _agree(new: Any, old: Any) -> bool:

@@ -17,6 +17,7 @@ from regspec.design.inputs import Inputs
 from regspec.design.learning import learn
 from regspec.design.matrix import standardise
 from regspec.design.preparing import design_matrix, rows_of
+from regspec.design.sampling import require_declared_weights
 from regspec.design.unseen import Level, level_shares, level_weights
 from regspec.errors import RegspecError
 from regspec.fitting.datasets import Dataset
@@ -82,6 +83,7 @@ class InParts(Dataset):
         # Weights that are exposures count as trials.
         sums = found.sums[[N, N, TRIALS]] if blueprint.response.weights_are_trials else found.sums
         design = PartedDesign(model, passes, sums, weight_unit(sums), sampling)
+        require_declared_weights(spec, design)
         notes = [
             *parts.notes,
             *found.notes,

@@ -1,7 +1,7 @@
 """What a method may ask of the data, wherever the rows are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from itertools import chain
@@ -121,6 +121,18 @@ class Design(ABC):
     ) -> list[Result]:
         """Does `work` on each split of this design, in the way that suits where the rows are kept."""
         return parallel_map(work, splits, label="Resampling", threaded=threaded)
+
+    def once(self, compute: Callable[..., Result], *arguments: Hashable) -> Result:
+        """Return compute(self, *arguments), which is kept. It must depend on nothing but those."""
+        key = (compute, arguments)
+        if key not in self._results:
+            self._results[key] = compute(self, *arguments)
+        result: Result = self._results[key]
+        return result
+
+    @cached_property
+    def _results(self) -> dict[Hashable, Any]:
+        return {}
 
     def marginals(self) -> tuple[Floats, Floats]:
         """The weighted mean and variance of each column of X and, last, of the response less offset."""

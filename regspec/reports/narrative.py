@@ -103,24 +103,29 @@ def _selection(fit: Result) -> Iterator[str]:
     if method.has("time_limit") and not path["proven"].all():
         yield f"The search had {method['time_limit']:g} seconds, and not every size's model was proven best."
     if criterion.name == "pvalue":
-        estimated = fit.record.family.dispersion in ("profiled", "pearson")
         moves = {"enter": "entered at p < {:g}", "remove": "left at p > {:g}"}
         rules = " and ".join(moves[option].format(value) for option, value in criterion.written)
-        yield f"Terms {rules}, by {'F' if estimated else 'likelihood-ratio'} tests."
+        yield f"Terms {rules}, by {_tests_of_steps(fit)}."
     elif fit.record.shares:
         yield from _stability(fit)
     elif listed_models := fit.record.shortlist:
-        yield f"We listed the {counted(len(listed_models.size), 'model')} with the {_best(criterion)}."
+        yield f"We listed the {counted(len(listed_models.size), 'model')} with the {_best(fit, criterion)}."
         if listed_models.averaged:
             yield "Their coefficients were averaged by Akaike weights, with 0 where a term was absent."
     elif method.name == "stepwise" or str(method["stop"]) == "first":
-        yield f"Each step took the move with the {_best(criterion)}, until no move improved on it."
+        yield f"Each step took the move with the {_best(fit, criterion)}, until no move improved on it."
     else:
         if method.name != "subset" and criterion.name not in _CRITERIA:
             yield "Each step took the move with the lowest AIC."
         largest = counted(path["size"].max(), "column")
         yield f"This gave {counted(len(path['size']), 'candidate')}, of up to {largest}."
         yield from _choice(fit, "model")
+
+
+def _tests_of_steps(fit: Result) -> str:
+    if fit.record.step_errors != "classical":
+        return f"Wald tests with {wording.errors_called(fit, fit.record.step_errors)}"
+    return "F tests" if fit.record.family.dispersion in ("profiled", "pearson") else "likelihood-ratio tests"
 
 
 def _penalty(fit: Result) -> Iterator[str]:
@@ -166,9 +171,13 @@ def _reduction(fit: Result) -> Iterator[str]:
         yield from _choice(fit, "number of components")
 
 
-def _best(criterion: Choice) -> str:
+def _best(fit: Result, criterion: Choice) -> str:
     phrase = _CRITERIA[criterion.name].format(gamma=criterion["gamma"], k=criterion["k"])
-    return phrase + ", taking the error variance from the full model" * (str(criterion["sigma"]) == "full")
+    if str(criterion["sigma"]) == "full":
+        return f"{phrase}, taking the error variance from the full model"
+    if wording.is_quasi(fit, criterion):
+        return f"{phrase}, scaled for the dispersion or the weights (Q{criterion.name})"
+    return phrase
 
 
 def _choice(fit: Result, subject: str) -> Iterator[str]:
@@ -179,7 +188,7 @@ def _choice(fit: Result, subject: str) -> Iterator[str]:
         kept = ", kept columns included" if fit.spec["keep"] else ""
         yield f"We took the last candidate with at most {counted(criterion['k'], unit)}{kept}."
     elif not criterion["metric"]:
-        yield f"We chose the {subject} with the {_best(criterion)}."
+        yield f"We chose the {subject} with the {_best(fit, criterion)}."
     else:
         end = "highest" if wording.is_maximised(criterion) else "lowest"
         best = f"{end} {wording.TUNING_METRICS[criterion['metric'].name]} in {_resampling(fit, criterion)}"
@@ -237,12 +246,15 @@ def _inference(fit: Result) -> Iterator[str]:
             yield "We give no p-values or intervals, since the usual ones are not valid after selection."
         return
     basis = wording.kind_of_errors(fit)
+    reason = wording.reason_for_errors(fit)
     controls = f", with {wording.term_list(fit, errors.controls)} as controls" * bool(errors.controls)
     if spec.splits_rows and fit.record.refitted:
+        which = "the earliest" if errors.reason == "order" else "a random"
         yield (
-            f"For inference, the selection was repeated on a random {100 * spec['infer']['fraction']:g}% of "
+            f"For inference, the selection was repeated on {which} {100 * spec['infer']['fraction']:g}% of "
             f"the {_units(spec)}, and its terms were refitted with no penalty on the others{controls}. That "
-            f"fit's estimates, with {basis}, are valid despite the selection."
+            f"fit's estimates, with {basis}, are free of selection bias. They describe its own terms, which "
+            "may differ from the final model's, and may stand in for terms that were left out."
         )
     elif spec["infer"] and spec["infer"].name == "double":
         yield (
@@ -252,7 +264,8 @@ def _inference(fit: Result) -> Iterator[str]:
     elif spec.splits_rows:
         yield (
             f"The estimates, with {basis}, are from refitting these terms on the other {_units(spec)}"
-            f"{' without the penalty' * bool(spec['penalty'])}, and so are valid despite the selection."
+            f"{' without the penalty' * bool(spec['penalty'])}, and so are free of selection bias. A term "
+            "may stand in for one that was left out."
         )
     elif spec["infer"]:
         refit = "an unpenalised refit of these terms on" if spec["penalty"] else "a fit to"
@@ -261,7 +274,7 @@ def _inference(fit: Result) -> Iterator[str]:
             "p-values are too small and its 95% confidence intervals too narrow."
         )
     else:
-        yield f"We give 95% confidence intervals and two-sided p-values, with {basis}."
+        yield f"We give 95% confidence intervals and two-sided p-values, with {basis}{reason}."
     if errors.dispersion != 1 and not fit.record.family.quadratic:
         yield f"The dispersion was estimated at {errors.dispersion:.3g}."
 

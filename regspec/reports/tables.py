@@ -81,7 +81,7 @@ def nearby(fit: Result, reach: int) -> Exhibit | None:
     if criterion and not np.isnan(score).all():
         # Without a standard error, small differences decide.
         digits = 6 if np.isnan(error).all() else 4
-        figures[wording.criterion_name(criterion)] = _alike(score, _largest(score), digits)
+        figures[wording.criterion_name(fit, criterion)] = _alike(score, _largest(score), digits)
         if not np.isnan(error).all():
             figures["se"] = _alike(error, _largest(score), digits)
     changes = ("against the chosen", [_changes(fit, row) for row in rows]) if "terms" in path else None
@@ -111,7 +111,7 @@ def best_models(fit: Result, most: int) -> Exhibit | None:
     models, terms = fit.models[:most], [np.flatnonzero(row) for row in listed.terms[:most]]
     figures = {
         "size": [str(size) for size in models["size"]],
-        wording.criterion_name(criterion): _alike(models["score"], _largest(models["score"]), 6),
+        wording.criterion_name(fit, criterion): _alike(models["score"], _largest(models["score"]), 6),
         "delta": [f"{delta:.2f}" for delta in models["delta"]],
         "weight": [f"{weight:.3f}" for weight in models["weight"]],
     }

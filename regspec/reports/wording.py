@@ -39,8 +39,19 @@ TUNING_METRICS = {
 _ERRORS = {
     "classical": "classical standard errors",
     "robust": "robust (HC3) standard errors",
+    "HC1": "robust (HC1) standard errors",
     "cluster": "cluster-robust standard errors",
+    "jackknife": "cluster-robust (jackknife) standard errors",
+    "autocorrelation": "standard errors that are robust to autocorrelation",
     "profile": "profile-likelihood limits and tests",
+}
+# What sets the rows apart from independent ones of equal standing.
+_REASONS = {
+    "clusters": "the rows are in clusters",
+    "order": "the rows are in order of time",
+    "clusters and order": "the rows are in clusters and in order of time",
+    "weights": "the weights are unequal",
+    "overdispersion": "the response is overdispersed",
 }
 MANNERS = ("adaptive", "adaptive"), ("grouped", "grouped"), ("relaxed", "relax"), ("averaged", "average")
 MOST_NAMED_TERMS = 12
@@ -150,8 +161,16 @@ def resampling(scheme: Choice, order: Name | None = None) -> str:
     return f"{folds}-fold cross-validation{f' repeated {repeats} times' if repeats > 1 else ''}"
 
 
-def criterion_name(criterion: Choice) -> str:
-    """What the `score` column holds."""
+def is_quasi(fit: Result, criterion: Choice) -> bool:
+    """Say whether the criterion divided the likelihood by a dispersion or a design effect."""
+    of_likelihood = criterion.name in ("AIC", "AICc", "BIC", "EBIC") and str(criterion["sigma"]) != "full"
+    return of_likelihood and "QAIC" in fit.record.path
+
+
+def criterion_name(fit: Result, criterion: Choice) -> str:
+    """Return what the `score` column holds."""
+    if is_quasi(fit, criterion):
+        return f"Q{criterion.name}"
     if criterion["metric"]:
         return f"{criterion.name} {criterion['metric']}"
     return f"{criterion.name}(sigma=full)" if str(criterion["sigma"]) == "full" else criterion.name
@@ -161,11 +180,11 @@ def is_maximised(criterion: Choice) -> bool:
     return criterion.name == "adjR2" or str(criterion["metric"]) in BY_RANK
 
 
-def how_chosen(criterion: Choice, order: Name | None) -> str:
+def how_chosen(fit: Result, criterion: Choice) -> str:
     """Completes 'chosen by ...'."""
     if criterion["metric"]:
         rule = "" if criterion["rule"].name == "min" else ", 1-SE rule"
-        return f"{resampling(criterion, order)} ({criterion['metric']}{rule})"
+        return f"{resampling(criterion, fit.spec['order'])} ({criterion['metric']}{rule})"
     if criterion.name == "size":
         return f"a limit of {counted(criterion['k'], 'column')}"
     if criterion.name == "pvalue":
@@ -174,7 +193,7 @@ def how_chosen(criterion: Choice, order: Name | None) -> str:
         return (
             f"stability selection (in {criterion['cutoff']:.0%} or more of {2 * criterion['pairs']:,} halves)"
         )
-    return str(criterion) if criterion.name == "L0" else criterion_name(criterion)
+    return str(criterion) if criterion.name == "L0" else criterion_name(fit, criterion)
 
 
 def what_was_chosen(fit: Result) -> str:
@@ -229,7 +248,7 @@ def limits(fit: Result) -> str:
     if not infer:
         return "With 95% confidence limits"
     if infer.name == "split":
-        return "With 95% confidence limits, from rows that took no part in the selection"
+        return "A separate fit, with 95% confidence limits from rows that took no part in its selection"
     if infer.name == "double":
         return "With 95% confidence limits, by double selection"
     return f"{'Unpenalised, with' if fit.spec['penalty'] else 'With'} 95% limits that ignore the selection"
@@ -243,33 +262,80 @@ def term_list(fit: Result, terms: Iterable[int]) -> str:
     return listing((fit.record.blueprint.term_names[term] for term in terms), MOST_NAMED_TERMS)
 
 
-def kind_of_errors(fit: Result) -> str:
-    """Only a generalised linear model has the leverages of HC3."""
-    assert fit.record.errors is not None
-    words = _ERRORS[fit.record.errors.kind]
+def errors_called(fit: Result, kind: str) -> str:
+    """Return the name of a kind of errors. Only a generalised linear model has the leverages of HC3."""
+    words = _ERRORS[kind]
     return words if isinstance(fit.record.family, GLM) else words.replace("HC3", "sandwich")
 
 
+def kind_of_errors(fit: Result) -> str:
+    errors = fit.record.errors
+    assert errors is not None
+    words = errors_called(fit, errors.kind)
+    if errors.test == "scaled likelihood-ratio":
+        return f"{words}, and profile-likelihood limits and tests that are scaled to them"
+    return words
+
+
+def reason_for_errors(fit: Result) -> str:
+    """Return a clause, with its comma, on why the table has its kind of errors. It may be empty."""
+    errors = fit.record.errors
+    assert errors is not None
+    if not errors.reason:
+        return ""
+    reason = _REASONS[errors.reason]
+    if errors.kind in ("classical", "profile"):
+        return "" if errors.reason == "overdispersion" else f", which ignore that {reason}"
+    if "order" in errors.reason and errors.kind in ("HC1", "cluster"):
+        return ", which ignore the order of the rows"
+    if errors.reason == "clusters and order":
+        return f", or those robust to autocorrelation where they are larger, because {reason}"
+    return f", because {reason}"
+
+
 def inference_caveat(fit: Result) -> str:
-    """What the table's errors are, or how to get some."""
-    record, spec, errors, infer = fit.record, fit.spec, fit.record.errors, fit.spec["infer"]
+    """Return what the table's errors are, or how to get some."""
+    record = fit.record
+    errors = record.errors
+    infer = fit.spec["infer"]
     if not errors:
-        aim = "the kept terms' effects, add infer=double" if spec["keep"] else "valid ones, add infer=split"
-        advice = f" For {aim}." * record.allows_inference
-        return f"The usual p-values would be too small after selection.{advice}" * record.selects_terms
+        return _advice_after_selection(fit)
     basis = kind_of_errors(fit)
+    reason = reason_for_errors(fit)
     if not infer:
-        return f"With {basis}." if errors.kind != "classical" else ""
-    controls = f" The controls, which predict a kept term: {term_list(fit, errors.controls)}." * bool(
-        errors.controls
-    )
-    if infer.name == "split":
-        share = f"{100 * infer['fraction']:g}% of the {units(spec)}"
-        return f"Selected on {share}, and refitted on the rest with {basis}.{controls}"
+        return f"With {basis}{reason}." if reason or errors.kind != "classical" else ""
     if infer.name == "double":
         others = term_list(fit, (term for term in errors.terms if term not in record.kept)) or "no other term"
-        return f"With {basis}, given what predicts the response or a kept term: {others}."
-    return f"An unpenalised fit of these terms, with {basis} that ignore the selection."
+        return f"With {basis}{reason}, given what predicts the response or a kept term: {others}."
+    if infer.name == "naive":
+        return f"An unpenalised fit of these terms, with {basis} that ignore the selection."
+    share = f"{100 * infer['fraction']:g}% of the {units(fit.spec)}"
+    caveat = f"Selected on {share}, and refitted on the rest with {basis}{reason}."
+    if record.refitted:
+        caveat += " Its terms may differ from the model's above, and its p-values are not that model's."
+    caveat += " A term may stand in for one that was left out."
+    if errors.controls:
+        caveat += f" The controls, which predict a kept term: {term_list(fit, errors.controls)}."
+    return caveat
+
+
+def _advice_after_selection(fit: Result) -> str:
+    if not fit.record.selects_terms:
+        return ""
+    warning = "The usual p-values would be too small after selection."
+    if not fit.record.allows_inference:
+        return warning
+    if fit.spec["keep"]:
+        return f"{warning} For the kept terms' effects, add infer=double."
+    return f"{warning} For tests on rows that did not select, add infer=split."
+
+
+def _clusters(fit: Result) -> str:
+    column = fit.spec["cluster"]
+    if not column:
+        return ""
+    count = fit.record.clusters
+    return str(column) if count is None else f"{column} ({counted(count, 'cluster')})"
 
 
 def facts(fit: Result) -> dict[str, str]:
@@ -279,18 +345,20 @@ def facts(fit: Result) -> dict[str, str]:
         "Formula": shortened(spec.formula, LONGEST_FORMULA),
         "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
         "Weights": str(spec["weights"] or ""),
-        "Clusters": str(spec["cluster"] or ""),
+        "Clusters": _clusters(fit),
         **record.response.facts(record.outcome_counts or (), len(record.spreads)),
         "Missing": missing(spec),
         "Signs": "; ".join(f"{sign} for {spec[sign]}" for sign in ("positive", "negative") if spec[sign]),
         "Kept": shortened(str(spec["keep"] or ""), LONGEST_FORMULA),
     }
     if spec.method:
-        by = f", by {how_chosen(spec.criterion, spec['order'])}" if spec.criterion else ""
+        by = f", by {how_chosen(fit, spec.criterion)}" if spec.criterion else ""
         lines["Chosen" if by else "Model"] = what_was_chosen(fit) + by
     if "alpha" in chosen:
         lines["Minimised"] = objective(spec, record.family, chosen["alpha"])
+    figures: tuple[str, ...]
     figures = ("R2", "adjR2", "AIC", "BIC") if record.family.quadratic else ("deviance", "AIC", "BIC")
+    figures += ("QAIC", "QBIC")
     places = {name: 3 if "R2" in name else 1 for name in figures if name in chosen}
     parts = [f"{name} {chosen[name]:z.{count}f}" for name, count in places.items()]
     parts += [

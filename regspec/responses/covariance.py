@@ -25,6 +25,8 @@ class Covariance:
     risk_means: tuple[Floats, ...] = ()  # they may be at fewer times, evenly spaced in rank from the first
     # The variance of the smearing, and its covariance with a prediction.
     smearing_errors: tuple[float, float] = (0.0, 0.0)
+    # The part of `matrix` that rests on one cluster or time, if any does. What depends on it has no limits.
+    unsupported: Floats | None = None
 
     def thinned(self) -> "Covariance":
         """Successive risk sets differ by one person, whose values their means would give away."""

@@ -1,14 +1,19 @@
 """Confidence limits for a prediction, and limits for the response of a new row."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import RegspecError, counted
 from regspec.responses.quantities import LinearPredictor, Quantity
 from regspec.results.new_rows import NewRows
-from regspec.results.record import Record
+from regspec.results.record import Errors, Record
 
 CELLS_AT_A_TIME = 2**21
+# A smaller share of a variance than this is rounding error.
+NO_SHARE = 1e-8
 
 
 def check(record: Record, interval: str, level: float) -> None:
@@ -40,15 +45,15 @@ def require_inference(record: Record, what: str) -> None:
     if not record.spec.method:
         raise RegspecError(f"{what} would ignore that values were imputed. Use missing=multiple.")
     if record.selects_terms:
-        advice = " For valid ones, add infer=split." if record.allows_inference else ""
+        advice = " For those of a separate fit, add infer=split." if record.allows_inference else ""
         raise RegspecError(f"{what} would ignore the selection.{advice}")
     raise RegspecError(f"{what} are for unpenalised fits. See validate=, and interval=prediction.")
 
 
 def confidence_limits(rows: NewRows, quantity: Quantity, level: float) -> Floats:
     """Return the lower and upper limits, by outputs by rows, by the delta method on the working scale."""
-    centre, variance = _estimate_and_variance(rows, quantity)
-    ends = centre + _t_quantiles(rows.record, level)[:, None] * np.sqrt(variance)
+    centre, variance, df = _estimate_and_variance(rows, quantity)
+    ends = centre + _t_quantiles(df, level) * np.sqrt(variance)
     return np.sort(quantity.from_working(ends), axis=0)
 
 
@@ -58,20 +63,29 @@ def prediction_limits(rows: NewRows, eta: Floats, level: float) -> Floats:
     precision = rows.weights()[1] / record.weight_unit
     if record.residuals:
         return record.response.prediction_limits(eta, precision, level, record.residuals)
-    assert record.errors is not None
-    of_mean = _estimate_and_variance(rows, LinearPredictor(name="η"))[1][0]
-    return eta + _t_quantiles(record, level) * np.sqrt(of_mean + record.errors.dispersion / precision)
+    errors = record.errors
+    assert errors is not None
+    _, (of_mean,), (df,) = _estimate_and_variance(rows, LinearPredictor(name="η"))
+    of_row = errors.dispersion / precision
+    if errors.kind in ("jackknife", "autocorrelation"):
+        # The mean's variance has few degrees of freedom and the row's has more, so Satterthwaite joins them.
+        row_df = errors.df if errors.kind == "jackknife" else (errors.n or record.n) - len(errors.positions)
+        df = (of_mean + of_row) ** 2 / (of_mean**2 / df + of_row**2 / row_df)
+    return eta + _t_quantiles(df, level) * np.sqrt(of_mean + of_row)
 
 
-def _t_quantiles(record: Record, level: float) -> Floats:
+def _t_quantiles(df: Floats, level: float) -> Floats:
+    """Return the lower and the upper quantile along a new first axis."""
     from scipy.special import stdtrit
 
-    assert record.errors is not None
-    return np.array([[-1.0], [1.0]]) * stdtrit(record.errors.df, (1 + level) / 2)
+    distinct, which = np.unique(df, return_inverse=True)
+    upper = stdtrit(distinct, (1 + level) / 2)[which].reshape(df.shape)
+    return np.array([-upper, upper])
 
 
-def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, Floats]:
-    """Return both on the working scale, as outputs by rows, by the fit that the table comes from."""
+def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, Floats, Floats]:
+    """Return both on the working scale, with the variance's degrees of freedom. Each is outputs by rows, and
+    is from the fit that the table comes from."""
     record = rows.record
     covariance = record.covariance
     assert covariance is not None and record.errors is not None
@@ -88,14 +102,34 @@ def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, F
     z = (rows.columns(covariance.columns) - covariance.centre) / covariance.unit
     estimate = quantity.working(eta)
     variance = np.zeros_like(estimate)
+    df = np.full_like(estimate, record.errors.df)
     for output, by_equation in enumerate(quantity.gradient(eta)):
         own_variance, origin = quantity.own_error(output, eta, covariance)
-        variance[output] = own_variance + _quadratic_form(record, z - origin, by_equation, quantity)
-    return estimate, np.maximum(variance, 0)
+        form = partial(_quadratic_form, record, z - origin, by_equation, quantity)
+        variance[output] = own_variance + form(covariance.matrix)
+        if covariance.unsupported is not None:
+            variance[output, form(covariance.unsupported) > NO_SHARE * variance[output]] = np.nan
+        if record.errors.kind == "jackknife":
+            df[output] = _effective_df(record.errors, covariance.matrix, form, own_variance)
+    return estimate, np.maximum(variance, 0), df
 
 
-def _quadratic_form(record: Record, z: Floats, by_equation: Floats, quantity: Quantity) -> Floats:
-    """Return g′Vg for each row, where g is an output's gradient in the table's coefficients."""
+def _effective_df(
+    errors: Errors, matrix: Floats, form: Callable[[Floats], Floats], own_variance: Floats | float
+) -> Floats:
+    """Return the harmonic mean of the coefficients' degrees of freedom, weighted by their variances in each
+    row's prediction."""
+    variances = np.diag(matrix.reshape(len(errors.positions), len(errors.positions)).diagonal())
+    each_df = np.nan_to_num(errors.table["df"], nan=errors.df)
+    weight = own_variance + form(variances)
+    over_df = own_variance / errors.df + form(variances / each_df)
+    return np.divide(weight, over_df, out=np.full_like(weight, errors.df), where=over_df > 0)
+
+
+def _quadratic_form(
+    record: Record, z: Floats, by_equation: Floats, quantity: Quantity, matrix: Floats
+) -> Floats:
+    """Return g′ matrix g for each row, where g is an output's gradient in the table's coefficients."""
     covariance = record.covariance
     assert covariance is not None and record.errors is not None
     positions = record.errors.positions
@@ -109,5 +143,5 @@ def _quadratic_form(record: Record, z: Floats, by_equation: Floats, quantity: Qu
     for start in range(0, len(z), step):
         part = slice(start, start + step)
         g = np.vstack([by_intercept[:, part], by_predictor[predictors, part] * z[part].T[columns]])
-        variance[part] = np.einsum("ij,ij->j", covariance.matrix.reshape(len(g), len(g)) @ g, g)
+        variance[part] = np.einsum("ij,ij->j", matrix.reshape(len(g), len(g)) @ g, g)
     return variance

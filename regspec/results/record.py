@@ -31,7 +31,7 @@ from regspec.solvers.path import Shares, Shortlist
 class Errors:
     """Standard errors, tests and limits. Under infer= they are those of a fit of its own."""
 
-    kind: str  # classical, robust, cluster or profile
+    kind: str  # classical, robust (HC3), HC1, cluster (HC1), jackknife, autocorrelation or profile
     table: Mapping[str, Floats]
     positions: Ints  # of the table's rows, among the intercepts and then each predictor's slopes
     df: float = math.inf  # of Student's t
@@ -40,6 +40,7 @@ class Errors:
     n: int | None = None  # the observations that it rests on
     terms: tuple[int, ...] = ()  # all that were fitted
     controls: tuple[int, ...] = ()  # those of them that are there only because they predict a kept term
+    reason: str = ""  # what sets the rows apart: clusters, order, both, weights, overdispersion or nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,8 @@ class Record:
     estimates: Mapping[str, float] | None = None  # of the chosen model, that the path does not have
     shortlist: Shortlist | None = None
     shares: Shares | None = None
+    step_errors: str = "classical"  # under criterion=pvalue, the kind of errors that the tests used
+    clusters: int | None = None  # how many there are, if that was recorded
     in_parts: bool = False
     missing: Mapping[str, int] | None = None  # the gaps in each of the data's columns
     # A fit that has its training rows works these out only when they are needed.

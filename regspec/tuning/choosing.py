@@ -10,7 +10,7 @@ from regspec.errors import DataError
 from regspec.methods.method import Method
 from regspec.problem.design import Design
 from regspec.solvers.path import TIE, Path, Solution
-from regspec.tuning.information import Information, Yardstick
+from regspec.tuning.information import Information
 from regspec.tuning.resampling import Resampled, Rounds, Scores
 from regspec.tuning.stability import Stability
 
@@ -88,7 +88,7 @@ def _scores(
     if isinstance(criterion, Resampled):
         return criterion.scores(design, method, path, rounds)
     df = path.size.astype(float) if path.df is None else path.df
-    values = criterion.scores(Yardstick(design), path.deviance + path.shrinkage, df)
+    values = criterion.scores(design, path.deviance + path.shrinkage, df)
     return Scores(values, np.full(len(path), np.nan))
 
 

@@ -18,7 +18,7 @@ from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Path
 from regspec.tuning.counterparts import resampled
 from regspec.tuning.deviations import Influences, case_shares, deviations_of
-from regspec.tuning.information import Yardstick
+from regspec.tuning.information import perfect_fit
 
 # The splits of each repeat, made when they are needed.
 Rounds = Sequence[Callable[[], list[Split]]]
@@ -92,7 +92,7 @@ class Resampled:
         values, errors = np.mean(repeats, axis=0)
         if design.family.quadratic and not self.maximised:
             # Perfect fits differ by rounding alone, and the simplest of them should win.
-            floor = Yardstick(design).floor / design.weight
+            floor = perfect_fit(design) / design.weight
             values = np.maximum(values, np.sqrt(floor) if self.metric == "mae" else floor)
         return Scores(values, errors, models)
 

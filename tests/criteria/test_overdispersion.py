@@ -35,17 +35,18 @@ def test_backward_holds_its_level():
 
 
 @pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
-def test_criteria_divide_the_deviance_by_the_full_models_dispersion(family):
+def test_classical_criteria_divide_the_deviance_by_the_full_models_dispersion(family):
     data = counts(0, columns=4)
-    path = regspec.fit(f"y ~ . | family={family} | select=subset(AIC)", data).path
+    path = regspec.fit(f"y ~ . | family={family} | select=subset(AIC) | se=classical", data).path
     assert path["score"].tolist() == pytest.approx(path["deviance"] / pearson(data) + 2 * (path["size"] + 2))
 
 
-def test_a_step_is_an_f_test_on_that_dispersion():
+def test_a_classical_step_is_an_f_test_on_that_dispersion():
     data = counts(1, columns=4)
     deviance = regspec.fit("y ~ . | family=poisson | select=forward(size(4))", data).path["deviance"]
     least = stats.f.sf((deviance[0] - deviance[1]) / pearson(data), 1, 295)
-    specs = (f"y ~ . | family=poisson | select=forward(pvalue({least * ratio}))" for ratio in (0.999, 1.001))
+    start = "y ~ . | family=poisson | se=classical"
+    specs = (f"{start} | select=forward(pvalue({least * ratio}))" for ratio in (0.999, 1.001))
     assert [bool(regspec.fit(spec, data).terms) for spec in specs] == [False, True]
 
 
@@ -56,7 +57,7 @@ def test_with_no_full_model_each_candidate_has_its_own_dispersion_if_that_is_abo
     assert deviance.min() < 40 < deviance.max()
     constant = -2 * (special.xlogy(data.y, data.y) - data.y - special.gammaln(data.y + 1)).sum()
     fitted = np.where(deviance > 40, 40 + 40 * np.log(deviance / 40), deviance)
-    assert fit.path["AIC"].tolist() == pytest.approx(constant + fitted + 2 * (size + 1))
+    assert fit.path["QAIC"].tolist() == pytest.approx(constant + fitted + 2 * (size + 1))
 
 
 @pytest.mark.parametrize("family", ["poisson", "quasipoisson", "tweedie(power=1.5)"])
@@ -83,4 +84,4 @@ def test_best_subset_under_each_candidates_own_dispersion_skips_no_winner():
     data = counts(3, rows=14, columns=14).assign(y=lambda frame: frame.y + np.round(np.exp(2 + frame.x5)))
     every_size = regspec.fit("y ~ . | family=poisson | select=subset(size(4), max=4)", data).path
     fit = regspec.fit("y ~ . | family=poisson | select=subset(BIC, max=4)", data)
-    assert fit.chosen["score"] == pytest.approx(every_size["BIC"].min())
+    assert fit.chosen["score"] == pytest.approx(every_size["QBIC"].min())

@@ -75,7 +75,7 @@ def test_infinity_is_an_error_unless_its_row_is_left_out():
     assert regspec.fit("y ~ dose | rows=(dose < Inf)", data).n == 3
 
 
-@pytest.mark.parametrize(("weights", "n"), [("w", 4), ("counts(w)", 7)])
+@pytest.mark.parametrize(("weights", "n"), [("relative(w)", 4), ("counts(w)", 7)])
 def test_weights(weights, n):
     x, y, w = np.array([[1, 2, 3, 4], [1, 3, 2, 6], [1, 2, 1, 3]])
     fit = regspec.fit(f"y ~ . | weights={weights}", {"x": x, "y": y, "w": w})

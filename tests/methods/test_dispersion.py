@@ -12,9 +12,16 @@ from tests.designs import design_of
 COUNTS = {"g": list("aaaabbbb"), "y": [0, 40, 0, 40, 80, 0, 80, 0]}
 
 
-def test_overdispersed_counts_get_the_errors_of_quasi_likelihood():
+def test_overdispersed_counts_get_hc3():
+    # Each residual is as large as its group's mean and has a leverage of 1/4, in two groups of four.
+    fit = regspec.fit("y ~ g | family=poisson", COUNTS)
+    assert fit.table().loc["g[b]", "se"] == pytest.approx((2 / 4) ** 0.5 / (1 - 1 / 4))
+    assert any("overdispersed: it varies 40 times" in note for note in fit.notes)
+
+
+def test_their_classical_errors_are_those_of_quasi_likelihood():
     # X² = 4 × 20 + 4 × 40 on 6 degrees of freedom, and the variance of the log ratio is 1/80 + 1/160.
-    fit, se = regspec.fit("y ~ g | family=poisson", COUNTS), (40 * 3 / 160) ** 0.5
+    fit, se = regspec.fit("y ~ g | family=poisson | se=classical", COUNTS), (40 * 3 / 160) ** 0.5
     assert fit.table().loc["g[b]", "se"] == pytest.approx(se)
     assert fit.table().loc["g[b]", "p"] == pytest.approx(2 * stats.t.sf(np.log(2) / se, 6))
     assert any("overdispersed: it varies 40 times" in note for note in fit.notes)
@@ -76,7 +83,7 @@ def test_with_no_full_model_a_refits_own_deviance_stands_for_the_dispersion():
         .add_prefix("x")
         .assign(y=random.negative_binomial(1, 0.05, 30))
     )
-    fit = regspec.fit("y ~ . | family=poisson | select=forward(size(2)) | infer=naive", frame)
+    fit = regspec.fit("y ~ . | family=poisson | select=forward(size(2)) | infer=naive | se=classical", frame)
     plain = regspec.fit(f"y ~ {' + '.join(fit.terms)} | family=poisson(dispersion=1)", frame)
     np.testing.assert_allclose(
         fit.table()["se"], plain.table()["se"] * np.sqrt(plain.chosen["deviance"] / 30)

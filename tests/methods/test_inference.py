@@ -1,6 +1,7 @@
 """Covariances and Firth's fit, against R's sandwich and logistf."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from regspec.estimators.firth import Firth
 from regspec.estimators.fitted import Fitted
 from regspec.inference.span import span_of
 from regspec.inference.wald import infer
+from regspec.problem.sampling import Sampling
 from regspec.solvers.likelihood.firth import fit_firth
 from regspec.solvers.likelihood.profile import profile_limits
 from regspec.solvers.likelihood.unpenalised import fit_columns
@@ -32,9 +34,8 @@ def to_original_units(design):
 
 def original_covariance(design, kind, clusters):
     coefficients = fit_columns(design, np.arange(design.p)).coefficients
-    return infer(
-        Fitted.of(design, coefficients), kind == "robust", clusters if kind == "cluster" else None
-    ).covariance
+    sampling = Sampling(clusters, se="HC1") if kind == "cluster" else Sampling(se=kind)
+    return infer(Fitted.of(replace(design, sampling=sampling), coefficients)).covariance
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
@@ -125,9 +126,7 @@ def test_absorbing_a_factor_changes_nothing_in_firths_table(intercept):
         design_of(x, y, "binomial", widths=widths, intercept=intercept)
         for widths in ([1, levels.shape[1]], None)
     ]
-    found, expected = (
-        infer(Firth().fitted(each, Firth().fit_all(each)), False, None).table for each in designs
-    )
+    found, expected = (infer(Firth().fitted(each, Firth().fit_all(each))).table for each in designs)
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-6, atol=1e-8)
 
@@ -165,5 +164,5 @@ def test_with_large_counts_in_few_cells_firths_limits_hold_every_value_that_its_
         x = np.c_[random.normal(size=rows), np.eye(4)[np.arange(rows) % 4][:, 1:]]
         y, counts = random.logistic(size=rows) < 5 * x[:, 0], random.integers(1, 10**5, rows)
         design = design_of(x, y, "binomial", widths=[1, 3], counts=counts)
-        table = infer(Firth().fitted(design, fit_firth(design, np.arange(4))), False, None).table
+        table = infer(Firth().fitted(design, fit_firth(design, np.arange(4)))).table
         assert (table["p"][(table["lower"] > 0) | (table["upper"] < 0)] < 0.05).all()

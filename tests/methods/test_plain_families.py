@@ -14,8 +14,9 @@ from regspec.errors import DataError
 from regspec.estimators.fitted import Fitted
 from regspec.families.follow_up import FollowUp
 from regspec.inference.wald import infer
-from regspec.solvers.likelihood import regression
+from regspec.problem.sampling import Sampling
 from regspec.solvers.likelihood.unpenalised import existing, fit_columns
+from regspec.solvers.linalg import r_factor
 from tests.designs import design_of
 from tests.responses import KINDS, deviance, drawn
 
@@ -35,7 +36,9 @@ def fit(design):
 
 
 def inference_of(design, robust=False, clusters=None):
-    return infer(Fitted.of(design, fit(design).coefficients), robust, clusters)
+    if clusters is not None:
+        design = replace(design, sampling=Sampling(clusters, se="HC1"))
+    return infer(Fitted.of(design, fit(design).coefficients), se="robust" if robust else None)
 
 
 def link(design, x, estimate):
@@ -51,7 +54,7 @@ def link(design, x, estimate):
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_nearby_model_has_a_higher_likelihood(kind, storage, monkeypatch):
-    monkeypatch.setattr(regression, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(r_factor, "BLOCK_CELLS", 1)
     random = np.random.default_rng(0)
     x, design = simulated(
         kind, 1, 150, storage, relative=random.uniform(0.3, 2, 150), offset=random.random(150)
@@ -96,7 +99,7 @@ def test_a_glms_covariance_is_from_the_expected_information_and_pearsons_dispers
     np.testing.assert_allclose(
         found.covariance, phi * np.linalg.inv(whole.T * slope**2 / variance @ whole), 1e-7
     )
-    assert found.df == (66 if estimated else np.inf)
+    assert found.errors.df == (66 if estimated else np.inf)
 
 
 @pytest.mark.parametrize("kind", OBSERVED)
@@ -111,7 +114,7 @@ def test_cluster_errors_are_the_jackknife_of_infinitesimal_weights(kind):
     )
     found = inference_of(design, clusters=clusters)
     np.testing.assert_allclose(found.covariance, influence.T @ influence * 5 / 4, rtol=1e-5, atol=1e-9)
-    assert found.df == 4
+    assert found.errors.df == 4
 
 
 @pytest.mark.parametrize("kind", OBSERVED[2:])

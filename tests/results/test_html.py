@@ -23,7 +23,7 @@ def page_of(fits):
     ("spec", "said", "unsaid"),
     [
         ("y ~ a", ["linear regression of y to 200 rows", "least squares", "classical"], ["seed", "imputed"]),
-        ("y ~ 0 + a | weights=w | se=robust", ["no intercept", "in proportion to w", "HC3"], []),
+        ("y ~ 0 + a | weights=relative(w) | se=robust", ["no intercept", "in proportion to w", "HC3"], []),
         ("y ~ a | weights=counts(w)", [f"{DATA.w.sum()} observations in 200 rows"], ["proportion"]),
         ("y ~ a | rows=(a > 0)", [f"{(DATA.a > 0).sum()} of 200 rows", "condition (a > 0)"], []),
         ("y ~ a | cluster=clinic", ["same clinic", "cluster-robust"], ["resample"]),
@@ -37,7 +37,7 @@ def page_of(fits):
         ("y ~ a + b | select=stepwise(start=full)", ["from the full model"], []),
         ("y ~ a + b | select=forward(criterion=BIC(sigma=full))", ["variance from the full model"], []),
         ("y ~ a + b | select=hybrid(criterion=loo) | cluster=clinic", ["one-cluster-out", "AIC"], ["seed"]),
-        ("y ~ a + b | select=forward | infer=split(0.4)", ["random 40%", "valid despite", "seed 1"], []),
+        ("y ~ a + b | select=forward | infer=split(0.4)", ["random 40%", "own terms", "seed 1"], []),
         ("y ~ a + b | penalty=lasso | infer=naive", ["unpenalised refit", "ignores the selection"], []),
         ("y ~ a + b | penalty=lasso(0.1, relax=true)", ["relaxed", "λ = 0.1"], ["We chose", "seed"]),
         ("y ~ a + b | penalty=lasso(bound=0.5)", ["subject to sum(|b|) <= 0.5"], ["We tried"]),

@@ -40,7 +40,9 @@ def test_least_squares_has_the_textbook_limits(fit, weighted, origin):
     inverse = np.linalg.inv(x.T * weights @ x)
     beta = inverse @ (x.T * weights @ DATA.y)
     variance, t = weights @ (DATA.y - x @ beta) ** 2 / 196, stats.t.ppf(0.95, 196)
-    model = fit("y ~ a + g" + " | weights=w" * weighted, DATA.assign(a=DATA.a + origin))
+    model = fit(
+        "y ~ a + g" + " | weights=relative(w) | se=classical" * weighted, DATA.assign(a=DATA.a + origin)
+    )
     for interval, own in (("confidence", 0), ("prediction", variance / weights[:6])):
         found = model.predict(NEW.assign(a=NEW.a + origin), interval=interval, level=0.9)
         reach = t * np.sqrt(variance * spread(design(NEW), inverse) ** 2 + own)

@@ -62,7 +62,10 @@ def assert_legible(figure):
     [
         (f"y ~ {TERMS}", "coef effects residuals"),
         ("y ~ 1 | validate=cv(3)", "calibration residuals"),
-        (f"y ~ 0 + {TERMS} | select=backward(criterion=pvalue) | weights=w", "coef effects path residuals"),
+        (
+            f"y ~ 0 + {TERMS} | select=backward(criterion=pvalue) | weights=relative(w)",
+            "coef effects path residuals",
+        ),
         (
             f"y ~ {TERMS} | reduce=pls | validate=cv(3)",
             "coef effects calibration path criterion stability residuals",
@@ -172,7 +175,7 @@ def test_odds_ratios_are_per_standard_deviation_or_per_level():
 
 
 def test_the_roc_curve_is_held_out_where_it_can_be_and_says_when_it_is_not():
-    apparent = regspec.fit(f"ill ~ {TERMS} | weights=w", DATA)
+    apparent = regspec.fit(f"ill ~ {TERMS} | weights=relative(w)", DATA)
     area = roc_auc_score(DATA.ill, apparent.fitted, sample_weight=DATA.w)
     assert f"Apparent AUC {area:.3f}" in texts(plot(apparent, "roc"))
     assert "Apparent" in plot(apparent, "calibration").get_label()
@@ -222,7 +225,7 @@ def test_plots_write_numbered_classes_as_the_tables_do():
 
 
 def test_net_benefit_is_that_of_its_definition():
-    fit, ill = regspec.fit("ill ~ a + b | weights=w", DATA), DATA.ill == "yes"
+    fit, ill = regspec.fit("ill ~ a + b | weights=relative(w)", DATA), DATA.ill == "yes"
     curves = labelled(plot(fit, "decision").axes[0])
     for name, risk in {"Act by the model": fit.fitted, "Act on all": 1}.items():
         thresholds, found = curves[name]

@@ -9,6 +9,7 @@ from regspec.language.values import Choice
 from regspec.methods.method import Method
 from regspec.problem.design import Design
 from regspec.tuning.choosing import AtMost, Criterion
+from regspec.tuning.fit_term import dispersed_term
 from regspec.tuning.information import Information, is_saturated
 
 # Up to this many columns, best subset searches the sizes above size(k) too, for the path's sake.
@@ -21,7 +22,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     most = method["max"]
     if most is None and is_saturated(design, None) and not method.has("ridge"):
         most = max(int(design.n // 2), int(design.layout.kept_columns.sum()))
-    options: dict[str, Any] = {"ranker": _guide(design, criterion).ranking, "estimator": estimator}
+    options: dict[str, Any] = {"ranker": _guide(design, criterion, estimator).ranking, "estimator": estimator}
     if method.name == "subset":
         return _subset(method, design, criterion, most, options)
     options["max_size"] = most
@@ -36,13 +37,15 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     return walks[method.name](**options, stop_first=method["stop"].name == "first")
 
 
-def _guide(design: Design, criterion: Criterion) -> Information:
+def _guide(design: Design, criterion: Criterion, estimator: Estimator) -> Information:
     """What judges a step."""
     if isinstance(criterion, Information):
         return criterion
     # Among terms of one column AIC takes the lowest deviance, which needs no estimate of the dispersion.
     lone_columns = criterion is not None and len(design.layout.terms) == design.p
-    return Information("L0" if lone_columns and not design.family.quadratic else "AIC")
+    name = "L0" if lone_columns and not design.family.quadratic else "AIC"
+    # The criterion itself allows for the weights, so each training set is spared their design effect.
+    return Information(name, estimator=estimator, fit_term=dispersed_term)
 
 
 def _subset(

@@ -7,12 +7,14 @@ from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.syntax import Name
 from regspec.language.values import (
     REQUIRED,
+    Choice,
     ColumnName,
     Either,
     OneOf,
     Option,
     Real,
     Word,
+    listed,
     whole,
 )
 from regspec.language.words.options import FRACTION, Fault, one_of
@@ -76,6 +78,14 @@ VALIDATIONS = OneOf(
         "the apparent score less its optimism",
     ),
 )
+
+
+def has_one_candidate(method: Choice) -> bool:
+    """Say whether the method's options leave nothing for a criterion to pick."""
+    if method.name in ("pcr", "pls"):
+        return isinstance(method["components"], int)
+    one_lambda = isinstance(method["lambda"], float) or method.has("bound") or method.has("lasso")
+    return one_lambda and len(listed(method["alpha"])) == 1
 
 
 def faults(spec: Spec) -> Iterator[Fault]:

@@ -8,6 +8,7 @@ from regspec.language.values import (
     Option,
     Word,
 )
+from regspec.language.words.criteria import INFORMATION
 from regspec.language.words.options import FRACTION, Fault
 
 INFERENCES = OneOf(
@@ -17,7 +18,13 @@ INFERENCES = OneOf(
         "select on some rows and estimate on the rest",
     ),
     Word("double", help="the kept terms' effects, given the terms that predict them or the response"),
-    Word("naive", help="the classical table, which ignores the selection"),
+    Word("naive", help="the usual table, which ignores the selection"),
+)
+ERRORS = OneOf(
+    Word("auto", help="classical for independent rows of equal standing, and otherwise robust"),
+    Word("classical", help="the model's own, as R's lm and glm give, whatever the rows"),
+    Word("robust", help="HC3; the jackknife with cluster=; robust to autocorrelation with order="),
+    Word("HC1", help="the sandwich with Stata's factor, over clusters with cluster="),
 )
 
 
@@ -31,12 +38,18 @@ def faults(spec: Spec) -> Iterator[Fault]:
         yield infer, "infer=double estimates the effects of the kept terms, so name them in keep=."
     if (spec["positive"] or spec["negative"]) and spec.firth:
         yield spec["family"], "Firth's fit takes no positive= or negative=. Use penalty=ridge."
-    if not spec.clauses.has("se"):
+    if spec.clauses.has("se") and se.name != "auto":
+        yield from ((se, message) for message in _se_faults(spec, se.name))
+
+
+def _se_faults(spec: Spec, se: str) -> Iterator[str]:
+    infer = spec["infer"]
+    if infer and infer.name != "naive" and se == "classical":
+        yield f"With infer={infer.name} the standard errors are robust, so leave out se=classical."
+    if not spec.method or infer:
         return
-    if method and not infer:
-        yield se, f"{method.name} gives no standard errors for se= to change. See infer=."
-    if spec.firth:
-        yield se, "Firth's fit has profile-likelihood limits, so leave out se=."
-    if se.name == "classical" and (spec["cluster"] or (infer and infer.name != "naive")):
-        cause = "cluster=" if spec["cluster"] else f"infer={infer.name}"
-        yield se, f"With {cause} the standard errors are robust, so leave out se=classical."
+    criterion = spec.criterion.name if spec.criterion else "auto"
+    # With se=classical, an information criterion takes the weights for precisions.
+    by_information = criterion in INFORMATION or (criterion == "auto" and spec["select"])
+    if criterion != "pvalue" and not (by_information and se == "classical"):
+        yield f"{spec.method.name} gives no standard errors for se= to change. See infer=."

@@ -185,7 +185,9 @@ def criterion(fit: Result) -> Figure:
     if len(rows) < len(score):
         subtitle += f" Blue is α = {record.path['alpha'][record.chosen]:g}, grey the others."
     figure = canvas.page("Score of each candidate", subtitle)
-    name = wording.TUNING_METRICS[rule["metric"].name] if rule["metric"] else wording.criterion_name(rule)
+    name = (
+        wording.TUNING_METRICS[rule["metric"].name] if rule["metric"] else wording.criterion_name(fit, rule)
+    )
     axes = canvas.panel(figure, "", wording.sentence_case(name))
     x = _along(axes, fit)
     for alpha in np.unique(np.delete(record.path["alpha"], rows)) if "alpha" in record.path else ():

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from regspec.solvers.likelihood.unpenalised import fit_columns
 # The one-sided level of the test of overdispersion.
 LEVEL = 0.001
 # A row with less variance than this is separated, and says nothing of the dispersion.
-CERTAIN = 1e-8
+LEAST_VARIANCE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -30,55 +29,57 @@ class Dispersion:
         return self.df < np.inf
 
 
-UNIT, UNKNOWN = Dispersion(1.0, np.inf), Dispersion(np.nan, 0.0)
+UNIT = Dispersion(1.0, np.inf)
+UNKNOWN = Dispersion(np.nan, 0.0)
 
-_FOUND: WeakKeyDictionary[Design, Dispersion] = WeakKeyDictionary()
 
-
-def full_dispersion(design: Design, full: Coefficients | None = None) -> Dispersion:
-    """The full model's, worked out once for each design. A caller may have that model already."""
-    if design not in _FOUND:
-        _FOUND[design] = _of_full_model(design, full)
-    return _FOUND[design]
+def full_dispersion(design: Design) -> Dispersion:
+    """Return the dispersion of the model with every column."""
+    return design.once(_of_full_model)
 
 
 def choosing_dispersion(design: Design) -> Dispersion:
-    """What scales the comparison of candidates."""
-    return UNKNOWN if (full := full_dispersion(design)).overfitted else full
+    """Return the dispersion that scales the comparison of candidates: the full model's, if that is sound."""
+    full = full_dispersion(design)
+    return UNKNOWN if full.overfitted else full
 
 
-def model_dispersion(design: Design, fitted: Coefficients, is_full: bool) -> Dispersion:
-    """What scales one unpenalised model's errors and tests."""
+def model_dispersion(design: Design, model: Coefficients, is_full: bool) -> Dispersion:
+    """Return the dispersion that scales one unpenalised model's classical errors and tests."""
     if design.family.dispersion in ("profiled", "pearson"):
-        return _pearson(design, fitted)[0]
-    if not np.isnan((found := full_dispersion(design, fitted if is_full else None)).phi):
-        return found
-    phi, df = float(design.deviances(fitted)[0]) / design.n, _spare(design, fitted)
+        return _pearson(design, model)[0]
+    full = _of_full_model(design, model) if is_full else full_dispersion(design)
+    if not np.isnan(full.phi):
+        return full
+    # The full model leaves no degrees of freedom, so this model's own mean deviance stands for φ.
+    phi = float(design.deviances(model)[0]) / design.n
+    df = _residual_df(design, model)
     return Dispersion(phi, df) if phi > 1 and df > 0 else UNIT
 
 
-def overdispersion_notes(design: Design) -> list[str]:
-    """Where the test has been needed, and has rejected."""
-    found, name = _FOUND.get(design, UNKNOWN), design.family.name
-    if design.family.dispersion != "auto" or not 0 < found.df < np.inf:
+def is_overdispersed(design: Design, dispersion: Dispersion) -> bool:
+    """Say whether this dispersion was estimated because the test rejected φ = 1."""
+    return design.family.dispersion == "auto" and 0 < dispersion.df < np.inf
+
+
+def overdispersion_notes(design: Design, dispersion: Dispersion) -> list[str]:
+    """Return a note if the test rejected."""
+    if not is_overdispersed(design, dispersion):
         return []
+    name = design.family.name
     return [
-        f"The response is overdispersed: it varies {found.phi:.3g} times as much as a {name} model allows, "
-        f"and errors, tests and criteria allow for that. family={name}(dispersion=1) turns this off."
+        f"The response is overdispersed: it varies {dispersion.phi:.3g} times as much as a {name} model "
+        f"allows, and errors, tests and criteria allow for that. family={name}(dispersion=1) turns this off."
     ]
 
 
-def _is_known(design: Design) -> bool:
-    family = design.family
-    if family.dispersion == "auto" and family.response == "binary":
-        return not design.total(lambda rows: (rows.trials != 1).sum())
-    return not isinstance(family.dispersion, str)
-
-
-def _of_full_model(design: Design, full: Coefficients | None) -> Dispersion:
+def _of_full_model(design: Design, full: Coefficients | None = None) -> Dispersion:
+    """Return the full model's dispersion. That model is fitted here, unless the caller has it already."""
     written = design.family.dispersion
-    if _is_known(design):
-        return UNIT if isinstance(written, str) else Dispersion(written, np.inf)
+    if not isinstance(written, str):
+        return Dispersion(written, np.inf)
+    if written == "auto" and _has_single_trials(design):
+        return UNIT
     if full is None:
         if design.p + design.intercepts >= design.n:
             return UNKNOWN
@@ -86,59 +87,78 @@ def _of_full_model(design: Design, full: Coefficients | None) -> Dispersion:
     found, variance = _pearson(design, full)
     if design.family.quadratic or not found.df:
         return found
-    edges, certain = design.total(partial(_edge_rows, full))
-    found = UNIT if written == "auto" and not _rejects(found, variance) else found
-    # Rows at an edge, such as zeros, cost no columns to fit, which leaves the columns for the others.
-    df = _spare(design, full)
-    crowded = design.wide and edges > (0 if found.estimated else df / 2)
-    return replace(found, overfitted=bool(crowded or certain >= df))
+    if written == "auto" and not _rejects(found, variance):
+        found = UNIT
+    return replace(found, overfitted=_is_overfitted(design, full, found))
+
+
+def _has_single_trials(design: Design) -> bool:
+    """Say whether the response is one yes or no a row, which can show nothing of a dispersion."""
+    if not design.family.dispersion_needs_trials:
+        return False
+    return not design.total(lambda rows: (rows.trials != 1).sum())
+
+
+def _is_overfitted(design: Design, full: Coefficients, found: Dispersion) -> bool:
+    """Rows at an edge, such as zeros, cost no columns to fit, which leaves the columns for the others."""
+    at_edge, separated = design.total(partial(_edge_counts, full))
+    df = _residual_df(design, full)
+    most_at_edge = 0 if found.estimated else df / 2
+    return bool((design.wide and at_edge > most_at_edge) or separated >= df)
 
 
 def at_edges(rows: Rows) -> Floats:
-    """Each row's count where its response is at an edge of the family's range, and otherwise 0."""
+    """Return each row's count where its response is at an edge of the family's range, and otherwise 0."""
     assert isinstance(rows.family, GLM)
-    return rows.counts * (rows.family.edges(rows.y) != 0)
+    return np.where(rows.family.edges(rows.y) != 0, rows.counts, 0.0)
 
 
-def _edge_rows(fitted: Coefficients, rows: Rows) -> tuple[float, float]:
-    """How many rows are at an edge of the response's range, and how many of those are separated."""
+def _edge_counts(model: Coefficients, rows: Rows) -> tuple[float, float]:
+    """Return how many rows are at an edge of the response's range, and how many of those are separated."""
     family = rows.family
     assert isinstance(family, GLM)
-    at_edge = at_edges(rows)
-    variance = family.variance(family.mean(rows.link(fitted)[0]))
-    return float(at_edge.sum()), float(at_edge @ (variance * rows.trials <= CERTAIN))
+    counts = at_edges(rows)
+    variance = family.variance(family.mean(rows.link(model)[0]))
+    return float(counts.sum()), float(counts[variance * rows.trials <= LEAST_VARIANCE].sum())
 
 
-def _spare(design: Design, fitted: Coefficients) -> float:
-    return design.n - len(fitted.columns) - design.intercepts
+def _residual_df(design: Design, model: Coefficients) -> float:
+    return design.n - len(model.columns) - design.intercepts
 
 
-def _pearson(design: Design, fitted: Coefficients) -> tuple[Dispersion, float]:
-    """X²/df, and the variance of X² if φ is 1."""
-    if (df := _spare(design, fitted)) <= 0:
+def _pearson(design: Design, model: Coefficients) -> tuple[Dispersion, float]:
+    """Return X²/df for Pearson's statistic X², and the variance that X² has if φ is 1."""
+    df = _residual_df(design, model)
+    if df <= 0:
         return UNKNOWN, 0.0
     if design.family.quadratic:
-        return Dispersion(float(design.deviances(fitted)[0]) / df, df), 0.0
-    statistic, squares, kurtosis = design.total(partial(_pearson_sums, fitted))
-    return Dispersion(statistic / df, df), 2 * df * squares / design.n + kurtosis
+        return Dispersion(float(design.deviances(model)[0]) / df, df), 0.0
+    statistic, squared_weights, kurtosis = design.total(partial(_pearson_sums, model))
+    return Dispersion(statistic / df, df), 2 * df * squared_weights / design.n + kurtosis
 
 
-def _pearson_sums(fitted: Coefficients, rows: Rows) -> tuple[float, float, float]:
+def _pearson_sums(model: Coefficients, rows: Rows) -> tuple[float, float, float]:
+    """Return some rows' share of X², of the squared weights, and of the excess kurtosis."""
     family = rows.family
     assert isinstance(family, GLM)
-    mean = family.mean(rows.link(fitted)[0])
-    variance, squares = family.variance(mean), rows.counts * (rows.relative / rows.unit) ** 2
+    mean = family.mean(rows.link(model)[0])
+    variance = family.variance(mean)
     statistic = rows.weights @ ((rows.y - mean) ** 2 / np.maximum(variance, 1e-300))
-    varies = variance * rows.trials > CERTAIN
-    kurtosis = (squares / rows.trials)[varies] @ family.kurtosis(mean[varies])
-    return float(statistic), float(squares.sum()), float(kurtosis)
+    squared_weights = rows.counts * (rows.relative / rows.unit) ** 2
+    varies = variance * rows.trials > LEAST_VARIANCE
+    kurtosis = (squared_weights / rows.trials)[varies] @ family.kurtosis(mean[varies])
+    return float(statistic), float(squared_weights.sum()), float(kurtosis)
 
 
 def _rejects(found: Dispersion, variance: float) -> bool:
-    """X² is taken to have the shape of χ², stretched about its mean to the variance that it has."""
+    """Say whether X² is too large for φ = 1.
+
+    Small counts make X² vary more than χ² does, and would trip the usual test. So the critical value of χ²
+    is moved away from its mean by the ratio of the two standard deviations.
+    """
     if found.phi <= 1:
         return False
     from scipy.special import chdtri
 
-    df = found.df
-    return found.phi > 1 + (chdtri(df, LEVEL) / df - 1) * np.sqrt(max(variance, 0) / (2 * df))
+    usual_excess = chdtri(found.df, LEVEL) / found.df - 1
+    return found.phi > 1 + usual_excess * np.sqrt(max(variance, 0) / (2 * found.df))

@@ -20,6 +20,8 @@ from regspec.solvers.likelihood.firth_deviance import FirthDeviance
 from regspec.solvers.likelihood.firth_minima import Minima, minima
 from regspec.solvers.likelihood.regression import Regression
 
+# At 95% limits the objective has risen by this quantile of χ².
+RISE_FOR_95 = NormalDist().inv_cdf(0.975) ** 2
 # An answer's error is about the square of the last step, in standard errors, and that is below this.
 TOLERANCE = 1e-8
 # A limit's point counts only if it is no more than this above its height.
@@ -38,12 +40,12 @@ DISTANCES = (0.5, 0.8, 1.2, 1.5, 2.0, 3.0, 5.0, 12.0)
 
 
 def profile_limits(
-    design: Design, coefficients: Coefficients, contrasts: Floats, level: float = 0.95
+    design: Design, coefficients: Coefficients, contrasts: Floats, rise: float = RISE_FOR_95
 ) -> tuple[Floats, Floats, Floats]:
     """Return lower limits, upper limits and test statistics, given the coefficients of Firth's fit.
 
     Each row of `contrasts` multiplies [intercept, *columns]. Its statistic is the penalised likelihood ratio
-    for its being 0, which is χ² on 1 degree of freedom.
+    for its being 0, which is χ² on 1 degree of freedom. At its limits that ratio is `rise`.
     """
     if not len(contrasts):
         return np.zeros(0), np.zeros(0), np.zeros(0)
@@ -57,7 +59,7 @@ def profile_limits(
     errors = np.sqrt(np.vecdot(contrasts @ covariance, contrasts))
     contrasts /= errors[:, None]
 
-    height = at_best.value[0] + NormalDist().inv_cdf((1 + level) / 2) ** 2
+    height = at_best.value[0] + rise
     heights = np.repeat([height, height, np.nan], len(contrasts))
     problems = _Problems(objective, np.vstack([-contrasts, contrasts, contrasts]), heights)
     merits = _best_merits(problems, best, np.linalg.cholesky(covariance))

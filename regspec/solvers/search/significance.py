@@ -1,8 +1,9 @@
-"""Moves judged by p-values: the F test where a dispersion is estimated, else the likelihood ratio."""
+"""Moves judged by classical p-values: the F test where a dispersion is estimated, and otherwise the
+likelihood ratio. The p-values are on a log scale, so that even very strong terms are told apart."""
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.solvers.likelihood.dispersion import choosing_dispersion
 from regspec.solvers.search.moves import Move
 from regspec.solvers.search.walk import Walk
@@ -11,17 +12,18 @@ from regspec.solvers.search.walk import Walk
 TINY = 1e-290
 
 
-def entry(walk: Walk, level: float) -> Move | None:
-    """The addition with the lowest p-value, if that is at most `level`."""
+def entry(walk: Walk, level: float, among: Bools | None = None) -> Move | None:
+    """Return the addition with the lowest p-value, if that is at most `level`. Its score is the log of the
+    p-value. By default it may be of any term that the walk can add."""
 
     def scorer(deviance: Floats, size: Ints) -> Floats:
         return log_pvalues(walk, np.array(walk.here.deviance), deviance, size - walk.here.size, size)
 
-    return walk.best(walk.addable(), scorer, np.log(level))
+    return walk.best(walk.addable() if among is None else among, scorer, np.log(level))
 
 
 def removal(walk: Walk, level: float) -> Move | None:
-    """The removal with the highest p-value, if that is above `level` or the model may not be chosen."""
+    """Return the removal with the highest p-value, if that is above `level` or the model is barred."""
 
     def scorer(deviance: Floats, size: Ints) -> Floats:
         here = walk.here
@@ -32,27 +34,42 @@ def removal(walk: Walk, level: float) -> Move | None:
 
 
 def log_pvalues(walk: Walk, smaller: Floats, larger: Floats, df: Ints, larger_size: Ints) -> Floats:
-    """From the deviances of nested models. With no degrees of freedom to test on, the p-value is 1."""
+    """Return the log p-values of pairs of nested models, from their deviances and the `df` columns by which
+    they differ. With no degrees of freedom to test on, the p-value is 1."""
+    design = walk.design
+    floor = max(walk.ranking.floor, TINY)
+    smaller = np.maximum(smaller, floor)
+    larger = np.maximum(larger, floor)
+    count = np.maximum(df, 1)
+    if design.family.quadratic:
+        logs = log_f_tail(smaller - larger, larger, count, design.n - larger_size - design.layout.intercept)
+    elif 0 < (full := choosing_dispersion(design)).df < np.inf:
+        logs = log_f_tail(smaller - larger, np.maximum(full.phi * full.df, TINY), count, np.array(full.df))
+    else:
+        fall = walk.ranking.scale.of(smaller) - walk.ranking.scale.of(larger)
+        logs = log_chi_square_tail(fall, count * max(design.family.predictors - 1, 1))
+    return np.where(df > 0, logs, 0.0)
+
+
+def log_chi_square_tail(statistic: Floats, df: Ints) -> Floats:
+    """Return the log of the chance that χ² exceeds the statistic."""
     from scipy import special
 
-    design, floor, scale = walk.design, max(walk.ranking.floor, TINY), walk.ranking.scale.of
-    smaller, larger, half_df = np.maximum(smaller, floor), np.maximum(larger, floor), np.maximum(df, 1) / 2
-    # The sum of squares that an F test divides by, and its degrees of freedom.
-    error: Floats | float | None = None
-    if design.family.quadratic:
-        error, spare = larger, design.n - larger_size - design.layout.intercept
-    elif 0 < (full := choosing_dispersion(design)).df < np.inf:
-        error, spare = max(full.phi * full.df, TINY), np.array(full.df)
-    if error is None:
-        half_fall = np.maximum(scale(smaller) - scale(larger), TINY) / 2
-        half_df = half_df * max(design.family.predictors - 1, 1)
-        pvalues = special.gammaincc(half_df, half_fall)
-        tail = (half_df - 1) * np.log(half_fall) - half_fall - special.gammaln(half_df)
-    else:
-        half_spare = np.maximum(spare, 1) / 2
-        share = np.clip(error / (error + np.maximum(smaller - larger, 0)), TINY, 1 - 1e-16)
-        pvalues = np.where(spare > 0, special.betainc(half_spare, half_df, share), 1.0)
-        tail = half_spare * np.log(share) + (half_df - 1) * np.log1p(-share)
-        tail -= np.log(half_spare) + special.betaln(half_spare, half_df)
-    logs = np.where(pvalues > TINY, np.log(np.maximum(pvalues, TINY)), np.minimum(tail, np.log(TINY)))
-    return np.where(df > 0, logs, 0.0)
+    half = np.maximum(statistic, TINY) / 2
+    leading_term = (df / 2 - 1) * np.log(half) - half - special.gammaln(df / 2)
+    return _logarithm(special.gammaincc(df / 2, half), leading_term)
+
+
+def log_f_tail(explained: Floats, error: Floats, df: Ints, error_df: Floats) -> Floats:
+    """Return the log of the chance that F exceeds (explained / df) / (error / error_df)."""
+    from scipy import special
+
+    a = np.where(error_df > 0, error_df, 1) / 2
+    b = df / 2
+    share = np.clip(error / (error + np.maximum(explained, 0)), TINY, 1 - 1e-16)
+    leading_term = a * np.log(share) + (b - 1) * np.log1p(-share) - np.log(a) - special.betaln(a, b)
+    return _logarithm(np.where(error_df > 0, special.betainc(a, b, share), 1.0), leading_term)
+
+
+def _logarithm(pvalues: Floats, leading_term: Floats) -> Floats:
+    return np.where(pvalues > TINY, np.log(np.maximum(pvalues, TINY)), np.minimum(leading_term, np.log(TINY)))

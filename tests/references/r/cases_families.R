@@ -34,7 +34,7 @@ for (response in c("Surv(ceiling(days / 30), recurred)", "Surv(entry * days / 9,
     case(s, "weights=counts(copies)", coef = named(coef(copied)), table = errors(copied))
     weighted <- coxph(as.formula(text), trial, weights = wt / mean(wt), cluster = cluster_id, ties = ties, eps = 1e-11)
     clusters <- length(unique(trial$cluster_id))
-    case(s, c("weights=wt", "cluster=cluster_id"), coef = named(coef(weighted)),
+    case(s, c("weights=wt", "cluster=cluster_id", "se=HC1"), coef = named(coef(weighted)),
          table = errors(weighted, clusters / (clusters - 1)))
 
     training <- fitted(trial[!trial$held, ])
@@ -78,7 +78,7 @@ case(list(data = "doctor_visits", spec = paste("visits ~", terms)), "family=negb
      table = errors(model), chosen = c(theta = model$theta, AIC = AIC(model), deviance = deviance(model)))
 glms <- list(
   list("visits", "quasipoisson", quasipoisson()),
-  list("visits", "poisson", quasipoisson()), # it is overdispersed
+  list("visits", "poisson | se=classical", quasipoisson()), # it is overdispersed
   list("visits", "poisson(dispersion=1)", poisson()),
   list("I(visits + 0.5)", "Gamma(link=log)", Gamma("log")),
   list("visits", "tweedie(power=1.3)", statmod::tweedie(1.3, 0)),

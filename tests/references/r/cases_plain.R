@@ -11,9 +11,9 @@ for (s in c(studies, list(study("doctor_visits", "visits ~ .", "poisson", "famil
   if (!s$gaussian) table[[ratio]] <- named(exp(coef(model)))[-1]
   chosen <- c(deviance = deviance(model), AIC = AIC(model), BIC = BIC(model))
   if (s$gaussian) chosen <- c(chosen, R2 = summary(model)$r.squared, adjR2 = summary(model)$adj.r.squared)
-  case(s, NULL, n = s$n, terms = I(s$labels), coef = named(coef(model)), chosen = chosen, table = table)
+  case(s, if (s$weighted) "se=classical", n = s$n, terms = I(s$labels), coef = named(coef(model)), chosen = chosen, table = table)
   case(s, "se=robust", table = list(se = named(sqrt(diag(sandwich::vcovHC(model, "HC3"))))))
-  case(s, "cluster=cluster_id", table = list(se = named(sqrt(diag(sandwich::vcovCL(model, s$cluster_id))))))
+  case(s, c("cluster=cluster_id", "se=HC1"), table = list(se = named(sqrt(diag(sandwich::vcovCL(model, s$cluster_id))))))
 }
 
 s <- studies$penguins

@@ -23,6 +23,9 @@ for (kind in kinds) {
   # Records what regspec must give for the study's formula with these clauses.
   case <- function(study, clauses, ...) {
     spec <- paste(c(study$spec, clauses), collapse = " | ")
+    # R's criteria take weights for precisions.
+    by_information <- grepl("select=\\w+\\(criterion=(AIC|BIC|EBIC|Cp|GCV|adjR2|pvalue)", spec)
+    if (isTRUE(study$weighted) && by_information) spec <- paste(spec, "| se=classical")
     cases <<- c(cases, as_json(Filter(Negate(is.null), list(spec = spec, data = study$data, ...))))
   }
   source(sprintf("r/cases_%s.R", kind))

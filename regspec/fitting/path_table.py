@@ -1,0 +1,100 @@
+"""The table of a path: each candidate with its size, its score and the customary criteria."""
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.fitting.estimation import Estimate
+from regspec.problem.design import Design
+from regspec.solvers.likelihood.dispersion import full_dispersion, overdispersion_notes
+from regspec.tuning.fit_term import sampled_term
+from regspec.tuning.information import (
+    Information,
+    error_variance,
+    has_cheap_full_model,
+    is_saturated,
+    likelihood_scores,
+    perfect_fit,
+    quasi_scores,
+    total_squares,
+)
+
+
+def path_table(design: Design, found: Estimate) -> dict[str, object]:
+    """Return the table's columns."""
+    pick = found.selected.pick
+    path = pick.path
+    deviance = path.deviance.copy()
+    averaged = path.shortlist and path.shortlist.averaged
+    if found.plan.estimator.searches_own_fits and not averaged:
+        deviance[pick.index] = found.selected.solution.deviance
+    table: dict[str, object] = {**path.labels, "size": path.size}
+    if path.terms is not None:
+        table["terms"] = [np.flatnonzero(terms) for terms in path.terms]
+    elif path.df is not None:
+        table["df"] = path.df
+    table |= {"deviance": deviance, "score": pick.score, "score_se": pick.score_se}
+    if design.family.quadratic:
+        table["R2"] = 1 - deviance / max(total_squares(design), 1e-300)
+    if path.df is None:
+        return table
+    table |= likelihood_scores(design, found.plan.estimator, deviance, path.df)
+    if _shows_scaled_criteria(design, found):
+        table |= quasi_scores(design, found.plan.estimator, deviance, path.df)
+    if design.family.quadratic:
+        table |= _least_squares_scores(design, found, deviance, path.df)
+    return table
+
+
+def _shows_scaled_criteria(design: Design, found: Estimate) -> bool:
+    """QAIC compares the candidates of one path, which share a divisor. It would mislead between plain fits,
+    each with its own. The divisor needs the full model, which can cost more than a whole penalised path."""
+    spec = found.plan.spec
+    dispersion = design.family.dispersion
+    if not isinstance(dispersion, str) and dispersion != 1:
+        return True
+    if spec["select"] or _is_scaled(found):
+        return True
+    return bool(spec.method) and dispersion == "pearson" and has_cheap_full_model(design)
+
+
+def _is_scaled(found: Estimate) -> bool:
+    """Say whether the choice was made by a criterion that a dispersion or a design effect would scale."""
+    criterion = found.plan.criterion
+    return isinstance(criterion, Information) and criterion.name != "L0"
+
+
+def _least_squares_scores(design: Design, found: Estimate, squares: Floats, d: Floats) -> dict[str, Floats]:
+    spec = found.plan.spec
+    n = design.n
+    floor = perfect_fit(design)
+    variance = max(total_squares(design), 1e-300) / (n - design.intercepts)
+    with np.errstate(divide="ignore"):
+        mean_squares = np.maximum(squares, floor) / np.maximum(n - d - design.intercepts, 0)
+    columns: dict[str, Floats] = {"adjR2": 1 - mean_squares / variance}
+    by_cp = spec.criterion is not None and spec.criterion.name == "Cp"
+    if (spec["penalty"] and not by_cp) or not design.tall or is_saturated(design, None):
+        return columns
+    if not spec["penalty"] and d[-1] == design.p:
+        # The last candidate is the full model, so that need not be fitted again.
+        sigma2 = max(float(squares[-1]), floor) / (n - design.p - design.intercepts)
+    else:
+        sigma2 = error_variance(design)
+    if _is_scaled(found):
+        sigma2 *= sampled_term(design, found.plan.estimator).divisor
+    columns["Cp"] = (np.maximum(squares, floor) + 2 * d * sigma2) / n
+    columns["mallows_cp"] = squares / sigma2 - n + 2 * (d + design.intercepts)
+    return columns
+
+
+def scaling_notes(design: Design, found: Estimate) -> list[str]:
+    """Return notes on what the comparison of the candidates has allowed for."""
+    notes = []
+    if design.family.dispersion == "auto" and (found.plan.spec["select"] or _is_scaled(found)):
+        notes += overdispersion_notes(design, full_dispersion(design))
+    if _is_scaled(found) and design.sampling.weighted and design.sampling.se != "classical":
+        effect = sampled_term(design, found.plan.estimator).divisor
+        notes.append(
+            f"The criterion allows for the unequal weights, whose design effect is {effect:.3g}. "
+            "se=classical turns this off."
+        )
+    return notes

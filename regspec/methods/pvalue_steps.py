@@ -1,0 +1,127 @@
+"""Steps by p-value, with the tests that the sampling of the rows calls for.
+
+Where errors are classical, the change in the deviance gives the test. Otherwise each term is tested in the
+larger of the two models, by Wald's statistic on robust errors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats
+from regspec.estimators.covariance.rule import (
+    NO_SHARE,
+    ParameterCovariance,
+    parameter_covariance,
+    rule_for,
+    wald_statistic,
+)
+from regspec.estimators.estimator import Estimator
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
+from regspec.problem.design import Design
+from regspec.runtime.jobs import checkpoint
+from regspec.solvers.likelihood.dispersion import choosing_dispersion, is_overdispersed
+from regspec.solvers.search import significance
+from regspec.solvers.search.moves import Move
+from regspec.solvers.search.walk import Walk
+
+
+def errors_of_steps(design: Design) -> str:
+    """Return the kind of errors that the steps' tests use."""
+    tested = design.family.dispersion == "auto"
+    return rule_for(design.sampling, tested and is_overdispersed(design, choosing_dispersion(design))).kind
+
+
+def entry(walk: Walk, estimator: Estimator, level: float) -> Move | None:
+    """Return the addition with the lowest p-value, if that is at most `level`."""
+    tests = _RobustTests.of(walk.design, estimator)
+    if tests is None:
+        return significance.entry(walk, level)
+    logs = {}
+    for term in np.flatnonzero(walk.addable()).tolist():
+        errors = tests.errors(walk.here.terms | _alone(walk, term))
+        if errors is not None:
+            logs[term] = _log_pvalue(errors, term)
+        elif move := significance.entry(walk, level, among=_alone(walk, term)):
+            logs[term] = move.score
+        checkpoint()
+    passing = [term for term in sorted(logs, key=logs.__getitem__) if logs[term] <= np.log(level)]
+    return _first_open_move(walk, passing)
+
+
+def removal(walk: Walk, estimator: Estimator, level: float) -> Move | None:
+    """Return the removal with the highest p-value, if that is above `level` or the model is barred."""
+    tests = _RobustTests.of(walk.design, estimator)
+    errors = tests.errors(walk.here.terms) if tests and walk.removable().any() else None
+    if errors is None:
+        return significance.removal(walk, level)
+    # Of two terms that tie, the later one goes.
+    logs = {term: _log_pvalue(errors, term) for term in np.flatnonzero(walk.removable())[::-1].tolist()}
+    least = np.log(level) if walk.eligible(walk.here) else -np.inf
+    failing = [term for term in sorted(logs, key=lambda term: -logs[term]) if logs[term] > least]
+    return _first_open_move(walk, failing)
+
+
+@dataclass(frozen=True)
+class _RobustTests:
+    design: Design
+    estimator: Estimator
+    se: str
+
+    @staticmethod
+    def of(design: Design, estimator: Estimator) -> "_RobustTests | None":
+        """Return None where the errors are classical."""
+        if errors_of_steps(design) == "classical":
+            return None
+        searching = estimator if estimator.searches_own_fits else MaximumLikelihood()
+        return _RobustTests(design, searching, "HC1" if design.sampling.se == "HC1" else "robust")
+
+    def errors(self, terms: Bools) -> ParameterCovariance | None:
+        """Return those of the model of these terms. Under separation there are none, since a coefficient is
+        infinite, and the likelihood ratio has to decide."""
+        solution = self.estimator.fit_terms(self.design, terms)
+        if solution.separated:
+            return None
+        return parameter_covariance(self.estimator.fitted(self.design, solution), se=self.se)
+
+
+def _log_pvalue(errors: ParameterCovariance, term: int) -> float:
+    """Return the log p-value of a term's columns. A term that cannot be tested has a p-value of 1."""
+    contrasts = _testable_contrasts(errors, term)
+    if not len(contrasts):
+        return 0.0
+    statistic = wald_statistic(contrasts @ errors.fitted.theta, contrasts @ errors.matrix @ contrasts.T)
+    f, df = errors.f_test(statistic, contrasts)
+    if np.isnan(f):
+        return 0.0
+    count = np.array(len(contrasts))
+    if df == np.inf:
+        return float(significance.log_chi_square_tail(f * count, count))
+    return float(significance.log_f_tail(f * count, np.array(df), count, np.array(df)))
+
+
+def _testable_contrasts(errors: ParameterCovariance, term: int) -> Floats:
+    """Return contrasts that span the term's slopes, less any that rest on a single row, cluster or time. One
+    such level must not cost a factor its place."""
+    regression = errors.fitted.regression
+    parameters = regression.parameters
+    own = parameters.by_column(regression.design.layout.term_of[parameters.columns] == term, 0) > 0
+    contrasts = parameters.natural(np.eye(parameters.size)).T[own]
+    if errors.unsupported is None or not len(contrasts):
+        return contrasts
+    root = np.linalg.cholesky(contrasts @ errors.fitted.inverse @ contrasts.T)
+    contrasts = np.linalg.solve(root, contrasts)
+    shares, axes = np.linalg.eigh(contrasts @ errors.unsupported @ contrasts.T)
+    return axes[:, shares <= NO_SHARE].T @ contrasts
+
+
+def _first_open_move(walk: Walk, terms: list[int]) -> Move | None:
+    """Return the move of the first of these terms that the walk allows."""
+    for term in terms:
+        if move := walk.best(_alone(walk, term), lambda deviance, size: np.zeros_like(deviance)):
+            return move
+    return None
+
+
+def _alone(walk: Walk, term: int) -> Bools:
+    return np.arange(len(walk.here.terms)) == term
