@@ -104,10 +104,11 @@ class Filling:
             return None
         term_gaps = self._term_gaps(blueprint)
         aliases = self._aliases(blueprint, rows, term_gaps)
-        left_out = [alias.column for alias in aliases]
-        blank(rows.source, left_out)
+        blanked = tuple(alias.column for alias in aliases)
+        blank(rows.source, blanked)
+        rows = replace(rows, model=replace(rows.model, layout=replace(rows.layout, blanked=blanked)))
         notes = [self._note(), *_alias_notes(blueprint, aliases)]
-        rebuild = Rebuilder(blueprint, rows.model, rows.sparse, left_out)
+        rebuild = Rebuilder(blueprint, rows.model, rows.sparse)
         # The draws of multiple use the response, so in a comparison its folds impute once, as impute does.
         relearn = Relearner(rebuild, self.inputs, Gaps(self._predictors, self._learn))
         if self._once:
@@ -226,9 +227,10 @@ class Filling:
             return []  # A penalty shares an effect among such columns, with gaps or without.
         layout = rows.layout
 
-        def gives_way(term: int) -> tuple[bool, bool]:
+        def gives_way(term: int) -> tuple[bool, int]:
             is_factor = all(isinstance(blueprint.shapes.get(part), tuple) for part in blueprint.terms[term])
-            return not layout.kept[term], not is_factor
+            # Finer factors come first, since a person determines a region and not the reverse.
+            return not layout.kept[term], -int(layout.widths[term]) if is_factor else 0
 
         aliases = broken_aliases(rows, term_gaps, sorted(range(len(blueprint.terms)), key=gives_way))
         if not self.spec["select"]:

@@ -4,7 +4,7 @@ The columns stay those of the whole sample, so that the models of all training s
 """
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,7 +32,6 @@ class Rebuilder:
     blueprint: Blueprint
     model: Model
     sparse: bool
-    left_out: Sequence[int] = ()  # columns that stay at 0
 
     @cached_property
     def _lenient(self) -> Blueprint:
@@ -50,7 +49,7 @@ class Rebuilder:
         else:
             x = dense_matrix(pieces, shape, inputs.blocks[0].matrix if inputs.blocks else None)
         x = rescaled(x, self.model.centre, self.model.unit)
-        blank(x, self.left_out)
+        blank(x, self.model.layout.blanked)
         return x
 
 

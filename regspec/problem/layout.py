@@ -23,6 +23,8 @@ class Layout:
     term_factors: Floats | None = None  # what factors= multiplies each term's penalty by
     # By term: the number of factors that it crosses, or 0 if it has a number in it. None if none is known.
     factors_crossed: Ints | None = None
+    # The columns that are held at 0 because imputation would hide that they are aliased.
+    blanked: tuple[int, ...] = ()
 
     @cached_property
     def widths(self) -> Ints:

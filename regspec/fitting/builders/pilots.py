@@ -41,9 +41,9 @@ def _plain(design: Design) -> Coefficients:
 
 def _cross_validated(method: Penalised, seed: int, design: Design) -> Coefficients:
     assert isinstance(design, Rows)
-    rows = np.arange(len(design.y))
-    scheme = CRITERIA["cv"](folds=min(FOLDS, max(len(rows), 2)))
-    splits = design.splits(held_out(Sample(design, rows, {}, None), scheme, seed, TUNING)[0])
+    sample = Sample(design, np.arange(len(design.y)), {}, None)
+    scheme = CRITERIA["cv"](folds=min(FOLDS, max(sample.units.count, 2)))
+    splits = design.splits(held_out(sample, scheme, seed, TUNING)[0])
     pick = choose(
         design, method, None, Resampled(design.response.tuning_metric, one_se=False), [lambda: splits]
     )

@@ -43,7 +43,8 @@ def estimable(design: Design, columns: Ints, r: Floats | None = None) -> Estimab
             factors = listing(design.layout.terms_of(np.intersect1d(columns[aliased], rest.columns)))
             why = f"aliased (determined by the levels of {factors})" if factors else "aliased"
             return rest._replace(notes=left_out_notes(design, columns[determined], why) + rest.notes)
-        notes = left_out_notes(design, columns[constant], "constant")
+        blanked = np.isin(columns, design.layout.blanked)  # the imputation has its own note on these
+        notes = left_out_notes(design, columns[constant & ~blanked], "constant")
         notes += left_out_notes(design, columns[aliased], "aliased (a linear combination of earlier columns)")
     top = rotated[: np.count_nonzero(independent)]
     square = top[:, :-1].compress(independent, axis=1)
