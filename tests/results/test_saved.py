@@ -24,7 +24,7 @@ KINDS = {
     "subset": f"body_mass_g ~ {SIZES} + species | select=subset | validate=bootstrap(5)",
     "stepwise": f"sex ~ {SIZES} + island | {MALE} | select=stepwise | infer=split | unseen=baseline",
     "firth": "I(species == 'Gentoo') ~ bill_depth_mm + body_mass_g | family=binomial(firth=true)",
-    "ridge": f"body_mass_g ~ {SIZES} | penalty=ridge([0, 0.1, Inf]) | weights=year",
+    "ridge": f"body_mass_g ~ {SIZES} | penalty=ridge([0, 0.1, Inf]) | weights=relative(year)",
     "enet": f"sex ~ {SIZES} + species | {MALE} | penalty=enet(lambda=grid(0.001, 0.1, 4)) | validate=cv(3)",
     "grouped": f"body_mass_g ~ {SIZES} + species | penalty=lasso(20, grouped=true)",
     "pls": f"body_mass_g ~ {SIZES} | reduce=pls",
