@@ -80,10 +80,12 @@ class Estimator(ABC):
 
         return RefittedMoves(design, terms, partial(self.fit, design))
 
-    def subset_search(self, design: Design, walked: Path | None, best: int, may_separate: bool) -> "Search":
+    def subset_search(self, design: Design, walked: Path, best: int, may_separate: bool) -> "Search":
         """Return an exact search for best subsets.
 
-        `walked` is the path of a forward search, if one was made, and `best` its best candidate.
+        `walked` is the path of a forward search, and `best` its best candidate.
         `may_separate` lets models that separate all rows compete.
         """
-        raise NotImplementedError
+        from regspec.solvers.search.refitted_subsets import RefittedSearch
+
+        return RefittedSearch(design, partial(self.fit, design), walked, self.deviance_never_rises)

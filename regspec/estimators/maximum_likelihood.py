@@ -32,12 +32,12 @@ class MaximumLikelihood(Estimator):
         assert isinstance(design, Rows)
         return LikelihoodMoves(design, terms)
 
-    def subset_search(self, design: Design, walked: Path | None, best: int, may_separate: bool) -> "Search":
+    def subset_search(self, design: Design, walked: Path, best: int, may_separate: bool) -> "Search":
         if design.family.quadratic:
-            from regspec.solvers.search.subset_search import LeastSquaresSearch
+            from regspec.solvers.search.subset_least_squares import LeastSquaresSearch
 
             return LeastSquaresSearch(design)
         from regspec.solvers.search.subset_likelihood import LikelihoodSearch
 
-        assert isinstance(design, Rows) and walked is not None
+        assert isinstance(design, Rows)
         return LikelihoodSearch(design, walked.coefficients.take([best]), may_separate)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from regspec.arrays import Bools, Floats
+from regspec.families.curvature import CLOGLOG, LOGIT, PROBIT, CurvatureDecay
 from regspec.families.elementary import elementwise, x_log_x
 from regspec.families.family import Dispersion
 from regspec.families.glm import GLM, Formulas
@@ -62,8 +63,8 @@ class Binomial(GLM):
         return self.link_name == "logit"
 
     @property
-    def curvature_rate(self) -> float:
-        return 1.0 if self.canonical else np.inf
+    def curvature_decay(self) -> CurvatureDecay:
+        return CurvatureDecay({"logit": LOGIT, "probit": PROBIT, "cloglog": CLOGLOG}[self.link_name])
 
     @property
     def ratio(self) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.families.curvature import CONSTANT_RATES, CurvatureDecay
 from regspec.families.elementary import exp
 from regspec.families.family import Family
 from regspec.families.loss import Observed
@@ -20,7 +21,7 @@ class Cox(Family):
     likelihood_symbol = "PL"
     has_intercept = over_rows = False
     interpolates = True
-    curvature_rate = 2.0
+    curvature_decay = CurvatureDecay(CONSTANT_RATES, rising=2.0, falling=2.0)
     certain_outcome = "who has the event first"
 
     ties: str = "efron"

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.families.curvature import UNKNOWN, CurvatureDecay
 from regspec.families.loss import Loss, Observed
 
 # A number is known. `auto` is 1 unless the full model shows overdispersion. `profiled` is each candidate's
@@ -53,9 +54,9 @@ class Family(ABC):
         return None
 
     @property
-    def curvature_rate(self) -> float:
-        """A bound on the loss's third derivative, as a multiple of its second."""
-        return np.inf
+    def curvature_decay(self) -> CurvatureDecay:
+        """It says how fast the loss can flatten out, so that a search can rule models out unfitted."""
+        return CurvatureDecay(UNKNOWN)
 
     @property
     def allows_firth(self) -> bool:

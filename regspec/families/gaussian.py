@@ -28,7 +28,6 @@ class Gaussian(GLM):
     formulas = Formulas(name, _loss, _derivatives)
     quadratic = canonical = True
     nuisance = 1
-    curvature_rate = 0.0
     deviance_name = "RSS"
 
     dispersion: Dispersion = "profiled"

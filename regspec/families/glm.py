@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.families.curvature import CONSTANT_RATES, CurvatureDecay
 from regspec.families.elementary import exp
 from regspec.families.family import Family
 from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
@@ -97,7 +98,7 @@ class LogLinear(GLM):
     equation = "mean = exp(η)"
     takes = "0 or more"
     certain_outcome = "a response of 0"
-    curvature_rate = 1.0
+    curvature_decay = CurvatureDecay(CONSTANT_RATES, rising=1.0, falling=1.0)
     limits = 0.0, np.inf
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.classes import Classes
 from regspec.families.compiled_only import CompiledOnly
+from regspec.families.curvature import SOFTMAX, CurvatureDecay
 from regspec.families.loss import CompiledLoss, Loss, Observed
 from regspec.runtime.caching import cached_property
 
@@ -15,7 +16,7 @@ from regspec.runtime.caching import cached_property
 class Multinomial(Classes):
     name, title, response = "multinomial", "multinomial logistic regression", "class"
     equation = "probability of class k = exp(η[k]) / Σ exp(η[j])"
-    curvature_rate = 2.0
+    curvature_decay = CurvatureDecay(SOFTMAX)
 
     @property
     def equations(self) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from regspec.arrays import Bools, Floats, Ints
 from regspec.families import theta_in_parts
 from regspec.families.compiled_only import CompiledOnly
+from regspec.families.curvature import UNKNOWN, CurvatureDecay
 from regspec.families.elementary import x_log_x
 from regspec.families.family import Dispersion, Family
 from regspec.families.glm import Formulas, RowLoss
@@ -29,7 +30,7 @@ class NegativeBinomial(Poisson):
     canonical = takes_exposure = False
     takes = "a whole number of 0 or more"
     nuisance = 1
-    curvature_rate = np.inf
+    curvature_decay = CurvatureDecay(UNKNOWN)  # with θ profiled out, the loss is not convex
 
     dispersion: Dispersion = 1.0
     theta: float | None = None  # where it is held fixed, the family is an ordinary GLM

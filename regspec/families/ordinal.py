@@ -11,6 +11,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.classes import Classes
 from regspec.families.compiled_only import CompiledOnly
+from regspec.families.curvature import CUMULATIVE_LOGIT, CurvatureDecay
 from regspec.families.links import expit, logit
 from regspec.families.loss import CompiledLoss, Loss, Observed
 from regspec.runtime.caching import cached_property
@@ -20,6 +21,7 @@ from regspec.runtime.caching import cached_property
 class Ordinal(Classes):
     name, title, response = "ordinal", "proportional-odds regression", "ordered class"
     equation = "probability of class k or lower = 1/(1 + exp(η − threshold[k]))"
+    curvature_decay = CurvatureDecay(CUMULATIVE_LOGIT)
 
     @property
     def equations(self) -> int:

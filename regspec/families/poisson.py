@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from regspec.arrays import Bools, Floats
+from regspec.families.curvature import CONSTANT_RATES, CurvatureDecay
 from regspec.families.elementary import elementwise, exp, x_log_x
 from regspec.families.family import Dispersion
 from regspec.families.glm import Formulas, LogLinear
@@ -27,6 +28,7 @@ class Poisson(LogLinear):
     name, title, ratio = "poisson", "Poisson regression", "rate_ratio"
     formulas = Formulas(name, _loss, _derivatives)
     canonical = takes_exposure = True
+    curvature_decay = CurvatureDecay(CONSTANT_RATES, rising=0.0, falling=1.0)  # the curvature is exp(η)
     takes = "a whole number of 0 or more, or with weights= for the exposure, a rate"
     certain_outcome = "a count of 0"
 

@@ -1,199 +1,238 @@
-"""Forward, backward, hybrid and stepwise selection."""
+"""Forward, backward, hybrid and stepwise selection.
+
+Each is a rule for which move a `Walk` takes next, where a move adds or removes one term. Moves are judged by
+the criterion's score of the refitted model, of which lower is better, or else by p-values.
+"""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats
+from regspec.arrays import Bools
 from regspec.errors import DataError, counted
-from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.methods.selection import Selection, separation_note
 from regspec.problem.design import Design
-from regspec.problem.rows import Rows
 from regspec.runtime.jobs import progress
 from regspec.solvers.path import Path
 from regspec.solvers.search import significance
-from regspec.solvers.search.greedy import greedy_path
-from regspec.solvers.search.moves import Candidate, Move, tying
+from regspec.solvers.search.moves import Candidate, Move, highest_improvement, highest_tie
 from regspec.solvers.search.ranking import Ranking
 from regspec.solvers.search.walk import Walk
+
+# A forward walk by likelihood makes about n p³ multiplications for each pair of equations. From this many on,
+# the whole path takes some tenths of a second, and is no longer worth walking just to show it.
+LONG_WALK = 1e10
+
+
+class Levels(NamedTuple):
+    """The significance levels of steps by p-value."""
+
+    enter: float  # a term enters if its p-value is at most this
+    remove: float  # it leaves if its p-value is above this
 
 
 @dataclass(frozen=True, kw_only=True)
 class Steps(Selection):
-    pvalues: tuple[float, float] | None = None  # to enter and to remove, in place of the ranking
+    """A search that changes one term at a time."""
+
+    pvalues: tuple[float, float] | None = None  # the `Levels`, if tests take the place of the criterion
 
     @property
     def starts_full(self) -> bool:
-        return False
-
-    @property
-    def takes_every_step(self) -> bool:
-        """Whether the walk goes one way, to the end."""
+        """The walk starts from the model of all the terms, and not from that of the kept ones."""
         return False
 
     @abstractmethod
     def candidates(self, walk: Walk) -> list[Candidate]:
-        """Make the walk, and list what it found."""
+        """Make the walk, and return the models that are to be its path."""
 
     def path(self, design: Design) -> Path:
+        layout = design.layout
         if self.starts_full:
             self._check_rows(design)
         ranking = self.ranker(design)
-        largest = self.largest_size(design, ranking)
-        textbook = self.takes_every_step and isinstance(self.estimator, MaximumLikelihood)
-        if textbook and (path := greedy_path(design, largest, self.starts_full)):
-            return path
-        return self.walked(design, ranking, largest)
-
-    def walked(self, design: Design, ranking: Ranking, largest: int) -> Path:
-        layout = design.layout
-        start = np.ones_like(layout.kept) if self.starts_full else layout.kept
-        steps = len(start) if self.starts_full else min(len(start), largest)
-        with progress("Selecting", steps) as advance:
-            walk = Walk(design, ranking, largest, self.estimator.moves(design, start), advance)
+        term_count = len(layout.terms)
+        expected_steps = term_count if self.starts_full else min(term_count, self.largest_size(ranking))
+        with progress("Selecting", expected_steps) as advance:
+            walk = self._new_walk(design, ranking, advance, may_separate=False)
             if self.starts_full:
                 self._check_full_model(walk)
             candidates = self.candidates(walk)
-            if self._meets_lone_separator(walk) and self.estimator.finite_under_separation:
-                # Such a term is the very case that Firth's fit is asked for, so it has to compete.
-                walk = Walk(design, ranking, largest, self.estimator.moves(design, start), advance)
-                walk.may_separate = True
+            if self._check_separators_met(walk) and self.estimator.finite_under_separation:
+                # Such a term is the very case that an estimator like Firth's is asked for, so it must
+                # compete.
+                walk = self._new_walk(design, ranking, advance, may_separate=True)
                 candidates = self.candidates(walk)
+
         # The model with no free term is a candidate whatever its faults.
         listed = [each for each in candidates if walk.eligible(each) or (each.terms == layout.kept).all()]
         self.check_room(min(each.size for each in listed))
-        return walk.path(listed, self.pvalues is not None, self._notes(walk))
+        return walk.path(listed, settled=self.pvalues is not None, notes=_notes(walk))
+
+    def next_addition(self, walk: Walk, must_improve: bool) -> Move | None:
+        """Return the next step forward. There is none if the best one would separate all the rows."""
+        if self.pvalues:
+            move = significance.entry(walk, Levels(*self.pvalues).enter)
+        elif must_improve:
+            move = walk.best(walk.addable(), worst=highest_improvement(walk.score(walk.here)))
+        else:
+            move = walk.best(walk.addable())
+        if move is None or walk.barred(move):
+            return None
+        return move
+
+    def next_removal(self, walk: Walk, must_improve: bool) -> Move | None:
+        """Return the next step back. A tie counts as an improvement, since the simpler model wins it."""
+        if self.pvalues:
+            return significance.removal(walk, Levels(*self.pvalues).remove)
+        if np.isinf(walk.ranking.penalty[walk.here.size]):
+            return walk.best(walk.removable(), _allowing_every_size(walk.ranking))
+        if must_improve:
+            return walk.best(walk.removable(), worst=highest_tie(walk.score(walk.here)))
+        return walk.best(walk.removable())
+
+    def _new_walk(
+        self, design: Design, ranking: Ranking, advance: Callable[[float], None], may_separate: bool
+    ) -> Walk:
+        kept = design.layout.kept
+        moves = self.estimator.moves(design, np.ones_like(kept) if self.starts_full else kept)
+        return Walk(design, ranking, self.largest_size(ranking), moves, advance, may_separate)
 
     def _check_rows(self, design: Design) -> None:
-        if design.p + design.layout.intercept >= design.n and not self.in_fold:
+        parameters = design.p + int(design.layout.intercept)
+        if parameters >= design.n and not self.in_fold:
             raise DataError(
                 f"A backward search starts from the full model, and {counted(design.n, 'row')} are too few "
                 f"to estimate its {counted(design.p, 'column')}. Use select=forward, or penalty=lasso."
             )
 
     def _check_full_model(self, walk: Walk) -> None:
-        if (
-            walk.here.separates
-            and walk.removable().any()
-            and not (self.estimator.finite_under_separation or self.in_fold)
-        ):
-            self._meets_lone_separator(walk)
+        if walk.here.separates and walk.removable().any() and self.refuses_separation:
+            self._check_separators_met(walk)  # if one term is to blame, the error should name it
             raise DataError(
                 "A backward search starts from the full model, which cannot be estimated: it separates the "
                 "outcomes perfectly. Use select=forward, or penalty=lasso."
             )
 
-    def _meets_lone_separator(self, walk: Walk) -> bool:
-        if not (walk.separating and isinstance(walk.design, Rows)):
+    def _check_separators_met(self, walk: Walk) -> bool:
+        """Run `check_separators` on the terms of the models that the walk found to separate all the rows."""
+        if not walk.separating:
             return False
-        return self.check_separators(walk.design, np.logical_or.reduce(walk.separating))
-
-    def _notes(self, walk: Walk) -> tuple[str, ...]:
-        if walk.may_separate or not walk.separating:
-            return ()
-        return (separation_note(walk.layout, np.flatnonzero(min(walk.separating, key=np.count_nonzero))),)
-
-    def _addition(self, walk: Walk, must_improve: bool) -> Move | None:
-        """The next step forward. There is none when the best one would separate all rows."""
-        if self.pvalues:
-            move = significance.entry(walk, self.pvalues[0])
-        else:
-            move = walk.best(walk.addable(), worst=_below(walk.score(walk.here)) if must_improve else np.inf)
-        return None if move and walk.barred(move) else move
-
-    def _removal(self, walk: Walk, must_improve: bool) -> Move | None:
-        """The next step back. A tie is an improvement, since the simpler model wins it."""
-        if self.pvalues:
-            return significance.removal(walk, self.pvalues[1])
-        if np.isinf(walk.ranking.penalty[walk.here.size]):
-            # Sizes that the criterion forbids are passed through at the last price that it put on a column.
-            return walk.best(walk.removable(), replace(walk.ranking, penalty=_extended(walk)))
-        return walk.best(walk.removable(), worst=tying(walk.score(walk.here)) if must_improve else np.inf)
+        return self.check_separators(walk.design, walk.moves, np.logical_or.reduce(walk.separating))
 
 
-def _below(score: float) -> float:
-    """The highest score that beats this one."""
-    return score if score == np.inf else float(np.nextafter(-tying(-score), -np.inf))
+def _notes(walk: Walk) -> tuple[str, ...]:
+    if walk.may_separate or not walk.separating:
+        return ()
+    smallest = min(walk.separating, key=np.count_nonzero)
+    return (separation_note(walk.layout, np.flatnonzero(smallest)),)
 
 
-def _extended(walk: Walk) -> Floats:
-    penalty = walk.ranking.penalty
-    allowed = penalty[np.isfinite(penalty)]
-    return np.arange(len(penalty)) * (allowed[-1] - allowed[-2] if len(allowed) > 1 else 0.0)
+def _allowing_every_size(ranking: Ranking) -> Ranking:
+    """Return a ranking by which to pass through the sizes that a criterion forbids, at its last price."""
+    allowed = ranking.penalty[np.isfinite(ranking.penalty)]
+    last_price = allowed[-1] - allowed[-2] if len(allowed) > 1 else 0.0
+    return replace(ranking, penalty=last_price * np.arange(len(ranking.penalty)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Forward(Steps):
-    stop_first: bool = False
-    stop_when_beaten: bool = False  # once even a deviance of 0 would not let a larger model win
+    """It adds the best term at each step, from the model of the kept terms."""
 
-    @property
-    def takes_every_step(self) -> bool:
-        return not (self.stop_first or self.pvalues)
+    stop_first: bool = False  # it ends before the first step that does not improve the score
+    # The ranking will also choose the model, so a costly walk may end once no larger model could be chosen.
+    stop_when_beaten: bool = False
 
     def candidates(self, walk: Walk) -> list[Candidate]:
-        while move := self._addition(walk, self.stop_first):
+        least_deviance = self._least_deviance(walk)
+        best_score = walk.score(walk.here)
+        while move := self.next_addition(walk, must_improve=self.stop_first):
             walk.take(move)
-            if self.stop_when_beaten and walk.ranking(0.0, walk.here.size) > min(
-                map(walk.score, walk.visited)
-            ):
-                break
+            if least_deviance is not None:
+                # Proof: every later model has at least this deviance, and a penalty no lower than this one's.
+                best_score = min(best_score, walk.score(walk.here))
+                if walk.ranking(least_deviance, walk.here.size) > best_score:
+                    break
         return walk.visited
+
+    def _least_deviance(self, walk: Walk) -> float | None:
+        """Return a deviance that no model goes below, or None if the walk is not to end early by it."""
+        design = walk.design
+        family = design.family
+        if not self.stop_when_beaten or self.stop_first or family.quadratic:
+            return None
+        steps = min(design.p, walk.largest)
+        is_long = design.n * design.p * (steps * family.equations) ** 2 >= LONG_WALK
+        # The full model of wide data fits all but perfectly, and so would prove nothing.
+        if is_long and not design.wide:
+            return walk.moves.least_deviance()
+        if is_long or family.equations > 1:
+            return 0.0
+        return None
 
     def first_terms(self, design: Design, count: int) -> Bools:
         layout = design.layout
-        most = layout.kept_columns.sum() + np.sort(layout.widths[~layout.kept])[-count:].sum()
-        terms = replace(self, max_size=int(most), in_fold=True).path(design).terms
+        widest = np.sort(layout.widths[~layout.kept])[-count:]
+        most_columns = int(layout.kept_columns.sum() + widest.sum())
+        terms = replace(self, max_size=most_columns, in_fold=True).path(design).terms
         assert terms is not None
-        return terms[: count + 1][-1]
+        return terms[min(count, len(terms) - 1)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Backward(Steps):
-    stop_first: bool = False
+    """It removes the least useful term at each step, from the full model."""
+
+    stop_first: bool = False  # it ends before the first step that worsens the score
 
     @property
     def starts_full(self) -> bool:
         return True
 
-    @property
-    def takes_every_step(self) -> bool:
-        return not (self.stop_first or self.pvalues)
-
     def candidates(self, walk: Walk) -> list[Candidate]:
-        while move := self._removal(walk, self.stop_first):
+        while move := self.next_removal(walk, must_improve=self.stop_first):
             walk.take(move)
-        # A walk that makes the choice itself has to end on it.
+        # A path lists the simplest model first, but one whose tests make the choice has to end on that
+        # choice.
         return walk.visited if self.pvalues else walk.visited[::-1]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hybrid(Steps):
-    """Floating forward selection (Pudil, Novovičová and Kittler, 1994)."""
+    """Floating forward selection (Pudil, Novovičová and Kittler, 1994).
 
-    stop_first: bool = False
+    After each addition it removes terms, for as long as that gives the best model yet of a smaller size.
+    """
+
+    stop_first: bool = False  # it ends before the first addition that does not improve the score
 
     def candidates(self, walk: Walk) -> list[Candidate]:
-        best = {walk.here.size: walk.here}
+        best_by_size = {walk.here.size: walk.here}
 
-        def beats_its_size(score: float, size: int) -> bool:
-            return size not in best or score <= _below(walk.score(best[size]))
+        def is_best_yet(score: float, size: int) -> bool:
+            return size not in best_by_size or score <= highest_improvement(walk.score(best_by_size[size]))
 
-        while move := self._addition(walk, self.stop_first):
-            while move:
-                walk.take(move)
-                if beats_its_size(walk.score(walk.here), walk.here.size):
-                    best[walk.here.size] = walk.here
-                move = walk.best(walk.removable())
-                if move and not (move.size < walk.here.size and beats_its_size(move.score, move.size)):
-                    move = None
-        return [best[size] for size in sorted(best)]
+        def take(move: Move) -> None:
+            walk.take(move)
+            if is_best_yet(walk.score(walk.here), walk.here.size):
+                best_by_size[walk.here.size] = walk.here
+
+        while addition := self.next_addition(walk, must_improve=self.stop_first):
+            take(addition)
+            while removal := walk.best(walk.removable()):
+                if removal.size >= walk.here.size or not is_best_yet(removal.score, removal.size):
+                    break
+                take(removal)
+        return [best_by_size[size] for size in sorted(best_by_size)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stepwise(Steps):
+    """It takes the best single addition or removal, for as long as that improves the score."""
+
     start_full: bool = False
 
     @property
@@ -202,18 +241,23 @@ class Stepwise(Steps):
 
     def candidates(self, walk: Walk) -> list[Candidate]:
         seen = set()
-        while move := self._next(walk):
+        while move := self._next_move(walk):
+            # Steps by p-value could go round in a circle.
             seen.add(walk.here.terms.tobytes())
             if walk.terms_after(move).tobytes() in seen:
                 break
             walk.take(move)
         return walk.visited
 
-    def _next(self, walk: Walk) -> Move | None:
+    def _next_move(self, walk: Walk) -> Move | None:
         if not walk.eligible(walk.here):
-            return self._removal(walk, must_improve=False)
+            return self.next_removal(walk, must_improve=False)
         if self.pvalues:
-            return self._removal(walk, must_improve=True) or self._addition(walk, must_improve=True)
+            removal = self.next_removal(walk, must_improve=True)
+            return removal if removal else self.next_addition(walk, must_improve=True)
         score = walk.score(walk.here)
-        move = walk.best_eligible(walk.addable() | walk.removable(), worst=tying(score))
-        return move if move and (move.size <= walk.here.size or move.score <= _below(score)) else None
+        move = walk.best_allowed(walk.addable() | walk.removable(), worst=highest_tie(score))
+        # A tie is enough for a removal, since the simpler model wins it, but not for an addition.
+        if move and move.size > walk.here.size and move.score > highest_improvement(score):
+            return None
+        return move

@@ -1,4 +1,4 @@
-"""What the exact searches share: a limit on their time."""
+"""What the exact searches share: a limit on their time, and what to say when it is reached."""
 
 import time
 from collections.abc import Iterable
@@ -18,25 +18,34 @@ MOST_LISTED = 40
 
 @dataclass(frozen=True, kw_only=True)
 class TimedSearch(Selection):
-    time_limit: float = 60.0
+    """A search that may not finish. Running out of time is an error, unless `accept_unproven` is set."""
+
+    time_limit: float = 60.0  # in seconds
     accept_unproven: bool = False
 
     def finishes(self, laps: Iterable[object]) -> bool:
-        """Whether a search, which pauses after each lap, comes to its end within the time limit."""
-        start = last = None
+        """Run a search that pauses after each lap, and return whether it ends within the time limit."""
+        elapsed = 0.0
+        last_pause = None
         with progress("Searching subsets (share of the time limit)", self.time_limit) as advance:
             for _ in laps:
-                # The clock starts after the first lap, which may have had to compile.
                 now = time.monotonic()
-                advance(now - (last or now))
-                start, last = start or now, now
+                # The first lap is not timed, since it may have had to compile.
+                if last_pause is not None:
+                    elapsed += now - last_pause
+                    advance(now - last_pause)
+                last_pause = now
                 checkpoint()
-                if now - start > self.time_limit:
+                if elapsed > self.time_limit:
                     return False
         return True
 
     def unproven(self, design: Design, path: Path, best: int, gap: float, advice: str) -> Path:
-        """For a search that ran out of time. `gap` is a share of the deviance."""
+        """Return the path of a search that ran out of time, with a note, or raise TimeLimitError.
+
+        `best` is the best candidate so far. A model not yet seen may have a deviance up to the share `gap`
+        below what it takes to win.
+        """
         remaining = (
             f"The gap that remains is {gap:.2%}: a model not yet seen may have a deviance up to that much "
             "below what it takes to win."
@@ -48,7 +57,8 @@ class TimedSearch(Selection):
             )
             return replace(path, notes=(*path.notes, note))
         assert path.terms is not None
-        terms = listing(np.array(design.layout.terms)[path.terms[best]], MOST_LISTED) or "no terms"
+        names = np.array(design.layout.terms)[path.terms[best]]
+        terms = listing(names, MOST_LISTED) if len(names) else "no terms"
         raise TimeLimitError(
             f"The best-subset search{' of a training set' if self.in_fold else ''} reached its time limit of "
             f"{self.time_limit:g} s before it could prove which model is best. The best so far has "

@@ -20,7 +20,7 @@ KINDS = ["chained", "weighted", "no intercept", "kept", "factors", "hierarchy", 
     [*product(KINDS, ["gaussian", "binomial"]), *product(["plain"], ["poisson", "cloglog", "cox"])],
 )
 def test_it_equals_brute_force(kind, family, monkeypatch):
-    monkeypatch.setattr(subset_ridge, "JOINING", 1)
+    monkeypatch.setattr(subset_ridge, "LEAST_JOINING", 1)
     design, ridge = problem(kind, family, len(kind) % 4, 7), 0.3 ** (len(kind) % 5)
     models = {tuple(terms): found for terms, *found in every_model(design, ridge * design.weight)}
     kept = int(design.layout.kept_columns.sum())

@@ -10,7 +10,7 @@ import regspec
 from regspec import limits
 from regspec.methods.subset import Subset
 from regspec.runtime import jobs
-from regspec.solvers.search import subset_records, subset_space
+from regspec.solvers.search import subset_goals, subset_space
 from tests.designs import design_of
 from tests.methods.brute_force import criterion, every_model, problem
 
@@ -47,7 +47,7 @@ def ranked(design, largest):
     ],
 )
 def test_the_listed_models_are_the_best_of_all(kind, family, monkeypatch):
-    monkeypatch.setattr(subset_records, "LEAST_BATCH", 2)
+    monkeypatch.setattr(subset_goals, "LEAST_LISTING_ROWS", 2)
     design, largest = problem(kind, family, KINDS.index(kind), 7), 3 if kind == "wide" else 99
     scores = ranked(design, largest)
     deltas = np.sort(list(scores.values())) - min(scores.values())
@@ -63,7 +63,7 @@ def test_a_search_in_pieces_lists_each_model_once(monkeypatch):
     design = problem("plain", "gaussian", 1, 9)
     whole = Subset(ranker=AIC, top=30, max_size=3).path(design).shortlist
     monkeypatch.setattr(subset_space, "MOST_COLUMNS", 6)
-    monkeypatch.setattr(subset_space, "PIECE_COLUMNS", 6)
+    monkeypatch.setattr(subset_space, "COLUMNS_PER_TREE", 6)
     assert (Subset(ranker=AIC, top=30, max_size=3).path(design).shortlist.terms == whole.terms).all()
 
 

@@ -8,15 +8,11 @@ from scipy import linalg
 
 from regspec.errors import DataError
 from regspec.estimators.firth import Firth
-from regspec.methods import subset
 from regspec.methods.stepwise import Forward, Stepwise
 from regspec.methods.subset import Subset
 from regspec.runtime import jobs
-from regspec.solvers.search import subset_likelihood, subset_search, subset_space
-from regspec.solvers.search.moves import gathered
+from regspec.solvers.search import subset_least_squares, subset_likelihood, subset_search, subset_space
 from regspec.solvers.search.ranking import Scale
-from regspec.solvers.search.refitting import Refitter
-from regspec.solvers.search.subset_records import BestBySize
 from regspec.tuning.counterparts import resampled
 from tests import responses
 from tests.designs import design_of
@@ -56,10 +52,11 @@ def test_it_equals_brute_force(kind, family, monkeypatch):
     assert_exact(design, path, best)
 
     # Skip sizes although there are few, stop after every node, and make the levels share two slots.
-    for module, name in (subset, "CHEAP_COLUMNS"), (subset, "CHEAP_TERMS"), (subset_search, "SLOT_CELLS"):
-        monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(subset_search, "BUDGET", 1.0)
-    monkeypatch.setattr(subset_likelihood, "BUDGET", 1.0)
+    monkeypatch.setattr(subset_least_squares, "CHEAP_COLUMNS", 0)
+    monkeypatch.setattr(subset_search, "CHEAP_TERMS", 0)
+    monkeypatch.setattr(subset_least_squares, "SLOT_CELLS", 0)
+    monkeypatch.setattr(subset_least_squares, "OPERATIONS_PER_LAP", 1.0)
+    monkeypatch.setattr(subset_likelihood, "OPERATIONS_PER_LAP", 1.0)
     for ranker in AIC, BIC:
         path = Subset(ranker=ranker, in_fold=True).path(design)
         scores = {size: ranker(design)(deviance, size) for size, (deviance, _) in best.items()}
@@ -69,22 +66,10 @@ def test_it_equals_brute_force(kind, family, monkeypatch):
         assert_exact(design, path, best, [row])
 
     monkeypatch.setattr(subset_space, "MOST_COLUMNS", 6)
-    monkeypatch.setattr(subset_space, "PIECE_COLUMNS", 6)
+    monkeypatch.setattr(subset_space, "COLUMNS_PER_TREE", 6)
     path = Subset(ranker=AIC, every_size=True, max_size=3, in_fold=True).path(design)
     assert path.size.tolist() == [size for size in best if size <= 3 or size == min(best)]
     assert_exact(design, path, best)
-
-
-@pytest.mark.parametrize("kind", ["plain", "chained", "weighted", "no intercept", "perfect"])
-@pytest.mark.parametrize("family", ["binomial", "poisson", "tweedie", "cox"])
-def test_any_set_of_columns_loses_at_least_the_sum_of_its_losses(kind, family):
-    design = problem(kind, family, 3, 6)
-    refitter = Refitter(design)
-    fit = refitter.fitted(np.arange(-design.intercepts, 6), None)
-    lost = subset_likelihood.losses(refitter.data, fit, 6)[1]
-    models = np.array(list(product([False, True], repeat=6)))[:-1]
-    rises = np.array([fitted(design, terms)[1] for terms in models]) - fit.deviance
-    assert 0.05 < (~models @ lost / rises).max() <= 1
 
 
 def correlated(seed, n, p, true):
@@ -212,22 +197,6 @@ def test_each_fold_is_searched_for_itself():
     for split, deviances in zip(splits, found, strict=True):
         best = best_by_size(split.training())
         assert deviances == pytest.approx([best[max(d for d in best if d <= size)][0] for size in path.size])
-
-
-@pytest.mark.parametrize("family", ["binomial", "gamma", "cox", "intervals"])
-def test_the_quadratic_model_has_the_deviance_and_curvature_of_its_reference_fit(family, monkeypatch):
-    design, models = problem("weighted", family, 1, 4), []
-    monkeypatch.setattr(subset_likelihood, "next_fit", lambda *given: models.append(given[3]) or (-1,) * 4)
-    whole = Refitter(design).whole(np.arange(4))
-    reference = gathered(design, [(whole.members, whole.beta)])
-    search = subset_likelihood.LikelihoodSearch(design, reference, False)
-    search.start(np.arange(4), range(5), BestBySize(AIC(design), 4, 4, 0, True).records)[1](0)
-    used = np.arange(1, 5 + design.intercepts)
-    cross, scores = models[0].cross[np.ix_(used, used)], models[0].cross[0, used]
-    beta, covariance = np.linalg.solve(cross, scores), np.linalg.inv(cross)
-    assert models[0].cross[0, 0] - beta @ scores == pytest.approx(whole.deviance)
-    wald = (whole.beta**2 / whole.covariance().diagonal())[-4:]
-    assert (beta**2 / covariance.diagonal())[:4] == pytest.approx(wald, rel=1e-3)
 
 
 def test_a_scale_with_no_formula_for_its_inverse_is_inverted_from_above():

@@ -1,4 +1,4 @@
-"""The rule that an interaction is in a model only with its margins."""
+"""The rule that an interaction is in a model only with its margins, the lower-order terms within it."""
 
 import numpy as np
 
@@ -6,13 +6,15 @@ from regspec.arrays import Bools, Ints
 from regspec.problem.layout import Layout
 
 
-def needs_of(layout: Layout) -> Ints:
-    """A row (interaction, margin) for each rule."""
+def hierarchy_rules(layout: Layout) -> Ints:
+    """Return a matrix with a row (interaction, margin) for each term that another term needs."""
     pairs = [(term, margin) for term, margins in layout.margins.items() for margin in margins]
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
 def with_margins(layout: Layout, terms: Bools) -> Bools:
-    needs, whole = needs_of(layout), terms.copy()
-    whole[needs[terms[needs[:, 0]], 1]] = True
-    return whole
+    """Return a mask of these terms together with all their margins."""
+    interactions, margins = hierarchy_rules(layout).T
+    closed = terms.copy()
+    closed[margins[terms[interactions]]] = True
+    return closed

@@ -1,118 +1,193 @@
-"""Moves for any loss but least squares: exact refits, but for those that a bound shows cannot win."""
+"""The moves of a stepwise search by maximum likelihood, for any loss but least squares.
+
+The best move is always the one that refitting every move would find. Most refits are spared, by two proofs:
+
+1. One Newton step from the current fit gives each single column a lower bound (`move_bounds.py`).
+2. A refit stops once its own lower bound is above the deviance of another move to the same size.
+
+Both need a convex loss whose family declares its shape (`families/curvature.py`). The negative binomial's is
+not convex, since each model has its own θ. So there every move is refitted in full.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.errors import ConvergenceError
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
-from regspec.solvers.search.moves import Candidate, Move, Moves, Scorer, tying
-from regspec.solvers.search.outlook import Outlook
+from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.search.move_bounds import Forecast, MoveBounds
+from regspec.solvers.search.moves import Candidate, Move, Moves, Scorer, highest_tie
 from regspec.solvers.search.refitting import Refit, Refitter
 
-# Moves are bounded together: few enough for their η to stay in the cache, and enough to repay reading X.
-CELLS_AT_ONCE, FEWEST_AT_ONCE = 2**17, 8
-# A refit is given up only when it loses by this share of the deviance, which is well clear of a tie.
+# Moves are forecast in batches whose linear predictors, of about this many numbers, stay in the cache.
+CELLS_PER_BATCH = 2**17
+# A batch has at least this many moves, to repay its reading of X.
+LEAST_BATCH = 8
+# A move is ruled out only if it loses by this share of the deviance, which is well clear of a tie.
 CLEAR_LOSS = 1e-7
 
 
 class LikelihoodMoves(Moves):
-    """The QR decides which columns are aliased, since a fit's own weights vanish under separation."""
+    """The least-squares QR decides which columns are aliased, as a fit's weights vanish under separation."""
 
     def __init__(self, design: Rows, terms: Bools) -> None:
         super().__init__(design, terms)
+        self.design = design
         self.refitter = Refitter(design)
-        self.loss, self.data = design.loss, self.refitter.data
-        # By term, the change in deviance when its move was last tried: a guess where there is no other.
-        self.changes = np.zeros(len(terms))
-        # By term, a deviance that no model without it goes below, for as long as no term is added.
-        self.floors = np.full(len(terms), self.loss.least_deviance)
-        self._stand_at(self.refitter.fitted(self._members(self.qr.active), None))
+        # By term: the change in deviance when its move was last refitted. It only orders the moves.
+        self._last_changes = np.zeros(len(terms))
+        self._leader: dict[int, Refit] = {}  # the fit after the best move so far, by its term
+        self._stand_at(self.refitter.fit(self._members(self.qr.active), None))
 
     def candidate(self) -> Candidate:
-        fit, qr = self.fit, self.qr
-        return Candidate(qr.terms.copy(), fit.members, fit.beta, qr.size, fit.deviance, fit.separates)
-
-    def make(self, term: int) -> None:
-        fit = self.found.get(term) or self._after(term, np.inf)
-        super().make(term)
-        if self.qr.terms[term]:
-            self.floors[:] = self.loss.least_deviance
-        members = self._members(self.qr.active)
-        self.changes[term] = self.fit.deviance - fit.deviance
-        # Rounding can leave a column on the other side of the limit for aliasing than was foreseen.
-        self._stand_at(fit if len(members) == len(fit.members) else self.refitter.fitted(members, None))
+        fit = self.fit
+        return Candidate(
+            self.qr.terms.copy(), fit.members, fit.beta, self.qr.size, fit.deviance, fit.separates
+        )
 
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:
         size = self.least_squares(terms)[1]
-        guess, least = self._outlook(terms, size)
-        hopes = self.scores(terms, scorer, least, size)
-        queue = np.argsort(scorer(guess, size), kind="stable")
-        queue = queue[hopes[queue] < np.inf]
-        scores, separates = np.full(len(terms), np.inf), np.zeros(len(terms), bool)
-        bar, cutoffs, self.found = worst, dict[int, float](), {}
-        for at in queue[hopes[queue] <= bar].tolist():
-            if hopes[at] > bar:
+        predicted, proven = self.forecast(terms, size)
+        best_possible = self.scores(terms, scorer, proven, size)
+
+        # The most promising moves come first, so that the score to beat soon rules out the rest.
+        queue = np.argsort(scorer(predicted, size), kind="stable")
+        queue = queue[(best_possible[queue] < np.inf) & (best_possible[queue] <= worst)]
+        to_beat = worst
+        cutoffs: dict[int, float] = {}  # by size: the deviance above which a move has lost
+        scores = np.full(len(terms), np.inf)
+        separates = np.zeros(len(terms), bool)
+        for at in queue.tolist():
+            if best_possible[at] > to_beat:
                 continue
-            fit = self._after(terms[at], cutoffs.get(size[at], np.inf))
-            self.changes[terms[at]] = fit.deviance - self.fit.deviance
-            margin = CLEAR_LOSS * (1 + abs(fit.deviance))
-            if self.qr.terms[terms[at]] and fit.last_step < np.inf:
-                self.floors[terms[at]] = fit.deviance - margin
+            term = int(terms[at])
+            cutoff = cutoffs.get(size[at], np.inf)
+            fit = self._fit_after(term, cutoff)
+            self._last_changes[term] = fit.deviance - self.fit.deviance
             if fit.beaten:
                 continue
-            cutoffs[size[at]] = min(cutoffs.get(size[at], np.inf), fit.deviance + margin)
-            scores[at], separates[at] = scorer(np.array([fit.deviance]), size[at : at + 1])[0], fit.separates
-            if tying(scores[at]) < bar:
-                bar, self.found = tying(scores[at]), {terms[at]: fit}
+            cutoffs[size[at]] = min(cutoff, fit.deviance + _clear_loss(fit.deviance))
+            scores[at] = scorer(np.array([fit.deviance]), size[at : at + 1])[0]
+            separates[at] = fit.separates
+            if highest_tie(scores[at]) < to_beat:
+                to_beat = highest_tie(scores[at])
+                self._leader = {term: fit}
+
         winner = self.winner(terms, scores, size, worst)
         if winner is None:
             return None
         return Move(int(terms[winner]), int(size[winner]), float(scores[winner]), bool(separates[winner]))
 
-    def _members(self, active: Ints) -> Ints:
-        return self.refitter.members(active - self.qr.ones)
+    def make(self, term: int) -> None:
+        fit = self._leader[term] if term in self._leader else self._fit_after(term, np.inf)
+        super().make(term)
+        self._last_changes[term] = self.fit.deviance - fit.deviance
+        # Rounding can leave a column on the other side of the limit for aliasing than was foreseen.
+        members = self._members(self.qr.active)
+        if len(members) != len(fit.members):
+            fit = self.refitter.fit(members, None)
+        self._stand_at(fit)
+
+    def least_deviance(self) -> float:
+        columns = estimable(self.design, np.arange(self.design.p)).columns
+        try:
+            full = self.refitter.fit_with_intercepts(columns)
+        except ConvergenceError:
+            return super().least_deviance()
+        return full.deviance - _clear_loss(full.deviance)
+
+    def separating_alone(self, terms: Ints) -> Ints:
+        starts = self.design.layout.starts
+        # With one outcome only, the intercept separates the rows and no term is to blame.
+        if self.refitter.fit_with_intercepts(np.arange(0)).separates:
+            return terms[:0]
+        fits = (
+            self.refitter.fit_with_intercepts(np.arange(starts[term], starts[term + 1])) for term in terms
+        )
+        return terms[np.array([fit.separates for fit in fits], bool)]
+
+    def forecast(self, terms: Ints, size: Ints) -> tuple[Floats, Floats]:
+        """Return a guess at the deviance after each term's move, and a proven lower bound on it.
+
+        `size` is the size of the model after each move.
+        """
+        fit = self.fit
+        layout = self.design.layout
+        inside = self.qr.terms[terms]
+        predicted = fit.deviance + self._last_changes[terms]
+        proven = np.full(len(terms), self.design.loss.least_deviance)
+        if fit.last_step is None:
+            return predicted, proven
+
+        # A term of several columns is bounded within its refit, after the first step.
+        single = (layout.widths[terms] == 1) & (size != self.qr.size)
+        bounds = MoveBounds(self.refitter, fit.members, fit.last_step)
+        for chosen, adding in (single & inside, False), (single & ~inside, True):
+            if not chosen.any():
+                continue
+            columns = layout.starts[terms[chosen]]
+            forecast = self._in_batches(bounds.additions if adding else bounds.removals, columns)
+            if adding:
+                self._starts[columns] = forecast.steps
+                self._starts[columns, : len(fit.beta)] += fit.beta
+            predicted[chosen] = fit.deviance + forecast.predicted
+            least = fit.deviance + forecast.proven - _clear_loss(fit.deviance)
+            proven[chosen] = np.fmax(least, proven[chosen])
+        return predicted, proven
+
+    def _in_batches(self, forecaster: Callable[[Ints], Forecast], columns: Ints) -> Forecast:
+        data = self.refitter.data
+        cells_per_move = len(data.offset) * data.equations * len(self.refitter.slope_equations)
+        length = max(LEAST_BATCH, CELLS_PER_BATCH // cells_per_move)
+        if len(columns) <= length:
+            return forecaster(columns)
+        batches = [columns[start : start + length] for start in range(0, len(columns), length)]
+        fields = zip(*parallel_map(forecaster, batches), strict=True)
+        return Forecast(*(np.concatenate(field) for field in fields))
+
+    def _members(self, qr_columns: Ints) -> Ints:
+        return self.refitter.members(self.qr.in_design(qr_columns))
 
     def _stand_at(self, fit: Refit) -> None:
-        self.fit, self.found = fit, dict[int, Refit]()
-        # By column, a start for its addition: the first Newton step, where that has been worked out.
-        self.starts = np.zeros((len(self.data.x), len(fit.members) + len(self.refitter.slots)))
-        self.starts[:, : len(fit.beta)] = fit.beta
+        self.fit = fit
+        self._leader = {}
+        # By column: a start for the refit that adds it. A forecast improves on this one.
+        width = len(self.refitter.slope_equations)
+        self._starts = np.zeros((self.design.p, len(fit.members) + width))
+        self._starts[:, : len(fit.beta)] = fit.beta
 
-    def _outlook(self, terms: Ints, size: Ints) -> tuple[Floats, Floats]:
-        """For each move, a guess at its deviance and a lower bound."""
-        qr, fit, data = self.qr, self.fit, self.data
-        inside, guess = qr.terms[terms], fit.deviance + self.changes[terms]
-        least = np.where(inside, self.floors[terms], self.loss.least_deviance)
-        if fit.last_step == np.inf:
-            return guess, least
-        # Other moves are bounded within their refit, after its first step.
-        single, outlook = (qr.layout.widths[terms] == 1) & (size != qr.size), Outlook(self.refitter, fit)
-        at_once = max(FEWEST_AT_ONCE, CELLS_AT_ONCE // (len(data.offset) * data.equations * outlook.width))
-        for chosen, look in (single & inside, outlook.removals), (single & ~inside, outlook.additions):
-            if len(columns := qr.layout.starts[terms[chosen]]):
-                pieces = [columns[start : start + at_once] for start in range(0, len(columns), at_once)]
-                found = parallel_map(look, pieces) if pieces[1:] else [look(columns)]
-                change, bounds, steps = map(np.concatenate, zip(*found, strict=True))
-                if look == outlook.additions:
-                    self.starts[columns] = steps
-                    self.starts[columns, : len(fit.beta)] += fit.beta
-                # The bounds take the fit to be exact. This covers what its last step leaves open.
-                slack = 1e-3 * np.abs(change) + 1e4 * fit.last_step + CLEAR_LOSS * abs(fit.deviance)
-                guess[chosen] = fit.deviance + change
-                least[chosen] = np.fmax(fit.deviance + bounds - slack, least[chosen])
-        return guess, least
+    def _fit_after(self, term: int, cutoff: float) -> Refit:
+        if self.qr.terms[term]:
+            return self._fit_without(term, cutoff)
+        return self._fit_with(term, cutoff)
 
-    def _after(self, term: int, cutoff: float) -> Refit:
-        """The fit after a term's move."""
-        qr, fit, fitted = self.qr, self.fit, self.refitter.fitted
-        first, end = qr.layout.starts[term : term + 2].tolist()
-        if not qr.terms[term]:
-            columns = qr.entering(term)[0] - qr.ones if end - first > 1 else np.arange(first, end)
-            new = self.refitter.members(columns)
-            beta = self.starts[first].copy() if end - first == 1 else np.append(fit.beta, 0.0 * new)
-            return fitted(np.concatenate([fit.members, new]), beta, cutoff)
-        equations = self.data.equations
-        staying = ((fit.members < first * equations) | (fit.members >= end * equations)).nonzero()[0]
-        if qr.dormant and len(returning := qr.leaving(term)[0]):
-            return fitted(np.concatenate([fit.members[staying], self._members(returning)]), None, cutoff)
-        return fitted(fit.members[staying], fit.restricted(staying), cutoff)
+    def _fit_with(self, term: int, cutoff: float) -> Refit:
+        layout = self.design.layout
+        if layout.widths[term] == 1:
+            column = layout.starts[term]
+            entering = self.refitter.members(np.array([column]))
+            start = self._starts[column].copy()
+        else:
+            entering = self._members(self.qr.entering(term)[0])
+            start = np.append(self.fit.beta, np.zeros(len(entering)))
+        return self.refitter.fit(np.concatenate([self.fit.members, entering]), start, cutoff)
+
+    def _fit_without(self, term: int, cutoff: float) -> Refit:
+        members = self.fit.members
+        columns = members // self.refitter.data.equations
+        starts = self.design.layout.starts
+        staying = ((columns < starts[term]) | (columns >= starts[term + 1])).nonzero()[0]
+        if self.qr.aliased:
+            # Columns that this term made aliased take its place.
+            returning = self._members(self.qr.leaving(term)[0])
+            if len(returning):
+                return self.refitter.fit(np.concatenate([members[staying], returning]), None, cutoff)
+        return self.refitter.fit(members[staying], self.fit.start_for(staying), cutoff)
+
+
+def _clear_loss(deviance: float) -> float:
+    """Return a difference from this deviance that is neither rounding error nor a tie."""
+    return CLEAR_LOSS * (1 + abs(deviance))

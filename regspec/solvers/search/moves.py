@@ -1,4 +1,8 @@
-"""A model that a walk changes one term at a time, and what each change would give."""
+"""The moves of a stepwise search: a model that changes one term at a time, and what each change gives.
+
+A move adds a term that is out of the model, or removes one that is in. Each estimator offers its own `Moves`,
+and `walk.py` drives them. A model's size is its number of columns, the intercept and aliased ones aside.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -12,97 +16,140 @@ from regspec.problem.design import Design
 from regspec.solvers.path import TIE
 from regspec.solvers.search.updated_qr import UpdatedQR
 
-# Scores models from their deviances and sizes. Lower is better, and infinite is not allowed.
-# At any one size, the score never falls as the deviance rises.
+# A scorer takes the deviances and sizes of models, and returns their scores. Lower is better, and a model
+# with an infinite score is not allowed. At any one size, the score never falls as the deviance rises.
 Scorer = Callable[[Floats, Ints], Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    term: int  # added if it is out, and removed if it is in
+    """The addition or removal of one term, with the size and score of the model that it leads to."""
+
+    term: int
     size: int
     score: float
-    separates: bool = False  # every row
+    separates: bool = False  # that model separates all the rows
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """A fitted model that a search has visited."""
+
     terms: Bools
-    members: Ints  # as `refits` numbers them
-    beta: Floats
+    # The numbers of its coefficients. With E equations, that of column j in equation k is E·j + k, where the
+    # intercepts' column is −1.
+    members: Ints
+    beta: Floats  # their values
     size: int
     deviance: float
-    separates: bool = False
+    separates: bool = False  # it separates all the rows
 
 
 class Moves(ABC):
+    """The current model of a search. Whatever the estimator, `qr` tracks its terms and their rank."""
+
     def __init__(self, design: Design, terms: Bools) -> None:
         self.qr = UpdatedQR(design, terms)
 
     @abstractmethod
     def candidate(self) -> Candidate:
-        """The model as it stands."""
+        """Return the model as it stands."""
 
     @abstractmethod
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:
-        """The best of the moves of these terms, if any scores `worst` or better."""
+        """Return the best of these terms' moves, as refitting all would, if it scores at most `worst`."""
 
     def make(self, term: int) -> None:
-        (self.qr.remove if self.qr.terms[term] else self.qr.add)(term)
+        """Add the term if it is out, and remove it if it is in."""
+        if self.qr.terms[term]:
+            self.qr.remove(term)
+        else:
+            self.qr.add(term)
+
+    def least_deviance(self) -> float:
+        """Return a deviance that no model of the design goes below. This may cost a fit of the full model."""
+        return 0.0
+
+    def separating_alone(self, terms: Ints) -> Ints:
+        """Return those of these terms that separate all the rows, each with no other term."""
+        return terms[:0]
 
     def least_squares(self, terms: Ints) -> tuple[Floats, Ints]:
-        """Each move's residual sum of squares and size."""
+        """Return the residual sum of squares, and the size, after each term's move."""
         inside = self.qr.terms[terms]
-        count = np.count_nonzero(inside)
-        if count in (0, len(terms)):
-            return self.qr.removals(terms) if count else self.qr.additions(terms)
-        deviance, size = np.empty(len(terms)), np.empty(len(terms), int)
+        removal_count = np.count_nonzero(inside)
+        if removal_count == 0:
+            return self.qr.additions(terms)
+        if removal_count == len(terms):
+            return self.qr.removals(terms)
+        deviance = np.empty(len(terms))
+        size = np.empty(len(terms), int)
         deviance[inside], size[inside] = self.qr.removals(terms[inside])
         deviance[~inside], size[~inside] = self.qr.additions(terms[~inside])
         return deviance, size
 
     def scores(self, terms: Ints, scorer: Scorer, deviance: Floats, size: Ints) -> Floats:
-        """A term that adds no rank is never entered."""
-        return np.where((size > self.qr.size) | self.qr.terms[terms], scorer(deviance, size), np.inf)
+        """Return the score of each move. That of an addition which adds no rank is infinite."""
+        allowed = (size > self.qr.size) | self.qr.terms[terms]
+        return np.where(allowed, scorer(deviance, size), np.inf)
 
     def winner(self, terms: Ints, scores: Floats, size: Ints, worst: float) -> int | None:
-        """The position of the best move. Ties go to the smaller model, then to the one with earlier terms."""
-        first = int(scores.argmin())
-        least = float(scores[first])
-        if least == np.inf or least > worst:
+        """Return the position of the best move, if it scores at most `worst`.
+
+        A tie goes to the smaller model, and then to the one with the earlier terms.
+        """
+        lowest = int(scores.argmin())
+        best_score = float(scores[lowest])
+        if best_score == np.inf or best_score > worst:
             return None
-        tied = (scores <= tying(least)).nonzero()[0]
+        tied = (scores <= highest_tie(best_score)).nonzero()[0]
         if len(tied) == 1:
-            return first
+            return lowest
+        # To keep the earlier terms is to add the earliest, or to remove the latest.
         order = np.where(self.qr.terms[terms[tied]], -terms[tied], terms[tied])
         return int(tied[np.lexsort((order, size[tied]))[0]])
 
 
-def gathered(design: Design, models: Sequence[tuple[Ints, Floats]]) -> Coefficients:
-    """From each model's members, as `refits` numbers them, and their values."""
-    members, values = zip(*models, strict=True)
-    columns, slots = np.divmod(np.concatenate(members), design.family.equations)
-    used = np.bincount(columns + 1, minlength=1) > 0
-    used[0] = True  # the intercepts' place
-    beta = np.zeros((len(models), design.family.equations, used.sum()))
-    rows = np.repeat(np.arange(len(models)), [len(each) for each in members])
-    beta[rows, slots, used.cumsum()[columns + 1] - 1] = np.concatenate(values)
-    slopes = beta[:, : design.family.predictors, 1:]
-    return design.model.coefficients(beta[..., 0], np.flatnonzero(used[1:]), slopes)
-
-
-def tying(score: float) -> float:
-    """The highest score that ties with this one."""
-    return score * (1 + TIE) if score > 0 else score * (1 - TIE)
-
-
 class LeastSquaresMoves(Moves):
+    """The QR decomposition gives every move's exact deviance, so nothing is refitted."""
+
     def candidate(self) -> Candidate:
         qr = self.qr
-        return Candidate(qr.terms.copy(), qr.active - qr.ones, qr.beta(), qr.size, qr.deviance)
+        return Candidate(qr.terms.copy(), qr.in_design(qr.active), qr.beta(), qr.size, qr.deviance)
 
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:
         deviance, size = self.least_squares(terms)
         scores = self.scores(terms, scorer, deviance, size)
         at = self.winner(terms, scores, size, worst)
-        return None if at is None else Move(int(terms[at]), int(size[at]), float(scores[at]))
+        if at is None:
+            return None
+        return Move(int(terms[at]), int(size[at]), float(scores[at]))
+
+
+def coefficients_of(design: Design, models: Sequence[tuple[Ints, Floats]]) -> Coefficients:
+    """Return the coefficients of several models, from each one's `members` and `beta` as in a `Candidate`."""
+    members, values = zip(*models, strict=True)
+    columns, equations = np.divmod(np.concatenate(members), design.family.equations)
+    model_of = np.repeat(np.arange(len(models)), [len(each) for each in members])
+
+    # Place 0 is for the intercepts, and the others are for the columns that any of the models uses.
+    used = np.bincount(columns + 1, minlength=1) > 0
+    used[0] = True
+    places = used.cumsum()[columns + 1] - 1
+    beta = np.zeros((len(models), design.family.equations, used.sum()))
+    beta[model_of, equations, places] = np.concatenate(values)
+    slopes = beta[:, : design.family.predictors, 1:]
+    return design.model.coefficients(beta[..., 0], np.flatnonzero(used[1:]), slopes)
+
+
+def highest_tie(score: float) -> float:
+    """Return the highest score that ties with this one."""
+    return score * (1 + TIE) if score > 0 else score * (1 - TIE)
+
+
+def highest_improvement(score: float) -> float:
+    """Return the highest score that beats this one, and does not merely tie with it."""
+    if score == np.inf:
+        return score
+    lowest_tie = -highest_tie(-score)
+    return float(np.nextafter(lowest_tie, -np.inf))

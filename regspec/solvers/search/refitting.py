@@ -1,4 +1,11 @@
-"""Fits of one set of columns after another, as the searches need them for any loss but least squares."""
+"""Maximum-likelihood fits of one set of columns after another, for any loss but least squares.
+
+A search fits thousands of models of one design, each close to one that it has fitted already. `Refitter` runs
+the compiled Newton loop of `kernels/refits.py` on them, and hands the few that stall to the general solver.
+
+A model is a list of `members`, the numbers of its coefficients. With E equations, member E·j + k is the
+coefficient of column j in equation k, and the intercepts are the negative members.
+"""
 
 from typing import NamedTuple
 
@@ -7,165 +14,188 @@ from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError
-from regspec.families.family import Family
-from regspec.families.glm import GLM
-from regspec.families.loss import Derivatives
+from regspec.families.curvature import CurvatureDecay
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
+from regspec.solvers.kernels.refit_data import ETA, INTERCEPT, STATE_ROWS, RefitData
 from regspec.solvers.kernels.refits import (
     BEATEN,
-    CURVATURE,
-    ETA,
-    FAR,
-    INTERCEPT,
-    RESIDUAL,
+    CONVERGED,
+    INFINITE_ETA,
     SEPARATED,
     UNFINISHED,
-    Data,
-    Room,
+    Workspace,
     refit,
 )
 from regspec.solvers.likelihood.unpenalised import fit_columns
-from regspec.solvers.search.moves import gathered
+from regspec.solvers.search.moves import coefficients_of
 
-# Multiplications in one call of a kernel: about a tenth of a second.
+# The kernel returns after about this many multiplications, a tenth of a second, so that Ctrl-C is seen.
 WORK_PER_CALL = 2 * 10**9
+# Evaluating the loss takes about as long as this many more members would.
+LOSS_OVERHEAD = 50
 # A refit that needs more steps than this is crawling: even separation takes only about 35.
-QUICK_STEPS = 80
+MOST_STEPS = 80
+
+
+class NewtonStep(NamedTuple):
+    """The last step of a converged refit. It defines the quadratic model of the deviance about the fit."""
+
+    state: Floats  # at the step's start, as `kernels/refit_data.py` lays it out
+    factor: Floats  # the lower Cholesky factor of the information there
+    decrement: float  # the fall in deviance that the step predicts
+    end: Floats  # the coefficients at which the quadratic model is least
+
+    def covariance(self) -> Floats:
+        """Return the inverse of the information."""
+        if not len(self.end):
+            return self.factor
+        root = lapack.dtrtri(self.factor.T)[0]
+        return root @ root.T
 
 
 class Refit(NamedTuple):
-    members: Ints  # as the kernels number them
+    """The fit of one model, or the proof that it was not worth finishing."""
+
+    members: Ints
     beta: Floats
     deviance: float
-    beaten: bool  # it was given up above the cutoff, so the rest is only near the fit
-    separates: bool  # all rows
-    last_step: float  # infinite if the next two are of no use
-    state: Floats
-    factor: Floats
+    beaten: bool = False  # if so, `deviance` is only a proven lower bound, which is above the cutoff
+    separates: bool = False  # it separates all the rows, and `beta` stands for infinite coefficients
+    last_step: NewtonStep | None = None  # None unless the compiled loop converged
 
-    @property
-    def derivatives(self) -> Derivatives:
-        return Derivatives(self.deviance, self.state[RESIDUAL], self.state[CURVATURE], self.state[CURVATURE])
-
-    def covariance(self) -> Floats:
-        root = lapack.dtrtri(self.factor.T)[0] if len(self.members) else self.factor
-        return root @ root.T
-
-    def restricted(self, positions: Ints) -> Floats | None:
-        """Where the quadratic model is least with only these members, if that is a fair start."""
-        if self.last_step == np.inf or not len(positions):
+    def start_for(self, positions: Ints) -> Floats | None:
+        """Return the quadratic model's best coefficients for a model of only these of the members."""
+        if self.last_step is None or not len(positions):
             return None
-        rows = self.factor[positions]
-        beta, failed = lapack.dposv(rows @ rows.T, rows @ (self.beta @ self.factor))[1:]
+        factor = self.last_step.factor
+        rows = factor[positions]
+        _, beta, failed = lapack.dposv(rows @ rows.T, rows @ (self.beta @ factor))
         return None if failed else beta
 
 
 class Refitter:
+    """It fits models of one design's columns. It owns scratch memory, so each thread needs its own."""
+
     def __init__(self, design: Rows) -> None:
-        self.design, self.least, family = design, design.loss.least_deviance, design.family
-        # With a predictor for each equation, the first is the baseline.
-        first, equations = int(family.predictors > 1), family.equations
-        self.slots, self.intercept_slots = (
-            np.arange(first, family.predictors),
-            np.arange(first, design.intercepts),
-        )
-        levels = design.null_intercepts if design.intercepts else np.zeros(equations)
-        self.levels = levels - first * levels[0]
-        x = design.dense(np.arange(design.p)) if design.sparse else design.x
-        self.data = Data(
-            design.loss.compiled,
-            np.ascontiguousarray(x.T),
-            np.ascontiguousarray(design.y),
-            design.weights,
-            np.ascontiguousarray(design.offset),
-            equations,
-            family.predictors < equations,
-            float(family.curvature_rate),
-            _bend(family),
-            design.weight,
-            np.array(design.loss.margins()) if family.interpolates else np.zeros((2, 0), int),
-        )
-        self.room = Room.of(self.data, 0)
+        family = design.family
+        self.design = design
+        self.data = _refit_data(design)
+        self._workspace = Workspace.of(self.data, 0)
+
+        # Where each class has slopes of its own, the first class is the baseline and has no coefficients.
+        first = 1 if family.predictors > 1 else 0
+        self.slope_equations = np.arange(first, family.predictors)
+        self._intercept_members = np.arange(first, design.intercepts) - family.equations
+        null_intercepts = design.null_intercepts if design.intercepts else np.zeros(family.equations)
+        if first:
+            null_intercepts = null_intercepts - null_intercepts[0]
+        self._null_intercepts = null_intercepts
 
     def members(self, columns: Ints) -> Ints:
-        """The coefficients of these columns, of which only the first may be INTERCEPT."""
-        ones, equations = int(len(columns) and columns[0] == INTERCEPT), self.data.equations
-        if equations == 1:
-            return columns[ones - ones * len(self.intercept_slots) :]
-        slopes = (columns[ones:, None] * equations + self.slots).ravel()
-        return np.concatenate([self.intercept_slots - equations, slopes]) if ones else slopes
+        """Return the members of these columns, in their order. The first column may be INTERCEPT."""
+        if len(columns) and columns[0] == INTERCEPT:
+            return np.concatenate([self._intercept_members, self.members(columns[1:])])
+        if self.data.equations == 1:
+            return columns
+        return (columns[:, None] * self.data.equations + self.slope_equations).ravel()
 
-    def fitted(self, members: Ints, start: Floats | None, cutoff: float = np.inf) -> Refit:
-        """The fit of members that are not aliased."""
-        data, k, least = self.data, len(members), self.least
-        state, factor = np.empty((4, data.loss.width)), np.zeros((k, k))
-        beta = np.where(members < 0, self.levels[members % data.equations], 0.0) if start is None else start
-        if len(self.room.positions) < k + 2:
-            self.room = Room.of(data, k + k // 4)
-        steps = min(QUICK_STEPS, max(2, WORK_PER_CALL // (len(data.offset) * (k + 50) ** 2)))
-        for _ in range(QUICK_STEPS // steps):
+    def fit(self, members: Ints, start: Floats | None, cutoff: float = np.inf) -> Refit:
+        """Return the fit of members of which none is aliased. `start`, if there is one, is overwritten.
+
+        The fit is given up only if its deviance is proven to be above `cutoff`.
+        """
+        count = len(members)
+        least_deviance = self.design.loss.least_deviance
+        beta = self._null_model(members) if start is None else start
+        state = np.empty((STATE_ROWS, self.data.loss.width))
+        factor = np.zeros((count, count))
+        if not self._workspace.has_room_for(count):
+            self._workspace = Workspace.of(self.data, count + count // 4)
+
+        work_per_step = len(self.data.offset) * (count + LOSS_OVERHEAD) ** 2
+        steps_per_call = min(MOST_STEPS, max(2, WORK_PER_CALL // work_per_step))
+        for _ in range(MOST_STEPS // steps_per_call):
             checkpoint()
-            outcome, deviance, last_step = refit(data, members, beta, cutoff, steps, state, factor, self.room)
-            if outcome == SEPARATED:
-                return Refit(members, beta, least, False, True, last_step, state, factor)
-            if last_step < np.inf:
-                beaten = outcome == BEATEN
-                return Refit(members, beta, max(deviance, least), beaten, False, last_step, state, factor)
+            outcome, deviance, decrement = refit(
+                self.data, members, beta, cutoff, steps_per_call, state, factor, self._workspace
+            )
             if outcome != UNFINISHED:
                 break
-        if start is not None:
-            return self.fitted(members, None, cutoff)
-        return self._carefully(Refit(members, beta, least, False, True, np.inf, state, factor))
 
-    def _carefully(self, stalled: Refit) -> Refit:
-        """Where the kernel stalls, the slower fit with every safeguard takes over."""
-        data, members = self.data, stalled.members
-        columns, slots = np.divmod(members, data.equations)
+        if outcome == CONVERGED:
+            last_step = NewtonStep(state, factor, decrement, beta + self._workspace.step[:count])
+            return Refit(members, beta, max(deviance, least_deviance), last_step=last_step)
+        if outcome == BEATEN:
+            return Refit(members, beta, deviance, beaten=True)
+        if outcome == SEPARATED:
+            return Refit(members, beta, least_deviance, separates=True)
+        if start is not None:
+            return self.fit(members, None, cutoff)  # the start may be what was wrong
+        return self._fit_by_general_solver(members, beta, state)
+
+    def fit_with_intercepts(self, columns: Ints) -> Refit:
+        """Return the fit of the intercepts and these columns, from the null model."""
+        return self.fit(self._with_intercepts(columns), None)
+
+    def nested(self, widths: Ints) -> tuple[Coefficients, Floats]:
+        """Return the fits and deviances of the first so many columns, for each of some rising widths."""
+        fits = [self.fit_with_intercepts(np.arange(widths[0]))]
+        for width in widths[1:]:
+            smaller = fits[-1]
+            if smaller.separates:
+                # The limiting fit that separates every row stands for all those after it.
+                fits.append(smaller)
+                continue
+            members = self._with_intercepts(np.arange(width))
+            start = np.append(smaller.beta, np.zeros(len(members) - len(smaller.beta)))
+            fits.append(self.fit(members, start))
+        models = coefficients_of(self.design, [(fit.members, fit.beta) for fit in fits])
+        return models, np.array([fit.deviance for fit in fits])
+
+    def _with_intercepts(self, columns: Ints) -> Ints:
+        return np.concatenate([self._intercept_members, self.members(columns)])
+
+    def _null_model(self, members: Ints) -> Floats:
+        return np.where(members < 0, self._null_intercepts[members % self.data.equations], 0.0)
+
+    def _fit_by_general_solver(self, members: Ints, stalled_beta: Floats, state: Floats) -> Refit:
+        """Return the fit of a model on which the compiled loop has stalled, at these coefficients."""
+        data = self.data
+        columns, equations = np.divmod(members, data.equations)
         try:
             solution = fit_columns(self.design, np.unique(columns[members >= 0]))
         except ConvergenceError:
-            # A fit that is out of the reach of exp() cannot be told from one that separates.
-            if data.margins.size and np.ptp(stalled.state[ETA, : len(data.offset)]) > 2 * FAR:
-                return stalled
+            # In floating point, a fit beyond the reach of exp() is no different from an infinite one.
+            spread = np.ptp(state[ETA, : len(data.offset)])
+            if data.margins.size and spread > 2 * INFINITE_ETA:
+                return Refit(members, stalled_beta, self.design.loss.least_deviance, separates=True)
             raise
-        found = solution.coefficients
-        slopes = np.atleast_2d(found.dense(self.design.p)[0])[slots * (not data.shared), columns]
-        beta = np.where(members < 0, found.intercepts.ravel()[slots], slopes)
-        outcome = refit(data, members, beta, np.inf, 1, stalled.state, stalled.factor, self.room)[0]
-        return stalled._replace(beta=beta, deviance=solution.deviance, separates=outcome == SEPARATED)
+        model = solution.coefficients
+        slopes = np.atleast_2d(model.dense(self.design.p)[0])
+        predictors = 0 if data.shared_slopes else equations
+        beta = np.where(members < 0, model.intercepts.ravel()[equations], slopes[predictors, columns])
 
-    def nested(self, widths: Ints) -> tuple[Coefficients, Floats]:
-        """The fits, and deviances, of the intercept and the first so many columns, for rising widths."""
-        ones, fits = int(self.design.layout.intercept), list[Refit]()
-        for width in widths:
-            members = self.members(np.arange(-ones, width))
-            if fits and fits[-1].separates:
-                # The limiting fit that separates every row stands for all those after it.
-                fits.append(fits[-1])
-            else:
-                start = (
-                    np.append(fits[-1].beta, np.zeros(len(members) - len(fits[-1].beta))) if fits else None
-                )
-                fits.append(self.fitted(members, start))
-        models = gathered(self.design, [(fit.members, fit.beta) for fit in fits])
-        return models, np.array([fit.deviance for fit in fits])
-
-    def whole(self, columns: Ints) -> Refit:
-        """The fit of the intercept and these columns, from the null model."""
-        ones = np.full(int(self.design.layout.intercept), INTERCEPT)
-        return self.fitted(self.members(np.concatenate([ones, columns])), None)
-
-    def separate(self, columns: Ints) -> bool:
-        """Whether these columns, with the intercept, separate all rows."""
-        return self.whole(columns).separates
+        # The solver says whether any row is separated. One step of the loop says whether all of them are.
+        factor = np.zeros((len(members), len(members)))
+        outcome = refit(data, members, beta.copy(), np.inf, 1, state, factor, self._workspace)[0]
+        return Refit(members, beta, solution.deviance, separates=outcome == SEPARATED)
 
 
-def _bend(family: Family) -> float:
-    """The b of a canonical loss whose variance is μ − bμ², with b ≥ 0. Otherwise it is negative."""
-    if not (isinstance(family, GLM) and family.canonical):
-        return -1.0
-    means = np.array([0.25, 0.5, 1])
-    bends = (means - family.variance(means)) / means**2
-    return float(bends[0]) if np.ptp(bends) == 0 else -1.0
+def _refit_data(design: Rows) -> RefitData:
+    family = design.family
+    x = design.dense(np.arange(design.p)) if design.sparse else design.x
+    margins = np.array(design.loss.margins()) if family.interpolates else np.zeros((2, 0), int)
+    decay = family.curvature_decay
+    return RefitData(
+        loss=design.loss.compiled,
+        x=np.ascontiguousarray(x.T),
+        offset=np.ascontiguousarray(design.offset),
+        equations=family.equations,
+        shared_slopes=family.predictors < family.equations,
+        # numba would compile the kernels again for rates that were written as integers.
+        decay=CurvatureDecay(decay.shape, float(decay.rising), float(decay.falling)),
+        total_weight=design.weight,
+        margins=margins,
+    )

@@ -1,192 +1,195 @@
-"""The best-subset search for any loss but least squares."""
+"""The exact search for best subsets by maximum likelihood, for any loss but least squares.
 
+The tree is compiled, in `kernels/subset_likelihood.py`, which also lists the bounds. It stops whenever it
+needs a model fitted. This file sets it up, makes those fits, and tells the tree what each one shows.
+
+The set-up needs one good fit, the reference. The quadratic model of the deviance there is the weighted
+least-squares problem of one step of iteratively reweighted least squares (IRLS). A poor reference makes the
+search slower, and cannot change its result.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Model
 from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments
 from regspec.problem.rows import Rows
-from regspec.solvers.kernels.refits import CURVATURE, ETA, RESIDUAL, WEIGHTLESS, Data
-from regspec.solvers.kernels.subset_likelihood import Notes, Quadratic, diagonal_below, next_fit, record
-from regspec.solvers.kernels.subset_tree import FREE, IN, Records, Tree
+from regspec.solvers.kernels.refit_data import CURVATURE, ETA, RESIDUAL, STATE_ROWS, RefitData
+from regspec.solvers.kernels.subset_likelihood import (
+    CANDIDATE_FIT,
+    NO_FIT,
+    Exchange,
+    Reference,
+    find_dominating_diagonal,
+    next_fit,
+    set_reference_rates,
+)
+from regspec.solvers.kernels.subset_tree import FREE, IN, Records, Tree, offer_fitted
 from regspec.solvers.likelihood.unpenalised import estimable
-from regspec.solvers.search.moves import gathered
+from regspec.solvers.search.deletion_bound import deletion_bound
+from regspec.solvers.search.moves import coefficients_of
 from regspec.solvers.search.refitting import Refit, Refitter
-from regspec.solvers.search.subset_search import BUDGET, Resume, Search, moments_of
+from regspec.solvers.search.subset_goals import Models
+from regspec.solvers.search.subset_search import OPERATIONS_PER_LAP, Root, Search, moments_of
 
-# A refit's error in a deviance, as a share of the total weight.
+# A refit leaves this error in a deviance, as a share of the total weight.
 DEVIANCE_ROUNDING = 1e-12
-# The reference fit's linear predictor is kept this near the average, so that no row is all but weightless.
-REACH = 12.0
-# Every row counts for at least this share of the mean curvature, so that the rank is that of the design.
+# The reference's linear predictor is kept this near the average, so that few rows are all but weightless.
+MOST_ETA_DISTANCE = 12.0
+# Every row's weight in IRLS is at least this share of the mean, so that the rank is that of the design. What
+# that changes in a bound is far below the slack in the cutoffs.
 LEAST_CURVATURE = 1e-10
-# No length in `losses` exceeds this share of its z, which is about where the bound peaks, nor 1.
-LENGTH_SHARE = 0.7
-# A fit's residuals are those from before its last step. To cover that, `losses` widens its parabolas by this
-# factor, and starts from a deviance that is lower by this multiple of the step's square in standard errors.
-WIDER, UNSETTLED = 1.02, 1e4
 
 
 class LikelihoodSearch(Search):
-    """The least-squares problem is the quadratic model of the deviance at a reference fit."""
+    """Models that separate all the rows are left out, unless `may_separate` lets them compete."""
 
     design: Rows
 
     def __init__(self, design: Rows, reference: Coefficients, may_separate: bool) -> None:
-        self.design, self.may_separate = design, may_separate
-        self.rounding = DEVIANCE_ROUNDING * design.weight
-        self.eta, self.response, self.weights = design.link(reference)[0], design.y, design.weights
+        super().__init__(design)
+        self.may_separate = may_separate
         if design.family.equations == 1:
-            if not design.family.has_intercept:
-                self.eta -= self.eta.mean()
-            average = design.null_intercepts.sum() + design.intercepts * design.offset.mean()
-            self.eta = np.clip(self.eta, average - REACH, average + REACH)
-            self.at = design.loss.derivatives(self.eta)
-            self.weights = np.maximum(self.at.curvature, LEAST_CURVATURE * self.at.curvature.mean())
-            if not design.family.has_intercept:
-                # The models' columns are centred, and a constant between them and η would loosen the bounds.
-                self.eta -= np.average(self.eta - design.offset, weights=self.weights)
-            self.response = self.eta - design.offset + self.at.residual / self.weights
+            self._linearise_at(design.link(reference)[0])
+        else:
+            # IRLS is then no single least-squares problem, and this one only serves to find aliased columns.
+            self.working_response = design.y
+            self.working_weights = design.weights
+
+    def _linearise_at(self, eta: Floats) -> None:
+        """Set the working response and weights of IRLS, at or near this linear predictor."""
+        design = self.design
+        if not design.family.has_intercept:
+            eta = eta - eta.mean()
+        average = design.null_intercepts[0] + design.offset.mean() if design.intercepts else 0.0
+        eta = np.clip(eta, average - MOST_ETA_DISTANCE, average + MOST_ETA_DISTANCE)
+        self.derivatives = design.loss.derivatives(eta)
+        curvature = self.derivatives.curvature
+        self.working_weights = np.maximum(curvature, LEAST_CURVATURE * curvature.mean())
+        if not design.family.has_intercept:
+            # The loss ignores a constant, but one between η and the centred columns would loosen the bounds.
+            eta -= np.average(eta - design.offset, weights=self.working_weights)
+        self.eta = eta
+        self.working_response = eta - design.offset + self.derivatives.residual / self.working_weights
+
+    @property
+    def rounding(self) -> float:
+        return DEVIANCE_ROUNDING * self.design.weight
 
     def moments(self, columns: Ints) -> Moments:
-        return moments_of(self.response, self.design.dense(columns), self.weights)
+        return moments_of(self.working_response, self.design.dense(columns), self.working_weights)
 
-    def start(self, terms: Ints, sizes: range, records: Records) -> tuple[Tree, Resume]:
-        tree, root, basis, columns, moments = self.root(terms, sizes)
-        x = self.design.dense(np.append(0, columns)).T  # the first only holds the response's place
-        x -= self.design.layout.intercept * moments.mean[:, None]
-        refitter = Refitter(_with_columns(self.design, basis.of(x)))
-        data, side, count = refitter.data, len(root) + 1, len(tree.names)
-        model = self._quadratic(data, root, basis.least, moments)
-        # Until a node is fitted, a term is worth what it gains alone.
-        worth = np.diff(np.cumsum(np.append(0.0, model.cross[0, 1:-1] ** 2))[tree.starts - 1])
-        scratch = np.empty(side, np.int64), np.empty(side + 4), np.empty((side + 1, side))
-        notes = Notes(worth, np.zeros((count + 1, count + 1)), *scratch)
-        # These calls do nothing, but any compiling is then over before the clock starts.
-        record(tree, records, 0, len(records.bar), 0.0)
-        diagonal_below(np.ones((2, 2)), np.empty(2), np.empty((2, 2)), np.empty((2, 2)))
-        first: Refit | None = None
+    def explore(self, root: Root, records: Records) -> Iterator[int]:
+        tree = root.tree
+        refitter = Refitter(self._on_tree_columns(root))
+        reference = self._reference(root, refitter.data)
+        exchange = Exchange.of(_gains_alone(root), len(reference.cross))
+        # These two calls change nothing, but any compiling is then over before the caller's clock starts.
+        offer_fitted(tree, records, 0, len(records.cutoffs), 0.0)
+        find_dominating_diagonal(np.ones((2, 2)), np.empty(2), np.empty((2, 2)), np.empty((2, 2)))
 
-        def resume(level: int) -> int:
-            nonlocal first
-            level, rank, is_candidate, cutoff = next_fit(tree, records.bar, data, model, notes, level, BUDGET)
-            if rank < 0:
-                return level
-            if data.equations == 1:
-                fit = refitter.fitted(notes.members[:rank], notes.beta[:rank], cutoff)
-            else:
-                members = refitter.members(notes.members[:rank])
-                fit = refitter.fitted(members, _start_within(first, members), cutoff)
-                first = fit if not first or len(members) > len(first.members) else first
-            if not is_candidate:
-                _bound_node(tree, level, notes, data, fit)
-            elif not fit.beaten:
-                self._take(tree, records, level, fit)
-            return level
-
-        return tree, resume
-
-    def _quadratic(self, data: Data, root: Floats, least: Floats, moments: Moments) -> Quadratic:
-        design, ones, mean = self.design, int(self.design.intercepts > 0), moments.mean[0]
-        state, deviance = np.zeros((4, data.loss.width)), 0.0
-        # Centring has made the intercept orthogonal to the other columns.
-        cross = np.zeros((len(root) + 1, len(root) + 1))
-        cross[:-1, :-1], cross[-1, -1] = root, moments.weight
-        cross[-1, 0] = cross[0, -1] = moments.weight * mean
-        if data.equations == 1:
-            at, rows = self.at, len(self.eta)
-            state[ETA, :rows], state[RESIDUAL, :rows], state[CURVATURE] = self.eta, at.residual, at.state
-            deviance = at.deviance
-            cross[0, 0] += (
-                ones * moments.weight * mean**2 + deviance - at.residual @ (at.residual / self.weights)
+        level = 0
+        while level >= 0:
+            level, wanted, count, cutoff = next_fit(
+                tree, records.cutoffs, refitter.data, reference, exchange, level, OPERATIONS_PER_LAP
             )
+            if wanted != NO_FIT:
+                start = exchange.start[:count] if refitter.data.equations == 1 else None
+                fit = refitter.fit(refitter.members(exchange.columns[:count]), start, cutoff)
+                if wanted == CANDIDATE_FIT:
+                    self._offer(tree, level, records, fit)
+                else:
+                    _bound_node(tree, level, exchange, refitter, fit)
+            yield level
+
+    def fit(self, models: Models) -> tuple[Coefficients, Floats]:
+        design = self.design
+        refitter = Refitter(design)
+        fits = []
+        for terms, size in zip(models.terms, models.size, strict=True):
+            columns = design.layout.columns_of(terms)
+            if len(columns) > size:
+                columns = estimable(design, columns).columns
+            fits.append(refitter.fit_with_intercepts(columns))
+        return coefficients_of(design, [(fit.members, fit.beta) for fit in fits]), models.deviance
+
+    def _on_tree_columns(self, root: Root) -> Rows:
+        """Return the same rows, with the tree's columns in place of the design's."""
+        design = self.design
+        # The tree's columns count from 1, so any column may hold the response's place.
+        x = design.dense(np.append(0, root.columns)).T
+        if design.layout.intercept:
+            x -= root.moments.mean[:, None]
+        x = root.basis.transform(x)
+        count = len(x)
+        names = tuple(map(str, range(count)))
+        layout = Layout(
+            names, names, np.arange(count + 1), {}, np.zeros(count, bool), design.layout.intercept
+        )
+        model = Model(design.family, layout, np.zeros(count), np.ones(count))
+        return replace(design, model=model, source=x.T, index=None, shortcut=None)
+
+    def _reference(self, root: Root, data: RefitData) -> Reference:
+        """Return the quadratic model at the reference fit, over the tree's columns and the intercept."""
+        design = self.design
+        # Centring has made the intercept orthogonal to the columns.
+        side = len(root.cross) + 1
+        cross = np.zeros((side, side))
+        cross[:-1, :-1] = root.cross
+        cross[-1, -1] = root.moments.weight
+        cross[-1, 0] = cross[0, -1] = root.moments.weight * root.moments.mean[0]
+
+        state = np.zeros((STATE_ROWS, data.loss.width))
+        deviance = 0.0
+        if data.equations == 1:
+            rows = len(self.eta)
+            state[ETA, :rows] = self.eta
+            state[RESIDUAL, :rows] = self.derivatives.residual
+            state[CURVATURE] = self.derivatives.state
+            set_reference_rates(data, state)
+            deviance = self.derivatives.deviance
             if data.loss.rank:
-                columns = np.vstack([self.eta - design.offset, data.x[1:], np.ones(rows)])
-                coupled = design.loss.coupled(at, columns)
+                # Where rows are coupled, as in risk sets, the Hessian over η is diag(curvature) − UU′.
+                vectors = np.vstack([self.eta - design.offset, data.x[1:], np.ones(rows)])
+                coupled = design.loss.coupled(self.derivatives, vectors)
                 cross -= (1 - LEAST_CURVATURE) * (coupled @ coupled.T)
-        return Quadratic(cross, np.append(least, 0.0), ones, state, deviance, np.empty(data.loss.rank))
+        least_pivots = np.append(root.basis.least_pivots, 0.0)
+        intercepts = min(design.intercepts, 1)
+        return Reference(cross, least_pivots, intercepts, state, deviance, np.empty(data.loss.rank))
 
-    def _take(self, tree: Tree, records: Records, level: int, fit: Refit) -> None:
+    def _offer(self, tree: Tree, level: int, records: Records, fit: Refit) -> None:
+        """Offer the records the fit of the terms that are in."""
         if fit.separates and not self.may_separate:
-            # Whatever is added to a model that separates all rows, it still does.
-            tree.nodes["high"][level], self.separating = -1, tree.names[tree.status[level] == IN]
-        else:
-            record(tree, records, level, int(tree.nodes["size"][level]), fit.deviance)
-
-    def fits(self, terms: Bools, size: Ints, deviance: Floats) -> tuple[Coefficients, Floats]:
-        design, refitter, fits = self.design, Refitter(self.design), []
-        for model, rank in zip(terms, size, strict=True):
-            columns = design.layout.columns_of(model)
-            fits.append(refitter.whole(columns if len(columns) == rank else estimable(design, columns)[0]))
-        return gathered(design, [(fit.members, fit.beta) for fit in fits]), deviance
+            self.separating = tree.design_terms[tree.status[level] == IN]
+            # Whatever is added to a model that separates all the rows, it still does. So the node is
+            # finished.
+            tree.nodes["largest"][level] = -1
+        elif not fit.beaten:
+            offer_fitted(tree, records, level, int(tree.nodes["size"][level]), fit.deviance)
 
 
-def _with_columns(design: Rows, x: Floats) -> Rows:
-    """The same rows, with a term for each row of x."""
-    count = len(x)
-    names = tuple(map(str, range(count)))
-    layout = Layout(names, names, np.arange(count + 1), {}, np.zeros(count, bool), design.layout.intercept)
-    model = Model(design.family, layout, np.zeros(count), np.ones(count))
-    return replace(design, model=model, source=x.T, index=None, shortcut=None)
+def _gains_alone(root: Root) -> Floats:
+    """Return what each term gains by itself in the least-squares problem, as a first order of branching."""
+    running_total = np.cumsum(np.append(0.0, root.cross[0, 1:] ** 2))
+    return np.diff(running_total[root.tree.starts - 1])
 
 
-def _start_within(larger: Refit | None, members: Ints) -> Floats | None:
-    """From the fit of a model that has all these members."""
-    if larger is None:
-        return None
-    which, positions = (members[:, None] == larger.members).nonzero()
-    return larger.restricted(positions) if len(which) == len(members) else None
-
-
-def _bound_node(tree: Tree, level: int, notes: Notes, data: Data, fit: Refit) -> None:
-    """Use the fit of all the node's terms."""
+def _bound_node(tree: Tree, level: int, exchange: Exchange, refitter: Refitter, fit: Refit) -> None:
+    """Tell the tree what the fit of all a node's terms shows."""
     tree.nodes["bound"][level] = np.inf if fit.beaten else fit.deviance
-    if fit.beaten or fit.last_step == np.inf or not tree.nodes["independent"][level]:
+    if fit.last_step is None or not tree.nodes["independent"][level]:
         return
-    count, slots = len(tree.names), 1 if data.shared else max(data.equations - 1, 1)
-    owners = np.repeat(np.arange(count), slots * np.diff(tree.starts) * (tree.status[level] == FREE))
-    z, lost = losses(data, fit, len(owners))
-    notes.worth[:] = np.bincount(owners, z * z, count)
-    if lost is not None:
-        notes.losses[level, :-1] = np.bincount(owners, lost, count)
-        notes.losses[level, -1] = fit.deviance - UNSETTLED * fit.last_step
-
-
-def losses(data: Data, fit: Refit, count: int) -> tuple[Floats, Floats | None]:
-    """For the fit's last members: Wald's |z| and, if the loss has a bound, amounts whose sum over any set is
-    lost with that set.
-
-    With V the inverse information, the change δ_j = X V e_j / √V_jj in η moves only column j's score
-    equation. So for any set T and lengths t, the residual r − H Σ_T t_j δ_j satisfies the score equations of
-    the model without T. As in `refits`, its deviance then exceeds the fit's by at least 2 Σ_T t_j z_j, less a
-    sum over rows. Over the range that any T can take a row through, its part lies below a parabola. That
-    makes the sum a quadratic form in t, which in turn lies below a diagonal one.
-    """
-    covariance, beta = fit.covariance()[-count:], fit.beta[-count:]
-    errors = np.sqrt(covariance[:, -count:].diagonal())
-    z, steps = np.abs(beta) / errors, covariance * (np.copysign(1 / errors, -beta))[:, None]
-    if data.equations > 1 or data.rate == np.inf:
-        return z, None
-    ones, lengths = int(fit.members[0] < 0), np.minimum(LENGTH_SHARE * z, 1.0)
-    changes = steps[:, ones:] @ data.x[fit.members[ones:]]
-    changes += ones * steps[:, :1]
-    curvature = fit.state[CURVATURE, : len(data.offset)]
-    # For a rise and a fall of each row's η: its R, the factor that goes with that, and the most R|δ| can be.
-    rates: Floats | float = data.rate
-    factors: Floats | float = 1.0
-    if data.bend >= 0:
-        mean = data.bend * (data.y - fit.state[RESIDUAL] / data.weights)
-        rates = factors = np.array([mean, 1 - mean])
-    reach = rates * (lengths @ np.abs(changes) + np.outer([1, -1], lengths @ changes)) / 2
-    shortening = max(1.0, WIDER * (reach * (curvature > WEIGHTLESS * data.weight)).max())
-    reach = np.minimum(reach / shortening, 1)
-    changes *= np.sqrt(WIDER * curvature * (1 + (factors * reach * (1 + 2 * reach)).max(axis=0) / 3))
-    form, diagonal = np.zeros((count + 1, count + 1)), np.empty(count + 1)
-    form[1:, 1:] = changes @ changes.T
-    diagonal_below(form, diagonal, np.empty_like(form), np.empty_like(form))
-    lengths = np.minimum(lengths / shortening, z * diagonal[1:])
-    return z, lengths * (2 * z - lengths / diagonal[1:])
+    # The free terms' coefficients are the fit's last.
+    terms = len(tree.design_terms)
+    free_widths = np.where(tree.status[level] == FREE, np.diff(tree.starts), 0)
+    term_of = np.repeat(np.arange(terms), len(refitter.slope_equations) * free_widths)
+    bound = deletion_bound(refitter.data, fit.members, fit.last_step, len(term_of))
+    exchange.priority[:] = np.bincount(term_of, bound.wald, terms)
+    if bound.costs is not None:
+        exchange.deletion_costs[level] = np.bincount(term_of, bound.costs, terms)
+        exchange.deletion_bases[level] = fit.deviance - bound.allowance

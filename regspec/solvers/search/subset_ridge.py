@@ -1,286 +1,284 @@
 """Best subset with a ridge penalty, by best-first branch and bound (Hazimeh, Mazumder and Saab, 2022).
 
-It minimises deviance + a Σβ² + price × size, on standardised columns. The loss is convex, so it lies above
-its tangent at any β. With c = X′r there, and the unpenalised columns' scores at 0, every model is therefore
-worth at least deviance + 2c′β − Σ (c²/a − price) over its columns. The perspective relaxation gives the best
-β for this.
+It minimises the objective deviance + a Σβ² + price × size, over models of at most a given size. The penalty a
+is `ridge`, and applies to the standardised coefficients of the free terms. The loss must be convex.
+
+The bound, and its proof. Take any β at which the unpenalised columns' scores are 0, and let c = X′r be the
+scores of the others. A convex deviance lies above its tangent at β, so at any other coefficients γ it is at
+least deviance(β) + 2c′β − 2c′γ. Each column's −2cγ + aγ² is at least −c²/a. So every model has an objective
+of at least
+
+    deviance(β) + 2c′β − Σ (c²/a − price), summed over the model's columns.
+
+Call c²/a a column's gain. A node's bound takes its inside terms, and the free terms that gain most. The
+solution of the node's relaxation (`ridge_relaxation.py`) is the β that makes this tightest. Scores need a
+pass over all of X, which is the main cost, so the relaxation covers only a working set of terms, and nodes
+share their passes.
 """
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.errors import ConvergenceError
-from regspec.families.parameters import information
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
-from regspec.solvers.kernels.perspective import relax
 from regspec.solvers.path import TIE
-from regspec.solvers.search.hierarchy import needs_of
+from regspec.solvers.search.hierarchy import hierarchy_rules
+from regspec.solvers.search.ridge_relaxation import Node, Relaxation
 
 # This many nodes share a pass over X.
-BATCH = 32
+NODES_PER_PASS = 32
 # At least this many terms may join a working set at once.
-JOINING = 20
-# A Newton step moves no η by more than the first of these, and a fit ends with one below the second.
-LONG_STEP, LAST_STEP = 3.0, 1e-4
-MOST_STEPS = 100
-# Any β gives a bound, so after this many steps the relaxed coefficients are held and the others converge.
-RELAXING_STEPS = 3
-# Coordinate descent ends when no change is worth this share of the best objective.
-RELAXED = 1e-9
+LEAST_JOINING = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Node:
-    """The models that have all the free terms `inside` and none of those `outside`.
+class FittedModel(NamedTuple):
+    """A model of exactly the inside terms of a solved node."""
 
-    `beta` is over the unpenalised columns and then `columns`: a start or, once it is solved, the optimum of
-    the relaxation over the `working` terms.
-    """
+    objective: float
+    node: Node
 
-    inside: Ints
-    outside: Ints
-    working: Ints
-    columns: Ints
-    beta: Floats
-    price: float  # in the relaxation
-    deviance: float = np.inf
-    settled: bool = False  # a pass over X has found little to add to the working set, here or above
+
+class _OpenNode(NamedTuple):
+    """An entry of the heap. The lowest bound comes first and, among equal bounds, the oldest."""
+
+    bound: float
+    age: int
+    node: Node
 
 
 class RidgeSearch:
-    """`best` has, by size, the objective and fit of the best model so far."""
+    """One search. Once `laps` has ended, the lowest objective in `best_by_size` is proven to be the least."""
 
     def __init__(self, design: Rows, kept: Coefficients, ridge: float, price: float, largest: int) -> None:
-        """`kept` is the fit with no free term."""
-        self.design, self.layout, self.kept, self.ridge, self.price = (
-            design,
-            design.layout,
-            kept,
-            ridge,
-            price,
-        )
-        self.room = largest - len(kept.columns)
-        spread = design.spread[:-1]
-        self.scale = np.divide(1, spread, np.zeros(design.p), where=(spread > 0) & ~self.layout.kept_columns)
-        self.unpenalised = np.vstack(
-            [np.ones((design.intercepts, len(design.y))), design.dense(kept.columns).T]
-        )
-        self.needs, self.lone = needs_of(self.layout), len(self.layout.terms) == design.p
-        self.best: dict[int, tuple[float, Node]] = {}
-        self.least, self.tried = np.inf, set[bytes]()
-        none, start = np.arange(0), np.append(kept.intercepts[: design.intercepts], kept.slopes[0])
-        self.root = Node(none, np.flatnonzero(self.layout.kept), none, none, start, price)
-        self.open: list[tuple[float, int, Node]] = []
-        self._order = count()
+        """`kept` is the fit with no free term, and `largest` the most columns that a model may have."""
+        self.design = design
+        self.layout = design.layout
+        self.kept = kept
+        self.ridge = ridge
+        self.price = price
+        self.room = largest - len(kept.columns)  # for the columns of free terms
+        self.relaxation = Relaxation(design, kept.columns, ridge, price, self.room)
+        self.best_by_size: dict[int, FittedModel] = {}  # a size here leaves the kept columns out
+        self.best_objective = np.inf
+        self._rules = hierarchy_rules(self.layout)
+        self._fitted: set[bytes] = set()  # the inside terms of every model that has been fitted
+        self._open: list[_OpenNode] = []
+        self._ages = count()
 
     def laps(self) -> Iterator[None]:
-        """The whole search, which pauses after each pass over X."""
-        self._push(0.0, self._greedy())
-        while self.open and self.open[0][0] < self.bar:
+        """Run the whole search, with a pause before each pass over X."""
+        self._push(0.0, self._root())
+        while self._has_open_node():
             yield
-            solved: list[tuple[float, Node, Floats]] = []
-            while len(solved) < BATCH and self.open and self.open[0][0] < self.bar:
-                bound, _, node = heapq.heappop(self.open)
-                node, residual = self._solved(node)
-                # A pass costs little more for many nodes than for one, so a thin tree first grows without.
-                thin = node.settled and len(solved) + len(self.open) < BATCH
-                if not (thin and self._branches_unseen(node, residual, bound)):
-                    solved.append((bound, node, residual))
-            scores = self._scores(
-                np.reshape([residual for _, _, residual in solved], (-1, len(self.design.y)))
-            )
-            for (bound, node, _), own in zip(solved, scores, strict=True):
-                self._visit(node, own, bound)
-
-    @property
-    def bar(self) -> float:
-        return self.least - 10 * TIE * abs(self.least)
+            batch: list[tuple[float, Node]] = []
+            residuals = []
+            while len(batch) < NODES_PER_PASS and self._has_open_node():
+                bound, _, node = heapq.heappop(self._open)
+                node, residual = self.relaxation.solve(node, self.best_objective)
+                # A pass costs little more for many nodes than for one, so a thin tree first grows without
+                # any.
+                tree_is_thin = len(batch) + len(self._open) < NODES_PER_PASS
+                if node.settled and tree_is_thin and self._branch_without_pass(node, residual, bound):
+                    continue
+                batch.append((bound, node))
+                residuals.append(residual)
+            scores = self._scores(np.reshape(residuals, (-1, len(self.design.y))))
+            for (bound, node), own_scores in zip(batch, scores, strict=True):
+                self._visit(node, own_scores, bound)
 
     def gap(self) -> float:
-        return float(np.clip(1 - self.open[0][0] / self.least, 0, 1)) if self.open else 0.0
+        """Return how far a model not yet seen may lie below the best objective, as a share of it."""
+        if not self._open:
+            return 0.0
+        return float(np.clip(1 - self._open[0].bound / self.best_objective, 0, 1))
 
     def coefficients(self, node: Node) -> Coefficients:
-        ones, columns = self.design.intercepts, np.append(self.kept.columns, node.columns)
-        slopes = node.beta[ones:] * np.append(np.ones(len(self.kept.columns)), self.scale[node.columns])
-        return self.design.model.coefficients(node.beta[None, :ones], columns, slopes[None])
+        """Return those of a fitted model, for the design's own columns."""
+        intercepts = self.design.intercepts
+        scale = np.append(np.ones(len(self.kept.columns)), self.relaxation.scale[node.columns])
+        slopes = node.beta[intercepts:] * scale
+        columns = np.append(self.kept.columns, node.columns)
+        return self.design.model.coefficients(node.beta[None, :intercepts], columns, slopes[None])
 
-    def _greedy(self) -> Node:
-        """Orthogonal matching pursuit, for a first model of each size. Returns a root that starts from it."""
-        node, residual = self._offer(self.root)
-        while (free := self._free(node)).any():
-            gains = self._gains(self._scores(residual[None])[0]) / self.layout.widths * free
-            before, term = self.least, int(gains.argmax())
-            if not gains[term] or self._size(inside := self._with_margins(node.inside, term)) > self.room:
-                break
-            node, residual = self._offer(replace(node, inside=inside))
-            if self.least == before:
-                break
-        # The last term's gain is a guess at the price that keeps the relaxation within the room.
-        price = max(
-            self.price, self.ridge * (node.beta[len(self.unpenalised) :] ** 2).min(initial=self.least)
-        )
-        return replace(node, inside=self.root.inside, working=node.inside, price=self.price or price or 1.0)
+    @property
+    def _cutoff(self) -> float:
+        """A node whose bound reaches this has no model that does more than tie with the best."""
+        return self.best_objective - 10 * TIE * abs(self.best_objective)
 
-    def _bound(self, node: Node, scores: Floats) -> float:
-        """On the node's objectives. It holds for the working set alone if the other scores are left at 0."""
-        widths = self.layout.widths
-        excess = self._gains(scores) - self.price * widths
-        tangent = node.deviance + 2 * scores[node.columns] @ node.beta[len(self.unpenalised) :]
-        gainers, room = self._free(node) & (excess > 0), self.room - self._size(node.inside)
-        return float(tangent - excess[node.inside].sum() - _knapsack(excess[gainers], widths[gainers], room))
-
-    def _own_scores(self, node: Node, values: Floats) -> Floats:
-        scores = np.zeros(self.design.p)
-        scores[node.columns] = values
-        return scores
-
-    def _rounded(self, node: Node) -> Floats:
-        """Offer the model that is nearest to the relaxation. Returns how far each working term is in."""
-        shrunken, widths = node.beta[len(self.unpenalised) :], self.layout.widths
-        squares = np.bincount(self.layout.term_of[node.columns], shrunken**2, len(widths))[node.working]
-        z = np.sqrt(self.ridge * squares / (max(node.price, 1e-300) * widths[node.working]))
-        inside = node.inside
-        for term in node.working[np.argsort(-z)[: np.count_nonzero(z > 0.5)]].tolist():
-            inside = more if self._size(more := self._with_margins(inside, term)) <= self.room else inside
-        if inside.tobytes() not in self.tried:
-            self._offer(replace(node, inside=inside))
-        return z
-
-    def _branches_unseen(self, node: Node, residual: Floats, inherited: float) -> bool:
-        """Branch if the working set alone shows that the node cannot be closed."""
-        scores = residual @ self.design.dense(node.columns) * self.scale[node.columns]
-        if (
-            self._bound(node, self._own_scores(node, scores)) >= self.bar
-            or not (z := self._rounded(node)).any()
-        ):
-            return False
-        self._branch(node, _nearest_in(node.working, z), inherited)
-        return True
-
-    def _visit(self, node: Node, scores: Floats, inherited: float) -> None:
-        if (bound := max(inherited, self._bound(node, scores))) >= self.bar:
-            return
-        z, free = self._rounded(node), self._free(node)
-        worth = self._gains(scores) / self.layout.widths * free  # for each column
-        free[node.working] = False
-        violators = np.flatnonzero(free & (worth > node.price))
-        joining = violators[np.argsort(-worth[violators])[: max(JOINING, np.count_nonzero(z))]]
-        # While the terms that are left out make up much of what the bound lacks, they come before a branch.
-        if (
-            len(joining)
-            and self._bound(node, self._own_scores(node, scores[node.columns])) > (bound + self.bar) / 2
-        ):
-            self._push(bound, replace(node, working=np.union1d(node.working, joining), settled=False))
-        elif z.any() or worth.max(initial=0) > self.price:
-            term = _nearest_in(node.working, z) if z.any() else int(worth.argmax())
-            # Terms that are nearly worth their price stay too, since the children are likely to want them.
-            near = node.working[(z > 0) | (worth[node.working] > node.price / 2)]
-            self._branch(replace(node, working=np.union1d(near, joining), settled=True), term, bound)
-
-    def _branch(self, node: Node, term: int, bound: float) -> None:
-        inside = self._with_margins(node.inside, term)
-        outside = np.concatenate([node.outside, [term], self.needs[self.needs[:, 1] == term, 0]])
-        for child in replace(node, inside=inside), replace(node, outside=outside):
-            if self._size(child.inside) <= self.room:
-                self._push(bound, replace(child, working=node.working[self._free(child)[node.working]]))
+    def _has_open_node(self) -> bool:
+        return bool(self._open) and self._open[0].bound < self._cutoff
 
     def _push(self, bound: float, node: Node) -> None:
-        heapq.heappush(self.open, (bound, next(self._order), node))
+        heapq.heappush(self._open, _OpenNode(bound, next(self._ages), node))
 
-    def _offer(self, node: Node) -> tuple[Node, Floats]:
-        """Fit the terms that are inside, and record them if they are the best of their size."""
-        self.tried.add(node.inside.tobytes())
-        node, residual = self._solved(replace(node, working=node.working[:0]))
-        size, shrunken = self._size(node.inside), node.beta[len(self.unpenalised) :]
-        objective = node.deviance + self.ridge * float(shrunken @ shrunken) + self.price * size
-        if size not in self.best or objective < self.best[size][0]:
-            self.best[size], self.least = (objective, node), min(self.least, objective)
+    def _root(self) -> Node:
+        """Find first models by orthogonal matching pursuit, and return a root that starts from the last."""
+        nothing = np.arange(0)
+        start = np.append(self.kept.intercepts[: self.design.intercepts], self.kept.slopes[0])
+        empty = Node(nothing, np.flatnonzero(self.layout.kept), nothing, nothing, start, self.price)
+        node, residual = self._fit_inside(empty)
+        while (free := self._free(node)).any():
+            gains = self._gains_per_column(self._scores(residual[None])[0], free)
+            term = int(gains.argmax())
+            inside = self._with_margins(node.inside, term)
+            if gains[term] == 0 or self._size(inside) > self.room:
+                break
+            objective_before = self.best_objective
+            node, residual = self._fit_inside(replace(node, inside=inside))
+            if self.best_objective == objective_before:
+                break
+
+        price = self.price
+        if price == 0:
+            # The weakest column's gain is a guess at the price that keeps the relaxation within the room.
+            squares = self.relaxation.penalised_part(node) ** 2
+            price = self.ridge * squares.min(initial=self.best_objective)
+        return replace(node, inside=nothing, working=node.inside, price=price if price > 0 else 1.0)
+
+    def _visit(self, node: Node, scores: Floats, parent_bound: float) -> None:
+        """Close a solved node, or widen its working set, or branch, given the scores of all the columns."""
+        bound = max(parent_bound, self._bound(node, scores))
+        if bound >= self._cutoff:
+            return
+        how_far_in = self._fit_nearest_model(node)
+        free = self._free(node)
+        gains = self._gains_per_column(scores, free)
+
+        # Terms outside the working set that gain more than the price violate the relaxation's optimality.
+        free[node.working] = False
+        violators = np.flatnonzero(free & (gains > node.price))
+        most_joining = max(LEAST_JOINING, np.count_nonzero(how_far_in))
+        joining = violators[np.argsort(-gains[violators])[:most_joining]]
+        # While they make up over half of what the bound lacks, they come before any branch.
+        if len(joining) and self._working_set_bound(node, scores[node.columns]) > (bound + self._cutoff) / 2:
+            self._push(bound, replace(node, working=np.union1d(node.working, joining), settled=False))
+            return
+
+        if how_far_in.any():
+            term = _branching_term(node.working, how_far_in)
+        elif gains.max(initial=0) > self.price:
+            term = int(gains.argmax())
+        else:
+            return  # no free term pays its price, so the node's best model is that of its inside terms
+        # Terms that nearly pay their price stay in the working set, since the children are likely to want
+        # them.
+        staying = node.working[(how_far_in > 0) | (gains[node.working] > node.price / 2)]
+        self._branch(replace(node, working=np.union1d(staying, joining), settled=True), term, bound)
+
+    def _branch_without_pass(self, node: Node, residual: Floats, bound: float) -> bool:
+        """Branch if the working set alone shows that the node cannot be closed. Return whether it did."""
+        scores = residual @ self.design.dense(node.columns) * self.relaxation.scale[node.columns]
+        if self._working_set_bound(node, scores) >= self._cutoff:
+            return False
+        how_far_in = self._fit_nearest_model(node)
+        if not how_far_in.any():
+            return False
+        self._branch(node, _branching_term(node.working, how_far_in), bound)
+        return True
+
+    def _branch(self, node: Node, term: int, bound: float) -> None:
+        """Open a child with the term and its margins inside, and one with it and its interactions outside."""
+        interactions = self._rules[self._rules[:, 1] == term, 0]
+        with_term = replace(node, inside=self._with_margins(node.inside, term))
+        without_term = replace(node, outside=np.concatenate([node.outside, [term], interactions]))
+        for child in with_term, without_term:
+            if self._size(child.inside) <= self.room:
+                still_free = self._free(child)[node.working]
+                self._push(bound, replace(child, working=node.working[still_free]))
+
+    def _bound(self, node: Node, scores: Floats) -> float:
+        """Return the module's lower bound on the objectives of a solved node's models."""
+        widths = self.layout.widths
+        tangent = node.deviance + 2 * scores[node.columns] @ self.relaxation.penalised_part(node)
+        net_gains = self._gains(scores) - self.price * widths
+        worthwhile = self._free(node) & (net_gains > 0)
+        room = self.room - self._size(node.inside)
+        most_gain = _fractional_knapsack(net_gains[worthwhile], widths[worthwhile], room)
+        return float(tangent - net_gains[node.inside].sum() - most_gain)
+
+    def _working_set_bound(self, node: Node, own_scores: Floats) -> float:
+        """Return what `_bound` would be if only `node.columns` had any score. It never closes a node."""
+        scores = np.zeros(self.design.p)
+        scores[node.columns] = own_scores
+        return self._bound(node, scores)
+
+    def _fit_nearest_model(self, node: Node) -> Floats:
+        """Fit the model nearest to a node's relaxed solution, and return how far each working term is in.
+
+        That is 0 for a term whose coefficients are 0, and 1 or more for one that pays its whole price.
+        """
+        widths = self.layout.widths
+        squares = self.relaxation.penalised_part(node) ** 2
+        by_term = np.bincount(self.layout.term_of[node.columns], squares, len(widths))[node.working]
+        how_far_in = np.sqrt(self.ridge * by_term / (max(node.price, 1e-300) * widths[node.working]))
+        mostly_in = np.argsort(-how_far_in)[: np.count_nonzero(how_far_in > 0.5)]
+        inside = node.inside
+        for term in node.working[mostly_in].tolist():
+            larger = self._with_margins(inside, term)
+            if self._size(larger) <= self.room:
+                inside = larger
+        if inside.tobytes() not in self._fitted:
+            self._fit_inside(replace(node, inside=inside))
+        return how_far_in
+
+    def _fit_inside(self, node: Node) -> tuple[Node, Floats]:
+        """Fit a node's inside terms alone, and record them if they are the best of their size."""
+        self._fitted.add(node.inside.tobytes())
+        node, residual = self.relaxation.solve(replace(node, working=np.arange(0)), self.best_objective)
+        size = self._size(node.inside)
+        beta = self.relaxation.penalised_part(node)
+        objective = node.deviance + self.ridge * float(beta @ beta) + self.price * size
+        if size not in self.best_by_size or objective < self.best_by_size[size].objective:
+            self.best_by_size[size] = FittedModel(objective, node)
+            self.best_objective = min(self.best_objective, objective)
         return node, residual
 
-    def _solved(self, node: Node) -> tuple[Node, Floats]:
-        """By proximal Newton steps. Returns the residual too."""
-        design, ones, price = self.design, len(self.unpenalised), node.price
-        columns, fixed = self._columns(np.append(node.inside, node.working)), ones + self._size(node.inside)
-        x = np.vstack([self.unpenalised, design.dense(columns).T])
-        x[ones:] *= self.scale[columns, None]
-        start = np.zeros(design.p)
-        start[node.columns] = node.beta[ones:]
-        beta, starts = (
-            np.append(node.beta[:ones], start[columns]),
-            np.append(0, self.layout.widths[node.working].cumsum()),
-        )
-        eta, room, ridged = design.offset + beta @ x, self.room + ones - fixed, np.arange(ones, fixed)
-        for turn in range(MOST_STEPS):
-            at = design.loss.derivatives(eta)
-            hessian = information(design.loss, at, x, 0, 1)
-            # The last column is the quadratic model's linear term. The fixed columns are then solved out.
-            model = np.column_stack([hessian, x @ at.residual + hessian @ beta])
-            model[ridged, ridged] += self.ridge
-            explained = lapack.dposv(model[:fixed, :fixed], model[:fixed, fixed:])[1] if fixed else model[:0]
-            loose = beta[fixed:].copy()
-            if len(loose) and turn < RELAXING_STEPS:
-                rest = model[fixed:, fixed:] - model[fixed:, :fixed] @ explained
-                hessian, tolerance = np.ascontiguousarray(rest[:, :-1]), RELAXED * abs(self.least)
-                residual = rest[:, -1] - hessian @ loose
-                price = relax(
-                    hessian, residual, starts, self.ridge, self.price, price, room, tolerance, loose
-                )
-            step = np.append(explained[:, -1] - explained[:, :-1] @ loose, loose) - beta
-            change = step @ x
-            longest = 0.0 if design.family.quadratic else float(np.abs(change).max())
-            share = LONG_STEP / max(longest, LONG_STEP)
-            beta, eta = beta + share * step, eta + share * change
-            if longest < LAST_STEP:
-                at = design.loss.derivatives(eta)
-                return replace(
-                    node, columns=columns, beta=beta, price=price, deviance=at.deviance
-                ), at.residual
-        raise ConvergenceError("A fit within the subset search did not converge. Raise ridge=.")
-
     def _scores(self, residuals: Floats) -> Floats:
-        return residuals @ self.design.x * self.scale
+        """Return every standardised column's score, for each row of residuals. This is a pass over X."""
+        return residuals @ self.design.x * self.relaxation.scale
 
     def _gains(self, scores: Floats) -> Floats:
-        squares = scores * scores / self.ridge
-        return squares if self.lone else np.add.reduceat(squares, self.layout.starts[:-1])
+        """Return each term's gain, the sum of c²/a over its columns."""
+        gains = scores * scores / self.ridge
+        if len(self.layout.terms) == len(gains):
+            return gains
+        return np.add.reduceat(gains, self.layout.starts[:-1])
+
+    def _gains_per_column(self, scores: Floats, free: Bools) -> Floats:
+        """Return each free term's gain divided by its width, and 0 for the other terms."""
+        return np.where(free, self._gains(scores) / self.layout.widths, 0.0)
 
     def _free(self, node: Node) -> Bools:
+        """Return a mask of the terms that are neither inside nor outside, and that there is room for."""
         free = self.layout.widths <= self.room - self._size(node.inside)
-        free[node.inside] = free[node.outside] = False
+        free[node.inside] = False
+        free[node.outside] = False
         return free
 
     def _size(self, terms: Ints) -> int:
-        return len(terms) if self.lone else int(self.layout.widths[terms].sum())
-
-    def _columns(self, terms: Ints) -> Ints:
-        if self.lone:
-            return terms
-        widths = self.layout.widths[terms]
-        return np.repeat(self.layout.starts[terms] - widths.cumsum() + widths, widths) + np.arange(
-            widths.sum()
-        )
+        return int(self.layout.widths[terms].sum())
 
     def _with_margins(self, terms: Ints, term: int) -> Ints:
+        """Return these terms and one more, with those of its margins that are not kept."""
         margins = (margin for margin in self.layout.margins.get(term, ()) if not self.layout.kept[margin])
         return np.array(sorted({*terms.tolist(), term, *margins}), int)
 
 
-def _nearest_in(terms: Ints, z: Floats) -> int:
-    """Of those that are partly in or, if there is none, of those that are wholly in."""
-    return int(terms[np.where(z < 1, z, 1e-300).argmax()])
+def _branching_term(terms: Ints, how_far_in: Floats) -> int:
+    """Return the term that is furthest in without being wholly so or, failing that, one that is wholly in."""
+    return int(terms[np.where(how_far_in < 1, how_far_in, 1e-300).argmax()])
 
 
-def _knapsack(values: Floats, widths: Ints, room: int) -> float:
-    """The most that fits, if the last item may be cut."""
+def _fractional_knapsack(values: Floats, widths: Ints, room: int) -> float:
+    """Return the most value that fits in the room if one item may be cut, which bounds any whole choice."""
     if widths.sum() <= room:
         return float(values.sum())
     order = np.argsort(-values / widths)[:room]
-    values, widths = values[order], widths[order]
-    return float(values @ np.clip((room - widths.cumsum()) / widths + 1, 0, 1))
+    room_before = room - widths[order].cumsum() + widths[order]
+    return float(values[order] @ np.clip(room_before / widths[order], 0, 1))

@@ -1,143 +1,146 @@
-"""What every family's best-subset search shares, and the search for least squares."""
+"""What the exact searches for best subsets share, whatever their estimator.
+
+A search is given a `Goal`, and visits or rules out every model that keeps the hierarchy and has the kept
+terms. It rules a model out only by a proven lower bound on its deviance. So when it ends, the goal has the
+models that fitting every one of them would have given.
+
+Every search starts from the cross-products of a weighted least-squares problem. For least squares that is the
+problem itself. For the others it tells at least which columns are aliased.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Floats, Ints
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.moments import CONSTANT_SPREAD, Moments
 from regspec.problem.rows import Rows
-from regspec.solvers.kernels.subset_algebra import factorise
-from regspec.solvers.kernels.subset_gaussian import Scratch, search
-from regspec.solvers.kernels.subset_slots import slots_for
 from regspec.solvers.kernels.subset_tree import Records, Tree
-from regspec.solvers.search.subset_records import Quest
-from regspec.solvers.search.subset_space import Basis, basis_for, pieces, rules, tree_for
+from regspec.solvers.search.subset_goals import Goal, Models
+from regspec.solvers.search.subset_space import Basis, covering_sets, new_tree, usable_terms
 
 # To cross-products, a column that keeps less than this share of its sum of squares is aliased.
 LEAST_PIVOT = 1e-12
-# Their rounding error in a residual sum of squares, as a share of the total.
-SQUARES_ROUNDING = 1e-14
-# A sum of squares below this share of the squares that cancel in it is worked out again from the rows.
-FEW_DIGITS = 1e-5
-# Operations in one call of a kernel: a few hundredths of a second.
-BUDGET = 1e8
-# The numbers that one kind of matrix may take up over all levels of a tree. More room gains no speed.
-SLOT_CELLS = 2**18
+# A kernel pauses after this many operations, which take a few hundredths of a second.
+OPERATIONS_PER_LAP = 1e8
+# A search that has to fit its models is cheap with up to this many free terms.
+CHEAP_TERMS = 10
 
-# Takes a tree's level, searches on for a while, and gives the level reached: negative at the end.
-Resume = Callable[[int], int]
+
+class Products(NamedTuple):
+    """The least-squares problem of some columns. Each array has the response first, and then the columns."""
+
+    moments: Moments
+    cross: Floats  # about the means, if there is an intercept
+    least_pivots: Floats  # the pivot at or below which each column is aliased
+
+
+class Root(NamedTuple):
+    """A tree before its search."""
+
+    tree: Tree
+    columns: Ints  # the design's columns of the tree's terms
+    moments: Moments  # of the response and those columns
+    basis: Basis  # from those to the tree's own columns
+    cross: Floats  # of the response and the tree's own columns
 
 
 class Search(ABC):
-    """Every family's search starts from a weighted least-squares problem."""
+    """An exact search of one design. It may be run for one goal after another."""
 
-    design: Design
-    rounding: float  # in a deviance
-    separating: Ints | None = None  # the terms of a model that was left out because it separates all rows
-    _paused: tuple[Tree, int, Records] | None = None  # None unless one tree covers all the models
-
-    def laps(self, quest: Quest) -> Iterator[None]:
-        """The whole search, which pauses every few hundredths of a second."""
-        layout, sizes = self.design.layout, range(quest.smallest, quest.largest + 1)
-        for terms in pieces(layout, quest.leader, quest.largest):
-            (tree, resume), level = self.start(terms, sizes, quest.records), 0
-            while level >= 0 and not quest.hopeless:
-                level = resume(level)
-                if quest.records.news[0]:
-                    quest.review()
-                self._paused = (tree, level, quest.records) if len(terms) == len(layout.terms) else None
-                if level >= 0 or not self._paused:
-                    yield
-
-    def gap(self) -> float:
-        """How far the bounds of the open nodes lie below their bars, at most, as a share of those."""
-        if not self._paused:
-            return 1.0
-        tree, level, records = self._paused
-        shares = (
-            node["bound"] / max(records.bar[node["low"] : node["high"] + 1].max(initial=0), 1e-300)
-            for node in tree.nodes[: level + 1]
-            if node["low"] <= node["high"]
-        )
-        return float(np.clip(1 - min(shares, default=1.0), 0, 1))
-
-    @abstractmethod
-    def start(self, terms: Ints, sizes: range, records: Records) -> tuple[Tree, Resume]:
-        """A search of the models of these sizes within these terms."""
-
-    @abstractmethod
-    def fits(self, terms: Bools, size: Ints, deviance: Floats) -> tuple[Coefficients, Floats]:
-        """The coefficients of models that the search found, and their deviances."""
-
-    @abstractmethod
-    def moments(self, columns: Ints) -> Moments:
-        """Of the least-squares problem's response and then these columns."""
-
-    def _products(self, columns: Ints) -> tuple[Moments, Floats, Floats]:
-        """Those moments, their cross-products, and the pivot at which each column is aliased."""
-        model, moments = self.design.model, self.moments(columns)
-        cross = moments.products(model.layout.intercept)
-        # A column was rounded in its original units, where its mean may dwarf its spread.
-        means = np.abs(moments.mean[1:]) + np.abs(model.centre[columns] / model.unit[columns])
-        least = np.maximum(
-            LEAST_PIVOT * cross.diagonal()[1:], moments.weight * (CONSTANT_SPREAD * means) ** 2
-        )
-        return moments, cross, np.append(0.0, least + 1e-150)
-
-    def root(self, terms: Ints, sizes: range) -> tuple[Tree, Floats, Basis, Ints, Moments]:
-        layout = self.design.layout
-        present, needs = rules(layout, terms)
-        terms, columns = np.flatnonzero(present), layout.columns_of(present)
-        moments, cross, least = self._products(columns)
-        basis = basis_for(cross, least, layout.widths[terms], needs)
-        root = basis.of(basis.of(cross).T)
-        tree = tree_for(root, basis.starts, needs, terms, layout.kept[terms], sizes)
-        return tree, root, basis, columns, moments
-
-
-class LeastSquaresSearch(Search):
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.rounding = SQUARES_ROUNDING * float(self._products(np.arange(0))[1][0, 0])
+        # These are the terms of some model that was left out because it separates all the rows.
+        self.separating: Ints | None = None
+        # This is where the search has paused: its tree, level and records. It is None if there are more
+        # trees.
+        self._open: tuple[Tree, int, Records] | None = None
+
+    @property
+    @abstractmethod
+    def rounding(self) -> float:
+        """The error in a deviance that the search works out."""
+
+    @property
+    def is_cheap(self) -> bool:
+        """There are so few models that every size may as well be searched, even one that cannot win."""
+        return int(np.count_nonzero(~self.design.layout.kept)) <= CHEAP_TERMS
+
+    @abstractmethod
+    def explore(self, root: Root, records: Records) -> Iterator[int]:
+        """Search one tree, and offer the records each model that is not ruled out.
+
+        It pauses often, and whenever the records need reading, to yield the level that it has reached. The
+        nodes up to that level are those that are still open, so the last level that it yields is −1.
+        """
+
+    @abstractmethod
+    def fit(self, models: Models) -> tuple[Coefficients, Floats]:
+        """Return the coefficients and deviances of some models that the search has found."""
+
+    def laps(self, goal: Goal) -> Iterator[None]:
+        """Run the whole search, with a pause every few hundredths of a second for the caller's clock."""
+        layout = self.design.layout
+        for terms in covering_sets(layout, goal.best_terms(), goal.largest):
+            root = self._root(terms, range(goal.smallest, goal.largest + 1))
+            covers_every_model = len(terms) == len(layout.terms)
+            for level in self.explore(root, goal.records):
+                if goal.records.unread[0]:
+                    goal.read_records()
+                if goal.has_failed():
+                    return
+                if level < 0 and covers_every_model:
+                    return
+                self._open = (root.tree, level, goal.records) if covers_every_model else None
+                yield
+
+    def gap(self) -> float:
+        """Return how far a model not yet seen may lie below its cutoff, as a share of that cutoff."""
+        if self._open is None:
+            return 1.0
+        tree, level, records = self._open
+        least_share = 1.0
+        for node in tree.nodes[: level + 1]:
+            if node["smallest"] <= node["largest"]:
+                cutoff = records.cutoffs[node["smallest"] : node["largest"] + 1].max(initial=0)
+                least_share = min(least_share, node["bound"] / max(cutoff, 1e-300))
+        return float(np.clip(1 - least_share, 0, 1))
 
     def moments(self, columns: Ints) -> Moments:
+        """Return those of the least-squares problem's response, and then of these columns."""
         design = self.design
         if isinstance(design, Rows) and design.p > len(design.y):
             return moments_of(design.y - design.offset, design.dense(columns), design.weights)
-        whole, order = design.moments, np.append(design.p, columns)
+        whole = design.moments
+        order = np.append(design.p, columns)
         return Moments(whole.weight, whole.mean[order], whole.cross.take(order, 0).take(order, 1))
 
-    def start(self, terms: Ints, sizes: range, records: Records) -> tuple[Tree, Resume]:
-        design = self.design
-        tree, root, basis, _, _ = self.root(terms, sizes)
-        most_rank = (len(design.y) if isinstance(design, Rows) else int(design.n)) - design.layout.intercept
-        side, count = len(root), max(2, min(len(tree.nodes), SLOT_CELLS // root.size))
-        slots = slots_for(root, basis.least, tree.starts, count)
-        scratch = Scratch(
-            np.empty((2, side + 1, side)), np.empty(side, np.int64), np.empty((2, len(tree.names)))
-        )
-        return tree, lambda level: search(tree, records, slots, scratch, most_rank, level, BUDGET)
+    def products(self, columns: Ints) -> Products:
+        """Return the least-squares problem of these columns."""
+        model = self.design.model
+        moments = self.moments(columns)
+        cross = moments.products(model.layout.intercept)
+        # A column was rounded in its original units, where its mean may dwarf its spread.
+        means = np.abs(moments.mean[1:]) + np.abs(model.centre[columns] / model.unit[columns])
+        own_rounding = moments.weight * (CONSTANT_SPREAD * means) ** 2
+        least_pivots = np.maximum(LEAST_PIVOT * cross.diagonal()[1:], own_rounding) + 1e-150
+        return Products(moments, cross, np.append(0.0, least_pivots))
 
-    def fits(self, terms: Bools, size: Ints, deviance: Floats) -> tuple[Coefficients, Floats]:
+    def _root(self, terms: Ints, sizes: range) -> Root:
         layout = self.design.layout
-        columns = layout.columns_of(np.logical_or.reduce(terms))
-        moments, cross, least = self._products(columns)
-        slopes, factor = np.zeros((len(terms), len(cross))), np.empty((len(cross) + 1, len(cross)))
-        for model, used in zip(slopes, terms[:, layout.term_of[columns]], strict=True):
-            chosen = used.nonzero()[0] + 1
-            if count := len(chosen):
-                factorise(cross, chosen, least, factor)
-                model[chosen] = blas.dtrsv(factor[:count, :count].T, factor[count, :count])
-        intercepts = (moments.mean[0] - slopes @ moments.mean) * layout.intercept
-        coefficients = Coefficients(intercepts, columns, slopes[:, 1:])
-        inexact = (deviance < FEW_DIGITS * (cross[0, 0] + slopes**2 @ cross.diagonal())).any()
-        return coefficients, self.design.deviances(coefficients) if inexact else deviance
+        usable, rules = usable_terms(layout, terms)
+        columns = layout.columns_of(usable)
+        products = self.products(columns)
+        basis = Basis.of(products.cross, products.least_pivots, layout.widths[usable], rules)
+        cross = basis.transform(basis.transform(products.cross).T)
+        tree = new_tree(cross, basis.starts, rules, np.flatnonzero(usable), layout.kept[usable], sizes)
+        return Root(tree, columns, products.moments, basis, cross)
 
 
 def moments_of(response: Floats, x: Floats, weights: Floats) -> Moments:
+    """Return the weighted moments of the response, and then of the columns of x."""
     return Moments.of(np.vstack([response, x.T]).T, weights)
