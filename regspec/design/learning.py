@@ -91,4 +91,7 @@ def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     )
     if factors is not None:
         kept |= factors == 0
-    return Layout(*names, blueprint.starts, needs, kept, formula.intercept, signs, factors)
+    crossed = None
+    if labelled:
+        crossed = np.array([len(term) if labelled.issuperset(term) else 0 for term in blueprint.terms])
+    return Layout(*names, blueprint.starts, needs, kept, formula.intercept, signs, factors, crossed)

@@ -22,6 +22,8 @@ from regspec.tuning.folds import TUNING, held_out
 
 @dataclass(frozen=True, eq=False)
 class Dataset(ABC):
+    """One model's rows, in memory or in parts, with what was learnt and noted in reading them."""
+
     blueprint: Blueprint
     design: Design
     notes: list[str]
@@ -30,14 +32,16 @@ class Dataset(ABC):
     rows_used: int
 
     @abstractmethod
-    def estimate(self, spec: Spec, selector: Selector) -> Estimate: ...
+    def estimate(self, spec: Spec, selector: Selector) -> Estimate:
+        """Run a spec's recipe on these rows."""
 
     @abstractmethod
     def check_splits(self, scheme: Choice) -> None:
-        """Raises what making the scheme's splits would raise."""
+        """Raise what making the scheme's splits would raise."""
 
     @abstractmethod
-    def checksum(self) -> str: ...
+    def checksum(self) -> str:
+        """Return a digest that tells this data from any other."""
 
     @property
     @abstractmethod
@@ -46,7 +50,8 @@ class Dataset(ABC):
 
     @property
     @abstractmethod
-    def index(self) -> pd.Index: ...
+    def index(self) -> pd.Index:
+        """The labels of all the rows that were read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +61,18 @@ class InMemory(Dataset):
 
     @staticmethod
     def of(spec: Spec, shared: Shared[Table]) -> "InMemory":
-        table, prepared = shared.value, shared.derived(partial(prepare, spec))
-        blueprint, sample, notes = prepared.value.blueprint, prepared.value.sample, prepared.value.notes
+        table = shared.value
+        prepared = shared.derived(partial(prepare, spec))
+        sample = prepared.value.sample
         return InMemory(
-            blueprint, sample.design, notes, table.source, table.n_rows, len(sample.rows), table, prepared
+            prepared.value.blueprint,
+            sample.design,
+            prepared.value.notes,
+            source=table.source,
+            rows_read=table.n_rows,
+            rows_used=len(sample.rows),
+            table=table,
+            prepared=prepared,
         )
 
     def estimate(self, spec: Spec, selector: Selector) -> Estimate:
