@@ -44,7 +44,9 @@ def compare(specs: Specs, data: Any, *, jobs: int | None = None) -> Fits:
 
 
 def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
-    analyses, fits = {}, {}
+    """This fits each model of a parsed file, once all of them are known to be sound."""
+    analyses = {}
+    fits = {}
     with _working(jobs):
         prepared = _prepared(models, data)
         if len(prepared) > 1:
@@ -58,12 +60,12 @@ def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
 
 
 def check(models: SpecFile, data: Any) -> list[str]:
-    """Lines on each model's design. Faults are raised as a run would raise them."""
+    """This describes each model's design, in lines, and raises any fault as a run would."""
     lines = []
     with _working(None):
         prepared = _prepared(models, data)
         for name, plan in _checked_plans(prepared).items():
-            dataset = prepared[name][1]
+            _, dataset = prepared[name]
             sizes = {
                 "row": dataset.design.n,
                 "term": len(dataset.blueprint.terms),
@@ -78,19 +80,23 @@ def check(models: SpecFile, data: Any) -> list[str]:
 
 
 def _prepared(models: SpecFile, data: Any) -> dict[str, tuple[Spec, Dataset]]:
-    """Each model's spec, now with its family, and its training data."""
+    """This gives each model's spec, now with its family, and its training data."""
     has_column, dataset_of = _opened(models, data)
-    marks = [mark for spec in models.models.values() for mark in spec.split_columns if has_column(mark.name)]
+    # One model's column of folds is no predictor for another.
+    split_columns = [
+        column for spec in models.models.values() for column in spec.split_columns if has_column(column.name)
+    ]
     prepared = {}
     for name, written in models.models.items():
         with _naming(name, models.models):
-            spec = written.without_in_dot(marks)
+            spec = written.without_in_dot(split_columns)
             dataset = dataset_of(spec)
             prepared[name] = spec.updated(family=dataset.blueprint.response.word), dataset
     return prepared
 
 
 def _opened(models: SpecFile, data: Any) -> tuple[Callable[[str], bool], Callable[[Spec], Dataset]]:
+    """This opens the data. It returns a test for a column's name, and the maker of a spec's dataset."""
     source = models.data_path if data is None else data
     if source is None:
         raise RegspecError('There is no data. Give it with --data or data=, or in the file: data = "x.csv".')
@@ -106,7 +112,7 @@ def _opened(models: SpecFile, data: Any) -> tuple[Callable[[str], bool], Callabl
 
 
 def _file_options(models: SpecFile) -> FileOptions:
-    """Those of `table(...)`, which apply also to a file that is given in its place."""
+    """These are the options of `table(...)`. They apply also to a file that is given in its place."""
     given = dict(models.data.written[1:]) if models.data else {}
     if "na" in given:
         given["na"] = tuple(None if mark == NO_USUAL_MARKS else mark for mark in listed(given["na"]))
@@ -120,7 +126,7 @@ def _file_options(models: SpecFile) -> FileOptions:
 
 
 def _checked_plans(prepared: Mapping[str, tuple[Spec, Dataset]]) -> dict[str, Plan]:
-    """Finds a fault in any model before time is spent on fitting the others."""
+    """This finds a fault in any model before time is spent on fitting the others."""
     plans = {}
     for name, (spec, dataset) in prepared.items():
         with _naming(name, prepared):
@@ -157,6 +163,7 @@ def compared(analyses: Mapping[str, Analysis], jobs: int | None) -> comparison.C
 
 @contextmanager
 def _naming(name: str, models: Mapping[str, Any]) -> Iterator[None]:
+    """An error in this block says which model it is about, if there are several."""
     try:
         yield
     except (SpecError, DataError) as error:
@@ -167,6 +174,7 @@ def _naming(name: str, models: Mapping[str, Any]) -> Iterator[None]:
 
 @contextmanager
 def _working(jobs: int | None) -> Iterator[None]:
+    """This block is one job, in which running out of memory is a clear error."""
     try:
         with job(jobs):
             yield

@@ -26,16 +26,16 @@ if TYPE_CHECKING:
 
 
 class Fit(Result):
-    """A chosen model, and the path of candidates that it was chosen from."""
+    """A fit is a chosen model, and the path of candidates that it was chosen from."""
 
     __module__ = "regspec"  # so that a pickle refers to the documented name
 
     def summary(self, all: bool = False) -> str:
-        """With `all`, it has every coefficient."""
+        """Describe the model in text. With `all`, the text has every coefficient."""
         return text.summary(self, whole=all)
 
     def plot(self, kind: str) -> "Figure":
-        """One of the kinds in docs/reports.md, such as path, coef, effects or calibration."""
+        """Draw one of the kinds of plot in docs/reports.md, such as path, coef, effects or calibration."""
         from regspec.reports.plots import plot
 
         return plot(self, kind)
@@ -89,7 +89,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 
 class Fits(Mapping[str, Fit]):
-    """A mapping of name to fit. The comparison is worked out when it is first asked for."""
+    """This maps names to fits. Their comparison is worked out when it is first asked for."""
 
     __module__ = "regspec"  # so that a pickle refers to the documented name
 
@@ -129,11 +129,11 @@ class Fits(Mapping[str, Fit]):
         return self._compare() if len(self) > 1 else Comparison()
 
     def table(self) -> pd.DataFrame:
-        """By model: its validated metrics, and its paired difference from the best in the leading one."""
+        """Give each model's validated metrics, and its paired difference from the best in the leading one."""
         return self.comparison.table.copy()
 
     def summary(self) -> str:
-        """The comparison or, of one model, its own summary."""
+        """Describe the comparison in text or, if there is only one model, that model."""
         if len(self) == 1:
             return next(iter(self.values())).summary()
         return text.comparison_summary(self.comparison)
@@ -150,4 +150,6 @@ class Fits(Mapping[str, Fit]):
     def _repr_html_(self) -> str:
         from regspec.reports.html import comparison_html, fit_html
 
-        return fit_html(*self.values()) if len(self) == 1 else comparison_html(self.comparison)
+        if len(self) == 1:
+            return fit_html(*self.values())
+        return comparison_html(self.comparison)

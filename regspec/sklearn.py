@@ -1,7 +1,6 @@
 """scikit-learn estimators that take a spec."""
 
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, Self
 
 import narwhals as nw
@@ -118,8 +117,9 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         return slopes
 
     def _headers(self) -> list[str]:
-        names = getattr(self, "feature_names_in_", None)
-        return (_numbered(self.n_features_in_) if names is None else names).tolist()
+        if hasattr(self, "feature_names_in_"):
+            return self.feature_names_in_.tolist()
+        return [f"x{at}" for at in range(self.n_features_in_)]
 
     def _positions_in_x(self, names: list[str]) -> Ints:
         """A name in the spec may differ a little from its header, as `Table.find` allows."""
@@ -152,15 +152,11 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
                 "ensure_all_finite": "allow-nan" if _imputes(spec) else True,
             }
             X = _frame(validate_data(self, X, reset=reset, accept_sparse="csc", **rules))
-        names = getattr(self, "feature_names_in_", None)
-        if isinstance(X, pd.DataFrame) and names is not None and X.columns.tolist() == names.tolist():
-            return X
+        headers = self._headers()
         if isinstance(X, pd.DataFrame):
-            return X.set_axis(
-                _numbered(self.n_features_in_) if names is None else names.tolist(), axis="columns"
-            )
+            return X if X.columns.tolist() == headers else X.set_axis(headers, axis="columns")
         columns = nw.from_native(X, eager_only=True).iter_columns()
-        return {name: column.to_native() for name, column in zip(self._headers(), columns, strict=True)}
+        return {name: column.to_native() for name, column in zip(headers, columns, strict=True)}
 
     def _fit(self, spec: Spec, X: Any, given: dict[str, Any], weights: Floats | None) -> None:
         """The spec's names for the response and the weights stand for `y` and `sample_weight`."""
@@ -190,7 +186,9 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
             values = self.fit_.predict(columns, type).to_numpy(copy=True)
         except DataError as error:
             raise InputError(str(error)) from None
-        if np.isnan(values).any() and (missing := NewRows.of(self.fit_.record, read(columns)).missing):
+        if not np.isnan(values).any():
+            return values
+        if missing := NewRows.of(self.fit_.record, read(columns)).missing:
             rows = np.flatnonzero(np.logical_or.reduce(list(missing.values())))
             raise InputError(
                 f"X lacks a value that the model needs, at position {listing(rows, 5)}. Fit with "
@@ -227,7 +225,8 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        declared = y.dtype.categories if getattr(getattr(y, "dtype", None), "ordered", False) else None
+        is_ordered = getattr(getattr(y, "dtype", None), "ordered", False)
+        declared = y.dtype.categories if is_ordered else None
         y = _target(self, y, None)
         check_classification_targets(y)
         weights = _weights(sample_weight)
@@ -289,7 +288,10 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
 
     @property
     def _direction(self) -> int:
-        return -1 if self.fit_.record.slopes.ndim == 1 and self._places[0] > self._places[1] else 1
+        """This is −1 where the fit's event is the earlier of two classes, and otherwise 1."""
+        if self.fit_.record.slopes.ndim == 1 and self._places[0] > self._places[1]:
+            return -1
+        return 1
 
     def _by_class(self, values: Floats, absent: float) -> Floats:
         """The last axis is put in the order of `classes_`. A class that had no weight gets `absent`."""
@@ -324,11 +326,6 @@ class SpecSurvival(_SpecEstimator):
         return float(self.fit_.evaluate(rows)[self.fit_.record.response.leading_metric])
 
 
-@lru_cache(maxsize=8)
-def _numbered(count: int) -> pd.Index:
-    return pd.Index([f"x{at}" for at in range(count)])
-
-
 def _with_clause(spec: Spec, clause: str) -> Spec:
     if spec.clauses.has(clause):
         return spec
@@ -347,6 +344,7 @@ def _joined(columns: Any, given: dict[str, Any]) -> Any:
 
 
 def _follow_up(response: Expr, y: Any) -> dict[str, Any]:
+    """This gives the columns of y by the names that they have in Surv()."""
     names = list(dict.fromkeys(node.name for node in response.walk() if isinstance(node, Name)))
     if not is_surv(response):
         raise SpecError(f"For SpecSurvival the response is Surv(time, status), not {response}.")
