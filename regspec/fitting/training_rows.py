@@ -59,7 +59,7 @@ def covariance_of(design: Design, matrix: Floats, columns: Ints) -> Covariance:
 
 def ridge_cov(design: Design, written: Choice, lambda_: float, model: Coefficients) -> tuple[Ints, Floats]:
     """The coefficients' positions, and their covariance in original units."""
-    from regspec.solvers.ridge.path import ridge_covariance
+    from regspec.solvers.ridge.hat_matrix import ridge_covariance
 
     penalty = Penalty(written["objective"].name.replace("auto", "mean"), 0.0, written["standardize"])
     columns, ones, count = model.columns, design.intercepts, design.family.predictors

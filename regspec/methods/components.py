@@ -1,4 +1,9 @@
-"""Regression on principal components (pcr) or on partial-least-squares directions (pls)."""
+"""Regression on principal components (pcr) or on partial-least-squares directions (pls).
+
+Both replace the free columns by a few uncorrelated combinations of them, the components, and fit the response
+on those and the kept columns with no penalty. The candidates are the fits on the first 0, 1, 2, … components.
+The combinations are found in `solvers/components/directions.py`.
+"""
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
@@ -9,11 +14,11 @@ from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError, DataError, counted
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design, Split
+from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.solvers.components.directions import least_squares_directions, principal_directions
+from regspec.solvers.components.directions import pls_directions, principal_directions
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
@@ -24,6 +29,9 @@ from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, reduced_c
 FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
 # It doubles while the best candidate lies in this last share of it: scores are too jagged to trust one point.
 EDGE = 0.1
+# Folds get threads beyond this many columns or, for a loss that is not least squares, this many rows.
+THREADED_COLUMNS = 50
+THREADED_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +40,21 @@ class _Components:
 
     design: Design
     system: Partialled
-    directions: Floats
+    directions: Floats  # a row for each component
 
     def fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
-        """For rising counts: the fits and their deviances. A count above the rank has every component."""
+        """Return the fits on rising counts of components, and their deviances. A count may pass the rank."""
         counts = np.minimum(counts, len(self.directions))
         if not self.design.family.quadratic:
             return self._likelihood_fits(counts)
+        # The components are orthonormal, so each has the same slope in every model that has it.
         slopes = self.directions @ self.system.target
-        used = slopes * (np.arange(len(slopes)) < counts[:, None])
-        left = self.design.weight * (self.system.total - used @ slopes)
-        return self.system.coefficients(used @ self.directions), left
+        by_model = np.where(np.arange(len(slopes)) < counts[:, None], slopes, 0.0)
+        deviances = self.design.weight * (self.system.total - by_model @ slopes)
+        return self.system.coefficients(by_model @ self.directions), deviances
 
-    def unseparated(self, counts: Ints) -> int:
-        """How many of these counts have a finite fit. More components never undo separation."""
+    def count_finite(self, counts: Ints) -> int:
+        """Return how many of these rising counts have a finite fit. More components never undo separation."""
 
         def separated(count: int) -> bool:
             try:
@@ -61,18 +70,19 @@ class _Components:
         return bisect_left(counts[:-1].tolist(), True, key=separated)
 
     def solution(self) -> Solution:
-        """With every component."""
+        """Return the fit on all these components, at full accuracy."""
         if not self.design.family.quadratic:
             scores = self._scores()
             fit = fit_columns(scores, np.arange(scores.p))
             return Solution(self._from_scores(fit.coefficients), fit.deviance, separated=fit.separated)
         u = self.directions @ self.system.target @ self.directions
+        # One step on the residuals wins back the digits that cross-products lose.
         u += self.directions @ self.system.residual_target(self.design, u) @ self.directions
         coefficients = self.system.coefficients(u[None])
         return Solution(coefficients, float(self.design.deviances(coefficients)[0]))
 
     def variance_explained(self, counts: Ints) -> Floats:
-        """The share of the free columns' variance that so many components hold."""
+        """Return the share of the free columns' variance that each count of components holds."""
         held = np.square(self.directions @ self.system.cross).sum(axis=1) / self.system.cross.trace()
         return np.append(0, held.cumsum())[np.minimum(counts, len(held))]
 
@@ -85,14 +95,18 @@ class _Components:
         return Coefficients(-slopes @ system.mean[parts.columns], parts.columns, slopes)
 
     def _scores(self) -> Rows:
-        rows, loadings = in_memory(self.design), self._loadings
-        scores = replace(rows, offset=0 * rows.offset).link(loadings)
+        """Return the same rows, with the kept columns and the components as their columns."""
+        rows = in_memory(self.design)
+        scores = replace(rows, offset=np.zeros_like(rows.offset)).link(self._loadings)
         return with_columns(rows, scores.T, len(self.system.kept))
 
     def _from_scores(self, models: Coefficients) -> Coefficients:
+        """Return models of `_scores` as models of the design's own columns."""
         loadings = self._loadings
         slopes = models.dense(len(loadings))
-        intercepts = models.intercepts + slopes @ loadings.intercepts * bool(self.design.intercepts)
+        intercepts = models.intercepts
+        if self.design.intercepts:
+            intercepts = intercepts + slopes @ loadings.intercepts
         return Coefficients(intercepts, loadings.columns, slopes @ loadings.slopes)
 
     def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
@@ -105,23 +119,24 @@ class _Components:
 @dataclass(frozen=True)
 class Projection(Method):
     kind: str  # pcr or pls
-    components: tuple[int, ...] | None = None
+    components: tuple[int, ...] | None = None  # the counts to try; None for an automatic path
     standardize: bool = True
 
     @property
     def _penalty(self) -> Penalty:
-        """Components weigh the columns as ridge does."""
+        """The ridge penalty whose scaling of the columns the components share."""
         return Penalty("mean", 0.0, self.standardize)
 
     def _first(self, problem: Reduced, count: int) -> _Components:
-        design, system = problem.design, problem.system
-        if not (count := min(int(count), system.rank)):
+        """Return the first `count` components, or all that there are."""
+        design = problem.design
+        system = problem.system
+        count = min(int(count), system.rank)
+        if count == 0:
             return _Components(design, system, np.zeros((0, len(system.free))))
         if self.kind == "pcr":
             return _Components(design, system, principal_directions(system, count))
-        return _Components(
-            design, system, least_squares_directions(system, _null_gradient(design, system), count)
-        )
+        return _Components(design, system, pls_directions(system, _pls_targets(design, system), count))
 
     def _rank(self, design: Design) -> int:
         return reduced(design, self._penalty).system.rank
@@ -140,16 +155,18 @@ class Projection(Method):
 
     def _path(self, design: Design, counts: Ints) -> Path:
         problem = reduced(design, self._penalty)
-        system, components = problem.system, self._first(problem, counts[-1])
+        system = problem.system
+        components = self._first(problem, counts[-1])
         # If even the first is separated it stays, for `solution` to say so.
-        end, notes = max(components.unseparated(counts), 1), []
+        end = max(components.count_finite(counts), 1)
+        notes = []
         if end < len(counts):
             first = counted(counts[end], "component")
             notes.append(f"The path ends before {first}: from there on, separation makes the fit infinite.")
         counts = counts[:end]
         coefficients, deviances = components.fits(counts)
         if design.family.quadratic:
-            deviances = system.trusted(problem.design, coefficients, deviances)
+            deviances = system.accurate_deviances(problem.design, coefficients, deviances)
         coefficients = problem.expanded(coefficients)
         return Path(
             coefficients,
@@ -161,28 +178,33 @@ class Projection(Method):
         )
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
-        last, limit = len(path) - 1, self._rank(design)
-        if self.components is not None or path.notes or best < (1 - EDGE) * last or not 0 < last < limit:
+        last = len(path) - 1
+        rank = self._rank(design)
+        ended_by_separation = bool(path.notes)
+        if self.components is not None or ended_by_separation or not 0 < last < rank:
             return None
-        return self._path(design, np.arange(min(2 * last, limit) + 1))
+        if best < (1 - EDGE) * last:
+            return None
+        return self._path(design, np.arange(min(2 * last, rank) + 1))
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
-        problem, count = reduced(design, self._penalty), path.labels["components"][index]
+        problem = reduced(design, self._penalty)
+        count = path.labels["components"][index]
         solution = self._first(problem, count).solution()
         return replace(solution, coefficients=problem.expanded(solution.coefficients).take([0]))
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         counts = path.labels["components"]
 
-        def fit(problem: Reduced, _: Split) -> Coefficients:
+        def fit(problem: Reduced) -> Coefficients:
             return self._first(problem, counts[-1]).fits(counts)[0]
 
-        threaded = design.p > 50 or (not design.family.quadratic and design.n > 1000)
+        threaded = design.p > THREADED_COLUMNS or (not design.family.quadratic and design.n > THREADED_ROWS)
         return reduced_counterparts(design, self._penalty, fit, split_count, threaded)
 
 
-def _null_gradient(design: Design, system: Partialled) -> Floats:
-    """The loss's negative gradient in the free columns at the null model: a row for each predictor."""
+def _pls_targets(design: Design, system: Partialled) -> Floats:
+    """Return the free columns' covariances with the null model's residuals, a row for each predictor."""
     if design.family.quadratic:
         return system.target[None]
     rows = in_memory(design)
@@ -191,6 +213,5 @@ def _null_gradient(design: Design, system: Partialled) -> Floats:
     else:
         null = rows.model.coefficients(rows.null_intercepts[None], system.kept, np.zeros((1, 0)))
     residual = rows.loss.derivatives(rows.link(null)[0]).residual
-    return system.covariances(
-        rows, lambda _: residual.reshape(rows.family.predictors, -1, len(rows.y)).sum(axis=1)
-    )
+    by_predictor = residual.reshape(rows.family.predictors, -1, len(rows.y)).sum(axis=1)
+    return system.covariances(rows, lambda _: by_predictor)

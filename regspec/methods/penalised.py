@@ -1,11 +1,15 @@
-"""Ridge, the lasso, the elastic net, MCP and SCAD, as a method."""
+"""Ridge, the lasso, the elastic net, MCP and SCAD, as a method.
+
+The candidates are the fits at a grid of λ, for each α that is asked for. This file chooses that grid and how
+closely to solve it. The fitting is done by a `PathSolver` (`solvers/descent/path_solver.py`).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Bools
+from regspec.arrays import Bools, Floats
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
@@ -15,196 +19,274 @@ from regspec.runtime.jobs import parallel_map
 from regspec.solvers.descent import grid
 from regspec.solvers.descent.bound import bounded
 from regspec.solvers.descent.branch import SATURATION, Branch, PenalisedPath, joined
-from regspec.solvers.descent.entry import first_terms
-from regspec.solvers.descent.freedom import counted_df
+from regspec.solvers.descent.degrees_of_freedom import elastic_net_df, lasso_df
+from regspec.solvers.descent.driver import Stopping
+from regspec.solvers.descent.entry_order import first_terms
 from regspec.solvers.descent.passes import PassSolver
-from regspec.solvers.descent.path_solver import PathSolver, Stretch, unpenalised
-from regspec.solvers.descent.problem import symmetric
+from regspec.solvers.descent.path_solver import PathSolver, unpenalised
+from regspec.solvers.descent.problem import mixed_by_whitening, summing_to_zero
 from regspec.solvers.descent.relax import relaxed
+from regspec.solvers.descent.segment import Segment
 from regspec.solvers.descent.separation import require_finite
-from regspec.solvers.descent.solver import Goal
 from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Counterparts, Path, Solution
-from regspec.solvers.ridge.path import ridge_counterparts, ridge_grid
+from regspec.solvers.ridge.grid import ridge_grid
+from regspec.solvers.ridge.hat_matrix import ridge_df
+from regspec.solvers.ridge.solver import RidgeSolver, has_shortcut, ridge_counterparts
 
-# The largest violation of the KKT conditions, as a share of λ. Each leaves room for the intercept's, and for
-# single precision.
-PATH_TOLERANCE, CHOSEN_TOLERANCE = 8.5e-5, 8.5e-9
-# A path is solved more closely while that costs little: up to so many numbers read for all its gradients.
+# The largest violation of the KKT conditions, as a share of λ, along a path and in the chosen model. The
+# promises are 1e-4 and 1e-8, and the rest is room for the intercept's error and for single precision.
+PATH_TOLERANCE = 8.5e-5
+CHOSEN_TOLERANCE = 8.5e-9
+# A small path is solved more closely, as that costs little. Each pair is the most numbers that one gradient
+# at every λ may read, and the tolerance.
 CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
 # Folds whose gradients read fewer numbers spend most of their time in Python, where threads only queue.
 THREADED_CELLS = 3_000
-# A fit is saturated if its deviance changes by less than this share from one λ to the next.
+# A grid is not extended once the deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
-# An automatic grid may grow, so folds keep their solutions while they live: up to so many numbers in all.
-MOST_REMEMBERED = 2**19
 
 
 @dataclass(frozen=True)
 class Penalised(Method):
-    alphas: tuple[float, ...]
+    alphas: tuple[float, ...]  # the lasso's share of the penalty: 0 is ridge, and 1 the lasso
     lambdas: tuple[float, ...] | None = None  # None for the automatic grid
-    bound: float | None = None  # in place of `lambdas`
-    form: str = "mean"  # mean, sum, glmnet or auto
+    bound: float | None = None  # on the penalty, in place of `lambdas`
+    form: str = "mean"  # how the objective is scaled: mean, sum, glmnet or auto
     standardize: bool = True
     grouped: bool = False
     relax: bool = False
-    max_size: int | None = None
+    max_size: int | None = None  # in columns
     with_df: bool = False  # find the degrees of freedom even where that is costly
-    concavity: Concavity | None = None
-    pilot: Callable[[Design], Coefficients] | None = None  # for adaptive weights
+    concavity: Concavity | None = None  # for MCP and SCAD
+    pilot: Callable[[Design], Coefficients] | None = None  # the first fit, which sets adaptive weights
 
     def penalties(self, design: Design) -> list[Penalty]:
-        """One for each α."""
-        sizes = self.pilot and pilot_sizes(design, self.pilot(design), self.standardize, self.grouped)
-
-        def form(alpha: float) -> str:
-            if self.form == "auto":
-                return "glmnet" if design.family.quadratic and 0 < alpha < 1 else "mean"
-            return self.form
-
-        others = self.standardize, self.grouped, self.concavity, sizes
+        """Return the penalty for each α. Adaptive weights are learnt from this design."""
+        sizes = None
+        if self.pilot:
+            sizes = pilot_sizes(design, self.pilot(design), self.standardize, self.grouped)
         return [
-            Penalty(form(alpha) if self.bound is None else "sum", alpha, *others) for alpha in self.alphas
+            Penalty(self._form(design, alpha), alpha, self.standardize, self.grouped, self.concavity, sizes)
+            for alpha in self.alphas
         ]
 
     def path(self, design: Design) -> Path:
-        solvers = [_solver(design, penalty) for penalty in self.penalties(design)]
+        solvers = [self._solver(design, penalty) for penalty in self.penalties(design)]
         if not design.family.quadratic and design.layout.kept.any():
-            existing(design, solvers[0].at_end(np.inf))
-        return joined(parallel_map(lambda solver: self._branch(solver, self._stretch(solver)), solvers))
+            existing(design, solvers[0].at_limit(np.inf))  # no λ helps if the kept terms separate the rows
+        return joined(parallel_map(lambda solver: self._branch(solver, self._segment(solver)), solvers))
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert isinstance(path, PenalisedPath)
-        branch, at = path.place(index)
-        solver, lambdas = _solver(design, branch.penalty, branch.top), branch.stretch.lambdas[[at]]
-        if lambdas[0] in (0, np.inf):
-            plain = solver.at_end(lambdas[0])
+        branch, at = path.locate(index)
+        solver = self._solver(design, branch.penalty, branch.lambda_max)
+        lambda_ = branch.penalised.lambdas[at]
+        if lambda_ in (0, np.inf):
+            plain = solver.at_limit(lambda_)
         else:
-            goal = Goal(CHOSEN_TOLERANCE / 10, CHOSEN_TOLERANCE)
-            stretch = solver.solve(lambdas, goal, branch.stretch.warm(at))
-            model = stretch.coefficients.take([0])
+            closely = Stopping(CHOSEN_TOLERANCE / 10, CHOSEN_TOLERANCE)
+            segment = solver.solve(np.array([lambda_]), closely, branch.penalised.warm_start(at))
+            model = segment.coefficients.take([0])
             if not self.relax:
-                require_finite(solver, stretch)
+                require_finite(solver, segment)
                 return Solution(model, float(design.deviances(model)[0]))
             plain = unpenalised(design, model.columns)
-        return replace(existing(design, plain), coefficients=symmetric(design.model, plain.coefficients))
+        plain = existing(design, plain)
+        return replace(plain, coefficients=summing_to_zero(design.model, plain.coefficients))
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         assert isinstance(path, PenalisedPath)
-        lambdas, penalties = path.labels["lambda"], [branch.penalty for branch in path.branches]
-        ordinary = self.bound is None and lambdas[0] < np.inf and lambdas[-1] > 0 and not self.relax
-        if len(penalties) == 1 and ordinary and not self.pilot and _solver(design, penalties[0]).is_ridge:
-            return ridge_counterparts(design, penalties[0], lambdas, split_count)
-        goal = self._goal(design)
-        grows = self.lambdas is None and self.bound is None
+        stopping = self._stopping(design)
+        penalties = [branch.penalty for branch in path.branches]
+        lambdas = path.labels["lambda"]
+        one_fixed_penalty = len(penalties) == 1 and self.bound is None and not (self.pilot or self.relax)
+        no_limits = lambdas[0] < np.inf and lambdas[-1] > 0
+        if one_fixed_penalty and no_limits and isinstance(self._solver(design, penalties[0]), RidgeSolver):
+            return ridge_counterparts(design, penalties[0], lambdas, stopping, split_count)
 
-        def on_branch(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
-            top = branch.top if self.bound is None and not self.pilot else None
-            solver, wanted = _solver(training, penalty, top, (design, split)), branch.stretch.lambdas
-            known = split.solved
-            if (stretch := known.get(branch.penalty)) is None:
-                stretch = solver.solve(wanted, goal) if self.bound is None else bounded(solver, self.bound)
-            elif len(more := wanted[len(stretch.lambdas) :]):
-                stretch = Stretch.stacked([stretch, solver.solve(more, goal, stretch.warm(-1))])
-            small = stretch.coefficients.slopes.size * split_count * len(penalties) <= MOST_REMEMBERED
-            if grows and small and penalty.alpha:
-                known[branch.penalty] = stretch
-            return (relaxed(solver, stretch) if self.relax else stretch).coefficients
+        def fit_branch(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
+            # The whole sample's largest λ is near enough to a training set's, under the same penalty.
+            lambda_max = branch.lambda_max if self.bound is None and not self.pilot else None
+            solver = self._solver(training, penalty, lambda_max, (design, split))
+            if self.bound is None:
+                segment = solver.solve(branch.penalised.lambdas, stopping)
+            else:
+                segment = _bounded(solver, self.bound)
+            return (relaxed(solver, segment) if self.relax else segment).coefficients
 
         def fit(split: Split) -> tuple[Split, Coefficients]:
             training = split.training()
-            pairs = zip(path.branches, self.penalties(training) if self.pilot else penalties, strict=True)
-            return split, Coefficients.stacked([on_branch(split, training, *pair) for pair in pairs])
+            own_penalties = self.penalties(training) if self.pilot else penalties
+            pairs = zip(path.branches, own_penalties, strict=True)
+            return split, Coefficients.stacked([fit_branch(split, training, *pair) for pair in pairs])
 
-        return Counterparts(fit, threaded=_cells(design) > THREADED_CELLS)
+        return Counterparts(fit, threaded=_gradient_cells(design) > THREADED_CELLS)
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         assert isinstance(path, PenalisedPath)
-        branch, at = path.place(best)
-        stretch, last = branch.stretch, len(branch.stretch.lambdas) - 1
-        upward = at == 0 and not branch.penalty.alpha
-        downward = at == last and not branch.cut
-        if self.lambdas is not None or not last or not (upward or downward):
+        branch, at = path.locate(best)
+        segment = branch.penalised
+        # Only ridge has anything above its grid: other penalties start at the empty model.
+        upward = at == 0 and branch.penalty.alpha == 0
+        downward = at == len(segment) - 1 and not branch.cut
+        if self.lambdas is not None or len(segment) == 1 or not (upward or downward):
             return None
-        solver, inner = _solver(design, branch.penalty, branch.top), at + 1 if upward else at - 1
-        still = abs(stretch.deviances[inner] - stretch.deviances[at]) <= STANDSTILL * stretch.deviances[at]
-        if still or (downward and _saturated(solver, stretch)):
+        inner = at + 1 if upward else at - 1
+        if abs(segment.deviances[inner] - segment.deviances[at]) <= STANDSTILL * segment.deviances[at]:
             return None
-        lambdas = np.sort(grid.continued(stretch.lambdas[inner], stretch.lambdas[at]))[::-1]
-        more = solver.solve(lambdas, self._ending(solver, design.family.interpolates), stretch.warm(at))
-        longer = self._branch(solver, Stretch.stacked([more, stretch] if upward else [stretch, more]))
-        if len(longer.stretch.lambdas) <= last + 1:
+        solver = self._solver(design, branch.penalty, branch.lambda_max)
+        if downward and _is_saturated(solver, segment):
+            return None
+
+        lambdas = np.sort(grid.continued(segment.lambdas[inner], segment.lambdas[at]))[::-1]
+        stopping = self._stopping_early(solver, design.family.interpolates, self.max_size)
+        more = solver.solve(lambdas, stopping, segment.warm_start(at))
+        longer = self._branch(solver, Segment.stacked([more, segment] if upward else [segment, more]))
+        if len(longer.penalised) <= len(segment):
             return None
         return joined([longer if other is branch else other for other in path.branches])
 
     def first_terms(self, design: Design, count: int) -> Bools:
-        solver = _solver(design, self.penalties(design)[0])
-        most = count + int(design.layout.kept_columns.sum())
-        return first_terms(solver, count, self._ending(solver, True, most))
+        # Column by column, a factor would have as many chances to enter as it has levels. As a group it has
+        # one, like any other term.
+        method = replace(self, grouped=True) if self._should_rank_by_group(design) else self
+        solver = method._solver(design, method.penalties(design)[0])
+        enough_columns = count + int(design.layout.kept_columns.sum())
+        return first_terms(solver, count, self._stopping_early(solver, True, enough_columns))
 
-    def _stretch(self, solver: PathSolver) -> Stretch:
+    def _should_rank_by_group(self, design: Design) -> bool:
+        """Say whether some free term has several columns, and the other options allow a grouped penalty."""
+        layout = design.layout
+        several = ~layout.kept & (layout.widths > 1)
+        if not several.any() or not self.standardize:
+            return False
+        if layout.term_signs is not None and layout.term_signs[several | mixed_by_whitening(layout)].any():
+            return False
+        return design.family.quadratic or isinstance(design, Rows)
+
+    def _form(self, design: Design, alpha: float) -> str:
+        if self.bound is not None:
+            return "sum"
+        if self.form != "auto":
+            return self.form
+        return "glmnet" if design.family.quadratic and 0 < alpha < 1 else "mean"
+
+    def _solver(
+        self,
+        design: Design,
+        penalty: Penalty,
+        lambda_max: float | None = None,
+        source: tuple[Design, Split] | None = None,
+    ) -> PathSolver:
+        """Return the solver that suits a design and a penalty. This is the one place that chooses."""
+        if has_shortcut(design, penalty):
+            return RidgeSolver(design, penalty, lambda_max, source)
+        if design.family.quadratic or isinstance(design, Rows):
+            return PathSolver(design, penalty, lambda_max, source)
+        return PassSolver(design, penalty, lambda_max, source)
+
+    def _segment(self, solver: PathSolver) -> Segment:
+        """Return the whole sample's fits for one α."""
         design = solver.design
         if self.bound is not None:
-            return bounded(solver, self.bound)
+            return _bounded(solver, self.bound)
         if self.lambdas is not None:
-            return solver.solve(np.unique(np.array(self.lambdas, float))[::-1], self._goal(design))
-        if not solver.penalty.alpha:
-            return solver.solve(ridge_grid(design, solver.penalty), self._goal(design))
-        goal = self._ending(solver, design.n <= design.p + 1 or design.family.interpolates)
-        return solver.solve(grid.automatic(solver.top, solver.wide), goal)
+            return solver.solve(np.unique(np.array(self.lambdas, float))[::-1], self._stopping(design))
+        if solver.penalty.alpha == 0:
+            return solver.solve(ridge_grid(design, solver.penalty), self._stopping(design))
 
-    def _goal(self, design: Design) -> Goal:
-        work = _cells(design) * (len(self.lambdas) if self.lambdas else grid.AUTOMATIC_POINTS)
-        closest = next((closer for most, closer in CLOSER_TOLERANCES if work <= most), PATH_TOLERANCE)
-        return Goal(closest, PATH_TOLERANCE)
+        may_saturate = design.n <= design.p + 1 or design.family.interpolates
+        stopping = self._stopping_early(solver, may_saturate, self.max_size)
+        segment = solver.solve(grid.automatic(solver.lambda_max, solver.wide), stopping)
+        # After very strong terms, the grid goes on until the weaker ones have had their chance.
+        stopping = replace(stopping, least_loss=-np.inf)
+        while not self._is_too_large(segment) and solver.ends_above_noise(segment):
+            last = segment.lambdas[-1]
+            lambdas = grid.continued(last / grid.automatic_ratio(solver.wide), last)
+            segment = Segment.stacked([segment, solver.solve(lambdas, stopping, segment.warm_start(-1))])
+        return segment
 
-    def _ending(self, solver: PathSolver, may_saturate: bool, most: int | None = None) -> Goal:
-        """Ends a grid past `most` columns or `max_size`, or once it has explained nearly all the deviance."""
-        design, most = solver.design, self.max_size if most is None else most
-        goal = self._goal(design)
-        if most is not None:
-            goal = replace(goal, most_size=most * design.family.predictors + design.family.equations)
+    def _is_too_large(self, segment: Segment) -> bool:
+        return self.max_size is not None and segment.sizes[-1] > self.max_size
+
+    def _stopping(self, design: Design) -> Stopping:
+        """Return the tolerances of a path that is solved to its last λ."""
+        work = _gradient_cells(design) * (len(self.lambdas) if self.lambdas else grid.AUTOMATIC_POINTS)
+        for most_work, tolerance in CLOSER_TOLERANCES:
+            if work <= most_work:
+                return Stopping(tolerance, PATH_TOLERANCE)
+        return Stopping(PATH_TOLERANCE, PATH_TOLERANCE)
+
+    def _stopping_early(self, solver: PathSolver, may_saturate: bool, most_columns: int | None) -> Stopping:
+        """Return those of a path that ends past `most_columns` or, if it may saturate, once it has."""
+        family = solver.design.family
+        stopping = self._stopping(solver.design)
+        if most_columns is not None:
+            stopping = replace(stopping, most_nonzero=most_columns * family.predictors + family.equations)
         if may_saturate and solver.penalty.alpha:
-            least = (solver.least_deviance - solver.problem.smooth.constant) / 2
-            goal = replace(goal, least_value=least + SATURATION * (solver.empty.value - least))
-        return goal
+            perfect_loss = (solver.least_deviance - solver.problem.loss.constant) / 2
+            least_loss = perfect_loss + SATURATION * (solver.empty.loss - perfect_loss)
+            stopping = replace(stopping, least_loss=least_loss)
+        return stopping
 
-    def _branch(self, solver: PathSolver, stretch: Stretch) -> Branch:
-        branch = Branch(solver.penalty, solver.top, stretch, stretch)
+    def _branch(self, solver: PathSolver, segment: Segment) -> Branch:
+        """Return the candidates that some fits give: only usable ones, and relaxed if that is asked."""
+        automatic = self.lambdas is None
+        branch = Branch(solver.penalty, solver.lambda_max, segment, segment)
         if self.max_size is not None:
-            branch = branch.within(self.max_size, automatic=self.lambdas is None)
+            branch = branch.up_to_size(self.max_size, automatic)
         if self.relax:
-            branch = replace(branch, shown=relaxed(solver, branch.stretch))
-        spares = self.relax or (self.concavity and solver.penalty.alpha == 1)
-        if spares and not solver.design.family.quadratic:
-            branch = branch.finite(solver)
-        elif np.isnan(branch.stretch.deviances).any():
-            branch = branch.within_reach(automatic=self.lambdas is None)
+            branch = replace(branch, shown=relaxed(solver, branch.penalised))
+        leaves_some_unpenalised = self.relax or (self.concavity is not None and solver.penalty.alpha == 1)
+        if leaves_some_unpenalised and not solver.design.family.quadratic:
+            branch = branch.without_separated(solver)
+        else:
+            branch = branch.without_overflowed(automatic)
+        return replace(branch, df=self._degrees_of_freedom(solver, branch.shown))
+
+    def _degrees_of_freedom(self, solver: PathSolver, segment: Segment) -> Floats | None:
+        """Return each fit's degrees of freedom, or None if undefined, or costly and not asked for."""
+        design = solver.design
+        penalty = solver.penalty
         if self.grouped:
-            return branch
-        if self.relax or solver.penalty.alpha == 1:
-            return replace(branch, df=counted_df(solver.design, branch.shown.coefficients))
-        return branch.with_df(solver, even_if_costly=self.with_df)
+            return None
+        if self.relax or penalty.alpha == 1:
+            return lasso_df(design, segment.coefficients)
+        sparse = isinstance(design, Rows) and design.sparse
+        cheap = isinstance(solver, RidgeSolver) and design.family.quadratic and not sparse
+        if not (cheap or self.with_df):
+            return None
+
+        # At a λ of 0 or ∞ nothing is shrunk, so the columns are simply counted.
+        df = segment.sizes.astype(float)
+        shrunk = np.flatnonzero((segment.lambdas > 0) & (segment.lambdas < np.inf))
+        if len(shrunk):
+            models = segment.coefficients if len(shrunk) == len(df) else segment.coefficients.take(shrunk)
+            hat_traces = elastic_net_df if penalty.alpha or design.layout.signs.any() else ridge_df
+            df[shrunk] = hat_traces(design, penalty, segment.lambdas[shrunk], models)
+        return df
 
 
-def _solver(
-    design: Design, penalty: Penalty, top: float | None = None, source: tuple[Design, Split] | None = None
-) -> PathSolver:
-    kind = PathSolver if design.family.quadratic or isinstance(design, Rows) else PassSolver
-    return kind(design, penalty, top, source)
+def _bounded(solver: PathSolver, bound: float) -> Segment:
+    """Return the one fit whose penalty is at most `bound`."""
+    if solver.penalty.alpha:
+        return bounded(solver, bound, (solver.lambda_max, solver.lambda_max))
+    usual = ridge_grid(solver.design, solver.penalty)
+    return bounded(solver, bound, (usual[0], usual[-1]))
 
 
-def _cells(design: Design) -> float:
-    """About how many numbers a gradient reads."""
-    return design.p * (
-        design.p if design.family.quadratic and design.tall else design.n * design.family.predictors
-    )
+def _gradient_cells(design: Design) -> float:
+    """Return about how many numbers a gradient reads."""
+    if design.family.quadratic and design.tall:
+        return design.p**2
+    return design.p * design.n * design.family.predictors
 
 
-def _saturated(solver: PathSolver, stretch: Stretch) -> bool:
-    """Whether a smaller λ than the last could not change the predictions much."""
-    design, (first, last) = solver.design, stretch.deviances[[0, -1]] - solver.least_deviance
-    interpolates = design.family.interpolates or stretch.sizes[-1] >= 0.8 * design.n
-    exhausted = stretch.lambdas[-1] < grid.SMALLEST_SHARE * stretch.lambdas[0] or last < 1e-13 * first
-    return bool(exhausted or (interpolates and last < SATURATION * first))
+def _is_saturated(solver: PathSolver, segment: Segment) -> bool:
+    """Say whether a smaller λ than the segment's last could not change the predictions much."""
+    design = solver.design
+    first, last = segment.deviances[[0, -1]] - solver.least_deviance
+    down_to_rounding = segment.lambdas[-1] < grid.SMALLEST_SHARE * segment.lambdas[0] or last < 1e-13 * first
+    can_fit_noise = design.family.interpolates or segment.sizes[-1] >= 0.8 * design.n
+    return bool(down_to_rounding or (can_fit_noise and last < SATURATION * first))

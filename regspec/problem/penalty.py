@@ -27,7 +27,7 @@ class PenaltyWeights:
     usable: Bools  # false where the coefficient must be 0: the column is constant, or its factor infinite
     concavity: Floats | float = 0.0
     signs: Ints | int = 0  # that a coefficient must have, or 0
-    gauge: float = 1.0  # violations of the KKT conditions are measured in units of λ × gauge
+    kkt_unit: float = 1.0  # violations of the KKT conditions are measured in units of λ × kkt_unit
 
 
 class Concavity(NamedTuple):
@@ -85,10 +85,10 @@ class Penalty:
             concavity = slope * (factors > 0) * scale**2
         signs = 0 if layout.term_signs is None else layout.term_signs[term_of]
         # A ridge weight is first put in the gradient's units.
-        gauge = float(least) * min(lasso + ridge * response, per_row, 1)
+        kkt_unit = float(least) * min(lasso + ridge * response, per_row, 1)
         factors = factors * scale
         return PenaltyWeights(
-            lasso * factors, ridge * factors * scale, scale, usable, concavity, signs, gauge
+            lasso * factors, ridge * factors * scale, scale, usable, concavity, signs, kkt_unit
         )
 
 

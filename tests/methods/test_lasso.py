@@ -10,7 +10,7 @@ from scipy import sparse, special
 from regspec.errors import DataError
 from regspec.methods.penalised import Penalised
 from regspec.runtime import jobs
-from regspec.solvers.descent import solver
+from regspec.solvers.descent import driver
 from regspec.tuning.counterparts import resampled
 from tests.designs import design_of
 
@@ -310,27 +310,17 @@ def test_nearly_equal_kept_columns_that_separate_a_training_set_reach_their_limi
 @pytest.mark.parametrize("alpha", [1.0, 0.5])
 def test_a_kept_column_among_nearly_dependent_ones_takes_few_steps(family, alpha, monkeypatch):
     """The kernel returns to Python after every 20 steps at one λ, so its calls count the slow ones."""
-    random, calls, descend = np.random.default_rng(0), [], solver.descend
+    random, calls, descend = np.random.default_rng(0), [], driver.follow_path
     bands = np.exp(-(((np.linspace(0, 1, 60) - random.random((12, 1))) / 0.3) ** 2))
     x = random.random((150, 12)) @ bands + 2e-5 * random.standard_normal((150, 60))
     y = response(x[:, 10] - x[:, 40], family, random)
     design = design_of(x, y, family, kept=[0], relative=random.lognormal(0, 1.5, 150))
-    monkeypatch.setattr(solver, "descend", lambda *given: calls.append(1) or descend(*given))
+    monkeypatch.setattr(driver, "follow_path", lambda *given: calls.append(1) or descend(*given))
     lambdas = np.geomspace(1e-2, 1e-8, 60)
     path = Penalised((alpha,), tuple(lambdas)).path(design)
     # Further down, coefficients are so large that rounding is the bound.
     assert violation(x, y, design, path.coefficients.take(range(28)), lambdas[:28], alpha) <= 1e-4
     assert len(calls) < 20
-
-
-def test_folds_carry_on_from_where_they_stopped_when_the_grid_grows():
-    x, y = sample(100, 8, "poisson")
-    design, method = design_of(x, y, "poisson"), Penalised((0.5,))
-    path, splits = method.path(design), folds(design)
-    short = replace(path.branches[0], stretch=path.branches[0].stretch.take(np.arange(30)))
-    resampled(method, design, replace(path, branches=(short,)), splits, lambda *_: None)
-    both = [resampled(method, design, path, own, lambda _, m: m.dense(8)) for own in (splits, folds(design))]
-    np.testing.assert_allclose(*both, atol=1e-7)
 
 
 def test_large_counts_with_no_intercept():

@@ -14,19 +14,18 @@ from regspec.errors import ConvergenceError
 from regspec.families.follow_up import FollowUp
 from regspec.families.parameters import information
 from regspec.methods.penalised import Penalised
+from regspec.problem.learnt import Learnt
 from regspec.problem.penalty import Penalty
 from regspec.runtime import jobs
+from regspec.solvers.descent import driver
+from regspec.solvers.descent.driver import Stopping
+from regspec.solvers.descent.path_solver import PathSolver
 from regspec.solvers.likelihood.dispersion import full_dispersion
-from regspec.solvers.ridge.hessian import Hessian, SeparablePencil
-from regspec.solvers.ridge.path import (
-    has_hessian,
-    ridge_counterparts,
-    ridge_covariance,
-    ridge_df,
-    ridge_grid,
-    ridge_path,
-)
+from regspec.solvers.ridge.grid import ridge_grid
+from regspec.solvers.ridge.hat_matrix import ridge_covariance, ridge_df
 from regspec.solvers.ridge.reduced import reduced
+from regspec.solvers.ridge.solver import RidgeSolver, has_shortcut
+from regspec.tuning.counterparts import resampled
 from tests import responses
 from tests.designs import design_of
 from tests.methods.any_family import PAIRS, awkward
@@ -41,9 +40,16 @@ def job():
         yield
 
 
+def ridge_path(design, penalty, lambdas, tolerance):
+    solver = (RidgeSolver if has_shortcut(design, penalty) else PathSolver)(design, penalty)
+    # As the method does, this leaves room for the intercept's error and for single precision.
+    segment = solver.solve(lambdas, Stopping(0.85 * tolerance))
+    return segment.coefficients, segment.deviances
+
+
 def ridge_resampled(design, penalty, lambdas, splits, score):
-    counterparts = ridge_counterparts(design, penalty, lambdas, len(splits))
-    return design.map_splits(lambda split: score(*counterparts.fit(split)), splits, counterparts.threaded)
+    method = Penalised((0.0,), tuple(lambdas), form=penalty.form, standardize=penalty.standardize)
+    return resampled(method, design, method.path(design), splits, score)
 
 
 def penalty_for(kind):
@@ -57,6 +63,8 @@ def dense(design):
 def violations(design, penalty, lambdas, coefficients):
     """The largest entry of the gradient over λ, for standardised columns."""
     x, weights, family = dense(design), penalty.weights(design), design.family
+    if design.layout.intercept:
+        x -= design.weights @ x / design.weight  # a sparse design's columns do not arrive centred
     slopes = coefficients.dense(design.p).reshape(len(lambdas), family.predictors, -1)
     residuals = np.array([design.loss.derivatives(eta).residual for eta in design.link(coefficients)])
     residuals = residuals.reshape(len(lambdas), family.predictors, -1, len(x)) / design.weight
@@ -227,12 +235,12 @@ def test_the_sandwich_of_other_families(family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
-def test_thousands_of_overlapping_sparse_columns_are_left_to_coordinate_descent(family):
+def test_thousands_of_overlapping_sparse_columns_go_to_the_path_kernel(family):
     rng = np.random.default_rng(5)
     x = sparse.csc_array(rng.random((2500, 1700)) * (rng.random((2500, 1700)) < 0.003))
     y, follow_up = responses.drawn(family, x @ rng.normal(size=1700), rng)
     design, lambdas = design_of(x, y, family, follow_up=follow_up), np.geomspace(10, 0.01, 12)
-    assert not has_hessian(design)
+    assert not has_shortcut(design, MEAN)
     path = Penalised((0.0,), tuple(lambdas)).path(design)
     assert violations(design, MEAN, lambdas, path.coefficients).max() <= 1e-4
 
@@ -240,11 +248,15 @@ def test_thousands_of_overlapping_sparse_columns_are_left_to_coordinate_descent(
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("kind", ["plain", "wide"])
 def test_a_training_set_with_a_matrix_of_its_own_is_fitted_to_that(kind, family):
-    def relearn(rows, counts):
-        return lambda: np.asfortranarray(np.minimum(plain.x, plain.x[rows[:3]].max(axis=0)))
+    class Capped(Learnt):
+        def __init__(self, training):
+            self.caps = training.x[:3].max(axis=0)
+
+        def for_prediction(self, rows):
+            return replace(rows, source=np.asfortranarray(np.minimum(plain.x, self.caps)))
 
     plain, lambdas = awkward(kind, family), np.geomspace(10, 0.1, 7)
-    design = replace(plain, relearn=relearn)
+    design = replace(plain, relearn=Capped)
     splits = design.splits(folds_of(design))
     found = ridge_resampled(design, MEAN, lambdas, splits, lambda _, fits: fits)
     for split, fits in zip(splits, found, strict=True):
@@ -258,8 +270,8 @@ def test_equal_penalties_share_one_compression():
 
 
 def test_a_true_failure_is_a_convergence_error(monkeypatch):
-    monkeypatch.setattr("regspec.solvers.ridge.lbfgs.MOST_HESSIANS", 1)
-    with pytest.raises(ConvergenceError, match="lambda=1e-09"):
+    monkeypatch.setattr(driver, "follow_path", lambda *_: driver.STUCK)
+    with pytest.raises(ConvergenceError, match="did not converge"):
         ridge_path(awkward("wide", "binomial"), MEAN, np.array([1e-9]), 1e-8)
 
 
@@ -335,17 +347,3 @@ def test_a_held_out_row_that_overflows_takes_no_part():
     (split,) = design.splits([np.array([0])])
     (fits,) = ridge_resampled(design, MEAN, lambdas, [split], lambda _, fits: fits)
     assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-4
-
-
-def test_a_separable_pencil_inverts_a_kronecker_product():
-    random, places = np.random.default_rng(0), np.array([[0, 3, 4, 5], [1, 6, 7, 8], [2, 9, 10, 11]])
-    over_classes, over_columns = (np.cov(random.normal(size=(size, 20))) for size in (3, 4))
-    hessian, order = np.empty((12, 12)), places.ravel()
-    hessian[np.ix_(order, order)] = np.kron(over_classes, over_columns)
-    ridge, rows = np.array([0, 0, 0, *[1.0, 2.0, 5.0] * 3]), random.normal(size=(2, 12))
-    pencil = SeparablePencil.of(places, Hessian.whole(hessian), 2.0, ridge, np.ones(12), 0.3)
-    expected = [
-        np.linalg.solve(c * hessian + at * np.diag(ridge), row)
-        for c, at, row in zip((1, 3), (9, 0.1), rows, strict=True)
-    ]
-    np.testing.assert_allclose(pencil.solve(rows, np.array([2.0, 6.0]), np.array([9, 0.1])), expected)

@@ -7,7 +7,7 @@ from scipy import optimize
 
 import regspec
 from regspec.errors import ConvergenceError, DataError, SpecError
-from regspec.solvers.descent import solver
+from regspec.solvers.descent import driver
 from tests.responses import KINDS, columns_of
 
 
@@ -151,7 +151,7 @@ def test_what_has_no_meaning_is_refused(clauses, error, words):
 
 
 def test_a_fit_that_does_not_converge_says_so(monkeypatch):
-    monkeypatch.setattr(solver, "descend", lambda *_: solver.STUCK)
+    monkeypatch.setattr(driver, "follow_path", lambda *_: driver.STUCK)
     with pytest.raises(ConvergenceError, match="did not converge"):
         regspec.fit("y ~ . | penalty=lasso", study())
 

@@ -10,7 +10,7 @@ from scipy import sparse, stats
 from regspec.methods.penalised import Penalised
 from regspec.problem.penalty import Concavity, null_curvature
 from regspec.runtime import jobs
-from regspec.solvers.descent import dual, solver, workspace
+from regspec.solvers.descent import driver, dual, workspace
 from regspec.tuning.counterparts import resampled
 from tests.designs import design_of
 from tests.responses import KINDS, deviance, drawn
@@ -151,8 +151,8 @@ def test_every_penalty_is_stationary(kind, shape, study, options):
 @pytest.mark.parametrize("kind", ["gaussian", "multinomial"])
 @pytest.mark.parametrize("width", [1, 2])
 def test_a_crowded_working_set_loses_no_column(kind, width, monkeypatch):
-    monkeypatch.setattr(solver, "GROWTH", 1.0)
-    monkeypatch.setattr(solver, "SPARE_SLOTS", 2)
+    monkeypatch.setattr(driver, "GROWTH", 1.0)
+    monkeypatch.setattr(driver, "SPARE_SLOTS", 2)
     assert_stationary(Study(kind, 70, 500, width).design, grouped=width > 1)
 
 
@@ -174,11 +174,11 @@ def test_steps_over_the_rows_are_newton_steps(kind, study, options, monkeypatch)
 
 @pytest.mark.parametrize("kind", ["binomial", "ordinal", "cox"])
 def test_a_diagonal_does_not_crawl_among_nearly_equal_columns(kind, monkeypatch):
-    def watched(work, *others, descend=solver.descend):
-        assert work.tally[0]["rounds"] < 1000
-        return descend(work, *others)
+    def watched(work, *others, follow=driver.follow_path):
+        assert work.state[0]["iterations"] < 1000
+        return follow(work, *others)
 
-    monkeypatch.setattr(solver, "descend", watched)
+    monkeypatch.setattr(driver, "follow_path", watched)
     monkeypatch.setattr(workspace, "dual_price", lambda problem: np.inf)
     monkeypatch.setattr(workspace, "WIDEST_FACTOR", 200)
     assert_stationary(Study(kind, 100, 2000, correlation=0.995).design, 0.05)
@@ -242,7 +242,8 @@ def test_gamma_is_scaled_by_the_information_of_the_null_model(kind):
 @pytest.mark.parametrize("width", [1, 2])
 def test_terms_enter_in_the_order_of_the_path(kind, width):
     design, method = Study(kind, 80, 60, width).design, Penalised((1.0,))
-    models, layout = method.path(design).coefficients, design.layout
+    # A term of several columns is ranked as one group.
+    models, layout = Penalised((1.0,), grouped=width > 1).path(design).coefficients, design.layout
     entry = np.full(len(layout.terms), np.inf)
     np.minimum.at(
         entry, layout.term_of[models.columns], np.where(models.used.any(0), models.used.argmax(0), 999)

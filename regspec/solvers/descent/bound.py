@@ -1,52 +1,62 @@
-"""The constraint form: the λ at which the penalty equals a bound."""
+"""The constraint form of a penalty: minimise the loss among the fits whose penalty is at most a bound.
+
+The penalty of the solution falls as λ rises, so this is the fit at the λ where it equals the bound.
+"""
 
 import numpy as np
 
+from regspec.solvers.descent.driver import Stopping
 from regspec.solvers.descent.grid import SMALLEST_SHARE
-from regspec.solvers.descent.path_solver import PathSolver, Stretch
-from regspec.solvers.descent.solver import Goal
+from regspec.solvers.descent.path_solver import PathSolver
+from regspec.solvers.descent.segment import Segment
 
-# The bound is met to about this many digits, and so is λ.
+# The bound is met to about this share of itself, and so is λ.
 ACCURACY = 1e-11
+STOPPING = Stopping(ACCURACY, 1e-8)
+# The unpenalised fit is taken for the limit of the path if they differ by less than this share.
+SAME_FIT = 1e-3
 
 
-def bounded(solver: PathSolver, bound: float) -> Stretch:
-    """The one fit that minimises the loss with a penalty of at most `bound`."""
+def bounded(solver: PathSolver, bound: float, usual_lambdas: tuple[float, float]) -> Segment:
+    """Return the one fit that minimises the loss with a penalty of at most `bound`.
+
+    The search starts at the first of `usual_lambdas`, and takes any λ far below the second to be 0.
+    """
     from scipy.optimize import brentq
 
-    goal, ridge = Goal(ACCURACY, 1e-8), not solver.penalty.alpha
-    if not (bound and solver.top):
-        return solver.solve(np.array([solver.top or np.inf]), goal)
-    known: dict[float, Stretch] = {}
+    if bound == 0 or solver.lambda_max == 0:
+        return solver.solve(np.array([solver.lambda_max or np.inf]), STOPPING)
+    fits: dict[float, Segment] = {}
 
-    def fit_at(log_lambda: float) -> Stretch:
-        if log_lambda not in known:
-            nearest = min((at for at in known if at > log_lambda), default=None)
-            warm = None if nearest is None else known[nearest].warm(0)
-            known[log_lambda] = solver.solve(np.exp([log_lambda]), goal, warm)
-        return known[log_lambda]
+    def fit_at(log_lambda: float) -> Segment:
+        if log_lambda not in fits:
+            next_above = min((known for known in fits if known > log_lambda), default=None)
+            warm = None if next_above is None else fits[next_above].warm_start(0)
+            fits[log_lambda] = solver.solve(np.exp([log_lambda]), STOPPING, warm)
+        return fits[log_lambda]
 
-    def surplus(log_lambda: float) -> float:
+    def excess(log_lambda: float) -> float:
         return solver.penalty_of(fit_at(log_lambda)) / bound - 1
 
+    # Bracket the root between two λ that are a factor of 10 apart.
     step = np.log(10)
-    if ridge:
-        from regspec.solvers.ridge.path import ridge_grid
-
-        high, lowest = np.log(ridge_grid(solver.design, solver.penalty)[[0, -1]] * [1, SMALLEST_SHARE])
-    else:
-        high, lowest = np.log([solver.top, solver.top * SMALLEST_SHARE])
-    while surplus(high) > 0:
+    high = np.log(usual_lambdas[0])
+    lowest = np.log(usual_lambdas[1] * SMALLEST_SHARE)
+    while excess(high) > 0:
         high += step
-    while surplus(high - step) < 0:
+    while excess(high - step) < 0:
         high -= step
         if high <= lowest:
-            return _slack(solver, fit_at(high))
-    return fit_at(brentq(surplus, high - step, high, xtol=ACCURACY))
+            return _when_bound_is_slack(solver, fit_at(high))
+    return fit_at(brentq(excess, high - step, high, xtol=ACCURACY))
 
 
-def _slack(solver: PathSolver, limit: Stretch) -> Stretch:
-    """The bound is not reached, so λ is 0 unless that fit is infinite, or one of many and another one."""
-    plain = solver.solve(np.zeros(1), Goal(ACCURACY))
-    near, exact = (stretch.coefficients.dense(solver.design.p) for stretch in (limit, plain))
-    return plain if np.linalg.norm(near - exact) <= 1e-3 * np.linalg.norm(near) else limit
+def _when_bound_is_slack(solver: PathSolver, limit: Segment) -> Segment:
+    """Return the fit at λ = 0 if the path tends to it, and otherwise `limit`, the fit at a tiny λ.
+
+    The two differ if the unpenalised fit is infinite, or is only one of many that fit equally well.
+    """
+    plain = solver.solve(np.zeros(1), STOPPING)
+    limit_slopes = limit.coefficients.dense(solver.design.p)
+    difference = limit_slopes - plain.coefficients.dense(solver.design.p)
+    return plain if np.linalg.norm(difference) <= SAME_FIT * np.linalg.norm(limit_slopes) else limit

@@ -1,8 +1,9 @@
-"""Penalised fits of a design that can only be passed over, for a loss that is not least squares.
+"""Penalised fits of data in parts, for a loss that is not least squares.
 
-Proximal Newton (Lee, Sun and Saunders, 2014) for many λ at once: one pass gives every fit's loss and
-gradient, and the Hessian at a few of them, which their neighbours borrow. The path kernel minimises each
-quadratic model, and a point that it leaves alone meets the KKT conditions.
+Such rows can only be passed over, and a pass is slow. So this is the proximal Newton method (Lee, Sun and
+Saunders, 2014) for many λ at once. One pass gives every fit's loss and gradient, and the Hessian at a few of
+them, which their neighbours borrow. Each step minimises the penalty plus a quadratic model of the loss, which
+is a job for the path kernel. A point that the kernel leaves alone meets the KKT conditions.
 """
 
 from collections.abc import Sequence
@@ -15,158 +16,189 @@ from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError
 from regspec.families.family import Family
 from regspec.families.parameters import information, score
+from regspec.newton import Objective, Point, Step, minimise_together
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import added
+from regspec.problem.design import Design, added
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime.caching import cached_property
-from regspec.solvers.descent.path_solver import Empty, PathSolver
-from regspec.solvers.descent.problem import Points, Problem, points_of, problem_of
-from regspec.solvers.descent.smooth import Smooth, residual_level
-from regspec.solvers.descent.solver import ENDLESS, Goal, descent
-from regspec.solvers.kernels.working_set import SPREAD
+from regspec.solvers.descent.driver import HUGE_LAMBDA, Stopping, run_kernel
+from regspec.solvers.descent.kernel_loss import KernelLoss, squared_residual_scale
+from regspec.solvers.descent.path_solver import EmptyFit, PathSolver
+from regspec.solvers.descent.problem import PathProblem, Points, path_problem, points_of
+from regspec.solvers.kernels.path.working_set import COLUMN_NORM
 
-MOST_PASSES = 200
 # Every fit gets its own Hessian while that takes no more multiplications than this in a pass.
 CHEAP_HESSIANS = 1e9
 FEWEST_HESSIANS = 3
 # A long grid is first solved at every so many λ, and this loosely, which gives the others close starts.
-STRIDE, ROUGH = 9, 0.01
-# A loss is a sum whose rounding error is about this share of its terms' size.
-ROUNDING = 1e-13
+COARSE_STRIDE = 9
+COARSE_TOLERANCE = 0.01
+# The largest λ comes from the empty model's gradient, so that model is solved nearly to rounding.
 EMPTY_TOLERANCE = 1e-11
+# A deviance is a sum whose rounding error is about this share of its terms' size.
+SUM_EPSILON = 1e-13
+# A step is accepted if the loss curves by at most this share of what would undo the whole gain.
+MOST_CURVATURE = 0.9
 
 
 @dataclass(eq=False)
 class PassSolver(PathSolver):
+    """A `PathSolver` that passes over the rows, and gives the kernel only quadratic models of the loss."""
+
     @cached_property
-    def problem(self) -> Problem:
-        """Its smooth part has all but the loss."""
-        design, none = self.design, np.empty(0)
+    def problem(self) -> PathProblem:
+        """The problem with no matrix in its loss: each step puts in its own."""
+        design = self.design
         intercepts = tuple(design.null_intercepts.tolist())
-        level = design.total(lambda rows: residual_level(rows.loss, rows.offset, intercepts)) ** 0.5
-        smooth = Smooth(
-            None, none, none, design.spread, level, level / design.weight**0.5, intercepts=intercepts
+        scale = design.total(lambda rows: squared_residual_scale(rows.loss, rows.offset, intercepts)) ** 0.5
+        loss = KernelLoss(
+            over_rows=None,
+            x=np.empty(0),
+            offset=np.empty(0),
+            spread=design.spread,
+            residual_scale=scale,
+            curvature_scale=scale / design.weight**0.5,
+            intercepts=intercepts,
         )
-        return problem_of(design, self.penalty, smooth)
-
-    @property
-    def is_ridge(self) -> bool:
-        return False
+        return path_problem(design, self.penalty, loss)
 
     @cached_property
-    def empty(self) -> Empty:
-        points, values, gradients = self._newton(
-            np.array([ENDLESS]), self.problem.cold()[None], EMPTY_TOLERANCE
+    def empty(self) -> EmptyFit:
+        (fit,) = self._newton(np.array([HUGE_LAMBDA]), self.problem.null_point()[None], EMPTY_TOLERANCE)
+        return EmptyFit(fit.theta, fit.value / 2, -fit.score)
+
+    def _minimise(self, lambdas: Floats, stopping: Stopping, start: Floats) -> tuple[Points, Floats]:
+        fits: list[Point] = []
+        if self.penalty.concavity:
+            # A concave penalty's solution is the one that is reached from the λ before, so they go in turn.
+            for lambda_ in lambdas:
+                previous = fits[-1].theta if fits else start
+                fits += self._newton(np.array([lambda_]), previous[None], stopping.tolerance)
+                if _ends_path(fits[-1], stopping):
+                    break
+        else:
+            for fit in self._newton(lambdas, self._starts(lambdas, start), stopping.tolerance):
+                fits.append(fit)
+                if _ends_path(fit, stopping):
+                    break
+        points = points_of(np.arange(len(start)), np.array([fit.theta for fit in fits]))
+        return points, np.array([fit.value / 2 for fit in fits])
+
+    def _starts(self, lambdas: Floats, start: Floats) -> Floats:
+        """Return a start for each λ. On a long grid they are interpolated between a few rough solutions."""
+        starts: Floats = np.tile(start, (len(lambdas), 1))
+        if len(lambdas) <= 2 * COARSE_STRIDE:
+            return starts
+        coarse = np.unique([*range(0, len(lambdas), COARSE_STRIDE), len(lambdas) - 1])
+        rough = np.array(
+            [fit.theta for fit in self._newton(lambdas[coarse], starts[coarse], COARSE_TOLERANCE)]
         )
-        return Empty(points[0], float(values[0]), gradients[0])
+        return np.array([np.interp(-lambdas, -lambdas[coarse], values) for values in rough.T]).T
 
-    def _descend(self, lambdas: Floats, goal: Goal, start: Floats) -> tuple[Points, Floats]:
-        points: Floats = np.tile(start, (len(lambdas), 1))
-        values: Floats = np.empty(len(lambdas))
-        if len(lambdas) > 2 * STRIDE and not self.penalty.concavity:
-            coarse = np.unique([*range(0, len(lambdas), STRIDE), len(lambdas) - 1])
-            solved = self._newton(lambdas[coarse], points[coarse], ROUGH)[0]
-            points = np.array([np.interp(-lambdas, -lambdas[coarse], path) for path in solved.T]).T
-        # A concave penalty's solution is the one that is reached from the λ before.
-        step = 1 if self.penalty.concavity else len(lambdas)
-        for first in range(0, len(lambdas), step):
-            span = slice(first, first + step)
-            points[span], values[span], _ = self._newton(lambdas[span], points[span], goal.tolerance)
-            points[span.stop :] = points[first]
-            ended = (values[span] < goal.least_value) | (
-                np.count_nonzero(points[span], axis=1) > goal.most_size
-            )
-            if ended.any():
-                points, values = (found[: first + int(ended.argmax()) + 1] for found in (points, values))
-                break
-        return points_of(np.arange(len(start)), points), values
-
-    def _newton(self, lambdas: Floats, trials: Floats, tolerance: float) -> tuple[Floats, Floats, Floats]:
-        """The solutions, losses and gradients. A step whose loss its model underrated is taken again."""
-        smooth, live = self.problem.smooth, np.arange(len(lambdas))
-        trials, points, gradients = trials.copy(), trials.copy(), np.zeros_like(trials)
-        values, ceilings, caution = np.zeros(len(live)), np.full(len(live), np.inf), np.ones(len(live))
-        affordable = max(FEWEST_HESSIANS, int(CHEAP_HESSIANS / self.design.n / (trials.shape[1] + 1) ** 2))
-        for _ in range(MOST_PASSES):
-            count = min(len(live), affordable)
-            value, gradient, hessians = self._pass(
-                trials[live], ((np.arange(count) + 0.5) * len(live) / count).astype(int)
-            )
-            better = value <= ceilings[live] + ROUNDING * (values[live] + smooth.level**2 / smooth.gain)
-            moved = live[better]
-            points[moved], gradients[moved], values[moved] = trials[moved], gradient[better], value[better]
-            caution[live] = np.where(better, np.maximum(caution[live] / 2, 1), caution[live] * 4)
-            for position, at in enumerate(live):
-                hessian = self._cautious(hessians[position * count // len(live)], caution[at])
-                trials[at] = self._minimum(hessian, gradients[at], points[at], lambdas[at], tolerance)
-                # The step's own optimality shows that below this loss the objective has fallen.
-                step = trials[at] - points[at]
-                ceilings[at] = values[at] + step @ (gradients[at] + 0.9 * hessian @ step)
-            if not len(live := live[(trials != points)[live].any(axis=1)]):
-                return points, values, gradients
-        raise ConvergenceError(
-            f"The penalised fit did not converge at lambda = {lambdas[live[0]]:.6g}. Try a larger lambda."
+    def _newton(self, lambdas: Floats, starts: Floats, tolerance: float) -> list[Point]:
+        """Return the solution at each λ, with its deviance and score. All of them share each pass."""
+        loss = self.problem.loss
+        rounding = 2 * SUM_EPSILON * loss.residual_scale**2 / loss.curvature_scale
+        objectives = [
+            _ProximalNewton(self.design, self.problem, lambda_, tolerance=tolerance, negligible=rounding)
+            for lambda_ in lambdas
+        ]
+        minima = minimise_together(
+            objectives, starts, lambda _, points: _pass(self.design, self.problem, points)
         )
+        for lambda_, minimum in zip(lambdas, minima, strict=True):
+            if not minimum.converged:
+                raise ConvergenceError(
+                    f"The penalised fit did not converge at lambda = {lambda_:.6g}. Try a larger lambda."
+                )
+        return [minimum.point for minimum in minima]
 
-    def _cautious(self, hessian: Floats, caution: float) -> Floats:
-        """After a failed step the Hessian is that of a bad point, so caution also adds to its diagonal."""
-        table, gain = self.problem.blocks.table, self.problem.smooth.gain
-        usable = np.nan_to_num(hessian, nan=0, posinf=0, neginf=0) if caution < 16 else np.zeros_like(hessian)
-        return caution * usable + np.diag(gain * table[SPREAD] ** 2 * (1e-12 + (caution - 1) * 1e-3))
 
-    def _minimum(
-        self, hessian: Floats, gradient: Floats, point: Floats, lambda_: float, tolerance: float
-    ) -> Floats:
-        """Of the penalty and the quadratic that has this gradient at the point."""
-        problem, order = self.problem, np.arange(len(point))
-        if not len(point):
-            return point
-        smooth = replace(problem.smooth, x=hessian.T, offset=gradient - hessian @ point)
+def _ends_path(fit: Point, stopping: Stopping) -> bool:
+    return fit.value / 2 < stopping.least_loss or int(np.count_nonzero(fit.theta)) > stopping.most_nonzero
+
+
+@dataclass(frozen=True, eq=False)
+class _ProximalNewton(Objective):
+    """The deviance plus twice the penalty at one λ. Its `tolerance` is that of the KKT conditions."""
+
+    design: Design
+    problem: PathProblem
+    lambda_: float
+
+    def at(self, theta: Floats) -> Point:
+        return _pass(self.design, self.problem, theta[None])[0]
+
+    def step(self, here: Point, damping: float) -> Step:
+        problem = self.problem
+        if not problem.size:
+            return Step(np.zeros(0))
+        # A borrowed Hessian may be that of a point that overflowed, so damping also adds to the diagonal.
+        usual_diagonal = problem.loss.curvature_scale * problem.blocks.table[COLUMN_NORM] ** 2
+        hessian = np.diag(usual_diagonal * (1e-12 + 1e-3 * damping))
+        if np.isfinite(here.information).all():
+            hessian += (1 + damping) * here.information
+
         model = replace(
-            problem, smooth=smooth, blocks=problem.blocks._replace(columns=order, equations=0 * order)
+            problem,
+            loss=replace(problem.loss, x=hessian.T, offset=-here.score - hessian @ here.theta),
+            blocks=problem.blocks._replace(
+                columns=np.arange(problem.size), equations=np.zeros(problem.size, np.int64)
+            ),
         )
-        return descent(model, np.array([lambda_]), Goal(tolerance), point).points.slopes[0]
+        minimum = run_kernel(model, np.array([self.lambda_]), Stopping(self.tolerance), here.theta)
+        change = minimum.points.slopes[0] - here.theta
+        # At the model's minimum the penalty's slope is score − hessian · change, which bounds its rise.
+        return Step(change, 2 * float(change @ (here.score - MOST_CURVATURE * hessian @ change)))
 
-    def _pass(self, points: Floats, lenders: Ints) -> tuple[Floats, Floats, Floats]:
-        """The loss and gradient at each point, and the Hessian at some."""
-        design, predictors = self.design, self.design.family.predictors
-        models, solved = (
-            self.problem.coefficients(points_of(np.arange(points.shape[1]), points)),
-            design.intercepts,
-        )
-        values, scores, hessians = design.total(
-            partial(_sums, design.families(models), models, solved, lenders)
-        )
-        # A family's parameters run predictor by predictor, and a point's column by column.
-        order = np.append(range(solved), np.arange(solved, points.shape[1]).reshape(predictors, -1).T).astype(
-            int
-        )
-        return values, -scores[:, order], hessians[:, order[:, None], order]
+    def is_converged(self, here: Point, change: Floats, decrement: float, last_decrement: float) -> bool:
+        return not change.any()
+
+
+def _pass(design: Design, problem: PathProblem, thetas: Floats) -> list[Point]:
+    """Return the deviance and score at each row of `thetas`, with its own Hessian or a neighbour's."""
+    count, size = thetas.shape
+    affordable = max(FEWEST_HESSIANS, int(CHEAP_HESSIANS / design.n / (size + 1) ** 2))
+    n_hessians = min(count, affordable)
+    # The fits are cut into equal runs, and each run uses the Hessian at its middle.
+    lenders = ((np.arange(n_hessians) + 0.5) * count / n_hessians).astype(int)
+    models = problem.coefficients(points_of(np.arange(size), thetas))
+    sums = partial(_sums, design.families(models), models, design.intercepts, lenders)
+    deviances, scores, hessians = design.total(sums)
+
+    # A family's parameters run predictor by predictor, and the kernel's column by column.
+    slopes = np.arange(design.intercepts, size).reshape(design.family.predictors, -1)
+    order = np.concatenate([np.arange(design.intercepts), slopes.T.ravel()])
+    hessians = hessians[:, order[:, None], order]
+    return [
+        Point(thetas[at], float(deviances[at]), scores[at, order], hessians[at * n_hessians // count])
+        for at in range(count)
+    ]
 
 
 def _sums(
     families: Sequence[Family], models: Coefficients, intercepts: int, lenders: Ints, rows: Rows
 ) -> tuple[Floats, Floats, Floats]:
-    predictors, size = rows.family.predictors, len(rows.y)
-    step = max(BLOCK_CELLS // 4 // (len(models.columns) + 1), 8 * len(models.columns))
+    """Return one part's share of each model's deviance and score, and of the lenders' Hessians."""
+    predictors = rows.family.predictors
+    height = len(rows.y)
+    block_height = max(BLOCK_CELLS // 4 // (len(models.columns) + 1), 8 * len(models.columns))
 
     def of_block(start: int) -> tuple[Floats, Floats, Floats]:
-        block = rows.take(np.arange(start, min(start + step, size)), rows.unit)
-        x, losses = (
-            block.dense(models.columns).T,
-            {family: family.loss(block.observed) for family in set(families)},
-        )
+        block = rows.take(np.arange(start, min(start + block_height, height)), rows.unit)
+        x = block.dense(models.columns).T
+        losses = {family: family.loss(block.observed) for family in set(families)}
+        deviances = []
+        scores = []
+        hessians = []
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
             etas = (eta for batch in block.links(models) for eta in batch)
-            values, scores, hessians = [], [], []
             for at, (family, eta) in enumerate(zip(families, etas, strict=True)):
-                found = losses[family].derivatives(eta)
-                values.append(found.deviance / 2)
-                scores.append(score(found, x, intercepts, predictors))
-                hessians += [
-                    information(losses[family], found, x, intercepts, predictors)
-                    for _ in lenders[lenders == at]
-                ]
-        return np.array(values), np.array(scores), np.array(hessians)
+                derivatives = losses[family].derivatives(eta)
+                deviances.append(derivatives.deviance)
+                scores.append(score(derivatives, x, intercepts, predictors))
+                if at in lenders:
+                    hessians.append(information(losses[family], derivatives, x, intercepts, predictors))
+        return np.array(deviances), np.array(scores), np.array(hessians)
 
-    return added([of_block(start) for start in range(0, size, step)])
+    return added([of_block(start) for start in range(0, height, block_height)])

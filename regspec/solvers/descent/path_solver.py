@@ -1,4 +1,4 @@
-"""Solutions of one penalty on one set of rows, at any λ."""
+"""Finds the solutions of one penalty on one set of rows, at any λ, by the path kernel."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,202 +6,194 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.problem.penalty import Penalty
+from regspec.problem.penalty import Penalty, null_curvature
 from regspec.runtime.caching import cached_property
 from regspec.solvers.descent import grid
-from regspec.solvers.descent.problem import Points, Problem, points_of, problem_of, symmetric
-from regspec.solvers.descent.smooth import smooth_of
-from regspec.solvers.descent.solver import ENDLESS, Goal, descent
-from regspec.solvers.kernels.working_set import LASSO, RIDGE
+from regspec.solvers.descent.driver import HUGE_LAMBDA, Stopping, run_kernel
+from regspec.solvers.descent.kernel_loss import kernel_loss
+from regspec.solvers.descent.problem import PathProblem, Points, path_problem, summing_to_zero
+from regspec.solvers.descent.segment import Segment, WarmStart
+from regspec.solvers.kernels.path.working_set import COLUMN_NORM, LASSO, RIDGE
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Solution
 
-# A λ, and the solver's point there as its non-zero entries and their values.
-Warm = tuple[float, Ints, Floats]
-# The largest λ comes from the empty model's gradient, so that is solved nearly to rounding.
-EMPTY_GOAL = Goal(1e-12, 1e-9)
+# The largest λ comes from the empty model's gradient, so that model is solved nearly to rounding.
+EMPTY_STOPPING = Stopping(1e-12, 1e-9)
+# A path has reached the noise once a column with a z statistic this large can enter.
+NOISE_Z = 1.0
 
 
-class Empty(NamedTuple):
-    """The fit of the unpenalised columns alone."""
+class EmptyFit(NamedTuple):
+    """The fit at λ = ∞, which has only the intercepts and the unpenalised columns."""
 
     point: Floats
-    value: float
-    gradient: Floats  # right for the penalised entries
-
-
-@dataclass(frozen=True, eq=False)
-class Stretch:
-    """Solutions along a path, by falling λ."""
-
-    lambdas: Floats
-    coefficients: Coefficients
-    deviances: Floats
-    points: Points  # in the solver's own columns, from which it can carry on
-
-    @cached_property
-    def sizes(self) -> Ints:
-        return self.coefficients.used.sum(axis=1)
-
-    def take(self, models: Ints) -> "Stretch":
-        parts = self.lambdas[models], self.coefficients.take(models), self.deviances[models]
-        return Stretch(*parts, self.points.take(models))
-
-    def warm(self, index: int) -> Warm:
-        return float(self.lambdas[index]), self.points.columns, self.points.slopes[index]
-
-    @staticmethod
-    def stacked(parts: "list[Stretch]") -> "Stretch":
-        if len(parts) == 1:
-            return parts[0]
-        return Stretch(
-            np.concatenate([part.lambdas for part in parts]),
-            Coefficients.stacked([part.coefficients for part in parts]),
-            np.concatenate([part.deviances for part in parts]),
-            Coefficients.stacked([part.points for part in parts]),
-        )
-
-    @staticmethod
-    def direct(lambdas: Floats, coefficients: Coefficients, deviances: Floats) -> "Stretch":
-        """Solutions that did not come from the path kernel."""
-        nothing = points_of(np.empty(0, np.int64), np.empty((len(lambdas), 0)))
-        return Stretch(lambdas, coefficients, deviances, nothing)
+    loss: float
+    gradient: Floats  # of the loss. Only the penalised coefficients' elements are filled in properly
 
 
 def unpenalised(design: Design, columns: Ints) -> Solution:
-    """The fit of these columns and the kept ones."""
+    """Return the unpenalised fit of these columns and the kept ones."""
     return fit_columns(design, np.union1d(columns, np.flatnonzero(design.layout.kept_columns)))
 
 
 @dataclass(eq=False)
 class PathSolver:
-    """For a design that is in memory, or is least squares."""
+    """The solver for a design that is in memory, or whose loss is least squares."""
 
     design: Design
     penalty: Penalty
-    known_top: float | None = None  # `top`, or a value near it
-    source: tuple[Design, Split] | None = None  # where the design is a training set
+    known_lambda_max: float | None = None  # `lambda_max` or a value near it, which saves finding it
+    source: tuple[Design, Split] | None = None  # for a training set: the whole sample, and the split
 
-    @cached_property
-    def problem(self) -> Problem:
-        whole, held = (self.source[0], self.source[1].held_rows) if self.source else (self.design, None)
-        return problem_of(
-            self.design, self.penalty, smooth_of(whole, self.design, held, self.penalty.grouped)
-        )
+    def solve(self, lambdas: Floats, stopping: Stopping, warm: WarmStart | None = None) -> Segment:
+        """Return the solutions at some falling λ, which may start at ∞ and end at 0.
 
-    @cached_property
-    def is_ridge(self) -> bool:
-        """Whether ridge's own solvers apply."""
-        if self.penalty.alpha or self.design.layout.signs.any():
+        Each meets the KKT conditions to the tolerance of `stopping`, unless its deviance is NaN. There is one
+        for every λ, unless `stopping` ends the path early. `warm` is a solution at a nearby λ.
+        """
+        between = lambdas[(lambdas > 0) & (lambdas < np.inf)]
+        parts = []
+        if lambdas[0] == np.inf:
+            parts.append(self._limit_as_segment(np.inf))
+        if len(between):
+            parts.append(self._solve_between(between, stopping, warm))
+        if lambdas[-1] == 0:
+            parts.append(self._limit_as_segment(0.0))
+        return Segment.stacked(parts)
+
+    def at_limit(self, lambda_: float) -> Solution:
+        """Return the fit at a λ of 0 or ∞, neither of which has a penalty."""
+        if lambda_ == np.inf:
+            return unpenalised(self.design, np.arange(0))
+        return unpenalised(self.design, self._candidate_columns)
+
+    def penalty_of(self, segment: Segment) -> float:
+        """Return α Σ|β| + (1 − α) Σβ² for a segment's first solution, under a penalty of the form `sum`.
+
+        That solution's λ must not be 0 or ∞.
+        """
+        table = self.problem.blocks.table
+        norms = self.problem.block_norms(segment.points.dense(self.problem.size)[0])
+        total = float(table[LASSO] @ norms + table[RIDGE] @ norms**2 / 2)
+        return total / self.design.weight / self.penalty.per_row(self.design)
+
+    def ends_above_noise(self, segment: Segment) -> bool:
+        """Say whether a segment's last λ still shuts out columns that stand clear of the residual noise.
+
+        A grid is a fixed share of `lambda_max`, which the strongest term sets. So a very strong term can make
+        it end, or explain nearly all the deviance, before the weaker real terms have had a chance to enter.
+        """
+        design = self.design
+        lambda_ = segment.lambdas[-1]
+        size = segment.sizes[-1]
+        # Where the family can fit any rows exactly, a small deviance means separation and not little noise.
+        if design.family.interpolates or not grid.SMALLEST_SHARE * self.lambda_max < lambda_ < np.inf:
             return False
-        from regspec.solvers.ridge.path import has_hessian
+        if size >= min(len(self._candidate_columns), design.n / 2):
+            return False
+        table = self.problem.blocks.table
+        penalised = table[:, table[LASSO] > 0]
+        dispersion = (segment.deviances[-1] - self.least_deviance) / (design.n - size)
+        if not dispersion > 0 or not penalised.size:
+            return False
+        # The gradient of a column that is unrelated to the response has this error for each unit of its norm.
+        standard_error = np.sqrt(dispersion * null_curvature(design))
+        threshold = lambda_ * np.median(penalised[LASSO] / penalised[COLUMN_NORM])
+        return bool(threshold > NOISE_Z * standard_error)
 
-        return has_hessian(self.design)
+    @cached_property
+    def problem(self) -> PathProblem:
+        """The loss and the penalty, as the kernel takes them."""
+        whole = self.source[0] if self.source else self.design
+        held = self.source[1].held_rows if self.source else None
+        loss = kernel_loss(whole, self.design, held, self.penalty.grouped)
+        return path_problem(self.design, self.penalty, loss)
 
     @property
     def wide(self) -> bool:
-        """Whether there are fewer rows than columns, leaving aside those that a sparse pilot has dropped."""
-        design, pilot = self.design, self.penalty.pilot
-        if pilot is None:
-            return design.n < design.p
-        return bool(
-            design.n < np.count_nonzero(pilot[design.layout.term_of] if self.penalty.grouped else pilot)
-        )
+        """Whether there are fewer rows than columns that could enter."""
+        return self.design.n < len(self._candidate_columns)
 
     @property
-    def rung(self) -> float:
-        """The longest step in λ, as a ratio. A concave penalty has several minima, and the automatic grid's
-        steps keep to the one on its path."""
-        return grid.automatic_step(self.wide) if self.penalty.concavity else grid.RUNG
+    def longest_stride(self) -> float:
+        """The least ratio of one λ to the last that the kernel is asked to take in one go."""
+        if self.penalty.concavity:
+            # Such a penalty has several minima, and short strides keep to the one on the automatic path.
+            return grid.automatic_ratio(self.wide)
+        return grid.WARM_START_RATIO
 
     @cached_property
-    def top(self) -> float:
-        """The λ from which all penalised coefficients are 0."""
+    def lambda_max(self) -> float:
+        """The least λ at which all penalised coefficients are 0."""
         if not self.penalty.alpha:
             return np.inf
-        return (
-            grid.largest_lambda(self.problem, self.empty.gradient)
-            if self.known_top is None
-            else self.known_top
-        )
+        if self.known_lambda_max is not None:
+            return self.known_lambda_max
+        return grid.lambda_max(self.problem, self.empty.gradient)
 
     @cached_property
-    def empty(self) -> Empty:
-        problem, smooth, blocks = self.problem, self.problem.smooth, self.problem.blocks
-        free = np.flatnonzero(blocks.table[LASSO] + blocks.table[RIDGE] == 0)
-        points, values, residual = descent(problem, np.array([ENDLESS]), EMPTY_GOAL, problem.cold(), free)
-        if residual is not None:
-            # The sum comes last, where EVERY_EQUATION finds it.
-            sums = [residual.sum(axis=0)] if len(residual) > 1 else []
-            gradient = -(np.array([*residual, *sums]) @ smooth.x)
+    def empty(self) -> EmptyFit:
+        """The fit at λ = ∞, with its gradient."""
+        problem = self.problem
+        loss = problem.loss
+        blocks = problem.blocks
+        only = np.flatnonzero(problem.is_unpenalised)
+        fit = run_kernel(problem, np.array([HUGE_LAMBDA]), EMPTY_STOPPING, problem.null_point(), only)
+        if fit.residual is None:
+            used = loss.x[:, blocks.columns[fit.points.columns]]
+            by_equation = (loss.offset + used @ fit.points.slopes[0])[None]
+        elif len(fit.residual) == 1:
+            by_equation = -(fit.residual @ loss.x)
         else:
-            gradient = (smooth.offset + smooth.x[:, blocks.columns[points.columns]] @ points.slopes[0])[None]
-        # The column of ones may not be in x.
-        gradient = np.column_stack([gradient, np.zeros(len(gradient))])[blocks.equations, blocks.columns]
-        return Empty(points.dense(problem.count)[0], float(values[0]), gradient)
+            # The sum over equations comes last, where the index EVERY_EQUATION finds it.
+            by_equation = -(np.vstack([fit.residual, fit.residual.sum(axis=0)]) @ loss.x)
+        # The intercepts' column of ones may not be in x, so it gets a last column of zeros.
+        by_equation = np.column_stack([by_equation, np.zeros(len(by_equation))])
+        gradient = by_equation[blocks.equations, blocks.columns]
+        return EmptyFit(fit.points.dense(problem.size)[0], float(fit.losses[0]), gradient)
 
     @property
     def least_deviance(self) -> float:
-        """That of a perfect fit."""
-        return (
-            0.0 if self.is_ridge or not self.problem.smooth.loss else self.problem.smooth.loss.least_deviance
-        )
+        """The deviance of a perfect fit."""
+        loss = self.problem.loss.over_rows
+        return loss.least_deviance if loss else 0.0
 
-    def at_end(self, lambda_: float) -> Solution:
-        """The fit at a λ of 0 or ∞."""
-        columns, pilot = np.arange(self.design.p if lambda_ == 0 else 0), self.penalty.pilot
-        if pilot is not None:
-            columns = columns[
-                pilot[self.design.layout.term_of[columns] if self.penalty.grouped else columns] > 0
-            ]
-        return unpenalised(self.design, columns)
+    @cached_property
+    def _candidate_columns(self) -> Ints:
+        """All the columns, except those that an adaptive penalty's pilot fit has set to 0."""
+        pilot = self.penalty.pilot
+        if pilot is None:
+            return np.arange(self.design.p)
+        return np.flatnonzero(pilot[self.design.layout.term_of] if self.penalty.grouped else pilot)
 
-    def solve(self, lambdas: Floats, goal: Goal, warm: Warm | None = None) -> Stretch:
-        """At falling λ, which may start at ∞ and end at 0. Only `goal` can make the result shorter."""
-        first, stop = int(lambdas[0] == np.inf), len(lambdas) - int(lambdas[-1] == 0)
-        parts = [self._end(np.inf) for _ in lambdas[:first]]
-        if stop > first:
-            parts.append(self._between(lambdas[first:stop], goal, warm))
-        return Stretch.stacked(parts + [self._end(0.0) for _ in lambdas[stop:]])
+    def _limit_as_segment(self, lambda_: float) -> Segment:
+        solution = self.at_limit(lambda_)
+        models = summing_to_zero(self.design.model, solution.coefficients)
+        return Segment.without_points(np.array([lambda_]), models, np.array([solution.deviance]))
 
-    def _end(self, lambda_: float) -> Stretch:
-        solution = self.at_end(lambda_)
-        models = symmetric(self.design.model, solution.coefficients)
-        return Stretch.direct(np.array([lambda_]), models, np.array([solution.deviance]))
-
-    def _between(self, lambdas: Floats, goal: Goal, warm: Warm | None) -> Stretch:
-        if self.is_ridge:
-            from regspec.solvers.ridge.path import ridge_path
-
-            return Stretch.direct(lambdas, *ridge_path(self.design, self.penalty, lambdas, goal.tolerance))
-        problem, start = self.problem, self.problem.cold()
-        if warm and len(warm[1]):
-            start[warm[1]] = warm[2]
-        elif self.known_top is None or self.design.layout.kept.any():
+    def _solve_between(self, lambdas: Floats, stopping: Stopping, warm: WarmStart | None) -> Segment:
+        """Do the work of `solve` for λ that are positive and finite."""
+        problem = self.problem
+        start = problem.null_point()
+        if warm and len(warm.coefficients):
+            start[warm.coefficients] = warm.values
+        elif self.known_lambda_max is None or self.design.layout.kept.any():
             # Kept terms that separate a training set are then at their limit from the first λ on.
             start = self.empty.point
-        rungs, wanted = grid.ladder(self.top, warm[0] if warm else np.inf, lambdas, self.rung)
-        points, values = self._descend(rungs, goal, start)
-        if len(rungs) > len(lambdas):
-            wanted = wanted[wanted < len(values)]
-            points, values = points.take(wanted), values[wanted]
-        return Stretch(
-            lambdas[: len(values)], problem.coefficients(points), problem.deviances(values), points
+        start_lambda = warm.lambda_ if warm else np.inf
+        largest = self.lambda_max if self.penalty.alpha else grid.ridge_start(problem)
+        visited, wanted = grid.with_gaps_filled(lambdas, largest, start_lambda, self.longest_stride)
+        points, losses = self._minimise(visited, stopping, start)
+        if len(visited) > len(lambdas):
+            wanted = wanted[wanted < len(losses)]
+            points = points.take(wanted)
+            losses = losses[wanted]
+        return Segment(
+            lambdas[: len(losses)], problem.coefficients(points), problem.deviances(losses), points
         )
 
-    def _descend(self, lambdas: Floats, goal: Goal, start: Floats) -> tuple[Points, Floats]:
-        """The solutions, and their losses."""
-        return descent(self.problem, lambdas, goal, start)[:2]
-
-    def penalty_of(self, stretch: Stretch) -> float:
-        """α Σ|β| + (1 − α) Σβ² for the first of the solutions, under the form `sum`. Its λ is not 0 or ∞."""
-        design, penalty = self.design, self.penalty
-        if self.is_ridge:
-            total = (stretch.coefficients.dense(design.p)[0] ** 2 @ penalty.weights(design).ridge).sum() / 2
-        else:
-            table = self.problem.blocks.table
-            lengths = self.problem.lengths(stretch.points.dense(self.problem.count)[0])
-            total = (table[LASSO] @ lengths + table[RIDGE] @ lengths**2 / 2) / design.weight
-        return float(total) / penalty.per_row(design)
+    def _minimise(self, lambdas: Floats, stopping: Stopping, start: Floats) -> tuple[Points, Floats]:
+        """Return the solutions at these λ, and their losses."""
+        result = run_kernel(self.problem, lambdas, stopping, start)
+        return result.points, result.losses

@@ -1,10 +1,12 @@
-"""A smooth loss and a penalty, over blocks of coefficients.
+"""Joins a loss and a penalty into the problem that the path kernel solves, and reads its answers back.
 
-A point is a vector with an entry for each coefficient that can move: the intercepts, and then each column's
-slopes in turn.
+The kernel sees one long vector of coefficients, called a *point*: the intercepts, and then each usable
+column's slopes in turn. It is cut into *blocks*, on whose norms the penalty acts. A block is one coefficient
+or, under a grouped penalty, all those of a term. The kernel's loss is a sum and not a mean, so the penalty's
+weights are multiplied by the total weight of the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -14,152 +16,247 @@ from regspec.errors import DataError, listing
 from regspec.families.loss import EVERY_EQUATION
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model
-from regspec.problem.penalty import Concavity, Penalty
-from regspec.solvers.descent.smooth import Smooth
+from regspec.problem.layout import Layout
+from regspec.problem.penalty import Concavity, Penalty, PenaltyWeights
+from regspec.problem.rows import Rows
+from regspec.solvers.descent.kernel_loss import KernelLoss
 from regspec.solvers.descent.whitening import Whitening
-from regspec.solvers.kernels.working_set import CONCAVITY, DAMPING, GAUGE, LASSO, RIDGE, SIGN, SPREAD, Blocks
+from regspec.solvers.kernels.path.constants import LEAST_CURVATURE
+from regspec.solvers.kernels.path.working_set import (
+    COLUMN_NORM,
+    CONCAVITY,
+    DAMPING,
+    KKT_UNIT,
+    LASSO,
+    RIDGE,
+    SIGN,
+    TABLE_ROWS,
+    Blocks,
+)
+from regspec.solvers.likelihood.unpenalised import estimable
 
-# An intercept's violation passes into each column's, times its tilt. It may add this share.
+# An error in an intercept's gradient passes into each column's, times the column's mean. The intercept is
+# solved closely enough to add no more than this share of the tolerance.
 INTERCEPT_SHARE = 0.1
-# Unpenalised columns can separate a training set, which leaves the loss flat along them. Steps stay short
-# by taking their curvature to be at least this share of their squares. The optimum is unchanged.
-LEAST_CURVATURE = 1e-7
 
-# Several points, stored for the entries that any of them uses. `intercepts` is not used.
+# Several points. `columns` lists the coefficients that any of them uses, and `intercepts` is not used.
 Points: TypeAlias = Coefficients
 
 
-def points_of(entries: Ints, values: Floats) -> Points:
-    return Points(np.zeros(len(values)), entries, values)
+def points_of(coefficients: Ints, values: Floats) -> Points:
+    """Return a point for each row of `values`, with those values for these coefficients and 0 for others."""
+    return Points(np.zeros(len(values)), coefficients, values)
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class PathProblem:
     model: Model
-    smooth: Smooth
+    loss: KernelLoss
     blocks: Blocks
     concavity: Concavity | None
-    least_gauge: float  # for each unit of spread
-    unbounded: bool  # whether the penalty may fail to keep the coefficients finite
+    least_kkt_unit: float  # the least among the blocks, for a column of norm 1
+    may_diverge: bool  # whether the penalty may fail to keep the coefficients finite
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
+        """The number of coefficients in a point."""
         return len(self.blocks.columns)
 
     @property
     def grouped(self) -> bool:
         """Whether any block has several coefficients."""
-        return len(self.blocks.starts) <= self.count
+        return len(self.blocks.starts) - 1 < self.size
 
-    def cold(self) -> Floats:
-        point = np.zeros(self.count)
-        point[: len(self.smooth.intercepts)] = self.smooth.intercepts
+    @property
+    def is_unpenalised(self) -> Bools:
+        """For each block, whether it has neither a lasso nor a ridge weight."""
+        return self.blocks.table[LASSO] + self.blocks.table[RIDGE] == 0
+
+    def null_point(self) -> Floats:
+        """Return the point of the model that has only intercepts."""
+        point = np.zeros(self.size)
+        point[: len(self.loss.intercepts)] = self.loss.intercepts
         return point
 
-    def lengths(self, vector: Floats) -> Floats:
-        """The norm of each block."""
-        return (
-            np.sqrt(np.add.reduceat(vector**2, self.blocks.starts[:-1])) if self.grouped else np.abs(vector)
-        )
+    def block_norms(self, vector: Floats) -> Floats:
+        """Return the norm of each block of a point or a gradient."""
+        if self.grouped:
+            return np.sqrt(np.add.reduceat(vector**2, self.blocks.starts[:-1]))
+        return np.abs(vector)
 
-    def deviances(self, values: Floats) -> Floats:
-        """From the kernel's losses."""
-        return np.maximum(self.smooth.constant + 2 * values, 0)
+    def deviances(self, losses: Floats) -> Floats:
+        """Return the deviances that the kernel's losses stand for."""
+        return np.maximum(self.loss.constant + 2 * losses, 0)
 
-    def unpenalised(self) -> "Problem":
-        """With the signs alone. Each block must have one coefficient."""
+    def without_penalty(self) -> "PathProblem":
+        """Return the problem with no penalty, but with its signs. Each block must have one coefficient."""
         table = self.blocks.table.copy()
         table[[LASSO, RIDGE, CONCAVITY]] = 0
-        blocks, unbounded = self.blocks._replace(table=table), not self.model.family.quadratic
-        table[DAMPING] = LEAST_CURVATURE * self.smooth.gain * table[SPREAD] ** 2 * unbounded
-        return Problem(self.model, self.smooth, blocks, None, self.least_gauge, unbounded)
+        may_diverge = not self.model.family.quadratic
+        if may_diverge:
+            table[DAMPING] = _damping(self.loss, table)
+        return replace(
+            self, blocks=self.blocks._replace(table=table), concavity=None, may_diverge=may_diverge
+        )
 
     def coefficients(self, points: Points) -> Coefficients:
-        """The entries of `points` must rise."""
-        smooth, family, solved = self.smooth, self.model.family, len(self.smooth.intercepts)
-        first = int(points.columns.searchsorted(solved)) if solved else 0
-        entries, slopes = points.columns[first:], points.slopes[:, first:]
-        intercepts, columns = (
-            np.full((len(points), family.equations), smooth.origin),
-            self.blocks.columns[entries],
-        )
-        if first:
-            intercepts[:, points.columns[:first]] += points.slopes[:, :first]
+        """Return the models on the design's own columns, for points that list coefficients in order."""
+        loss = self.loss
+        family = self.model.family
+        intercepts = np.full((len(points), family.equations), loss.response_mean)
+        first_slope = 0
+        if loss.intercepts:
+            first_slope = int(points.columns.searchsorted(len(loss.intercepts)))
+            intercepts[:, points.columns[:first_slope]] += points.slopes[:, :first_slope]
+
+        listed = points.columns[first_slope:]
+        columns = self.blocks.columns[listed]
+        slopes = points.slopes[:, first_slope:]
         if family.predictors > 1:
             columns, places = np.unique(columns, return_inverse=True)
-            slopes = np.zeros((len(points), family.predictors, len(columns)))
-            slopes[:, self.blocks.equations[entries], places] = points.slopes[:, first:]
-        if smooth.centre is not None:
-            intercepts -= (slopes @ smooth.centre[columns]).reshape(len(points), -1)
+            by_predictor = np.zeros((len(points), family.predictors, len(columns)))
+            by_predictor[:, self.blocks.equations[listed], places] = slopes
+            slopes = by_predictor
+        if loss.column_means is not None:
+            intercepts -= (slopes @ loss.column_means[columns]).reshape(len(points), -1)
+
         models = self.model.coefficients(intercepts, columns, slopes)
-        models = smooth.whitening.restored(models) if smooth.whitening else models
-        return symmetric(self.model, models, self.model.layout.kept_columns)
+        if loss.whitening:
+            models = loss.whitening.restored(models)
+        # Under plain ridge every column's slopes sum to 0 at the optimum, so this only removes an error.
+        plain_ridge = family.predictors > 1 and not self.blocks.table[[LASSO, SIGN]].any()
+        return summing_to_zero(self.model, models, plain_ridge or self.model.layout.kept_columns)
 
 
-def symmetric(model: Model, models: Coefficients, unpenalised: Bools | bool = True) -> Coefficients:
-    """With several predictors a constant added to all changes nothing, so unpenalised ones sum to 0."""
+def summing_to_zero(model: Model, models: Coefficients, unpenalised: Bools | bool = True) -> Coefficients:
+    """Return the same fits, with the intercepts and unpenalised slopes summing to 0 over the classes.
+
+    Adding a constant to every class's coefficient changes no prediction, so only a penalty or a convention
+    can settle it. Models with one linear predictor are returned as they are.
+    """
     if model.family.predictors == 1:
         return models
-    free = np.broadcast_to(unpenalised, len(model.unit))[models.columns]
-    slopes = models.slopes - models.slopes.mean(axis=1, keepdims=True) * free
-    level = model.in_original_units(Coefficients(models.intercepts, models.columns, slopes)).intercepts
-    return Coefficients(models.intercepts - level.mean(axis=1, keepdims=True), models.columns, slopes)
+    is_unpenalised = np.broadcast_to(unpenalised, len(model.unit))[models.columns]
+    slopes = models.slopes - np.where(is_unpenalised, models.slopes.mean(axis=1, keepdims=True), 0.0)
+    # It is the intercepts that users see, in the columns' original units, that should sum to 0.
+    shown = model.in_original_units(Coefficients(models.intercepts, models.columns, slopes)).intercepts
+    return Coefficients(models.intercepts - shown.mean(axis=1, keepdims=True), models.columns, slopes)
 
 
-def problem_of(design: Design, penalty: Penalty, smooth: Smooth) -> Problem:
-    family, whitening, weight, solved = design.family, smooth.whitening, design.weight, len(smooth.intercepts)
-    weights = penalty.weights(design, smooth.spread, whitening.term_of if whitening else None)
-    spread = smooth.spread[:-1]
-    table: Floats = np.zeros((7, len(spread)))
-    table[LASSO], table[RIDGE], table[CONCAVITY] = weights.lasso, weights.ridge, weights.concavity
-    table[GAUGE] = weights.gauge * np.minimum(weights.scale, spread)
-    table *= weight
-    table[SIGN], table[SPREAD] = weights.signs, weight**0.5 * spread
+def path_problem(design: Design, penalty: Penalty, loss: KernelLoss) -> PathProblem:
+    """Return the problem of minimising a design's loss plus a penalty."""
+    family = design.family
+    weights = penalty.weights(design, loss.spread, loss.whitening.term_of if loss.whitening else None)
+    if penalty.alpha == 0 and isinstance(design, Rows):
+        weights = replace(weights, usable=weights.usable & ~aliased_kept_columns(design))
+    blocks = _slope_blocks(design, loss, weights)
+    if loss.intercepts:
+        blocks = _with_intercepts(blocks, design, loss, weights)
+
+    table = blocks.table
+    may_diverge = bool(penalty.concavity) and penalty.alpha == 1 and not family.quadratic
+    if may_diverge:
+        table[DAMPING] = _damping(loss, table)
+    elif not family.quadratic and not _is_strictly_convex(design, penalty):
+        table[DAMPING] = np.where(table[LASSO] + table[RIDGE] == 0, _damping(loss, table), 0.0)
+    least_kkt_unit = float((table[KKT_UNIT] / table[COLUMN_NORM]).min(initial=1e300))
+    return PathProblem(design.model, loss, blocks, penalty.concavity, least_kkt_unit, may_diverge)
+
+
+def aliased_kept_columns(rows: Rows) -> Bools:
+    """Return which kept columns of a dense design depend on earlier ones. Ridge leaves those at 0."""
+    aliased = np.zeros(rows.p, bool)
+    kept = np.flatnonzero(rows.layout.kept_columns)
+    if len(kept) > 1 and not rows.sparse:
+        aliased[np.setdiff1d(kept, estimable(rows, kept)[0])] = True
+    return aliased
+
+
+def _is_strictly_convex(design: Design, penalty: Penalty) -> bool:
+    """Say whether ridge acts on all but one intercept. Damping then only slows a nearly separated fit."""
+    return penalty.alpha == 0 and design.family.predictors == 1 and not design.layout.kept.any()
+
+
+def _damping(loss: KernelLoss, table: Floats) -> Floats:
+    """Return the curvature that steps assume for each block, if no penalty is there to keep it finite."""
+    return LEAST_CURVATURE * loss.curvature_scale * table[COLUMN_NORM] ** 2
+
+
+def _slope_blocks(design: Design, loss: KernelLoss, weights: PenaltyWeights) -> Blocks:
+    """Return the blocks of the usable columns' slopes."""
+    family = design.family
+    spread = loss.spread[:-1]
+    by_column: Floats = np.zeros((TABLE_ROWS, len(spread)))
+    by_column[LASSO] = weights.lasso
+    by_column[RIDGE] = weights.ridge
+    by_column[CONCAVITY] = weights.concavity
+    by_column[KKT_UNIT] = weights.kkt_unit * np.minimum(weights.scale, spread)
+    by_column *= design.weight
+    by_column[SIGN] = weights.signs
+    by_column[COLUMN_NORM] = design.weight**0.5 * spread
+
     (columns,) = weights.usable.nonzero()
-    if whitening:
-        columns = columns[np.argsort(whitening.term_of[columns], kind="stable")]
-    shared = family.predictors < family.equations
-    equations = np.full(len(columns), EVERY_EQUATION if shared else 0)
+    if loss.whitening:
+        columns = columns[np.argsort(loss.whitening.term_of[columns], kind="stable")]
     if family.predictors > 1:
-        columns, equations = (
-            columns.repeat(family.predictors),
-            np.tile(range(family.predictors), len(columns)),
-        )
-    if whitening:
-        starts, table = _terms(design, whitening, columns, table)
+        equations = np.tile(range(family.predictors), len(columns))
+        columns = columns.repeat(family.predictors)
     else:
-        starts = np.arange(len(columns) + 1)
-        table = table if len(columns) == len(spread) and family.predictors == 1 else table.take(columns, 1)
-    if solved:
-        own = np.zeros((7, solved))
-        own[GAUGE] = weights.gauge * weight / max(smooth.tilt / INTERCEPT_SHARE, 1) / solved
-        own[SPREAD], order = weight**0.5, np.arange(solved)
-        table, starts = np.concatenate([own, table], axis=1), np.concatenate([order, starts + solved])
-        columns = np.concatenate([np.full(solved, smooth.ones), columns])
-        equations = np.concatenate([order, equations])
-    unbounded = bool(penalty.concavity) and penalty.alpha == 1 and not family.quadratic
-    if not family.quadratic:
-        unpenalised = unbounded | (table[LASSO] + table[RIDGE] == 0)
-        table[DAMPING] = LEAST_CURVATURE * smooth.gain * table[SPREAD] ** 2 * unpenalised
-    least = float((table[GAUGE] / table[SPREAD]).min(initial=1e300))
-    return Problem(
-        design.model, smooth, Blocks(starts, columns, equations, table), penalty.concavity, least, unbounded
-    )
+        equations = np.full(len(columns), EVERY_EQUATION if family.equations > 1 else 0)
+
+    if loss.whitening:
+        starts, table = _term_blocks(design, loss.whitening, columns, by_column)
+        return Blocks(starts, columns, equations, table)
+    one_for_each_column = len(columns) == len(spread) and family.predictors == 1
+    table = by_column if one_for_each_column else by_column.take(columns, axis=1)
+    return Blocks(np.arange(len(columns) + 1), columns, equations, table)
 
 
-def _terms(design: Design, whitening: Whitening, columns: Ints, table: Floats) -> tuple[Ints, Floats]:
-    """The starts and the table of blocks that are whole terms, whose threshold grows as √rank."""
-    term, layout = whitening.term_of[columns], design.layout
-    firsts = np.flatnonzero((np.diff(term, prepend=-1) != 0) | layout.kept[term])
-    starts, table = np.append(firsts, len(columns)), table.take(columns[firsts], 1)
+def _term_blocks(
+    design: Design, whitening: Whitening, columns: Ints, by_column: Floats
+) -> tuple[Ints, Floats]:
+    """Return the starts and the table of blocks that are whole terms. Kept coefficients stay single."""
+    layout = design.layout
+    term_of = whitening.term_of[columns]
+    firsts = np.flatnonzero((np.diff(term_of, prepend=-1) != 0) | layout.kept[term_of])
+    starts = np.append(firsts, len(columns))
+    table = by_column.take(columns[firsts], axis=1)
+    terms = term_of[firsts]
     widths = np.diff(starts)
-    table[LASSO] *= np.sqrt(widths // design.family.predictors - np.isin(term[firsts], whitening.complete))
+
+    # The threshold grows as the root of the term's rank (Yuan and Lin, 2006).
+    ranks = widths // design.family.predictors
+    ranks[np.isin(terms, whitening.with_baseline)] -= 1
+    table[LASSO] *= np.sqrt(ranks)
+
     if layout.term_signs is not None:
-        mixed = np.isin(term[firsts], [t for key, own in layout.margins.items() for t in (key, *own)])
-        mixed = (mixed & ~layout.kept[term[firsts]]) | (widths > 1)
-        if len(signed := term[firsts][mixed & (table[SIGN] != 0)]):
+        refused = terms[((widths > 1) | mixed_by_whitening(layout)[terms]) & (table[SIGN] != 0)]
+        if len(refused):
             raise DataError(
                 "With grouped=true a sign can bound only a term of one coefficient, in no interaction. "
-                f"Take {listing(layout.terms[t] for t in signed)} out of positive= and negative=."
+                f"Take {listing(layout.terms[term] for term in refused)} out of positive= and negative=."
             )
     return starts, table
+
+
+def mixed_by_whitening(layout: Layout) -> Bools:
+    """Return which terms are free and are interactions or their margins, which whitening mixes together."""
+    mixed = np.zeros(len(layout.terms), bool)
+    for interaction, margins in layout.margins.items():
+        mixed[[interaction, *margins]] = True
+    return mixed & ~layout.kept
+
+
+def _with_intercepts(slopes: Blocks, design: Design, loss: KernelLoss, weights: PenaltyWeights) -> Blocks:
+    """Return these blocks after an unpenalised one for each intercept."""
+    count = len(loss.intercepts)
+    table = np.zeros((TABLE_ROWS, count))
+    table[KKT_UNIT] = weights.kkt_unit * design.weight / max(loss.off_centre / INTERCEPT_SHARE, 1) / count
+    table[COLUMN_NORM] = design.weight**0.5
+    numbers = np.arange(count)
+    return Blocks(
+        starts=np.concatenate([numbers, slopes.starts + count]),
+        columns=np.concatenate([np.full(count, loss.ones_column), slopes.columns]),
+        equations=np.concatenate([numbers, slopes.equations]),
+        table=np.concatenate([table, slopes.table], axis=1),
+    )

@@ -1,10 +1,20 @@
-"""New columns for each term, such that the norm of their coefficients is the spread of its contribution."""
+"""Gives each term orthonormal columns, which a grouped penalty needs.
+
+The penalty should act on the standard deviation of a term's contribution to the linear predictor, so that it
+does not depend on how the term is coded (Simon and Tibshirani, 2012). Once a term's columns are uncorrelated
+and have variance 1, or *whitened*, that is simply the norm of its coefficients. An interaction is first
+regressed on its margins, so it is penalised only for what it adds to them. Kept terms are left alone, and so
+are other terms of one column, which the penalty's own weights standardise.
+
+There is a function for each way that a design is held: cross-products, dense rows and sparse rows. In all of
+them, `spread` is the standard deviation of each column, and last of the response.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,165 +30,212 @@ LEAST_VARIANCE = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """The new columns are X × change. A term's columns beyond its rank are 0."""
+    """A change of columns, to X × change + constants. A term's new columns beyond its rank are 0."""
 
     change: Any  # a csc_array
-    term_of: Ints
-    lift: Floats | None = None  # a constant that is added to each new column
-    complete: tuple[int, ...] = ()  # the factors that have one more column than their rank
+    term_of: Ints  # by new column
+    constants: Floats | None = None  # by new column
+    with_baseline: tuple[int, ...] = ()  # the factors that have gained a column for their baseline level
 
     def restored(self, models: Coefficients) -> Coefficients:
-        """The same models, on the design's columns."""
+        """Return models of the new columns as the same models of the design's own."""
         change = self.change[:, models.columns]
         columns = np.unique(change.indices).astype(np.int64)
-        lifted = 0 if self.lift is None else models.slopes @ self.lift[models.columns]
+        intercepts = models.intercepts
+        if self.constants is not None:
+            intercepts = intercepts + models.slopes @ self.constants[models.columns]
         shape = models.slopes.shape[:-1]
         slopes = (change[columns] @ models.slopes.reshape(prod(shape), -1).T).T
-        return Coefficients(models.intercepts + lifted, columns, slopes.reshape(*shape, len(columns)))
+        return Coefficients(intercepts, columns, slopes.reshape(*shape, len(columns)))
 
 
-def _batches(layout: Layout, height: int) -> Iterator[tuple[Ints, int]]:
-    """Terms of one shape, as rows that list their margins' columns and then their own; and their width."""
-    changed = ~layout.kept & (layout.widths > 1)
-    changed[list(layout.margins)] = False
-    shapes: dict[tuple[int, int], Any] = defaultdict(list)
-    for term, margins in layout.margins.items():
-        if not layout.kept[term]:
-            columns = [j for t in (*margins, term) for j in range(layout.starts[t], layout.starts[t + 1])]
-            shapes[len(columns), int(layout.widths[term])].append(columns)
-    for width in np.unique(layout.widths[changed]).tolist():
-        shapes[width, width] = layout.starts[:-1][changed & (layout.widths == width), None] + np.arange(width)
-    for (span, width), lists in shapes.items():
-        step = max(1, BLOCK_CELLS // (span * max(span, height)))
-        for at in range(0, len(lists), step):
-            yield np.array(lists[at : at + step]), width
+class _Batch(NamedTuple):
+    """Several terms of one shape, which are whitened together by stacked matrix operations."""
 
-
-def _orthonormal(covariance: Floats, width: int) -> Floats:
-    """For each matrix, combinations of its columns that are orthonormal, and orthogonal to the margins."""
-    own = covariance[:, -width:, -width:]
-    margins = covariance.shape[1] - width
-    fitted = np.zeros((len(own), 0, width))
-    if margins:
-        inverse = np.linalg.pinv(covariance[:, :margins, :margins], LEAST_VARIANCE, hermitian=True)
-        fitted = inverse @ covariance[:, :margins, margins:]
-        own = own - covariance[:, margins:, :margins] @ fitted
-    variances, directions = np.linalg.eigh(own)
-    directions *= ((variances > LEAST_VARIANCE) / np.sqrt(np.maximum(variances, LEAST_VARIANCE)))[:, None]
-    return np.concatenate([-fitted @ directions, directions], axis=1)
-
-
-def _whitening(
-    layout: Layout, spread: Floats, height: int, covariances: Callable[[Ints], Floats]
-) -> tuple[Whitening, Floats, list[tuple[Ints, Floats]]]:
-    """The whitening, the new spreads, and each batch's columns with their part of the change."""
-    from scipy.sparse import csc_array
-
-    inverse = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 0)
-    spread, unchanged = spread.copy(), np.ones(len(spread) - 1, bool)
-    batches, entries = [], []
-    for columns, width in _batches(layout, height):
-        scale, own = inverse[columns][:, :, None], columns[:, -width:]
-        matrices = scale * _orthonormal(covariances(columns) * scale * scale.transpose(0, 2, 1), width)
-        spread[own], unchanged[own] = matrices.any(axis=1), False
-        batches.append((columns, matrices))
-        entries.append(np.broadcast_arrays(matrices, columns[:, :, None], own[:, None, :]))
-    same = np.flatnonzero(unchanged)
-    entries.append((np.ones(len(same)), same, same))
-    values, rows, places = (
-        np.concatenate([part.ravel() for part in parts]) for parts in zip(*entries, strict=True)
-    )
-    change = csc_array((values, (rows, places)), shape=(len(unchanged),) * 2)
-    return Whitening(change, layout.term_of), spread, batches
+    columns: Ints  # a row for each term: its margins' columns, and then its own
+    matrices: Floats  # a matrix for each term, which turns those columns into its new ones
 
 
 def whitened_products(
     layout: Layout, products: Floats, mean: Floats, spread: Floats
 ) -> tuple[Whitening, Floats, Floats, Floats]:
-    """The whitening, and the cross-products, means and spreads of [X z] in it."""
-    weight = products.diagonal().sum() / ((spread**2).sum() or 1) or 1
+    """Return the whitening, and the new cross-products, means and spreads of the columns and the response."""
+    # Each diagonal element is the rows' total weight times a variance, unless all of them are 0.
+    total_weight = products.diagonal().sum() / (spread**2).sum() if spread.any() else 1.0
 
     def covariances(columns: Ints) -> Floats:
-        return products[columns[:, :, None], columns[:, None, :]] / weight
+        return products[columns[:, :, None], columns[:, None, :]] / total_weight
 
-    whitening, spread, batches = _whitening(layout, spread, 1, covariances)
-    half = _changed(products, batches)
-    return whitening, _changed(half.T, batches), _changed(mean[:, None], batches)[:, 0], spread
+    whitening, spread, batches = _whiten(layout, spread, 1, covariances)
+    products = _changed(_changed(products, batches).T, batches)
+    return whitening, products, _changed(mean[:, None], batches)[:, 0], spread
 
 
 def whitened_rows(
     layout: Layout, x: Floats, shares: Floats, mean: Floats, spread: Floats
 ) -> tuple[Whitening, Floats, Floats]:
-    """The whitening, and the matrix and spreads in it."""
+    """Return the whitening, the new matrix and the new spreads. `shares` are row weights that sum to 1."""
     roots = np.sqrt(shares)
 
     def covariances(columns: Ints) -> Floats:
         block = x.T[columns]
-        block -= mean[columns][:, :, None] * layout.intercept
+        if layout.intercept:
+            block -= mean[columns][:, :, None]
         block *= roots
         return block @ block.transpose(0, 2, 1)
 
-    whitening, spread, batches = _whitening(layout, spread, len(shares), covariances)
+    whitening, spread, batches = _whiten(layout, spread, len(shares), covariances)
     return whitening, _changed(x.T, batches).T, spread
 
 
 def whitened_sparse_rows(
     layout: Layout, x: Matrix, shares: Floats, spread: Floats
 ) -> tuple[Whitening, Matrix, Floats]:
-    """The same, for a csc_array.
+    """Do as `whitened_rows` does, for a csc_array.
 
-    A factor stays sparse by getting a column for every level, its baseline's too. Of the coefficients
-    that then give one fit, the shortest are the centred ones, so the penalty is what it should be.
+    A factor stays sparse by getting a scaled indicator for every level, its baseline too. Many coefficients
+    then give the same fit, but the shortest are the centred ones, so the penalty is still what it should be.
     """
     from scipy import sparse
 
-    roots, mean, p = np.sqrt(shares)[:, None], shares @ x, x.shape[1]
+    height, p = x.shape
+    roots = np.sqrt(shares)[:, None]
+    mean = shares @ x
 
     def covariances(columns: Ints) -> Floats:
-        blocks, centre = (x[:, own] * roots for own in columns), mean[columns][:, :, None] * layout.intercept
-        return np.array([(block.T @ block).toarray() for block in blocks]) - centre * centre.transpose(
-            0, 2, 1
-        )
+        blocks = (x[:, of_term] * roots for of_term in columns)
+        products = np.array([(block.T @ block).toarray() for block in blocks])
+        if layout.intercept:
+            products -= mean[columns][:, :, None] * mean[columns][:, None, :]
+        return products
 
-    wide = np.flatnonzero(~layout.kept & (layout.widths > 1) & layout.intercept).tolist()
-    spans = {term: slice(*layout.starts[term : term + 2]) for term in wide if term not in layout.margins}
-    factors = [term for term, span in spans.items() if _is_factor(x[:, span])]
-    left_alone = replace(layout, kept=layout.kept | np.isin(np.arange(len(layout.kept)), factors))
-    # The new columns of every other term are full, and in this format a number takes twice the room.
-    filled = int(layout.widths[~left_alone.kept & (layout.widths > 1)].sum())
-    require_memory(len(shares), p, 2 * len(shares) * filled)
-    whitening, spread, _ = _whitening(left_alone, spread, len(shares), covariances)
-    scale, lift = np.ones(p), np.zeros(p + len(factors))
-    baselines, changes = [], []
+    # Terms that are not factors are whitened as usual. They become full, at twice the room for each number.
+    factors = _factor_terms(layout, x)
+    left_alone = layout.kept | np.isin(np.arange(len(layout.kept)), factors)
+    full_columns = int(layout.widths[~left_alone & (layout.widths > 1)].sum())
+    require_memory(height, p, 2 * height * full_columns)
+    whitening, spread, _ = _whiten(replace(layout, kept=left_alone), spread, height, covariances)
+
+    # Each level's indicator is divided by the root of its share of the rows. The baselines' come last.
+    scale = np.ones(p)
+    constants = np.zeros(p + len(factors))
+    baseline_columns = []
+    baseline_changes = []
     for at, term in enumerate(factors):
-        span = spans[term]
-        value = x[:, span].max(axis=0).toarray().ravel()
-        per_value = np.divide(1, value, out=np.zeros(len(value)), where=value > 0)
-        baseline = np.bincount(x[:, span].indices, minlength=len(shares)) == 0
-        levels = np.append(mean[span] * per_value, shares @ baseline)
-        usable = (levels > 0) & (np.count_nonzero(levels) > 1)
-        gains = usable / np.sqrt(np.where(usable, levels, 1))
-        scale[span], spread[span], lift[p + at] = gains[:-1] * per_value, usable[:-1], gains[-1]
-        baselines.append(sparse.csc_array(gains[-1] * baseline[:, None]))
+        span = slice(layout.starts[term], layout.starts[term + 1])
+        stored_value = x[:, span].max(axis=0).toarray().ravel()
+        to_indicator = np.divide(1, stored_value, out=np.zeros(len(stored_value)), where=stored_value > 0)
+        in_baseline = np.bincount(x[:, span].indices, minlength=height) == 0
+        level_shares = np.append(mean[span] * to_indicator, shares @ in_baseline)
+        usable = (level_shares > 0) & (np.count_nonzero(level_shares) > 1)
+        level_scales = np.divide(1, np.sqrt(level_shares), out=np.zeros(len(usable)), where=usable)
+        scale[span] = level_scales[:-1] * to_indicator
+        spread[span] = usable[:-1]
+
+        # The baseline's indicator is 1 less the sum of the others.
+        constants[p + at] = level_scales[-1]
         change = np.zeros((p, 1))
-        change[span, 0] = -gains[-1] * per_value
-        changes.append(sparse.csc_array(change))
+        change[span, 0] = -level_scales[-1] * to_indicator
+        baseline_changes.append(sparse.csc_array(change))
+        baseline_columns.append(sparse.csc_array(level_scales[-1] * in_baseline[:, None]))
+
     scaled = (whitening.change * scale).tocsc()
     term_of = np.append(layout.term_of, factors).astype(np.int64)
-    whitening = Whitening(sparse.hstack([scaled, *changes], "csc"), term_of, lift, tuple(factors))
-    return whitening, sparse.hstack([x @ scaled, *baselines], "csc"), np.insert(spread, p, lift[p:] > 0)
+    whitening = Whitening(
+        sparse.hstack([scaled, *baseline_changes], "csc"), term_of, constants, tuple(factors)
+    )
+    new_x = sparse.hstack([x @ scaled, *baseline_columns], "csc")
+    return whitening, new_x, np.insert(spread, p, constants[p:] > 0)
 
 
-def _is_factor(block: Matrix) -> bool:
-    """Whether each row is in one column at most, and each column has one positive value."""
-    firsts = np.repeat(block.indptr[:-1], np.diff(block.indptr))
-    level = (block.data == block.data[firsts]).all() and (block.data > 0).all()
-    return bool(level and np.bincount(block.indices).max(initial=0) <= 1)
+def _factor_terms(layout: Layout, x: Matrix) -> list[int]:
+    """Return the free main effects whose columns are indicators of several levels, beside an intercept."""
+    if not layout.intercept:
+        return []
+    factors = []
+    for term in np.flatnonzero(~layout.kept & (layout.widths > 1)).tolist():
+        block = x[:, layout.starts[term] : layout.starts[term + 1]]
+        first_of_column = np.repeat(block.indptr[:-1], np.diff(block.indptr))
+        one_value_each = (block.data == block.data[first_of_column]).all() and (block.data > 0).all()
+        disjoint = np.bincount(block.indices).max(initial=0) <= 1
+        if one_value_each and disjoint and term not in layout.margins:
+            factors.append(term)
+    return factors
 
 
-def _changed(rows: Floats, batches: list[tuple[Ints, Floats]]) -> Floats:
-    """change′ × rows."""
+def _whiten(
+    layout: Layout, spread: Floats, height: int, covariances: Callable[[Ints], Floats]
+) -> tuple[Whitening, Floats, list[_Batch]]:
+    """Return the whitening, the new spreads, and the same change as batches of small dense matrices.
+
+    `covariances` gives a matrix for each row of column numbers, by reading `height` numbers of each column.
+    """
+    from scipy.sparse import csc_array
+
+    inverse_spread = np.divide(1, spread, out=np.zeros(len(spread)), where=spread > 0)
+    spread = spread.copy()
+    p = len(spread) - 1
+    unchanged = np.ones(p, bool)
+    batches = []
+    entries = []  # of the sparse change, as values, rows and columns
+    for columns, width in _terms_by_shape(layout, height):
+        scale = inverse_spread[columns][:, :, None]
+        correlations = covariances(columns) * scale * scale.transpose(0, 2, 1)
+        matrices = scale * _orthonormalisers(correlations, width)
+        own = columns[:, -width:]
+        spread[own] = matrices.any(axis=1)  # 1, or 0 beyond the term's rank
+        unchanged[own] = False
+        batches.append(_Batch(columns, matrices))
+        entries.append(np.broadcast_arrays(matrices, columns[:, :, None], own[:, None, :]))
+    same = np.flatnonzero(unchanged)
+    entries.append((np.ones(len(same)), same, same))
+    values, old, new = (
+        np.concatenate([part.ravel() for part in parts]) for parts in zip(*entries, strict=True)
+    )
+    return Whitening(csc_array((values, (old, new)), shape=(p, p)), layout.term_of), spread, batches
+
+
+def _terms_by_shape(layout: Layout, height: int) -> Iterator[tuple[Ints, int]]:
+    """Yield the `columns` of each batch of terms that need whitening, and how many are a term's own."""
+    by_shape: dict[tuple[int, int], Any] = defaultdict(list)
+    for term, margins in layout.margins.items():
+        if not layout.kept[term]:
+            columns = [j for t in (*margins, term) for j in range(layout.starts[t], layout.starts[t + 1])]
+            by_shape[len(columns), int(layout.widths[term])].append(columns)
+    wide_main_effect = ~layout.kept & (layout.widths > 1)
+    wide_main_effect[list(layout.margins)] = False
+    for width in np.unique(layout.widths[wide_main_effect]).tolist():
+        firsts = layout.starts[:-1][wide_main_effect & (layout.widths == width)]
+        by_shape[width, width] = firsts[:, None] + np.arange(width)
+
+    for (span, width), terms in by_shape.items():
+        batch_size = max(1, BLOCK_CELLS // (span * max(span, height)))
+        for at in range(0, len(terms), batch_size):
+            yield np.array(terms[at : at + batch_size]), width
+
+
+def _orthonormalisers(correlations: Floats, width: int) -> Floats:
+    """Return, for each correlation matrix, combinations of its columns that are orthonormal.
+
+    They span what the last `width` columns add to the earlier ones, which are the margins.
+    """
+    margins = correlations.shape[1] - width
+    residual = correlations[:, margins:, margins:]
+    on_margins = np.zeros((len(correlations), 0, width))
+    if margins:
+        inverse = np.linalg.pinv(correlations[:, :margins, :margins], LEAST_VARIANCE, hermitian=True)
+        on_margins = inverse @ correlations[:, :margins, margins:]
+        residual = residual - correlations[:, margins:, :margins] @ on_margins
+    variances, directions = np.linalg.eigh(residual)
+    scales = np.where(variances > LEAST_VARIANCE, np.maximum(variances, LEAST_VARIANCE) ** -0.5, 0.0)
+    directions *= scales[:, None]
+    return np.concatenate([-on_margins @ directions, directions], axis=1)
+
+
+def _changed(rows: Floats, batches: list[_Batch]) -> Floats:
+    """Return change′ × rows, for a matrix with a row for each column of the design, and perhaps more."""
     result = np.array(rows, order="C")
     for columns, matrices in batches:
-        result[columns[:, -matrices.shape[2] :]] = matrices.transpose(0, 2, 1) @ rows[columns]
+        own = columns[:, -matrices.shape[2] :]
+        result[own] = matrices.transpose(0, 2, 1) @ rows[columns]
     return result

@@ -1,208 +1,255 @@
-"""The memory that the path kernel works in, and the prices by which it chooses a Hessian."""
+"""Allocates the memory that the path kernel works in, and sets the prices by which it chooses a Hessian.
+
+The fields of each structure are explained where it is defined, in `solvers/kernels/path/`.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Floats, Ints
 from regspec.families.loss import EVERY_EQUATION
 from regspec.solvers.descent.dual import dual_price
-from regspec.solvers.descent.problem import Problem
-from regspec.solvers.descent.smooth import Smooth
-from regspec.solvers.kernels.active_set import JITTER
-from regspec.solvers.kernels.cost_model import COSTS
-from regspec.solvers.kernels.gram_oracle import GramOracle
-from regspec.solvers.kernels.row_oracle import OFFSET, ROOT, RowOracle
-from regspec.solvers.kernels.screening import Screen
-from regspec.solvers.kernels.working_set import (
+from regspec.solvers.descent.kernel_loss import KernelLoss
+from regspec.solvers.descent.problem import PathProblem
+from regspec.solvers.kernels.columns import PADDING
+from regspec.solvers.kernels.path.constants import (
+    COEFFICIENTS_PER_ROW,
+    DIAGONAL_SECANTS,
+    FACTOR_SECANTS,
+    GROUPED_FACTOR,
+    JITTER,
+    LEAST_SINGLE_CELLS,
+    MOST_RESIDUALS,
+    REMEMBERED_SOLUTIONS,
+    RESIDUALS_SHARE,
+    SAVED_BY_RENEWAL,
+    SINGLE_EPSILON,
+    SPARSE_FACTOR,
+    SPARSE_WIDTH,
+    WIDEST_FACTOR,
+    WORK_PER_CALL,
+)
+from regspec.solvers.kernels.path.cost_model import COSTS
+from regspec.solvers.kernels.path.gram_loss import BY_COLUMN_ROWS, DIAGONAL, LINEAR_TERM, GramLoss
+from regspec.solvers.kernels.path.row_loss import BY_ROW_ROWS, INVERSE_ROOT_WEIGHT, OFFSET, RowLoss
+from regspec.solvers.kernels.path.screening import Screen
+from regspec.solvers.kernels.path.working_set import (
     BLOCK,
+    COLUMN_NORM,
+    FIRST_SECANT,
+    INDEX_ROWS,
     LASSO,
-    MEMBERS,
-    OWNER,
     RIDGE,
-    SECANTS,
-    SLOTS,
-    SPREAD,
-    TALLY,
+    STATE,
     WorkingSet,
 )
 
-# How many steps correct a factor, and how many a diagonal.
-FACTOR_SECANTS, DIAGONAL_SECANTS = 5, 16
-# With one equation, a new factor saves only about this share of the further steps: entrants cause the rest.
-AGEING = 0.4
-# The widest factor, which takes 128 MB. A larger active set uses the diagonal, unless G is already held.
-WIDEST_FACTOR = 4000
-# Each column of a sparse Hessian takes a whole pass. So in a design of more than SPARSE_WIDTH columns, the
-# diagonal is preferred for an active set of more than SPARSE_FACTOR.
-SPARSE_WIDTH, SPARSE_FACTOR = 500, 100
-# A factor of whole terms ages quickly as their lengths change, so the diagonal is preferred beyond this size.
-GROUPED_FACTOR = 300
-# Any factor is given up beyond this many coefficients for each row. The lasso never has so many.
-RANK_FACTOR = 1.6
-# The relative error of a product in single precision, before it is summed over many rows.
-SINGLE_ROUNDING = 6e-8
-# A smaller design gains nothing from a Hessian in single precision.
-LEAST_ROUGH_CELLS = 30_000
-# Screening remembers up to this many residuals, while they take less than a share of a pass over X.
-MOST_RESIDUALS, RESIDUALS_SHARE = 24, 0.02
 
-# Multiplications between returns to Python: a few tenths of a second.
-WORK_PER_CALL = 2e9
+class Strategy(NamedTuple):
+    """The choices that suit the kernel to a problem. They change its speed, and never its answer."""
+
+    costs: Any  # an array of one COSTS record
+    factor_limit: int  # the widest Cholesky factor that memory allows
+    predictor_points: int  # how many solutions the predictor extrapolates
+    most_secants: int  # how many steps L-BFGS remembers
 
 
-class Tactics(NamedTuple):
-    costs: Any  # one COSTS record
-    room: int  # for a factor
-    order: int  # see `Course`
-    depth: int
+def strategy_for(problem: PathProblem, most_slots: int) -> Strategy:
+    """Return the strategy for a problem whose working set may come to have so many coefficients."""
+    loss = problem.loss
+    family = problem.model.family
+    observations = loss.height * family.predictors
+    plain_lasso = not (problem.grouped or problem.blocks.table[RIDGE].any())
+    # The Hessian is then constant, so the factor is exact and never ages.
+    exact_factor = family.quadratic and plain_lasso
+    piecewise_linear = exact_factor and not problem.concavity
 
+    factor_limit = most_slots if loss.dense and not loss.over_rows else min(most_slots, WIDEST_FACTOR)
+    widest_factor = GROUPED_FACTOR if problem.grouped else most_slots
+    if not loss.dense and loss.x.shape[1] > SPARSE_WIDTH:
+        widest_factor = SPARSE_FACTOR
+    elif loss.dense and loss.over_rows:
+        widest_factor = min(widest_factor, int(COEFFICIENTS_PER_ROW * observations) + 50)
 
-def tactics_for(problem: Problem, count: int) -> Tactics:
-    """For a working set that may come to have `count` coefficients."""
-    smooth, family, height = problem.smooth, problem.model.family, len(problem.smooth.offset)
-    rank, room = height * family.predictors, min(count, WIDEST_FACTOR)
-    lasso = not (problem.grouped or problem.blocks.table[RIDGE].any())
-    most = GROUPED_FACTOR if problem.grouped else count
-    if not smooth.dense:
-        each = 6.0 * smooth.x.nnz / smooth.x.shape[1]
-        cross = each if smooth.loss else 2.0
-        most = most if smooth.x.shape[1] <= SPARSE_WIDTH else SPARSE_FACTOR
-    elif smooth.loss:
-        each, cross, most = 0.75 * height, height / 6, min(most, int(RANK_FACTOR * rank) + 50)
+    largest_active_set = min(most_slots, observations) if plain_lasso else most_slots
+    if min(widest_factor, factor_limit) < largest_active_set:
+        most_secants = DIAGONAL_SECANTS
+    elif piecewise_linear:
+        most_secants = 0
     else:
-        each, cross, room = 0.5 * height, 2.0, count
-    column = height * family.equations * (20.0 if smooth.loss and smooth.loss.compiled.rank else 2.0)
-    # The lasso for least squares has an exact factor, and a path made of straight lines.
-    exact = family.quadratic and lasso
-    linear, diagonal = (
-        exact and not problem.concavity,
-        min(most, room) < (min(count, rank) if lasso else count),
+        most_secants = FACTOR_SECANTS
+
+    if problem.concavity:
+        predictor_points = 1  # such a path jumps, so it is not extrapolated
+    elif piecewise_linear:
+        predictor_points = 2
+    else:
+        predictor_points = REMEMBERED_SOLUTIONS
+    return Strategy(
+        _costs(problem, exact_factor, widest_factor), factor_limit, predictor_points, most_secants
     )
-    ageing = 0.0 if exact else 1.0 if family.equations > 1 else AGEING
-    prices = 25.0 * height * family.equations, each + 60, cross, column, ageing, each * problem.count / 2
-    costs = np.array([(*prices, most, 0.0, dual_price(problem), 0.0, 0.0, WORK_PER_CALL)], COSTS)
-    depth = DIAGONAL_SECANTS if diagonal else 0 if linear else FACTOR_SECANTS
-    # A concave penalty's path jumps, so it is not extrapolated.
-    return Tactics(costs, room, 1 if problem.concavity else 2 if linear else 3, depth)
 
 
-def working_set(problem: Problem, tactics: Tactics, capacity: int) -> WorkingSet:
-    tally, room = np.zeros(1, TALLY), min(tactics.room, capacity, int(tactics.costs[0]["most_factored"]))
-    tally["factored"], tally["jitter"], tally["blur"], tally["scale"] = 1, JITTER, np.inf, 1
-    tally["rough"] = problem.smooth.single is not None and problem.smooth.x.size >= LEAST_ROUGH_CELLS
-    loss = problem.smooth.loss
-    tally["coupled"] = not (loss and loss.compiled.rank and problem.model.family.equations == 1)
+def _costs(problem: PathProblem, exact_factor: bool, widest_factor: int) -> Any:
+    """Return the kernel's prices. The numbers are rough measurements, in units of one multiplication."""
+    loss = problem.loss
+    equations = problem.model.family.equations
+    if not loss.dense:
+        per_column = 6.0 * loss.x.nnz / loss.x.shape[1]
+        per_element = per_column if loss.over_rows else 2.0
+    elif loss.over_rows:
+        per_column = 0.75 * loss.height
+        per_element = loss.height / 6
+    else:
+        per_column = 0.5 * loss.height
+        per_element = 2.0
+    coupled_rows = loss.over_rows is not None and loss.over_rows.compiled.rank > 0
+
+    costs = np.zeros(1, COSTS)
+    cost = costs[0]
+    cost["per_gradient"] = 25.0 * loss.height * equations
+    cost["per_slot"] = per_column + 60
+    cost["per_hessian_column"] = loss.height * equations * (20.0 if coupled_rows else 2.0)
+    cost["per_hessian_element"] = per_element
+    cost["screening"] = per_column * problem.size / 2
+    cost["dual_step"] = dual_price(problem)
+    cost["allowance"] = WORK_PER_CALL
+    cost["widest_factor"] = widest_factor
+    if not exact_factor:
+        cost["saved_by_renewal"] = SAVED_BY_RENEWAL if equations == 1 else 1.0
+    return costs
+
+
+def working_set(problem: PathProblem, strategy: Strategy, capacity: int) -> WorkingSet:
+    """Return an empty working set with so many slots."""
+    loss = problem.loss
+    states = np.zeros(1, STATE)
+    state = states[0]
+    state["has_factor"] = 1
+    state["single_hessian"] = loss.single is not None and loss.x.size >= LEAST_SINGLE_CELLS
+    state["jitter"] = JITTER
+    state["diagonal_scale"] = 1
+    state["gradient_error"] = np.inf  # so that the first gradient is found in double precision
+    # The ring of secants has one more place than L-BFGS reads, for the step that is being judged.
+    vector_rows = FIRST_SECANT + 2 * (strategy.most_secants + 1)
     return WorkingSet(
-        tally,
-        np.zeros(capacity, BLOCK),
-        np.zeros((SLOTS + 1, capacity), np.int64),
-        np.zeros((SECANTS + 2 * tactics.depth + 2, capacity)),
-        _factor(room),
-        np.empty(1, np.int32),
-        np.empty((tactics.depth, 2)),
-        problem.smooth.level,
-        problem.smooth.gain,
-        float(problem.smooth.tilt),
-        problem.concavity is not None,
-        problem.concavity.plateau if problem.concavity else 0.0,
+        state=states,
+        blocks=np.zeros(capacity, BLOCK),
+        indices=np.zeros((INDEX_ROWS, capacity), np.int64),
+        vectors=np.zeros((vector_rows, capacity)),
+        factor=_empty_factor(min(strategy.factor_limit, capacity, int(strategy.costs[0]["widest_factor"]))),
+        lapack_info=np.empty(1, np.int32),
+        secant_terms=np.empty((strategy.most_secants, 2)),
+        residual_scale=loss.residual_scale,
+        curvature_scale=loss.curvature_scale,
+        off_centre=float(loss.off_centre),
+        concave=problem.concavity is not None,
+        plateau=problem.concavity.plateau if problem.concavity else 0.0,
     )
 
 
-def _factor(room: int) -> Floats:
-    """An odd stride keeps a column's elements from competing for the same lines of the cache."""
-    return np.empty((room, room | 1))
-
-
-def with_room_to_factor(work: WorkingSet, tactics: Tactics) -> WorkingSet:
-    """Where steps on the diagonal are slow, room for the factor that the kernel would rather have."""
-    room, wanted = min(tactics.room, len(work.blocks)), tactics.costs[0]["room_wanted"]
-    if work.tally[0]["factored"] or not len(work.upper) < wanted <= room:
-        return work
-    return work._replace(upper=_factor(min(room, int(2 * wanted))))
-
-
-def release(problem: Problem, work: WorkingSet, screen: Screen, bar: float) -> Bools:
-    """Give back to the screen the blocks at 0 whose ratio is below this share of λ. Returns which stay."""
-    blocks, members = work.blocks[: work.tally[0]["blocks"]], work.indices[MEMBERS, : work.tally[0]["size"]]
-    kept = (
-        (blocks["lasso"] == 0)
-        | (blocks["length"] > 0)
-        | (blocks["violation"] > (bar - 1) * blocks["threshold"])
-    )
-    kept[work.indices[OWNER, members]] = True
-    released = blocks["number"][~kept]
-    screen.sway[released], screen.read_at[released] = _sways(problem, released), -len(screen.residuals)
-    return kept
-
-
-def carried_over(old: WorkingSet, kept: Bools, new: WorkingSet) -> WorkingSet:
-    """Fill an empty working set with some of another's blocks, which include the active ones."""
-    tally, blocks = old.tally[0], old.blocks[: len(kept)][kept]
-    staying, size = kept[old.indices[OWNER, : tally["count"]]], tally["size"]
-    (slots,) = staying.nonzero()
-    places, count, widths = staying.cumsum() - 1, len(slots), blocks["stop"] - blocks["start"]
-    blocks["stop"] = widths.cumsum()
-    blocks["start"] = blocks["stop"] - widths
-    new.tally[0], new.blocks[: len(blocks)] = tally, blocks
-    new.tally["blocks"], new.tally["count"], new.tally["wanted"] = len(blocks), count, 0
-    new.vectors[:, :count], new.indices[:, :count] = old.vectors.take(slots, 1), old.indices.take(slots, 1)
-    new.indices[OWNER, :count], new.indices[SLOTS, :count] = (
-        np.arange(len(blocks)).repeat(widths),
-        places[slots],
-    )
-    new.indices[MEMBERS, :size] = places[old.indices[MEMBERS, :size]]
-    if tally["factored"]:
-        new.upper[:size, :size] = old.upper[:size, :size]
+def enlarged(old: WorkingSet, problem: PathProblem, strategy: Strategy, capacity: int) -> WorkingSet:
+    """Return a copy of a working set with more slots."""
+    new = working_set(problem, strategy, capacity)
+    old_capacity = len(old.blocks)
+    new.state[0] = old.state[0]
+    new.state["slots_wanted"] = 0
+    new.blocks[:old_capacity] = old.blocks
+    new.indices[:, :old_capacity] = old.indices
+    new.vectors[:, :old_capacity] = old.vectors
+    if old.state[0]["has_factor"]:
+        size = old.state[0]["n_active"]
+        new.factor[:size, :size] = old.factor[:size, :size]
     return new
 
 
-def gram_oracle(smooth: Smooth) -> GramOracle:
-    by_column = np.zeros((4, len(smooth.offset)))
-    by_column[:2] = smooth.offset, smooth.x.diagonal()
-    return GramOracle(smooth.columns, by_column)
+def with_room_for_factor(work: WorkingSet, strategy: Strategy) -> WorkingSet:
+    """Return the working set with a larger factor, if the kernel finds the diagonal slow and asks for one."""
+    limit = min(strategy.factor_limit, len(work.blocks))
+    wanted = strategy.costs[0]["factor_wanted"]
+    if work.state[0]["has_factor"] or not len(work.factor) < wanted <= limit:
+        return work
+    return work._replace(factor=_empty_factor(min(limit, int(2 * wanted))))
 
 
-def row_oracle(problem: Problem) -> RowOracle:
-    smooth, family, height = problem.smooth, problem.model.family, len(problem.smooth.offset)
-    x, lists = smooth.columns, np.empty((3, problem.count + 4), np.int64)
-    assert smooth.loss
-    loss, equations, shared = smooth.loss.compiled, family.equations, family.predictors < family.equations
-    by_row = np.zeros((6, equations, height))
-    by_row[OFFSET], by_row[ROOT] = smooth.offset, smooth.per_root
-    rounding = SINGLE_ROUNDING * (1 + smooth.tilt + height**0.5 / 100) if smooth.dense else np.inf
-    batch = 4 * min(max(smooth.x.shape[1] // (16 * equations), 1), 4) if smooth.dense else 1
-    return RowOracle(
-        loss,
-        x,
-        EVERY_EQUATION if shared else 0,
-        equations,
-        rounding / float(smooth.loss.observed.weights.sum()) ** 0.5,
-        by_row.reshape(6, -1),
-        np.empty((3, max(loss.width, loss.rank))),
-        np.zeros(x.single.shape[1], np.float32),
-        lists,
-        np.zeros((equations + shared, batch, x.single.shape[1]), np.float32),
-        np.empty((batch, problem.count + 4)),
+def _empty_factor(width: int) -> Floats:
+    # An odd stride keeps a column's elements from competing for the same lines of the cache.
+    return np.empty((width, width if width % 2 else width + 1))
+
+
+def gram_loss(loss: KernelLoss) -> GramLoss:
+    """Return the kernel's structure for a loss that is given by cross-products."""
+    by_column = np.zeros((BY_COLUMN_ROWS, loss.height))
+    by_column[LINEAR_TERM] = loss.offset
+    by_column[DIAGONAL] = loss.x.diagonal()
+    return GramLoss(loss.columns, by_column)
+
+
+def row_loss(problem: PathProblem) -> RowLoss:
+    """Return the kernel's structure for a loss over rows."""
+    loss = problem.loss
+    assert loss.over_rows
+    compiled = loss.over_rows.compiled
+    equations = problem.model.family.equations
+    shared_slopes = problem.model.family.predictors < equations
+    by_row = np.zeros((BY_ROW_ROWS, equations, loss.height))
+    by_row[OFFSET] = loss.offset
+    by_row[INVERSE_ROOT_WEIGHT] = loss.inverse_root_weights
+
+    single_error = np.inf
+    batch = 1
+    if loss.dense:
+        # Rounding grows with a column's mean, and slowly with the length of the sum.
+        single_error = SINGLE_EPSILON * (1 + loss.off_centre + loss.height**0.5 / 100)
+        # The Hessian's columns are found 4 to 16 at a time, while they take little memory beside X.
+        batch = 4 * min(max(loss.x.shape[1] // (16 * equations), 1), 4)
+    padded_height = loss.columns.single.shape[1]
+    list_length = problem.size + PADDING + 1
+    # Shared slopes need a place for the sum over equations, which comes last, at the index EVERY_EQUATION.
+    batch_parts = equations + 1 if shared_slopes else equations
+    return RowLoss(
+        family=compiled,
+        x=loss.columns,
+        first_equation=EVERY_EQUATION if shared_slopes else 0,
+        equations=equations,
+        single_error=single_error / float(loss.over_rows.observed.weights.sum()) ** 0.5,
+        by_row=by_row.reshape(BY_ROW_ROWS, -1),
+        family_states=np.empty((3, max(compiled.width, compiled.rank))),
+        single_column=np.zeros(padded_height, np.float32),
+        lists=np.empty((3, list_length), np.int64),
+        single_batch=np.zeros((batch_parts, batch, padded_height), np.float32),
+        products=np.empty((batch, list_length)),
     )
 
 
-def screen_for(problem: Problem, used: bool) -> Screen:
-    """With no block read yet."""
-    if not used:
-        floats, ints, ring = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
-        return Screen(problem.blocks, floats, floats, ints, ring, ring, ints, floats)
-    table, family, height = problem.blocks.table, problem.model.family, len(problem.smooth.offset)
-    count, cells = table.shape[1], len(problem.smooth.columns.values)
-    depth = min(max(int(RESIDUALS_SHARE * cells / height), 1), MOST_RESIDUALS)
-    sway = _sways(problem, slice(None))
-    residuals, bounds = np.zeros((depth, height * family.equations)), np.empty((depth + 1, 2))
-    room = np.empty(count + 1, np.int64), np.empty(problem.count)
-    return Screen(problem.blocks, np.zeros(count), sway, np.full(count, -depth), residuals, bounds, *room)
+def screen(problem: PathProblem, in_working_set: Ints) -> Screen:
+    """Return a screen that has read no block yet, for a working set that starts with these blocks."""
+    table = problem.blocks.table
+    family = problem.model.family
+    height = problem.loss.height
+    n_blocks = table.shape[1]
+    remembered = int(RESIDUALS_SHARE * len(problem.loss.columns.values) / height)
+    remembered = min(max(remembered, 1), MOST_RESIDUALS)
+    # A shared slope meets the sum of the equations' residuals, which is longer than any one of them.
+    norms = table[COLUMN_NORM] * (family.equations / family.predictors) ** 0.5
+    sensitivity = norms / np.where(table[LASSO] > 0, table[LASSO], np.inf)
+    sensitivity[in_working_set] = 0
+    return Screen(
+        blocks=problem.blocks,
+        entry_lambda=np.zeros(n_blocks),
+        sensitivity=sensitivity,
+        last_read=np.full(n_blocks, -remembered),  # too long ago for the bound to clear any block
+        residuals=np.zeros((remembered, height * family.equations)),
+        movement=np.empty((remembered + 1, 2)),
+        suspects=np.empty(n_blocks + 1, np.int64),
+        gradient=np.empty(problem.size),
+    )
 
 
-def _sways(problem: Problem, blocks: Ints | slice) -> Floats:
-    """A shared slope meets the sum of the equations' residuals, which is longer than any one of them."""
-    family, table = problem.model.family, problem.blocks.table[:, blocks]
-    spread = table[SPREAD] * (family.equations / family.predictors) ** 0.5
-    return spread / np.where(table[LASSO] > 0, table[LASSO], np.inf)
+def unused_screen(problem: PathProblem) -> Screen:
+    """Return a screen of no blocks. It has the usual types, so that the kernel is not compiled again."""
+    vector = np.empty(0)
+    indices = np.empty(0, np.int64)
+    matrix = np.empty((0, 0))
+    return Screen(problem.blocks, vector, vector, indices, matrix, matrix, indices, vector)

@@ -1,1 +1,5 @@
-"""Ridge paths."""
+"""What ridge regression can do that other penalties cannot.
+
+Least squares has a closed form (`least_squares.py`), and a wide design can be exchanged for a square one
+(`compression.py`). Start with `solver.py`, which chooses between these and the general path kernel.
+"""

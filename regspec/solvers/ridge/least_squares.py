@@ -1,4 +1,11 @@
-"""Least-squares ridge from cross-products: (cross + λI) u = target, for every λ from one reduction."""
+"""Least-squares ridge from cross-products: it solves (cross + λI) u = target, for many λ.
+
+`partialled.py` defines `cross`, `target` and u. Of three ways, the cheapest that is accurate is used:
+
+- a Cholesky factorisation for each λ, if there are few;
+- one reduction of `cross` to tridiagonal form, after which each λ costs almost nothing;
+- for a large training set, Lanczos's method, which often needs only a small part of that reduction.
+"""
 
 import numpy as np
 
@@ -7,94 +14,118 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.linalg.factorisations import solve_shifted
-from regspec.solvers.ridge.hessian import Hessian, Inverse
+from regspec.solvers.linalg.penalised_hessian import Hessian, PenalisedHessian
 from regspec.solvers.ridge.partialled import Partialled
 
-# The reduction errs by rounding × the trace. Where that could show, as on wild scales, a λ gets a Cholesky
-# factorisation of its own, which is blind to scale.
-RESOLVED = 1e-9
+# The reduction errs by rounding × the trace. That could show for a λ below this share of the trace, as on
+# wild scales, so such a λ gets a Cholesky factorisation, which is blind to scale.
+LEAST_RESOLVED = 1e-9
 # The reduction costs about this many Cholesky factorisations.
 FEW_LAMBDAS = 4
-# From this many columns on, it costs as much as a Lanczos step for every few of them.
-LANCZOS_COLUMNS, COLUMNS_PER_STEP = 400, 6
-# Lanczos's method stops once the coefficients are certain to this share of their length, or of 100.
+# From this many columns on, it costs as much as one step of Lanczos's method for every so many columns.
+LANCZOS_COLUMNS = 400
+COLUMNS_PER_STEP = 6
+# That method stops once u is certain to this share of its length, and never needs more than 1e-4 in all.
 LANCZOS_ERROR = 1e-6
-
-
-def _inverse(system: Partialled, lambda_: float) -> Inverse:
-    checkpoint()
-    return Hessian.whole(system.cross).penalised(np.full(len(system.free), lambda_))
-
-
-def _shared(system: Partialled, lambdas: Floats) -> Bools:
-    """Which λ the reduction serves."""
-    resolved = lambdas > RESOLVED * system.variances.sum()
-    worthwhile = "tridiagonal" in vars(system) or resolved.sum() > FEW_LAMBDAS
-    return resolved & worthwhile & bool(len(system.free))
-
-
-def solutions(system: Partialled, lambdas: Floats) -> Floats:
-    u, shared = np.empty((len(lambdas), len(system.free))), _shared(system, lambdas)
-    if shared.any():
-        u[shared] = system.tridiagonal.shifted_solutions(system.target, lambdas[shared])
-    for index in np.flatnonzero(~shared):
-        u[index] = _inverse(system, lambdas[index])(system.target[None])[0]
-    return u
-
-
-def training_solutions(system: Partialled, lambdas: Floats) -> Floats:
-    """As `solutions`, for a system whose reduction would serve nothing else."""
-    found = _lanczos(system.cross, system.target, lambdas) if len(system.free) >= LANCZOS_COLUMNS else None
-    return solutions(system, lambdas) if found is None else found
-
-
-def _lanczos(cross: Floats, target: Floats, lambdas: Floats) -> Floats | None:
-    """Every λ shares one Krylov space (Frommer and Maass, 1999), in which the smallest converges last.
-
-    None if that would take longer than the reduction.
-    """
-    steps, length, lambda_ = len(target) // COLUMNS_PER_STEP, float(np.linalg.norm(target)), lambdas[-1]
-    if not length or lambda_ <= RESOLVED * cross.trace():
-        return None
-    basis, (diagonal, beside) = np.zeros((steps + 1, len(target))), np.zeros((2, steps))
-    basis[0], residual, pivot, explained = target / length, length, 1.0, 0.0
-    for k in range(steps):
-        checkpoint()
-        vector = cross @ basis[k] - beside[k - 1] * basis[k - 1]
-        diagonal[k] = vector @ basis[k]
-        vector -= diagonal[k] * basis[k]
-        # The pivots of T + λI give the residual, and `explained` is target′u.
-        pivot, norm = diagonal[k] + lambda_ - beside[k - 1] ** 2 / pivot, np.linalg.norm(vector)
-        explained += residual**2 / pivot
-        residual *= norm / pivot
-        goal = LANCZOS_ERROR * lambda_ * min(explained / length, 100)
-        if residual <= goal:
-            start = length * np.eye(1, k + 1)[0]
-            return solve_shifted(diagonal[: k + 1], beside[: k + 1], start, lambdas) @ basis[: k + 1]
-        if k > steps // 4 and residual / length > (goal / length) ** (0.7 * k / steps):
-            break  # too far behind to arrive in time
-        beside[k], basis[k + 1] = norm, vector / norm
-    return None
-
-
-def _refined(design: Design, system: Partialled, lambda_: float) -> Floats:
-    """One step on the residuals wins back the digits that cross-products lose (Björck, 1987)."""
-    inverse = _inverse(system, lambda_)
-    u = inverse(system.target[None])
-    return u + inverse(system.residual_target(design, u[0]) - lambda_ * u)
+LANCZOS_LENGTH = 100.0
 
 
 def least_squares_path(design: Design, system: Partialled, lambdas: Floats) -> tuple[Coefficients, Floats]:
-    u = _refined(design, system, lambdas[0]) if len(lambdas) == 1 else solutions(system, lambdas)
+    """Return the fits at some positive λ, and their deviances. A single fit is refined against the rows."""
+    u = _refined_solution(design, system, lambdas[0]) if len(lambdas) == 1 else _solutions(system, lambdas)
     coefficients = system.coefficients(u)
-    left = system.total - u @ system.target - lambdas * np.vecdot(u, u)
-    return coefficients, system.trusted(design, coefficients, design.weight * left)
+    mean_square = system.total - u @ system.target - lambdas * np.vecdot(u, u)
+    return coefficients, system.accurate_deviances(design, coefficients, design.weight * mean_square)
+
+
+def training_solutions(system: Partialled, lambdas: Floats) -> Floats:
+    """Return u at each of some falling λ, for a system whose reduction would serve nothing else."""
+    if len(system.free) >= LANCZOS_COLUMNS:
+        found = _lanczos(system.cross, system.target, lambdas)
+        if found is not None:
+            return found
+    return _solutions(system, lambdas)
 
 
 def least_squares_df(system: Partialled, lambdas: Floats) -> Floats:
-    df, shared = np.empty(len(lambdas)), _shared(system, lambdas)
-    if shared.any():
+    """Return the trace of the hat matrix at each λ, with the kept columns and without the intercept."""
+    df = np.empty(len(lambdas))
+    by_reduction = _served_by_reduction(system, lambdas)
+    if by_reduction.any():
         eigenvalues = np.maximum(system.tridiagonal.eigenvalues, 0)
-        df[shared] = (eigenvalues / (eigenvalues + lambdas[shared, None])).sum(axis=1)
-    df[~shared] = [_inverse(system, lambda_).hat_trace() for lambda_ in lambdas[~shared]]
+        df[by_reduction] = (eigenvalues / (eigenvalues + lambdas[by_reduction, None])).sum(axis=1)
+    df[~by_reduction] = [_factorised(system, lambda_).hat_trace() for lambda_ in lambdas[~by_reduction]]
     return df + len(system.kept)
+
+
+def _solutions(system: Partialled, lambdas: Floats) -> Floats:
+    """Return a row u for each λ."""
+    u = np.empty((len(lambdas), len(system.free)))
+    by_reduction = _served_by_reduction(system, lambdas)
+    if by_reduction.any():
+        u[by_reduction] = system.tridiagonal.shifted_solutions(system.target, lambdas[by_reduction])
+    for index in np.flatnonzero(~by_reduction):
+        u[index] = _factorised(system, lambdas[index]).solve(system.target[None])[0]
+    return u
+
+
+def _served_by_reduction(system: Partialled, lambdas: Floats) -> Bools:
+    resolved = lambdas > LEAST_RESOLVED * system.variances.sum()
+    if resolved.sum() <= FEW_LAMBDAS or not len(system.free):
+        return np.zeros(len(lambdas), bool)
+    return resolved
+
+
+def _factorised(system: Partialled, lambda_: float) -> PenalisedHessian:
+    checkpoint()
+    return Hessian.dense(system.cross).plus(np.full(len(system.free), lambda_))
+
+
+def _refined_solution(design: Design, system: Partialled, lambda_: float) -> Floats:
+    """Return u as one row. A step on the residuals wins back what cross-products lose (Björck, 1987)."""
+    matrix = _factorised(system, lambda_)
+    u = matrix.solve(system.target[None])
+    return u + matrix.solve(system.residual_target(design, u[0]) - lambda_ * u)
+
+
+def _lanczos(cross: Floats, target: Floats, lambdas: Floats) -> Floats | None:
+    """Return a row u for each falling λ, or None if that would take longer than the whole reduction.
+
+    Lanczos's method builds an orthonormal basis in which `cross` is a tridiagonal T. Every λ shares it
+    (Frommer and Maass, 1999), and the smallest converges last, so only its residual is watched.
+    """
+    most_steps = len(target) // COLUMNS_PER_STEP
+    target_norm = float(np.linalg.norm(target))
+    smallest = lambdas[-1]
+    if not target_norm or smallest <= LEAST_RESOLVED * cross.trace():
+        return None
+    basis = np.zeros((most_steps + 1, len(target)))
+    basis[0] = target / target_norm
+    diagonal = np.zeros(most_steps)
+    off_diagonal = np.zeros(most_steps)  # its last element, which is 0, also serves the first step
+    residual_norm = target_norm
+    pivot = 1.0
+    explained = 0.0  # target′u
+    for k in range(most_steps):
+        checkpoint()
+        vector = cross @ basis[k] - off_diagonal[k - 1] * basis[k - 1]
+        diagonal[k] = vector @ basis[k]
+        vector -= diagonal[k] * basis[k]
+        norm = np.linalg.norm(vector)
+
+        # The pivots of T + λI give the residual's norm without forming u. The error is at most that over λ.
+        pivot = diagonal[k] + smallest - off_diagonal[k - 1] ** 2 / pivot
+        explained += residual_norm**2 / pivot
+        residual_norm *= norm / pivot
+        goal = LANCZOS_ERROR * smallest * min(explained / target_norm, LANCZOS_LENGTH)
+        if residual_norm <= goal:
+            in_basis = target_norm * np.eye(1, k + 1)[0]
+            return solve_shifted(diagonal[: k + 1], off_diagonal[: k + 1], in_basis, lambdas) @ basis[: k + 1]
+        # Give up early if it is well behind the steady rate that would just arrive in time.
+        if k > most_steps // 4 and residual_norm / target_norm > (goal / target_norm) ** (
+            0.7 * k / most_steps
+        ):
+            break
+        off_diagonal[k] = norm
+        basis[k + 1] = vector / norm
+    return None

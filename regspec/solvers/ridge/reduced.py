@@ -13,97 +13,104 @@ from regspec.runtime.jobs import threads
 from regspec.runtime.memory import TRIFLING_BYTES, available_bytes
 from regspec.solvers.path import Counterparts
 from regspec.solvers.ridge.compression import Compression, compressible
-from regspec.solvers.ridge.lbfgs import LBFGS
 from regspec.solvers.ridge.partialled import Partialled
 
-# A training set takes up to this many square matrices, of the lesser of n and p.
-SQUARES = 6
+# Fitting a training set takes up to this many square matrices, whose side is the lesser of n and p.
+SQUARE_MATRICES = 6
 
 
 def in_memory(design: Design) -> Rows:
+    """Return the design as rows in memory, or raise a DataError if it is in parts."""
     if not isinstance(design, Rows):
         raise DataError(f"This method needs the rows in memory for a {design.family.name} response.")
     return design
 
 
 class Reduced:
-    """What a path, its resamples and its chosen model share. It does not keep its design alive."""
+    """The costly preparation that a grid, a path and the chosen model all share."""
 
     def __init__(self, design: Design, weights: PenaltyWeights, compression: Compression | None = None):
-        self._design, self.compression = ref(design), compression
+        self._original = ref(design)  # weak, or the cache below would keep every design alive
+        self.compression = compression
         self.weights = compression.weights if compression else weights
 
     @property
-    def original(self) -> Design:
-        design = self._design()
-        assert design is not None
-        return design
-
-    @property
     def design(self) -> Design:
-        return self.compression.rows if self.compression else self.original
+        """The design to fit, to whose columns `weights` belong: the compressed one, if there is one."""
+        return self.compression.rows if self.compression else self._original_design
 
     @property
     def has_moments(self) -> bool:
-        """False for a sparse design too large for either a p × p or an n × n matrix."""
+        """False for a sparse design that is too large for either a p × p or an n × n matrix."""
         return self.design.tall or not in_memory(self.design).sparse
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether ridge can be solved from `system` alone."""
+        return self.design.family.quadratic and self.has_moments
 
     @cached_property
     def system(self) -> Partialled:
+        """The cross-products of the free columns."""
         return Partialled.of(self.design, self.weights)
 
-    @cached_property
-    def lbfgs(self) -> LBFGS:
-        return LBFGS(in_memory(self.design), self.weights)
-
     def expanded(self, models: Coefficients) -> Coefficients:
-        return self.compression.expanded(in_memory(self.original), models) if self.compression else models
+        """Return models of `design` as models of the original columns."""
+        if self.compression is None:
+            return models
+        return self.compression.expanded(in_memory(self._original_design), models)
+
+    @property
+    def _original_design(self) -> Design:
+        design = self._original()
+        assert design is not None
+        return design
 
 
-_known: WeakKeyDictionary[Design, dict[object, Reduced]] = WeakKeyDictionary()
+# What is kept here depends on its keys alone, so it saves time and never changes an answer.
+_prepared: WeakKeyDictionary[Design, dict[object, Reduced]] = WeakKeyDictionary()
 
 
 def reduced(design: Design, penalty: Penalty, precise: bool = False) -> Reduced:
+    """Return the design prepared for a ridge penalty. `precise` asks for the slower, surer compression."""
     # Penalties compare by identity, for their pilots' sake. Without one, two options decide ridge's weights.
     options = penalty if penalty.pilot is not None else (penalty.form, penalty.standardize)
-    known, key = _known.setdefault(design, {}), (options, precise)
-    if key not in known:
+    prepared = _prepared.setdefault(design, {})
+    if (options, precise) not in prepared:
         weights = penalty.weights(design)
-        compression = (
-            Compression.of(in_memory(design), weights, precise=precise) if compressible(design) else None
-        )
-        known[key] = Reduced(design, weights, compression)
-    return known[key]
+        compression = None
+        if compressible(design):
+            compression = Compression.of(in_memory(design), weights, precise=precise)
+        prepared[options, precise] = Reduced(design, weights, compression)
+    return prepared[options, precise]
 
 
 def reduced_counterparts(
-    design: Design,
-    penalty: Penalty,
-    fit: Callable[[Reduced, Split], Coefficients],
-    split_count: int,
-    threaded: bool,
+    design: Design, penalty: Penalty, fit: Callable[[Reduced], Coefficients], split_count: int, threaded: bool
 ) -> Counterparts:
-    """Reduces each training set before it is fitted.
+    """Say how each training set is to be prepared, and then given to `fit`.
 
-    Where a wide design shares its matrix with the training sets, the split is scored in compressed form.
+    Where a wide design shares its matrix with the training sets, the held-out rows are compressed too, and
+    the split is scored in that form.
     """
 
-    def reduce_and_fit(split: Split) -> tuple[Split, Coefficients]:
+    def prepare_and_fit(split: Split) -> tuple[Split, Coefficients]:
         training = split.training()
         if split.held_rows is None:
             problem = reduced(training, penalty)
-            return split, problem.expanded(fit(problem, split))
+            return split, problem.expanded(fit(problem))
         weights = penalty.weights(training)
         if compressible(design):
             compression = Compression.of(in_memory(design), weights, split.held_rows)
-            split, weights = compression.split(split.held_rows)
+            split = compression.split(split.held_rows)
+            weights = compression.weights
+            del compression  # its expansion holds an n × n matrix that the fit does not need
             training = split.training()
-        return split, fit(Reduced(training, weights), split)
+        return split, fit(Reduced(training, weights))
 
     # Threads multiply the memory, which matters where n is near p.
-    needed = 0.0
-    if reduced(design, penalty).has_moments:
-        size = min(design.n, design.p) * design.family.predictors
-        needed = 8 * SQUARES * size**2 * min(threads(), split_count)
-    threaded = threaded and (needed <= TRIFLING_BYTES or needed <= available_bytes())
-    return Counterparts(reduce_and_fit, threaded)
+    if threaded and reduced(design, penalty).has_moments:
+        side = min(design.n, design.p) * design.family.predictors
+        needed = 8 * SQUARE_MATRICES * side**2 * min(threads(), split_count)
+        threaded = needed <= TRIFLING_BYTES or needed <= available_bytes()
+    return Counterparts(prepare_and_fit, threaded)
