@@ -10,7 +10,7 @@ from regspec.language.values import Choice
 from regspec.problem.sample import Sample
 from regspec.responses.metrics import BY_RANK
 from regspec.runtime.workers import Shared, map_resamples
-from regspec.tuning.deviations import Influences, case_shares, deviations_of, mean_leverages
+from regspec.tuning.deviations import Influences, case_shares, deviations_of, mean_leverages, pair_shares
 from regspec.tuning.folds import VALIDATION, held_out
 
 
@@ -82,7 +82,8 @@ def _by_fold(sample: Sample, metric: str, folds: list[Predictions]) -> tuple[flo
     sizes = np.array([design.weights[rows].sum() for rows, _ in scored])
     shares = sizes / sizes.sum()
     mean = float(shares @ [found.value for _, found in scored])
+    own = pair_shares(design, sample.units)
     for (rows, found), share in zip(scored, shares, strict=True):
         leverages[rows] = share * case_shares(design, metric, rows)
-        influences[rows] = share * found.influence + leverages[rows] * (found.value - mean)
+        influences[rows] = share * own[rows] * found.influence + leverages[rows] * (found.value - mean)
     return mean, influences, leverages

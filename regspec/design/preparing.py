@@ -1,7 +1,7 @@
 """A spec and a table to the analysis sample, and the blueprint that repeats its columns on new rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from regspec.arrays import Matrix
@@ -68,8 +68,10 @@ def prepare(spec: Spec, table: Table) -> Prepared:
         rows = filled.rows
     elif rows.sampling.ordered:
         rows = learning_from_the_past(blueprint, inputs, rows)
+    if nested := _nested(learned.values, rows):
+        rows = replace(rows, sampling=replace(rows.sampling, nested_factors=nested))
     cluster = spec["cluster"] and spec["cluster"].name
-    sample = Sample(rows, inputs.rows, groupings_of(spec, inputs), cluster, _nested(learned.values, rows))
+    sample = Sample(rows, inputs.rows, groupings_of(spec, inputs), cluster)
     notes = [*table.notes, *formula.notes, *losses.notes(formula), *(filled.notes if filled else ())]
     return Prepared(
         blueprint,

@@ -97,6 +97,7 @@ class Relearner:
                 for key, call in calls.items():
                     if call.function == "cut":
                         scope.states[key] = cut_at(scope.states[key], named_as=blueprint.states[key])
+                scope = training.scope(scope.states)  # a scope remembers values, which have just changed
                 blueprint.shaped(variable, value_of(variable, scope), scope)
             except DataError:
                 # These rows cannot give the variable its columns, as when knots tie. It keeps its state.

@@ -19,7 +19,9 @@ def criterion_for_clusters(method: Choice, sampling: Sampling) -> Choice | None:
         return None
     allowed = CRITERIA_OF[method.name]
     # Under order= the folds are times, and a cluster's own noise would predict its future.
-    if "cv" in allowed and str(method["stop"]) != "first" and not sampling.ordered:
+    # Nor can a held-out cluster be predicted by a factor that is nested in the clusters.
+    can_hold_out = not (sampling.ordered or sampling.nested_factors)
+    if "cv" in allowed and str(method["stop"]) != "first" and can_hold_out:
         # Validation and infer=split repeat the choice on as few as half of the clusters.
         half = (sampling.cluster_count or 0) // 2
         return CRITERIA["cv"](folds=min(max(half, 2), MOST_FOLDS))

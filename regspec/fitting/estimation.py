@@ -9,12 +9,13 @@ import numpy as np
 
 from regspec.arrays import Bools
 from regspec.assessment.reruns import Outcome
-from regspec.errors import DataError
+from regspec.errors import DataError, listing
 from regspec.fitting.plan import Plan, make_plan
 from regspec.language.spec import Spec
 from regspec.language.values import listed
 from regspec.problem.design import Design
 from regspec.problem.sample import Sample
+from regspec.responses.reading import shown
 from regspec.solvers.path import Path, Solution
 from regspec.tuning.choosing import Pick, choose
 from regspec.tuning.folds import TUNING, held_out, require_predictable
@@ -86,10 +87,13 @@ def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimat
 
 
 def with_both_outcomes(design: Design) -> Design:
-    if not design.family.quadratic and design.response.lacks_outcome(design.tally):
-        lack = "lacks a class" if len(design.response.classes) > 2 else "has only one outcome"
-        raise DataError(f"The response {lack} in these rows.")
-    return design
+    """Return the design, or raise an error if its rows lack an outcome that the fit needs."""
+    if design.family.quadratic or not design.response.lacks_outcome(design.tally):
+        return design
+    if not design.response.classes:
+        raise DataError("The response has only one outcome in these rows.")
+    absent = [label for label, count in zip(design.response.classes, design.tally, strict=True) if not count]
+    raise DataError(f"The response is never {listing(map(shown, absent), last='or')} in these rows.")
 
 
 def _edge_notes(plan: Plan, pick: Pick) -> list[str]:

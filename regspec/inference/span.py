@@ -13,6 +13,8 @@ from regspec.solvers.linalg.r_factor import alias_limits, least_squares_factor
 def span_of(design: Design, columns: Ints, estimated: Ints) -> Span | None:
     """Return the span of a model of `columns` that has coefficients for `estimated`, or None if no column
     is aliased."""
+    # The model leaves the blanked columns out, so a new row may have any value in them.
+    columns = columns[~np.isin(columns, design.layout.blanked)]
     if len(estimated) == len(columns):
         return None
     # A bound leaves a column out too, though the rows do vary along it.

@@ -29,8 +29,6 @@ class Sample:
     rows: Ints  # each row's position in the data
     groupings: Mapping[str, Grouping]
     cluster: str | None  # the name of the grouping that holds the clusters
-    # The factors of the model that have their own levels in each cluster.
-    nested_factors: tuple[str, ...] = ()
     # In a bootstrap resample, the unit of the original sample that each row is a copy of.
     drawn_from: Units | None = None
 
@@ -59,10 +57,6 @@ class Sample:
     def with_design(self, design: Rows) -> "Sample":
         """Return the same rows in another form."""
         return self if design is self.design else replace(self, design=design)
-
-    def relearnt(self) -> "Sample":
-        """Return these rows as a training set, whose design owes nothing to other rows."""
-        return self.with_design(self.design.learnt().for_fitting(self.design))
 
     def unrolled(self) -> "Sample":
         """Return the sample with its counted rows written out, so that a fold can take part of one."""

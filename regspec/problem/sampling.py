@@ -19,6 +19,7 @@ class Sampling:
     time: Floats | None = None  # by row; only rows before those held out may train
     weighted: bool = False  # whether the rows have unequal relative weights
     se: str = "auto"  # the errors that were asked for: auto, classical, robust or HC1
+    nested_factors: tuple[str, ...] = ()  # those of the model that have their own levels in each cluster
 
     @property
     def clustered(self) -> bool:

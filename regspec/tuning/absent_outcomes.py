@@ -9,8 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regspec.arrays import Ints
+from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
 from regspec.problem.rows import Rows
+from regspec.responses.reading import shown
 
 # Log odds that stand for infinity. They outweigh any finite fit, and exp() of them is still a number.
 FAR = 300.0
@@ -46,9 +49,18 @@ class AbsentOutcomes:
         return Coefficients(padded[:, present_so_far], models.columns, slopes)
 
 
-def absent_outcomes(training: Rows) -> AbsentOutcomes | None:
+def absent_outcomes(training: Design) -> AbsentOutcomes | None:
     """Return None for rows that can be fitted as they are."""
     if training.family.quadratic or not training.response.lacks_outcome(training.tally):
+        return None
+    if not isinstance(training, Rows):
+        # Other fits reach the limit by themselves, but thresholds that meet cannot be fitted.
+        if training.response.ordered:
+            absent = training.response.classes[int(np.argmin(training.tally))]
+            raise DataError(
+                f"The response is never {shown(absent)}, and an ordinal fit without one of its classes needs "
+                "the rows together in memory. Merge that class with another, or use criterion=BIC."
+            )
         return None
     present = np.flatnonzero(training.tally)
     fewer = training.response.with_only(present)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Result, Split
-from regspec.problem.rows import Rows
 from regspec.solvers.path import Path
 from regspec.tuning.absent_outcomes import absent_outcomes
 
@@ -29,7 +28,7 @@ def resampled(
             return score(*counterparts.fit(split))
         training = split.training()
         split = replace(split, training=lambda: training)  # so that it is made only once
-        absent = absent_outcomes(training) if isinstance(training, Rows) else None
+        absent = absent_outcomes(training)
         if absent is None:
             return score(*counterparts.fit(split))
         if (fewer := absent.design) is None:

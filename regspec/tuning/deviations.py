@@ -11,7 +11,7 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.problem.rows import Rows
-from regspec.problem.units import Units
+from regspec.problem.units import Units, strays
 
 # A unit with more leverage than this is all that the score rests on, and gives no error.
 MOST_LEVERAGE = 1 - 1e-9
@@ -37,6 +37,19 @@ def case_shares(design: Rows, metric: str, rows: Ints) -> Floats:
     """Return the leverages of these rows on a metric of ranks: their shares of the outcome that limits it."""
     cases = design.response.limiting_cases(metric, design.observed.take(rows))
     return cases / cases.sum()
+
+
+def pair_shares(design: Rows, units: Units) -> Floats:
+    """Return how much of each row's influence on a metric of pairs is to count for its unit.
+
+    Both rows of a pair carry its whole influence. Where a stratum lies within a unit, so do all its pairs,
+    and summing over the unit would count them twice.
+    """
+    if design.follow_up is None or not units.grouped:
+        return np.ones(len(design.y))
+    stratum = design.follow_up.stratum
+    spans_units = np.bincount(stratum, strays(stratum, units.codes)) > 0
+    return np.where(spans_units[stratum], 1.0, 0.5)
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,8 +69,9 @@ def _latest(periods: Ints, counts: Floats, scheme: Choice) -> Ints:
 
 def require_predictable(sample: Sample) -> None:
     """Refuse to score held-out clusters by a model that has a coefficient for each of them."""
-    if sample.nested_factors and not sample.design.sampling.ordered:
-        names = listing(sample.nested_factors)
+    sampling = sample.design.sampling
+    if sampling.nested_factors and not sampling.ordered:
+        names = listing(sampling.nested_factors)
         raise DataError(
             f"Resampling holds out whole clusters, and each cluster of {sample.cluster} has its own levels "
             f"of {names}, so a model of the others cannot predict it. Leave {names} out of the formula to "

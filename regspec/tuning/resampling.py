@@ -17,7 +17,7 @@ from regspec.responses.metrics import BY_RANK
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Path
 from regspec.tuning.counterparts import resampled
-from regspec.tuning.deviations import Influences, case_shares, deviations_of
+from regspec.tuning.deviations import Influences, case_shares, deviations_of, pair_shares
 from regspec.tuning.information import perfect_fit
 
 # The splits of each repeat, made when they are needed.
@@ -133,9 +133,10 @@ class Resampled:
         means = np.array([found.value for found in measures])
         if np.isnan(means).all():
             return FoldScore(held.weight, means)
-        influences = np.array([found.influence for found in measures])
+        units = units_of(held)
+        influences = np.array([found.influence for found in measures]) * pair_shares(held, units)
         leverages = case_shares(held, self.metric, np.arange(len(held.y)))
-        return FoldScore(held.weight, means, _errors(held, units_of(held), influences, leverages))
+        return FoldScore(held.weight, means, _errors(held, units, influences, leverages))
 
     def _errors_of_means(self, held: Rows, models: Coefficients) -> Floats:
         """Return the errors of mean losses over rows that are weighted, clustered or ordered."""

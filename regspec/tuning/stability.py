@@ -10,7 +10,6 @@ from regspec.errors import DataError, counted
 from regspec.estimators.estimator import Estimator
 from regspec.methods.method import Method
 from regspec.problem.design import Design, Split
-from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.path import Path, Shares, Solution
 from regspec.solvers.search.hierarchy import with_margins
@@ -63,7 +62,7 @@ class Stability:
 
 def _first_terms(method: Method, half: Design, count: int) -> Bools:
     """A half that lacks a class chooses by the classes that it has. With one outcome it chooses nothing."""
-    absent = absent_outcomes(half) if isinstance(half, Rows) else None
+    absent = absent_outcomes(half)
     if absent is None:
         return method.first_terms(half, count)
     if absent.design is None:

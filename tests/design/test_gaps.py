@@ -41,6 +41,7 @@ def test_one_gap_does_not_hide_an_alias(rule, formula, gap, alias):
     fit = regspec.fit(f"{formula} | missing={rule}", data.assign(**{gap: data[gap].mask(data.index == 1)}))
     assert fit.coef[alias] == 0
     assert "constant" not in " ".join(fit.notes)
+    assert fit.predict(data).notna().all()
     assert f"Left out {alias}" in " ".join(fit.notes)
     np.testing.assert_allclose(fit.coef[without.index], without, rtol=0.03, atol=0.1)
 

@@ -33,7 +33,8 @@ GAPPY = with_gaps(WHOLE, ["a", "b", "g"])
 
 
 def training_set(sample, held):
-    return sample.take(sample.design.training_rows(held)).relearnt().design
+    training = sample.design.take(sample.design.training_rows(held))
+    return training.learnt().for_fitting(training)
 
 
 def by_median(training, frame):
