@@ -347,3 +347,13 @@ def test_a_held_out_row_that_overflows_takes_no_part():
     (split,) = design.splits([np.array([0])])
     (fits,) = ridge_resampled(design, MEAN, lambdas, [split], lambda _, fits: fits)
     assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-4
+
+
+@pytest.mark.parametrize("method", ["penalty=ridge", "reduce=pls"])
+def test_compressed_folds_of_several_classes_are_scored(method):
+    rng = np.random.default_rng(13)
+    classes = np.arange(45) % 3
+    x = rng.normal(size=(45, 60)) + 2 * rng.normal(size=(3, 60))[classes]
+    data = pd.DataFrame(x).add_prefix("x").assign(y=np.array(["a", "b", "c"])[classes])
+    fit = regspec.fit(f"y ~ . | family=multinomial | {method}", data)
+    assert list(fit.predict(data, type="class")) == list(data.y)

@@ -15,7 +15,7 @@ from scipy.linalg import qr
 
 from regspec.arrays import Floats, Ints
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design, Model, Split, added
+from regspec.problem.design import Design, Split, added
 from regspec.problem.layout import Layout
 from regspec.problem.penalty import PenaltyWeights
 from regspec.problem.rows import BLOCK_CELLS, Rows
@@ -47,7 +47,7 @@ def with_columns(rows: Rows, x: Floats, kept: int) -> Rows:
     width = x.shape[1]
     names = ("",) * width
     layout = Layout(names, names, np.arange(width + 1), {}, np.arange(width) < kept, rows.layout.intercept)
-    model = Model(rows.family, layout, np.zeros(width), np.ones(width))
+    model = replace(rows.model, layout=layout, centre=np.zeros(width), unit=np.ones(width))
     return replace(rows, model=model, source=np.asfortranarray(x), relearn=None, index=None, shortcut=None)
 
 
