@@ -26,6 +26,7 @@ from regspec.language.parsing import one_model, parse, parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr, Name
 from regspec.language.words.families import FAMILIES, is_surv
+from regspec.language.words.weights import with_relative_weights
 from regspec.models import Fit
 from regspec.responses.catalogue import kind_of
 from regspec.responses.reading import shown
@@ -163,7 +164,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         columns = self._columns(X, spec, reset=True)
         spec = _with_clause(spec, "unseen")
         if weights is not None:
-            spec = _with_clause(spec, "weights")
+            spec = with_relative_weights(_with_clause(spec, "weights"))
             assert spec.weight_column is not None
             given[spec.weight_column.name] = weights
         check_consistent_length(X if hasattr(X, "shape") else columns, *given.values())

@@ -42,7 +42,7 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
     for name, entrant in entrants.items():
         spec = entrant.spec
         response = entrant.sample.value.design.response
-        parts = *response.comparison_key, spec["weights"], spec["cluster"], spec["order"]
+        parts = *response.comparison_key, spec.weight_column, spec.has_counts, spec["cluster"], spec["order"]
         key = tuple(str(part).casefold() for part in parts)
         groups.setdefault(key, {})[name] = entrant
     tables, compared, notes = [], [], []

@@ -4,7 +4,7 @@ Checking, defaults, the canonical text, suggestions and the reference page all c
 """
 
 from regspec.language.formulas import ARITHMETIC, Terms
-from regspec.language.values import REQUIRED, ColumnName, Either, OneOf, Option, Word, whole
+from regspec.language.values import ColumnName, Either, Option, Word, whole
 from regspec.language.words.components import REDUCTIONS
 from regspec.language.words.criteria import VALIDATIONS
 from regspec.language.words.families import FAMILIES
@@ -13,9 +13,7 @@ from regspec.language.words.missing import MISSING
 from regspec.language.words.options import one_of
 from regspec.language.words.penalties import PENALTIES
 from regspec.language.words.selection import SELECTIONS
-
-_COLUMN = (Option("column", ColumnName(), REQUIRED),)
-_KINDS_OF_WEIGHT = OneOf(Word("counts", _COLUMN), Word("relative", _COLUMN), bare=False)
+from regspec.language.words.weights import WEIGHTS
 
 CLAUSES = Word(
     "spec",
@@ -30,7 +28,7 @@ CLAUSES = Word(
         Option("rows", ARITHMETIC, help="the condition that rows must meet, in brackets"),
         Option(
             "weights",
-            Either(_KINDS_OF_WEIGHT, ColumnName()),
+            Either(WEIGHTS, ColumnName()),
             help="counts of repeated rows, or relative weights",
         ),
         Option("order", ColumnName(), help="times or dates: only the past trains, and errors allow for it"),

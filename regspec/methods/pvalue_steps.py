@@ -66,7 +66,6 @@ def removal(walk: Walk, estimator: Estimator, level: float) -> Move | None:
 class _RobustTests:
     design: Design
     estimator: Estimator
-    se: str
 
     @staticmethod
     def of(design: Design, estimator: Estimator) -> "_RobustTests | None":
@@ -74,7 +73,7 @@ class _RobustTests:
         if errors_of_steps(design) == "classical":
             return None
         searching = estimator if estimator.searches_own_fits else MaximumLikelihood()
-        return _RobustTests(design, searching, "HC1" if design.sampling.se == "HC1" else "robust")
+        return _RobustTests(design, searching)
 
     def errors(self, terms: Bools) -> ParameterCovariance | None:
         """Return those of the model of these terms. Under separation there are none, since a coefficient is
@@ -82,7 +81,7 @@ class _RobustTests:
         solution = self.estimator.fit_terms(self.design, terms)
         if solution.separated:
             return None
-        return parameter_covariance(self.estimator.fitted(self.design, solution), se=self.se)
+        return parameter_covariance(self.estimator.fitted(self.design, solution))
 
 
 def _log_pvalue(errors: ParameterCovariance, term: int) -> float:

@@ -13,11 +13,11 @@ import numpy as np
 
 from regspec.arrays import Bools
 from regspec.errors import DataError, counted
+from regspec.methods import pvalue_steps
 from regspec.methods.selection import Selection, separation_note
 from regspec.problem.design import Design
 from regspec.runtime.jobs import progress
 from regspec.solvers.path import Path
-from regspec.solvers.search import significance
 from regspec.solvers.search.moves import Candidate, Move, highest_improvement, highest_tie
 from regspec.solvers.search.ranking import Ranking
 from regspec.solvers.search.walk import Walk
@@ -75,7 +75,7 @@ class Steps(Selection):
     def next_addition(self, walk: Walk, must_improve: bool) -> Move | None:
         """Return the next step forward. There is none if the best one would separate all the rows."""
         if self.pvalues:
-            move = significance.entry(walk, Levels(*self.pvalues).enter)
+            move = pvalue_steps.entry(walk, self.estimator, Levels(*self.pvalues).enter)
         elif must_improve:
             move = walk.best(walk.addable(), worst=highest_improvement(walk.score(walk.here)))
         else:
@@ -87,7 +87,7 @@ class Steps(Selection):
     def next_removal(self, walk: Walk, must_improve: bool) -> Move | None:
         """Return the next step back. A tie counts as an improvement, since the simpler model wins it."""
         if self.pvalues:
-            return significance.removal(walk, Levels(*self.pvalues).remove)
+            return pvalue_steps.removal(walk, self.estimator, Levels(*self.pvalues).remove)
         if np.isinf(walk.ranking.penalty[walk.here.size]):
             return walk.best(walk.removable(), _allowing_every_size(walk.ranking))
         if must_improve:

@@ -278,3 +278,52 @@ def test_a_written_information_criterion_is_used_under_clusters_with_a_note():
     fit = regspec.fit(f"{spec} | cluster=site", DATA)
     pd.testing.assert_frame_equal(fit.path, regspec.fit(spec, DATA).path)
     assert any("AIC treats the rows of a cluster as independent" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("method", ["forward(pvalue(enter={}))", "backward(pvalue(remove={}))"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "y ~ x | cluster=site",
+        "y ~ x | cluster=site | se=HC1",
+        "y ~ x | weights=w",
+        "y ~ x | order=week",
+        "k ~ x | family=poisson",
+        "Surv(t, e) ~ x | cluster=site",
+        "class ~ x | family=multinomial | cluster=site",
+    ],
+)
+def test_a_step_has_the_p_value_of_the_terms_own_test(spec, method):
+    p = regspec.fit(spec, DATA).tests().loc["x", "p"]
+    fits = (regspec.fit(f"{spec} | select={method.format(p * ratio)}", DATA) for ratio in (0.999, 1.001))
+    assert [bool(fit.terms) for fit in fits] == [False, True]
+
+
+def test_a_level_with_one_row_does_not_cost_a_factor_its_place():
+    levels = np.where(DATA.index == 0, "only", np.where(DATA["y"] > 0, "high", "low"))
+    fit = regspec.fit("y ~ g | weights=w | select=backward(pvalue)", DATA.assign(g=levels))
+    assert list(fit.terms) == ["g"]
+
+
+def test_an_estimators_sample_weight_is_relative_whatever_the_spec_calls_it():
+    from regspec.sklearn import SpecRegressor
+
+    people = WHOLE["people"] + 1
+    expected = regspec.fit("y ~ x | weights=relative(people)", WHOLE.assign(people=people)).table()
+    for spec in ("y ~ x", "y ~ x | weights=people"):
+        estimator = SpecRegressor(spec).fit(WHOLE[["x"]], WHOLE["y"], sample_weight=people)
+        np.testing.assert_allclose(estimator.fit_.table(), expected)
+
+
+def test_double_selection_tests_the_right_term_of_firths_fit():
+    frame = DATA.assign(g=np.array([*"abc"])[DATA.index % 3])
+    spec = "b ~ z + x + g | family=binomial(firth=true) | select=forward | keep=x + g | infer=double"
+    fit = regspec.fit(spec, frame)
+    assert fit.tests().loc["x", "p"] == pytest.approx(fit.table().loc["x", "p"])
+
+
+def test_under_order_a_split_estimates_from_the_later_rows():
+    fit = regspec.fit("y ~ x | select=forward(size(1)) | infer=split | order=week", DATA)
+    later = regspec.fit("y ~ x | order=week", DATA[DATA["week"] > 25])
+    np.testing.assert_allclose(fit.table(), later.table())
+    assert "its p-values are not that model's" in " ".join(str(fit.summary()).split())
