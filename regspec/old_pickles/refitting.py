@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from regspec import api
+from regspec.data.sources import read
 from regspec.errors import RegspecError
 from regspec.language.parsing import parse
 from regspec.language.spec import Spec
@@ -34,9 +35,9 @@ class RefitOnDemand:
         self._worked_out = worked_out
 
     def data_sha256(self) -> str:
-        if self._record.data_sha256 or self._refit is None:
+        if self._record.data_sha256:
             return self._record.data_sha256
-        return self._refit.checksum
+        return read(self._rows).checksum()
 
     def __getattr__(self, name: str) -> Any:
         if name in (*_OF_THE_ERRORS, *_OF_THE_COEFFICIENTS):
@@ -98,6 +99,8 @@ def _as_released(record: Record) -> Spec:
     if isinstance(spec["weights"], Name):
         spec = spec.updated(weights=parse(f"y ~ 1 | weights=relative({spec['weights']})")["weights"])
     kind = record.errors.kind if record.errors else None
+    if kind is None and spec["missing"].name == "impute" and not spec.method:
+        return spec.updated(se=None)  # that release wrote se=robust beside cluster=, and gave no errors
     if kind == "cluster":
         return spec.updated(se=spec.clauses.choice("se", "HC1"))
     unscaled = spec.criterion and spec.criterion.name in (*INFORMATION, "pvalue") and not spec["infer"]

@@ -102,3 +102,14 @@ def test_a_new_pickle_names_only_documented_classes_and_holds_no_rows():
 def test_a_copy_keeps_the_training_rows():
     fit = regspec.fit("body_mass_g ~ year", stored.ROWS)
     assert copy.deepcopy(fit).residuals.equals(fit.residuals)
+
+
+def test_an_old_fit_that_cannot_be_reproduced_still_predicts_and_saves(monkeypatch):
+    fit = unpickled("robust.fit")
+    other = regspec.fit("body_mass_g ~ bill_length_mm + sex", stored.ROWS[:100])
+    monkeypatch.setattr("regspec.api.fit", lambda *_: other)
+    expected = SAID["models"]["robust"]
+    assert_says(pickle.loads(pickle.dumps(fit)), expected, 1e-9, but=["tests", "confidence", "prediction"])
+    assert fit.checksum == expected["checksum"]
+    with pytest.raises(regspec.RegspecError, match="now gives another model"):
+        _ = fit.residuals

@@ -36,8 +36,7 @@ def faults(spec: Spec) -> Iterator[Fault]:
             yield missing, "multiple uses the response, so it cannot be validated. Write missing=impute."
         if spec["positive"] or spec["negative"]:
             yield missing, "Bounded coefficients have no standard errors to pool. Write missing=impute."
-    # Release 0.2.0 wrote se=robust into every spec with cluster=, which has other uses.
-    robust = spec["se"].name in ("robust", "HC1") and not (spec["cluster"] or spec.method)
+    robust = spec["se"].name in ("robust", "HC1") and not spec.method
     if missing.name == "impute" and (spec["infer"] or robust):
         advice = "For them, fit the terms with missing=multiple and no method."
         yield spec["infer"] or spec["se"], f"One imputation makes standard errors too small. {advice}"
