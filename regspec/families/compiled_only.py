@@ -10,7 +10,8 @@ class CompiledOnly(Loss):
     def deviances(self, eta: Floats) -> Floats:
         from regspec.families.compiled import half_deviances
 
-        values, loss = np.empty(len(eta)), self.compiled
+        values = np.empty(len(eta))
+        loss = self.compiled
         half_deviances(
             loss, _plain(eta).reshape(len(eta), -1), np.empty((len(eta), 0)), np.empty(loss.width), values
         )
@@ -19,7 +20,9 @@ class CompiledOnly(Loss):
     def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
         from regspec.families.compiled import half_deviances
 
-        value, residual, state = np.empty(1), np.empty(eta.shape), np.empty(self.compiled.width)
+        value = np.empty(1)
+        residual = np.empty(eta.shape)
+        state = np.empty(self.compiled.width)
         half_deviances(self.compiled, _plain(eta).reshape(1, -1), residual.reshape(1, -1), state, value)
         return Derivatives(2 * float(value[0]), residual, state[: eta.size].reshape(eta.shape), state)
 
@@ -32,5 +35,5 @@ class CompiledOnly(Loss):
 
 
 def _plain(array: Floats) -> Floats:
-    """numba compiles anew for each layout of an array, and for one that is read only."""
+    """Return a contiguous, writable array, since numba compiles anew for each other kind."""
     return np.require(array, np.float64, ["C", "W"])

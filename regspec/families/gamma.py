@@ -25,7 +25,8 @@ def _derivatives(y: Any, eta: Any, _: float) -> tuple[Any, Any]:
 @dataclass(frozen=True)
 class Gamma(LogLinear):
     # R's default link is the reciprocal, so the title says which this is.
-    name, title = "gamma", "gamma regression (log link)"
+    name = "gamma"
+    title = "gamma regression (log link)"
     formulas = Formulas(name, _loss, _derivatives)
     takes = "above 0"
     nuisance = 1
@@ -45,12 +46,13 @@ class Gamma(LogLinear):
         return 2 * weights * np.log(y)
 
     def profiled(self, deviance: Floats, n: float) -> Floats:
-        """At φ = deviance/n, as R's AIC has it."""
+        """The likelihood is taken at φ = deviance/n, as R's AIC has it."""
         from scipy.special import gammaln
 
         shape = n / np.maximum(deviance, 1e-290)
         # Stirling's series takes over where the exact terms would cancel.
-        small, large = np.minimum(shape, 1e3), np.maximum(shape, 1e3)
+        small = np.minimum(shape, 1e3)
+        large = np.maximum(shape, 1e3)
         exact = gammaln(small) + small - small * np.log(small)
         return n * (1 + 2 * np.where(shape < 1e3, exact, np.log(2 * np.pi / large) / 2 + 1 / (12 * large)))
 

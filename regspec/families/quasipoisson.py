@@ -11,7 +11,8 @@ from regspec.families.poisson import Poisson
 
 @dataclass(frozen=True)
 class QuasiPoisson(Poisson):
-    name, title = "quasipoisson", "quasi-Poisson regression"
+    name = "quasipoisson"
+    title = "quasi-Poisson regression"
     takes = "0 or more"
     nuisance = 1
 

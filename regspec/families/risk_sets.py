@@ -25,21 +25,21 @@ class Timeline(NamedTuple):
     def of(observed: Observed, marked: Floats) -> "Timeline":
         """The times are those of the rows that `marked` is not 0 for."""
         assert observed.follow_up is not None
-        start, stop, stratum = observed.follow_up.start, observed.follow_up.stop, observed.follow_up.stratum
+        start = observed.follow_up.start
+        stop = observed.follow_up.stop
+        stratum = observed.follow_up.stratum
         clock, tick = np.unique(stop, return_inverse=True)
         clock, origin = np.append(-np.inf, clock), stratum.astype(np.int64) * (len(clock) + 1)
         openings = np.flatnonzero(np.bincount(origin // len(clock))) * len(clock)
         keys = np.sort(np.concatenate([openings, (origin + tick + 1)[marked != 0]]))
         keys = keys[np.diff(keys, prepend=-1) > 0]  # np.unique would hash them first, which is slower
         began = origin + (np.searchsorted(clock, start, "right") - 1 if np.isfinite(start).any() else 0)
-        entry, after = (
-            np.searchsorted(keys, began, "right"),
-            np.searchsorted(keys, origin + tick + 1, "right"),
-        )
+        entry = np.searchsorted(keys, began, "right")
+        after = np.searchsorted(keys, origin + tick + 1, "right")
         return Timeline(clock[keys % len(clock)], keys // len(clock), entry, after - 1)
 
     def at_end(self, values: Floats) -> Floats:
-        """For each time, the sum of `values` over the rows that it is the last of."""
+        """Return for each time the sum of `values` over the rows that it is the last of."""
         return np.bincount(self.last, values, len(self.time)).astype(float)
 
     def at_risk(self, weights: Floats) -> Floats:
@@ -51,7 +51,7 @@ class Timeline(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PartialLikelihood(CompiledOnly):
-    """Its deviance is −2 log partial likelihood. `risk_sums.py` says what a term is."""
+    """The deviance is −2 log partial likelihood. `risk_sums.py` says what a term is."""
 
     efron: bool
 
@@ -67,7 +67,7 @@ class PartialLikelihood(CompiledOnly):
     def terms(self) -> tuple[Ints, Floats, Floats]:
         """Each term's time, its weight, and the share of that time's events that its denominator keeps."""
         weight = self.timeline.at_end(self.events)
-        counts = self.timeline.at_end(self.observed.counts * (self.events > 0))
+        counts = self.timeline.at_end(np.where(self.events > 0, self.observed.counts, 0))
         tied = (counts if self.efron else np.sign(counts)).astype(np.int64)
         if tied.sum() > limits.EFRON_EVENTS:
             raise DataError(
@@ -82,10 +82,13 @@ class PartialLikelihood(CompiledOnly):
         from regspec.families.compiled import address_of
         from regspec.families.risk_sums import couple_risks, partial_likelihood
 
-        line, (time, weight, kept), rows = self.timeline, self.terms, len(self.events)
+        line = self.timeline
+        time, weight, kept = self.terms
+        rows = len(self.events)
         delayed = bool(np.isfinite(line.time[line.entry - 1]).any())
         sizes = [rows, len(line.time), len(time), delayed]
-        ints = np.concatenate([sizes, 2 * line.last + (self.events > 0), 2 * time, line.entry])
+        buckets = np.where(self.events > 0, 2 * line.last + 1, 2 * line.last)
+        ints = np.concatenate([sizes, buckets, 2 * time, line.entry])
         by_term = [weight, kept, np.isfinite(line.time), weight**-0.5]
         floats = np.concatenate([self.observed.weights, self.events, *by_term])
         width = 3 * rows + len(time) + 4 * len(line.time)
@@ -114,7 +117,8 @@ class PartialLikelihood(CompiledOnly):
 
     def margins(self) -> tuple[Ints, Ints]:
         """An event and a row at risk of it, but for the pairs that follow through the next event."""
-        line, died = self.timeline, np.flatnonzero(self.events)
+        line = self.timeline
+        died = np.flatnonzero(self.events)
         leader = np.zeros(len(line.time), int)
         leader[line.last[died]] = died
         rows = np.flatnonzero((self.observed.weights > 0) & (line.last >= line.entry))
@@ -135,25 +139,28 @@ class PartialLikelihood(CompiledOnly):
         return at.state[rows : 2 * rows], at.state[2 * rows :][: self.compiled.rank]
 
     def risk_set_means(self, at: Derivatives, x: Floats) -> Floats:
-        """Columns by terms."""
+        """Return the mean of each column over each term's risk set, as columns by terms."""
         return self.coupled(at, x) / np.sqrt(self.terms[1])
 
     def event_means(self, means: Floats) -> Floats:
-        """For each row, the average of those means over the terms of its last time."""
-        time, size = self.terms[0], len(self.timeline.time)
+        """Return for each row the average of those means over the terms of its last time."""
+        time = self.terms[0]
+        size = len(self.timeline.time)
         sums = np.array([np.bincount(time, column, size) for column in means]).reshape(len(means), size)
         return (sums / np.bincount(time, minlength=size).clip(1))[:, self.timeline.last]
 
     def expected(self, at: Derivatives, values: Floats) -> Floats:
-        """For each row of `values` by term, each row's sum of them times its expected events at that term."""
+        """Return each row's sum over terms of a value times its expected events, for each set of `values`."""
         from regspec.families.risk_sums import scatter_each
 
-        (risks, hazards), loss = self.risks_and_hazards(at), self.compiled
-        sums, room = np.empty((len(values), len(risks))), np.empty(4 * len(self.timeline.time))
+        risks, hazards = self.risks_and_hazards(at)
+        loss = self.compiled
+        sums = np.empty((len(values), len(risks)))
+        room = np.empty(4 * len(self.timeline.time))
         scatter_each(loss.floats, loss.ints, np.ascontiguousarray(values * hazards), sums, room)
         return sums * risks
 
     def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats:
-        """What is left is the score residual of Lin and Wei (1989)."""
+        """Taking these from x × residual leaves the score residuals of Lin and Wei (1989)."""
         means = self.risk_set_means(at, x)
         return self.events * self.event_means(means) - self.expected(at, means)

@@ -24,7 +24,9 @@ Digest: TypeAlias = tuple[list[Floats], Floats]
 
 
 def digest(observed: Observed, etas: Iterable[Floats]) -> Digest:
-    y, weights, moments = observed.y, observed.weights, []
+    y = observed.y
+    weights = observed.weights
+    moments = []
     for eta in etas:
         within = np.nan_to_num(eta).clip(-REACH, REACH) + REACH
         interval = within.round().astype(np.intp)
@@ -40,7 +42,7 @@ def digest(observed: Observed, etas: Iterable[Floats]) -> Digest:
 
 
 def stand_ins(found: Digest) -> Iterator[tuple[Observed, Floats]]:
-    """For each model, a few rows and their η."""
+    """Yield for each model a few rows and their η, which give the same θ as all the rows."""
     every, weights = np.hstack(found[0])
     counts, which = np.unique(every, return_inverse=True)
     frequencies = np.bincount(which, weights)

@@ -16,7 +16,8 @@ def _loss(y: Any, eta: Any, power: float) -> Any:
 
 @elementwise
 def _derivatives(y: Any, eta: Any, power: float) -> tuple[Any, Any]:
-    fitted, seen = exp((2 - power) * eta), y * exp((1 - power) * eta)
+    fitted = exp((2 - power) * eta)
+    seen = y * exp((1 - power) * eta)
     return seen - fitted, (2 - power) * fitted + (power - 1) * seen
 
 

@@ -14,7 +14,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.problem.span import Span
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.results.record import Errors, Record
 from regspec.version import __version__
 
@@ -28,12 +28,12 @@ def record_of(
     notes = [*data.notes, *found.notes, *scaling_notes(design, found)]
     notes += inferred.inference.notes if inferred else ()
     response = data.blueprint.response
-    learnt = Learnt()
+    learnt = Auxiliary()
     # A loss that is a sum over rows has nothing to learn but the coefficients.
     if isinstance(design, Rows) and not family.over_rows:
         learnt = response.learnt(design.loss, design.link(model)[0])
     elif not family.over_rows:
-        learnt = Learnt(estimates=_estimates_in_parts(design, model))
+        learnt = Auxiliary(estimates=_estimates_in_parts(design, model))
     if isinstance(design, Rows) and len(model.columns) and _is_unpenalised(found):
         notes += response.diagnosis(design, model)
     notes += validation.notes if validation else ()

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -66,10 +65,7 @@ class Design(ABC):
 
     @property
     def response(self) -> "Response":
-        if self.model.response is None:
-            # TEMPORARY, until fitting/controls.py gives its model a response.
-            catalogue = import_module("regspec.responses.catalogue")
-            return catalogue.kind_of(self.family.name)(None, catalogue.FAMILIES[self.family.name]())
+        assert self.model.response is not None
         return self.model.response
 
     @property

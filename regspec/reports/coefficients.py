@@ -17,17 +17,21 @@ from regspec.results.record import Record
 from regspec.results.result import Result
 
 # A log ratio below the first prints as 1.00-something, and one above the second as over 20.
-FAINT, STRONG = 0.01, 3.0
+FAINT = 0.01
+STRONG = 3.0
 SLACK = 10  # rows. Leaving out fewer is not worth the loss of the formula's order
 
 
 def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
-    """The model's and, where inference is a fit of its own, that fit's. Each has about `most` rows."""
-    record, errors, caveat = fit.record, fit.record.errors, wording.inference_caveat(fit)
+    """Return the model's table and that of any separate fit for inference, each of about `most` rows."""
+    record = fit.record
+    errors = fit.record.errors
+    caveat = wording.inference_caveat(fit)
     if errors and not record.refitted:
         return [_exhibit(fit, "Coefficients", errors.positions, errors.table, most, caveat)]
     # A factor is shown with the levels that a penalty left at 0.
-    terms, starts = {*terms_of(record.blueprint, record.used_columns), *record.kept}, record.blueprint.starts
+    terms = {*terms_of(record.blueprint, record.used_columns), *record.kept}
+    starts = record.blueprint.starts
     columns = np.flatnonzero(np.isin(np.arange(len(starts) - 1), list(terms)).repeat(np.diff(starts)))
     positions = parameters.positions_of(record, columns)
     estimates = {"estimate": record.parameters[positions]}
@@ -44,16 +48,19 @@ def _exhibit(
     fit: Result, title: str, positions: Ints, table: Mapping[str, Floats], most: float, footnote: str
 ) -> Exhibit:
     record = fit.record
-    columns, rows = parameters.columns_at(record, positions), np.arange(len(positions))
+    columns = parameters.columns_at(record, positions)
+    rows = np.arange(len(positions))
     if (count := np.count_nonzero(columns >= 0)) > most + SLACK:
         rows, passed_over = _strongest(record, columns, table["estimate"], int(most))
         if (left := np.count_nonzero(columns[rows] >= 0)) < count:
             title += f": the {left} of {count:,} with the largest effect per {wording.spread_name(fit)}"
-            title += ", kept terms first" * bool(record.kept)
+            if record.kept:
+                title += ", kept terms first"
         if passed_over:
             footnote = f"Too long to show: {wording.term_list(fit, passed_over)}. {footnote}".strip()
     rows = rows[parameters.in_class_order(record, positions[rows])]
-    positions, columns = positions[rows], columns[rows]
+    positions = positions[rows]
+    columns = columns[rows]
     table = parameters.table(record, positions, {name: values[rows] for name, values in table.items()})
     figures: dict[str, list[str]]
     figures = {name: [*map(figure, table[name])] for name in ("estimate", "se") if name in table}
@@ -83,12 +90,16 @@ def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> t
 
     A term is whole or absent. With them come the terms that are strong enough, and too long.
     """
-    slopes, count = np.flatnonzero(columns >= 0), len(record.blueprint.terms)
+    slopes = np.flatnonzero(columns >= 0)
+    count = len(record.blueprint.terms)
     owners = np.searchsorted(record.blueprint.starts, columns[slopes], side="right") - 1
-    effects, widths = np.zeros(count), np.bincount(owners, minlength=count)
+    effects = np.zeros(count)
+    widths = np.bincount(owners, minlength=count)
     np.fmax.at(effects, owners, np.abs(estimates[slopes] * record.spreads[columns[slopes]]))
     effects[list(record.kept)] = np.inf
-    rows, passed_over, room = [np.flatnonzero(columns < 0)], [], most
+    rows = [np.flatnonzero(columns < 0)]
+    passed_over = []
+    room = most
     for term in np.argsort(-effects, kind="stable").tolist():
         if room <= 0 and term not in record.kept:
             break
@@ -102,13 +113,15 @@ def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> t
 
 
 def _steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
-    """1 or, where the ratio for 1 could not be read, the power of 10 that is near the column's spread."""
-    record, steps = fit.record, np.ones(len(columns))
+    """Return each ratio's step: 1 or, where that could not be read, a power of 10 near the spread."""
+    record = fit.record
+    steps = np.ones(len(columns))
     reach = np.fmax.reduce([np.abs(table[name]) for name in ("estimate", "lower", "upper") if name in table])
     for row in np.flatnonzero(columns >= 0):
         spread = record.spreads[columns[row]]
         step = 10.0 ** math.floor(math.log10(2 * spread)) if 0 < spread < 1e300 else 1.0
-        faint, strong = step > 1 and 0 < reach[row] < FAINT, spread < 0.3 and reach[row] > STRONG
+        faint = step > 1 and 0 < reach[row] < FAINT
+        strong = spread < 0.3 and reach[row] > STRONG
         if faint or (strong and not _counts_in_ones(fit, columns[row : row + 1])):
             steps[row] = step
     return steps
@@ -116,7 +129,8 @@ def _steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
 
 def _counts_in_ones(fit: Result, column: Ints) -> bool:
     """Whether the column marks a level or holds a few whole numbers, so that a smaller step means nothing."""
-    blueprint, few = fit.record.blueprint, fit.profile.few if fit.profile else {}
+    blueprint = fit.record.blueprint
+    few = fit.profile.few if fit.profile else {}
     (term,) = terms_of(blueprint, column)
     if all(isinstance(blueprint.shapes.get(variable), tuple) for variable in blueprint.terms[term]):
         return True

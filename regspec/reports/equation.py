@@ -14,12 +14,15 @@ from regspec.results.new_rows import terms_of
 from regspec.results.record import Record
 
 DIGITS = 9  # a polynomial's terms cancel, and so need more than a table's
-BASELINE_TIMES, MOST_STRATA = 10, 20
+BASELINE_TIMES = 10
+MOST_STRATA = 20
 _POWERS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def equation(record: Record, most: int) -> str:
-    family, blueprint, columns = record.family, record.blueprint, record.used_columns
+    family = record.family
+    blueprint = record.blueprint
+    columns = record.used_columns
     if (count := int(np.count_nonzero(record.slopes))) > most:
         return f"{family.equation}\n\nη has {counted(count, 'coefficient')}. The saved model has them all."
     sections = [[f"For {record.response.subject}:", f"    {family.equation}"], *_predictors(record, columns)]
@@ -44,7 +47,8 @@ def _predictors(record: Record, columns: Ints) -> Iterator[list[str]]:
     blueprint = record.blueprint
     names = [blueprint.column_names[column] for column in columns]
     offsets = [f"+ {offset}" for offset in blueprint.offsets]
-    intercepts, slopes = np.ravel(record.intercept), np.atleast_2d(record.slopes)[:, columns]
+    intercepts = np.ravel(record.intercept)
+    slopes = np.atleast_2d(record.slopes)[:, columns]
     thresholds = record.response.thresholds
     for at, own in enumerate(slopes):
         name = f"η[{shown(record.response.classes[at])}]" if len(slopes) > 1 else "η"
@@ -79,7 +83,7 @@ def _transform(call: Call, state: State) -> Iterator[str]:
         yield from _basis(call, state)
     elif "centre" in state:
         for at, (centre, spread) in enumerate(zip(state["centre"], state["spread"], strict=True), 1):
-            which = f"[{at}]" * (len(state["centre"]) > 1)
+            which = f"[{at}]" if len(state["centre"]) > 1 else ""
             yield f"{call}{which} = ({x}{which} {_signed(-centre)}) / {_number(spread)}"
     else:
         for name, values in state.items():
@@ -89,15 +93,21 @@ def _transform(call: Call, state: State) -> Iterator[str]:
 
 def _basis(call: Call, state: State) -> Iterator[str]:
     """Each column in powers of x and of its excess over each knot, which span the same curves."""
-    given, x = arguments(call), str(call.operands[0])
-    natural, degree = call.function == "ns", given["degree"] or 3
+    given = arguments(call)
+    x = str(call.operands[0])
+    natural = call.function == "ns"
+    degree = given["degree"] or 3
     if "boundary" in state:
-        (origin, end), knots = state["boundary"], state["knots"]
+        origin, end = state["boundary"]
+        knots = state["knots"]
         yield f"{call} has knots at {listing(map(_number, sorted([origin, *knots, end])), 50)}."
-        knots, width = [origin, *knots, end] if natural else knots, end - origin
+        knots = [origin, *knots, end] if natural else knots
+        width = end - origin
         yield "(u)₊ is u where that is positive, and otherwise 0."
     elif state:
-        origin, width, knots = state["shifts"][0], state["norms"][1], []
+        origin = state["shifts"][0]
+        width = state["norms"][1]
+        knots = []
     else:
         yield f"{call}[k] = {x}^k"
         return
@@ -110,14 +120,17 @@ def _basis(call: Call, state: State) -> Iterator[str]:
     values = np.asarray(TRANSFORMS[call.function].apply(points, state, given)).reshape(len(points), -1)
     weights = np.linalg.lstsq(design, values)[0].T
     weights[np.abs(weights) < 1e-10 * np.abs(weights).max(axis=1, keepdims=True)] = 0
-    names = [
-        f"({x} {_signed(-at)}){'₊' * cut}{str(power).translate(_POWERS) * (power != 1)}"
-        for at, power, cut in pieces
-    ]
+    names = [_piece_name(x, *piece) for piece in pieces]
     for at, (constant, *own) in enumerate(weights / [width**power for _, power, _ in pieces], 1):
-        yield from _sum(
-            f"{call}{f'[{at}]' * (len(weights) > 1)}", constant, [*zip(own, names[1:], strict=True)], []
-        )
+        column = f"{call}[{at}]" if len(weights) > 1 else str(call)
+        yield from _sum(column, constant, [*zip(own, names[1:], strict=True)], [])
+
+
+def _piece_name(x: str, origin: float, power: int, cut: bool) -> str:
+    name = f"({x} {_signed(-origin)})"
+    if cut:
+        name += "₊"
+    return name if power == 1 else name + str(power).translate(_POWERS)
 
 
 def _piece(distance: Floats, power: int, cut: bool) -> Floats:
@@ -125,7 +138,7 @@ def _piece(distance: Floats, power: int, cut: bool) -> Floats:
 
 
 def _baseline(record: Record) -> Iterator[str]:
-    """At round times through the follow-up, and at the horizon."""
+    """Yield the baseline survival at round times through the follow-up, and at the horizon."""
     if not (baseline := record.baseline):
         return
     from matplotlib.ticker import MaxNLocator

@@ -20,19 +20,20 @@ from regspec.runtime.files import write_files
 
 Location = str | os.PathLike[str]
 
-REPORT, COMPARISON = "report.html", "comparison.csv"
+REPORT = "report.html"
+COMPARISON = "comparison.csv"
 EVALUATION_FILES = "evaluation.html", "evaluation.csv"
 TABLES = ("coefficients", "path", "validation", "stability")
 
 
 def check_folder(folder: Location, model_names: Iterable[str], inputs: Iterable[Location | None]) -> None:
     model_names = list(model_names)
-    names = [REPORT, *[COMPARISON] * (len(model_names) > 1)]
+    names = [REPORT, COMPARISON] if len(model_names) > 1 else [REPORT]
     check_files(folder, names + [name for model in model_names for name in _files_of(model)], inputs)
 
 
 def check_files(folder: Location, names: Sequence[str], inputs: Iterable[Location | None]) -> None:
-    """Refuses, before time goes on fitting, a folder that cannot be written or would harm an input."""
+    """Refuse, before time goes on fitting, a folder that cannot be written or would harm an input."""
     if not os.fspath(folder):
         raise RegspecError("--out needs the name of a folder. The current one is `.`.")
     folder = Path(folder)
@@ -48,7 +49,7 @@ def check_files(folder: Location, names: Sequence[str], inputs: Iterable[Locatio
 
 
 def _protect(source: Location, outputs: list[Path]) -> None:
-    """`source` is a file, a folder or pattern of files, or "-" for standard input, which may be a file."""
+    """Raise if an output would harm `source`: a file, a folder, a pattern, or "-" for standard input."""
     path, advice = os.path.expanduser(source), "Give --out another folder."  # noqa: PTH111 (as the reader does)
     files: list[Location | int] = [0 if source == "-" else path]
     if comes_in_parts(source):
@@ -70,7 +71,7 @@ def _is_among(file: Path, folder_or_pattern: str) -> bool:
 
 
 def _identity(file: Location | int) -> tuple[int, int] | None:
-    """The same for every path to a file, through links of either kind."""
+    """Return what is the same for every path to a file, through links of either kind."""
     with suppress(OSError, ValueError):
         status = os.stat(file)  # noqa: PTH116 (it takes a descriptor too)
         return status.st_dev, status.st_ino
@@ -137,8 +138,9 @@ def _write(folder: Path, contents: Mapping[str, str | None]) -> None:
 
 
 def _tables(fit: Result) -> list[pd.DataFrame | None]:
-    """In the order of TABLES."""
-    path, validation = fit.path, fit.validation
+    """Return a fit's tables in the order of TABLES, with None for any that it lacks."""
+    path = fit.path
+    validation = fit.validation
     return [
         table if (table := fit.table()).index.nlevels > 1 else table.rename_axis("coefficient"),
         path.assign(chosen=path.index == fit.record.chosen).rename_axis("candidate"),

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Longer tables are for the CSV files.
-REPORT_ROWS, NOTEBOOK_ROWS = 100, 25
+REPORT_ROWS = 100
+NOTEBOOK_ROWS = 25
 NEIGHBOURS = 4
 # A model's plots take about a quarter of a second, and nobody looks through hundreds.
 MOST_PLOTTED_MODELS = 20

@@ -10,6 +10,7 @@ from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
 from regspec.language.words.families import is_cbind
 from regspec.reports import tables, wording
+from regspec.reports.objective import is_on, objective
 from regspec.results.result import Result
 
 _CRITERIA = {
@@ -40,15 +41,23 @@ def methods_paragraph(fit: Result) -> str:
 
 
 def _sample(fit: Result) -> Iterator[str]:
-    spec, record, imputed = fit.spec, fit.record, wording.missing(fit.spec)
-    model, response = record.family.title, record.blueprint.response.expr
+    spec = fit.spec
+    record = fit.record
+    imputed = wording.missing(fit.spec)
+    model = record.family.title
+    response = record.blueprint.response.expr
     yield f"We fitted a {model} of {response} to {wording.sample_size(fit)}."
     if record.rows_used < record.rows_read:
-        needs = [f"met the condition {spec['rows']}"] * bool(spec["rows"])
+        needs = []
+        if spec["rows"]:
+            needs.append(f"met the condition {spec['rows']}")
         needs.append(f"had {'its response' if imputed else 'a value for every variable in the analysis'}")
-        needs += ["had a weight above zero"] * bool(spec["weights"])
-        needs += ["had at least one trial"] * is_cbind(response)
-        yield f"A row was used if it {listing(needs)}{'; nothing was imputed' * (not imputed)}."
+        if spec["weights"]:
+            needs.append("had a weight above zero")
+        if is_cbind(response):
+            needs.append("had at least one trial")
+        ending = "." if imputed else "; nothing was imputed."
+        yield f"A row was used if it {listing(needs)}{ending}"
     if imputed:
         yield f"Missing predictors were {imputed}."
     counts = record.outcome_counts or ()
@@ -63,10 +72,13 @@ def _sample(fit: Result) -> Iterator[str]:
 
 
 def _predictors(fit: Result) -> Iterator[str]:
-    spec, blueprint = fit.spec, fit.record.blueprint
-    terms, columns = len(blueprint.terms), len(blueprint.column_names)
+    spec = fit.spec
+    blueprint = fit.record.blueprint
+    terms = len(blueprint.terms)
+    columns = len(blueprint.column_names)
     size = counted(terms, "candidate term" if spec.method else "term")
-    size += f" in {counted(columns, 'column')}" * (columns != terms)
+    if columns != terms:
+        size += f" in {counted(columns, 'column')}"
     yield f"The formula had {size}{f': {_named(blueprint.term_names)}' if terms else ''}."
     if density := wording.events_per_parameter(fit):
         yield f"That is {density}."
@@ -92,7 +104,8 @@ def _units(spec: Spec) -> str:
 
 
 def _selection(fit: Result) -> Iterator[str]:
-    method, path = fit.spec["select"], fit.record.path
+    method = fit.spec["select"]
+    path = fit.record.path
     criterion = method["criterion"]
     start = "full" if str(method["start"]) == "full" else "smallest"
     yield f"We used {wording.METHODS[method.name]}, {_SEARCHES[method.name].format(start=start)}."
@@ -129,21 +142,24 @@ def _tests_of_steps(fit: Result) -> str:
 
 
 def _penalty(fit: Result) -> Iterator[str]:
-    method, path, chosen = fit.spec["penalty"], fit.record.path, fit.chosen
+    method = fit.spec["penalty"]
+    path = fit.record.path
+    chosen = fit.chosen
     unit = "whole terms" if method["grouped"] else "the coefficients"
     if fit.record.shares:
         yield f"We ranked the terms by the path of {wording.METHODS[method.name]}."
         yield from _stability(fit)
         return
-    objective = wording.objective(fit.spec, fit.record.family, chosen["alpha"], "λ")
-    yield f"We applied {wording.METHODS[method.name]} to {unit}, minimising {objective}."
-    if wording.is_on(method["adaptive"]):
+    minimised = objective(fit.spec, fit.record.family, chosen["alpha"], "λ")
+    yield f"We applied {wording.METHODS[method.name]} to {unit}, minimising {minimised}."
+    if is_on(method["adaptive"]):
         pilot = "the unpenalised fit" if str(method["adaptive"]) == "plain" else "a cross-validated pilot fit"
         yield f"Each factor was the inverse size of its coefficient in {pilot}, redone in every training set."
     if method["relax"]:
         yield "The columns that the penalty left in were then refitted without it (the relaxed fit)."
     if fit.spec.criterion:
-        alphas, count = listed(method["alpha"]), len(path["lambda"])
+        alphas = listed(method["alpha"])
+        count = len(path["lambda"])
         tried = f"{counted(count, 'value')} of λ,"
         if len(alphas) > 1:
             tried = f"{count:,} pairs of α ({listing(f'{alpha:g}' for alpha in alphas)}) and λ, with λ"
@@ -162,7 +178,8 @@ def _stability(fit: Result) -> Iterator[str]:
 
 
 def _reduction(fit: Result) -> Iterator[str]:
-    method, counts = fit.spec["reduce"], fit.record.path["components"]
+    method = fit.spec["reduce"]
+    counts = fit.record.path["components"]
     kind = "principal components" if method.name == "pcr" else "partial least squares components"
     scale = "standardised" if method["standardize"] else "unscaled"
     yield f"The response was regressed on {kind} of the {scale} columns."
@@ -213,13 +230,14 @@ def _is_random(scheme: Choice) -> bool:
 
 
 def _draws(spec: Spec) -> list[Choice]:
-    """Every way in which the spec divides or resamples the rows."""
+    """Return every way in which the spec divides or resamples the rows."""
     tuning = spec.criterion if spec.criterion and spec.criterion["metric"] else None
     return list(filter(None, (tuning, spec["validate"], spec["infer"] if spec.splits_rows else None)))
 
 
 def _outcome(fit: Result) -> Iterator[str]:
-    spec, chosen = fit.spec, fit.chosen
+    spec = fit.spec
+    chosen = fit.chosen
     if spec["reduce"]:
         count = counted(chosen["components"], "component")
         yield f"The final model had {count}, and its coefficients are given for the original columns."
@@ -240,14 +258,15 @@ def _outcome(fit: Result) -> Iterator[str]:
 
 
 def _inference(fit: Result) -> Iterator[str]:
-    errors, spec = fit.record.errors, fit.spec
+    errors = fit.record.errors
+    spec = fit.spec
     if not errors:
         if fit.record.selects_terms:
             yield "We give no p-values or intervals, since the usual ones are not valid after selection."
         return
     basis = wording.kind_of_errors(fit)
     reason = wording.reason_for_errors(fit)
-    controls = f", with {wording.term_list(fit, errors.controls)} as controls" * bool(errors.controls)
+    controls = f", with {wording.term_list(fit, errors.controls)} as controls" if errors.controls else ""
     if spec.splits_rows and fit.record.refitted:
         which = "the earliest" if errors.reason == "order" else "a random"
         yield (
@@ -262,9 +281,10 @@ def _inference(fit: Result) -> Iterator[str]:
             f"2014): an unpenalised fit on the terms chosen for the response{controls}, and {basis}."
         )
     elif spec.splits_rows:
+        unpenalised = " without the penalty" if spec["penalty"] else ""
         yield (
             f"The estimates, with {basis}, are from refitting these terms on the other {_units(spec)}"
-            f"{' without the penalty' * bool(spec['penalty'])}, and so are free of selection bias. A term "
+            f"{unpenalised}, and so are free of selection bias. A term "
             "may stand in for one that was left out."
         )
     elif spec["infer"]:
@@ -282,7 +302,8 @@ def _inference(fit: Result) -> Iterator[str]:
 def _validation(fit: Result) -> Iterator[str]:
     if not (validation := fit.validation):
         return
-    scheme, rerun = fit.spec["validate"], "the whole procedure" if fit.spec.method else "the fit"
+    scheme = fit.spec["validate"]
+    rerun = "the whole procedure" if fit.spec.method else "the fit"
     manner = {
         "cv": "on each training set and scored on the rows left out",
         "holdout": "on the other rows and scored on these",

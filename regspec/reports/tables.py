@@ -45,14 +45,14 @@ class Exhibit:
 
 
 def padding(cells: Sequence[str]) -> list[int]:
-    """How many places each figure needs on its right for the decimal points to line up."""
+    """Return how many places each figure needs on its right for the decimal points to line up."""
     tails = [len(_WHOLE_PART.sub("", cell, count=1)) for cell in cells]
     longest = max(tails, default=0)
     return [longest - tail for tail in tails]
 
 
 def _alike(values: Iterable[float], scale: float, digits: int = 4) -> list[str]:
-    """Figures to the decimal place that gives `scale` so many digits."""
+    """Write figures to the decimal place that gives `scale` so many digits."""
     if not 1e-4 <= abs(scale) < 1e9:
         return [figure(value, digits) for value in values]
     places = max(digits - 1 - math.floor(math.log10(abs(scale))), 0)
@@ -65,7 +65,9 @@ def _largest(values: Iterable[float]) -> float:
 
 def nearby(fit: Result, reach: int) -> Exhibit | None:
     """The chosen candidate, and `reach` on each side of it."""
-    path, chosen, criterion = fit.record.path, fit.record.chosen, fit.spec.criterion
+    path = fit.record.path
+    chosen = fit.record.chosen
+    criterion = fit.spec.criterion
     count = len(path["size"])
     if count == 1 or fit.record.shortlist:
         return None
@@ -102,22 +104,24 @@ def _differences(fit: Result, terms: Ints, others: Ints) -> str:
     fitting = [wording.shortened(change, CHANGES_WIDTH) for change in changes[:CHANGES_WIDTH]]
     while len(" ".join(fitting)) > CHANGES_WIDTH:
         fitting.pop()
-    return " ".join(fitting) + f" and {len(changes) - len(fitting):,} more" * (len(fitting) < len(changes))
+    text = " ".join(fitting)
+    return f"{text} and {len(changes) - len(fitting):,} more" if len(fitting) < len(changes) else text
 
 
 def best_models(fit: Result, most: int) -> Exhibit | None:
     if not (listed := fit.record.shortlist) or not (criterion := fit.spec.criterion):
         return None
-    models, terms = fit.models[:most], [np.flatnonzero(row) for row in listed.terms[:most]]
+    models = fit.models[:most]
+    terms = [np.flatnonzero(row) for row in listed.terms[:most]]
     figures = {
         "size": [str(size) for size in models["size"]],
         wording.criterion_name(fit, criterion): _alike(models["score"], _largest(models["score"]), 6),
         "delta": [f"{delta:.2f}" for delta in models["delta"]],
         "weight": [f"{weight:.3f}" for weight in models["weight"]],
     }
-    title = f"The best {counted(len(models), 'model')}" + f" of {len(listed.size):,}" * (
-        len(listed.size) > most
-    )
+    title = f"The best {counted(len(models), 'model')}"
+    if len(listed.size) > most:
+        title += f" of {len(listed.size):,}"
     changes = [_differences(fit, own, terms[0]) for own in terms]
     ranks = [str(rank + 1) for rank in range(len(models))]
     return Exhibit(title, ranks, figures, remarks=("against the best", changes))
@@ -126,18 +130,21 @@ def best_models(fit: Result, most: int) -> Exhibit | None:
 def term_support(fit: Result, most: int) -> Exhibit | None:
     """Each term's summed weight over the best models, or its share of the halves in stability selection."""
     if listed := fit.record.shortlist:
-        support, footnote = fit.term_weights, ""
+        support = fit.term_weights
+        footnote = ""
         title = f"Summed weight of each term over {counted(len(listed.size), 'model')}"
     elif found := fit.record.shares:
-        support, title = fit.shares, f"Share of {found.halves:,} halves that chose each term"
+        support = fit.shares
+        title = f"Share of {found.halves:,} halves that chose each term"
         footnote = (
             f"Each half chose {counted(found.q, 'term')}. At most {found.false:.2g} false terms are expected "
             f"to reach {found.cutoff:g}."
         )
     else:
         return None
-    leading = support[support > 0].nlargest(most)
-    title += f": the {len(leading)} highest of {len(support):,}" * (len(support) > len(leading))
+    leading = support[support > 0].round(12).nlargest(most)  # ties stay in the order of the formula
+    if len(support) > len(leading):
+        title += f": the {len(leading)} highest of {len(support):,}"
     return Exhibit(title, list(leading.index), {str(support.name): [f"{v:.3f}" for v in leading]}, footnote)
 
 
@@ -179,7 +186,8 @@ def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
     outcomes = fit.record.response.classes
     if not fit.record.response.has_confusion_table or len(outcomes) > MOST_CLASSES:
         return None
-    rows, counts = rows.dropna(), np.zeros((len(outcomes), len(outcomes)))
+    rows = rows.dropna()
+    counts = np.zeros((len(outcomes), len(outcomes)))
     np.add.at(counts, (rows["observed"].to_numpy(int), rows["predicted"].to_numpy(int)), rows["weight"])
     names = [shown(outcome) for outcome in outcomes]
     figures = {
@@ -197,9 +205,9 @@ def gaps(fit: Result, most: int) -> Exhibit | None:
         "missing": [str(count) for count in counts],
         "share": [f"{count / fit.record.rows_read:.1%}" for count in counts],
     }
-    title = "Missing values, by column" + f": the {most} with most, of {len(missing):,}" * (
-        len(missing) > most
-    )
+    title = "Missing values, by column"
+    if len(missing) > most:
+        title += f": the {most} with most, of {len(missing):,}"
     return Exhibit(title, list(counts.index), figures)
 
 
@@ -214,8 +222,9 @@ def stability(fit: Result, most: int) -> Exhibit | None:
     title = f"Stability over {counted(found.resamples, 'resample')}"
     if len(table) < len(found.stability):
         title += f": the {len(table)} most often chosen of {len(found.stability):,} terms"
-    footnote = "The mean and sd are of the coefficient, which is 0 in a resample that left the term out."
-    footnote *= "mean" in table
+    footnote = ""
+    if "mean" in table:
+        footnote = "The mean and sd are of the coefficient, which is 0 in a resample that left the term out."
     final = ["yes" if inside else "" for inside in table.index.isin(fit.terms)]
     return Exhibit(title, list(table.index), figures, footnote, ("in the final model", final))
 
@@ -225,7 +234,7 @@ def comparisons(found: Comparison) -> list[Exhibit]:
 
 
 def _ranking(table: pd.DataFrame, scheme: Choice) -> Exhibit:
-    """Models of one response, best first."""
+    """List the models of one response, best first."""
     table = table.assign(difference=table["difference"].abs()).sort_values("difference", kind="stable")
     response, count, leading = (table[name].iloc[0] for name in ("response", "n", "metric"))
     scale = _largest(table[leading])

@@ -91,8 +91,9 @@ def _laid_out(table: Exhibit | None) -> list[str]:
 
 
 def _width(text: str) -> int:
-    """In a terminal's cells, of which an East Asian character takes two and a combining accent none."""
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+    """Count a terminal's cells, of which an East Asian character takes two and a combining accent none."""
+    spacing = (character for character in text if not unicodedata.combining(character))
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in spacing)
 
 
 def _stability(fit: Result) -> list[str]:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 
 from regspec.errors import counted, listing, printable
-from regspec.families.family import Family
 from regspec.families.glm import GLM
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice
+from regspec.reports.objective import is_on, objective
 from regspec.responses.metrics import BY_RANK
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
@@ -68,8 +68,9 @@ def figure(value: float, digits: int = 4) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """Printable, and cut in the middle, since long names tend to differ at their ends."""
-    text, tail = printable(text), most // 3
+    """Make text printable, and cut it in the middle, since long names tend to differ at their ends."""
+    text = printable(text)
+    tail = most // 3
     return text if len(text) <= most else f"{text[: most - tail - 3]}...{text[-tail:]}"
 
 
@@ -78,21 +79,19 @@ def sentence_case(text: str) -> str:
 
 
 def p_value(value: float) -> str:
-    return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+    if math.isnan(value):
+        return ""
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
 def ratio_name(fit: Result) -> str:
-    """What the exponential of a coefficient is called, if anything."""
+    """Return what the exponential of a coefficient is called, if anything."""
     return (fit.record.family.ratio or "").replace("_", " ")
 
 
 def spread_name(fit: Result) -> str:
-    """What `Record.spreads` holds."""
+    """Return the name of what `Record.spreads` holds."""
     return "SD" if fit.record.blueprint.intercept else "root mean square"
-
-
-def is_on(option: object) -> bool:
-    return bool(option) and str(option) != "false"
 
 
 def measures_selection(fit: Result) -> bool:
@@ -102,15 +101,19 @@ def measures_selection(fit: Result) -> bool:
 
 
 def what_was_fitted(fit: Result) -> str:
-    """'logistic regression of y, with a lasso penalty'."""
-    method, response = fit.spec.method, fit.record.blueprint.response.expr
-    phrase = f"{'Firth-corrected ' * fit.spec.firth}{fit.record.family.title} of {response}"
+    """Return a phrase such as 'logistic regression of y, with a lasso penalty'."""
+    method = fit.spec.method
+    response = fit.record.blueprint.response.expr
+    phrase = f"{fit.record.family.title} of {response}"
+    if fit.spec.firth:
+        phrase = f"Firth-corrected {phrase}"
     if not method:
         return phrase
     if fit.record.shares:
         return f"{phrase}, with stability selection by {METHODS[method.name]}"
     manner = " and ".join(word for word, option in MANNERS if is_on(method[option]))
-    return f"{phrase}, with {METHODS[method.name]}{f' ({manner})' if manner else ''}"
+    phrase += f", with {METHODS[method.name]}"
+    return f"{phrase} ({manner})" if manner else phrase
 
 
 def sample_size(fit: Result) -> str:
@@ -129,7 +132,7 @@ def events_per_parameter(fit: Result) -> str:
 
 
 def missing(spec: Spec) -> str:
-    """How gaps in the predictors were filled, if they were."""
+    """Say how gaps in the predictors were filled, if they were."""
     rule = spec["missing"]
     if rule.name == "multiple":
         times = next(iter(rule.values.values()))
@@ -155,7 +158,8 @@ def resampling(scheme: Choice, order: Name | None = None) -> str:
         return (
             f"the rows marked by {held}" if isinstance(held, Name) else f"a {100 * held:g}% hold-out sample"
         )
-    folds, repeats = scheme["folds"], scheme["repeats"]
+    folds = scheme["folds"]
+    repeats = scheme["repeats"]
     if isinstance(folds, Name):
         return f"cross-validation over the folds in {folds}"
     return f"{folds}-fold cross-validation{f' repeated {repeats} times' if repeats > 1 else ''}"
@@ -181,7 +185,7 @@ def is_maximised(criterion: Choice) -> bool:
 
 
 def how_chosen(fit: Result, criterion: Choice) -> str:
-    """Completes 'chosen by ...'."""
+    """Return the words that complete 'chosen by ...'."""
     if criterion["metric"]:
         rule = "" if criterion["rule"].name == "min" else ", 1-SE rule"
         return f"{resampling(criterion, fit.spec['order'])} ({criterion['metric']}{rule})"
@@ -197,8 +201,9 @@ def how_chosen(fit: Result, criterion: Choice) -> str:
 
 
 def what_was_chosen(fit: Result) -> str:
-    """'lambda = 0.5, with 4 of 10 terms'."""
-    chosen, method = fit.chosen, fit.spec.method
+    """Return a phrase such as 'lambda = 0.5, with 4 of 10 terms'."""
+    chosen = fit.chosen
+    method = fit.spec.method
     terms = f"{len(fit.terms):,} of {counted(len(fit.record.blueprint.terms), 'term')}"
     if "components" in chosen:
         return counted(chosen["components"], "component")
@@ -212,38 +217,8 @@ def what_was_chosen(fit: Result) -> str:
     return f"{alpha}lambda = {chosen['lambda']:.4g}, with {terms}"
 
 
-def objective(spec: Spec, family: Family, alpha: float, strength: str = "lambda") -> str:
-    """The formula that a penalised fit minimised, with b for the coefficients."""
-    penalty = spec["penalty"]
-    form = penalty["objective"].name
-    if form == "auto":
-        form = "glmnet" if 0 < alpha < 1 else "mean"
-    if family.quadratic or family.dispersion in ("pearson", "profiled"):
-        loss = family.deviance_name + ("/2n" if form != "sum" else "" if family.quadratic else "/2")
-    else:
-        loss = f"-log {family.likelihood_symbol}" + ("" if form == "sum" else "/n")
-    lasso, ridge = ("sqrt(rank) s", "s^2") if penalty["grouped"] else ("|b|", "b^2")
-    weighted = "w " * bool(is_on(penalty["adaptive"]) or penalty["factors"])
-    lasso = f"sum({weighted}{f'rho({lasso})' if penalty['gamma'] else lasso})"
-    ridge = (
-        f"sum({weighted}{ridge}){'/2' * (form != 'sum')}{'/sd(y)' * (form == 'glmnet' and family.quadratic)}"
-    )
-    parts = ridge if alpha == 0 else lasso if alpha == 1 else f"({alpha:g} {lasso} + {1 - alpha:g} {ridge})"
-    share = " p/(penalised columns)" if form == "glmnet" and spec["keep"] and not weighted else ""
-    scale = "standardised" if penalty["standardize"] else "unscaled"
-    where = ["s the SD of a term's contribution" if penalty["grouped"] else f"b the {scale} coefficients"]
-    where += ["w the penalty factors"] * bool(weighted)
-    if penalty["gamma"]:
-        where.append(
-            f"rho the {penalty.name.upper()} function of slope 1 at 0 (gamma = {penalty['gamma']:g})"
-        )
-    if penalty.has("bound"):
-        return f"{loss} subject to {parts} <= {penalty['bound']:g}, with {listing(where)}"
-    return f"{loss} + {strength}{share} {parts}, with {listing(where)}"
-
-
 def limits(fit: Result) -> str:
-    """What the limits in a plot are."""
+    """Say what the limits in a plot are."""
     infer = fit.spec["infer"]
     if not infer:
         return "With 95% confidence limits"
@@ -340,7 +315,9 @@ def _clusters(fit: Result) -> str:
 
 def facts(fit: Result) -> dict[str, str]:
     """The lines that head a summary, by label."""
-    spec, chosen, record = fit.spec, fit.chosen, fit.record
+    spec = fit.spec
+    chosen = fit.chosen
+    record = fit.record
     lines = {
         "Formula": shortened(spec.formula, LONGEST_FORMULA),
         "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
@@ -377,7 +354,9 @@ def facts(fit: Result) -> dict[str, str]:
 
 
 def evaluation_facts(fit: Result, found: Evaluation) -> dict[str, str]:
-    trained, read, used = facts(fit), found.rows_read, found.n
+    trained = facts(fit)
+    read = found.rows_read
+    used = found.n
     lines = {
         "Formula": trained["Formula"],
         "Fitted to": trained["Data"],
@@ -387,7 +366,7 @@ def evaluation_facts(fit: Result, found: Evaluation) -> dict[str, str]:
 
 
 def validation_method(fit: Result) -> str:
-    """Completes 'validated by ...'."""
+    """Return the words that complete 'validated by ...'."""
     kind = fit.validation.kind if fit.validation else ""
     manner = {"bootstrap": ", corrected for optimism", "out-of-bag": ", scored out of bag"}.get(kind, "")
     return resampling(fit.spec["validate"], fit.spec["order"]) + manner

@@ -18,7 +18,7 @@ from regspec.language.words.families import is_cbind
 from regspec.problem.design import Design
 from regspec.responses import labels
 from regspec.responses.glm_response import GLMResponse, is_exposed
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.responses.metrics import Measure, auc, calibration_intercept, calibration_slope
 from regspec.responses.quantities import LikeliestClass, Quantity, Request
 from regspec.responses.reading import Cells, Outcome, TrainingData, Values, check_counts, shown, some_outcomes
@@ -80,7 +80,7 @@ class Binary(GLMResponse):
     def limiting_count(self, design: Design) -> float:
         return round(design.tally.min())
 
-    def quantity(self, request: Request, learnt: Learnt) -> Quantity:
+    def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         if request.is_plain("class") and self.outcomes:
             return LikeliestClass(name=str(self.expr), outputs=self.classes, probabilities=self._both_chances)
         return super().quantity(request, learnt)

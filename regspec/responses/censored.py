@@ -23,7 +23,7 @@ from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.responses import survival_measures
 from regspec.responses.covariance import Covariance
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.responses.metrics import Measure, auc, calibration_slope, mean_of, undefined
 from regspec.responses.quantities import Quantity, Request
 from regspec.responses.reading import Cells, TrainingData, Values
@@ -56,13 +56,13 @@ class Censored(Response):
     stratum_labels: StratumLabels = ()
 
     def log_cumulative_hazard(
-        self, eta: Floats, times: Floats, strata: Ints, learnt: Learnt, beyond: bool = False
+        self, eta: Floats, times: Floats, strata: Ints, learnt: Auxiliary, beyond: bool = False
     ) -> Floats:
         """Return times by rows. Past the follow-up it may be missing, unless `beyond` is set."""
         raise NotImplementedError
 
     def hazard_error(
-        self, time: float, strata: Ints, learnt: Learnt, covariance: Covariance
+        self, time: float, strata: Ints, learnt: Auxiliary, covariance: Covariance
     ) -> tuple[Floats, Floats]:
         """Return `Quantity.own_error` for the log cumulative hazard at one time."""
         raise NotImplementedError
@@ -144,7 +144,7 @@ class Censored(Response):
 
     # Prediction.
 
-    def quantity(self, request: Request, learnt: Learnt) -> Quantity:
+    def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         if (request.type == "survival") != (request.times is not None):
             raise RegspecError("type=survival and times= each need the other, as in times=[30, 90].")
         if request.horizon is not None and (request.type != "response" or np.ndim(request.horizon)):
@@ -164,7 +164,7 @@ class Censored(Response):
     def forecast_needs_training(self) -> bool:
         return self.horizon is not None
 
-    def forecast(self, eta: Floats, follow_up: FollowUp | None, learnt: Learnt) -> Floats:
+    def forecast(self, eta: Floats, follow_up: FollowUp | None, learnt: Auxiliary) -> Floats:
         if self.horizon is None:
             return eta
         assert follow_up is not None
@@ -315,7 +315,7 @@ class Censored(Response):
         return *survival_measures.kaplan_meier(observed), "Share with no event (Kaplan–Meier)"
 
     def residual_plot(
-        self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Learnt
+        self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Auxiliary
     ) -> ResidualPlot:
         predicted = rows["predicted"].to_numpy(float)
         if self.horizon is None:
@@ -328,7 +328,7 @@ class Survival(Quantity):
     """The chance of surviving each of some times. Its working scale is the log cumulative hazard."""
 
     response: Censored
-    learnt: Learnt
+    learnt: Auxiliary
     times: Floats
     strata: Ints | None = None  # of the rows
 

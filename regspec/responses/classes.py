@@ -23,7 +23,7 @@ from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.responses import labels
 from regspec.responses.binary import Binary
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.responses.quantities import LikeliestClass, LinearPredictor, Quantity, Request
 from regspec.responses.reading import Cells, Outcome, TrainingData, Values, shown, some_outcomes
 from regspec.responses.response import Counts, Response, Risk
@@ -87,7 +87,7 @@ class Classes(Response):
     def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
         return [rows.y == level for level in np.unique(rows.y)[1:]], []
 
-    def quantity(self, request: Request, learnt: Learnt) -> Quantity:
+    def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         name = str(self.expr)
         if request.is_plain("response"):
             return Probabilities(name=name, outputs=self.classes, family=self.family)
@@ -196,7 +196,7 @@ class OrderedClasses(Classes):
     def thresholds(self) -> list[str]:
         return [f"{shown(lower)}|{shown(higher)}" for lower, higher in pairwise(self.outcomes)]
 
-    def quantity(self, request: Request, learnt: Learnt) -> Quantity:
+    def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         if request.is_plain("link"):
             # The equations differ in their thresholds alone, so they have one linear predictor between them.
             return LinearPredictor(name=str(self.expr), has_intercepts=False)

@@ -39,10 +39,18 @@ class Spread:
         scale = NormalScores.of(predicted, counts)
         loss = Gamma().loss(Observed(np.maximum(sizes / typical, 1e-6), counts, counts))
         trend = fit_trend(loss, scale(predicted), counts.sum(), has_scale=True)
-        return None if trend is None else Spread(scale.values, trend(scale.scores))
+        return None if trend is None else Spread(_coarse(scale.values), trend(scale.scores))
 
     def __call__(self, predicted: Floats) -> Floats:
         return np.exp(np.interp(predicted, self.predictions, self.log_sizes))
+
+
+def _coarse(values: Floats) -> Floats:
+    """Round rising values to about a tenth of their gaps, since each is some row's own prediction."""
+    gaps = np.diff(values)
+    nearest = np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
+    steps = 10.0 ** np.floor(np.log10(nearest) - 0.5)
+    return np.round(values / steps) * steps
 
 
 @dataclass(frozen=True, eq=False)

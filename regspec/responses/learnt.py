@@ -9,8 +9,8 @@ from regspec.responses.held_out import Residuals
 
 
 @dataclass(frozen=True, eq=False)
-class Learnt:
-    """Each kind of response fills in the parts that it predicts by."""
+class Auxiliary:
+    """A model's auxiliary estimates. Each kind of response fills in the parts that it predicts by."""
 
     estimates: Mapping[str, float] | None = None  # parameters that the loss profiled out, such as θ
     baseline: Baseline | None = None

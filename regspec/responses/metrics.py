@@ -49,7 +49,8 @@ def auc(y: Floats, eta: Floats, weights: Floats) -> Measure:
     events = events / events.sum()
     others = others / others.sum()
     rank = ranks(eta)
-    events_at, others_at = np.bincount(rank, events), np.bincount(rank, others)
+    events_at = np.bincount(rank, events)
+    others_at = np.bincount(rank, others)
     beaten = (np.cumsum(others_at) - others_at / 2)[rank]
     beating = (1 - np.cumsum(events_at) + events_at / 2)[rank]
     area = float(events @ beaten)

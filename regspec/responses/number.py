@@ -18,7 +18,7 @@ from regspec.responses import transformed
 from regspec.responses.covariance import Covariance
 from regspec.responses.glm_response import GLMResponse, is_exposed
 from regspec.responses.held_out import Residuals
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.responses.metrics import Measure, mean_of
 from regspec.responses.quantities import InverseLink, Quantity, Request
 from regspec.responses.reading import TrainingData, some_outcomes
@@ -65,7 +65,7 @@ class Numeric(GLMResponse):
             return covariance
         return replace(covariance, smearing_errors=transformed.smearing_errors(design, model, inverse))
 
-    def quantity(self, request: Request, learnt: Learnt) -> Quantity:
+    def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         if not request.is_plain("mean"):
             return super().quantity(request, learnt)
         inner, inverse = transformed.undone(self.expr)
@@ -134,7 +134,7 @@ class Numeric(GLMResponse):
         return Measure(float(1 - unexplained), (unexplained * on_variance - influence) / variance)
 
     def residual_plot(
-        self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Learnt
+        self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Auxiliary
     ) -> ResidualPlot:
         estimates = learnt.estimates or {}
         held = {field.name: estimates[field.name] for field in fields(self.glm) if field.name in estimates}

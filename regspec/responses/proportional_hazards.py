@@ -16,7 +16,7 @@ from regspec.problem.rows import Rows
 from regspec.responses import proportionality
 from regspec.responses.censored import Censored
 from regspec.responses.covariance import Covariance
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.responses.response import Counts
 
 # The level at which the test of proportional hazards earns a note.
@@ -27,11 +27,11 @@ LEVEL = 0.05
 class ProportionalHazards(Censored):
     plots = {**Censored.plots, "schoenfeld": "schoenfeld"}  # noqa: RUF012
 
-    def learnt(self, loss: Loss, eta: Floats) -> Learnt:
-        return Learnt(estimates={}, baseline=_baseline(_partial(loss), eta))
+    def learnt(self, loss: Loss, eta: Floats) -> Auxiliary:
+        return Auxiliary(estimates={}, baseline=_baseline(_partial(loss), eta))
 
     def log_cumulative_hazard(
-        self, eta: Floats, times: Floats, strata: Ints, learnt: Learnt, beyond: bool = False
+        self, eta: Floats, times: Floats, strata: Ints, learnt: Auxiliary, beyond: bool = False
     ) -> Floats:
         assert learnt.baseline is not None
         return eta + learnt.baseline.log_hazard(times, strata, beyond).T
@@ -63,7 +63,7 @@ class ProportionalHazards(Censored):
             raise RegspecError(not_saved("interval=confidence"))
 
     def hazard_error(
-        self, time: float, strata: Ints, learnt: Learnt, covariance: Covariance
+        self, time: float, strata: Ints, learnt: Auxiliary, covariance: Covariance
     ) -> tuple[Floats, Floats]:
         baseline = learnt.baseline
         assert baseline is not None
@@ -75,8 +75,9 @@ class ProportionalHazards(Censored):
                 means[stratum] = covariance.risk_mean(stratum, baseline.log_hazards[stratum], passed - 1)
         return variances[strata], means[strata]
 
-    def is_whole(self, learnt: Learnt) -> bool:
-        baseline, covariance = learnt.baseline, learnt.covariance
+    def is_whole(self, learnt: Auxiliary) -> bool:
+        baseline = learnt.baseline
+        covariance = learnt.covariance
         if baseline is None or baseline.ends.shape != (len(baseline.times),):
             return False
         if len(baseline.times) != max(len(self.stratum_labels), 1):
@@ -130,7 +131,8 @@ def _partial(loss: Loss) -> PartialLikelihood:
 
 def _baseline(loss: PartialLikelihood, eta: Floats) -> Baseline:
     """Estimate the baseline hazard by the same rule for ties as the fit, as R's survfit does."""
-    line, follow_up = loss.timeline, loss.observed.follow_up
+    line = loss.timeline
+    follow_up = loss.observed.follow_up
     assert follow_up is not None
     steps = np.bincount(loss.terms[0], loss.risks_and_hazards(loss.derivatives(eta))[1], len(line.time))
     ends = np.full(line.stratum.max() + 1, -np.inf)

@@ -20,7 +20,7 @@ from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.responses.metrics import Measure, Measures, mean_of
 from regspec.responses.quantities import InverseLink, LinearPredictor, Quantity, Request
 from regspec.responses.reading import Cells, TrainingData, Values
@@ -150,9 +150,9 @@ class Response:
 
     # What a model learns besides its coefficients.
 
-    def learnt(self, loss: Loss, eta: Floats) -> Learnt:
+    def learnt(self, loss: Loss, eta: Floats) -> Auxiliary:
         """Return what the training rows give at their fitted η, where the loss is not a sum over rows."""
-        return Learnt(estimates=loss.estimates(eta))
+        return Auxiliary(estimates=loss.estimates(eta))
 
     def smearing(self, design: Design, model: Coefficients) -> float | None:
         """Return the number that undoes a transform of the response in a mean, if there is one."""
@@ -162,7 +162,7 @@ class Response:
         """Return the covariance with what `Quantity.own_error` needs."""
         return covariance
 
-    def is_whole(self, learnt: Learnt) -> bool:
+    def is_whole(self, learnt: Auxiliary) -> bool:
         """Whether a saved model has the parts that this response predicts by, in sizes that agree."""
         return learnt.baseline is None
 
@@ -175,7 +175,7 @@ class Response:
     task: ClassVar[str]  # in scikit-learn's terms: regression, classification or survival
     has_prediction_intervals: ClassVar[bool] = False
 
-    def quantity(self, request: Request, learnt: Learnt) -> Quantity:
+    def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         """Return what `predict` is asked for, or raise an error that says why this response lacks it."""
         if request.times is not None or request.horizon is not None or request.type == "survival":
             raise RegspecError("type=survival, times= and horizon= are for a Surv(time, status) response.")
@@ -205,7 +205,7 @@ class Response:
         """Whether `forecast` uses what was learnt."""
         return False
 
-    def forecast(self, eta: Floats, follow_up: FollowUp | None, learnt: Learnt) -> Floats:
+    def forecast(self, eta: Floats, follow_up: FollowUp | None, learnt: Auxiliary) -> Floats:
         """Return what `measure` and `tabulated` take, which for most responses is η itself."""
         return eta
 
@@ -336,7 +336,7 @@ class Response:
         raise NotImplementedError
 
     def residual_plot(
-        self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Learnt
+        self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Auxiliary
     ) -> ResidualPlot:
         """Return what a scatter plot shows, given the rows' own residuals and their relative weights."""
         raise NotImplementedError

@@ -36,7 +36,8 @@ def censoring_weights(observed: Observed, horizon: float, risk: Floats) -> Float
     chance is Kaplan and Meier's or, if censoring follows the predicted `risk`, that of a Cox model on it.
     """
     assert observed.follow_up is not None
-    stop, weights = observed.follow_up.stop, observed.weights
+    stop = observed.follow_up.stop
+    weights = observed.weights
     reached = stop >= horizon - time_tolerance(stop)
     if not reached.any():
         return np.zeros_like(stop)

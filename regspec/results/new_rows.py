@@ -59,7 +59,7 @@ class NewRows:
 
     @staticmethod
     def complete(record: Record, table: Table, terms: list[int], also: Sequence[Variable]) -> "NewRows":
-        """Those that have all that these terms and further variables need."""
+        """Return the rows that have all that these terms and further variables need."""
         inputs = record.blueprint.read(table, terms, also)
         missing = record.blueprint.lacking(inputs, terms, also)
         lacking = np.logical_or.reduce([np.zeros(table.n_rows, bool), *missing.values()])
@@ -67,8 +67,10 @@ class NewRows:
 
     @staticmethod
     def of(record: Record, table: Table, also: Sequence[Variable] = (), limits: bool = False) -> "NewRows":
-        """Those that the model can predict. `limits` asks for the columns of its table too."""
-        blueprint, span, wanted = record.blueprint, record.span, [record.used_columns]
+        """Return the rows that the model can predict. `limits` asks for the columns of its table too."""
+        blueprint = record.blueprint
+        span = record.span
+        wanted = [record.used_columns]
         # Data that leaves out an aliased column says nothing against the relation that it had.
         if span and not all(map(table.has, variables_of(blueprint, terms_of(blueprint, span.columns)))):
             span = None
@@ -100,13 +102,17 @@ class NewRows:
         return replace(self, inputs=inputs, values=values)
 
     def _warning(self, rows: Bools, cause: str) -> "NewRows":
-        count, first = int(rows.sum()), self.inputs.place(int(np.argmax(rows)))
-        subject = f"{counted(count, 'row')} ({'the first at ' * (count > 1)}{first})"
-        return replace(self, warnings=(*self.warnings, f"{subject} {'is' if count == 1 else 'are'} {cause}."))
+        count = int(rows.sum())
+        first = self.inputs.place(int(np.argmax(rows)))
+        subject = (
+            f"1 row ({first}) is" if count == 1 else f"{counted(count, 'row')} (the first at {first}) are"
+        )
+        return replace(self, warnings=(*self.warnings, f"{subject} {cause}."))
 
     def link(self, intercept: float | Floats, slopes: Floats) -> Floats:
-        """With the offset; equations by rows, if there are several."""
-        product, blueprint = np.zeros((*slopes.shape[:-1], len(self))), self.record.blueprint
+        """Return η with the offset. It is equations by rows, if there are several."""
+        product = np.zeros((*slopes.shape[:-1], len(self)))
+        blueprint = self.record.blueprint
         for columns, contents in self.record.blueprint.columns(self.inputs, self.values, self.terms):
             product += (contents @ slopes[..., columns].T).T
         if blueprint.offsets:
@@ -114,8 +120,9 @@ class NewRows:
         return np.asarray(intercept)[..., None] + product
 
     def columns(self, wanted: Ints) -> Floats:
-        """Some columns of the design, in original units."""
-        x, place = np.zeros((len(self), len(wanted))), np.full(len(self.record.spreads), -1)
+        """Return some columns of the design, in original units."""
+        x = np.zeros((len(self), len(wanted)))
+        place = np.full(len(self.record.spreads), -1)
         place[wanted] = np.arange(len(wanted))
         for columns, contents in self.record.blueprint.columns(self.inputs, self.values, self.terms):
             if len(inside := np.flatnonzero(place[columns] >= 0)):
@@ -144,7 +151,7 @@ def _outside_span(record: Record) -> str:
 
 
 def warn(*messages: str) -> None:
-    """From the line of the user's that asked."""
+    """Issue warnings from the user's line that asked for the prediction."""
     for message in messages:
         modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe()))
         ours = max(level for level, name in enumerate(modules, 1) if name.startswith("regspec."))

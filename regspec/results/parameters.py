@@ -13,12 +13,15 @@ _POWER = re.compile(r"I\((.+)\^\d+\)")
 
 
 def names(record: Record) -> pd.Index:
-    """By position. Where each class has its own slopes, a name is the class and then the coefficient."""
-    blueprint, family, ones = record.blueprint, record.family, record.intercepts
+    """Return the names by position. Where each class has its own slopes, a name starts with the class."""
+    blueprint = record.blueprint
+    family = record.family
+    ones = record.intercepts
     if family.predictors == 1:
         intercepts = record.response.thresholds or [INTERCEPT] * ones
         return pd.Index([*intercepts, *blueprint.column_names])
-    classes, width = np.arange(family.predictors), len(blueprint.column_names)
+    classes = np.arange(family.predictors)
+    width = len(blueprint.column_names)
     return pd.MultiIndex(
         [record.response.classes, [INTERCEPT, *blueprint.column_names]],
         [[*classes[:ones], *classes.repeat(width)], [0] * ones + [*range(1, width + 1)] * len(classes)],
@@ -33,7 +36,7 @@ def signs(record: Record, positions: Ints) -> Floats:
 
 
 def columns_at(record: Record, positions: Ints) -> Ints:
-    """The design's column for each; −1 for an intercept."""
+    """Return the design's column for each position, or −1 for an intercept."""
     slopes = positions - record.intercepts
     return np.where(slopes < 0, -1, slopes % max(len(record.spreads), 1))
 
@@ -43,15 +46,16 @@ def has_baseline_class(record: Record) -> bool:
 
 
 def positions_of(record: Record, columns: Ints) -> Ints:
-    """Of the intercepts and these columns' slopes, but for a baseline class, whose own are all 0."""
-    ones, count = record.intercepts, record.family.predictors
+    """Return the positions of the intercepts and these columns' slopes, leaving out a baseline class."""
+    ones = record.intercepts
+    count = record.family.predictors
     slopes = ones + np.arange(count)[:, None] * len(record.spreads) + columns
     baseline = int(has_baseline_class(record))
     return np.concatenate([np.arange(baseline, ones), slopes[baseline:].ravel()])
 
 
 def table_positions(record: Record) -> Ints:
-    """Of the rows of `table()`, in their order."""
+    """Return the positions of the rows of `table()`, in their order."""
     positions = record.errors.positions if record.errors else positions_of(record, record.used_columns)
     return positions[in_class_order(record, positions)]
 
@@ -66,7 +70,8 @@ def in_class_order(record: Record, positions: Ints) -> Ints:
 
 def table(record: Record, positions: Ints, figures: dict[str, Floats]) -> dict[str, Floats]:
     """The figures as users see them: thresholds with their signs, and ratios where those have a meaning."""
-    sign, figures = signs(record, positions), dict(figures)
+    sign = signs(record, positions)
+    figures = dict(figures)
     figures |= {name: sign * figures[name] for name in ("estimate", "statistic") if name in figures}
     if "lower" in figures:
         ends = sign * figures["lower"], sign * figures["upper"]
@@ -82,7 +87,7 @@ def table(record: Record, positions: Ints, figures: dict[str, Floats]) -> dict[s
 
 
 def curve_columns(blueprint: Blueprint) -> Bools:
-    """Those of splines and polynomials. None can change while the others stay, so none has a ratio."""
+    """Mark the columns of splines and polynomials. None can change alone, so none has a ratio."""
     loose = {v for term in blueprint.terms for v in term if not isinstance(v, str)}
     powers = {variable: found[1] for variable in loose if (found := _POWER.fullmatch(str(variable)))}
     curves = {

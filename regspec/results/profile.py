@@ -22,7 +22,7 @@ SAMPLED_ROWS = 5_000
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Of the columns that the model reads, by their names in the spec. A date is in days since 1970."""
+    """A profile has the columns that the model reads, by the spec's names. A date is in days since 1970."""
 
     names: tuple[str, ...]  # of the columns of numbers
     quantiles: Floats  # `names` by QUANTILES
@@ -37,16 +37,22 @@ class Profile:
 
     @staticmethod
     def of(blueprint: Blueprint, inputs: Inputs) -> "Profile":
-        names, parts, few, labels, commonest = [], [np.empty((0, len(QUANTILES)))], {}, {}, {}
+        names = []
+        parts = [np.empty((0, len(QUANTILES)))]
+        few = {}
+        labels = {}
+        commonest = {}
         for (name, _), column in inputs.columns.items():
             if isinstance(column, Labels) and column.levels:
-                labels[name], commonest[name] = column.used().levels, column.levels[column.counts().argmax()]
+                labels[name] = column.used().levels
+                commonest[name] = column.levels[column.counts().argmax()]
         for block, matrix in numbers_in(inputs):
             # A column under is.na() or ifelse() may have gaps in the rows that are used.
             if len(block) == 1 and isinstance(matrix, np.ndarray):
                 matrix = matrix[~np.isnan(matrix[:, 0])] if np.isfinite(matrix).any() else matrix
             sample = matrix[:: 1 + matrix.shape[0] // SAMPLED_ROWS]
-            ordered, (least, most) = np.sort(dense(sample).T), ends(matrix)
+            ordered = np.sort(dense(sample).T)
+            least, most = ends(matrix)
             inner = np.rint((ordered.shape[1] - 1) * np.array([*QUANTILES.values()][1:-1])).astype(int)
             parts.append(np.column_stack([least, ordered[:, inner], most]))
             names += block
@@ -66,7 +72,7 @@ class Profile:
         return {**dict(zip(self.names, self.quantiles[:, 2].tolist(), strict=True)), **self.commonest}
 
     def frame(self, varied: Mapping[str, Sequence[Any] | Floats]) -> pd.DataFrame:
-        """Rows to predict: these columns, which are of one length, with the others at typical values."""
+        """Make rows to predict from these columns of one length, with the others at typical values."""
         count = max(map(len, varied.values()), default=1)
         typical = np.tile(self.quantiles[:, 2], (count, 1))
         frame = pd.DataFrame(typical, columns=list(self.names))

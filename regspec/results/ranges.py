@@ -14,7 +14,8 @@ from regspec.runtime.caching import cached_property
 
 # A value is far outside a column's range when it is beyond an end by this many times the range.
 FAR = 1.0
-TILE_CELLS, LONGEST_RUN = 2**16, 2**13
+TILE_CELLS = 2**16
+LONGEST_RUN = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,11 @@ class Ranges:
         return Ranges(tuple(name for names, _ in parts for name in names), least, most)
 
     def far_outside(self, inputs: Inputs) -> dict[str, Bools]:
-        """For each column that has some, the rows that lie far outside its range."""
+        """Return, for each column that has some, the rows that lie far outside its range."""
         found = {}
         for names, matrix in numbers_in(inputs):
-            (low, high), (least, most) = self.limits_of(names), ends(matrix)
+            low, high = self.limits_of(names)
+            least, most = ends(matrix)
             for at in np.flatnonzero((least < low) | (most > high)):
                 values = dense(matrix[:, [at]]).ravel()
                 found[names[at]] = (values < low[at]) | (values > high[at])
@@ -49,14 +51,14 @@ class Ranges:
 
     @cached_property
     def _limits(self) -> Floats:
-        """With a last pair for any other column. A constant may have been rounded on its way here."""
+        """The last pair is for any other column. A constant may have been rounded on its way here."""
         with np.errstate(over="ignore"):
             reach = FAR * (self.most - self.least) + 1e-12 * np.abs(self.most)
             return np.array([np.append(self.least - reach, -np.inf), np.append(self.most + reach, np.inf)])
 
 
 def numbers_in(inputs: Inputs) -> list[tuple[list[str], Any]]:
-    """Names, and a matrix with a column for each."""
+    """Return the numbers in blocks, each of some names and a matrix with a column for each."""
     blocked = inputs.blocked if inputs.columns else ()
     loose = [
         ([name], column[:, None])
@@ -78,8 +80,9 @@ def ends(matrix: Matrix) -> Floats:
 
 
 def tiles(matrix: Floats) -> Iterator[tuple[slice, slice]]:
-    """Rows and columns of pieces that stay in the processor's cache, so that a second pass costs little."""
-    (rows, columns), by_rows = matrix.shape, matrix.strides[0] > matrix.strides[1]
+    """Yield pieces that stay in the processor's cache, so that a second pass over each costs little."""
+    rows, columns = matrix.shape
+    by_rows = matrix.strides[0] > matrix.strides[1]
     height = max(TILE_CELLS // (columns or 1) if by_rows else min(rows, LONGEST_RUN), 1)
     width = max(columns if by_rows else TILE_CELLS // height, 1)
     for top, left in product(range(0, rows, height), range(0, columns, width)):

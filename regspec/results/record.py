@@ -19,7 +19,7 @@ from regspec.language.values import listed
 from regspec.problem.span import Span
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
-from regspec.responses.learnt import Learnt
+from regspec.responses.learnt import Auxiliary
 from regspec.responses.response import Response
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
@@ -92,12 +92,12 @@ class Record:
         return self.response.family
 
     @property
-    def learnt(self) -> Learnt:
-        return Learnt(self.estimates, self.baseline, self.smearing, self.covariance, self.residuals)
+    def learnt(self) -> Auxiliary:
+        return Auxiliary(self.estimates, self.baseline, self.smearing, self.covariance, self.residuals)
 
     @property
     def intercepts(self) -> int:
-        """How many are coefficients. A family that ignores a constant has one only to centre η."""
+        """The number of intercepts that are coefficients. Cox's model has one only to centre η."""
         return self.family.equations if self.blueprint.intercept and self.family.has_intercept else 0
 
     @property

@@ -61,7 +61,8 @@ class Training(Protocol):
 
 class Result:
     def __init__(self, record: Record, training: Training | None = None) -> None:
-        self.record, self._training = record, training
+        self.record = record
+        self._training = training
         self._worked_out: dict[str, Any] = {}
         self._records: dict[tuple[str, ...], Record] = {}
 
@@ -71,7 +72,7 @@ class Result:
 
     @property
     def spec(self) -> Spec:
-        """With every default and inference filled in. Running it gives the same fit."""
+        """The spec, with every default and inference filled in. Running it gives the same fit."""
         return self.record.spec
 
     @property
@@ -118,11 +119,12 @@ class Result:
 
     @property
     def coef(self) -> Any:
-        """For every column of the design, in original units; 0 for a column that is left out.
+        """The coefficient of every column of the design, in original units. It is 0 for one left out.
 
         It is a Series or, where each class has its own slopes, a frame with a column for each class.
         """
-        record, values = self.record, self.record.parameters
+        record = self.record
+        values = self.record.parameters
         if record.family.predictors == 1:
             signs = parameters.signs(record, np.arange(len(values)))
             return pd.Series(signs * values, self._names, name="estimate")
@@ -184,7 +186,8 @@ class Result:
     @default_arithmetic()
     def path_coef(self) -> pd.DataFrame:
         """The coefficients of every candidate."""
-        record, found = self.record, self._live("path_coef").path_coefficients()
+        record = self.record
+        found = self._live("path_coef").path_coefficients()
         intercepts = found.intercepts.reshape(len(found), -1)[:, : record.intercepts]
         intercepts = intercepts * parameters.signs(record, np.arange(record.intercepts))
         values = np.hstack([intercepts, found.dense(len(record.spreads)).reshape(len(found), -1)])
@@ -199,10 +202,8 @@ class Result:
     def cov(self) -> pd.DataFrame:
         """The covariance of the coefficients in `table()`, for a plain fit, ridge or a fit with infer=."""
         positions, matrix = self._live("cov").cov()
-        signs, order = (
-            parameters.signs(self.record, positions),
-            parameters.in_class_order(self.record, positions),
-        )
+        signs = parameters.signs(self.record, positions)
+        order = parameters.in_class_order(self.record, positions)
         names = self._names[positions[order]]
         return pd.DataFrame((matrix * np.outer(signs, signs))[np.ix_(order, order)], names, names)
 
@@ -237,7 +238,8 @@ class Result:
 
         Under infer= it is a fit of its own, whose `attrs` give its `n`, `terms` and `controls`.
         """
-        record, errors = self.record, self.record.errors
+        record = self.record
+        errors = self.record.errors
         positions = errors.positions if errors else parameters.positions_of(record, record.used_columns)
         figures = dict(errors.table) if errors else {"estimate": record.parameters[positions]}
         table = pd.DataFrame(parameters.table(record, positions, figures), self._names[positions])
@@ -259,7 +261,8 @@ class Result:
     @property
     def tests_are_quick(self) -> bool:
         """Whether `tests()` has an answer that takes no time to speak of."""
-        record, errors = self.record, self.record.errors
+        record = self.record
+        errors = self.record.errors
         if not self._training or not errors:
             return record.tests is not None
         work = record.rows_used * len(errors.positions) ** 2
@@ -273,7 +276,7 @@ class Result:
     def at(
         self, *, lambda_: float | None = None, size: int | None = None, components: int | None = None
     ) -> Self:
-        """Another candidate as a fit. A λ that is not on the path is solved for."""
+        """Return another candidate as a fit. A λ that is not on the path is solved for."""
         training = self._live("at").at(lambda_, size, components)
         return type(self)(training.record(), training)
 

@@ -40,7 +40,7 @@ def _chosen_series(record: Record) -> Ints:
 
 
 def _along(axes: Axes, fit: Result) -> Floats:
-    """Sets up the bottom axis, with simpler models to the left. Returns each candidate's place on it."""
+    """Set up the bottom axis, with simpler models to the left. Return each candidate's place on it."""
     table = fit.record.path
     if "lambda" not in table:
         name, places = _steps(fit)
@@ -70,10 +70,12 @@ def _steps(fit: Result) -> tuple[str, Floats]:
 
 
 def _membership(fit: Result) -> Figure:
-    """A square for each term that a candidate has."""
-    record, (x, places) = fit.record, _steps(fit)
+    """Draw a square for each term that a candidate has."""
+    record = fit.record
+    x, places = _steps(fit)
     first = max(min(record.chosen - MOST_CANDIDATES // 2, len(places) - MOST_CANDIDATES), 0)
-    members, chosen = record.path["terms"][first : first + MOST_CANDIDATES], record.chosen - first
+    members = record.path["terms"][first : first + MOST_CANDIDATES]
+    chosen = record.chosen - first
     uses = np.bincount(np.concatenate(members), minlength=len(record.blueprint.terms))
     terms = np.argsort(-uses, kind="stable")
     subtitle = f"The chosen model, marked in red, has {wording.what_was_chosen(fit)}."
@@ -97,13 +99,18 @@ def _membership(fit: Result) -> Figure:
 
 
 def _coefficient_lines(fit: Result) -> Figure:
-    record, rows = fit.record, _chosen_series(fit.record)
-    family, names, count = record.family, record.blueprint.column_names, len(record.spreads)
+    record = fit.record
+    rows = _chosen_series(fit.record)
+    family = record.family
+    names = record.blueprint.column_names
+    count = len(record.spreads)
     values = fit.path_coef.to_numpy()[rows].reshape(len(rows), family.predictors, -1)
     values = (values[..., values.shape[2] - count :] * record.spreads).reshape(len(rows), -1)
-    reach, final = np.abs(values).max(axis=0), np.abs(record.slopes * record.spreads).ravel()
+    reach = np.abs(values).max(axis=0)
+    final = np.abs(record.slopes * record.spreads).ravel()
     ranked = np.lexsort((-reach, -final))[: np.count_nonzero(reach)]
-    named, others = ranked[:MOST_NAMED_LINES], ranked[MOST_NAMED_LINES:]
+    named = ranked[:MOST_NAMED_LINES]
+    others = ranked[MOST_NAMED_LINES:]
     grey = others[:: 1 + len(others) // MOST_GREY_LINES]
     labels = [canvas.label(slope_name(record, at // count, names[at % count])) for at in named]
     subtitle = "The dotted line marks the chosen model."
@@ -111,7 +118,8 @@ def _coefficient_lines(fit: Result) -> Figure:
         share = f"{len(grey):,} of the" if len(grey) < len(others) else "the"
         kind = "other column" if family.predictors == 1 else "other slope"
         subtitle += f" In grey: {share} {counted(len(others), kind)}."
-    below, right = STRIP * ("variance_explained" in record.path), canvas.room_for([*labels, ""]) + 0.25
+    below = STRIP if "variance_explained" in record.path else 0
+    right = canvas.room_for([*labels, ""]) + 0.25
     figure = canvas.page("Coefficient path", subtitle, height=canvas.HEIGHT + below)
     axes = canvas.panel(figure, "", f"Coefficient per {wording.spread_name(fit)}", right=right, below=below)
     places = _along(axes, fit)
@@ -145,7 +153,7 @@ def _coefficient_lines(fit: Result) -> Figure:
 
 
 def _draw_named(axes: Axes, x: Floats, values: Floats, labels: list[str]) -> None:
-    """Lines, each led from its right-hand end to its name."""
+    """Draw lines, and lead each from its right-hand end to its name."""
     colours = [COLOURS[at % len(COLOURS)] for at in range(len(labels))]
     for at, colour in enumerate(colours):
         axes.plot(x, values[:, at], "-" if at < len(COLOURS) else "--", color=colour, linewidth=1.4)
@@ -173,12 +181,14 @@ def _spread_out(wanted: Floats, gap: float) -> Floats:
 
 
 def criterion(fit: Result) -> Figure:
-    record, rule = fit.record, fit.spec.criterion
+    record = fit.record
+    rule = fit.spec.criterion
     if not rule or not np.isfinite(record.path["score"]).any():
         cause = f"{rule.name} gives the candidates no score" if rule else "this fit had nothing to choose"
         raise RegspecError(f"There is no criterion to plot, since {cause}.")
     score = np.where(np.isfinite(record.path["score"]), record.path["score"], np.nan)
-    error, rows = record.path["score_se"], _chosen_series(record)
+    error = record.path["score_se"]
+    rows = _chosen_series(record)
     subtitle = f"{'Higher' if wording.is_maximised(rule) else 'Lower'} is better."
     if rule["metric"]:
         subtitle = f"By {wording.shortened(wording.resampling(rule, fit.spec['order']), 52)}, ± 1 SE."
@@ -207,8 +217,10 @@ def criterion(fit: Result) -> Figure:
 
 
 def _mark_picks(axes: Axes, fit: Result, x: Floats, score: Floats, loss: Floats) -> None:
-    record, rows = fit.record, _chosen_series(fit.record)
-    chosen, best = record.chosen, int(rows[np.nanargmin(loss[rows])])
+    record = fit.record
+    rows = _chosen_series(fit.record)
+    chosen = record.chosen
+    best = int(rows[np.nanargmin(loss[rows])])
     picks = [("Best", best, "o", "--")]
     if np.isfinite(error := record.path["score_se"][best]):
         simplest = int(rows[np.argmax(loss[rows] <= loss[best] + error)])
@@ -216,7 +228,9 @@ def _mark_picks(axes: Axes, fit: Result, x: Floats, score: Floats, loss: Floats)
     if chosen not in [row for _, row, *_ in picks]:
         picks.append(("Simplest of a tie", chosen, "s", ":"))
     for name, row, marker, line in picks:
-        text = f"{name}: {_described(record, row)}{' (chosen)' * (row == chosen)}"
+        text = f"{name}: {_described(record, row)}"
+        if row == chosen:
+            text += " (chosen)"
         colour = RED if row == chosen else INK
         axes.axvline(x[row], ymax=1 - LEGEND_SHARE, color=colour, linestyle=line, linewidth=0.8, zorder=1)
         axes.plot(x[row], score[row], marker, color=colour, fillstyle="none", ms=8, mew=1.5, label=text)

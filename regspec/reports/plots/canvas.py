@@ -21,8 +21,13 @@ BLUE, RED = COLOURS[:2]
 INK, GREY, FAINT = "#222222", "#777777", "#cfcfcf"
 POINTS = 9
 # Inches. The width is a page's column of text. Set margins draw twice as fast as a layout engine.
-WIDTH, HEIGHT, ROW = 6.4, 3.9, 0.21
-LEFT, RIGHT, TOP, BOTTOM = 0.9, 0.2, 0.62, 0.55
+WIDTH = 6.4
+HEIGHT = 3.9
+ROW = 0.21
+LEFT = 0.9
+RIGHT = 0.2
+TOP = 0.62
+BOTTOM = 0.55
 MOST_ROWS = 30
 LONGEST_LABEL = 32
 MOST_PANELS = 12
@@ -55,7 +60,7 @@ def panel(
     below: float = 0.0,
     above: float = 0.0,
 ) -> Axes:
-    """Axes with these labels, and these margins in inches."""
+    """Add axes with these labels, and these margins in inches."""
     width, height = figure.get_size_inches()
     return _axes(
         figure, x, y, left, BOTTOM + below, width - left - right, height - TOP - BOTTOM - below - above
@@ -65,10 +70,13 @@ def panel(
 def grid(title: str, subtitle: str, y: str, count: int, shared: bool = True) -> tuple[Figure, list[Axes]]:
     """A page of panels, in up to three columns, with one label and perhaps one scale up the side."""
     across = 2 if count == 4 else min(count, 3)
-    down, gap = -(-count // across), 0.18 if shared else 0.5
-    width, height = (WIDTH - LEFT - RIGHT + gap) / across - gap, (2.3, 1.8, 1.25)[across - 1]
+    down = -(-count // across)
+    gap = 0.18 if shared else 0.5
+    width = (WIDTH - LEFT - RIGHT + gap) / across - gap
+    height = (2.3, 1.8, 1.25)[across - 1]
     pitch = height + BOTTOM + 0.25
-    figure, panels = page(title, subtitle, height=TOP + down * pitch), list[Axes]()
+    figure = page(title, subtitle, height=TOP + down * pitch)
+    panels = list[Axes]()
     for row, column in (divmod(at, across) for at in range(count)):
         place = LEFT + column * (width + gap), (down - 1 - row) * pitch + BOTTOM + 0.1
         axes = _axes(figure, "", "", *place, width, height)
@@ -121,7 +129,7 @@ def heading(axes: Axes, name: str) -> None:
 
 
 def named_ticks(axes: Axes, names: Sequence[str]) -> None:
-    """At 0, 1, ... along the bottom, and slanted if they would not fit side by side."""
+    """Put names at 0, 1, ... along the bottom, and slant them if they would not fit side by side."""
     width = axes.get_position().width * WIDTH / len(names)
     labels = [shortened(name, 24) for name in names]
     if 0.8 * room_for(labels) - 0.1 < width:
@@ -137,7 +145,7 @@ def named_ticks(axes: Axes, names: Sequence[str]) -> None:
 
 
 def room_for(labels: Sequence[str]) -> float:
-    """Inches for the widest label and a gap on each side, but never most of the page."""
+    """Return the inches for the widest label and a gap on each side, but never most of the page."""
     font = FontProperties(size=POINTS)
     # Drawing will warn of a missing glyph; once is enough.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -185,6 +193,6 @@ def legend(axes: Axes, place: Any = "upper left", title: str = "", size: float =
 
 
 def clear_top(axes: Axes, share: float) -> None:
-    """Leaves this share of the height empty, for a legend."""
+    """Leave this share of the height empty, for a legend."""
     low, high = axes.get_ylim()
     axes.set_ylim(low, low + (high - low) / (1 - share))

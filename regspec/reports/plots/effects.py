@@ -40,12 +40,14 @@ class _Panel:
 
 
 def effects(fit: Result) -> Figure:
-    record, profile = fit.record, fit.profile
+    record = fit.record
+    profile = fit.profile
     if not len(record.used_columns):
         raise RegspecError("There are no effects to plot, since the model has no terms.")
     if profile is None:
         raise record.lacks("An effects plot")
-    blueprint, columns = record.blueprint, record.used_columns
+    blueprint = record.blueprint
+    columns = record.used_columns
     sizes = np.add.reduceat(
         (np.atleast_2d(record.slopes) ** 2).sum(axis=0) * record.spreads**2, blueprint.starts[:-1]
     )
@@ -73,7 +75,7 @@ def effects(fit: Result) -> Figure:
 
 
 def _panels(fit: Result, profile: Profile, name: str, factor: str | None) -> Iterator[_Panel]:
-    """With a curve for each level of an interacting factor. Classes need the curves, so levels get panels."""
+    """Yield a panel with a curve for each level of an interacting factor or, for classes, one a level."""
     levels = (
         {f"{factor} = {_spelt(level)}": {factor: level} for level in profile.values[factor]}
         if factor
@@ -96,7 +98,7 @@ def _panels(fit: Result, profile: Profile, name: str, factor: str | None) -> Ite
 
 
 def _grids(profile: Profile, name: str) -> Iterator[tuple[Sequence[Any], bool]]:
-    """Values to try, and whether those between them can occur. factor(x) accepts only those that it saw."""
+    """Yield grids to try in turn, each with whether it is continuous. factor(x) takes only what it saw."""
     if name in profile.values:
         values = profile.values[name]
         yield (
@@ -129,7 +131,8 @@ def _spelt(value: Any) -> str:
 def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> Figure:
     values = np.hstack([curve for panel in panels for curve in panel.curves.values()])
     subtitle = "The other variables are at their median or commonest level."
-    subtitle += " With 95% confidence limits." * (len(values) > 1)
+    if len(values) > 1:
+        subtitle += " With 95% confidence limits."
     y, logarithmic = fit.record.response.effect_axis(canvas.label)
     figure, grid = canvas.grid(title, subtitle, y, len(panels))
     for panel, axes in zip(panels, grid, strict=True):
@@ -141,7 +144,9 @@ def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> F
         low, high = np.nanmin(scale[0]), np.nanmax(scale[0])
         reach = MOST_STRETCH * (high - low) or 1
         low, high = max(np.nanmin(scale), low - reach), min(np.nanmax(scale), high + reach)
-        headroom = 0.05 + 0.13 * (max(len(panel.curves) for panel in panels) - 1) * (len(panels) > 1)
+        headroom = 0.05
+        if len(panels) > 1:  # a small panel's legend needs room for each curve
+            headroom += 0.13 * (max(len(panel.curves) for panel in panels) - 1)
         ends = np.array([low, high]) + (high - low or 1) * np.array([-0.05, headroom])
         if logarithmic:
             canvas.logarithmic(grid[0], np.exp(ends), "y")
@@ -150,7 +155,8 @@ def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> F
 
 
 def _draw(axes: Axes, panel: _Panel, profile: Profile) -> None:
-    count, dated = len(panel.curves), panel.variable in profile.dates
+    count = len(panel.curves)
+    dated = panel.variable in profile.dates
     for at, ((name, (middle, *limits)), colour) in enumerate(
         zip(panel.curves.items(), COLOURS, strict=False)
     ):
@@ -166,7 +172,8 @@ def _draw(axes: Axes, panel: _Panel, profile: Profile) -> None:
             axes.plot(x, middle, "o", color=colour, markersize=4, label=label)
     axes.set_xlabel(canvas.panel_label(panel.variable))
     levels = len(profile.values.get(panel.variable, ()))
-    canvas.heading(axes, panel.heading or f"{MOST_LEVELS} of {levels:,} levels" * (levels > MOST_LEVELS))
+    some_levels = f"{MOST_LEVELS} of {levels:,} levels" if levels > MOST_LEVELS else ""
+    canvas.heading(axes, panel.heading or some_levels)
     if not panel.continuous:
         places = [str(np.datetime64(int(day), "D")) for day in panel.places] if dated else panel.places
         canvas.named_ticks(axes, [_spelt(place) for place in places])

@@ -38,18 +38,26 @@ def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str
     straight = ~parameters.curve_columns(record.blueprint)[columns]
     ratios = bool(record.family.ratio and straight.any())
     if ratios and not straight.all():
-        predictors, columns, values = predictors[straight], columns[straight], values[straight]
+        predictors = predictors[straight]
+        columns = columns[straight]
+        values = values[straight]
         title += " (curves left out)"
-    name, levels = (wording.ratio_name(fit) if ratios else "coefficient"), _are_levels(fit, columns)
+    name = wording.ratio_name(fit) if ratios else "coefficient"
+    levels = _are_levels(fit, columns)
     shown = np.argsort(-np.abs(values[:, 0] * record.spreads[columns]), kind="stable")[:MOST_ROWS]
     # With the divisor of scale(), so that a scaled column shows the same figure here as in the table.
-    steps = record.spreads[columns] * (fit.n / (fit.n - record.blueprint.intercept)) ** 0.5
+    divisor = fit.n - 1 if record.blueprint.intercept else fit.n
+    steps = record.spreads[columns] * (fit.n / divisor) ** 0.5
     values = (values * np.where(levels, 1, steps)[:, None])[shown]
     order = np.argsort(-values[:, 0], kind="stable")
-    values, shown = values[order], shown[order]
+    values = values[order]
+    shown = shown[order]
     subtitle += f"; the {len(shown)} largest of {len(columns):,}." if len(shown) < len(columns) else "."
-    scales = [f"per {wording.spread_name(fit)}"] * (not levels[shown].all())
-    scales += ["per level"] * bool(levels[shown].any())
+    scales = []
+    if not levels[shown].all():
+        scales.append(f"per {wording.spread_name(fit)}")
+    if levels[shown].any():
+        scales.append("per level")
     x = f"{name.capitalize()} {', or '.join(scales)}"
     places = values
     if ratios:
@@ -64,7 +72,7 @@ def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str
     if ratios:
         canvas.logarithmic(axes, np.append(places[np.isfinite(places)], 1))
     axes.grid(axis="y", color=FAINT, linewidth=0.4)
-    axes.axvline(int(ratios), color=GREY, linewidth=0.8)
+    axes.axvline(1 if ratios else 0, color=GREY, linewidth=0.8)
     if places.shape[1] > 1:
         axes.hlines(rows, places[:, 1], places[:, 2], color=BLUE, linewidth=1.6)
     axes.plot(places[:, 0], rows, "o", color=BLUE, markersize=5)

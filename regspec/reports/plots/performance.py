@@ -64,7 +64,8 @@ def calibration_of_risks(scored: Scored) -> Figure:
             axes.plot(x, y.clip(0, 1), color=colour, linewidth=1.4)
         canvas.legend(axes)
         return figure
-    predicted, weights = scored["predicted"], scored["weight"]
+    predicted = scored["predicted"]
+    weights = scored["weight"]
     groups = groups_of(predicted, weights, count)
     _, x = group_means(groups, weights, predicted)
     by_group = [scored.response.observed_risk(scored.rows[groups == group]) for group in range(len(x))]
@@ -86,7 +87,9 @@ def calibration_of_risks(scored: Scored) -> Figure:
 def calibration_of_means(scored: Scored) -> Figure:
     if scored.source == "Apparent":
         raise RegspecError("The calibration of numbers needs rows that were held out. Add validate=cv.")
-    observed, predicted, weights = scored["observed"], scored["predicted"], scored["weight"]
+    observed = scored["observed"]
+    predicted = scored["predicted"]
+    weights = scored["weight"]
     groups = groups_of(predicted, weights, int(np.clip(len(weights) // 15, 3, 10)))
     totals, x, means = group_means(groups, weights, predicted, observed)
     errors = np.sqrt(
@@ -127,14 +130,15 @@ def _draw_calibration(
 
 
 def decision(scored: Scored) -> Figure:
-    """Net benefit (Vickers and Elkin, 2006): true positives less false ones × the threshold's odds."""
+    """Draw the net benefit (Vickers and Elkin, 2006): true positives less false ones, weighted by odds."""
     values, false, true = _positives(scored.risks()[0])
     total = false[-1] + true[-1]
     if not (false[-1] and true[-1]):
         raise RegspecError("There is no decision curve, since these rows have only one outcome.")
     prevalence = true[-1] / total
     thresholds = np.linspace(0, min(max(1.05 * values[0], 1.5 * prevalence), 0.99), 100)
-    odds, treated = thresholds / (1 - thresholds), np.searchsorted(-values, -thresholds, "right")
+    odds = thresholds / (1 - thresholds)
+    treated = np.searchsorted(-values, -thresholds, "right")
     figure = canvas.page(scored.title("Decision curve"), scored.caption)
     axes = canvas.panel(figure, "Threshold: the predicted risk from which to act", "Net benefit")
     model = (true[treated] - odds * false[treated]) / total
@@ -147,7 +151,7 @@ def decision(scored: Scored) -> Figure:
 
 
 def survival(scored: Scored) -> Figure:
-    """Kaplan–Meier curves by thirds of the predicted risk, above the numbers at risk."""
+    """Draw survival curves by thirds of the predicted risk, above the numbers at risk."""
     response = scored.response
     observed = response.observed(scored.rows)
     start, stop = scored["start"], scored["time"]
@@ -161,7 +165,7 @@ def survival(scored: Scored) -> Figure:
     marks = [mark for mark in axes.get_xticks() if 0 <= mark <= stop.max()]
 
     def write(line: int, text: str, colour: str, x: float | None = None) -> None:
-        """In the table: under a time, or else in the margin."""
+        """Write in the table: under a time, or else in the margin."""
         down = -72 * (canvas.BOTTOM + canvas.ROW * line)
         place, shift, side = ((0, 0), -22, "right") if x is None else ((x, 0), 0, "center")
         scales = axes.get_xaxis_transform(), "offset points"
@@ -186,7 +190,8 @@ def survival(scored: Scored) -> Figure:
 
 
 def _square(figure: Figure, x: str, y: str, low: float, high: float) -> Axes:
-    axes, margin = canvas.panel(figure, x, y), 0.02 * (high - low) or 1
+    axes = canvas.panel(figure, x, y)
+    margin = 0.02 * (high - low) or 1
     axes.plot([low, high], [low, high], "--", color=GREY, linewidth=0.8)
     axes.set(xlim=(low - margin, high + margin), ylim=(low - margin, high + margin))
     return axes

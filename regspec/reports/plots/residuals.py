@@ -67,7 +67,8 @@ def _on_grid(values: Floats) -> Floats:
 
 def _normal_quantiles(axes: Axes, gaps: Floats, repeats: Floats) -> None:
     order = np.argsort(gaps)
-    gaps, repeats = gaps[order], repeats[order]
+    gaps = gaps[order]
+    repeats = repeats[order]
     share = (np.cumsum(repeats) - repeats / 2) / repeats.sum()
     # Even steps in the quantile keep every row of the tails, where a departure shows.
     quantile = ndtri(share)
@@ -104,7 +105,8 @@ def schoenfeld(fit: Result, events_to_a_point: int = 1) -> Figure:
     if not table.shape[1]:
         raise RegspecError("There are no Schoenfeld residuals, since the model has no terms.")
     # By rank, so that a few late events do not take most of the axis.
-    times, values = table.index.to_numpy(), table.to_numpy()
+    times = table.index.to_numpy()
+    values = table.to_numpy()
     ranks = (np.searchsorted(times, times) + np.searchsorted(times, times, "right")) / (2 * len(times))
     drift = np.abs((ranks - ranks.mean()) @ values) / np.maximum(values.std(axis=0), 1e-300)
     shown = np.sort(np.argsort(-drift, kind="stable")[:MOST_PANELS])

@@ -5,7 +5,9 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 
 # A smooth curve is fitted to this many groups of rows, at this many places, each from this share of the rows.
-SMOOTHED_GROUPS, PLACES, SPAN = 200, 60, 2 / 3
+SMOOTHED_GROUPS = 200
+PLACES = 60
+SPAN = 2 / 3
 # Fewer distinct values than this are shown as they are.
 FEWEST_SMOOTHED = 10
 
@@ -28,7 +30,7 @@ def group_means(groups: Ints, weights: Floats, *values: Floats) -> list[Floats]:
 
 
 def smoothed(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Local linear regression with tricube weights (Cleveland, 1979). Empty if x has few values."""
+    """Fit local lines with tricube weights (Cleveland, 1979). The curve is empty if x has few values."""
     totals, x, y = group_means(groups_of(x, weights, SMOOTHED_GROUPS), weights, x, y)
     if len(x) < FEWEST_SMOOTHED:
         return x[:0], y[:0]
