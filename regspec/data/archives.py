@@ -35,8 +35,13 @@ def unpacked(content: bytes, name: str) -> bytes:
         raise DataError(f"Cannot unpack {name}: {printable(str(error))}.") from None
 
 
+def most_unpacked(packed_bytes: int) -> int:
+    """Returns the most bytes that a file of this size may unpack to."""
+    return min(limits.FILE_BYTES, max(limits.FREELY_UNPACKED_BYTES, limits.UNPACKING_RATIO * packed_bytes))
+
+
 def _unpacked_once(content: bytes, name: str) -> bytes:
-    most = min(limits.FILE_BYTES, max(limits.FREELY_UNPACKED_BYTES, limits.UNPACKING_RATIO * len(content)))
+    most = most_unpacked(len(content))
     too_large = ValueError(f"it unpacks to more than {most:,} bytes, the limit for its size. Unpack it first")
     if content.startswith(_ZIP):
         archive = zipfile.ZipFile(io.BytesIO(content))

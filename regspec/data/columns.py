@@ -15,6 +15,18 @@ from regspec.runtime.caching import cached_property
 
 BOOLEAN_LEVELS = ("False", "True")
 
+# These are the units that a duration may have.
+MILLISECONDS_IN = {
+    "milliseconds": 1,
+    "seconds": 1_000,
+    "minutes": 60_000,
+    "hours": 3_600_000,
+    "days": 86_400_000,
+    "weeks": 604_800_000,
+}
+# A model that does not know whether its numbers were durations reads new ones in the unit that stores them.
+AS_STORED = "as stored"
+
 
 @dataclass(frozen=True)
 class Codebook:
@@ -158,6 +170,8 @@ class ColumnType:
     # Two-digit years fall in the hundred years from this one.
     first_year: int = 1969
     codebook: Codebook | None = None
+    # Only durations have one. It is a key of MILLISECONDS_IN, or else AS_STORED.
+    time_unit: str = ""
 
     def to_json(self) -> dict[str, Any]:
         """Returns the kind, and whatever differs from the defaults."""
@@ -176,6 +190,7 @@ class ColumnType:
             valid = {
                 "kind": value in ("number", "date", "label", "boolean"),
                 "unit": isinstance(value, str),
+                "time_unit": value in ("", AS_STORED, *MILLISECONDS_IN),
                 "decimal": value in (".", ","),
                 "thousands": value in ("", ".", ","),
                 "day_first": value is None or isinstance(value, bool),

@@ -62,7 +62,7 @@ def sas_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
     if _SAS_DURATION.fullmatch(family):
         return durations(name, values)
     if _SAS_CLOCK.fullmatch(family):
-        return _shown_as_a_clock(name, values)
+        return _shown_as_a_clock(name, values, "seconds")
     return None
 
 
@@ -84,7 +84,7 @@ def stata_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
     if unit == "C":
         seconds = _without_leap_seconds(seconds)
     if _STATA_CLOCK.fullmatch(match["details"]):
-        return _shown_as_a_clock(name, seconds)
+        return _shown_as_a_clock(name, seconds, "milliseconds")
     return moments(name, seconds - _SECONDS_FROM_1960)
 
 
@@ -98,11 +98,11 @@ def _without_width(format: str) -> str:
     return format.upper().rstrip("0123456789.")
 
 
-def _shown_as_a_clock(name: str, seconds: Floats) -> DeclaredColumn:
+def _shown_as_a_clock(name: str, seconds: Floats, stored_unit: str) -> DeclaredColumn:
     """These formats show the time of a full date as well as a bare time, which is under a year."""
     if (np.abs(seconds) > _SECONDS_IN_A_YEAR).any():
         return moments(name, seconds - _SECONDS_FROM_1960)
-    return durations(name, seconds)
+    return durations(name, seconds, stored_unit)
 
 
 def _without_leap_seconds(seconds: Floats) -> Floats:

@@ -1,17 +1,47 @@
-"""Text such as 26:30:00 is a duration, and is read as a number of days."""
+"""A duration is a number with a unit of time. Text such as 26:30:00 is one, and is read as days."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
 from regspec.arrays import Floats
 from regspec.data.cells import TextColumn, missing_among_numbers
+from regspec.data.columns import AS_STORED, MILLISECONDS_IN
+from regspec.errors import DataError, printable
 
 # The seconds are required, since 1:10 may be a dilution. pandas and Python put the whole days in front.
 _DURATION = re.compile(
     r"(?:(?P<days>-?\d{1,9}) days?,? )?(?P<sign>[-+]?)"
     r"(?P<hours>\d{1,9}):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d{1,9})?)"
 )
+
+
+class Durations(NamedTuple):
+    """A column of durations is read in `unit`, which need not be the one that its file stores."""
+
+    values: Floats
+    unit: str = "days"
+    stored_unit: str = "days"
+
+    def converted(self, unit: str) -> Floats:
+        """Returns the values in another unit. Whole numbers stay whole, so that tied times stay tied."""
+        if unit == self.unit:
+            return self.values
+        milliseconds = self.values * MILLISECONDS_IN[self.unit]
+        whole = np.round(milliseconds)
+        with np.errstate(invalid="ignore"):
+            is_whole = np.isclose(milliseconds, whole, rtol=1e-14, atol=0)
+        return np.where(is_whole, whole, milliseconds) / MILLISECONDS_IN[unit]
+
+    def as_trained(self, name: str, trained_unit: str) -> Floats:
+        """Returns new rows in the unit of training, which must have had one."""
+        if not trained_unit:
+            raise DataError(
+                f"Column {printable(name)} holds durations here, but plain numbers in the rows that the "
+                "model is fitted to, so their unit is not known. Give it in the same form in both."
+            )
+        return self.converted(self.stored_unit if trained_unit == AS_STORED else trained_unit)
 
 
 def duration_in_days(text: str) -> float | None:

@@ -1,57 +1,77 @@
 """A data frame in an .rds or .rda file becomes a table, and each column means what its class says."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from regspec import limits
 from regspec.arrays import Floats
+from regspec.data.archives import most_unpacked
 from regspec.data.columns import relabel
-from regspec.data.declared import SECONDS_IN_A_DAY, DeclaredColumn, durations, moments, table_of
+from regspec.data.declared import SECONDS_IN_A_DAY, DeclaredColumn, moments, table_of
 from regspec.data.display_formats import start_of_month
 from regspec.data.options import FileOptions
-from regspec.data.r_objects import NA_INTEGER, RObject, RType, parse
+from regspec.data.r_objects import NA_INTEGER, TOO_LONG, RObject, RType, parse
 from regspec.data.table import File, Table
 
 _VECTORS = {RType.LOGICAL, RType.INTEGER, RType.DOUBLE, RType.COMPLEX, RType.CHARACTER}
-_DIFFTIME_SECONDS = {"secs": 1, "mins": 60, "hours": 3_600, "days": 86_400, "weeks": 604_800}
+_DIFFTIME_UNITS = {"secs": "seconds", "mins": "minutes", "hours": "hours", "days": "days", "weeks": "weeks"}
 # lubridate takes a year to be 365.25 days, and a month to be a twelfth of that.
 _PERIOD_SECONDS = {"minute": 60, "hour": 3_600, "day": 86_400, "month": 2_629_800, "year": 31_557_600}
 _NOT_ONE_VALUE = "must hold one number or label in each row"
+# An object that lacks the parts of its type, or has them in another form, raises one of these.
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 class _Unreadable(ValueError):
     """One column cannot be read. The message completes the sentence "Column x ..."."""
 
 
+class _Frame(NamedTuple):
+    """A data frame's columns have not been interpreted yet."""
+
+    columns: list[tuple[str, RObject]]
+    n_rows: int
+
+
 def read(content: bytes, file: File, options: FileOptions) -> Table:
     """Returns the file's one data frame, or the one that `sheet=` names."""
-    found = _expanded(parse(content, options.encoding))
+    most_bytes = most_unpacked(len(file.content))
+    try:
+        frames = _frames_in(parse(content, options.encoding, most_bytes))
+    except _DAMAGE:
+        raise ValueError("it is damaged, or was not written by R") from None
+    frame, n_rows = options.chosen(frames, "data frame")
+    if n_rows * len(frame) > max(len(content), most_bytes // 8):
+        raise ValueError(f"it unpacks to more than {most_bytes:,} bytes, the limit for its size")
+    columns = []
+    for name, vector in frame:
+        try:
+            columns += _columns(name, _expanded(vector), n_rows)
+        except _Unreadable as fault:
+            columns.append(DeclaredColumn(name, fault=str(fault)))
+        except _DAMAGE:
+            columns.append(DeclaredColumn(name, fault="does not have the parts that its class in R needs"))
+    return table_of(columns, n_rows, file, options)
+
+
+def _frames_in(found: RObject) -> list[tuple[str, _Frame]]:
+    """Returns the data frames of a workspace or a list by name, or else the object itself if it is one."""
+    if found.type == RType.ALTREP and found.value[0] == "wrap_list":
+        found = _expanded(found)
     if found.type == RType.PAIRLIST:
         objects = found.value
     elif found.type == RType.LIST and not _is_frame(found):
         objects = _named_items(found)
     else:
         objects = [("", found)]
-    frames = [(str(name), value) for name, value in objects if _is_frame(value)]
-    frame = _expanded(options.chosen(frames, "data frame"))
-    n_rows = _row_count(frame)
-    if 8 * n_rows * len(frame.value) > limits.FILE_BYTES:
-        raise ValueError(f"it unpacks to more than the limit of {limits.FILE_BYTES:,} bytes")
-    columns = []
-    for name, vector in _named_items(frame):
-        try:
-            columns += _columns(name, _expanded(vector), n_rows)
-        except _Unreadable as fault:
-            columns.append(DeclaredColumn(name, fault=str(fault)))
-        except (LookupError, TypeError, ValueError):
-            columns.append(DeclaredColumn(name, fault="does not have the parts that its class in R needs"))
-    return table_of(columns, n_rows, file, options)
+    frames = [(str(name), _expanded(value)) for name, value in objects if _is_frame(value)]
+    return [(name, _Frame(_named_items(frame), _row_count(frame))) for name, frame in frames]
 
 
 def _is_frame(found: RObject) -> bool:
-    return "data.frame" in _attribute(found, "class")
+    return found.type in (RType.LIST, RType.ALTREP) and "data.frame" in _attribute(found, "class")
 
 
 def _attribute(found: RObject, name: str) -> list[Any]:
@@ -84,10 +104,10 @@ def _expanded(found: RObject) -> RObject:
     if found.type != RType.ALTREP:
         return found
     form, state = found.value
+    if form == TOO_LONG:
+        raise _Unreadable("unpacks to more than the limit for the size of its file")
     if form in ("compact_intseq", "compact_realseq"):
         length, start, step = state.value
-        if 8 * length > limits.FILE_BYTES:
-            raise _Unreadable(f"unpacks to more than the limit of {limits.FILE_BYTES:,} bytes")
         sequence = start + step * np.arange(int(length))
         if form == "compact_intseq":
             return RObject(RType.INTEGER, sequence.astype(np.int64), found.attributes)
@@ -140,13 +160,16 @@ def _columns(name: str, vector: RObject, n_rows: int) -> list[DeclaredColumn]:
     if len(shape) != 2 or shape[0] != n_rows or shape[0] * shape[1] != len(column.values):
         raise _Unreadable(_NOT_ONE_VALUE)
     return [
-        DeclaredColumn(f"{name}.{number + 1}", column.values[number * n_rows : (number + 1) * n_rows])
+        replace(column, name=f"{name}.{number + 1}", values=column.values[number * n_rows :][:n_rows])
         for number in range(shape[1])
     ]
 
 
 def _time_column(name: str, vector: RObject, classes: list[str]) -> DeclaredColumn | None:
-    """Returns the dates or durations of base R, lubridate, hms, data.table, zoo and chron, and else None."""
+    """Returns the dates or durations of base R, lubridate, hms, data.table, zoo and chron, and else None.
+
+    A duration is the number that R's `as.numeric` gives, so that a slope or a horizon means the same here.
+    """
     if "Date" in classes or "dates" in classes:
         return moments(name, _numbers(vector) * SECONDS_IN_A_DAY)
     if "POSIXct" in classes:
@@ -154,16 +177,18 @@ def _time_column(name: str, vector: RObject, classes: list[str]) -> DeclaredColu
     if "yearmon" in classes or "yearqtr" in classes:
         return moments(name, start_of_month(np.round(12 * (_numbers(vector) - 1970))))
     if "difftime" in classes:
-        return durations(name, _numbers(vector) * _DIFFTIME_SECONDS[_attribute(vector, "units")[0]])
+        return DeclaredColumn(
+            name, _numbers(vector), time_unit=_DIFFTIME_UNITS[_attribute(vector, "units")[0]]
+        )
     if "times" in classes:
-        return durations(name, _numbers(vector) * SECONDS_IN_A_DAY)
+        return DeclaredColumn(name, _numbers(vector), time_unit="days")
     if "Period" in classes:
         seconds = _numbers(vector)
         for slot, length in _PERIOD_SECONDS.items():
             seconds = seconds + length * _numbers(_expanded(vector.attributes[slot]))
-        return durations(name, seconds)
+        return DeclaredColumn(name, seconds, time_unit="seconds")
     if not {"Duration", "Interval", "ITime"}.isdisjoint(classes):
-        return durations(name, _numbers(vector))
+        return DeclaredColumn(name, _numbers(vector), time_unit="seconds")
     return None
 
 

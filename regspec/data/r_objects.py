@@ -7,14 +7,24 @@ data frame beside one could not be reached with them.
 
 import codecs
 import io
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from regspec import limits
+from regspec.errors import DataError
+
 NA_INTEGER = -(2**31)
+# This replaces the class of a compact sequence that must not be written out.
+TOO_LONG = "too long"
+
+# A step of reading yields each step within it, is sent that step's result, and returns its own.
+_Step: TypeAlias = Generator[Any, Any, Any]
+_SAVE_ALONE = "Save the data frame alone, with saveRDS()"
 
 
 class RType(IntEnum):
@@ -72,7 +82,7 @@ _IS_LATIN1 = 1 << 14
 _IS_UTF8 = 1 << 15
 
 
-@dataclass
+@dataclass(slots=True)
 class RObject:
     """An object's value is an array, a list of objects or of strings, or a pairlist's (tag, object) pairs.
 
@@ -139,10 +149,11 @@ class _AsciiStream(_BinaryStream):
         return np.array([float.fromhex(text) if "x" in text else float(text) for text in texts])
 
 
-def parse(content: bytes, encoding: str | None) -> RObject:
+def parse(content: bytes, encoding: str | None, bytes_for_sequences: int) -> RObject:
     """Returns the object in an .rds file, or the pairlist of those in an .rda. Raises EOFError if cut short.
 
     `encoding` is that of the strings that R has not marked, in place of the one that the file names.
+    Compact sequences that would together unpack to more than `bytes_for_sequences` are marked TOO_LONG.
     """
     source = io.BytesIO(content)
     if content.startswith(b"RD"):
@@ -150,31 +161,54 @@ def parse(content: bytes, encoding: str | None) -> RObject:
     stream = _AsciiStream(source) if source.readline().startswith(b"A") else _BinaryStream(source)
     version, _writer, _oldest_reader = stream.integers(3)
     native = stream.string(stream.integer()).decode() if version >= 3 else "utf-8"
-    return _Parser(stream, encoding or native).object()
+    return _completed(_Parser(stream, encoding or native, bytes_for_sequences).object())
+
+
+def _completed(first: _Step) -> RObject:
+    """Runs a step and all within it on a stack of our own, since Python's is too short for a long formula."""
+    stack = [first]
+    result: Any = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as finished:
+            stack.pop()
+            result = finished.value
+        if len(stack) > limits.R_NESTING:
+            raise DataError(f"it is nested deeper than the limit of {limits.R_NESTING:,}. {_SAVE_ALONE}")
+    found: RObject = result
+    return found
 
 
 class _Parser:
-    def __init__(self, stream: _BinaryStream, encoding: str) -> None:
+    """The methods that return a step read an inner object with `yield self.object()`."""
+
+    def __init__(self, stream: _BinaryStream, encoding: str, bytes_for_sequences: int) -> None:
         self.stream = stream
+        self.bytes_for_sequences = bytes_for_sequences
+        self.objects_read = 0
         self.encoding = encoding
         self.references: list[RObject] = []
 
-    def object(self, flags: int | None = None) -> RObject:
+    def object(self, flags: int | None = None) -> _Step:
         """Reads the next object, whose flags may have been read already."""
         if flags is None:
             flags = self.stream.integer()
+        self._require_room(1)
+        self.objects_read += 1
         type = RType(flags & _TYPE)
         if type == RType.REFERENCE:
             return self.references[(flags >> 8 or self.stream.integer()) - 1]
         if type in _PAIRS:
-            return RObject(type, self._pairs(flags))
+            return RObject(type, (yield from self._pairs(flags)))
         found = RObject(type)
-        self._read_value(found, flags)
+        yield from self._read_value(found, flags)
         if type == RType.ALTREP or flags & _HAS_ATTRIBUTES:
-            found.attributes = dict(self.object().value or ())
+            found.attributes = dict((yield self.object()).value or ())
         return found
 
-    def _read_value(self, found: RObject, flags: int) -> None:
+    def _read_value(self, found: RObject, flags: int) -> _Step:
         stream = self.stream
         match found.type:
             case RType.LOGICAL | RType.INTEGER:
@@ -186,15 +220,20 @@ class _Parser:
             case RType.CHARACTER:
                 found.value = [self._string(stream.integer()) for _ in range(self._length())]
             case RType.LIST | RType.EXPRESSION:
-                found.value = [self.object() for _ in range(self._length())]
+                length = self._length()
+                self._require_room(length)
+                found.value = []
+                for _ in range(length):
+                    found.value.append((yield self.object()))
             case RType.STRING:
                 found.value = self._string(flags)
             case RType.SYMBOL:
-                found.value = self.object().value
+                found.value = (yield self.object()).value
                 self.references.append(found)
             case RType.ALTREP:
-                _, class_name = self.object().value[0]
-                found.value = class_name.value, self.object()
+                _, class_name = (yield self.object()).value[0]
+                state = yield self.object()
+                found.value = self._form(class_name.value, state), state
             case RType.RAW:
                 stream.raw(self._length())
             case RType.SPECIAL | RType.BUILTIN:
@@ -202,26 +241,42 @@ class _Parser:
             case RType.ENVIRONMENT:
                 self.references.append(found)
                 stream.integer()  # whether it is locked
-                self._skip(4)  # its enclosure, frame, hash table and attributes
+                yield from self._skip(4)  # its enclosure, frame, hash table and attributes
             case RType.NAMESPACE | RType.PACKAGE | RType.PERSISTENT:
                 stream.integer()  # always 0
-                self._skip(stream.integer())
+                yield from self._skip(stream.integer())
                 self.references.append(found)
             case RType.EXTERNAL_POINTER:
                 self.references.append(found)
-                self._skip(2)  # the object that it protects, and its tag
+                yield from self._skip(2)  # the object that it protects, and its tag
             case RType.WEAK_REFERENCE:
                 self.references.append(found)
             case RType.BYTE_CODE:
                 stream.integer()  # how many calls are repeated
-                self._skip_byte_code()
+                yield self._skip_byte_code()
 
     def _length(self) -> int:
         length = self.stream.integer()
-        if length != -1:
-            return length
-        high, low = self.stream.integers(2).tolist()
-        return int((high << 32) + low % 2**32)
+        if length == -1:
+            high, low = self.stream.integers(2).tolist()
+            length = int((high << 32) + low % 2**32)
+        if length < 0:
+            raise ValueError("a length is negative")
+        return length
+
+    def _require_room(self, objects: int) -> None:
+        if self.objects_read + objects > limits.R_OBJECTS:
+            raise DataError(f"it holds more than the limit of {limits.R_OBJECTS:,} objects. {_SAVE_ALONE}")
+
+    def _form(self, class_name: str, state: RObject) -> str:
+        """A sequence such as 1:1e9 takes a few bytes in a file, and gigabytes once it is written out."""
+        if class_name not in ("compact_intseq", "compact_realseq"):
+            return class_name
+        size = 8 * state.value[0]
+        if not 0 <= size <= self.bytes_for_sequences:
+            return TOO_LONG
+        self.bytes_for_sequences -= size
+        return class_name
 
     def _string(self, flags: int) -> str | bytes | None:
         length = self.stream.integer()
@@ -236,45 +291,45 @@ class _Parser:
         except (UnicodeDecodeError, LookupError):
             return content
 
-    def _pairs(self, flags: int) -> list[tuple[Any, RObject]]:
+    def _pairs(self, flags: int) -> _Step:
         """Reads a pairlist in a loop, since a workspace is one with a link for each object."""
         pairs = []
         while flags & _TYPE in _PAIRS:
             if flags & _HAS_ATTRIBUTES:
-                self.object()
-            tag = self.object().value if flags & _HAS_TAG else None
-            pairs.append((tag, self.object()))
+                yield self.object()
+            tag = (yield self.object()).value if flags & _HAS_TAG else None
+            pairs.append((tag, (yield self.object())))
             flags = self.stream.integer()
-        last = self.object(flags)
+        last = yield self.object(flags)
         if last.type != RType.NULL:
             pairs.append((None, last))
         return pairs
 
-    def _skip(self, count: int) -> None:
+    def _skip(self, count: int) -> _Step:
         for _ in range(count):
-            self.object()
+            yield self.object()
 
-    def _skip_byte_code(self) -> None:
-        self.object()  # the instructions
+    def _skip_byte_code(self) -> _Step:
+        yield self.object()  # the instructions
         for _ in range(self.stream.integer()):
             type = self.stream.integer()
             if type == RType.BYTE_CODE:
-                self._skip_byte_code()
+                yield self._skip_byte_code()
             else:
-                self._skip_constant(type)
+                yield self._skip_constant(type)
 
-    def _skip_constant(self, type: int) -> None:
+    def _skip_constant(self, type: int) -> _Step:
         """Byte code writes its calls in a form of its own, so that a repeated one is stored once."""
         while type in _PAIRS_IN_BYTE_CODE:
             if type == RType.REPEAT_DEFINITION:
                 self.stream.integer()  # its number
                 type = self.stream.integer()
             if type in _PAIRS_WITH_ATTRIBUTES:
-                self.object()
-            self.object()  # the tag
-            self._skip_constant(self.stream.integer())
+                yield self.object()
+            yield self.object()  # the tag
+            yield self._skip_constant(self.stream.integer())
             type = self.stream.integer()
         if type == RType.REPEAT_REFERENCE:
             self.stream.integer()
         else:
-            self.object()
+            yield self.object()

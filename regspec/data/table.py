@@ -15,7 +15,7 @@ from regspec.data import labelled, spellings, typed
 from regspec.data.cells import Conventions, TextColumn, distinct_texts, loosely, missing_among_numbers, spelt
 from regspec.data.columns import BOOLEAN_LEVELS, Codebook, Column, ColumnType, Labels, relabel
 from regspec.data.dates import first_year_of, read_dates
-from regspec.data.durations import duration_in_days, read_durations
+from regspec.data.durations import Durations, duration_in_days, read_durations
 from regspec.data.identifiers import ROW_LABELS, is_identifier, is_identifier_name
 from regspec.data.numbers import NEARLY_A_NUMBER, PROPORTIONS, is_value, read_numbers
 from regspec.data.store import Store, holds_numbers, numeric_among
@@ -45,10 +45,11 @@ class TextOrigin(NamedTuple):
 
 
 class Declarations(NamedTuple):
-    """A typed file says more of some columns than their arrays can. Both are keyed by the column's name."""
+    """A typed file says more of some columns than their arrays can. All are keyed by the column's name."""
 
     codebooks: dict[str, Codebook]
     faults: dict[str, str]  # why the column cannot be read, which is an error only if it is used
+    time_units: dict[str, str]  # the unit in which the file stores a column of durations
 
 
 class Table:
@@ -72,20 +73,26 @@ class Table:
         self._conventions = conventions
         self._file = file
         self._origin = origin
-        self._declarations = declarations or Declarations({}, {})
+        self._declarations = declarations or Declarations({}, {}, {})
         self.plain_type = ColumnType("number", decimal=conventions.decimal or ".")
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         self._repeated: set[str] = set()
         if len(self._positions) < len(self.names):
             self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._numeric = numeric_among(store.dtypes)
-        for name in self._declarations.codebooks:
+        for name in (*self._declarations.codebooks, *self._declarations.time_units):
             self._numeric[self._positions[name]] = False
         # Row labels are written at one end or the other, and looking no further keeps wide frames quick.
         row_labels = filter(ROW_LABELS.fullmatch, self.names[:3] + self.names[-1:])
         self._unnamed = dict.fromkeys(row_labels, "row labels") | (origin.unnamed if origin else {})
         self._cells: dict[str, Labels] = {}
         self._readings: dict[str, tuple[Column, ColumnType] | None] = {}
+
+    @staticmethod
+    def of_numbers(name: str, values: Floats) -> "Table":
+        """Returns a table whose only column is these plain numbers."""
+        conventions = Conventions(usual_na=False, typed=True)
+        return Table([name], Store([values]), pd.RangeIndex(len(values)), conventions)
 
     @property
     def na(self) -> tuple[str | None, ...]:
@@ -194,13 +201,20 @@ class Table:
         """Returns how `column` understands the column or, with `as_labels`, how `labels` does."""
         if as_labels:
             is_boolean = self._values(name).dtype.kind == "b"
-            return ColumnType("boolean" if is_boolean else "label", codebook=self.codebook(name))
+            durations = self._durations(name)
+            return ColumnType(
+                "boolean" if is_boolean else "label",
+                codebook=self.codebook(name),
+                time_unit=durations.unit if durations else "",
+            )
         return self.plain_type if name in self.plain else self._understood(name)[1]
 
     def labels(self, name: str) -> Labels:
         """Returns the cells as labels, whatever they hold, with no spellings merged."""
         if codebook := self.codebook(name):
             return labelled.as_factor(self.cells(name), codebook)
+        if durations := self._durations(name):
+            return Labels.of(durations.values)
         declared = None if self._origin else typed.labelled(self._values(name))
         return declared or spellings.literal_labels(self._label_text(name))
 
@@ -230,6 +244,8 @@ class Table:
         """Returns a column of new data, read as training's was. New labels come after the `levels`."""
         if type.kind in ("label", "boolean"):
             return self._labels_like(name, type, levels)
+        if type.kind == "number" and (durations := self._durations(name)):
+            return durations.as_trained(name, type.time_unit)
         found = typed.measured(self._values(name))
         if found and (found.kind == "date") == (type.kind == "date") and type.unit not in PROPORTIONS:
             return self._without_marked_codes(found.values, type)
@@ -237,10 +253,21 @@ class Table:
         if type.codebook:
             text = replace(text, cells=labelled.as_codes(text.cells, type.codebook))
         if type.kind == "number" and (days := read_durations(text)) is not None:
-            return days
+            return Durations(days).as_trained(name, type.time_unit)
         reading = read_numbers(text, type) if type.kind == "number" else read_dates(text, type)
         assert reading is not None
         return self._without_marked_codes(reading[0], type)
+
+    def _durations(self, name: str) -> Durations | None:
+        """Returns the column if its type is a duration. Numbers with a declared unit keep that unit."""
+        values = self._values(name)
+        stored_unit = self._declarations.time_units.get(self.find(name))
+        if not stored_unit and values.dtype.kind != "m":
+            return None
+        found = typed.measured(values)
+        assert found is not None
+        stored_unit = stored_unit or "days"
+        return Durations(found.values, "days" if found.kind == "duration" else stored_unit, stored_unit)
 
     def _without_marked_codes(self, numbers: Floats, type: ColumnType) -> Floats:
         """A label that `na=` names makes its code missing, even in new rows that have only the codes."""
@@ -252,6 +279,10 @@ class Table:
         )
 
     def _labels_like(self, name: str, type: ColumnType, levels: tuple[str, ...]) -> Labels:
+        if type.time_unit and (durations := self._durations(name)):
+            return Table.of_numbers(name, durations.converted(type.time_unit))._labels_like(
+                name, type, levels
+            )
         boolean = type.kind == "boolean"
         if boolean and not levels:
             levels = BOOLEAN_LEVELS
@@ -353,14 +384,15 @@ class Table:
         values = self._values(name)
         if codebook := self.codebook(name):
             return self._interpret_codes(name, codebook)
+        if durations := self._durations(name):
+            self._note(f"Column {printable(name)} holds durations, read as {durations.unit}.")
+            return durations.values, replace(self.plain_type, time_unit=durations.unit)
         if found := typed.measured(values):
             if found.kind == "date":
                 self._note(f"Column {printable(name)} holds dates, read as days since 1970.")
                 return found.values, replace(
                     self.plain_type, kind="date", first_year=first_year_of(found.values)
                 )
-            if found.kind == "duration":
-                self._note(f"Column {printable(name)} holds durations, read as days.")
             return found.values, self.plain_type
         if values.dtype.kind == "c":
             raise DataError(f"Column {printable(name)} holds complex numbers, which cannot be fitted.")
@@ -372,7 +404,7 @@ class Table:
         if not _may_hold_values(text.cells):
             return None
         if (days := read_durations(text)) is not None:
-            return days, self.plain_type
+            return days, replace(self.plain_type, time_unit="days")
         return read_dates(text) or read_numbers(text)
 
     def _interpret_codes(self, name: str, codebook: Codebook) -> tuple[Column, ColumnType]:

@@ -8,6 +8,7 @@ from regspec.data.table import Table
 from regspec.design.date_checks import DateChecker
 from regspec.design.naming import TermFinder
 from regspec.design.terms import Expansion, Term, Variable
+from regspec.design.time_units import TimeUnitChecker
 from regspec.errors import DataError, listing
 from regspec.language.formulas import CONSTANTS, arguments, column_names
 from regspec.language.spec import Spec
@@ -81,6 +82,7 @@ class _Resolver:
         names = (n for n in column_names(expr) if n.name not in CONSTANTS or n.name in self.table.names)
         spellings = {id(name): self._spelt(name) for name in names}
         DateChecker(self.table, self.headers).check(expr)
+        TimeUnitChecker(self.table, self.headers).check(expr)
 
         def change(node: Expr) -> Expr:
             return (

@@ -21,7 +21,7 @@ from regspec.data.table import Table
 from regspec.design.formula import Formula, resolve
 from regspec.design.preparing import readings_in
 from regspec.design.sources import Reading, Source, Sources
-from regspec.errors import DataError
+from regspec.errors import DataError, printable
 from regspec.language.spec import Spec
 from regspec.partitioned.codebooks import pooled_source
 from regspec.partitioned.parts import Parts
@@ -191,6 +191,15 @@ def _source(
     type, notes = next(iter(contents.types.items()), (plain, []))
     if type and not (contents.disputed or _is_labels(type)):
         return Source(type), notes
+    if type and all(other and other.time_unit for other in contents.types):
+        if not written:
+            # Every part converts its durations to the unit of the first.
+            return Source(type), notes
+        if contents.disputed:
+            raise DataError(
+                f"The parts give {printable(name)} in different units of time, so it cannot be a factor."
+            )
+        return Source.of(type, stand_in.labels(name)), stand_in.notes
     if contents.codebooks:
         return pooled_source(reading, contents.codebooks, contents.cells, plain)
     as_written = written and type != ColumnType("boolean")

@@ -66,6 +66,13 @@ def one_pass(parts: Parts, builder: Builder, requests: Sequence[Request]) -> Seq
     return parts.total(partial(builder.answers, requests)) or ()
 
 
+@dataclass
+class KnownMoments:
+    """The pass that splits a design also gives its moments and its folds', which then need no other."""
+
+    moments: Moments | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class PartedDesign(Design):
     model: Model
@@ -74,6 +81,7 @@ class PartedDesign(Design):
     unit: float  # of the weights
     sampling: Sampling
     wanted: Callable[[Part], Ints] | None = None  # which rows of a part; None for all
+    known: KnownMoments = field(default_factory=KnownMoments)
 
     @property
     def n(self) -> float:
@@ -89,6 +97,8 @@ class PartedDesign(Design):
 
     @cached_property
     def moments(self) -> Moments:
+        if self.known.moments is not None:
+            return self.known.moments
         require_memory(self.p, self.p, self.p**2)
         return self.total(lambda rows: rows.moments)
 
@@ -118,16 +128,21 @@ class PartedDesign(Design):
         by_fold, blocks = self.passes.ask(partial(_by_fold, folds, count, self.unit))
         before = list(accumulate(blocks))
         after = list(accumulate(blocks[::-1]))[::-1]
-        vars(self).setdefault("moments", before[-1])
+        self.known.moments = before[-1]
 
         def subset(fold: int, held: bool) -> Design:
             at = fold + 1
             sums = by_fold[at] if held else self.sums - by_fold[at]
             unit = self.unit if held else weight_unit(sums)
-            design = replace(self, sums=sums, unit=unit, wanted=partial(_rows_of_fold, folds, fold, held))
-            moments = blocks[at] if held else sum(after[at + 1 : at + 2], before[fold])
-            vars(design)["moments"] = moments * (self.unit / unit)
-            return design
+            wanted = partial(_rows_of_fold, folds, fold, held)
+            if held:
+                moments = blocks[at]
+            elif at < count:
+                moments = before[at - 1] + after[at + 1]
+            else:
+                moments = before[at - 1]
+            known = KnownMoments(moments * (self.unit / unit))
+            return replace(self, sums=sums, unit=unit, wanted=wanted, known=known)
 
         return [Split(partial(subset, k, False), partial(subset, k, True), None) for k in range(count)]
 

@@ -8,6 +8,7 @@ needs a step here, which must leave an old model saying what it said.
 import re
 from typing import Any
 
+from regspec.data.columns import AS_STORED
 from regspec.language.syntax import quoted
 
 Content = dict[str, Any]
@@ -56,7 +57,20 @@ def _errors_by_position(errors: Content | None, has_intercept: bool) -> Content 
 
 def _format_2_to_3(content: Content) -> Content:
     """Format 2 is that of regspec 0.2.0."""
+    content = content | {"design": _with_durations_as_stored(content["design"])}
     return content | {"format_version": 3, "spec": _with_escaped_line_breaks(content["spec"])}
+
+
+def _with_durations_as_stored(design: Content) -> Content:
+    """Format 2 took a duration for the plain number that its file stored, and recorded no unit."""
+
+    def marked(column_type: Content) -> Content:
+        if column_type["kind"] != "number":
+            return column_type
+        return column_type | {"time_unit": AS_STORED}
+
+    columns = [column | {"type": marked(column["type"])} for column in design["columns"]]
+    return design | {"columns": columns, "other_columns": marked(design["other_columns"])}
 
 
 def _with_escaped_line_breaks(spec: str) -> str:

@@ -1,15 +1,17 @@
 """Each of R's classes means what it means in R, and what a spec does not use never blocks a file."""
 
+import contextlib
 import gzip
 import lzma
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from regspec.errors import DataError
 
 R = Path(__file__).parent / "r"
-DAY_AND_A_HALF = [0.25, 1.5, None]
+IN_SECONDS = [6 * 3_600, 36 * 3_600, None]
 
 
 @pytest.fixture(params=["columns.rds", "columns.txt"])
@@ -29,10 +31,10 @@ def table(request, saved):
         ("distant", [2_932_896, 1, None]),
         ("idate", [2, -1, None]),
         ("month", [31, -365, None]),
-        ("hours", DAY_AND_A_HALF),
-        ("clock", DAY_AND_A_HALF),
-        ("period", DAY_AND_A_HALF),
-        ("duration", DAY_AND_A_HALF),
+        ("hours", [6, 36, None]),
+        ("clock", IN_SECONDS),
+        ("period", IN_SECONDS),
+        ("duration", IN_SECONDS),
         ("died", ["alive", "dead", None]),
         ("sex", ["Male", "Female", None]),
     ],
@@ -93,3 +95,49 @@ def test_a_file_that_stops_anywhere_is_an_error(saved):
         for length in [*range(40, len(content), len(content) // 20), len(content) - 1]:
             with pytest.raises(DataError, match=r"cut short|ended before"):
                 saved(content[:length])
+
+
+def test_a_long_formula_and_a_huge_sequence_are_passed_over(saved, contents):
+    assert contents(saved((R / "deep.rda").read_bytes())) == {"z": [1, 2, 3]}
+
+
+def serialised(*integers):
+    return b"X\n" + np.array([2, 0x40500, 0x20300, *integers], ">i4").tobytes()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ((R / "endless.rds").read_bytes(), "limit for its size"),
+        (serialised(*[19, 1] * 60_000, 254), "nested deeper than the limit"),
+        (serialised(19, 2**31 - 1, 254), "limit of 10,000,000 objects"),
+        (serialised(14, 2**31 - 1), "cut short"),
+        (serialised(16, -1, 2**20, 0), "cut short"),
+        (serialised(14, -1, 2**30, 0), "damaged"),
+        (serialised(19, -5), "damaged"),
+        (serialised(99), "damaged"),
+        (serialised(255, 7), "damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_absurd_file_is_refused(content, message, saved):
+    with pytest.raises(DataError, match=message):
+        saved(content)
+
+
+def test_a_damaged_byte_never_gives_another_error_than_ours(saved):
+    content = gzip.decompress((R / "columns.rds").read_bytes())
+    rng = np.random.default_rng(0)
+    refusals = 0
+    for position in rng.integers(14, len(content), 150):
+        damaged = bytearray(content)
+        damaged[position] = rng.integers(256)
+        try:
+            table = saved(bytes(damaged))
+        except DataError:
+            refusals += 1
+            continue
+        for name in table.names:
+            with contextlib.suppress(DataError):
+                table.column(name)
+    assert refusals > 30

@@ -97,7 +97,7 @@ def test_months_put_rows_in_order():
 def test_a_duration_is_a_number_of_days(cells, listed):
     table = read({"stay": cells})
     assert listed(table.column("stay")) == [0.25, 1.5]
-    assert listed(table.column_like("stay", table.plain_type)) == [0.25, 1.5]
+    assert listed(table.column_like("stay", table.type_of("stay"))) == [0.25, 1.5]
     assert table.notes == ["Column stay holds durations, read as days."]
 
 

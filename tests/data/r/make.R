@@ -54,3 +54,20 @@ kept <- list(baseenv(), .BaseNamespaceEnv, asNamespace("stats"), new.env(), as.r
 counters <- paste0("v", 1:1200)
 for (name in counters) assign(name, 1)
 save(list = c("model", "compiled", "kept", counters, "other"), file = "workspace.rda", compress = "xz")
+
+# The same follow-up in three of R's units, and as plain numbers.
+weeks <- c(10, 52, 3, 80, 26, 52, 61, 17, 40, 95)
+plain <- data.frame(t = weeks, dead = c(1, 1, 1, 0, 1, 0, 1, 1, 0, 1), x = c(2, 0, 1, -1, 3, 1, -2, 0, 2, 1))
+plain$y <- 1 + 2 * weeks
+plain$start <- as.Date("2020-01-01") + 1:10
+plain$end <- plain$start + 7 * weeks
+in_weeks <- transform(plain, t = as.difftime(weeks, units = "weeks"))
+in_days <- transform(plain, t = as.difftime(7 * weeks, units = "days"))
+in_hours <- transform(plain, t = as.difftime(168 * weeks, units = "hours"))
+for (name in c("plain", "in_weeks", "in_days", "in_hours")) saveRDS(get(name), paste0(name, ".rds"))
+
+# A formula is nested once for each term, and a sequence takes no room in a file.
+formula <- reformulate(rep("x", 3000), "y")
+sequence <- 1:2e9
+save(formula, sequence, other, file = "deep.rda", compress = "xz")
+saveRDS(data.frame(a = 1:1e9), "endless.rds")
