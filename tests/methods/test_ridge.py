@@ -349,11 +349,13 @@ def test_a_held_out_row_that_overflows_takes_no_part():
     assert violations(split.training(), MEAN, lambdas, fits).max() <= 1e-4
 
 
-@pytest.mark.parametrize("method", ["penalty=ridge", "reduce=pls"])
+@pytest.mark.parametrize("method", ["penalty=ridge", "reduce=pcr"])
 def test_compressed_folds_of_several_classes_are_scored(method):
     rng = np.random.default_rng(13)
     classes = np.arange(45) % 3
     x = rng.normal(size=(45, 60)) + 2 * rng.normal(size=(3, 60))[classes]
-    data = pd.DataFrame(x).add_prefix("x").assign(y=np.array(["a", "b", "c"])[classes])
+    labels = np.array(["a", "b", "c"])[classes]
+    labels[:6] = ["b", "c", "a", "c", "a", "b"]  # wrong, so that a few components do not separate the classes
+    data = pd.DataFrame(x).add_prefix("x").assign(y=labels)
     fit = regspec.fit(f"y ~ . | family=multinomial | {method}", data)
-    assert list(fit.predict(data, type="class")) == list(data.y)
+    assert list(fit.predict(data, type="class"))[6:] == list(labels[6:])
