@@ -90,6 +90,10 @@ class Family(ABC):
         """Whether the loss finds a parameter of its own, and would be `over_rows` with that held fixed."""
         return False
 
+    def convex_versions(self, rows: float) -> tuple["Family", ...]:
+        """Where the loss may have several minima on this many rows, return convex ones to start from."""
+        return ()
+
     def digest(self, observed: Observed, etas: Iterable[Floats]) -> Any:
         """Where the loss `profiles`, return sums that add over blocks of rows and determine `settled`."""
         raise NotImplementedError

@@ -22,6 +22,9 @@ from regspec.families.negbin_rows import LEAST_ALPHA, TABLED, row_derivatives, r
 from regspec.families.poisson import Poisson
 from regspec.runtime.caching import cached_property
 
+# On up to this many rows a fit is tried from several starts, since a few rows can then dominate it.
+FEW_ROWS = 300
+
 
 @dataclass(frozen=True)
 class NegativeBinomial(Poisson):
@@ -49,6 +52,12 @@ class NegativeBinomial(Poisson):
 
     def loss(self, observed: Observed) -> Loss:
         return super().loss(observed) if self.over_rows else ProfileLoss(observed, self)
+
+    def convex_versions(self, rows: float) -> tuple[Family, ...]:
+        # A few large counts can be fitted closely with a large θ, or loosely with a small one.
+        if self.theta is not None or rows > FEW_ROWS:
+            return ()
+        return replace(self, theta=np.inf), replace(self, theta=1.0)
 
     def digest(self, observed: Observed, etas: Iterable[Floats]) -> Any:
         return theta_in_parts.digest(observed, etas)

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import optimize, sparse, stats
 
 from regspec.estimators.estimator import Estimator
 from regspec.methods import stepwise
@@ -108,6 +108,35 @@ def test_searches_choose_what_fitting_every_model_does(family, trouble, monkeypa
     assert ranking(backward.deviance, backward.size)[:-1] == pytest.approx(expected, abs=1e-5)
     last = Stepwise(ranker=AIC, in_fold=True).path(design).terms[-1]
     assert best_neighbour(last, np.ones(TERMS, bool)) > scores[tuple(last)] - 1e-5
+
+
+def deviance_on_a_grid_of_theta(x, y):
+    """The least negative binomial deviance, from the saturated Poisson model, over convex fits at fixed θ."""
+    x = np.c_[np.ones(len(y)), x]
+    beta = np.linalg.lstsq(x, np.log(y + 0.5))[0]
+    least = np.inf
+    for theta in np.geomspace(0.3, 1e6, 25):
+        for _ in range(8):
+            mean = np.exp(x @ beta)
+            curvature = mean * theta * (theta + y) / (theta + mean) ** 2
+            step = np.linalg.solve(x.T * curvature @ x, x.T @ ((y - mean) * theta / (theta + mean)))
+            beta += step / max(1, np.abs(x @ step).max())
+        log_likelihood = stats.nbinom.logpmf(y, theta, theta / (theta + np.exp(x @ beta)))
+        least = min(least, 2 * (stats.poisson.logpmf(y, y) - log_likelihood).sum())
+    return least
+
+
+@pytest.mark.parametrize("seed", [8, 34, 47, 52, 54, 95])
+def test_a_likelihood_with_two_maxima_in_theta_is_searched_at_the_higher(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(20, 4)) + random.normal(size=(20, 1))
+    y = random.poisson(np.exp(1 + 1.3 * x[:, 0] + 0.3 * x[:, 2]) * random.gamma(5, 0.2, 20))
+    design = design_of(x, y, responses.KINDS["negbin"][0])
+    path = Subset(ranker=AIC).path(design)
+    for terms in np.array(list(product([False, True], repeat=4))):
+        on_grid = deviance_on_a_grid_of_theta(x[:, terms], y)
+        assert fit_columns(design, np.flatnonzero(terms)).deviance < on_grid + 1e-5
+        assert path.deviance[terms.sum()] < on_grid + 1e-5
 
 
 @pytest.mark.parametrize("kind", ["plain", "chained", "weighted", "no intercept", "perfect"])

@@ -31,8 +31,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     if method.name == "stepwise":
         return Stepwise(**options, start_full=method["start"].name == "full")
     if method.name == "forward":
-        # With several classes each step refits every move, which is too slow to do for the path's sake.
-        options["stop_when_beaten"] = isinstance(criterion, Information) and design.family.equations > 1
+        options["stop_when_beaten"] = isinstance(criterion, Information)
     walks: dict[str, Callable[..., Method]] = {"forward": Forward, "backward": Backward, "hybrid": Hybrid}
     return walks[method.name](**options, stop_first=method["stop"].name == "first")
 

@@ -11,6 +11,7 @@ from regspec.families.glm import GLM
 from regspec.newton import solve
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
+from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.aliasing import Estimable, left_out_notes
 from regspec.solvers.likelihood.aliasing import estimable as estimable
 from regspec.solvers.likelihood.newton import Maximum, Newton
@@ -32,6 +33,8 @@ ACCURATE_INFLATION = 100.0
 IGNORED = 1e-6
 # A fit that is flat but not separated is whitened at its own weights, and run again, up to this many times.
 MOST_RESTARTS = 3
+# Two fits whose deviances are closer than this have found the same maximum.
+DISTINCT_MAXIMA = 1e-6
 
 
 def fit_columns(design: Design, columns: Ints, near: Coefficients | None = None) -> Solution:
@@ -84,7 +87,7 @@ def _fit(design: Design, columns: Ints, near: Coefficients | None) -> tuple[Solu
         start = regression.parameters.whitened(beta)
     else:
         start = None
-    maximum = Newton(regression).maximum(start)
+    maximum = _highest(regression, Newton(regression).maximum(start))
 
     # A flat direction has one of three causes: a column that the loss ignores, separation, or lost digits.
     if maximum.flat and (ignored := _ignored(regression)).any():
@@ -99,6 +102,19 @@ def _fit(design: Design, columns: Ints, near: Coefficients | None) -> tuple[Solu
     deviance = max(maximum.deviance, 0.0) if design.family.over_rows else maximum.deviance
     coefficients = regression.coefficients(maximum.theta)
     return Solution(coefficients, deviance, notes, separated=found is not None), found
+
+
+def _highest(regression: Regression, maximum: Maximum) -> Maximum:
+    """Return this maximum or, where the likelihood has several, a higher one from another start."""
+    design = regression.design
+    if not isinstance(design, Rows):
+        return maximum
+    for family in design.family.convex_versions(len(design.y)):
+        convex = replace(regression, design=replace(design, model=replace(design.model, family=family)))
+        other = Newton(regression).maximum(Newton(convex).maximum(None).theta)
+        if other.converged and other.deviance < maximum.deviance - DISTINCT_MAXIMA:
+            maximum = other
+    return maximum
 
 
 def _least_squares(design: Design, independent: Estimable, with_response: Floats) -> Solution:

@@ -28,7 +28,7 @@ from regspec.solvers.kernels.refits import (
     Workspace,
     refit,
 )
-from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.likelihood.unpenalised import DISTINCT_MAXIMA, fit_columns
 from regspec.solvers.search.moves import coefficients_of
 
 # The kernel returns after about this many multiplications, a tenth of a second, so that Ctrl-C is seen.
@@ -83,6 +83,10 @@ class Refitter:
         self.design = design
         self.data = _refit_data(design)
         self._workspace = Workspace.of(self.data, 0)
+        self._convex_versions = [
+            self.data._replace(loss=version.loss(design.observed).compiled)
+            for version in family.convex_versions(len(design.y))
+        ]
 
         # Where each class has slopes of its own, the first class is the baseline and has no coefficients.
         first = 1 if family.predictors > 1 else 0
@@ -104,8 +108,23 @@ class Refitter:
     def fit(self, members: Ints, start: Floats | None, cutoff: float = np.inf) -> Refit:
         """Return the fit of members of which none is aliased. `start`, if there is one, is overwritten.
 
-        The fit is given up only if its deviance is proven to be above `cutoff`.
+        The fit is given up only if its deviance is proven to be above `cutoff`. A loss that may have
+        several minima is also started from the fit of each of its convex versions, and the lowest is kept.
         """
+        best = self._fit_from(members, start, cutoff)
+        for convex in self._convex_versions:
+            beta = best.beta.copy()
+            state = np.empty((STATE_ROWS, convex.loss.width))
+            factor = np.zeros((len(members), len(members)))
+            outcome = refit(convex, members, beta, np.inf, MOST_STEPS, state, factor, self._workspace)[0]
+            if outcome == CONVERGED:
+                other = self._fit_from(members, beta, cutoff)
+                if other.deviance < best.deviance - DISTINCT_MAXIMA:
+                    best = other
+        return best
+
+    def _fit_from(self, members: Ints, start: Floats | None, cutoff: float) -> Refit:
+        """Return the fit that Newton's method reaches from this start, or else from the null model."""
         count = len(members)
         least_deviance = self.design.loss.least_deviance
         beta = self._null_model(members) if start is None else start
@@ -132,7 +151,7 @@ class Refitter:
         if outcome == SEPARATED:
             return Refit(members, beta, least_deviance, separates=True)
         if start is not None:
-            return self.fit(members, None, cutoff)  # the start may be what was wrong
+            return self._fit_from(members, None, cutoff)  # the start may be what was wrong
         return self._fit_by_general_solver(members, beta, state)
 
     def fit_with_intercepts(self, columns: Ints) -> Refit:
