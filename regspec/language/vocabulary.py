@@ -1,4 +1,4 @@
-"""Every clause, declared once. Their words are in `words/`.
+"""Every clause is declared once, here. The clauses' words are in `words/`.
 
 Checking, defaults, the canonical text, suggestions and the reference page all come from these.
 """

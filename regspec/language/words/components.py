@@ -1,4 +1,4 @@
-"""The words of reduce=."""
+"""These are the words of reduce=."""
 
 from regspec.language.values import Either, OneOf, Option, Several, Word, whole
 from regspec.language.words.criteria import AUTO, BY_SIZE, CRITERION, INFORMATION
@@ -10,7 +10,7 @@ REDUCTIONS = OneOf(
     Word("pls", (_COMPONENTS, CRITERION, STANDARDIZE), "partial least squares"),
 )
 
-
+# Each method can be tuned by these criteria.
 CRITERIA_OF = {
     "pcr": (*INFORMATION, *BY_SIZE),
     "pls": BY_SIZE,

@@ -1,4 +1,4 @@
-"""The words of criterion= and validate=."""
+"""These are the words of criterion= and validate=."""
 
 from collections.abc import Iterator
 
@@ -89,17 +89,23 @@ def has_one_candidate(method: Choice) -> bool:
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    for scheme in filter(None, (spec.criterion, spec["validate"])):
-        if (
-            scheme.name == "loo"
-            and scheme["metric"]
-            and (name := scheme["metric"].name) in ("auc", "concordance")
-        ):
-            yield scheme, f"One row has no {name}, so loo cannot use it. Use cv(metric={name})."
-        if scheme.name != "cv":
-            continue
-        if isinstance(scheme["folds"], Name):
-            if scheme["repeats"] > 1:
-                yield scheme, "repeats= draws new random folds, and these folds come from a column."
-        elif scheme["folds"] * scheme["repeats"] > limits.RESAMPLES:
-            yield scheme, f"This is more than the limit of {limits.RESAMPLES:,} resamples."
+    """Yields what is wrong with the resampling that criterion= or validate= asks for."""
+    for scheme in (spec.criterion, spec["validate"]):
+        if scheme and scheme.name == "loo":
+            yield from _loo_faults(scheme)
+        elif scheme and scheme.name == "cv":
+            yield from _cv_faults(scheme)
+
+
+def _loo_faults(loo: Choice) -> Iterator[Fault]:
+    metric = loo["metric"]
+    if metric and metric.name in ("auc", "concordance"):
+        yield loo, f"One row has no {metric.name}, so loo cannot use it. Use cv(metric={metric.name})."
+
+
+def _cv_faults(cv: Choice) -> Iterator[Fault]:
+    if isinstance(cv["folds"], Name):
+        if cv["repeats"] > 1:
+            yield cv, "repeats= draws new random folds, and these folds come from a column."
+    elif cv["folds"] * cv["repeats"] > limits.RESAMPLES:
+        yield cv, f"This is more than the limit of {limits.RESAMPLES:,} resamples."

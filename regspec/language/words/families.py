@@ -1,11 +1,11 @@
-"""The words of family=. Each names a module of `regspec.families`, and is in `responses/catalogue.py`."""
+"""These are the words of family=. Each names a module of `families` and an entry of `responses.catalogue`."""
 
 from collections.abc import Iterator
 
 from regspec.errors import listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
-from regspec.language.values import REQUIRED, Either, Flag, Label, OneOf, Option, Real, Several, Word
+from regspec.language.values import REQUIRED, Choice, Either, Flag, Label, OneOf, Option, Real, Several, Word
 from regspec.language.words.options import Fault, one_of
 
 _EVENT = Option("event", Label(), help="the outcome whose probability is modelled")
@@ -68,6 +68,7 @@ _OF_TRIALS = ("binomial", "quasibinomial")
 _OF_CLASSES = ("multinomial", "ordinal")
 _OF_TIMES = ("cox",)
 _OF_NUMBERS = tuple(word.name for word in FAMILIES.words if word.name not in _OF_CLASSES + _OF_TIMES)
+# These criteria and their options suit only some families.
 FAMILIES_OF = {
     **dict.fromkeys(("Cp", "adjR2", "GCV", "sigma=full"), ("gaussian",)),
     **dict.fromkeys(("metric=mse", "metric=mae"), _OF_NUMBERS),
@@ -90,9 +91,11 @@ def is_surv(expr: Expr) -> bool:
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    family, criterion = spec["family"], spec.criterion
-    for call in () if is_surv(spec.response) else _calls(spec.predictors, "strata"):
-        yield call, "strata() is for a Surv(time, status) response. Here, write the variable as a term."
+    """Yields each way in which the family does not suit the formula, the method or the criterion."""
+    family = spec["family"]
+    if not is_surv(spec.response):
+        for call in _calls(spec.predictors, "strata"):
+            yield call, "strata() is for a Surv(time, status) response. Here, write the variable as a term."
     if not family:
         return
     if is_surv(spec.response) != (family.name in _OF_TIMES):
@@ -103,15 +106,20 @@ def faults(spec: Spec) -> Iterator[Fault]:
             yield family, "A cbind(successes, failures) response needs family=binomial."
         if family.has("event"):
             yield family, "The event of cbind() is its first column, so leave out event=."
-    for call in _calls(spec.predictors, "offset") if family.name == "multinomial" else ():
-        yield call, "An offset would move every class alike, so it has no meaning for multinomial."
+    if family.name == "multinomial":
+        for call in _calls(spec.predictors, "offset"):
+            yield call, "An offset would move every class alike, so it has no meaning for multinomial."
     if spec.firth and spec.method and spec.method_clause != "select":
         yield family, f"firth=true is for plain fits and select=, not for {spec.method.name}."
     if spec.firth and family["link"].name != "logit":
         yield family, "firth=true is for the logit link."
-    if criterion:
-        words = {criterion.name, *(f"{name}={value}" for name, value in criterion.written)}
-        for word in (word for word in words & FAMILIES_OF.keys() if family.name not in FAMILIES_OF[word]):
+    if spec.criterion:
+        yield from _criterion_faults(spec.criterion, family.name)
+
+
+def _criterion_faults(criterion: Choice, family: str) -> Iterator[Fault]:
+    for word in (criterion.name, *(f"{name}={value}" for name, value in criterion.written)):
+        if word in FAMILIES_OF and family not in FAMILIES_OF[word]:
             instead = "metric=deviance" if word.startswith("metric") else "AIC, BIC or cv"
             needed = listing(FAMILIES_OF[word], 12)
-            yield criterion, f"{word} is for {needed} models, and this one is {family.name}. Use {instead}."
+            yield criterion, f"{word} is for {needed} models, and this one is {family}. Use {instead}."

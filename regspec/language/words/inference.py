@@ -1,4 +1,4 @@
-"""The words of infer= and se=, and what unpenalised fits cannot do."""
+"""These are the words of infer= and se=, and what unpenalised fits cannot do."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,10 @@ ERRORS = OneOf(
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    method, infer, se = spec.method, spec["infer"], spec["se"]
+    """Yields each way in which infer= or se= does not suit the rest of the spec."""
+    method = spec.method
+    infer = spec["infer"]
+    se = spec["se"]
     if infer and not method:
         yield infer, "infer= is for after selection. A plain fit has standard errors already."
     if infer and method and (method.name in ("ridge", "pcr", "pls") or method["alpha"] == 0):

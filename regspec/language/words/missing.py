@@ -1,4 +1,4 @@
-"""The words of missing=."""
+"""These are the words of missing=."""
 
 from collections.abc import Iterator
 
@@ -24,10 +24,12 @@ MISSING = OneOf(
 
 
 def fills(spec: Spec) -> bool:
+    """Tells whether the spec fills in missing predictors, rather than dropping their rows."""
     return spec["missing"].name in ("impute", "multiple")
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
+    """Yields each way in which missing= does not suit the rest of the spec."""
     missing = spec["missing"]
     if missing.name == "multiple":
         if spec.method:

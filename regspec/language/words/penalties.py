@@ -1,4 +1,4 @@
-"""The words of penalty=."""
+"""These are the words of penalty=."""
 
 from collections.abc import Iterator
 
@@ -15,11 +15,13 @@ from regspec.language.values import (
     Real,
     Several,
     Word,
+    is_auto,
     listed,
 )
 from regspec.language.words.criteria import AUTO, BY_SIZE, CRITERION, INFORMATION, MAX
 from regspec.language.words.options import STANDARDIZE, Fault, one_of
 
+_AUTOMATIC_LAMBDAS = 100
 _STRENGTH = Real(0, infinite=True)
 _LAMBDAS = Either(OneOf(AUTO), Several(_STRENGTH), Grid(_STRENGTH, "log"))
 _RIDGE_OPTIONS = (
@@ -47,6 +49,7 @@ _ENET_OPTIONS = (
 
 
 def _concave(gamma: float, above: int) -> tuple[Option, ...]:
+    """Returns the options of a concave penalty, given its usual gamma and the value that gamma must pass."""
     return (
         Option("gamma", Real(above, strict=True), gamma, "a coefficient above gamma × lambda is not shrunk"),
         Option("alpha", _ALPHAS, 1.0, "below 1, mixes in ridge"),
@@ -64,7 +67,7 @@ PENALTIES = OneOf(
     Word("scad", _concave(3.7, above=2), "smoothly clipped absolute deviation: the same, more gently"),
 )
 
-
+# Each method can be tuned by these criteria.
 CRITERIA_OF = {
     "ridge": (*INFORMATION, *RESAMPLING),
     **dict.fromkeys(("lasso", "enet", "mcp", "scad"), (*INFORMATION, *BY_SIZE, "stability")),
@@ -72,9 +75,15 @@ CRITERIA_OF = {
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    penalty = spec["penalty"]
-    if not penalty:
-        return
+    """Yields each pair of the penalty's options that cannot go together."""
+    if penalty := spec["penalty"]:
+        yield from _strength_faults(penalty)
+        yield from _reweighting_faults(penalty)
+        yield from _grid_faults(penalty)
+
+
+def _strength_faults(penalty: Choice) -> Iterator[Fault]:
+    """The strength is given in one of three forms: lambda=, bound=, or lasso= with ridge=."""
     two_weights = penalty.has("lasso") or penalty.has("ridge")
     if two_weights and not (penalty.has("lasso") and penalty.has("ridge")):
         yield penalty, "enet needs both lasso= and ridge=, or neither."
@@ -84,16 +93,25 @@ def faults(spec: Spec) -> Iterator[Fault]:
         yield penalty, "bound= takes the place of lambda=. Give one of them."
     if (two_weights or penalty.has("bound")) and penalty["objective"].name not in ("auto", "sum"):
         yield penalty["objective"], "bound=, lasso= and ridge= are defined on objective=sum."
+
+
+def _reweighting_faults(penalty: Choice) -> Iterator[Fault]:
+    """Grouped, concave and adaptive penalties all change the lasso's part, so there must be one."""
+    is_concave = penalty["gamma"] is not None
+    includes_pure_ridge = 0 in listed(penalty["alpha"])
     if penalty["grouped"] and not penalty["standardize"]:
         yield penalty, "grouped=true puts each term on its own scale, so leave out standardize=false."
-    if penalty["grouped"] and 0 in listed(penalty["alpha"]):
+    if penalty["grouped"] and includes_pure_ridge:
         yield penalty, "grouped=true selects whole terms, so it needs an alpha above 0."
-    if penalty["gamma"] and not penalty["standardize"]:
+    if is_concave and not penalty["standardize"]:
         yield penalty, f"{penalty.name} is defined on standardised columns, so leave out standardize=false."
-    if (penalty["gamma"] or penalty["adaptive"]) and 0 in listed(penalty["alpha"]):
-        name = penalty.name if penalty["gamma"] else "adaptive="
+    if (is_concave or penalty["adaptive"]) and includes_pure_ridge:
+        name = penalty.name if is_concave else "adaptive="
         yield penalty, f"{name} reweights the lasso, so it needs an alpha above 0."
+
+
+def _grid_faults(penalty: Choice) -> Iterator[Fault]:
     lambdas = penalty["lambda"]
-    count = 100 if isinstance(lambdas, Choice) and lambdas.name == "auto" else len(listed(lambdas))
+    count = _AUTOMATIC_LAMBDAS if is_auto(lambdas) else len(listed(lambdas))
     if count * len(listed(penalty["alpha"])) > limits.CANDIDATES:
         yield penalty, f"alpha and lambda make more than the limit of {limits.CANDIDATES:,} candidates."

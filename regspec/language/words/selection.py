@@ -1,4 +1,4 @@
-"""The words of select=."""
+"""These are the words of select=."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ SELECTIONS = OneOf(
     Word("hybrid", (CRITERION, MAX, _STOP), "forward, with removals that beat a smaller model"),
 )
 
-
+# Each method can be tuned by these criteria.
 CRITERIA_OF = {
     "subset": (*INFORMATION, *BY_SIZE),
     "forward": (*INFORMATION, *BY_SIZE, "pvalue", "stability"),
@@ -44,7 +44,9 @@ CRITERIA_OF = {
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    method, criterion = spec.method, spec.criterion
+    """Yields each way in which a search, or stability selection, does not suit the rest of the spec."""
+    method = spec.method
+    criterion = spec.criterion
     if spec["select"] and (spec["positive"] or spec["negative"]):
         yield spec["select"], "select= takes no positive= or negative=. Use penalty=lasso, or a plain fit."
     if method and method.name == "subset":
@@ -54,28 +56,36 @@ def faults(spec: Spec) -> Iterator[Fault]:
 
 
 def _subset_faults(method: Choice, criterion: Choice | None, firth: bool) -> Iterator[str]:
-    lists, name = method.has("top") or method.has("within"), criterion.name if criterion else "auto"
-    if method["average"] and not lists:
+    lists_models = method.has("top") or method.has("within")
+    criterion_name = criterion.name if criterion else "auto"
+    if method["average"] and not lists_models:
         yield "average=true needs models to average. Add top= or within=."
     if method.has("ridge"):
-        if name not in ("L0", "size"):
+        if criterion_name not in ("L0", "size"):
             yield "ridge= needs criterion=L0(price) or criterion=size(k), since shrunken models have no AIC."
-        if lists or firth:
-            yield f"Leave out {'top= and within=' if lists else 'firth=true'}, or else ridge=."
-    if lists and (name not in (*_WEIGHABLE, "auto") or (criterion and str(criterion["sigma"]) == "full")):
+        if lists_models:
+            yield "Leave out top= and within=, or else ridge=."
+        elif firth:
+            yield "Leave out firth=true, or else ridge=."
+    if lists_models and criterion and not _gives_weights(criterion):
         yield f"top= and within= need weights, and {criterion} gives none. Use AIC, AICc, BIC or EBIC."
+
+
+def _gives_weights(criterion: Choice) -> bool:
+    return criterion.name in (*_WEIGHABLE, "auto") and str(criterion["sigma"]) != "full"
 
 
 def _stability_faults(method: Choice, criterion: Choice) -> Iterator[str]:
     if criterion["cutoff"] == 0.5:
         yield "The bound on false terms needs a cutoff above 0.5."
-    written = {
+    ends_of_path = {
         "lambda=": method.has("lambda") and not is_auto(method["lambda"]),
         "relax=true": method["relax"],
         "stop=first": str(method["stop"]) == "first",
         **{f"{option}=": method.has(option) for option in ("bound", "lasso", "max")},
     }
-    for option in filter(written.get, written):
-        yield f"stability decides how far each half's path goes, and refits. Leave out {option}."
+    for option, is_written in ends_of_path.items():
+        if is_written:
+            yield f"stability decides how far each half's path goes, and refits. Leave out {option}."
     if method.has("alpha") and (len(listed(method["alpha"])) > 1 or 0 in listed(method["alpha"])):
         yield "stability needs one alpha, above 0."
