@@ -14,6 +14,7 @@ from regspec.fitting.analysis import Analysis
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Selected, Selector, estimate, select
 from regspec.fitting.plan import Plan, make_plan
+from regspec.language.combinations import check_combinations
 from regspec.language.parsing import SpecFile, models_of, named_specs, one_model
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import listed
@@ -91,7 +92,9 @@ def _prepared(models: SpecFile, data: Any) -> dict[str, tuple[Spec, Dataset]]:
         with _naming(name, models.models):
             spec = written.without_in_dot(split_columns)
             dataset = dataset_of(spec)
-            prepared[name] = spec.updated(family=dataset.blueprint.response.word), dataset
+            spec = spec.updated(family=dataset.blueprint.response.word)
+            check_combinations(spec)  # again, now that the data has settled the family
+            prepared[name] = spec, dataset
     return prepared
 
 

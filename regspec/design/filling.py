@@ -65,7 +65,6 @@ class Filled:
 
     rows: Rows
     notes: list[str]
-    imputations: Imputations | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +119,7 @@ class Filling:
         imputations = self._draw(separate, self.inputs.take(origin), rebuild, self._roles(blueprint, aliases))
         first_copies = np.searchsorted(origin, np.arange(len(rows.y)))
         first = next(iter(imputations)).take(first_copies)
-        return Filled(replace(rows, source=first.x, relearn=relearn), notes, imputations)
+        return Filled(replace(rows, source=first.x, relearn=relearn, imputations=imputations), notes)
 
     def _draw(self, rows: Rows, inputs: Inputs, rebuild: Rebuilder, roles: Roles) -> Imputations:
         predictors = Predictors.of(inputs, self._readings(self._variables))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from regspec.arrays import Matrix
 from regspec.data.columns import Column, Labels
@@ -26,9 +25,6 @@ from regspec.problem.sample import Grouping, Sample
 from regspec.problem.units import is_nested
 from regspec.runtime.memory import require_memory
 
-if TYPE_CHECKING:
-    from regspec.design.filling import Imputations
-
 # A design of fewer cells is quick to solve dense, however many of them are 0.
 LEAST_SPARSE_CELLS = 2**20
 
@@ -39,7 +35,6 @@ class Prepared:
     sample: Sample
     notes: list[str]
     missing: Mapping[str, int]  # cells by column, among the rows that meet rows=
-    imputations: "Imputations | None"
     imputed: bool  # whether any gap was filled
 
 
@@ -78,7 +73,6 @@ def prepare(spec: Spec, table: Table) -> Prepared:
         sample,
         notes=[*notes, *learned.notes],
         missing=dict(losses.cells.most_common()),
-        imputations=filled.imputations if filled else None,
         imputed=filled is not None,
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.firth import Firth
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
+from regspec.estimators.pooled import OverImputations
 from regspec.language.spec import Spec
 
 # Each entry returns its estimator if the spec calls for it, and otherwise None. The first to answer is used.
@@ -15,6 +16,11 @@ ENTRIES: list[Callable[[Spec], Estimator | None]] = [
 
 def estimator_for(spec: Spec) -> Estimator:
     """Return the estimator of a spec that has its family."""
+    estimator = _for_complete_rows(spec)
+    return OverImputations(estimator) if spec["missing"].name == "multiple" else estimator
+
+
+def _for_complete_rows(spec: Spec) -> Estimator:
     for entry in ENTRIES:
         if (estimator := entry(spec)) is not None:
             return estimator

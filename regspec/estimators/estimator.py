@@ -1,20 +1,29 @@
 """The contract between a way of estimating and everything that is built on estimates.
 
-A method decides which columns to try, and an estimator fits them. A new estimator has to write `fit` alone.
-Searches then refit every model that they try, and errors come from the derivatives of the family's loss.
-It overrides the other methods where it knows a quicker way, or where those defaults do not hold for it.
+A method decides which columns to try, and an estimator fits them. A new estimator writes `fit` and `fitted`,
+and gets an entry in `catalogue.py`. Every search then works, by refitting each model that it tries. Further:
+
+- `likelihood`, if its deviance is not its family's, so that criteria can score it;
+- `penalised`, to take penalty=;
+- `moves` and `subset_search`, if it knows a quicker way than refitting.
+
+Numbers that it puts in `Solution.nuisance` are reported and saved. A subclass of `Solution` can carry
+anything else to its own `fitted`, to its next fit as a start, and to `fitting/recording.py`.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regspec.arrays import Bools, Ints
+from regspec.errors import SpecError
 from regspec.estimators.fitted import Fitted
+from regspec.estimators.penalised import PenalisedFits
 from regspec.problem.design import Design
+from regspec.problem.penalty import Penalty
 from regspec.solvers.path import Path, Solution
 from regspec.solvers.search.ranking import Scale
 
@@ -42,13 +51,6 @@ class Estimator(ABC):
     and may be sent to another machine, so it keeps nothing that it has learnt from rows.
     """
 
-    # Its estimates are finite even where a term separates the outcomes, so such a term may be chosen.
-    finite_under_separation: ClassVar[bool] = False
-    # Adding a column never raises its deviance. Only then can an exact search rule models out unseen.
-    deviance_never_rises: ClassVar[bool] = True
-    # Searches score the very fits that `fit` returns. If not, only the chosen model is fitted by `fit`.
-    searches_own_fits: ClassVar[bool] = True
-
     @abstractmethod
     def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
         """Return the unpenalised fit of the intercepts and these columns, at full accuracy.
@@ -66,9 +68,9 @@ class Estimator(ABC):
         """Return `fit` of every column."""
         return self.fit(design, np.arange(design.p))
 
+    @abstractmethod
     def fitted(self, design: Design, solution: Solution) -> Fitted:
         """Return what errors, limits and tests are worked out from, for a solution of `fit`."""
-        return Fitted.of(design, solution.coefficients)
 
     def likelihood(self, design: Design) -> OwnLikelihood | None:
         """Return how criteria are to score its deviances, or None if they are the family's own."""
@@ -89,3 +91,27 @@ class Estimator(ABC):
         from regspec.solvers.search.refitted_subsets import RefittedSearch
 
         return RefittedSearch(design, partial(self.fit, design), walked, self.deviance_never_rises)
+
+    def penalised(self, design: Design, penalty: Penalty) -> PenalisedFits:
+        """Return its own fits under a penalty. This is not called if it `minimises_family_loss`."""
+        raise SpecError("This model cannot take penalty=. Use select=, or leave the clause out.")
+
+    @property
+    def minimises_family_loss(self) -> bool:
+        """Whether the solvers of the family's loss, for penalties and components, serve it too."""
+        return False
+
+    @property
+    def deviance_never_rises(self) -> bool:
+        """Whether adding a column never raises its deviance, as an exact search needs in order to prune."""
+        return True
+
+    @property
+    def finite_under_separation(self) -> bool:
+        """Whether its estimates exist even where a term separates the outcomes, which may then be chosen."""
+        return False
+
+    @property
+    def searches_own_fits(self) -> bool:
+        """Whether searches score the fits that `fit` returns. If not, `fit` is only for the chosen model."""
+        return True

@@ -1,7 +1,6 @@
 """Logistic regression with Firth's correction, as an estimator."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from regspec.arrays import Floats, Ints
 from regspec.estimators.fitted import Fitted, Profile, ProfileLimits
@@ -18,8 +17,13 @@ class Firth(MaximumLikelihood):
     """Its searches are those of maximum likelihood, since Firth's penalty differs from one set of columns
     to the next and so cannot rank them. The model that is chosen is then corrected."""
 
-    finite_under_separation: ClassVar[bool] = True
-    searches_own_fits: ClassVar[bool] = False
+    @property
+    def finite_under_separation(self) -> bool:
+        return True
+
+    @property
+    def searches_own_fits(self) -> bool:
+        return False
 
     def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
         # The start is not used: it may be a maximum-likelihood fit that has run off towards infinity.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from regspec.arrays import Bools, Ints
 from regspec.estimators.estimator import Estimator
+from regspec.estimators.fitted import Fitted
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.unpenalised import fit_columns
@@ -19,8 +20,15 @@ if TYPE_CHECKING:
 class MaximumLikelihood(Estimator):
     """It minimises the family's deviance. Its searches update a fit, or bound it, in place of refitting."""
 
+    @property
+    def minimises_family_loss(self) -> bool:
+        return True
+
     def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
         return fit_columns(design, columns, None if start is None else start.coefficients)
+
+    def fitted(self, design: Design, solution: Solution) -> Fitted:
+        return Fitted.of(design, solution.coefficients)
 
     def moves(self, design: Design, terms: Bools) -> "Moves":
         if design.family.quadratic:

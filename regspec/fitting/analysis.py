@@ -14,7 +14,7 @@ from regspec.assessment.validation import Validation, validate
 from regspec.errors import DataError, RegspecError
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate, Selector, estimate, select
-from regspec.fitting.imputed import with_table
+from regspec.fitting.imputed import table_of
 from regspec.fitting.inferring import Inferred
 from regspec.fitting.recording import record_of
 from regspec.fitting.revisiting import spec_at
@@ -58,7 +58,7 @@ class Analysis:
     def of(name: str, spec: Spec, data: Dataset, selector: Selector) -> "Analysis":
         found = data.estimate(spec, selector)
         existing(found.design, found.selected.solution)
-        return Analysis(name, data, *with_table(found, data))
+        return Analysis(name, data, found, table_of(found, data))
 
     @property
     def spec(self) -> Spec:

@@ -12,7 +12,7 @@ from regspec.assessment.reruns import Outcome
 from regspec.errors import DataError, listing
 from regspec.fitting.plan import Plan, make_plan
 from regspec.language.spec import Spec
-from regspec.language.values import listed
+from regspec.language.values import is_auto, listed
 from regspec.problem.design import Design
 from regspec.problem.sample import Sample
 from regspec.responses.reading import shown
@@ -36,6 +36,8 @@ Selector: TypeAlias = Callable[[Design, Plan, Rounds], Selected]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A plan, what it selected, and the rows that it was carried out on."""
+
     plan: Plan
     selected: Selected
     design: Design
@@ -47,7 +49,8 @@ class Estimate:
 
     @property
     def notes(self) -> list[str]:
-        pick, solution = self.selected.pick, self.selected.solution
+        pick = self.selected.pick
+        solution = self.selected.solution
         return [
             *self.plan.notes,
             *pick.path.notes,
@@ -58,35 +61,39 @@ class Estimate:
 
 
 def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None) -> Selected:
-    """`path` is one that has been made on this design already."""
-    if rounds:
-        # Splitting first lets the whole sample's cross-products be the sum of the folds'.
-        rounds[0]()
+    """List the candidates, pick one and solve it. `path` is a list that has been made already."""
     pick = choose(design, plan.method, path, plan.criterion, rounds)
     solution = pick.solution or plan.method.solution(design, pick.path, pick.index)
     solution = replace(solution, coefficients=design.anchored(solution.coefficients))
     if plan.brief.method and pick.terms is not None:
         return Selected(pick, solution, pick.terms)
-    found, terms = solution.coefficients, design.layout.kept.copy()
-    used = found.columns[found.used[0]] if plan.brief.method else found.columns
+    # A plain fit has each term that it could estimate, and a penalised one each that it left a coefficient.
+    model = solution.coefficients
+    used = model.columns[model.used[0]] if plan.brief.method else model.columns
+    terms = design.layout.kept.copy()
     terms[design.layout.term_of[used]] = True
     return Selected(pick, solution, terms)
 
 
 def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimate:
-    plan = make_plan(spec, with_both_outcomes(sample.design))
+    """Run the whole recipe on a sample. `selector` does the costly part, perhaps on another machine."""
+    design = with_both_outcomes(sample.design)
+    plan = make_plan(spec, design)
     rounds: Rounds = []
     if scheme := plan.scheme:
         sample = sample.unrolled()
         repeats = held_out(sample, scheme, spec["seed"], TUNING)
         if isinstance(plan.criterion, Resampled):
             require_predictable(sample)
-        first, *later = (partial(sample.design.splits, folds) for folds in repeats)
+        design = rows = sample.design.summed_by_fold(repeats[0])
+        # The first round is kept, so that its folds can carry on if the path grows.
+        first, *later = (partial(rows.splits, folds) for folds in repeats)
         rounds = [cache(first), *later]
-    return Estimate(plan, selector(sample.design, plan, rounds), sample.design)
+    return Estimate(plan, selector(design, plan, rounds), design)
 
 
 def with_both_outcomes(design: Design) -> Design:
+    """Return the design, or raise an error if its rows lack an outcome that a fit needs."""
     """Return the design, or raise an error if its rows lack an outcome that the fit needs."""
     if design.family.quadratic or not design.response.lacks_outcome(design.tally):
         return design
@@ -98,19 +105,19 @@ def with_both_outcomes(design: Design) -> Design:
 
 def _edge_notes(plan: Plan, pick: Pick) -> list[str]:
     """A grid that the user wrote is never changed, so they are told when the best value may lie outside."""
-    written = plan.spec["penalty"] and plan.spec["penalty"]["lambda"]
-    if (
-        not written
-        or str(written) == "auto"
-        or len(grid := listed(written)) == 1
-        or np.isnan(pick.score).all()
-    ):
+    penalty = plan.spec["penalty"]
+    if not penalty or penalty["lambda"] is None or is_auto(penalty["lambda"]):
         return []
-    chosen, empty = float(pick.path.labels["lambda"][pick.index]), pick.path.size[pick.index] == 0
-    lowest, highest = chosen == min(grid) > 0, chosen == max(grid) < np.inf and not empty
-    if not (lowest or highest):
+    grid = listed(penalty["lambda"])
+    if len(grid) == 1 or np.isnan(pick.score).all():
         return []
-    end, beyond = ("smallest", "smaller") if lowest else ("largest", "larger")
+    chosen = float(pick.path.labels["lambda"][pick.index])
+    if chosen == min(grid) and chosen > 0:
+        end, beyond = "smallest", "smaller"
+    elif chosen == max(grid) and chosen < np.inf and pick.path.size[pick.index] > 0:
+        end, beyond = "largest", "larger"
+    else:
+        return []
     return [
         f"The chosen lambda, {chosen:.4g}, is the {end} of the grid, so a {beyond} one may do better. "
         "Widen the grid, or use lambda=auto."

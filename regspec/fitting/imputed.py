@@ -1,30 +1,33 @@
-"""A model's estimate and its table, where gaps in its predictors may have been filled."""
+"""A model's table, where gaps in its predictors may have been filled."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from regspec.estimators.pooled import imputations_of
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred, inferred
 
 
-def with_table(found: Estimate, data: Dataset) -> tuple[Estimate, Inferred | None]:
-    """One imputation gives no table. Several give a pooled one, and pooled coefficients."""
-    prepared = data.prepared.value if isinstance(data, InMemory) else None
-    if prepared and prepared.imputations:
-        from regspec.fitting.pooled import pooled_fit
+def table_of(found: Estimate, data: Dataset) -> Inferred | None:
+    """Return the inference for an estimate. One imputation gives none, and several give a pooled one."""
+    if imputations_of(found.design) is not None:
+        from regspec.fitting.pooled import pooled_table
 
-        return pooled_fit(found, data, prepared.imputations)
-    if prepared and prepared.imputed:
-        return found, None
-    table, multiple = inferred(found, data), found.plan.spec["missing"].name == "multiple"
-    return found, _with_nothing_lost(table) if table and multiple else table
+        return pooled_table(found, data)
+    if isinstance(data, InMemory) and data.prepared.value.imputed:
+        return None
+    table = inferred(found, data)
+    if table and found.plan.spec["missing"].name == "multiple":
+        return _with_nothing_lost(table)
+    return table
 
 
 def _with_nothing_lost(table: Inferred) -> Inferred:
-    """Complete data gives the plain fit, in a table of the same columns as a pooled one."""
-    inference, rows = table.inference, len(table.inference.positions)
+    """Return the table of complete data, with the further columns that a pooled one has."""
+    inference = table.inference
+    rows = len(inference.positions)
     df = inference.table.get("df", np.full(rows, inference.errors.df))
     figures = inference.table | {"df": df, "fmi": np.zeros(rows)}
     return replace(table, inference=replace(inference, table=figures))

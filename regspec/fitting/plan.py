@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
 from regspec.errors import DataError, counted
 from regspec.estimators.catalogue import estimator_for
 from regspec.estimators.estimator import Estimator
 from regspec.fitting.builders import components, penalties, selection
 from regspec.fitting.clustered_selection import criterion_for_clusters, default_note, ignored_cluster_notes
-from regspec.language.combinations import check_combinations
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import Choice, fault, is_auto, listed
 from regspec.language.words.criteria import CRITERIA, METRICS, has_one_candidate
@@ -22,13 +20,12 @@ from regspec.tuning.information import Information, is_saturated
 from regspec.tuning.resampling import Resampled
 from regspec.tuning.stability import Stability
 
-# Every resample plans the same spec, which needs checking only once.
-_CHECKED: WeakValueDictionary[int, Spec] = WeakValueDictionary()
-
 
 @dataclass(frozen=True)
 class Plan:
-    brief: Spec  # with its criterion
+    """How one model is to be fitted to one sample."""
+
+    brief: Spec  # the spec as written, with the criterion that was settled on
     estimator: Estimator
     method: Method
     criterion: Criterion
@@ -36,7 +33,7 @@ class Plan:
 
     @cached_property
     def spec(self) -> Spec:
-        """With its defaults too, which a resample has no need to write out."""
+        """The spec with every default written out, which a resample has no need of."""
         return _filled(self.brief)
 
     @property
@@ -49,13 +46,18 @@ class Plan:
 
 
 def make_plan(spec: Spec, design: Design) -> Plan:
-    """`spec` has its family. Planning a plan's own spec again gives the same plan."""
-    if _CHECKED.get(id(spec)) is not spec:
-        check_combinations(spec)
-        _CHECKED[id(spec)] = spec
+    """Return the plan of a spec that has its family, and whose clauses have been checked against that.
+
+    Planning a plan's own spec again gives the same plan.
+    """
     estimator = estimator_for(spec)
     if not spec.method:
         return Plan(spec, estimator, Plain(estimator), None)
+    if not estimator.minimises_family_loss:
+        if spec["reduce"]:
+            raise fault(spec.method, "This model cannot take reduce=. Use another method.")
+        if spec["select"] and spec["select"].has("ridge"):
+            raise fault(spec.method, "This model cannot take subset(ridge=). Leave out ridge=.")
     written, notes = _criterion_for(spec, spec.method, design)
     notes += ignored_cluster_notes(spec.method, written, design.sampling)
     if written is not spec.criterion:
@@ -70,6 +72,7 @@ def make_plan(spec: Spec, design: Design) -> Plan:
 
 
 def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
+    """Return the criterion to use, which depends on the data, and any notes on that choice."""
     criterion = spec.criterion
     if criterion is None and has_one_candidate(method):
         return None, ()
@@ -137,7 +140,7 @@ _BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion, Estimator], Meth
 
 
 def _filled(spec: Spec) -> Spec:
-    """With every default written out, except those that would be errors or change the meaning if typed."""
+    """Write out every default, except those that would be errors or change the meaning if typed."""
     filled = Spec(spec.response, spec.predictors, spec.clauses.filled())
     if spec["se"].name == "auto" and spec["infer"] and spec["infer"].name != "naive":
         # A model that selection has made may be wrong, and classical errors take it to be right.
@@ -147,9 +150,15 @@ def _filled(spec: Spec) -> Spec:
     if not (written := spec.method):
         return filled
     method = written.filled().updated(criterion=spec.criterion and spec.criterion.filled())
-    unused = [] if written.has("time_limit") else ["time_limit"]
-    unused += [] if written.has("top") or written.has("within") else ["average"]
-    unused += ["lambda"] * written.has("bound") + ["alpha", "lambda"] * written.has("lasso")
+    unused = []
+    if not written.has("time_limit"):
+        unused.append("time_limit")
+    if not (written.has("top") or written.has("within")):
+        unused.append("average")
+    if written.has("bound"):
+        unused.append("lambda")
+    if written.has("lasso"):
+        unused += ["alpha", "lambda"]
     if spec.criterion and spec.criterion.name == "pvalue":
         unused.append("stop")
         idle = {"forward": {"remove": None}, "backward": {"enter": None}}.get(written.name, {})

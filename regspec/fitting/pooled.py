@@ -1,19 +1,16 @@
-"""The plain fit under missing=multiple: one fit to each imputation, and then their pooling."""
+"""The table of a fit under missing=multiple: each imputation's own, pooled by Rubin's rules."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from regspec.design.filling import Imputations
-from regspec.errors import DataError, listing
+from regspec.estimators.pooled import OverImputations
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred
 from regspec.inference.pooling import Pooled, pool, pooled_tests
-from regspec.inference.wald import Inference, infer
-from regspec.solvers.likelihood.unpenalised import existing
+from regspec.inference.wald import infer
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,26 +21,11 @@ class PooledFits(Inferred):
         return pooled_tests(self.inference, self.blueprint, self.terms)
 
 
-def pooled_fit(found: Estimate, data: Dataset, imputations: Imputations) -> tuple[Estimate, PooledFits]:
-    """`found` is the fit to the first imputation, and is returned with the pooled coefficients."""
-    layout = data.design.layout
-    solution = found.selected.solution
-    deviances = []
-
-    def fits() -> Iterator[Inference]:
-        for rows in imputations:
-            own = existing(rows, found.plan.estimator.fit_all(rows))
-            if len(odd := np.setxor1d(own.coefficients.columns, solution.coefficients.columns)):
-                raise DataError(
-                    f"Only some imputations can estimate {listing(layout.columns[at] for at in odd)}, so "
-                    "they cannot be pooled. Merge rare levels, or leave the term out."
-                )
-            deviances.append(own.deviance)
-            yield infer(found.plan.estimator.fitted(rows, own), is_full=True, profiled=False)
-
-    pooled = pool(fits())
-    coefficients = data.design.anchored(pooled.fitted.regression.coefficients(pooled.fitted.theta))
-    solution = replace(solution, coefficients=coefficients, deviance=float(np.mean(deviances)))
-    terms = np.arange(len(layout.terms))
-    table = PooledFits(pooled, round(data.design.n), terms, terms[:0], data.blueprint, terms)
-    return replace(found, selected=replace(found.selected, solution=solution)), table
+def pooled_table(found: Estimate, data: Dataset) -> PooledFits:
+    """Return the inference for a plain fit of a design that has imputations."""
+    estimator = found.plan.estimator
+    assert isinstance(estimator, OverImputations)
+    fits = estimator.fitted_by_imputation(found.design, found.selected.solution)
+    pooled = pool(infer(fitted, is_full=True, profiled=False) for fitted in fits)
+    terms = np.arange(len(data.design.layout.terms))
+    return PooledFits(pooled, round(data.design.n), terms, terms[:0], data.blueprint, terms)

@@ -23,7 +23,7 @@ def record_of(
     name: str, data: Dataset, found: Estimate, inferred: Inferred | None, validation: Validation | None
 ) -> Record:
     design, selected, family = data.design, found.selected, data.design.family
-    model, path = selected.solution.coefficients, path_table(design, found)
+    model, path = selected.solution.coefficients, path_table(found.design, found)
     original = design.model.in_original_units(model)
     notes = [*data.notes, *found.notes, *scaling_notes(design, found)]
     notes += inferred.inference.notes if inferred else ()
@@ -34,6 +34,8 @@ def record_of(
         learnt = response.learnt(design.loss, design.link(model)[0])
     elif not family.over_rows:
         learnt = Auxiliary(estimates=_estimates_in_parts(design, model))
+    if selected.solution.nuisance:
+        learnt = replace(learnt, estimates={**(learnt.estimates or {}), **selected.solution.nuisance})
     if isinstance(design, Rows) and len(model.columns) and _is_unpenalised(found):
         notes += response.diagnosis(design, model)
     notes += validation.notes if validation else ()
@@ -49,7 +51,7 @@ def record_of(
         blueprint=data.blueprint,
         intercept=original.intercepts[0] if family.equations > 1 else float(original.intercepts[0]),
         slopes=original.dense(design.p)[0],
-        spreads=design.spread[:-1] * design.model.unit,
+        spreads=found.design.spread[:-1] * design.model.unit,
         terms=np.flatnonzero(selected.terms),
         path=path,
         chosen=selected.pick.index,
@@ -57,7 +59,7 @@ def record_of(
         validation=validation,
         notes=tuple(dict.fromkeys(notes)),
         kept=tuple(np.flatnonzero(design.layout.kept).tolist()),
-        span=_span(design, found),
+        span=_span(found.design, found),
         weight_unit=getattr(design, "unit", 1.0),
         baseline=learnt.baseline,
         estimates=learnt.estimates,

@@ -1,4 +1,4 @@
-"""What every method is."""
+"""The contract of a method: it lists candidate models, for a criterion to choose among."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -22,24 +22,25 @@ class Method(ABC):
 
     @property
     def needs(self) -> tuple[Need, ...]:
-        """A plan refuses a family that lacks one of these."""
+        """What it needs of a family. A plan refuses a family that lacks one of these."""
         return ()
 
     @abstractmethod
-    def path(self, design: Design) -> Path: ...
+    def path(self, design: Design) -> Path:
+        """Return the candidates for these rows, solved closely enough to be compared."""
 
     @abstractmethod
     def solution(self, design: Design, path: Path, index: int) -> Solution:
-        """One candidate of the path, at full accuracy."""
+        """Return one candidate of the path, at full accuracy."""
 
     @abstractmethod
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
-        """Says how each of `split_count` training sets is to fit its version of the path's candidates."""
+        """Say how each of `split_count` training sets is to fit its version of the path's candidates."""
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
-        """A longer path, if `best` lies on an edge of this one that the method is free to move."""
+        """Return a longer path, if `best` lies on an edge of this one that the method is free to move."""
         return None
 
     def first_terms(self, design: Design, count: int) -> Bools:
-        """The free terms that enter the path first, at most `count` of them. Only some methods have such."""
+        """Return the first free terms to enter, at most `count`. Methods that allow stability have this."""
         raise NotImplementedError

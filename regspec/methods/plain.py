@@ -13,11 +13,15 @@ from regspec.solvers.path import Counterparts, Path, Solution
 
 @dataclass(frozen=True, eq=False)
 class _SolvedPath(Path):
+    """A path of one candidate, which is at full accuracy already."""
+
     solution: Solution = field(kw_only=True)
 
 
 @dataclass(frozen=True)
 class Plain(Method):
+    """Its one candidate is the estimator's fit of every column."""
+
     estimator: Estimator = field(default_factory=MaximumLikelihood)
 
     def path(self, design: Design) -> Path:

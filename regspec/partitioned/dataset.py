@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -101,10 +101,9 @@ class InParts(Dataset):
         refuse_unsupported(plan.spec)
         rounds: Rounds = []
         if isinstance(plan.criterion, Resampled) and plan.spec.criterion:
-            first, *later = (
-                partial(design.splits, *found) for found in self._folds(plan.spec.criterion, spec["seed"])
-            )
-            rounds = [cache(first), *later]
+            first, *later = self._folds(plan.spec.criterion, spec["seed"])
+            design, splits = design.with_splits(*first)
+            rounds = [lambda: splits, *(partial(design.splits, *folds) for folds in later)]
         return Estimate(plan, selector(with_both_outcomes(design), plan, rounds), design)
 
     def check_splits(self, scheme: Choice) -> None:

@@ -66,13 +66,6 @@ def one_pass(parts: Parts, builder: Builder, requests: Sequence[Request]) -> Seq
     return parts.total(partial(builder.answers, requests)) or ()
 
 
-@dataclass
-class KnownMoments:
-    """The pass that splits a design also gives its moments and its folds', which then need no other."""
-
-    moments: Moments | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class PartedDesign(Design):
     model: Model
@@ -81,7 +74,7 @@ class PartedDesign(Design):
     unit: float  # of the weights
     sampling: Sampling
     wanted: Callable[[Part], Ints] | None = None  # which rows of a part; None for all
-    known: KnownMoments = field(default_factory=KnownMoments)
+    known_moments: Moments | None = None  # where a pass has found them already
 
     @property
     def n(self) -> float:
@@ -97,8 +90,8 @@ class PartedDesign(Design):
 
     @cached_property
     def moments(self) -> Moments:
-        if self.known.moments is not None:
-            return self.known.moments
+        if self.known_moments is not None:
+            return self.known_moments
         require_memory(self.p, self.p, self.p**2)
         return self.total(lambda rows: rows.moments)
 
@@ -123,12 +116,17 @@ class PartedDesign(Design):
         return self.passes.map(work, splits)
 
     def splits(self, folds: Folds, count: int) -> list[Split]:
-        """One pass gives every fold's cross-products. A training set's are the sum of the other folds'."""
+        return self.with_splits(folds, count)[1]
+
+    def with_splits(self, folds: Folds, count: int) -> tuple["PartedDesign", list[Split]]:
+        """Return the same design, now knowing its cross-products, and a split for each fold.
+
+        One pass gives every fold's cross-products. A training set's are the sum of the other folds'.
+        """
         require_memory(count * self.p, self.p, count * self.p**2)
         by_fold, blocks = self.passes.ask(partial(_by_fold, folds, count, self.unit))
         before = list(accumulate(blocks))
         after = list(accumulate(blocks[::-1]))[::-1]
-        self.known.moments = before[-1]
 
         def subset(fold: int, held: bool) -> Design:
             at = fold + 1
@@ -141,10 +139,11 @@ class PartedDesign(Design):
                 moments = before[at - 1] + after[at + 1]
             else:
                 moments = before[at - 1]
-            known = KnownMoments(moments * (self.unit / unit))
-            return replace(self, sums=sums, unit=unit, wanted=wanted, known=known)
+            known = moments * (self.unit / unit)
+            return replace(self, sums=sums, unit=unit, wanted=wanted, known_moments=known)
 
-        return [Split(partial(subset, k, False), partial(subset, k, True), None) for k in range(count)]
+        splits = [Split(partial(subset, k, False), partial(subset, k, True), None) for k in range(count)]
+        return replace(self, known_moments=before[-1]), splits
 
 
 def _deviances(families: Sequence[Family], coefficients: Coefficients, rows: Rows) -> Floats:

@@ -10,8 +10,9 @@ from regspec.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """With several equations, both arrays gain a middle axis: equations for one, predictors for the other.
+    """One or more models, for the design's centred and scaled columns.
 
+    With several equations, `intercepts` has an axis for those, and `slopes` a middle one for predictors.
     So `slopes @ x + intercepts[..., None]` is η, whether the equations have their own slopes or share one.
     """
 
@@ -24,22 +25,24 @@ class Coefficients:
 
     @property
     def used(self) -> Bools:
-        """Models by `columns`: whether a column has any slope that is not 0."""
+        """Whether each model has a slope that is not 0, for each of `columns`."""
         return self.slopes != 0 if self.slopes.ndim == 2 else (self.slopes != 0).any(axis=1)
 
     def take(self, models: Ints | Sequence[int]) -> "Coefficients":
+        """Return some of the models, without the columns that none of them uses."""
         slopes = self.slopes[models]
         used = slopes.any(axis=tuple(range(slopes.ndim - 1)))
         return Coefficients(self.intercepts[models], self.columns[used], slopes[..., used])
 
     def dense(self, width: int) -> Floats:
-        """The slopes of all `width` columns."""
+        """Return the slopes of all `width` columns."""
         slopes = np.zeros((*self.slopes.shape[:-1], width))
         slopes[..., self.columns] = self.slopes
         return slopes
 
     @staticmethod
     def stacked(parts: Sequence["Coefficients"]) -> "Coefficients":
+        """Return the models of all the parts, in order."""
         if len(parts) == 1:
             return parts[0]
         columns = np.unique(np.concatenate([part.columns for part in parts]))

@@ -40,14 +40,17 @@ class Model:
     response: "Response | None" = None  # a problem that a solver makes for itself has none
 
     def coefficients(self, intercepts: Floats, columns: Ints, slopes: Floats) -> Coefficients:
-        """From a row for each model of the intercepts that are solved for, and of the slopes."""
-        family, count = self.family, len(slopes)
-        intercepts = intercepts if intercepts.size else np.zeros((count, family.equations))
+        """Return models in the shape that the family needs, from a row of intercepts and slopes for each."""
+        family = self.family
+        count = len(slopes)
+        if not intercepts.size:
+            intercepts = np.zeros((count, family.equations))
         if family.equations == 1:
             return Coefficients(intercepts.reshape(count), columns, slopes.reshape(count, len(columns)))
         return Coefficients(intercepts, columns, slopes.reshape(count, family.predictors, len(columns)))
 
     def in_original_units(self, coefficients: Coefficients) -> Coefficients:
+        """Return the same models for the columns as the user gave them."""
         columns = coefficients.columns
         slopes = coefficients.slopes / self.unit[columns]
         return Coefficients(coefficients.intercepts - slopes @ self.centre[columns], columns, slopes)
@@ -74,11 +77,12 @@ class Design(ABC):
 
     @property
     def p(self) -> int:
+        """The number of columns, without the intercept."""
         return len(self.model.unit)
 
     @property
     def intercepts(self) -> int:
-        """How many are solved for."""
+        """The number of intercepts that a fit solves for."""
         return self.family.equations if self.layout.intercept and self.family.has_intercept else 0
 
     @property
@@ -103,11 +107,12 @@ class Design(ABC):
 
     @property
     @abstractmethod
-    def moments(self) -> Moments: ...
+    def moments(self) -> Moments:
+        """The weighted means and cross-products of the columns and the response."""
 
     @abstractmethod
     def total(self, summand: Callable[["Rows"], Summand]) -> Summand:
-        """One pass: the sum of `summand` over blocks of rows that together make up the design.
+        """Make one pass, and return the sum of `summand` over blocks of rows that make up the design.
 
         A summand is anything that adds with +, or a tuple of such.
         """
@@ -115,7 +120,7 @@ class Design(ABC):
     def map_splits(
         self, work: Callable[["Split"], Result], splits: Sequence["Split"], threaded: bool
     ) -> list[Result]:
-        """Does `work` on each split of this design, in the way that suits where the rows are kept."""
+        """Do `work` on each split of this design, in the way that suits where the rows are kept."""
         return parallel_map(work, splits, label="Resampling", threaded=threaded)
 
     def once(self, compute: Callable[..., Result], *arguments: Hashable) -> Result:
@@ -131,7 +136,7 @@ class Design(ABC):
         return {}
 
     def marginals(self) -> tuple[Floats, Floats]:
-        """The weighted mean and variance of each column of X and, last, of the response less offset."""
+        """Return the weighted mean and variance of each column and, last, of the response less offset."""
         return self.moments.mean, self.moments.cross.diagonal() / self.moments.weight
 
     @cached_property
@@ -158,8 +163,9 @@ class Design(ABC):
     @cached_property
     def _sums(self) -> tuple[Floats, Floats, float]:
         def sums(rows: "Rows") -> tuple[Floats, Floats, float]:
-            tally, offset = rows.family.tally, float(rows.weights @ rows.offset)
-            return tally(rows.y, rows.counts * rows.trials), tally(rows.y, rows.weights), offset
+            unweighted = rows.family.tally(rows.y, rows.counts * rows.trials)
+            weighted = rows.family.tally(rows.y, rows.weights)
+            return unweighted, weighted, float(rows.weights @ rows.offset)
 
         return self.total(sums)
 
@@ -175,7 +181,7 @@ class Design(ABC):
 
     @property
     def null_intercepts(self) -> Floats:
-        """Those that are solved for, in the model with no column: exact but for an offset, and finite."""
+        """The intercepts of the model with no column: finite, and exact unless there is an offset."""
         _, tally, offset = self._sums
         return (self.family.null_intercepts(tally) - offset / self.weight)[: self.intercepts]
 
@@ -190,7 +196,7 @@ class Design(ABC):
         return self.p > self.sample_size / 2 or self.p > self.response.limiting_count(self)
 
     def anchored(self, coefficients: Coefficients) -> Coefficients:
-        """Where the loss ignores a constant, with the one that makes the mean of Xβ 0."""
+        """Return the models with the intercept that makes the mean of Xβ 0, if the loss ignores it."""
         if self.family.has_intercept:
             return coefficients
         bare = replace(coefficients, intercepts=np.zeros(len(coefficients)))
@@ -198,7 +204,7 @@ class Design(ABC):
         return replace(coefficients, intercepts=-sums / self.weight)
 
     def families(self, coefficients: Coefficients) -> Sequence[Family]:
-        """For each model, the family with whatever its loss profiles out held at the best for these rows."""
+        """Return a family for each model, with any parameter that its loss profiles out held at its best."""
         if not self.family.profiles:
             return [self.family] * len(coefficients)
 
@@ -208,7 +214,7 @@ class Design(ABC):
         return self.family.settled(self.total(digest))
 
     def deviances(self, coefficients: Coefficients) -> Floats:
-        """Each model's deviance, from the rows themselves."""
+        """Return each model's deviance, from the rows themselves."""
         return self.total(lambda rows: rows.deviances(coefficients))
 
 
@@ -224,8 +230,9 @@ class Split:
 
 
 def added(summands: Sequence[Any]) -> Any:
-    """The sum of what `Design.total` collects. None counts as nothing."""
-    if not (summands := [summand for summand in summands if summand is not None]):
+    """Return the sum of what `Design.total` collects. None counts as nothing."""
+    summands = [summand for summand in summands if summand is not None]
+    if not summands:
         return None
     if isinstance(summands[0], tuple):
         return tuple(added(parts) for parts in zip(*summands, strict=True))

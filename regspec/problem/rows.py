@@ -1,9 +1,9 @@
 """A design that is held in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from regspec.families.loss import Loss, Observed
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
 from regspec.problem.learnt import Learnt
-from regspec.problem.moments import Moments, is_constant
+from regspec.problem.moments import Moments
+from regspec.problem.row_moments import dense_marginals, sparse_marginals, sparse_moments
 from regspec.problem.sampling import Sampling
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import parallel_map
@@ -22,6 +23,8 @@ from regspec.runtime.jobs import parallel_map
 BLOCK_CELLS = 2**19
 # A subtraction that leaves less than this share of a sum of squares has lost too many digits.
 LEAST_REMAINDER = 1e-4
+# The cross-products of up to this many folds are held at once.
+MOST_HELD_FOLDS = 50
 
 # A quicker way to the moments of some rows.
 Shortcut = Callable[["Rows"], Moments]
@@ -31,7 +34,7 @@ Relearn = Callable[["Rows"], Learnt]
 
 @dataclass(frozen=True, eq=False)
 class Rows(Design):
-    """`source` is shared between a sample and its subsets; the vectors are for these rows only."""
+    """Rows in memory. A subset shares its sample's matrix, `source`, and has vectors of its own."""
 
     model: Model
     source: Matrix
@@ -46,6 +49,9 @@ class Rows(Design):
     index: Ints | None = None  # these rows' positions in `source`; None for all of it
     weight_unit: float | None = None  # by default, what makes the relative weights average 1
     shortcut: Shortcut | None = field(default=None, repr=False)
+    folds: Sequence[Ints] | None = field(default=None, repr=False)  # see `summed_by_fold`
+    # Under multiple imputation: the same rows as each imputation completes them. A subset has none.
+    imputations: Iterable["Rows"] | None = field(default=None, repr=False)
 
     @cached_property
     def n(self) -> float:
@@ -53,11 +59,12 @@ class Rows(Design):
 
     @cached_property
     def unit(self) -> float:
+        """The relative weight that counts as 1."""
         return self.weight_unit or float(self.counts @ self.relative) / self.n
 
     @cached_property
     def weights(self) -> Floats:
-        """Positive, and contiguous."""
+        """Each row's weight in the loss, which is positive."""
         return self.counts * self.relative * self.trials / self.unit
 
     @cached_property
@@ -73,7 +80,7 @@ class Rows(Design):
         return self.family.loss(self.observed)
 
     def loss_without(self, held: Ints) -> Loss:
-        """That of the other rows as a sample of their own, but over all the rows, with weights of 0."""
+        """Return the loss of the other rows as a sample of their own. Those held out stay, with weight 0."""
         counts = self.counts.copy()
         counts[held] = 0
         weights = counts * self.relative * self.trials * (counts.sum() / (counts @ self.relative))
@@ -94,20 +101,21 @@ class Rows(Design):
 
     @cached_property
     def x(self) -> Matrix:
-        """Column-major, and read only. For a subset it is a copy, made on first use."""
+        """The matrix of these rows, column-major and read only. For a subset it is a copy."""
         if self.index is None:
             return self.source
         return self.source[self.index].tocsc() if self.sparse else self.source.T.take(self.index, axis=1).T
 
     def dense(self, columns: Ints) -> Floats:
-        """A fresh column-major copy of some columns."""
-        block = self.source[:, columns] if self.sparse else self.source.T[columns].T
+        """Return a fresh column-major copy of some columns."""
         if self.sparse:
+            block = self.source[:, columns]
             return (block if self.index is None else block[self.index]).toarray(order="F")
+        block = self.source.T[columns].T
         return block if self.index is None else block.T.take(self.index, axis=1).T
 
     def take(self, rows: Ints, weight_unit: float | None = None, shortcut: Shortcut | None = None) -> "Rows":
-        """These rows as a sample of their own; with this sample's `unit`, as a part of it."""
+        """Return some rows as a sample of their own or, given this sample's `unit`, as a part of it."""
         index = rows if self.index is None else self.index[rows]
         vectors = self.y[rows], self.offset[rows], self.counts[rows], self.relative[rows], self.trials[rows]
         follow_up = None if self.follow_up is None else self.follow_up[rows]
@@ -117,7 +125,7 @@ class Rows(Design):
         )
 
     def training_rows(self, held: Ints) -> Ints:
-        """Those that may train a model which is to predict these."""
+        """Return the rows that may train a model which is to predict those held out."""
         time = self.sampling.time
         if time is not None:
             return np.flatnonzero(time < time[held].min())
@@ -138,13 +146,16 @@ class Rows(Design):
         return summand(self)
 
     def link(self, coefficients: Coefficients) -> Floats:
-        """The linear predictor with its offset, as models by rows, or by equations by rows."""
+        """Return the linear predictor with its offset: models by rows, or models by equations by rows."""
         if self.sparse or 2 * len(coefficients.columns) > self.p:
-            slopes, x = coefficients.dense(self.p), self.x
+            slopes = coefficients.dense(self.p)
+            x = self.x
         else:
-            slopes, x = coefficients.slopes, self.dense(coefficients.columns)
+            slopes = coefficients.slopes
+            x = self.dense(coefficients.columns)
         shape = slopes.shape[:-1]
         eta = (slopes.reshape(prod(shape), slopes.shape[-1]) @ x.T).reshape(*shape, len(self.y))
+        # Equations that share their slopes get rows of their own only as the intercepts are added.
         in_place = eta if shape == coefficients.intercepts.shape else None
         eta = np.add(eta, coefficients.intercepts[..., None], out=in_place)
         if self.offset.any():
@@ -152,15 +163,14 @@ class Rows(Design):
         return eta
 
     def links(self, coefficients: Coefficients) -> Iterator[Floats]:
+        """Yield `link` for each of the `batches`."""
         return map(self.link, self.batches(coefficients))
 
     def batches(self, coefficients: Coefficients) -> Iterator[Coefficients]:
-        """A few models at a time, so that their predictions stay well within the design's size."""
+        """Yield a few models at a time, so that their predictions stay well within the design's size."""
         width = self.source.nnz // self.source.shape[0] if self.sparse else self.p
-        count, step = (
-            len(coefficients),
-            max(1, max(width // 4, BLOCK_CELLS // len(self.y)) // self.family.equations),
-        )
+        count = len(coefficients)
+        step = max(1, max(width // 4, BLOCK_CELLS // len(self.y)) // self.family.equations)
         for at in range(0, count, step):
             yield coefficients if count <= step else coefficients.take(range(at, min(at + step, count)))
 
@@ -168,30 +178,35 @@ class Rows(Design):
         return np.concatenate([self.loss.deviances(eta) for eta in self.links(coefficients)])
 
     def marginals(self) -> tuple[Floats, Floats]:
-        if self.tall and (self.family.quadratic or "moments" in vars(self)):
-            return super().marginals()
+        if self.tall and self.family.quadratic:
+            return super().marginals()  # least squares needs the cross-products anyway
         share = self.weights / self.weight
-        response = _dense_marginals((self.y - self.offset)[:, None], share)
+        response = dense_marginals((self.y - self.offset)[:, None], share)
         if self.sparse:
-            parts = [_sparse_marginals(self.x, share)]
+            parts = [sparse_marginals(self.x, share)]
         else:
             step = max(1, BLOCK_CELLS // len(self.source) // 4)
             blocks = (np.arange(at, min(at + step, self.p)) for at in range(0, self.p, step))
-            parts = parallel_map(lambda columns: _dense_marginals(self.dense(columns), share), blocks)
+            parts = parallel_map(lambda columns: dense_marginals(self.dense(columns), share), blocks)
         means, variances = zip(*parts, response, strict=True)
         return np.concatenate(means), np.concatenate(variances)
 
     @cached_property
     def moments(self) -> Moments:
-        return self.shortcut(self) if self.shortcut else self.group_moments(None, 1)[0]
+        if self.shortcut:
+            return self.shortcut(self)
+        if self.folds is not None:
+            total: Moments = added(self._own_fold_moments)
+            return total
+        return self.group_moments(None, 1)[0]
 
     def group_moments(self, groups: Ints | None, count: int) -> list[Moments]:
-        """The moments of each of `count` groups of rows, in one sweep through memory."""
+        """Return the moments of each of `count` groups of rows, in one sweep through memory."""
         size = len(self.y)
         # Each group's piece of a block is several times p rows, so that adding them up costs little.
         step = size if self.sparse else max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
         if size > step:  # an even number of equal blocks keeps the threads equally busy
-            step = -(-size // (2 * -(-size // (2 * step))))
+            step = ceil(size / (2 * ceil(size / (2 * step))))
 
         def of_block(start: int) -> tuple[Moments, ...]:
             rows = np.arange(start, min(start + step, size))
@@ -205,25 +220,46 @@ class Rows(Design):
         index = rows if self.index is None else self.index[rows]
         response = self.y[rows] - self.offset[rows]
         if self.sparse and len(rows):
-            return _sparse_moments(self.source[index].tocsc(), response, self.weights[rows])
+            return sparse_moments(self.source[index].tocsc(), response, self.weights[rows])
         block = np.empty((self.p + 1, len(rows)))
         if len(rows):
             self.source.T.take(index, axis=1, out=block[:-1], mode="clip")
         block[-1] = response
         return Moments.of(block.T, self.weights[rows])
 
+    def summed_by_fold(self, folds: Sequence[Ints]) -> "Rows":
+        """Return the same rows, set up to share one sweep between their own moments and these folds'."""
+        return replace(self, folds=folds) if self._holds_moments_of(folds) else self
+
+    def _holds_moments_of(self, folds: Sequence[Ints]) -> bool:
+        """Say whether the folds' cross-products are needed, and take no more room than the rows do."""
+        needed = self.shares_x and self.family.quadratic and self.tall
+        return needed and len(folds) <= MOST_HELD_FOLDS and len(folds) * self.p <= len(self.y)
+
+    def _fold_moments(self, folds: Sequence[Ints]) -> list[Moments]:
+        """Return the moments of each fold and then, if there are any, of the rows that are in none."""
+        groups = np.full(len(self.y), len(folds))
+        for fold, rows in enumerate(folds):
+            groups[rows] = fold
+        return self.group_moments(groups, max(len(folds), int(groups.max()) + 1))
+
+    @cached_property
+    def _own_fold_moments(self) -> list[Moments]:
+        assert self.folds is not None
+        return self._fold_moments(self.folds)
+
     def splits(self, held_out: Sequence[Ints]) -> list[Split]:
-        """A split for each of some disjoint sets of rows. Training moments are the total less a block."""
+        """Return a split for each of some disjoint sets of rows.
+
+        A training set's moments are those of all the rows, less those of the rows held out.
+        """
         if not self.shares_x:
             return [self._split_apart(rows) for rows in held_out]
-        count = len(held_out)
         blocks: list[Moments] | None = None
-        if self.family.quadratic and self.tall and count * self.p <= len(self.y) and count <= 50:
-            groups = np.full(len(self.y), count)
-            for group, rows in enumerate(held_out):
-                groups[rows] = group
-            blocks = self.group_moments(groups, count + int((groups == count).any()))
-            vars(self).setdefault("moments", added(blocks))
+        if held_out is self.folds:
+            blocks = self._own_fold_moments
+        elif self._holds_moments_of(held_out):
+            blocks = self._fold_moments(held_out)
 
         def block(group: int) -> Moments:
             return blocks[group] if blocks else self._moments_of(held_out[group])
@@ -238,6 +274,7 @@ class Rows(Design):
         return [Split(partial(training, k), partial(held, k), rows) for k, rows in enumerate(held_out)]
 
     def _split_apart(self, held: Ints) -> Split:
+        """Return a split whose training set learns for itself, and so has a matrix of its own."""
         training = self.training_rows(held)
         learnt = cache(lambda: self.take(training).learnt())
         return Split(
@@ -247,43 +284,8 @@ class Rows(Design):
         )
 
     def _remainder(self, block: Moments, rest: "Rows") -> Moments:
+        """Return the moments of the `rest`, by subtraction where that keeps enough digits."""
         remainder = self.moments - block
         if (remainder.cross.diagonal() < LEAST_REMAINDER * self.moments.cross.diagonal()).any():
             return rest.group_moments(None, 1)[0]
         return remainder * (self.unit / rest.unit)
-
-
-def _dense_marginals(block: Floats, share: Floats) -> tuple[Floats, Floats]:
-    """Overwrites the block."""
-    first = block[0].copy()
-    block -= first
-    shift = share @ block
-    block -= shift
-    return first + shift, share @ np.square(block, out=block)
-
-
-def _sparse_marginals(x: Matrix, share: Floats) -> tuple[Floats, Floats]:
-    mean = share @ x
-    stored = np.diff(x.indptr)
-    column, weight = np.repeat(np.arange(x.shape[1]), stored), share[x.indices]
-    squares = np.bincount(column, weight * (x.data - mean[column]) ** 2, x.shape[1])
-    at_zero = np.where(stored == x.shape[0], 0.0, 1 - np.bincount(column, weight, x.shape[1]))
-    return mean, squares + at_zero * mean**2
-
-
-def _sparse_moments(x: Matrix, response: Floats, weights: Floats) -> Moments:
-    """Centring would fill in the zeros, so the means are taken out of the products afterwards."""
-    from scipy.sparse import csc_array, hstack
-
-    weight = float(weights.sum())
-    level = weights @ response / weight
-    columns = hstack([x, csc_array((response - level)[:, None])], format="csc")
-    mean, variance = _sparse_marginals(columns, weights / weight)
-    cross = (columns.T @ columns.multiply(weights[:, None])).toarray(order="C") - weight * np.outer(
-        mean, mean
-    )
-    np.fill_diagonal(cross, weight * variance)
-    constant = is_constant(mean, variance)
-    cross[constant] = cross[:, constant] = 0
-    mean[-1] += level
-    return Moments(weight, mean, cross)

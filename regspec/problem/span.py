@@ -12,8 +12,10 @@ ALIASED = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """For each aliased column, a relation that held in every training row, in original units:
-    (x − centre) · relation = level, to within the tolerance."""
+    """The linear relations that held in every training row: one for each aliased column.
+
+    In original units, (x − centre) · relation = level, to within the tolerance.
+    """
 
     columns: Ints  # those that take part in some relation
     centre: Floats
@@ -22,7 +24,7 @@ class Span:
     tolerances: Floats
 
     def outside(self, x: Matrix) -> Bools:
-        """For each row of x, which has the values of `columns`."""
+        """Say for each row of x, which has the values of `columns`, whether it breaks a relation."""
         centred = x - self.centre
         allowed = self.tolerances + ALIASED * (np.abs(centred) @ np.abs(self.relations).T)
         return (np.abs(centred @ self.relations.T - self.levels) > allowed).any(axis=1)

@@ -12,7 +12,7 @@ from tests.responses import KINDS, columns_of
 
 def completed(spec, frame):
     """Each imputation's design, in original units."""
-    imputations = prepare(regspec.parse(spec), read(frame)).imputations
+    imputations = prepare(regspec.parse(spec), read(frame)).sample.design.imputations
     return [rows.x * rows.model.unit + rows.model.centre for rows in imputations]
 
 

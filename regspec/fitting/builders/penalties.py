@@ -3,7 +3,7 @@
 from regspec.estimators.estimator import Estimator
 from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
-from regspec.language.values import Choice, is_auto, listed
+from regspec.language.values import Choice, fault, is_auto, listed
 from regspec.methods.method import Method
 from regspec.problem.design import Design
 from regspec.problem.penalty import Concavity
@@ -19,8 +19,9 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     lambdas = None if is_auto(method["lambda"]) else listed(method["lambda"])
     if method.has("lasso"):
         total = method["lasso"] + method["ridge"]
-        alphas, lambdas = (method["lasso"] / total if total else 1.0,), (total,)
-    return Penalised(
+        alphas = (method["lasso"] / total if total else 1.0,)
+        lambdas = (total,)
+    options = Penalised(
         alphas,
         lambdas,
         bound=method["bound"],
@@ -33,10 +34,17 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         concavity=Concavity(method["gamma"], float(method.name == "scad")) if method["gamma"] else None,
         pilot=pilot_for(method["adaptive"], design, spec["seed"]) if method["adaptive"] else None,
     )
+    if estimator.minimises_family_loss:
+        return options
+    from regspec.methods.estimator_path import EstimatorPath
+
+    if options.bound is not None or options.pilot is not None:
+        raise fault(method, "This model cannot take bound= or adaptive=. Give lambda=, or leave them out.")
+    return EstimatorPath(options, estimator)
 
 
 def objective_of(spec: Spec, method: Choice) -> str:
-    """It stays `auto` only where the values of alpha call for different forms."""
+    """Return the form of the objective. It stays `auto` only if values of alpha call for different ones."""
     if method.has("bound") or method.has("lasso"):
         return "sum"
     if not is_auto(method["objective"]):
