@@ -12,7 +12,9 @@ from regspec.methods.penalised import Penalised
 from regspec.runtime import jobs
 from regspec.solvers.descent import driver
 from regspec.tuning.counterparts import resampled
+from tests import responses
 from tests.designs import design_of
+from tests.methods.brute_force import fitted
 
 FAMILIES = ["gaussian", "binomial", "poisson"]
 MEANS = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}
@@ -296,14 +298,27 @@ def test_a_fold_without_a_columns_huge_outlier_is_a_refit(family, seed):
 
 
 def test_nearly_equal_kept_columns_that_separate_a_training_set_reach_their_limit():
-    x = np.random.default_rng(0).normal(size=(40, 6))
+    x, _ = sample(40, 6)
     y = x[:, 1] > 0
-    x[:, 1] = x[:, 0] + 1e-3 * x[:, 1]
+    x[:, 1] = x[:, 0] + 1e-4 * x[:, 1]
     y[:4] = ~y[:4]
     design, method = design_of(x, y, "binomial", kept=[0, 1]), Penalised((1.0,))
     splits = design.splits([np.arange(4)])
     (models,) = resampled(method, design, method.path(design), splits, lambda _, models: models)
-    assert splits[0].training().deviances(models).max() < 0.01
+    assert splits[0].training().deviances(models).max() < 1e-3
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "multinomial", "ordinal", "cox"])
+@pytest.mark.parametrize("widths", [[1] * 6, [1, 1, 2, 2]])
+def test_a_path_starts_at_the_plain_fit_of_nearly_equal_kept_columns(kind, widths):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(80, 6))
+    y, follow_up = responses.drawn(kind, x[:, 1], random)
+    options = {"kept": [0, 1], "follow_up": follow_up, "widths": widths}
+    same_span = design_of(x, y, responses.KINDS[kind][0], **options)
+    near = np.c_[x[:, 0], x[:, 0] + 1e-5 * x[:, 1], x[:, 2:]] + 3
+    path = Penalised((1.0,)).path(design_of(near, y, responses.KINDS[kind][0], **options))
+    assert path.deviance[0] == pytest.approx(fitted(same_span, same_span.layout.kept)[1], rel=1e-6)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])

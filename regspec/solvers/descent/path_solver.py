@@ -20,6 +20,8 @@ from regspec.solvers.path import Solution
 
 # The largest λ comes from the empty model's gradient, so that model is solved nearly to rounding.
 EMPTY_STOPPING = Stopping(1e-12, 1e-9)
+# Columns are of about unit size, so only nearly equal ones have coefficients this large.
+HUGE_COEFFICIENT = 1e3
 # A path has reached the noise once a column with a z statistic this large can enter.
 NOISE_Z = 1.0
 
@@ -140,6 +142,10 @@ class PathSolver:
         blocks = problem.blocks
         only = np.flatnonzero(problem.is_unpenalised)
         fit = run_kernel(problem, np.array([HUGE_LAMBDA]), EMPTY_STOPPING, problem.null_point(), only)
+        if not self.design.family.quadratic and np.abs(fit.points.slopes).max(initial=0) > HUGE_COEFFICIENT:
+            # The kernel's steps are too damped for nearly equal kept columns. A plain fit whitens them.
+            start = problem.point_of(self.at_limit(np.inf).coefficients)
+            fit = run_kernel(problem, np.array([HUGE_LAMBDA]), EMPTY_STOPPING, start, only)
         if fit.residual is None:
             used = loss.x[:, blocks.columns[fit.points.columns]]
             by_equation = (loss.offset + used @ fit.points.slopes[0])[None]

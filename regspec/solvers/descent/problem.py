@@ -78,6 +78,17 @@ class PathProblem:
         point[: len(self.loss.intercepts)] = self.loss.intercepts
         return point
 
+    def point_of(self, model: Coefficients) -> Floats:
+        """Return the point of one model that has only intercepts and kept columns, which are not whitened."""
+        loss = self.loss
+        first_slope = len(loss.intercepts)
+        slopes = np.atleast_2d(model.dense(len(self.model.unit))[0])
+        intercepts = model.intercepts.ravel() - loss.response_mean
+        if loss.column_means is not None:
+            intercepts = intercepts + slopes @ loss.column_means[: slopes.shape[1]]
+        predictors = self.blocks.equations[first_slope:] if len(slopes) > 1 else 0
+        return np.append(intercepts[:first_slope], slopes[predictors, self.blocks.columns[first_slope:]])
+
     def block_norms(self, vector: Floats) -> Floats:
         """Return the norm of each block of a point or a gradient."""
         if self.grouped:
