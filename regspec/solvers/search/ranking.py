@@ -1,4 +1,8 @@
-"""An information criterion in the form that searches use."""
+"""An information criterion in the form that searches use.
+
+A search needs to score a model from its deviance and its size, which is its number of columns. An exact
+search also needs the reverse: the deviance that a model of each size must reach to get a given score.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,23 +12,27 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.problem.design import Design
 
-# Bisection covers the logarithms of all floats, and this many halvings leave a relative error of 1e-10.
-LOG_RANGE, HALVINGS = 690.0, 44
+# The logarithms of all floats lie within this distance of 0.
+LOG_RANGE = 690.0
+# Bisection of that range leaves a relative error of 1e-10 after this many halvings.
+HALVINGS = 44
 
 
 @dataclass(frozen=True)
 class Scale:
-    """How the deviance enters a criterion: by any increasing function."""
+    """An increasing function by which the deviance enters a criterion, together with its inverse."""
 
     of: Callable[[Floats], Floats]
     inverse: Callable[[Floats], Floats]
 
     @staticmethod
     def linear(weight: float) -> "Scale":
+        """Return weight × deviance, as for a likelihood with a known dispersion."""
         return Scale(lambda deviance: weight * deviance, lambda value: value / weight)
 
     @staticmethod
     def logarithmic(weight: float) -> "Scale":
+        """Return weight × log(deviance), as for a gaussian likelihood."""
         return Scale(
             lambda deviance: weight * np.log(deviance),
             lambda value: np.exp(np.minimum(value / weight, LOG_RANGE)),
@@ -32,11 +40,15 @@ class Scale:
 
     @staticmethod
     def increasing(function: Callable[[Floats], Floats]) -> "Scale":
+        """Return any increasing function. Its inverse errs on the high side, so it hides no model."""
+
         def inverse(value: Floats) -> Floats:
-            high, width = np.full(np.shape(value), LOG_RANGE), LOG_RANGE
+            high = np.full(np.shape(value), LOG_RANGE)  # the log of a deviance that is at least the answer
+            width = LOG_RANGE
             with np.errstate(all="ignore"):
                 for _ in range(HALVINGS):
-                    high -= width * (function(np.exp(high - width)) > value)
+                    middle = high - width
+                    high = np.where(function(np.exp(middle)) > value, middle, high)
                     width /= 2
             return np.exp(high)
 
@@ -48,7 +60,7 @@ class Ranking:
     """The score of a model with d columns is scale(max(deviance, floor)) + penalty[d]. Lower is better.
 
     `penalty` has an entry for each d from 0 to p, never falls, and is infinite where d is not allowed.
-    `floor` makes all perfect fits equal.
+    `floor` is the deviance of a perfect fit, so that rounding error does not tell such fits apart.
     """
 
     scale: Scale
@@ -56,10 +68,11 @@ class Ranking:
     floor: float
 
     def __call__(self, deviance: Floats | float, size: Ints | int) -> Floats:
+        """Return the score of each model."""
         return self.scale.of(np.maximum(deviance, self.floor)) + self.penalty[size]
 
     def deviances_at(self, score: float, largest: int) -> Floats:
-        """For each size up to the largest, the deviance at which a model has this score."""
+        """Return, for each size up to the largest, the deviance at which a model has this score."""
         return self.scale.inverse(score - self.penalty[: largest + 1])
 
 

@@ -28,6 +28,7 @@ from regspec.solvers.kernels.refits import (
     Workspace,
     refit,
 )
+from regspec.solvers.likelihood.separation import separates_all_rows
 from regspec.solvers.likelihood.unpenalised import DISTINCT_MAXIMA, fit_columns
 from regspec.solvers.search.moves import coefficients_of
 
@@ -196,10 +197,8 @@ class Refitter:
         predictors = 0 if data.shared_slopes else equations
         beta = np.where(members < 0, model.intercepts.ravel()[equations], slopes[predictors, columns])
 
-        # The solver says whether any row is separated. One step of the loop says whether all of them are.
-        factor = np.zeros((len(members), len(members)))
-        outcome = refit(data, members, beta.copy(), np.inf, 1, state, factor, self._workspace)[0]
-        return Refit(members, beta, solution.deviance, separates=outcome == SEPARATED)
+        separates = solution.separated and bool(separates_all_rows(self.design, model)[0])
+        return Refit(members, beta, solution.deviance, separates=separates)
 
 
 def _refit_data(design: Rows) -> RefitData:
