@@ -19,7 +19,8 @@ LEAST_SCORED = 1e-5
 
 @cache
 def _formulas(link: str) -> Formulas:
-    log_losses, slopes = LINKS[link].log_losses, LINKS[link].slopes
+    log_losses = LINKS[link].log_losses
+    slopes = LINKS[link].slopes
 
     @elementwise
     def loss(y: Any, eta: Any, _: float) -> Any:
@@ -36,7 +37,7 @@ def _formulas(link: str) -> Formulas:
 
 @dataclass(frozen=True)
 class Binomial(GLM):
-    name, response = "binomial", "binary"
+    name = "binomial"
     interpolates = True
     takes_exposure = True
     dispersion_needs_trials = True

@@ -9,7 +9,7 @@ from regspec.families.family import Family
 
 
 @dataclass(frozen=True)
-class Classes(Family):
+class ClassFamily(Family):
     interpolates = True
 
     classes: int = 3

@@ -14,7 +14,8 @@ from regspec.families.risk_sets import PartialLikelihood
 
 @dataclass(frozen=True)
 class Cox(Family):
-    name, title, response = "cox", "Cox regression", "time"
+    name = "cox"
+    title = "Cox regression"
     equation = "survival to time t = S₀(t)^exp(η)"
     ratio = "hazard_ratio"
     likelihood_name = "partial likelihood"

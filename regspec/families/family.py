@@ -22,10 +22,9 @@ Dispersion: TypeAlias = float | Literal["auto", "profiled", "pearson"]
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """Its fields are the options of its word, and facts about the response such as `classes`."""
+    """A family's fields are the options of its word, and facts about the response such as `classes`."""
 
     name: ClassVar[str]
-    response: ClassVar[Literal["number", "binary", "class", "ordered class", "time"]] = "number"
     quadratic: ClassVar[bool] = False  # the loss is half a residual sum of squares
     has_intercept: ClassVar[bool] = True  # false where a constant added to η changes nothing
     interpolates: ClassVar[bool] = False  # far fewer columns than rows can take the deviance to its least
@@ -50,7 +49,7 @@ class Family(ABC):
 
     @property
     def ratio(self) -> str | None:
-        """What exp(coefficient) is called, if it has a meaning."""
+        """The name of exp(coefficient), if it has a meaning."""
         return None
 
     @property
@@ -99,7 +98,7 @@ class Family(ABC):
         raise NotImplementedError
 
     def settled(self, digest: Any) -> Sequence["Family"]:
-        """For each model, the family with what it profiles out held at its best, which is `over_rows`."""
+        """Return for each model a family `over_rows`, with what this one profiles out held at its best."""
         raise NotImplementedError
 
     @abstractmethod
@@ -107,7 +106,7 @@ class Family(ABC):
         """The prediction on the response's scale. Classes get a probability each, before the rows' axis."""
 
     def tally(self, y: Floats, weights: Floats) -> Floats:
-        """Sums over rows: of each outcome's weight or, for numbers, of the weights and the weighted y."""
+        """Return the sum of each outcome's weights or, for numbers, of the weights and the weighted y."""
         return np.array([weights.sum(), weights @ y])
 
     @abstractmethod
@@ -119,5 +118,5 @@ class Family(ABC):
         return np.zeros_like(y)
 
     def profiled(self, deviance: Floats, n: float) -> Floats:
-        """−2 log L less that constant, at the best dispersion if that is profiled. It rises with deviance."""
+        """Return −2 log L less that constant, at the best dispersion if that is profiled."""
         return deviance

@@ -23,7 +23,8 @@ def _derivatives(y: Any, eta: Any, _: float) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class Gaussian(GLM):
-    name, title = "gaussian", "linear regression"
+    name = "gaussian"
+    title = "linear regression"
     equation = "mean = η"
     formulas = Formulas(name, _loss, _derivatives)
     quadratic = canonical = True

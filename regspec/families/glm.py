@@ -61,7 +61,7 @@ class GLM(Family):
         return np.ones(len(y), bool)
 
     def edges(self, y: Floats) -> Floats:
-        """−1 or 1 where a row's loss falls for ever as η goes that way, and otherwise 0."""
+        """Return −1 or 1 where a row's loss falls for ever as η goes that way, and otherwise 0."""
         return np.zeros_like(y)
 
     def start(self, y: Floats) -> Floats:
@@ -148,7 +148,8 @@ class RowLoss(Loss):
     def margins(self) -> tuple[Ints, Ints]:
         edges = self.family.edges(self.observed.y)
         present = self.observed.weights > 0
-        rising, falling = np.flatnonzero(present & (edges >= 0)), np.flatnonzero(present & (edges <= 0))
+        rising = np.flatnonzero(present & (edges >= 0))
+        falling = np.flatnonzero(present & (edges <= 0))
         return np.append(rising, np.full(len(falling), -1)), np.append(np.full(len(rising), -1), falling)
 
     def deviances(self, eta: Floats) -> Floats:

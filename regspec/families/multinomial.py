@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.families.classes import Classes
+from regspec.families.classes import ClassFamily
 from regspec.families.compiled_only import CompiledOnly
 from regspec.families.curvature import SOFTMAX, CurvatureDecay
 from regspec.families.loss import CompiledLoss, Loss, Observed
@@ -13,8 +13,9 @@ from regspec.runtime.caching import cached_property
 
 
 @dataclass(frozen=True)
-class Multinomial(Classes):
-    name, title, response = "multinomial", "multinomial logistic regression", "class"
+class Multinomial(ClassFamily):
+    name = "multinomial"
+    title = "multinomial logistic regression"
     equation = "probability of class k = exp(η[k]) / Σ exp(η[j])"
     curvature_decay = CurvatureDecay(SOFTMAX)
 
@@ -49,10 +50,8 @@ class _SoftmaxLoss(CompiledOnly):
 
         y, weights, *_ = self.observed
         floats = np.concatenate([y, weights, np.where(weights > 0, weights, np.inf) ** -0.5])
-        addresses, sizes = (
-            (address_of(softmax), address_of(couple_softmax)),
-            np.array([self.classes], np.int64),
-        )
+        addresses = (address_of(softmax), address_of(couple_softmax))
+        sizes = np.array([self.classes], np.int64)
         return CompiledLoss(*addresses, floats, sizes, (self.classes + 2) * len(y), len(y))
 
     def margins(self) -> tuple[Ints, Ints]:

@@ -28,7 +28,8 @@ FEW_ROWS = 300
 
 @dataclass(frozen=True)
 class NegativeBinomial(Poisson):
-    name, title = "negbin", "negative binomial regression"
+    name = "negbin"
+    title = "negative binomial regression"
     formulas = Formulas(name, row_loss, row_derivatives)
     canonical = takes_exposure = False
     takes = "a whole number of 0 or more"
@@ -76,7 +77,7 @@ class NegativeBinomial(Poisson):
         return (y + 1 / self.parameter) * np.log1p(self.parameter * y) - x_log_x(y)
 
     def at_best(self, observed: Observed, eta: Floats) -> "NegativeBinomial":
-        """Its deviance is from the saturated Poisson model, so that it compares fits of different θ."""
+        """The result measures its deviance from the saturated Poisson model, so that it compares any θ."""
         return _Settled(**vars(ProfileLoss(observed, self).given(eta).family))
 
 
@@ -92,7 +93,7 @@ class _Settled(NegativeBinomial):
 
 @dataclass(frozen=True, eq=False)
 class ProfileLoss(CompiledOnly):
-    """Its deviance is measured from the saturated Poisson model, which is the same for every θ."""
+    """The deviance is measured from the saturated Poisson model, which is the same for every θ."""
 
     family: NegativeBinomial
 

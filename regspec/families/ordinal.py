@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.families.classes import Classes
+from regspec.families.classes import ClassFamily
 from regspec.families.compiled_only import CompiledOnly
 from regspec.families.curvature import CUMULATIVE_LOGIT, CurvatureDecay
 from regspec.families.links import expit, logit
@@ -18,8 +18,9 @@ from regspec.runtime.caching import cached_property
 
 
 @dataclass(frozen=True)
-class Ordinal(Classes):
-    name, title, response = "ordinal", "proportional-odds regression", "ordered class"
+class Ordinal(ClassFamily):
+    name = "ordinal"
+    title = "proportional-odds regression"
     equation = "probability of class k or lower = 1/(1 + exp(η − threshold[k]))"
     curvature_decay = CurvatureDecay(CUMULATIVE_LOGIT)
 
@@ -40,7 +41,7 @@ class Ordinal(Classes):
 
 @dataclass(frozen=True, eq=False)
 class _CumulativeLoss(CompiledOnly):
-    """It is infinite where the thresholds on the two sides of a row's class are out of order."""
+    """The loss is infinite where the thresholds on the two sides of a row's class are out of order."""
 
     equations: int
 
@@ -51,13 +52,15 @@ class _CumulativeLoss(CompiledOnly):
 
         y, weights, *_ = self.observed
         addresses = address_of(cumulative), address_of(couple_cumulative)
-        floats, sizes = np.concatenate([y, weights]), np.array([self.equations], np.int64)
+        floats = np.concatenate([y, weights])
+        sizes = np.array([self.equations], np.int64)
         return CompiledLoss(*addresses, floats, sizes, (self.equations + 5) * len(y), len(y))
 
     def margins(self) -> tuple[Ints, Ints]:
         y, weights, *_ = self.observed
         own = y.astype(int) * len(y) + np.arange(len(y))
-        rising, falling = own[(y > 0) & (weights > 0)] - len(y), own[(y < self.equations) & (weights > 0)]
+        rising = own[(y > 0) & (weights > 0)] - len(y)
+        falling = own[(y < self.equations) & (weights > 0)]
         return np.append(rising, np.full(len(falling), -1)), np.append(np.full(len(rising), -1), falling)
 
 

@@ -25,7 +25,9 @@ def _derivatives(y: Any, eta: Any, _: float) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class Poisson(LogLinear):
-    name, title, ratio = "poisson", "Poisson regression", "rate_ratio"
+    name = "poisson"
+    title = "Poisson regression"
+    ratio = "rate_ratio"
     formulas = Formulas(name, _loss, _derivatives)
     canonical = takes_exposure = True
     curvature_decay = CurvatureDecay(CONSTANT_RATES, rising=0.0, falling=1.0)  # the curvature is exp(η)

@@ -1,4 +1,4 @@
-"""A response of numbers: measurements, amounts and counts."""
+"""A response of numbers, whose mean a generalised linear model fits."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats
 from regspec.errors import RegspecError, not_saved
-from regspec.families.loss import Observed
 from regspec.language.syntax import Expr
 from regspec.language.values import Choice
 from regspec.problem.coefficients import Coefficients
@@ -19,29 +18,20 @@ from regspec.responses.covariance import Covariance
 from regspec.responses.glm_response import GLMResponse, is_exposed
 from regspec.responses.held_out import Residuals
 from regspec.responses.learnt import Auxiliary
-from regspec.responses.metrics import Measure, mean_of
+from regspec.responses.measurement import Measurement
 from regspec.responses.quantities import InverseLink, Quantity, Request
 from regspec.responses.reading import TrainingData, some_outcomes
-from regspec.responses.response import Counts, ResidualPlot
+from regspec.responses.response import ResidualPlot
 
 
 @dataclass(frozen=True)
-class Numeric(GLMResponse):
-    task = "regression"
-    stratifies_folds = False
+class Numeric(GLMResponse, Measurement):
     has_prediction_intervals = True
-    plots = {"calibration": "calibration_of_means", "residuals": "residual_scatter"}  # noqa: RUF012
 
     @classmethod
     def learn(cls, expr: Expr, word: Choice, data: TrainingData) -> tuple[Self, list[str]]:
         some_outcomes(expr, data.used)
         return cls(expr, word, is_exposed(expr, word, data)), []
-
-    def outcome_counts(self, design: Design) -> Counts | None:
-        return None
-
-    def fold_strata(self, y: Floats, units: Ints) -> Ints:
-        return np.zeros(int(units.max()) + 1, int)
 
     def lacks_outcome(self, tally: Floats) -> bool:
         """Under a log link, a response that is 0 throughout has no finite fit."""
@@ -110,28 +100,12 @@ class Numeric(GLMResponse):
         return ("rmse", "mae", "r2") if self.family.quadratic else ("deviance", "rmse", "mae")
 
     @property
-    def leading_metric(self) -> str:
-        return self.metrics[0]
-
-    @property
     def tuning_metric(self) -> str:
         return "mse" if self.family.quadratic else "deviance"
 
     @property
     def quoted_metric(self) -> str:
         return "r2" if self.family.quadratic else "deviance"
-
-    def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
-        if metric not in ("rmse", "r2"):
-            return super().measure(metric, observed, forecast)
-        mse, influence = super().measure("mse", observed, forecast)
-        if metric == "rmse":
-            rmse = mse**0.5
-            return Measure(rmse, influence / (2 * rmse) if rmse else influence)
-        y, weights = observed.y, observed.weights
-        variance, on_variance = mean_of((y - np.average(y, weights=weights)) ** 2, weights)
-        unexplained = np.float64(mse) / variance
-        return Measure(float(1 - unexplained), (unexplained * on_variance - influence) / variance)
 
     def residual_plot(
         self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Auxiliary

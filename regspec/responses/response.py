@@ -186,8 +186,8 @@ class Response:
         if request.type == "class":
             raise RegspecError(f"type=class needs two values or more classes, and {self.expr} has none.")
         raise RegspecError(
-            f"type={request.type} is for a response of numbers, or log, log2, log10, log1p or sqrt of one, "
-            f"and this one is {self.expr}."
+            f"type={request.type} is for the mean of a response of numbers, or of log, log2, log10, log1p or "
+            f"sqrt of one. This is a {self.family.title} of {self.expr}."
         )
 
     def held_out_residuals(self, rows: pd.DataFrame, counted: bool) -> Residuals:

@@ -1,4 +1,4 @@
-"""A new model of times needs only a family, a response and their entries, as Weibull's shows."""
+"""A new model needs only a family, a response and their entries, as Weibull's and an expectile's show."""
 
 import sys
 from dataclasses import dataclass
@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import brentq
+from scipy.stats import expectile
 
 import regspec
 from regspec.families.cox import Cox
+from regspec.families.family import Family
 from regspec.families.loss import Derivatives, Loss
 from regspec.language.values import Word
 from regspec.language.words import families as words
 from regspec.responses import catalogue
 from regspec.responses.censored import Censored
+from regspec.responses.measurement import Measurement
 
 TRIAL = pd.read_csv(Path(__file__).parents[2] / "examples" / "data" / "recurrence.csv")
 
@@ -80,19 +83,18 @@ class Weibull(Censored):
         return eta + learnt.estimates["shape"] * np.log(times)[:, None]
 
 
-@pytest.fixture
-def fit(monkeypatch):
-    word = Word("weibull", words.FAMILIES["cox"].options[1:])
+def enter(monkeypatch, word, family, response):
     monkeypatch.setattr(words.FAMILIES, "words", (*words.FAMILIES.words, word))
+    monkeypatch.setitem(catalogue.KINDS, word.name, f"{word.name}.Kind")
+    monkeypatch.setitem(sys.modules, f"regspec.families.{word.name}", SimpleNamespace(FAMILY=family))
+    monkeypatch.setitem(sys.modules, f"regspec.responses.{word.name}", SimpleNamespace(Kind=response))
+
+
+def test_weibulls_model_predicts_as_survreg_does_and_is_validated_saved_and_reported(monkeypatch, tmp_path):
+    enter(monkeypatch, Word("weibull", words.FAMILIES["cox"].options[1:]), WeibullFamily, Weibull)
     monkeypatch.setattr(words, "_OF_TIMES", (*words._OF_TIMES, "weibull"))
-    monkeypatch.setitem(catalogue.KINDS, "weibull", "weibull.Weibull")
-    monkeypatch.setitem(sys.modules, "regspec.families.weibull", SimpleNamespace(FAMILY=WeibullFamily))
-    monkeypatch.setitem(sys.modules, "regspec.responses.weibull", SimpleNamespace(Weibull=Weibull))
     spec = "Surv(days, recurred) ~ age + log(nodes) | family=weibull(horizon=1826) | validate=cv(3)"
-    return regspec.fit(spec, TRIAL)
-
-
-def test_it_predicts_as_survreg_does_and_is_validated_saved_and_reported(fit, tmp_path):
+    fit = regspec.fit(spec, TRIAL)
     survival = np.array([[0.9249828621, 0.5058180585], [0.8751635429, 0.3117709694]])
     np.testing.assert_allclose(fit.coef, [-10.85453503, -0.003822881857, 0.5700031132], rtol=1e-6)
     assert fit.chosen["shape"] == pytest.approx(1.346569583)
@@ -107,3 +109,52 @@ def test_it_predicts_as_survreg_does_and_is_validated_saved_and_reported(fit, tm
         assert "Weibull regression" in model.summary()
     for kind in ("survival", "calibration", "effects", "residuals"):
         assert fit.plot(kind).axes
+
+
+class ExpectileLoss(Loss):
+    """Least squares in which a row above the fit weighs four times as much as one below."""
+
+    compiled = None
+
+    def derivatives(self, eta, expected=False):
+        gap = self.observed.y - eta
+        weights = self.observed.weights * np.where(gap > 0, 0.8, 0.2)
+        return Derivatives(weights @ gap**2, weights * gap, weights, weights)
+
+    def deviances(self, eta):
+        return np.array([self.derivatives(each).deviance for each in eta])
+
+    def margins(self):
+        rows = np.arange(len(self.observed.y))
+        return np.append(rows, np.full(len(rows), -1)), np.append(np.full(len(rows), -1), rows)
+
+
+@dataclass(frozen=True)
+class ExpectileFamily(Family):
+    name, title, equation = "expectile", "expectile regression", "expectile = η"
+
+    def loss(self, observed):
+        return ExpectileLoss(observed)
+
+    def mean(self, eta):
+        return eta
+
+    def null_intercepts(self, tally):
+        return tally[1:] / tally[0]
+
+
+class Expectile(Measurement):
+    metrics = ("mae", "rmse")
+
+
+def test_a_model_of_numbers_need_not_be_of_their_mean(monkeypatch, tmp_path):
+    enter(monkeypatch, Word("expectile"), ExpectileFamily, Expectile)
+    fit = regspec.fit("age ~ hormone_therapy | family=expectile | validate=cv(3)", TRIAL)
+    expected = TRIAL.groupby("hormone_therapy").age.transform(expectile, 0.8)
+    fit.save(tmp_path / "model.json")
+    np.testing.assert_allclose(regspec.load(tmp_path / "model.json").predict(TRIAL), expected, rtol=1e-6)
+    assert fit.validation.metrics.apparent["mae"] == pytest.approx((TRIAL.age - expected).abs().mean())
+    assert "Expectile regression" in fit.summary()
+    assert fit.plot("residuals").axes
+    with pytest.raises(regspec.RegspecError, match="type=mean"):
+        fit.predict(TRIAL, type="mean")
