@@ -32,6 +32,7 @@ class DeclaredColumn:
     fault: str = ""  # completes the sentence "Column x ..."
     # The file stores durations in this unit. They are read in it if `values` are numbers, and else as days.
     time_unit: str = ""
+    notes: Sequence[str] = ()
 
 
 def durations(name: str, seconds: Floats, stored_unit: str = "seconds") -> DeclaredColumn:
@@ -73,6 +74,7 @@ def table_of(
             declarations.time_units[column.name] = column.time_unit
         if codebook := labelled.codebook_of(column.value_labels):
             declarations.codebooks[column.name] = codebook
+    notes = [*notes, *(note for column in columns for note in column.notes)]
     names = [column.name for column in columns]
     conventions = Conventions(na=marks, usual_na=False, typed=True)
     index = pd.RangeIndex(n_rows)

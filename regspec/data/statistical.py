@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
-from regspec.data import stata, transport
+from regspec.data import labelled, stata, transport
 from regspec.data.declared import DeclaredColumn, table_of
 from regspec.data.display_formats import sas_time, spss_time, stata_time
 from regspec.data.formats import Format
+from regspec.data.numbers import stated_missing
 from regspec.data.options import FileOptions
 from regspec.data.store import array_of
 from regspec.data.table import File, Table
@@ -49,7 +51,7 @@ def read(content: bytes, format: Format, file: File, options: FileOptions) -> Ta
         frame, metadata = _readable_columns(partial(_parse, content, format, encoding))
     if format == "xport":
         transport.require_whole_rows(content, len(frame), sum(metadata.variable_storage_width.values()))
-    columns = [_column(name, frame, metadata, format) for name in metadata.column_names]
+    columns = [_column(name, frame, metadata, format, options) for name in metadata.column_names]
     return table_of(columns, len(frame), file, options, notes)
 
 
@@ -88,7 +90,9 @@ def _readable_columns(parse: Callable[..., tuple[pd.DataFrame, Any]]) -> tuple[p
     return pd.concat(frames, axis=1), metadata
 
 
-def _column(name: str, frame: pd.DataFrame, metadata: Any, format: Format) -> DeclaredColumn:
+def _column(
+    name: str, frame: pd.DataFrame, metadata: Any, format: Format, options: FileOptions
+) -> DeclaredColumn:
     if name not in frame:
         return DeclaredColumn(name, fault=_BAD_TEXT)
     value_labels = metadata.variable_value_labels.get(name, {})
@@ -96,8 +100,18 @@ def _column(name: str, frame: pd.DataFrame, metadata: Any, format: Format) -> De
         return DeclaredColumn(name, array_of(frame[name]), value_labels)
     # Whole numbers with gaps come as objects.
     values = frame[name].to_numpy(float, na_value=np.nan)
-    with np.errstate(over="ignore"):
-        times = _TIME_READERS[format](name, values, metadata.original_variable_types[name] or "")
     # The label of a missing value such as .a has a letter for its code.
     numbered = {code: label for code, label in value_labels.items() if not isinstance(code, str)}
-    return times or DeclaredColumn(name, values, numbered)
+    as_times = partial(_TIME_READERS[format], name, format=metadata.original_variable_types[name] or "")
+    # Among dates, -9 is a real day unless it has a label, such as "Refused".
+    numbers = stated_missing(filter(None, options.na), ".")
+    marked = [code for code, label in numbered.items() if code in numbers or label in options.na]
+    unmarked = np.where(np.isin(values, marked), np.nan, values) if marked else values
+    with np.errstate(over="ignore"):
+        times = as_times(unmarked)
+    if times is None:
+        return DeclaredColumn(name, values, numbered)
+    codebook = labelled.codebook_of(numbered)
+    if codebook and options.usage.uses(name):
+        return replace(times, notes=labelled.notes_on_numbers(name, unmarked, codebook))
+    return times

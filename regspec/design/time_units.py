@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from regspec.data.columns import MILLISECONDS_IN
+from regspec.data.durations import duration_in_days
 from regspec.data.table import Table
 from regspec.errors import DataError
 from regspec.language.formulas import calculated
-from regspec.language.syntax import Call, Chain, Expr, Name, Prefix, ungrouped
+from regspec.language.syntax import Call, Chain, Expr, Name, Prefix, Text, ungrouped
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # These functions take times in one unit, and give a result in it.
@@ -28,6 +29,12 @@ class TimeUnitChecker:
             times = self._units_among(_on_one_scale(node))
             if len(times) > 1:
                 raise _mismatch(times)
+            if times and isinstance(node, Chain):
+                _refuse_quoted_times(node, *times.popitem())
+            if isinstance(node, Call) and node.function == "as.Date":
+                times = {"days": node} | self._units_among(calculated(node))
+                if len(times) > 1:
+                    raise _mismatch(times)
 
     def _units_among(self, operands: Sequence[Expr]) -> dict[str, Expr]:
         """Returns an operand for each unit of time that they have."""
@@ -65,6 +72,15 @@ def _on_one_scale(expr: Expr) -> Sequence[Expr]:
     if expr.operators[0] in ("+", "-", *_COMPARISONS) or list(expr.operators) == ["/"]:
         return expr.operands
     return ()
+
+
+def _refuse_quoted_times(chain: Chain, unit: str, duration: Expr) -> None:
+    """A duration is compared with a number, and the message works that number out."""
+    for operand in chain.operands:
+        if isinstance(operand, Text) and (days := duration_in_days(operand.value)) is not None:
+            number = days * MILLISECONDS_IN["days"] / MILLISECONDS_IN[unit]
+            message = f"{duration} is in {unit}, so write {operand} as the number {number:.10g}."
+            raise DataError(operand.place.explain(message))
 
 
 def _mismatch(times: Mapping[str, Expr]) -> DataError:

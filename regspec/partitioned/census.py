@@ -191,6 +191,8 @@ def _source(
     type, notes = next(iter(contents.types.items()), (plain, []))
     if type and not (contents.disputed or _is_labels(type)):
         return Source(type), notes
+    if {other.kind for other in contents.types if other} == {"date", "number"}:
+        raise DataError(f"Column {printable(name)} holds dates in some parts, and plain numbers in others.")
     if type and all(other and other.time_unit for other in contents.types):
         if not written:
             # Every part converts its durations to the unit of the first.

@@ -48,9 +48,10 @@ class Surv(NamedTuple):
     def status_codes(self, cells: Cells) -> Floats:
         code = cells.finite(self.status)
         if isinstance(code, Labels) and not is_indicator(code):
+            example = next((level for level in code.levels if level.casefold() == "yes"), code.levels[-1])
             raise DataError(
                 f"The status {self.status} has labels ({listing(code.levels, 4)}). Say which is the event, "
-                f"as in {self.status} == {Text(code.levels[-1])}."
+                f"as in {self.status} == {Text(example)}."
             )
         return cells.finite_numbers(self.status)
 

@@ -98,6 +98,7 @@ def test_parts_may_not_mix_durations_with_plain_numbers(names, tmp_path):
         'y ~ x | rows=(start + t < "2021-01-01")',
         "y ~ x | rows=(t >= end - start)",
         "y ~ pmin(t, end - start)",
+        "y ~ as.Date(t)",
         "y ~ I(t / (end - start))",
         "Surv(pmin(end - start, t), dead) ~ x",
     ],
@@ -126,3 +127,14 @@ def test_na_names_a_duration_as_it_is_stored_or_shown(suffix, format, in_a_secon
 def test_na_names_a_difftime_in_its_own_unit(listed):
     table = read(IN_WEEKS, FileOptions(na=("52", "1680:00:00")))
     assert listed(table.column("t"))[:3] == [None, None, 3]
+
+
+def test_a_quoted_time_is_worked_out_for_the_user():
+    with pytest.raises(DataError, match='t is in weeks, so write "336:00:00" as the number 2'):
+        fit('y ~ x | rows=(t > "336:00:00")', IN_WEEKS)
+
+
+def test_a_status_of_yes_and_no_is_offered_yes_as_its_event():
+    dead = pd.Categorical(["Yes", "No"] * 5, ["Yes", "No"])
+    with pytest.raises(DataError, match='dead == "Yes"'):
+        fit("Surv(t, dead) ~ x", {"t": WEEKS, "dead": dead, "x": np.arange(10)})

@@ -10,6 +10,7 @@ import pyreadstat
 import pytest
 
 from regspec import DataError, fit
+from regspec.data.options import FileOptions
 from regspec.data.sources import read
 
 # 1 July 2021, as each program counts it.
@@ -143,3 +144,26 @@ def test_a_distant_int96_time_does_not_overflow(source, tmp_path):
     table = pa.table({"y": [1.0, 2, 4, 9], "end": ends})
     pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     assert fit('y ~ 1 | rows=(end > "2021-01-01")', tmp_path / source).coef.iloc[0] == pytest.approx(5)
+
+
+@pytest.mark.parametrize("mark", ["-9", "Refused"])
+@pytest.mark.parametrize(("suffix", "format"), [("dta", "%td"), ("dta", "%tm"), ("sav", "DATE9")])
+def test_na_names_a_labelled_code_among_dates(suffix, format, mark, tmp_path):
+    WRITERS[suffix](
+        pd.DataFrame({"y": [1.0, 2, 4], "seen": [700.0, -9, 701], "born": [5.0, -9, 6]}),
+        tmp_path / "a",
+        variable_format={"seen": format, "born": format},
+        variable_value_labels={"seen": {-9: "Refused"}},
+    )
+    table = read(tmp_path / "a", FileOptions(na=(mark,)))
+    assert np.isnan(table.column("seen")).tolist() == [False, True, False]
+    assert not np.isnan(table.column("born")).any()
+    assert any("Refused" in note for note in fit("y ~ seen", tmp_path / "a").notes)
+
+
+def test_parts_may_not_mix_dates_with_plain_numbers(tmp_path):
+    frame = pd.DataFrame({"y": [1.0, 2, 4], "seen": [22_000.0, 22_001, 22_002]})
+    pyreadstat.write_dta(frame, tmp_path / "a.dta", variable_format={"seen": "%td"})
+    pyreadstat.write_dta(frame, tmp_path / "b.dta")
+    with pytest.raises(DataError, match="dates in some parts"):
+        fit("y ~ seen", tmp_path)
