@@ -65,10 +65,10 @@ class Failure:
 def rerun(recipe: Recipe, training: Sample, rows: Rows) -> tuple[Outcome, Floats] | Failure:
     """Run the recipe afresh on a training set, and return its model with its predictions for `rows`."""
     try:
-        learnt = training.design.learnt()
-        training = training.with_design(learnt.for_fitting(training.design))
+        preprocessing = training.design.preprocessing()
+        training = training.with_design(preprocessing.for_fitting(training.design))
         outcome = _outcome(recipe, training)
-        return outcome, predicted(outcome, training.design, learnt.for_prediction(rows))
+        return outcome, predicted(outcome, training.design, preprocessing.for_prediction(rows))
     except TimeLimitError as error:
         # Leaving it out would keep only the easy resamples, and make the result depend on the machine.
         raise TimeLimitError(f"Cannot validate, because a resample ran out of time. {error}") from None

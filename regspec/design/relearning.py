@@ -20,7 +20,7 @@ from regspec.design.predictors import Predictors
 from regspec.errors import DataError
 from regspec.language.syntax import Expr
 from regspec.problem.design import Model
-from regspec.problem.learnt import Learnt
+from regspec.problem.preprocessing import Preprocessing
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 
@@ -75,7 +75,7 @@ class Relearner:
     inputs: Inputs  # of all the rows, with their gaps
     gaps: Gaps | None = None
 
-    def __call__(self, training: Rows) -> Learnt:
+    def __call__(self, training: Rows) -> Preprocessing:
         # Rows outside the training set get a count of 0.
         counts = np.bincount(training.positions, training.counts, len(self.inputs.rows)).astype(float)
         return _LearntMatrix(self, counts)
@@ -116,7 +116,7 @@ def learning_from_the_past(blueprint: Blueprint, inputs: Inputs, rows: Rows) -> 
     return replace(rows, relearn=Relearner(Rebuilder(blueprint, rows.model, rows.sparse), inputs))
 
 
-class _LearntMatrix(Learnt):
+class _LearntMatrix(Preprocessing):
     """All the folds exist at once, so each keeps only its filled cells, and makes its matrix on demand."""
 
     def __init__(self, relearner: Relearner, counts: Floats) -> None:

@@ -12,8 +12,8 @@ from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Loss, Observed
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
-from regspec.problem.learnt import Learnt
 from regspec.problem.moments import Moments
+from regspec.problem.preprocessing import Preprocessing
 from regspec.problem.row_moments import dense_marginals, sparse_marginals, sparse_moments
 from regspec.problem.sampling import Sampling
 from regspec.runtime.caching import cached_property
@@ -29,7 +29,7 @@ MOST_HELD_FOLDS = 50
 # A quicker way to the moments of some rows.
 Shortcut = Callable[["Rows"], Moments]
 # Given a training set, this returns what it learns for itself, such as how to fill gaps.
-Relearn = Callable[["Rows"], Learnt]
+Relearn = Callable[["Rows"], Preprocessing]
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,9 +138,9 @@ class Rows(Design):
         """These rows' places in `source`."""
         return np.arange(len(self.y)) if self.index is None else self.index
 
-    def learnt(self) -> Learnt:
+    def preprocessing(self) -> Preprocessing:
         """Return what these rows learn as a training set, which applies to any rows of the same source."""
-        return Learnt() if self.relearn is None else self.relearn(self)
+        return Preprocessing() if self.relearn is None else self.relearn(self)
 
     def total(self, summand: Callable[["Rows"], Summand]) -> Summand:
         return summand(self)
@@ -276,10 +276,10 @@ class Rows(Design):
     def _split_apart(self, held: Ints) -> Split:
         """Return a split whose training set learns for itself, and so has a matrix of its own."""
         training = self.training_rows(held)
-        learnt = cache(lambda: self.take(training).learnt())
+        preprocessing = cache(lambda: self.take(training).preprocessing())
         return Split(
-            lambda: learnt().for_fitting(self.take(training)),
-            lambda: learnt().for_prediction(self.take(held, self.unit)),
+            lambda: preprocessing().for_fitting(self.take(training)),
+            lambda: preprocessing().for_prediction(self.take(held, self.unit)),
             None,
         )
 

@@ -34,7 +34,7 @@ GAPPY = with_gaps(WHOLE, ["a", "b", "g"])
 
 def training_set(sample, held):
     training = sample.design.take(sample.design.training_rows(held))
-    return training.learnt().for_fitting(training)
+    return training.preprocessing().for_fitting(training)
 
 
 def by_median(training, frame):

@@ -14,8 +14,8 @@ from regspec.errors import ConvergenceError
 from regspec.families.follow_up import FollowUp
 from regspec.families.parameters import information
 from regspec.methods.penalised import Penalised
-from regspec.problem.learnt import Learnt
 from regspec.problem.penalty import Penalty
+from regspec.problem.preprocessing import Preprocessing
 from regspec.runtime import jobs
 from regspec.solvers.descent import driver
 from regspec.solvers.descent.driver import Stopping
@@ -248,7 +248,7 @@ def test_thousands_of_overlapping_sparse_columns_go_to_the_path_kernel(family):
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("kind", ["plain", "wide"])
 def test_a_training_set_with_a_matrix_of_its_own_is_fitted_to_that(kind, family):
-    class Capped(Learnt):
+    class Capped(Preprocessing):
         def __init__(self, training):
             self.caps = training.x[:3].max(axis=0)
 

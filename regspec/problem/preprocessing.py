@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from regspec.problem.rows import Rows
 
 
-class Learnt:
+class Preprocessing:
     """Changes rows by what one training set has learnt. This base class has learnt nothing.
 
     A subclass may replace any field of the rows: the matrix, the response, the offset, the weights or the
