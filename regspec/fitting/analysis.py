@@ -47,15 +47,18 @@ from regspec.solvers.likelihood.unpenalised import existing
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
+    """A fitted model with its training data. A `Fit` asks it for whatever the record does not hold."""
+
     name: str
     data: Dataset
     estimate: Estimate
     _inferred: Inferred | None
-    # Those of the whole sample, which a comparison need not repeat.
+    # Validations of the whole sample, which a comparison need not repeat.
     validations: dict[tuple[Choice, int, bool], Validation] = field(default_factory=dict)
 
     @staticmethod
     def of(name: str, spec: Spec, data: Dataset, selector: Selector) -> "Analysis":
+        """Fit a spec. A fit whose coefficients would be infinite is an error."""
         found = data.estimate(spec, selector)
         existing(found.design, found.selected.solution)
         return Analysis(name, data, found, table_of(found, data))
@@ -69,7 +72,9 @@ class Analysis:
 
     @cached_property
     def _record(self) -> Record:
-        spec, data, validation = self.spec, self.data, None
+        spec = self.spec
+        data = self.data
+        validation = None
         if spec["validate"]:
             validation = self._validate(data.sample, spec["validate"], spec["seed"], data.design.wide)
         return record_of(self.name, data, self.estimate, self._inferred, validation)
@@ -91,29 +96,36 @@ class Analysis:
         return self._rows.link(self._model)[0]
 
     def _validate(self, sample: Shared[Sample], scheme: Choice, seed: int, wide: bool) -> Validation:
-        known = self.validations if len(sample.value.rows) == self.data.rows_used else {}
-        if (key := (scheme, seed, wide)) not in known:
+        """Rerun the whole recipe on the scheme's training sets, unless that has been done already."""
+        is_whole_sample = len(sample.value.rows) == self.data.rows_used
+        known = self.validations if is_whole_sample else {}
+        key = (scheme, seed, wide)
+        if key not in known:
             recipe = partial(_outcome, self.spec)
             known[key] = validate(sample.derived(Sample.unrolled), recipe, self.estimate.outcome, *key)
         return known[key]
 
     def entrant(self) -> Entrant:
-        pick, data = self.estimate.selected.pick, self.data
-        return Entrant(
-            self.spec, int(pick.path.size[pick.index]), data.sample, self._validate, data.design.wide
-        )
+        """Return what a comparison of models needs of this one."""
+        pick = self.estimate.selected.pick
+        size = int(pick.path.size[pick.index])
+        return Entrant(self.spec, size, self.data.sample, self._validate, self.data.design.wide)
 
     def data_sha256(self) -> str:
         return self.data.checksum()
 
     def ranges(self) -> Ranges:
-        data, columns = self.data, self._record.used_columns
+        """Return the training range of each of the data's columns that the model uses."""
+        data = self.data
         if not isinstance(data, InMemory):
             return ranges_in(data.example_rows)  # type: ignore[attr-defined]
-        return training_ranges(data.blueprint, data.table, data.sample.value, columns)
+        return training_ranges(data.blueprint, data.table, data.sample.value, self._record.used_columns)
 
     def profile(self) -> Profile | None:
-        data, blueprint, record = self.data, self.data.blueprint, self._record
+        """Return a summary of the predictors in the training rows, for plots of effects."""
+        data = self.data
+        blueprint = data.blueprint
+        record = self._record
         if not isinstance(data, InMemory):
             return None
         terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
@@ -121,8 +133,10 @@ class Analysis:
         return Profile.of(blueprint, used_rows(inputs, data.sample.value))
 
     def covariance(self) -> Covariance | None:
+        """Return the covariance that limits for predictions use, or None if the model has none."""
         record = self._record
-        if not (found := self._inferred) or (self.spec["infer"] and self.spec["infer"].name == "double"):
+        found = self._inferred
+        if found is None or (self.spec["infer"] and self.spec["infer"].name == "double"):
             return None
         columns = np.unique(columns_at(record, found.inference.positions))
         covariance = covariance_of(self.data.design, found.inference.scaled_covariance, columns[columns >= 0])
@@ -149,7 +163,9 @@ class Analysis:
 
     def rows_for_intervals(self) -> pd.DataFrame | None:
         """Return the held-out rows from which prediction intervals are made."""
-        spec, data, validation = self.spec, self.data, self._record.validation
+        spec = self.spec
+        data = self.data
+        validation = self._record.validation
         if not validation or not self._response.has_prediction_intervals:
             return None
         if spec["validate"].name == "bootstrap":
@@ -162,6 +178,7 @@ class Analysis:
         return validation.held_out
 
     def path_coefficients(self) -> Coefficients:
+        """Return every candidate in original units, with the chosen one at full accuracy."""
         selected = self.estimate.selected
         candidates = selected.pick.path.coefficients
         order = np.arange(len(candidates))
@@ -170,9 +187,11 @@ class Analysis:
         return self.data.design.model.in_original_units(candidates)
 
     def cov(self) -> tuple[Ints, Floats]:
+        """Return the coefficients' positions, and their covariance in original units."""
         if found := self._inferred:
             return found.inference.positions, found.inference.covariance
-        penalty, pick = self.spec["penalty"], self.estimate.selected.pick
+        penalty = self.spec["penalty"]
+        pick = self.estimate.selected.pick
         chosen = {name: float(values[pick.index]) for name, values in pick.path.labels.items()}
         if not penalty or chosen.get("alpha") != 0 or penalty["grouped"] or penalty["relax"]:
             raise RegspecError("cov is for plain fits and ridge. After selection, add infer=split.")
@@ -180,6 +199,7 @@ class Analysis:
             return ridge_cov(self.data.design, penalty, chosen["lambda"], self._model)
 
     def rows(self) -> pd.DataFrame:
+        """Return the training rows' responses beside their predictions."""
         rows = self._rows
         forecast = self._response.forecast(self._link, rows.follow_up, self._record.learnt)
         return self._on_index(self._response.tabulated(rows.observed, forecast))
@@ -191,11 +211,13 @@ class Analysis:
         return self._response.schoenfeld(self._rows, self._model.take([0]))
 
     def _on_index(self, columns: dict[str, Floats]) -> pd.DataFrame:
+        """Return a frame of all the rows that were read, with NaN in those that the fit did not use."""
         values = np.full((len(self.data.index), len(columns)), np.nan)
         values[self.data.sample.value.rows] = np.column_stack(list(columns.values()))
         return pd.DataFrame(values, self.data.index, list(columns))
 
     def at(self, lambda_: float | None, size: int | None, components: int | None, /) -> "Analysis":
+        """Return the analysis of another candidate on the same data."""
         spec, path = spec_at(self.estimate, lambda_, size, components)
         with job():
             other = Analysis.of(self.name, spec, self.data, partial(select, path=path))

@@ -22,11 +22,16 @@ from regspec.version import __version__
 def record_of(
     name: str, data: Dataset, found: Estimate, inferred: Inferred | None, validation: Validation | None
 ) -> Record:
-    design, selected, family = data.design, found.selected, data.design.family
-    model, path = selected.solution.coefficients, path_table(found.design, found)
+    """Gather all that is kept of a fitted model, in original units."""
+    design = data.design
+    family = design.family
+    selected = found.selected
+    model = selected.solution.coefficients
+    path = path_table(found.design, found)
     original = design.model.in_original_units(model)
     notes = [*data.notes, *found.notes, *scaling_notes(design, found)]
-    notes += inferred.inference.notes if inferred else ()
+    if inferred:
+        notes += inferred.inference.notes
     response = data.blueprint.response
     learnt = Auxiliary()
     # A loss that is a sum over rows has nothing to learn but the coefficients.
@@ -38,7 +43,8 @@ def record_of(
         learnt = replace(learnt, estimates={**(learnt.estimates or {}), **selected.solution.nuisance})
     if isinstance(design, Rows) and len(model.columns) and _is_unpenalised(found):
         notes += response.diagnosis(design, model)
-    notes += validation.notes if validation else ()
+    if validation:
+        notes += validation.notes
     return Record(
         name=name,
         spec=found.plan.spec,
@@ -73,7 +79,7 @@ def record_of(
 
 
 def _estimates_in_parts(design: Design, model: Coefficients) -> dict[str, float]:
-    """As `Loss.estimates`, from the family that holds what was profiled out at its best."""
+    """Return what `Loss.estimates` does, for data in parts: profiled parameters, and the deviance."""
     (fixed,) = design.families(model)
     held = {name: value for name, value in asdict(fixed).items() if value != getattr(design.family, name)}
     family = replace(design.family, **held)
@@ -88,7 +94,7 @@ def _is_unpenalised(found: Estimate) -> bool:
 
 
 def _span(design: Design, found: Estimate) -> Span | None:
-    """A penalty or components give every column a coefficient, whatever the rank."""
+    """Return the span of an unpenalised fit's rows. Any other fit can predict every row."""
     if not _is_unpenalised(found):
         return None
     selected = found.selected

@@ -17,6 +17,7 @@ from regspec.results.ranges import Ranges, ends, numbers_in
 
 
 def used_rows(inputs: Inputs, sample: Sample) -> Inputs:
+    """Return the inputs of the sample's rows alone."""
     used = np.zeros(len(inputs.rows), bool)
     used[sample.rows] = True
     return inputs.where(used)
@@ -31,8 +32,10 @@ def _ends_in(inputs: Inputs) -> list[tuple[list[str], Floats]]:
 
 
 def training_ranges(blueprint: Blueprint, table: Table, sample: Sample, columns: Ints) -> Ranges:
-    """Of the data's columns behind these of the design. Those that it holds as they are need no reading."""
-    rows, terms = sample.design, terms_of(blueprint, columns)
+    """Return the ranges of the data's columns that lie behind these columns of the design."""
+    rows = sample.design
+    terms = terms_of(blueprint, columns)
+    # The design holds some of the data's columns as they are, so those need not be read again.
     plain = {
         t: name
         for t in terms
@@ -58,12 +61,15 @@ def covariance_of(design: Design, matrix: Floats, columns: Ints) -> Covariance:
 
 
 def ridge_cov(design: Design, written: Choice, lambda_: float, model: Coefficients) -> tuple[Ints, Floats]:
-    """The coefficients' positions, and their covariance in original units."""
+    """Return a ridge fit's coefficients' positions, and their covariance in original units."""
     from regspec.solvers.ridge.hat_matrix import ridge_covariance
 
     penalty = Penalty(written["objective"].name.replace("auto", "mean"), 0.0, written["standardize"])
-    columns, ones, count = model.columns, design.intercepts, design.family.predictors
+    columns = model.columns
+    ones = design.intercepts
+    count = design.family.predictors
     unit = design.model.unit[columns]
+    # `change` takes the solver's coefficients to original units: slopes are scaled, and intercepts shifted.
     change = np.diag(np.append(np.ones(ones), np.tile(1 / unit, count)))
     owners = np.eye(ones, count) if count > 1 else np.ones((ones, 1))
     change[:ones, ones:] = np.kron(owners, -design.model.centre[columns] / unit)

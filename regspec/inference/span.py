@@ -6,7 +6,7 @@ from scipy.linalg import solve_triangular
 from regspec.arrays import Ints
 from regspec.problem.design import Design
 from regspec.problem.span import ALIASED, Span
-from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.linalg.r_factor import alias_limits, least_squares_factor
 
 

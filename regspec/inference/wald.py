@@ -8,9 +8,10 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import listing
 from regspec.estimators.covariance.rule import NO_SHARE, ParameterCovariance, parameter_covariance
 from regspec.estimators.fitted import Fitted
+from regspec.problem.parameters import Parameters
 from regspec.runtime.caching import cached_property
 from regspec.solvers.likelihood.dispersion import overdispersion_notes
-from regspec.solvers.likelihood.regression import Parameters, Regression
+from regspec.solvers.likelihood.regression import Regression
 
 UPPER_QUANTILE = 0.975
 

@@ -19,7 +19,7 @@ from regspec.methods.stepwise import Forward, Steps, Stepwise
 from regspec.methods.timed import TimedSearch
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.path import Counterparts, Path, Shortlist, Solution
 from regspec.solvers.search.hierarchy import hierarchy_rules
 from regspec.solvers.search.ranking import Ranking

@@ -38,6 +38,9 @@ def panel():
         ("y", "| select=forward"),
         ("y", "| select=stepwise"),
         ("y", "| penalty=lasso(lambda=0)"),
+        ("y", "| penalty=lasso(lambda=0.1) | keep=schooling + person"),
+        ("y", "| penalty=lasso(lambda=0.1, grouped=true) | keep=schooling + person"),
+        ("count", "| family=poisson | penalty=mcp(lambda=0.1) | keep=schooling + person"),
         ("y", "| penalty=lasso(lambda=0.1, relax=true) | keep=schooling + person"),
         ("y", "| penalty=ridge(lambda=0.1) | keep=schooling + person"),
         ("count", "| family=poisson | penalty=ridge(lambda=0.1) | keep=schooling + person"),
@@ -67,6 +70,18 @@ def test_a_note_names_the_column_and_the_factor_keeps_every_level(panel, formula
     given_way = [name for name in fit.coef.index if fit.coef[name] == 0]
     assert given_way and all(name.startswith(column) and ":" not in name for name in given_way)
     assert any(given_way[0] in note and f"determined by the levels of {factor}" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("clauses", ["", "| penalty=lasso(lambda=0.1)", "| penalty=ridge(lambda=0.1)"])
+def test_it_gives_way_in_a_design_that_is_large_enough_to_be_sparse(clauses):
+    random = np.random.default_rng(1)
+    person = np.arange(6000) % 200
+    frame = pd.DataFrame(random.normal(size=(6000, 2)), columns=["x", "y"])
+    frame["schooling"] = random.normal(size=200)[person]
+    frame["person"] = pd.Categorical(person)
+    if clauses:
+        clauses += " | keep=schooling + person"
+    assert regspec.fit(f"y ~ schooling + x + person {clauses}", frame).coef["schooling"] == 0
 
 
 def test_factors_that_only_share_a_level_keep_the_order_of_the_formula():

@@ -17,10 +17,11 @@ from regspec.estimators.covariance.jackknife import changes_without_each
 from regspec.estimators.covariance.leverage import effective_units, jointly_effective_units
 from regspec.estimators.covariance.sandwich import Sandwich, clustered_hc1, hc1, hc3, sums_by_unit
 from regspec.estimators.fitted import Fitted
+from regspec.newton import solve
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.problem.sampling import Sampling
 from regspec.solvers.likelihood.dispersion import UNIT, Dispersion, is_overdispersed, model_dispersion
-from regspec.solvers.linalg.r_factor import dense, gram, solved
+from regspec.solvers.linalg.r_factor import dense, gram
 
 # With fewer waves than this, which is 32 times, a drift that clusters share cannot be told from chance.
 LEAST_WAVES_BESIDE_CLUSTERS = 4
@@ -207,7 +208,7 @@ def wald_statistic(estimates: Floats, covariance: Floats) -> float:
     r, failed = lapack.dpotrf(covariance)
     if failed or not (r.diagonal() ** 2 > SINGULAR * covariance.diagonal()).all():
         return np.nan
-    return float(estimates @ solved(r, estimates))
+    return float(estimates @ solve(r, estimates))
 
 
 def independent_parts(design: Rows, kind: str, influences: Matrix) -> Matrix:

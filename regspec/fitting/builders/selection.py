@@ -13,7 +13,8 @@ from regspec.tuning.fit_term import dispersed_term
 from regspec.tuning.information import Information, is_saturated
 
 # Up to this many columns, best subset searches the sizes above size(k) too, for the path's sake.
-CHEAP_LEAST_SQUARES, CHEAP_SEARCH = 30, 15
+CHEAP_LEAST_SQUARES = 30
+CHEAP_SEARCH = 15
 
 
 def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
@@ -37,7 +38,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
 
 
 def _guide(design: Design, criterion: Criterion, estimator: Estimator) -> Information:
-    """What judges a step."""
+    """Return the criterion that judges each step, which cross-validation cannot do itself."""
     if isinstance(criterion, Information):
         return criterion
     # Among terms of one column AIC takes the lowest deviance, which needs no estimate of the dispersion.

@@ -33,11 +33,13 @@ from regspec.solvers.kernels.path.working_set import (
     TABLE_ROWS,
     Blocks,
 )
-from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.likelihood.aliasing import estimable
 
 # An error in an intercept's gradient passes into each column's, times the column's mean. The intercept is
 # solved closely enough to add no more than this share of the tolerance.
 INTERCEPT_SHARE = 0.1
+# In a sparse design, up to this many kept columns are checked for aliasing, which takes a square matrix.
+MOST_SPARSE_KEPT = 5000
 
 # Several points. `columns` lists the coefficients that any of them uses, and `intercepts` is not used.
 Points: TypeAlias = Coefficients
@@ -158,7 +160,7 @@ def path_problem(design: Design, penalty: Penalty, loss: KernelLoss) -> PathProb
     """Return the problem of minimising a design's loss plus a penalty."""
     family = design.family
     weights = penalty.weights(design, loss.spread, loss.whitening.term_of if loss.whitening else None)
-    if penalty.alpha == 0 and isinstance(design, Rows):
+    if (penalty.alpha == 0 and isinstance(design, Rows)) or _keeps_a_factor_and_more(design):
         weights = replace(weights, usable=weights.usable & ~aliased_kept_columns(design))
     blocks = _slope_blocks(design, loss, weights)
     if loss.intercepts:
@@ -174,13 +176,30 @@ def path_problem(design: Design, penalty: Penalty, loss: KernelLoss) -> PathProb
     return PathProblem(design.model, loss, blocks, penalty.concavity, least_kkt_unit, may_diverge)
 
 
-def aliased_kept_columns(rows: Rows) -> Bools:
-    """Return which kept columns of a dense design depend on earlier ones. Ridge leaves those at 0."""
-    aliased = np.zeros(rows.p, bool)
-    kept = np.flatnonzero(rows.layout.kept_columns)
-    if len(kept) > 1 and not rows.sparse:
-        aliased[np.setdiff1d(kept, estimable(rows, kept)[0])] = True
+def aliased_kept_columns(design: Design) -> Bools:
+    """Return which kept columns are aliased with other kept ones, and so are to stay at 0."""
+    aliased = np.zeros(design.p, bool)
+    kept = np.flatnonzero(design.layout.kept_columns)
+    if isinstance(design, Rows) and design.sparse:
+        # The check is costly here, and changes no prediction, so training sets go without it.
+        is_whole = design.index is None
+        if not (is_whole and len(kept) <= MOST_SPARSE_KEPT and _keeps_a_factor_and_more(design)):
+            return aliased
+    if len(kept) > 1:
+        aliased[np.setdiff1d(kept, design.once(_estimable_kept_columns))] = True
     return aliased
+
+
+def _estimable_kept_columns(design: Design) -> Ints:
+    return estimable(design, np.flatnonzero(design.layout.kept_columns)).columns
+
+
+def _keeps_a_factor_and_more(design: Design) -> bool:
+    """Say whether a kept factor might determine another kept term. Bounds on signs tell such terms apart."""
+    layout = design.layout
+    if layout.factors_crossed is None or np.count_nonzero(layout.kept) < 2:
+        return False
+    return bool(layout.factors_crossed[layout.kept].any() and not layout.signs[layout.kept_columns].any())
 
 
 def _is_strictly_convex(design: Design, penalty: Penalty) -> bool:

@@ -5,10 +5,11 @@ import numpy as np
 from regspec.arrays import Ints
 from regspec.errors import ConvergenceError
 from regspec.problem.design import Design
+from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.likelihood.firth_deviance import FirthDeviance
 from regspec.solvers.likelihood.firth_minima import minima
 from regspec.solvers.likelihood.regression import Regression
-from regspec.solvers.likelihood.unpenalised import estimable, fit_columns
+from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Solution
 
 # The fit is done when a step, squared and in standard errors, is below this.

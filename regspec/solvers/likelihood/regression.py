@@ -17,8 +17,7 @@ from regspec.families.glm import GLM
 from regspec.families.loss import Derivatives, Loss
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Summand, added
-from regspec.problem.parameters import Parameters as Parameters
-from regspec.problem.parameters import Whitening
+from regspec.problem.parameters import Parameters, Whitening
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint, parallel_map

@@ -12,8 +12,7 @@ from regspec.newton import solve
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
-from regspec.solvers.likelihood.aliasing import Estimable, left_out_notes
-from regspec.solvers.likelihood.aliasing import estimable as estimable
+from regspec.solvers.likelihood.aliasing import Estimable, estimable, left_out_notes
 from regspec.solvers.likelihood.newton import Maximum, Newton
 from regspec.solvers.likelihood.nonexistence import separation_error
 from regspec.solvers.likelihood.regression import Piece, Regression

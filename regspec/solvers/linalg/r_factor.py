@@ -15,6 +15,7 @@ from scipy.linalg import blas, lapack, solve_triangular
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.families.glm import GLM
+from regspec.newton import solve
 from regspec.problem.design import Design, Summand, added
 from regspec.problem.moments import CONSTANT_SPREAD
 from regspec.problem.rows import BLOCK_CELLS, Rows
@@ -40,11 +41,6 @@ def upper(matrix: Floats) -> Floats:
 def inverse(r: Floats) -> Floats:
     """Return the inverse of an upper triangular matrix."""
     return lapack.dtrtri(r)[0] if len(r) else r
-
-
-def solved(r: Floats, vector: Floats) -> Floats:
-    """Return (R′R)⁻¹ vector."""
-    return lapack.dpotrs(r, vector)[0] if len(r) else vector
 
 
 def dense(a: Matrix) -> Floats:
@@ -195,7 +191,7 @@ def _of_sparse(a: Matrix) -> Floats:
     if failed or (top := trusted_cholesky(cross[np.ix_(sound, sound)])) is None:
         return Stacked.of(a).r
     # 2. The other columns are regressed on those, and their residuals are factorised from the rows.
-    slopes = solved(top, cross[np.ix_(sound, ~sound)])
+    slopes = solve(top, cross[np.ix_(sound, ~sound)])
     below = Stacked.of(a[~sound].toarray() - slopes.T @ a[sound]).r
     # 3. The columns go back to their order, and R is made triangular again.
     r = np.zeros((len(top) + len(below), len(cross)), order="F")

@@ -17,7 +17,7 @@ from regspec.problem.design import Design
 from regspec.problem.penalty import PenaltyWeights
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.linalg.factorisations import Cholesky, Tridiagonal
 
 # Cross-products cannot tell a column from a combination of others that leaves this share of its variance.

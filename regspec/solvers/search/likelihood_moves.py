@@ -17,7 +17,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import ConvergenceError
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
-from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.search.move_bounds import Forecast, MoveBounds
 from regspec.solvers.search.moves import Candidate, Move, Moves, Scorer, highest_tie
 from regspec.solvers.search.refitting import Refit, Refitter

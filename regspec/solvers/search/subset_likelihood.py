@@ -30,7 +30,7 @@ from regspec.solvers.kernels.subset_likelihood import (
     set_reference_rates,
 )
 from regspec.solvers.kernels.subset_tree import FREE, IN, Records, Tree, offer_fitted
-from regspec.solvers.likelihood.unpenalised import estimable
+from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.search.deletion_bound import deletion_bound
 from regspec.solvers.search.moves import coefficients_of
 from regspec.solvers.search.refitting import Refit, Refitter
