@@ -46,7 +46,7 @@ class RegspecWarning(UserWarning):
 def not_saved(what: str) -> str:
     """This says that a saved model lacks a part which `what` needs."""
     return (
-        f"{what} needs what this model does not hold: it was saved by regspec 0.1.0, or was too large "
+        f"{what} needs what this model does not hold: it was saved by an earlier release, or was too large "
         "to save whole. Fit its spec again."
     )
 

@@ -99,8 +99,6 @@ def _as_released(record: Record) -> Spec:
     if isinstance(spec["weights"], Name):
         spec = spec.updated(weights=parse(f"y ~ 1 | weights=relative({spec['weights']})")["weights"])
     kind = record.errors.kind if record.errors else None
-    if kind is None and spec["missing"].name == "impute" and not spec.method:
-        return spec.updated(se=None)  # that release wrote se=robust beside cluster=, and gave no errors
     if kind == "cluster":
         return spec.updated(se=spec.clauses.choice("se", "HC1"))
     unscaled = spec.criterion and spec.criterion.name in (*INFORMATION, "pvalue") and not spec["infer"]

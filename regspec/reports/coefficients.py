@@ -37,7 +37,9 @@ def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
     estimates = {"estimate": record.parameters[positions]}
     if not errors:
         return [_exhibit(fit, "Coefficients", positions, estimates, most, caveat)]
-    title = f"Inference, from a separate fit to {counted(errors.n or 0, 'observation')}"
+    title = "Inference, from a separate fit"
+    if errors.n is not None:
+        title += f" to {counted(errors.n, 'observation')}"
     return [
         _exhibit(fit, "Coefficients", positions, estimates, most, ""),
         _exhibit(fit, title, errors.positions, errors.table, most, caveat),

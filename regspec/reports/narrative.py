@@ -91,8 +91,6 @@ def _predictors(fit: Result) -> Iterator[str]:
         yield f"Every candidate model included {spec['keep']}{manner.get(str(spec.method_clause), '')}."
     for sign in filter(spec.clauses.has, ("positive", "negative")):
         yield f"The coefficients of {spec[sign]} were constrained to be {sign} or 0."
-    if spec.splits_rows and not fit.record.refitted:
-        yield f"Terms were selected on a random {100 * spec['infer']['fraction']:g}% of the {_units(spec)}."
 
 
 def _named(terms: list[str] | tuple[str, ...]) -> str:
@@ -267,7 +265,7 @@ def _inference(fit: Result) -> Iterator[str]:
     basis = wording.kind_of_errors(fit)
     reason = wording.reason_for_errors(fit)
     controls = f", with {wording.term_list(fit, errors.controls)} as controls" if errors.controls else ""
-    if spec.splits_rows and fit.record.refitted:
+    if spec.splits_rows:
         which = "the earliest" if errors.reason == "order" else "a random"
         yield (
             f"For inference, the selection was repeated on {which} {100 * spec['infer']['fraction']:g}% of "
@@ -279,13 +277,6 @@ def _inference(fit: Result) -> Iterator[str]:
         yield (
             "The kept terms' effects were estimated by double selection (Belloni, Chernozhukov and Hansen, "
             f"2014): an unpenalised fit on the terms chosen for the response{controls}, and {basis}."
-        )
-    elif spec.splits_rows:
-        unpenalised = " without the penalty" if spec["penalty"] else ""
-        yield (
-            f"The estimates, with {basis}, are from refitting these terms on the other {_units(spec)}"
-            f"{unpenalised}, and so are free of selection bias. A term "
-            "may stand in for one that was left out."
         )
     elif spec["infer"]:
         refit = "an unpenalised refit of these terms on" if spec["penalty"] else "a fit to"

@@ -286,8 +286,7 @@ def inference_caveat(fit: Result) -> str:
         return f"An unpenalised fit of these terms, with {basis} that ignore the selection."
     share = f"{100 * infer['fraction']:g}% of the {units(fit.spec)}"
     caveat = f"Selected on {share}, and refitted on the rest with {basis}{reason}."
-    if record.refitted:
-        caveat += " Its terms may differ from the model's above, and its p-values are not that model's."
+    caveat += " Its terms may differ from the model's above, and its p-values are not that model's."
     caveat += " A term may stand in for one that was left out."
     if errors.controls:
         caveat += f" The controls, which predict a kept term: {term_list(fit, errors.controls)}."
@@ -344,9 +343,7 @@ def facts(fit: Result) -> dict[str, str]:
     if record.errors and record.errors.dispersion != 1 and not (record.family.quadratic or record.refitted):
         parts.append(f"dispersion {figure(record.errors.dispersion)}")
     lines["Fit"] = ", ".join(parts)
-    if spec.splits_rows and not record.refitted:
-        lines["Fit"] += " (on the rows that selected)"
-    elif record.shortlist and record.shortlist.averaged:
+    if record.shortlist and record.shortlist.averaged:
         lines["Fit"] += " (of the best model)"
     elif spec.firth and spec.method:
         lines["Fit"] += " (without Firth's correction)"

@@ -9,9 +9,15 @@ import re
 from typing import Any
 
 from regspec.data.columns import AS_STORED
+from regspec.language.parsing import parse_recorded
 from regspec.language.syntax import quoted
 
 Content = dict[str, Any]
+
+_SPLIT_IN_FORMAT_1 = (
+    "regspec 0.1.0 selected only once, on part of the rows, and took its refit on the others for the model. "
+    "So both tables are of that refit, and the path and the figures of fit are of the rows that selected."
+)
 
 
 def migrated(content: Content) -> Content:
@@ -38,10 +44,17 @@ def _format_1_to_2(content: Content) -> Content:
     """Format 1 is that of regspec 0.1.0."""
     design = content["design"]
     response = {"expr": design["response"], "outcomes": design["outcomes"]}
+    errors = _errors_by_position(content["errors"], design["intercept"])
+    notes = content["notes"]
+    if errors is not None:
+        errors["terms"] = content["terms"]  # the table was always of the model's own terms
+        if parse_recorded(_with_escaped_line_breaks(content["spec"])).splits_rows:
+            notes = [*notes, _SPLIT_IN_FORMAT_1]
     return content | {
         "format_version": 2,
         "design": design | {"response": response},
-        "errors": _errors_by_position(content["errors"], design["intercept"]),
+        "errors": errors,
+        "notes": notes,
     }
 
 
@@ -57,7 +70,7 @@ def _errors_by_position(errors: Content | None, has_intercept: bool) -> Content 
 
 def _format_2_to_3(content: Content) -> Content:
     """Format 2 is that of regspec 0.2.0."""
-    content = content | {"design": _with_durations_as_stored(content["design"])}
+    content = content | {"design": _with_durations_as_stored(content["design"]) | {"na": []}}
     return content | {"format_version": 3, "spec": _with_escaped_line_breaks(content["spec"])}
 
 

@@ -118,10 +118,12 @@ class Record:
 
     @property
     def refitted(self) -> bool:
-        """Whether `errors` are of another fit than the model. Under 0.1.0, infer=split changed the model."""
+        """Whether `errors` are of another fit than the model."""
         infer = self.spec["infer"]
-        is_model = not infer or (infer.name == "naive" and self.spec["select"] and not self.shortlist)
-        return bool(self.errors and self.errors.n is not None and not is_model)
+        if not (self.errors and infer):
+            return False
+        is_the_selected_fit = infer.name == "naive" and self.spec["select"] and not self.shortlist
+        return not is_the_selected_fit
 
     def lacks(self, what: str) -> RegspecError:
         return RegspecError(not_saved(what))

@@ -159,7 +159,7 @@ def _blueprint(design: dict[str, Any], spec: Spec) -> Blueprint:
         sources=Sources(
             sources,
             restored(ColumnType, design["other_columns"]),
-            restored(tuple[str | None, ...], design.get("na", [])),
+            restored(tuple[str | None, ...], design["na"]),
         ),
         shapes=shapes,
         unseen_as_baseline=spec["unseen"].name == "baseline",

@@ -93,7 +93,7 @@ def test_what_the_first_format_lacks_is_said():
     model = regspec.load(Path(__file__).parent / "saved" / "format-1" / "plain.json")
     assert list(model.table().index) == list(model.coef.index)
     for ask in (model.tests, lambda: model.predict(PENGUINS, interval="confidence")):
-        with pytest.raises(regspec.RegspecError, match=r"saved by regspec 0\.1\.0"):
+        with pytest.raises(regspec.RegspecError, match=r"saved by an earlier release"):
             ask()
 
 
@@ -244,3 +244,10 @@ def test_a_line_break_in_a_label_of_format_2_opens(tmp_path):
     content = json.loads(text.replace("medium", "medium\\nsized"))
     (tmp_path / "model.json").write_text(json.dumps(content | {"seal": _seal(content)}))
     assert "medium\nsized" in regspec.load(tmp_path / "model.json").predict(PENGUINS).columns
+
+
+def test_a_split_model_of_the_first_format_says_that_it_is_the_refit():
+    model = regspec.load(Path(__file__).parent / "saved" / "format-1" / "stepwise.json")
+    assert "both tables are of that refit" in model.notes[-1]
+    assert model.table().attrs["terms"] == model.terms
+    np.testing.assert_allclose(model.table().estimate, model.coef[model.table().index])

@@ -38,7 +38,8 @@ def faults(spec: Spec) -> Iterator[Fault]:
             yield missing, "multiple uses the response, so it cannot be validated. Write missing=impute."
         if spec["positive"] or spec["negative"]:
             yield missing, "Bounded coefficients have no standard errors to pool. Write missing=impute."
-    robust = spec["se"].name in ("robust", "HC1") and not spec.method
+    # Beside cluster= or a method, se= also governs what needs no imputation, so it is no fault there.
+    robust = spec["se"].name in ("robust", "HC1") and not (spec["cluster"] or spec.method)
     if missing.name == "impute" and (spec["infer"] or robust):
         advice = "For them, fit the terms with missing=multiple and no method."
         yield spec["infer"] or spec["se"], f"One imputation makes standard errors too small. {advice}"
