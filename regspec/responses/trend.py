@@ -10,7 +10,9 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from regspec.arrays import Floats
-from regspec.families.loss import Loss
+from regspec.families.loss import Derivatives, Loss
+from regspec.families.parameters import information
+from regspec.newton import information_factor
 from regspec.responses.regression import regress
 
 HIGHEST_DEGREE = 3
@@ -46,22 +48,33 @@ def fit_trend(loss: Loss, scores: Floats, observations: float, has_scale: bool) 
     With `has_scale` the loss has an intercept, whose best value alone is 0, and an unknown dispersion.
     """
     highest = min(HIGHEST_DEGREE, int(observations // OBSERVATIONS_PER_DEGREE), len(np.unique(scores)) - 1)
+    if highest < 1:
+        return None
     first_power = 0 if has_scale else 1
-    null = loss.derivatives(np.zeros(len(scores)))
+    powers = np.polynomial.polynomial.polyvander(scores, highest).T[first_power:]
+    prices = PRICE_OF_A_DEGREE * np.arange(highest + 1)
+
+    def dispersion(at: Derivatives) -> float:
+        if not has_scale:
+            return 1.0
+        return max((at.residual**2 / loss.observed.weights).sum() / observations, 1e-12)
+
+    # Most often there is no trend, and score tests show that without a fit.
+    at = loss.derivatives(np.zeros(len(scores)), expected=True)
+    root = information_factor(information(loss, at, powers, intercepts=0, predictors=1))
+    statistics = np.cumsum(np.linalg.solve(root.T, powers @ at.residual) ** 2)[-highest:]
+    if not (statistics / dispersion(at) > prices[1:]).any():
+        return None
+
     trends: list[Polynomial | None] = [None]
-    deviances = [null.deviance]
-    residual = null.residual
+    deviances = [at.deviance]
     for degree in range(1, highest + 1):
-        powers = scores ** np.arange(first_power, degree + 1)[:, None]
-        fit = regress(loss, powers, start=np.zeros(len(powers)))
+        columns = powers[: degree + 1 - first_power]
+        fit = regress(loss, columns, start=np.zeros(len(columns)))
         if fit is None:
             break
+        at = fit.at
         trends.append(Polynomial(np.append(np.zeros(first_power), fit.coefficients)))
-        deviances.append(fit.at.deviance)
-        residual = fit.at.residual
-    dispersion = 1.0
-    if has_scale:
-        dispersion = max((residual**2 / loss.observed.weights).sum() / observations, 1e-12)
-    return trends[
-        int(np.argmin(np.array(deviances) / dispersion + PRICE_OF_A_DEGREE * np.arange(len(trends))))
-    ]
+        deviances.append(at.deviance)
+    criteria = np.array(deviances) / dispersion(at) + prices[: len(trends)]
+    return trends[int(np.argmin(criteria))]
