@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -225,8 +225,6 @@ class Split:
     training: Callable[[], Design]
     held: Callable[[], Design]
     held_rows: Ints | None  # positions in the parent, if that is in memory and `shares_x`
-    # What a method has solved on the training set so far, from which it carries on if its path grows.
-    solved: dict[Any, Any] = field(default_factory=dict, repr=False)
 
 
 def added(summands: Sequence[Any]) -> Any:

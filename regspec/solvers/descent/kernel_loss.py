@@ -9,7 +9,6 @@
 from dataclasses import dataclass, replace
 from threading import Lock
 from typing import cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -37,8 +36,7 @@ VECTOR_WIDTH = 16
 _NO_SINGLE = np.empty((0, 0), np.float32)
 _NO_ROWS = cast(Ints, np.empty(0, np.uint32))
 
-# A design's copy in single precision is shared by its folds, and lives as long as the design.
-_single_copies: WeakKeyDictionary[Rows, Floats] = WeakKeyDictionary()
+# Folds share one copy in single precision, which only the first thread to need it should make.
 _copying = Lock()
 
 
@@ -240,9 +238,11 @@ def _read_only(array: Floats) -> Floats:
 
 def _shared_single_copy(design: Rows) -> Floats:
     with _copying:
-        if design not in _single_copies:
-            _single_copies[design] = _in_single_precision(design.x)
-        return _single_copies[design]
+        return design.once(_single_copy)
+
+
+def _single_copy(design: Rows) -> Floats:
+    return _in_single_precision(design.x)
 
 
 def _in_single_precision(x: Floats) -> Floats:

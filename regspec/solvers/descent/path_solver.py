@@ -92,7 +92,9 @@ class PathSolver:
         # Where the family can fit any rows exactly, a small deviance means separation and not little noise.
         if design.family.interpolates or not grid.SMALLEST_SHARE * self.lambda_max < lambda_ < np.inf:
             return False
-        if size >= min(len(self._candidate_columns), design.n / 2):
+        # Beyond about n / log p chosen columns, a fit can follow the noise, and its residuals understate it.
+        candidates = len(self._candidate_columns)
+        if size >= candidates or size * max(np.log(candidates), 2) >= design.n:
             return False
         table = self.problem.blocks.table
         penalised = table[:, table[LASSO] > 0]

@@ -1,7 +1,7 @@
 """A design as ridge, pcr and pls work on it: with its penalty's weights, and compressed if it is wide."""
 
 from collections.abc import Callable
-from weakref import WeakKeyDictionary, ref
+from weakref import ref
 
 from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
@@ -30,7 +30,7 @@ class Reduced:
     """The costly preparation that a grid, a path and the chosen model all share."""
 
     def __init__(self, design: Design, weights: PenaltyWeights, compression: Compression | None = None):
-        self._original = ref(design)  # weak, or the cache below would keep every design alive
+        self._original = ref(design)  # weak, since the design keeps this, and a cycle would hold its memory
         self.compression = compression
         self.weights = compression.weights if compression else weights
 
@@ -67,22 +67,26 @@ class Reduced:
         return design
 
 
-# What is kept here depends on its keys alone, so it saves time and never changes an answer.
-_prepared: WeakKeyDictionary[Design, dict[object, Reduced]] = WeakKeyDictionary()
-
-
 def reduced(design: Design, penalty: Penalty, precise: bool = False) -> Reduced:
-    """Return the design prepared for a ridge penalty. `precise` asks for the slower, surer compression."""
+    """Return the design prepared for a ridge penalty. `precise` asks for the slower, surer compression.
+
+    The design keeps the result, for the next call with the same penalty.
+    """
+    if penalty.pilot is not None:
+        return design.once(_prepare, penalty, precise)
     # Penalties compare by identity, for their pilots' sake. Without one, two options decide ridge's weights.
-    options = penalty if penalty.pilot is not None else (penalty.form, penalty.standardize)
-    prepared = _prepared.setdefault(design, {})
-    if (options, precise) not in prepared:
-        weights = penalty.weights(design)
-        compression = None
-        if compressible(design):
-            compression = Compression.of(in_memory(design), weights, precise=precise)
-        prepared[options, precise] = Reduced(design, weights, compression)
-    return prepared[options, precise]
+    return design.once(_prepare_by_options, penalty.form, penalty.standardize, precise)
+
+
+def _prepare_by_options(design: Design, form: str, standardize: bool, precise: bool) -> Reduced:
+    return _prepare(design, Penalty(form, 0.0, standardize), precise)
+
+
+def _prepare(design: Design, penalty: Penalty, precise: bool) -> Reduced:
+    weights = penalty.weights(design)
+    if not compressible(design):
+        return Reduced(design, weights)
+    return Reduced(design, weights, Compression.of(in_memory(design), weights, precise=precise))
 
 
 def reduced_counterparts(
