@@ -26,10 +26,6 @@ VALUE_NOISE = 1e-7
 # Damping is multiplied by the first of these after a step that fails, and by the second after a success.
 MORE_DAMPING = 4.0
 LESS_DAMPING = 0.1
-# Towards a minimum at infinity each decrement is about 1/e of the last, which lies between these bounds.
-LINEAR_RATES = (0.3, 0.45)
-# A step this many times as long is then tried, which saves as many steps.
-EXTRAPOLATION = 10.0
 
 
 class Point(NamedTuple):
@@ -71,7 +67,6 @@ class Objective(ABC):
     change_tolerance: float = np.inf  # and no parameter would change by more than this
     negligible: float = 1e-7  # a difference in value this small may be rounding error, even near a value of 0
     most_steps: int = 200
-    extrapolates: bool = False  # its minimum may be at infinity, and it has no constraints
 
     @abstractmethod
     def at(self, theta: Floats) -> Point:
@@ -158,7 +153,6 @@ def _iteration(objective: Objective, here: Point) -> Generator[Floats, Point, Mi
     """Run the loop. It yields the parameters at which it wants the objective, and is sent the point there."""
     damping = 0.0
     last_decrement = np.inf
-    may_extrapolate = objective.extrapolates
     for _ in range(objective.most_steps if math.isfinite(here.value) else 0):
         # 1. Propose a step.
         step = objective.step(here, damping)
@@ -173,18 +167,9 @@ def _iteration(objective: Objective, here: Point) -> Generator[Floats, Point, Mi
                 if _decrement(here, step) > max(objective.negligible, 2 * objective.tolerance):
                     break
             return Minimum(here, step.change, True)
-        converging_linearly = damping == 0 and LINEAR_RATES[0] < decrement / last_decrement < LINEAR_RATES[1]
-        last_decrement = decrement or np.inf
+        last_decrement = decrement
 
-        # 3. On the way to infinity, try a far longer step. Going all the way would gain twice the decrement.
-        if converging_linearly and may_extrapolate:
-            there = yield here.theta + EXTRAPOLATION * step.change
-            may_extrapolate = there.value < here.value - 1.5 * decrement
-            if may_extrapolate:
-                here = there
-                continue
-
-        # 4. Take the step if it lowers the objective. Otherwise damp the next one more.
+        # 3. Take the step if it lowers the objective. Otherwise damp the next one more.
         if (share := objective.share_to_take(here, step.change)) < 1:
             step = Step(share * step.change, share * step.penalty_rise)
             decrement *= share

@@ -7,8 +7,9 @@ There are three kinds of problem:
 - a limit: the greatest value of one contrast at which the objective is within a given height.
 
 All are solved by Newton steps on a Lagrangian, as Venzon and Moolgavkar (1988) do for limits. The penalty's
-second derivatives are costly, so they are learnt from the last few steps, as in L-BFGS (Nocedal, 1980).
-Steps are worked out for all the problems together, and `regspec.newton` accepts or refuses each.
+second derivatives are costly, so they are learnt from the last few steps, as in L-BFGS (Nocedal, 1980):
+without them, fits of a few separated rows fail to converge. Steps are worked out for all the problems
+together, and `regspec.newton` accepts or refuses each.
 """
 
 from dataclasses import dataclass

@@ -65,9 +65,7 @@ class Newton:
         result is then flat, and its fitted values are those of the limit.
         """
         scale = self.null.curvature
-        objective = _Deviance(
-            self, stepper, tolerance=CONVERGED * scale, negligible=FLAT * scale, extrapolates=stepper is None
-        )
+        objective = _Deviance(self, stepper, tolerance=CONVERGED * scale, negligible=FLAT * scale)
         start = None if guess is None else objective.at(guess)
         if start is None or not start.value <= self.null.deviance:
             start = objective.at(self.regression.null)

@@ -27,6 +27,7 @@ from regspec.solvers.linalg.r_factor import (
 from regspec.solvers.path import Solution
 
 # Below this variance inflation, the response's included, cross-products give about 13 digits unaided.
+# That spares a pass over the rows, which for data in parts means reading every file again.
 ACCURATE_INFLATION = 100.0
 # A loss ignores a column that keeps less than this share of its length in the null model's information.
 IGNORED = 1e-6

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from operator import add
 
 import numpy as np
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.families.glm import GLM
@@ -24,8 +24,6 @@ from regspec.runtime.jobs import checkpoint, parallel_map
 
 # Cross-products are trusted while no column's variance inflation exceeds this: 10 digits are then left.
 MOST_INFLATION = 1e6
-# For many columns, the inflations are estimated from this many random vectors, to a factor of about 2.
-PROBES = 16
 # LAPACK's blocked QR does best on panels of about this many columns.
 PANEL = 32
 
@@ -97,11 +95,7 @@ class Stacked:
 
 def inflation(r: Floats) -> float:
     """Return the largest variance inflation factor among the columns of an invertible R."""
-    if len(r) <= 16 * PROBES:
-        root = inverse(r)
-    else:
-        probes = np.random.default_rng(0).normal(0, PROBES**-0.5, (len(r), PROBES))
-        root = solve_triangular(r, probes, check_finite=False)
+    root = inverse(r)
     return float((np.einsum("ij,ij->i", root, root) * np.einsum("ij,ij->j", r, r)).max(initial=1))
 
 
