@@ -173,6 +173,9 @@ class OnlyFits(Estimator):
     def fit(self, design, columns, start=None):
         return fit_columns(design, columns)
 
+    def fitted(self, design, solution):
+        raise AssertionError("A search needs no standard errors.")
+
 
 @pytest.mark.parametrize(
     "kind", ["plain", "kept", "factors", "hierarchy", "empty cells", "nested", "aliased"]
@@ -199,7 +202,7 @@ def test_an_estimator_that_only_fits_has_an_exact_search(kind, monkeypatch):
 
 
 @dataclass(frozen=True)
-class Median(Estimator):
+class Median(OnlyFits):
     """Least absolute deviations, by linear programming. It notes each set of columns that it fits."""
 
     fitted_sets: list
@@ -231,7 +234,7 @@ def test_the_search_for_a_loss_with_no_derivatives_prunes_and_is_exact(monkeypat
 
 
 @dataclass(frozen=True)
-class Erratic(Estimator):
+class Erratic(OnlyFits):
     """Its deviance is at its lowest for one model that neither a walk nor any bound would lead to."""
 
     deviance_never_rises = False
