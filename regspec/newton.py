@@ -206,6 +206,7 @@ def information_factor(information: Floats, usual: Floats | float = 1.0) -> Floa
     if not size:
         return information
     shift = DIAGONAL_NOISE * (np.abs(information.diagonal()) + DIAGONAL_NOISE * usual) + 1e-300
+    # Each failure multiplies the shift by 100, so 20 tries reach far beyond the diagonal itself.
     for _ in range(20):
         shifted = information.copy()
         shifted.flat[:: size + 1] += shift

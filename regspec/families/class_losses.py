@@ -25,7 +25,8 @@ def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
     top = state[len(eta) :]  # each row's largest η, which is taken off so that exp cannot overflow
     sums = state[len(eta) + size :]
     for i in range(size):
-        top[i], sums[i] = eta[i], 0.0
+        top[i] = eta[i]
+        sums[i] = 0.0
     for k in range(1, classes):
         link = eta[k * size :]
         for i in range(size):

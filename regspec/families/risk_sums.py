@@ -30,7 +30,7 @@ def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Ints, Any, Floats, Float
 
 @inlined
 def _leaves(first: int, bucket: Any, times: int) -> tuple[int, int]:
-    """The segment tree's leaves, from and before, for the times that a row outlasts."""
+    """Return the segment tree's leaves, from and before, for the times that a row outlasts."""
     last = bucket >> 1
     own_event = bucket & 1
     return times + first, times + last + 1 - own_event
@@ -38,7 +38,10 @@ def _leaves(first: int, bucket: Any, times: int) -> tuple[int, int]:
 
 @subroutine
 def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats) -> None:
-    """For each term, the sum of `values` over its denominator. `room` has four entries for each time."""
+    """Find, for each term, the sum of `values` over its denominator.
+
+    `room` has four entries for each time.
+    """
     rows, times, terms, delayed = ints[0], ints[1], ints[2], ints[3]
     bucket, first, time, kept, goes_on = _unpacked(floats, ints)
     for at in range((2 + 2 * delayed) * times):
@@ -82,7 +85,8 @@ def scatter(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Float
     if delayed:
         tree = room[2 * times :]
         for t in range(times):
-            tree[times + t], room[2 * t] = room[2 * t], 0.0
+            tree[times + t] = room[2 * t]
+            room[2 * t] = 0.0
         for node in range(times - 1, 0, -1):
             tree[node] = tree[2 * node] + tree[2 * node + 1]
         for i in range(rows):

@@ -58,7 +58,7 @@ def _log(x: float, less_one: float) -> float:
 
 @inlined
 def log(x: float) -> float:
-    """The logarithm of an x above 0."""
+    """Return the logarithm of an x above 0."""
     return _log(x, x - 1)
 
 
@@ -95,7 +95,8 @@ def erfcx_series() -> Floats:
 
 @inlined
 def erfcx_by(series: Floats, x: float) -> float:
-    t, total = (x - _CENTRE) / (x + _CENTRE), 0.0
+    t = (x - _CENTRE) / (x + _CENTRE)
+    total = 0.0
     for power in range(_DEGREE, -1, -1):
         total = total * t + series[power]
     return total / (x + _CENTRE)

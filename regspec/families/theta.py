@@ -14,7 +14,7 @@ from regspec.runtime.compiling import inlined, kernel, subroutine
 # Outside these bounds on log α the data cannot tell one α from another.
 LOWEST, HIGHEST = -30.0, 25.0
 # No step in log α is longer, since the likelihood is far from quadratic.
-LONGEST_STEP = 2.0
+LONGEST_LOG_STEP = 2.0
 
 
 @inlined
@@ -31,7 +31,7 @@ def _beyond_table(y: float, alpha: float) -> tuple[float, float, float]:
 
 @subroutine
 def _rising(floats: Floats, ints: Ints, alpha: float) -> tuple[float, float, float]:
-    """The weighted sum over rows of Σ log(1 + αj), and its two derivatives in log α."""
+    """Return the weighted sum over rows of Σ log(1 + αj), and its two derivatives in log α."""
     tabled, large = ints[0], ints[1]
     table = floats[len(floats) - tabled - 2 * large :]
     value = first = second = 0.0
@@ -68,9 +68,9 @@ def _nearest_maximum(floats: Floats, ints: Ints, means: Floats, alpha: float) ->
         else:
             high = at
         if second < 0:
-            step = min(max(-first / second, -LONGEST_STEP), LONGEST_STEP)
+            step = min(max(-first / second, -LONGEST_LOG_STEP), LONGEST_LOG_STEP)
         else:
-            step = LONGEST_STEP if first > 0 else -LONGEST_STEP
+            step = LONGEST_LOG_STEP if first > 0 else -LONGEST_LOG_STEP
         if not low <= at + step <= high:
             step = (low + high) / 2 - at
         at += step
@@ -90,7 +90,7 @@ def _loss(floats: Floats, ints: Ints, eta: Floats, alpha: float) -> float:
 
 @subroutine
 def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
-    """The loss at the best α, which is left at the end of the state."""
+    """Return the loss at the best α, which is left at the end of the state."""
     size = len(eta)
     y, weights = floats[1:], floats[1 + size :]
     means = state[:size]
@@ -112,7 +112,8 @@ def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
         other = _nearest_maximum(floats, ints, means, even_excess / even_squares)
         value = _loss(floats, ints, eta, other)
         if value < least and np.log(other) > LOWEST + 10:
-            alpha, least = other, value
+            alpha = other
+            least = value
     for i in range(len(residual)):
         slope, curvature = row_derivatives(y[i], eta[i], alpha)
         residual[i], state[i] = weights[i] * slope, weights[i] * curvature

@@ -37,11 +37,11 @@ class Shortlist:
 
 @dataclass(frozen=True, eq=False)
 class Shares:
-    """What stability selection found."""
+    """Stability selection fits random halves of the rows, and keeps the terms that enough of them chose."""
 
-    shares: Floats  # by term: of the halves that chose it
-    cutoff: float
-    q: int  # the terms that each half chose
+    shares: Floats  # by term: the share of the halves that chose it
+    cutoff: float  # the share that a term needs
+    q: int  # how many terms each half chose
     halves: int
     false: float  # the bound on the expected number of false terms
 

@@ -19,7 +19,8 @@ WILD_SCALES = 1e5
 LEAST_GRADIENT = 1e-5
 # Orthogonalising is repeated until a pass leaves this share of the variance (Kahan, in Parlett, 1980).
 SETTLED_SHARE = 0.5
-MOST_PASSES = 6
+# Two passes nearly always do, so a direction that is unsettled after this many is rounding error.
+MOST_ORTHOGONALISATIONS = 6
 
 
 def principal_directions(system: Partialled, count: int) -> Floats:
@@ -53,6 +54,7 @@ def pls_directions(system: Partialled, targets: Floats, count: int) -> Floats:
 
 
 def _has_wild_scales(system: Partialled) -> bool:
+    """Say whether the columns' variances differ too much for an ordinary eigendecomposition."""
     return bool(system.variances.max() > WILD_SCALES * system.variances.min())
 
 
@@ -100,7 +102,7 @@ def _orthonormalised(
 
     `products` are the earlier directions times `cross`. Returns None if nothing but rounding error is left.
     """
-    for _ in range(MOST_PASSES):
+    for _ in range(MOST_ORTHOGONALISATIONS):
         direction = direction - (products @ direction) @ earlier
         overlaps = products @ direction
         direction -= overlaps @ earlier

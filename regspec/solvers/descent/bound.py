@@ -11,8 +11,8 @@ from regspec.solvers.descent.path_solver import PathSolver
 from regspec.solvers.descent.segment import Segment
 
 # The bound is met to about this share of itself, and so is λ.
-ACCURACY = 1e-11
-STOPPING = Stopping(ACCURACY, 1e-8)
+BOUND_ACCURACY = 1e-11
+BOUND_STOPPING = Stopping(BOUND_ACCURACY, 1e-8)
 # The unpenalised fit is taken for the limit of the path if they differ by less than this share.
 SAME_FIT = 1e-3
 
@@ -25,14 +25,14 @@ def bounded(solver: PathSolver, bound: float, usual_lambdas: tuple[float, float]
     from scipy.optimize import brentq
 
     if bound == 0 or solver.lambda_max == 0:
-        return solver.solve(np.array([solver.lambda_max or np.inf]), STOPPING)
+        return solver.solve(np.array([solver.lambda_max or np.inf]), BOUND_STOPPING)
     fits: dict[float, Segment] = {}
 
     def fit_at(log_lambda: float) -> Segment:
         if log_lambda not in fits:
             next_above = min((known for known in fits if known > log_lambda), default=None)
             warm = None if next_above is None else fits[next_above].warm_start(0)
-            fits[log_lambda] = solver.solve(np.exp([log_lambda]), STOPPING, warm)
+            fits[log_lambda] = solver.solve(np.exp([log_lambda]), BOUND_STOPPING, warm)
         return fits[log_lambda]
 
     def excess(log_lambda: float) -> float:
@@ -48,7 +48,7 @@ def bounded(solver: PathSolver, bound: float, usual_lambdas: tuple[float, float]
         high -= step
         if high <= lowest:
             return _when_bound_is_slack(solver, fit_at(high))
-    return fit_at(brentq(excess, high - step, high, xtol=ACCURACY))
+    return fit_at(brentq(excess, high - step, high, xtol=BOUND_ACCURACY))
 
 
 def _when_bound_is_slack(solver: PathSolver, limit: Segment) -> Segment:
@@ -56,7 +56,7 @@ def _when_bound_is_slack(solver: PathSolver, limit: Segment) -> Segment:
 
     The two differ if the unpenalised fit is infinite, or is only one of many that fit equally well.
     """
-    plain = solver.solve(np.zeros(1), STOPPING)
+    plain = solver.solve(np.zeros(1), BOUND_STOPPING)
     limit_slopes = limit.coefficients.dense(solver.design.p)
     difference = limit_slopes - plain.coefficients.dense(solver.design.p)
     return plain if np.linalg.norm(difference) <= SAME_FIT * np.linalg.norm(limit_slopes) else limit

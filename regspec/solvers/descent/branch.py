@@ -20,6 +20,8 @@ SATURATION = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Branch:
+    """A branch has a candidate model for each λ of a grid, at one mix α of the lasso and ridge."""
+
     penalty: Penalty
     lambda_max: float  # the least λ at which the model is empty
     penalised: Segment

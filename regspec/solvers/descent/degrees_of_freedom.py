@@ -20,9 +20,11 @@ from regspec.runtime.jobs import parallel_map
 from regspec.solvers.linalg.penalised_hessian import Hessian
 
 # Each candidate costs the cube of its size, which at this one is most of a second.
-MOST_COLUMNS = 3000
+MOST_HAT_COLUMNS = 3000
 # Smaller matrices are factorised before a second thread could start.
-THREADED_COLUMNS = 100
+THREADED_HAT_COLUMNS = 100
+# A direction among the intercepts with less than this share of their greatest curvature has none.
+NULL_INTERCEPT_CURVATURE = 1e-10
 
 
 def lasso_df(design: Design, models: Coefficients) -> Floats:
@@ -45,7 +47,7 @@ def elastic_net_df(design: Design, penalty: Penalty, lambdas: Floats, models: Co
     coupled = not design.family.quadratic and cast(Rows, design).loss.compiled.rank > 0
     largest = int(models.used.sum(axis=1).max()) * design.family.predictors
     widest_matrix = largest if coupled else min(largest, design.n)
-    if widest_matrix > MOST_COLUMNS:
+    if widest_matrix > MOST_HAT_COLUMNS:
         raise DataError(
             f"The degrees of freedom of an elastic net with {largest:,} columns are too costly to find. "
             "Use criterion=cv, or max=."
@@ -61,10 +63,11 @@ def elastic_net_df(design: Design, penalty: Penalty, lambdas: Floats, models: Co
             return _coupled_df(cast(Rows, design), model, diagonal)
         return _weighted_df(cast(Rows, design), model, diagonal)
 
-    return np.array(parallel_map(df_at, range(len(lambdas)), threaded=largest > THREADED_COLUMNS))
+    return np.array(parallel_map(df_at, range(len(lambdas)), threaded=largest > THREADED_HAT_COLUMNS))
 
 
 def _hat_trace(hessian: Floats, diagonal: Floats) -> float:
+    """Return tr (H + D)⁻¹H, for the Hessian H and the diagonal of D."""
     return Hessian.dense(hessian).plus(diagonal).hat_trace()
 
 
@@ -78,7 +81,7 @@ def _coupled_df(design: Rows, model: Coefficients, diagonal: Floats) -> float:
     slopes = intercepts + nonzero
     with_intercepts = whole[:intercepts, slopes]
     # The intercepts of several classes have a singular Hessian, since only their differences matter.
-    inverse = np.linalg.pinv(whole[:intercepts, :intercepts], 1e-10, hermitian=True)
+    inverse = np.linalg.pinv(whole[:intercepts, :intercepts], NULL_INTERCEPT_CURVATURE, hermitian=True)
     hessian = whole[slopes[:, None], slopes] - with_intercepts.T @ inverse @ with_intercepts
     return _hat_trace(hessian, np.tile(diagonal, predictors)[nonzero]) / max(predictors - 1, 1)
 

@@ -3,6 +3,10 @@
 The kernel allocates nothing and cannot be interrupted, so it returns to Python from time to time. This loop
 then gives it more memory, checks for Ctrl-C and time limits, and gives up a fit that is running off to
 infinity. The algorithm itself is in `solvers/kernels/path/follow.py`.
+
+A *point* is the vector of all coefficients, and a *block* is a run of them that the penalty treats as one.
+The kernel iterates on a *working set* of blocks, whose coefficients each have a *slot* in its arrays.
+*Screening* adds blocks to that set as they come near to entering the model.
 """
 
 from dataclasses import dataclass
@@ -70,6 +74,7 @@ def run_kernel(
     If `only` lists some blocks, in rising order and each of one coefficient, all others are held at 0.
     Every solution whose loss is not NaN meets the KKT conditions. Raises ConvergenceError if one cannot.
     """
+    # 1. Choose the first working set, and allocate what the kernel needs.
     lambdas = np.array(lambdas, float)
     table = problem.blocks.table
     screened = only is None and _is_worth_screening(problem)
@@ -110,6 +115,7 @@ def run_kernel(
         most_secants=strategy.most_secants,
     )
 
+    # 2. Call the kernel, and see to each reason that it has for returning early.
     take_dual_step = None
     while (outcome := follow_path(work, task, strategy.costs, gram, rows, screen)) != FINISHED:
         checkpoint()
@@ -136,6 +142,7 @@ def run_kernel(
             task = task._replace(solutions=solutions)
         work = workspace.with_room_for_factor(work, strategy)
 
+    # 3. Turn its solutions, which are by slot, into points.
     solved = int(work.state[0]["n_solved"])
     coefficients = _coefficients_of_slots(work)
     found = task.solutions[:solved]
@@ -163,6 +170,7 @@ def _strong_rule_cutoffs(lambdas: Floats) -> Floats:
 
 
 def _coefficients_of_slots(work: WorkingSet) -> Ints:
+    """Return the position in a point of each coefficient of the working set."""
     return work.indices[COEFFICIENT, : work.state[0]["n_slots"]]
 
 

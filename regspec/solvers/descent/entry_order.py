@@ -14,8 +14,11 @@ from regspec.solvers.descent.path_solver import PathSolver
 from regspec.solvers.descent.segment import Segment
 
 # Each λ is at least this share of the last, so that few terms enter in one stride.
-RATIO = 0.93
-TOLERANCE = 3e-3
+ENTRY_RATIO = 0.93
+# The KKT conditions are met to this share of λ, which is far less than one stride.
+ENTRY_TOLERANCE = 3e-3
+# Beyond the usual end of the grid, the noise is checked for after every so many λ.
+FURTHER_LAMBDAS = 10
 
 
 def first_terms(solver: PathSolver, count: int, stopping: Stopping) -> Bools:
@@ -26,8 +29,8 @@ def first_terms(solver: PathSolver, count: int, stopping: Stopping) -> Bools:
     first = np.zeros(len(solver.design.layout.terms), bool)
     if not solver.lambda_max:
         return first
-    stopping = replace(stopping, tolerance=TOLERANCE)
-    ratio = max(RATIO, solver.longest_stride)
+    stopping = replace(stopping, tolerance=ENTRY_TOLERANCE)
+    ratio = max(ENTRY_RATIO, solver.longest_stride)
     lambdas = solver.lambda_max * ratio ** np.arange(1, np.log(SMALLEST_SHARE) / np.log(ratio))
     usual_count = int(np.log(TALL_END) / np.log(ratio)) + 1
 
@@ -35,7 +38,7 @@ def first_terms(solver: PathSolver, count: int, stopping: Stopping) -> Bools:
     solved = 0
     warm = None
     while solved < len(lambdas) and len(entered) < count:
-        stop = usual_count if solved < usual_count else solved + 10
+        stop = usual_count if solved < usual_count else solved + FURTHER_LAMBDAS
         segment = solver.solve(lambdas[solved:stop], stopping, warm)
         entered |= dict.fromkeys(_terms_in_order(solver, segment).tolist())
         solved += len(segment)
@@ -43,10 +46,12 @@ def first_terms(solver: PathSolver, count: int, stopping: Stopping) -> Bools:
 
         least_deviance = solver.problem.loss.constant + 2 * stopping.least_loss
         saturated = np.isnan(segment.deviances[-1]) or segment.deviances[-1] < least_deviance
+        # The path ends here, unless one strong term has so far kept weaker real ones out.
         if saturated or solved >= usual_count:
             if not solver.ends_above_noise(segment):
                 break
             stopping = replace(stopping, least_loss=-np.inf)
+        # The next run may go on to half as many coefficients again, since a term can have several.
         stopping = replace(stopping, most_nonzero=stopping.most_nonzero * 3 // 2 + 1)
     first[list(entered)[:count]] = True
     return first

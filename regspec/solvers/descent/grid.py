@@ -1,4 +1,9 @@
-"""The values of λ that a path visits."""
+"""Chooses the values of λ that a penalised path visits.
+
+The automatic grid falls geometrically from the least λ that leaves the model empty (Friedman, Hastie and
+Tibshirani, 2010). Each fit starts from the one before, so wide gaps in any grid are filled with further
+values, whose solutions are only stepping stones.
+"""
 
 import numpy as np
 
@@ -26,6 +31,7 @@ NULL_GRADIENT = 1e-11
 def lambda_max(problem: PathProblem, gradient: Floats) -> float:
     """Return the least λ that leaves the model empty, from that model's gradient, or 0 if every λ does."""
     table = problem.blocks.table
+    # A block enters once the loss falls along it, in a direction that its sign allows, faster than λ × lasso.
     signed_falls = -table[SIGN] * gradient[problem.blocks.starts[:-1]]
     falls = np.where(table[SIGN], signed_falls, problem.block_norms(gradient))
     noise = NULL_GRADIENT * problem.loss.residual_scale * table[COLUMN_NORM]

@@ -19,7 +19,7 @@ from regspec.problem.moments import is_constant
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.descent.whitening import (
-    Whitening,
+    TermWhitening,
     whitened_products,
     whitened_rows,
     whitened_sparse_rows,
@@ -34,7 +34,7 @@ DENSE_PRODUCTS = 700
 VECTOR_WIDTH = 16
 
 _NO_SINGLE = np.empty((0, 0), np.float32)
-_NO_ROWS = cast(Ints, np.empty(0, np.uint32))
+_NO_ROW_INDICES = cast(Ints, np.empty(0, np.uint32))
 
 # Folds share one copy in single precision, which only the first thread to need it should make.
 _copying = Lock()
@@ -55,7 +55,7 @@ class KernelLoss:
     intercepts: tuple[float, ...] = ()  # the starting values of those that the kernel solves for
     response_mean: float = 0.0  # what was taken from the response, and must be added to the intercept
     column_means: Floats | None = None  # what was taken from each column
-    whitening: Whitening | None = None  # for a grouped penalty: how X differs from the design's columns
+    whitening: TermWhitening | None = None  # for a grouped penalty: how X differs from the design's columns
     single: Floats | None = None  # a dense X in single precision: see `Columns`
     off_centre: float = 0.0  # the largest mean that is left in a column, in its standard deviations
 
@@ -76,7 +76,7 @@ class KernelLoss:
         if self.dense:
             starts = np.arange(0, x.size + 1, len(x))
             single = _NO_SINGLE if self.single is None else self.single
-            return Columns(_read_only(x.ravel(order="F")), _NO_ROWS, starts, ones, single)
+            return Columns(_read_only(x.ravel(order="F")), _NO_ROW_INDICES, starts, ones, single)
         rows = x.indices.view(np.uint32) if x.indices.itemsize == 4 else x.indices.astype(np.uint32)
         return Columns(_read_only(x.data), rows, x.indptr.astype(np.int64), ones, _NO_SINGLE)
 

@@ -29,7 +29,11 @@ from regspec.solvers.kernels.path.working_set import COLUMN_NORM
 
 # Every fit gets its own Hessian while that takes no more multiplications than this in a pass.
 CHEAP_HESSIANS = 1e9
+# However costly they are, the top, the middle and the bottom of a grid each get one.
 FEWEST_HESSIANS = 3
+# These shares of the usual diagonal are added to a Hessian: always, and for each unit of damping.
+DIAGONAL_JITTER = 1e-12
+DIAGONAL_DAMPING = 1e-3
 # A long grid is first solved at every so many λ, and this loosely, which gives the others close starts.
 COARSE_STRIDE = 9
 COARSE_TOLERANCE = 0.01
@@ -115,6 +119,7 @@ class PassSolver(PathSolver):
 
 
 def _ends_path(fit: Point, stopping: Stopping) -> bool:
+    """Say whether a fit is so close, or so large, that no smaller λ is wanted."""
     return fit.value / 2 < stopping.least_loss or int(np.count_nonzero(fit.theta)) > stopping.most_nonzero
 
 
@@ -135,7 +140,7 @@ class _ProximalNewton(Objective):
             return Step(np.zeros(0))
         # A borrowed Hessian may be that of a point that overflowed, so damping also adds to the diagonal.
         usual_diagonal = problem.loss.curvature_scale * problem.blocks.table[COLUMN_NORM] ** 2
-        hessian = np.diag(usual_diagonal * (1e-12 + 1e-3 * damping))
+        hessian = np.diag(usual_diagonal * (DIAGONAL_JITTER + DIAGONAL_DAMPING * damping))
         if np.isfinite(here.information).all():
             hessian += (1 + damping) * here.information
 

@@ -20,7 +20,7 @@ from regspec.problem.layout import Layout
 from regspec.problem.penalty import Concavity, Penalty, PenaltyWeights
 from regspec.problem.rows import Rows
 from regspec.solvers.descent.kernel_loss import KernelLoss
-from regspec.solvers.descent.whitening import Whitening
+from regspec.solvers.descent.whitening import TermWhitening
 from regspec.solvers.kernels.path.constants import LEAST_CURVATURE
 from regspec.solvers.kernels.path.working_set import (
     COLUMN_NORM,
@@ -52,11 +52,17 @@ def points_of(coefficients: Ints, values: Floats) -> Points:
 
 @dataclass(frozen=True, eq=False)
 class PathProblem:
+    """The problem is to minimise loss + λ Σ (lasso ‖b‖ + ridge ‖b‖²/2), summed over the blocks b.
+
+    `blocks.table` has each block's two weights. Under MCP or SCAD, `concavity` makes the lasso's part level
+    off as ‖b‖ grows.
+    """
+
     model: Model
     loss: KernelLoss
     blocks: Blocks
     concavity: Concavity | None
-    least_kkt_unit: float  # the least among the blocks, for a column of norm 1
+    least_kkt_unit: float  # λ times this scales the KKT tolerance of the strictest block, at a norm of 1
     may_diverge: bool  # whether the penalty may fail to keep the coefficients finite
 
     @property
@@ -167,6 +173,7 @@ def path_problem(design: Design, penalty: Penalty, loss: KernelLoss) -> PathProb
         blocks = _with_intercepts(blocks, design, loss, weights)
 
     table = blocks.table
+    # A pure MCP or SCAD penalty is bounded, so it cannot stop separated rows sending coefficients to ∞.
     may_diverge = bool(penalty.concavity) and penalty.alpha == 1 and not family.quadratic
     if may_diverge:
         table[DAMPING] = _damping(loss, table)
@@ -191,6 +198,7 @@ def aliased_kept_columns(design: Design) -> Bools:
 
 
 def _estimable_kept_columns(design: Design) -> Ints:
+    """Return the kept columns that are not aliased with each other."""
     return estimable(design, np.flatnonzero(design.layout.kept_columns)).columns
 
 
@@ -243,7 +251,7 @@ def _slope_blocks(design: Design, loss: KernelLoss, weights: PenaltyWeights) -> 
 
 
 def _term_blocks(
-    design: Design, whitening: Whitening, columns: Ints, by_column: Floats
+    design: Design, whitening: TermWhitening, columns: Ints, by_column: Floats
 ) -> tuple[Ints, Floats]:
     """Return the starts and the table of blocks that are whole terms. Kept coefficients stay single."""
     layout = design.layout

@@ -14,7 +14,7 @@ from regspec.solvers.descent.problem import points_of, summing_to_zero
 from regspec.solvers.descent.segment import Segment
 
 # With no penalty, a tolerance is a share of the largest that a gradient could be.
-STOPPING = Stopping(1e-10, 1e-7)
+REFIT_STOPPING = Stopping(1e-10, 1e-7)
 # A fit with a larger coefficient may be close to separation, and is then a poor start for the next.
 LARGEST_START = 10.0
 
@@ -44,7 +44,7 @@ def relaxed(solver: PathSolver, segment: Segment) -> Segment:
             values[index] = values[earlier]
             losses[index] = losses[earlier]
             continue
-        fit = run_kernel(problem, np.array([HUGE_LAMBDA]), STOPPING, start, only=ever_used[used])
+        fit = run_kernel(problem, np.array([HUGE_LAMBDA]), REFIT_STOPPING, start, only=ever_used[used])
         values[index, used] = fit.points.slopes[0]
         losses[index] = fit.losses[0]
         if np.abs(fit.points.slopes).max(initial=0) < LARGEST_START:

@@ -1,4 +1,8 @@
-"""A run of solutions along a penalised path."""
+"""Holds a run of solutions along a penalised path, in two forms.
+
+`Coefficients` are for the design's own columns, and are what methods use. `Points` are the same solutions as
+the path kernel sees them (see `problem.py`), and let it carry on from any of them.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -25,11 +25,11 @@ from regspec.problem.rows import BLOCK_CELLS
 from regspec.runtime.memory import require_memory
 
 # A direction with less variance than this, among standardised columns, adds nothing to a term's rank.
-LEAST_VARIANCE = 1e-10
+NULL_VARIANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Whitening:
+class TermWhitening:
     """A change of columns, to X × change + constants. A term's new columns beyond its rank are 0."""
 
     change: Any  # a csc_array
@@ -49,7 +49,7 @@ class Whitening:
         return Coefficients(intercepts, columns, slopes.reshape(*shape, len(columns)))
 
 
-class _Batch(NamedTuple):
+class _TermBatch(NamedTuple):
     """Several terms of one shape, which are whitened together by stacked matrix operations."""
 
     columns: Ints  # a row for each term: its margins' columns, and then its own
@@ -58,7 +58,7 @@ class _Batch(NamedTuple):
 
 def whitened_products(
     layout: Layout, products: Floats, mean: Floats, spread: Floats
-) -> tuple[Whitening, Floats, Floats, Floats]:
+) -> tuple[TermWhitening, Floats, Floats, Floats]:
     """Return the whitening, and the new cross-products, means and spreads of the columns and the response."""
     # Each diagonal element is the rows' total weight times a variance, unless all of them are 0.
     total_weight = products.diagonal().sum() / (spread**2).sum() if spread.any() else 1.0
@@ -73,7 +73,7 @@ def whitened_products(
 
 def whitened_rows(
     layout: Layout, x: Floats, shares: Floats, mean: Floats, spread: Floats
-) -> tuple[Whitening, Floats, Floats]:
+) -> tuple[TermWhitening, Floats, Floats]:
     """Return the whitening, the new matrix and the new spreads. `shares` are row weights that sum to 1."""
     roots = np.sqrt(shares)
 
@@ -90,7 +90,7 @@ def whitened_rows(
 
 def whitened_sparse_rows(
     layout: Layout, x: Matrix, shares: Floats, spread: Floats
-) -> tuple[Whitening, Matrix, Floats]:
+) -> tuple[TermWhitening, Matrix, Floats]:
     """Do as `whitened_rows` does, for a csc_array.
 
     A factor stays sparse by getting a scaled indicator for every level, its baseline too. Many coefficients
@@ -141,7 +141,7 @@ def whitened_sparse_rows(
 
     scaled = (whitening.change * scale).tocsc()
     term_of = np.append(layout.term_of, factors).astype(np.int64)
-    whitening = Whitening(
+    whitening = TermWhitening(
         sparse.hstack([scaled, *baseline_changes], "csc"), term_of, constants, tuple(factors)
     )
     new_x = sparse.hstack([x @ scaled, *baseline_columns], "csc")
@@ -165,7 +165,7 @@ def _factor_terms(layout: Layout, x: Matrix) -> list[int]:
 
 def _whiten(
     layout: Layout, spread: Floats, height: int, covariances: Callable[[Ints], Floats]
-) -> tuple[Whitening, Floats, list[_Batch]]:
+) -> tuple[TermWhitening, Floats, list[_TermBatch]]:
     """Return the whitening, the new spreads, and the same change as batches of small dense matrices.
 
     `covariances` gives a matrix for each row of column numbers, by reading `height` numbers of each column.
@@ -185,14 +185,14 @@ def _whiten(
         own = columns[:, -width:]
         spread[own] = matrices.any(axis=1)  # 1, or 0 beyond the term's rank
         unchanged[own] = False
-        batches.append(_Batch(columns, matrices))
+        batches.append(_TermBatch(columns, matrices))
         entries.append(np.broadcast_arrays(matrices, columns[:, :, None], own[:, None, :]))
     same = np.flatnonzero(unchanged)
     entries.append((np.ones(len(same)), same, same))
     values, old, new = (
         np.concatenate([part.ravel() for part in parts]) for parts in zip(*entries, strict=True)
     )
-    return Whitening(csc_array((values, (old, new)), shape=(p, p)), layout.term_of), spread, batches
+    return TermWhitening(csc_array((values, (old, new)), shape=(p, p)), layout.term_of), spread, batches
 
 
 def _terms_by_shape(layout: Layout, height: int) -> Iterator[tuple[Ints, int]]:
@@ -223,16 +223,16 @@ def _orthonormalisers(correlations: Floats, width: int) -> Floats:
     residual = correlations[:, margins:, margins:]
     on_margins = np.zeros((len(correlations), 0, width))
     if margins:
-        inverse = np.linalg.pinv(correlations[:, :margins, :margins], LEAST_VARIANCE, hermitian=True)
+        inverse = np.linalg.pinv(correlations[:, :margins, :margins], NULL_VARIANCE, hermitian=True)
         on_margins = inverse @ correlations[:, :margins, margins:]
         residual = residual - correlations[:, margins:, :margins] @ on_margins
     variances, directions = np.linalg.eigh(residual)
-    scales = np.where(variances > LEAST_VARIANCE, np.maximum(variances, LEAST_VARIANCE) ** -0.5, 0.0)
+    scales = np.where(variances > NULL_VARIANCE, np.maximum(variances, NULL_VARIANCE) ** -0.5, 0.0)
     directions *= scales[:, None]
     return np.concatenate([-on_margins @ directions, directions], axis=1)
 
 
-def _changed(rows: Floats, batches: list[_Batch]) -> Floats:
+def _changed(rows: Floats, batches: list[_TermBatch]) -> Floats:
     """Return change′ × rows, for a matrix with a row for each column of the design, and perhaps more."""
     result = np.array(rows, order="C")
     for columns, matrices in batches:

@@ -1,6 +1,11 @@
 """Allocates the memory that the path kernel works in, and sets the prices by which it chooses a Hessian.
 
 The fields of each structure are explained where it is defined, in `solvers/kernels/path/`.
+
+The kernel steps with a Cholesky factor of the active coefficients' Hessian or, where that would be too large,
+with its diagonal. It corrects either by the *secants* of L-BFGS, which are its last few steps with their
+changes in the gradient. It starts each λ from a *predictor*: a polynomial through the last solutions. A
+*slot* is the room for one coefficient.
 """
 
 from typing import Any, NamedTuple
@@ -65,6 +70,7 @@ def strategy_for(problem: PathProblem, most_slots: int) -> Strategy:
     exact_factor = family.quadratic and plain_lasso
     piecewise_linear = exact_factor and not problem.concavity
 
+    # How wide a factor memory allows, and how wide a one is quicker than the diagonal.
     factor_limit = most_slots if loss.dense and not loss.over_rows else min(most_slots, WIDEST_FACTOR)
     widest_factor = GROUPED_FACTOR if problem.grouped else most_slots
     if not loss.dense and loss.x.shape[1] > SPARSE_WIDTH:
@@ -72,6 +78,7 @@ def strategy_for(problem: PathProblem, most_slots: int) -> Strategy:
     elif loss.dense and loss.over_rows:
         widest_factor = min(widest_factor, int(COEFFICIENTS_PER_ROW * observations) + 50)
 
+    # The lasso never has more non-zero coefficients than observations.
     largest_active_set = min(most_slots, observations) if plain_lasso else most_slots
     if min(widest_factor, factor_limit) < largest_active_set:
         most_secants = DIAGONAL_SECANTS

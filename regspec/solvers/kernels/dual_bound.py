@@ -21,7 +21,8 @@ gives 2ψ(ρ) ≤ ρ² (1 + (ρ + 2ρ²)/3). So the row adds at most
 
 to the remainder. For ρ > 1 the minimum may be −∞, and there is no bound. Any larger R is valid too.
 
-Each function below says why its rates hold. Nothing here is an estimate.
+Each function below says why its rates hold. The one departure from the proof is for separated rows, whose
+curvature is lost in rounding: see SEPARATED_CURVATURE.
 """
 
 import numpy as np

@@ -38,7 +38,7 @@ STALLED = 4  # no step helps, or the information is singular
 # Rows are taken this many at a time, so that their part of the model's columns stays in the cache.
 TILE_ROWS = 256
 # The error allowed in a deviance, as a share of the total weight.
-ACCURACY = 1e-13
+DEVIANCE_ACCURACY = 1e-13
 # A linear predictor this large stands for an infinite one.
 INFINITE_ETA = 35.0
 # A step that changes no η by this much stays where the quadratic model holds.
@@ -211,6 +211,7 @@ def _separating_margin(margins: Ints, eta: Floats, offset: Floats) -> float:
 
 @subroutine
 def _set_eta(data: RefitData, members: Ints, beta: Floats, eta: Floats) -> None:
+    """Write Xβ plus the offset to `eta`."""
     linear_predictor(data, members, beta, eta)
     rows = len(data.offset)
     for equation in range(data.equations):
@@ -306,7 +307,7 @@ def refit(
         error = decrement
         if short and data.decay.shape != UNKNOWN:
             error = min(decrement, cubes)
-        if error < ACCURACY * data.total_weight:
+        if error < DEVIANCE_ACCURACY * data.total_weight:
             if short:
                 for a in range(count):
                     beta[a] += step[a]

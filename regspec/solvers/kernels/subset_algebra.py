@@ -18,7 +18,8 @@ INVERSE_ROUNDING = 1 - 1e-3
 SUSPECT_PIVOT = 1e-6
 # A column's own rounding error is within this share of its least pivot.
 ROUNDING_SHARE = 1e-3
-# Four squarings give the 16th power of a matrix, and so its largest eigenvalue to within a few per cent.
+# Four squarings give a matrix's 16th power. With k columns, the 16th root of that power's largest row sum
+# exceeds the largest eigenvalue by a factor of at most k^(1/32), which is 1.15 for 100.
 SQUARINGS = 4
 
 

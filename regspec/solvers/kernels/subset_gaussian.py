@@ -21,7 +21,7 @@ from regspec.arrays import Floats, Ints
 from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.subset_algebra import INVERSE_ROUNDING, factorise
 from regspec.solvers.kernels.subset_slots import (
-    ALIASED,
+    ALIASED_PRODUCT,
     BETA,
     CROSS,
     DIAGONAL,
@@ -48,7 +48,7 @@ from regspec.solvers.kernels.subset_tree import (
 )
 
 # Any β gives a valid perspective bound, and more sweeps of coordinate descent rarely give a better one.
-SWEEPS = 6
+PERSPECTIVE_SWEEPS = 6
 # A term's priority for branching is its Dβ², plus this share of its cost of deletion for where D is tiny.
 COST_SHARE = 0.05
 # A node's bookkeeping takes about as long as this many more columns would.
@@ -107,7 +107,7 @@ def _settle_terms(tree: Tree, level: int, slots: Slots, slot: int, scratch: Scra
         may_be_aliased = node.inverted == 0 or len(positions) == 0
         if not node.independent:
             for j in positions:
-                if inverse[j, j] * least_pivots[j] >= ALIASED:
+                if inverse[j, j] * least_pivots[j] >= ALIASED_PRODUCT:
                     may_be_aliased = True
 
         if may_be_aliased:
@@ -163,7 +163,7 @@ def _relax(cross: Floats, count: int, vectors: Floats, price: float) -> float:
         if beta[j]:
             _subtract_q_column(cross, diagonal, count, j, beta[j], u)
 
-    for _ in range(SWEEPS):
+    for _ in range(PERSPECTIVE_SWEEPS):
         for j in range(1, count + 1):
             # The reverse-Huber penalty soft-thresholds a small coefficient, and shrinks a large one by D.
             q = cross[j, j] - diagonal[j]
@@ -249,6 +249,7 @@ def _offer_pairs(
         return aliased
 
     first = slots.term_of[columns[i - 1]]
+    first_width = tree.starts[first + 1] - tree.starts[first]
     for j in range(i - 1):
         pivot = squares[j] - with_first[j] * with_first[j] * reciprocal
         if pivot <= least_pivots[j]:
@@ -257,9 +258,7 @@ def _offer_pairs(
         second = slots.term_of[columns[j]]
         if second == first:
             offer(tree, records, level, size, rss - product * product / pivot)
-        elif (
-            tree.starts[first + 1] - tree.starts[first] == tree.starts[second + 1] - tree.starts[second] == 1
-        ):
+        elif first_width == 1 and tree.starts[second + 1] - tree.starts[second] == 1:
             status[second] = IN
             offer(tree, records, level, size, rss - product * product / pivot)
             status[second] = FREE

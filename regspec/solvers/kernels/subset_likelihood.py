@@ -53,7 +53,7 @@ FEW_COLUMNS = 30
 # A row, or a node's bookkeeping, takes about as long as this many more columns would.
 OVERHEAD = 30
 # Cross-products leave an error of about this multiple of Σβ² in a bound, for columns of length 1.
-STEP_ROUNDING = 1e-14
+CROSS_PRODUCT_ROUNDING = 1e-14
 
 
 class Reference(NamedTuple):
@@ -149,7 +149,7 @@ def _one_step_bound(data: RefitData, reference: Reference, columns: Ints, beta: 
             square -= coupled[i] * coupled[i]
     rounding = 0.0
     for j in range(len(columns)):
-        rounding += STEP_ROUNDING * beta[j] * beta[j]
+        rounding += CROSS_PRODUCT_ROUNDING * beta[j] * beta[j]
     predicted = reference.deviance - 2 * slope + square
     return predicted - remainder(data, state, change, square) - rounding
 

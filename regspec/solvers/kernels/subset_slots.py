@@ -9,7 +9,8 @@ RSS for a residual sum of squares, a node holds two matrices, whose position 0 s
 
 A column that goes in is eliminated from the first, as in Gaussian elimination, and simply struck from the
 second. One that goes out is struck from the first and eliminated from the second (Furnival and Wilson, 1974).
-So a step down the tree costs one pass over each matrix.
+So a step down the tree costs one pass over each matrix. A node also holds a diagonal D for which G − D is
+positive semidefinite, which the perspective bound of `subset_gaussian.py` needs.
 
 A slot is the memory for one node's matrices. `subset_tree.py` describes the nodes themselves.
 """
@@ -30,7 +31,7 @@ FEWEST_REFRESHED = 12
 # They are also made afresh when updates have cancelled an entry of H to this share of itself.
 CANCELLED = 1e-6
 # A column is aliased with the rest when its entry of H, times its least pivot, is about 1 or more.
-ALIASED = 0.5
+ALIASED_PRODUCT = 0.5
 
 # The two matrices of a slot.
 CROSS = 0
@@ -156,7 +157,7 @@ def refresh_inverse(node: Any, matrices: Floats, vectors: Floats, order: Ints, s
     node.independent = True
     for j in range(1, count + 1):
         inverse[j, 0] = inverse[0, j]
-        if not inverse[j, j] * vectors[LEAST_PIVOT, j] < ALIASED:
+        if not inverse[j, j] * vectors[LEAST_PIVOT, j] < ALIASED_PRODUCT:
             node.independent = False
     if node.independent:
         dominating_diagonal(inverse, count, vectors[DIAGONAL], squares[0], squares[1])

@@ -31,6 +31,7 @@ def estimable(design: Design, columns: Ints, r: Floats | None = None) -> Estimab
         r = least_squares_factor(design, columns)
     ones = int(design.layout.intercept)
     limits = alias_limits(design, columns, r)
+    # A column is aliased if its residual on the earlier ones is no longer than its limit.
     independent, rotated = without_aliased(r, limits)
     notes: tuple[str, ...] = ()
     if not independent.all():
@@ -38,6 +39,7 @@ def estimable(design: Design, columns: Ints, r: Floats | None = None) -> Estimab
         aliased = ~independent[ones:] & ~constant
         determined = _determined_by_factors(design, columns, aliased, r, limits)
         if determined.any():
+            # Those go first, and the rest are judged afresh without them.
             staying = np.concatenate([np.ones(ones, bool), ~determined, [True]])
             rest = estimable(design, columns[~determined], upper(r[:, staying]))
             factors = listing(design.layout.terms_of(np.intersect1d(columns[aliased], rest.columns)))
@@ -46,6 +48,7 @@ def estimable(design: Design, columns: Ints, r: Floats | None = None) -> Estimab
         blanked = np.isin(columns, design.layout.blanked)  # the imputation has its own note on these
         notes = left_out_notes(design, columns[constant & ~blanked], "constant")
         notes += left_out_notes(design, columns[aliased], "aliased (a linear combination of earlier columns)")
+    # What is left of R is a triangle, with the response's column beside it.
     top = rotated[: np.count_nonzero(independent)]
     square = top[:, :-1].compress(independent, axis=1)
     beta = blas.dtrsv(square.T, top[:, -1], lower=True, trans=True) if len(top) else np.zeros(0)

@@ -1,4 +1,9 @@
-"""How far the response varies beyond what its family says: φ, and the test of whether φ is 1."""
+"""How far the response varies beyond what its family says: φ, and the test of whether φ is 1.
+
+The dispersion φ is the response's variance as a multiple of the family's own. A family's `dispersion` is a
+number if φ is known. Otherwise φ is estimated by Pearson's statistic over its degrees of freedom, X²/df
+(McCullagh and Nelder, 1989). Under "auto" that estimate is used only if a test rejects φ = 1.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,13 +18,15 @@ from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.unpenalised import fit_columns
 
 # The one-sided level of the test of overdispersion.
-LEVEL = 0.001
+OVERDISPERSION_LEVEL = 0.001
 # A row with less variance than this is separated, and says nothing of the dispersion.
-LEAST_VARIANCE = 1e-8
+SEPARATED_VARIANCE = 1e-8
 
 
 @dataclass(frozen=True)
 class Dispersion:
+    """A value of φ comes with the degrees of freedom on which it was estimated."""
+
     phi: float  # NaN if no degrees of freedom are left to estimate it
     df: float  # infinite if φ is known
     overfitted: bool = False  # the model has fitted the outlying rows, so φ is far too small
@@ -30,7 +37,7 @@ class Dispersion:
 
 
 UNIT = Dispersion(1.0, np.inf)
-UNKNOWN = Dispersion(np.nan, 0.0)
+NOT_ESTIMABLE = Dispersion(np.nan, 0.0)
 
 
 def full_dispersion(design: Design) -> Dispersion:
@@ -41,7 +48,7 @@ def full_dispersion(design: Design) -> Dispersion:
 def choosing_dispersion(design: Design) -> Dispersion:
     """Return the dispersion that scales the comparison of candidates: the full model's, if that is sound."""
     full = full_dispersion(design)
-    return UNKNOWN if full.overfitted else full
+    return NOT_ESTIMABLE if full.overfitted else full
 
 
 def model_dispersion(design: Design, model: Coefficients, is_full: bool) -> Dispersion:
@@ -82,7 +89,7 @@ def _of_full_model(design: Design, full: Coefficients | None = None) -> Dispersi
         return UNIT
     if full is None:
         if design.p + design.intercepts >= design.n:
-            return UNKNOWN
+            return NOT_ESTIMABLE
         full = fit_columns(design, np.arange(design.p)).coefficients
     found, variance = _pearson(design, full)
     if design.family.quadratic or not found.df:
@@ -100,7 +107,11 @@ def _has_single_trials(design: Design) -> bool:
 
 
 def _is_overfitted(design: Design, full: Coefficients, found: Dispersion) -> bool:
-    """Rows at an edge, such as zeros, cost no columns to fit, which leaves the columns for the others."""
+    """Say whether the full model has so many columns for its informative rows that its φ is far too small.
+
+    Rows at an edge of the response's range, such as zero counts, cost no columns to fit. That leaves the
+    columns to fit the other rows too closely.
+    """
     at_edge, separated = design.total(partial(_edge_counts, full))
     df = _residual_df(design, full)
     most_at_edge = 0 if found.estimated else df / 2
@@ -119,10 +130,11 @@ def _edge_counts(model: Coefficients, rows: Rows) -> tuple[float, float]:
     assert isinstance(family, GLM)
     counts = at_edges(rows)
     variance = family.variance(family.mean(rows.link(model)[0]))
-    return float(counts.sum()), float(counts[variance * rows.trials <= LEAST_VARIANCE].sum())
+    return float(counts.sum()), float(counts[variance * rows.trials <= SEPARATED_VARIANCE].sum())
 
 
 def _residual_df(design: Design, model: Coefficients) -> float:
+    """Return the number of rows less the number of the model's coefficients."""
     return design.n - len(model.columns) - design.intercepts
 
 
@@ -130,7 +142,7 @@ def _pearson(design: Design, model: Coefficients) -> tuple[Dispersion, float]:
     """Return X²/df for Pearson's statistic X², and the variance that X² has if φ is 1."""
     df = _residual_df(design, model)
     if df <= 0:
-        return UNKNOWN, 0.0
+        return NOT_ESTIMABLE, 0.0
     if design.family.quadratic:
         return Dispersion(float(design.deviances(model)[0]) / df, df), 0.0
     statistic, squared_weights, kurtosis = design.total(partial(_pearson_sums, model))
@@ -145,7 +157,7 @@ def _pearson_sums(model: Coefficients, rows: Rows) -> tuple[float, float, float]
     variance = family.variance(mean)
     statistic = rows.weights @ ((rows.y - mean) ** 2 / np.maximum(variance, 1e-300))
     squared_weights = rows.counts * (rows.relative / rows.unit) ** 2
-    varies = variance * rows.trials > LEAST_VARIANCE
+    varies = variance * rows.trials > SEPARATED_VARIANCE
     kurtosis = (squared_weights / rows.trials)[varies] @ family.kurtosis(mean[varies])
     return float(statistic), float(squared_weights.sum()), float(kurtosis)
 
@@ -160,5 +172,5 @@ def _rejects(found: Dispersion, variance: float) -> bool:
         return False
     from scipy.special import chdtri
 
-    usual_excess = chdtri(found.df, LEVEL) / found.df - 1
+    usual_excess = chdtri(found.df, OVERDISPERSION_LEVEL) / found.df - 1
     return found.phi > 1 + usual_excess * np.sqrt(max(variance, 0) / (2 * found.df))

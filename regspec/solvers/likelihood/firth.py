@@ -13,7 +13,7 @@ from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Solution
 
 # The fit is done when a step, squared and in standard errors, is below this.
-CONVERGED = 1e-14
+FIRTH_TOLERANCE = 1e-14
 
 
 def fit_firth(design: Design, columns: Ints) -> Solution:
@@ -26,8 +26,9 @@ def fit_firth(design: Design, columns: Ints) -> Solution:
         return fit_columns(design, columns)  # there is nothing to estimate
     objective = FirthDeviance.of(design, independent.columns)
     start = objective.to_theta @ independent.beta
+    # `minima` solves a batch of constrained problems. This batch has one, with no contrast and no height.
     no_contrast = np.zeros((1, 0, len(start)))
-    found = minima(objective, start[None], no_contrast, np.array([np.nan]), CONVERGED)
+    found = minima(objective, start[None], no_contrast, np.array([np.nan]), FIRTH_TOLERANCE)
     if np.isinf(found.value[0]):
         raise ConvergenceError("Firth's fit did not converge. Use fewer terms, or penalty=ridge.")
     beta = np.linalg.solve(objective.to_theta, found.theta[0])

@@ -22,10 +22,10 @@ LARGEST_ETA = 140.0
 # otherwise leave it indefinite.
 DIAGONAL_SHIFT = 1e-14
 # Where curvature vanishes, this share of the score stands in, or a constrained step would cancel to noise.
-LEAST_CURVATURE = 1e-7
+CURVATURE_PER_SCORE = 1e-7
 
 
-class Information(NamedTuple):
+class BlockInformation(NamedTuple):
     """The information at each point, in the blocks of `linalg.elimination`. Vectors are points by rows."""
 
     totals: Floats  # of the working weights in each group: the diagonal block
@@ -39,20 +39,20 @@ class Information(NamedTuple):
         return times_by_blocks(self.totals, self.means, self.within, vectors)
 
     def solve(self, vectors: Floats) -> Floats:
-        """Do the reverse, with as much of the penalty's curvature as is known."""
+        """Multiply them by its inverse, with as much of the penalty's curvature as is known."""
         return solve_by_blocks(
             self.penalised_totals, self.means, lambda rows: rows @ self.within_inverse, vectors
         )
 
 
-class Derivatives(NamedTuple):
+class FirthDerivatives(NamedTuple):
     """The objective at each point."""
 
     value: Floats
     score: Floats  # −½ its gradient
     penalty_score: Floats  # the penalty's part of the score
     leverage: Floats  # the greatest of any row
-    information: Information
+    information: BlockInformation
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ class FirthDeviance:
         y, weights, offset = (values[order] for values in (design.y, design.weights, design.offset))
         return FirthDeviance(np.ascontiguousarray(z.T), sizes, y, weights, offset, to_theta)
 
-    def at(self, theta: Floats) -> Derivatives:
+    def at(self, theta: Floats) -> FirthDerivatives:
         """Return the objective and its derivatives at each row of θ."""
         sizes = self.group_sizes
         first_rows = np.cumsum(sizes) - sizes
@@ -130,11 +130,11 @@ class FirthDeviance:
 
         # 4. What steps are solved with.
         theta_length = np.sqrt(np.vecdot(theta, theta))
-        floor = (LEAST_CURVATURE * np.abs(score).max(axis=1) / (1 + theta_length))[:, None]
+        floor = (CURVATURE_PER_SCORE * np.abs(score).max(axis=1) / (1 + theta_length))[:, None]
         penalised_totals = totals + by_group(leverage * variance) + floor
         within_inverse = np.linalg.inv(within + floor[..., None] * np.eye(len(self.z)))
-        information = Information(totals, means.mT, within, penalised_totals, within_inverse)
-        return Derivatives(
+        information = BlockInformation(totals, means.mT, within, penalised_totals, within_inverse)
+        return FirthDerivatives(
             deviance - log_determinant, score, penalty_score, leverage.max(axis=1), information
         )
 

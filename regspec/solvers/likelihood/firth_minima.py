@@ -1,10 +1,10 @@
-"""Minima of Firth's objective, free or under a constraint, from many starts at once.
+"""Minimises Firth's objective, deviance − log det(information), from many starts at once.
 
-There are three kinds of problem:
+A *contrast* is a linear combination of the parameters θ. There are three kinds of problem:
 
 - the fit: the least value, with no constraint;
 - a test: the least value at which some contrasts are 0;
-- a limit: the greatest value of one contrast at which the objective is within a given height.
+- a limit: the greatest value of one contrast at which the objective is at most a given *height*.
 
 All are solved by Newton steps on a Lagrangian, as Venzon and Moolgavkar (1988) do for limits. The penalty's
 second derivatives are costly, so they are learnt from the last few steps, as in L-BFGS (Nocedal, 1980):
@@ -20,15 +20,15 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.newton import Objective, Point, Step, minimise_together
 from regspec.runtime.jobs import checkpoint
-from regspec.solvers.likelihood.firth_deviance import Derivatives, FirthDeviance, Information
+from regspec.solvers.likelihood.firth_deviance import BlockInformation, FirthDerivatives, FirthDeviance
 
 # Below this, a decrement that is no smaller than the last is rounding error.
-STALLED = 1e-12
+ROUNDING_DECREMENT = 1e-12
 # No step changes η by more than this plus η's own size.
-LONGEST_STEP = 3.0
+LONGEST_ETA_STEP = 3.0
 # A last step takes less than this share of that, and changes the objective by less than this. Where the
 # information all but vanishes, a step that is short in standard errors can be a long way.
-SHORT_STEP = 1e-3
+LAST_STEP_SHARE = 1e-3
 # A contrast of this many standard errors meets a test's constraint.
 NEARLY_ZERO = 1e-6
 # A limit's point that is this far above its height only descends: the fall it promises may be an illusion.
@@ -117,15 +117,20 @@ class _Batch:
         # The Lagrangian is the objective less 2 multipliers · contrasts · θ.
         gain = np.vecdot((multipliers @ contrasts)[:, 0], change)
         slope = np.vecdot(here.score, change)
-        length = self.objective.eta_size(change) / (LONGEST_STEP + self.objective.eta_size(theta))
+        length = self.objective.eta_size(change) / (LONGEST_ETA_STEP + self.objective.eta_size(theta))
         steps = map(Step, change, (-2 * gain).tolist())
-        figures = np.array([slope + gain, slope - gain, length, here.leverage]).tolist()
-        proposals = map(_Proposal, steps, *figures, histories)
+        decrements = (slope + gain).tolist()
+        falls = (slope - gain).tolist()
+        proposals = map(
+            _Proposal, steps, decrements, falls, length.tolist(), here.leverage.tolist(), histories
+        )
         return list(map(Point, theta, here.value.tolist(), here.score, proposals))
 
 
 @dataclass(frozen=True, eq=False)
 class _Problem(Objective):
+    """It shows one problem of a batch to the Newton loop. The batch has already worked out each step."""
+
     batch: _Batch
     position: int
 
@@ -147,12 +152,12 @@ class _Problem(Objective):
     def is_converged(self, here: Point, change: Floats, decrement: float, last_decrement: float) -> bool:
         proposal: _Proposal = here.information
         size = abs(proposal.decrement)
-        small = size < self.tolerance or (size < STALLED and decrement >= last_decrement)
-        return small and proposal.length < SHORT_STEP and abs(proposal.fall) < SHORT_STEP
+        small = size < self.tolerance or (size < ROUNDING_DECREMENT and decrement >= last_decrement)
+        return small and proposal.length < LAST_STEP_SHARE and abs(proposal.fall) < LAST_STEP_SHARE
 
 
 def _multipliers(
-    here: Derivatives, theta: Floats, contrasts: Floats, heights: Floats, solved: Floats
+    here: FirthDerivatives, theta: Floats, contrasts: Floats, heights: Floats, solved: Floats
 ) -> Floats:
     """Return each problem's Lagrange multipliers as a row: those that solve its quadratic model.
 
@@ -172,7 +177,7 @@ def _multipliers(
     return np.where(np.isnan(heights)[:, None], for_test, for_limit)[:, None]
 
 
-def _solve_with_secants(information: Information, sides: Floats, histories: Floats) -> Floats:
+def _solve_with_secants(information: BlockInformation, sides: Floats, histories: Floats) -> Floats:
     """Return each point's inverse Hessian times its `sides`, by the two-loop recursion of L-BFGS.
 
     Along a past step, the Hessian is taken to be today's information plus the change that the step made in
@@ -185,6 +190,7 @@ def _solve_with_secants(information: Information, sides: Floats, histories: Floa
     from_deviance = information.times(steps)
     deviance_curvature = np.vecdot(from_deviance, steps)
     penalty_curvature = np.vecdot(from_penalty, steps)
+    # Where the penalty's curvature would cancel too much of the deviance's, only a share of it is trusted.
     cancelled = np.maximum(-penalty_curvature, 1e-300 + np.abs(deviance_curvature) / 2)
     trust = np.minimum(1, MOST_CANCELLED * deviance_curvature / cancelled)
     gradient_changes = from_deviance + trust[..., None] * from_penalty

@@ -20,11 +20,11 @@ from regspec.solvers.likelihood.regression import Piece, Regression
 from regspec.solvers.linalg.r_factor import gram, with_ones
 
 # The fit is done when a step promises a fall in deviance below this share of the null model's curvature.
-CONVERGED = 1e-14
+DECREMENT_TOLERANCE = 1e-14
 # Where some direction has less than this share of the null model's curvature, the maximum may not exist.
 FLAT = 1e-7
 # After a step that changes no coefficient by more than this, the next would be near rounding error.
-SHORT_STEP = 1e-5
+SETTLED_CHANGE = 1e-5
 # A last step that is longer than this is mostly rounding error along a flat direction, and is not taken.
 LONGEST_LAST_STEP = 0.01
 # A damped step changes the linear predictor by no more than about this, in root mean square.
@@ -65,7 +65,7 @@ class Newton:
         result is then flat, and its fitted values are those of the limit.
         """
         scale = self.null.curvature
-        objective = _Deviance(self, stepper, tolerance=CONVERGED * scale, negligible=FLAT * scale)
+        objective = _Deviance(self, stepper, tolerance=DECREMENT_TOLERANCE * scale, negligible=FLAT * scale)
         start = None if guess is None else objective.at(guess)
         if start is None or not start.value <= self.null.deviance:
             start = objective.at(self.regression.null)
@@ -79,6 +79,7 @@ class Newton:
 
     @cached_property
     def null(self) -> _NullModel:
+        """The null model's deviance and curvature set the scale of the tolerances."""
         regression = self.regression
         design = regression.design
         sums = partial(_null_sums, regression.null, design.family.null_intercepts(design.tally))
@@ -105,6 +106,8 @@ class Newton:
 
 @dataclass(frozen=True, eq=False)
 class _Deviance(Objective):
+    """It shows a regression's deviance to the Newton loop, with Levenberg's damping in `Newton.metric`."""
+
     newton: Newton
     stepper: Stepper | None
 
@@ -119,6 +122,7 @@ class _Deviance(Objective):
         return Step(self.stepper(r, here.score, here.theta))
 
     def least_damping(self, failed: Floats, decrement: float) -> float:
+        """Return a damping that alone would shorten the failed step to at most LONGEST_DAMPED_STEP."""
         length = float(np.sqrt(abs(failed @ self.newton.metric @ failed)))
         return decrement / length / min(length, LONGEST_DAMPED_STEP)
 
@@ -128,7 +132,7 @@ class _Deviance(Objective):
         # A small group beside huge counts promises little long before it is done. Its decrements then
         # still fall far faster than they would under separation.
         falling_fast = 0 < decrement < last_decrement / 5
-        return not (falling_fast and np.abs(change).max() > SHORT_STEP)
+        return not (falling_fast and np.abs(change).max() > SETTLED_CHANGE)
 
 
 def _derivative_sums(theta: Floats, piece: Piece) -> tuple[float, Floats, Floats]:

@@ -1,4 +1,9 @@
-"""The error for a maximum-likelihood fit that does not exist, which names the terms that are to blame."""
+"""The error for a maximum-likelihood fit that does not exist, which names the terms that are to blame.
+
+The fit does not exist under separation: some direction of the coefficients raises the likelihood for ever.
+`separation.py` finds that direction and counts its *margins*, the comparisons of rows that it makes certain.
+The terms to blame are a small set that, refitted alone, separates as many.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -15,7 +20,7 @@ from regspec.solvers.likelihood.separation import Separation
 from regspec.solvers.path import Solution
 
 # A message lists no more terms than this, so a far longer list is not worth a refit for each.
-MOST_NAMED = 8
+MOST_TERMS_NAMED = 8
 
 # It fits some columns from a nearby model, and returns the evidence too if that fit is separated.
 Refit: TypeAlias = Callable[[Ints, Coefficients], tuple[Solution, Separation | None]]
@@ -32,7 +37,7 @@ def separation_error(design: Design, solution: Solution, refit: Refit) -> DataEr
     responsible = _responsible_terms(design, limit.coefficients, found, refit)
     if not responsible:
         return DataError("The response has one value only, so the intercept is infinite (separation).")
-    names = listing([design.layout.terms[term] for term in responsible], MOST_NAMED)
+    names = listing([design.layout.terms[term] for term in responsible], MOST_TERMS_NAMED)
     verb = "predicts" if len(responsible) == 1 else "together predict"
     rows = f"all {counted(design.n, 'row')}" if found.complete else counted(found.rows, "row")
     return DataError(
@@ -43,6 +48,7 @@ def separation_error(design: Design, solution: Solution, refit: Refit) -> DataEr
 
 
 def _remedy(design: Design, responsible: list[int]) -> str:
+    """Return the advice on how to get a finite fit, which depends on whether the terms are kept."""
     family = design.family
     has_firth = family.allows_firth
     firth = f"family={family.name}(firth=true)"
@@ -68,7 +74,7 @@ def _responsible_terms(design: Design, limit: Coefficients, found: Separation, r
     ranked = sorted(set(term_of.tolist()), key=lambda term: -part[term])
     terms = ranked[: bisect_left(range(len(ranked)), True, key=lambda count: suffice(ranked[:count]))]
     # The last is needed. Try to do without each of the others.
-    if len(terms) <= 2 * MOST_NAMED:
+    if len(terms) <= 2 * MOST_TERMS_NAMED:
         for term in reversed(terms[:-1]):
             others = [other for other in terms if other != term]
             if suffice(others):

@@ -4,6 +4,9 @@ A limit is the farthest that a contrast goes while the objective stays within a 
 A test's statistic is the rise in the minimum when contrasts are held at 0. `firth_minima` solves each from a
 start. Where a few rows hold up the information, the objective has a valley for each choice of those rows, so
 answers that are in doubt are sought again from other starts.
+
+The objective is deviance − log det(information). A *contrast* is a linear combination of its parameters. A
+limit's *height* is the value that the objective may reach: its minimum plus the quantile.
 """
 
 from dataclasses import dataclass
@@ -23,15 +26,16 @@ from regspec.solvers.likelihood.regression import Regression
 # At 95% limits the objective has risen by this quantile of χ².
 RISE_FOR_95 = NormalDist().inv_cdf(0.975) ** 2
 # An answer's error is about the square of the last step, in standard errors, and that is below this.
-TOLERANCE = 1e-8
+PROFILE_TOLERANCE = 1e-8
 # A limit's point counts only if it is no more than this above its height.
 ABOVE_HEIGHT = 1e-6
 # An answer replaces another only if it is better by this much.
 IMPROVEMENT = 1e-5
-# Up to this leverage the penalty curves less than the deviance, which leaves one valley.
+# Up to this leverage the penalty curves less than the deviance, so other valleys are not sought. That is a
+# rule of thumb, and no proof that there are none.
 HIGH_LEVERAGE = 0.3
 # Problems are solved in batches of about this many numbers, which stay in the processor's cache.
-BATCH_CELLS = 2**17
+PROFILE_BATCH_CELLS = 2**17
 # Each doubtful answer gets up to this many random starts, as far as this many numbers in all allow.
 MOST_STARTS = 24
 RESTART_CELLS = 2**18
@@ -59,6 +63,7 @@ def profile_limits(
     errors = np.sqrt(np.vecdot(contrasts @ covariance, contrasts))
     contrasts /= errors[:, None]
 
+    # Each contrast poses three problems: its lower limit, its upper limit and its test.
     height = at_best.value[0] + rise
     heights = np.repeat([height, height, np.nan], len(contrasts))
     problems = _Problems(objective, np.vstack([-contrasts, contrasts, contrasts]), heights)
@@ -75,12 +80,13 @@ def penalised_ratio(design: Design, coefficients: Coefficients, contrasts: Float
     objective, best = _objective_and_minimum(design, coefficients)
     contrasts = np.linalg.qr(np.linalg.solve(objective.to_theta.T, contrasts.T))[0].T
     starts = np.array([best, np.zeros_like(best)])
-    found = minima(objective, starts, np.array([contrasts, contrasts]), np.full(2, np.nan), TOLERANCE)
+    found = minima(objective, starts, np.array([contrasts, contrasts]), np.full(2, np.nan), PROFILE_TOLERANCE)
     rise = found.value.min() - objective.at(best[None]).value[0]
     return float(rise) if rise < np.inf else np.nan
 
 
 def _objective_and_minimum(design: Design, coefficients: Coefficients) -> tuple[FirthDeviance, Floats]:
+    """Return Firth's objective for a fit's columns, and that fit as the objective's own θ."""
     objective = FirthDeviance.of(design, coefficients.columns)
     beta = Regression.of(design, coefficients.columns).theta_of(coefficients)
     return objective, objective.to_theta @ beta
@@ -100,13 +106,15 @@ class _Problems:
         return self.objective.z.size + len(self.objective.y)
 
     def solve(self, which: Ints, starts: Floats) -> Minima:
+        """Return a local solution of each listed problem, from its row of `starts`."""
+
         def batch(part: Ints) -> Minima:
             own = which[part]
             return minima(
-                self.objective, starts[part], self.contrasts[own, None], self.heights[own], TOLERANCE
+                self.objective, starts[part], self.contrasts[own, None], self.heights[own], PROFILE_TOLERANCE
             )
 
-        count = min(len(which), 1 + len(which) * self.cells // BATCH_CELLS)
+        count = min(len(which), 1 + len(which) * self.cells // PROFILE_BATCH_CELLS)
         parts = parallel_map(batch, np.array_split(np.arange(len(which)), count))
         return Minima(*map(np.concatenate, zip(*parts, strict=True)))
 

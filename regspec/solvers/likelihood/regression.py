@@ -1,7 +1,8 @@
 """An unpenalised model of some columns, and passes over the rows that add up its derivatives.
 
 A pass cuts the rows into pieces, which threads or other machines work on, and adds up what each returns.
-θ is laid out as `problem.parameters` describes.
+θ has the intercepts and then each predictor's slopes, less those of a baseline class (`problem.parameters`).
+Nearly dependent columns are *whitened*: θ is then for uncorrelated combinations of them, which keeps digits.
 """
 
 from collections.abc import Callable
@@ -24,7 +25,7 @@ from regspec.runtime.jobs import checkpoint, parallel_map
 from regspec.solvers.linalg.r_factor import Stacked, block_height, dense, gram, inverse, with_ones
 
 # This much curvature keeps an R factor invertible where a fitted probability rounds to 0 or 1.
-LEAST_CURVATURE = 1e-30
+CURVATURE_FLOOR = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,7 @@ class Regression:
 
     @staticmethod
     def of(design: Design, columns: Ints) -> "Regression":
+        """Return the model of the intercepts and these columns, which are not whitened."""
         return Regression(design, Parameters.of(design, columns))
 
     def total(self, summand: Callable[[Piece], Summand], theta: Floats | None = None) -> Summand:
@@ -124,7 +126,7 @@ class Regression:
         return parameters.whitened(beta)
 
     def coefficients(self, theta: Floats) -> Coefficients:
-        """Do the reverse of `theta_of`."""
+        """Return the model that θ stands for, on the design's own columns."""
         intercepts, slopes = self.parameters.padded(self.parameters.natural(theta)[None])
         return self.design.model.coefficients(intercepts, self.parameters.columns, slopes)
 
@@ -140,14 +142,14 @@ class Regression:
         return Regression(self.design, replace(self.parameters, whitening=whitening))
 
     def whitened_at(self, theta: Floats) -> "Regression":
-        """Do the same at the weights that the rows have in the information at θ."""
+        """Return the same model in columns that are uncorrelated at the rows' working weights at θ."""
         plain = Regression.of(self.design, self.parameters.columns)
         beta = self.parameters.natural(theta)
         ones = int(self.design.layout.intercept)
 
         def r_factor(piece: Piece) -> Stacked:
             curvature = np.atleast_2d(piece.at(beta, expected=True).curvature).sum(axis=0)
-            roots = np.sqrt(curvature + LEAST_CURVATURE * piece.rows.weights)
+            roots = np.sqrt(curvature + CURVATURE_FLOOR * piece.rows.weights)
             return Stacked.of(with_ones(piece.x, ones, roots))
 
         return plain.whitened_by(plain.total(r_factor, beta).r)
@@ -158,10 +160,12 @@ class Regression:
         return _cut_into_pieces(self.parameters, self.design)
 
     def _from_baseline(self, by_predictor: Floats) -> Floats:
+        """Return each class's values less the first class's, if there is such a baseline."""
         return by_predictor[1:] - by_predictor[0] if self.parameters.baseline else by_predictor
 
 
 def _cut_into_pieces(parameters: Parameters, rows: Rows) -> list[Piece]:
+    """Return the rows in blocks that fit the cache, or whole if the loss couples them or they stay sparse."""
     whitening = parameters.whitening
     x = _columns(rows, parameters.columns).T
     if rows.sparse and isinstance(rows.family, GLM) and whitening is None:
@@ -189,6 +193,7 @@ def _columns(rows: Rows, columns: Ints) -> Matrix:
 
 
 def _total(summand: Callable[[Piece], Summand], pieces: list[Piece]) -> Summand:
+    """Return the sum of `summand` over the pieces, which threads share."""
     checkpoint()
     total: Summand = summand(pieces[0]) if len(pieces) == 1 else added(parallel_map(summand, pieces))
     return total
@@ -197,5 +202,6 @@ def _total(summand: Callable[[Piece], Summand], pieces: list[Piece]) -> Summand:
 def _total_of_part(
     parameters: Parameters, family: Family, summand: Callable[[Piece], Summand], rows: Rows
 ) -> Summand:
+    """Return one part's share of a pass, under the family that all the parts have agreed on."""
     rows = replace(rows, model=replace(rows.model, family=family))
     return _total(summand, _cut_into_pieces(parameters, rows))

@@ -107,6 +107,7 @@ class _Margins(NamedTuple):
 
 
 def _margins(theta: Floats, wide: float, piece: Piece) -> _Margins:
+    """Return a piece's margins, with their gradients over θ and whether each is above `wide` at θ."""
     from scipy import sparse
 
     parameters = piece.parameters
@@ -168,6 +169,7 @@ class _Movable(NamedTuple):
 
 
 def _movable(margins: _Margins, free: Floats, piece: Piece) -> _Movable:
+    """Return the wide margins that some free direction changes, with their gradients along those."""
     whole = margins.gradients[margins.wide]
     gradients = whole @ free
     lengths = np.linalg.norm(gradients, axis=1)

@@ -1,4 +1,9 @@
-"""Least squares and maximum likelihood on given columns, at full accuracy."""
+"""Least squares and maximum likelihood on given columns, at full accuracy.
+
+A fit first leaves out the aliased columns, by the R factor of the design. That factor already solves least
+squares. Any other loss is minimised by Newton's method, and tested for separation if it ends on a *flat*
+direction: one with almost no curvature.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -109,6 +114,7 @@ def _highest(regression: Regression, maximum: Maximum) -> Maximum:
     design = regression.design
     if not isinstance(design, Rows):
         return maximum
+    # A convex version fixes the family's own parameter, such as θ. Its one maximum is a start.
     for family in design.family.convex_versions(len(design.y)):
         convex = replace(regression, design=replace(design, model=replace(design.model, family=family)))
         other = Newton(regression).maximum(Newton(convex).maximum(None).theta)

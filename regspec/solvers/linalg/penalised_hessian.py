@@ -52,6 +52,8 @@ class Hessian:
 
 @dataclass(frozen=True, eq=False)
 class PenalisedHessian:
+    """It holds the factorisation of H + D."""
+
     factor: Eliminated  # of H + D
     penalty: Floats  # the diagonal of D
 

@@ -136,6 +136,7 @@ def least_squares_factor(design: Design, columns: Ints) -> Floats:
 
 
 def _working_response(rows: Rows) -> Floats:
+    """Return the z of `least_squares_factor` for these rows."""
     return rows.family.start(rows.y) - rows.offset if isinstance(rows.family, GLM) else rows.y
 
 

@@ -53,6 +53,8 @@ def with_columns(rows: Rows, x: Floats, kept: int) -> Rows:
 
 @dataclass(frozen=True, eq=False)
 class Compression:
+    """It holds a compressed design, and what turns its fits into those of the original."""
+
     rows: Rows  # the new design: the uncompressed columns, and then F
     weights: PenaltyWeights  # for its columns
     uncompressed: Ints  # the original columns that stay as they are: kept ones, and then dominant ones
@@ -119,6 +121,7 @@ class Compression:
 
 
 def _dominant_columns(variances: Floats, height: int) -> Ints:
+    """Return the columns that are too large to compress, for a design of `height` rows."""
     positive = variances[variances > 0]
     if not len(positive):
         return np.zeros(0, int)

@@ -14,7 +14,9 @@ from regspec.arrays import Floats
 from regspec.problem.design import Design
 
 
-class Contrasts:
+class ClassContrasts:
+    """It converts between a design's parameters by class and by contrast. There are `count` contrasts."""
+
     def __init__(self, design: Design) -> None:
         classes = design.family.predictors
         self.count = max(classes - 1, 1)
@@ -40,6 +42,7 @@ class Contrasts:
 
 
 def _on_both_sides(matrix: Floats, change: Floats, intercepts: int) -> Floats:
+    """Apply `change` across the classes to both the rows and the columns of a symmetric matrix."""
     return _on_each_row(_on_each_row(matrix, change, intercepts).T, change, intercepts)
 
 

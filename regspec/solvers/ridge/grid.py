@@ -11,7 +11,8 @@ from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty, null_curvature
 from regspec.solvers.ridge.reduced import reduced
 
-GRID_POINTS = 100
+# The grid is as long as the lasso's.
+RIDGE_GRID_POINTS = 100
 # The grid starts at no more than this many degrees of freedom.
 FEWEST_DF = 0.01
 # It ends within this share of all of them.
@@ -45,4 +46,4 @@ def ridge_grid(design: Design, penalty: Penalty) -> Floats:
     if design.family.interpolates and not design.family.over_rows and free.any():
         enough_to_rank = np.sort(variances)[-int(design.sample_size / 2 + 1) :]
         smallest = max(smallest, LEAST_RANKING_LAMBDA * min(enough_to_rank[0], eigenvalues.max()))
-    return np.geomspace(largest, smallest, GRID_POINTS)
+    return np.geomspace(largest, smallest, RIDGE_GRID_POINTS)

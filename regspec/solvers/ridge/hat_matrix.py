@@ -19,7 +19,7 @@ from regspec.runtime.jobs import checkpoint, parallel_map
 from regspec.solvers.descent.problem import aliased_kept_columns
 from regspec.solvers.likelihood.dispersion import full_dispersion
 from regspec.solvers.linalg.penalised_hessian import Hessian
-from regspec.solvers.ridge.contrasts import Contrasts
+from regspec.solvers.ridge.contrasts import ClassContrasts
 from regspec.solvers.ridge.interpolation import interpolation_nodes, interpolation_weights
 from regspec.solvers.ridge.least_squares import least_squares_df
 from regspec.solvers.ridge.reduced import in_memory, reduced
@@ -50,7 +50,7 @@ def ridge_df(design: Design, penalty: Penalty, lambdas: Floats, models: Coeffici
             f"The degrees of freedom of ridge on {design.p:,} sparse columns are too costly to find. "
             "Use criterion=cv."
         )
-    contrasts = Contrasts(rows)
+    contrasts = ClassContrasts(rows)
     ridge = problem.weights.ridge * rows.weight
     diagonal = np.append(ridge[levels], contrasts.repeated(0.0, ridge[others]))
 
@@ -86,7 +86,7 @@ def ridge_covariance(design: Design, penalty: Penalty, lambda_: float, model: Co
         return _information(rows, eta, columns, expected=True), pearson
 
     whole, pearson = design.total(information_and_pearson)
-    contrasts = Contrasts(design)
+    contrasts = ClassContrasts(design)
     # A constant column, or an aliased kept one, is fixed at 0, and so has no variance.
     estimated = weights.usable[columns] & (model.used[0] | ~design.layout.kept_columns[columns])
     is_free = contrasts.repeated(1.0, estimated.astype(float)) > 0

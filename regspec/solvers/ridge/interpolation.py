@@ -35,7 +35,7 @@ def interpolation_weights(nodes: Floats, wanted: Floats) -> Floats:
 
     It reproduces a constant, and 1/(λ + s) for s near the nodes. A gaussian path is a sum of such fractions,
     and a GLM's nearly is. This is the barycentric formula (Berrut and Trefethen, 2004), with a pole at minus
-    each node.
+    each node. No wanted λ may be a node.
     """
     logs = np.log(nodes)
     # tanh(log(a / b) / 2) is (a − b) / (a + b). The identity keeps a node's own factor out of the product.

@@ -1,6 +1,7 @@
 """Least-squares ridge from cross-products: it solves (cross + λI) u = target, for many λ.
 
-`partialled.py` defines `cross`, `target` and u. Of three ways, the cheapest that is accurate is used:
+`cross` is the covariance matrix of the scaled penalised columns, `target` their covariances with the
+response, and u their coefficients (`partialled.py`). Of three ways, the cheapest that is accurate is used:
 
 - a Cholesky factorisation for each λ, if there are few;
 - one reduction of `cross` to tridiagonal form, after which each λ costs almost nothing;
@@ -25,9 +26,12 @@ FEW_LAMBDAS = 4
 # From this many columns on, it costs as much as one step of Lanczos's method for every so many columns.
 LANCZOS_COLUMNS = 400
 COLUMNS_PER_STEP = 6
-# That method stops once u is certain to this share of its length, and never needs more than 1e-4 in all.
+# That method stops once the error in u is at most the first number times u's length. A length counts as no
+# more than the second, so the error is never above their product.
 LANCZOS_ERROR = 1e-6
 LANCZOS_LENGTH = 100.0
+# It speeds up as it goes, so it may gain digits at only this share of the rate that would finish in time.
+LEAST_PACE = 0.7
 
 
 def least_squares_path(design: Design, system: Partialled, lambdas: Floats) -> tuple[Coefficients, Floats]:
@@ -70,6 +74,7 @@ def _solutions(system: Partialled, lambdas: Floats) -> Floats:
 
 
 def _served_by_reduction(system: Partialled, lambdas: Floats) -> Bools:
+    """Say for each λ whether the tridiagonal form is accurate for it, and serves enough λ to pay."""
     resolved = lambdas > LEAST_RESOLVED * system.variances.sum()
     if resolved.sum() <= FEW_LAMBDAS or not len(system.free):
         return np.zeros(len(lambdas), bool)
@@ -77,6 +82,7 @@ def _served_by_reduction(system: Partialled, lambdas: Floats) -> Bools:
 
 
 def _factorised(system: Partialled, lambda_: float) -> PenalisedHessian:
+    """Return the Cholesky factorisation of cross + λI."""
     checkpoint()
     return Hessian.dense(system.cross).plus(np.full(len(system.free), lambda_))
 
@@ -122,9 +128,8 @@ def _lanczos(cross: Floats, target: Floats, lambdas: Floats) -> Floats | None:
             in_basis = target_norm * np.eye(1, k + 1)[0]
             return solve_shifted(diagonal[: k + 1], off_diagonal[: k + 1], in_basis, lambdas) @ basis[: k + 1]
         # Give up early if it is well behind the steady rate that would just arrive in time.
-        if k > most_steps // 4 and residual_norm / target_norm > (goal / target_norm) ** (
-            0.7 * k / most_steps
-        ):
+        on_schedule = (goal / target_norm) ** (LEAST_PACE * k / most_steps)
+        if k > most_steps // 4 and residual_norm / target_norm > on_schedule:
             break
         off_diagonal[k] = norm
         basis[k + 1] = vector / norm

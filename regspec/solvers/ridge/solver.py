@@ -26,7 +26,7 @@ ROTATION_MARGIN = 4
 # Under a larger λ a gradient is judged as under this one: divided by a huge λ, any gradient would pass.
 LARGEST_KKT_LAMBDA = 0.1
 # Least squares with up to this many columns is over before a second thread could start.
-THREADED_COLUMNS = 50
+THREADED_RIDGE_COLUMNS = 50
 
 
 def has_shortcut(design: Design, penalty: Penalty) -> bool:
@@ -90,7 +90,7 @@ def ridge_counterparts(
         # Compressed columns can be so large that a looser tolerance would show in the held-out predictions.
         return _kernel_solver(problem).solve(lambdas, Stopping(stopping.tolerance)).coefficients
 
-    threaded = design.p > THREADED_COLUMNS or not design.family.quadratic
+    threaded = design.p > THREADED_RIDGE_COLUMNS or not design.family.quadratic
     return reduced_counterparts(design, penalty, fit, split_count, threaded)
 
 
@@ -111,6 +111,7 @@ def _solve_reduced(problem: Reduced, lambdas: Floats, stopping: Stopping, warm: 
 
 
 def _kernel_solver(problem: Reduced) -> PathSolver:
+    """Return the path kernel's solver for a reduced problem, under that problem's own ridge weights."""
     return PathSolver(problem.design, _GivenWeights("mean", 0.0, False, given=problem.weights))
 
 

@@ -7,6 +7,8 @@ The best move is always the one that refitting every move would find. Most refit
 
 Both need a convex loss whose family declares its shape (`families/curvature.py`). The negative binomial's is
 not convex, since each model has its own θ. So there every move is refitted in full.
+
+A *move* adds or removes one term. A fit's `members` are the numbers of its coefficients (`refitting.py`).
 """
 
 from collections.abc import Callable
@@ -25,13 +27,16 @@ from regspec.solvers.search.refitting import Refit, Refitter
 # Moves are forecast in batches whose linear predictors, of about this many numbers, stay in the cache.
 CELLS_PER_BATCH = 2**17
 # A batch has at least this many moves, to repay its reading of X.
-LEAST_BATCH = 8
+FEWEST_MOVES_PER_BATCH = 8
 # A move is ruled out only if it loses by this share of the deviance, which is well clear of a tie.
 CLEAR_LOSS = 1e-7
 
 
 class LikelihoodMoves(Moves):
-    """The least-squares QR decides which columns are aliased, as a fit's weights vanish under separation."""
+    """It holds the current model's fit, and refits only those moves from it that might win.
+
+    The least-squares QR decides which columns are aliased, as a fit's weights vanish under separation.
+    """
 
     def __init__(self, design: Rows, terms: Bools) -> None:
         super().__init__(design, terms)
@@ -139,9 +144,10 @@ class LikelihoodMoves(Moves):
         return predicted, proven
 
     def _in_batches(self, forecaster: Callable[[Ints], Forecast], columns: Ints) -> Forecast:
+        """Return the forecast for all these columns, a cache-sized batch at a time."""
         data = self.refitter.data
         cells_per_move = len(data.offset) * data.equations * len(self.refitter.slope_equations)
-        length = max(LEAST_BATCH, CELLS_PER_BATCH // cells_per_move)
+        length = max(FEWEST_MOVES_PER_BATCH, CELLS_PER_BATCH // cells_per_move)
         if len(columns) <= length:
             return forecaster(columns)
         batches = [columns[start : start + length] for start in range(0, len(columns), length)]
@@ -149,9 +155,11 @@ class LikelihoodMoves(Moves):
         return Forecast(*(np.concatenate(field) for field in fields))
 
     def _members(self, qr_columns: Ints) -> Ints:
+        """Return the members of some columns, which are numbered as in the QR."""
         return self.refitter.members(self.qr.in_design(qr_columns))
 
     def _stand_at(self, fit: Refit) -> None:
+        """Make this fit the current one, and forget what was known of the moves from the last."""
         self.fit = fit
         self._leader = {}
         # By column: a start for the refit that adds it. A forecast improves on this one.
@@ -160,11 +168,13 @@ class LikelihoodMoves(Moves):
         self._starts[:, : len(fit.beta)] = fit.beta
 
     def _fit_after(self, term: int, cutoff: float) -> Refit:
+        """Return the fit after a term's move, or a proof that its deviance is above the cutoff."""
         if self.qr.terms[term]:
             return self._fit_without(term, cutoff)
         return self._fit_with(term, cutoff)
 
     def _fit_with(self, term: int, cutoff: float) -> Refit:
+        """Refit with a term added. A single column starts from its forecast step, if it has one."""
         layout = self.design.layout
         if layout.widths[term] == 1:
             column = layout.starts[term]
@@ -176,6 +186,7 @@ class LikelihoodMoves(Moves):
         return self.refitter.fit(np.concatenate([self.fit.members, entering]), start, cutoff)
 
     def _fit_without(self, term: int, cutoff: float) -> Refit:
+        """Refit with a term removed, starting from the quadratic model's best fit without it."""
         members = self.fit.members
         columns = members // self.refitter.data.equations
         starts = self.design.layout.starts

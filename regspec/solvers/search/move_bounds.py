@@ -25,7 +25,7 @@ from regspec.solvers.search.refitting import NewtonStep, Refitter
 # A move whose information is below this share of the terms that cancel in it gets no bound.
 LEAST_INFORMATION = 1e-9
 # The others' steps are then good to about 1e-7. Their bounds are lowered by this share, to cover that.
-STEP_ROUNDING = 1e-5
+BOUND_MARGIN = 1e-5
 
 
 class Forecast(NamedTuple):
@@ -102,7 +102,7 @@ class MoveBounds:
         scratch = np.empty(flat.shape[1])
         step = self.last_step
         bound_moves(self.data, step.state, step.decrement, flat, statistics, adding, scratch, least)
-        return np.where(accurate, least - STEP_ROUNDING * np.abs(statistics), -np.inf)
+        return np.where(accurate, least - BOUND_MARGIN * np.abs(statistics), -np.inf)
 
     def _is_accurate(self, information: Floats, regression: Floats, own_scale: Floats | float) -> Bools:
         """Return whether each move's information stands clear of the terms that cancel in it."""

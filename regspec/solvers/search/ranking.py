@@ -12,7 +12,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.problem.design import Design
 
-# The logarithms of all floats lie within this distance of 0.
+# A deviance is sought between e to the minus and plus this, about 1e±300, where exp cannot overflow.
 LOG_RANGE = 690.0
 # Bisection of that range leaves a relative error of 1e-10 after this many halvings.
 HALVINGS = 44

@@ -34,7 +34,7 @@ from regspec.solvers.search.subset_goals import Models
 from regspec.solvers.search.subset_search import Root, Search
 
 # An estimator's deviance is taken to be good to this share of that of the smallest model.
-DEVIANCE_ROUNDING = 1e-10
+ESTIMATOR_ROUNDING = 1e-10
 
 # Fits take all the time here, so the tree's routines run as plain Python and need no compiling.
 _branch: Any = branch.py_func  # type: ignore[attr-defined]
@@ -51,7 +51,7 @@ class RefittedSearch(Search):
         self._fit_columns = fit
         self._deviance_never_rises = deviance_never_rises
         self._priority = forward.terms.sum(axis=0, dtype=float)
-        self._rounding = DEVIANCE_ROUNDING * float(forward.deviance[0])
+        self._rounding = ESTIMATOR_ROUNDING * float(forward.deviance[0])
         self._latest: Solution | None = None  # the start for the next fit, which is of a model close by
 
     @property
@@ -69,6 +69,7 @@ class RefittedSearch(Search):
         while level >= 0:
             node = nodes[level]
             status = tree.status[level]
+            # Each visit does the first thing that is due: leave the node, bound it, offer it, or branch.
             if not _follow_hierarchy(tree.rules, status) or _close_sizes(node, records.cutoffs) == -np.inf:
                 level -= 1
             elif ((status != OUT) != bounded_by[level]).any():
@@ -88,9 +89,8 @@ class RefittedSearch(Search):
 
     def fit(self, models: Models) -> tuple[Coefficients, Floats]:
         fits = [self._fit_columns(self.design.layout.columns_of(terms), None) for terms in models.terms]
-        return Coefficients.stacked([fit.coefficients for fit in fits]), np.array(
-            [fit.deviance for fit in fits]
-        )
+        coefficients = Coefficients.stacked([fit.coefficients for fit in fits])
+        return coefficients, np.array([fit.deviance for fit in fits])
 
     def _bound(self, tree: Tree, node: Any, not_out: Bools) -> None:
         """Bound a node by the fit of all its terms, if that fit can be had."""
@@ -126,6 +126,7 @@ class RefittedSearch(Search):
         return self.design.layout.columns_of(terms)
 
     def _refit(self, columns: Ints) -> Solution:
+        """Fit these columns, starting from the last fit unless that was separated."""
         solution = self._fit_columns(columns, self._latest)
         self._latest = None if solution.separated else solution
         return solution

@@ -33,11 +33,11 @@ from regspec.solvers.likelihood.unpenalised import DISTINCT_MAXIMA, fit_columns
 from regspec.solvers.search.moves import coefficients_of
 
 # The kernel returns after about this many multiplications, a tenth of a second, so that Ctrl-C is seen.
-WORK_PER_CALL = 2 * 10**9
+REFIT_WORK_PER_CALL = 2 * 10**9
 # Evaluating the loss takes about as long as this many more members would.
 LOSS_OVERHEAD = 50
 # A refit that needs more steps than this is crawling: even separation takes only about 35.
-MOST_STEPS = 80
+MOST_REFIT_STEPS = 80
 
 
 class NewtonStep(NamedTuple):
@@ -94,7 +94,7 @@ class Refitter:
         self.slope_equations = np.arange(first, family.predictors)
         self._intercept_members = np.arange(first, design.intercepts) - family.equations
         null_intercepts = design.null_intercepts if design.intercepts else np.zeros(family.equations)
-        if first:
+        if family.predictors > 1:
             null_intercepts = null_intercepts - null_intercepts[0]
         self._null_intercepts = null_intercepts
 
@@ -117,7 +117,9 @@ class Refitter:
             beta = best.beta.copy()
             state = np.empty((STATE_ROWS, convex.loss.width))
             factor = np.zeros((len(members), len(members)))
-            outcome = refit(convex, members, beta, np.inf, MOST_STEPS, state, factor, self._workspace)[0]
+            outcome = refit(convex, members, beta, np.inf, MOST_REFIT_STEPS, state, factor, self._workspace)[
+                0
+            ]
             if outcome == CONVERGED:
                 other = self._fit_from(members, beta, cutoff)
                 if other.deviance < best.deviance - DISTINCT_MAXIMA:
@@ -135,8 +137,8 @@ class Refitter:
             self._workspace = Workspace.of(self.data, count + count // 4)
 
         work_per_step = len(self.data.offset) * (count + LOSS_OVERHEAD) ** 2
-        steps_per_call = min(MOST_STEPS, max(2, WORK_PER_CALL // work_per_step))
-        for _ in range(MOST_STEPS // steps_per_call):
+        steps_per_call = min(MOST_REFIT_STEPS, max(2, REFIT_WORK_PER_CALL // work_per_step))
+        for _ in range(MOST_REFIT_STEPS // steps_per_call):
             checkpoint()
             outcome, deviance, decrement = refit(
                 self.data, members, beta, cutoff, steps_per_call, state, factor, self._workspace
@@ -175,9 +177,11 @@ class Refitter:
         return models, np.array([fit.deviance for fit in fits])
 
     def _with_intercepts(self, columns: Ints) -> Ints:
+        """Return the members of the intercepts and then of these columns."""
         return np.concatenate([self._intercept_members, self.members(columns)])
 
     def _null_model(self, members: Ints) -> Floats:
+        """Return the members' values in the model that has only intercepts."""
         return np.where(members < 0, self._null_intercepts[members % self.data.equations], 0.0)
 
     def _fit_by_general_solver(self, members: Ints, stalled_beta: Floats, state: Floats) -> Refit:
@@ -202,6 +206,7 @@ class Refitter:
 
 
 def _refit_data(design: Rows) -> RefitData:
+    """Return a design as the compiled loop reads it. A sparse one is made dense."""
     family = design.family
     x = design.dense(np.arange(design.p)) if design.sparse else design.x
     margins = np.array(design.loss.margins()) if family.interpolates else np.zeros((2, 0), int)

@@ -21,7 +21,7 @@ from regspec.problem.rows import Rows
 from regspec.solvers.kernels.perspective import solve_relaxation
 
 # A Newton step may move no linear predictor by more than this.
-LONGEST_STEP = 3.0
+LONGEST_ETA_STEP = 3.0
 # A solution ends with a step that moves none by this much.
 LAST_STEP = 1e-4
 # After this many steps the working set's coefficients are held, and the others converge.
@@ -160,7 +160,7 @@ class _NodeObjective(Objective):
         return Step(np.append(smooth_change, working_change) / (1 + damping), penalty_rise / (1 + damping))
 
     def share_to_take(self, here: Point, change: Floats) -> float:
-        return LONGEST_STEP / max(self._longest_move(change), LONGEST_STEP)
+        return LONGEST_ETA_STEP / max(self._longest_move(change), LONGEST_ETA_STEP)
 
     def is_converged(self, here: Point, change: Floats, decrement: float, last_decrement: float) -> bool:
         # For least squares the quadratic model is exact, so the first step is the last.

@@ -1,5 +1,9 @@
-"""Moves judged by classical p-values: the F test where a dispersion is estimated, and otherwise the
-likelihood ratio. The p-values are on a log scale, so that even very strong terms are told apart."""
+"""Chooses the moves of a stepwise search by classical p-values.
+
+A move adds or removes one term, so it compares two nested models. The test is F where a dispersion is
+estimated, and otherwise the likelihood ratio. P-values are on a log scale, so that even very strong terms are
+told apart.
+"""
 
 import numpy as np
 
@@ -13,8 +17,10 @@ TINY = 1e-290
 
 
 def entry(walk: Walk, level: float, among: Bools | None = None) -> Move | None:
-    """Return the addition with the lowest p-value, if that is at most `level`. Its score is the log of the
-    p-value. By default it may be of any term that the walk can add."""
+    """Return the addition with the lowest p-value, if that is at most `level`.
+
+    Its score is the log of the p-value. `among` is a mask of the terms to try, by default all that can enter.
+    """
 
     def scorer(deviance: Floats, size: Ints) -> Floats:
         return log_pvalues(walk, np.array(walk.here.deviance), deviance, size - walk.here.size, size)
@@ -23,7 +29,11 @@ def entry(walk: Walk, level: float, among: Bools | None = None) -> Move | None:
 
 
 def removal(walk: Walk, level: float) -> Move | None:
-    """Return the removal with the highest p-value, if that is above `level` or the model is barred."""
+    """Return the removal with the highest p-value, if that is above `level`.
+
+    If the present model may not be chosen, as when it is too large, the removal is returned whatever its
+    p-value. Its score is minus the log of that.
+    """
 
     def scorer(deviance: Floats, size: Ints) -> Floats:
         here = walk.here
@@ -34,8 +44,10 @@ def removal(walk: Walk, level: float) -> Move | None:
 
 
 def log_pvalues(walk: Walk, smaller: Floats, larger: Floats, df: Ints, larger_size: Ints) -> Floats:
-    """Return the log p-values of pairs of nested models, from their deviances and the `df` columns by which
-    they differ. With no degrees of freedom to test on, the p-value is 1."""
+    """Return the log p-values of pairs of nested models, given the deviances of the `smaller` and `larger`.
+
+    Each pair differs by `df` columns. With no degrees of freedom to test on, the p-value is 1.
+    """
     design = walk.design
     floor = max(walk.ranking.floor, TINY)
     smaller = np.maximum(smaller, floor)
@@ -64,6 +76,7 @@ def log_f_tail(explained: Floats, error: Floats, df: Ints, error_df: Floats) -> 
     """Return the log of the chance that F exceeds (explained / df) / (error / error_df)."""
     from scipy import special
 
+    # The tail of F is the incomplete beta function I(a, b), at the error's share of the two sums.
     a = np.where(error_df > 0, error_df, 1) / 2
     b = df / 2
     share = np.clip(error / (error + np.maximum(explained, 0)), TINY, 1 - 1e-16)
@@ -72,4 +85,5 @@ def log_f_tail(explained: Floats, error: Floats, df: Ints, error_df: Floats) -> 
 
 
 def _logarithm(pvalues: Floats, leading_term: Floats) -> Floats:
+    """Return the log of each p-value or, where that has underflowed, the log of its series' leading term."""
     return np.where(pvalues > TINY, np.log(np.maximum(pvalues, TINY)), np.minimum(leading_term, np.log(TINY)))

@@ -21,7 +21,7 @@ from regspec.solvers.search.subset_search import OPERATIONS_PER_LAP, Root, Searc
 # Cross-products leave this error in a residual sum of squares, as a share of the total sum of squares.
 SQUARES_ROUNDING = 1e-14
 # A sum of squares below this share of the squares that cancel in it is worked out again from the rows.
-FEW_DIGITS = 1e-5
+CANCELLED_SHARE = 1e-5
 # One kind of matrix may take up this many numbers over all the levels of a tree. More room gains no speed.
 SLOT_CELLS = 2**18
 # With up to this many columns, every size is searched in milliseconds.
@@ -71,6 +71,6 @@ class LeastSquaresSearch(Search):
         coefficients = Coefficients(intercepts, columns, slopes[:, 1:])
 
         cancelled_squares = cross[0, 0] + slopes**2 @ cross.diagonal()
-        if (models.deviance < FEW_DIGITS * cancelled_squares).any():
+        if (models.deviance < CANCELLED_SHARE * cancelled_squares).any():
             return coefficients, self.design.deviances(coefficients)
         return coefficients, models.deviance

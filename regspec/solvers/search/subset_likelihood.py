@@ -43,7 +43,7 @@ DEVIANCE_ROUNDING = 1e-12
 MOST_ETA_DISTANCE = 12.0
 # Every row's weight in IRLS is at least this share of the mean, so that the rank is that of the design. What
 # that changes in a bound is far below the slack in the cutoffs.
-LEAST_CURVATURE = 1e-10
+LEAST_WORKING_WEIGHT = 1e-10
 
 
 class LikelihoodSearch(Search):
@@ -70,7 +70,7 @@ class LikelihoodSearch(Search):
         eta = np.clip(eta, average - MOST_ETA_DISTANCE, average + MOST_ETA_DISTANCE)
         self.derivatives = design.loss.derivatives(eta)
         curvature = self.derivatives.curvature
-        self.working_weights = np.maximum(curvature, LEAST_CURVATURE * curvature.mean())
+        self.working_weights = np.maximum(curvature, LEAST_WORKING_WEIGHT * curvature.mean())
         if not design.family.has_intercept:
             # The loss ignores a constant, but one between η and the centred columns would loosen the bounds.
             eta -= np.average(eta - design.offset, weights=self.working_weights)
@@ -157,7 +157,7 @@ class LikelihoodSearch(Search):
                 # Where rows are coupled, as in risk sets, the Hessian over η is diag(curvature) − UU′.
                 vectors = np.vstack([self.eta - design.offset, data.x[1:], np.ones(rows)])
                 coupled = design.loss.coupled(self.derivatives, vectors)
-                cross -= (1 - LEAST_CURVATURE) * (coupled @ coupled.T)
+                cross -= (1 - LEAST_WORKING_WEIGHT) * (coupled @ coupled.T)
         least_pivots = np.append(root.basis.least_pivots, 0.0)
         intercepts = min(design.intercepts, 1)
         return Reference(cross, least_pivots, intercepts, state, deviance, np.empty(data.loss.rank))

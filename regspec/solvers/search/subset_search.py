@@ -24,7 +24,7 @@ from regspec.solvers.search.subset_goals import Goal, Models
 from regspec.solvers.search.subset_space import Basis, covering_sets, new_tree, usable_terms
 
 # To cross-products, a column that keeps less than this share of its sum of squares is aliased.
-LEAST_PIVOT = 1e-12
+ALIASED_SHARE = 1e-12
 # A kernel pauses after this many operations, which take a few hundredths of a second.
 OPERATIONS_PER_LAP = 1e8
 # A search that has to fit its models is cheap with up to this many free terms.
@@ -56,8 +56,7 @@ class Search(ABC):
         self.design = design
         # These are the terms of some model that was left out because it separates all the rows.
         self.separating: Ints | None = None
-        # This is where the search has paused: its tree, level and records. It is None if there are more
-        # trees.
+        # The search has paused at this tree, level and records. It is None unless one tree has every model.
         self._open: tuple[Tree, int, Records] | None = None
 
     @property
@@ -127,10 +126,11 @@ class Search(ABC):
         # A column was rounded in its original units, where its mean may dwarf its spread.
         means = np.abs(moments.mean[1:]) + np.abs(model.centre[columns] / model.unit[columns])
         own_rounding = moments.weight * (CONSTANT_SPREAD * means) ** 2
-        least_pivots = np.maximum(LEAST_PIVOT * cross.diagonal()[1:], own_rounding) + 1e-150
+        least_pivots = np.maximum(ALIASED_SHARE * cross.diagonal()[1:], own_rounding) + 1e-150
         return Products(moments, cross, np.append(0.0, least_pivots))
 
     def _root(self, terms: Ints, sizes: range) -> Root:
+        """Return a new tree over these terms, which is to search the models of these sizes."""
         layout = self.design.layout
         usable, rules = usable_terms(layout, terms)
         columns = layout.columns_of(usable)

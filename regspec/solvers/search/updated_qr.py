@@ -67,6 +67,7 @@ class UpdatedQR:
 
     @property
     def active(self) -> Ints:
+        """These are the model's independent columns, in the order of `beta`."""
         return self._active[: self.rank]
 
     @property
@@ -148,11 +149,13 @@ class UpdatedQR:
         return waiting[independent], self.deviance + float(lost @ lost)
 
     def add(self, term: int) -> None:
+        """Put a term in the model. Its columns become active in turn, unless they are constant or aliased."""
         self.terms[term] = True
         for column in range(self._starts[term], self._starts[term + 1]):
             self._enter(column)
 
     def remove(self, term: int) -> None:
+        """Take a term out of the model. Columns that it had made aliased become active."""
         self.terms[term] = False
         for position in self.positions(term)[::-1]:
             self._leave(position)
@@ -162,6 +165,7 @@ class UpdatedQR:
             self._enter(column)
 
     def _aliased_outside(self, term: int) -> list[int]:
+        """Return the aliased columns of the model's other terms."""
         own = range(self._starts[term], self._starts[term + 1])
         return [column for column in self.aliased if column not in own]
 

@@ -107,6 +107,7 @@ class Walk:
         return move.separates and not self.may_separate
 
     def terms_after(self, move: Move) -> Bools:
+        """Return a mask of the terms that the model would have after a move."""
         terms = self.here.terms.copy()
         terms[move.term] = not terms[move.term]
         return terms

@@ -89,6 +89,7 @@ def row_hessian(rows: RowLoss, work: WorkingSet, known: int, size: int) -> None:
 
 @subroutine
 def _weigh_single(column: Floats, weights: Floats, scale: float, out: Floats) -> None:
+    """Set `out` to column × weights / scale, in single precision."""
     for i in range(len(weights)):
         out[i] = column[i] * np.float32(weights[i] / scale)
 
