@@ -5,6 +5,9 @@ set, only the diagonal. It may date from an earlier λ and earlier row weights. 
 its age costs iterations and never accuracy.
 
 The kernel calls `deactivate`, `prune_active_list`, `list_entrants` and `activate`, in that order.
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 from typing import Any

@@ -6,6 +6,9 @@ nearly cancels the loss's curvature. Where it more than cancels, the factor is l
 step is a long one down the slope, to the end of the piece.
 
 Blocks of several coefficients are left to the secants of L-BFGS.
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 from regspec.solvers.kernels.cholesky import shift_diagonal

@@ -4,6 +4,9 @@ Work is counted in multiplications. An old Cholesky factor costs extra iteration
 The kernel pays that price once it has wasted as much for want of a new factor, which never costs more than
 twice the best plan (the ski-rental rule of Karlin and others, 1988). The same rule moves it from a diagonal
 Hessian to a factor, or to dual steps.
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 from typing import Any

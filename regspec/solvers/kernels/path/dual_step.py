@@ -9,6 +9,9 @@ g + X′Bh, so given h each new coefficient follows by soft thresholding:
 The step is therefore the root of h − X(b(h) − β), which has one unknown for each row and is the gradient of
 a convex dual problem. The semismooth Newton method finds it, however nearly equal the columns are (Li, Sun
 and Toh, 2018; Boschi, Reimherr and Chiaromonte, 2020). Every block must be a single coefficient.
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that asks for steps.
 """
 
 from typing import NamedTuple

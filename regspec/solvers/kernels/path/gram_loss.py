@@ -2,6 +2,9 @@
 
 For least squares G is X′X and c is −X′y. These are the covariance updates of Friedman, Hastie and Tibshirani
 (2010), which never touch the rows.
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 from typing import NamedTuple

@@ -7,6 +7,9 @@ Let g be the loss's gradient for a block b, and t its threshold. The conditions 
 
 Under a concave penalty t depends on ‖b‖, so they are those of the lasso that touches the penalty at the
 point (Zou and Li, 2008).
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 import numpy as np

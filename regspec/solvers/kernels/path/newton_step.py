@@ -4,6 +4,9 @@ The direction is that of L-BFGS (Nocedal, 1980), whose first guess at the Hessia
 factor or diagonal. With a factor, the step ends where the first block reaches 0, as in the active-set method
 of Osborne, Presnell and Turlach (2000). With the diagonal it is taken whole, and every block that would pass
 through 0 is set to 0, as in Andrew and Gao (2007).
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 import numpy as np

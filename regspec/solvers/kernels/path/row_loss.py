@@ -8,6 +8,9 @@ response's slopes, EVERY_EQUATION.
 Reading X is most of the cost. So after a small step, η and the gradient are only updated, from a copy of X
 in single precision. A bound on the error is kept, and both are found afresh in double precision before it
 could reach a noticeable share of the tolerance.
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 from typing import NamedTuple

@@ -9,6 +9,9 @@ multiple of the old one plus a remainder, so by the Cauchy–Schwarz inequality
 where the sensitivity is the column's norm over the lasso weight (Fujiwara and others, 2016). Only blocks
 whose bound is above a cutoff are read. Those whose entry λ really is above it join the working set. The
 cutoff is a little below λ, so that they join early, as by the strong rule (Tibshirani and others, 2012).
+
+A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
+the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
 from typing import NamedTuple
