@@ -18,6 +18,8 @@ def spec_at(
 ) -> tuple[Spec, Path | None]:
     """Return the spec that asks for one candidate, and the path already made if that can be picked from."""
     spec = found.plan.spec.updated(validate=None)
+    if spec.method and not spec["infer"]:
+        spec = spec.updated(se=None)  # it served only the criterion, which is about to go
     method = spec.method
     clause = spec.method_clause
     if not method or not clause:

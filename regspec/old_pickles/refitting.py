@@ -8,10 +8,9 @@ import pandas as pd
 from regspec import api
 from regspec.data.sources import read
 from regspec.errors import RegspecError
-from regspec.language.parsing import parse
 from regspec.language.spec import Spec
-from regspec.language.syntax import Name
 from regspec.language.words.criteria import INFORMATION
+from regspec.language.words.weights import with_relative_weights
 from regspec.responses.held_out import Residuals
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -95,9 +94,7 @@ class RefitOnDemand:
 
 def _as_released(record: Record) -> Spec:
     """Return the spec that asks today for the weights, errors and criteria of that release."""
-    spec = record.spec
-    if isinstance(spec["weights"], Name):
-        spec = spec.updated(weights=parse(f"y ~ 1 | weights=relative({spec['weights']})")["weights"])
+    spec = with_relative_weights(record.spec)
     kind = record.errors.kind if record.errors else None
     if kind == "cluster":
         return spec.updated(se=spec.clauses.choice("se", "HC1"))

@@ -327,3 +327,25 @@ def test_under_order_a_split_estimates_from_the_later_rows():
     later = regspec.fit("y ~ x | order=week", DATA[DATA["week"] > 25])
     np.testing.assert_allclose(fit.table(), later.table())
     assert "its p-values are not that model's" in " ".join(str(fit.summary()).split())
+
+
+@pytest.mark.parametrize("method", ["", "| select=forward", "| penalty=lasso(criterion=AICc)"])
+def test_the_unit_of_the_weights_changes_no_error_or_criterion(method):
+    fits = [
+        regspec.fit(f"y ~ x + z | weights=w {method}", DATA.assign(w=DATA["w"] * unit)) for unit in (1, 1e-6)
+    ]
+    np.testing.assert_allclose(*(fit.table() for fit in fits), rtol=1e-6)
+    np.testing.assert_allclose(*(fit.path["score"] for fit in fits), rtol=1e-8)
+
+
+def test_another_candidate_can_be_had_after_a_classical_criterion():
+    fit = regspec.fit("y ~ x + z | weights=w | select=forward | se=classical", DATA)
+    assert list(fit.at(size=2).terms) == ["x", "z"]
+
+
+@pytest.mark.parametrize("clause", ["cluster=site", "order=site", "weights=w"])
+def test_a_cox_model_with_strata_or_no_terms_has_robust_limits_for_a_risk(clause):
+    for right in ("x + strata(class)", "1"):
+        fit = regspec.fit(f"Surv(t, e) ~ {right} | {clause}", DATA)
+        limits = fit.predict(DATA[:5], horizon=0.5, interval="confidence")
+        assert (limits["lower"] < limits["upper"]).all()

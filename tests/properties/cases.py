@@ -1,5 +1,6 @@
 """Generated problems. Hypothesis draws a `Case`, which makes its own data, so its printed form repeats it."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +32,17 @@ def response(rng, family, eta):
     if family == "gaussian":
         return rng.normal(1 + eta)
     return 1.0 * (rng.logistic(eta) > 0 if family == "binomial" else rng.poisson(np.exp(0.7 + eta / 2)))
+
+
+def as_in_textbooks(text):
+    """The oracles take relative weights for precisions, as se=classical does in the specs that it changes."""
+    if re.search(r"\bse=", text):
+        return text
+    try:
+        regspec.parse(f"{text} | se=classical")
+    except regspec.SpecError:
+        return text
+    return f"{text} | se=classical"
 
 
 @dataclass(frozen=True)
@@ -121,7 +133,8 @@ class Case:
             keep,
             WEIGHTINGS[self.weighting],
         ]
-        return " | ".join(filter(None, parts))
+        text = " | ".join(filter(None, parts))
+        return as_in_textbooks(text) if self.weighting == "relative" else text
 
     def fit(self, method="", frame=None, terms=None):
         return regspec.fit(self.spec(method, terms), self.frame if frame is None else frame)

@@ -42,7 +42,8 @@ def test_every_familys_fit_is_stationary_and_as_curved_as_its_errors_say(case, k
         frame = frame.assign(**vars(observed.follow_up))
     try:
         fit = regspec.fit(
-            " | ".join(filter(None, [start.format(" + ".join(case.terms)), WEIGHTINGS[case.weighting]])),
+            " | ".join(filter(None, [start.format(" + ".join(case.terms)), WEIGHTINGS[case.weighting]]))
+            + " | se=classical",
             frame,
         )
     except regspec.DataError as error:

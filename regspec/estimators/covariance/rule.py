@@ -223,4 +223,5 @@ def independent_parts(design: Rows, kind: str, influences: Matrix) -> Matrix:
     if kind != "autocorrelation":
         return sums * np.sqrt(count / (count - 1))
     step = max(1, BLOCK_CELLS // count)
-    return np.hstack([slow_waves(dense(sums[:, first : first + step])) for first in range(0, width, step)])
+    firsts = range(0, max(width, 1), step)
+    return np.hstack([slow_waves(dense(sums[:, first : first + step])) for first in firsts])

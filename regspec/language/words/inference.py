@@ -53,6 +53,8 @@ def _se_faults(spec: Spec, se: str) -> Iterator[str]:
         return
     criterion = spec.criterion.name if spec.criterion else "auto"
     # With se=classical, an information criterion takes the weights for precisions.
-    by_information = criterion in INFORMATION or (criterion == "auto" and spec["select"])
+    by_information = criterion in INFORMATION or (
+        criterion == "auto" and spec["select"] and not spec["cluster"]
+    )
     if criterion != "pvalue" and not (by_information and se == "classical"):
         yield f"{spec.method.name} gives no standard errors for se= to change. See infer=."
