@@ -39,7 +39,9 @@ def _spread(x: Floats, counts: Floats, centre: Floats) -> Floats:
 
 
 def _learn_scale(x: Floats, counts: Floats, given: Choice) -> State:
-    x, centred, scaled = x.reshape(len(x), -1), given["center"], given["scale"]
+    x = x.reshape(len(x), -1)
+    centred = given["center"]
+    scaled = given["scale"]
     centre = _mean(x, counts) if centred is True else np.full(x.shape[1], float(centred))
     spread = _spread(x, counts, centre) if scaled is True else np.full(x.shape[1], scaled or 1.0)
     if not spread.all() or (centred is scaled is True and not np.ptp(x, axis=0).all()):
@@ -126,7 +128,7 @@ def _bs(x: Floats, state: State, given: Choice) -> Floats:
 
 
 def _ns(x: Floats, state: State, given: Choice) -> Floats:
-    """The cubic B-splines' combinations that are straight at both boundaries, and beyond them."""
+    """Return the cubic B-splines' combinations that are straight at both boundaries, and beyond them."""
     splines = _b_splines(state, 3, given["intercept"])
     nearest = np.clip(x, state["boundary"][0], state["boundary"][1])
     basis, outside = splines(nearest), x != nearest
@@ -191,7 +193,7 @@ def _learn_statistic(x: Floats, counts: Floats, given: Choice) -> State:
 
 
 def shares_of(statistic: Choice) -> tuple[float, ...]:
-    """The quantiles that min, max, median or quantile stands for."""
+    """Return the quantiles that min, max, median or quantile stands for."""
     return listed({"min": 0.0, "median": 0.5, "max": 1.0}.get(statistic.name, statistic["probs"]))
 
 

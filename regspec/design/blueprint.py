@@ -40,7 +40,7 @@ class Blueprint:
     level_shares: Mapping[str, Floats] | None = None  # by factor, under unseen=average
 
     def __post_init__(self) -> None:
-        """A saved one may have been forged."""
+        """Check the parts against each other, since a saved blueprint may have been forged."""
         if self.level_shares:
             check_shares(self.level_shares, self.shapes)
         if self.imputer:
@@ -80,7 +80,7 @@ class Blueprint:
         return tuple(names)
 
     def read(self, table: Table, terms: Sequence[int], also: Sequence[Variable] = ()) -> Inputs:
-        """What these terms, the offsets and `also` need of new data, read and imputed as in training."""
+        """Return what these terms, the offsets and `also` need of new data, prepared as in training."""
         inputs = self._read(table, [self.terms[term] for term in terms], [*self.offsets, *also])
         if not (self.imputer and inputs.missing(np.ones(table.n_rows, bool))):
             return inputs
@@ -101,7 +101,7 @@ class Blueprint:
     def lacking(
         self, inputs: Inputs, terms: Sequence[int], also: Sequence[Variable] = ()
     ) -> dict[str, Bools]:
-        """The rows of what `read` gave that cannot be predicted, by the column that they need and lack."""
+        """Return the rows of `read`'s result that cannot be predicted, by the column that they lack."""
         every_row = np.ones(len(inputs.rows), bool)
         gaps = inputs.without_predictors().gaps([*self.offsets, *also], self.states)
         if inputs.missing(every_row):
@@ -112,7 +112,7 @@ class Blueprint:
     def values(
         self, inputs: Inputs, terms: Sequence[int], states: dict[str, State] | None = None
     ) -> dict[Variable, Column]:
-        """The variables of these terms that are not in a block, each in its shape."""
+        """Return the variables of these terms that are not in a block, each in its shape."""
         scope = inputs.scope(states or self.states)
         variables = loose_variables([self.terms[term] for term in terms], inputs.blocked)
         return {variable: self.shaped(variable, value_of(variable, scope), scope) for variable in variables}

@@ -44,7 +44,9 @@ class Coding:
     def __init__(
         self, terms: Sequence[tuple[Variable, ...]], shapes: Mapping[Variable, Shape], intercept: bool
     ) -> None:
-        self._every_term, self._shapes, self._intercept = terms, shapes, intercept
+        self._every_term = terms
+        self._shapes = shapes
+        self._intercept = intercept
         # Those that are more than a single column of numbers. Interactions come last.
         simple = not shapes and (not terms or len(terms[-1]) == 1)
         numbered = () if simple else enumerate(terms)
@@ -86,10 +88,13 @@ class Coding:
         return [f"{name}[{at + 1 if isinstance(shape, int) else shape[at]}]" for at in side.indices]
 
     def columns(self, term: int, values: Mapping[Variable, Column], size: int) -> Iterator[Matrix]:
-        """Those of each of the term's products in turn: dense or sparse, as suits it."""
+        """Return the columns of each of the term's products in turn: dense or sparse, as suits it."""
         for sides in self.products[term]:
             # Each row's cells that may not be 0 are at `places`, moved along by the levels that the row has.
-            cells, places, shift, width = np.ones((size, 1)), np.zeros(1, int), np.zeros(size, int), 1
+            cells = np.ones((size, 1))
+            places = np.zeros(1, int)
+            shift = np.zeros(size, int)
+            width = 1
             for side in sides:
                 value, indices = values[side.variable], side.indices
                 if isinstance(value, Labels) and self.is_indicator(side):
@@ -162,11 +167,12 @@ class Coding:
 
 
 def _numbers(value: Column) -> Floats:
-    """A basis's columns, or a factor's contrasts in which the last level is minus all the others."""
+    """Return a basis's columns, or a factor's contrasts in which the last level is minus all the others."""
     if not isinstance(value, Labels):
         return value.reshape(len(value), -1)
-    codes, last = value.codes[:, None], len(value.levels) - 1
-    return (codes == np.arange(last)) * 1.0 - (codes == last)
+    codes = value.codes[:, None]
+    last = len(value.levels) - 1
+    return np.where(codes == last, -1.0, codes == np.arange(last))
 
 
 def _scattered(cells: Floats, places: Ints, width: int) -> Matrix:

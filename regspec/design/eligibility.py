@@ -58,7 +58,7 @@ class Losses:
 
 
 def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Losses]:
-    """The rows that meet rows=, have every value that the spec needs, and have some weight."""
+    """Return the rows that meet rows=, have every value that the spec needs, and have some weight."""
     wanted, gaps = _may_meet(formula.condition, inputs)
     if cells := inputs.missing(wanted):
         gaps += inputs.without_predictors().gaps(essentials(spec, formula), {})
@@ -83,7 +83,7 @@ def _counted(rows: dict[str, Bools]) -> Counter[str]:
 
 
 def essentials(spec: Spec, formula: Formula) -> list[Variable]:
-    """What a row must have besides its predictors. The columns that group rows are read as written."""
+    """Return what a row must have besides its predictors. The columns that group rows are read as written."""
     groupings = (Call((name,), "factor", (None,)) for name in (spec["cluster"], *spec.split_columns) if name)
     return [
         formula.response,
@@ -110,8 +110,9 @@ def _may_meet(condition: Expr | None, inputs: Inputs) -> tuple[Bools, list[tuple
 
 
 def weights_of(spec: Spec, inputs: Inputs) -> tuple[Floats, Floats]:
-    """Each row's count and its relative weight."""
-    ones, name = np.ones(len(inputs.rows)), spec.weight_column
+    """Return each row's count and its relative weight."""
+    ones = np.ones(len(inputs.rows))
+    name = spec.weight_column
     if not name:
         return ones, ones
     weights = as_numbers(inputs.columns[name.name, False], name)

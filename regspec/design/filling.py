@@ -154,7 +154,7 @@ class Filling:
 
     @cached_property
     def _gap_counts(self) -> dict[str, int]:
-        """How many cells each incomplete column needs filled, largest first."""
+        """This says how many cells each incomplete column needs filled, largest first."""
         every_row = np.ones(len(self.inputs.rows), bool)
         gaps = by_column(self.inputs.gaps(self._variables, {}), every_row)
         counts = [(name, int(rows.sum())) for name, rows in gaps.items()]
@@ -192,7 +192,7 @@ class Filling:
 
     @cached_property
     def _least_gaps(self) -> dict[Reading, float]:
-        """For each factor that has the level (missing), how many gaps a training set needs to use it."""
+        """This gives the gaps that a training set needs in order to use each factor's level (missing)."""
         counts = weights_of(self.spec, self.inputs)[0]
         gap_counts = {
             reading: counts[labels.codes < 0].sum()

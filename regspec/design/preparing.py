@@ -44,7 +44,8 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     every_row = inputs.without_predictors()
     inputs, losses = eligible(spec, formula, inputs)
     losses.require_rows(formula, len(inputs.rows))
-    sources, filling = _sources(inputs), None
+    sources = _sources(inputs)
+    filling = None
     if fills(spec):
         from regspec.design.filling import Filling
 
@@ -104,7 +105,8 @@ def read_inputs(spec: Spec, formula: Formula, table: Table, sources: Sources | N
 
 
 def _sources(inputs: Inputs) -> Sources:
-    table, named = inputs.table, {}
+    table = inputs.table
+    named = {}
     for (name, written), column in inputs.columns.items():
         named[name, written] = Source.of(table.type_of(table.find(name), written), column)
     return Sources(named, table.plain_type, table.na)
@@ -128,7 +130,7 @@ def rows_of(spec: Spec, blueprint: Blueprint, model: Model, inputs: Inputs, x: M
 def design_matrix(
     blueprint: Blueprint, inputs: Inputs, values: Mapping[Variable, Column], may_be_sparse: bool
 ) -> Matrix:
-    """In original units. It may take over the memory of the inputs' block."""
+    """Return the matrix in original units. It may take over the memory of the inputs' block."""
     coding, shape = blueprint.coding, (len(inputs.rows), int(blueprint.starts[-1]))
     size, cells = shape[0], shape[0] * shape[1]
     stored = size * (len(blueprint.terms) - len(coding.terms) + sum(map(coding.cells_in_a_row, coding.terms)))

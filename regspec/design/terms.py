@@ -53,8 +53,9 @@ class Expansion:
         return sorted(terms, key=len)
 
     def _single(self, variables: Iterable[Variable]) -> Terms:
-        """Written with iterators, since the dot may bring a million columns."""
-        numbers, distinct = self.numbers, dict.fromkeys(variables)
+        """Return a term for each variable. It uses iterators, since the dot may bring a million columns."""
+        numbers = self.numbers
+        distinct = dict.fromkeys(variables)
         numbers.update(zip(list(filterfalse(numbers.__contains__, distinct)), count(len(numbers))))
         return dict.fromkeys(zip(map(numbers.__getitem__, distinct)))
 
@@ -141,7 +142,7 @@ def _power(base: Terms, exponent: Expr) -> Terms:
 
 
 def margins(terms: list[tuple[Variable, ...]]) -> dict[int, tuple[int, ...]]:
-    """For each interaction, the positions of its lower-order terms."""
+    """Return, for each interaction, the positions of its lower-order terms."""
     if not terms or len(terms[-1]) == 1:
         return {}
     position = {term: at for at, term in enumerate(terms)}
@@ -159,7 +160,7 @@ def with_stand_ins(
     factors: set[Variable],
     intercept: bool,
 ) -> dict[int, tuple[int, ...]]:
-    """The margins, and the terms that do the work of those that the formula lacks.
+    """Return the margins, and the terms that do the work of those that the formula lacks.
 
     In 0 + g + h, g has the intercept's column, and in x:g + x:h, x:g has that of x. The later term has
     contrasts alone, so a model of it without the earlier one would depend on the baseline.

@@ -41,7 +41,7 @@ def level_shares(weights: Counter[Level], shapes: Mapping[Variable, Shape]) -> d
 
 
 def check_shares(shares: Mapping[str, Floats], shapes: Mapping[Variable, Shape]) -> None:
-    """Those of a saved model may have been forged."""
+    """Check the parts, since those of a saved model may have been forged."""
     for variable, levels in shapes.items():
         if isinstance(levels, tuple) and shares[_key(variable)].shape != (len(levels),):
             raise ValueError("the shares of its levels do not match its factors")

@@ -98,17 +98,17 @@ class Estimator(ABC):
 
     @property
     def minimises_family_loss(self) -> bool:
-        """Whether the solvers of the family's loss, for penalties and components, serve it too."""
+        """This says whether the solvers of the family's loss, for penalties and components, serve it too."""
         return False
 
     @property
     def deviance_never_rises(self) -> bool:
-        """Whether adding a column never raises its deviance, as an exact search needs in order to prune."""
+        """It is true if adding a column never raises the deviance, which lets an exact search prune."""
         return True
 
     @property
     def finite_under_separation(self) -> bool:
-        """Whether its estimates exist even where a term separates the outcomes, which may then be chosen."""
+        """It is true if estimates exist even where a term separates the outcomes, so it may be chosen."""
         return False
 
     @property

@@ -86,7 +86,7 @@ class Family(ABC):
 
     @property
     def profiles(self) -> bool:
-        """Whether the loss finds a parameter of its own, and would be `over_rows` with that held fixed."""
+        """It is true if the loss finds a parameter of its own, and is `over_rows` once that is fixed."""
         return False
 
     def convex_versions(self, rows: float) -> tuple["Family", ...]:
@@ -103,7 +103,10 @@ class Family(ABC):
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
-        """The prediction on the response's scale. Classes get a probability each, before the rows' axis."""
+        """Return the prediction on the response's scale.
+
+        Classes get a probability each, before the rows' axis.
+        """
 
     def tally(self, y: Floats, weights: Floats) -> Floats:
         """Return the sum of each outcome's weights or, for numbers, of the weights and the weighted y."""

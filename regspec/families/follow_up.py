@@ -26,7 +26,7 @@ class FollowUp:
 
     @staticmethod
     def until(stop: Floats) -> "FollowUp":
-        """The follow-up of rows that all began at the outset, in one stratum."""
+        """Return the follow-up of rows that all began at the outset, in one stratum."""
         return FollowUp(np.full(len(stop), -np.inf), stop, np.zeros(len(stop), np.int64))
 
     def __getitem__(self, rows: Ints | slice) -> Self:

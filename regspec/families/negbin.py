@@ -102,7 +102,8 @@ class ProfileLoss(CompiledOnly):
         from regspec.families.compiled import address_of
         from regspec.families.theta import profile
 
-        y, weights = self.observed.y.round(), self.observed.weights
+        y = self.observed.y.round()
+        weights = self.observed.weights
         at_least = np.bincount(np.minimum(y, TABLED).astype(int), weights)[::-1].cumsum()[::-1]
         large, which = np.unique(y[y > TABLED], return_inverse=True)
         tail = [large, np.bincount(which, weights[y > TABLED])]
@@ -111,7 +112,7 @@ class ProfileLoss(CompiledOnly):
         return CompiledLoss(address_of(profile), 0, floats, sizes, len(y) + 1, 0)
 
     def given(self, eta: Floats) -> RowLoss:
-        """The loss with θ fixed at its best for this η."""
+        """Return the loss with θ fixed at its best for this η."""
         alpha = float(super().derivatives(eta).state[-1])
         return RowLoss(
             self.observed, replace(self.family, theta=1 / alpha if alpha > LEAST_ALPHA else np.inf)

@@ -13,7 +13,7 @@ from regspec.families.loss import EVERY_EQUATION, Derivatives, Loss
 
 
 def _sets(x: Floats, intercepts: int, predictors: int) -> list[tuple[int, Floats]]:
-    """The parameters, in runs that enter one equation."""
+    """List the parameters, in runs that enter one equation."""
     equations = range(predictors) if predictors > 1 else [EVERY_EQUATION]
     return [(k, np.ones((1, x.shape[1]))) for k in range(intercepts)] + [(k, x) for k in equations]
 
@@ -24,7 +24,7 @@ def _of_equation(values: Floats, equation: int) -> Floats:
 
 
 def score(at: Derivatives, x: Floats, intercepts: int, predictors: int) -> Floats:
-    """The loss's negative gradient."""
+    """Return the loss's negative gradient."""
     return np.concatenate([z @ _of_equation(at.residual, k) for k, z in _sets(x, intercepts, predictors)])
 
 
@@ -35,7 +35,7 @@ def row_scores(loss: Loss, at: Derivatives, x: Floats, intercepts: int, predicto
 
 
 def information(loss: Loss, at: Derivatives, x: Floats, intercepts: int, predictors: int) -> Floats:
-    """The loss's Hessian."""
+    """Return the loss's Hessian."""
     sets = _sets(x, intercepts, predictors)
     coupled = np.vstack([loss.coupled(at, z, k) for k, z in sets])
     matrix = -(coupled @ coupled.T)

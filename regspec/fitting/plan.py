@@ -38,7 +38,7 @@ class Plan:
 
     @property
     def scheme(self) -> Choice | None:
-        """How the criterion splits the rows, if it does."""
+        """This says how the criterion splits the rows, if it does."""
         written = self.brief.criterion
         if isinstance(self.criterion, Stability) and written:
             return CRITERIA["cv"](folds=2, repeats=written["pairs"])

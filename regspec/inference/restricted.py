@@ -58,7 +58,7 @@ class _NearFullModel(Objective):
 
     @cached_property
     def _regression_on_contrasts(self) -> Floats:
-        """How far each parameter's estimate moves with each contrast's."""
+        """This says how far each parameter's estimate moves with each contrast's."""
         inverse = self.fitted.inverse
         return cho_solve(cho_factor(self.hypothesis.variance(inverse)), self.hypothesis.of(inverse).T)
 

@@ -67,7 +67,7 @@ class Inference:
 
     @cached_property
     def scaled_covariance(self) -> Floats:
-        """In the solver's units. Where an error is missing, the model's own variance stands in for it."""
+        """This covariance is in the solver's units. The model's own variance stands in for a missing one."""
         return self._of_shown(self.fitted.natural(self.errors.matrix))
 
     @property
@@ -79,7 +79,7 @@ class Inference:
 
     @cached_property
     def covariance(self) -> Floats:
-        """In original units, with NaN for a parameter that has no error."""
+        """This covariance is in original units, with NaN for a parameter that has no error."""
         units = _Units.of(self.fitted.regression)
         factors = np.where(self.missing, np.nan, 1 / units.unit)[self.shown]
         matrix = self._of_shown(units.uncentred(units.uncentred(self.errors.matrix).T))

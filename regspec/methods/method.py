@@ -22,7 +22,7 @@ class Method(ABC):
 
     @property
     def needs(self) -> tuple[Need, ...]:
-        """What it needs of a family. A plan refuses a family that lacks one of these."""
+        """This says what it needs of a family. A plan refuses a family that lacks one of these."""
         return ()
 
     @abstractmethod

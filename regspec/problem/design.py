@@ -141,7 +141,8 @@ class Design(ABC):
 
     @cached_property
     def spread(self) -> Floats:
-        """What standardising divides by, for X and last the response; exactly 0 for a constant column.
+        """This is what standardising divides by, for X and last the response; exactly 0 for a constant
+        column.
 
         It is the standard deviation with divisor n or, with no intercept, the root mean square.
         """

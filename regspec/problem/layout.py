@@ -42,7 +42,7 @@ class Layout:
 
     @cached_property
     def signs(self) -> Ints:
-        """By column: the sign that its coefficient must have, or 0."""
+        """This gives, by column, the sign that its coefficient must have, or 0."""
         return np.zeros(len(self.term_of), int) if self.term_signs is None else self.term_signs[self.term_of]
 
     def columns_of(self, terms: Bools) -> Ints:

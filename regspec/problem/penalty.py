@@ -67,8 +67,10 @@ class Penalty:
         layout, quadratic = design.layout, design.family.quadratic
         spread = design.spread if spread is None else spread
         term_of = layout.term_of if term_of is None else term_of
-        spread, response = spread[:-1], float(spread[-1]) if quadratic else 1.0
-        factors, usable = _factors(design)[term_of], spread > 0
+        response = float(spread[-1]) if quadratic else 1.0
+        spread = spread[:-1]
+        factors = _factors(design)[term_of]
+        usable = spread > 0
         scale = np.where(usable, spread if self.standardize else 1 / design.model.unit, 1.0)
         least = 1.0 if layout.term_factors is None else factors[factors > 0].min(initial=1)
         if self.pilot is not None:
@@ -82,7 +84,7 @@ class Penalty:
         concavity: Floats | float = 0.0
         if self.concavity:
             slope = null_curvature(design) / (self.concavity.gamma - self.concavity.knot)
-            concavity = slope * (factors > 0) * scale**2
+            concavity = np.where(factors > 0, slope * scale**2, 0.0)
         signs = 0 if layout.term_signs is None else layout.term_signs[term_of]
         # A ridge weight is first put in the gradient's units.
         kkt_unit = float(least) * min(lasso + ridge * response, per_row, 1)
@@ -93,7 +95,7 @@ class Penalty:
 
 
 def pilot_sizes(design: Design, model: Coefficients, standardize: bool, grouped: bool) -> Floats:
-    """What the penalty measures of one model: by column or, if grouped, the spread of each term's part."""
+    """Return what the penalty measures of a model: each slope or, if grouped, each term's spread."""
     slopes, layout = model.dense(design.p).reshape(-1, design.p), design.layout
     if len(slopes) > 1:
         slopes = slopes - slopes.mean(axis=0)
@@ -117,13 +119,13 @@ def pilot_sizes(design: Design, model: Coefficients, standardize: bool, grouped:
 
 
 def _factors(design: Design) -> Floats:
-    """By term."""
+    """Return each term's penalty factor."""
     layout = design.layout
     return ~layout.kept * (1.0 if layout.term_factors is None else layout.term_factors)
 
 
 def null_curvature(design: Design) -> float:
-    """The loss's expected curvature along a standardised column, in the model that has only intercepts."""
+    """Return the loss's expected curvature along a standardised column, in the model of intercepts alone."""
     family = design.family
     if family.quadratic:
         return 1.0
@@ -136,7 +138,12 @@ def null_curvature(design: Design) -> float:
         loss, ones = fixed.loss(rows.observed), np.ones((1, len(rows.y)))
         at = loss.derivatives(np.squeeze(np.outer(intercepts, ones), 0 if len(intercepts) == 1 else ()), True)
         # Where rows are coupled to each other, a column that is unrelated to the response hardly feels it.
-        entered = range(family.predictors) if family.predictors > 1 else [-1] * (family.equations > 1)
+        if family.predictors > 1:
+            entered = list(range(family.predictors))
+        elif family.equations > 1:
+            entered = [-1]  # a shared slope enters every equation
+        else:
+            entered = []
         return float(at.curvature.sum() - sum(np.square(loss.coupled(at, ones, k)).sum() for k in entered))
 
     return design.total(trace) / design.weight / family.predictors

@@ -88,7 +88,7 @@ def _exhibit(
 
 
 def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> tuple[Ints, list[int]]:
-    """The rows of the intercepts, the kept terms, and those others that move the prediction most.
+    """Return the rows of the intercepts, the kept terms, and those others that move the prediction most.
 
     A term is whole or absent. With them come the terms that are strong enough, and too long.
     """
@@ -130,7 +130,7 @@ def _steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
 
 
 def _counts_in_ones(fit: Result, column: Ints) -> bool:
-    """Whether the column marks a level or holds a few whole numbers, so that a smaller step means nothing."""
+    """Say whether the column marks a level or holds a few whole numbers, and so has no smaller step."""
     blueprint = fit.record.blueprint
     few = fit.profile.few if fit.profile else {}
     (term,) = terms_of(blueprint, column)

@@ -50,7 +50,8 @@ def check_files(folder: Location, names: Sequence[str], inputs: Iterable[Locatio
 
 def _protect(source: Location, outputs: list[Path]) -> None:
     """Raise if an output would harm `source`: a file, a folder, a pattern, or "-" for standard input."""
-    path, advice = os.path.expanduser(source), "Give --out another folder."  # noqa: PTH111 (as the reader does)
+    path = os.path.expanduser(source)  # noqa: PTH111 (as the reader does)
+    advice = "Give --out another folder."
     files: list[Location | int] = [0 if source == "-" else path]
     if comes_in_parts(source):
         with suppress(DataError):
@@ -79,7 +80,7 @@ def _identity(file: Location | int) -> tuple[int, int] | None:
 
 
 def _absent(folder: Path) -> list[Path]:
-    """The folders that would have to be made, innermost first."""
+    """Return the folders that would have to be made, innermost first."""
     return [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
 
 

@@ -64,7 +64,7 @@ def _largest(values: Iterable[float]) -> float:
 
 
 def nearby(fit: Result, reach: int) -> Exhibit | None:
-    """The chosen candidate, and `reach` on each side of it."""
+    """Return the chosen candidate, and `reach` on each side of it."""
     path = fit.record.path
     chosen = fit.record.chosen
     criterion = fit.spec.criterion
@@ -212,7 +212,7 @@ def gaps(fit: Result, most: int) -> Exhibit | None:
 
 
 def stability(fit: Result, most: int) -> Exhibit | None:
-    """The terms that were most often chosen, where the method chooses any."""
+    """Return the terms that were most often chosen, where the method chooses any."""
     found = fit.validation
     if not found or not wording.measures_selection(fit):
         return None

@@ -59,7 +59,7 @@ LONGEST_FORMULA = 260  # three lines of a summary
 
 
 def figure(value: float, digits: int = 4) -> str:
-    """A number to `digits` significant digits, with an exponent only at the extremes."""
+    """Return a number to `digits` significant digits, with an exponent only at the extremes."""
     if math.isnan(value):
         return ""
     if value == 0 or 10 ** (digits - 1) <= abs(value) < 1e7:
@@ -144,7 +144,7 @@ def missing(spec: Spec) -> str:
 
 
 def resampling(scheme: Choice, order: Name | None = None) -> str:
-    """A cv, loo, holdout or bootstrap in words. `order` is the column of order=."""
+    """Return a cv, loo, holdout or bootstrap in words. `order` is the column of order=."""
     if order and scheme.name == "cv" and not isinstance(scheme["folds"], Name):
         return f"{scheme['folds']} folds in order of {order}, each predicted from the rows before it"
     if order and scheme.name == "holdout" and not isinstance(scheme["fraction"], Name):
@@ -313,7 +313,7 @@ def _clusters(fit: Result) -> str:
 
 
 def facts(fit: Result) -> dict[str, str]:
-    """The lines that head a summary, by label."""
+    """Return the lines that head a summary, by label."""
     spec = fit.spec
     chosen = fit.chosen
     record = fit.record

@@ -41,7 +41,10 @@ def ranks(eta: Floats) -> Ints:
 
 
 def auc(y: Floats, eta: Floats, weights: Floats) -> Measure:
-    """The area under the ROC curve, with the influences of DeLong et al. (1988). It needs both outcomes."""
+    """Return the area under the ROC curve, with the influences of DeLong et al. (1988).
+
+    It needs both outcomes.
+    """
     events = weights * y
     others = weights * (1 - y)
     if not (events.any() and others.any()):
@@ -58,7 +61,7 @@ def auc(y: Floats, eta: Floats, weights: Floats) -> Measure:
 
 
 def calibration_slope(loss: Loss, eta: Floats, intercept: bool) -> Measure:
-    """The coefficient of η when the response is regressed on it."""
+    """Return the coefficient of η when the response is regressed on it."""
     if np.ptp(eta) < 1e-9:
         return undefined(len(eta))
     centre = eta.mean()
@@ -71,7 +74,7 @@ def calibration_slope(loss: Loss, eta: Floats, intercept: bool) -> Measure:
 
 
 def calibration_intercept(loss: Loss, eta: Floats) -> Measure:
-    """The intercept when that slope is held at 1."""
+    """Return the intercept when that slope is held at 1."""
     return _last_coefficient(loss, np.ones((1, len(eta))), eta, np.zeros(1))
 
 

@@ -89,7 +89,7 @@ class Numeric(GLMResponse, Measurement):
         return limits.clip(*self.glm.limits)
 
     def _deviation(self, eta: Floats, precision: Floats) -> Floats:
-        """The standard deviation of each row's response, at a dispersion of 1."""
+        """Return the standard deviation of each row's response, at a dispersion of 1."""
         variance = self.glm.variance(self.glm.mean(self.glm.bounded(eta)))
         return np.sqrt(np.maximum(variance, np.finfo(float).tiny) / precision)
 

@@ -16,7 +16,7 @@ def _add(tree: Floats, rank: int, weight: float) -> None:
 
 @subroutine
 def _below(tree: Floats, rank: int) -> float:
-    """The weight of lower ranks, and half that of this one."""
+    """Return the weight of lower ranks, and half that of this one."""
     total = 0.0
     for node in (rank, rank + 1):
         while node > 0:
@@ -27,7 +27,7 @@ def _below(tree: Floats, rank: int) -> float:
 
 @kernel
 def count_pairs(steps: Ints, rank: Ints, weights: Floats, trees: Floats, counts: Floats) -> None:
-    """For each row, the weight of its concordant partners and of all its partners.
+    """Return, for each row, the weight of its concordant partners and of all its partners.
 
     A step is a row's number when it leaves the risk set, plus n for its event, or plus 2n when it enters.
     """

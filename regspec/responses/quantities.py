@@ -25,7 +25,7 @@ class Request(NamedTuple):
     horizon: float | None = None
 
     def is_plain(self, type: str) -> bool:
-        """Whether it asks for this type, at no particular time."""
+        """Say whether it asks for this type, at no particular time."""
         return self.type == type and self.times is None and self.horizon is None
 
 

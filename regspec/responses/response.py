@@ -120,7 +120,7 @@ class Response:
         return tuple(design.tally.round().tolist())
 
     def lacks_outcome(self, tally: Floats) -> bool:
-        """Whether rows with this tally of the family's cannot be fitted at all."""
+        """Say whether rows with this tally of the family's cannot be fitted at all."""
         return not tally.all()
 
     def with_only(self, present: Ints) -> "Response | None":
@@ -128,7 +128,7 @@ class Response:
         return None
 
     def sample_size(self, design: Design) -> float:
-        """The n of BIC."""
+        """Return the n of BIC."""
         return design.n
 
     def limiting_count(self, design: Design) -> float:
@@ -163,7 +163,7 @@ class Response:
         return covariance
 
     def is_whole(self, learnt: Auxiliary) -> bool:
-        """Whether a saved model has the parts that this response predicts by, in sizes that agree."""
+        """Say whether a saved model has the parts that this response predicts by, in sizes that agree."""
         return learnt.baseline is None
 
     def diagnosis(self, rows: Rows, model: Coefficients) -> list[str]:
@@ -202,7 +202,7 @@ class Response:
 
     @property
     def forecast_needs_training(self) -> bool:
-        """Whether `forecast` uses what was learnt."""
+        """This says whether `forecast` uses what was learnt."""
         return False
 
     def forecast(self, eta: Floats, follow_up: FollowUp | None, learnt: Auxiliary) -> Floats:

@@ -33,7 +33,7 @@ class Profile:
 
     def __post_init__(self) -> None:
         """JSON has no shape for an empty table."""
-        vars(self)["quantiles"] = self.quantiles.reshape(len(self.names), len(QUANTILES))
+        object.__setattr__(self, "quantiles", self.quantiles.reshape(len(self.names), len(QUANTILES)))
 
     @staticmethod
     def of(blueprint: Blueprint, inputs: Inputs) -> "Profile":

@@ -113,7 +113,7 @@ class Record:
 
     @property
     def allows_inference(self) -> bool:
-        """Whether its spec would take infer=split, to give p-values after selection."""
+        """This says whether its spec would take infer=split, to give p-values after selection."""
         return self.selects_terms and not self.in_parts and self.spec["missing"].name != "impute"
 
     @property

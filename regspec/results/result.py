@@ -170,14 +170,14 @@ class Result:
 
     @property
     def term_weights(self) -> pd.Series:
-        """For each term, the summed weight of those `models` that have it."""
+        """This gives, for each term, the summed weight of those `models` that have it."""
         if not (listed := self.record.shortlist):
             raise RegspecError("term_weights needs select=subset(top=8), or subset(within=6).")
         return pd.Series(listed.weight @ listed.terms, list(self.record.blueprint.term_names), name="weight")
 
     @property
     def shares(self) -> pd.Series:
-        """For each term, the share of half-samples that chose it."""
+        """This gives, for each term, the share of half-samples that chose it."""
         if not (found := self.record.shares):
             raise RegspecError("shares needs criterion=stability.")
         return pd.Series(found.shares, list(self.record.blueprint.term_names), name="share")
@@ -215,7 +215,7 @@ class Result:
 
     @property
     def fitted(self) -> Any:
-        """What `predict` gives for the training rows."""
+        """This is what `predict` gives for the training rows."""
         self._live("fitted")
         return self.record.response.fitted(self.training_rows)
 
@@ -229,7 +229,10 @@ class Result:
     @property
     @default_arithmetic()
     def schoenfeld(self) -> pd.DataFrame:
-        """By event time, each coefficient plus its scaled Schoenfeld residual. A trend is a drift."""
+        """This gives, by event time, each coefficient plus its scaled Schoenfeld residual.
+
+        A trend is a drift.
+        """
         return self._live("schoenfeld").schoenfeld_residuals()
 
     @default_arithmetic()
@@ -260,7 +263,7 @@ class Result:
 
     @property
     def tests_are_quick(self) -> bool:
-        """Whether `tests()` has an answer that takes no time to speak of."""
+        """This says whether `tests()` has an answer that takes no time to speak of."""
         record = self.record
         errors = self.record.errors
         if not self._training or not errors:

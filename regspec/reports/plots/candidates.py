@@ -34,7 +34,7 @@ def _require_candidates(fit: Result, kind: str) -> None:
 
 
 def _chosen_series(record: Record) -> Ints:
-    """The candidates that have the chosen alpha: all of them, unless there are several."""
+    """Return the candidates that have the chosen alpha: all of them, unless there are several."""
     alpha = record.path.get("alpha", np.zeros(len(record.path["size"])))
     return np.flatnonzero(alpha == alpha[record.chosen])
 
@@ -172,7 +172,7 @@ def _draw_named(axes: Axes, x: Floats, values: Floats, labels: list[str]) -> Non
 
 
 def _spread_out(wanted: Floats, gap: float) -> Floats:
-    """The nearest places between 0 and 1 that are `gap` apart and in the same order."""
+    """Return the nearest places between 0 and 1 that are `gap` apart and in the same order."""
     from scipy.optimize import isotonic_regression
 
     rank = np.argsort(np.argsort(wanted))

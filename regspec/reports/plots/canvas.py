@@ -68,7 +68,7 @@ def panel(
 
 
 def grid(title: str, subtitle: str, y: str, count: int, shared: bool = True) -> tuple[Figure, list[Axes]]:
-    """A page of panels, in up to three columns, with one label and perhaps one scale up the side."""
+    """Return a page of panels, in up to three columns, with one label and perhaps one scale up the side."""
     across = 2 if count == 4 else min(count, 3)
     down = -(-count // across)
     gap = 0.18 if shared else 0.5
@@ -81,7 +81,7 @@ def grid(title: str, subtitle: str, y: str, count: int, shared: bool = True) -> 
         place = LEFT + column * (width + gap), (down - 1 - row) * pitch + BOTTOM + 0.1
         axes = _axes(figure, "", "", *place, width, height)
         axes.locator_params(nbins=6 if count == 1 else 4)
-        axes.tick_params(labelsize=POINTS - (count > 1), labelleft=not (shared and column))
+        axes.tick_params(labelsize=POINTS if count == 1 else POINTS - 1, labelleft=not (shared and column))
         if shared and panels:
             axes.sharey(panels[0])
         panels.append(axes)
@@ -105,7 +105,7 @@ def _axes(figure: Figure, x: str, y: str, left: float, bottom: float, width: flo
 def named_rows(
     title: str, subtitle: str, x: str, names: Sequence[str], right: float = RIGHT
 ) -> tuple[Figure, Axes]:
-    """A page with a line for each name, at 0, 1, ... from the top."""
+    """Return a page with a line for each name, at 0, 1, ... from the top."""
     labels = [label(name) for name in names]
     figure = page(title, subtitle, height=TOP + BOTTOM + ROW * (len(labels) + 1))
     axes = panel(figure, x, left=room_for(labels), right=right)
@@ -154,7 +154,7 @@ def room_for(labels: Sequence[str]) -> float:
 
 
 def logarithmic(axes: Axes, values: Floats, side: str = "x") -> None:
-    """A log scale, marked with plain round numbers however far these values reach."""
+    """Use a log scale, marked with plain round numbers however far these values reach."""
     low, high = np.log10([values.min(), values.max()])
     marks: Locator
     if high - low < 0.4:

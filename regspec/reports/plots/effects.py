@@ -118,7 +118,7 @@ def _grids(profile: Profile, name: str) -> Iterator[tuple[Sequence[Any], bool]]:
 
 
 def _predicted(fit: Result, rows: pd.DataFrame) -> Floats:
-    """The prediction and any limits, by outputs, by rows."""
+    """Return the prediction and any limits, by outputs, by rows."""
     with suppress(RegspecError):
         return np.reshape(fit.predict(rows, interval="confidence").to_numpy().T, (3, -1, len(rows)))
     return np.reshape(fit.predict(rows).to_numpy().T, (1, -1, len(rows)))

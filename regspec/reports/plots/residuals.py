@@ -100,7 +100,7 @@ def binned_residuals(fit: Result) -> Figure:
 
 
 def schoenfeld(fit: Result, events_to_a_point: int = 1) -> Figure:
-    """A panel for each column, or for those whose residuals follow time most closely."""
+    """Draw a panel for each column, or for those whose residuals follow time most closely."""
     table = fit.schoenfeld
     if not table.shape[1]:
         raise RegspecError("There are no Schoenfeld residuals, since the model has no terms.")

@@ -24,7 +24,7 @@ def groups_of(x: Floats, weights: Floats, count: int) -> Ints:
 
 
 def group_means(groups: Ints, weights: Floats, *values: Floats) -> list[Floats]:
-    """The weight of each group, then its mean of each value."""
+    """Return the weight of each group, then its mean of each value."""
     totals = np.bincount(groups, weights).astype(float)
     return [totals, *(np.bincount(groups, weights * each) / totals for each in values)]
 
