@@ -20,7 +20,7 @@ FEWEST_SAMPLE_LINES = 12
 # Enough cells with a point or comma to tell which is the decimal mark.
 DECIMAL_VOTERS = 1_000
 # The share of cells that must agree on a decimal mark, and of rows on a length.
-AGREEMENT = 0.9
+LEAST_AGREEING_SHARE = 0.9
 
 # In order of preference: a comma is the likeliest to be part of a cell. " " is any run of spaces and tabs.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -123,7 +123,7 @@ def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
         spec_names = max((len(wanted.intersection(cells)) for cells in split), default=0)
         lower_rows = rows[len(rows) // 2 :]
         width, rows_of_width = Counter(map(len, lower_rows)).most_common(1)[0]
-        is_regular = width > 1 and rows_of_width >= AGREEMENT * len(lower_rows)
+        is_regular = width > 1 and rows_of_width >= LEAST_AGREEING_SHARE * len(lower_rows)
         return spec_names, is_regular, width > 1
 
     return max([*present, ";"], key=merit)
@@ -147,7 +147,7 @@ def agreed_decimal(cells: Iterable[str]) -> str:
     """Returns the decimal mark on which nearly all the numbers that show one agree, or else ""."""
     marked = (cell for cell in cells if "." in cell or "," in cell)
     votes = decimal_votes(parse_number(tidy(cell)) for cell in islice(marked, DECIMAL_VOTERS))
-    return next((mark for mark, count in votes.items() if count >= AGREEMENT * votes.total()), "")
+    return next((mark for mark, count in votes.items() if count >= LEAST_AGREEING_SHARE * votes.total()), "")
 
 
 def _conventions(rows: TextRows, voters: list[bool], options: FileOptions, sep: str) -> Conventions:

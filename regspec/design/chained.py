@@ -28,7 +28,7 @@ RESIDUAL_DONORS = 10
 # Counted rows offer themselves once for each observation, up to about this many in all.
 MOST_DONORS = 100_000
 # A column with no more values than this is only ever given one of them.
-FEW_VALUES = 10
+FEW_DISTINCT_VALUES = 10
 # Precisions of weak normal priors on standardised coefficients, for collinear or separating columns.
 LINEAR_PRIOR = 0.1
 LOGISTIC_PRIOR = 0.25
@@ -140,7 +140,7 @@ class Chains:
             present=np.flatnonzero(~lacking),
             observed=observed,
             levels=distinct.astype(int) if isinstance(column, Labels) else None,
-            matched=calculated or len(distinct) <= FEW_VALUES,
+            matched=calculated or len(distinct) <= FEW_DISTINCT_VALUES,
             donor_pool=np.repeat(np.arange(len(copies)), copies),
         )
 

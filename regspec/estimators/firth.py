@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from regspec.arrays import Floats, Ints
-from regspec.estimators.fitted import Fitted, Profile, ProfileLimits
+from regspec.estimators.fitted import Fitted, ProfileLikelihood, ProfileLimits
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
@@ -35,7 +35,7 @@ class Firth(MaximumLikelihood):
 
 
 @dataclass(frozen=True, eq=False)
-class _PenalisedProfile(Profile):
+class _PenalisedProfile(ProfileLikelihood):
     design: Design
     model: Coefficients
 

@@ -23,7 +23,7 @@ class ProfileLimits(NamedTuple):
     statistic: Floats  # χ² on 1 degree of freedom, for the contrast being 0
 
 
-class Profile(ABC):
+class ProfileLikelihood(ABC):
     """Limits and tests that an estimator offers in place of Wald's. Robust errors rescale them.
 
     A contrast is a row of multipliers for the parameters, in the units of the design's columns.
@@ -55,7 +55,7 @@ class Fitted:
     # The degrees of freedom of a test of some contrasts together, where the estimator has its own, such as
     # Satterthwaite's. It goes with a known dispersion. Terms then get Wald's F test.
     degrees_of_freedom: Callable[[Floats], float] | None = None
-    profile: Profile | None = None
+    profile: ProfileLikelihood | None = None
 
     @staticmethod
     def of(design: Design, model: Coefficients, **own: Any) -> "Fitted":

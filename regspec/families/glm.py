@@ -73,7 +73,7 @@ class GLM(Family):
         return eta
 
     def loss(self, observed: Observed) -> Loss:
-        return RowLoss(observed, self)
+        return GLMLoss(observed, self)
 
     def at_best(self, observed: Observed, eta: Floats) -> "GLM":
         """Return the family with whatever its loss profiles out held at the best for these rows."""
@@ -129,7 +129,7 @@ class LogLinear(GLM):
 
 
 @dataclass(frozen=True, eq=False)
-class RowLoss(Loss):
+class GLMLoss(Loss):
     family: GLM
 
     @cached_property

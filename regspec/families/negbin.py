@@ -16,7 +16,7 @@ from regspec.families.compiled_only import CompiledOnly
 from regspec.families.curvature import UNKNOWN, CurvatureDecay
 from regspec.families.elementary import x_log_x
 from regspec.families.family import Dispersion, Family
-from regspec.families.glm import Formulas, RowLoss
+from regspec.families.glm import Formulas, GLMLoss
 from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
 from regspec.families.negbin_rows import LEAST_ALPHA, TABLED, row_derivatives, row_loss
 from regspec.families.poisson import Poisson
@@ -111,10 +111,10 @@ class ProfileLoss(CompiledOnly):
         sizes = np.array([len(at_least) - 1, len(large)], np.int64)
         return CompiledLoss(address_of(profile), 0, floats, sizes, len(y) + 1, 0)
 
-    def given(self, eta: Floats) -> RowLoss:
+    def given(self, eta: Floats) -> GLMLoss:
         """Return the loss with θ fixed at its best for this η."""
         alpha = float(super().derivatives(eta).state[-1])
-        return RowLoss(
+        return GLMLoss(
             self.observed, replace(self.family, theta=1 / alpha if alpha > LEAST_ALPHA else np.inf)
         )
 
@@ -123,7 +123,7 @@ class ProfileLoss(CompiledOnly):
         return self.given(eta).derivatives(eta, True)._replace(deviance=found.deviance) if expected else found
 
     def margins(self) -> tuple[Ints, Ints]:
-        return RowLoss(self.observed, self.family).margins()
+        return GLMLoss(self.observed, self.family).margins()
 
     def coupled(self, at: Derivatives, x: Floats, equation: int = 0) -> Floats:
         return Loss.coupled(self, at, x)

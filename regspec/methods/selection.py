@@ -22,7 +22,7 @@ from regspec.solvers.search.moves import Moves
 from regspec.solvers.search.ranking import Ranker, Ranking
 
 # When a step works on fewer numbers than this it is mostly Python, which threads only slow down.
-THREADED_CELLS = 10**5
+THREADED_SEARCH_CELLS = 10**5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class Selection(Method):
 
         # A least-squares step works on the cross-products, and any other on the rows.
         cells = design.p * (design.p if design.family.quadratic else design.n)
-        return Counterparts(fit, threaded=cells >= THREADED_CELLS)
+        return Counterparts(fit, threaded=cells >= THREADED_SEARCH_CELLS)
 
     def largest_size(self, ranking: Ranking) -> int:
         """Return the most columns that a candidate may have, by max= and by the criterion."""

@@ -13,7 +13,7 @@ from regspec.responses.reading import shown
 from regspec.results.new_rows import terms_of
 from regspec.results.record import Record
 
-DIGITS = 9  # a polynomial's terms cancel, and so need more than a table's
+EQUATION_DIGITS = 9  # a polynomial's terms cancel, and so need more than a table's
 BASELINE_TIMES = 10
 MOST_STRATA = 20
 _POWERS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -31,7 +31,7 @@ def equation(record: Record, most: int) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value + 0.0:.{DIGITS}g}".replace("-", "−")
+    return f"{value + 0.0:.{EQUATION_DIGITS}g}".replace("-", "−")
 
 
 def _signed(value: float) -> str:

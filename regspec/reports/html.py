@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Longer tables are for the CSV files.
 REPORT_ROWS = 100
 NOTEBOOK_ROWS = 25
-NEIGHBOURS = 4
+PAGE_NEIGHBOURS = 4
 # A model's plots take about a quarter of a second, and nobody looks through hundreds.
 MOST_PLOTTED_MODELS = 20
 
@@ -91,7 +91,7 @@ def _view(
         tables.validation(fit),
         confusion,
         tables.stability(fit, rows),
-        tables.nearby(fit, NEIGHBOURS),
+        tables.nearby(fit, PAGE_NEIGHBOURS),
     )
     return {
         "fit": fit,

@@ -11,7 +11,7 @@ from regspec.responses.quantities import LinearPredictor, Quantity
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Errors, Record
 
-CELLS_AT_A_TIME = 2**21
+INTERVAL_CELLS_AT_A_TIME = 2**21
 # A smaller share of a variance than this is rounding error.
 NO_SHARE = 1e-8
 
@@ -139,7 +139,7 @@ def _quadratic_form(
     by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
     by_intercept = by_equation[equations] if quantity.has_intercepts else np.zeros((len(equations), len(z)))
     variance = np.empty(len(z))
-    step = 1 + CELLS_AT_A_TIME // (len(positions) + 1)
+    step = 1 + INTERVAL_CELLS_AT_A_TIME // (len(positions) + 1)
     for start in range(0, len(z), step):
         part = slice(start, start + step)
         g = np.vstack([by_intercept[:, part], by_predictor[predictors, part] * z[part].T[columns]])

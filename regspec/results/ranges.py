@@ -13,7 +13,7 @@ from regspec.design.inputs import Inputs
 from regspec.runtime.caching import cached_property
 
 # A value is far outside a column's range when it is beyond an end by this many times the range.
-FAR = 1.0
+FAR_OUTSIDE = 1.0
 TILE_CELLS = 2**16
 LONGEST_RUN = 2**13
 
@@ -53,7 +53,7 @@ class Ranges:
     def _limits(self) -> Floats:
         """The last pair is for any other column. A constant may have been rounded on its way here."""
         with np.errstate(over="ignore"):
-            reach = FAR * (self.most - self.least) + 1e-12 * np.abs(self.most)
+            reach = FAR_OUTSIDE * (self.most - self.least) + 1e-12 * np.abs(self.most)
             return np.array([np.append(self.least - reach, -np.inf), np.append(self.most + reach, np.inf)])
 
 

@@ -16,7 +16,7 @@ from regspec.problem.rows import Rows
 from regspec.responses.reading import shown
 
 # Log odds that stand for infinity. They outweigh any finite fit, and exp() of them is still a number.
-FAR = 300.0
+FAR_ETA = 300.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +38,11 @@ class AbsentOutcomes:
             # An absent class lies far below the first that is present, in every row.
             like = np.zeros(family.equations, int)
             like[self.present] = np.arange(len(self.present))
-            intercepts = models.intercepts[:, like] - FAR
+            intercepts = models.intercepts[:, like] - FAR_ETA
             intercepts[:, self.present] = models.intercepts
             return Coefficients(intercepts, models.columns, models.slopes[:, like])
         # Equation k is the log odds of a class above k. Those on the two sides of an absent class coincide.
-        ends = np.full((count, 1), FAR)
+        ends = np.full((count, 1), FAR_ETA)
         padded = np.hstack([ends, models.intercepts.reshape(count, -1), -ends])
         present_so_far = np.searchsorted(self.present, np.arange(family.equations), side="right")
         slopes = models.slopes.reshape(count, 1, len(models.columns))

@@ -24,8 +24,8 @@ POINTS = 9
 WIDTH = 6.4
 HEIGHT = 3.9
 ROW = 0.21
-LEFT = 0.9
-RIGHT = 0.2
+LEFT_MARGIN = 0.9
+RIGHT_MARGIN = 0.2
 TOP = 0.62
 BOTTOM = 0.55
 MOST_ROWS = 30
@@ -55,8 +55,8 @@ def panel(
     figure: Figure,
     x: str,
     y: str = "",
-    left: float = LEFT,
-    right: float = RIGHT,
+    left: float = LEFT_MARGIN,
+    right: float = RIGHT_MARGIN,
     below: float = 0.0,
     above: float = 0.0,
 ) -> Axes:
@@ -72,13 +72,13 @@ def grid(title: str, subtitle: str, y: str, count: int, shared: bool = True) -> 
     across = 2 if count == 4 else min(count, 3)
     down = -(-count // across)
     gap = 0.18 if shared else 0.5
-    width = (WIDTH - LEFT - RIGHT + gap) / across - gap
+    width = (WIDTH - LEFT_MARGIN - RIGHT_MARGIN + gap) / across - gap
     height = (2.3, 1.8, 1.25)[across - 1]
     pitch = height + BOTTOM + 0.25
     figure = page(title, subtitle, height=TOP + down * pitch)
     panels = list[Axes]()
     for row, column in (divmod(at, across) for at in range(count)):
-        place = LEFT + column * (width + gap), (down - 1 - row) * pitch + BOTTOM + 0.1
+        place = LEFT_MARGIN + column * (width + gap), (down - 1 - row) * pitch + BOTTOM + 0.1
         axes = _axes(figure, "", "", *place, width, height)
         axes.locator_params(nbins=6 if count == 1 else 4)
         axes.tick_params(labelsize=POINTS if count == 1 else POINTS - 1, labelleft=not (shared and column))
@@ -103,7 +103,7 @@ def _axes(figure: Figure, x: str, y: str, left: float, bottom: float, width: flo
 
 
 def named_rows(
-    title: str, subtitle: str, x: str, names: Sequence[str], right: float = RIGHT
+    title: str, subtitle: str, x: str, names: Sequence[str], right: float = RIGHT_MARGIN
 ) -> tuple[Figure, Axes]:
     """Return a page with a line for each name, at 0, 1, ... from the top."""
     labels = [label(name) for name in names]

@@ -17,7 +17,7 @@ from regspec.results.result import Result
 MOST_POINTS = 2000  # more overlap into a blot, so their density is drawn
 # A drawing keeps its points' order and digits, from which rows could be matched and solved for. So they are
 # sorted, and placed at one of this many steps along each axis, which is about a pixel apart.
-STEPS = 300
+PLOTTED_STEPS = 300
 # A Schoenfeld residual gives one person's covariates, so the report draws means of at least this many.
 EVENTS_TO_A_MEAN = 5
 
@@ -36,7 +36,7 @@ def residual_scatter(fit: Result) -> Figure:
     if len(gaps) > MOST_POINTS:
         subtitle += " Darker cells hold more rows."
     figure = canvas.page("Residuals", subtitle, height=3.4)
-    axes = canvas.panel(figure, x_name, name, right=0.44 * WIDTH if normal else canvas.RIGHT)
+    axes = canvas.panel(figure, x_name, name, right=0.44 * WIDTH if normal else canvas.RIGHT_MARGIN)
     _scatter(axes, predicted, gaps)
     axes.axhline(0, color=GREY, linewidth=0.8)
     groups = groups_of(predicted, repeats, int(np.clip(len(gaps) // 40, 2, 20)))
@@ -60,7 +60,7 @@ def _scatter(axes: Axes, x: Floats, y: Floats, most: int = MOST_POINTS) -> None:
 
 def _on_grid(values: Floats) -> Floats:
     finite = values[np.isfinite(values)]
-    if not len(finite) or not (step := np.ptp(finite) / STEPS):
+    if not len(finite) or not (step := np.ptp(finite) / PLOTTED_STEPS):
         return values
     return np.round(values / step) * step
 

@@ -8,6 +8,9 @@ The kernel calls `deactivate`, `prune_active_list`, `list_entrants` and `activat
 
 A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
 the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
+
+A block's `violation` is its distance from the KKT conditions, where 1 is allowed (`kkt.py`). Names in
+capitals are statuses and rows of arrays, which `working_set.py` lists.
 """
 
 from typing import Any

@@ -65,6 +65,8 @@ B_H_CHANGE = 2  # B times that
 
 
 class Dual(NamedTuple):
+    """It holds the Newton system for h, part of which is carried from one step to the next."""
+
     outer_products: Floats  # by equation: Σ xx′ / ridge over the blocks that are `in_dual_system`
     least_ridge: float  # for a column of norm 1. A coefficient with less is tied to its present value
     # The rest is room to work in.
@@ -249,4 +251,5 @@ def _slope(dual: Dual, work: WorkingSet, length: float) -> float:
 
 @inlined
 def _soft_threshold(z: float, lower: float, upper: float) -> float:
+    """Return how far z lies above `upper` or, as a negative number, below `lower`. Between them it is 0."""
     return max(z - upper, 0.0) + min(z - lower, 0.0)

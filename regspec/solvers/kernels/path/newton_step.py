@@ -7,6 +7,9 @@ through 0 is set to 0, as in Andrew and Gao (2007).
 
 A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
 the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
+
+A *block* is one coefficient, or a term's several under a grouped penalty. A *knot* is a norm at which MCP or
+SCAD changes from one quadratic piece to the next. Names in capitals are rows of `working_set.py`.
 """
 
 import numpy as np
@@ -33,7 +36,7 @@ from regspec.solvers.kernels.path.working_set import (
 )
 
 # The columns of `WorkingSet.secant_terms`. A secant is a step s and its change y in the gradient.
-CURVATURE = 0  # s′y, or 0 for a secant that is ignored
+SECANT_CURVATURE = 0  # s′y, or 0 for a secant that is ignored
 MULTIPLIER = 1  # the multiple of y that the first loop subtracts
 
 
@@ -68,9 +71,9 @@ def find_direction(work: WorkingSet, most_secants: int) -> None:
             along += active_step * direction[slot]
             square += step[slot] * step[slot]
             active_square += active_step * active_step
-        terms[age, CURVATURE] = 0.0
+        terms[age, SECANT_CURVATURE] = 0.0
         if curvature > 0 and active_square > (1 - MOST_INACTIVE_SHARE) * square:
-            terms[age, CURVATURE] = curvature
+            terms[age, SECANT_CURVATURE] = curvature
             terms[age, MULTIPLIER] = along / curvature
             daxpy(n_slots, -terms[age, MULTIPLIER], change, 1, direction, 1)
             if newest_curvature == 0:
@@ -88,11 +91,11 @@ def find_direction(work: WorkingSet, most_secants: int) -> None:
 
     # The second loop runs from the oldest secant to the newest.
     for age in range(n_secants - 1, -1, -1):
-        if terms[age, CURVATURE]:
+        if terms[age, SECANT_CURVATURE]:
             row = secant_row(vectors, state.n_secants - 1 - age)
             step = vectors[row]
             along = ddot(n_slots, vectors[row + 1], 1, direction, 1)
-            correction = terms[age, MULTIPLIER] - along / terms[age, CURVATURE]
+            correction = terms[age, MULTIPLIER] - along / terms[age, SECANT_CURVATURE]
             for slot in range(n_slots):
                 direction[slot] += correction * step[slot] * is_active[slot]
 

@@ -58,6 +58,8 @@ PICKED_COLUMNS = 2
 
 
 class RowLoss(NamedTuple):
+    """It holds a family's loss, the matrix X, and η and the residual at the last point that was evaluated."""
+
     family: CompiledLoss
     x: Columns
     first_equation: int  # EVERY_EQUATION, which is −1, if the equations share their slopes, and otherwise 0
@@ -232,6 +234,7 @@ def part_for_equation(values: Floats, equation: int, room: Floats) -> Floats:
 
 @bookkeeping
 def _sum_equations(values: Floats, out: Floats) -> None:
+    """Set `out` to the sum of the equations' parts of a vector that is shaped as η."""
     dcopy(len(out), values, 1, out, 1)
     for start in range(len(out), len(values), len(out)):
         daxpy(len(out), 1.0, values[start:], 1, out, 1)

@@ -12,6 +12,9 @@ cutoff is a little below λ, so that they join early, as by the strong rule (Tib
 
 A *block* is one coefficient, or a group that is penalised together, and a *slot* is a coefficient's place in
 the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
+
+Beside an intercept the norm is taken about the column's mean. That is valid because screening runs only once
+the working set is solved, and the intercept's score equation then makes the residuals sum to 0.
 """
 
 from typing import NamedTuple
