@@ -91,6 +91,10 @@ def test_a_saved_model_predicts_the_same(model_file, text, seed):
     fit.save(model_file)
     loaded, used = regspec.load(model_file), rows_used(fit, frame)
     assert_identical(loaded, fit)
-    np.testing.assert_array_equal(loaded.predict(used), fit.predict(used))
+    # The logarithm of a baseline hazard is stored to within 5e-5, and a risk moves by at most 1/e of that.
+    rounding = 5e-5 / np.e if "horizon=" in text else 0.0
+    np.testing.assert_allclose(loaded.predict(used), fit.predict(used), 0, rounding)
     # A few rows alone show that splines, levels and scales are those of training.
-    np.testing.assert_allclose(loaded.predict(used[::-9]), fit.fitted.loc[used.index[::-9]], 1e-7, 1e-9)
+    np.testing.assert_allclose(
+        loaded.predict(used[::-9]), fit.fitted.loc[used.index[::-9]], 1e-7, 1e-9 + rounding
+    )

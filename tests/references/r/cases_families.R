@@ -50,6 +50,8 @@ trial$months <- ceiling(trial$days / 30)
 training <- coxph(as.formula(paste("Surv(months, recurred) ~", terms)), trial[!trial$held, ], x = TRUE)
 held <- trial[trial$held, ]
 risks <- 1 - drop(summary(survfit(training, held), 36)$surv)
+# A row censored at the horizon is known to have survived it, which Score sees only if it is censored later.
+held$months[held$months == 36 & held$recurred == 0] <- 36.5
 scores <- Score(list(risks), Hist(months, recurred) ~ 1, held, times = 36, null.model = FALSE, se.fit = FALSE)
 case(list(data = "recurrence", spec = paste("Surv(ceiling(days / 30), recurred) ~", terms)),
      c("family=cox(horizon=36)", "validate=holdout(held)"),
