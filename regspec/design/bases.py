@@ -1,4 +1,4 @@
-"""Transforms that learn from the sample: scale, poly, ns, bs, cut and the statistics, each as in R.
+"""Transforms that learn from the sample: scale, poly, the splines, cut and the statistics, each as in R.
 
 `learn` takes a column, how many times each value counts, and the call's arguments. It returns lists of
 numbers, which a saved model stores and `apply` uses on any rows.
@@ -15,6 +15,7 @@ import numpy as np
 from regspec import limits
 from regspec.arrays import Floats
 from regspec.data.columns import Labels
+from regspec.design import cubic_splines
 from regspec.design.elementwise import as_typed
 from regspec.errors import DataError
 from regspec.language.formulas import STATISTICS, arguments
@@ -136,6 +137,51 @@ def _ns(x: Floats, state: State, given: Choice) -> Floats:
     return basis @ np.linalg.qr(splines(state["boundary"], 2).T, mode="complete").Q[:, 2:]
 
 
+def _state_of_knots(knots: Floats) -> State:
+    return {"knots": knots[1:-1].tolist(), "boundary": knots[[0, -1]].tolist()}
+
+
+def _every_knot(state: State) -> Floats:
+    low, high = state["boundary"]
+    return np.array([low, *state["knots"], high])
+
+
+def _learn_rcs(x: Floats, counts: Floats, given: Choice) -> State:
+    least = cubic_splines.LEAST_KNOTS
+    written = given["parms"]
+    if isinstance(written, tuple):
+        knots = np.unique(written)
+    elif least <= written <= limits.SPLINE_DF and written == int(written):
+        knots = cubic_splines.restricted_knots(x, counts, int(written))
+    else:
+        raise DataError(f"it needs a list of knots, or their number, from {least} to {limits.SPLINE_DF}")
+    if not least <= len(knots) <= limits.SPLINE_DF:
+        raise DataError(
+            f"it needs {least} to {limits.SPLINE_DF} different knots, and has {len(knots)}. "
+            "List them, as in rcs(x, c(1, 5, 20))"
+        )
+    return _state_of_knots(knots)
+
+
+def _rcs(x: Floats, state: State, given: Choice) -> Floats:
+    return cubic_splines.restricted_splines(x, _every_knot(state))
+
+
+def _learn_smooth(x: Floats, counts: Floats, given: Choice) -> State:
+    knots = cubic_splines.smooth_knots(x, given["k"])
+    values, second_derivatives = cubic_splines.curve_basis(knots)
+    basis = {"values": values.ravel().tolist(), "second_derivatives": second_derivatives.ravel().tolist()}
+    return _state_of_knots(knots) | basis
+
+
+def _smooth(x: Floats, state: State, given: Choice) -> Floats:
+    """Return the columns of what bends. The smooth's straight line is a term of its own."""
+    knots = _every_knot(state)
+    values = np.reshape(state["values"], (len(knots), -1))
+    second_derivatives = np.reshape(state["second_derivatives"], values.shape)
+    return cubic_splines.natural_splines(x, knots, values, second_derivatives)
+
+
 def _learn_cut(x: Floats, counts: Floats, given: Choice) -> State:
     intervals = given["breaks"]
     if isinstance(intervals, tuple):
@@ -207,6 +253,8 @@ TRANSFORMS = {
     "poly": Transform(_learn_poly, _poly),
     "ns": Transform(_learn_knots, _ns),
     "bs": Transform(_learn_knots, _bs),
+    "rcs": Transform(_learn_rcs, _rcs),
+    "s": Transform(_learn_smooth, _smooth),
     "cut": Transform(_learn_cut, _cut),
 }
 

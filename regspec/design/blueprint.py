@@ -16,9 +16,10 @@ from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
 from regspec.design.predictors import Predictors
 from regspec.design.sources import Sources
-from regspec.design.terms import Variable
+from regspec.design.terms import Variable, curve_of, lines_of_curves
 from regspec.design.unseen import averaged_columns, check_shares
 from regspec.errors import DataError, did_you_mean, listing
+from regspec.language.bases import is_smooth
 from regspec.language.syntax import Expr, Text, quoted
 from regspec.responses.response import Response
 from regspec.runtime.caching import cached_property
@@ -54,8 +55,15 @@ class Blueprint:
 
     @cached_property
     def term_names(self) -> tuple[str, ...]:
-        names = [str(term[0]) if len(term) == 1 else ":".join(map(str, term)) for term in self.terms]
+        names = [str(term[0]) if len(term) == 1 else _product_name(term) for term in self.terms]
         return self._told_apart(names, range(len(names)))
+
+    @cached_property
+    def smooths(self) -> dict[int, int]:
+        """This gives, for each term that is the curve of a smooth, the term that is its straight line."""
+        if not any(map(is_smooth, self.shapes)):
+            return {}
+        return lines_of_curves(self.terms)
 
     @cached_property
     def starts(self) -> Ints:
@@ -162,6 +170,11 @@ class Blueprint:
         if self.level_shares:
             return averaged_columns(self.coding, term, values, size, self.level_shares)
         return self.coding.columns(term, values, size)
+
+
+def _product_name(term: tuple[Variable, ...]) -> str:
+    """A curve's own text names the variable that multiplies it, in by=."""
+    return str(curve_of(term) or ":".join(map(str, term)))
 
 
 def value_of(variable: Variable, scope: Scope) -> Column:

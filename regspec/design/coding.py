@@ -17,8 +17,9 @@ import pandas as pd
 from regspec import limits
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.data.columns import Column, Labels
-from regspec.design.terms import Variable, absorbed_margins
+from regspec.design.terms import Variable, absorbed_margins, curve_of
 from regspec.errors import DataError
+from regspec.language.bases import is_smooth
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call
 from regspec.runtime.caching import cached_property
@@ -90,6 +91,9 @@ class Coding:
     def columns(self, term: int, values: Mapping[Variable, Column], size: int) -> Iterator[Matrix]:
         """Return the columns of each of the term's products in turn: dense or sparse, as suits it."""
         for sides in self.products[term]:
+            if len(sides) == 1 and not isinstance(basis := values[sides[0].variable], Labels):
+                yield _numbers(basis)
+                continue
             # Each row's cells that may not be 0 are at `places`, moved along by the levels that the row has.
             cells = np.ones((size, 1))
             places = np.zeros(1, int)
@@ -130,6 +134,12 @@ class Coding:
         whole = None if self._intercept or not factors else factors[0]
         found = {at: [[self._side(v, term != whole) for v in term]] for at, term in self.terms.items()}
         crossed = {at: t for at, t in self.terms.items() if len(t) > 1 and any(map(self._is_factor, t))}
+        for at, term in self.terms.items():
+            if curve_of(term):
+                # Under by=, every level has a curve, and the columns of each curve lie together.
+                in_order = sorted(term, key=is_smooth, reverse=True)
+                found[at] = [[self._side(variable, contrasts=False) for variable in in_order]]
+                crossed.pop(at, None)
         present = {*self._every_term, *absorbed_margins(crossed.values())} if crossed else set()
         lacking = {
             at: term

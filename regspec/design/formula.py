@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import numpy as np
+
+from regspec.data.columns import Labels
 from regspec.data.table import Table
 from regspec.design.date_checks import DateChecker
 from regspec.design.naming import TermFinder
@@ -18,6 +21,10 @@ from regspec.language.words.families import is_surv
 
 # Cells are taken as written where a column is the whole argument of one of these.
 AS_WRITTEN = ("factor", "as.factor", "ordered", "C")
+# s(.) and the other bases leave a column as it is if it has fewer distinct values than this.
+LEAST_VALUES_FOR_BASIS = 10
+# Most columns show that many values in this many rows, which spares sorting them all.
+FIRST_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,13 @@ class _Resolver:
         names = self.table.names if isinstance(expr, Dot) else self._cols(expr)
         return [name for name in names if name not in self.reserved]
 
+    def takes_basis(self, header: str) -> bool:
+        """Say whether a column has numbers, and enough distinct ones for a curve."""
+        if self.table.excluded(header) or isinstance(column := self.table.column(header), Labels):
+            return False
+        parts = (column[:FIRST_ROWS], column)
+        return any(len(np.unique(part[~np.isnan(part)])) >= LEAST_VALUES_FOR_BASIS for part in parts)
+
     def _cols(self, call: Call) -> tuple[str, ...]:
         names = self.table.names
         given = arguments(call)
@@ -132,7 +146,7 @@ class _Resolver:
 def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> Formula:
     """`excluded` says why the dot must leave a column out, if it must."""
     resolver = _Resolver(spec, table)
-    expansion = Expansion(resolver.variable, resolver.many)
+    expansion = Expansion(resolver.variable, resolver.many, resolver.takes_basis)
     terms = expansion.terms(spec.predictors)
     terms, notes = _without_excluded(terms, expansion.numbers, resolver, excluded)
     response = ungrouped(resolver.response)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regspec.arrays import Ints
 from regspec.data.columns import Column, Labels
 from regspec.design.bases import State
 from regspec.design.blueprint import Blueprint, value_of
@@ -16,7 +17,9 @@ from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
 from regspec.design.unseen import level_shares, level_weights
-from regspec.errors import listing
+from regspec.errors import SpecError, listing
+from regspec.language.bases import is_smooth
+from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
 from regspec.problem.layout import Layout
 from regspec.responses.catalogue import learn_response
@@ -50,6 +53,7 @@ def learn(
     for offset in formula.offsets:
         scope.finite(offset)
     shapes = {variable: shape for variable, value in values.items() if (shape := _shape(value))}
+    notes += _knot_notes(shapes)
     terms = formula.terms
     if constant := [v for v, shape in shapes.items() if isinstance(shape, tuple) and len(shape) == 1]:
         terms = [term for term in terms if not any(variable in constant for variable in term)]
@@ -77,6 +81,8 @@ def _shape(value: Column) -> Shape | None:
 
 def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     needs = margins(list(blueprint.terms))
+    for curve, line in blueprint.smooths.items():
+        needs[curve] = tuple(sorted({line, *needs.get(line, ())}))
     labelled = {variable for variable, shape in blueprint.shapes.items() if isinstance(shape, tuple)}
     if selecting and labelled:
         needs = with_stand_ins(needs, list(blueprint.terms), labelled, formula.intercept)
@@ -94,4 +100,28 @@ def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     crossed = None
     if labelled:
         crossed = np.array([len(term) if labelled.issuperset(term) else 0 for term in blueprint.terms])
-    return Layout(*names, blueprint.starts, needs, kept, formula.intercept, signs, factors, crossed)
+    curves = _curves(blueprint)
+    return Layout(
+        *names, blueprint.starts, needs, kept, formula.intercept, signs, factors, crossed, curves=curves
+    )
+
+
+def _curves(blueprint: Blueprint) -> tuple[Ints, ...]:
+    """Return the columns of each curve. Under by=, a term has a curve for each level."""
+    curves = []
+    if blueprint.smooths:
+        raise SpecError("s() cannot be fitted yet. Write ns() or rcs().")
+    for term in blueprint.smooths:
+        ((basis, *_),) = blueprint.coding.products[term]
+        columns = np.arange(blueprint.starts[term], blueprint.starts[term + 1])
+        curves += list(columns.reshape(-1, len(basis.indices)))
+    return tuple(curves)
+
+
+def _knot_notes(shapes: Mapping[Variable, Shape]) -> list[str]:
+    """A smooth has a column for each knot, but for the two that its level and its line stand for."""
+    return [
+        f"{variable} has {shape + 2} knots, since its column has only that many distinct values."
+        for variable, shape in shapes.items()
+        if is_smooth(variable) and isinstance(shape, int) and shape + 2 < arguments(variable)["k"]
+    ]

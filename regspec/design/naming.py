@@ -25,7 +25,9 @@ class TermFinder:
         return {term: at for at, term in enumerate(self.terms)}
 
     def positions(self, clause: str, expr: Expr, dot: list[Term] | None = None) -> list[int]:
-        expansion = Expansion(self.formula.variable, self._many, self.formula.numbers, dot=dot)
+        expansion = Expansion(
+            self.formula.variable, self._many, self.formula.takes_basis, self.formula.numbers, dot=dot
+        )
         wanted = expansion.terms(expr)
         lone_strata = expansion.strata and all(len(term) == 1 for term in wanted)
         if expansion.offsets or lone_strata or not expansion.intercept or not (wanted or dot == []):

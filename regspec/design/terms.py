@@ -1,13 +1,15 @@
 """The right side of a formula to its terms, by R's rules."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, count, filterfalse, product
 from typing import TypeAlias
 
 from regspec import limits
-from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Number, Prefix, ungrouped
+from regspec.language.bases import applied_to, columns_argument, is_smooth
+from regspec.language.formulas import arguments
+from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Prefix, ungrouped
 from regspec.language.values import fault
 
 # A column by its name, or a calculation.
@@ -37,15 +39,21 @@ class Expansion:
 
     variable: Callable[[Expr], Variable]
     many: Callable[[Dot | Call], Iterable[str]]  # the columns of . or cols()
+    takes_basis: Callable[[str], bool]  # whether ns(.) and its like apply to a column
     numbers: dict[Variable, int] = field(default_factory=dict)
     intercept: bool = True
     offsets: list[Expr] = field(default_factory=list)
     strata: list[Expr] = field(default_factory=list)
     dot: list[Term] | None = None  # what the dot stands for, if not columns
+    # By a term, those that were made from it, and go if it is removed: x has s(x), and the ns(x) of ns(.).
+    derived: dict[Term, list[Term]] = field(default_factory=dict)
+    curves: set[Term] = field(default_factory=set)  # the terms of s() that bend
 
     def terms(self, expr: Expr) -> list[Term]:
         """Lower orders first, and otherwise as written."""
         terms = list(self._expand(expr, adding=True))
+        if self.curves:
+            self._refuse_crossed_smooths(terms)
         if self.strata:
             # A baseline hazard does the work of a term of strata alone.
             strata = {number for variable, number in self.numbers.items() if is_strata(variable)}
@@ -77,6 +85,10 @@ class Expansion:
             return dict.fromkeys(self.dot)
         if isinstance(expr, Dot) or (isinstance(expr, Call) and expr.function == "cols"):
             return self._single(self.many(expr))
+        if isinstance(expr, Call) and (columns := columns_argument(expr)):
+            return self._basis_of_each(expr, columns, adding)
+        if is_smooth(expr):
+            return self._smooth(expr, adding)
         if isinstance(expr, Call) and expr.function == "strata":
             if not adding:
                 raise fault(expr, "strata() cannot be removed. Leave it out instead.")
@@ -89,6 +101,50 @@ class Expansion:
             return {}
         return self._single([self.variable(expr)])
 
+    def _basis_of_each(self, basis: Call, columns: Expr, adding: bool) -> Terms:
+        """Return the basis of each column that can take one, and the other columns as they are."""
+        plain = self._expand(columns, adding=True)
+        headers = list(self.numbers)
+        by = self._by(applied_to(basis, "x"))
+        terms: Terms = {}
+        for term in plain:
+            header = str(headers[term[0]])
+            if term not in by and self.takes_basis(header):
+                made = self._expand(applied_to(basis, header), adding)
+                self.derived.setdefault(term, []).extend(made.keys() - by.keys())
+                terms |= made
+            else:
+                terms[term] = None
+        return terms
+
+    def _by(self, call: Call) -> Terms:
+        """Return the term of a call's by=, if it has one."""
+        by = arguments(call)["by"]
+        return {} if by is None else self._single([self.variable(ungrouped(by))])
+
+    def _smooth(self, call: Call, adding: bool) -> Terms:
+        """Return a smooth's straight line and its curve. Under by=g those are x:g and s(x):g, beside g."""
+        line = self._single([self.variable(_line_variable(call))])
+        curve = self._single([self.variable(call)])
+        by = self._by(call)
+        if by == line:
+            raise fault(call, "by= needs another column than the one that is smoothed.")
+        if by:
+            line = _product(line, by, call)
+            curve = _product(curve, by, call)
+        (line_term,) = line
+        (curve_term,) = curve
+        self.curves.add(curve_term)
+        self.derived.setdefault(line_term, []).append(curve_term)
+        return by | line | curve if adding else line | curve
+
+    def _refuse_crossed_smooths(self, terms: list[Term]) -> None:
+        smooths = {number: variable for variable, number in self.numbers.items() if is_smooth(variable)}
+        for term in terms:
+            if term not in self.curves and (crossed := smooths.keys() & term):
+                advice = "For a curve in each group, write s(x, by=g)."
+                raise fault(smooths[min(crossed)], f"s() cannot be part of an interaction. {advice}")
+
     def _apply(self, left: Terms, operator: str, operand: Expr, adding: bool) -> Terms:
         if operator == "^":
             return _power(left, operand)
@@ -97,7 +153,8 @@ class Expansion:
             left.update(right)
         elif operator == "-":
             for term in right:
-                left.pop(term, None)
+                for gone in (term, *self.derived.get(term, ())):
+                    left.pop(gone, None)
         elif operator == ":":
             return _product(left, right, operand)
         elif operator == "*":
@@ -107,6 +164,28 @@ class Expansion:
         else:
             return _product(left, _joined(right), operand)
         return left
+
+
+def curve_of(term: tuple[Variable, ...]) -> Call | None:
+    """Return the s() of a term that is a curve."""
+    return next(filter(is_smooth, term), None)
+
+
+def _line_variable(smooth: Call) -> Expr:
+    x = ungrouped(arguments(smooth)["x"])
+    return x if isinstance(x, Name | Call) else Call((x,), "I", (None,), place=x.place)
+
+
+def lines_of_curves(terms: Sequence[tuple[Variable, ...]]) -> dict[int, int]:
+    """Return, by the position of each curve, the position of its straight line."""
+    position = {frozenset(term): at for at, term in enumerate(terms)}
+    found = {}
+    for at, term in enumerate(terms):
+        if smooth := curve_of(term):
+            x = _line_variable(smooth)
+            line = {x.name if isinstance(x, Name) else x, *term} - {smooth}
+            found[at] = position[frozenset(line)]
+    return found
 
 
 def _joined(terms: Terms) -> Terms:

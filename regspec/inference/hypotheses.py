@@ -17,7 +17,7 @@ from regspec.problem.design import Design
 from regspec.problem.span import ALIASED
 from regspec.solvers.likelihood.regression import Regression
 
-CURVES = ("ns", "bs", "poly")
+CURVES = ("ns", "bs", "rcs", "poly")
 # A spline is matched to a straight line at this many points for each of its knots and columns.
 POINTS_PER_KNOT = 8
 

@@ -62,7 +62,9 @@ _POINTERS |= {w: f" Write {home.format(w)}." for home, words in _HOMES.items() f
 _POINTERS["subset"] = " Write select=subset for best subset, or rows=(condition) to use some of the rows."
 
 _FUNCTIONS_INSTEAD = {
-    "ns() or bs()": "s te ti rcs cr lo nsk pspline",
+    "s() for a smooth of one column, or an interaction of ns() terms": "te ti t2",
+    "s()": "cr lo pspline",
+    "ns()": "nsk",
     "bs(x, knots=..., degree=1)": "lsp",
     "poly(x, 2, raw=true)": "pol",
     "relevel(x, ref=...)": "treatment fct_relevel",

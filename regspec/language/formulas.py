@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from regspec import limits
+from regspec.language.bases import applied_to, columns_argument, is_smooth
 from regspec.language.foreign import function_pointer
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Prefix, Text, ungrouped
 from regspec.language.values import (
@@ -79,7 +80,12 @@ class Terms(Kind):
         if isinstance(expr, Number) and not (added and expr.value in (0, 1)):
             advice = "Put arithmetic in I(), and a name that starts with a digit in back-ticks."
             raise fault(expr, f"{expr} is not a term. {advice}")
-        if isinstance(expr, Call) and expr.function in ("offset", "strata", "cols"):
+        if isinstance(expr, Call) and (columns := columns_argument(expr)):
+            self._check(columns, added=True)
+            self._check(applied_to(expr, "x"), added)
+        elif is_smooth(expr):
+            arguments(expr)
+        elif isinstance(expr, Call) and expr.function in ("offset", "strata", "cols"):
             _check_term_function(expr, added)
         elif isinstance(expr, Call):
             ARITHMETIC.read(expr)
@@ -233,6 +239,7 @@ VARIADIC = ("pmin", "pmax", "interaction", "strata")
 PLACED_FUNCTIONS = {
     "offset": "it is a term of its own",
     "cols": "it stands for terms",
+    "s": "it is a term of its own",
     "strata": "it is a term of its own",
     "Surv": "it is a response",
     "cbind": "it is for a binomial response",
@@ -324,6 +331,23 @@ FUNCTIONS = {
             Option("degree", whole(1, limits.SPLINE_DEGREE), 3),
             *_SPLINE_ENDS,
             help="a B-spline",
+        ),
+        _function(
+            "rcs",
+            "x",
+            Option("parms", CutPoints(Real()), 5),
+            help="a restricted cubic spline, as in rms: the number of knots, or the knots",
+        ),
+        Word(
+            "s",
+            (
+                Option("x", ARITHMETIC, REQUIRED),
+                Option("k", whole(3, limits.SPLINE_DF), 10),
+                Option("by", ARITHMETIC),
+                Option("bs", OneOf("cr")),
+            ),
+            "a penalised cubic spline of k knots, whose smoothness is estimated",
+            points=False,
         ),
         _function(
             "cut",

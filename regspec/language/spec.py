@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from regspec.language.bases import is_smooth
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name
 from regspec.language.values import Choice, value_text
 from regspec.runtime.caching import cached_property
@@ -43,6 +44,10 @@ class Spec:
     @property
     def firth(self) -> bool:
         return bool(self["family"] and self["family"]["firth"])
+
+    @cached_property
+    def has_smooths(self) -> bool:
+        return any(map(is_smooth, self.predictors.walk()))
 
     @property
     def splits_rows(self) -> bool:

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from regspec.design.bases import stateful_calls
 from regspec.errors import DataError
 from regspec.families.catalogue import family_named
+from regspec.language.bases import columns_argument, is_smooth
+from regspec.language.formulas import arguments
 from regspec.language.spec import RESAMPLING, Spec
+from regspec.language.syntax import Call
 from regspec.language.values import listed
 from regspec.language.words.families import is_surv
 from regspec.responses.metrics import BY_RANK
@@ -27,6 +30,11 @@ def _unsupported(spec: Spec) -> Iterator[str]:
     written = spec["family"]
     if is_surv(spec.response):
         yield "A Surv() response, with its risk sets,"
+    for node in spec.predictors.walk():
+        if is_smooth(node) or columns_argument(node):
+            yield str(node)
+        elif isinstance(node, Call) and node.function == "rcs" and len(listed(arguments(node)["parms"])) == 1:
+            yield f"{node}, unless its knots are listed,"
     yield from (f"{clause}=" for clause in ("validate", "order", "cluster") if spec[clause])
     if spec["infer"] and spec["infer"].name != "naive":
         yield f"infer={spec['infer'].name}"

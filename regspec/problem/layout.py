@@ -25,6 +25,8 @@ class Layout:
     factors_crossed: Ints | None = None
     # The columns that are held at 0 because imputation would hide that they are aliased.
     blanked: tuple[int, ...] = ()
+    # The columns of each curve of s(). They share one variance, and are integrated out of the likelihood.
+    curves: tuple[Ints, ...] = ()
 
     @cached_property
     def widths(self) -> Ints:
@@ -44,6 +46,33 @@ class Layout:
     def signs(self) -> Ints:
         """This gives, by column, the sign that its coefficient must have, or 0."""
         return np.zeros(len(self.term_of), int) if self.term_signs is None else self.term_signs[self.term_of]
+
+    @cached_property
+    def curve_of(self) -> Ints:
+        """This gives, by column, its place in `curves`, or −1 for a column with a fixed coefficient."""
+        places = np.full(len(self.columns), -1)
+        for place, columns in enumerate(self.curves):
+            places[columns] = place
+        return places
+
+    @cached_property
+    def curved(self) -> Bools:
+        """This says, by term, whether it is made of curves."""
+        return self.curve_of[self.starts[:-1]] >= 0
+
+    @cached_property
+    def counted(self) -> Bools:
+        """This marks the columns that count as a parameter: each fixed one, and the first of each curve."""
+        counted = self.curve_of < 0
+        counted[[columns[0] for columns in self.curves]] = True
+        return counted
+
+    def size_of(self, columns: Ints) -> int:
+        """Return the size of a model of these columns, in which a curve counts as 1, for its variance."""
+        if not self.curves:
+            return len(columns)
+        curves = self.curve_of[columns]
+        return int(np.count_nonzero(curves < 0)) + len(np.unique(curves[curves >= 0]))
 
     def columns_of(self, terms: Bools) -> Ints:
         """Return the columns of the terms in a mask."""

@@ -79,7 +79,7 @@ def _definitions(record: Record, terms: list[int]) -> Iterator[str]:
 
 def _transform(call: Call, state: State) -> Iterator[str]:
     x = call.operands[0]
-    if call.function in ("ns", "bs", "poly"):
+    if call.function in ("s", "ns", "bs", "rcs", "poly"):
         yield from _basis(call, state)
     elif "centre" in state:
         for at, (centre, spread) in enumerate(zip(state["centre"], state["spread"], strict=True), 1):
@@ -95,7 +95,7 @@ def _basis(call: Call, state: State) -> Iterator[str]:
     """Each column in powers of x and of its excess over each knot, which span the same curves."""
     given = arguments(call)
     x = str(call.operands[0])
-    natural = call.function == "ns"
+    natural = call.function in ("s", "ns", "rcs")
     degree = given["degree"] or 3
     if "boundary" in state:
         origin, end = state["boundary"]

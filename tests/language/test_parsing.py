@@ -55,7 +55,7 @@ def test_a_spec_is_frozen():
         ("y ~ lg(x)", "lg", "Did you mean log?"),
         ("y ~ LOG(x)", "LOG", "Did you mean log?"),
         ("y ~ . | penalty=lasso(s=0.1)", "s=0", "Write lambda=."),
-        ("y ~ s(x)", "s(", "ns() or bs()"),
+        ("y ~ te(x, z)", "te(", "s() for a smooth"),
         ("y ~ max(x, 0)", "max", "pmax()"),
         ("y ~ I(x > quantile(x))", "quantile", "one probability"),
         ("y ~ factor(x, labels=c(1, 2))", "factor", "levels="),

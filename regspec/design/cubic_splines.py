@@ -1,0 +1,124 @@
+"""Two natural cubic splines: the penalised one of s(), and Harrell's restricted one of rcs().
+
+A natural cubic spline is a cubic between each two knots, and a straight line beyond the outer ones.
+"""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from regspec.arrays import Floats
+from regspec.errors import DataError
+
+LEAST_KNOTS = 3
+# rcs() treats a value as heavily tied if this share of the rows have it.
+TIED_SHARE = 0.05
+# With fewer rows than this, rcs() puts its outer knots at the fifth value from each end.
+FEW_ROWS = 100
+OUTER_RANK = 5
+
+
+def smooth_knots(x: Floats, most: int) -> Floats:
+    """Return knots at evenly spaced quantiles of the distinct values, and no more than there are of those."""
+    distinct = np.unique(x)
+    if len(distinct) < LEAST_KNOTS:
+        raise DataError(f"a curve needs {LEAST_KNOTS} or more distinct values. Write the column without s()")
+    ranks = np.linspace(0, len(distinct) - 1, min(most, len(distinct)))
+    return np.interp(ranks, np.arange(len(distinct)), distinct)
+
+
+def curve_basis(knots: Floats) -> tuple[Floats, Floats]:
+    """Return the values and second derivatives at the knots of a basis for what bends, as knots by columns.
+
+    The knots are mapped to run from 0 to 1. There the roughness ∫f″² of a combination of the columns is its
+    sum of squared coefficients, so the penalty is a ridge. Over the knots, the columns are orthogonal to
+    each other and to straight lines (Demmler and Reinsch, 1975), and the smoothest comes first.
+    """
+    places = _from_0_to_1(knots, knots)
+    gaps = np.diff(places)
+    # For second derivatives γ at the inner knots, the roughness is γ′Bγ (Green and Silverman, 1994, §2.1).
+    band = np.diag((gaps[:-1] + gaps[1:]) / 3) + np.diag(gaps[1:-1] / 6, 1) + np.diag(gaps[1:-1] / 6, -1)
+    root = np.linalg.cholesky(band)
+    second_derivatives = np.zeros((len(knots), len(band)))
+    second_derivatives[1:-1] = solve_triangular(root, np.eye(len(band)), lower=True).T
+    # At each inner knot, the slope from knot to knot rises by Bγ, which here is a row of the root.
+    slopes = np.vstack([np.zeros(len(band)), root.cumsum(axis=0)])
+    values = np.vstack([np.zeros(len(band)), (gaps[:, None] * slopes).cumsum(axis=0)])
+    lines = np.linalg.qr(np.column_stack([np.ones(len(knots)), places])).Q
+    values -= lines @ (lines.T @ values)
+    rotation = np.linalg.svd(values, full_matrices=False).Vh.T
+    rotation *= np.where(values[0] @ rotation < 0, -1, 1)
+    return values @ rotation, second_derivatives @ rotation
+
+
+def natural_splines(x: Floats, knots: Floats, values: Floats, second_derivatives: Floats) -> Floats:
+    """Return the splines that `curve_basis` describes, as rows by columns."""
+    places = _from_0_to_1(knots, knots)
+    x = _from_0_to_1(x, knots)
+    interval = np.searchsorted(places[1:-1], x)
+    gap = np.diff(places)[interval]
+    right = (x - places[interval]) / gap
+    left = 1 - right
+    # Each row is a combination of the values and second derivatives at the knots on either side of it.
+    weights = np.zeros((2, len(knots) * len(x)))
+    cells = interval * len(x) + np.arange(len(x))
+    sixth = gap * gap / 6
+    for share, own_cells in ((left, cells), (right, cells + len(x))):
+        weights[0, own_cells] = share
+        # Beyond the outer knots this continues the cubic along its tangent.
+        inside = share.clip(0, 1)
+        weights[1, own_cells] = (inside * inside * (3 * share - 2 * inside) - share) * sixth
+    return (np.vstack([values, second_derivatives]).T @ weights.reshape(2 * len(knots), len(x))).T
+
+
+def _from_0_to_1(x: Floats, knots: Floats) -> Floats:
+    return (x - knots[0]) / (knots[-1] - knots[0])
+
+
+def restricted_splines(x: Floats, knots: Floats) -> Floats:
+    """Return x, then a column for each knot but the last two, in the units of x (Harrell, 2015)."""
+    span = knots[-1] - knots[0]
+    cubes = (np.maximum(x[:, None] - knots, 0) / span) ** 3 * span
+    last_gap = knots[-1] - knots[-2]
+    from_second_last = cubes[:, -2:-1] * (knots[-1] - knots[:-2]) / last_gap
+    from_last = cubes[:, -1:] * (knots[-2] - knots[:-2]) / last_gap
+    return np.column_stack([x, cubes[:, :-2] - from_second_last + from_last])
+
+
+def restricted_knots(x: Floats, counts: Floats, wanted: int) -> Floats:
+    """Return the knots that rms gives: quantiles, with allowances for few rows and for ties at either end."""
+    distinct, which = np.unique(x, return_inverse=True)
+    tallies = np.bincount(which, counts)
+    if LEAST_KNOTS <= len(distinct) - 2 <= wanted:
+        return distinct[1:-1]
+    tied = tallies >= TIED_SHARE * tallies.sum()
+    may_set_ends_aside = len(distinct) - 2 > wanted and not tied[1:-1].any()
+    tied_low = may_set_ends_aside and tied[0]
+    tied_high = may_set_ends_aside and tied[-1]
+    # The value next to a tied end is a knot, and the other knots are quantiles of what lies beyond it.
+    ends = distinct[[1, -2]][[tied_low, tied_high]]
+    rest = slice(2 if tied_low else 0, -2 if tied_high else None)
+    cumulative = tallies[rest].cumsum()
+
+    def ranked(ranks: Floats) -> Floats:
+        return distinct[rest][np.searchsorted(cumulative, ranks, side="right")]
+
+    ranks = (cumulative[-1] - 1) * _knot_shares(wanted, wanted - len(ends))
+    below = ranked(np.floor(ranks))
+    knots = below + ranks % 1 * (ranked(np.ceil(ranks)) - below)
+    if OUTER_RANK < cumulative[-1] < FEW_ROWS and len(knots) > 1:
+        fifths = ranked(np.array([OUTER_RANK - 1, cumulative[-1] - OUTER_RANK]))
+        knots[[0, -1]] = np.where([tied_low, tied_high], knots[[0, -1]], fifths)
+    return np.unique([*knots, *ends])
+
+
+def _knot_shares(wanted: int, count: int) -> Floats:
+    """Return the quantiles for `count` of the `wanted` knots."""
+    if wanted == 3:
+        outer = 0.1
+    elif wanted <= 6:
+        outer = 0.05
+    else:
+        outer = 0.025
+    if count < 3:
+        return np.array([0.5, 1 - outer])[:count]
+    return np.linspace(outer, 1 - outer, count)
