@@ -1,5 +1,6 @@
 """Events among trials. The response is a proportion, and each of its trials is scored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -7,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from regspec.arrays import Bools, Floats
+from regspec.families.averaging import mean_over_groups
+from regspec.families.conditional_rows import SumOfTerms
 from regspec.families.curvature import CLOGLOG, LOGIT, PROBIT, CurvatureDecay
 from regspec.families.elementary import elementwise, x_log_x
 from regspec.families.family import Dispersion
 from regspec.families.glm import GLM, Formulas
 from regspec.families.links import LINKS
+from regspec.families.loss import Observed
 
 # Scoring keeps probabilities this far from 0 and 1, as cv.glmnet does.
 LEAST_SCORED = 1e-5
@@ -80,6 +84,19 @@ class Binomial(GLM):
 
     def link(self, mean: Floats) -> Floats:
         return LINKS[self.link_name].of_mean(mean)
+
+    def given_effects(self, observed: Observed) -> SumOfTerms | None:
+        return None if self.dispersion == "pearson" else SumOfTerms(observed, self)
+
+    def averaged(self, eta: Floats, variance: Floats | float) -> Floats:
+        if not np.any(variance):
+            return eta
+        mean = np.clip(mean_over_groups(self.mean, eta, variance), 1e-300, 1 - 1e-16)
+        return np.where(variance == 0, eta, self.link(mean))
+
+    def latent_variance(self, mean: float, estimates: Mapping[str, float]) -> float:
+        """The outcome is whether a logistic, normal or extreme-value variable passes a threshold."""
+        return {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}[self.link_name]
 
     def variance(self, mean: Floats) -> Floats:
         return mean * (1 - mean)

@@ -5,13 +5,14 @@ described is in `regspec.responses`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.families.conditional import ConditionalLoss
 from regspec.families.curvature import UNKNOWN, CurvatureDecay
 from regspec.families.loss import Loss, Observed
 
@@ -83,6 +84,21 @@ class Family(ABC):
 
     @abstractmethod
     def loss(self, observed: Observed) -> Loss: ...
+
+    def given_effects(self, observed: Observed) -> ConditionalLoss | None:
+        """Return the loss as it is integrated over random effects, or None if that is not on offer."""
+        return None
+
+    def averaged(self, eta: Floats, variance: Floats | float) -> Floats:
+        """Return the η that predicts the mean over groups, whose effects on η have this variance."""
+        return eta
+
+    def latent_variance(self, mean: float, estimates: Mapping[str, float]) -> float | None:
+        """Return the variance within a group on the scale of η, for an intraclass correlation.
+
+        `mean` is that of the response, and `estimates` are the fit's other parameters.
+        """
+        return None
 
     @property
     def profiles(self) -> bool:

@@ -111,6 +111,9 @@ class LogLinear(GLM):
     def link(self, mean: Floats) -> Floats:
         return np.log(mean)
 
+    def averaged(self, eta: Floats, variance: Floats | float) -> Floats:
+        return eta + variance / 2
+
     def accepts(self, y: Floats, exposed: bool) -> Bools:
         return y >= 0
 

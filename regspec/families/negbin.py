@@ -4,15 +4,16 @@
 then that at a fixed θ, so solvers need not know of it, and every candidate gets its own.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.families import theta_in_parts
 from regspec.families.compiled_only import CompiledOnly
+from regspec.families.conditional_rows import SumOfTerms
 from regspec.families.curvature import UNKNOWN, CurvatureDecay
 from regspec.families.elementary import x_log_x
 from regspec.families.family import Dispersion, Family
@@ -24,6 +25,8 @@ from regspec.runtime.caching import cached_property
 
 # On up to this many rows a fit is tried from several starts, since a few rows can then dominate it.
 FEW_ROWS = 300
+# A variance that exceeds the mean by less than this share is Poisson's.
+NO_OVERDISPERSION = 1e-6
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ class NegativeBinomial(Poisson):
 
     def loss(self, observed: Observed) -> Loss:
         return super().loss(observed) if self.over_rows else ProfileLoss(observed, self)
+
+    def given_effects(self, observed: Observed) -> SumOfTerms:
+        return SumOfTerms(observed, self) if self.over_rows else _WithUnknownTheta(observed, self)
 
     def convex_versions(self, rows: float) -> tuple[Family, ...]:
         # A few large counts can be fitted closely with a large θ, or loosely with a small one.
@@ -131,6 +137,33 @@ class ProfileLoss(CompiledOnly):
     def estimates(self, eta: Floats) -> dict[str, float]:
         fixed = self.given(eta)
         return {"theta": getattr(fixed.family, "theta"), "deviance": float(fixed.deviances(eta))}  # noqa: B009
+
+
+@dataclass(frozen=True, eq=False)
+class _WithUnknownTheta(SumOfTerms):
+    """With random effects θ cannot be profiled out of each η, so it is the shape s: 1/θ = sinh(s)² / mean(y).
+
+    Poisson's model is then an ordinary point, s = 0, and far from it s is a logarithm.
+    """
+
+    family: NegativeBinomial
+
+    @property
+    def _mean(self) -> float:
+        return max(float(np.average(self.observed.y, weights=self.observed.weights)), 1.0)
+
+    def starting_shape(self, eta: Floats) -> Floats:
+        # Some of the overdispersion of a fit with no random effects is the groups'.
+        alpha = self.family.at_best(self.observed, eta).parameter / 2
+        return np.array([max(np.arcsinh(np.sqrt(alpha * self._mean)), 0.2)])
+
+    def with_shape(self, shape: Floats) -> Self:
+        alpha = float(np.sinh(min(abs(shape[0]), 30.0))) ** 2 / self._mean
+        return replace(self, family=_Settled(theta=1 / max(alpha, LEAST_ALPHA)))
+
+    def estimates(self) -> Mapping[str, float]:
+        alpha = self.family.parameter
+        return {"theta": 1 / alpha if alpha * self._mean > NO_OVERDISPERSION else np.inf}
 
 
 FAMILY = NegativeBinomial

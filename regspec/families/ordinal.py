@@ -4,13 +4,16 @@ Equation k is the log odds of a class above k, and all share their slopes. So a 
 it, is the negative of an intercept.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.families.binomial import Binomial
 from regspec.families.classes import ClassFamily
 from regspec.families.compiled_only import CompiledOnly
+from regspec.families.conditional_rows import SumOfTerms
 from regspec.families.curvature import CUMULATIVE_LOGIT, CurvatureDecay
 from regspec.families.links import expit, logit
 from regspec.families.loss import CompiledLoss, Loss, Observed
@@ -30,6 +33,21 @@ class Ordinal(ClassFamily):
 
     def loss(self, observed: Observed) -> Loss:
         return _CumulativeLoss(observed, self.equations)
+
+    def given_effects(self, observed: Observed) -> SumOfTerms:
+        classes = observed.y.astype(int)
+        above = np.flatnonzero(classes > 0)
+        below = np.flatnonzero(classes < self.equations)
+        rows = np.concatenate([above, below])
+        terms = observed.take(rows)._replace(y=np.repeat([1.0, 0.0], [len(above), len(below)]))
+        equations = np.concatenate([classes[above] - 1, classes[below]])
+        return _AboveAndBelow(terms, Binomial(), rows, equations, self.tally(observed.y, observed.weights))
+
+    def averaged(self, eta: Floats, variance: Floats | float) -> Floats:
+        return Binomial().averaged(eta, variance)
+
+    def latent_variance(self, mean: float, estimates: Mapping[str, float]) -> float:
+        return Binomial().latent_variance(mean, estimates)
 
     def mean(self, eta: Floats) -> Floats:
         return np.diff(expit(-eta), axis=-2, prepend=0.0, append=1.0)
@@ -62,6 +80,37 @@ class _CumulativeLoss(CompiledOnly):
         rising = own[(y > 0) & (weights > 0)] - len(y)
         falling = own[(y < self.equations) & (weights > 0)]
         return np.append(rising, np.full(len(falling), -1)), np.append(np.full(len(rising), -1), falling)
+
+
+@dataclass(frozen=True, eq=False)
+class _AboveAndBelow(SumOfTerms):
+    """A row's class has the probability σ(a) σ(−b) (1 − exp(b − a)), with a and b the η below and above it.
+
+    So a row is two logistic terms: it lies above one threshold, and below the next. In the last factor the
+    slopes and the random effects cancel, and only the gap between the two thresholds is left.
+    """
+
+    term_rows: Ints
+    equations: Ints  # by term
+    tally: Floats  # by class
+
+    @property
+    def rows(self) -> Ints:
+        return self.term_rows
+
+    @property
+    def intercept_columns(self) -> Floats:
+        return np.eye(len(self.tally) - 1)[:, self.equations]
+
+    def of_intercepts(self, intercepts: Floats) -> tuple[float, Floats, Floats]:
+        contrasts = -np.diff(np.eye(len(intercepts)), axis=0)
+        gaps = contrasts @ intercepts
+        if not (gaps > 0).all():
+            return np.inf, *super().of_intercepts(intercepts)[1:]
+        middle = self.tally[1:-1]
+        odds = 1 / np.expm1(np.minimum(gaps, 700))
+        information = contrasts.T * (middle * odds * (1 + odds)) @ contrasts
+        return 2 * float(middle @ np.log1p(odds)), (middle * odds) @ contrasts, information
 
 
 FAMILY = Ordinal

@@ -1,15 +1,18 @@
 """Counts, with a log link."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats
+from regspec.families.conditional_rows import SumOfTerms
 from regspec.families.curvature import CONSTANT_RATES, CurvatureDecay
 from regspec.families.elementary import elementwise, exp, x_log_x
 from regspec.families.family import Dispersion
 from regspec.families.glm import Formulas, LogLinear
+from regspec.families.loss import Observed
 
 
 @elementwise
@@ -35,6 +38,13 @@ class Poisson(LogLinear):
     certain_outcome = "a count of 0"
 
     dispersion: Dispersion = "auto"
+
+    def given_effects(self, observed: Observed) -> SumOfTerms | None:
+        return None if self.dispersion == "pearson" else SumOfTerms(observed, self)
+
+    def latent_variance(self, mean: float, estimates: Mapping[str, float]) -> float:
+        """It is that of the log of a log-normal with a count's mean and variance (Nakagawa et al., 2017)."""
+        return float(np.log1p(1 / mean + 1 / estimates.get("theta", np.inf)))
 
     def variance(self, mean: Floats) -> Floats:
         return mean
