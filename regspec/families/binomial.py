@@ -91,6 +91,8 @@ class Binomial(GLM):
     def averaged(self, eta: Floats, variance: Floats | float) -> Floats:
         if not np.any(variance):
             return eta
+        if self.link_name == "probit":  # a sum of two normal variables is normal
+            return eta / np.sqrt(1 + variance)
         mean = np.clip(mean_over_groups(self.mean, eta, variance), 1e-300, 1 - 1e-16)
         return np.where(variance == 0, eta, self.link(mean))
 

@@ -30,8 +30,10 @@ def test_the_averaged_predictor_gives_the_mean_over_groups(family, sd):
 def test_each_row_is_averaged_over_its_own_variance():
     eta = np.array([-1.0, -1.0, 2.0])
     variance = np.array([0.0, 9.0, 0.5])
-    averaged = Binomial(link_name="probit").averaged(eta, variance)
-    np.testing.assert_allclose(averaged, eta / np.sqrt(1 + variance), rtol=1e-8)
+    family = Binomial()
+    pairs = zip(eta, np.sqrt(variance), strict=True)
+    means = [stats.norm.expect(lambda z, at=at, sd=sd: stats.logistic.cdf(at + sd * z)) for at, sd in pairs]
+    np.testing.assert_allclose(family.mean(family.averaged(eta, variance)), means, rtol=1e-7)
 
 
 def test_an_ordinal_row_is_two_logistic_terms_and_a_gap():
