@@ -48,7 +48,7 @@ def _arguments() -> argparse.ArgumentParser:
         command.add_argument("data", help="the new rows; - is standard input")
     evaluate.add_argument("--out", metavar="DIR", help="write evaluation.html and evaluation.csv here")
     predict.add_argument(
-        "--type", choices=("response", "link", "class", "mean", "survival"), default="response"
+        "--type", choices=("response", "link", "class", "mean", "median", "survival"), default="response"
     )
     predict.add_argument(
         "--interval", choices=("confidence", "prediction"), help="add lower and upper limits"

@@ -12,6 +12,8 @@ IMPUTATIONS = 1_000
 IMPUTED_LEVELS = 50  # of a factor with gaps, under missing=multiple
 CLASSES = 200  # of a response
 EFRON_EVENTS = 50_000_000  # with their counts, since each is a factor of the likelihood
+MATCHED_SET = 1_000  # observations in a set that has both several cases and several controls
+MATCHED_PAIRS = 50_000_000  # the sum of the squared sizes of such sets
 POLYNOMIAL_DEGREE = 30
 SPLINE_DEGREE = 10
 SPLINE_DF = 500

@@ -25,7 +25,7 @@ from regspec.families.glm import GLM
 from regspec.language.parsing import one_model, parse, parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr, Name
-from regspec.language.words.families import FAMILIES, is_surv
+from regspec.language.words.families import FAMILIES, has_matched_sets, is_surv
 from regspec.language.words.weights import with_relative_weights
 from regspec.models import Fit
 from regspec.responses.catalogue import kind_of
@@ -136,10 +136,17 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
     def _with_family(self, default: str) -> Spec:
         """Return the spec with a family, which must be for the same task as the default one."""
         spec = self._parsed()
+        if has_matched_sets(spec):
+            raise SpecError("Matched sets give no row a class or a probability of its own. Use regspec.fit.")
         if not (written := spec["family"]):
             return spec.updated(family=FAMILIES[default]())
         if (task := kind_of(written.name).task) != kind_of(default).task:
-            other = {"regression": "SpecRegressor", "survival": "SpecSurvival"}.get(task, "SpecClassifier")
+            classes = {
+                "regression": "SpecRegressor",
+                "survival": "SpecSurvival",
+                "classification": "SpecClassifier",
+            }
+            other = classes.get(task, "regspec.fit")
             raise SpecError(f"{type(self).__name__} has no {written.name} family. Use {other}.")
         return spec
 

@@ -17,7 +17,7 @@ from regspec.language.formulas import CONSTANTS, arguments, column_names
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Dot, Expr, Name, Text, ungrouped
 from regspec.language.values import fault
-from regspec.language.words.families import is_surv
+from regspec.language.words.families import compares_rows
 
 # Cells are taken as written where a column is the whole argument of one of these.
 AS_WRITTEN = ("factor", "as.factor", "ordered", "C")
@@ -162,8 +162,8 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     spelt = list(map(resolver.spelling.get, expansion.numbers, expansion.numbers))
     named = [(spelt[term[0]],) if len(term) == 1 else tuple(spelt[v] for v in term) for term in terms]
     strata = tuple(dict.fromkeys(map(resolver.respelt, expansion.strata)))
-    # A baseline hazard absorbs a constant whatever the formula says, so factors keep their contrasts.
-    intercept = expansion.intercept or is_surv(response)
+    # A risk set or matched set absorbs a constant whatever the formula says, so factors keep their contrasts.
+    intercept = expansion.intercept or compares_rows(spec)
     return Formula(
         resolver.response,
         named,

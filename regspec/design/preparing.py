@@ -59,6 +59,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     model = Model(blueprint.response.family, learned.layout, centre, unit, blueprint.response)
     rows = rows_of(spec, blueprint, model, inputs, x)
     require_declared_weights(spec, rows)
+    sample_notes = blueprint.response.check_sample(rows)
     filled = filling.finish(blueprint, rows) if filling else None
     if filled:
         rows = filled.rows
@@ -72,7 +73,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     return Prepared(
         blueprint,
         sample,
-        notes=[*notes, *learned.notes],
+        notes=[*notes, *learned.notes, *sample_notes],
         missing=dict(losses.cells.most_common()),
         imputed=filled is not None,
     )

@@ -11,7 +11,7 @@ from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.language.values import is_auto
 from regspec.language.words.criteria import INFORMATION, has_one_candidate
-from regspec.language.words.families import is_surv
+from regspec.language.words.families import compares_rows
 from regspec.problem.design import Design
 from regspec.problem.sampling import Sampling
 
@@ -67,7 +67,7 @@ def _depends_on_kind_of_weight(spec: Spec) -> bool:
     if spec.method and not spec["infer"]:
         return False
     # These count observations even within a cluster: tied events do so under Efron's rule.
-    counting = spec.firth or is_surv(spec.response) or spec["missing"].name == "multiple"
+    counting = spec.firth or compares_rows(spec) or spec["missing"].name == "multiple"
     return not grouped or counting or spec["se"].name in ("classical", "HC1")
 
 

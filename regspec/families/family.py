@@ -35,6 +35,8 @@ class Family(ABC):
     likelihood_name: ClassVar[str] = "likelihood"
     likelihood_symbol: ClassVar[str] = "L"
     certain_outcome: ClassVar[str] = "the outcome"  # what a separated model predicts perfectly
+    # Why errors are a sandwich even for plain rows, if the loss is no likelihood. Reports put it in words.
+    sandwich_reason: ClassVar[str] = ""
 
     dispersion: Dispersion = 1.0
 

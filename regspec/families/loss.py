@@ -27,7 +27,7 @@ class Observed(NamedTuple):
     y: Floats  # a number, a proportion, a class's number, or whether the event was seen
     weights: Floats  # counts and trials included
     counts: Floats  # how many observations each row stands for
-    follow_up: "FollowUp | None" = None  # only for times to an event
+    follow_up: "FollowUp | None" = None  # only for times to an event, and matched sets
 
     def take(self, rows: Ints | slice) -> "Observed":
         follow_up = None if self.follow_up is None else self.follow_up[rows]
@@ -94,6 +94,10 @@ class Loss(ABC):
     def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats | float:
         """What x × residual overstates of each row's own score, where rows are set against each other."""
         return 0.0
+
+    def independent_scores(self, scores: Floats) -> Floats:
+        """Given the rows' scores, return columns whose products add up to the variance of their sum."""
+        return scores * self.observed.counts**-0.5
 
     @property
     def deviance_of_ties(self) -> float:

@@ -48,6 +48,34 @@ class Timeline(NamedTuple):
             :-1
         ]
 
+    def leaders(self, events: Floats) -> Ints:
+        """Return for each time one of the rows whose event is then, or 0 if there is none."""
+        died = np.flatnonzero(events)
+        leader = np.zeros(len(self.time), int)
+        leader[self.last[died]] = died
+        return leader
+
+    def sums_until(self, values: Floats) -> Floats:
+        """Return for each time the sum of `values`, whose last axis is times, over its stratum so far."""
+        return np.concatenate([own.cumsum(axis=-1) for own in self._by_stratum(values)], axis=-1)
+
+    def sums_from(self, values: Floats) -> Floats:
+        """Return the same over that time and its stratum's later ones."""
+        sums = [own[..., ::-1].cumsum(axis=-1)[..., ::-1] for own in self._by_stratum(values)]
+        return np.concatenate(sums, axis=-1)
+
+    def _by_stratum(self, values: Floats) -> list[Floats]:
+        return np.split(values, np.flatnonzero(np.diff(self.stratum)) + 1, axis=-1)
+
+
+class Lingering(NamedTuple):
+    """These rows stay in their stratum's risk sets after their own times, each weighted by its factor times
+    the time's."""
+
+    rows: Ints
+    row_factors: Floats
+    time_factors: Floats  # there may be none if no row lingers
+
 
 @dataclass(frozen=True, eq=False)
 class PartialLikelihood(CompiledOnly):
@@ -62,6 +90,10 @@ class PartialLikelihood(CompiledOnly):
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline.of(self.observed, self.events)
+
+    @cached_property
+    def lingering(self) -> Lingering:
+        return Lingering(np.zeros(0, int), np.zeros(0), np.zeros(0))
 
     @cached_property
     def terms(self) -> tuple[Ints, Floats, Floats]:
@@ -86,10 +118,11 @@ class PartialLikelihood(CompiledOnly):
         time, weight, kept = self.terms
         rows = len(self.events)
         delayed = bool(np.isfinite(line.time[line.entry - 1]).any())
-        sizes = [rows, len(line.time), len(time), delayed]
+        lingering, *factors = self.lingering
+        sizes = [rows, len(line.time), len(time), delayed, len(lingering)]
         buckets = np.where(self.events > 0, 2 * line.last + 1, 2 * line.last)
-        ints = np.concatenate([sizes, buckets, 2 * time, line.entry])
-        by_term = [weight, kept, np.isfinite(line.time), weight**-0.5]
+        ints = np.concatenate([sizes, buckets, 2 * time, line.entry, lingering])
+        by_term = [weight, kept, np.isfinite(line.time), *factors, weight**-0.5]
         floats = np.concatenate([self.observed.weights, self.events, *by_term])
         width = 3 * rows + len(time) + 4 * len(line.time)
         addresses = address_of(partial_likelihood), address_of(couple_risks)
@@ -119,17 +152,23 @@ class PartialLikelihood(CompiledOnly):
         """An event and a row at risk of it, but for the pairs that follow through the next event."""
         line = self.timeline
         died = np.flatnonzero(self.events)
-        leader = np.zeros(len(line.time), int)
-        leader[line.last[died]] = died
+        leader = line.leaders(self.events)
         rows = np.flatnonzero((self.observed.weights > 0) & (line.last >= line.entry))
         real = np.isfinite(line.time)
         linked = np.flatnonzero(real[1:] & (line.entry[leader[1:]] < np.arange(1, len(leader))))
         breaks = np.setdiff1d(np.flatnonzero(real), linked)
         low, high = (np.searchsorted(breaks, ends[rows]) for ends in (line.entry, line.last))
         spanned = breaks[np.arange((high - low).sum()) + np.repeat(high - np.cumsum(high - low), high - low)]
-        first = np.concatenate([leader[line.last[rows]], died, leader[linked], leader[spanned]])
+        # A row that lingers is at risk of its stratum's last event.
+        lingering = self.lingering.rows
+        final = np.searchsorted(line.stratum, line.stratum[line.last[lingering]], "right") - 1
+        lingering = lingering[real[final]]
+        final = final[real[final]]
+        first = np.concatenate(
+            [leader[line.last[rows]], died, leader[linked], leader[spanned], leader[final]]
+        )
         second = np.concatenate(
-            [rows, leader[line.last[died]], leader[linked + 1], np.repeat(rows, high - low)]
+            [rows, leader[line.last[died]], leader[linked + 1], np.repeat(rows, high - low), lingering]
         )
         return first[first != second], second[first != second]
 

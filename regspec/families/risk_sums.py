@@ -3,6 +3,7 @@
 A term is one factor of the likelihood: one event under Efron's rule, and one event time under Breslow's. Its
 denominator has the rows that outlast its time, and the share `kept` of those whose event is then.
 `risk_sets.py` packs the arrays. A row's bucket is twice its last event time, plus 1 if the event is its own.
+A row that lingers is also in the denominators after its last time, with a weight. None does with late entry.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from regspec.families.loss import BACK
 from regspec.families.series import exp, log
 from regspec.runtime.compiling import inlined, kernel, subroutine
 
-HEADER = 4
+HEADER = 5
 # The lowest log risk, below the highest. The reciprocal of any denominator then stays finite.
 LOWEST = -600.0
 
@@ -26,6 +27,51 @@ def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Ints, Any, Floats, Float
     bucket, time = ints[HEADER:].view(np.uint64), ints[HEADER + rows :].view(np.uint64)
     kept = floats[2 * rows + terms :]
     return bucket, ints[HEADER + rows + terms :], time, kept, kept[terms:]
+
+
+@inlined
+def _lingering(floats: Floats, ints: Ints) -> tuple[Any, Floats, Floats]:
+    """Return the rows that linger, and the factors of their weights by row and by time."""
+    rows = ints[0]
+    terms = ints[2]
+    row_factors = floats[2 * rows + 2 * terms + ints[1] :]
+    return ints[HEADER + 2 * rows + terms :].view(np.uint64), row_factors, row_factors[ints[4] :]
+
+
+@inlined
+def _gather_lingering(floats: Floats, ints: Ints, values: Floats, room: Floats) -> None:
+    """Add to each time's sum, at room[2t], the values of the rows that linger from earlier times."""
+    times = ints[1]
+    bucket, _first, _time, _kept, goes_on = _unpacked(floats, ints)
+    lingering, row_factors, time_factors = _lingering(floats, ints)
+    ended = room[2 * times :]
+    for t in range(times):
+        ended[t] = 0.0
+    for at in range(len(lingering)):
+        row = lingering[at]
+        ended[bucket[row] >> np.uint64(1)] += values[row] * row_factors[at]
+    earlier = 0.0
+    for t in range(times):
+        earlier *= goes_on[t]
+        room[2 * t] += earlier * time_factors[t]
+        earlier += ended[t]
+
+
+@inlined
+def _scatter_lingering(floats: Floats, ints: Ints, out: Floats, room: Floats) -> None:
+    """Add to each row that lingers the later times' values, which are at room[2 × times + t]."""
+    times = ints[1]
+    bucket, _first, _time, _kept, goes_on = _unpacked(floats, ints)
+    lingering, row_factors, time_factors = _lingering(floats, ints)
+    values = room[2 * times :]
+    later = 0.0
+    for t in range(times - 1, -1, -1):
+        own = values[t] * time_factors[t]
+        values[t] = later
+        later = (later + own) * goes_on[t]
+    for at in range(len(lingering)):
+        row = lingering[at]
+        out[row] += values[bucket[row] >> np.uint64(1)] * row_factors[at]
 
 
 @inlined
@@ -66,6 +112,8 @@ def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats
         for t in range(times - 1, -1, -1):
             room[2 * t] = later = later + room[2 * t]
             later = (later + room[2 * t + 1]) * goes_on[t]
+        if ints[4]:
+            _gather_lingering(floats, ints, values, room)
     events = room[1:]
     for s in range(terms):
         out[s] = room[time[s]] + kept[s] * events[time[s]]
@@ -96,6 +144,9 @@ def scatter(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Float
                 out[i] += (tree[low] if low & 1 else 0.0) + (tree[high - 1] if high & 1 else 0.0)
                 low, high = (low + 1) >> 1, high >> 1
     else:
+        if ints[4]:
+            for t in range(times):
+                room[2 * times + t] = room[2 * t]
         earlier = 0.0
         for t in range(times):
             earlier *= goes_on[t]
@@ -103,6 +154,8 @@ def scatter(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Float
             room[2 * t] = earlier = earlier + room[2 * t]
         for i in range(rows):
             out[i] = room[bucket[i]]
+        if ints[4]:
+            _scatter_lingering(floats, ints, out, room)
 
 
 @inlined

@@ -92,6 +92,9 @@ def _influences(loss: PartialLikelihood, at: Derivatives, ranks: list[Ints]) -> 
     members = np.split(by_stratum, np.cumsum(np.bincount(row_strata, minlength=len(ranks)))[:-1])
     openings = np.searchsorted(line.stratum, np.arange(len(ranks)))
 
+    lingering, row_factors, time_factors = loss.lingering
+    carried = np.bincount(lingering, row_factors, len(risks))
+
     cells = []
     first_column = 0
     for rows, opening, known in zip(members, openings, ranks, strict=True):
@@ -104,6 +107,9 @@ def _influences(loss: PartialLikelihood, at: Derivatives, ranks: list[Ints]) -> 
         before_entry = line.entry[rows, None] - 1 - opening
         exposure = np.cumsum(squares[own])
         expected = np.maximum(exposure[np.minimum(last, asked)] - exposure[before_entry], 0)
+        if len(lingering):
+            later = np.cumsum(squares[own] * time_factors[own])
+            expected += carried[rows, None] * (later[asked] - later[np.minimum(last, asked)])
         observed = np.where(last <= asked, loss.events[rows, None] * per_event[own][last], 0)
         values = (observed - risks[rows, None] * expected) / np.cumsum(steps[own])[asked]
         columns = first_column + np.arange(len(known))

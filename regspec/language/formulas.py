@@ -391,7 +391,7 @@ FUNCTIONS = {
             Option("event", ARITHMETIC),
             help="a time and its status, or a start, a stop and a status",
         ),
-        _function("strata", help="a baseline hazard for each combination of these"),
+        _function("strata", help="a baseline hazard, or a matched set, for each combination of these"),
         _function("cbind", "successes", "failures", help="a binomial response"),
     )
 }

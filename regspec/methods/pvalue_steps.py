@@ -29,7 +29,8 @@ from regspec.solvers.search.walk import Walk
 def errors_of_steps(design: Design) -> str:
     """Return the kind of errors that the steps' tests use."""
     tested = design.family.dispersion == "auto"
-    return rule_for(design.sampling, tested and is_overdispersed(design, choosing_dispersion(design))).kind
+    overdispersed = tested and is_overdispersed(design, choosing_dispersion(design))
+    return rule_for(design.sampling, design.family, overdispersed).kind
 
 
 def entry(walk: Walk, estimator: Estimator, level: float) -> Move | None:

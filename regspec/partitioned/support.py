@@ -10,7 +10,7 @@ from regspec.language.formulas import arguments
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.syntax import Call
 from regspec.language.values import listed
-from regspec.language.words.families import is_surv
+from regspec.language.words.families import compares_rows
 from regspec.responses.metrics import BY_RANK
 from regspec.tuning.folds import supplied_column
 
@@ -28,8 +28,8 @@ def _unsupported(spec: Spec) -> Iterator[str]:
     method = spec.method
     criterion = spec.criterion
     written = spec["family"]
-    if is_surv(spec.response):
-        yield "A Surv() response, with its risk sets,"
+    if compares_rows(spec):
+        yield "A Surv() response or strata(), whose rows are set against each other,"
     for node in spec.predictors.walk():
         if is_smooth(node) or columns_argument(node):
             yield str(node)

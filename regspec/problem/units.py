@@ -72,6 +72,8 @@ def units_of(design: Rows) -> Units:
 
 def _in_small_stratum(design: Rows) -> Bools | None:
     """Return the rows of the small strata, if those hold most of the observations."""
+    if design.model.response is not None and design.response.strata_are_units:
+        return np.ones(len(design.y), bool)
     if design.follow_up is None or np.ptp(design.follow_up.stratum) == 0:
         return None
     stratum = design.follow_up.stratum

@@ -52,6 +52,7 @@ _REASONS = {
     "clusters and order": "the rows are in clusters and in order of time",
     "weights": "the weights are unequal",
     "overdispersion": "the response is overdispersed",
+    "competing events": "rows with a competing event are weighted",
 }
 MANNERS = ("adaptive", "adaptive"), ("grouped", "grouped"), ("relaxed", "relax"), ("averaged", "average")
 MOST_NAMED_TERMS = 12

@@ -59,7 +59,7 @@ class Binary(GLMResponse):
                 f"A binary response has two values, and {expr} has {listing(map(shown, found), 5)}. Use "
                 f"family=multinomial or, to model one of them, write I({expr} == {Text(shown(found[0]))})."
             )
-        event = _event(expr, found, word["event"], value)
+        event = event_among(expr, found, word["event"], value, "binomial")
         outcomes = found[1 - event], found[event]
         return cls(expr, word.updated(event=shown(found[event])), outcomes=outcomes), []
 
@@ -153,7 +153,7 @@ def successes_and_failures(expr: Expr, cells: Cells) -> list[Floats]:
     return [check_counts(cells.finite_numbers(part), f"In cbind(), {part}", cells) for part in parts]
 
 
-def _event(expr: Expr, found: list[Outcome], named: str | None, value: Column) -> int:
+def event_among(expr: Expr, found: list[Outcome], named: str | None, value: Column, family: str) -> int:
     """Return which of two outcomes is the event."""
     names = [shown(outcome) for outcome in found]
     if named is not None:
@@ -168,5 +168,5 @@ def _event(expr: Expr, found: list[Outcome], named: str | None, value: Column) -
             return folded.index(yes)
     if labels.is_indicator(value):
         return 1  # the levels are in the order of their codes
-    choices = listing((f"family=binomial(event={Text(name)})" for name in names), last="or")
+    choices = listing((f"family={family}(event={Text(name)})" for name in names), last="or")
     raise DataError(f"Which value of {expr} is the event? Write {choices}.")

@@ -9,7 +9,7 @@ from regspec.data.columns import Labels
 from regspec.errors import DataError, counted, listing
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call, Expr, Number, ungrouped
-from regspec.language.words.families import FAMILIES, is_cbind, is_surv
+from regspec.language.words.families import FAMILIES, has_matched_sets, is_cbind, is_surv
 from regspec.responses.reading import TrainingData, are_whole, shown, some_outcomes
 from regspec.responses.response import Response
 
@@ -26,6 +26,8 @@ KINDS = {
     "multinomial": "classes.Classes",
     "ordinal": "classes.OrderedClasses",
     "cox": "proportional_hazards.ProportionalHazards",
+    "finegray": "competing_risks.CompetingRisks",
+    "clogit": "matched.Matched",
 }
 # Whole numbers with no more values than this may be codes of classes.
 FEW_VALUES = 10
@@ -38,6 +40,8 @@ def kind_of(family: str) -> type[Response]:
 
 def learn_response(expr: Expr, data: TrainingData) -> tuple[Response, list[str]]:
     """Return the response as the training rows define it, with notes on what was assumed."""
+    if has_matched_sets(data.spec):
+        return kind_of("clogit").learn(expr, data.spec["family"] or FAMILIES["clogit"](), data)
     if word := data.spec["family"]:
         return kind_of(word.name).learn(expr, word, data)
     if data.spec.predictors == Number(1) and not (is_cbind(expr) or is_surv(expr)):

@@ -54,11 +54,16 @@ class Censored(Response):
     censored: float = 0.0  # the status of a censored time; an event's is one more
     strata: tuple[Expr, ...] = ()
     stratum_labels: StratumLabels = ()
+    censors_other_causes: bool = False  # whether the status picks one cause among several
 
     def log_cumulative_hazard(
         self, eta: Floats, times: Floats, strata: Ints, learnt: Auxiliary, beyond: bool = False
     ) -> Floats:
         """Return times by rows. Past the follow-up it may be missing, unless `beyond` is set."""
+        raise NotImplementedError
+
+    def lifetime(self, horizon: float | None, learnt: Auxiliary, **shared: Any) -> Quantity:
+        """Return the mean time up to the horizon or, without one, the median, with `shared` fields."""
         raise NotImplementedError
 
     def hazard_error(
@@ -80,8 +85,8 @@ class Censored(Response):
     @classmethod
     def learn(cls, expr: Expr, word: Choice, data: TrainingData) -> tuple[Self, list[str]]:
         surv = Surv.of(expr)
+        surv.refuse_several_causes(data.used)
         status = surv.status_codes(data.used)
-        stop = surv.times(data.used)[1]
         # A subgroup may have only one of the codes, so all the data's rows say which they are.
         with np.errstate(all="ignore"):
             every_status = data.every_row.numbers(surv.status)
@@ -93,11 +98,21 @@ class Censored(Response):
         if (status == censored).all():
             problem = f"{expr} has no events in the rows used, so there is nothing to fit."
             raise DataError(" ".join([problem, *notes]))
+        response = cls.over_follow_up(expr, word, data)
+        censors_other_causes = surv.censors_other_causes(data.used)
+        if censors_other_causes and response.horizon is not None:
+            notes.append(surv.meaning_of_risk())
+        return replace(response, censored=censored, censors_other_causes=censors_other_causes), notes
+
+    @classmethod
+    def over_follow_up(cls, expr: Expr, word: Choice, data: TrainingData) -> Self:
+        """Return the response with its strata, once the horizon is known to lie within the follow-up."""
+        stop = Surv.of(expr).times(data.used)[1]
         horizon = word["horizon"]
         if horizon is not None and horizon > stop.max() + time_tolerance(stop):
             raise DataError(f"horizon={horizon:g} is beyond the follow-up, which ends at {stop.max():g}.")
         labels = strata_in(data.strata, data.used)[1] if data.strata else ()
-        return cls(expr, word, censored, data.strata, labels), notes
+        return cls(expr, word, strata=data.strata, stratum_labels=labels)
 
     def check_formula(self, terms: Sequence[tuple[str | Expr, ...]], intercept: bool) -> None:
         variables = {variable for term in terms for variable in term}
@@ -112,17 +127,19 @@ class Censored(Response):
         return [listing(labels) for labels in self.stratum_labels]
 
     def values(self, cells: Cells, counts: Floats, relative: Floats) -> Values:
-        surv = Surv.of(self.expr)
-        status = surv.status_codes(cells)
-        start, stop = surv.times(cells)
+        status = Surv.of(self.expr).status_codes(cells)
         y = status - self.censored
         if (odd := (y != 0) & (y != 1)).any():
             raise DataError(
                 f"The status in {self.expr} is {status[odd][0]:g} at {cells.place(int(np.argmax(odd)))}. "
                 "It must be 0 or 1, 1 or 2 throughout as in R, or a test such as status == 2."
             )
+        return Values(y, counts, relative, np.ones(cells.size), self.follow_up(cells))
+
+    def follow_up(self, cells: Cells) -> FollowUp:
+        start, stop = Surv.of(self.expr).times(cells)
         stratum = stratum_numbers(self.strata, self.stratum_labels, cells, strict=self.horizon is not None)
-        return Values(y, counts, relative, np.ones(cells.size), FollowUp(start, stop, stratum))
+        return FollowUp(start, stop, stratum)
 
     # How much the rows tell, which goes by their events.
 
@@ -147,15 +164,29 @@ class Censored(Response):
     def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         if (request.type == "survival") != (request.times is not None):
             raise RegspecError("type=survival and times= each need the other, as in times=[30, 90].")
-        if request.horizon is not None and (request.type != "response" or np.ndim(request.horizon)):
-            raise RegspecError("horizon= is one time, for type=response. For several, see type=survival.")
-        shared: dict[str, Any] = {"name": str(self.expr), "reads": self.strata, "response": self}
+        if request.horizon is not None and (
+            request.type not in ("response", "mean") or np.ndim(request.horizon)
+        ):
+            raise RegspecError(
+                "horizon= is one time, for type=response or mean. For several, see type=survival."
+            )
+        shared: dict[str, Any] = {"name": str(self.expr), "reads": self.strata}
+        if self.censors_other_causes and self.horizon is None:  # with a horizon, the fit has this note
+            shared["caveats"] = (Surv.of(self.expr).meaning_of_risk(),)
         if request.type == "survival":
             times = _checked_times(request.times)
-            return Survival(times=times, outputs=times.tolist(), learnt=learnt, **shared)
+            return Survival(times=times, outputs=times.tolist(), response=self, learnt=learnt, **shared)
         horizon = self.horizon if request.horizon is None else request.horizon
         if request.type == "response" and horizon is not None:
-            return RiskByTime(times=_checked_times(horizon), learnt=learnt, **shared)
+            return RiskByTime(times=_checked_times(horizon), response=self, learnt=learnt, **shared)
+        if request.type == "median":
+            return self.lifetime(None, learnt, **shared)
+        if request.type == "mean" and horizon is None:
+            raise RegspecError(
+                "Some rows outlast the follow-up, so type=mean is the mean up to a horizon. Give horizon=."
+            )
+        if request.type == "mean":
+            return self.lifetime(float(_checked_times(horizon)[0]), learnt, **shared)
         return super().quantity(request, learnt)
 
     # Scoring.
@@ -215,14 +246,17 @@ class Censored(Response):
         assert self.horizon is not None
         return survival_measures.censoring_weights(observed, self.horizon, risk)
 
+    def partial_likelihood(self, observed: Observed) -> PartialLikelihood:
+        """Return the loss by which the calibration slope is fitted."""
+        return PartialLikelihood(observed, efron=str(self.word["ties"]) != "breslow")
+
     def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
         """Concordance and the calibration slope judge η alone, so the horizon does not change them."""
         forecast = np.atleast_2d(forecast)
         if metric == "concordance":
             return survival_measures.concordance(observed, forecast[RELATIVE])
         if metric == "calibration_slope":
-            loss = PartialLikelihood(observed, efron=str(self.word["ties"]) != "breslow")
-            return calibration_slope(loss, forecast[RELATIVE], intercept=False)
+            return calibration_slope(self.partial_likelihood(observed), forecast[RELATIVE], intercept=False)
         _, log_hazard, weights = self.pooled(observed, forecast)
         happened = self.happened(observed)
         if not weights.any():
@@ -300,16 +334,8 @@ class Censored(Response):
         return [Risk("", happened[known], predicted[known], (observed.weights * weights)[known])]
 
     def observed_risk(self, rows: pd.DataFrame) -> tuple[float, float]:
-        """The size is that of Peto et al. (1977). Both are missing if no row was followed so long."""
         assert self.horizon is not None
-        observed = self.observed(rows)
-        stop = rows["time"].to_numpy(float)
-        tolerance = time_tolerance(stop)
-        times, surviving, _ = self.survival_curve(observed)
-        left = surviving[np.searchsorted(times, self.horizon + tolerance, "right") - 1]
-        survived = (stop >= self.horizon - tolerance) & (self.happened(observed) == 0)
-        size = observed.weights[survived].sum() / left if left else observed.weights @ observed.y
-        return (float(size), float(1 - left)) if size else (np.nan, np.nan)
+        return survival_measures.risk_by(self.observed(rows), self.horizon)
 
     def survival_curve(self, observed: Observed) -> tuple[Floats, Floats, str]:
         return *survival_measures.kaplan_meier(observed), "Share with no event (Kaplan–Meier)"

@@ -1,6 +1,7 @@
 """Times to an event under Cox's model, whose baseline hazard has a step at each event."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ from regspec.responses import proportionality
 from regspec.responses.censored import Censored
 from regspec.responses.covariance import Covariance
 from regspec.responses.learnt import Auxiliary
+from regspec.responses.lifetimes import MedianTime, RestrictedMean
+from regspec.responses.quantities import Quantity
 from regspec.responses.response import Counts
 
 # The level at which the test of proportional hazards earns a note.
@@ -35,6 +38,10 @@ class ProportionalHazards(Censored):
     ) -> Floats:
         assert learnt.baseline is not None
         return eta + learnt.baseline.log_hazard(times, strata, beyond).T
+
+    def lifetime(self, horizon: float | None, learnt: Auxiliary, **shared: Any) -> Quantity:
+        shared |= {"baseline": learnt.baseline, "stratum_labels": self.stratum_labels}
+        return MedianTime(**shared) if horizon is None else RestrictedMean(horizon=horizon, **shared)
 
     def with_own_errors(self, covariance: Covariance, design: Design, model: Coefficients) -> Covariance:
         """Add the two parts of the variance of a cumulative hazard (Tsiatis, 1981), as in R's survfit."""
@@ -117,11 +124,14 @@ class ProportionalHazards(Censored):
         return pd.DataFrame(values, times, names).sort_index()
 
     def sentences(self, counts: Counts) -> list[str]:
-        rule = self.word["ties"].name.title()
-        sentences = [f"There were {counted(counts[1], 'event')}, and ties were handled by {rule}'s method."]
+        sentences = [self.sentence_on_events(counts)]
         if self.strata:
             sentences.append(f"Each stratum of {listing(self.strata)} had its own baseline hazard.")
         return sentences
+
+    def sentence_on_events(self, counts: Counts) -> str:
+        rule = self.word["ties"].name.title()
+        return f"There were {counted(counts[1], 'event')}, and ties were handled by {rule}'s method."
 
 
 def _partial(loss: Loss) -> PartialLikelihood:

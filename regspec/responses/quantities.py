@@ -41,6 +41,7 @@ class Quantity:
     outputs: Sequence[Any] | None = None  # the names of a row's predictions, if it has several
     reads: tuple[Expr, ...] = ()  # what a row must have besides its predictors
     has_intercepts: bool = True  # whether η includes them
+    caveats: tuple[str, ...] = ()  # what a user who asks for it is warned of
 
     def for_rows(self, cells: Cells) -> "Quantity":
         """Return this quantity for particular rows, from which it takes what it `reads`."""

@@ -95,6 +95,10 @@ class Response:
         """Return the response of any rows, given their counts and relative weights."""
         raise NotImplementedError
 
+    def check_sample(self, rows: Rows) -> list[str]:
+        """Raise if the way that the training rows were drawn does not suit the response, or return notes."""
+        return []
+
     @property
     def weights_are_trials(self) -> bool:
         """Whether y is a count divided by the weights, which are then its trials or exposures."""
@@ -115,6 +119,7 @@ class Response:
     # How much the rows tell.
 
     stratifies_folds: ClassVar[bool] = True  # whether `fold_strata` tells rows apart
+    strata_are_units: ClassVar[bool] = False  # whether a stratum of any size is one draw, and is never split
 
     def outcome_counts(self, design: Design) -> Counts | None:
         return tuple(design.tally.round().tolist())
@@ -177,8 +182,10 @@ class Response:
 
     def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         """Return what `predict` is asked for, or raise an error that says why this response lacks it."""
-        if request.times is not None or request.horizon is not None or request.type == "survival":
-            raise RegspecError("type=survival, times= and horizon= are for a Surv(time, status) response.")
+        if request.times is not None or request.horizon is not None or request.type in ("survival", "median"):
+            raise RegspecError(
+                "type=survival, type=median, times= and horizon= are for a Surv(time, status) response."
+            )
         if request.type == "response":
             return InverseLink(name=str(self.expr), function=self.family.mean)
         if request.type == "link":
@@ -311,6 +318,7 @@ class Response:
     plots: ClassVar[Mapping[str, str]] = {}
     has_confusion_table: ClassVar[bool] = False
     observed_risk_name: ClassVar[str] = "Observed proportion"
+    curve_title: ClassVar[str] = "Survival by predicted risk"
 
     def effect_axis(self, shortened: Callable[[str], str]) -> tuple[str, bool]:
         """Return the label of an axis of predictions, and whether its scale is logarithmic."""

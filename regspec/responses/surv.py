@@ -9,12 +9,16 @@ from regspec.arrays import Floats
 from regspec.data.columns import Labels
 from regspec.errors import DataError, listing
 from regspec.language.formulas import arguments, column_names
-from regspec.language.syntax import Call, Expr, Text
+from regspec.language.syntax import Call, Chain, Expr, Name, Text
 from regspec.responses.labels import is_indicator
-from regspec.responses.reading import Cells
+from regspec.responses.reading import Cells, shown
 
 # Times that agree to this many digits of the longest are tied.
 DIGITS = 11
+# A status with more values than this is no list of causes.
+MOST_CAUSES = 20
+# The code of a censored time often starts so. It only fills in the example of an error.
+CENSORED = ("0", "cens", "alive", "none")
 
 
 class Surv(NamedTuple):
@@ -54,6 +58,52 @@ class Surv(NamedTuple):
                 f"as in {self.status} == {Text(example)}."
             )
         return cells.finite_numbers(self.status)
+
+    def refuse_several_causes(self, cells: Cells) -> None:
+        """Raise if the status has three or more codes, and offer both models that the user may mean."""
+        status = cells.finite(self.status)
+        codes = status.codes if isinstance(status, Labels) else status
+        present, first_rows, counts = np.unique(codes, return_index=True, return_counts=True)
+        if not 3 <= len(present) <= MOST_CAUSES:
+            return
+        if isinstance(status, Labels):
+            found = [str(Text(status.levels[code])) for code in present]
+        else:
+            found = [shown(code) for code in present.tolist()]
+        rarest = int(np.argmin(counts))  # it may be a slip, and no cause at all
+        censored = next((code for code in found if code.strip('"').casefold().startswith(CENSORED)), "...")
+        event = next(code for code in found if code != censored)
+        raise DataError(
+            f"The status {self.status} has {len(found)} values ({listing(found, 6)}), of which the rarest is "
+            f"{found[rarest]} at {cells.place(int(first_rows[rarest]))}. If they are competing events, write "
+            f"family=finegray(event={event}, censored={censored}) for the risk of one. For its hazard among "
+            f"those still free of every event, write the status as {self.status} == {event}."
+        )
+
+    def censors_other_causes(self, cells: Cells) -> bool:
+        """Say whether the status is a test of a column that has several values besides the event's."""
+        column = self._tested_column()
+        if column is None:
+            return False
+        codes = cells.finite(column, excused=np.ones(cells.size, bool))
+        others = np.unique(
+            (codes.codes if isinstance(codes, Labels) else codes)[cells.numbers(self.status) == 0]
+        )
+        return bool(2 <= np.count_nonzero(others >= 0) <= MOST_CAUSES)
+
+    def meaning_of_risk(self) -> str:
+        """Return the note for a model that `censors_other_causes`."""
+        return (
+            f"{self.status} treats the other causes as censored, so a predicted risk is what it would be if "
+            "they could not happen, which is higher than the real risk. For the risk with competing events, "
+            f"write Surv({self.stop}, {self._tested_column()}) with family=finegray(event=)."
+        )
+
+    def _tested_column(self) -> Name | None:
+        for node in self.status.walk():
+            if isinstance(node, Chain) and node.operators[0] in ("==", "%in%"):
+                return next((part for part in node.operands[:2] if isinstance(part, Name)), None)
+        return None
 
     def refuse_as_predictors(self, variables: Iterable[str | Expr]) -> None:
         """Raise if the stop or the status can be worked out from the predictors' columns.

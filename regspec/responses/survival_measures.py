@@ -22,6 +22,31 @@ def kaplan_meier(observed: Observed) -> tuple[Floats, Floats]:
     return line.time, np.cumprod(np.append(1.0, 1 - hazards).clip(0))
 
 
+def aalen_johansen(observed: Observed, of_interest: Floats) -> tuple[Floats, Floats]:
+    """Return the times of all events, from −∞, and the share that has had an event `of_interest` by each."""
+    assert observed.follow_up is not None
+    times, surviving = kaplan_meier(observed)
+    events = observed.y * observed.weights
+    place = np.searchsorted(times, observed.follow_up.stop, "right") - 1
+    shares = np.bincount(place, events * of_interest)[1:] / np.bincount(place, events)[1:]
+    return times, np.cumsum(np.append(0.0, -np.diff(surviving) * shares))
+
+
+def risk_by(observed: Observed, horizon: float) -> tuple[float, float]:
+    """Return the effective size of Peto et al. (1977), and Kaplan and Meier's risk by the horizon.
+
+    Both are missing if no row was followed so long.
+    """
+    assert observed.follow_up is not None
+    stop = observed.follow_up.stop
+    tolerance = time_tolerance(stop)
+    times, surviving = kaplan_meier(observed)
+    left = surviving[np.searchsorted(times, horizon + tolerance, "right") - 1]
+    survived = (stop >= horizon - tolerance) & (happened_by(observed, horizon) == 0)
+    size = observed.weights[survived].sum() / left if left else observed.weights @ observed.y
+    return (float(size), float(1 - left)) if size else (np.nan, np.nan)
+
+
 def happened_by(observed: Observed, horizon: float) -> Floats:
     """Return 1 for a row whose event was seen at the horizon or before it, and otherwise 0."""
     assert observed.follow_up is not None

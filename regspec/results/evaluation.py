@@ -9,6 +9,7 @@ from regspec.arrays import Floats
 from regspec.data.table import Table
 from regspec.errors import DataError, counted, listing
 from regspec.families.loss import Observed
+from regspec.responses.metrics import BY_RANK
 from regspec.responses.response import Response
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Record
@@ -69,9 +70,16 @@ def evaluation(record: Record, table: Table) -> Evaluation:
     eta = rows.link(record.intercept, record.slopes)[..., used]
     forecast = response.forecast(eta, observed.follow_up, record.learnt)
     values, influences = response.measures(observed, forecast)
+    clusters = None
+    if response.strata_are_units and observed.follow_up is not None:
+        clusters = observed.follow_up.stratum
+        # Both rows of a pair carry its whole influence, and here they are summed together.
+        influences[np.isin(response.metrics, BY_RANK)] /= 2
     if spec["cluster"] and table.has(spec["cluster"].name):
         codes = table.labels(table.find(spec["cluster"].name)).codes[positions]
-        clusters = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
+        own = np.arange(len(codes)) if clusters is None else clusters
+        clusters = np.where(codes < 0, codes.max() + 1 + own, codes)
+    if clusters is not None:
         influences = np.array([np.bincount(clusters, influence) for influence in influences])
     else:
         influences = influences / np.sqrt(observed.counts)

@@ -19,7 +19,7 @@ from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import default_arithmetic
 
-TYPES = ("response", "link", "class", "mean", "survival")
+TYPES = ("response", "link", "class", "mean", "median", "survival")
 INTERVALS = ("confidence", "prediction")
 LIMITS = ("prediction", "lower", "upper")
 # Limits are worked out for a block of rows at a time, whose arrays have about this many cells.
@@ -62,7 +62,7 @@ class Predictor:
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             for block in rows.blocks(block_size):
                 values[..., block.inputs.rows] = self._values(block)
-        warn(*rows.warnings)
+        warn(*rows.warnings, *self._quantity.caveats)
         return self._labelled(values, table.index, [table.written(table.find(name)) for name in self.carry])
 
     @property

@@ -61,7 +61,10 @@ def _row_weights(fitted: Fitted, contrasts: Floats) -> Floats:
 def _of_piece(theta: Floats, directions: Floats, piece: Piece) -> list[Floats]:
     curvature = np.atleast_2d(piece.at(theta, expected=True).curvature)
     shifts = (piece.link(directions) - piece.rows.offset).reshape(len(directions), -1, curvature.shape[1])
-    if not piece.rows.family.has_intercept:
-        # Such a loss ignores a shift that all the rows share.
-        shifts = shifts - (shifts * curvature).sum(axis=-1, keepdims=True) / curvature.sum()
+    if piece.rows.follow_up is not None and not piece.rows.family.has_intercept:
+        # Such a loss ignores a shift that all the rows of a stratum share.
+        stratum = piece.rows.follow_up.stratum
+        totals = np.bincount(stratum, curvature[0])
+        sums = sums_by_unit((shifts * curvature)[:, 0].T, stratum).T
+        shifts = shifts - (sums / np.where(totals > 0, totals, 1))[:, None, stratum]
     return [shifts * np.sqrt(np.maximum(curvature, 0))]

@@ -17,6 +17,7 @@ from regspec.estimators.covariance.jackknife import changes_without_each
 from regspec.estimators.covariance.leverage import effective_units, jointly_effective_units
 from regspec.estimators.covariance.sandwich import Sandwich, clustered_hc1, hc1, hc3, sums_by_unit
 from regspec.estimators.fitted import Fitted
+from regspec.families.family import Family
 from regspec.newton import solve
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.problem.sampling import Sampling
@@ -34,15 +35,15 @@ NO_SHARE = 1e-10
 class Rule(NamedTuple):
     """`kind` is classical, robust (HC3), HC1, cluster (HC1 over clusters), jackknife or autocorrelation.
 
-    `reason` is what sets the rows apart: clusters, order, clusters and order, weights, overdispersion, or
-    nothing. Under a written se= it may be something that the errors ignore.
+    `reason` is what sets the rows apart: clusters, order, clusters and order, weights, overdispersion, a
+    family's `sandwich_reason`, or nothing. Under a written se= it may be something that the errors ignore.
     """
 
     kind: str
     reason: str
 
 
-def rule_for(sampling: Sampling, overdispersed: bool) -> Rule:
+def rule_for(sampling: Sampling, family: Family, overdispersed: bool) -> Rule:
     """Return the errors that rows of this sampling get."""
     if sampling.clustered:
         robust = Rule("jackknife", "clusters and order" if _shows_drift(sampling) else "clusters")
@@ -51,7 +52,7 @@ def rule_for(sampling: Sampling, overdispersed: bool) -> Rule:
     elif sampling.weighted:
         robust = Rule("robust", "weights")
     else:
-        robust = Rule("robust", "overdispersion" if overdispersed else "")
+        robust = Rule("robust", "overdispersion" if overdispersed else family.sandwich_reason)
     if sampling.se == "HC1":
         return Rule("cluster" if sampling.clustered else "HC1", robust.reason)
     if sampling.se == "classical" or (sampling.se == "auto" and not robust.reason):
@@ -142,7 +143,7 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
     design = fitted.regression.design
     sampling = design.sampling if se is None else replace(design.sampling, se=se)
     dispersion = _dispersion(fitted, sampling, is_full)
-    rule = rule_for(sampling, is_overdispersed(design, dispersion))
+    rule = rule_for(sampling, design.family, is_overdispersed(design, dispersion))
     if rule.kind == "classical":
         matrix = fitted.inverse if dispersion.phi == 1 else fitted.inverse * dispersion.phi
         return ParameterCovariance(fitted, rule, matrix, dispersion.df, dispersion)
@@ -164,7 +165,8 @@ def _dispersion(fitted: Fitted, sampling: Sampling, is_full: bool) -> Dispersion
     if fitted.known_dispersion is not None:
         return Dispersion(fitted.known_dispersion, np.inf)
     design = fitted.regression.design
-    if design.family.dispersion == "auto" and rule_for(sampling, overdispersed=False).kind != "classical":
+    family = design.family
+    if family.dispersion == "auto" and rule_for(sampling, family, overdispersed=False).kind != "classical":
         return UNIT  # the errors are robust whatever the test of overdispersion would say
     return model_dispersion(design, fitted.regression.coefficients(fitted.theta), is_full)
 

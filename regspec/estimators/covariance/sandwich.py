@@ -26,10 +26,14 @@ class Sandwich(NamedTuple):
 
 
 def hc3(fitted: Fitted) -> Sandwich:
-    """Return HC3 of MacKinnon and White (1985) or, for a loss with no leverages, `hc1`."""
-    if not isinstance(fitted.regression.design.family, GLM):
-        return hc1(fitted)
-    return _with_leverages(fitted, inflated=True)
+    """Return HC3 of MacKinnon and White (1985) or, for a loss with no leverages, `hc1`.
+
+    Where a sandwich is part of the model's own definition, it has no factor for a small sample.
+    """
+    family = fitted.regression.design.family
+    if isinstance(family, GLM):
+        return _with_leverages(fitted, inflated=True)
+    return Sandwich(_without_leverages(fitted)) if family.sandwich_reason else hc1(fitted)
 
 
 def hc1(fitted: Fitted) -> Sandwich:
@@ -38,8 +42,7 @@ def hc1(fitted: Fitted) -> Sandwich:
     if isinstance(regression.design.family, GLM):
         matrix, unsupported = _with_leverages(fitted, inflated=False)
     else:
-        meat = regression.total(partial(score_products, fitted.theta), fitted.theta)
-        matrix = fitted.inverse @ meat @ fitted.inverse
+        matrix = _without_leverages(fitted)
         unsupported = None
     return Sandwich(matrix * _stata_factor(fitted, regression.design.n), unsupported)
 
@@ -61,7 +64,7 @@ def _stata_factor(fitted: Fitted, units: float) -> float:
 
 def score_products(theta: Floats, piece: Piece) -> Floats:
     """Return the sum over observations of each one's score times its transpose."""
-    return gram(piece.row_scores(piece.at(theta)) * piece.rows.counts**-0.5)
+    return gram(piece.loss.independent_scores(piece.row_scores(piece.at(theta))))
 
 
 def scores_by_unit(fitted: Fitted, units: Ints) -> Matrix:
@@ -91,6 +94,11 @@ def leverages(piece: Piece, curvature: Floats, inverse: Floats) -> Floats:
     step = max(1, BLOCK_CELLS // (len(inverse) + 1))
     blocks = (rows[start : start + step] for start in range(0, rows.shape[0], step))
     return np.concatenate([(block * (block @ inverse)).sum(axis=1) for block in blocks])
+
+
+def _without_leverages(fitted: Fitted) -> Floats:
+    meat = fitted.regression.total(partial(score_products, fitted.theta), fitted.theta)
+    return fitted.inverse @ meat @ fitted.inverse
 
 
 def _with_leverages(fitted: Fitted, inflated: bool) -> Sandwich:

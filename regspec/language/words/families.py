@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from regspec.errors import listing
+from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
 from regspec.language.values import REQUIRED, Choice, Either, Flag, Label, OneOf, Option, Real, Several, Word
@@ -10,6 +11,7 @@ from regspec.language.words.options import Fault, one_of
 
 _EVENT = Option("event", Label(), help="the outcome whose probability is modelled")
 _LINK = one_of("link", "logit", "probit", "cloglog", help="the link of a probability")
+_HORIZON = Option("horizon", Real(0, strict=True), help="predict and score the risk by this time")
 _AUTO = OneOf("auto")
 _DISPERSION = Option(
     "dispersion",
@@ -58,23 +60,37 @@ FAMILIES = OneOf(
         "cox",
         (
             one_of("ties", "efron", "breslow", help="the rule for events at the same time"),
-            Option("horizon", Real(0, strict=True), help="predict and score the risk by this time"),
+            _HORIZON,
         ),
         "times to an event, by proportional hazards",
+    ),
+    Word(
+        "finegray",
+        (
+            Option("event", Label(), help="the cause whose risk is modelled"),
+            Option("censored", Label(), help="the status of a censored time, if it is not 0"),
+            _HORIZON,
+        ),
+        "times to one of several competing events, by Fine and Gray's model",
+    ),
+    Word(
+        "clogit", (_EVENT,), "cases and controls in the matched sets of strata(), by conditional likelihood"
     ),
 )
 
 _OF_TRIALS = ("binomial", "quasibinomial")
 _OF_CLASSES = ("multinomial", "ordinal")
-_OF_TIMES = ("cox",)
-_OF_NUMBERS = tuple(word.name for word in FAMILIES.words if word.name not in _OF_CLASSES + _OF_TIMES)
+_OF_TIMES = ("cox", "finegray")
+# These have no intercept, since they compare rows with each other.
+_OF_COMPARISONS = (*_OF_TIMES, "clogit")
+_OF_NUMBERS = tuple(word.name for word in FAMILIES.words if word.name not in _OF_CLASSES + _OF_COMPARISONS)
 # These criteria and their options suit only some families.
 FAMILIES_OF = {
     **dict.fromkeys(("Cp", "adjR2", "GCV", "sigma=full"), ("gaussian",)),
     **dict.fromkeys(("metric=mse", "metric=mae"), _OF_NUMBERS),
     **dict.fromkeys(("metric=brier", "metric=error"), _OF_TRIALS + _OF_CLASSES),
     "metric=auc": _OF_TRIALS,
-    "metric=concordance": _OF_TIMES,
+    "metric=concordance": _OF_COMPARISONS,
 }
 
 
@@ -90,14 +106,27 @@ def is_surv(expr: Expr) -> bool:
     return isinstance(expr, Call) and expr.function == "Surv"
 
 
+def compares_rows(spec: Spec) -> bool:
+    """Say whether the model sets rows against each other, in risk sets or in matched sets."""
+    return is_surv(spec.response) or bool(_calls(spec.predictors, "strata"))
+
+
+def has_matched_sets(spec: Spec) -> bool:
+    return compares_rows(spec) and not is_surv(spec.response)
+
+
 def faults(spec: Spec) -> Iterator[Fault]:
     """Yields each way in which the family does not suit the formula, the method or the criterion."""
     family = spec["family"]
-    if not is_surv(spec.response):
-        for call in _calls(spec.predictors, "strata"):
-            yield call, "strata() is for a Surv(time, status) response. Here, write the variable as a term."
+    if has_matched_sets(spec):
+        yield from _matching_faults(spec)
+        return
     if not family:
         return
+    if family.name == "clogit" and not is_surv(spec.response):
+        yield family, "family=clogit needs the matched sets, as in case ~ x + strata(set)."
+    if family.name == "finegray" and _has_start(spec.response):
+        yield family, "finegray needs each row's whole follow-up from the outset, as Surv(time, cause)."
     if is_surv(spec.response) != (family.name in _OF_TIMES):
         families = listing(_OF_TIMES, last="or")
         yield family, f"A Surv(time, status) response and family={families} each need the other."
@@ -115,6 +144,29 @@ def faults(spec: Spec) -> Iterator[Fault]:
         yield family, "firth=true is for the logit link."
     if spec.criterion:
         yield from _criterion_faults(spec.criterion, family.name)
+
+
+def _has_start(response: Expr) -> bool:
+    if not (isinstance(response, Call) and is_surv(response)):
+        return False
+    return None not in arguments(response).values.values()
+
+
+def _matching_faults(spec: Spec) -> Iterator[Fault]:
+    """With strata(), family=binomial is another way to write family=clogit."""
+    family = spec["family"]
+    if is_cbind(spec.response) or (family and family.name not in ("binomial", "clogit")):
+        yield (
+            _calls(spec.predictors, "strata")[0],
+            "strata() is for a Surv(time, status) response, or for cases and controls with a row each. "
+            "Here, write the variable as a term.",
+        )
+    elif family and family.name == "binomial":
+        for option in ("firth", "link", "dispersion"):
+            if family[option] != FAMILIES["binomial"]()[option]:
+                yield family, f"With strata() the model is conditional logistic, which has no {option}=."
+    if spec.criterion:
+        yield from _criterion_faults(spec.criterion, "clogit")
 
 
 def _criterion_faults(criterion: Choice, family: str) -> Iterator[Fault]:

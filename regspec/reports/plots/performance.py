@@ -159,7 +159,7 @@ def survival(scored: Scored) -> Figure:
     groups = groups_of(scored["predicted"], observed.weights, 3)
     names = RISK_GROUPS[groups.max() + 1]
     below = canvas.ROW * (len(names) + 1)
-    figure = canvas.page("Survival by predicted risk", scored.caption, height=canvas.HEIGHT + below)
+    figure = canvas.page(response.curve_title, scored.caption, height=canvas.HEIGHT + below)
     axes = canvas.panel(figure, "Time", height_name, left=1.15, right=0.35, below=below)
     axes.set(xlim=(0, stop.max() or 1), ylim=(-0.02, 1.02))
     marks = [mark for mark in axes.get_xticks() if 0 <= mark <= stop.max()]
@@ -175,9 +175,9 @@ def survival(scored: Scored) -> Figure:
     colours = (BLUE, RED) if len(names) == 2 else (BLUE, COLOURS[2], RED)
     for group, (name, colour) in enumerate(zip(names, colours, strict=False)):
         own = groups == group
-        times, surviving, _ = response.survival_curve(observed.take(np.flatnonzero(own)))
+        times, heights, _ = response.survival_curve(observed.take(np.flatnonzero(own)))
         shown = np.unique(np.searchsorted(times, np.linspace(0, stop.max(), CURVE_POINTS), "right") - 1)
-        x, y = np.append(0, times[shown].clip(0)), np.append(1, surviving[shown])
+        x, y = np.append(0, times[shown].clip(0)), np.append(heights[0], heights[shown])
         axes.step([*x, stop[own].max()], [*y, y[-1]], where="post", color=colour, linewidth=1.6, label=name)
         write(group + 1, name, colour)
         for mark in marks:
@@ -185,7 +185,10 @@ def survival(scored: Scored) -> Figure:
                 own & (stop >= mark - time_tolerance(stop)) & (start < max(mark, 1e-300))
             )
             write(group + 1, f"{at_risk:,.0f}", colour, mark)
-    canvas.legend(axes, "upper right" if overall[-1] < 0.3 else "lower left")
+    if overall[0] == 0:
+        canvas.legend(axes, "upper left")
+    else:
+        canvas.legend(axes, "upper right" if overall[-1] < 0.3 else "lower left")
     return figure
 
 

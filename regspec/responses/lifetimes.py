@@ -1,0 +1,86 @@
+"""The median and the restricted mean of a time to an event, from a baseline hazard that rises in steps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.errors import RegspecError
+from regspec.families.baseline import Baseline
+from regspec.families.elementary import exp
+from regspec.families.follow_up import time_tolerance
+from regspec.responses.covariance import Covariance
+from regspec.responses.quantities import Quantity
+from regspec.responses.reading import Cells
+from regspec.responses.strata import StratumLabels, stratum_numbers
+
+LOG_HAZARD_AT_MEDIAN = np.log(np.log(2))
+# A restricted mean is smooth in η. A cubic spline with knots this close is within 1e-9 of the horizon of it.
+KNOT_SPACING = 0.02
+CELLS_AT_A_TIME = 2**19
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lifetime(Quantity):
+    """A summary of each row's whole survival curve. It `reads` the strata."""
+
+    baseline: Baseline
+    stratum_labels: StratumLabels
+    strata: Ints | None = None  # of the rows
+
+    def for_rows(self, cells: Cells) -> Quantity:
+        return replace(self, strata=stratum_numbers(self.reads, self.stratum_labels, cells, strict=True))
+
+    def value(self, eta: Floats) -> Floats:
+        if self.strata is None:
+            return self.in_stratum(eta[0], 0)[None]
+        values = np.empty(eta.shape)
+        order = np.argsort(self.strata, kind="stable")
+        present, firsts = np.unique(self.strata[order], return_index=True)
+        for stratum, rows in zip(present, np.split(order, firsts[1:]), strict=False):
+            values[0, rows] = self.in_stratum(eta[0, rows], stratum)
+        return values
+
+    def in_stratum(self, eta: Floats, stratum: int) -> Floats:
+        raise NotImplementedError
+
+    def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
+        raise RegspecError(f"A median or mean time has no {interval} interval. Use type=survival.")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MedianTime(Lifetime):
+    """The first time at which survival is a half or less. It is missing if the follow-up ends before."""
+
+    def in_stratum(self, eta: Floats, stratum: int) -> Floats:
+        reached = np.searchsorted(self.baseline.log_hazards[stratum], LOG_HAZARD_AT_MEDIAN - eta)
+        return np.append(self.baseline.times[stratum], np.nan)[reached]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RestrictedMean(Lifetime):
+    """The area under the survival curve up to the horizon. It is missing if the follow-up ends before."""
+
+    horizon: float
+
+    def in_stratum(self, eta: Floats, stratum: int) -> Floats:
+        baseline = self.baseline
+        if self.horizon > baseline.ends[stratum] + time_tolerance(baseline.ends):
+            return np.full(len(eta), np.nan)
+        passed = int(baseline.events_by(self.horizon, stratum))
+        widths = np.diff(baseline.times[stratum][:passed], prepend=0, append=self.horizon)
+        log_hazards = np.append(-np.inf, baseline.log_hazards[stratum][:passed])
+        finite = eta[np.isfinite(eta)]
+        knot_count = np.ptp(finite) / KNOT_SPACING + 6 if len(finite) else np.inf
+        if knot_count >= len(eta):
+            return _areas(eta, log_hazards, widths)
+        # Summing every step for every row would take time in proportion to their product.
+        from scipy.interpolate import CubicSpline
+
+        knots = finite.min() + KNOT_SPACING * (np.arange(int(knot_count)) - 2)
+        return np.asarray(CubicSpline(knots, _areas(knots, log_hazards, widths))(eta))
+
+
+def _areas(eta: Floats, log_hazards: Floats, widths: Floats) -> Floats:
+    blocks = np.array_split(eta, 1 + len(eta) * len(widths) // CELLS_AT_A_TIME)
+    return np.concatenate([np.exp(-exp(block[:, None] + log_hazards)) @ widths for block in blocks])
