@@ -1,0 +1,76 @@
+"""Models with random effects or curves, whose variances are estimated by marginal likelihood."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from regspec.arrays import Bools, Ints
+from regspec.errors import DataError
+from regspec.estimators.covariance.rule import rule_for
+from regspec.estimators.estimator import Estimator, OwnLikelihood
+from regspec.estimators.fitted import Fitted
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+from regspec.solvers.blocks.gaussian import GaussianLikelihood
+from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
+from regspec.solvers.blocks.variances import Variances
+from regspec.solvers.likelihood.regression import Regression
+from regspec.solvers.path import Path, Solution
+
+if TYPE_CHECKING:
+    from regspec.solvers.search.moves import Moves
+    from regspec.solvers.search.subset_search import Search
+
+
+def marginal_likelihood(design: Design) -> MarginalLikelihood:
+    """Return a design's marginal likelihood, which keeps what the fits of all its models share."""
+    return design.once(_marginal_likelihood)
+
+
+def _marginal_likelihood(design: Rows) -> MarginalLikelihood:
+    if design.family.quadratic:
+        return GaussianLikelihood(design)
+    raise DataError(f"A {design.family.name} model cannot have random effects.")
+
+
+@dataclass(frozen=True)
+class Mixed(Estimator):
+    """Its searches compare fits by maximum likelihood. A gaussian model that is chosen is fitted by REML."""
+
+    @property
+    def searches_own_fits(self) -> bool:
+        return False
+
+    def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
+        return marginal_likelihood(design).reported(columns, start)
+
+    def fitted(self, design: Design, solution: Solution) -> Fitted:
+        assert isinstance(solution, BlockSolution)
+        likelihood = marginal_likelihood(design)
+        uncertainty = likelihood.uncertainty(solution)
+        regression = Regression.of(design, solution.coefficients.columns)
+        theta = regression.theta_of(solution.coefficients)
+        if rule_for(design.sampling, overdispersed=False).kind != "classical":
+            rows = likelihood.independent_rows(solution)
+            if rows is None:
+                raise DataError(
+                    f"A {design.family.name} model with random effects has no robust errors. Give the clusters "
+                    "a random effect, and write se=classical."
+                )
+            regression = replace(regression, design=rows)
+        return Fitted(regression, theta, uncertainty.inverse, solution.dispersion, uncertainty.degrees_of_freedom)
+
+    def likelihood(self, design: Design) -> OwnLikelihood:
+        assert isinstance(design, Rows)
+        likelihood = marginal_likelihood(design)
+        variances = Variances(tuple(block.parts for block in design.blocks)).size
+        return OwnLikelihood(likelihood.scale, design.family.nuisance + variances, likelihood.constant)
+
+    def moves(self, design: Design, terms: Bools) -> "Moves":
+        from regspec.solvers.search.refitted_moves import RefittedMoves
+
+        return RefittedMoves(design, terms, marginal_likelihood(design).maximise)
+
+    def subset_search(self, design: Design, walked: Path, best: int, may_separate: bool) -> "Search":
+        from regspec.solvers.search.refitted_subsets import RefittedSearch
+
+        return RefittedSearch(design, marginal_likelihood(design).maximise, walked, self.deviance_never_rises)

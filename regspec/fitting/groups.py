@@ -1,0 +1,95 @@
+"""A fit's random effects as its record keeps them, with their errors and the notes on them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.design.random import RandomFactor
+from regspec.errors import listing
+from regspec.estimators.mixed import marginal_likelihood
+from regspec.problem.blocks import Block
+from regspec.problem.rows import Rows
+from regspec.problem.units import is_nested
+from regspec.results.groups import FactorErrors, FactorFit, GroupErrors, Groups
+from regspec.solvers.blocks.likelihood import gram_of
+from regspec.solvers.path import Solution
+
+# A variance below this share of a factor's largest is 0.
+NO_SHARE = 1e-10
+# A group's sensitivities are its means of the columns, so those of a smaller group would give its rows away.
+LEAST_ROWS_FOR_MEANS = 5
+
+
+def groups_of(design: Rows, solution: Solution) -> Groups:
+    """Return the estimates of a solution for a design that has blocks."""
+    assert solution.coefficients.groups is not None
+    (effects,) = solution.coefficients.groups
+    share = design.counts / design.n
+    factors = tuple(
+        FactorFit(fit.covariance, fit.effects, float(np.vdot(fit.covariance, (block.z * share) @ block.z.T)))
+        for fit, block in zip(effects, design.blocks, strict=True)
+    )
+    if design.family.quadratic:
+        return Groups(factors, effects[0].dispersion)
+    return Groups(factors, None, _latent_variance(design, solution))
+
+
+def _latent_variance(design: Rows, solution: Solution) -> float | None:
+    return None
+
+
+def boundary_notes(factors: Sequence[RandomFactor], groups: Groups) -> list[str]:
+    """Return a note on each variance that is 0, and on each set of effects that are perfectly correlated."""
+    notes = []
+    for factor, fit in zip(factors, groups.factors, strict=True):
+        for end, size in zip(np.cumsum(factor.parts), factor.parts, strict=True):
+            part = slice(end - size, end)
+            names = factor.effects[part]
+            variances = np.linalg.eigvalsh(fit.covariance[part, part])
+            if not variances.any():
+                which = "" if factor.effects == ["(Intercept)"] else f" in {listing(names)}"
+                notes.append(
+                    f"The variance between groups of {factor.name}{which} is estimated at 0: they differ no "
+                    "more than chance would make them. The fit is valid as it stands."
+                )
+            elif variances[0] <= NO_SHARE * variances[-1]:
+                notes.append(
+                    f"The effects {listing(names)} of {factor.name} are perfectly correlated, so a combination "
+                    "of them has a variance of 0. The fit is valid, and || would give a simpler one."
+                )
+    return notes
+
+
+def errors_of_groups(design: Rows, solution: Solution, columns: Ints | None, splits: Ints | None) -> GroupErrors:
+    """Return what is uncertain about the groups' effects.
+
+    `columns` are those whose coefficients have a covariance, if any have. `splits` numbers the sets of rows
+    that validation keeps whole, if there are any.
+    """
+    assert solution.coefficients.groups is not None
+    (effects,) = solution.coefficients.groups
+    likelihood = marginal_likelihood(design)
+    structure = likelihood.structure
+    weights = likelihood.working_weights(solution)
+    dispersion = effects[0].dispersion
+    factor = gram_of(structure, weights).factorised([fit.covariance / dispersion for fit in effects])
+    covariances = [dispersion * own for own in factor.conditional_covariances()]
+
+    sensitivities = np.zeros((0, structure.size))
+    if columns is not None:
+        dense = np.vstack([np.ones(len(weights)), design.dense(columns).T])
+        sensitivities = factor.solve(structure.transposed(dense * weights))
+    by_block = structure.split(sensitivities)
+    for block, own in zip(design.blocks, by_block, strict=True):
+        own[1:, :, block.sums(design.counts) < LEAST_ROWS_FOR_MEANS] = 0
+
+    unknown = 0.0
+    for block, fit, own in zip(design.blocks, effects, covariances, strict=True):
+        is_new = splits is not None and is_nested(block.codes, splits)
+        unknown += _mean_variance(block, fit.covariance[..., None] if is_new else own[..., block.codes])
+    return GroupErrors(tuple(map(FactorErrors, covariances, by_block)), unknown)
+
+
+def _mean_variance(block: Block, covariances: Floats) -> float:
+    return float(np.mean((covariances * block.z * block.z[:, None]).sum(axis=(0, 1))))

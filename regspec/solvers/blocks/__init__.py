@@ -1,0 +1,1 @@
+"""Blocks of coefficients under a quadratic penalty whose strength is estimated: random effects and curves."""

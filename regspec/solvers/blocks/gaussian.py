@@ -1,0 +1,487 @@
+"""The marginal likelihood of a gaussian response, whole and restricted (REML), with its derivatives.
+
+In the notation of `system.py`, the rows have the covariance σ²V. With β and σ² profiled out, −2 log L is
+
+    log |V| + ν log(rss) + a constant,     rss = (y − Xβ)′V⁻¹(y − Xβ),
+
+where ν is n. REML adds log |X′V⁻¹X|, and takes the fixed columns from ν. Curves are columns of X whose
+coefficients have a variance, so both integrate them out. All is worked out from the cross-products of Z and
+of D = [X y], whose order is: the curves, the intercept, the other fixed columns, and last the response.
+
+A solution's deviance is rss × |V|^(1/n) at maximum likelihood. It enters criteria as a residual sum of
+squares does, and is that where every variance is 0.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from regspec.arrays import Floats, Ints
+from regspec.errors import ConvergenceError, DataError
+from regspec.newton import Point, minimise
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.rows import Rows
+from regspec.runtime.caching import cached_property
+from regspec.runtime.jobs import checkpoint
+from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty, gram_of
+from regspec.solvers.blocks.satterthwaite import Satterthwaite
+from regspec.solvers.blocks.system import Factor, Gram, times_effects
+from regspec.solvers.blocks.variances import LEAST_START, VarianceObjective, Variances, settled
+from regspec.solvers.likelihood.aliasing import estimable
+from regspec.solvers.path import Solution
+from regspec.solvers.search.ranking import Scale
+
+# The cross-products of a design of up to this many columns are worked out once, for all its models.
+MOST_SHARED_COLUMNS = 400
+# The search ends once a step promises to lower −2 log L by less than this.
+TOLERANCE = 1e-10
+# Where an evaluation is costly it ends at this, which is a thousandth of a standard error from the maximum.
+COSTLY_TOLERANCE = 1e-6
+# Above this many numbers in Z′D, steps leave out a part of the Hessian that is about p / levels of it.
+MANY_SUMS = 20_000
+# A smaller share of the response's sum of squares is rounding error.
+PERFECT_FIT = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class CrossProducts:
+    """Those of some dense columns, D."""
+
+    dense: Floats  # D′WD
+    sums: Floats  # Z′WD, with a row for each column
+
+    def take(self, places: Ints) -> "CrossProducts":
+        return CrossProducts(self.dense[places][:, places], self.sums[places])
+
+    def combined(self, weights: Floats) -> "CrossProducts":
+        """Return those of the combinations of the columns that the rows of `weights` give."""
+        return CrossProducts(weights @ self.dense @ weights.T, weights @ self.sums)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """One model's cross-products, in the order of D."""
+
+    gram: Gram
+    products: CrossProducts
+    variances: Variances
+    n: float
+
+    @cached_property
+    def curve_of(self) -> Ints:
+        """The curve of each of D's leading columns that has one."""
+        widths = [len(curve.columns) for curve in self.variances.curves]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @cached_property
+    def curve_scales(self) -> Floats:
+        return np.concatenate([np.zeros(0), *(curve.scales for curve in self.variances.curves)])
+
+
+class Profiled:
+    """A model at one θ, with β and σ² at their best. `failed` says that rounding has left it no value."""
+
+    def __init__(self, model: LinearModel, theta: Floats) -> None:
+        self.model = model
+        self.theta = theta
+        self.factor: Factor = model.gram.factorised(model.variances.covariances(theta))
+        self.failed = not np.isfinite(self.factor.log_determinant)
+        if self.failed:
+            return
+        self.shrunk = self.factor.shrunk(model.products.sums)  # Z′V⁻¹D
+        self.reduced = model.products.dense - self.factor.times_covariance(self.shrunk) @ model.products.sums.T
+
+        # A curve's columns are multiplied by their standard deviations, so that its penalty is the identity.
+        penalised = len(model.curve_of)
+        self.scales = np.ones(len(self.reduced))
+        matrix = self.reduced
+        if penalised:
+            self.scales[:penalised] = theta[len(model.variances.cells) + model.curve_of] * model.curve_scales
+            matrix = matrix * self.scales * self.scales[:, None]
+            matrix[range(penalised), range(penalised)] += 1
+        self.r, self.failed = lapack.dpotrf(matrix)
+        if self.failed:
+            return
+        self.rss = float(self.r[-1, -1] ** 2)
+        self.r_inverse = lapack.dtrtri(self.r)[0] * self.scales[:, None]
+        self.to_residual = self.r_inverse[:, -1] * self.r[-1, -1]  # (−β, 1)
+
+    @property
+    def beta(self) -> Floats:
+        return -self.to_residual[:-1]
+
+    @property
+    def effects(self) -> Floats:
+        return self.factor.times_covariance(self.to_residual @ self.shrunk)
+
+    def integrated(self, restricted: bool) -> int:
+        """Return how many of D's columns are integrated out."""
+        return len(self.r) - 1 if restricted else len(self.model.curve_of)
+
+    def residual_df(self, restricted: bool) -> float:
+        """Return ν."""
+        return self.model.n - self.integrated(restricted) + len(self.model.curve_of)
+
+    def value(self, restricted: bool) -> float:
+        """Return −2 log L, less its constant."""
+        own = 2 * float(np.log(self.r.diagonal()[: self.integrated(restricted)]).sum())
+        return self.factor.log_determinant + own + self.residual_df(restricted) * float(np.log(self.rss))
+
+    def point(self, restricted: bool, exact: bool = False) -> Point:
+        """Return the value with its derivatives in θ. Unless it is to be `exact`, the Hessian may be near."""
+        if self.failed:
+            return Point(self.theta, np.nan, self.theta, None)
+        df = self.residual_df(restricted)
+        of_determinant, of_rss = self.gradients(restricted)
+        gradient = of_determinant + df * of_rss
+        hessian = self.hessian(restricted, exact) - df * np.outer(of_rss, of_rss)
+        gradient, hessian = self.model.variances.in_theta(self.theta, gradient, hessian)
+        return Point(self.theta, self.value(restricted), -gradient / 2, hessian / 2)
+
+    @cached_property
+    def changes(self) -> Floats:
+        """For each direction and then each curve, minus the derivative of D′V⁻¹D."""
+        model = self.model
+        size = len(self.reduced)
+        found = np.empty((model.variances.size, size, size))
+        grams = []
+        for part in model.gram.structure.split(self.shrunk):
+            flat = part.reshape(-1, part.shape[-1])
+            grams.append((flat @ flat.T).reshape(size, -1, size, part.shape[1]))
+        for at, (block, row, column) in enumerate(model.variances.cells):
+            one_way = grams[block][:, row, :, column]
+            found[at] = one_way if row == column else one_way + one_way.T
+        for number in range(len(model.variances.curves)):
+            own = self._curve_sums[model.curve_of == number]
+            found[len(model.variances.cells) + number] = own.T @ own
+        return found
+
+    @cached_property
+    def _curve_sums(self) -> Floats:
+        """The curves' columns, at their scales, times V⁻¹D."""
+        return self.reduced[: len(self.model.curve_of)] * self.model.curve_scales[:, None]
+
+    @cached_property
+    def _traces(self) -> Floats:
+        model = self.model
+        own = self._curve_sums.diagonal() * model.curve_scales
+        return np.append(model.variances.along_directions(self.factor.traces()), np.bincount(model.curve_of, own))
+
+    def gradients(self, restricted: bool) -> tuple[Floats, Floats]:
+        """Return the gradients of the log determinants and of log(rss), in the variances."""
+        root = self.r_inverse[:, : self.integrated(restricted)]
+        of_determinant = self._traces - self.changes.reshape(len(self.changes), -1) @ (root @ root.T).ravel()
+        return of_determinant, -(self.changes @ self.to_residual @ self.to_residual) / self.rss
+
+    def hessian(self, restricted: bool, exact: bool) -> Floats:
+        """Return the Hessian of −2 log L in the variances, with σ² held at its best."""
+        model = self.model
+        count = len(model.variances.cells)
+        fitted = self.r_inverse[:, :-1]
+        root = self.r_inverse[:, : self.integrated(restricted)]
+        # The average information (Gilmour, Thompson and Cullis, 1995) is half the second derivative of rss.
+        average = np.empty((model.variances.size,) * 2)
+        traces = np.empty_like(average)
+        if count:
+            moved = self.changes[:count] @ self.to_residual @ fitted
+            average[:count, :count] = self._second_changes(self.to_residual[None]) - moved @ moved.T
+        if len(model.curve_of):
+            self._fill_in_curves(average, traces, fitted, root)
+        average *= self.residual_df(restricted) / self.rss
+
+        if count and self.factor.is_costly and not exact:
+            traces[:count, :count] = average[:count, :count]
+        elif count:
+            traces[:count, :count] = self.factor.second_traces(model.variances.directions)
+            if root.size and (exact or self.shrunk.size <= MANY_SUMS):
+                flat = (root.T @ self.changes[:count] @ root).reshape(count, -1)
+                traces[:count, :count] += flat @ flat.T - 2 * self._second_changes(root.T)
+        return 2 * average - traces
+
+    def _second_changes(self, combinations: Floats) -> Floats:
+        """Return Σ f′ A U B f for each pair of directions, where f is Z′V⁻¹ times a combination of D."""
+        structure = self.model.gram.structure
+        directions = self.model.variances.directions
+        parts = structure.split(combinations @ self.shrunk)
+        moved = np.zeros((len(directions), len(combinations), structure.size))
+        targets = structure.split(moved)
+        for at, (block, change) in enumerate(directions):
+            targets[block][at] = times_effects(change, parts[block])
+        projected = self.factor.projected(moved.reshape(-1, structure.size))
+        return moved.reshape(len(moved), -1) @ projected.reshape(len(moved), -1).T
+
+    def _fill_in_curves(self, average: Floats, traces: Floats, fitted: Floats, root: Floats) -> None:
+        """Write the rows and columns that the curves have in the two parts of the Hessian."""
+        model = self.model
+        count = len(model.variances.cells)
+        members = (model.curve_of == np.arange(len(model.variances.curves))[:, None]).astype(float)
+        own = np.eye(len(model.curve_of), len(self.reduced)) * model.curve_scales[:, None]
+        # Each curve's columns less their fit by all the columns, and by those that are integrated out.
+        beyond_fitted = own - self._curve_sums @ fitted @ fitted.T
+        beyond_integrated = own - self._curve_sums @ root @ root.T
+        weighted = members * (self._curve_sums @ self.to_residual)
+        average[count:, count:] = weighted @ beyond_fitted @ self._curve_sums.T @ weighted.T
+        traces[count:, count:] = members @ np.square(beyond_integrated @ self._curve_sums.T) @ members.T
+        changes = self.changes[:count]
+        average[:count, count:] = changes @ self.to_residual @ beyond_fitted.T @ weighted.T
+        traces[:count, count:] = np.vecdot(beyond_integrated @ changes, beyond_integrated) @ members.T
+        average[count:, :count] = average[:count, count:].T
+        traces[count:, :count] = traces[:count, count:].T
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianSolution(BlockSolution):
+    profiled: Profiled | None = None  # at the REML estimate, which its errors are worked out from
+
+    def __getstate__(self) -> dict[str, object]:
+        """A solution that goes to another process takes no rows with it."""
+        return vars(self) | {"profiled": None}
+
+
+class GaussianLikelihood(MarginalLikelihood):
+    @property
+    def scale(self) -> Scale:
+        return Scale.logarithmic(self.design.n)
+
+    @property
+    def constant(self) -> float:
+        design = self.design
+        return float(design.family.profiled(np.ones(()), design.n)) + design.likelihood_constant
+
+    def maximise(self, columns: Ints, start: Solution | None = None) -> BlockSolution:
+        columns, notes = self._estimable(columns)
+        model, order = self._model(columns)
+        best = self._best(model, start, restricted=False)
+        return self._solution(best, self._coefficients(best, columns, order), False, notes)
+
+    def reported(self, columns: Ints, start: Solution | None = None) -> BlockSolution:
+        columns, notes = self._estimable(columns)
+        model, order = self._model(columns)
+        best = self._best(model, start, restricted=True)
+        solution = self._solution(best, self._coefficients(best, columns, order), True, notes)
+        return replace(solution, deviance=self._deviance(self._least_value(best)), profiled=best)
+
+    def at_coefficients(self, model: Coefficients, start: Solution | None = None) -> BlockSolution:
+        products = self._products(model.columns)
+        intercept = self._centre - model.intercepts[: self.design.intercepts]
+        residual = np.concatenate([intercept, -model.slopes[0], [1]])
+        variances = Variances.of(self.design, model.columns[:0])
+        held = LinearModel(self._gram, products.combined(residual[None]), variances, self.design.n)
+        return self._solution(self._best(held, start, restricted=False), model, False, ())
+
+    def residuals(self, solution: BlockSolution) -> Floats:
+        design = self.design
+        return design.weights * (design.y - design.link(solution.coefficients)[0])
+
+    def expansion(self, solution: BlockSolution, columns: Ints) -> tuple[Floats, Floats]:
+        model = solution.coefficients
+        every = np.append(columns, np.setdiff1d(model.columns, columns))
+        products = self._products(every)
+        factor = self._gram.factorised(Variances.of(self.design, every[:0]).covariances(solution.theta))
+        reduced = products.dense - factor.solve(products.sums) @ products.sums.T
+        intercept = self._centre - model.intercepts[: self.design.intercepts]
+        residual = np.concatenate([intercept, -model.dense(self.design.p)[0, every], [1]])
+        size = len(intercept) + len(columns)
+        return reduced[:size] @ residual, reduced[:size, :size]
+
+    def working_weights(self, solution: BlockSolution) -> Floats:
+        return self.design.weights
+
+    def uncertainty(self, solution: BlockSolution) -> Uncertainty:
+        model, order = self._model(solution.coefficients.columns)
+        best = solution.profiled if isinstance(solution, GaussianSolution) else None
+        if best is None:
+            best = Profiled(model, model.variances.own(solution.theta))
+        places = np.argsort(order)[:-1]
+        root = best.r_inverse[places, :-1]
+        inverse = root @ root.T
+        return Uncertainty(inverse, self._satterthwaite(best, inverse, places))
+
+    def independent_rows(self, solution: BlockSolution) -> Rows | None:
+        design = self.design
+        covariances = Variances.of(design, np.arange(0)).covariances(solution.theta)
+        vectors = np.vstack([np.ones(len(design.y)), design.x.T, design.y - design.offset])
+        if covariances:
+            vectors = self._gram.decorrelated(covariances, vectors)
+        # A regression's intercept is a column of ones, so each row is divided by what has become of its 1.
+        ones = np.ones(len(design.y))
+        if design.intercepts:
+            ones = np.where(np.abs(vectors[0]) < 1e-12, 1e-12, vectors[0])
+        vectors /= ones
+        return replace(
+            design.take(np.arange(len(ones)), design.unit),
+            source=vectors[1:-1].T,
+            index=None,
+            y=vectors[-1],
+            offset=np.zeros(len(ones)),
+            relative=design.relative * ones**2,
+            blocks=(),
+        )
+
+    def _satterthwaite(self, best: Profiled, inverse: Floats, places: Ints) -> Callable[[Floats], float]:
+        """The parameters are θ and then log σ²."""
+        variances = best.model.variances
+        df = best.residual_df(restricted=True)
+        of_determinant, of_rss = best.gradients(restricted=True)
+        jacobian = variances.jacobian(best.theta)
+        hessian = np.full((variances.size + 1,) * 2, df)
+        own = best.hessian(restricted=True, exact=True)
+        hessian[:-1, :-1] = variances.in_theta(best.theta, of_determinant + df * of_rss, own)[1]
+        hessian[-1, :-1] = hessian[:-1, -1] = -df * of_rss @ jacobian
+        slopes = np.tensordot(jacobian.T, inverse @ best.changes[:, places][:, :, places] @ inverse, 1)
+        return Satterthwaite(inverse, np.concatenate([slopes, inverse[None]]), hessian)
+
+    @cached_property
+    def _gram(self) -> Gram:
+        return gram_of(self.structure, self.design.weights)
+
+    @cached_property
+    def _centre(self) -> float:
+        """What is taken from the response, so that its mean costs the cross-products no digits."""
+        design = self.design
+        return float(design.weights @ (design.y - design.offset)) / design.weight if design.intercepts else 0.0
+
+    def _products(self, columns: Ints) -> CrossProducts:
+        """Return the cross-products of the intercept, these columns and the response."""
+        design = self.design
+        if design.p > MOST_SHARED_COLUMNS or not design.tall:
+            return self._products_of(design.dense(columns).T, None)
+        ones = design.intercepts
+        return self._shared_products.take(np.concatenate([np.arange(ones), ones + columns, [-1]]))
+
+    @cached_property
+    def _shared_products(self) -> CrossProducts:
+        moments = self.design.moments
+        mean = np.append(moments.mean[:-1], moments.mean[-1] - self._centre)
+        if self.design.intercepts:
+            mean = np.append(1.0, mean)
+        dense = moments.weight * np.outer(mean, mean)
+        dense[self.design.intercepts :, self.design.intercepts :] += moments.cross
+        return self._products_of(self.design.x.T, dense)
+
+    def _products_of(self, x: Floats, dense: Floats | None) -> CrossProducts:
+        design = self.design
+        weights = design.weights
+        parts = [np.ones((design.intercepts, len(weights))), x, (design.y - design.offset - self._centre)[None]]
+        is_weighted = bool((weights != 1).any())
+        sums = [self.structure.transposed(part * weights if is_weighted else part) for part in parts]
+        if dense is None:
+            rooted = np.vstack(parts) * np.sqrt(weights)
+            dense = rooted @ rooted.T
+        return CrossProducts(dense, np.vstack(sums))
+
+    def _estimable(self, columns: Ints) -> tuple[Ints, tuple[str, ...]]:
+        """Return the columns that are not aliased, with notes on the others. A curve's never are."""
+        if self._is_of_full_rank:
+            return columns, ()
+        penalised = np.isin(columns, np.concatenate([columns[:0], *self.design.layout.curves]))
+        found = estimable(self.design, columns[~penalised])
+        return columns[penalised | np.isin(columns, found.columns)], found.notes
+
+    @cached_property
+    def _is_of_full_rank(self) -> bool:
+        design = self.design
+        if design.p > MOST_SHARED_COLUMNS or not design.tall:
+            return False
+        fixed = np.setdiff1d(np.arange(design.p), np.concatenate([np.arange(0), *design.layout.curves]))
+        return len(estimable(design, fixed).columns) == len(fixed)
+
+    def _model(self, columns: Ints) -> tuple[LinearModel, Ints]:
+        """Return the model, and the places of D's columns among the intercept, `columns` and the response."""
+        variances = Variances.of(self.design, columns)
+        products = self._products(columns)
+        order = np.arange(len(products.dense))
+        if variances.curves:
+            place = np.empty(self.design.p, int)
+            place[columns] = self.design.intercepts + np.arange(len(columns))
+            penalised = place[np.concatenate([curve.columns for curve in variances.curves])]
+            order = np.append(penalised, np.delete(order, penalised))
+            products = products.take(order)
+        return LinearModel(self._gram, products, variances, self.design.n), order
+
+    def _best(self, model: LinearModel, start: Solution | None, restricted: bool) -> Profiled:
+        """Return the model at the θ that maximises its likelihood."""
+        if isinstance(start, BlockSolution):
+            theta = model.variances.start(start.theta)
+        else:
+            theta = self._moment_estimates(model)
+        return self._maximum(Profiled(model, theta), restricted)
+
+    def _maximum(self, first: Profiled, restricted: bool) -> Profiled:
+        model = first.model
+        latest = [first]
+
+        def at(theta: Floats) -> Point:
+            checkpoint()
+            latest[0] = Profiled(model, theta)
+            return latest[0].point(restricted)
+
+        if not first.failed and not model.variances.size:
+            return first
+        tolerance = COSTLY_TOLERANCE if first.factor.is_costly else TOLERANCE
+        minimum = minimise(VarianceObjective(at, tolerance=tolerance), first.point(restricted))
+        best = latest[0]
+        if best.failed or best.rss <= PERFECT_FIT * model.products.dense[-1, -1]:
+            raise DataError(
+                "The terms and the groups' effects fit the response exactly, so its variances cannot be "
+                "estimated. A response that is constant within each group needs one row for each."
+            )
+        if not minimum.converged and np.abs(minimum.point.score * minimum.point.theta).max() > 1e-3:
+            raise ConvergenceError("The variances did not converge. Look for extreme values in the response.")
+        # The last step is too short to be worth an evaluation, unless it reaches a variance of 0.
+        theta = np.where(settled(minimum.theta) == 0, 0.0, minimum.point.theta)
+        return best if (theta == best.theta).all() else Profiled(model, theta)
+
+    def _least_value(self, restricted: Profiled) -> float:
+        """Return −2 log L at maximum likelihood, less its constant, from the model at the REML estimate."""
+        model = restricted.model
+        if not model.variances.size:
+            return restricted.value(restricted=False)
+        start = model.variances.start(model.variances.padded(restricted.theta, len(self.design.layout.curves)))
+        first = restricted if (start == restricted.theta).all() else Profiled(model, start)
+        return self._maximum(first, restricted=False).value(restricted=False)
+
+    def _moment_estimates(self, model: LinearModel) -> Floats:
+        """Return a θ from how much the groups' sums of the least-squares residuals vary."""
+        variances = model.variances
+        theta = variances.start()
+        dense = model.products.dense
+        if not variances.cells:
+            return theta
+        to_residual = np.append(-np.linalg.lstsq(dense[:-1, :-1], dense[:-1, -1])[0], 1.0)
+        total = max(float(to_residual @ dense @ to_residual) / model.n, np.finfo(float).tiny)
+        shares = []
+        parts = self.structure.split(to_residual @ model.products.sums)
+        for sums, own in zip(parts, self._gram.diagonals, strict=True):
+            sizes = own.diagonal().T
+            means = np.divide(sums, sizes, out=np.zeros_like(sums), where=sizes > 0)
+            excess = (means * sums).sum(axis=1) / total - np.count_nonzero(sizes, axis=1)
+            spare = sizes.sum(axis=1) - np.count_nonzero(sizes, axis=1)
+            shares += np.maximum(excess / np.maximum(spare, 1), 0).tolist()
+        deviations = np.sqrt(np.array(shares) / max(1 - sum(shares), 0.1 / len(shares)))
+        theta[np.flatnonzero(variances.is_deviation)[: len(shares)]] = np.maximum(deviations, LEAST_START)
+        return theta
+
+    def _coefficients(self, best: Profiled, columns: Ints, order: Ints) -> Coefficients:
+        beta = np.empty(len(order) - 1)
+        beta[order[:-1]] = best.beta
+        ones = self.design.intercepts
+        return self.design.model.coefficients(beta[:ones] + self._centre, columns, beta[None, ones:])
+
+    def _deviance(self, value: float) -> float:
+        return float(np.exp(value / self.design.n))
+
+    def _solution(
+        self, best: Profiled, model: Coefficients, restricted: bool, notes: tuple[str, ...]
+    ) -> GaussianSolution:
+        dispersion = best.rss / best.residual_df(restricted)
+        covariances = [dispersion * covariance for covariance in best.factor.covariances]
+        return GaussianSolution(
+            self.with_effects(model, best.effects, covariances),
+            self._deviance(best.value(restricted=False)),
+            notes,
+            theta=best.model.variances.padded(best.theta, len(self.design.layout.curves)),
+            dispersion=dispersion,
+        )

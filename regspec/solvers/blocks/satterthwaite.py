@@ -1,0 +1,38 @@
+"""Satterthwaite's degrees of freedom, for tests whose covariance rests on estimated variances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.runtime.caching import cached_property
+
+# The likelihood says nothing along a direction whose curvature is below this, as at a variance of 0.
+FLAT = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Satterthwaite:
+    """It is called with contrasts as rows, and returns the denominator's degrees of freedom of their F test."""
+
+    covariance: Floats  # of the coefficients, in any unit
+    slopes: Floats  # its derivative in each variance parameter
+    hessian: Floats  # of −2 log L in those parameters
+
+    @cached_property
+    def _deviations(self) -> Floats:
+        """The change in the covariance for one standard error along each of some independent directions."""
+        curvatures, axes = np.linalg.eigh(self.hessian)
+        known = curvatures > FLAT
+        return np.tensordot((axes[:, known] * np.sqrt(2 / curvatures[known])).T, self.slopes, 1)
+
+    def __call__(self, contrasts: Floats) -> float:
+        if len(contrasts) > 1:
+            # The test is split into independent t tests, and matched to their mean (Fai and Cornelius, 1996).
+            contrasts = np.linalg.eigh(contrasts @ self.covariance @ contrasts.T)[1].T @ contrasts
+        variances = np.vecdot(contrasts @ self.covariance, contrasts)
+        df = 2 / np.square(np.vecdot(contrasts @ self._deviations, contrasts) / variances).sum(axis=0)
+        if len(df) == 1 or df.min() <= 2:
+            return float(df.min())
+        mean = np.sum(df / (df - 2))
+        return float(2 * mean / (mean - len(df)))

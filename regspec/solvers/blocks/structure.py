@@ -1,0 +1,173 @@
+"""Where the random effects' columns, Z, are not 0, and the order in which the effects are eliminated.
+
+A vector over all the effects is flat: block after block, each as q by levels. Several vectors are rows.
+
+The block with the most effects leads. No row has two of its levels, so it is eliminated level by level. The
+other effects fall into sets that no row or leading level joins: one set if the factors are crossed, and one
+for each outer group if they are nested. The sets are packed into a stack of equal square matrices.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.errors import DataError, listing
+from regspec.problem.blocks import Block
+from regspec.problem.rows import Rows
+from regspec.runtime.caching import cached_property
+from regspec.runtime.memory import TRIFLING_BYTES, available_bytes
+
+# Up to this many other effects go into one matrix, without a search for separate sets.
+FEW_EFFECTS = 64
+# A fit holds about this many stacks at once, and one more for each variance parameter.
+WORKING_STACKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Packing:
+    """The places of the other blocks' effects in the stack, and which of them each leading level meets."""
+
+    count: int  # of the matrices
+    width: int
+    places: dict[int, Ints]  # by block, as q by levels: the matrix's number × width + the row in it
+    row_places: Ints  # the other effects of a row, by rows
+    starts: Ints  # leading level l has the entries starts[l]:starts[l + 1]
+    entry_places: Ints
+    row_entries: Ints  # the entry for each of `row_places`
+
+    @property
+    def size(self) -> int:
+        return self.count * self.width
+
+    @cached_property
+    def entry_levels(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """The pattern of a design's random effects, which no weight or variance changes."""
+
+    blocks: tuple[Block, ...]
+    rows: int
+
+    @staticmethod
+    def of(design: Rows) -> "Structure":
+        return Structure(design.blocks, len(design.y))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each block's part of a flat vector."""
+        ends = np.cumsum([0, *(block.q * block.levels for block in self.blocks)]).tolist()
+        return list(map(slice, ends[:-1], ends[1:]))
+
+    @property
+    def size(self) -> int:
+        """The number of effects."""
+        return self.spans[-1].stop if self.blocks else 0
+
+    @cached_property
+    def leading(self) -> int:
+        """The number of the block that is eliminated level by level."""
+        return int(np.argmax([block.q * block.levels for block in self.blocks]))
+
+    @cached_property
+    def others(self) -> list[int]:
+        return [number for number in range(len(self.blocks)) if number != self.leading]
+
+    def split(self, vectors: Floats) -> list[Floats]:
+        """Return a view of each block's part, whose last two axes are q by levels."""
+        shapes = ((*vectors.shape[:-1], block.q, block.levels) for block in self.blocks)
+        return [vectors[..., span].reshape(shape) for span, shape in zip(self.spans, shapes, strict=True)]
+
+    def joined(self, parts: list[Floats]) -> Floats:
+        """Do the reverse of `split`."""
+        flat = [part.reshape(*part.shape[:-2], part.shape[-2] * part.shape[-1]) for part in parts]
+        return flat[0] if len(flat) == 1 else np.concatenate(flat, axis=-1)
+
+    def transposed(self, values: Floats) -> Floats:
+        """Return Z′ times a value for each row, or times each of several such vectors."""
+        several = np.atleast_2d(values)
+        sums = np.empty((len(several), self.size))
+        for block, part in zip(self.blocks, self.split(sums), strict=True):
+            for effect, z in enumerate(block.z):
+                is_intercept = bool((z == 1).all())
+                for number, vector in enumerate(several):
+                    part[number, effect] = block.sums(vector if is_intercept else vector * z)
+        return sums.reshape(*values.shape[:-1], self.size)
+
+    def times(self, effects: Floats) -> Floats:
+        """Return Z times a vector of effects, or times each of several."""
+        total = np.zeros((*effects.shape[:-1], self.rows))
+        for block, part in zip(self.blocks, self.split(effects), strict=True):
+            for effect, z in enumerate(block.z):
+                total += part[..., effect, :].take(block.codes, axis=-1) * z
+        return total
+
+    @cached_property
+    def packing(self) -> Packing:
+        """The stack's layout, for a design of several blocks. It is an error if that would not fit."""
+        others = [self.blocks[number] for number in self.others]
+        leading = self.blocks[self.leading]
+        count, width, first_places = _packed(self._sets(), np.repeat(*_effects_and_levels(others)))
+        self._require_room(count, width)
+
+        ends = np.cumsum([block.levels for block in others])
+        by_block = zip(self.others, others, np.split(first_places, ends[:-1]), strict=True)
+        places = {number: first + np.arange(block.q)[:, None] for number, block, first in by_block}
+        row_places = np.vstack([places[number][:, self.blocks[number].codes] for number in self.others])
+        keys, row_entries = np.unique(leading.codes * (count * width) + row_places, return_inverse=True)
+        entry_levels, entry_places = np.divmod(keys, count * width)
+        starts = np.searchsorted(entry_levels, np.arange(leading.levels + 1))
+        return Packing(count, width, places, row_places, starts, entry_places, row_entries)
+
+    def _sets(self) -> Ints:
+        """Return a number for each level of the other blocks, which is the same for those that are joined."""
+        others = [self.blocks[number] for number in self.others]
+        ends = np.cumsum([block.levels for block in others])
+        if sum(block.q * block.levels for block in others) <= FEW_EFFECTS:
+            return np.zeros(ends[-1], int)
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        # Levels are the nodes of a graph, in which each row links its leading level to its other levels.
+        leading = self.blocks[self.leading]
+        own = np.concatenate([block.codes + end - block.levels for block, end in zip(others, ends, strict=True)])
+        led = np.tile(ends[-1] + leading.codes, len(others))
+        links = coo_array((np.ones(len(own), bool), (led, own)), shape=(ends[-1] + leading.levels,) * 2)
+        return np.unique(connected_components(links, directed=False)[1][: ends[-1]], return_inverse=True)[1]
+
+    def _require_room(self, count: int, width: int) -> None:
+        variances = sum(size * (size + 1) // 2 for block in self.blocks for size in block.parts)
+        needed = 8 * count * width**2 * (WORKING_STACKS + variances)
+        if needed > TRIFLING_BYTES and needed > (available := available_bytes()):
+            names = listing(self.blocks[number].name for number in self.others)
+            raise DataError(
+                f"The {width:,} effects of {names} are crossed with those of {self.blocks[self.leading].name}, "
+                f"which needs about {needed / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB is "
+                "available. Merge levels, fit a sample of the groups, or see absorb=."
+            )
+
+
+def _effects_and_levels(blocks: list[Block]) -> tuple[list[int], list[int]]:
+    return [block.q for block in blocks], [block.levels for block in blocks]
+
+
+def _packed(sets: Ints, effects: Ints) -> tuple[int, int, Ints]:
+    """Pack sets of levels into matrices as wide as the largest set, given each level's number of effects.
+
+    Return the number of matrices, their width, and the place of each level's first effect.
+    """
+    sizes = np.bincount(sets, effects).astype(int)
+    width = int(sizes.max())
+    corners = np.empty(len(sizes), int)
+    end = 0
+    for number in np.argsort(-sizes, kind="stable").tolist():
+        room = -end % width
+        corners[number] = end if sizes[number] <= room else end + room
+        end = int(corners[number] + sizes[number])
+    order = np.argsort(sets, kind="stable")
+    before = np.empty(len(sets), int)
+    before[order] = np.cumsum(effects[order]) - effects[order]
+    return -(-end // width), width, corners[sets] + before - (np.cumsum(sizes) - sizes)[sets]
