@@ -15,12 +15,14 @@ from regspec.design.expressions import Scope, as_numbers, recoded
 from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
 from regspec.design.predictors import Predictors
+from regspec.design.random import RandomFactor, group_labels
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, curve_of, lines_of_curves
 from regspec.design.unseen import averaged_columns, check_shares
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.bases import is_smooth
 from regspec.language.syntax import Expr, Text, quoted
+from regspec.problem.blocks import Block
 from regspec.responses.response import Response
 from regspec.runtime.caching import cached_property
 
@@ -39,6 +41,7 @@ class Blueprint:
     unseen_as_baseline: bool
     imputer: Imputer | None = None
     level_shares: Mapping[str, Floats] | None = None  # by factor, under unseen=average
+    random: tuple[RandomFactor, ...] = ()
 
     def __post_init__(self) -> None:
         """Check the parts against each other, since a saved blueprint may have been forged."""
@@ -165,6 +168,25 @@ class Blueprint:
             for contents in self._coded(term, values, len(inputs.rows)):
                 yield np.arange(start, start + contents.shape[1]), contents
                 start += contents.shape[1]
+
+    @property
+    def random_slopes(self) -> list[Variable]:
+        """The variables that the random effects multiply."""
+        return list(dict.fromkeys(variable for factor in self.random for variable in factor.variables))
+
+    def blocks(self, inputs: Inputs) -> list[Block]:
+        """Return the random effects of new rows, whose groups are new where they lack a label or a column."""
+        table = inputs.table
+        scope = inputs.scope(self.states)
+        blocks = []
+        for factor in self.random:
+            codes = np.full(len(inputs.rows), -1)
+            readings = readings_of(factor.groups, self.sources.is_constant)
+            if all(table.has(name) for name, _ in readings):
+                labelled = Inputs.read(table, {}, readings, self.sources).take(inputs.rows).scope(self.states)
+                codes = factor.codes([group_labels(variable, labelled) for variable in factor.groups])
+            blocks.append(factor.block(codes, factor.columns(scope)))
+        return blocks
 
     def _coded(self, term: int, values: Mapping[Variable, Column], size: int) -> Iterator[Matrix]:
         if self.level_shares:

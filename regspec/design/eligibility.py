@@ -88,6 +88,8 @@ def essentials(spec: Spec, formula: Formula) -> list[Variable]:
     return [
         formula.response,
         *formula.strata,
+        *formula.groups,
+        *formula.random_slopes,
         *formula.offsets,
         *filter(None, [spec.weight_column, spec["order"]]),
         *groupings,

@@ -1,6 +1,6 @@
 """A formula is set against a table here: its names are looked up, and its dot is spelt out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -10,12 +10,13 @@ from regspec.data.columns import Labels
 from regspec.data.table import Table
 from regspec.design.date_checks import DateChecker
 from regspec.design.naming import TermFinder
-from regspec.design.terms import Expansion, Term, Variable
+from regspec.design.terms import Expansion, RandomTerm, Term, Variable
 from regspec.design.time_units import TimeUnitChecker
 from regspec.errors import DataError, listing
 from regspec.language.formulas import CONSTANTS, arguments, column_names
+from regspec.language.random_terms import groupings, random_terms
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Dot, Expr, Name, Text, ungrouped
+from regspec.language.syntax import Call, Chain, Dot, Expr, Name, Text, ungrouped
 from regspec.language.values import fault
 from regspec.language.words.families import compares_rows
 
@@ -42,6 +43,18 @@ class Formula:
     strata: tuple[Expr, ...] = ()
     signs: dict[tuple[Variable, ...], int] = field(default_factory=dict)  # from positive= and negative=
     factors: dict[tuple[Variable, ...], float] = field(default_factory=dict)
+    random: tuple[RandomTerm, ...] = ()
+
+    @property
+    def random_slopes(self) -> list[Variable]:
+        """The variables that the random effects multiply. As in the terms, a lone column is its name."""
+        variables = dict.fromkeys(variable for term in self.random for variable in term.variables)
+        return [variable.name if isinstance(variable, Name) else variable for variable in variables]
+
+    @property
+    def groups(self) -> list[Expr]:
+        """The variables that say which groups a row is in."""
+        return [variable for term in self.random for variable in term.groups]
 
 
 def find_column(table: Table, name: Name) -> str:
@@ -71,6 +84,8 @@ class _Resolver:
         for node in spec.predictors.walk():
             if isinstance(node, Call) and node.function in ("offset", "strata"):
                 reserved += self._columns_in(self.respelt(node))
+        for term in random_terms(spec.predictors):
+            reserved += self._columns_in(self.respelt(term.operands[1]))
         roles = [spec.weight_column, spec["cluster"], spec["order"], *spec.split_columns]
         self.reserved = {*reserved, *(self._header(name) for name in roles if name)}
 
@@ -108,6 +123,22 @@ class _Resolver:
         if not self._columns_in(calculation):
             raise fault(expr, f"{expr} uses no column, so it is not a term.")
         return calculation
+
+    def random(self, written: Chain) -> Iterator[RandomTerm]:
+        """Yield what a random term gives each of its grouping factors: a/b has two."""
+        expansion = Expansion(self.respelt, self.many, self.takes_basis)
+        terms = expansion.terms(written.operands[0])
+        variables = [variable for variable in expansion.numbers if isinstance(variable, Expr)]
+        slopes = tuple(tuple(variables[number] for number in term) for term in terms)
+        if not (slopes or expansion.intercept):
+            raise fault(written, "This random term has no effect. For an intercept, write (1 | g).")
+        for grouping in groupings(self.respelt(written.operands[1])):
+            grouping = tuple(dict.fromkeys(grouping))
+            name = ":".join(each.name if isinstance(each, Name) else str(each) for each in grouping)
+            groups = (
+                Call((each,), "factor", (None,)) if isinstance(each, Name) else each for each in grouping
+            )
+            yield RandomTerm(name, tuple(groups), expansion.intercept, slopes, written.operators == ("|",))
 
     def many(self, expr: Dot | Call) -> list[str]:
         names = self.table.names if isinstance(expr, Dot) else self._cols(expr)
@@ -159,6 +190,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     factors = finder.factors(spec["penalty"] and spec["penalty"]["factors"])
     condition = spec["rows"] and resolver.respelt(spec["rows"])
     offsets = [resolver.respelt(offset) for offset in expansion.offsets]
+    random = tuple(dict.fromkeys(term for written in expansion.random for term in resolver.random(written)))
     spelt = list(map(resolver.spelling.get, expansion.numbers, expansion.numbers))
     named = [(spelt[term[0]],) if len(term) == 1 else tuple(spelt[v] for v in term) for term in terms]
     strata = tuple(dict.fromkeys(map(resolver.respelt, expansion.strata)))
@@ -176,6 +208,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
         strata,
         {named[at]: sign for at, sign in signs.items()},
         {named[at]: factor for at, factor in factors.items()},
+        random,
     )
 
 

@@ -14,6 +14,7 @@ from regspec.design.eligibility import weights_of
 from regspec.design.formula import Formula
 from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, loose_variables, readings_of
+from regspec.design.random import learn_factors, require_replicates
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
 from regspec.design.unseen import level_shares, level_weights
@@ -21,6 +22,7 @@ from regspec.errors import SpecError, listing
 from regspec.language.bases import is_smooth
 from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
+from regspec.problem.blocks import Block
 from regspec.problem.layout import Layout
 from regspec.responses.catalogue import learn_response
 from regspec.responses.reading import TrainingData
@@ -32,6 +34,7 @@ class Learned:
     layout: Layout
     values: Mapping[Variable, Column]  # of the variables, in the rows that were learned from
     notes: list[str]
+    blocks: tuple[Block, ...] = ()
 
 
 def learn(
@@ -60,6 +63,7 @@ def learn(
         notes.append(f"Left out {listing(constant)}: constant in the rows used.")
     # The labels of other columns are not kept: those of cluster= identify people.
     used = [*response.variables, *variables, *formula.offsets, *filter(None, [spec.weight_column])]
+    used += [*formula.groups, *formula.random_slopes]
     sources = sources.only(readings_of(used, sources.is_constant))
     baseline = spec["unseen"].name == "baseline"
     blueprint = Blueprint(
@@ -70,7 +74,13 @@ def learn(
         weights = level_weights(values, np.multiply(*weights_of(spec, inputs)))
         blueprint = replace(blueprint, level_shares=level_shares(weights, shapes))
     blueprint.coding.refuse_vast(len(terms))
-    return Learned(blueprint, _layout(blueprint, formula, bool(spec["select"])), values, notes)
+    blocks: tuple[Block, ...] = ()
+    if formula.random:
+        factors, blocks = learn_factors(formula.random, scope, _shape)
+        blueprint = replace(blueprint, random=factors)
+        if response.family.quadratic:
+            require_replicates(factors, blocks, weights_of(spec, inputs)[0])
+    return Learned(blueprint, _layout(blueprint, formula, bool(spec["select"])), values, notes, blocks)
 
 
 def _shape(value: Column) -> Shape | None:

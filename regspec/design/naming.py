@@ -30,7 +30,13 @@ class TermFinder:
         )
         wanted = expansion.terms(expr)
         lone_strata = expansion.strata and all(len(term) == 1 for term in wanted)
-        if expansion.offsets or lone_strata or not expansion.intercept or not (wanted or dot == []):
+        if (
+            expansion.offsets
+            or expansion.random
+            or lone_strata
+            or not expansion.intercept
+            or not (wanted or dot == [])
+        ):
             raise fault(expr, f"{clause}= takes terms of the formula, such as age + sex.")
         for term in wanted:
             if term not in self._position:

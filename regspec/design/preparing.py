@@ -53,11 +53,13 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     inputs, imputer, states = filling.start() if filling else (inputs, None, {})
     learned = learn(spec, formula, inputs, every_row, sources, states, imputer)
     blueprint = learned.blueprint
-    may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth
+    may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth and not learned.blocks
     x = design_matrix(blueprint, inputs, learned.values, may_be_sparse)
     centre, unit = standardise(x, formula.intercept)
     model = Model(blueprint.response.family, learned.layout, centre, unit, blueprint.response)
     rows = rows_of(spec, blueprint, model, inputs, x)
+    if learned.blocks:
+        rows = replace(rows, blocks=learned.blocks)
     require_declared_weights(spec, rows)
     sample_notes = blueprint.response.check_sample(rows)
     filled = filling.finish(blueprint, rows) if filling else None

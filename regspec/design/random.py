@@ -83,7 +83,7 @@ class RandomFactor:
     def columns(self, scope: Scope) -> Floats:
         """Return the effects' own columns, as effects by rows."""
         values = {_keyed(variable): self._shaped(variable, scope) for variable in self.variables}
-        rows = []
+        rows: list[Floats] = []
         for term, coding in zip(self.terms, self._codings, strict=True):
             if term.intercept:
                 rows.append(np.ones(scope.size))
@@ -106,7 +106,9 @@ class RandomFactor:
         if (known.codes < 0).any():
             row = int(np.argmax(known.codes < 0))
             label = Text(value.levels[value.codes[row]])
-            raise DataError(f"{variable} is {label} at {scope.place(row)}, a level that has no random effect.")
+            raise DataError(
+                f"{variable} is {label} at {scope.place(row)}, a level that has no random effect."
+            )
         return known
 
     def codes(self, groups: Sequence[Labels]) -> Ints:
@@ -182,8 +184,8 @@ def _check_size(factor: RandomFactor) -> None:
         raise DataError(f"{factor.name} has one group in the rows used, which cannot show how groups vary.")
     if len(factor.effects) > MOST_EFFECTS:
         raise DataError(
-            f"Each group of {factor.name} would have {counted(len(factor.effects), 'effect')}, above the limit "
-            f"of {MOST_EFFECTS}. For an effect of each level of f within g, write (1 | g/f)."
+            f"Each group of {factor.name} would have {counted(len(factor.effects), 'effect')}, above the "
+            f"limit of {MOST_EFFECTS}. For an effect of each level of f within g, write (1 | g/f)."
         )
 
 
@@ -235,6 +237,6 @@ def require_replicates(factors: Sequence[RandomFactor], blocks: Sequence[Block],
         if block.levels * max(block.parts) >= counts.sum():
             raise DataError(
                 f"{factor.name} has {counted(block.levels * max(block.parts), 'random effect')} for "
-                f"{counted(counts.sum(), 'row')}, so they cannot be told from the residuals. Each group needs "
-                "more rows than effects."
+                f"{counted(counts.sum(), 'row')}, so they cannot be told from the residuals. Each group "
+                "needs more rows than effects."
             )

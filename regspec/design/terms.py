@@ -9,6 +9,7 @@ from typing import TypeAlias
 from regspec import limits
 from regspec.language.bases import applied_to, columns_argument, is_smooth
 from regspec.language.formulas import arguments
+from regspec.language.random_terms import is_random
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Prefix, ungrouped
 from regspec.language.values import fault
 
@@ -33,6 +34,21 @@ def absorbed_margins(terms: Iterable[tuple[Variable, ...]]) -> list[tuple[Variab
     return sorted(found, key=len)
 
 
+@dataclass(frozen=True)
+class RandomTerm:
+    """The effects that one pair of brackets gives each group of one factor."""
+
+    name: str  # of the grouping factor
+    groups: tuple[Expr, ...]  # calculations that give labels, whose combinations are the groups
+    intercept: bool
+    slopes: tuple[tuple[Expr, ...], ...]  # each is a term, as its variables
+    correlated: bool
+
+    @property
+    def variables(self) -> list[Expr]:
+        return [variable for slope in self.slopes for variable in slope]
+
+
 @dataclass
 class Expansion:
     """Expands formulas over one numbering of variables."""
@@ -44,6 +60,7 @@ class Expansion:
     intercept: bool = True
     offsets: list[Expr] = field(default_factory=list)
     strata: list[Expr] = field(default_factory=list)
+    random: list[Chain] = field(default_factory=list)
     dot: list[Term] | None = None  # what the dot stands for, if not columns
     # By a term, those that were made from it, and go if it is removed: x has s(x), and the ns(x) of ns(.).
     derived: dict[Term, list[Term]] = field(default_factory=dict)
@@ -76,6 +93,12 @@ class Expansion:
         if isinstance(expr, Prefix):
             terms = self._expand(expr.operands[0], adding == (expr.operator == "+"))
             return terms if expr.operator == "+" else {}
+        if is_random(expr):
+            if not adding:
+                raise fault(expr, "A random term cannot be removed. Leave it out instead.")
+            if expr not in self.random:
+                self.random.append(expr)
+            return {}
         if isinstance(expr, Chain):
             terms = self._expand(expr.operands[0], adding)
             for operator, operand in expr.steps():

@@ -11,6 +11,7 @@ from regspec.language.spec import Spec
 # Each entry returns its estimator if the spec calls for it, and otherwise None. The first to answer is used.
 ENTRIES: list[Callable[[Spec], Estimator | None]] = [
     lambda spec: Firth() if spec.firth else None,
+    lambda spec: _mixed() if spec.has_random_effects else None,
 ]
 
 
@@ -18,6 +19,12 @@ def estimator_for(spec: Spec) -> Estimator:
     """Return the estimator of a spec that has its family."""
     estimator = _for_complete_rows(spec)
     return OverImputations(estimator) if spec["missing"].name == "multiple" else estimator
+
+
+def _mixed() -> Estimator:
+    from regspec.estimators.mixed import Mixed
+
+    return Mixed()
 
 
 def _for_complete_rows(spec: Spec) -> Estimator:

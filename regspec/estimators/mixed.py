@@ -49,15 +49,17 @@ class Mixed(Estimator):
         uncertainty = likelihood.uncertainty(solution)
         regression = Regression.of(design, solution.coefficients.columns)
         theta = regression.theta_of(solution.coefficients)
-        if rule_for(design.sampling, overdispersed=False).kind != "classical":
+        if rule_for(design.sampling, overdispersed=False, family=design.family).kind != "classical":
             rows = likelihood.independent_rows(solution)
             if rows is None:
                 raise DataError(
-                    f"A {design.family.name} model with random effects has no robust errors. Give the clusters "
-                    "a random effect, and write se=classical."
+                    f"A {design.family.name} model with random effects has no robust errors. Give the "
+                    "clusters a random effect, and write se=classical."
                 )
             regression = replace(regression, design=rows)
-        return Fitted(regression, theta, uncertainty.inverse, solution.dispersion, uncertainty.degrees_of_freedom)
+        return Fitted(
+            regression, theta, uncertainty.inverse, solution.dispersion, uncertainty.degrees_of_freedom
+        )
 
     def likelihood(self, design: Design) -> OwnLikelihood:
         assert isinstance(design, Rows)

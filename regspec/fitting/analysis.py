@@ -34,6 +34,7 @@ from regspec.problem.sample import Sample
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.response import Response
+from regspec.results.groups import GroupErrors
 from regspec.results.new_rows import terms_of
 from regspec.results.parameters import columns_at
 from regspec.results.profile import Profile
@@ -43,6 +44,7 @@ from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import job
 from regspec.runtime.workers import Shared
 from regspec.solvers.likelihood.unpenalised import existing
+from regspec.tuning.folds import supplied_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +131,9 @@ class Analysis:
         if not isinstance(data, InMemory):
             return None
         terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
-        inputs = blueprint.read(data.table, sorted(terms), blueprint.response.conditions)
+        inputs = blueprint.read(
+            data.table, sorted(terms), [*blueprint.response.conditions, *blueprint.random_slopes]
+        )
         return Profile.of(blueprint, used_rows(inputs, data.sample.value))
 
     def covariance(self) -> Covariance | None:
@@ -149,6 +153,19 @@ class Analysis:
         from regspec.inference.baseline import with_robust_hazard_errors
 
         return with_robust_hazard_errors(covariance, self._rows, self._model, found.inference.kind)
+
+    def group_errors(self) -> GroupErrors | None:
+        if self._record.groups is None:
+            return None
+        from regspec.fitting.groups import errors_of_groups
+
+        sample = self.data.sample.value
+        covariance = self.covariance()
+        splits = sample.units.codes if sample.units.grouped and not self.spec["order"] else None
+        if self.spec["validate"] and (column := supplied_column(self.spec["validate"])):
+            splits = sample.groupings[column.name].codes
+        columns = covariance.columns if covariance else None
+        return errors_of_groups(self._rows, self.estimate.selected.solution, columns, splits)
 
     def tests(self) -> pd.DataFrame | None:
         with job():

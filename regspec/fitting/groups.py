@@ -32,11 +32,8 @@ def groups_of(design: Rows, solution: Solution) -> Groups:
     )
     if design.family.quadratic:
         return Groups(factors, effects[0].dispersion)
-    return Groups(factors, None, _latent_variance(design, solution))
-
-
-def _latent_variance(design: Rows, solution: Solution) -> float | None:
-    return None
+    mean = float(design.weights @ design.y) / design.weight
+    return Groups(factors, None, design.family.latent_variance(mean, solution.nuisance))
 
 
 def boundary_notes(factors: Sequence[RandomFactor], groups: Groups) -> list[str]:
@@ -55,13 +52,15 @@ def boundary_notes(factors: Sequence[RandomFactor], groups: Groups) -> list[str]
                 )
             elif variances[0] <= NO_SHARE * variances[-1]:
                 notes.append(
-                    f"The effects {listing(names)} of {factor.name} are perfectly correlated, so a combination "
-                    "of them has a variance of 0. The fit is valid, and || would give a simpler one."
+                    f"The effects {listing(names)} of {factor.name} are perfectly correlated, so a "
+                    "combination of them has a variance of 0. The fit is valid, and || gives a simpler one."
                 )
     return notes
 
 
-def errors_of_groups(design: Rows, solution: Solution, columns: Ints | None, splits: Ints | None) -> GroupErrors:
+def errors_of_groups(
+    design: Rows, solution: Solution, columns: Ints | None, splits: Ints | None
+) -> GroupErrors:
     """Return what is uncertain about the groups' effects.
 
     `columns` are those whose coefficients have a covariance, if any have. `splits` numbers the sets of rows
@@ -76,7 +75,7 @@ def errors_of_groups(design: Rows, solution: Solution, columns: Ints | None, spl
     factor = gram_of(structure, weights).factorised([fit.covariance / dispersion for fit in effects])
     covariances = [dispersion * own for own in factor.conditional_covariances()]
 
-    sensitivities = np.zeros((0, structure.size))
+    sensitivities: Floats = np.zeros((0, structure.size))
     if columns is not None:
         dense = np.vstack([np.ones(len(weights)), design.dense(columns).T])
         sensitivities = factor.solve(structure.transposed(dense * weights))

@@ -43,6 +43,12 @@ def record_of(
         learnt = replace(learnt, estimates={**(learnt.estimates or {}), **selected.solution.nuisance})
     if isinstance(design, Rows) and len(model.columns) and _is_unpenalised(found):
         notes += response.diagnosis(design, model)
+    groups = None
+    if isinstance(design, Rows) and design.blocks:
+        from regspec.fitting.groups import boundary_notes, groups_of
+
+        groups = groups_of(design, selected.solution)
+        notes += boundary_notes(data.blueprint.random, groups)
     if validation:
         notes += validation.notes
     return Record(
@@ -73,6 +79,7 @@ def record_of(
         shares=selected.pick.path.stability,
         step_errors=_step_errors(design, found),
         clusters=design.sampling.cluster_count,
+        groups=groups,
         in_parts=not isinstance(data, InMemory),
         missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
     )

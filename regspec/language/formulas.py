@@ -7,6 +7,7 @@ from typing import Any
 from regspec import limits
 from regspec.language.bases import applied_to, columns_argument, is_smooth
 from regspec.language.foreign import function_pointer
+from regspec.language.random_terms import check_random, groupings, is_random
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Prefix, Text, ungrouped
 from regspec.language.values import (
     REQUIRED,
@@ -54,6 +55,8 @@ class Arithmetic(Kind):
             for operator, operand in expr.steps():
                 if operator == ":":
                     raise fault(operand, "In a calculation, write a product with *, not with a colon.")
+                if operator == "||":
+                    raise fault(operand, "In a calculation, write | for or. || is for a random term.")
                 if operator == "%in%":
                     MEMBERS.read(operand)
                 else:
@@ -96,8 +99,12 @@ class Terms(Kind):
 
     def _check_operation(self, expr: Chain | Prefix, added: bool) -> None:
         operators = set(expr.operators) if isinstance(expr, Chain) else {expr.operator}
-        if "|" in operators:
-            raise fault(expr, "regspec does not have random effects, such as (1 | g). See cluster=.")
+        if is_random(expr):
+            check_random(expr, added)
+            self._check(expr.operands[0], added=True)
+            for variable in {variable for grouping in groupings(expr.operands[1]) for variable in grouping}:
+                ARITHMETIC.read(variable)
+            return
         if not operators <= TERM_OPERATORS:
             raise fault(expr, f"Put a comparison or calculation in I(): I({str(expr)[:60]}).")
         operands = expr.operands

@@ -26,10 +26,14 @@ def random_terms(predictors: Expr) -> Iterator[Chain]:
 def groupings(expr: Expr) -> list[tuple[Expr, ...]]:
     """Return the grouping factors that follow a bar, each as the variables whose combinations it has."""
     expr = ungrouped(expr)
-    if isinstance(expr, Name) or (isinstance(expr, Call) and expr.function not in ("cols", "offset", "strata")):
+    if isinstance(expr, Name) or (
+        isinstance(expr, Call) and expr.function not in ("cols", "offset", "strata")
+    ):
         return [(expr,)]
     if not (isinstance(expr, Chain) and set(expr.operators) <= {"/", ":"}):
-        raise fault(expr, "The groups are a column, a/b for b within a, or a:b. For two, write (1 | a) + (1 | b).")
+        raise fault(
+            expr, "The groups are a column, a/b for b within a, or a:b. For two, write (1 | a) + (1 | b)."
+        )
     found = groupings(expr.operands[0])
     for operator, operand in expr.steps():
         inner = groupings(operand)

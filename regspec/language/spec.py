@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from regspec.language.bases import is_smooth
+from regspec.language.random_terms import random_terms
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name
 from regspec.language.values import Choice, value_text
 from regspec.runtime.caching import cached_property
@@ -40,6 +41,10 @@ class Spec:
     def criterion(self) -> Choice | None:
         """This is the criterion, if one is written."""
         return self.method["criterion"] if self.method and self.method.has("criterion") else None
+
+    @cached_property
+    def has_random_effects(self) -> bool:
+        return any(random_terms(self.predictors))
 
     @property
     def firth(self) -> bool:

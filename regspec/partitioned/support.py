@@ -40,6 +40,8 @@ def _unsupported(spec: Spec) -> Iterator[str]:
         yield f"infer={spec['infer'].name}"
     if spec["missing"].name not in ("drop", "error", "auto"):
         yield f"missing={spec['missing'].name}"
+    if spec.has_random_effects:
+        yield "A random effect, such as (1 | g),"
     if spec.firth:
         yield "firth=true"
     if spec["rows"]:

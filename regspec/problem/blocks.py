@@ -37,7 +37,7 @@ class Block:
 
     def sums(self, values: Floats) -> Floats:
         """Return the sum of the values of each level's rows."""
-        return np.bincount(self.codes, values, self.levels)
+        return np.asarray(np.bincount(self.codes, values, self.levels), float)
 
 
 class BlockEffects(NamedTuple):
@@ -46,6 +46,7 @@ class BlockEffects(NamedTuple):
     effects: Floats  # q by levels: the conditional modes
     known: Bools  # by level: whether the fit had any row of it
     covariance: Floats  # q by q: how the effects vary from group to group
+    dispersion: float = 1.0  # the variance of a row about its mean, where the family has one
 
     def in_rows(self, block: Block) -> tuple[Floats, Floats]:
         """Return what each row's group adds to η, and the variance of that if the group is new."""
@@ -75,6 +76,7 @@ def mean_effects(models: Sequence[GroupEffects], weights: Floats) -> GroupEffect
             np.average([fit.effects for fit in fits], axis=0, weights=weights),
             fits[0].known,
             np.average([fit.covariance for fit in fits], axis=0, weights=weights),
+            float(np.average([fit.dispersion for fit in fits], weights=weights)),
         )
         for fits in zip(*models, strict=True)
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.problem.blocks import GroupEffects, mean_effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class Coefficients:
     intercepts: Floats  # one for each model; 0 where none is solved for
     columns: Ints  # distinct, in any order
     slopes: Floats  # models by `columns`
+    groups: tuple[GroupEffects, ...] | None = None  # each model's random effects, if the design has any
 
     def __len__(self) -> int:
         return len(self.intercepts)
@@ -32,7 +34,8 @@ class Coefficients:
         """Return some of the models, without the columns that none of them uses."""
         slopes = self.slopes[models]
         used = slopes.any(axis=tuple(range(slopes.ndim - 1)))
-        return Coefficients(self.intercepts[models], self.columns[used], slopes[..., used])
+        groups = self.groups and tuple(self.groups[model] for model in models)
+        return Coefficients(self.intercepts[models], self.columns[used], slopes[..., used], groups)
 
     def dense(self, width: int) -> Floats:
         """Return the slopes of all `width` columns."""
@@ -51,4 +54,13 @@ class Coefficients:
         for part in parts:
             slopes[start : start + len(part)][..., np.searchsorted(columns, part.columns)] = part.slopes
             start += len(part)
-        return Coefficients(np.concatenate([part.intercepts for part in parts]), columns, slopes)
+        intercepts = np.concatenate([part.intercepts for part in parts])
+        groups = tuple(effects for part in parts for effects in part.groups or ())
+        return Coefficients(intercepts, columns, slopes, groups if len(groups) == len(slopes) else None)
+
+    def averaged(self, weights: Floats) -> "Coefficients":
+        """Return the weighted mean of the models, as one model. The weights add up to 1."""
+        intercepts = np.tensordot(weights[None], self.intercepts, 1)
+        slopes = np.tensordot(weights[None], self.slopes, 1)
+        groups = self.groups and (mean_effects(self.groups, weights),)
+        return Coefficients(intercepts, self.columns, slopes, groups)

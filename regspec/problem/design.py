@@ -200,7 +200,7 @@ class Design(ABC):
         """Return the models with the intercept that makes the mean of Xβ 0, if the loss ignores it."""
         if self.family.has_intercept:
             return coefficients
-        bare = replace(coefficients, intercepts=np.zeros(len(coefficients)))
+        bare = replace(coefficients, intercepts=np.zeros(len(coefficients)), groups=None)
         sums = self.total(lambda rows: (rows.link(bare) - rows.offset) @ rows.weights)
         return replace(coefficients, intercepts=-sums / self.weight)
 

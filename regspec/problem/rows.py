@@ -10,6 +10,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Loss, Observed
+from regspec.problem.blocks import Block, in_rows
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Model, Split, Summand, added
 from regspec.problem.moments import Moments
@@ -52,6 +53,7 @@ class Rows(Design):
     folds: Sequence[Ints] | None = field(default=None, repr=False)  # see `summed_by_fold`
     # Under multiple imputation: the same rows as each imputation completes them. A subset has none.
     imputations: Iterable["Rows"] | None = field(default=None, repr=False)
+    blocks: tuple[Block, ...] = field(default=(), kw_only=True)  # the random effects
 
     @cached_property
     def n(self) -> float:
@@ -121,7 +123,16 @@ class Rows(Design):
         follow_up = None if self.follow_up is None else self.follow_up[rows]
         sampling = self.sampling.take(rows)
         return Rows(
-            self.model, self.source, *vectors, follow_up, sampling, self.relearn, index, weight_unit, shortcut
+            self.model,
+            self.source,
+            *vectors,
+            follow_up,
+            sampling,
+            self.relearn,
+            index,
+            weight_unit,
+            shortcut,
+            blocks=tuple(block.take(rows) for block in self.blocks),
         )
 
     def training_rows(self, held: Ints) -> Ints:
@@ -146,7 +157,10 @@ class Rows(Design):
         return summand(self)
 
     def link(self, coefficients: Coefficients) -> Floats:
-        """Return the linear predictor with its offset: models by rows, or models by equations by rows."""
+        """Return the linear predictor with its offset: models by rows, or models by equations by rows.
+
+        A known group has its own effects, and a new one the η of the mean over groups.
+        """
         if self.sparse or 2 * len(coefficients.columns) > self.p:
             slopes = coefficients.dense(self.p)
             x = self.x
@@ -160,6 +174,12 @@ class Rows(Design):
         eta = np.add(eta, coefficients.intercepts[..., None], out=in_place)
         if self.offset.any():
             eta += self.offset
+        if coefficients.groups and self.blocks:
+            for model, groups in enumerate(coefficients.groups):
+                shift, variance = in_rows(groups, self.blocks)
+                eta[model] += shift
+                if variance.any():
+                    eta[model] = self.family.averaged(eta[model], variance)
         return eta
 
     def links(self, coefficients: Coefficients) -> Iterator[Floats]:

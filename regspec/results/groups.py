@@ -36,7 +36,8 @@ class Groups:
     @property
     def effects(self) -> GroupEffects:
         return tuple(
-            BlockEffects(fit.effects, np.ones(fit.effects.shape[1], bool), fit.covariance) for fit in self.factors
+            BlockEffects(fit.effects, np.ones(fit.effects.shape[1], bool), fit.covariance)
+            for fit in self.factors
         )
 
     @property

@@ -20,7 +20,9 @@ from regspec.design.expressions import Scope, take
 from regspec.design.inputs import Inputs, readings_of
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
+from regspec.problem.blocks import Block, in_rows
 from regspec.results.record import Record
+from regspec.runtime.caching import cached_property
 
 
 def terms_of(blueprint: Blueprint, columns: Ints) -> list[int]:
@@ -75,6 +77,7 @@ class NewRows:
         if span and not all(map(table.has, variables_of(blueprint, terms_of(blueprint, span.columns)))):
             span = None
         wanted += [part.columns for part in (span, record.covariance if limits else None) if part]
+        also = [*also, *blueprint.random_slopes]
         rows = NewRows.complete(record, table, terms_of(blueprint, np.concatenate(wanted)), also)
         if span and len(rows) and (outside := span.outside(rows.columns(span.columns))).any():
             rows = rows._warning(outside, _outside_span(record))._where(~outside)
@@ -109,14 +112,37 @@ class NewRows:
         )
         return replace(self, warnings=(*self.warnings, f"{subject} {cause}."))
 
+    @cached_property
+    def random(self) -> list[Block]:
+        """The blocks of these rows' random effects."""
+        return self.record.blueprint.blocks(self.inputs)
+
+    @cached_property
+    def group_parts(self) -> tuple[Floats, Floats]:
+        """What each row's known groups add to η, and the variance of what its new groups add."""
+        assert self.record.groups is not None
+        return in_rows(self.record.groups.effects, self.random)
+
     def link(self, intercept: float | Floats, slopes: Floats) -> Floats:
-        """Return η with the offset. It is equations by rows, if there are several."""
+        """Return the η that gives each row's prediction, which for a new group is the mean over groups."""
+        return self.over_groups(self.linear_predictor(intercept, slopes))
+
+    def over_groups(self, eta: Floats) -> Floats:
+        """Return the η whose inverse link is the mean, over the effects of new groups, of that of `eta`."""
+        if self.record.groups is None or not self.group_parts[1].any():
+            return eta
+        return self.record.family.averaged(eta, self.group_parts[1])
+
+    def linear_predictor(self, intercept: float | Floats, slopes: Floats) -> Floats:
+        """Return η with the offset and known groups' effects: equations by rows, if there are several."""
         product = np.zeros((*slopes.shape[:-1], len(self)))
         blueprint = self.record.blueprint
         for columns, contents in self.record.blueprint.columns(self.inputs, self.values, self.terms):
             product += (contents @ slopes[..., columns].T).T
         if blueprint.offsets:
             product += blueprint.offset(self.cells)
+        if self.record.groups:
+            product += self.group_parts[0]
         return np.asarray(intercept)[..., None] + product
 
     def columns(self, wanted: Ints) -> Floats:

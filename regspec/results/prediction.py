@@ -89,7 +89,8 @@ class Predictor:
 
     def _values(self, rows: NewRows) -> Floats:
         """Return the prediction and any limits, by outputs by rows."""
-        eta = np.atleast_2d(rows.link(self._intercept, self.record.slopes))
+        link = rows.linear_predictor if self.request.type == "link" else rows.link
+        eta = np.atleast_2d(link(self._intercept, self.record.slopes))
         quantity = self._quantity.for_rows(rows.cells)
         predicted = quantity.value(eta)
         if self.interval == "prediction":

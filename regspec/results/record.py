@@ -21,6 +21,7 @@ from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.response import Response
+from regspec.results.groups import GroupErrors, Groups
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
 from regspec.runtime.caching import cached_property
@@ -74,6 +75,7 @@ class Record:
     clusters: int | None = None  # how many there are, if that was recorded
     in_parts: bool = False
     missing: Mapping[str, int] | None = None  # the gaps in each of the data's columns
+    groups: Groups | None = None  # the random effects
     # A fit that has its training rows works these out only when they are needed.
     data_sha256: str = ""
     ranges: Ranges | None = None
@@ -82,6 +84,7 @@ class Record:
     tests: pd.DataFrame | None = None
     smearing: float | None = None
     residuals: Residuals | None = None
+    group_errors: GroupErrors | None = None
 
     @property
     def response(self) -> Response:

@@ -21,6 +21,7 @@ from regspec.responses.held_out import Residuals
 from regspec.responses.quantities import Request
 from regspec.results import disclosure, parameters, saved
 from regspec.results.evaluation import Evaluation, evaluation
+from regspec.results.groups import GroupErrors, Groups, effects_table, variance_table
 from regspec.results.intervals import require_inference
 from regspec.results.new_rows import new_table, warn
 from regspec.results.prediction import Predictor
@@ -57,6 +58,7 @@ class Training(Protocol):
     def tests(self) -> pd.DataFrame | None: ...
     def smearing(self) -> float | None: ...
     def residuals(self) -> Residuals | None: ...
+    def group_errors(self) -> GroupErrors | None: ...
 
 
 class Result:
@@ -132,6 +134,30 @@ class Result:
         rows = pd.Index([INTERCEPT, *blueprint.column_names])
         frame = pd.DataFrame(np.vstack([record.intercept, record.slopes.T]), rows, record.response.classes)
         return frame if record.intercepts else frame.iloc[1:]
+
+    @property
+    def random(self) -> pd.DataFrame:
+        """Each random effect's `group`, `term`, `sd` and correlations. A gaussian residual comes last."""
+        return variance_table(self.record.blueprint.random, self._groups("random"))
+
+    @property
+    def group_effects(self) -> pd.DataFrame:
+        """A row for each effect of each group, with its standard error and 95% limits."""
+        groups = self._groups("group_effects")
+        if (errors := self._record_with("group_errors").group_errors) is None:
+            raise self.record.lacks("group_effects")
+        return effects_table(self.record.blueprint.random, groups, errors)
+
+    @property
+    def icc(self) -> float:
+        """The intraclass correlation: the groups' share of the variance that the fixed part leaves."""
+        shares = self._groups("icc").shares
+        return np.nan if shares is None else float(shares.sum())
+
+    def _groups(self, what: str) -> Groups:
+        if self.record.groups is None:
+            raise RegspecError(f"{what} needs a random effect in the formula, such as (1 | site).")
+        return self.record.groups
 
     @property
     def path(self) -> pd.DataFrame:
@@ -301,6 +327,8 @@ class Result:
             needs.append("smearing")
         if interval is not None:
             needs.append("residuals" if interval == "prediction" and self.spec["validate"] else "covariance")
+            if self.record.groups:
+                needs += ["covariance", "group_errors"]
         request = Request(type, times, horizon)
         predictor = Predictor(self._record_with(*needs), request, interval, level, carry)
         return self._predicted(predictor, new)
@@ -326,6 +354,8 @@ class Result:
     def to_json(self) -> str:
         """The text of the saved model."""
         needs = ["data_sha256", "ranges", "profile", "smearing", "residuals"]
+        if self.record.groups:
+            needs.append("group_errors")
         if self.tests_are_quick:
             needs.append("tests")
         errors = self.record.errors

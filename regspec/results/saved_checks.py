@@ -13,6 +13,7 @@ from regspec.design.blueprint import Blueprint
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Expr
 from regspec.responses.held_out import SHARES
+from regspec.results.groups import fit_together
 from regspec.results.parameters import columns_at
 from regspec.results.record import Record
 
@@ -24,6 +25,7 @@ def check_parts(record: Record) -> None:
     _check_span(record)
     _require(record.response.is_whole(record.learnt))
     _check_covariance(record)
+    _require(fit_together(record.blueprint.random, record.groups, record.group_errors))
     _try_transforms(record.blueprint)
 
 

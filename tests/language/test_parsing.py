@@ -69,7 +69,7 @@ def test_a_spec_is_frozen():
         ("y ~ . | select=subset(nvmax=3)", "nvmax", "max="),
         ("y ~ . | penalty=enet(l1_ratio=0.5)", "l1_ratio", "alpha"),
         ("y ~ . | penalty=lasso(criterion=cv(foldid=f))", "foldid", "folds="),
-        ("y ~ x + (1 | g)", "1 |", "random effects"),
+        ("y ~ x:(1 | g)", "1 |", "random term"),
         ("y ~ . | penalty=enet(alpha=1.5)", "1.5", "from 0 to 1"),
         ("y ~ . | penalty=lasso(-1)", "-1", "0 or more"),
         ("y ~ . | penalty=lasso(grid(0, 1, 5))", "grid", "cannot start at 0"),

@@ -32,7 +32,7 @@ from regspec.solvers.linalg.factorisations import Cholesky
 
 # A smaller variance is raised to this, which no result can tell from 0, so that it has an inverse.
 LEAST_VARIANCE = 1e-12
-# Matrices up to this wide are inverted all at once by numpy, and wider ones in turn by their Cholesky factors.
+# Matrices up to this wide are inverted all at once by numpy, and wider ones in turn by Cholesky's method.
 NARROW = 48
 # Above this many multiplications, a product of two stacks is worth avoiding.
 COSTLY_PRODUCT = 2e7
@@ -55,7 +55,7 @@ class Coupling:
         z = np.vstack([axes[number].T @ structure.blocks[number].z for number in structure.others])
         weighted = z * gram.weights
         entries = packing.row_entries.ravel()
-        values = np.array([np.bincount(entries, (weighted * own).ravel()) for own in leading.z])
+        values = np.array([np.bincount(entries, (weighted * own).ravel()) for own in leading.z], float)
         first, second = np.triu_indices(len(z))
         low = np.minimum(packing.row_places[first], packing.row_places[second])
         high = np.maximum(packing.row_places[first], packing.row_places[second])
@@ -131,7 +131,9 @@ class CrossedFactor(Factor):
         others = np.zeros((len(leading), self._packing.size))
         for number, places in self._packing.places.items():
             others[:, places] = times_effects(self._axes[number].T, parts[number])
-        others -= by_level(self._leading.conditional, leading).reshape(len(leading), coupling.shape[0]) @ coupling
+        others -= (
+            by_level(self._leading.conditional, leading).reshape(len(leading), coupling.shape[0]) @ coupling
+        )
         effects = self._schur.solve(others)
         remainder = leading - (coupling @ effects.T).T.reshape(leading.shape)
         parts[structure.leading] = by_level(self._leading.shrinkage, remainder)
@@ -236,7 +238,9 @@ class CrossedFactor(Factor):
         """Return G⁻¹ change G⁻¹ for one of the other blocks, as a sparse matrix over the places."""
         places = self._packing.places[number]
         scaled = self._axes[number] / self._variances[places[:, 0]]
-        cells, rows, columns = np.broadcast_arrays((scaled.T @ change @ scaled)[..., None], places[:, None], places)
+        cells, rows, columns = np.broadcast_arrays(
+            (scaled.T @ change @ scaled)[..., None], places[:, None], places
+        )
         return sparse.csr_array((cells.ravel(), (rows.ravel(), columns.ravel())), (self._packing.size,) * 2)
 
 
@@ -275,7 +279,9 @@ class _Stack:
         """Return the inverse of the whole block-diagonal matrix times each row."""
         pieces = rows.reshape(len(rows), *self._matrices.shape[:2]).swapaxes(0, 1)
         if self._factors:
-            solved = np.array([factor.solve(piece) for factor, piece in zip(self._factors, pieces, strict=True)])
+            solved = np.array(
+                [factor.solve(piece) for factor, piece in zip(self._factors, pieces, strict=True)]
+            )
         else:
             solved = pieces @ self.upper_inverse.reshape(self._matrices.shape)
         return solved.swapaxes(0, 1).reshape(rows.shape)

@@ -91,7 +91,9 @@ class Profiled:
         if self.failed:
             return
         self.shrunk = self.factor.shrunk(model.products.sums)  # Z′V⁻¹D
-        self.reduced = model.products.dense - self.factor.times_covariance(self.shrunk) @ model.products.sums.T
+        self.reduced = (
+            model.products.dense - self.factor.times_covariance(self.shrunk) @ model.products.sums.T
+        )
 
         # A curve's columns are multiplied by their standard deviations, so that its penalty is the identity.
         penalised = len(model.curve_of)
@@ -167,7 +169,9 @@ class Profiled:
     def _traces(self) -> Floats:
         model = self.model
         own = self._curve_sums.diagonal() * model.curve_scales
-        return np.append(model.variances.along_directions(self.factor.traces()), np.bincount(model.curve_of, own))
+        return np.append(
+            model.variances.along_directions(self.factor.traces()), np.bincount(model.curve_of, own)
+        )
 
     def gradients(self, restricted: bool) -> tuple[Floats, Floats]:
         """Return the gradients of the log determinants and of log(rss), in the variances."""
@@ -286,7 +290,7 @@ class GaussianLikelihood(MarginalLikelihood):
         size = len(intercept) + len(columns)
         return reduced[:size] @ residual, reduced[:size, :size]
 
-    def working_weights(self, solution: BlockSolution) -> Floats:
+    def working_weights(self, solution: Solution) -> Floats:
         return self.design.weights
 
     def uncertainty(self, solution: BlockSolution) -> Uncertainty:
@@ -341,7 +345,9 @@ class GaussianLikelihood(MarginalLikelihood):
     def _centre(self) -> float:
         """What is taken from the response, so that its mean costs the cross-products no digits."""
         design = self.design
-        return float(design.weights @ (design.y - design.offset)) / design.weight if design.intercepts else 0.0
+        return (
+            float(design.weights @ (design.y - design.offset)) / design.weight if design.intercepts else 0.0
+        )
 
     def _products(self, columns: Ints) -> CrossProducts:
         """Return the cross-products of the intercept, these columns and the response."""
@@ -364,7 +370,11 @@ class GaussianLikelihood(MarginalLikelihood):
     def _products_of(self, x: Floats, dense: Floats | None) -> CrossProducts:
         design = self.design
         weights = design.weights
-        parts = [np.ones((design.intercepts, len(weights))), x, (design.y - design.offset - self._centre)[None]]
+        parts = [
+            np.ones((design.intercepts, len(weights))),
+            x,
+            (design.y - design.offset - self._centre)[None],
+        ]
         is_weighted = bool((weights != 1).any())
         sums = [self.structure.transposed(part * weights if is_weighted else part) for part in parts]
         if dense is None:
@@ -439,7 +449,9 @@ class GaussianLikelihood(MarginalLikelihood):
         model = restricted.model
         if not model.variances.size:
             return restricted.value(restricted=False)
-        start = model.variances.start(model.variances.padded(restricted.theta, len(self.design.layout.curves)))
+        start = model.variances.start(
+            model.variances.padded(restricted.theta, len(self.design.layout.curves))
+        )
         first = restricted if (start == restricted.theta).all() else Profiled(model, start)
         return self._maximum(first, restricted=False).value(restricted=False)
 
@@ -479,7 +491,7 @@ class GaussianLikelihood(MarginalLikelihood):
         dispersion = best.rss / best.residual_df(restricted)
         covariances = [dispersion * covariance for covariance in best.factor.covariances]
         return GaussianSolution(
-            self.with_effects(model, best.effects, covariances),
+            self.with_effects(model, best.effects, covariances, dispersion),
             self._deviance(best.value(restricted=False)),
             notes,
             theta=best.model.variances.padded(best.theta, len(self.design.layout.curves)),

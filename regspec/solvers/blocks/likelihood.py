@@ -88,7 +88,7 @@ class MarginalLikelihood(ABC):
     def uncertainty(self, solution: BlockSolution) -> Uncertainty:
         """Return the model's own errors, for a solution of `reported`."""
 
-    def working_weights(self, solution: BlockSolution) -> Floats:
+    def working_weights(self, solution: Solution) -> Floats:
         """Return W: the loss's curvature in each row's η, at the groups' fitted effects."""
         eta = self.design.link(solution.coefficients)[0]
         return np.atleast_2d(self.design.loss.derivatives(eta, expected=True).curvature).sum(axis=0)
@@ -100,10 +100,14 @@ class MarginalLikelihood(ABC):
         """
         return None
 
-    def with_effects(self, model: Coefficients, effects: Floats, covariances: list[Floats]) -> Coefficients:
+    def with_effects(
+        self, model: Coefficients, effects: Floats, covariances: list[Floats], dispersion: float = 1.0
+    ) -> Coefficients:
         """Return one model with a flat vector of effects, and each block's covariance in the units of η."""
         if not covariances:
             return model
         parts = zip(self.structure.split(effects), self.design.blocks, covariances, strict=True)
-        groups: GroupEffects = tuple(BlockEffects(own, block.present, each) for own, block, each in parts)
+        groups: GroupEffects = tuple(
+            BlockEffects(own, block.present, each, dispersion) for own, block, each in parts
+        )
         return replace(model, groups=(groups,))

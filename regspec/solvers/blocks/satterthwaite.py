@@ -13,7 +13,7 @@ FLAT = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
-    """It is called with contrasts as rows, and returns the denominator's degrees of freedom of their F test."""
+    """It is called with contrasts as rows, and returns the degrees of freedom of their t or F test."""
 
     covariance: Floats  # of the coefficients, in any unit
     slopes: Floats  # its derivative in each variance parameter

@@ -133,7 +133,9 @@ class Structure:
 
         # Levels are the nodes of a graph, in which each row links its leading level to its other levels.
         leading = self.blocks[self.leading]
-        own = np.concatenate([block.codes + end - block.levels for block, end in zip(others, ends, strict=True)])
+        own = np.concatenate(
+            [block.codes + end - block.levels for block, end in zip(others, ends, strict=True)]
+        )
         led = np.tile(ends[-1] + leading.codes, len(others))
         links = coo_array((np.ones(len(own), bool), (led, own)), shape=(ends[-1] + leading.levels,) * 2)
         return np.unique(connected_components(links, directed=False)[1][: ends[-1]], return_inverse=True)[1]
@@ -142,9 +144,10 @@ class Structure:
         variances = sum(size * (size + 1) // 2 for block in self.blocks for size in block.parts)
         needed = 8 * count * width**2 * (WORKING_STACKS + variances)
         if needed > TRIFLING_BYTES and needed > (available := available_bytes()):
+            leading = self.blocks[self.leading].name
             names = listing(self.blocks[number].name for number in self.others)
             raise DataError(
-                f"The {width:,} effects of {names} are crossed with those of {self.blocks[self.leading].name}, "
+                f"The {width:,} effects of {names} are crossed with those of {leading}, "
                 f"which needs about {needed / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB is "
                 "available. Merge levels, fit a sample of the groups, or see absorb=."
             )

@@ -73,7 +73,7 @@ class Gram:
     @cached_property
     def diagonals(self) -> list[Floats]:
         """By block, each level's own q × q part."""
-        found = []
+        found: list[Floats] = []
         for block in self.structure.blocks:
             own = np.empty((block.q, block.q, block.levels))
             for first, weighted in enumerate(block.z * self.weights):
@@ -144,7 +144,7 @@ class Factor:
         return []
 
     def second_traces(self, directions: Sequence[Direction]) -> Floats:
-        """Return tr(U A U B) for each pair of directions, which is minus the second derivative of the same."""
+        """Return tr(U A U B) for each pair of directions: minus the second derivative of the same."""
         return np.zeros((0, 0))
 
     def conditional_covariances(self) -> list[Floats]:

@@ -91,7 +91,7 @@ class Variances:
 
     def roots(self, theta: Floats) -> list[Floats]:
         """Return each block's lower triangular Cholesky factor."""
-        found = [np.zeros((sum(sizes),) * 2) for sizes in self.parts]
+        found: list[Floats] = [np.zeros((sum(sizes),) * 2) for sizes in self.parts]
         for (block, row, column), value in zip(self.cells, theta.tolist(), strict=False):
             found[block][row, column] = value
         return found
@@ -114,7 +114,9 @@ class Variances:
     def jacobian(self, theta: Floats) -> Floats:
         """Return the derivative of each cell, and of each curve's variance, in each parameter."""
         cell, first, second = self._products
-        return np.bincount(cell * self.size + first, theta[second], self.size**2).reshape(self.size, self.size)
+        jacobian = np.zeros((self.size, self.size))
+        np.add.at(jacobian, (cell, first), theta[second])
+        return jacobian
 
     @cached_property
     def _products(self) -> Ints:

@@ -11,7 +11,7 @@ from regspec.solvers.kernels.lean import kernel
 
 @kernel
 def subtract_products(starts: Ints, places: Ints, left: Floats, right: Floats, stack: Floats) -> None:
-    """Subtract left[e] × right[f] from the cell of each pair of a level's entries, on and above the diagonal."""
+    """Subtract left[e] × right[f] from the cell of each pair of a level's entries, where e ≤ f."""
     width = stack.shape[1]
     for level in range(len(starts) - 1):
         end = starts[level + 1]

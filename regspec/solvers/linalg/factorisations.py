@@ -104,6 +104,12 @@ class Cholesky:
         """Return the logarithm of the determinant of L L′."""
         return 2 * float(np.log(self._factor.diagonal()[: len(self.order)]).sum())
 
+    def upper_inverse(self) -> Floats:
+        """Return a matrix that is (L L′)⁻¹ on and above its diagonal, for a factor that is not pivoted."""
+        inverse = self._factor.copy()
+        _lapack("dpotri", b"L", len(inverse), inverse, len(inverse))
+        return inverse
+
     def inverse_diagonal(self) -> Floats:
         """Return the diagonal of (L L′)⁻¹."""
         rank = len(self.order)
