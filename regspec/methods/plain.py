@@ -26,7 +26,7 @@ class Plain(Method):
 
     def path(self, design: Design) -> Path:
         solution = self.estimator.fit_all(design)
-        size = np.array([len(solution.coefficients.columns)])
+        size = np.array([design.layout.size_of(solution.coefficients.columns)])
         terms = np.ones((1, len(design.layout.terms)), bool)
         deviance = np.array([solution.deviance])
         return _SolvedPath(

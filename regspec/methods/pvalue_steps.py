@@ -40,7 +40,7 @@ def entry(walk: Walk, estimator: Estimator, level: float) -> Move | None:
         return significance.entry(walk, level)
     logs = {}
     for term in np.flatnonzero(walk.addable()).tolist():
-        errors = tests.errors(walk.here.terms | _alone(walk, term))
+        errors = tests.errors(walk.layout.after_move(walk.here.terms, term))
         if errors is not None:
             logs[term] = _log_pvalue(errors, term)
         elif move := significance.entry(walk, level, among=_alone(walk, term)):

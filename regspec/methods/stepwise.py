@@ -25,6 +25,8 @@ from regspec.solvers.search.walk import Walk
 # A forward walk by likelihood makes about n p³ multiplications for each pair of equations. From this many on,
 # the whole path takes some tenths of a second, and is no longer worth walking just to show it.
 LONG_WALK = 1e10
+# So does a walk among this many curves, whatever its family, since each move estimates variances.
+MANY_CURVES = 8
 
 
 class Levels(NamedTuple):
@@ -102,11 +104,12 @@ class Steps(Selection):
         return Walk(design, ranking, self.largest_size(ranking), moves, advance, may_separate)
 
     def _check_rows(self, design: Design) -> None:
-        parameters = design.p + int(design.layout.intercept)
+        parameters = design.layout.size + int(design.layout.intercept)
         if parameters >= design.n and not self.in_fold:
             raise DataError(
                 f"A backward search starts from the full model, and {counted(design.n, 'row')} are too few "
-                f"to estimate its {counted(design.p, 'column')}. Use select=forward, or penalty=lasso."
+                f"to estimate its {counted(design.layout.size, 'column')}. "
+                "Use select=forward, or penalty=lasso."
             )
 
     def _check_full_model(self, walk: Walk) -> None:
@@ -162,12 +165,13 @@ class Forward(Steps):
         """Return a deviance that no model goes below, or None if the walk is not to end early by it."""
         design = walk.design
         family = design.family
-        if not self.stop_when_beaten or self.stop_first or family.quadratic:
+        has_many_curves = len(design.layout.curves) >= MANY_CURVES
+        if not self.stop_when_beaten or self.stop_first or (family.quadratic and not has_many_curves):
             return None
         steps = min(design.p, walk.largest)
-        is_long = design.n * design.p * (steps * family.equations) ** 2 >= LONG_WALK
+        is_long = has_many_curves or design.n * design.p * (steps * family.equations) ** 2 >= LONG_WALK
         # The full model of wide data fits all but perfectly, and so would prove nothing.
-        if is_long and not design.wide:
+        if is_long and not design.wide and self.estimator.deviance_never_rises:
             return walk.moves.least_deviance()
         if is_long or family.equations > 1:
             return 0.0
@@ -175,8 +179,8 @@ class Forward(Steps):
 
     def first_terms(self, design: Design, count: int) -> Bools:
         layout = design.layout
-        widest = np.sort(layout.widths[~layout.kept])[-count:]
-        most_columns = int(layout.kept_columns.sum() + widest.sum())
+        widest = np.sort(layout.sizes[~layout.kept])[-count:]
+        most_columns = layout.kept_size + int(widest.sum())
         terms = replace(self, max_size=most_columns, in_fold=True).path(design).terms
         assert terms is not None
         return terms[min(count, len(terms) - 1)]

@@ -142,13 +142,14 @@ def _has_redundant_term(design: Design, models: Bools, size: Ints) -> Bools:
     interactions, margins = hierarchy_rules(layout).T
     redundant = np.zeros(len(models), bool)
     # Only a model with more columns than its rank can have one.
-    for index in np.flatnonzero(models @ layout.widths > size):
+    for index in np.flatnonzero(models @ layout.sizes > size):
         terms = models[index]
         removable = terms & ~layout.kept
         removable[margins[terms[interactions]]] = False
         columns = layout.columns_of(terms)
         remainders = (columns[layout.term_of[columns] != term] for term in np.flatnonzero(removable))
-        redundant[index] = any(len(estimable(design, rest).columns) >= size[index] for rest in remainders)
+        ranks = (layout.size_of(estimable(design, rest).columns) for rest in remainders)
+        redundant[index] = any(rank >= size[index] for rank in ranks)
     return redundant
 
 

@@ -61,18 +61,39 @@ class Layout:
         return self.curve_of[self.starts[:-1]] >= 0
 
     @cached_property
-    def counted(self) -> Bools:
-        """This marks the columns that count as a parameter: each fixed one, and the first of each curve."""
-        counted = self.curve_of < 0
-        counted[[columns[0] for columns in self.curves]] = True
-        return counted
+    def sizes(self) -> Ints:
+        """This is what each term adds to a model's size: its columns, or its curves."""
+        if not self.curves:
+            return self.widths
+        firsts = [columns[0] for columns in self.curves]
+        return np.where(
+            self.curved, np.bincount(self.term_of[firsts], minlength=len(self.terms)), self.widths
+        )
+
+    @property
+    def size(self) -> int:
+        """This is the size of the model of every term."""
+        return int(self.sizes.sum()) if self.curves else len(self.columns)
+
+    @property
+    def kept_size(self) -> int:
+        return int(self.sizes @ self.kept)
 
     def size_of(self, columns: Ints) -> int:
         """Return the size of a model of these columns, in which a curve counts as 1, for its variance."""
         if not self.curves:
             return len(columns)
         curves = self.curve_of[columns]
-        return int(np.count_nonzero(curves < 0)) + len(np.unique(curves[curves >= 0]))
+        tallies = np.bincount(curves + 1, minlength=1)
+        return int(tallies[0]) + int(np.count_nonzero(tallies[1:]))
+
+    def after_move(self, terms: Bools, term: int) -> Bools:
+        """Return a mask of terms with one taken out if it is in, and otherwise put in with its margins."""
+        after = terms.copy()
+        after[term] = not terms[term]
+        if after[term] and term in self.margins:
+            after[list(self.margins[term])] = True
+        return after
 
     def columns_of(self, terms: Bools) -> Ints:
         """Return the columns of the terms in a mask."""

@@ -118,7 +118,7 @@ def _still_improving(loss: Floats, best: int, from_zero: bool) -> bool:
 
 def last_within(design: Design, path: Path, size: int) -> int:
     """Return the last candidate with at most this many columns. A component counts as a column."""
-    kept = int(design.layout.kept_columns.sum())
+    kept = design.layout.kept_size
     sizes = path.labels["components"] + kept if "components" in path.labels else path.size
     within = np.flatnonzero(sizes <= size)
     if not len(within):

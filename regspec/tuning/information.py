@@ -92,7 +92,7 @@ class Information:
             with np.errstate(divide="ignore", invalid="ignore"):
                 penalty += np.where(k < n - 1, 2 * k * (k + 1) / (n - k - 1), np.inf)
         if self.name == "EBIC":
-            penalty += np.where(d <= n / 2, 2 * self.gamma * d * np.log(max(design.p, 1)), np.inf)
+            penalty += np.where(d <= n / 2, 2 * self.gamma * d * np.log(max(design.layout.size, 1)), np.inf)
         return np.where(d <= term.most_columns, penalty, np.inf)
 
 
@@ -123,7 +123,7 @@ def error_variance(design: Design) -> float:
 
 def is_saturated(design: Design, most: int | None) -> bool:
     """Say whether a candidate of at most so many columns can fit perfectly just by its size."""
-    largest = design.p if most is None else min(design.p, most)
+    largest = design.layout.size if most is None else min(design.layout.size, most)
     return largest >= design.n - design.layout.intercept
 
 

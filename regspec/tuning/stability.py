@@ -54,7 +54,8 @@ class Stability:
         """The unpenalised fit of the stable terms and their margins, also as a path of one candidate."""
         terms = with_margins(design.layout, shares.shares >= self.cutoff - NUDGE)
         solution = self.estimator.fit_terms(design, terms)
-        size, deviance = np.array([len(solution.coefficients.columns)]), np.array([solution.deviance])
+        size = np.array([design.layout.size_of(solution.coefficients.columns)])
+        deviance = np.array([solution.deviance])
         return Path(
             solution.coefficients, size, deviance, 1.0 * size, terms[None], stability=shares
         ), solution

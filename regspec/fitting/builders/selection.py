@@ -22,7 +22,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
 
     most = method["max"]
     if most is None and is_saturated(design, None) and not method.has("ridge"):
-        most = max(int(design.n // 2), int(design.layout.kept_columns.sum()))
+        most = max(int(design.n // 2), design.layout.kept_size)
     options: dict[str, Any] = {"ranker": _guide(design, criterion, estimator).ranking, "estimator": estimator}
     if method.name == "subset":
         return _subset(method, design, criterion, most, options)

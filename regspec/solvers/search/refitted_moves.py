@@ -36,14 +36,16 @@ class RefittedMoves(Moves):
         slopes = model.columns * parameters.equations + predictors[:, None]
         members = np.append(intercepts, slopes)
         values = regression.theta_of(model)
-        return Candidate(self.qr.terms.copy(), members, values, len(model.columns), self.solution.deviance)
+        return Candidate(
+            self.qr.terms.copy(), members, values, self._size(self.solution), self.solution.deviance
+        )
 
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:
         fits = [self._after(term) for term in terms.tolist()]
-        size = np.array([len(fit.coefficients.columns) for fit in fits])
+        size = np.array([self._size(fit) for fit in fits])
         deviance = np.array([fit.deviance for fit in fits])
         # A term that adds nothing to estimate is never entered.
-        allowed = self.qr.terms[terms] | (size > len(self.solution.coefficients.columns))
+        allowed = self.qr.terms[terms] | (size > self._size(self.solution))
         scores = np.where(allowed, scorer(deviance, size), np.inf)
         at = self.winner(terms, scores, size, worst)
         return None if at is None else Move(int(terms[at]), int(size[at]), float(scores[at]))
@@ -51,13 +53,21 @@ class RefittedMoves(Moves):
     def make(self, term: int) -> None:
         self.solution = self._after(term)
         self.tried = {}
-        super().make(term)
+        changes = self.design.layout.after_move(self.qr.terms, term) != self.qr.terms
+        for changed in np.flatnonzero(changes).tolist():
+            super().make(changed)
+
+    def least_deviance(self) -> float:
+        """It is a bound only where a further column never raises the deviance."""
+        return self.fit(np.arange(self.design.p), None).deviance
+
+    def _size(self, solution: Solution) -> int:
+        return self.design.layout.size_of(solution.coefficients.columns)
 
     def _after(self, term: int) -> Solution:
         """Return the fit with this term added if it is out, or removed if it is in."""
         if term not in self.tried:
             checkpoint()
-            terms = self.qr.terms.copy()
-            terms[term] = not terms[term]
+            terms = self.design.layout.after_move(self.qr.terms, term)
             self.tried[term] = self.fit(self.design.layout.columns_of(terms), self.solution)
         return self.tried[term]

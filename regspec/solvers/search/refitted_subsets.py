@@ -95,27 +95,28 @@ class RefittedSearch(Search):
     def _bound(self, tree: Tree, node: Any, not_out: Bools) -> None:
         """Bound a node by the fit of all its terms, if that fit can be had."""
         columns = self._columns(tree, not_out)
-        node.largest = min(node.largest, len(columns))
-        if not self._deviance_never_rises or len(columns) + 1 >= self.design.n:
+        size = self.design.layout.size_of(columns)
+        node.largest = min(node.largest, size)
+        if not self._deviance_never_rises or size + 1 >= self.design.n:
             return
         try:
             solution = self._refit(columns)
         except ConvergenceError:
             return  # the node keeps the bound of its parent
-        rank = len(solution.coefficients.columns)
+        rank = self.design.layout.size_of(solution.coefficients.columns)
         node.bound = solution.deviance
         node.largest = min(node.largest, rank)
-        node.independent = rank == len(columns)
+        node.independent = rank == size
 
     def _offer(self, tree: Tree, level: int, node: Any, records: Records) -> None:
         """Offer the records the model of the terms that are in. The node is left with the larger models."""
         columns = self._columns(tree, tree.status[level] == IN)
-        size = len(columns)
+        size = self.design.layout.size_of(columns)
         # With no aliased column the size is known, and the bound may rule the model out unfitted.
         is_ruled_out = node.independent and not node.smallest <= size <= node.largest
         if not is_ruled_out:
             solution = self._refit(columns)
-            size = len(solution.coefficients.columns)
+            size = self.design.layout.size_of(solution.coefficients.columns)
             offer_fitted(tree, records, level, size, solution.deviance)
         node.smallest = max(node.smallest, size + 1)
 

@@ -56,6 +56,9 @@ class Walk:
             return np.zeros_like(inside)
         addable = ~inside
         addable[self._interactions[~inside[self._margins]]] = False
+        if self.layout.curves:
+            # A curve brings its straight line with it, since a U shape may have no slope to enter by.
+            addable |= self.layout.curved & ~inside
         return addable
 
     def removable(self) -> Bools:
@@ -108,9 +111,7 @@ class Walk:
 
     def terms_after(self, move: Move) -> Bools:
         """Return a mask of the terms that the model would have after a move."""
-        terms = self.here.terms.copy()
-        terms[move.term] = not terms[move.term]
-        return terms
+        return self.layout.after_move(self.here.terms, move.term)
 
     def take(self, move: Move) -> None:
         """Make the move, and add the model that it leads to to those visited."""
