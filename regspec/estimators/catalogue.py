@@ -7,11 +7,14 @@ from regspec.estimators.firth import Firth
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.estimators.pooled import OverImputations
 from regspec.language.spec import Spec
+from regspec.language.values import Choice
 
 # Each entry returns its estimator if the spec calls for it, and otherwise None. The first to answer is used.
 ENTRIES: list[Callable[[Spec], Estimator | None]] = [
     lambda spec: Firth() if spec.firth else None,
     lambda spec: _mixed() if spec.has_random_effects else None,
+    lambda spec: _huber(spec["family"]) if spec["family"].name == "huber" else None,
+    lambda spec: _quantile(spec["family"]) if spec["family"].name == "quantile" else None,
 ]
 
 
@@ -25,6 +28,18 @@ def _mixed() -> Estimator:
     from regspec.estimators.mixed import Mixed
 
     return Mixed()
+
+
+def _huber(family: Choice) -> Estimator:
+    from regspec.estimators.huber import HuberEstimator
+
+    return HuberEstimator(family["k"])
+
+
+def _quantile(family: Choice) -> Estimator:
+    from regspec.estimators.quantile import QuantileEstimator
+
+    return QuantileEstimator(family["tau"], resists_wild=family["scale"].name == "auto")
 
 
 def _for_complete_rows(spec: Spec) -> Estimator:

@@ -4,7 +4,8 @@ A method decides which columns to try, and an estimator fits them. A new estimat
 and gets an entry in `catalogue.py`. Every search then works, by refitting each model that it tries. Further:
 
 - `likelihood`, if its deviance is not its family's, so that criteria can score it;
-- `penalised`, to take penalty=;
+- `criterion_scale`, if it has no likelihood, or one that criteria should not trust on these rows;
+- `penalised`, to take penalty=, or else `standardising`, if a smooth loss can stand in for its own;
 - `moves` and `subset_search`, if it knows a quicker way than refitting.
 
 Numbers that it puts in `Solution.nuisance` are reported and saved. A subclass of `Solution` can carry
@@ -22,6 +23,7 @@ from regspec.arrays import Bools, Ints
 from regspec.errors import SpecError
 from regspec.estimators.fitted import Fitted
 from regspec.estimators.penalised import PenalisedFits
+from regspec.estimators.standardised import Standardising
 from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty
 from regspec.solvers.path import Path, Solution
@@ -42,6 +44,14 @@ class OwnLikelihood:
     scale: Scale
     nuisance: int  # the parameters that a criterion counts besides the coefficients, such as variances
     constant: float = 0.0
+
+
+@dataclass(frozen=True)
+class CriterionScale:
+    """A number by which criteria divide the deviance, to make it stand for −2 log L."""
+
+    divisor: float
+    notes: tuple[str, ...] = ()
 
 
 class Estimator(ABC):
@@ -75,6 +85,19 @@ class Estimator(ABC):
     def likelihood(self, design: Design) -> OwnLikelihood | None:
         """Return how criteria are to score its deviances, or None if they are the family's own."""
         return None
+
+    def criterion_scale(self, design: Design) -> CriterionScale | None:
+        """Return the scale at which criteria compare its deviances, or None to use the likelihood."""
+        return None
+
+    def standardising(self, design: Design) -> Standardising:
+        """Return how to restate the design for the solvers of smooth losses, if it `has_smooth_version`."""
+        raise NotImplementedError
+
+    @property
+    def has_smooth_version(self) -> bool:
+        """This says whether penalties and components are to work on its `standardising`."""
+        return False
 
     def moves(self, design: Design, terms: Bools) -> "Moves":
         """Return the means for a stepwise search to add and remove terms, starting from these."""

@@ -56,6 +56,7 @@ class Fitted:
     # Satterthwaite's. It goes with a known dispersion. Terms then get Wald's F test.
     degrees_of_freedom: Callable[[Floats], float] | None = None
     profile: ProfileLikelihood | None = None
+    residual_df: float = np.inf  # with which a known dispersion was estimated
 
     @staticmethod
     def of(design: Design, model: Coefficients, **own: Any) -> "Fitted":

@@ -30,6 +30,11 @@ class Family(ABC):
     has_intercept: ClassVar[bool] = True  # false where a constant added to η changes nothing
     interpolates: ClassVar[bool] = False  # far fewer columns than rows can take the deviance to its least
     dispersion_needs_trials: ClassVar[bool] = False  # rows of one trial each cannot show overdispersion
+    can_separate: ClassVar[bool] = (
+        True  # false where every fit is finite, and a large η is no sign of trouble
+    )
+    has_likelihood: ClassVar[bool] = True  # false for a loss that is no model of the response's distribution
+    loss_name: ClassVar[str] = ""  # only such a loss needs a name
     nuisance: ClassVar[int] = 0  # parameters that a criterion counts besides the coefficients
     deviance_name: ClassVar[str] = "deviance"
     likelihood_name: ClassVar[str] = "likelihood"

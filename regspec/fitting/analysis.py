@@ -212,6 +212,8 @@ class Analysis:
         chosen = {name: float(values[pick.index]) for name, values in pick.path.labels.items()}
         if not penalty or chosen.get("alpha") != 0 or penalty["grouped"] or penalty["relax"]:
             raise RegspecError("cov is for plain fits and ridge. After selection, add infer=split.")
+        if not self.data.design.family.has_likelihood:
+            raise RegspecError("Ridge's cov rests on a likelihood, and this model has none. See validate=.")
         with job():
             return ridge_cov(self.data.design, penalty, chosen["lambda"], self._model)
 

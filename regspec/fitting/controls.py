@@ -105,6 +105,8 @@ def _by_least_squares(spec: Spec) -> Spec:
 
 def _response_spread(design: Rows) -> float:
     """Return the root mean square of the null model's residuals, or 1 if they are all 0."""
+    if not design.family.has_likelihood:
+        return 1.0  # its penalties are for a standardised response
     null = fit_columns(design, np.zeros(0, int)).coefficients
     residuals = design.loss.derivatives(design.link(null)[0]).residual
     spread = float(np.sqrt((residuals**2 / design.weights).sum() / design.weight))

@@ -91,6 +91,8 @@ def scaling_notes(design: Design, found: Estimate) -> list[str]:
     notes = []
     if design.family.dispersion == "auto" and (found.plan.spec["select"] or _is_scaled(found)):
         notes += overdispersion_notes(design, full_dispersion(design))
+    if _is_scaled(found) and (own := found.plan.estimator.criterion_scale(found.design)):
+        notes += own.notes
     if _is_scaled(found) and design.sampling.weighted and design.sampling.se != "classical":
         effect = sampled_term(design, found.plan.estimator).divisor
         notes.append(

@@ -53,7 +53,7 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     estimator = estimator_for(spec)
     if not spec.method:
         return Plan(spec, estimator, Plain(estimator), None)
-    if not estimator.minimises_family_loss:
+    if not (estimator.minimises_family_loss or estimator.has_smooth_version):
         if spec["reduce"]:
             raise fault(spec.method, "This model cannot take reduce=. Use another method.")
         if spec["select"] and spec["select"].has("ridge"):

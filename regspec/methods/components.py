@@ -6,12 +6,14 @@ The combinations are found in `solvers/components/directions.py`.
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError, DataError, counted
+from regspec.estimators.estimator import Estimator
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
@@ -19,7 +21,6 @@ from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.components.directions import pls_directions, principal_directions
-from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
 from regspec.solvers.ridge.partialled import Partialled
@@ -41,6 +42,7 @@ class _Components:
     design: Design
     system: Partialled
     directions: Floats  # a row for each component
+    estimator: Estimator
 
     def fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
         """Return the fits on rising counts of components, and their deviances. A count may pass the rank."""
@@ -65,7 +67,8 @@ class _Components:
                     return True
                 raise
 
-        if self.design.family.quadratic or not separated(counts[-1]):
+        family = self.design.family
+        if family.quadratic or not family.can_separate or not separated(counts[-1]):
             return len(counts)
         return bisect_left(counts[:-1].tolist(), True, key=separated)
 
@@ -73,7 +76,7 @@ class _Components:
         """Return the fit on all these components, at full accuracy."""
         if not self.design.family.quadratic:
             scores = self._scores()
-            fit = fit_columns(scores, np.arange(scores.p))
+            fit = self.estimator.fit(scores, np.arange(scores.p))
             return Solution(self._from_scores(fit.coefficients), fit.deviance, separated=fit.separated)
         u = self.directions @ self.system.target @ self.directions
         # One step on the residuals wins back the digits that cross-products lose.
@@ -110,9 +113,18 @@ class _Components:
         return Coefficients(intercepts, loadings.columns, slopes @ loadings.slopes)
 
     def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
-        from regspec.solvers.search.refitting import Refitter
+        scores = self._scores()
+        sizes = len(self.system.kept) + counts
+        if self.estimator.minimises_family_loss:
+            from regspec.solvers.search.refitting import Refitter
 
-        models, deviances = Refitter(self._scores()).nested(len(self.system.kept) + counts)
+            models, deviances = Refitter(scores).nested(sizes)
+        else:
+            fits: list[Solution] = []
+            for size in sizes.tolist():
+                fits.append(self.estimator.fit(scores, np.arange(size), fits[-1] if fits else None))
+            models = Coefficients.stacked([fit.coefficients for fit in fits])
+            deviances = np.array([fit.deviance for fit in fits])
         return self._from_scores(models), deviances
 
 
@@ -121,6 +133,7 @@ class Projection(Method):
     kind: str  # pcr or pls
     components: tuple[int, ...] | None = None  # the counts to try; None for an automatic path
     standardize: bool = True
+    estimator: Estimator = field(default_factory=MaximumLikelihood)  # of the response on the components
 
     @property
     def _penalty(self) -> Penalty:
@@ -133,10 +146,12 @@ class Projection(Method):
         system = problem.system
         count = min(int(count), system.rank)
         if count == 0:
-            return _Components(design, system, np.zeros((0, len(system.free))))
-        if self.kind == "pcr":
-            return _Components(design, system, principal_directions(system, count))
-        return _Components(design, system, pls_directions(system, _pls_targets(design, system), count))
+            directions: Floats = np.zeros((0, len(system.free)))
+        elif self.kind == "pcr":
+            directions = principal_directions(system, count)
+        else:
+            directions = pls_directions(system, _pls_targets(design, system, self.estimator), count)
+        return _Components(design, system, directions, self.estimator)
 
     def _rank(self, design: Design) -> int:
         return reduced(design, self._penalty).system.rank
@@ -203,13 +218,13 @@ class Projection(Method):
         return reduced_counterparts(design, self._penalty, fit, split_count, threaded)
 
 
-def _pls_targets(design: Design, system: Partialled) -> Floats:
+def _pls_targets(design: Design, system: Partialled, estimator: Estimator) -> Floats:
     """Return the free columns' covariances with the null model's residuals, a row for each predictor."""
     if design.family.quadratic:
         return system.target[None]
     rows = in_memory(design)
-    if len(system.kept) or rows.offset.any():
-        null = fit_columns(rows, system.kept).coefficients
+    if len(system.kept) or rows.offset.any() or not estimator.minimises_family_loss:
+        null = estimator.fit(rows, system.kept).coefficients
     else:
         null = rows.model.coefficients(rows.null_intercepts[None], system.kept, np.zeros((1, 0)))
     residual = rows.loss.derivatives(rows.link(null)[0]).residual

@@ -239,7 +239,8 @@ class Penalised(Method):
         if self.relax:
             branch = replace(branch, shown=relaxed(solver, branch.penalised))
         leaves_some_unpenalised = self.relax or (self.concavity is not None and solver.penalty.alpha == 1)
-        if leaves_some_unpenalised and not solver.design.family.quadratic:
+        family = solver.design.family
+        if leaves_some_unpenalised and family.can_separate and not family.quadratic:
             branch = branch.without_separated(solver)
         else:
             branch = branch.without_overflowed(automatic)

@@ -70,8 +70,8 @@ class _RobustTests:
 
     @staticmethod
     def of(design: Design, estimator: Estimator) -> "_RobustTests | None":
-        """Return None where the errors are classical."""
-        if errors_of_steps(design) == "classical":
+        """Return None where the errors are classical, and there is a likelihood ratio to test by."""
+        if errors_of_steps(design) == "classical" and design.family.has_likelihood:
             return None
         searching = estimator if estimator.searches_own_fits else MaximumLikelihood()
         return _RobustTests(design, searching)

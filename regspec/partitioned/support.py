@@ -42,6 +42,8 @@ def _unsupported(spec: Spec) -> Iterator[str]:
         yield f"missing={spec['missing'].name}"
     if spec.has_random_effects:
         yield "A random effect, such as (1 | g),"
+    if spec["family"] and not family_named(spec["family"].name).has_likelihood:
+        yield f"family={spec['family'].name}"
     if spec.firth:
         yield "firth=true"
     if spec["rows"]:

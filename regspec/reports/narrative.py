@@ -134,7 +134,7 @@ def _selection(fit: Result) -> Iterator[str]:
 
 
 def _tests_of_steps(fit: Result) -> str:
-    if fit.record.step_errors != "classical":
+    if fit.record.step_errors != "classical" or not fit.record.family.has_likelihood:
         return f"Wald tests with {wording.errors_called(fit, fit.record.step_errors)}"
     return "F tests" if fit.record.family.dispersion in ("profiled", "pearson") else "likelihood-ratio tests"
 
@@ -249,6 +249,8 @@ def _outcome(fit: Result) -> Iterator[str]:
         yield f"The final model had {listing(held)}."
     if spec.firth:
         yield "Its coefficients were estimated by Firth's penalised likelihood."
+    elif not spec.method and not fit.record.family.has_likelihood:
+        yield f"It was fitted by minimising the {fit.record.family.loss_name}."
     elif not spec.method:
         family = fit.record.family
         likelihood = "quasi-likelihood" if family.dispersion == "pearson" else family.likelihood_name
@@ -286,7 +288,7 @@ def _inference(fit: Result) -> Iterator[str]:
         )
     else:
         yield f"We give 95% confidence intervals and two-sided p-values, with {basis}{reason}."
-    if errors.dispersion != 1 and not fit.record.family.quadratic:
+    if errors.dispersion != 1 and fit.record.family.has_likelihood and not fit.record.family.quadratic:
         yield f"The dispersion was estimated at {errors.dispersion:.3g}."
 
 

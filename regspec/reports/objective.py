@@ -18,6 +18,8 @@ def objective(spec: Spec, family: Family, alpha: float, strength: str = "lambda"
     loss = _loss(family, form)
     size = _penalty(penalty, family, form, alpha)
     symbols = listing(_symbols(penalty))
+    if not family.has_likelihood:
+        symbols += ", for the response divided by its scale"
     if penalty.has("bound"):
         return f"{loss} subject to {size} <= {penalty['bound']:g}, with {symbols}"
     if form == "glmnet" and spec["keep"] and not _has_factors(penalty):
@@ -26,6 +28,8 @@ def objective(spec: Spec, family: Family, alpha: float, strength: str = "lambda"
 
 
 def _loss(family: Family, form: str) -> str:
+    if not family.has_likelihood:
+        return f"{'sum' if form == 'sum' else 'mean'}({family.loss_name})"
     if not family.quadratic and family.dispersion not in ("pearson", "profiled"):
         loss = f"-log {family.likelihood_symbol}"
         return loss if form == "sum" else f"{loss}/n"

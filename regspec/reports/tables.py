@@ -22,6 +22,8 @@ METRICS = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
+    "pinball": "pinball loss",
+    "below": "share below",
     "auc": "AUC",
     "concordance": "concordance",
     "accuracy": "accuracy",

@@ -31,6 +31,7 @@ TUNING_METRICS = {
     "mse": "mean squared error",
     "mae": "mean absolute error",
     "deviance": "mean deviance",
+    "pinball": "mean pinball loss",
     "auc": "area under the ROC curve",
     "brier": "Brier score",
     "error": "misclassification rate",
@@ -51,6 +52,7 @@ _REASONS = {
     "order": "the rows are in order of time",
     "clusters and order": "the rows are in clusters and in order of time",
     "weights": "the weights are unequal",
+    "loss": "the rows may differ in spread",
     "overdispersion": "the response is overdispersed",
     "competing events": "rows with a competing event are weighted",
 }
@@ -341,7 +343,8 @@ def facts(fit: Result) -> dict[str, str]:
     parts += [
         f"{name} {figure(value)}" for name, value in (record.estimates or {}).items() if name not in figures
     ]
-    if record.errors and record.errors.dispersion != 1 and not (record.family.quadratic or record.refitted):
+    has_dispersion = record.family.has_likelihood and not record.family.quadratic
+    if record.errors and record.errors.dispersion != 1 and has_dispersion and not record.refitted:
         parts.append(f"dispersion {figure(record.errors.dispersion)}")
     lines["Fit"] = ", ".join(parts)
     if record.shortlist and record.shortlist.averaged:

@@ -17,6 +17,8 @@ from regspec.responses.response import Response
 KINDS = {
     "gaussian": "number.Numeric",
     "gamma": "number.Numeric",
+    "huber": "robust.Centre",
+    "quantile": "robust.Quantile",
     "tweedie": "amount.Amount",
     "poisson": "count.Count",
     "quasipoisson": "count.Count",

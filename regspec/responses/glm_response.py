@@ -42,7 +42,8 @@ class GLMResponse(Response):
             return
         row = int(np.argmin(accepted))
         others = (family_named(word.name) for word in reversed(FAMILIES.words))
-        willing = [other.name for other in others if isinstance(other, GLM) and other.accepts(y, False).all()]
+        of_means = (other for other in others if isinstance(other, GLM) and other.has_likelihood)
+        willing = [other.name for other in of_means if other.accepts(y, False).all()]
         raise DataError(
             f"The {self.glm.name} response {self.expr} must be {self.glm.takes}, and is {y[row]:g} at "
             f"{cells.place(row)}. family={listing(willing, last='or')} would take it."

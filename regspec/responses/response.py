@@ -252,6 +252,11 @@ class Response:
         """Return each row's loss by a metric that is a mean over rows, for one model or several."""
         raise KeyError(metric)
 
+    def tamed(self, metric: str, design: Design, held: Design, models: Coefficients) -> Rows | None:
+        """Return held-out rows with their wild responses pulled in, if it has any and every model's loss then
+        falls by the same amount. Otherwise return None."""
+        return None
+
     def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
         return mean_of(self.losses(metric, observed.y, forecast), observed.weights)
 

@@ -48,6 +48,8 @@ def likelihood_term(design: Design, estimator: Estimator) -> FitTerm | None:
     family = design.family
     if own := estimator.likelihood(design):
         return FitTerm(own.scale, own.nuisance, own.constant, has_family_constant=False)
+    if not family.has_likelihood:
+        return None
     if family.quadratic:
         constant = float(family.profiled(np.ones(()), design.n))
         return FitTerm(Scale.logarithmic(design.n), family.nuisance, constant)
@@ -61,6 +63,9 @@ def likelihood_term(design: Design, estimator: Estimator) -> FitTerm | None:
 def dispersed_term(design: Design, estimator: Estimator) -> FitTerm:
     """Return the term that allows for the dispersion. Where that is 1, or profiled, it is −2 log L."""
     family = design.family
+    if own := estimator.criterion_scale(design):
+        scale = Scale.linear(1 / own.divisor)
+        return FitTerm(scale, family.nuisance, has_family_constant=False, is_likelihood=False)
     likelihood = likelihood_term(design, estimator)
     if likelihood and (family.dispersion != "auto" or estimator.likelihood(design)):
         return likelihood

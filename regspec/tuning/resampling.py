@@ -31,8 +31,8 @@ class FoldScore:
     weight: float
     means: Floats
     errors: Floats | float = np.nan  # over the fold's rows; needed only where no other fold has a score
-    # The part of the means that comes from tied times. It differs by fold, but says nothing of any model.
-    of_ties: float = 0.0
+    # The part of the means that tied times or wild responses add. It differs by fold, but not by model.
+    shared: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Resampled:
 
     def scores(self, design: Design, method: Method, path: Path, rounds: Rounds) -> Scores:
         """Return the scores and their errors, each averaged over the repeats."""
-        may_separate = not design.family.quadratic and path.terms is not None
+        may_separate = design.family.can_separate and not design.family.quadratic and path.terms is not None
         models = []
 
         def score(only_fold: bool, split: Split, coefficients: Coefficients) -> FoldScore:
@@ -109,7 +109,7 @@ class Resampled:
         share /= share.sum()
         means = np.array([fold.means for fold in scored])
         with np.errstate(all="ignore"):
-            excess = means - np.array([[fold.of_ties] for fold in scored])
+            excess = means - np.array([[fold.shared] for fold in scored])
             variance = share @ (excess - share @ excess) ** 2
             return np.array([share @ means, np.sqrt(variance / (len(scored) - 1))])
 
@@ -117,6 +117,16 @@ class Resampled:
         held = split.held()
         if self.metric == "deviance" and not held.family.over_rows:
             return _added_deviance(design, split, held, models)
+        tamed = None if held.family.has_likelihood else held.response.tamed(self.metric, design, held, models)
+        if tamed is None:
+            return self._of_rows(held, models, only_fold)
+        # What a wild response adds to every candidate's loss is no part of the error in comparing them.
+        score = self._of_rows(tamed, models, only_fold)
+        first = held.total(partial(self._loss_sums, models.take([0])))[0, 0] / held.weight
+        shared = float(first - score.means[0])
+        return FoldScore(held.weight, score.means + shared, score.errors, shared)
+
+    def _of_rows(self, held: Design, models: Coefficients, only_fold: bool) -> FoldScore:
         if self.maximised:
             assert isinstance(held, Rows)
             return self._by_rank(held, models)
@@ -188,4 +198,4 @@ def _added_deviance(design: Design, split: Split, held: Design, models: Coeffici
         before = training.deviances(models) * (design.weight - held.weight) / training.weight
         return FoldScore(held.weight, (design.deviances(models) - before) / held.weight)
     of_ties = (together.deviance_of_ties - alone.deviance_of_ties) / held.weight
-    return FoldScore(held.weight, np.concatenate(added) / held.weight, of_ties=of_ties)
+    return FoldScore(held.weight, np.concatenate(added) / held.weight, shared=of_ties)

@@ -163,7 +163,7 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
 
 def _dispersion(fitted: Fitted, sampling: Sampling, is_full: bool) -> Dispersion:
     if fitted.known_dispersion is not None:
-        return Dispersion(fitted.known_dispersion, np.inf)
+        return Dispersion(fitted.known_dispersion, fitted.residual_df)
     design = fitted.regression.design
     family = design.family
     if family.dispersion == "auto" and rule_for(sampling, family, overdispersed=False).kind != "classical":

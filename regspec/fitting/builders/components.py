@@ -12,4 +12,8 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     from regspec.methods.components import Projection
 
     components = None if is_auto(method["components"]) else tuple(sorted(listed(method["components"])))
-    return Projection(method.name, components, method["standardize"])
+    if not estimator.has_smooth_version:
+        return Projection(method.name, components, method["standardize"])
+    from regspec.methods.standardised import Standardised
+
+    return Standardised(Projection(method.name, components, method["standardize"], estimator), estimator)

@@ -36,6 +36,10 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     )
     if estimator.minimises_family_loss:
         return options
+    if estimator.has_smooth_version:
+        from regspec.methods.standardised import Standardised
+
+        return Standardised(options, estimator, relaxed=options.relax)
     from regspec.methods.estimator_path import EstimatorPath
 
     if options.bound is not None or options.pilot is not None:

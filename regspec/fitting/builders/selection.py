@@ -1,6 +1,7 @@
 """The method of a select= clause."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from regspec.estimators.estimator import Estimator
@@ -24,6 +25,14 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     if most is None and is_saturated(design, None) and not method.has("ridge"):
         most = max(int(design.n // 2), design.layout.kept_size)
     options: dict[str, Any] = {"ranker": _guide(design, criterion, estimator).ranking, "estimator": estimator}
+    if method.has("ridge") and estimator.has_smooth_version:
+        from regspec.methods.standardised import Standardised
+
+        if isinstance(criterion, Information):
+            # The search sees the standardised response, and the price is in the response's own units.
+            unit = estimator.standardising(design).deviance_unit
+            criterion = replace(criterion, price=criterion.price / unit)
+        return Standardised(_subset(method, design, criterion, most, options), estimator)
     if method.name == "subset":
         return _subset(method, design, criterion, most, options)
     options["max_size"] = most

@@ -23,8 +23,10 @@ AUTO = Word("auto", help="BIC for selection, or EBIC on wide data; cv for the ot
 _RULE = one_of(
     "rule", "min", "1se", help="the best score, or the simplest candidate within one standard error"
 )
-METRICS = OneOf("mse", "mae", "deviance", "auc", "brier", "error", "concordance")
-_METRIC = Option("metric", METRICS, help="by default mse for gaussian, and otherwise deviance")
+METRICS = OneOf("mse", "mae", "deviance", "auc", "brier", "error", "concordance", "pinball")
+_METRIC = Option(
+    "metric", METRICS, help="by default deviance; mse for gaussian, mae for huber, pinball for quantile"
+)
 _FOLDS = Option("folds", Either(whole(2, limits.RESAMPLES), ColumnName()), 10, "a count, or fold labels")
 _REPEATS = Option("repeats", whole(1, limits.RESAMPLES), 1, "how many times random folds are drawn")
 _HELD = Option("fraction", Either(FRACTION, ColumnName()), 0.3, "the share held out, or a 0/1 column")

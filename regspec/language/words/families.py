@@ -7,7 +7,7 @@ from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
 from regspec.language.values import REQUIRED, Choice, Either, Flag, Label, OneOf, Option, Real, Several, Word
-from regspec.language.words.options import Fault, one_of
+from regspec.language.words.options import FRACTION, Fault, one_of
 
 _EVENT = Option("event", Label(), help="the outcome whose probability is modelled")
 _LINK = one_of("link", "logit", "probit", "cloglog", help="the link of a probability")
@@ -50,6 +50,19 @@ FAMILIES = OneOf(
     Word("negbin", help="overdispersed counts, by the negative binomial"),
     Word("quasipoisson", help="poisson, with the dispersion always estimated"),
     Word("quasibinomial", (_EVENT, _LINK), "binomial, with the dispersion always estimated"),
+    Word(
+        "huber",
+        (Option("k", Real(0, strict=True), 1.345, "residuals beyond k times the scale get less weight"),),
+        "least squares that resists wild responses",
+    ),
+    Word(
+        "quantile",
+        (
+            Option("tau", FRACTION, 0.5, "the share of rows below the fit"),
+            one_of("scale", "auto", "own", help="auto holds a criterion's scale if wild responses swamp it"),
+        ),
+        "a quantile of the response, such as its median",
+    ),
     Word("multinomial", help="classes with no order"),
     Word(
         "ordinal",
@@ -84,12 +97,15 @@ _OF_TIMES = ("cox", "finegray")
 # These have no intercept, since they compare rows with each other.
 _OF_COMPARISONS = (*_OF_TIMES, "clogit")
 _OF_NUMBERS = tuple(word.name for word in FAMILIES.words if word.name not in _OF_CLASSES + _OF_COMPARISONS)
+# These families have no likelihood, and so are tuned by a metric of their own in place of the deviance.
+_OWN_METRICS = {"huber": "metric=mae", "quantile": "metric=pinball"}
 # These criteria and their options suit only some families.
 FAMILIES_OF = {
     **dict.fromkeys(("Cp", "adjR2", "GCV", "sigma=full"), ("gaussian",)),
     **dict.fromkeys(("metric=mse", "metric=mae"), _OF_NUMBERS),
     **dict.fromkeys(("metric=brier", "metric=error"), _OF_TRIALS + _OF_CLASSES),
     "metric=auc": _OF_TRIALS,
+    "metric=pinball": ("quantile",),
     "metric=concordance": _OF_COMPARISONS,
 }
 
@@ -171,7 +187,10 @@ def _matching_faults(spec: Spec) -> Iterator[Fault]:
 
 def _criterion_faults(criterion: Choice, family: str) -> Iterator[Fault]:
     for word in (criterion.name, *(f"{name}={value}" for name, value in criterion.written)):
+        usual = _OWN_METRICS.get(family, "metric=deviance")
+        if word == "metric=deviance" and word != usual:
+            yield criterion, f"A {family} model has no deviance to score on new rows. Use {usual}."
         if word in FAMILIES_OF and family not in FAMILIES_OF[word]:
-            instead = "metric=deviance" if word.startswith("metric") else "AIC, BIC or cv"
+            instead = usual if word.startswith("metric") else "AIC, BIC or cv"
             needed = listing(FAMILIES_OF[word], 12)
             yield criterion, f"{word} is for {needed} models, and this one is {family}. Use {instead}."

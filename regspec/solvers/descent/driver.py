@@ -190,7 +190,7 @@ def _is_running_off(problem: PathProblem, rows: RowLoss, work: WorkingSet, stuck
         return False
     if (stuck or state["iterations"] >= SLOW_ITERATIONS) and loss.near_overflow(rows.by_row[ETA]):
         return True
-    if not problem.may_diverge:
+    if not (problem.may_diverge and problem.model.family.can_separate):
         return False
     eta = (rows.by_row[ETA] - rows.by_row[OFFSET]).reshape(rows.equations, -1)
     eta = eta[:, problem.loss.inverse_root_weights > 0]

@@ -27,7 +27,7 @@ def require_finite(solver: PathSolver, segment: Segment) -> None:
     design = solver.design
     concavity = solver.penalty.concavity
     given_up = np.isnan(segment.deviances[0])
-    can_diverge = concavity is not None and solver.problem.may_diverge
+    can_diverge = concavity is not None and solver.problem.may_diverge and design.family.can_separate
     if concavity and can_diverge and (given_up or _has_certain_rows(design, segment.coefficients.take([0]))):
         existing(design, fit_columns(design, _unpenalised_columns(solver.problem, segment, concavity)))
     if given_up:

@@ -1,0 +1,106 @@
+"""Huber's M-estimator, with the scale of his proposal 2."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from regspec.arrays import Bools, Ints
+from regspec.estimators.estimator import CriterionScale, Estimator
+from regspec.estimators.fitted import Fitted
+from regspec.estimators.m_estimate import m_estimate
+from regspec.estimators.standardised import Standardising
+from regspec.families.huber import Huber
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+from regspec.solvers.path import Path, Solution
+from regspec.solvers.robust.clipped import LEAST_SCALE, fit_huber, normal_mean_square
+from regspec.solvers.robust.linear_problem import centred
+from regspec.solvers.robust.pilot import pilot_of, working_scale
+from regspec.solvers.robust.signs import within_signs
+
+if TYPE_CHECKING:
+    from regspec.solvers.search.moves import Moves
+    from regspec.solvers.search.subset_search import Search
+
+EXACT_FIT = (
+    "Most rows are fitted exactly, so the scale is 0 and the fit is a median regression. Its standard errors "
+    "and tests mean little."
+)
+
+
+@dataclass(frozen=True)
+class HuberEstimator(Estimator):
+    """Losses at different scales cannot be compared, so a candidate's deviance is its least loss at the one
+    scale of the pilot fit. The model that is chosen is then fitted with a scale of its own."""
+
+    k: float
+
+    def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
+        compared = self._at_shared_scale(design, columns, start)
+        if _given_scale(design):
+            return compared
+        return replace(self._with_own_scale(design, columns, compared), deviance=compared.deviance)
+
+    def fit_all(self, design: Design) -> Solution:
+        return self._with_own_scale(design, np.arange(design.p), None)
+
+    def fitted(self, design: Design, solution: Solution) -> Fitted:
+        assert isinstance(design, Rows)
+        residuals = design.y - design.link(solution.coefficients)[0]
+        corner = self.k * (solution.nuisance["scale"] or LEAST_SCALE * design.once(centred).spread)
+        # A median regression may have no row quite between the corners, so the nearest counts as one.
+        within = np.abs(residuals) <= max(corner, np.abs(residuals).min())
+        return m_estimate(
+            design, solution.coefficients, residuals.clip(-corner, corner), within.astype(float)
+        )
+
+    def criterion_scale(self, design: Design) -> CriterionScale:
+        """A useless column lowers the deviance by σ² E[ψ²]/E[ψ′] times a χ² variable (Ronchetti, 1985)."""
+        assert isinstance(design, Rows)
+        residuals, scale = pilot_of(design, self.k)
+        within = np.average(np.abs(residuals) <= self.k * scale, weights=design.weights)
+        return CriterionScale(scale**2 * normal_mean_square(self.k) / max(float(within), 1 / design.n))
+
+    def standardising(self, design: Design) -> Standardising:
+        assert isinstance(design, Rows)
+        scale = working_scale(design, self.k)
+        centre = float(self._fit(design, scale, np.arange(0), None).coefficients.intercepts[0])
+        compared = Huber(k=self.k, scale=pilot_of(design, self.k).scale)
+        return Standardising(centre, scale, scale**2, Huber(k=self.k, scale=1.0), compared, {"scale": scale})
+
+    @property
+    def has_smooth_version(self) -> bool:
+        return True
+
+    def moves(self, design: Design, terms: Bools) -> "Moves":
+        from regspec.solvers.search.refitted_moves import RefittedMoves
+
+        return RefittedMoves(design, terms, partial(self._at_shared_scale, design))
+
+    def subset_search(self, design: Design, walked: Path, best: int, may_separate: bool) -> "Search":
+        from regspec.solvers.search.refitted_subsets import RefittedSearch
+
+        return RefittedSearch(design, partial(self._at_shared_scale, design), walked, True)
+
+    def _at_shared_scale(self, design: Design, columns: Ints, start: Solution | None) -> Solution:
+        assert isinstance(design, Rows)
+        return self._fit(design, _given_scale(design) or pilot_of(design, self.k).scale, columns, start)
+
+    def _with_own_scale(self, design: Design, columns: Ints, start: Solution | None) -> Solution:
+        assert isinstance(design, Rows)
+        solution = self._fit(design, None, columns, start)
+        return (
+            solution if solution.nuisance["scale"] else replace(solution, notes=(*solution.notes, EXACT_FIT))
+        )
+
+    def _fit(self, design: Rows, scale: float | None, columns: Ints, start: Solution | None) -> Solution:
+        near = None if start is None else start.coefficients
+        return within_signs(design, partial(fit_huber, design, self.k, scale), columns, near).solution
+
+
+def _given_scale(design: Design) -> float | None:
+    """Return the scale of a design that has been standardised, or None for any other."""
+    assert isinstance(design.family, Huber)
+    return design.family.scale

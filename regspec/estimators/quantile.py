@@ -1,0 +1,154 @@
+"""Quantile regression (Koenker and Bassett, 1978), solved exactly."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import NormalDist
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.errors import counted
+from regspec.estimators.estimator import CriterionScale, Estimator, OwnLikelihood
+from regspec.estimators.fitted import Fitted
+from regspec.estimators.m_estimate import m_estimate
+from regspec.estimators.standardised import Standardising
+from regspec.families.quantile import QuantileFamily, SmoothedQuantile, pinball
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+from regspec.solvers.linalg.r_factor import dense
+from regspec.solvers.path import Solution
+from regspec.solvers.robust.linear_problem import centred, weighted_quantile, weighted_quantiles
+from regspec.solvers.robust.pilot import least_curved_width, pilot_of, working_scale
+from regspec.solvers.robust.signs import within_signs
+from regspec.solvers.robust.simplex import fit_quantile
+from regspec.solvers.search.ranking import Scale
+
+# A residual below this share of the response's spread is 0: the fit passes through the row.
+ON_THE_FIT = 1e-9
+# A residual of more than so many times the pilot's scale is wild.
+WILD = 10.0
+# Criteria are rescaled if the wild part of the residuals makes more than this share of the loss.
+MOST_WILD_SHARE = 0.25
+
+_NORMAL = NormalDist()
+
+
+@dataclass(frozen=True)
+class QuantileEstimator(Estimator):
+    """Its deviance is twice the pinball loss."""
+
+    tau: float
+    resists_wild: bool = True  # whether criteria stop using each candidate's own scale once that is swamped
+
+    def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
+        assert isinstance(design, Rows)
+        near = None if start is None else start.coefficients
+        return within_signs(design, partial(fit_quantile, design, self.tau), columns, near).solution
+
+    def fitted(self, design: Design, solution: Solution) -> Fitted:
+        """The errors are Powell's (1991), in which each row has its own density at the quantile."""
+        assert isinstance(design, Rows)
+        model = solution.coefficients
+        residuals = design.y - design.link(model)[0]
+        rounding = ON_THE_FIT * design.once(centred).spread + 1e-14 * np.abs(design.y)
+        on_fit = np.abs(residuals) <= rounding
+        scores = np.where(residuals < 0, self.tau - 1, self.tau)
+        scores[on_fit] = 0
+        scores[on_fit] = _balancing(design, model.columns, scores, on_fit).clip(self.tau - 1, self.tau)
+        return m_estimate(design, model, scores, self._densities(design, residuals, on_fit))
+
+    def _densities(self, design: Rows, residuals: Floats, on_fit: Bools) -> Floats:
+        """Return a kernel at each residual. The fit made some of them 0, so those get the others' average."""
+        if on_fit.all():
+            return np.ones_like(residuals)
+        sizes = np.abs(residuals)
+        weights = design.weights[~on_fit]
+        share = 2 * min(_hall_sheather(self.tau, design.n), self.tau, 1 - self.tau)
+        # Epanechnikov's kernel of this width has the variance of a window that holds that share of the rows.
+        width = np.sqrt(5 / 3) * weighted_quantile(sizes[~on_fit], weights, share)
+        densities = 0.75 / width * (1 - np.minimum(sizes / width, 1) ** 2)
+        densities[on_fit] = np.average(densities[~on_fit], weights=weights)
+        return densities
+
+    def likelihood(self, design: Design) -> OwnLikelihood:
+        """The likelihood is the asymmetric Laplace distribution's, at its best scale, the mean loss."""
+        assert isinstance(design, Rows)
+        n = design.n
+        logarithmic = Scale.logarithmic(2 * n)
+        perfect = ON_THE_FIT * design.once(centred).spread * n
+        scale = Scale(lambda deviance: logarithmic.of(np.maximum(deviance, perfect)), logarithmic.inverse)
+        constant = 2 * n * (1 - np.log(2 * n * self.tau * (1 - self.tau)))
+        return OwnLikelihood(scale, nuisance=1, constant=constant)
+
+    def criterion_scale(self, design: Design) -> CriterionScale | None:
+        """Wild responses swell every candidate's mean loss, until no term seems to lower it. The scale is
+        then held at the pilot's mean loss, with the wild residuals pulled in."""
+        assert isinstance(design, Rows)
+        if not self.resists_wild:
+            return None
+        residuals, scale = pilot_of(design)
+        tamed = residuals.clip(-WILD * scale, WILD * scale)
+        quantile = weighted_quantile(residuals, design.weights, self.tau)
+        loss = np.average(pinball(residuals, quantile, self.tau), weights=design.weights)
+        tamed_loss = np.average(pinball(tamed, quantile, self.tau), weights=design.weights)
+        if tamed_loss >= (1 - MOST_WILD_SHARE) * loss:
+            return None
+        wild = counted(round(design.counts[tamed != residuals].sum()), "wild response")
+        note = (
+            f"{1 - tamed_loss / loss:.0%} of the loss comes from {wild}, which would hide every term, so the "
+            "criterion holds the scale at that of the other rows. quantile(scale=own) turns this off."
+        )
+        return CriterionScale(float(tamed_loss), (note,))
+
+    def standardising(self, design: Design) -> Standardising:
+        assert isinstance(design, Rows)
+        scale = working_scale(design)
+        # Tan, Wang and Zhou (2022) give the kernel this width, for noise of size 1.
+        usual = np.sqrt(self.tau * (1 - self.tau)) * (np.log(max(design.p, 2)) / design.n) ** 0.25
+        least = least_curved_width(design) / scale
+        smoothed = SmoothedQuantile(tau=self.tau, sharpness=max(round(1 / max(usual, least)), 1))
+        residuals = pilot_of(design).residuals / scale
+        quantile = weighted_quantile(residuals, design.weights, self.tau)
+        curvatures = smoothed.formulas.derivatives(residuals, quantile, smoothed.parameter)[1]
+        smoothed = replace(smoothed, density=float(np.average(curvatures, weights=design.weights)))
+        centre = 0.0
+        if design.intercepts:
+            centre = weighted_quantile(design.y - design.offset, design.weights, self.tau)
+        reported = {"scale": scale, "bandwidth": scale / smoothed.sharpness}
+        exact = QuantileFamily(tau=self.tau)
+        return _WithExactIntercepts(centre, scale, scale, smoothed, exact, reported, self.tau)
+
+    @property
+    def has_smooth_version(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class _WithExactIntercepts(Standardising):
+    """Smoothing pushes a quantile outwards, so each intercept is set afresh by the exact loss."""
+
+    tau: float
+
+    def restored(self, rows: Design, models: Coefficients) -> Coefficients:
+        assert isinstance(rows, Rows)
+        if rows.intercepts:
+            shifts = [weighted_quantiles(rows.y - eta, rows.weights, self.tau) for eta in rows.links(models)]
+            models = replace(models, intercepts=models.intercepts + np.concatenate(shifts))
+        return super().restored(rows, models)
+
+
+def _hall_sheather(tau: float, n: float) -> float:
+    """Return how far to each side of τ a density is best measured, for limits (Hall and Sheather, 1988)."""
+    z = _NORMAL.inv_cdf(tau)
+    return float((1.5 * _NORMAL.inv_cdf(0.975) ** 2 * _NORMAL.pdf(z) ** 2 / (2 * z * z + 1) / n) ** (1 / 3))
+
+
+def _balancing(design: Rows, columns: Ints, scores: Floats, on_fit: Bools) -> Floats:
+    """Return the least scores for the rows on the fit that bring each column's sum of scores to 0."""
+    rows = np.flatnonzero(on_fit)
+    weighted = design.weights * scores
+    sums = np.append(np.full(design.intercepts, weighted.sum()), (weighted @ design.x)[columns])
+    x = np.column_stack([np.ones((len(rows), design.intercepts)), dense(design.x[rows][:, columns])])
+    roots = np.sqrt(design.weights[rows])
+    return np.linalg.lstsq(x.T * roots, -sums)[0] / roots

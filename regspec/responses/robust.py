@@ -1,0 +1,92 @@
+"""A response of numbers that is modelled by its centre or a quantile, which a few wild values cannot move."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Floats
+from regspec.families.quantile import pinball
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
+from regspec.responses.held_out import Residuals, Spread
+from regspec.responses.measurement import Measurement
+from regspec.responses.response import Counts
+from regspec.solvers.robust.linear_problem import centred, typical_size
+from regspec.solvers.robust.pilot import pilot_of
+
+# A response is wild if it lies more than so many times the noise's size beyond every prediction.
+FENCE = 3.0
+# For the trend in their size, residuals are pulled in to so many times the typical one.
+TREND_FENCE = 10.0
+# For imputation, a response is pulled in to so many spreads from the median.
+IMPUTATION_FENCE = 10.0
+# A response within this share of its prediction is equal to it.
+EQUAL = 1e-11
+
+
+@dataclass(frozen=True)
+class RobustMeasurement(Measurement):
+    has_prediction_intervals = True
+
+    @property
+    def tuning_metric(self) -> str:
+        return self.metrics[0]
+
+    def tamed(self, metric: str, design: Design, held: Design, models: Coefficients) -> Rows | None:
+        if metric not in ("mae", "pinball"):
+            return None
+        assert isinstance(design, Rows) and isinstance(held, Rows)
+        ends = np.array([(eta.min(axis=0), eta.max(axis=0)) for eta in held.links(models)])
+        margin = FENCE * pilot_of(design).scale
+        y = held.y.clip(ends[:, 0].min(axis=0) - margin, ends[:, 1].max(axis=0) + margin)
+        return None if (y == held.y).all() else replace(held, y=y)
+
+    def imputation_columns(self, rows: Rows) -> tuple[list[Floats], list[Floats]]:
+        y, centre, spread = centred(replace(rows, offset=np.zeros_like(rows.y)))
+        return [centre + spread * y.clip(-IMPUTATION_FENCE, IMPUTATION_FENCE)], []
+
+    def held_out_residuals(self, rows: pd.DataFrame, counted: bool) -> Residuals:
+        observed, predicted, weights = rows[["observed", "predicted", "weight"]].to_numpy().T
+        counts = weights if counted else np.ones_like(weights)
+        residuals = observed - predicted
+        fence = TREND_FENCE * typical_size(residuals, counts)
+        spread = Spread.of(residuals.clip(-fence, fence), predicted, counts)
+        if spread:
+            residuals = residuals / spread(predicted)
+        return replace(Residuals.pooled(residuals, counts), spread=spread)
+
+    def prediction_limits(self, eta: Floats, weights: Floats, level: float, residuals: Residuals) -> Floats:
+        return eta + residuals.limits(eta, level)
+
+
+@dataclass(frozen=True)
+class Centre(RobustMeasurement):
+    metrics = ("mae", "rmse", "r2")
+
+    def sentences(self, counts: Counts) -> list[str]:
+        return [
+            f"Residuals of more than {self.word['k']:g} times the scale were given less weight, and the "
+            "scale was estimated by Huber's proposal 2."
+        ]
+
+
+@dataclass(frozen=True)
+class Quantile(RobustMeasurement):
+    metrics = ("pinball", "below")
+
+    @property
+    def comparison_key(self) -> tuple[object, ...]:
+        return *super().comparison_key, self.word["tau"]
+
+    @property
+    def subject(self) -> str:
+        return f"the {self.word['tau']:g} quantile of {self.expr}"
+
+    def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
+        if metric == "pinball":
+            return pinball(y, eta, self.word["tau"])
+        if metric == "below":
+            return (y < eta - EQUAL * np.abs(eta).mean()).astype(float)
+        return super().losses(metric, y, eta)
