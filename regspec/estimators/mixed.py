@@ -29,7 +29,14 @@ def marginal_likelihood(design: Design) -> MarginalLikelihood:
 def _marginal_likelihood(design: Rows) -> MarginalLikelihood:
     if design.family.quadratic:
         return GaussianLikelihood(design)
-    raise DataError(f"A {design.family.name} model cannot have random effects.")
+    if (loss := design.family.given_effects(design.observed)) is None:
+        raise DataError(
+            f"A {design.family.name} model cannot have random effects. Those that can are gaussian, "
+            "binomial, poisson, negbin, ordinal and cox. For errors that allow for groups, use cluster=."
+        )
+    from regspec.solvers.blocks.integrated import IntegratedLikelihood
+
+    return IntegratedLikelihood(design, loss)
 
 
 @dataclass(frozen=True)

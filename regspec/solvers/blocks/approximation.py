@@ -1,0 +1,59 @@
+"""The contract of a way to integrate the effects out of one model's likelihood."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.newton import Minimum, Point
+from regspec.solvers.blocks.integrand import Integrand, Mode
+
+
+class Approximation(ABC):
+    """A point's value is the marginal deviance. Each search for the mode starts from the last one found."""
+
+    rung = 0  # where there is a ladder of ever finer approximations, the place that has been reached
+
+    def __init__(self, integrand: Integrand, effects: Floats) -> None:
+        self.integrand = integrand
+        self.mode: Mode | None = None  # the last that was found
+        self.tangents: Floats | None = None  # the derivatives of that mode, as parameters by effects
+        self._effects = effects
+        self._parameters: Floats = np.zeros(0)
+
+    @abstractmethod
+    def maximum(self, start: Floats) -> Minimum:
+        """Maximise the likelihood over all the parameters."""
+
+    @abstractmethod
+    def at(self, parameters: Floats) -> Point:
+        """Return the exact value and score. The information may be approximate."""
+
+    @abstractmethod
+    def observed(self, parameters: Floats) -> Point:
+        """Return a point with the observed information."""
+
+    @abstractmethod
+    def residuals(self, parameters: Floats) -> Floats:
+        """Return −½ the derivative of the deviance in each term's η."""
+
+    @abstractmethod
+    def effects_at(self, parameters: Floats) -> Floats:
+        """Return the mode at the parameters where `maximum` ended."""
+
+    def remember(self, parameters: Floats, mode: Mode, tangents: Floats | None = None) -> None:
+        self.mode = mode
+        self.tangents = tangents
+        self._effects = mode.prior.times(mode.dual)
+        self._parameters = parameters
+
+    def guess(self, parameters: Floats) -> Floats:
+        """Return the effects that the last mode suggests for these parameters."""
+        if self.tangents is None:
+            return self._effects
+        return self._effects + (parameters - self._parameters) @ self.tangents
+
+    @staticmethod
+    def failure(parameters: Floats) -> Point:
+        """Return a point that no step may go to."""
+        return Point(parameters, np.inf, np.zeros(len(parameters)), np.eye(len(parameters)))
