@@ -123,7 +123,9 @@ def _file_options(models: SpecFile) -> FileOptions:
         given["sep"] = "\t"
     specs = models.models.values()
     exprs = (
-        expr for spec in specs for expr in (spec.response, spec.predictors, spec["rows"], spec.weight_column)
+        expr
+        for spec in specs
+        for expr in (spec.response, spec.predictors, spec["rows"], spec.weight_column, spec["absorb"])
     )
     return FileOptions(**given, usage=Usage(*columns_used(exprs)))
 

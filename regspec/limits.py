@@ -10,6 +10,7 @@ LISTED_MODELS = 10_000  # under top= or within=
 PAIRS = 10_000  # of halves, in stability selection
 IMPUTATIONS = 1_000
 IMPUTED_LEVELS = 50  # of a factor with gaps, under missing=multiple
+LEVELS_WITH_LIMITS = 2_000  # of absorbed factors, for the limits of a prediction
 CLASSES = 200  # of a response
 EFRON_EVENTS = 50_000_000  # with their counts, since each is a factor of the likelihood
 MATCHED_SET = 1_000  # observations in a set that has both several cases and several controls

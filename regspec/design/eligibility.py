@@ -15,6 +15,7 @@ from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
+from regspec.language.words.absorb import absorbed_factors
 from regspec.language.words.families import is_cbind
 from regspec.language.words.missing import fills
 from regspec.responses.binary import successes_and_failures
@@ -93,6 +94,7 @@ def essentials(spec: Spec, formula: Formula) -> list[Variable]:
         *formula.offsets,
         *filter(None, [spec.weight_column, spec["order"]]),
         *groupings,
+        *absorbed_factors(spec).values(),
     ]
 
 

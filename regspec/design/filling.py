@@ -8,6 +8,7 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import Labels
+from regspec.design.absorbed import level_means
 from regspec.design.aliases import Alias, blank, broken_aliases
 from regspec.design.bases import State
 from regspec.design.blueprint import Blueprint
@@ -123,7 +124,10 @@ class Filling:
 
     def _draw(self, rows: Rows, inputs: Inputs, rebuild: Rebuilder, roles: Roles) -> Imputations:
         predictors = Predictors.of(inputs, self._readings(self._variables))
-        chains = Chains(predictors, rows.counts, *outcome_columns(rows), roles)
+        outcome, others = outcome_columns(rows)
+        if rows.absorbed:
+            others = np.column_stack([others, *level_means(rows, predictors, outcome)])
+        chains = Chains(predictors, rows.counts, outcome, others, roles)
         draws = [
             chains.draw(np.random.default_rng([self.spec["seed"], _STREAM, draw]))
             for draw in range(self.spec["missing"]["times"])

@@ -16,8 +16,9 @@ from regspec.errors import DataError, listing
 from regspec.language.formulas import CONSTANTS, arguments, column_names
 from regspec.language.random_terms import groupings, random_terms
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Chain, Dot, Expr, Name, Text, ungrouped
+from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Text, ungrouped
 from regspec.language.values import fault
+from regspec.language.words.absorb import factors_as_terms
 from regspec.language.words.families import compares_rows
 
 # Cells are taken as written where a column is the whole argument of one of these.
@@ -87,6 +88,7 @@ class _Resolver:
         for term in random_terms(spec.predictors):
             reserved += self._columns_in(self.respelt(term.operands[1]))
         roles = [spec.weight_column, spec["cluster"], spec["order"], *spec.split_columns]
+        roles += column_names(spec["absorb"]) if spec["absorb"] else []
         self.reserved = {*reserved, *(self._header(name) for name in roles if name)}
 
     def _header(self, name: Name) -> str:
@@ -178,7 +180,11 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     """`excluded` says why the dot must leave a column out, if it must."""
     resolver = _Resolver(spec, table)
     expansion = Expansion(resolver.variable, resolver.many, resolver.takes_basis)
-    terms = expansion.terms(spec.predictors)
+    always = factors_as_terms(spec)
+    predictors = (
+        Chain((Group((spec.predictors,)), *always), ("+",) * len(always)) if always else spec.predictors
+    )
+    terms = expansion.terms(predictors)
     terms, notes = _without_excluded(terms, expansion.numbers, resolver, excluded)
     response = ungrouped(resolver.response)
     own = expansion.numbers.get(resolver.headers[response.name] if isinstance(response, Name) else response)
@@ -186,6 +192,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
         raise fault(spec.predictors, f"{response} is the response, so it cannot also be a predictor.")
     finder = TermFinder(terms, expansion, table)
     kept = finder.positions("keep", spec["keep"]) if spec["keep"] else []
+    kept = [*kept, *(at for factor in always for at in finder.positions("absorb", factor))]
     signs = finder.signs(spec["positive"], spec["negative"])
     factors = finder.factors(spec["penalty"] and spec["penalty"]["factors"])
     condition = spec["rows"] and resolver.respelt(spec["rows"])
@@ -195,7 +202,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
     named = [(spelt[term[0]],) if len(term) == 1 else tuple(spelt[v] for v in term) for term in terms]
     strata = tuple(dict.fromkeys(map(resolver.respelt, expansion.strata)))
     # A risk set or matched set absorbs a constant whatever the formula says, so factors keep their contrasts.
-    intercept = expansion.intercept or compares_rows(spec)
+    intercept = expansion.intercept or bool(spec["absorb"]) or compares_rows(spec)
     return Formula(
         resolver.response,
         named,

@@ -22,6 +22,7 @@ from regspec.errors import SpecError, listing
 from regspec.language.bases import is_smooth
 from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
+from regspec.language.words.absorb import absorbed_factors
 from regspec.problem.blocks import Block
 from regspec.problem.layout import Layout
 from regspec.responses.catalogue import learn_response
@@ -64,6 +65,7 @@ def learn(
     # The labels of other columns are not kept: those of cluster= identify people.
     used = [*response.variables, *variables, *formula.offsets, *filter(None, [spec.weight_column])]
     used += [*formula.groups, *formula.random_slopes]
+    used += absorbed_factors(spec).values()
     sources = sources.only(readings_of(used, sources.is_constant))
     baseline = spec["unseen"].name == "baseline"
     blueprint = Blueprint(

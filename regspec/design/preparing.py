@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from regspec.arrays import Matrix
 from regspec.data.columns import Column, Labels
 from regspec.data.table import Table
+from regspec.design.absorbed import absorbed_labels, with_absorbed
 from regspec.design.blueprint import Blueprint
 from regspec.design.coding import SPARSE_SHARE
 from regspec.design.eligibility import eligible, essentials, weights_of
@@ -36,6 +37,7 @@ class Prepared:
     notes: list[str]
     missing: Mapping[str, int]  # cells by column, among the rows that meet rows=
     imputed: bool  # whether any gap was filled
+    absorbed_levels: Mapping[str, tuple[str, ...]]  # by factor
 
 
 def prepare(spec: Spec, table: Table) -> Prepared:
@@ -54,12 +56,15 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     learned = learn(spec, formula, inputs, every_row, sources, states, imputer)
     blueprint = learned.blueprint
     may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth and not learned.blocks
-    x = design_matrix(blueprint, inputs, learned.values, may_be_sparse)
+    absorbed = absorbed_labels(spec, inputs.scope(blueprint.states, weights_of(spec, inputs)[0]))
+    x = design_matrix(blueprint, inputs, learned.values, may_be_sparse and not absorbed)
     centre, unit = standardise(x, formula.intercept)
     model = Model(blueprint.response.family, learned.layout, centre, unit, blueprint.response)
     rows = rows_of(spec, blueprint, model, inputs, x)
     if learned.blocks:
         rows = replace(rows, blocks=learned.blocks)
+    if absorbed:
+        rows = with_absorbed(rows, absorbed)
     require_declared_weights(spec, rows)
     sample_notes = blueprint.response.check_sample(rows)
     filled = filling.finish(blueprint, rows) if filling else None
@@ -78,6 +83,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
         notes=[*notes, *learned.notes, *sample_notes],
         missing=dict(losses.cells.most_common()),
         imputed=filled is not None,
+        absorbed_levels={name: labels.levels for name, labels in absorbed.items()},
     )
 
 

@@ -6,8 +6,10 @@ from regspec.estimators.estimator import Estimator
 from regspec.estimators.firth import Firth
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.estimators.pooled import OverImputations
+from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
+from regspec.language.words.absorb import absorbed_factors
 
 # Each entry returns its estimator if the spec calls for it, and otherwise None. The first to answer is used.
 ENTRIES: list[Callable[[Spec], Estimator | None]] = [
@@ -15,6 +17,7 @@ ENTRIES: list[Callable[[Spec], Estimator | None]] = [
     lambda spec: _mixed() if spec.has_random_effects else None,
     lambda spec: _huber(spec["family"]) if spec["family"].name == "huber" else None,
     lambda spec: _quantile(spec["family"]) if spec["family"].name == "quantile" else None,
+    lambda spec: _absorbing(spec) if absorbed_factors(spec) else None,
 ]
 
 
@@ -40,6 +43,12 @@ def _quantile(family: Choice) -> Estimator:
     from regspec.estimators.quantile import QuantileEstimator
 
     return QuantileEstimator(family["tau"], resists_wild=family["scale"].name == "auto")
+
+
+def _absorbing(spec: Spec) -> Estimator:
+    from regspec.estimators.absorbed import WithinLeastSquares, WithinPoisson
+
+    return WithinLeastSquares() if family_named(spec["family"].name).quadratic else WithinPoisson()
 
 
 def _for_complete_rows(spec: Spec) -> Estimator:

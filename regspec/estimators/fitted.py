@@ -56,6 +56,8 @@ class Fitted:
     # Satterthwaite's. It goes with a known dispersion. Terms then get Wald's F test.
     degrees_of_freedom: Callable[[Floats], float] | None = None
     profile: ProfileLikelihood | None = None
+    # How far the deviance rises if some contrasts are 0, where a refit of `regression` would not show it.
+    deviance_rise: Callable[[Floats], float] | None = None
     residual_df: float = np.inf  # with which a known dispersion was estimated
 
     @staticmethod

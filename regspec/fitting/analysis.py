@@ -132,7 +132,13 @@ class Analysis:
             return None
         terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
         inputs = blueprint.read(
-            data.table, sorted(terms), [*blueprint.response.conditions, *blueprint.random_slopes]
+            data.table,
+            sorted(terms),
+            [
+                *blueprint.response.conditions,
+                *blueprint.random_slopes,
+                *(each.variable for each in record.absorbed),
+            ],
         )
         return Profile.of(blueprint, used_rows(inputs, data.sample.value))
 
@@ -145,6 +151,11 @@ class Analysis:
         columns = np.unique(columns_at(record, found.inference.positions))
         covariance = covariance_of(self.data.design, found.inference.scaled_covariance, columns[columns >= 0])
         covariance = replace(covariance, unsupported=found.inference.scaled_unsupported)
+        if record.absorbed:
+            from regspec.fitting.absorbed import level_errors
+
+            with job():
+                covariance = replace(covariance, levels=level_errors(self.data.design, found.inference))
         if record.refitted:
             return covariance
         covariance = self._response.with_own_errors(covariance, self.data.design, self._model)

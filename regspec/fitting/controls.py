@@ -83,7 +83,8 @@ def controls(sample: Sample, spec: Spec) -> Bools:
     def picks(column: int) -> Ints:
         # On the response's scale, a written lambda or price means for this column what it does for that.
         target = dense(_within_strata(design, np.array([column])))[:, 0] * (spread / design.spread[column])
-        found = estimate(replace(sample, design=_predicting(design, target, offered, spec)), spec)
+        rows = design.alike(_predicting(design, target, offered, spec))
+        found = estimate(replace(sample, design=rows), spec)
         return np.flatnonzero(offered)[found.selected.terms]
 
     varying = np.flatnonzero(layout.kept_columns & (design.spread[:-1] > 0))

@@ -9,6 +9,7 @@ from regspec.solvers.likelihood.dispersion import full_dispersion, overdispersio
 from regspec.tuning.fit_term import sampled_term
 from regspec.tuning.information import (
     Information,
+    absorbed_columns,
     error_variance,
     has_cheap_full_model,
     is_saturated,
@@ -67,22 +68,22 @@ def _least_squares_scores(design: Design, found: Estimate, squares: Floats, d: F
     spec = found.plan.spec
     n = design.n
     floor = perfect_fit(design)
-    variance = max(total_squares(design), 1e-300) / (n - design.intercepts)
+    variance = max(total_squares(design), 1e-300) / (n - min(design.null_size, 1))
     with np.errstate(divide="ignore"):
-        mean_squares = np.maximum(squares, floor) / np.maximum(n - d - design.intercepts, 0)
+        mean_squares = np.maximum(squares, floor) / np.maximum(n - d - design.null_size, 0)
     columns: dict[str, Floats] = {"adjR2": 1 - mean_squares / variance}
     by_cp = spec.criterion is not None and spec.criterion.name == "Cp"
     if (spec["penalty"] and not by_cp) or not design.tall or is_saturated(design, None):
         return columns
     if not spec["penalty"] and d[-1] == design.p:
         # The last candidate is the full model, so that need not be fitted again.
-        sigma2 = max(float(squares[-1]), floor) / (n - design.p - design.intercepts)
+        sigma2 = max(float(squares[-1]), floor) / (n - design.p - design.null_size)
     else:
         sigma2 = error_variance(design)
     if _is_scaled(found):
         sigma2 *= sampled_term(design, found.plan.estimator).divisor
-    columns["Cp"] = (np.maximum(squares, floor) + 2 * d * sigma2) / n
-    columns["mallows_cp"] = squares / sigma2 - n + 2 * (d + design.intercepts)
+    columns["Cp"] = (np.maximum(squares, floor) + 2 * (d + absorbed_columns(design)) * sigma2) / n
+    columns["mallows_cp"] = squares / sigma2 - n + 2 * (d + design.null_size)
     return columns
 
 

@@ -65,6 +65,10 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     criterion = _criterion(written, estimator) if written else None
     assert spec.method is not None
     method = _BUILDERS[str(spec.method_clause)](spec, spec.method, design, criterion, estimator)
+    if design.absorbed and estimator.minimises_family_loss:
+        from regspec.methods.demeaned import Demeaned
+
+        method = Demeaned(method)
     for need in method.needs:
         if not need.met_by(design.family):
             raise fault(spec.method, f"{need.statement}, and {design.family.name} does not have that.")

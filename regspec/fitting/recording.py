@@ -15,6 +15,7 @@ from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.problem.span import Span
 from regspec.responses.learnt import Auxiliary
+from regspec.results.absorbed import AbsorbedFactor
 from regspec.results.record import Errors, Record
 from regspec.version import __version__
 
@@ -49,6 +50,13 @@ def record_of(
 
         groups = groups_of(design, selected.solution)
         notes += boundary_notes(data.blueprint.random, groups)
+    absorbed: tuple[AbsorbedFactor, ...] = ()
+    if design.absorbed and isinstance(data, InMemory):
+        from regspec.fitting.absorbed import absorbed_notes, recorded_factors
+
+        absorbed = recorded_factors(found.plan.spec, design, data.prepared.value.absorbed_levels, model)
+        original = replace(original, intercepts=np.zeros(1))
+        notes += absorbed_notes(design)
     if validation:
         notes += validation.notes
     return Record(
@@ -80,6 +88,7 @@ def record_of(
         step_errors=_step_errors(design, found),
         clusters=design.sampling.cluster_count,
         groups=groups,
+        absorbed=absorbed,
         in_parts=not isinstance(data, InMemory),
         missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
     )

@@ -109,7 +109,11 @@ class _Tests:
         # For least squares, Wald's statistic is the rise in the deviance over the dispersion.
         if inference.test.startswith("Wald") or fitted.regression.design.family.quadratic:
             return {hypothesis: self._wald_statistic(hypothesis) for hypothesis in self.asked}
-        rises = deviance_rises(fitted, [*map(self._contrasts.about_theta, self.asked)])
+        if fitted.deviance_rise is None:
+            rises = deviance_rises(fitted, [*map(self._contrasts.about_theta, self.asked)])
+        else:
+            identity = np.eye(len(fitted.theta))
+            rises = np.array([fitted.deviance_rise(hypothesis.of(identity).T) for hypothesis in self.asked])
         return dict(zip(self.asked, rises / inference.errors.dispersion.phi, strict=True))
 
     def compare(self, base: Hypothesis, stronger: Hypothesis) -> tuple[float, float]:

@@ -6,7 +6,16 @@ from regspec.errors import listing
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
 from regspec.language.values import fault
-from regspec.language.words import components, criteria, families, inference, missing, penalties, selection
+from regspec.language.words import (
+    absorb,
+    components,
+    criteria,
+    families,
+    inference,
+    missing,
+    penalties,
+    selection,
+)
 from regspec.language.words.criteria import BY_SIZE
 from regspec.language.words.options import Fault
 
@@ -17,6 +26,7 @@ def check_combinations(spec: Spec) -> None:
     """Raises the first fault. It runs on the spec as written, and again once the data settles the family."""
     checks = (
         _criterion,
+        absorb.faults,
         families.faults,
         penalties.faults,
         selection.faults,

@@ -196,7 +196,7 @@ class Penalised(Method):
         if solver.penalty.alpha == 0:
             return solver.solve(ridge_grid(design, solver.penalty), self._stopping(design))
 
-        may_saturate = design.n <= design.p + 1 or design.family.interpolates
+        may_saturate = design.n - design.absorbed <= design.p + 1 or design.family.interpolates
         stopping = self._stopping_early(solver, may_saturate, self.max_size)
         segment = solver.solve(grid.automatic(solver.lambda_max, solver.wide), stopping)
         # After very strong terms, the grid goes on until the weaker ones have had their chance.
@@ -289,5 +289,5 @@ def _is_saturated(solver: PathSolver, segment: Segment) -> bool:
     design = solver.design
     first, last = segment.deviances[[0, -1]] - solver.least_deviance
     down_to_rounding = segment.lambdas[-1] < grid.SMALLEST_SHARE * segment.lambdas[0] or last < 1e-13 * first
-    can_fit_noise = design.family.interpolates or segment.sizes[-1] >= 0.8 * design.n
+    can_fit_noise = design.family.interpolates or segment.sizes[-1] >= 0.8 * (design.n - design.absorbed)
     return bool(down_to_rounding or (can_fit_noise and last < SATURATION * first))

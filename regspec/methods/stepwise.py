@@ -104,7 +104,7 @@ class Steps(Selection):
         return Walk(design, ranking, self.largest_size(ranking), moves, advance, may_separate)
 
     def _check_rows(self, design: Design) -> None:
-        parameters = design.layout.size + int(design.layout.intercept)
+        parameters = design.layout.size + (design.absorbed or int(design.layout.intercept))
         if parameters >= design.n and not self.in_fold:
             raise DataError(
                 f"A backward search starts from the full model, and {counted(design.n, 'row')} are too few "

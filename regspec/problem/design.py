@@ -86,6 +86,26 @@ class Design(ABC):
         return self.family.equations if self.layout.intercept and self.family.has_intercept else 0
 
     @property
+    def absorbed(self) -> int:
+        """The number of parameters that absorbed factors give every model."""
+        return 0
+
+    @property
+    def null_size(self) -> int:
+        """The number of coefficients of the model that has no column."""
+        return self.intercepts + self.absorbed
+
+    @property
+    def uninformative(self) -> float:
+        """The residual degrees of freedom that are spent on rows whose absorbed level makes them certain."""
+        return 0.0
+
+    @property
+    def original(self) -> "Design":
+        """The design as it was before any absorbed factors were projected out of its columns."""
+        return self
+
+    @property
     def shares_x(self) -> bool:
         """Whether a training set is this design's own matrix, less the rows that are held out."""
         return True
@@ -194,7 +214,7 @@ class Design(ABC):
     @property
     def wide(self) -> bool:
         """Whether so many columns are on offer that some will fit by chance."""
-        return self.p > self.sample_size / 2 or self.p > self.response.limiting_count(self)
+        return self.p > (self.sample_size - self.absorbed) / 2 or self.p > self.response.limiting_count(self)
 
     def anchored(self, coefficients: Coefficients) -> Coefficients:
         """Return the models with the intercept that makes the mean of Xβ 0, if the loss ignores it."""

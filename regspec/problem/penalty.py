@@ -57,7 +57,8 @@ class Penalty:
             # The textbook's losses are RSS, which is the deviance, and −log L, which is half of it.
             return 1 / (2 * design.weight if design.family.quadratic else design.weight)
         if self.form == "glmnet":
-            return design.p / (float(_factors(design) @ design.layout.widths) or 1) or 1.0
+            columns = design.p + max(design.absorbed - 1, 0)
+            return columns / (float(_factors(design) @ design.layout.widths) or 1) or 1.0
         return 1.0
 
     def weights(
@@ -113,8 +114,9 @@ def pilot_sizes(design: Design, model: Coefficients, standardize: bool, grouped:
             totals[:, at] = rows.weights @ part, rows.weights @ part**2
         return totals[0], totals[1]
 
-    means, squares = np.divide(design.total(sums), design.weight)
-    sizes[wide] = np.sqrt(np.maximum(squares - means**2 * layout.intercept, 0).sum(axis=1))
+    original = design.original
+    means, squares = np.divide(original.total(sums), original.weight)
+    sizes[wide] = np.sqrt(np.maximum(squares - means**2 * original.layout.intercept, 0).sum(axis=1))
     return sizes
 
 

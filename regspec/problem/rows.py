@@ -135,6 +135,19 @@ class Rows(Design):
             blocks=tuple(block.take(rows) for block in self.blocks),
         )
 
+    def alike(self, rows: "Rows") -> "Rows":
+        """Return another regression of these same rows, with whatever factors these have absorbed."""
+        return rows
+
+    @property
+    def absorbed_leverages(self) -> Floats | float:
+        """What absorbed factors add to the leverage of one observation of each row."""
+        return 0.0
+
+    def for_leaving_out(self, units: Ints, columns: Matrix, residuals: Floats) -> tuple[Matrix, Floats]:
+        """Return weighted columns and residuals as a jackknife needs them, if factors have been absorbed."""
+        return columns, residuals
+
     def training_rows(self, held: Ints) -> Ints:
         """Return the rows that may train a model which is to predict those held out."""
         time = self.sampling.time

@@ -36,7 +36,10 @@ class Sampling:
     @cached_property
     def clusters(self) -> Ints | None:
         """Each row's cluster, numbered from 0 without gaps."""
-        return None if self.cluster_codes is None else _numbered(self.cluster_codes)
+        if self.cluster_codes is None:
+            return None
+        present = np.bincount(self.cluster_codes) > 0
+        return self.cluster_codes if present.all() else (np.cumsum(present) - 1)[self.cluster_codes]
 
     @cached_property
     def periods(self) -> Ints | None:

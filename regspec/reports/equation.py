@@ -47,6 +47,7 @@ def _predictors(record: Record, columns: Ints) -> Iterator[list[str]]:
     blueprint = record.blueprint
     names = [blueprint.column_names[column] for column in columns]
     offsets = [f"+ {offset}" for offset in blueprint.offsets]
+    offsets += [f"+ the effect of its {factor.name}, from absorbed_effects" for factor in record.absorbed]
     intercepts = np.ravel(record.intercept)
     slopes = np.atleast_2d(record.slopes)[:, columns]
     thresholds = record.response.thresholds

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regspec.errors import counted, listing, printable
-from regspec.language.spec import Spec
+from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
 from regspec.language.words.families import is_cbind
@@ -84,6 +84,10 @@ def _predictors(fit: Result) -> Iterator[str]:
         yield f"That is {density}."
     if not blueprint.intercept:
         yield "There was no intercept."
+    if factors := wording.absorbed(fit):
+        yield f"Every model had a fixed effect for each level of {factors}, in place of an intercept."
+        if spec["validate"] or (spec.criterion and spec.criterion.name in RESAMPLING):
+            yield "In held-out rows, any level that the training rows lacked had its effect fitted afresh."
     if blueprint.offsets:
         yield f"The model included {listing(blueprint.offsets)}, with a coefficient fixed at 1."
     if spec["keep"]:

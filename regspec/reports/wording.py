@@ -315,6 +315,12 @@ def _clusters(fit: Result) -> str:
     return str(column) if count is None else f"{column} ({counted(count, 'cluster')})"
 
 
+def absorbed(fit: Result) -> str:
+    """Return the absorbed factors, each with its number of levels."""
+    named = [f"{each.name} ({counted(len(each.levels), 'level')})" for each in fit.record.absorbed]
+    return listing(named) if named else ""
+
+
 def facts(fit: Result) -> dict[str, str]:
     """Return the lines that head a summary, by label."""
     spec = fit.spec
@@ -325,6 +331,7 @@ def facts(fit: Result) -> dict[str, str]:
         "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
         "Weights": str(spec["weights"] or ""),
         "Clusters": _clusters(fit),
+        "Absorbed": absorbed(fit),
         **record.response.facts(record.outcome_counts or (), len(record.spreads)),
         "Missing": missing(spec),
         "Signs": "; ".join(f"{sign} for {spec[sign]}" for sign in ("positive", "negative") if spec[sign]),

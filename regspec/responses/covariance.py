@@ -4,11 +4,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 
 # A saved model holds a risk set's means at one in this many event times, and at no more times than this.
 TIMES_TO_A_MEAN = 10
 MOST_MEANS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class LevelErrors:
+    """The errors of a model with absorbed factors, as it is with a column for each level.
+
+    Its coefficients are an intercept, the slopes of a `Covariance`'s columns, and those of `levels`. Levels
+    are numbered through all the factors.
+    """
+
+    known: Bools  # by level: whether its effect was estimated
+    levels: Ints  # those that have a column, which is all but each factor's baseline
+    positions: Ints  # of the coefficients that are not aliased, which the other fields are for
+    estimates: Floats
+    df: Floats
+    matrix: Floats
+    unsupported: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +44,7 @@ class Covariance:
     smearing_errors: tuple[float, float] = (0.0, 0.0)
     # The part of `matrix` that rests on one cluster or time, if any does. What depends on it has no limits.
     unsupported: Floats | None = None
+    levels: LevelErrors | None = None  # under absorb=, if there are few enough
 
     def thinned(self) -> "Covariance":
         """Successive risk sets differ by one person, whose values their means would give away."""

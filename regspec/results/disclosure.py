@@ -32,7 +32,7 @@ RANGE_DIGITS = 2
 
 def coarsened(record: Record) -> Record:
     """This rounds what describes the risk sets, and leaves out labels. Doing it again changes nothing."""
-    sources = with_needed_labels(record.blueprint)
+    sources = with_needed_labels(record.blueprint, [factor.levels for factor in record.absorbed])
     profile = record.profile
     if profile and _lists_unneeded_labels(profile, sources):
         profile = None

@@ -8,6 +8,7 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.errors import RegspecError, counted
 from regspec.responses.quantities import LinearPredictor, Quantity
+from regspec.results.level_limits import require_level_errors, with_level_errors
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Errors, Record
 
@@ -25,6 +26,7 @@ def check(record: Record, interval: str, level: float) -> None:
             raise RegspecError("infer=double is for the kept terms' effects. For limits, use infer=split.")
         if not record.covariance:
             raise record.lacks("interval=confidence")
+        require_level_errors(record)
     elif not record.response.has_prediction_intervals:
         raise RegspecError("A prediction interval is for a response of numbers. Use interval=confidence.")
     elif spec["validate"]:
@@ -37,6 +39,8 @@ def check(record: Record, interval: str, level: float) -> None:
         raise RegspecError("This model's prediction intervals come from held-out rows, so add validate=cv.")
     elif not record.covariance:
         raise record.lacks("interval=prediction")
+    else:
+        require_level_errors(record)
 
 
 def require_inference(record: Record, what: str) -> None:
@@ -69,7 +73,9 @@ def prediction_limits(rows: NewRows, eta: Floats, level: float) -> Floats:
     of_row = errors.dispersion / precision
     if errors.kind in ("jackknife", "autocorrelation"):
         # The mean's variance has few degrees of freedom and the row's has more, so Satterthwaite joins them.
-        row_df = errors.df if errors.kind == "jackknife" else (errors.n or record.n) - len(errors.positions)
+        levels = record.covariance and record.covariance.levels
+        size = len((levels or errors).positions)
+        row_df = errors.df if errors.kind == "jackknife" else (errors.n or record.n) - size
         df = (of_mean + of_row) ** 2 / (of_mean**2 / df + of_row**2 / row_df)
     return eta + _t_quantiles(df, level) * np.sqrt(of_mean + of_row)
 
@@ -89,6 +95,8 @@ def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, F
     record = rows.record
     covariance = record.covariance
     assert covariance is not None and record.errors is not None
+    if covariance.levels:
+        return with_level_errors(rows, quantity)
     parameters = np.zeros(len(record.parameters))
     parameters[record.errors.positions] = record.errors.table["estimate"]
     slopes = parameters[record.intercepts :].reshape(record.family.predictors, -1)

@@ -21,7 +21,7 @@ _TESTS = {"==", "!=", "%in%"}
 _FACTORS = ("factor", "C", "relevel")
 
 
-def with_needed_labels(blueprint: Blueprint) -> Sources:
+def with_needed_labels(blueprint: Blueprint, absorbed_levels: list[tuple[str, ...]]) -> Sources:
     """This returns the blueprint's sources without the labels that no prediction depends on."""
     variables = [
         *blueprint.response.variables,
@@ -33,6 +33,7 @@ def with_needed_labels(blueprint: Blueprint) -> Sources:
     needed = {
         *MISSING,  # a label such as NA would otherwise be read as a gap
         *_texts_in(list(blueprint.shapes.values())),
+        *_texts_in(absorbed_levels),
         *_texts_in(plain(fields_of(blueprint.response, "word"))),
         *_texts_in(plain(blueprint.imputer and blueprint.imputer.labels)),
         *(label for expr in calculations for label in _labels_named_in(expr)),

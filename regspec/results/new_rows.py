@@ -78,6 +78,7 @@ class NewRows:
             span = None
         wanted += [part.columns for part in (span, record.covariance if limits else None) if part]
         also = [*also, *blueprint.random_slopes]
+        also = [*also, *(factor.variable for factor in record.absorbed)]
         rows = NewRows.complete(record, table, terms_of(blueprint, np.concatenate(wanted)), also)
         if span and len(rows) and (outside := span.outside(rows.columns(span.columns))).any():
             rows = rows._warning(outside, _outside_span(record))._where(~outside)
@@ -141,6 +142,8 @@ class NewRows:
             product += (contents @ slopes[..., columns].T).T
         if blueprint.offsets:
             product += blueprint.offset(self.cells)
+        for factor in self.record.absorbed:
+            product += factor.in_rows(self.cells, self.record.spec["unseen"].name)
         if self.record.groups:
             product += self.group_parts[0]
         return np.asarray(intercept)[..., None] + product

@@ -21,6 +21,7 @@ from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.response import Response
+from regspec.results.absorbed import AbsorbedFactor
 from regspec.results.groups import GroupErrors, Groups
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
@@ -76,6 +77,7 @@ class Record:
     in_parts: bool = False
     missing: Mapping[str, int] | None = None  # the gaps in each of the data's columns
     groups: Groups | None = None  # the random effects
+    absorbed: tuple[AbsorbedFactor, ...] = ()  # their effects take the place of the intercept
     # A fit that has its training rows works these out only when they are needed.
     data_sha256: str = ""
     ranges: Ranges | None = None
@@ -101,6 +103,8 @@ class Record:
     @property
     def intercepts(self) -> int:
         """The number of intercepts that are coefficients. Cox's model has one only to centre η."""
+        if self.absorbed:
+            return 0
         return self.family.equations if self.blueprint.intercept and self.family.has_intercept else 0
 
     @property

@@ -20,6 +20,7 @@ from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.quantities import Request
 from regspec.results import disclosure, parameters, saved
+from regspec.results.absorbed import table_of_levels
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.groups import GroupErrors, Groups, effects_table, variance_table
 from regspec.results.intervals import require_inference
@@ -158,6 +159,13 @@ class Result:
         if self.record.groups is None:
             raise RegspecError(f"{what} needs a random effect in the formula, such as (1 | site).")
         return self.record.groups
+
+    @property
+    def absorbed_effects(self) -> pd.DataFrame:
+        """A row for each `level` of each absorbed `factor`, with the `effect` that it adds to η."""
+        if not self.record.absorbed:
+            raise RegspecError("absorbed_effects needs absorb=, in a model with no random effect or s().")
+        return table_of_levels(self.record.absorbed)
 
     @property
     def path(self) -> pd.DataFrame:
@@ -359,7 +367,8 @@ class Result:
         if self.tests_are_quick:
             needs.append("tests")
         errors = self.record.errors
-        if errors and len(errors.positions) ** 2 <= MOST_SAVED_CELLS:
+        levels = sum(len(factor.levels) for factor in self.record.absorbed)
+        if errors and (len(errors.positions) + levels) ** 2 <= MOST_SAVED_CELLS:
             needs.append("covariance")
         record = disclosure.coarsened(self._record_with(*needs))
         if self._training:

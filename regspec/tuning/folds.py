@@ -74,8 +74,9 @@ def require_predictable(sample: Sample) -> None:
         names = listing(sampling.nested_factors)
         raise DataError(
             f"Resampling holds out whole clusters, and each cluster of {sample.cluster} has its own levels "
-            f"of {names}, so a model of the others cannot predict it. Leave {names} out of the formula to "
-            "predict new clusters, or leave cluster= out to predict new rows of these ones."
+            f"of {names}, so a model of the others cannot predict it. Move {names} to absorb= to compare "
+            f"rows within clusters, leave {names} out of the formula to predict new clusters, or "
+            "leave cluster= out to predict new rows of these ones."
         )
 
 

@@ -68,16 +68,16 @@ class Information:
         term = self.fit_term(design, self.estimator)
         n = design.sample_size
         # A useless column gains as many times more as the design effect, so it counts as so many columns.
-        effective = term.divisor * d
+        effective = term.divisor * (d + absorbed_columns(design))
         if self.full_sigma:
             return Scale.linear(1 / n), self._per_parameter(n) * effective * error_variance(design) / n
         if self.name not in ("GCV", "adjR2"):
             return term.divided_scale, self._penalty(design, term, d)
-        residual_df = np.maximum(n - effective - design.intercepts, 0)
+        residual_df = np.maximum(n - effective - min(design.null_size, 1), 0)
         with np.errstate(divide="ignore"):
             if self.name == "GCV":
                 return Scale.logarithmic(1), np.log(n) - 2 * np.log(residual_df)
-            variance = max(total_squares(design), 1e-300) / (n - design.intercepts)
+            variance = max(total_squares(design), 1e-300) / (n - min(design.null_size, 1))
             return Scale.logarithmic(1), -np.log(variance * residual_df)
 
     def _per_parameter(self, n: float) -> float:
@@ -99,9 +99,14 @@ class Information:
 def _coefficient_count(design: Design, d: Floats) -> Floats:
     predictors = design.family.predictors
     if predictors == 1:
-        return d + design.intercepts
+        return d + design.null_size
     # Of several predictors one is the baseline, which has no parameters.
     return d * (predictors - 1) + max(design.intercepts - 1, 0)
+
+
+def absorbed_columns(design: Design) -> int:
+    """Return the number of columns that the absorbed factors would have, beside an intercept."""
+    return max(design.absorbed - 1, 0)
 
 
 def total_squares(design: Design) -> float:
@@ -124,7 +129,7 @@ def error_variance(design: Design) -> float:
 def is_saturated(design: Design, most: int | None) -> bool:
     """Say whether a candidate of at most so many columns can fit perfectly just by its size."""
     largest = design.layout.size if most is None else min(design.layout.size, most)
-    return largest >= design.n - design.layout.intercept
+    return largest >= design.n - (design.absorbed or design.layout.intercept)
 
 
 def likelihood_scores(design: Design, estimator: Estimator, deviance: Floats, d: Floats) -> dict[str, Floats]:

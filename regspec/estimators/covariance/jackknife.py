@@ -10,10 +10,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.estimators.covariance.leverage import partial_leverages
-from regspec.estimators.covariance.sandwich import FULL_LEVERAGE, joined, scores_by_unit
+from regspec.estimators.covariance.sandwich import FULL_LEVERAGE, joined, scores_by_unit, sums_by_unit
 from regspec.estimators.fitted import Fitted
 from regspec.families.glm import GLM
 from regspec.problem.rows import BLOCK_CELLS, Rows
@@ -26,6 +27,11 @@ from regspec.solvers.linalg.r_factor import dense
 SMALL_SHARE = 0.02
 # Only so many units get a pass, or two for each parameter if that is more.
 MOST_PASSES = 200
+# If at least so many units each have a total leverage of no more than this, their steps come from a series.
+MANY_UNITS = 1000
+LIGHT_LEVERAGE = 0.01
+# The series ends when no step can be wrong by more than this share of its length.
+SERIES_ERROR = 1e-7
 
 
 class Changes(NamedTuple):
@@ -39,47 +45,90 @@ def changes_without_each(fitted: Fitted, units: Ints) -> Changes:
     if not (len(fitted.theta) and np.isfinite(fitted.inverse).all()):
         return Changes(np.full((count, len(fitted.theta)), np.nan), None)
     root = np.linalg.cholesky(fitted.inverse)
-    scores = dense(scores_by_unit(fitted, units)) @ root
     if isinstance(fitted.regression.design.family, GLM):
-        steps, lost = _steps_by_rows(fitted, units, root, scores)
+        steps, lost = _steps_by_rows(fitted, units, root)
     else:
-        steps, lost = _steps_by_passes(fitted, units, root, scores)
+        steps, lost = _steps_by_passes(fitted, units, root, dense(scores_by_unit(fitted, units)) @ root)
     directions = lost @ root.T
     return Changes(steps @ root.T, directions.T @ directions if len(lost) else None)
 
 
-def _steps_by_rows(fitted: Fitted, units: Ints, root: Floats, scores: Floats) -> tuple[Floats, Floats]:
+def _steps_by_rows(fitted: Fitted, units: Ints, root: Floats) -> tuple[Floats, Floats]:
     """Return the steps, and the directions in which one unit has all the information.
 
     Here a unit's information is Z′Z for its own weighted rows Z, so Woodbury's identity gives its step.
     """
-    rows = joined(fitted.regression.total(partial(_weighted_rows, fitted.theta))).T
-    if not isinstance(rows, np.ndarray):
-        rows = rows.tocsr()
-    steps = scores.copy()
-    lost = []
-    for batch, members in _batches_of_one_size(units, len(root)):
+    size = len(root)
+    columns, residuals = _weighted_rows(fitted, units)
+    root = block_diag(root, np.eye(columns.shape[0] - size))
+    steps = dense(sums_by_unit((columns * residuals).T, units)) @ root
+    if isinstance(columns, np.ndarray):
+        heavy = _solve_light_units(root.T @ columns, units, steps)
+        rows = columns.T
+    else:
+        heavy = np.ones(len(steps), bool)
+        rows = columns.T.tocsr()
+    lost = [np.zeros((0, size))]
+    for batch, members in _batches_of_one_size(units, heavy, len(root)):
         z = (rows[members.ravel()] @ root).reshape(*members.shape, len(root))
         leverage, axes = _principal_axes(z)
         exact = leverage >= 1 - FULL_LEVERAGE
-        along = (axes @ scores[batch, :, None])[..., 0] / np.where(exact, np.inf, 1 - leverage)
+        along = (axes @ steps[batch, :, None])[..., 0] / np.where(exact, np.inf, 1 - leverage)
         steps[batch] += (along[:, None, :] @ axes)[:, 0]
-        lost.append(axes[exact])
+        # A direction among absorbed levels alone costs the parameters nothing.
+        directions = axes[exact][:, :size]
+        lost.append(directions[np.vecdot(directions, directions) > FULL_LEVERAGE**2])
         checkpoint()
-    return steps, np.concatenate(lost)
+    return steps[:, :size], np.concatenate(lost)
 
 
-def _weighted_rows(theta: Floats, piece: Piece) -> list[Floats]:
-    return [piece.weighted(np.sqrt(piece.at(theta, expected=True).curvature))]
+def _weighted_rows(fitted: Fitted, units: Ints) -> tuple[Matrix, Floats]:
+    """Return the columns, as rows, and the residuals. Any columns beyond θ's are for absorbed levels."""
+    blocks, parts = fitted.regression.total(partial(_weighted_piece, fitted.theta))
+    columns = joined(blocks)
+    residuals = np.concatenate(parts)
+    design = fitted.regression.design
+    return (
+        design.for_leaving_out(units, columns, residuals)
+        if isinstance(design, Rows)
+        else (columns, residuals)
+    )
 
 
-def _batches_of_one_size(units: Ints, width: int) -> Iterator[tuple[Ints, Ints]]:
-    """Yield some units that have equally many rows, and a table of those rows with a line for each unit."""
+def _weighted_piece(theta: Floats, piece: Piece) -> tuple[list[Matrix], list[Floats]]:
+    at = piece.at(theta, expected=True)
+    roots = np.sqrt(np.maximum(at.curvature, np.finfo(float).tiny))
+    return [piece.weighted(roots)], [at.residual / roots]
+
+
+def _solve_light_units(z: Floats, units: Ints, steps: Floats) -> Bools:
+    """Turn the scores of the units that have little leverage into their steps, and return the other units.
+
+    The step is (I − Z′Z)⁻¹s = s + Z′Zs + ..., whose terms shrink at least as fast as powers of the trace.
+    """
+    traces = np.bincount(units, np.einsum("ij,ij->j", z, z))
+    light = traces <= LIGHT_LEVERAGE
+    if np.count_nonzero(light) < MANY_UNITS:
+        return np.ones(len(steps), bool)
+    ratio = traces[light].max()
+    term = np.where(light, steps.T, 0)
+    error = ratio
+    while error > SERIES_ERROR:
+        term = sums_by_unit((z * np.einsum("ij,ij->j", z, term.take(units, axis=1))).T, units).T
+        steps += term.T
+        error *= ratio
+    return ~light
+
+
+def _batches_of_one_size(units: Ints, wanted: Bools, width: int) -> Iterator[tuple[Ints, Ints]]:
+    """Yield some wanted units that have equally many rows, and a table of those rows, a line for each."""
+    if not wanted.any():
+        return
     sizes = np.bincount(units)
     starts = np.cumsum(sizes) - sizes
     order = np.argsort(units, kind="stable")
-    for size in np.unique(sizes).tolist():
-        alike = np.flatnonzero(sizes == size)
+    for size in np.unique(sizes[wanted]).tolist():
+        alike = np.flatnonzero(wanted & (sizes == size))
         step = max(1, BLOCK_CELLS // (size * width))
         for first in range(0, len(alike), step):
             batch = alike[first : first + step]

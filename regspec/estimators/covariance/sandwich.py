@@ -14,6 +14,8 @@ from regspec.solvers.linalg.r_factor import dense, gram
 
 # A row or cluster whose leverage is this close to 1 is fitted exactly, whatever its outcome.
 FULL_LEVERAGE = 1e-8
+# Up to this many columns are summed by unit sooner than a sparse matrix of the units could be made.
+FEW_COLUMNS = 8
 
 
 class Sandwich(NamedTuple):
@@ -58,7 +60,7 @@ def _stata_factor(fitted: Fitted, units: float) -> float:
     factor = units / (units - 1)
     if not design.family.quadratic:
         return factor
-    spare = design.n - len(fitted.theta)
+    spare = design.n - len(fitted.theta) - design.absorbed
     return factor * (design.n - 1) / spare if spare > 0 else np.nan
 
 
@@ -82,6 +84,8 @@ def sums_by_unit(values: Matrix, units: Ints) -> Matrix:
     """Return the sum of the rows of `values` in each unit. The units are numbered from 0."""
     from scipy import sparse
 
+    if isinstance(values, np.ndarray) and values.ndim == 2 and 0 < values.shape[1] <= FEW_COLUMNS:
+        return np.array([np.bincount(units, column) for column in values.T]).T
     members = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
     return members @ values
 
@@ -93,7 +97,8 @@ def leverages(piece: Piece, curvature: Floats, inverse: Floats) -> Floats:
         rows = rows.tocsr()
     step = max(1, BLOCK_CELLS // (len(inverse) + 1))
     blocks = (rows[start : start + step] for start in range(0, rows.shape[0], step))
-    return np.concatenate([(block * (block @ inverse)).sum(axis=1) for block in blocks])
+    own = np.concatenate([(block * (block @ inverse)).sum(axis=1) for block in blocks])
+    return own + piece.rows.absorbed_leverages
 
 
 def _without_leverages(fitted: Fitted) -> Floats:

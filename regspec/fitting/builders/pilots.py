@@ -24,7 +24,7 @@ FOLDS = 10
 def pilot_for(adaptive: Choice | bool, design: Design, seed: int) -> Callable[[Design], Coefficients]:
     """The whole design settles the kind, and each training set then fits its own."""
     if adaptive is not True:
-        if design.p >= design.n - 1:
+        if design.p >= design.n - max(design.absorbed, 1):
             raise DataError(
                 f"adaptive=plain needs the unpenalised fit, which {counted(design.p, 'column')} and "
                 f"{counted(design.n, 'row')} do not determine. Write adaptive=true."

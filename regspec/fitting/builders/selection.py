@@ -23,7 +23,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
 
     most = method["max"]
     if most is None and is_saturated(design, None) and not method.has("ridge"):
-        most = max(int(design.n // 2), design.layout.kept_size)
+        most = max(int((design.n - design.absorbed) // 2), design.layout.kept_size)
     options: dict[str, Any] = {"ranker": _guide(design, criterion, estimator).ranking, "estimator": estimator}
     if method.has("ridge") and estimator.has_smooth_version:
         from regspec.methods.standardised import Standardised

@@ -105,6 +105,11 @@ def squared_residual_scale(loss: Loss, offset: Floats, intercepts: tuple[float, 
     return float(((at.residual**2 + at.curvature**2) / np.where(weights > 0, weights, np.inf)).sum())
 
 
+def _standard(design: Design) -> Rows | None:
+    """Return the rows whose columns a penalty standardises, if those are not the design's own."""
+    return None if design.original is design else cast(Rows, design.original)
+
+
 def _from_moments(design: Design, grouped: bool) -> KernelLoss:
     """Return least squares by centred cross-products, which leave no intercept to solve for."""
     has_intercept = design.layout.intercept
@@ -113,7 +118,9 @@ def _from_moments(design: Design, grouped: bool) -> KernelLoss:
     spread = design.spread
     whitening = None
     if grouped:
-        whitening, products, mean, spread = whitened_products(design.layout, products, mean, spread)
+        whitening, products, mean, spread = whitened_products(
+            design.layout, products, mean, spread, _standard(design)
+        )
     # The last row and column of `products` are the response's.
     return KernelLoss(
         over_rows=None,
@@ -136,13 +143,15 @@ def _from_dense_rows(whole: Rows, training: Rows, held: Ints | None, grouped: bo
     anchor = int(shares.argmax())
     marginals(_read_only(whole.x.T), shares, anchor, mean, variance)
     marginals(_read_only((whole.y - whole.offset)[None]), shares, anchor, mean[-1:], variance[-1:])
-    if whole.layout.intercept:
+    if (standard := _standard(training)) is not None:
+        spread = training.spread
+    elif whole.layout.intercept:
         spread = np.sqrt(np.where(is_constant(mean, variance), 0.0, variance))
     else:
         spread = np.sqrt(variance + mean**2)
 
     if grouped:
-        whitening, x, spread = whitened_rows(whole.layout, whole.x, shares, mean, spread)
+        whitening, x, spread = whitened_rows(whole.layout, whole.x, shares, mean, spread, standard)
         single = _in_single_precision(x)
         column_means = whitening.change.T @ mean[:-1]
     else:

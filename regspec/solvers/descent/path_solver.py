@@ -94,11 +94,11 @@ class PathSolver:
             return False
         # Beyond about n / log p chosen columns, a fit can follow the noise, and its residuals understate it.
         candidates = len(self._candidate_columns)
-        if size >= candidates or size * max(np.log(candidates), 2) >= design.n:
+        if size >= candidates or size * max(np.log(candidates), 2) >= design.n - design.absorbed:
             return False
         table = self.problem.blocks.table
         penalised = table[:, table[LASSO] > 0]
-        dispersion = (segment.deviances[-1] - self.least_deviance) / (design.n - size)
+        dispersion = (segment.deviances[-1] - self.least_deviance) / (design.n - design.absorbed - size)
         if not dispersion > 0 or not penalised.size:
             return False
         # The gradient of a column that is unrelated to the response has this error for each unit of its norm.
@@ -117,7 +117,7 @@ class PathSolver:
     @property
     def wide(self) -> bool:
         """Whether there are fewer rows than columns that could enter."""
-        return self.design.n < len(self._candidate_columns)
+        return self.design.n - self.design.absorbed < len(self._candidate_columns)
 
     @property
     def longest_stride(self) -> float:

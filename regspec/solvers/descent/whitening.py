@@ -21,7 +21,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.layout import Layout
-from regspec.problem.rows import BLOCK_CELLS
+from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime.memory import require_memory
 
 # A direction with less variance than this, among standardised columns, adds nothing to a term's rank.
@@ -57,24 +57,41 @@ class _TermBatch(NamedTuple):
 
 
 def whitened_products(
-    layout: Layout, products: Floats, mean: Floats, spread: Floats
+    layout: Layout, products: Floats, mean: Floats, spread: Floats, standard: Rows | None = None
 ) -> tuple[TermWhitening, Floats, Floats, Floats]:
-    """Return the whitening, and the new cross-products, means and spreads of the columns and the response."""
+    """Return the whitening, and the new cross-products, means and spreads of the columns and the response.
+
+    If there is a `standard`, the change is the one that whitens its columns.
+    """
     # Each diagonal element is the rows' total weight times a variance, unless all of them are 0.
     total_weight = products.diagonal().sum() / (spread**2).sum() if spread.any() else 1.0
 
     def covariances(columns: Ints) -> Floats:
         return products[columns[:, :, None], columns[:, None, :]] / total_weight
 
-    whitening, spread, batches = _whiten(layout, spread, 1, covariances)
+    if standard is None:
+        whitening, spread, batches = _whiten(layout, spread, 1, covariances)
+    else:
+        whitening, spread, batches = _whiten(layout, spread, len(standard.y), _covariances_in(standard))
     products = _changed(_changed(products, batches).T, batches)
     return whitening, products, _changed(mean[:, None], batches)[:, 0], spread
 
 
 def whitened_rows(
-    layout: Layout, x: Floats, shares: Floats, mean: Floats, spread: Floats
+    layout: Layout, x: Floats, shares: Floats, mean: Floats, spread: Floats, standard: Rows | None = None
 ) -> tuple[TermWhitening, Floats, Floats]:
     """Return the whitening, the new matrix and the new spreads. `shares` are row weights that sum to 1."""
+    covariances = _covariances(layout, x, shares, mean) if standard is None else _covariances_in(standard)
+    whitening, spread, batches = _whiten(layout, spread, len(shares), covariances)
+    return whitening, _changed(x.T, batches).T, spread
+
+
+def _covariances_in(rows: Rows) -> Callable[[Ints], Floats]:
+    shares = rows.weights / rows.weight
+    return _covariances(rows.layout, rows.x, shares, shares @ rows.x)
+
+
+def _covariances(layout: Layout, x: Floats, shares: Floats, mean: Floats) -> Callable[[Ints], Floats]:
     roots = np.sqrt(shares)
 
     def covariances(columns: Ints) -> Floats:
@@ -84,8 +101,7 @@ def whitened_rows(
         block *= roots
         return block @ block.transpose(0, 2, 1)
 
-    whitening, spread, batches = _whiten(layout, spread, len(shares), covariances)
-    return whitening, _changed(x.T, batches).T, spread
+    return covariances
 
 
 def whitened_sparse_rows(

@@ -46,7 +46,8 @@ def estimable(design: Design, columns: Ints, r: Floats | None = None) -> Estimab
             why = f"aliased (determined by the levels of {factors})" if factors else "aliased"
             return rest._replace(notes=left_out_notes(design, columns[determined], why) + rest.notes)
         blanked = np.isin(columns, design.layout.blanked)  # the imputation has its own note on these
-        notes = left_out_notes(design, columns[constant & ~blanked], "constant")
+        why = "constant" if design.original is design else "aliased (determined by the absorbed factors)"
+        notes = left_out_notes(design, columns[constant & ~blanked], why)
         notes += left_out_notes(design, columns[aliased], "aliased (a linear combination of earlier columns)")
     # What is left of R is a triangle, with the response's column beside it.
     top = rotated[: np.count_nonzero(independent)]

@@ -42,7 +42,7 @@ NOT_ESTIMABLE = Dispersion(np.nan, 0.0)
 
 def full_dispersion(design: Design) -> Dispersion:
     """Return the dispersion of the model with every column."""
-    return design.once(_of_full_model)
+    return design.original.once(_of_full_model)
 
 
 def choosing_dispersion(design: Design) -> Dispersion:
@@ -88,7 +88,7 @@ def _of_full_model(design: Design, full: Coefficients | None = None) -> Dispersi
     if written == "auto" and _has_single_trials(design):
         return UNIT
     if full is None:
-        if design.p + design.intercepts >= design.n:
+        if design.p + design.null_size >= design.n:
             return NOT_ESTIMABLE
         full = fit_columns(design, np.arange(design.p)).coefficients
     found, variance = _pearson(design, full)
@@ -115,7 +115,7 @@ def _is_overfitted(design: Design, full: Coefficients, found: Dispersion) -> boo
     at_edge, separated = design.total(partial(_edge_counts, full))
     df = _residual_df(design, full)
     most_at_edge = 0 if found.estimated else df / 2
-    return bool((design.wide and at_edge > most_at_edge) or separated >= df)
+    return bool((design.wide and at_edge > most_at_edge) or (separated >= df and not design.absorbed))
 
 
 def at_edges(rows: Rows) -> Floats:
@@ -135,7 +135,7 @@ def _edge_counts(model: Coefficients, rows: Rows) -> tuple[float, float]:
 
 def _residual_df(design: Design, model: Coefficients) -> float:
     """Return the number of rows less the number of the model's coefficients."""
-    return design.n - len(model.columns) - design.intercepts
+    return design.n - len(model.columns) - design.null_size - design.original.uninformative
 
 
 def _pearson(design: Design, model: Coefficients) -> tuple[Dispersion, float]:

@@ -5,13 +5,14 @@ squares. Any other loss is minimised by Newton's method, and tested for separati
 direction: one with almost no curvature.
 """
 
+from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.errors import ConvergenceError
+from regspec.errors import ConvergenceError, DataError
 from regspec.families.glm import GLM
 from regspec.newton import solve
 from regspec.problem.coefficients import Coefficients
@@ -42,6 +43,18 @@ MOST_RESTARTS = 3
 DISTINCT_MAXIMA = 1e-6
 
 
+class ProfiledRows(Rows):
+    """Rows whose every model has parameters besides its columns, and which therefore make their own fits."""
+
+    @abstractmethod
+    def fit(self, columns: Ints, near: Coefficients | None) -> Solution:
+        """Return what `fit_columns` does."""
+
+    def separation_error(self, solution: Solution) -> DataError:
+        """Return the error for a fit that is marked as separated, if their fits ever are."""
+        raise NotImplementedError
+
+
 def fit_columns(design: Design, columns: Ints, near: Coefficients | None = None) -> Solution:
     """Return the unpenalised fit of the intercepts and these columns.
 
@@ -49,6 +62,8 @@ def fit_columns(design: Design, columns: Ints, near: Coefficients | None = None)
     separation the result is marked `separated`, and its fitted values are those of the limit. `near` is one
     model that is close to the fit, which saves steps. A fit that fails raises ConvergenceError.
     """
+    if isinstance(design, ProfiledRows):
+        return design.fit(columns, near)
     signs = design.layout.signs
     if not signs[columns].any():
         return _fit(design, columns, near)[0]
@@ -69,6 +84,8 @@ def fit_columns(design: Design, columns: Ints, near: Coefficients | None = None)
 
 def existing(design: Design, solution: Solution) -> Solution:
     """Return the solution, unless it stands for infinite coefficients: then raise an error that says why."""
+    if solution.separated and isinstance(design, ProfiledRows):
+        raise design.separation_error(solution)
     if solution.separated:
         raise separation_error(design, solution, partial(_fit, design))
     return solution

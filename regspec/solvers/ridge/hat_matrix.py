@@ -99,7 +99,7 @@ def ridge_covariance(design: Design, penalty: Penalty, lambda_: float, model: Co
     dispersion = full_dispersion(design).phi
     if np.isnan(dispersion):
         # The full model has no residual degrees of freedom, so the fit's own are used: tr (I − hat)².
-        residual_df = design.n - 2 * np.trace(hat) + np.einsum("ij,ji->", hat, hat)
+        residual_df = design.n - design.absorbed - 2 * np.trace(hat) + np.einsum("ij,ji->", hat, hat)
         if family.dispersion == "auto":
             dispersion = 1.0
         elif residual_df > 0:

@@ -54,7 +54,7 @@ def log_pvalues(walk: Walk, smaller: Floats, larger: Floats, df: Ints, larger_si
     larger = np.maximum(larger, floor)
     count = np.maximum(df, 1)
     if design.family.quadratic:
-        logs = log_f_tail(smaller - larger, larger, count, design.n - larger_size - design.layout.intercept)
+        logs = log_f_tail(smaller - larger, larger, count, design.n - larger_size - design.null_size)
     elif 0 < (full := choosing_dispersion(design)).df < np.inf:
         logs = log_f_tail(smaller - larger, np.maximum(full.phi * full.df, TINY), count, np.array(full.df))
     else:

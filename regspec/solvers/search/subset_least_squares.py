@@ -44,7 +44,7 @@ class LeastSquaresSearch(Search):
         design = self.design
         tree = root.tree
         rows = len(design.y) if isinstance(design, Rows) else int(design.n)
-        most_rank = rows - int(design.layout.intercept)
+        most_rank = rows - design.null_size
         slot_count = max(2, min(len(tree.nodes), SLOT_CELLS // root.cross.size))
         slots = Slots.of(root.cross, root.basis.least_pivots, tree.starts, slot_count)
         scratch = Scratch.of(len(root.cross), len(tree.design_terms))

@@ -1,0 +1,87 @@
+"""Penalised Poisson regression with absorbed factors: each step is a penalised least-squares problem."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.estimators.penalised import PenalisedFits
+from regspec.problem.penalty import Penalty
+from regspec.runtime.caching import cached_property
+from regspec.solvers.absorbed.poisson import Maximised
+from regspec.solvers.absorbed.rows import AbsorbedCounts
+from regspec.solvers.absorbed.within import WithinRows
+from regspec.solvers.descent.degrees_of_freedom import elastic_net_df
+from regspec.solvers.descent.driver import Stopping
+from regspec.solvers.descent.path_solver import PathSolver, unpenalised
+from regspec.solvers.descent.segment import WarmStart
+from regspec.solvers.likelihood.unpenalised import existing
+from regspec.solvers.path import Solution
+
+# Each step meets the KKT conditions to the first of these shares of λ or, failing that, to the second.
+STEP_STOPPING = Stopping(1e-9, 1e-5)
+# Ridge's grid starts where λ is this many times the curvature of a standardised column.
+STRONGEST_RIDGE = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class PenalisedCounts(PenalisedFits):
+    rows: AbsorbedCounts
+    penalty: Penalty
+
+    def largest_lambda(self) -> float:
+        design = self._design_at(self._kept)
+        if self.penalty.alpha:
+            return PathSolver(design, self.penalty).lambda_max / self._conversion
+        weights = self.penalty.weights(design)
+        free = weights.usable & (weights.ridge > 0)
+        curvatures = design.marginals()[1][:-1][free] / weights.ridge[free]
+        return STRONGEST_RIDGE * float(curvatures.max(initial=1e-8)) / self._conversion
+
+    def fit(self, lambda_: float, start: Solution | None) -> Solution:
+        found = self._maximised(lambda_, start or self._kept)
+        model = self.rows.one_model(np.arange(self.rows.p), found.slopes).take([0])
+        return Solution(model, found.deviance)
+
+    def degrees_of_freedom(self, lambda_: float, solution: Solution) -> float:
+        if self.penalty.alpha == 1 or self.penalty.grouped:
+            return super().degrees_of_freedom(lambda_, solution)
+        lambdas = np.array([lambda_ * self._conversion])
+        return float(
+            elastic_net_df(self._design_at(solution), self.penalty, lambdas, solution.coefficients)[0]
+        )
+
+    @cached_property
+    def _kept(self) -> Solution:
+        return existing(self.rows, unpenalised(self.rows, np.arange(0)))
+
+    @cached_property
+    def _conversion(self) -> float:
+        """What λ is multiplied by for a step, whose loss is a mean over the counts and not over the rows."""
+        mean_count = float(self.rows.weights @ self.rows.y) / self.rows.weight
+        # As a sum, the loss is half the deviance for counts, and all of it for least squares.
+        return 2.0 if self.penalty.form == "sum" else 1 / mean_count
+
+    def _slopes(self, solution: Solution) -> Floats:
+        return solution.coefficients.dense(self.rows.p)[0]
+
+    def _design_at(self, solution: Solution) -> WithinRows:
+        return self.rows.step_design(self._slopes(solution))
+
+    def _maximised(self, lambda_: float, start: Solution) -> Maximised:
+        rows = self.rows
+        converted = lambda_ * self._conversion
+        slopes = self._slopes(start)
+
+        def solve(design: WithinRows) -> Solution:
+            # A step's weights add up to the counts only at the solution, so λ follows them.
+            own = converted
+            if self.penalty.form != "sum":
+                own *= float(rows.weights @ rows.y) / design.weight
+            solver = PathSolver(design, self.penalty, own)
+            point = solver.problem.point_of(rows.one_model(np.arange(rows.p), slopes))
+            used = np.flatnonzero(point)
+            segment = solver.solve(np.array([own]), STEP_STOPPING, WarmStart(own, used, point[used]))
+            return Solution(segment.coefficients, float(segment.deviances[0]))
+
+        return rows.maximised(rows.x.T, slopes, rows.model, solve)

@@ -1,0 +1,126 @@
+"""What is recorded of absorbed factors: their effects and, on request, the errors of those."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from regspec import limits
+from regspec.arrays import Bools, Ints
+from regspec.errors import counted
+from regspec.estimators.fitted import Fitted
+from regspec.inference.wald import Inference, infer
+from regspec.language.spec import Spec
+from regspec.language.words.absorb import absorbed_factors
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Design
+from regspec.problem.layout import Layout
+from regspec.problem.rows import Rows
+from regspec.responses.covariance import LevelErrors
+from regspec.results.absorbed import AbsorbedFactor
+from regspec.solvers.absorbed.poisson import NO_COUNTS
+from regspec.solvers.absorbed.rows import AbsorbedRows
+from regspec.solvers.absorbed.within import fields_of_rows
+from regspec.solvers.likelihood.unpenalised import fit_columns
+
+
+def recorded_factors(
+    spec: Spec, design: Design, labels: Mapping[str, tuple[str, ...]], model: Coefficients
+) -> tuple[AbsorbedFactor, ...]:
+    """Return each factor's effects in one model, for columns in original units.
+
+    The first factor takes the constant, so that each of the others has 0 for its first level.
+    """
+    assert isinstance(design, AbsorbedRows)
+    # Under multiple imputation, the effects are the mean of those that each imputation gives the slopes.
+    samples = [design] if design.imputations is None else design.imputations
+    effects = np.mean([rows.effects(model)[0] for rows in samples if isinstance(rows, AbsorbedRows)], axis=0)
+    spans = design.structure.spans
+    known = design.known
+    effects[spans[0]] += design.model.in_original_units(model).intercepts[0]
+    for span in spans[1:]:
+        first = effects[span][known[span]][0]
+        effects[span] -= first
+        effects[spans[0]] += first
+    effects[~known] = NO_COUNTS
+    factors = []
+    for (name, variable), block, span in zip(
+        absorbed_factors(spec).items(), design.factors, spans, strict=True
+    ):
+        weights = np.where(known[span], block.sums(design.weights), 0)
+        mean = float(np.average(effects[span], weights=weights))
+        levels = labels[name]
+        if not block.present.all():
+            levels = tuple(levels[code] for code in np.flatnonzero(block.present))
+        factors.append(AbsorbedFactor(name, variable, levels, effects[span][block.present], mean))
+    return tuple(factors)
+
+
+def absorbed_notes(design: Design) -> Iterator[str]:
+    """Yield a note on any levels that have no counts."""
+    assert isinstance(design, AbsorbedRows)
+    for block, span in zip(design.factors, design.structure.spans, strict=True):
+        if empty := int(np.count_nonzero(block.present & ~design.known[span])):
+            yield (
+                f"Every count is 0 in {counted(empty, 'level')} of {block.name}. Those rows are predicted to "
+                "be 0, and say nothing of the slopes."
+            )
+
+
+def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
+    """Return the covariance of the levels' effects and the slopes, from a fit that has a column for each.
+
+    It is None if there are too many levels for that. `design` is the whole sample.
+    """
+    from scipy import sparse
+
+    assert isinstance(design, AbsorbedRows)
+    regression = inference.fitted.regression
+    rows = regression.design.original  # under infer=split, these are some of the rows
+    assert isinstance(rows, AbsorbedRows)
+    present = np.concatenate([block.present for block in design.factors])
+    if np.count_nonzero(present) > limits.LEVELS_WITH_LIMITS or design.imputations is not None:
+        return None
+    known = rows.known
+    informative = rows.take(np.flatnonzero(rows.structure.times(1.0 * ~known) == 0), rows.unit)
+    assert isinstance(informative, AbsorbedRows)
+
+    levels = _beside_baselines(known, rows.structure.spans)
+    size = len(informative.y)
+    indicators = sparse.hstack(
+        [
+            sparse.csc_array((np.ones(size), (np.arange(size), block.codes)), (size, block.levels))
+            for block in informative.factors
+        ],
+        "csc",
+    )
+    columns = np.sort(regression.parameters.columns)
+    x = sparse.hstack([sparse.csc_array(informative.dense(columns)), indicators[:, levels]], "csc")
+    names = ("",) * x.shape[1]
+    layout = Layout(names, names, np.arange(len(names) + 1), {}, np.zeros(len(names), bool), True)
+    model = replace(rows.model, layout=layout, centre=np.zeros(len(names)), unit=np.ones(len(names)))
+    written_out = replace(Rows(**fields_of_rows(informative)), model=model, source=x, index=None)
+
+    solution = fit_columns(written_out, np.arange(len(names)))
+    if solution.separated:
+        return None
+    kind = inference.errors.rule.kind
+    se = {"classical": "classical", "HC1": "HC1", "cluster": "HC1"}.get(kind, "robust")
+    found = infer(Fitted.of(written_out, solution.coefficients), is_full=True, se=se)
+    matrix = found.scaled_covariance
+    if found.kind == "classical":
+        matrix = matrix * inference.errors.dispersion.phi / found.errors.dispersion.phi
+    return LevelErrors(
+        known=known[present],
+        levels=(np.cumsum(present) - 1)[levels],
+        positions=found.positions,
+        estimates=found.table["estimate"],
+        df=found.table.get("df", np.full(len(matrix), inference.errors.df)),
+        matrix=matrix,
+        unsupported=found.scaled_unsupported,
+    )
+
+
+def _beside_baselines(known: Bools, spans: list[slice]) -> Ints:
+    """Return the known levels, but for the first of each factor."""
+    return np.concatenate([span.start + np.flatnonzero(known[span])[1:] for span in spans])

@@ -1,0 +1,80 @@
+"""How far absorbed levels follow one row or one cluster, which robust errors must allow for.
+
+The leading factor's part is always exact, and so is the others' if their indicators can be written out.
+Otherwise each factor counts as if it were alone, which is close unless its levels have few rows.
+"""
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Floats, Ints
+from regspec.problem.units import strays
+from regspec.solvers.absorbed.projection import REDUNDANT, Projection
+
+# Where factors count as if alone, one is taken row by row if the average cluster could fill no more than
+# this share of a level. That changes an error by less than this share.
+SMALL_CLUSTERS = 0.02
+
+
+def row_leverages(projection: Projection) -> Floats:
+    """Return each row's leverage in the model of the levels alone."""
+    structure = projection.structure
+    if projection.can_write_out:
+        return _own_shares(projection, structure.leading) + np.square(projection.other_columns()).sum(axis=0)
+    return 1 - np.prod([1 - _own_shares(projection, at) for at in range(len(structure.blocks))], axis=0)
+
+
+def with_shared_levels(
+    projection: Projection, units: Ints, columns: Floats, residuals: Floats
+) -> tuple[Floats, Floats]:
+    """Return columns and residuals whose jackknife over the units is that of the model with the levels.
+
+    Those given are demeaned, and weighted by the roots of the weights. Columns are rows, and any that are
+    added come last: those are orthonormal, and stand for levels.
+    """
+    structure = projection.structure
+    shared = [at for at, block in enumerate(structure.blocks) if strays(block.codes, units).any()]
+    # A level that lies within one unit leaves with it, and no other unit's rows notice.
+    if not shared:
+        return columns, residuals
+    parts = [columns, residuals]
+    if projection.can_write_out:
+        parts.insert(1, projection.other_columns())
+        shared = [at for at in shared if at == structure.leading]
+    values = np.vstack(parts)
+    for number in shared:
+        _stretch(projection, number, units, values)
+    return values[:-1], values[-1]
+
+
+def _own_shares(projection: Projection, number: int) -> Floats:
+    """Return each row's share of the weight of its level of one factor."""
+    structure = projection.structure
+    return (
+        projection.weights * projection.reciprocals[structure.spans[number]][structure.blocks[number].codes]
+    )
+
+
+def _stretch(projection: Projection, number: int, units: Ints, values: Floats) -> None:
+    """Multiply the values by (I − P)^(−½), for each unit's block P of one factor's hat matrix.
+
+    That stretches the mean of each cell, which is the rows that one unit has in one level.
+    """
+    block = projection.structure.blocks[number]
+    weights = projection.weights
+    shares = _own_shares(projection, number)
+    is_leading = number == projection.structure.leading
+    if not is_leading and shares @ np.bincount(units)[units] <= SMALL_CLUSTERS * len(units):
+        values *= _stretches(shares)
+        return
+    cells = pd.factorize(units * block.levels + block.codes)[0]
+    totals = np.bincount(cells, weights)
+    gains = (_stretches(np.bincount(cells, shares).astype(float)) - 1) / np.where(totals > 0, totals, 1)
+    roots = np.sqrt(weights)
+    for value in values:
+        value += roots * (gains * np.bincount(cells, roots * value))[cells]
+
+
+def _stretches(shares: Floats) -> Floats:
+    """Return 1/√(1 − share), or 1 for a whole level, whose mean is 0 already."""
+    return 1 / np.sqrt(np.where(shares < 1 - REDUNDANT, 1 - shares, 1))

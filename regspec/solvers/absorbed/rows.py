@@ -1,0 +1,263 @@
+"""A design whose every model has an effect for each level of some factors, in place of an intercept.
+
+A model is its slopes alone. The effects are whatever fits best given those, so `link` works them out.
+Held-out rows take the effects of their training set, and fit only the levels that it lacked.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from regspec.arrays import Bools, Floats, Ints
+from regspec.errors import DataError, listing
+from regspec.problem.blocks import Block
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.design import Model
+from regspec.problem.layout import Layout
+from regspec.problem.preprocessing import Preprocessing
+from regspec.problem.rows import Rows, Shortcut
+from regspec.runtime.caching import cached_property
+from regspec.solvers.absorbed.poisson import Counts, Maximised, SolveStep
+from regspec.solvers.absorbed.projection import Projection, without_determined
+from regspec.solvers.absorbed.within import WithinRows, fields_of_rows
+from regspec.solvers.blocks.structure import Structure
+from regspec.solvers.likelihood.unpenalised import ProfiledRows, fit_columns
+from regspec.solvers.path import Solution
+
+
+def absorbing(rows: Rows, factors: tuple[Block, ...]) -> "AbsorbedRows":
+    """Return the same rows with these factors absorbed."""
+    kind = AbsorbedNumbers if rows.family.quadratic else AbsorbedCounts
+    return kind(**fields_of_rows(rows), factors=factors)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AbsorbedRows(ProfiledRows):
+    """What least squares and Poisson regression share."""
+
+    factors: tuple[Block, ...] = field(repr=False)
+    trained_on: "AbsorbedRows | None" = field(default=None, repr=False)  # for rows that are held out
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.factors, len(self.y))
+
+    @cached_property
+    def projection(self) -> Projection:
+        return Projection(self.structure, self.weights, self.given)
+
+    @property
+    def known(self) -> Bools:
+        """The levels whose effects these rows estimate."""
+        return self.projection.reciprocals > 0
+
+    @property
+    def given(self) -> Bools | None:
+        """The levels whose effects are the training set's."""
+        return None if self.trained_on is None else self.trained_on.known
+
+    @property
+    def intercepts(self) -> int:
+        return 0
+
+    @property
+    def absorbed(self) -> int:
+        return self.projection.rank
+
+    @property
+    def shares_x(self) -> bool:
+        return False
+
+    def take(self, rows: Ints, weight_unit: float | None = None, shortcut: Shortcut | None = None) -> Rows:
+        part = super().take(rows, weight_unit, shortcut)
+        return replace(self, **fields_of_rows(part), factors=tuple(each.take(rows) for each in self.factors))
+
+    def preprocessing(self) -> Preprocessing:
+        return _LearntEffects(self, super().preprocessing())
+
+    def alike(self, rows: Rows) -> Rows:
+        return absorbing(rows, self.factors)
+
+    def effects(self, models: Coefficients) -> Floats:
+        """Return each model's effects, for the design's centred columns."""
+        raise NotImplementedError
+
+    def within_at(self, model: Coefficients) -> WithinRows:
+        """Return the design whose scores and information are those of one model's slopes."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class _LearntEffects(Preprocessing):
+    """It tells held-out rows which rows trained the model, after whatever else those have learnt."""
+
+    training: AbsorbedRows
+    first: Preprocessing
+
+    def for_fitting(self, training: Rows) -> Rows:
+        return self._fitted
+
+    def for_prediction(self, rows: Rows) -> Rows:
+        rows = self.first.for_prediction(rows)
+        assert isinstance(rows, AbsorbedRows) and isinstance(self._fitted, AbsorbedRows)
+        return replace(rows, trained_on=self._fitted)
+
+    @property
+    def _fitted(self) -> Rows:
+        """The training set, which is not kept once nobody uses it: all the folds exist at once."""
+        fitted = self._in_use.get(None)
+        if fitted is None:
+            fitted = self._in_use[None] = replace(self.first.for_fitting(self.training))
+        return fitted
+
+    @cached_property
+    def _in_use(self) -> "WeakValueDictionary[None, Rows]":
+        return WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AbsorbedNumbers(AbsorbedRows):
+    """Under least squares, one demeaning serves every model."""
+
+    @cached_property
+    def _demeaned(self) -> tuple[Floats, Floats, Floats]:
+        """The demeaned columns, the offset with the response's effects, and the effects of all of those."""
+        values = np.vstack([self.x.T, self.y - self.offset])
+        if self.trained_on is None:
+            within, effects = self.projection.demeaned(values)
+            without_determined(within[:-1], values[:-1], self.weights)
+        else:
+            assert isinstance(self.trained_on, AbsorbedNumbers)
+            trained = self.trained_on._demeaned[2]
+            within, effects = self.projection.demeaned(values - self.structure.times(trained))
+            effects += trained
+        return within[:-1], self.y - within[-1], effects
+
+    @cached_property
+    def within(self) -> WithinRows:
+        columns, offset, _ = self._demeaned
+        return WithinRows.of(self, self.projection, columns, offset=offset)
+
+    def within_at(self, model: Coefficients) -> WithinRows:
+        return self.within
+
+    def link(self, coefficients: Coefficients) -> Floats:
+        return self.within.link(coefficients)
+
+    def effects(self, models: Coefficients) -> Floats:
+        effects = self._demeaned[2]
+        return effects[-1] - models.slopes @ effects[models.columns]
+
+    def fit(self, columns: Ints, near: Coefficients | None) -> Solution:
+        return fit_columns(self.within, columns, near)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AbsorbedCounts(AbsorbedRows):
+    """In a Poisson model the weights depend on the slopes, so each model demeans for itself."""
+
+    @cached_property
+    def likelihood(self) -> Counts:
+        return Counts(self, self.structure, self.given)
+
+    @property
+    def known(self) -> Bools:
+        """A level with no counts would rule out every count, so held-out rows fit theirs afresh."""
+        return self.likelihood.free
+
+    @cached_property
+    def uninformative(self) -> float:
+        informative = self.likelihood.informative
+        if informative.all():
+            return 0.0
+        rank = Projection(self.structure, self.weights * informative).rank
+        return float(self.counts[~informative].sum()) - (self.absorbed - rank)
+
+    def link(self, coefficients: Coefficients) -> Floats:
+        return super().link(coefficients) + self.structure.times(self.effects(coefficients))
+
+    def effects(self, models: Coefficients) -> Floats:
+        effects: Floats = np.zeros((len(models), self.structure.size))
+        if self.trained_on is not None:
+            effects = self.trained_on.effects(models)
+        for number, eta in enumerate(super().link(models)):
+            start = effects[number - 1] if number and self.trained_on is None else effects[number]
+            effects[number] = self.likelihood.effects(eta, start)
+        return effects
+
+    def within_at(self, model: Coefficients) -> WithinRows:
+        eta = self.link(model)[0]
+        weights = np.where(self.likelihood.informative, self.loss.derivatives(eta).curvature, 0)
+        projection = Projection(self.structure, weights)
+        columns, _ = projection.demeaned(self.x.T)
+        without_determined(columns, self.x.T, weights)
+        return WithinRows.of(self, projection, columns, offset=eta - model.dense(self.p)[0] @ columns)
+
+    def fit(self, columns: Ints, near: Coefficients | None) -> Solution:
+        start = np.zeros(len(columns)) if near is None else near.dense(self.p)[0, columns]
+        x = self.dense(columns).T
+        found = self.unpenalised(x, start, _of_columns(self.model, columns))
+        if not len(columns):
+            return Solution(self.one_model(columns, found.slopes), found.deviance)
+        last = found.last.solution
+        estimated = last.coefficients.columns
+        model = self.one_model(columns[estimated], found.slopes[estimated])
+        return Solution(model, found.deviance, last.notes, separated=bool(found.diverging.any()))
+
+    def deviance_of(self, x: Floats, start: Floats) -> float:
+        """Return the least deviance for any columns, given as rows, from a start for their slopes."""
+        names = ("",) * len(x)
+        layout = Layout(names, names, np.arange(len(x) + 1), {}, np.zeros(len(x), bool), False)
+        return self.unpenalised(
+            x, start, Model(self.family, layout, np.zeros(len(x)), np.ones(len(x)))
+        ).deviance
+
+    def unpenalised(self, x: Floats, start: Floats, model: Model) -> Maximised:
+        """Return the maximum for some columns, given as rows, which `model` describes."""
+        return self.maximised(x, start, model, partial(fit_columns, columns=np.arange(len(x))))
+
+    def maximised(self, x: Floats, start: Floats, model: Model, solve: SolveStep) -> Maximised:
+        """Return the same where `solve` finds the slopes of each step."""
+        if not self.likelihood.free.any():
+            raise DataError("Every count is 0 in these rows, so there is nothing to fit.")
+        return self.likelihood.maximised(self.offset, x, start, np.zeros(self.structure.size), model, solve)
+
+    def step_design(self, slopes: Floats) -> WithinRows:
+        """Return the least-squares problem of a step from these slopes, for all the columns."""
+        return self.likelihood.expansion(self.offset, self.x.T, slopes, self.model).design
+
+    def one_model(self, columns: Ints, slopes: Floats) -> Coefficients:
+        return Coefficients(np.zeros(1), columns, slopes[None])
+
+    def separation_error(self, solution: Solution) -> DataError:
+        model = solution.coefficients
+        found = self.unpenalised(
+            self.dense(model.columns).T, np.zeros(len(model.columns)), _of_columns(self.model, model.columns)
+        )
+        names = listing(self.layout.terms_of(model.columns[found.diverging]))
+        return DataError(
+            f"The maximum-likelihood fit does not exist, because of separation: with the absorbed factors, "
+            f"{names} can predict a count of 0 perfectly, so a coefficient is infinite. Use penalty=ridge or "
+            "penalty=lasso, or merge rare levels or leave the term out."
+        )
+
+
+def _of_columns(model: Model, columns: Ints) -> Model:
+    """Return the model that has only these columns, each as a term."""
+    layout = model.layout
+    count = len(columns)
+    names = tuple(layout.columns[column] for column in columns)
+    blanked = tuple(np.flatnonzero(np.isin(columns, layout.blanked)).tolist())
+    own = Layout(
+        names,
+        names,
+        np.arange(count + 1),
+        {},
+        np.zeros(count, bool),
+        False,
+        layout.signs[columns],
+        blanked=blanked,
+    )
+    return replace(model, layout=own, centre=model.centre[columns], unit=model.unit[columns])
