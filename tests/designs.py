@@ -13,7 +13,8 @@ from regspec.responses.catalogue import kind_of
 def response_of(family):
     """The response that a spec would make for this family object."""
     power = f"(power={family.power})" if family.name == "tweedie" else ""
-    spec = parse(f"{'Surv(t, y)' if family.name == 'cox' else 'y'} ~ 1 | family={family.name}{power}")
+    formulas = {"cox": "Surv(t, y) ~ 1", "finegray": "Surv(t, y) ~ 1", "clogit": "y ~ strata(g)"}
+    spec = parse(f"{formulas.get(family.name, 'y ~ 1')} | family={family.name}{power}")
     outcomes = {"outcomes": tuple(map(float, range(family.classes)))} if hasattr(family, "classes") else {}
     response = kind_of(family.name)(spec.response, spec["family"], **outcomes)
     vars(response)["family"] = family

@@ -6,6 +6,7 @@ from scipy import optimize, special, stats
 from regspec.families.catalogue import family_named
 from regspec.families.follow_up import FollowUp
 from regspec.families.loss import Observed
+from regspec.families.subdistribution import CompetingFollowUp
 
 CLASSES = 4
 # By a short name: the family, and the start of a spec for the columns that `columns_of` gives.
@@ -25,6 +26,16 @@ KINDS = {
     "cox": (family_named("cox"), "Surv(stop, y) ~ {}"),
     "breslow": (family_named("cox", ties="breslow"), "Surv(stop, y) ~ {} | family=cox(ties=breslow)"),
     "intervals": (family_named("cox"), "Surv(start, stop, y) ~ {} + strata(stratum)"),
+    "finegray": (family_named("finegray"), "Surv(stop, y + 2 * competing) ~ {} | family=finegray(event=1)"),
+    "clogit": (family_named("clogit"), "y ~ {} + strata(stratum)"),
+}
+# The parts of a follow-up that each kind's spec reads.
+FOLLOW_UP_COLUMNS = {
+    "cox": ("stop",),
+    "breslow": ("stop",),
+    "intervals": ("start", "stop", "stratum"),
+    "finegray": ("stop", "competing"),
+    "clogit": ("stratum",),
 }
 PROBABILITIES = {"probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.exp(eta))}
 
@@ -40,6 +51,17 @@ def drawn(kind, signal, random):
             np.floor(stop * random.random(n)) * random.integers(2, size=n) if spans else np.full(n, -np.inf)
         )
         return y, FollowUp(start, stop, random.integers(2, size=n) * spans)
+    if kind == "finegray":
+        y, times = drawn("cox", signal, random)
+        return y, CompetingFollowUp(
+            times.start, times.stop, times.stratum, (y == 0) & (random.random(n) < 0.6)
+        )
+    if kind == "clogit":
+        # Each set has about 6 rows, whose numbers agree modulo 12, so folds and weights by row keep it whole.
+        sets = np.arange(n) % (12 * max(n // 60, 1)) if n >= 36 else np.arange(n) // 4
+        y = 1.0 * (random.random(n) < special.expit(signal + random.normal(size=n)[sets] / 2))
+        y[np.flatnonzero(sets == 0)[:2]] = 0, 1
+        return y, FollowUp(np.full(n, -np.inf), np.ones(n), sets)
     if family.equations > 1:
         ranks = stats.rankdata(signal + random.logistic(size=n)) - 1
         return np.floor(ranks * CLASSES / n), None
@@ -55,14 +77,17 @@ def drawn(kind, signal, random):
     return 1.0 * random.poisson(mean if kind == "poisson" else random.gamma(2, mean / 2)), None
 
 
+def family_for(kind, y, follow_up):
+    """The family with what it learns of uncounted rows, which only matched sets have."""
+    if kind != "clogit":
+        return KINDS[kind][0]
+    fewer = np.minimum(np.bincount(follow_up.stratum, y), np.bincount(follow_up.stratum, 1 - y))
+    return family_named("clogit", most_chosen=int(fewer.max()))
+
+
 def columns_of(kind, signal, random):
     y, follow_up = drawn(kind, signal, random)
-    names = (
-        ()
-        if follow_up is None
-        else ("start", "stop", "stratum")[kind != "intervals" : 2 + (kind == "intervals")]
-    )
-    return {"y": y} | {name: getattr(follow_up, name) for name in names}
+    return {"y": y} | {name: getattr(follow_up, name) for name in FOLLOW_UP_COLUMNS.get(kind, ())}
 
 
 def observed_of(kind, signal, random, weights=None):
@@ -73,6 +98,10 @@ def observed_of(kind, signal, random, weights=None):
 def deviance(kind, observed, eta):
     """For negbin it is from the saturated Poisson model, at the best θ."""
     y, weights = observed.y, observed.weights
+    if kind == "finegray":
+        return -2 * subdistribution_log_likelihood(observed, eta)
+    if kind == "clogit":
+        return -2 * conditional_log_likelihood(observed, eta)
     if observed.follow_up is not None:
         return -2 * partial_log_likelihood(observed, eta, efron=kind != "breslow")
     if kind == "multinomial":
@@ -101,6 +130,40 @@ def deviance(kind, observed, eta):
         )
 
     return min(poisson, optimize.minimize_scalar(at, bounds=(-8, 12), options={"xatol": 1e-9}).fun)
+
+
+def subdistribution_log_likelihood(observed, eta):
+    """Fine and Gray's, in one stratum."""
+    y, weights, _, follow_up = observed
+    stop, competing = follow_up.stop, follow_up.competing
+    lost = (y == 0) & ~competing & (weights > 0)
+    losses = np.unique(stop[lost])
+    staying = np.array([1 - weights[lost & (stop == u)].sum() / weights[stop >= u].sum() for u in losses])
+    followed = np.array([staying[losses < time].prod() for time in stop])
+    total = 0.0
+    for row in np.flatnonzero(y * weights):
+        at_risk = np.where(stop >= stop[row], 1.0, competing * followed[row] / np.maximum(followed, 1e-300))
+        total += weights[row] * (eta[row] - special.logsumexp(eta, b=weights * at_risk))
+    return total
+
+
+def conditional_log_likelihood(observed, eta):
+    """The sum over every choice of a set's cases is a coefficient of the product of 1 + z exp(η)."""
+    y, weights, counts, follow_up = observed
+    total = 0.0
+    for stratum in np.unique(follow_up.stratum[weights > 0]):
+        rows = np.flatnonzero((follow_up.stratum == stratum) & (weights > 0))
+        members = np.repeat(rows, counts[rows].astype(int))
+        log_coefficients = np.zeros(1)
+        for value in eta[members]:
+            without, with_it = (
+                np.append(log_coefficients, -np.inf),
+                np.append(-np.inf, log_coefficients + value),
+            )
+            log_coefficients = np.logaddexp(without, with_it)
+        own = y[members] @ eta[members] - log_coefficients[int(y[members].sum())]
+        total += own * weights[rows].sum() / len(members)
+    return total
 
 
 def partial_log_likelihood(observed, eta, efron):

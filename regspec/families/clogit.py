@@ -24,14 +24,19 @@ class ConditionalLogistic(Family):
     interpolates = True
     certain_outcome = "who is a case in a set"
 
-    has_mixed_sets: bool = True  # whether any set has both several cases and several controls
+    most_chosen: int | None = None  # no set has more than this of both cases and controls, if that is known
 
     @property
     def curvature_decay(self) -> CurvatureDecay:
-        """A set with one case, or one control, is a risk set of Cox's. No rate is proven for the others."""
-        if self.has_mixed_sets:
+        """The proof for Cox's loss carries over, with R = 2m for sets that choose m observations.
+
+        A set's loss is a log-sum-exp over the ways to choose. The centred change in a way's log odds is at
+        most 2m max |δ|, and its variance δ′Hδ is at most the sum of curvature × δ².
+        """
+        if self.most_chosen is None:
             return CurvatureDecay(UNKNOWN)
-        return CurvatureDecay(CONSTANT_RATES, rising=2.0, falling=2.0)
+        rate = 2.0 * self.most_chosen
+        return CurvatureDecay(CONSTANT_RATES, rising=rate, falling=rate)
 
     def loss(self, observed: Observed) -> ConditionalLikelihood:
         return ConditionalLikelihood(observed)

@@ -97,12 +97,6 @@ class ConditionalLikelihood(CompiledOnly):
         addresses = address_of(conditional_likelihood), address_of(couple_sets)
         return CompiledLoss(*addresses, floats, ints, int(width), int(simple.sum() + 1 + len(members)))
 
-    def near_overflow(self, eta: Floats) -> bool:
-        from regspec.families.set_sums import LOWEST
-
-        within = (eta - self._set_means(eta[None], self.observed.weights)[0])[self._compared]
-        return bool(np.abs(within).max(initial=0) > -0.4 * LOWEST)
-
     def margins(self) -> tuple[Ints, Ints]:
         """Each case, and each control of its set."""
         cases = np.flatnonzero(self._compared & (self.observed.y > 0))
@@ -115,7 +109,7 @@ class ConditionalLikelihood(CompiledOnly):
 
     def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats:
         """A set's residuals sum to 0, so its rows' scores are taken about the set's own mean."""
-        return self._set_means(x, self.observed.weights) * at.residual
+        return self._set_means(x) * at.residual
 
     def independent_scores(self, scores: Floats) -> Floats:
         """The rows of a set are judged against each other, so only whole sets are independent."""
@@ -125,7 +119,8 @@ class ConditionalLikelihood(CompiledOnly):
         sums = [np.bincount(self._sets, column) for column in x]
         return np.reshape(sums, (len(x), len(self._set_weights)))
 
-    def _set_means(self, x: Floats, weights: Floats) -> Floats:
+    def _set_means(self, x: Floats) -> Floats:
         """Return each row's set's mean of each column."""
+        weights = self.observed.weights
         totals = np.bincount(self._sets, weights)
         return (self._set_sums(x * weights) / np.where(totals > 0, totals, 1))[:, self._sets]

@@ -18,8 +18,8 @@ from regspec.families.series import exp, log
 from regspec.runtime.compiling import inlined, subroutine
 
 HEADER = 3
-# The lowest log odds, below the highest of the set. Products of two odds then stay above 0.
-LOWEST = -300.0
+# Where m are chosen, a row this far from the set's m-th highest log odds is surely chosen, or surely not.
+FARTHEST = 300.0
 # A pivot that keeps less than this share of its diagonal is rounding error.
 NO_PIVOT = 1e-14
 
@@ -37,6 +37,29 @@ def _mixed_sets(floats: Floats, ints: Ints) -> tuple[Ints, Ints, Floats, Ints]:
 def _factors(ints: Ints, state: Floats) -> Floats:
     """Return the part of the state that has each mixed set's U′ in turn, and after them room to work."""
     return state[2 * ints[0] + 2 * (ints[1] + 1) :]
+
+
+@subroutine
+def _exponentiate(values: Floats, chosen: int, highest: Floats) -> float:
+    """Turn log odds into odds within range, and return what that takes off log B. `highest` is room."""
+    top = -np.inf
+    bottom = np.inf
+    for value in values:
+        top = max(top, value)
+        bottom = min(bottom, value)
+    centre = top
+    if top - bottom > FARTHEST:
+        for k in range(chosen):
+            highest[k] = -np.inf
+        for value in values:
+            for k in range(chosen):
+                highest[k], value = max(highest[k], value), min(highest[k], value)
+        centre = highest[chosen - 1]
+    taken_off = chosen * centre
+    for j in range(len(values)):
+        taken_off += max(values[j] - centre - FARTHEST, 0.0)
+        values[j] = exp(min(max(values[j] - centre, -FARTHEST), FARTHEST))
+    return taken_off
 
 
 @subroutine
@@ -153,13 +176,10 @@ def _add_mixed_sets(floats: Floats, ints: Ints, eta: Floats, residual: Floats, s
         passed = room[size + table :]
         spare = room[size + 2 * table :]
         sign = signs[members[0]]
-        top = -np.inf
         for j in range(size):
             odds[j] = sign * eta[members[j]]
-            top = max(top, odds[j])
-        for j in range(size):
-            odds[j] = exp(max(odds[j] - top, LOWEST))
-        total += weights[at] * (chosen * top + _log_sum_of_products(odds, chosen, taken, passed, spare))
+        taken_off = _exponentiate(odds, chosen, spare)
+        total += weights[at] * (taken_off + _log_sum_of_products(odds, chosen, taken, passed, spare))
         if len(residual):
             chances = odds
             _chances(chosen, taken, passed, spare, chances, pairs)
@@ -201,7 +221,7 @@ def conditional_likelihood(
         # A row that takes no part may have a wild η, and 0 × ∞ would spoil the sums.
         below_top = signs[i] * eta[i] - odds[i] if counts[i] + chosen_weights[i] > 0 else 0.0
         total -= chosen_weights[i] * below_top
-        odds[i] = counts[i] * exp(max(below_top, LOWEST))
+        odds[i] = counts[i] * exp(max(below_top, -FARTHEST))
     for i in range(rows):
         sums[set_of[i]] += odds[i]
     for at in range(simple):

@@ -51,11 +51,11 @@ class Matched(Response):
     outcomes: tuple[Outcome, ...] = ()  # that of a control, and that of a case
     strata: tuple[Expr, ...] = ()  # their labels may identify people, and no prediction needs them
     sets: int = 0
-    has_mixed_sets: bool = True  # whether any set has both several cases and several controls
+    most_chosen: int | None = None  # see the family
 
     @cached_property
     def family(self) -> Family:
-        return family_named(self.word.name, has_mixed_sets=self.has_mixed_sets)
+        return family_named(self.word.name, most_chosen=self.most_chosen)
 
     # Reading the data.
 
@@ -76,11 +76,10 @@ class Matched(Response):
         event = event_among(expr, found, word["event"], value, "clogit")
         word = FAMILIES["clogit"](event=shown(found[event]))
         response = cls(expr, word, (found[1 - event], found[event]), data.strata)
-        # Counted rows can make a mixed set of any two rows.
         ones = np.ones(data.used.size)
-        counts = np.full(data.used.size, 2.0) if data.spec.has_counts else ones
-        sizes = SetSizes.of(response.values(data.used, counts, ones).observed)
-        return replace(response, sets=len(sizes.cases), has_mixed_sets=bool((sizes.chosen > 1).any())), []
+        sizes = SetSizes.of(response.values(data.used, ones, ones).observed)
+        most_chosen = None if data.spec.has_counts else int(sizes.chosen.max())
+        return replace(response, sets=len(sizes.cases), most_chosen=most_chosen), []
 
     @property
     def variables(self) -> list[Expr]:

@@ -91,7 +91,7 @@ def problem(kind, family, seed, count=9):
     else:
         y, options["follow_up"] = responses.drawn(family, eta, rng)
         family = responses.KINDS[family][0]
-        options["intercept"] |= family.name in ("multinomial", "ordinal", "cox")
+        options["intercept"] |= family.equations > 1 or not family.has_intercept
         options["offset"] = None if family.predictors > 1 else options.get("offset")
     x = sparse.csc_array(x) if kind == "sparse" else x
     widths = [block.shape[1] for block in blocks]

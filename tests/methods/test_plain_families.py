@@ -84,7 +84,7 @@ def test_the_covariance_is_the_inverse_of_the_likelihoods_curvature(kind):
 
 
 @pytest.mark.parametrize(
-    "kind", [kind for kind in KINDS if KINDS[kind][0].equations == 1 and kind not in OBSERVED[2:]]
+    "kind", [kind for kind in KINDS if KINDS[kind][0].equations == 1 and KINDS[kind][0].has_intercept]
 )
 def test_a_glms_covariance_is_from_the_expected_information_and_pearsons_dispersion(kind):
     x, design = simulated(kind, 3)

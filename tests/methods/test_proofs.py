@@ -50,7 +50,7 @@ def troubled(family, trouble, seed):
         x[rows, [0, 2, 4]] = random.choice([-1, 1], 3) * 10 ** random.uniform(0.7, 2.5, 3)
     if trouble == "rare level":
         x[:, 1] = np.isin(np.arange(n), np.argsort(y, kind="stable")[:3])
-    return design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
+    return design_of(x, y, responses.family_for(family, y, follow_up), follow_up=follow_up)
 
 
 def every_deviance(design):

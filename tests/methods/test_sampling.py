@@ -70,6 +70,8 @@ def test_a_count_is_that_many_rows_of_the_same_cluster_or_time(kind, clause):
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_an_error_that_rests_on_one_cluster_is_missing(kind, clauses):
     frame = frame_of(kind, rows=600).assign(arm=lambda rows: 1 * (rows["site"] == 3))
+    if kind == "clogit":
+        frame.loc[:300, "arm"] = 0  # what a whole set shares has no coefficient
     fit = regspec.fit(f"{KINDS[kind][1].format('x + arm')} | cluster=site {clauses}", frame)
     table = fit.table()
     is_arm = table.index.get_level_values(-1) == "arm"

@@ -336,7 +336,7 @@ def test_each_moves_bound_lies_just_below_its_deviance(family):
     y, follow_up = responses.drawn(family, x[:, 0] - x[:, 1] / 2, rng)
     # Columns that differ between strata make the coupling of rows count.
     x[:, 2:] += 0 if follow_up is None else follow_up.stratum[:, None]
-    design = design_of(x, y, responses.KINDS[family][0], follow_up=follow_up)
+    design = design_of(x, y, responses.family_for(family, y, follow_up), follow_up=follow_up)
     inside, terms = np.arange(8) % 2 == 0, np.arange(2, 8)
     moves = LikelihoodMoves(design, inside | (np.arange(8) == 1))
     guess, least = moves.forecast(terms, moves.least_squares(terms)[1])
@@ -344,7 +344,8 @@ def test_each_moves_bound_lies_just_below_its_deviance(family):
     assert guess - moves.fit.deviance == pytest.approx(after - moves.fit.deviance, rel=0.04, abs=1e-3)
     assert (least <= after).all()
     # One step would turn the residual of a row far in cloglog's upper tail, and then it proves nothing.
-    if family != "cloglog":
+    # The rate that is proven for a set with m cases is m times Cox's, so its bound is that much wider.
+    if family not in ("cloglog", "clogit"):
         assert (after - least < 0.25 * np.abs(after - moves.fit.deviance) + 0.01).all()
 
 

@@ -30,7 +30,8 @@ def frame_of(kind, rows=160):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_term_is_tested_given_those_that_do_not_contain_it(kind):
     frame, family = frame_of(kind), KINDS[kind][0]
-    fit = regspec.fit(KINDS[kind][1].format(RIGHT), frame)
+    classical = " | se=classical" if family.sandwich_reason else ""
+    fit = regspec.fit(KINDS[kind][1].format(RIGHT) + classical, frame)
     tests, errors = fit.tests(), fit.record.errors
 
     def expected(*rights):

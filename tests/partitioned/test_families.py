@@ -8,7 +8,7 @@ import regspec
 from tests.partitioned.samples import assert_same_fit, in_parts
 from tests.responses import KINDS, columns_of
 
-IN_PARTS = [kind for kind, (family, _) in KINDS.items() if family.name != "cox"]
+IN_PARTS = [kind for kind, (family, _) in KINDS.items() if family.has_intercept]
 CUTS = (0, 5, 90)
 
 

@@ -144,6 +144,8 @@ RARER_RESPONSES = {
     'ordinal(levels=c("low", "mid", "high"))': ["grade"],
     "cox": ["Surv(abs(y), count > 0)", "Surv(fold, fold + 1 + w, count > 0)"],
     "cox(ties=breslow, horizon=2)": ["Surv(w + 1, count > 0)"],
+    "finegray(event=1, horizon=2)": ["Surv(w + 1, pmin(count, 2))"],
+    "clogit": ["event"],
 }
 REWEIGHTINGS = [["adaptive=true", "adaptive=plain"], ["factors=c(x2=0.2)", "factors=c(x2=0)"]]
 CONCAVE_OPTIONS = [*REWEIGHTINGS, ["alpha=0.5"], ["grouped=true", "relax=true", "lambda=0.1"]]
@@ -184,7 +186,9 @@ def rarer_specs(draw):
     """Each clause is taken if the language allows it beside the earlier ones."""
     family = draw(st.sampled_from(list(RARER_RESPONSES)))
     start = f"{draw(st.sampled_from(RARER_RESPONSES[family]))} ~ x2 + {{}} | family={family}"
-    strata = draw(a_few_of([[" + strata(h)"]] * family.startswith("cox")))
+    if family == "clogit":
+        start = start.format("{} + strata(h)")
+    strata = draw(a_few_of([[" + strata(h)"]] * family.startswith(("cox", "finegray"))))
     text = start.format(
         draw(sums().filter(lambda terms: goes_together(start.format(terms)))) + "".join(strata)
     )

@@ -11,6 +11,7 @@ from scipy import stats
 
 import regspec
 from regspec.families.follow_up import FollowUp
+from regspec.families.subdistribution import CompetingFollowUp
 from tests import responses
 from tests.designs import design_of
 from tests.methods.brute_force import every_model
@@ -193,14 +194,15 @@ def test_in_every_family_best_subset_is_the_best_of_all_plain_fits(kind, criteri
     family, spec = responses.KINDS[kind]
     chosen = regspec.fit(f"{spec.format(' + '.join(terms))} | select=subset({criterion}, top=16)", frame)
     assume(not any("overdispersed" in note or "separate" in note for note in chosen.notes))
-    y, times = columns["y"], {"start": -np.inf, "stratum": 0} | columns
+    y, times = columns["y"], {"start": -np.inf, "stop": 1.0, "stratum": 0} | columns
     follow_up = None
-    if "stop" in times:
-        follow_up = FollowUp(*(np.broadcast_to(times[name], len(y)) for name in ("start", "stop", "stratum")))
+    if not family.has_intercept:
+        parts = [np.broadcast_to(times[name], len(y)) for name in ("start", "stop", "stratum")]
+        follow_up = CompetingFollowUp(*parts, times["competing"]) if kind == "finegray" else FollowUp(*parts)
     x = np.c_[x, frame.g == "v", frame.g == "w"]
     design = design_of(x, y, family, widths=[1, 1, 1, 2], follow_up=follow_up)
     _, size, deviance = map(np.array, zip(*every_model(design), strict=True))
-    n = y.sum() if family.name == "cox" else 90
+    n = 90 if family.has_intercept else y.sum()
     if family.dispersion == "pearson":
         mean = regspec.fit(spec.format(" + ".join(terms)), frame).predict(frame).to_numpy()
         deviance = deviance * 84 / ((y - mean) ** 2 / family.variance(mean)).sum()
