@@ -26,6 +26,8 @@ from regspec.solvers.search.ranking import Scale
 
 # A residual below this share of the response's spread is 0: the fit passes through the row.
 ON_THE_FIT = 1e-9
+# A density is measured on at most this share of the rows on one side of the fit, which leaves out wild ones.
+MOST_OF_SIDE = 0.7
 # A residual of more than so many times the pilot's scale is wild.
 WILD = 10.0
 # Criteria are rescaled if the wild part of the residuals makes more than this share of the loss.
@@ -63,13 +65,18 @@ class QuantileEstimator(Estimator):
         if on_fit.all():
             return np.ones_like(residuals)
         sizes = np.abs(residuals)
-        weights = design.weights[~on_fit]
-        share = 2 * min(_hall_sheather(self.tau, design.n), self.tau, 1 - self.tau)
-        # Epanechnikov's kernel of this width has the variance of a window that holds that share of the rows.
-        width = np.sqrt(5 / 3) * weighted_quantile(sizes[~on_fit], weights, share)
-        densities = 0.75 / width * (1 - np.minimum(sizes / width, 1) ** 2)
-        densities[on_fit] = np.average(densities[~on_fit], weights=weights)
-        return densities
+        reach = _hall_sheather(self.tau, design.n)
+        # Rows thin out faster on one side of a quantile than the other, so each side has its own width.
+        widths = []
+        kernel = np.zeros_like(sizes)
+        for side, share in ((residuals < 0) & ~on_fit, self.tau), ((residuals > 0) & ~on_fit, 1 - self.tau):
+            if side.any():
+                window = weighted_quantile(sizes[side], design.weights[side], min(reach / share, MOST_OF_SIDE))
+                # Epanechnikov's kernel of this width has the variance of that window.
+                widths.append(np.sqrt(5 / 3) * window)
+                kernel[side] = 1 - np.minimum(sizes[side] / widths[-1], 1) ** 2
+        kernel[on_fit] = np.average(kernel[~on_fit], weights=design.weights[~on_fit])
+        return 0.75 * kernel / np.mean(widths)
 
     def likelihood(self, design: Design) -> OwnLikelihood:
         """The likelihood is the asymmetric Laplace distribution's, at its best scale, the mean loss."""
