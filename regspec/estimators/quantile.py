@@ -71,7 +71,8 @@ class QuantileEstimator(Estimator):
         kernel = np.zeros_like(sizes)
         for side, share in ((residuals < 0) & ~on_fit, self.tau), ((residuals > 0) & ~on_fit, 1 - self.tau):
             if side.any():
-                window = weighted_quantile(sizes[side], design.weights[side], min(reach / share, MOST_OF_SIDE))
+                covered = min(reach / share, MOST_OF_SIDE)
+                window = weighted_quantile(sizes[side], design.weights[side], covered)
                 # Epanechnikov's kernel of this width has the variance of that window.
                 widths.append(np.sqrt(5 / 3) * window)
                 kernel[side] = 1 - np.minimum(sizes[side] / widths[-1], 1) ** 2

@@ -198,12 +198,12 @@ class Penalised(Method):
 
         may_saturate = design.n - design.absorbed <= design.p + 1 or design.family.interpolates
         stopping = self._stopping_early(solver, may_saturate, self.max_size)
-        segment = solver.solve(grid.automatic(solver.lambda_max, solver.wide), stopping)
+        segment = solver.solve(grid.automatic(solver.lambda_max, solver.has_short_grid), stopping)
         # After very strong terms, the grid goes on until the weaker ones have had their chance.
         stopping = replace(stopping, least_loss=-np.inf)
         while not self._is_too_large(segment) and solver.ends_above_noise(segment):
             last = segment.lambdas[-1]
-            lambdas = grid.continued(last / grid.automatic_ratio(solver.wide), last)
+            lambdas = grid.continued(last / grid.automatic_ratio(solver.has_short_grid), last)
             segment = Segment.stacked([segment, solver.solve(lambdas, stopping, segment.warm_start(-1))])
         return segment
 

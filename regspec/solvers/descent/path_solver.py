@@ -24,6 +24,8 @@ EMPTY_STOPPING = Stopping(1e-12, 1e-9)
 HUGE_COEFFICIENT = 1e3
 # A path has reached the noise once a column with a z statistic this large can enter.
 NOISE_Z = 1.0
+# A robust loss is curved at only some of the rows, so it counts as wide with fewer than this for a column.
+ROBUST_ROWS_PER_COLUMN = 10
 
 
 class EmptyFit(NamedTuple):
@@ -115,16 +117,17 @@ class PathSolver:
         return path_problem(self.design, self.penalty, loss)
 
     @property
-    def wide(self) -> bool:
-        """Whether there are fewer rows than columns that could enter."""
-        return self.design.n - self.design.absorbed < len(self._candidate_columns)
+    def has_short_grid(self) -> bool:
+        """This says whether the automatic grid ends early, as the rows are too few for all the columns."""
+        rows_per_column = 1 if self.design.family.has_likelihood else ROBUST_ROWS_PER_COLUMN
+        return self.design.n - self.design.absorbed < rows_per_column * len(self._candidate_columns)
 
     @property
     def longest_stride(self) -> float:
         """The least ratio of one λ to the last that the kernel is asked to take in one go."""
         if self.penalty.concavity:
             # Such a penalty has several minima, and short strides keep to the one on the automatic path.
-            return grid.automatic_ratio(self.wide)
+            return grid.automatic_ratio(self.has_short_grid)
         return grid.WARM_START_RATIO
 
     @cached_property
