@@ -6,7 +6,7 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.newton import Minimum, Point
-from regspec.solvers.blocks.integrand import Integrand, Mode
+from regspec.solvers.blocks.integrand import Integrand
 
 
 class Approximation(ABC):
@@ -16,8 +16,7 @@ class Approximation(ABC):
 
     def __init__(self, integrand: Integrand, effects: Floats) -> None:
         self.integrand = integrand
-        self.mode: Mode | None = None  # the last that was found
-        self.tangents: Floats | None = None  # the derivatives of that mode, as parameters by effects
+        self.tangents: Floats | None = None  # the derivatives of the last mode, as parameters by effects
         self._effects = effects
         self._parameters: Floats = np.zeros(0)
 
@@ -37,14 +36,13 @@ class Approximation(ABC):
     def residuals(self, parameters: Floats) -> Floats:
         """Return −½ the derivative of the deviance in each term's η."""
 
-    @abstractmethod
     def effects_at(self, parameters: Floats) -> Floats:
         """Return the mode at the parameters where `maximum` ended."""
+        return self.guess(parameters)
 
-    def remember(self, parameters: Floats, mode: Mode, tangents: Floats | None = None) -> None:
-        self.mode = mode
+    def remember(self, parameters: Floats, effects: Floats, tangents: Floats | None = None) -> None:
         self.tangents = tangents
-        self._effects = mode.prior.times(mode.dual)
+        self._effects = effects
         self._parameters = parameters
 
     def guess(self, parameters: Floats) -> Floats:

@@ -15,12 +15,10 @@ from regspec.newton import Objective, Point, Step, minimise
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.blocks.integrated_effects import IntegratedEffects, JointFactor, Prior
+from regspec.solvers.linalg.conjugate_gradients import shrunk_by_iteration
 
 # The loss is differentiated in its shape by central differences, with this step.
 SHAPE_STEP = 1e-3
-# Conjugate gradients stop once they have cut the squared length of the residual by this factor.
-CONJUGATE_TOLERANCE = 1e-18
-MOST_CONJUGATE_STEPS = 200
 # No step towards the mode moves an η further than this.
 LONGEST_ETA_STEP = 8.0
 
@@ -119,6 +117,10 @@ class Mode:
         return self._dual + self.step
 
     @property
+    def effects(self) -> Floats:
+        return self.prior.times(self.dual)
+
+    @property
     def least(self) -> float:
         """The penalised deviance after that step."""
         return self.penalised_deviance - float(self.excess @ self.prior.times(self.step))
@@ -135,28 +137,13 @@ class Mode:
         """Return (I + A′WA G)⁻¹ times each vector."""
         if isinstance(self.loss, SumOfTerms):  # W is diagonal
             return self.factor.shrunk(sums)
-        # Conjugate gradients, preconditioned by W's diagonal. Inner products are those of the effects.
-        residual = np.atleast_2d(sums).copy()
-        duals = np.zeros_like(residual)
-        direction = preconditioned = self.factor.shrunk(residual)
-        size = np.vecdot(residual, self.prior.times(preconditioned))
-        enough = CONJUGATE_TOLERANCE * size + 1e-26
-        for _ in range(MOST_CONJUGATE_STEPS):
-            active = size > enough
-            if not active.any():
-                break
-            product = direction + self.integrand.effects.transposed(self.weighted(self.in_eta(direction)))
-            curvature = np.vecdot(product, self.prior.times(direction))
-            length = np.divide(size, curvature, out=np.zeros_like(size), where=active)[:, None]
-            duals += length * direction
-            residual -= length * product
-            preconditioned = self.factor.shrunk(residual)
-            last_size = size
-            size = np.vecdot(residual, self.prior.times(preconditioned))
-            memory = np.divide(size, last_size, out=np.zeros_like(size), where=active)[:, None]
-            direction = preconditioned + memory * direction
-        # The inner products cannot see the dual of effects whose variance is 0, and this last step can.
-        return (duals + preconditioned).reshape(sums.shape)
+        effects = self.integrand.effects
+        return shrunk_by_iteration(
+            sums,
+            lambda vectors: effects.transposed(self.weighted(effects.times(vectors))),
+            self.prior.times,
+            self.factor.shrunk,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -148,6 +148,7 @@ class IntegratedLikelihood(MarginalLikelihood):
             return Uncertainty(inverse)
 
         # A curve's coefficients vary as their posterior does, and as their mode follows the fixed ones.
+        assert isinstance(approximation, Laplace)
         assert approximation.mode is not None and approximation.tangents is not None
         curved = len(integrand.effects.curve_of)
         following = np.hstack(
@@ -184,16 +185,15 @@ class IntegratedLikelihood(MarginalLikelihood):
         return len(estimable(design, fixed).columns) == len(fixed)
 
     @cached_property
-    def _batches(self) -> list[Batch] | None:
-        """The batches of groups for quadrature, or None if the design calls for Laplace's method."""
+    def _takes_quadrature(self) -> bool:
         block, *others = self.terms.blocks
-        if others or self.design.layout.curves or not isinstance(self.loss, SumOfTerms):
-            return None
-        if block.q > 1 or (block.z != 1).any():
-            return None
-        if block.sums(self.loss.observed.weights * self.loss.observed.y).max() > MOST_GROUP_EVENTS:
-            return None
-        return batches_of(block)
+        if others or self.design.layout.curves or block.q > 1 or (block.z != 1).any():
+            return False
+        return bool(block.sums(self.loss.observed.weights * self.loss.observed.y).max() <= MOST_GROUP_EVENTS)
+
+    @cached_property
+    def _batches(self) -> list[Batch]:
+        return batches_of(self.terms.blocks[0])
 
     # One model's integrand, and the parameters to start from.
 
@@ -214,7 +214,7 @@ class IntegratedLikelihood(MarginalLikelihood):
                 offset += held.intercepts.ravel()[: len(intercept_columns)] @ intercept_columns
                 intercept_columns = intercept_columns[:0]
         dense = terms.dense(_curved(variances)).T
-        if not self.design.family.has_intercept:
+        if not (self.design.family.has_intercept or self._takes_quadrature):
             dense = np.vstack([dense, np.ones(len(offset))])
         effects = IntegratedEffects(terms.once(Structure.of), variances, dense)
         x = np.vstack([intercept_columns, terms.dense(fixed).T])
@@ -234,9 +234,13 @@ class IntegratedLikelihood(MarginalLikelihood):
                 of_groups[:] = earlier
             curved = _curved(integrand.effects.variances)
             of_dense[: len(curved)] = model.dense(self.design.p).ravel()[curved]
-        if self._batches is None:
+        if not self._takes_quadrature:
             return Laplace(integrand, effects)
-        return Quadrature(integrand, effects, self._batches, rung)
+        if isinstance(self.loss, SumOfTerms):
+            return Quadrature(integrand, effects, self._batches, rung)
+        from regspec.solvers.blocks.frailty import Frailties
+
+        return Frailties(integrand, effects, rung)
 
     def _coefficients(self, model: Coefficients, fixed: Ints) -> Floats:
         """Return a model's intercepts, and its slopes for these columns."""

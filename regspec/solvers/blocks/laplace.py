@@ -47,6 +47,7 @@ class _Gradient(NamedTuple):
 class Laplace(Approximation):
     def __init__(self, integrand: Integrand, effects: Floats) -> None:
         super().__init__(integrand, effects)
+        self.mode: Mode | None = None  # the last that was found
         self._last: Point | None = None  # with the information before its correction
         self._correction: Floats | float = 0.0
         self._mode_tolerance = 1e-3
@@ -83,9 +84,6 @@ class Laplace(Approximation):
             changes.append(point.score - moved.point.score)
         information = axes / lengths @ np.array(changes)
         return point._replace(information=(information + information.T) / 2)
-
-    def effects_at(self, parameters: Floats) -> Floats:
-        return self.guess(parameters)
 
     def _corrected(self, parameters: Floats) -> Point:
         """Return a point whose information has a symmetric rank-one correction from each step so far."""
@@ -178,6 +176,7 @@ class Laplace(Approximation):
             theta, gradient.in_cells / 2, no_hessian
         )[1]
 
-        self.remember(parameters, mode, jacobian.T @ tangents)
+        self.mode = mode
+        self.remember(parameters, mode.effects, jacobian.T @ tangents)
         own = Point(parameters, 0.0, np.zeros(len(parameters)), information)
         return gradient.point._replace(information=integrand.with_intercepts_part(own).information)

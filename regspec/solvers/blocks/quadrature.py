@@ -1,13 +1,9 @@
-"""Adaptive Gauss–Hermite quadrature over a lone random intercept (Liu and Pierce, 1994).
+"""Quadrature over a lone random intercept, for a loss that is a sum of terms.
 
-A group's effect is θu, for a standard normal u. The nodes in u are centred at the group's mode and scaled by
-its curvature there. Weighted by their shares of the integral they are the group's posterior, so the score is
-the posterior mean of the score given u. The observed information is the posterior mean of the information
-given u, less the posterior variance of that score (Louis, 1982).
+The score is the posterior mean of the score given u. The observed information is the posterior mean of the
+information given u, less the posterior variance of that score (Louis, 1982).
 """
 
-from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,18 +12,11 @@ from scipy import sparse
 
 from regspec.arrays import Floats, Ints
 from regspec.families.conditional_rows import SumOfTerms
-from regspec.newton import Minimum, Point, minimise
+from regspec.newton import Point
 from regspec.problem.blocks import Block
-from regspec.solvers.blocks.approximation import Approximation
 from regspec.solvers.blocks.integrand import SHAPE_STEP, Integrand
-from regspec.solvers.blocks.variances import VarianceObjective
+from regspec.solvers.blocks.ladder import Ladder, integrals_and_posterior
 
-# The numbers of nodes, which are tried in turn until more of them change nothing.
-LADDER = (5, 7, 10, 15, 22, 33, 50, 75, 112, 170, 255, 340)
-# The integral has converged once the next rung changes −2 log L by less than this.
-AGREEMENT = 2e-3
-# A search ends once a step promises less than this. The step is taken, which squares the error.
-TOLERANCE = 1e-4
 # The nodes are centred once the modes are this near, as a fall in the deviance for each group.
 CENTRING = 1e-3
 # Whole groups are taken about this many terms at a time, which stay in the processor's cache.
@@ -58,13 +47,6 @@ def batches_of(block: Block) -> list[Batch]:
         )
         for first, end in pairwise(cuts)
     ]
-
-
-@cache
-def _rule(count: int) -> tuple[Floats, Floats]:
-    """Return the nodes as a column, and the logs of their weights over the normal density's kernel."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return nodes[:, None], (np.log(weights / weights.sum()) + nodes**2 / 2)[:, None]
 
 
 class _Sums(NamedTuple):
@@ -109,11 +91,7 @@ class _Groups:
         term_u = self._by_term(u)
         eta = fixed[self.batch.terms] + theta * term_u
         group_losses = self._by_group(loss.unit_losses(self.y, eta))
-        logs = log_weights - group_losses
-        top = logs.max(axis=0)
-        posterior = np.exp(logs - top)
-        integrals = posterior.sum(axis=0)
-        posterior /= integrals
+        log_integrals, posterior = integrals_and_posterior(log_weights - group_losses)
         term_posterior = self._by_term(posterior)
 
         def mean_products(values: Floats) -> Floats:
@@ -147,46 +125,25 @@ class _Groups:
         deviations = scores.swapaxes(0, 1).reshape(size, -1)
         information -= deviations @ deviations.T
         mean_residual = np.einsum("kn,kn->n", residual, term_posterior) * self.weights
-        return _Sums(float((top + np.log(integrals)).sum()), means.sum(axis=0), information, mean_residual)
+        return _Sums(float(log_integrals.sum()), means.sum(axis=0), information, mean_residual)
 
 
-@dataclass(frozen=True, eq=False)
-class _OnOneRung(VarianceObjective):
-    def least_damping(self, failed: Floats, decrement: float) -> float:
-        """A short step fails only where the nodes are too few, so the search is ended and more are used."""
-        return 1.0 if decrement > 1 else 1e12
-
-
-class Quadrature(Approximation):
+class Quadrature(Ladder):
     def __init__(self, integrand: Integrand, effects: Floats, batches: list[Batch], rung: int) -> None:
         super().__init__(integrand, effects)
         self.rung = rung
         self._groups = [_Groups(batch, integrand) for batch in batches]
         self._residual = np.empty(len(integrand.offset))
 
-    def maximum(self, start: Floats) -> Minimum:
-        objective = _OnOneRung(self.at, tolerance=TOLERANCE, most_steps=60)
-        self.rung = max(self.rung - 1, 0)
-        minimum = minimise(objective, start)
-        while self.rung < len(LADDER) - 1 and np.isfinite(minimum.point.value):
-            expected = minimum.point.value - minimum.point.score @ minimum.last_change
-            self.rung += 1
-            finer = self.at(minimum.theta)
-            minimum = minimise(objective, finer)
-            if minimum.converged and abs(finer.value - expected) < AGREEMENT:
-                break
-        return minimum
-
     def at(self, parameters: Floats) -> Point:
         integrand = self.integrand
         mode = integrand.mode(parameters, self.guess(parameters), CENTRING * max(integrand.effects.size, 10))
         if mode is None:
             return self.failure(parameters)
-        self.remember(parameters, mode)
+        self.remember(parameters, mode.effects)
         _, shape, (theta,) = integrand.split(parameters)
         centres = theta * mode.dual
         spreads = 1 / np.sqrt(1 + theta**2 * mode.factor.groups.gram.diagonals[0][0, 0])
-        nodes, log_weights = _rule(LADDER[self.rung])
         losses: list[Any] = [mode.loss, *integrand.either_side(shape)]
 
         assert isinstance(mode.loss, SumOfTerms)
@@ -199,8 +156,7 @@ class Quadrature(Approximation):
             information[place, place] = (2 * saturated - above.saturated - below.saturated) / SHAPE_STEP**2
         for groups in self._groups:
             levels = groups.batch.levels
-            u = centres[levels] + spreads[levels] * nodes
-            sums = groups.sums(losses, mode.fixed, theta, u, log_weights + np.log(spreads[levels]) - u**2 / 2)
+            sums = groups.sums(losses, mode.fixed, theta, *self.nodes(centres[levels], spreads[levels]))
             value -= 2 * sums.log_likelihood
             score += sums.score
             information += sums.information
@@ -209,9 +165,6 @@ class Quadrature(Approximation):
             return self.failure(parameters)
         return integrand.with_intercepts_part(Point(parameters, value, score, information))
 
-    def observed(self, parameters: Floats) -> Point:
-        return self.at(parameters)
-
     def residuals(self, parameters: Floats) -> Floats:
         self.at(parameters)
         return self._residual
@@ -219,4 +172,4 @@ class Quadrature(Approximation):
     def effects_at(self, parameters: Floats) -> Floats:
         mode = self.integrand.mode(parameters, self.guess(parameters), 1e-5)
         assert mode is not None
-        return mode.prior.times(mode.dual)
+        return mode.effects
