@@ -1,7 +1,7 @@
 """All that is needed to turn any rows into the columns of a design. It holds no rows itself."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,6 +67,15 @@ class Blueprint:
         if not any(map(is_smooth, self.shapes)):
             return {}
         return lines_of_curves(self.terms)
+
+    def smooths_among(self, terms: Iterable[int]) -> dict[int, int]:
+        """Return those of `smooths` whose curves are among these terms."""
+        return {term: self.smooths[term] for term in terms if term in self.smooths} if self.smooths else {}
+
+    def names_of(self, terms: Sequence[int]) -> list[str]:
+        """Return the names of a model's terms. A smooth's name stands for its straight line too."""
+        lines = set(self.smooths_among(terms).values())
+        return [self.term_names[term] for term in terms if term not in lines]
 
     @cached_property
     def starts(self) -> Ints:

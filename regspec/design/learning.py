@@ -18,7 +18,7 @@ from regspec.design.random import learn_factors, require_replicates
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
 from regspec.design.unseen import level_shares, level_weights
-from regspec.errors import SpecError, listing
+from regspec.errors import listing
 from regspec.language.bases import is_smooth
 from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
@@ -121,8 +121,6 @@ def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
 def _curves(blueprint: Blueprint) -> tuple[Ints, ...]:
     """Return the columns of each curve. Under by=, a term has a curve for each level."""
     curves = []
-    if blueprint.smooths:
-        raise SpecError("s() cannot be fitted yet. Write ns() or rcs().")
     for term in blueprint.smooths:
         ((basis, *_),) = blueprint.coding.products[term]
         columns = np.arange(blueprint.starts[term], blueprint.starts[term + 1])

@@ -14,7 +14,7 @@ from regspec.language.words.absorb import absorbed_factors
 # Each entry returns its estimator if the spec calls for it, and otherwise None. The first to answer is used.
 ENTRIES: list[Callable[[Spec], Estimator | None]] = [
     lambda spec: Firth() if spec.firth else None,
-    lambda spec: _mixed() if spec.has_random_effects else None,
+    lambda spec: _mixed() if spec.has_random_effects or spec.has_smooths else None,
     lambda spec: _huber(spec["family"]) if spec["family"].name == "huber" else None,
     lambda spec: _quantile(spec["family"]) if spec["family"].name == "quantile" else None,
     lambda spec: _absorbing(spec) if absorbed_factors(spec) else None,

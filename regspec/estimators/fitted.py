@@ -38,6 +38,15 @@ class ProfileLikelihood(ABC):
         """Return the χ² statistic for all these contrasts being 0."""
 
 
+class Smoothing(NamedTuple):
+    """How the penalty on curves bears on an estimate. Each matrix is in units of the dispersion."""
+
+    inverse: Floats  # of the penalised information, which is the Bayesian covariance (Wahba, 1983)
+    bias: Floats  # the part of that which allows for the bias of smoothing, and which a sandwich lacks
+    edf: Floats  # by parameter: the diagonal of F, which takes the unpenalised estimate to the penalised one
+    test_df: Floats  # the diagonal of 2F − F², which allows for the bias
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """An estimate, in parameters for which its information can be inverted accurately.
@@ -56,6 +65,7 @@ class Fitted:
     # Satterthwaite's. It goes with a known dispersion. Terms then get Wald's F test.
     degrees_of_freedom: Callable[[Floats], float] | None = None
     profile: ProfileLikelihood | None = None
+    smoothing: Smoothing | None = None  # if the design has curves
     # How far the deviance rises if some contrasts are 0, where a refit of `regression` would not show it.
     deviance_rise: Callable[[Floats], float] | None = None
     residual_df: float = np.inf  # with which a known dispersion was estimated

@@ -8,8 +8,10 @@ from regspec.errors import DataError
 from regspec.estimators.covariance.rule import rule_for
 from regspec.estimators.estimator import Estimator, OwnLikelihood
 from regspec.estimators.fitted import Fitted
+from regspec.estimators.smoothing import smoothing_of
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
+from regspec.solvers.blocks.curves import CurveLikelihood, GaussianCurves
 from regspec.solvers.blocks.gaussian import GaussianLikelihood
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
 from regspec.solvers.blocks.variances import Variances
@@ -27,6 +29,8 @@ def marginal_likelihood(design: Design) -> MarginalLikelihood:
 
 
 def _marginal_likelihood(design: Rows) -> MarginalLikelihood:
+    if not design.blocks:
+        return GaussianCurves(design) if design.family.quadratic else CurveLikelihood(design)
     if design.family.quadratic:
         return GaussianLikelihood(design)
     if (loss := design.family.given_effects(design.observed)) is None:
@@ -56,6 +60,11 @@ class Mixed(Estimator):
         uncertainty = likelihood.uncertainty(solution)
         regression = Regression.of(design, solution.coefficients.columns)
         theta = regression.theta_of(solution.coefficients)
+        assert isinstance(design, Rows)
+        smoothing = smoothing_of(design, solution, uncertainty.inverse) if design.layout.curves else None
+        inverse = smoothing.inverse if smoothing else uncertainty.inverse
+        if not design.blocks:
+            return Fitted(regression, theta, inverse, smoothing=smoothing)
         if rule_for(design.sampling, overdispersed=False, family=design.family).kind != "classical":
             rows = likelihood.independent_rows(solution)
             if rows is None:
@@ -65,11 +74,18 @@ class Mixed(Estimator):
                 )
             regression = replace(regression, design=rows)
         return Fitted(
-            regression, theta, uncertainty.inverse, solution.dispersion, uncertainty.degrees_of_freedom
+            regression,
+            theta,
+            inverse,
+            solution.dispersion,
+            uncertainty.degrees_of_freedom,
+            smoothing=smoothing,
         )
 
-    def likelihood(self, design: Design) -> OwnLikelihood:
+    def likelihood(self, design: Design) -> OwnLikelihood | None:
         assert isinstance(design, Rows)
+        if not design.blocks:
+            return None  # A curve's variance is counted in the size of each model that has it.
         likelihood = marginal_likelihood(design)
         variances = Variances(tuple(block.parts for block in design.blocks)).size
         return OwnLikelihood(likelihood.scale, design.family.nuisance + variances, likelihood.constant)

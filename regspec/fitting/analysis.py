@@ -34,6 +34,7 @@ from regspec.problem.sample import Sample
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.response import Response
+from regspec.results import smooths
 from regspec.results.groups import GroupErrors
 from regspec.results.new_rows import terms_of
 from regspec.results.parameters import columns_at
@@ -179,8 +180,13 @@ class Analysis:
         return errors_of_groups(self._rows, self.estimate.selected.solution, columns, splits)
 
     def tests(self) -> pd.DataFrame | None:
+        if not self._inferred:
+            return None
         with job():
-            return self._inferred.tests() if self._inferred else None
+            tests = self._inferred.tests()
+        if smooth_table := smooths.of_table(self._record):
+            return smooths.among_tests(self._record, tests, smooth_table)
+        return tests
 
     def smearing(self) -> float | None:
         return self._response.smearing(self.data.design, self._model)

@@ -14,6 +14,7 @@ from regspec.errors import DataError
 from regspec.fitting.controls import controls, double_selection
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, estimate, with_both_outcomes
+from regspec.inference.smooths import SmoothTable, smooth_tests
 from regspec.inference.wald import Inference, infer
 from regspec.language.spec import Spec
 from regspec.problem.design import Design
@@ -31,6 +32,12 @@ class Inferred:
     controls: Ints  # those of them that are there only because they predict a kept term
     blueprint: Blueprint
     tested: Ints  # the terms that the table reports
+
+    def smooths(self) -> SmoothTable | None:
+        """Return the tests of the smooths, if the table reports any."""
+        if not (smooths := self.blueprint.smooths_among(self.tested)):
+            return None
+        return smooth_tests(self.inference, smooths)
 
     def tests(self) -> pd.DataFrame:
         from regspec.inference.terms import term_tests

@@ -115,7 +115,7 @@ def _with_metric(criterion: Choice, design: Design) -> Choice:
 
 def _shape(design: Design) -> str:
     unit = "row" if design.sample_size == design.n else "event"
-    return f"{counted(design.p, 'column')} and {counted(design.sample_size, unit)}"
+    return f"{counted(design.layout.size, 'column')} and {counted(design.sample_size, unit)}"
 
 
 def _uses_full_sigma(criterion: Choice) -> bool:

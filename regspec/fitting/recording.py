@@ -9,6 +9,7 @@ from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred
 from regspec.fitting.path_table import path_table, scaling_notes
+from regspec.inference.smooths import SmoothTable
 from regspec.inference.span import span_of
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
@@ -59,6 +60,7 @@ def record_of(
         notes += absorbed_notes(design)
     if validation:
         notes += validation.notes
+    errors = _errors(inferred) if inferred else None
     return Record(
         name=name,
         spec=found.plan.spec,
@@ -75,7 +77,8 @@ def record_of(
         terms=np.flatnonzero(selected.terms),
         path=path,
         chosen=selected.pick.index,
-        errors=_errors(inferred) if inferred else None,
+        errors=errors,
+        smooths=errors.smooths if errors and not found.plan.spec.method else _smooths(data, found),
         validation=validation,
         notes=tuple(dict.fromkeys(notes)),
         kept=tuple(np.flatnonzero(design.layout.kept).tolist()),
@@ -92,6 +95,16 @@ def record_of(
         in_parts=not isinstance(data, InMemory),
         missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
     )
+
+
+def _smooths(data: Dataset, found: Estimate) -> SmoothTable | None:
+    """Return the effective degrees of freedom of the model's smooths, if it has any."""
+    if not data.blueprint.smooths:
+        return None
+    from regspec.fitting.smooths import smooths_of
+
+    smooths = data.blueprint.smooths_among(np.flatnonzero(found.selected.terms).tolist())
+    return smooths_of(found.design, found.selected.solution, smooths) if smooths else None
 
 
 def _estimates_in_parts(design: Design, model: Coefficients) -> dict[str, float]:
@@ -140,4 +153,5 @@ def _errors(inferred: Inferred) -> Errors:
         terms=tuple(inferred.terms.tolist()),
         controls=tuple(inferred.controls.tolist()),
         reason=found.errors.rule.reason,
+        smooths=inferred.smooths(),
     )

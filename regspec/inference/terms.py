@@ -51,7 +51,7 @@ def tabulated(rows: list[TermHypotheses], test: Test, names: list[str]) -> pd.Da
     return pd.DataFrame(table, names)
 
 
-def f_pvalue(statistic: float, count: int, df: float) -> float:
+def f_pvalue(statistic: float, count: float, df: float) -> float:
     """Return the upper tail of F on `count` and `df` degrees of freedom. `df` may be infinite."""
     from scipy.special import chdtrc, fdtrc
 

@@ -63,6 +63,8 @@ class Inference:
             return "Wald"
         if self.errors.df_varies:
             return "Wald F"
+        if self.fitted.smoothing:
+            return "Wald F" if self.errors.df < np.inf else "Wald"
         return "F" if self.errors.df < np.inf else "likelihood-ratio"
 
     @cached_property

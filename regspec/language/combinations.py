@@ -15,6 +15,7 @@ from regspec.language.words import (
     missing,
     penalties,
     selection,
+    smooths,
 )
 from regspec.language.words.criteria import BY_SIZE
 from regspec.language.words.options import Fault
@@ -27,6 +28,7 @@ def check_combinations(spec: Spec) -> None:
     checks = (
         _criterion,
         absorb.faults,
+        smooths.faults,
         families.faults,
         penalties.faults,
         selection.faults,

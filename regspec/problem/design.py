@@ -214,7 +214,8 @@ class Design(ABC):
     @property
     def wide(self) -> bool:
         """Whether so many columns are on offer that some will fit by chance."""
-        return self.p > (self.sample_size - self.absorbed) / 2 or self.p > self.response.limiting_count(self)
+        size = self.layout.size
+        return size > (self.sample_size - self.absorbed) / 2 or size > self.response.limiting_count(self)
 
     def anchored(self, coefficients: Coefficients) -> Coefficients:
         """Return the models with the intercept that makes the mean of Xβ 0, if the loss ignores it."""

@@ -7,10 +7,11 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import counted
+from regspec.inference.smooths import SmoothTable
 from regspec.reports import wording
 from regspec.reports.tables import Exhibit
 from regspec.reports.wording import figure, p_value
-from regspec.results import parameters
+from regspec.results import parameters, smooths
 from regspec.results.json_values import label
 from regspec.results.new_rows import terms_of, variables_of
 from regspec.results.record import Record
@@ -28,7 +29,7 @@ def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
     errors = fit.record.errors
     caveat = wording.inference_caveat(fit)
     if errors and not record.refitted:
-        return [_exhibit(fit, "Coefficients", errors.positions, errors.table, most, caveat)]
+        return _exhibits(fit, "Coefficients", errors.positions, errors.table, errors.smooths, most, caveat)
     # A factor is shown with the levels that a penalty left at 0.
     terms = {*terms_of(record.blueprint, record.used_columns), *record.kept}
     starts = record.blueprint.starts
@@ -36,14 +37,39 @@ def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
     positions = parameters.positions_of(record, columns)
     estimates = {"estimate": record.parameters[positions]}
     if not errors:
-        return [_exhibit(fit, "Coefficients", positions, estimates, most, caveat)]
+        return _exhibits(fit, "Coefficients", positions, estimates, record.smooths, most, caveat)
     title = "Inference, from a separate fit"
     if errors.n is not None:
         title += f" to {counted(errors.n, 'observation')}"
     return [
-        _exhibit(fit, "Coefficients", positions, estimates, most, ""),
-        _exhibit(fit, title, errors.positions, errors.table, most, caveat),
+        *_exhibits(fit, "Coefficients", positions, estimates, record.smooths, most, ""),
+        *_exhibits(fit, title, errors.positions, errors.table, errors.smooths, most, caveat),
     ]
+
+
+def _exhibits(
+    fit: Result,
+    title: str,
+    positions: Ints,
+    table: Mapping[str, Floats],
+    smooth_table: SmoothTable | None,
+    most: float,
+    footnote: str,
+) -> list[Exhibit]:
+    """Return the table of one fit's coefficients and, in place of their columns, that of its smooths."""
+    if smooth_table is None:
+        return [_exhibit(fit, title, positions, table, most, footnote)]
+    record = fit.record
+    listed = smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions))
+    table = {name: values[listed] for name, values in table.items()}
+    others = [_exhibit(fit, title, positions[listed], table, most, footnote)] if listed.any() else []
+    frame = smooths.frame(record, smooth_table)
+    figures = {"edf": [*map(figure, frame["edf"])]}
+    reading = "The effective degrees of freedom, edf, are 1 for a straight line."
+    if "p" in frame:
+        figures["p"] = [*map(p_value, frame["p"])]
+        reading += " Each test is of no effect at all."
+    return [*others, Exhibit("Smooths", list(frame.index), figures, reading)]
 
 
 def _exhibit(

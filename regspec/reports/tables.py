@@ -156,7 +156,10 @@ def term_tests(fit: Result, most: int) -> Exhibit | None:
     title = f"{wording.sentence_case(fit.record.errors.test)} tests of whole terms"
     if len(tests) > most:
         tests, title = tests.nsmallest(most, "p"), f"{title}: the {most} strongest of {len(tests):,}"
-    figures = {"statistic": [*map(figure, tests["statistic"])], "df": [f"{df:g}" for df in tests["df"]]}
+    figures = {
+        "statistic": [*map(figure, tests["statistic"])],
+        "df": [f"{round(df, 2):g}" for df in tests["df"]],
+    }
     headings = {"p": "p", "p_nonlinear": "p, non-linear part"}
     figures |= {text: [*map(p_value, tests[name])] for name, text in headings.items() if name in tests}
     return Exhibit(title, list(tests.index), figures, "Each is given the terms that do not contain it.")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.design.blueprint import INTERCEPT, Blueprint
+from regspec.results import smooths
 from regspec.results.record import Record
 
 _POWER = re.compile(r"I\((.+)\^\d+\)")
@@ -55,8 +56,11 @@ def positions_of(record: Record, columns: Ints) -> Ints:
 
 
 def table_positions(record: Record) -> Ints:
-    """Return the positions of the rows of `table()`, in their order."""
+    """Return the positions of the rows of `table()`, in their order. The rows of any smooths follow them."""
     positions = record.errors.positions if record.errors else positions_of(record, record.used_columns)
+    positions = positions[
+        smooths.has_own_row(record, smooths.of_table(record), columns_at(record, positions))
+    ]
     return positions[in_class_order(record, positions)]
 
 

@@ -14,6 +14,7 @@ from regspec.design.blueprint import Blueprint
 from regspec.errors import RegspecError, not_saved
 from regspec.families.baseline import Baseline
 from regspec.families.family import Family
+from regspec.inference.smooths import SmoothTable
 from regspec.language.spec import Spec
 from regspec.language.values import listed
 from regspec.problem.span import Span
@@ -43,6 +44,7 @@ class Errors:
     terms: tuple[int, ...] = ()  # all that were fitted
     controls: tuple[int, ...] = ()  # those of them that are there only because they predict a kept term
     reason: str = ""  # what sets the rows apart: clusters, order, both, weights, overdispersion or nothing
+    smooths: SmoothTable | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,7 @@ class Record:
     clusters: int | None = None  # how many there are, if that was recorded
     in_parts: bool = False
     missing: Mapping[str, int] | None = None  # the gaps in each of the data's columns
+    smooths: SmoothTable | None = None  # of the model itself
     groups: Groups | None = None  # the random effects
     absorbed: tuple[AbsorbedFactor, ...] = ()  # their effects take the place of the intercept
     # A fit that has its training rows works these out only when they are needed.

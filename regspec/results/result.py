@@ -19,7 +19,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.quantities import Request
-from regspec.results import disclosure, parameters, saved
+from regspec.results import disclosure, parameters, saved, smooths
 from regspec.results.absorbed import table_of_levels
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.groups import GroupErrors, Groups, effects_table, variance_table
@@ -281,7 +281,12 @@ class Result:
         figures = dict(errors.table) if errors else {"estimate": record.parameters[positions]}
         table = pd.DataFrame(parameters.table(record, positions, figures), self._names[positions])
         if record.family.predictors > 1:
-            table = table.iloc[parameters.in_class_order(record, positions)]
+            order = parameters.in_class_order(record, positions)
+            table = table.iloc[order]
+            positions = positions[order]
+        if smooth_table := smooths.of_table(record):
+            listed = smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions))
+            table = smooths.after_coefficients(record, table[listed], smooth_table)
         if errors and record.refitted:
             terms, controls = (self._term_names(np.array(t, int)) for t in (errors.terms, errors.controls))
             table.attrs = {"n": errors.n, "terms": terms, "controls": controls}
@@ -403,8 +408,7 @@ class Result:
         return pd.Index(self.record.response.metrics)
 
     def _term_names(self, terms: Ints) -> list[str]:
-        names = self.record.blueprint.term_names
-        return [names[term] for term in terms.tolist()]
+        return self.record.blueprint.names_of(terms.tolist())
 
     def _live(self, what: str) -> Training:
         if self._training is None:

@@ -173,7 +173,11 @@ def _derivatives_without(fitted: Fitted, left_out: Bools, root: Floats) -> tuple
         rows = design.take(np.flatnonzero(mask), design.unit)
         return Regression(rows, fitted.regression.parameters).total(derivatives)
 
-    if not design.family.over_rows:
+    if design.family.over_rows:
+        score, information = of_rows(left_out)
+    elif fitted.smoothing:
+        # The others' derivatives lack the penalty on curves, so the unit's own share is found by subtraction.
+        score, information = map(np.subtract, fitted.regression.total(derivatives), of_rows(~left_out))
+    else:
         return of_rows(~left_out)
-    score, information = of_rows(left_out)
     return -score, np.eye(len(root)) - information

@@ -21,7 +21,13 @@ from regspec.families.family import Family
 from regspec.newton import solve
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.problem.sampling import Sampling
-from regspec.solvers.likelihood.dispersion import UNIT, Dispersion, is_overdispersed, model_dispersion
+from regspec.solvers.likelihood.dispersion import (
+    UNIT,
+    Dispersion,
+    is_overdispersed,
+    model_dispersion,
+    smoothed_dispersion,
+)
 from regspec.solvers.linalg.r_factor import dense, gram
 
 # With fewer waves than this, which is 32 times, a drift that clusters share cannot be told from chance.
@@ -150,6 +156,8 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
     (matrix, unsupported), df = _robust(fitted, sampling, rule.kind)
     if unsupported is not None:
         matrix = matrix + dispersion.phi * unsupported
+    if fitted.smoothing:
+        matrix = matrix + dispersion.phi * fitted.smoothing.bias
     over_time = None
     if rule == ("jackknife", "clusters and order"):
         over_time = _robust(fitted, sampling, "autocorrelation")[0].matrix
@@ -165,6 +173,9 @@ def _dispersion(fitted: Fitted, sampling: Sampling, is_full: bool) -> Dispersion
     if fitted.known_dispersion is not None:
         return Dispersion(fitted.known_dispersion, fitted.residual_df)
     design = fitted.regression.design
+    if fitted.smoothing:
+        edf = float(fitted.smoothing.edf.sum())
+        return smoothed_dispersion(design, fitted.regression.coefficients(fitted.theta), edf)
     family = design.family
     if family.dispersion == "auto" and rule_for(sampling, family, overdispersed=False).kind != "classical":
         return UNIT  # the errors are robust whatever the test of overdispersion would say

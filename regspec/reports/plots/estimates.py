@@ -23,9 +23,13 @@ def slope_name(record: Record, predictor: int, column: str) -> str:
 
 def coef(fit: Result) -> Figure:
     slopes = parameters.table_positions(fit.record) - fit.record.intercepts
+    if not (slopes >= 0).any() and fit.record.smooths:
+        raise RegspecError(
+            "There are no coefficients to plot, since the terms are smooths. Plot the effects."
+        )
     if not (slopes >= 0).any():
         raise RegspecError("There are no coefficients to plot, since the model has no terms.")
-    values = fit.table().filter(["estimate", "lower", "upper"]).to_numpy()[slopes >= 0]
+    values = fit.table().filter(["estimate", "lower", "upper"]).to_numpy()[np.flatnonzero(slopes >= 0)]
     limits = wording.limits(fit) if fit.record.errors else "Point estimates"
     return _forest(fit, slopes[slopes >= 0], values, "{}s", limits)
 

@@ -64,6 +64,21 @@ def model_dispersion(design: Design, model: Coefficients, is_full: bool) -> Disp
     return Dispersion(phi, df) if phi > 1 and df > 0 else UNIT
 
 
+def has_free_dispersion(design: Design) -> bool:
+    """Say whether φ is to be estimated: by the family's nature, or since the full model is overdispersed."""
+    written = design.family.dispersion
+    if written == "auto":
+        return is_overdispersed(design, choosing_dispersion(design))
+    return isinstance(written, str)
+
+
+def smoothed_dispersion(design: Design, model: Coefficients, edf: float) -> Dispersion:
+    """Return the dispersion of a model with curves, which has this effective number of parameters."""
+    if has_free_dispersion(design):
+        return _pearson(design, model, design.n - edf)[0]
+    return UNIT if design.family.dispersion == "auto" else full_dispersion(design)
+
+
 def is_overdispersed(design: Design, dispersion: Dispersion) -> bool:
     """Say whether this dispersion was estimated because the test rejected φ = 1."""
     return design.family.dispersion == "auto" and 0 < dispersion.df < np.inf
@@ -138,9 +153,10 @@ def _residual_df(design: Design, model: Coefficients) -> float:
     return design.n - len(model.columns) - design.null_size - design.original.uninformative
 
 
-def _pearson(design: Design, model: Coefficients) -> tuple[Dispersion, float]:
+def _pearson(design: Design, model: Coefficients, df: float | None = None) -> tuple[Dispersion, float]:
     """Return X²/df for Pearson's statistic X², and the variance that X² has if φ is 1."""
-    df = _residual_df(design, model)
+    if df is None:
+        df = _residual_df(design, model)
     if df <= 0:
         return NOT_ESTIMABLE, 0.0
     if design.family.quadratic:
