@@ -14,6 +14,8 @@ from regspec.arrays import Floats, Ints
 from regspec.runtime.caching import cached_property
 
 BOOLEAN_LEVELS = ("False", "True")
+# A shorter column is not worth a test of whether it holds serial numbers.
+MANY_CELLS = 10_000
 
 # These are the units that a duration may have.
 MILLISECONDS_IN = {
@@ -96,6 +98,8 @@ class Labels:
         """Returns numbers (NaN is missing), booleans or strings as labels in their natural order."""
         if array.dtype.kind == "b":
             return Labels(array.astype(np.intp), BOOLEAN_LEVELS, boolean=True)
+        if (serial := _serial_numbers(array)) is not None:
+            return serial
         is_number = array.dtype.kind in "fiu"
         codes, distinct = pd.factorize(array, sort=is_number)
         if is_number:
@@ -118,6 +122,28 @@ class Labels:
 
 # NaN is missing, and a date is a number of days since 1970.
 Column: TypeAlias = Floats | Labels
+
+
+def _serial_numbers(array: NDArray[Any]) -> Labels | None:
+    """Returns as labels whole numbers that span no more than their count, which need no hashing or sorting.
+
+    For any other array it returns None.
+    """
+    if array.dtype.kind not in "fi" or len(array) < MANY_CELLS:
+        return None
+    least = array.min()
+    most = array.max()
+    # Single precision is spelt by its shortest text, which beyond this need not be the number itself.
+    limit = 2**53 if array.itemsize == 8 else 10**6
+    if not (-limit < least <= most < limit and int(most) - int(least) < len(array)):
+        return None
+    numbers = array.astype(np.intp)
+    if array.dtype.kind == "f" and (numbers != array).any():
+        return None
+    numbers -= int(least)
+    present = np.bincount(numbers) > 0
+    codes = numbers if present.all() else (np.cumsum(present) - 1)[numbers]
+    return Labels(codes, tuple(map(str, (np.flatnonzero(present) + int(least)).tolist())))
 
 
 def relabel(codes: Ints, texts: Sequence[str | None], first: Sequence[str] = ()) -> Labels:

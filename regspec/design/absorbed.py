@@ -29,7 +29,7 @@ def with_absorbed(rows: Rows, labels: dict[str, Labels]) -> Rows:
     """Return the rows with these factors absorbed."""
     from regspec.solvers.absorbed.rows import absorbing
 
-    ones = np.ones((1, len(rows.y)))
+    ones = np.broadcast_to(1.0, (1, len(rows.y)))
     blocks = (Block(name, own.codes, len(own.levels), ones, (1,)) for name, own in labels.items())
     return absorbing(rows, tuple(blocks))
 

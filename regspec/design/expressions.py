@@ -312,7 +312,8 @@ class Scope:
         level_named = labels.level_named
         # Training ranks no words by the alphabet. Later rows are read as whatever model has them was fitted.
         declared = given.has("levels") or (isinstance(x, Call) and x.function == "cut")
-        has_order = declared or self.counts is None or has_own_order(labels)
+        is_ordered = call.function == "ordered" or given["ordered"]
+        has_order = bool(is_ordered) and (declared or self.counts is None or has_own_order(labels))
         # A factor has only its labels, so that as.numeric numbers its levels as R does.
         labels = replace(labels, codebook=None)
         if given.has("levels"):
@@ -320,7 +321,7 @@ class Scope:
             labels = recoded(labels, (*map(level_named, listed(given["levels"])), *imputed))
             if given.has("labels"):
                 labels = relabel(labels.codes, listed(given["labels"]) + imputed)
-        if call.function == "ordered" or given["ordered"]:
+        if is_ordered:
             return replace(labels, ordered=has_order)
         if not given.has("ref"):
             return labels

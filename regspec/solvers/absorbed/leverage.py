@@ -29,22 +29,25 @@ def with_shared_levels(
 ) -> tuple[Floats, Floats]:
     """Return columns and residuals whose jackknife over the units is that of the model with the levels.
 
-    Those given are demeaned, and weighted by the roots of the weights. Columns are rows, and any that are
-    added come last: those are orthonormal, and stand for levels.
+    Those given are demeaned, and weighted by the roots of the weights. They may be overwritten. Columns are
+    rows, and any that are added come last: those are orthonormal, and stand for levels.
     """
     structure = projection.structure
-    shared = [at for at, block in enumerate(structure.blocks) if strays(block.codes, units).any()]
+    shared = [at for at, block in enumerate(structure.blocks) if _is_shared(block.codes, units)]
     # A level that lies within one unit leaves with it, and no other unit's rows notice.
     if not shared:
         return columns, residuals
-    parts = [columns, residuals]
     if projection.can_write_out:
-        parts.insert(1, projection.other_columns())
+        columns = np.vstack([columns, projection.other_columns()])
         shared = [at for at in shared if at == structure.leading]
-    values = np.vstack(parts)
     for number in shared:
-        _stretch(projection, number, units, values)
-    return values[:-1], values[-1]
+        _stretch(projection, number, units, [*columns, residuals])
+    return columns, residuals
+
+
+def _is_shared(codes: Ints, units: Ints) -> bool:
+    """Say whether some level has rows in several units."""
+    return codes is not units and bool(strays(codes, units).any())
 
 
 def _own_shares(projection: Projection, number: int) -> Floats:
@@ -55,7 +58,7 @@ def _own_shares(projection: Projection, number: int) -> Floats:
     )
 
 
-def _stretch(projection: Projection, number: int, units: Ints, values: Floats) -> None:
+def _stretch(projection: Projection, number: int, units: Ints, values: list[Floats]) -> None:
     """Multiply the values by (I − P)^(−½), for each unit's block P of one factor's hat matrix.
 
     That stretches the mean of each cell, which is the rows that one unit has in one level.
@@ -64,8 +67,10 @@ def _stretch(projection: Projection, number: int, units: Ints, values: Floats) -
     weights = projection.weights
     shares = _own_shares(projection, number)
     is_leading = number == projection.structure.leading
-    if not is_leading and shares @ np.bincount(units)[units] <= SMALL_CLUSTERS * len(units):
-        values *= _stretches(shares)
+    if not is_leading and np.bincount(units, shares) @ np.bincount(units) <= SMALL_CLUSTERS * len(units):
+        stretches = _stretches(shares)
+        for value in values:
+            value *= stretches
         return
     cells = pd.factorize(units * block.levels + block.codes)[0]
     totals = np.bincount(cells, weights)
@@ -77,4 +82,6 @@ def _stretch(projection: Projection, number: int, units: Ints, values: Floats) -
 
 def _stretches(shares: Floats) -> Floats:
     """Return 1/√(1 − share), or 1 for a whole level, whose mean is 0 already."""
-    return 1 / np.sqrt(np.where(shares < 1 - REDUNDANT, 1 - shares, 1))
+    rest = 1 - shares
+    rest[rest <= REDUNDANT] = 1
+    return np.reciprocal(np.sqrt(rest, out=rest), out=rest)

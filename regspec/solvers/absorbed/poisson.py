@@ -19,7 +19,7 @@ from regspec.problem.design import Model
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint
-from regspec.solvers.absorbed.projection import Projection, without_determined
+from regspec.solvers.absorbed.projection import Projection, stacked
 from regspec.solvers.absorbed.within import WithinRows
 from regspec.solvers.blocks.structure import Structure
 from regspec.solvers.path import Solution
@@ -148,9 +148,8 @@ class Expansion:
         x = self.objective.x
         weights = self.projection.weights
         residuals = np.divide(self.at.residual, weights, out=np.zeros_like(weights), where=weights > 0)
-        within, effects = self.projection.demeaned(np.vstack([x, residuals + self.slopes @ x]))
-        without_determined(within[:-1], x, weights)
-        return within, effects
+        within = stacked(x, residuals + self.slopes @ x)
+        return within, self.projection.demean(within, len(x))
 
     @cached_property
     def design(self) -> WithinRows:

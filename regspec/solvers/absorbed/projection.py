@@ -7,6 +7,7 @@ gradients (Gaure, 2013). Vectors of effects are laid out as in `blocks/structure
 """
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from regspec.problem.span import ALIASED
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint, parallel_map
 from regspec.solvers.blocks.structure import Structure
+from regspec.solvers.kernels.levels import add_across, add_by_level, subtract_by_level
 from regspec.solvers.linalg.r_factor import dense, inverse
 
 # A level is redundant if the others leave less than this share of its weight.
@@ -31,8 +33,10 @@ MOST_COUNTED_LEVELS = 3000
 MOST_WRITTEN_CELLS = 3e7
 # and their cross-products no more multiplications than this.
 MOST_WRITTEN_WORK = 4e9
-# A table of the leading levels by the others is dense up to this many cells.
+# A table of the leading levels by the others is dense up to this many cells, or two for each row.
 DENSE_CELLS = 2**18
+# A thread demeans about this many numbers at a time.
+BATCH_CELLS = 2**18
 # Conjugate gradients end when the levels explain no more than this share of a column's length.
 UNEXPLAINED = 1e-11
 MOST_GRADIENT_STEPS = 20_000
@@ -59,42 +63,28 @@ class Projection:
     @cached_property
     def reciprocals(self) -> Floats:
         """One over each level's weight, or 0 for a level that is not fitted."""
-        totals = self.structure.transposed(self.weights)
+        totals = np.concatenate([block.sums(self.weights) for block in self.structure.blocks])
         fitted = totals > 0
         if self.held is not None:
             fitted &= ~self.held
         return np.divide(1, totals, out=np.zeros_like(totals), where=fitted)
 
-    def demeaned(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return the residuals of some columns, and their effects. Each column is a row of all three."""
-        residuals = np.empty(values.shape)
-        effects = np.empty((len(values), self.structure.size))
-        if not self._is_direct:
-            self._means_transposed  # noqa: B018  (made once, before the threads need it)
+    def demean(self, values: Floats, columns: int = 0) -> Floats:
+        """Overwrite each row of values with its residuals, and return its effects.
 
-        def demean(batch: slice) -> None:
-            effects[batch] = self.effects(values[batch])
-            np.subtract(values[batch], self.structure.times(effects[batch]), out=residuals[batch])
+        Any of the first `columns` that the levels determine is set to 0, in place of its rounding error.
+        """
+        effects = np.zeros((len(values), self.structure.size))
 
-        step = max(1, DENSE_CELLS // len(self.weights))
-        parallel_map(demean, [slice(start, start + step) for start in range(0, len(values), step)])
-        return residuals, effects
+        def work(start: int) -> None:
+            batch = slice(start, start + step)
+            before = self._lengths(values[batch])
+            self._fit(values[batch], effects[batch], before)
+            determined = self._lengths(values[batch]) <= ALIASED * before
+            values[batch][determined & (np.arange(len(values))[batch] < columns)] = 0
 
-    def effects(self, values: Floats) -> Floats:
-        """Return the levels' least-squares coefficients for each row of values."""
-        weighted = values * self.weights
-        sums = self.structure.transposed(weighted)
-        effects = sums * self.reciprocals
-        if not self.others:
-            return effects
-        span = self._leading_span
-        remainders = sums[:, self._other_places] - (self._means_transposed @ sums[:, span].T).T
-        if self._is_direct:
-            others = remainders @ self._root @ self._root.T
-        else:
-            others = np.array([*map(self._by_gradients, remainders, np.sqrt(np.vecdot(weighted, values)))])
-        effects[:, self._other_places] = others
-        effects[:, span] -= (self._means @ others.T).T
+        step = max(1, BATCH_CELLS // len(self.weights))
+        parallel_map(work, range(0, len(values), step))
         return effects
 
     @cached_property
@@ -160,27 +150,11 @@ class Projection:
         return _table([(self.leader.codes, codes) for codes in self._other_codes], shares, shape)
 
     @cached_property
-    def _means_transposed(self) -> Matrix:
-        return self._means.T
-
-    @cached_property
-    def _leading_totals(self) -> Floats:
-        reciprocals = self.reciprocals[self._leading_span]
-        return np.divide(1, reciprocals, out=np.zeros_like(reciprocals), where=reciprocals > 0)
-
-    @cached_property
-    def _between_others(self) -> Matrix:
-        """The cross-products of the other factors' indicators, for levels of different factors."""
-        codes = self._other_codes
-        pairs = [(first, second) for first in codes for second in codes if first is not second]
-        return _table(pairs, self.weights, (len(self._other_places),) * 2)
-
-    @cached_property
     def _root(self) -> Floats:
         """The matrix T for which TT′ inverts the Schur complement, with rows of 0 for redundant levels."""
-        schur = -dense(self._means_transposed @ (self._means * self._leading_totals[:, None]))
-        if len(self.others) > 1:
-            schur += dense(self._between_others)
+        schur = -dense(self._means.T @ (self._means * self.leader.sums(self.weights)[:, None]))
+        if pairs := list(permutations(self._other_codes, 2)):
+            schur += dense(_table(pairs, self.weights, schur.shape))
         schur *= np.outer(self._scale, self._scale)
         schur[np.diag_indices(len(schur))] += self._scale > 0
         if schur.diagonal().max() <= REDUNDANT:  # LAPACK takes the first pivot whatever its size
@@ -190,39 +164,81 @@ class Projection:
         root[pivots[:rank] - 1] = inverse(np.triu(r[:rank, :rank]))
         return root * self._scale[:, None]
 
-    def _by_gradients(self, remainder: Floats, length: float) -> Floats:
+    def _lengths(self, values: Floats) -> Floats:
+        return np.sqrt(np.einsum("ij,ij,j->i", values, values, self.weights))
+
+    def _fit(self, values: Floats, effects: Floats, lengths: Floats) -> None:
+        """Move what the levels explain from the values to the effects. `lengths` are the values' own."""
+        structure = self.structure
+        self._take_leading_means(values, effects)
+        if not self.others:
+            return
+        own = np.zeros_like(effects)
+        for number in structure.others:
+            add_by_level(structure.blocks[number].codes, self.weights, values, own, structure.spans[number].start)
+        sums = own[:, self._other_places]
+        if self._is_direct:
+            own[:, self._other_places] = sums @ self._root @ self._root.T
+        else:
+            own[:, self._other_places] = [*map(self._by_gradients, sums, lengths)]
+        for number in structure.others:
+            subtract_by_level(structure.blocks[number].codes, own, structure.spans[number].start, values)
+        effects += own
+        self._take_leading_means(values, effects)
+
+    def _take_leading_means(self, values: Floats, effects: Floats) -> None:
+        span = self._leading_span
+        means = np.zeros((len(values), self.leader.levels))
+        add_by_level(self.leader.codes, self.weights, values, means, 0)
+        means *= self.reciprocals[span]
+        subtract_by_level(self.leader.codes, means, 0, values)
+        effects[:, span] += means
+
+    def _by_gradients(self, sums: Floats, length: float) -> Floats:
         """Solve the Schur complement for one column, whose weighted length is given."""
         from scipy.sparse.linalg import LinearOperator, cg
 
-        def times(scaled: Floats) -> Floats:
-            checkpoint()
-            effects = scaled * self._scale
-            products = -(self._means_transposed @ (self._leading_totals * (self._means @ effects)))
-            if len(self.others) > 1:
-                products += self._between_others @ effects
-            return scaled + products * self._scale
-
-        schur: Any = LinearOperator((len(remainder),) * 2, times, dtype=float)
-        scaled, failed = cg(
-            schur, remainder * self._scale, rtol=0, atol=UNEXPLAINED * length, maxiter=MOST_GRADIENT_STEPS
-        )
+        schur: Any = LinearOperator((len(sums),) * 2, self._schur_times, dtype=float)
+        tolerance = UNEXPLAINED * length
+        scaled, failed = cg(schur, sums * self._scale, rtol=0, atol=tolerance, maxiter=MOST_GRADIENT_STEPS)
         if failed:
             names = listing(block.name for block in self.structure.blocks)
             raise ConvergenceError(f"Too few rows link the levels of {names} to tell their effects apart.")
         return scaled * self._scale
 
+    def _schur_times(self, scaled: Floats) -> Floats:
+        """Return the Schur complement, under `_scale` on both sides, times a vector."""
+        checkpoint()
+        structure = self.structure
+        effects = np.zeros(structure.size)
+        effects[self._other_places] = scaled * self._scale
+        sums = np.zeros(structure.size)
 
-def without_determined(residuals: Floats, values: Floats, weights: Floats) -> None:
-    """Set to exactly 0 the residuals of each column that the levels determine, which are rounding error."""
-    for residual, value in zip(residuals, values, strict=True):
-        if (residual * weights) @ residual <= ALIASED**2 * ((value * weights) @ value):
-            residual[:] = 0
+        def add_to(target: int) -> None:
+            codes = structure.blocks[target].codes
+            for source, (block, span) in enumerate(zip(structure.blocks, structure.spans, strict=True)):
+                if source != target:
+                    add_across(block.codes, effects[span], self.weights, codes, sums[structure.spans[target]])
+
+        add_to(structure.leading)
+        effects[self._leading_span] = -sums[self._leading_span] * self.reciprocals[self._leading_span]
+        for number in structure.others:
+            add_to(number)
+        return scaled + sums[self._other_places] * self._scale
 
 
-def _table(pairs: list[tuple[Ints, Ints]], values: Floats, shape: tuple[int, int]) -> Matrix:
+def stacked(columns: Floats, response: Floats) -> Floats:
+    """Return a copy of some columns, given as rows, and of a response, laid out for `demean`."""
+    values = np.empty((len(columns) + 1, len(response)))
+    values[:-1] = columns
+    values[-1] = response
+    return values
+
+
+def _table(pairs: list[tuple[Ints, Ints]], values: Floats, shape: tuple[int, ...]) -> Matrix:
     """Return the sums of the rows' values by two codes, added over several pairs of codes."""
     cells = shape[0] * shape[1]
-    if cells <= DENSE_CELLS:
+    if cells <= max(DENSE_CELLS, 2 * len(values)):
         sums = sum(np.bincount(first * shape[1] + second, values, cells) for first, second in pairs)
         return np.reshape(sums, shape)
     from scipy.sparse import coo_array

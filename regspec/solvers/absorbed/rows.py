@@ -20,7 +20,7 @@ from regspec.problem.preprocessing import Preprocessing
 from regspec.problem.rows import Rows, Shortcut
 from regspec.runtime.caching import cached_property
 from regspec.solvers.absorbed.poisson import Counts, Maximised, SolveStep
-from regspec.solvers.absorbed.projection import Projection, without_determined
+from regspec.solvers.absorbed.projection import Projection, stacked
 from regspec.solvers.absorbed.within import WithinRows, fields_of_rows
 from regspec.solvers.blocks.structure import Structure
 from regspec.solvers.likelihood.unpenalised import ProfiledRows, fit_columns
@@ -124,16 +124,16 @@ class AbsorbedNumbers(AbsorbedRows):
     @cached_property
     def _demeaned(self) -> tuple[Floats, Floats, Floats]:
         """The demeaned columns, the offset with the response's effects, and the effects of all of those."""
-        values = np.vstack([self.x.T, self.y - self.offset])
+        values = stacked(self.x.T, self.y)
+        values[-1] -= self.offset
         if self.trained_on is None:
-            within, effects = self.projection.demeaned(values)
-            without_determined(within[:-1], values[:-1], self.weights)
+            effects = self.projection.demean(values, self.p)
         else:
             assert isinstance(self.trained_on, AbsorbedNumbers)
             trained = self.trained_on._demeaned[2]
-            within, effects = self.projection.demeaned(values - self.structure.times(trained))
-            effects += trained
-        return within[:-1], self.y - within[-1], effects
+            values -= self.structure.times(trained)
+            effects = trained + self.projection.demean(values)
+        return values[:-1], np.subtract(self.y, values[-1], out=values[-1]), effects
 
     @cached_property
     def within(self) -> WithinRows:
@@ -191,8 +191,8 @@ class AbsorbedCounts(AbsorbedRows):
         eta = self.link(model)[0]
         weights = np.where(self.likelihood.informative, self.loss.derivatives(eta).curvature, 0)
         projection = Projection(self.structure, weights)
-        columns, _ = projection.demeaned(self.x.T)
-        without_determined(columns, self.x.T, weights)
+        columns = self.x.T.copy()
+        projection.demean(columns, self.p)
         return WithinRows.of(self, projection, columns, offset=eta - model.dense(self.p)[0] @ columns)
 
     def fit(self, columns: Ints, near: Coefficients | None) -> Solution:
