@@ -30,6 +30,10 @@ def is_identifier(name: str, column: Column) -> bool:
         distinct = len({label.casefold() for label in column.levels})
         if distinct > MOST_GROUPS and 2 * distinct > len(column.codes):
             return True
+    if not is_identifier_name(name):
+        return False
     found = column.codes[column.codes >= 0] if isinstance(column, Labels) else column[np.isfinite(column)]
-    is_named = is_identifier_name(name) and len(found) >= FEWEST_NUMBERED_ROWS
-    return is_named and not (found % 1).any() and len(np.unique(found)) == len(found)
+    # Distinct whole numbers span at least their count, which a panel's repeated ones seldom do.
+    if len(found) < FEWEST_NUMBERED_ROWS or found.max() < found.min() + (len(found) - 1):
+        return False
+    return not (found % 1).any() and len(np.unique(found)) == len(found)

@@ -19,8 +19,8 @@ from regspec.problem.rows import Rows
 from regspec.responses.covariance import LevelErrors
 from regspec.results.absorbed import AbsorbedFactor
 from regspec.solvers.absorbed.poisson import NO_COUNTS
-from regspec.solvers.absorbed.rows import AbsorbedRows
-from regspec.solvers.absorbed.within import fields_of_rows
+from regspec.solvers.absorbed.rows import AbsorbedRows, absorbing
+from regspec.solvers.absorbed.within import WithinRows, fields_of_rows
 from regspec.solvers.likelihood.unpenalised import fit_columns
 
 
@@ -76,8 +76,9 @@ def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
 
     assert isinstance(design, AbsorbedRows)
     regression = inference.fitted.regression
-    rows = regression.design.original  # under infer=split, these are some of the rows
-    assert isinstance(rows, AbsorbedRows)
+    within = regression.design  # under infer=split, it has only some of the rows
+    assert isinstance(within, WithinRows)
+    rows = absorbing(within.original, within.projection.structure.blocks)
     present = np.concatenate([block.present for block in design.factors])
     if np.count_nonzero(present) > limits.LEVELS_WITH_LIMITS or design.imputations is not None:
         return None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from math import ceil, prod
+from typing import Any
 
 import numpy as np
 
@@ -116,9 +117,18 @@ class Rows(Design):
         block = self.source.T[columns].T
         return block if self.index is None else block.T.take(self.index, axis=1).T
 
-    def take(self, rows: Ints, weight_unit: float | None = None, shortcut: Shortcut | None = None) -> "Rows":
-        """Return some rows as a sample of their own or, given this sample's `unit`, as a part of it."""
-        index = rows if self.index is None else self.index[rows]
+    def take(
+        self, chosen: Ints | slice, weight_unit: float | None = None, shortcut: Shortcut | None = None
+    ) -> "Rows":
+        """Return some rows as a sample of their own or, given this sample's `unit`, as a part of it.
+
+        A slice copies none of their values.
+        """
+        rows: Any = chosen
+        if self.index is not None:
+            index = self.index[rows]
+        else:
+            index = np.arange(*rows.indices(len(self.y))) if isinstance(rows, slice) else rows
         vectors = self.y[rows], self.offset[rows], self.counts[rows], self.relative[rows], self.trials[rows]
         follow_up = None if self.follow_up is None else self.follow_up[rows]
         sampling = self.sampling.take(rows)

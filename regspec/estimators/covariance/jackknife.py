@@ -6,7 +6,6 @@ exact. The work is done in coordinates in which H is the identity, where the eig
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,20 +13,20 @@ from scipy.linalg import block_diag
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.estimators.covariance.leverage import partial_leverages
-from regspec.estimators.covariance.sandwich import FULL_LEVERAGE, joined, scores_by_unit, sums_by_unit
+from regspec.estimators.covariance.sandwich import FULL_LEVERAGE, scores_by_unit, sums_by_unit, sums_of_blocks
 from regspec.estimators.fitted import Fitted
 from regspec.families.glm import GLM
 from regspec.problem.rows import BLOCK_CELLS, Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.likelihood.regression import Piece, Regression
-from regspec.solvers.linalg.r_factor import dense
+from regspec.solvers.linalg.r_factor import block_height, dense
 
 # Outside generalised linear models a step costs a pass over the rows. A unit that gives less than this share
 # of the information on every parameter is taken to have the average leverage, which moves its change by 2%.
 SMALL_SHARE = 0.02
 # Only so many units get a pass, or two for each parameter if that is more.
 MOST_PASSES = 200
-# If at least so many units each have a total leverage of no more than this, their steps come from a series.
+# Among so many units or more, those whose total leverage is at most this have their steps from a series.
 MANY_UNITS = 1000
 LIGHT_LEVERAGE = 0.01
 # The series ends when no step can be wrong by more than this share of its length.
@@ -61,11 +60,11 @@ def _steps_by_rows(fitted: Fitted, units: Ints, root: Floats) -> tuple[Floats, F
     size = len(root)
     columns, residuals = _weighted_rows(fitted, units)
     root = block_diag(root, np.eye(columns.shape[0] - size))
-    steps = dense(sums_by_unit((columns * residuals).T, units)) @ root
     if isinstance(columns, np.ndarray):
-        heavy = _solve_light_units(root.T @ columns, units, steps)
+        steps, heavy = _steps_of_light_units(columns, residuals, units, root)
         rows = columns.T
     else:
+        steps = dense(sums_by_unit((columns * residuals).T, units)) @ root
         heavy = np.ones(len(steps), bool)
         rows = columns.T.tocsr()
     lost = [np.zeros((0, size))]
@@ -84,40 +83,58 @@ def _steps_by_rows(fitted: Fitted, units: Ints, root: Floats) -> tuple[Floats, F
 
 def _weighted_rows(fitted: Fitted, units: Ints) -> tuple[Matrix, Floats]:
     """Return the columns, as rows, and the residuals. Any columns beyond θ's are for absorbed levels."""
-    blocks, parts = fitted.regression.total(partial(_weighted_piece, fitted.theta))
-    columns = joined(blocks)
-    residuals = np.concatenate(parts)
-    design = fitted.regression.design
-    return (
-        design.for_leaving_out(units, columns, residuals)
-        if isinstance(design, Rows)
-        else (columns, residuals)
-    )
+    regression = fitted.regression
+    design = regression.design
+    assert isinstance(design, Rows)
+    residuals = np.empty(len(units))
+    # A design that stays sparse is one piece, whose own columns serve.
+    stays_sparse = design.sparse and regression.parameters.whitening is None
+    columns: Matrix = None if stays_sparse else np.empty((len(fitted.theta), len(units)))
+
+    def fill(span: slice, piece: Piece) -> None:
+        nonlocal columns
+        at = piece.at(fitted.theta, expected=True)
+        roots = np.sqrt(np.maximum(at.curvature, np.finfo(float).tiny))
+        residuals[span] = at.residual / roots
+        if stays_sparse:
+            columns = piece.weighted(roots)
+        else:
+            columns[:, span] = piece.weighted(roots)
+
+    regression.each_piece(fill)
+    return design.for_leaving_out(units, columns, residuals)
 
 
-def _weighted_piece(theta: Floats, piece: Piece) -> tuple[list[Matrix], list[Floats]]:
-    at = piece.at(theta, expected=True)
-    roots = np.sqrt(np.maximum(at.curvature, np.finfo(float).tiny))
-    return [piece.weighted(roots)], [at.residual / roots]
-
-
-def _solve_light_units(z: Floats, units: Ints, steps: Floats) -> Bools:
-    """Turn the scores of the units that have little leverage into their steps, and return the other units.
+def _steps_of_light_units(
+    columns: Floats, residuals: Floats, units: Ints, root: Floats
+) -> tuple[Floats, Bools]:
+    """Return the step of each unit that has little leverage and the score of each other, and those others.
 
     The step is (I − Z′Z)⁻¹s = s + Z′Zs + ..., whose terms shrink at least as fast as powers of the trace.
     """
-    traces = np.bincount(units, np.einsum("ij,ij->j", z, z))
+    height = block_height(len(columns))
+    spans = [slice(start, start + height) for start in range(0, len(units), height)]
+    steps = root.T @ sums_of_blocks((columns[:, span] * residuals[span] for span in spans), units)
+    if steps.shape[1] < MANY_UNITS:
+        return steps.T, np.ones(steps.shape[1], bool)
+    leverages = (np.square(root.T @ columns[:, span]).sum(axis=0, keepdims=True) for span in spans)
+    (traces,) = sums_of_blocks(leverages, units)
     light = traces <= LIGHT_LEVERAGE
-    if np.count_nonzero(light) < MANY_UNITS:
-        return np.ones(len(steps), bool)
-    ratio = traces[light].max()
-    term = np.where(light, steps.T, 0)
+
+    def times_information(directions: Floats) -> Iterator[Floats]:
+        for span in spans:
+            yield columns[:, span] * np.einsum(
+                "ij,ij->j", columns[:, span], directions.take(units[span], axis=1)
+            )
+
+    term = np.where(light, steps, 0)
+    ratio = traces[light].max(initial=0)
     error = ratio
     while error > SERIES_ERROR:
-        term = sums_by_unit((z * np.einsum("ij,ij->j", z, term.take(units, axis=1))).T, units).T
-        steps += term.T
+        term = root.T @ sums_of_blocks(times_information(root @ term), units)
+        steps += term
         error *= ratio
-    return ~light
+    return steps.T, ~light
 
 
 def _batches_of_one_size(units: Ints, wanted: Bools, width: int) -> Iterator[tuple[Ints, Ints]]:

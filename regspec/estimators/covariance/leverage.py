@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.estimators.covariance.sandwich import sums_by_unit
+from regspec.estimators.covariance.sandwich import sums_by_unit, sums_of_blocks
 from regspec.estimators.fitted import Fitted
 from regspec.problem.rows import BLOCK_CELLS
 from regspec.solvers.likelihood.regression import Piece
@@ -24,8 +24,8 @@ def partial_leverages(fitted: Fitted, units: Ints, contrasts: Floats) -> Floats:
     step = max(LEAST_BATCH, BLOCK_CELLS // len(units))
     shares = []
     for first in range(0, len(contrasts), step):
-        weights = _row_weights(fitted, contrasts[first : first + step])
-        shares.append(sums_by_unit(np.square(weights).sum(axis=1).T, units))
+        blocks = _row_weights(fitted, contrasts[first : first + step])
+        shares.append(sums_of_blocks((np.einsum("cen,cen->cn", own, own) for own in blocks), units).T)
     totals = np.hstack(shares)
     return totals / totals.sum(axis=0)
 
@@ -39,7 +39,7 @@ def jointly_effective_units(fitted: Fitted, units: Ints, contrasts: Floats) -> f
     """Return the same for several contrasts together, by matching the total variance of their estimated
     covariance to a Wishart distribution's (Pustejovsky and Tipton, 2018)."""
     count = len(contrasts)
-    weights = _row_weights(fitted, contrasts)
+    weights = np.concatenate(_row_weights(fitted, contrasts), axis=-1)
     weights = np.linalg.qr(weights.reshape(count, -1).T)[0].T.reshape(weights.shape)
     squares = 0.0
     traces = np.zeros(int(units.max()) + 1)
@@ -50,12 +50,14 @@ def jointly_effective_units(fitted: Fitted, units: Ints, contrasts: Floats) -> f
     return float(count * (count + 1) / (squares + traces @ traces))
 
 
-def _row_weights(fitted: Fitted, contrasts: Floats) -> Floats:
-    """Return the weight of each row's standardised residual in the estimate of each contrast, as contrasts
-    by equations by rows. Where a loss couples rows or equations, its diagonal curvature stands for it."""
+def _row_weights(fitted: Fitted, contrasts: Floats) -> list[Floats]:
+    """Return the weight of each row's standardised residual in the estimate of each contrast.
+
+    They come in blocks of contrasts by equations by rows. Where a loss couples rows or equations, its
+    diagonal curvature stands for it.
+    """
     contrasts = contrasts / np.abs(contrasts).max(axis=1, keepdims=True)
-    blocks = fitted.regression.total(partial(_of_piece, fitted.theta, contrasts @ fitted.inverse))
-    return np.concatenate(blocks, axis=-1)
+    return fitted.regression.total(partial(_of_piece, fitted.theta, contrasts @ fitted.inverse))
 
 
 def _of_piece(theta: Floats, directions: Floats, piece: Piece) -> list[Floats]:

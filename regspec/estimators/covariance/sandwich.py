@@ -1,5 +1,6 @@
 """Covariances made from the rows' own scores, which need no model of how the response varies."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -84,10 +85,25 @@ def sums_by_unit(values: Matrix, units: Ints) -> Matrix:
     """Return the sum of the rows of `values` in each unit. The units are numbered from 0."""
     from scipy import sparse
 
-    if isinstance(values, np.ndarray) and values.ndim == 2 and 0 < values.shape[1] <= FEW_COLUMNS:
-        return np.array([np.bincount(units, column) for column in values.T]).T
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] <= FEW_COLUMNS:
+        return sums_of_blocks([values.T], units).T
     members = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
     return members @ values
+
+
+def sums_of_blocks(blocks: Iterable[Floats], units: Ints) -> Floats:
+    """Return each unit's sums, as columns by units, from successive blocks that are each columns by rows."""
+    sums = None
+    start = 0
+    for block in blocks:
+        if sums is None:
+            sums = np.zeros((len(block), int(units.max()) + 1))
+        own = units[start : start + block.shape[1]]
+        for total, values in zip(sums, block, strict=True):
+            np.add.at(total, own, values)
+        start += len(own)
+    assert sums is not None
+    return sums
 
 
 def leverages(piece: Piece, curvature: Floats, inverse: Floats) -> Floats:

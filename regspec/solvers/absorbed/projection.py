@@ -175,7 +175,8 @@ class Projection:
             return
         own = np.zeros_like(effects)
         for number in structure.others:
-            add_by_level(structure.blocks[number].codes, self.weights, values, own, structure.spans[number].start)
+            codes = structure.blocks[number].codes
+            add_by_level(codes, self.weights, values, own, structure.spans[number].start)
         sums = own[:, self._other_places]
         if self._is_direct:
             own[:, self._other_places] = sums @ self._root @ self._root.T

@@ -48,6 +48,11 @@ class AbsorbedRows(ProfiledRows):
     def projection(self) -> Projection:
         return Projection(self.structure, self.weights, self.given)
 
+    @cached_property
+    def plain(self) -> Rows:
+        """The same rows with no factor. Caches refer to these, since a cycle would hold on to memory."""
+        return Rows(**fields_of_rows(self))
+
     @property
     def known(self) -> Bools:
         """The levels whose effects these rows estimate."""
@@ -70,8 +75,11 @@ class AbsorbedRows(ProfiledRows):
     def shares_x(self) -> bool:
         return False
 
-    def take(self, rows: Ints, weight_unit: float | None = None, shortcut: Shortcut | None = None) -> Rows:
-        part = super().take(rows, weight_unit, shortcut)
+    def take(
+        self, chosen: Ints | slice, weight_unit: float | None = None, shortcut: Shortcut | None = None
+    ) -> Rows:
+        part = super().take(chosen, weight_unit, shortcut)
+        rows = np.arange(len(self.y))[chosen] if isinstance(chosen, slice) else chosen
         return replace(self, **fields_of_rows(part), factors=tuple(each.take(rows) for each in self.factors))
 
     def preprocessing(self) -> Preprocessing:
@@ -138,7 +146,7 @@ class AbsorbedNumbers(AbsorbedRows):
     @cached_property
     def within(self) -> WithinRows:
         columns, offset, _ = self._demeaned
-        return WithinRows.of(self, self.projection, columns, offset=offset)
+        return WithinRows.of(self.plain, self.projection, columns, offset=offset)
 
     def within_at(self, model: Coefficients) -> WithinRows:
         return self.within
@@ -160,7 +168,7 @@ class AbsorbedCounts(AbsorbedRows):
 
     @cached_property
     def likelihood(self) -> Counts:
-        return Counts(self, self.structure, self.given)
+        return Counts(self.plain, self.structure, self.given)
 
     @property
     def known(self) -> Bools:

@@ -20,7 +20,7 @@ from regspec.solvers.absorbed.projection import Projection
 class WithinRows(Rows):
     """It has no intercept. Its offset includes what the levels make of the response."""
 
-    whole: Rows = field(repr=False)  # the rows as they were
+    whole: Rows = field(repr=False)  # the rows as they were, with or without the factors
     projection: Projection = field(repr=False)  # of all the rows of `source`
     leverages: Callable[[], Floats] = field(repr=False)  # of the same rows, worked out when first needed
 
@@ -47,7 +47,7 @@ class WithinRows(Rows):
 
     @property
     def absorbed(self) -> int:
-        return self.whole.absorbed
+        return self.whole.absorbed or self.projection.rank
 
     @property
     def shares_x(self) -> bool:
@@ -69,8 +69,10 @@ class WithinRows(Rows):
             spread[-1] = 1
         return spread
 
-    def take(self, rows: Ints, weight_unit: float | None = None, shortcut: Shortcut | None = None) -> Rows:
-        part = super().take(rows, weight_unit, shortcut)
+    def take(
+        self, chosen: Ints | slice, weight_unit: float | None = None, shortcut: Shortcut | None = None
+    ) -> Rows:
+        part = super().take(chosen, weight_unit, shortcut)
         return replace(self, **fields_of_rows(part))
 
 

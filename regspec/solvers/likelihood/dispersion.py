@@ -42,7 +42,8 @@ NOT_ESTIMABLE = Dispersion(np.nan, 0.0)
 
 def full_dispersion(design: Design) -> Dispersion:
     """Return the dispersion of the model with every column."""
-    return design.original.once(_of_full_model)
+    # Demeaning serves every least-squares model, but under any other loss it serves only one.
+    return (design if design.family.quadratic else design.original).once(_of_full_model)
 
 
 def choosing_dispersion(design: Design) -> Dispersion:

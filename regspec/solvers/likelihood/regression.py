@@ -154,6 +154,12 @@ class Regression:
 
         return plain.whitened_by(plain.total(r_factor, beta).r)
 
+    def each_piece(self, work: Callable[[slice, Piece], None]) -> None:
+        """Do some work on each piece of a design that is in memory, given the place of its rows."""
+        ends = np.cumsum([0, *(len(piece.rows.y) for piece in self._pieces)]).tolist()
+        spans = map(slice, ends[:-1], ends[1:])
+        parallel_map(lambda pair: work(*pair), zip(spans, self._pieces, strict=True))
+
     @cached_property
     def _pieces(self) -> list[Piece]:
         assert isinstance(self.design, Rows)
@@ -182,7 +188,7 @@ def _cut_into_pieces(parameters: Parameters, rows: Rows) -> list[Piece]:
     if size <= height or not rows.family.over_rows:
         return [piece(rows, x)]
     spans = ((start, min(start + height, size)) for start in range(0, size, height))
-    return [piece(rows.take(np.arange(start, end), rows.unit), x[:, start:end]) for start, end in spans]
+    return [piece(rows.take(slice(start, end), rows.unit), x[:, start:end]) for start, end in spans]
 
 
 def _columns(rows: Rows, columns: Ints) -> Matrix:
