@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,6 +13,9 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.solvers.likelihood.regression import Regression
 from regspec.solvers.linalg.r_factor import MOST_INFLATION, least_squares_factor
+
+if TYPE_CHECKING:
+    from regspec.solvers.blocks.influence import InfluenceOf
 
 
 class ProfileLimits(NamedTuple):
@@ -66,6 +69,8 @@ class Fitted:
     degrees_of_freedom: Callable[[Floats], float] | None = None
     profile: ProfileLikelihood | None = None
     smoothing: Smoothing | None = None  # if the design has curves
+    # What robust errors are made from, where random effects leave no regression of independent rows.
+    influence: "InfluenceOf | None" = None
     # How far the deviance rises if some contrasts are 0, where a refit of `regression` would not show it.
     deviance_rise: Callable[[Floats], float] | None = None
     residual_df: float = np.inf  # with which a known dispersion was estimated

@@ -66,13 +66,7 @@ class Mixed(Estimator):
         if not design.blocks:
             return Fitted(regression, theta, inverse, smoothing=smoothing)
         if rule_for(design.sampling, overdispersed=False, family=design.family).kind != "classical":
-            rows = likelihood.independent_rows(solution)
-            if rows is None:
-                raise DataError(
-                    f"A {design.family.name} model with random effects has no robust errors. Give the "
-                    "clusters a random effect, and write se=classical."
-                )
-            regression = replace(regression, design=rows)
+            regression = replace(regression, design=likelihood.independent_rows(solution) or design)
         return Fitted(
             regression,
             theta,
@@ -80,6 +74,7 @@ class Mixed(Estimator):
             solution.dispersion,
             uncertainty.degrees_of_freedom,
             smoothing=smoothing,
+            influence=likelihood.influence(solution, inverse),
         )
 
     def likelihood(self, design: Design) -> OwnLikelihood | None:

@@ -46,6 +46,10 @@ class ConditionalLoss(ABC):
         size = len(intercepts)
         return 0.0, np.zeros(size), np.zeros((size, size))
 
+    def other_scores(self, intercepts: Floats, at: Derivatives, x: Floats) -> Floats | float:
+        """Return what each term's own score has besides x × residual. `x` begins with the intercepts'."""
+        return 0.0
+
     def starting_shape(self, eta: Floats) -> Floats:
         """Return a shape from which to start, given the η of a fit with no random effects."""
         return np.zeros(0)

@@ -71,6 +71,9 @@ class _GivenFrailties(ConditionalLoss):
         times_hessian_each(loss, at.state.copy(), EVERY_EQUATION, several, products, np.empty(loss.rank))
         return products.reshape(changes.shape)
 
+    def other_scores(self, intercepts: Floats, at: Derivatives, x: Floats) -> Floats:
+        return -self.partial.borrowed_scores(at, x)
+
     def curvature_rates(self, eta: Floats, at: Derivatives) -> tuple[float, float]:
         return 1.0, 1.0
 

@@ -16,7 +16,7 @@ from regspec.families.compiled_only import CompiledOnly
 from regspec.families.conditional_rows import SumOfTerms
 from regspec.families.curvature import CUMULATIVE_LOGIT, CurvatureDecay
 from regspec.families.links import expit, logit
-from regspec.families.loss import CompiledLoss, Loss, Observed
+from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
 from regspec.runtime.caching import cached_property
 
 
@@ -111,6 +111,15 @@ class _AboveAndBelow(SumOfTerms):
         odds = 1 / np.expm1(np.minimum(gaps, 700))
         information = contrasts.T * (middle * odds * (1 + odds)) @ contrasts
         return 2 * float(middle @ np.log1p(odds)), (middle * odds) @ contrasts, information
+
+    def other_scores(self, intercepts: Floats, at: Derivatives, x: Floats) -> Floats:
+        """The gap's part of a middle class's score goes to its term above the lower threshold."""
+        contrasts = -np.diff(np.eye(len(intercepts)), axis=0)
+        by_class = contrasts.T / np.expm1(np.minimum(contrasts @ intercepts, 700))
+        terms = np.flatnonzero((self.observed.y == 1) & (self.equations < len(contrasts)))
+        scores = np.zeros_like(x)
+        scores[: len(intercepts), terms] = by_class[:, self.equations[terms]] * self.observed.weights[terms]
+        return scores
 
 
 FAMILY = Ordinal

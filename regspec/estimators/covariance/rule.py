@@ -184,6 +184,8 @@ def _dispersion(fitted: Fitted, sampling: Sampling, is_full: bool) -> Dispersion
 
 def _robust(fitted: Fitted, sampling: Sampling, kind: str) -> tuple[Sandwich, float | None]:
     """Return a robust covariance and, if it comes from clusters or periods, its degrees of freedom."""
+    if fitted.influence:
+        return _robust_beside_groups(fitted, sampling, kind)
     if kind in ("robust", "HC1"):
         return (hc3(fitted) if kind == "robust" else hc1(fitted)), None
     units = _dependent_units(sampling, kind)
@@ -194,6 +196,29 @@ def _robust(fitted: Fitted, sampling: Sampling, kind: str) -> tuple[Sandwich, fl
     if kind == "cluster":
         return Sandwich(clustered_hc1(fitted, units), unsupported), count - 1
     return Sandwich(gram(changes.T) * ((count - 1) / count), unsupported), count - 1
+
+
+def _robust_beside_groups(fitted: Fitted, sampling: Sampling, kind: str) -> tuple[Sandwich, float]:
+    """Return the same from an estimator's own `influence`. Its finest groups stand in for single rows."""
+    design = fitted.regression.design
+    assert fitted.influence is not None and isinstance(design, Rows)
+    if kind in ("robust", "HC1"):
+        finest = max(design.blocks, key=lambda block: np.count_nonzero(block.present))
+        units = np.unique(finest.codes, return_inverse=True)[1]
+    else:
+        units = _dependent_units(sampling, kind)
+    count = int(units.max()) + 1
+    by_step = kind not in ("cluster", "HC1")
+    changes, modelled, is_nested = fitted.influence(units, by_step)
+    matrix: Floats
+    if kind == "autocorrelation":
+        matrix = gram(slow_waves(changes).T) + modelled
+    else:
+        matrix = gram(changes.T) * ((count - 1) / count if by_step else count / (count - 1)) + modelled
+    if not is_nested:
+        # Effects that span the units have taken up a part of each unit's residuals.
+        matrix = _at_least(matrix, fitted.inverse)
+    return Sandwich(matrix), wave_count(count) if kind == "autocorrelation" else count - 1
 
 
 def _dependent_units(sampling: Sampling, kind: str) -> Ints:

@@ -5,6 +5,7 @@ of one design are integrated in the same way, so that their likelihoods can be c
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,15 +13,17 @@ from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError, DataError
 from regspec.families.conditional import ConditionalLoss
 from regspec.families.conditional_rows import SumOfTerms
+from regspec.families.loss import Derivatives
 from regspec.newton import Minimum, information_factor, solve
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.blocks.approximation import Approximation
+from regspec.solvers.blocks.influence import Influence, InfluenceOf, Linearised
 from regspec.solvers.blocks.integrand import Integrand
 from regspec.solvers.blocks.integrated_effects import IntegratedEffects
 from regspec.solvers.blocks.laplace import Laplace
-from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty
+from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty, gram_of
 from regspec.solvers.blocks.quadrature import Batch, Quadrature, batches_of
 from regspec.solvers.blocks.structure import Structure
 from regspec.solvers.blocks.variances import Variances, settled
@@ -122,10 +125,30 @@ class IntegratedLikelihood(MarginalLikelihood):
         return point.score[:count], point.information[:count, :count]
 
     def working_weights(self, solution: Solution) -> Floats:
-        eta = np.atleast_2d(self.terms.link(solution.coefficients)[0])
-        eta = (eta * self.loss.intercept_columns).sum(axis=0)
-        shape = solution.shape if isinstance(solution, IntegratedSolution) else self.loss.starting_shape(eta)
-        return self._by_row(self.loss.with_shape(shape).derivatives(eta).curvature)
+        return self._by_row(self._at_effects(solution)[1].curvature)
+
+    def influence(self, solution: BlockSolution, covariance: Floats) -> InfluenceOf:
+        return partial(self._influence, solution, covariance)
+
+    def _influence(
+        self, solution: BlockSolution, covariance: Floats, clusters: Ints, by_step: bool
+    ) -> Influence:
+        model = solution.coefficients
+        assert model.groups is not None
+        has_curves = bool(Variances.of(self.design, model.columns).curves)
+        approximation, parameters = self._expanded(
+            solution, model.columns[:0] if has_curves else model.columns
+        )
+        count = len(covariance)
+        information = None if has_curves else approximation.observed(parameters).information[:count, :count]
+        loss, at = self._at_effects(solution)
+        gram = gram_of(self.terms.once(Structure.of), at.curvature)
+        factor = gram.factorised([block.covariance for block in model.groups[0]])
+        intercepts = self._coefficients(model, model.columns[:0])
+        x = np.vstack([loss.intercept_columns[: len(intercepts)], self.terms.dense(model.columns).T])
+        residual = approximation.residuals(parameters)
+        linearised = Linearised(loss, at, factor, intercepts, x, residual, covariance, information)
+        return linearised.influence(clusters if loss.rows is None else clusters[loss.rows], by_step)
 
     def uncertainty(self, solution: BlockSolution) -> Uncertainty:
         assert isinstance(solution, IntegratedSolution)
@@ -337,6 +360,14 @@ class IntegratedLikelihood(MarginalLikelihood):
             rung=approximation.rung,
             information=minimum.point.information,
         )
+
+    def _at_effects(self, solution: Solution) -> tuple[ConditionalLoss, Derivatives]:
+        """Return the loss at a solution's shape, and its derivatives at the groups' fitted effects."""
+        by_equation = np.atleast_2d(self.terms.link(solution.coefficients)[0])
+        eta = (by_equation * self.loss.intercept_columns).sum(axis=0)
+        shape = solution.shape if isinstance(solution, IntegratedSolution) else self.loss.starting_shape(eta)
+        loss = self.loss.with_shape(shape)
+        return loss, loss.derivatives(eta)
 
     def _by_row(self, by_term: Floats) -> Floats:
         if self.loss.rows is None:

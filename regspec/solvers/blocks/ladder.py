@@ -26,16 +26,16 @@ class Ladder(Approximation):
     """Its points have the observed information. A search starts a rung below the one that it is given."""
 
     def maximum(self, start: Floats) -> Minimum:
-        objective = _OnOneRung(self.at, tolerance=TOLERANCE, most_steps=60)
+        objective = _OnDoubtfulRung(self.at, tolerance=TOLERANCE, most_steps=60)
         self.rung = max(self.rung - 1, 0)
         minimum = minimise(objective, start)
         while self.rung < len(LADDER) - 1 and np.isfinite(minimum.point.value):
             expected = minimum.point.value - minimum.point.score @ minimum.last_change
             self.rung += 1
             finer = self.at(minimum.theta)
+            if abs(finer.value - expected) < AGREEMENT:
+                return minimise(VarianceObjective(self.at, tolerance=TOLERANCE, negligible=AGREEMENT), finer)
             minimum = minimise(objective, finer)
-            if minimum.converged and abs(finer.value - expected) < AGREEMENT:
-                break
         return minimum
 
     def observed(self, parameters: Floats) -> Point:
@@ -64,7 +64,7 @@ def _rule(count: int) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class _OnOneRung(VarianceObjective):
+class _OnDoubtfulRung(VarianceObjective):
     def least_damping(self, failed: Floats, decrement: float) -> float:
-        """A short step fails only where the nodes are too few, so the search is ended and more are used."""
+        """A short step may fail because the nodes are too few, so the search ends and more are tried."""
         return 1.0 if decrement > 1 else 1e12

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from regspec.solvers.blocks.structure import Structure
 from regspec.solvers.blocks.system import Gram
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
+
+if TYPE_CHECKING:
+    from regspec.solvers.blocks.influence import InfluenceOf
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +102,10 @@ class MarginalLikelihood(ABC):
 
         Robust errors are worked out from those.
         """
+        return None
+
+    def influence(self, solution: BlockSolution, covariance: Floats) -> "InfluenceOf | None":
+        """Return what robust errors are worked out from, where there are no `independent_rows`."""
         return None
 
     def with_effects(
