@@ -54,7 +54,8 @@ def natural_splines(x: Floats, knots: Floats, values: Floats, second_derivatives
     """Return the splines that `curve_basis` describes, as rows by columns."""
     places = _from_0_to_1(knots, knots)
     x = _from_0_to_1(x, knots)
-    interval = np.searchsorted(places[1:-1], x)
+    # Counting the knots below each value is several times quicker than a binary search, whose branches miss.
+    interval = (x > places[1:-1, None]).sum(axis=0, dtype=np.int16).astype(np.intp)
     gap = np.diff(places)[interval]
     right = (x - places[interval]) / gap
     left = 1 - right
@@ -63,10 +64,10 @@ def natural_splines(x: Floats, knots: Floats, values: Floats, second_derivatives
     cells = interval * len(x) + np.arange(len(x))
     sixth = gap * gap / 6
     for share, own_cells in ((left, cells), (right, cells + len(x))):
-        weights[0, own_cells] = share
+        weights[0][own_cells] = share
         # Beyond the outer knots this continues the cubic along its tangent.
         inside = share.clip(0, 1)
-        weights[1, own_cells] = (inside * inside * (3 * share - 2 * inside) - share) * sixth
+        weights[1][own_cells] = (inside * inside * (3 * share - 2 * inside) - share) * sixth
     return (np.vstack([values, second_derivatives]).T @ weights.reshape(2 * len(knots), len(x))).T
 
 

@@ -11,7 +11,8 @@ from regspec.estimators.fitted import Fitted
 from regspec.estimators.smoothing import smoothing_of
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
-from regspec.solvers.blocks.curves import CurveLikelihood, GaussianCurves
+from regspec.solvers.blocks.curves import CurveLikelihood
+from regspec.solvers.blocks.curves_gaussian import GaussianCurves
 from regspec.solvers.blocks.gaussian import GaussianLikelihood
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
 from regspec.solvers.blocks.variances import Variances

@@ -38,10 +38,18 @@ def frame(record: Record, smooths: SmoothTable) -> pd.DataFrame:
 
 def after_coefficients(record: Record, table: pd.DataFrame, smooths: SmoothTable) -> pd.DataFrame:
     """Return a table of the other coefficients, followed by the smooths."""
-    own = frame(record, smooths).drop(columns="df", errors="ignore")  # in this table, df is Student's
-    if table.index.nlevels > 1:
-        own.index = pd.MultiIndex.from_product([[EVERY_CLASS], own.index], names=table.index.names)
-    return pd.concat([table, own])
+    headings = [*table.columns, "edf"]
+    figures = np.full((len(table) + len(smooths.terms), len(headings)), np.nan)
+    figures[: len(table), :-1] = table.to_numpy()
+    # A smooth's df is left out, since in this table that heading is for Student's.
+    for heading, values in (("edf", smooths.edf), ("statistic", smooths.statistic), ("p", smooths.p)):
+        if values is not None:
+            figures[len(table) :, headings.index(heading)] = values
+    names = [record.blueprint.term_names[term] for term in smooths.terms]
+    if table.index.nlevels == 1:
+        return pd.DataFrame(figures, [*table.index, *names], headings)
+    rows = [*table.index, *((EVERY_CLASS, name) for name in names)]
+    return pd.DataFrame(figures, pd.MultiIndex.from_tuples(rows, names=table.index.names), headings)
 
 
 def among_tests(record: Record, tests: pd.DataFrame, smooths: SmoothTable) -> pd.DataFrame:

@@ -45,8 +45,8 @@ class QuadraticDeviance:
     deviance: float  # c
     variance_of: Ints  # for each coefficient of a curve, the number of its variance
     restricted: bool
-    dispersion: float = 1.0
     residual_df: float | None = None  # ν, if the dispersion is profiled out
+    dispersion: float = 1.0  # φ, if it is not
     # Where H depends on β, the gradient of the log determinant in β. It makes the optimum that of Laplace.
     determinant_slopes: Floats | None = None
 

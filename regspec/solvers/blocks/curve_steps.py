@@ -1,0 +1,196 @@
+"""Newton's method for a model with curves, which chooses their variances afresh at each step.
+
+Each step expands the deviance about the present fit, and goes to the penalised fit of that expansion at its
+best variances (Gu, 1992). Left at that, it would ignore that the information changes with the fit. So near
+the end the expansion also gets the slopes of the log determinant, and the iteration then stops at the
+maximum of Laplace's approximation itself.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.families.glm import GLM
+from regspec.newton import Objective, Point, Step
+from regspec.problem.design import Design
+from regspec.solvers.blocks.smoothness import QuadraticDeviance, Smoothed, smoothest
+from regspec.solvers.likelihood.regression import Piece, Regression
+
+# A search ends once a step promises to lower −2 log L by less than this, a thousandth of a standard error.
+CURVE_TOLERANCE = 1e-6
+# The slopes of the log determinant are worked out after a step whose decrement lies between these: not
+# while the fit is still far off, nor when it has hardly moved.
+NEAR_THE_END = 10.0
+HARDLY_MOVED = 1e-3
+# Third derivatives are taken as differences over this change in η.
+ETA_DIFFERENCE = 1e-3
+# After this many steps the variances move by ever less of what is proposed, so that they cannot cycle.
+UNDAMPED_STEPS = 25
+SHARE_KEPT = 0.8
+# An exact fit is given this deviance, so that it has a dispersion.
+LEAST_DEVIANCE = 1e-13
+
+
+class Unknowns(NamedTuple):
+    """Those of a model's parameters that are to be estimated, in the order of a `QuadraticDeviance`."""
+
+    places: Ints  # in θ
+    scales: Floats  # what each of their columns is multiplied by
+    variance_of: Ints  # for each that belongs to a curve, the number of its variance
+    variances: Ints  # for each variance, its place in a solution's `theta`
+
+    @property
+    def curved(self) -> Ints:
+        """The places in θ of the curves' coefficients."""
+        return self.places[: len(self.variance_of)]
+
+    @property
+    def fixed_count(self) -> int:
+        return len(self.places) - len(self.variance_of)
+
+    def expansion(
+        self, point: Point, restricted: bool, residual_df: float | None = None
+    ) -> QuadraticDeviance:
+        """Return the expansion of a deviance about a point, measured from there but with the curves at 0."""
+        places = self.places
+        count = len(self.variance_of)
+        information = point.information.take(places, 0).take(places, 1) * self.scales * self.scales[:, None]
+        score = point.score[places] * self.scales
+        curves = point.theta[self.curved] / self.scales[:count]
+        shift = curves @ information[:count]
+        deviance = point.value + float(curves @ (2 * score + shift)[:count])
+        return QuadraticDeviance(
+            information, score + shift, deviance, self.variance_of, restricted, residual_df
+        )
+
+    def solved(self, theta: Floats, smoothed: Smoothed) -> Floats:
+        """Return the parameters that a solution of the `expansion` about θ stands for."""
+        moved = theta.copy()
+        moved[self.curved] = 0
+        moved[self.places] += smoothed.beta * self.scales
+        return moved
+
+    def penalty(self, theta: Floats, smoothed: Smoothed) -> float:
+        """Return what the curves add to the deviance, at the variances of `smoothed`."""
+        deviations = (smoothed.deviations * self.scales)[: len(self.variance_of)]
+        return float(np.square(theta[self.curved] / deviations).sum())
+
+
+@dataclass
+class Progress:
+    """What the steps of one fit pass on to each other."""
+
+    tau: Floats
+    smoothed: Smoothed | None = None
+    determinant_slopes: Floats | None = None
+    decrement: float = np.inf  # of the last step, undamped, over the dispersion
+    steps: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class PenalisedDeviance(Objective):
+    """Its value is the deviance, and each step says what it adds to the penalty."""
+
+    regression: Regression
+    unknowns: Unknowns
+    restricted: bool
+    known_dispersion: float | None
+    progress: Progress
+    # The loop's own decrement is not in units of the dispersion, so `is_converged` alone decides.
+    tolerance: float = field(default=np.inf, kw_only=True)
+
+    def at(self, theta: Floats) -> Point:
+        return deviance_at(self.regression, theta)
+
+    def step(self, here: Point, damping: float) -> Step:
+        unknowns = self.unknowns
+        smoothed = self._smoothed(here)
+        change = unknowns.solved(here.theta, smoothed) - here.theta
+        squares = float(change @ here.information @ change) + unknowns.penalty(change, smoothed)
+        self.progress.decrement = squares / smoothed.dispersion
+        change /= 1 + damping
+        rise = unknowns.penalty(here.theta + change, smoothed) - unknowns.penalty(here.theta, smoothed)
+        return Step(change, rise)
+
+    def is_converged(self, here: Point, change: Floats, decrement: float, last_decrement: float) -> bool:
+        progress = self.progress
+        return progress.determinant_slopes is not None and progress.decrement <= CURVE_TOLERANCE
+
+    def _smoothed(self, here: Point) -> Smoothed:
+        """Return the fit of the expansion about a point, at the variances that the next step is to have."""
+        progress = self.progress
+        is_outdated = progress.determinant_slopes is None or progress.decrement > HARDLY_MOVED
+        if progress.smoothed and is_outdated and progress.decrement < NEAR_THE_END:
+            progress.determinant_slopes = self._determinant_slopes(here.theta, progress.smoothed)
+        quadratic = replace(
+            self.unknowns.expansion(here, self.restricted),
+            dispersion=self.known_dispersion or self._estimated_dispersion(here),
+            determinant_slopes=progress.determinant_slopes,
+        )
+        smoothed = smoothest(quadratic, progress.tau, CURVE_TOLERANCE / 100)
+        progress.steps += 1
+        if progress.steps > UNDAMPED_STEPS:
+            share = SHARE_KEPT ** (progress.steps - UNDAMPED_STEPS)
+            smoothed = Smoothed(quadratic, progress.tau + share * (smoothed.tau - progress.tau))
+        progress.smoothed = smoothed
+        progress.tau = smoothed.tau
+        return smoothed
+
+    def _estimated_dispersion(self, here: Point) -> float:
+        design = self.regression.design
+        deviance = max(here.value, LEAST_DEVIANCE)
+        if self.progress.smoothed:
+            deviance += self.unknowns.penalty(here.theta, self.progress.smoothed)
+        spare_rows = max(design.n - self.unknowns.fixed_count, 1) if self.restricted else design.n
+        return deviance / effective_rows(design, deviance) * design.n / spare_rows
+
+    def _determinant_slopes(self, theta: Floats, smoothed: Smoothed) -> Floats:
+        places, scales, _, _ = self.unknowns
+        root = np.zeros((len(theta), smoothed.integrated))
+        root[places] = smoothed.inverse_root[:, : smoothed.integrated] * scales[:, None]
+        return self.regression.total(partial(determinant_slopes, theta, root))[places] * scales
+
+
+def effective_rows(design: Design, deviance: float) -> float:
+    """Return a deviance over the dispersion that is likeliest for it. For least squares that is n."""
+    if design.family.dispersion != "profiled" or design.family.quadratic or deviance <= 0:
+        return design.n
+    low, high = design.family.profiled(deviance * np.exp([-1e-4, 1e-4]), design.n)
+    return float(high - low) / 2e-4
+
+
+def deviance_at(regression: Regression, theta: Floats, expected: bool = False) -> Point:
+    """Return the deviance, with its score and information."""
+
+    def sums(piece: Piece) -> tuple[float, Floats, Floats]:
+        with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
+            at = piece.at(theta, expected)
+            return at.deviance, piece.score(at), piece.information(at)
+
+    return Point(theta, *regression.total(sums))
+
+
+def determinant_slopes(theta: Floats, root: Floats, piece: Piece) -> Floats:
+    """Return some rows' share of the gradient in θ of tr(root′ H root), for their information H."""
+    rows = piece.rows
+    eta = piece.link(theta)
+    if isinstance(rows.family, GLM):
+        loss = rows.family.at_best(rows.observed, eta).loss(rows.observed)
+        below, above = (loss.derivatives(eta + change) for change in (-ETA_DIFFERENCE, ETA_DIFFERENCE))
+        ones = piece.parameters.intercepts
+        projected = root[ones:].T @ piece.x + root[:ones].sum(axis=0)[:, None]
+        variances = np.einsum("ij,ij->j", projected, projected)
+        slopes = variances * (above.curvature - below.curvature) / (2 * ETA_DIFFERENCE)
+        return piece.score(above._replace(residual=slopes))
+    # Where rows or equations are coupled, it is minus the score's second derivative along each direction.
+    at = piece.loss.derivatives(eta)
+    slopes = np.zeros_like(at.residual)
+    for direction in root.T:
+        change = piece.link(direction) - rows.offset
+        if size := float(np.abs(change).max()) / (10 * ETA_DIFFERENCE):
+            below, above = (piece.loss.derivatives(eta + sign * change / size) for sign in (-1, 1))
+            slopes += (2 * at.residual - below.residual - above.residual) * size**2
+    return piece.score(at._replace(residual=slopes))

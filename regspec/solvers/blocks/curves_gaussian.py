@@ -1,0 +1,116 @@
+"""Curves for a gaussian response with no random effects, whose deviance is quadratic as it stands."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.newton import Point
+from regspec.problem.moments import Moments
+from regspec.runtime.caching import cached_property
+from regspec.solvers.blocks.curve_steps import CURVE_TOLERANCE, Unknowns
+from regspec.solvers.blocks.curves import CurveEstimate, CurveLikelihood
+from regspec.solvers.blocks.likelihood import BlockSolution
+from regspec.solvers.blocks.smoothness import smoothest
+from regspec.solvers.likelihood.aliasing import estimable
+from regspec.solvers.likelihood.regression import Regression
+from regspec.solvers.path import Solution
+from regspec.solvers.search.ranking import Scale
+
+# The variances of a model that is reported are found to within this much of −2 log L.
+REPORTED_TOLERANCE = 1e-10
+# This share of the response's sum of squares is added to it, so that an exact fit still has a likelihood.
+ROUNDING_SHARE = 1e-13
+
+
+class GaussianCurves(CurveLikelihood):
+    """All its models are solved from one matrix of cross-products."""
+
+    @property
+    def scale(self) -> Scale:
+        return Scale.logarithmic(self.design.n)
+
+    @property
+    def constant(self) -> float:
+        design = self.design
+        return float(design.family.profiled(np.ones(()), design.n)) + design.likelihood_constant
+
+    def _fit(self, columns: Ints, start: Solution | None, restricted: bool) -> BlockSolution:
+        design = self.design
+        notes: tuple[str, ...] = ()
+        if not self._is_of_full_rank:
+            curved = design.layout.curve_of[columns] >= 0
+            independent = estimable(design, columns[~curved])
+            columns = columns[curved | np.isin(columns, independent.columns)]
+            notes = independent.notes
+        regression = Regression.of(design, columns)
+        unknowns = self._unknowns(regression.parameters)
+        estimate = self._estimate(
+            regression, regression.null, unknowns, self._near(start, unknowns), restricted
+        )
+        return self._solution(regression, unknowns, estimate, notes)
+
+    def _estimate(
+        self, regression: Regression, theta: Floats, unknowns: Unknowns, near: Floats, restricted: bool
+    ) -> CurveEstimate:
+        n = self.design.n
+        residual_df = max(n - unknowns.fixed_count, 1) if restricted else n
+        point = self._derivatives(regression, theta)
+        quadratic = unknowns.expansion(point, restricted, residual_df)
+        smoothed = likeliest = smoothest(
+            quadratic, near, REPORTED_TOLERANCE if restricted else CURVE_TOLERANCE
+        )
+        if restricted:
+            unrestricted = replace(quadratic, restricted=False, residual_df=n)
+            likeliest = smoothest(unrestricted, smoothed.tau, CURVE_TOLERANCE)
+        return CurveEstimate(unknowns.solved(theta, smoothed), smoothed, self._folded(likeliest))
+
+    def _derivatives(self, regression: Regression, theta: Floats, expected: bool = True) -> Point:
+        design = self.design
+        columns = regression.parameters.columns
+        if design.tall:
+            ones = design.intercepts
+            places = np.concatenate([np.arange(ones), ones + columns, [-1]])
+            products = self._shared_products.take(places, 0).take(places, 1)
+        else:
+            block = np.column_stack([design.dense(columns), design.y - design.offset])
+            products = self._products(Moments.of(block, design.weights))
+        excess = np.append(theta, -1.0)
+        excess[: design.intercepts] -= self._mean
+        gradient = products @ excess
+        return Point(theta, float(gradient @ excess), -gradient[:-1], products[:-1, :-1])
+
+    def _pull(
+        self, regression: Regression, point: Point, unknowns: Unknowns, root: Floats, dispersion: float
+    ) -> Floats:
+        return np.zeros(len(point.theta))
+
+    @cached_property
+    def _curvature(self) -> float:
+        return self.design.weight
+
+    @cached_property
+    def _mean(self) -> float:
+        """This is taken from the response, so that its level costs the cross-products no digits."""
+        return float(self.design.null_intercepts.sum())
+
+    @cached_property
+    def _shared_products(self) -> Floats:
+        return self._products(self.design.moments)
+
+    def _products(self, moments: Moments) -> Floats:
+        """Return the cross-products of the intercept, the columns and the response."""
+        ones = self.design.intercepts
+        means = np.concatenate([np.ones(ones), moments.mean])
+        means[-1] -= self._mean
+        products = moments.weight * np.outer(means, means)
+        products[ones:, ones:] += moments.cross
+        products[-1, -1] += ROUNDING_SHARE * products[-1, -1] + 1e-250
+        return products
+
+    @cached_property
+    def _is_of_full_rank(self) -> bool:
+        """This says whether the fixed columns are known to be independent, in every model."""
+        design = self.design
+        fixed = np.flatnonzero(design.layout.curve_of < 0)
+        return design.tall and len(estimable(design, fixed).columns) == len(fixed)
