@@ -9,6 +9,7 @@ from typing import Any
 from regspec.assessment import comparison
 from regspec.data.options import FileOptions, Usage
 from regspec.data.sources import read
+from regspec.design.settings import check_contrast
 from regspec.errors import DataError, RegspecError, SpecError, counted
 from regspec.fitting.analysis import Analysis
 from regspec.fitting.datasets import Dataset, InMemory
@@ -57,6 +58,8 @@ def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
             with _naming(name, prepared):
                 analyses[name] = Analysis.of(name, spec, dataset, selectors[name])
                 fits[name] = Fit(analyses[name].record(), analyses[name])
+                if spec["contrast"]:
+                    _ = fits[name].stored_answers  # so that any fault shows now, under the model's name
     return Fits(fits, partial(compared, analyses, jobs))
 
 
@@ -94,6 +97,7 @@ def _prepared(models: SpecFile, data: Any) -> dict[str, tuple[Spec, Dataset]]:
             dataset = dataset_of(spec)
             spec = spec.updated(family=dataset.blueprint.response.word)
             check_combinations(spec)  # again, now that the data has settled the family
+            check_contrast(spec, dataset.blueprint)
             prepared[name] = spec, dataset
     return prepared
 

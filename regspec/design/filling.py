@@ -55,9 +55,12 @@ class Imputations:
     draws: Sequence[Mapping[Reading, Floats | Ints]]
 
     def __iter__(self) -> Iterator[Rows]:
-        for drawn in self.draws:
-            inputs = completed(self.predictors, drawn).put_in(self.inputs)
+        for inputs in self.completed_inputs():
             yield replace(self.rows, source=self.rebuild(inputs), index=None)
+
+    def completed_inputs(self) -> Iterator[Inputs]:
+        for drawn in self.draws:
+            yield completed(self.predictors, drawn).put_in(self.inputs)
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,17 @@ from regspec.assessment.comparison import Entrant
 from regspec.assessment.reruns import Outcome
 from regspec.assessment.validation import Validation, validate
 from regspec.errors import DataError, RegspecError
+from regspec.fitting.answering import Answering
 from regspec.fitting.datasets import Dataset, InMemory
+from regspec.fitting.diagnosing import Diagnosing
 from regspec.fitting.estimation import Estimate, Selector, estimate, select
 from regspec.fitting.imputed import table_of
 from regspec.fitting.inferring import Inferred
 from regspec.fitting.recording import record_of
 from regspec.fitting.revisiting import spec_at
+from regspec.fitting.tabled import Tabled
 from regspec.fitting.training_rows import (
-    covariance_of,
+    covariance_for,
     ranges_in,
     ridge_cov,
     training_ranges,
@@ -28,16 +31,19 @@ from regspec.fitting.training_rows import (
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.words.criteria import VALIDATIONS
+from regspec.methods.component_parts import ComponentParts
 from regspec.problem.coefficients import Coefficients
+from regspec.problem.loadings import Loadings
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.response import Response
 from regspec.results import smooths
+from regspec.results.answers import Answer, Question
 from regspec.results.groups import GroupErrors
 from regspec.results.new_rows import terms_of
-from regspec.results.parameters import columns_at
+from regspec.results.parameters import spline_terms
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
 from regspec.results.record import Record
@@ -132,15 +138,7 @@ class Analysis:
         if not isinstance(data, InMemory):
             return None
         terms = {*terms_of(blueprint, record.used_columns), *(record.errors.terms if record.errors else ())}
-        inputs = blueprint.read(
-            data.table,
-            sorted(terms),
-            [
-                *blueprint.response.conditions,
-                *blueprint.random_slopes,
-                *(each.variable for each in record.absorbed),
-            ],
-        )
+        inputs = blueprint.read(data.table, sorted(terms), record.read_besides_terms)
         return Profile.of(blueprint, used_rows(inputs, data.sample.value))
 
     def covariance(self) -> Covariance | None:
@@ -149,22 +147,13 @@ class Analysis:
         found = self._inferred
         if found is None or (self.spec["infer"] and self.spec["infer"].name == "double"):
             return None
-        columns = np.unique(columns_at(record, found.inference.positions))
-        covariance = covariance_of(self.data.design, found.inference.scaled_covariance, columns[columns >= 0])
-        covariance = replace(covariance, unsupported=found.inference.scaled_unsupported)
-        if record.absorbed:
-            from regspec.fitting.absorbed import level_errors
-
-            with job():
-                covariance = replace(covariance, levels=level_errors(self.data.design, found.inference))
-        if record.refitted:
+        covariance = covariance_for(record, found.inference, self.data.design, self._model)
+        if not record.absorbed:
             return covariance
-        covariance = self._response.with_own_errors(covariance, self.data.design, self._model)
-        if not covariance.hazard_variances or found.inference.kind == "classical":
-            return covariance
-        from regspec.inference.baseline import with_robust_hazard_errors
+        from regspec.fitting.absorbed import level_errors
 
-        return with_robust_hazard_errors(covariance, self._rows, self._model, found.inference.kind)
+        with job():
+            return replace(covariance, levels=level_errors(self.data.design, found.inference))
 
     def group_errors(self) -> GroupErrors | None:
         if self._record.groups is None:
@@ -245,6 +234,65 @@ class Analysis:
 
     def schoenfeld_residuals(self) -> pd.DataFrame:
         return self._response.schoenfeld(self._rows, self._model.take([0]))
+
+    def answer(self, question: Question) -> Answer:
+        with job():
+            return self._answering.answer(question)
+
+    def answers(self) -> tuple[Answer, ...]:
+        blueprint = self.data.blueprint
+        splines = spline_terms(blueprint, terms_of(blueprint, self._record.used_columns))
+        if self._record.in_parts or not (self.spec["contrast"] or splines):
+            return ()
+        with job():
+            return self._answering.stored()
+
+    @cached_property
+    def _answering(self) -> Answering:
+        data = self.data
+        if not isinstance(data, InMemory):
+            raise DataError(
+                "Means and contrasts need the rows together in memory, and this data is in parts."
+            )
+        inferred = self._inferred
+        tabled = Tabled.of(self._record, inferred, data.design, self._model) if inferred else None
+        return Answering(data, self._record, tabled)
+
+    def notes(self) -> tuple[str, ...]:
+        with job():
+            return *self._record.notes, *self._diagnosing.notes()
+
+    def influence(self) -> pd.DataFrame:
+        with job():
+            return self._on_index(self._diagnosing.influence())
+
+    def diagnostic(self, name: str) -> pd.DataFrame:
+        with job():
+            return self._diagnosing.table(name)
+
+    def diagnostics(self) -> dict[str, pd.DataFrame]:
+        with job():
+            return self._diagnosing.quick_tables()
+
+    @property
+    def _diagnosing(self) -> Diagnosing:
+        return Diagnosing(self.data, self.estimate, self._inferred, self._record)
+
+    def loadings(self) -> Loadings | None:
+        return self._component_parts.loadings if self._record.component_count else None
+
+    def component_scores(self) -> pd.DataFrame:
+        _, components, rows = self._component_parts
+        if not isinstance(rows, Rows):
+            raise DataError("Scores need the rows together in memory, and this data is in parts.")
+        scores = components.slopes @ rows.x.T + components.intercepts[:, None]
+        return self._on_index({str(number): own for number, own in enumerate(scores)})
+
+    @cached_property
+    def _component_parts(self) -> ComponentParts:
+        pick = self.estimate.selected.pick
+        with job():
+            return self.estimate.plan.method.parts(self.estimate.design, pick.path, pick.index)
 
     def _on_index(self, columns: dict[str, Floats]) -> pd.DataFrame:
         """Return a frame of all the rows that were read, with NaN in those that the fit did not use."""

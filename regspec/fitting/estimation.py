@@ -43,6 +43,12 @@ class Estimate:
     design: Design
 
     @property
+    def is_unpenalised(self) -> bool:
+        spec = self.plan.spec
+        searched = spec["select"] and not spec["select"]["ridge"]
+        return bool(not spec.method or searched or self.selected.pick.path.stability)
+
+    @property
     def outcome(self) -> Outcome:
         solution = self.selected.solution
         return Outcome(solution.coefficients, self.selected.terms, solution.separated)

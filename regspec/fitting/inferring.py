@@ -3,7 +3,8 @@ leaves the model as it is."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,16 @@ from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.solvers.likelihood.unpenalised import existing
+from regspec.solvers.path import Solution
 from regspec.tuning.folds import INFERENCE, held_out
+
+
+class Refit(NamedTuple):
+    """This is the separate fit of infer=, with the inference for all its terms."""
+
+    design: Design
+    solution: Solution
+    inference: Inference
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +42,7 @@ class Inferred:
     controls: Ints  # those of them that are there only because they predict a kept term
     blueprint: Blueprint
     tested: Ints  # the terms that the table reports
+    refit: Refit | None = field(default=None, kw_only=True)
 
     def smooths(self) -> SmoothTable | None:
         """Return the tests of the smooths, if the table reports any."""
@@ -95,7 +106,9 @@ def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chos
     notes = (*(f"In the fit for infer={scheme}: {note}" for note in new_notes), *inference.notes)
     fitted = np.flatnonzero(terms)
     added = np.flatnonzero(terms & ~chosen)
-    return Inferred(replace(inference, notes=notes), round(design.n), fitted, added, data.blueprint, fitted)
+    inference = replace(inference, notes=notes)
+    refit = Refit(design, solution, inference)
+    return Inferred(inference, round(design.n), fitted, added, data.blueprint, fitted, refit=refit)
 
 
 def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:

@@ -43,7 +43,7 @@ def record_of(
         learnt = Auxiliary(estimates=_estimates_in_parts(design, model))
     if selected.solution.nuisance:
         learnt = replace(learnt, estimates={**(learnt.estimates or {}), **selected.solution.nuisance})
-    if isinstance(design, Rows) and len(model.columns) and _is_unpenalised(found):
+    if isinstance(design, Rows) and len(model.columns) and found.is_unpenalised:
         notes += response.diagnosis(design, model)
     groups = None
     if isinstance(design, Rows) and design.blocks:
@@ -116,15 +116,9 @@ def _estimates_in_parts(design: Design, model: Coefficients) -> dict[str, float]
     return held | {"deviance": float(deviances[0])}
 
 
-def _is_unpenalised(found: Estimate) -> bool:
-    spec = found.plan.spec
-    searched = spec["select"] and not spec["select"]["ridge"]
-    return bool(not spec.method or searched or found.selected.pick.path.stability)
-
-
 def _span(design: Design, found: Estimate) -> Span | None:
     """Return the span of an unpenalised fit's rows. Any other fit can predict every row."""
-    if not _is_unpenalised(found):
+    if not found.is_unpenalised:
         return None
     selected = found.selected
     columns = design.layout.columns_of(selected.terms) if found.plan.spec.method else np.arange(design.p)

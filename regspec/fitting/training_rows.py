@@ -1,19 +1,25 @@
 """What is worked out from a model's training rows only when it is asked for."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.inputs import Inputs
+from regspec.inference.wald import Inference
 from regspec.language.values import Choice
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty
+from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.responses.covariance import Covariance
 from regspec.results.new_rows import terms_of
+from regspec.results.parameters import columns_at
 from regspec.results.ranges import Ranges, ends, numbers_in
+from regspec.results.record import Record
 
 
 def used_rows(inputs: Inputs, sample: Sample) -> Inputs:
@@ -47,6 +53,22 @@ def training_ranges(blueprint: Blueprint, table: Table, sample: Sample, columns:
     return Ranges.of(
         [([*plain.values()], found * rows.model.unit[own] + rows.model.centre[own]), *_ends_in(others)]
     )
+
+
+def covariance_for(record: Record, inference: Inference, design: Design, model: Coefficients) -> Covariance:
+    """Return the table's covariance with, if that is the model's own, the errors of all else it learnt."""
+    columns = np.unique(columns_at(record, inference.positions))
+    covariance = covariance_of(design, inference.scaled_covariance, columns[columns >= 0])
+    covariance = replace(covariance, unsupported=inference.scaled_unsupported)
+    if record.refitted:
+        return covariance
+    covariance = record.response.with_own_errors(covariance, design, model)
+    if not covariance.hazard_variances or inference.kind == "classical":
+        return covariance
+    from regspec.inference.baseline import with_robust_hazard_errors
+
+    assert isinstance(design, Rows)
+    return with_robust_hazard_errors(covariance, design, model, inference.kind)
 
 
 def covariance_of(design: Design, matrix: Floats, columns: Ints) -> Covariance:

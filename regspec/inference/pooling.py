@@ -28,6 +28,14 @@ class Pooled(Inference):
     def test(self) -> str:
         return "pooled Wald"
 
+    def df_of_each(self, gradients: Floats) -> Floats:
+        imputations = len(self.thetas)
+        between = (1 + 1 / imputations) * np.var(self.thetas[:, self.shown] @ gradients.T, axis=0, ddof=1)
+        lost = between / np.vecdot(gradients @ self.scaled_covariance, gradients)
+        complete_df = np.minimum(self._df_under(self.complete, gradients), _finite(np.inf, self.complete))
+        with np.errstate(divide="ignore"):
+            return _barnard_rubin(lost, (imputations - 1) / lost**2, complete_df)
+
 
 def pool(fits: Iterable[Inference]) -> Pooled:
     """Pool fits of the same columns. They are taken one at a time, since each holds its own design."""

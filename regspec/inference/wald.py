@@ -88,6 +88,16 @@ class Inference:
         with np.errstate(over="ignore"):
             return matrix * factors * factors[:, None]
 
+    def df_of_each(self, gradients: Floats) -> Floats:
+        """Return the degrees of freedom of some combinations of the table's rows, in the solver's units."""
+        return self._df_under(self.errors, gradients)
+
+    def _df_under(self, errors: ParameterCovariance, gradients: Floats) -> Floats:
+        if not errors.df_varies:
+            return np.full(len(gradients), errors.df)
+        natural = errors.fitted.regression.parameters.natural(np.eye(len(self.shown)))
+        return errors.df_of_each(gradients @ natural[:, self.shown].T)
+
     def _of_shown(self, matrix: Floats) -> Floats:
         return matrix if self.shown.all() else matrix[np.ix_(self.shown, self.shown)]
 

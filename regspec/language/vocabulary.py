@@ -7,6 +7,7 @@ from regspec.language.formulas import ARITHMETIC, Terms
 from regspec.language.values import ColumnName, Either, Option, Word, whole
 from regspec.language.words.absorb import Factors
 from regspec.language.words.components import REDUCTIONS
+from regspec.language.words.contrasts import ColumnNames
 from regspec.language.words.criteria import VALIDATIONS
 from regspec.language.words.families import FAMILIES
 from regspec.language.words.inference import ERRORS, INFERENCES
@@ -40,6 +41,7 @@ CLAUSES = Word(
         Option("validate", VALIDATIONS, help="rerun the whole spec on resamples"),
         Option("infer", INFERENCES, help="standard errors after selection"),
         Option("se", ERRORS, ERRORS["auto"](), "the kind of standard errors"),
+        Option("contrast", ColumnNames(), help="columns whose adjusted means and contrasts are shown"),
         Option("seed", whole(0, 2**53), 1, "for everything that is drawn at random"),
     ),
 )

@@ -14,6 +14,7 @@ from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError, DataError, counted
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
+from regspec.methods.component_parts import ComponentParts, component_parts
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
@@ -207,6 +208,28 @@ class Projection(Method):
         count = path.labels["components"][index]
         solution = self._first(problem, count).solution()
         return replace(solution, coefficients=problem.expanded(solution.coefficients).take([0]))
+
+    def parts(self, design: Design, path: Path, index: int) -> ComponentParts:
+        problem = reduced(design, self._penalty)
+        system = problem.system
+        found = self._first(problem, path.labels["components"][index])
+        directions = found.directions
+        counts = np.arange(len(directions) + 1)
+        gains = None
+        if self.kind == "pls":
+            gains = np.maximum(-np.diff(found.fits(counts)[1]), 0)
+            # Each component rises with the response or, among classes, with the last.
+            falling = directions @ _pls_targets(problem.design, system, self.estimator)[-1] < 0
+            directions = np.where(falling[:, None], -directions, directions)
+        weights = self._penalty.weights(design)
+        free = np.flatnonzero(weights.usable & ~design.layout.kept_columns)
+        scale = np.sqrt(weights.ridge[free])
+        if self.standardize and design.layout.intercept:
+            scale *= np.sqrt(design.n / (design.n - 1))  # as R's sd
+        components = problem.expanded(system.scores(directions))
+        return component_parts(
+            design, components, free, scale, np.diff(found.variance_explained(counts)), gains
+        )
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         counts = path.labels["components"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from regspec.arrays import Bools
+from regspec.methods.component_parts import ComponentParts
 from regspec.methods.method import Method, Need
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
@@ -35,6 +36,9 @@ class Demeaned(Method):
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         return self.method.extended(_within(design), path, best)
+
+    def parts(self, design: Design, path: Path, index: int) -> ComponentParts:
+        return self.method.parts(_within(design), path, index)
 
     def first_terms(self, design: Design, count: int) -> Bools:
         return self.method.first_terms(_within(design), count)

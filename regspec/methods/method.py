@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from regspec.arrays import Bools
 from regspec.families.family import Family
+from regspec.methods.component_parts import ComponentParts
 from regspec.problem.design import Design
 from regspec.solvers.path import Counterparts, Path, Solution
 
@@ -40,6 +41,10 @@ class Method(ABC):
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         """Return a longer path, if `best` lies on an edge of this one that the method is free to move."""
         return None
+
+    def parts(self, design: Design, path: Path, index: int) -> ComponentParts:
+        """Return what a candidate's components are made of. The methods of reduce= have this."""
+        raise NotImplementedError
 
     def first_terms(self, design: Design, count: int) -> Bools:
         """Return the first free terms to enter, at most `count`. Methods that allow stability have this."""

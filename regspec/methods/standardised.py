@@ -7,6 +7,7 @@ import numpy as np
 from regspec.arrays import Bools, Floats
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.standardised import Standardising
+from regspec.methods.component_parts import ComponentParts
 from regspec.methods.method import Method, Need
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
@@ -76,6 +77,10 @@ class Standardised(Method):
         assert isinstance(path, _RestoredPath)
         longer = self.method.extended(self._prepared(design)[1], path.inner, best)
         return None if longer is None else self._restored(design, longer)
+
+    def parts(self, design: Design, path: Path, index: int) -> ComponentParts:
+        assert isinstance(path, _RestoredPath)
+        return self.method.parts(self._prepared(design)[1], path.inner, index)
 
     def first_terms(self, design: Design, count: int) -> Bools:
         return self.method.first_terms(self._prepared(design)[1], count)

@@ -20,6 +20,8 @@ AGREEMENT = 1e-5
 # These fields of a record are true only of a fit that has the same standard errors.
 _OF_THE_ERRORS = ("covariance", "tests")
 _OF_THE_COEFFICIENTS = ("ranges", "profile", "smearing", "residuals")
+# That release had none of these, or in the case of notes fewer, and an old model says what it said.
+_AS_PICKLED = ("notes", "answers", "diagnostics", "loadings")
 
 
 class RefitOnDemand:
@@ -39,6 +41,8 @@ class RefitOnDemand:
         return read(self._rows).checksum()
 
     def __getattr__(self, name: str) -> Any:
+        if name in _AS_PICKLED:
+            return lambda: getattr(self._record, name)
         if name in (*_OF_THE_ERRORS, *_OF_THE_COEFFICIENTS):
             return lambda: self._field(name)
         if self._refit is None:

@@ -35,7 +35,9 @@ def _unsupported(spec: Spec) -> Iterator[str]:
             yield str(node)
         elif isinstance(node, Call) and node.function == "rcs" and len(listed(arguments(node)["parms"])) == 1:
             yield f"{node}, unless its knots are listed,"
-    yield from (f"{clause}=" for clause in ("validate", "order", "cluster", "absorb") if spec[clause])
+    yield from (
+        f"{clause}=" for clause in ("validate", "contrast", "order", "cluster", "absorb") if spec[clause]
+    )
     if spec["infer"] and spec["infer"].name != "naive":
         yield f"infer={spec['infer'].name}"
     if spec["missing"].name not in ("drop", "error", "auto"):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -23,13 +24,18 @@ STRONG = 3.0
 SLACK = 10  # rows. Leaving out fewer is not worth the loss of the formula's order
 
 
-def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
-    """Return the model's table and that of any separate fit for inference, each of about `most` rows."""
+def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exhibit]:
+    """Return the model's table and that of any separate fit for inference, each of about `most` rows.
+
+    Unless `with_splines`, they leave out the columns of any spline that a contrast shows.
+    """
+    answers = () if with_splines else fit.stored_answers
+    exhibits = partial(_exhibits, fit, [term for answer in answers for term in answer.stands_for])
     record = fit.record
     errors = fit.record.errors
     caveat = wording.inference_caveat(fit)
     if errors and not record.refitted:
-        return _exhibits(fit, "Coefficients", errors.positions, errors.table, errors.smooths, most, caveat)
+        return exhibits("Coefficients", errors.positions, errors.table, errors.smooths, most, caveat)
     # A factor is shown with the levels that a penalty left at 0.
     terms = {*terms_of(record.blueprint, record.used_columns), *record.kept}
     starts = record.blueprint.starts
@@ -37,18 +43,19 @@ def coefficient_tables(fit: Result, most: float) -> list[Exhibit]:
     positions = parameters.positions_of(record, columns)
     estimates = {"estimate": record.parameters[positions]}
     if not errors:
-        return _exhibits(fit, "Coefficients", positions, estimates, record.smooths, most, caveat)
+        return exhibits("Coefficients", positions, estimates, record.smooths, most, caveat)
     title = "Inference, from a separate fit"
     if errors.n is not None:
         title += f" to {counted(errors.n, 'observation')}"
     return [
-        *_exhibits(fit, "Coefficients", positions, estimates, record.smooths, most, ""),
-        *_exhibits(fit, title, errors.positions, errors.table, errors.smooths, most, caveat),
+        *exhibits("Coefficients", positions, estimates, record.smooths, most, ""),
+        *exhibits(title, errors.positions, errors.table, errors.smooths, most, caveat),
     ]
 
 
 def _exhibits(
     fit: Result,
+    left_out: list[int],
     title: str,
     positions: Ints,
     table: Mapping[str, Floats],
@@ -57,12 +64,16 @@ def _exhibits(
     footnote: str,
 ) -> list[Exhibit]:
     """Return the table of one fit's coefficients and, in place of their columns, that of its smooths."""
-    if smooth_table is None:
+    if smooth_table is None and not left_out:
         return [_exhibit(fit, title, positions, table, most, footnote)]
     record = fit.record
-    listed = smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions))
+    columns = parameters.columns_at(record, positions)
+    terms = np.searchsorted(record.blueprint.starts, columns, side="right") - 1
+    listed = smooths.has_own_row(record, smooth_table, columns) & ~np.isin(terms, left_out)
     table = {name: values[listed] for name, values in table.items()}
     others = [_exhibit(fit, title, positions[listed], table, most, footnote)] if listed.any() else []
+    if smooth_table is None:
+        return others
     frame = smooths.frame(record, smooth_table)
     figures = {"edf": [*map(figure, frame["edf"])]}
     reading = "The effective degrees of freedom, edf, are 1 for a straight line."

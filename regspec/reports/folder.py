@@ -13,6 +13,7 @@ from regspec.assessment.comparison import Comparison
 from regspec.errors import DataError, RegspecError
 from regspec.language.parsing import MODEL_NAME, MODEL_NAME_RULE
 from regspec.partitioned.sources import comes_in_parts, data_files
+from regspec.reports.contrasts import contrast_frame
 from regspec.reports.spreadsheet import to_csv
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
@@ -23,7 +24,7 @@ Location = str | os.PathLike[str]
 REPORT = "report.html"
 COMPARISON = "comparison.csv"
 EVALUATION_FILES = "evaluation.html", "evaluation.csv"
-TABLES = ("coefficients", "path", "validation", "stability")
+TABLES = ("coefficients", "path", "validation", "stability", "contrasts")
 
 
 def check_folder(folder: Location, model_names: Iterable[str], inputs: Iterable[Location | None]) -> None:
@@ -147,6 +148,7 @@ def _tables(fit: Result) -> list[pd.DataFrame | None]:
         path.assign(chosen=path.index == fit.record.chosen).rename_axis("candidate"),
         validation.metrics.rename_axis("metric") if validation else None,
         validation.stability.rename_axis("term") if validation else None,
+        contrast_frame(fit),
     ]
 
 

@@ -16,6 +16,8 @@ from regspec.assessment.comparison import Comparison
 from regspec.errors import RegspecError, printable
 from regspec.reports import tables, wording
 from regspec.reports.coefficients import coefficient_tables
+from regspec.reports.contrasts import contrast_tables
+from regspec.reports.diagnostics import diagnostics_table
 from regspec.reports.equation import equation
 from regspec.reports.narrative import methods_paragraph
 from regspec.reports.tables import Exhibit
@@ -42,7 +44,7 @@ class Picture:
 
 def report_html(fits: Mapping[str, Result], comparison: Comparison) -> str:
     models = [
-        _view(fit, REPORT_ROWS, tables.term_tests(fit, REPORT_ROWS), _confusion(fit))
+        _view(fit, REPORT_ROWS, _tests(fit), _confusion(fit))
         | {
             "name": name,
             "pictures": _pictures(_figures(fit)) if place < MOST_PLOTTED_MODELS else None,
@@ -81,11 +83,12 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 
 def _view(
-    fit: Result, rows: int, tests: Exhibit | None = None, confusion: Exhibit | None = None
+    fit: Result, rows: int, tests: Iterable[Exhibit | None] = (), confusion: Exhibit | None = None
 ) -> dict[str, Any]:
     found = (
-        *coefficient_tables(fit, rows),
-        tests,
+        *coefficient_tables(fit, rows, with_splines=rows == REPORT_ROWS),
+        *contrast_tables(fit),
+        *tests,
         tables.best_models(fit, rows),
         tables.term_support(fit, rows),
         tables.validation(fit),
@@ -99,6 +102,10 @@ def _view(
         "facts": wording.facts(fit),
         "tables": [table for table in found if table],
     }
+
+
+def _tests(fit: Result) -> list[Exhibit | None]:
+    return [tables.term_tests(fit, REPORT_ROWS), diagnostics_table(fit, REPORT_ROWS)]
 
 
 def _confusion(fit: Result) -> Exhibit | None:

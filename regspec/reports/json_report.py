@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from regspec.assessment.comparison import Comparison
+from regspec.reports.contrasts import contrast_frame
 from regspec.results.json_values import plain
 from regspec.results.result import Result
 
@@ -31,6 +32,8 @@ def _model(fit: Result) -> dict[str, Any]:
         "validation": validation and {"metrics": validation.metrics, "stability": validation.stability},
         "notes": fit.notes,
     }
+    if (contrasts := contrast_frame(fit)) is not None:
+        model["contrasts"] = contrasts.reset_index().to_dict("records")
     if fit.record.shortlist:
         model |= {"models": fit.models.to_dict("records"), "term_weights": fit.term_weights}
     if fit.record.shares:

@@ -10,6 +10,7 @@ from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
 from regspec.language.words.families import is_cbind
 from regspec.reports import tables, wording
+from regspec.reports.contrasts import contrast_sentences
 from regspec.reports.objective import is_on, objective
 from regspec.results.result import Result
 
@@ -36,7 +37,7 @@ def methods_paragraph(fit: Result) -> str:
     method = {"select": _selection, "penalty": _penalty, "reduce": _reduction}.get(
         fit.spec.method_clause or ""
     )
-    parts = (_sample, _predictors, method, _outcome, _inference, _validation, _software)
+    parts = (_sample, _predictors, method, _outcome, _inference, contrast_sentences, _validation, _software)
     return printable(" ".join(sentence for part in parts if part for sentence in part(fit)))
 
 

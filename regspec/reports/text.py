@@ -9,6 +9,7 @@ from regspec.assessment.comparison import Comparison
 from regspec.errors import counted, listing, printable
 from regspec.reports import tables, wording
 from regspec.reports.coefficients import coefficient_tables
+from regspec.reports.contrasts import contrast_tables
 from regspec.reports.tables import Exhibit
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
@@ -35,7 +36,8 @@ def summary(fit: Result, given_elsewhere: Sequence[str] = (), whole: bool = Fals
         heading += _wrapped(text, f"  {label:<11}")
     sections = (
         heading,
-        *map(_laid_out, coefficient_tables(fit, math.inf if whole else MOST_COEFFICIENTS)),
+        *map(_laid_out, coefficient_tables(fit, math.inf if whole else MOST_COEFFICIENTS, whole)),
+        *map(_laid_out, contrast_tables(fit)),
         _laid_out(tables.best_models(fit, MOST_MODELS)),
         _laid_out(tables.term_support(fit, len(fit.record.blueprint.terms) if whole else MOST_COEFFICIENTS)),
         _laid_out(tables.nearby(fit, NEIGHBOURS)),

@@ -34,6 +34,7 @@ YES_AND_NO = (
 @dataclass(frozen=True)
 class Binary(GLMResponse):
     task = "classification"
+    predicts_probability = True
     metrics = "auc", "brier", "deviance", "calibration_slope", "calibration_intercept"
     plots = {  # noqa: RUF012
         "calibration": "calibration_of_risks",

@@ -41,6 +41,7 @@ NO_HAZARD = -30.0
 @dataclass(frozen=True)
 class Censored(Response):
     task = "survival"
+    predicts_probability = True
     leading_metric = "concordance"
     observed_risk_name = "Observed risk (Kaplan–Meier)"
     plots = {  # noqa: RUF012
@@ -188,6 +189,14 @@ class Censored(Response):
         if request.type == "mean":
             return self.lifetime(float(_checked_times(horizon)[0]), learnt, **shared)
         return super().quantity(request, learnt)
+
+    def require_means(self, request: Request) -> None:
+        if self.horizon is None and request.horizon is None:
+            ratios = f' For a ratio that needs none, use scale="{self.scale_of_link}".'
+            raise RegspecError(
+                "Means and contrasts of times to an event are of the risk by a horizon, so give horizon=, "
+                f"here or in family=.{ratios if self.scale_of_link else ''}"
+            )
 
     # Scoring.
 
@@ -362,11 +371,11 @@ class Survival(Quantity):
         response = self.response
         return replace(self, strata=stratum_numbers(response.strata, response.stratum_labels, cells, True))
 
-    def _strata(self, eta: Floats) -> Ints:
+    def strata_of(self, eta: Floats) -> Ints:
         return np.zeros(eta.shape[-1], int) if self.strata is None else self.strata
 
     def working(self, eta: Floats) -> Floats:
-        return self.response.log_cumulative_hazard(eta[0], self.times, self._strata(eta), self.learnt)
+        return self.response.log_cumulative_hazard(eta[0], self.times, self.strata_of(eta), self.learnt)
 
     def from_working(self, values: Floats) -> Floats:
         return np.exp(-np.exp(values))
@@ -380,7 +389,7 @@ class Survival(Quantity):
             self.response.check_hazard_limits(covariance, refitted)
 
     def own_error(self, output: int, eta: Floats, covariance: Covariance) -> tuple[Floats, Floats]:
-        return self.response.hazard_error(self.times[output], self._strata(eta), self.learnt, covariance)
+        return self.response.hazard_error(self.times[output], self.strata_of(eta), self.learnt, covariance)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -12,6 +12,7 @@ from regspec import limits
 from regspec.arrays import Floats, Ints
 from regspec.data.columns import Labels
 from regspec.errors import DataError, listing
+from regspec.estimators.fitted import Fitted
 from regspec.families.binomial import LEAST_SCORED
 from regspec.families.family import Family
 from regspec.families.links import expit, logit
@@ -19,14 +20,16 @@ from regspec.families.loss import Loss, Observed
 from regspec.language.syntax import Expr, Text
 from regspec.language.values import Choice, listed
 from regspec.language.words.families import FAMILIES
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
-from regspec.responses import labels
+from regspec.responses import influence, labels, parallel_slopes
 from regspec.responses.binary import Binary
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.quantities import LikeliestClass, LinearPredictor, Quantity, Request
 from regspec.responses.reading import Cells, Outcome, TrainingData, Values, shown, some_outcomes
 from regspec.responses.response import Counts, Response, Risk
+from regspec.responses.score_tests import Departures
 
 MOST_NAMED = 12
 
@@ -54,6 +57,7 @@ class Classes(Response):
     quoted_metric = "accuracy"
     plots = {"calibration": "calibration_of_risks", "roc": "roc", "residuals": "binned_residuals"}  # noqa: RUF012
     has_confusion_table = True
+    predicts_probability = True
 
     outcomes: tuple[Outcome, ...]
 
@@ -86,6 +90,9 @@ class Classes(Response):
 
     def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
         return [rows.y == level for level in np.unique(rows.y)[1:]], []
+
+    def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
+        return influence.of_classes(fitted, self.ordered)
 
     def quantity(self, request: Request, learnt: Auxiliary) -> Quantity:
         name = str(self.expr)
@@ -163,6 +170,7 @@ class Classes(Response):
 @dataclass(frozen=True)
 class OrderedClasses(Classes):
     ordered = True
+    assumption = "odds"
 
     @classmethod
     def learn(cls, expr: Expr, word: Choice, data: TrainingData) -> tuple[Self, list[str]]:
@@ -191,6 +199,9 @@ class OrderedClasses(Classes):
             return super().with_only(present)
         # Logistic regression is the proportional-odds model of two classes.
         return Binary(self.expr, FAMILIES["binomial"](), outcomes=tuple(self.outcomes[k] for k in present))
+
+    def departures(self, rows: Rows, model: Coefficients) -> Departures:
+        return parallel_slopes.departures(rows, model)
 
     @property
     def thresholds(self) -> list[str]:

@@ -6,13 +6,17 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError, listing
+from regspec.estimators.fitted import Fitted
 from regspec.families.catalogue import family_named
 from regspec.families.glm import GLM
 from regspec.language.syntax import Expr
 from regspec.language.values import Choice
 from regspec.language.words.families import FAMILIES
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.rows import Rows
+from regspec.responses import influence, misfit
 from regspec.responses.reading import Cells, TrainingData, Values, are_whole
-from regspec.responses.response import Response
+from regspec.responses.response import Misfit, Response
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,12 @@ class GLMResponse(Response):
             f"The {self.glm.name} response {self.expr} must be {self.glm.takes}, and is {y[row]:g} at "
             f"{cells.place(row)}. family={listing(willing, last='or')} would take it."
         )
+
+    def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
+        return influence.of_glm(fitted, rows, model)
+
+    def misfit_notes(self, fit: Misfit) -> list[str]:
+        return misfit.notes(fit)
 
     def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
         eta = self.glm.bounded(eta, y)

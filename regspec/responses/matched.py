@@ -14,7 +14,7 @@ import pandas as pd
 from regspec import limits
 from regspec.arrays import Bools, Floats, Ints
 from regspec.data.columns import Labels
-from regspec.errors import DataError, counted, listing
+from regspec.errors import DataError, RegspecError, counted, listing
 from regspec.families.catalogue import family_named
 from regspec.families.family import Family
 from regspec.families.follow_up import FollowUp
@@ -30,6 +30,7 @@ from regspec.responses import labels
 from regspec.responses.binary import event_among
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.metrics import Measure, calibration_slope
+from regspec.responses.quantities import Request
 from regspec.responses.reading import Cells, Outcome, TrainingData, Values, shown, some_outcomes
 from regspec.responses.response import Counts, ResidualPlot, Response, per_parameter
 from regspec.responses.strata import strata_in
@@ -46,6 +47,7 @@ class Matched(Response):
     metrics = "concordance", "calibration_slope"
     leading_metric = "concordance"
     strata_are_units = True
+    scale_of_link = "odds"
     plots = {"residuals": "residual_scatter"}  # noqa: RUF012
 
     outcomes: tuple[Outcome, ...] = ()  # that of a control, and that of a case
@@ -140,6 +142,9 @@ class Matched(Response):
         """A gap is drawn given the outcome and its own set, since the model compares only within sets."""
         sets = sets_of(rows.observed)
         return [rows.y], [sets == each for each in np.unique(sets)[1:]]
+
+    def require_means(self, request: Request) -> None:
+        raise RegspecError('Matched sets show only how rows compare, so use contrast() with scale="odds".')
 
     # Scoring.
 

@@ -8,19 +8,21 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import RegspecError, counted, listing, not_saved
+from regspec.estimators.fitted import Fitted
 from regspec.families.baseline import Baseline
 from regspec.families.loss import Loss
 from regspec.families.risk_sets import PartialLikelihood
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
-from regspec.responses import proportionality
+from regspec.responses import influence, proportionality
 from regspec.responses.censored import Censored
 from regspec.responses.covariance import Covariance
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.lifetimes import MedianTime, RestrictedMean
 from regspec.responses.quantities import Quantity
 from regspec.responses.response import Counts
+from regspec.responses.score_tests import Departures
 
 # The level at which the test of proportional hazards earns a note.
 LEVEL = 0.05
@@ -28,6 +30,8 @@ LEVEL = 0.05
 
 @dataclass(frozen=True)
 class ProportionalHazards(Censored):
+    assumption = "hazards"
+    scale_of_link = "hazard"
     plots = {**Censored.plots, "schoenfeld": "schoenfeld"}  # noqa: RUF012
 
     def learnt(self, loss: Loss, eta: Floats) -> Auxiliary:
@@ -100,17 +104,24 @@ class ProportionalHazards(Censored):
                 return False
         return all([values.shape for values in part] == shapes for part in by_event)
 
-    def diagnosis(self, rows: Rows, model: Coefficients) -> list[str]:
-        terms = [rows.layout.terms[term] for term in rows.layout.term_of[model.columns]]
+    def departures(self, rows: Rows, model: Coefficients) -> Departures:
         x = rows.dense(model.columns).T
-        overall, each = proportionality.p_values(_partial(rows.loss), rows.link(model)[0], x, terms)
+        return proportionality.drifts(_partial(rows.loss), rows.link(model)[0], x, model.columns)
+
+    def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
+        return influence.of_risk_sets(fitted)
+
+    def diagnosis(self, rows: Rows, model: Coefficients) -> list[str]:
+        departures = self.departures(rows, model)
+        overall = departures.p_value(np.arange(len(model.columns)))
         if not overall < LEVEL:
             return []
+        each = {term: departures.p_value(own) for term, own in departures.by_term(rows.layout).items()}
         cutoff = max(LEVEL, min(each.values()))
         named = listing(term for term in sorted(each, key=each.__getitem__) if each[term] <= cutoff)
         return [
             f"The test of proportional hazards rejects (p = {overall:.2g}), most for {named}, so a hazard "
-            "ratio is an average over time. See the plot schoenfeld, and strata()."
+            'ratio is an average over time. See tests("hazards"), the plot schoenfeld, and strata().'
         ]
 
     def schoenfeld(self, rows: Rows, model: Coefficients) -> pd.DataFrame:

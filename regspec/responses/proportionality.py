@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats
-from regspec.families.parameters import information
+from regspec.arrays import Floats, Ints
+from regspec.families.parameters import information, row_scores
 from regspec.families.risk_sets import PartialLikelihood
+from regspec.responses.score_tests import Departures
 from regspec.responses.survival_measures import kaplan_meier
 
 
@@ -16,15 +17,8 @@ def scaled_schoenfeld(loss: PartialLikelihood, eta: Floats, x: Floats) -> Floats
     return np.linalg.lstsq(per_event, residuals[:, loss.events > 0])[0].T
 
 
-def p_values(
-    loss: PartialLikelihood, eta: Floats, x: Floats, terms: list[str]
-) -> tuple[float, dict[str, float]]:
-    """Test all terms together, and each, for effects that drift with the Kaplan–Meier failure curve.
-
-    This is the score test of R's cox.zph. `terms` names the term of each column.
-    """
-    from scipy.special import chdtrc
-
+def drifts(loss: PartialLikelihood, eta: Floats, x: Floats, columns: Ints) -> Departures:
+    """Return each column's drift with the Kaplan–Meier failure curve, for the score test of R's cox.zph."""
     at = loss.derivatives(eta)
     line = loss.timeline
     time, weights, _ = loss.terms
@@ -39,11 +33,13 @@ def p_values(
         for by_row, by_term in zip(loss.expected(at, powers), powers, strict=True)
     )
     score = x @ (loss.events * drift[line.last]) - means @ (weights * powers[1])
-    variance = square - mixed @ np.linalg.lstsq(plain, mixed)[0]
+    regression = np.linalg.lstsq(plain, mixed)[0]
+    # The slopes' own score is 0, unless a bound or a smooth's penalty holds them.
+    score -= regression.T @ (x @ at.residual)
 
-    def p_value(columns: Bools) -> float:
-        solved, _, rank, _ = np.linalg.lstsq(variance[np.ix_(columns, columns)], score[columns], 1e-10)
-        return float(chdtrc(rank, score[columns] @ solved)) if rank else 1.0
+    def efficient_row_scores() -> Floats:
+        own = loss.events * drift[line.last] * (x - loss.event_means(means))
+        expected = x * loss.expected(at, powers[1:2]) - loss.expected(at, means * powers[1])
+        return own - expected - regression.T @ row_scores(loss, at, x, 0, 1)
 
-    owners = np.array(terms)
-    return p_value(np.ones(len(x), bool)), {term: p_value(owners == term) for term in dict.fromkeys(terms)}
+    return Departures(columns, score, square - mixed @ regression, efficient_row_scores)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Floats
+from regspec.arrays import Floats, Ints
 from regspec.errors import RegspecError
 from regspec.language.syntax import Expr
 from regspec.responses.covariance import Covariance
@@ -72,6 +72,10 @@ class Quantity:
         which the error of the slopes adds nothing more.
         """
         return np.zeros(1), np.zeros(1)
+
+    def strata_of(self, eta: Floats) -> Ints:
+        """Return each row's stratum. The rows of one share their `own_error`, and others are independent."""
+        return np.zeros(eta.shape[-1], int)
 
     def from_response(self, values: Floats) -> Floats:
         """Return values of the response, such as the limits of a new row's, on this quantity's scale."""

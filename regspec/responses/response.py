@@ -9,6 +9,7 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import RegspecError
+from regspec.estimators.fitted import Fitted
 from regspec.families.catalogue import family_named
 from regspec.families.family import Family
 from regspec.families.follow_up import FollowUp
@@ -24,6 +25,7 @@ from regspec.responses.learnt import Auxiliary
 from regspec.responses.metrics import Measure, Measures, mean_of
 from regspec.responses.quantities import InverseLink, LinearPredictor, Quantity, Request
 from regspec.responses.reading import Cells, TrainingData, Values
+from regspec.responses.score_tests import Departures
 from regspec.runtime.caching import cached_property
 
 # The observations in each class, or without and with the event. A response of numbers has none.
@@ -45,6 +47,16 @@ class ResidualPlot(NamedTuple):
     residuals: Floats
     name: str
     normal: bool = False  # whether the model takes the residuals to be normal
+
+
+class Misfit(NamedTuple):
+    """This is what `Response.misfit_notes` judges."""
+
+    rows: Rows
+    model: Coefficients
+    inverse: Callable[[], Floats | None]  # gives the inverse information, or None for a shrunken fit
+    place: Callable[[int], str]  # says where the user will find a row
+    assumes_one_spread: bool  # whether the table has classical errors, which nobody asked for
 
 
 @dataclass(frozen=True)
@@ -174,6 +186,31 @@ class Response:
     def diagnosis(self, rows: Rows, model: Coefficients) -> list[str]:
         """Return notes on the assumptions that an unpenalised fit contradicts."""
         return []
+
+    # Diagnostics.
+
+    assumption: ClassVar[str] = ""  # what `departures` tests to be proportional: hazards or odds
+
+    def departures(self, rows: Rows, model: Coefficients) -> Departures:
+        """Return the coefficients that the `assumption` holds at 0."""
+        raise NotImplementedError
+
+    def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
+        """Return each row's leverage, residual and Cook's distance, as three rows."""
+        raise RegspecError(f"A {self.family.title} has no leverage for a row by itself. See residuals.")
+
+    def misfit_notes(self, fit: Misfit) -> list[str]:
+        """Return notes on a row that decides the fit, or on a spread that is clearly unequal."""
+        return []
+
+    # Means and contrasts.
+
+    predicts_probability: ClassVar[bool] = False
+    # The scale of a contrast that is the exponential of a difference in η, if that needs no means.
+    scale_of_link: ClassVar[str] = ""
+
+    def require_means(self, request: Request) -> None:
+        """Raise if an average of this prediction over rows would mean nothing."""
 
     # Prediction.
 

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
+from regspec.estimators.fitted import Fitted
 from regspec.families.quantile import pinball
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
+from regspec.responses import influence
 from regspec.responses.held_out import Residuals, Spread
 from regspec.responses.measurement import Measurement
 from regspec.responses.response import Counts
@@ -46,6 +48,9 @@ class RobustMeasurement(Measurement):
     def imputation_columns(self, rows: Rows) -> tuple[list[Floats], list[Floats]]:
         y, centre, spread = centred(replace(rows, offset=np.zeros_like(rows.y)))
         return [centre + spread * y.clip(-IMPUTATION_FENCE, IMPUTATION_FENCE)], []
+
+    def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
+        return influence.of_m_estimate(fitted, rows, model)
 
     def held_out_residuals(self, rows: pd.DataFrame, counted: bool) -> Residuals:
         observed, predicted, weights = rows[["observed", "predicted", "weight"]].to_numpy().T

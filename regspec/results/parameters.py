@@ -7,10 +7,13 @@ import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.design.blueprint import INTERCEPT, Blueprint
+from regspec.design.settings import columns_read
+from regspec.language.syntax import Call
 from regspec.results import smooths
 from regspec.results.record import Record
 
 _POWER = re.compile(r"I\((.+)\^\d+\)")
+SPLINES = ("ns", "bs", "rcs")
 
 
 def names(record: Record) -> pd.Index:
@@ -88,6 +91,18 @@ def table(record: Record, positions: Ints, figures: dict[str, Floats]) -> dict[s
                 if source in figures:
                     figures[name] = np.where(blank, np.nan, np.exp(figures[source]))
     return figures
+
+
+def spline_terms(blueprint: Blueprint, terms: list[int]) -> dict[str, list[int]]:
+    """Return, by the data's column, those of these terms that have a spline of that column alone."""
+    found: dict[str, list[int]] = {}
+    for term in terms if blueprint.shapes else ():
+        for variable in blueprint.terms[term]:
+            if isinstance(variable, Call) and variable.function in SPLINES:
+                columns = columns_read(blueprint, [variable])
+                if len(columns) == 1:
+                    found.setdefault(columns[0], []).append(term)
+    return found
 
 
 def curve_columns(blueprint: Blueprint) -> Bools:

@@ -11,18 +11,21 @@ import pandas as pd
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
 from regspec.design.blueprint import Blueprint
+from regspec.design.terms import Variable
 from regspec.errors import RegspecError, not_saved
 from regspec.families.baseline import Baseline
 from regspec.families.family import Family
 from regspec.inference.smooths import SmoothTable
 from regspec.language.spec import Spec
 from regspec.language.values import listed
+from regspec.problem.loadings import Loadings
 from regspec.problem.span import Span
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.response import Response
 from regspec.results.absorbed import AbsorbedFactor
+from regspec.results.answers import Answer
 from regspec.results.groups import GroupErrors, Groups
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
@@ -89,6 +92,9 @@ class Record:
     tests: pd.DataFrame | None = None
     smearing: float | None = None
     residuals: Residuals | None = None
+    answers: tuple[Answer, ...] = ()  # for contrast=, and for each spline
+    diagnostics: Mapping[str, pd.DataFrame] | None = None  # under vif, and the response's assumption
+    loadings: Loadings | None = None
     group_errors: GroupErrors | None = None
 
     @property
@@ -134,6 +140,16 @@ class Record:
             return False
         is_the_selected_fit = infer.name == "naive" and self.spec["select"] and not self.shortlist
         return not is_the_selected_fit
+
+    @property
+    def component_count(self) -> int:
+        return int(self.path["components"][self.chosen]) if "components" in self.path else 0
+
+    @property
+    def read_besides_terms(self) -> list[Variable]:
+        """These are the strata, random slopes and absorbed factors, on which a prediction may depend."""
+        absorbed = (factor.variable for factor in self.absorbed)
+        return [*self.response.conditions, *self.blueprint.random_slopes, *absorbed]
 
     def lacks(self, what: str) -> RegspecError:
         return RegspecError(not_saved(what))

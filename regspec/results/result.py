@@ -1,7 +1,7 @@
 """All that a fit can be asked, but for the ways in which it shows itself."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -16,17 +16,22 @@ from regspec.design.blueprint import INTERCEPT
 from regspec.errors import RegspecError
 from regspec.language.spec import Spec
 from regspec.problem.coefficients import Coefficients
+from regspec.problem.loadings import Loadings
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.quantities import Request
+from regspec.responses.score_tests import ALL_TERMS
 from regspec.results import disclosure, parameters, saved, smooths
 from regspec.results.absorbed import table_of_levels
+from regspec.results.answers import LEVEL, Answer, Question
+from regspec.results.contrasts import request_for
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.groups import GroupErrors, Groups, effects_table, variance_table
 from regspec.results.intervals import require_inference
 from regspec.results.new_rows import new_table, warn
 from regspec.results.prediction import Predictor
 from regspec.results.profile import Profile
+from regspec.results.questions import question
 from regspec.results.ranges import Ranges
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -49,6 +54,10 @@ class Training(Protocol):
     def rows(self) -> pd.DataFrame: ...
     def row_residuals(self) -> pd.DataFrame: ...
     def schoenfeld_residuals(self) -> pd.DataFrame: ...
+    def answer(self, question: Question) -> Answer: ...
+    def influence(self) -> pd.DataFrame: ...
+    def diagnostic(self, name: str) -> pd.DataFrame: ...
+    def component_scores(self) -> pd.DataFrame: ...
     def at(self, lambda_: float | None, size: int | None, components: int | None, /) -> "Training": ...
 
     # Each of these works out the record's field of the same name.
@@ -59,6 +68,10 @@ class Training(Protocol):
     def tests(self) -> pd.DataFrame | None: ...
     def smearing(self) -> float | None: ...
     def residuals(self) -> Residuals | None: ...
+    def notes(self) -> tuple[str, ...]: ...
+    def answers(self) -> tuple[Answer, ...]: ...
+    def diagnostics(self) -> Mapping[str, pd.DataFrame] | None: ...
+    def loadings(self) -> Loadings | None: ...
     def group_errors(self) -> GroupErrors | None: ...
 
 
@@ -90,7 +103,7 @@ class Result:
     @property
     def notes(self) -> list[str]:
         """Sentences on what was dropped, assumed or changed."""
-        return list(self.record.notes)
+        return list(self._record_with("notes").notes)
 
     @property
     def terms(self) -> list[str]:
@@ -293,12 +306,124 @@ class Result:
         return table
 
     @default_arithmetic()
-    def tests(self) -> pd.DataFrame:
-        """A test of each whole term, given the terms that do not contain it."""
+    def tests(self, of: str = "terms") -> pd.DataFrame:
+        """Test each whole term, given the terms that do not contain it.
+
+        With "hazards" or "odds", test whether each term's are proportional. `attrs` then has the test of all.
+        """
+        if of != "terms":
+            return self._tests_of_assumption(of)
         require_inference(self.record, "Tests")
         if (tests := self._record_with("tests").tests) is None:
             raise self.record.lacks("tests()")
         return tests.copy()
+
+    def _tests_of_assumption(self, assumption: str) -> pd.DataFrame:
+        models = {"hazards": "a Cox model", "odds": "an ordinal model"}
+        if not isinstance(assumption, str) or assumption not in models:
+            raise RegspecError(f"tests() is of terms, hazards or odds, not {assumption!r}.")
+        if assumption != self.record.response.assumption:
+            raise RegspecError(
+                f"The test of proportional {assumption} is for {models[assumption]}, and this is a "
+                f"{self.record.family.title}."
+            )
+        whole = self._diagnostic(assumption, f'tests("{assumption}")')
+        table = whole.drop(ALL_TERMS)
+        table.attrs = {name: whole[name][ALL_TERMS].item() for name in whole}
+        return table
+
+    @default_arithmetic()
+    def vif(self) -> pd.DataFrame:
+        """Give each term's generalised variance inflation factor, `vif`, and its number of columns, `df`."""
+        return self._diagnostic("vif", "vif()")
+
+    def _diagnostic(self, name: str, what: str) -> pd.DataFrame:
+        stored = self.record.diagnostics or {}
+        table = stored[name] if name in stored else self._live(what).diagnostic(name)
+        return table.astype({"df": int})
+
+    @property
+    def stored_diagnostics(self) -> Mapping[str, pd.DataFrame]:
+        """These are the checks that a report shows and a saved model holds."""
+        return self._record_with("diagnostics").diagnostics or {}
+
+    @default_arithmetic()
+    def influence(self) -> pd.DataFrame:
+        """Give each training row's `leverage`, standardised `residual` and `cooks_distance`."""
+        return self._live("influence()").influence()
+
+    def means(
+        self,
+        column: str,
+        values: Any = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        type: str = "response",
+        horizon: float | None = None,
+        level: float = LEVEL,
+    ) -> pd.DataFrame:
+        """Set every training row to each value of a column in turn, and average the predictions."""
+        return self._answer(question(column, None, values, by, Request(type, horizon=horizon), level))
+
+    def contrast(
+        self,
+        column: str,
+        values: Any = None,
+        by: str | Sequence[str] | None = None,
+        scale: str = "difference",
+        *,
+        type: str = "response",
+        horizon: float | None = None,
+        level: float = LEVEL,
+    ) -> pd.DataFrame:
+        """Compare the `means` of each value with those of the first. docs/contrasts.md has the choices."""
+        return self._answer(question(column, str(scale), values, by, Request(type, horizon=horizon), level))
+
+    @default_arithmetic()
+    def _answer(self, asked: Question) -> pd.DataFrame:
+        found = next((answer for answer in self.record.answers if answer.answers(asked)), None)
+        if found is None:
+            request_for(self.record.response, asked.scale, asked.request)
+            found = self._live("A mean or contrast that contrast= did not store").answer(asked)
+        return found.frame(self.record.response.classes)
+
+    @property
+    def stored_answers(self) -> tuple[Answer, ...]:
+        """These are the means and contrasts that a summary shows and a saved model holds."""
+        return self._record_with("answers").answers
+
+    @property
+    @default_arithmetic()
+    def scores(self) -> pd.DataFrame:
+        """This gives each training row's value of each component, and is missing for an unused row."""
+        names = self.loadings.columns
+        return self._live("scores").component_scores().set_axis(names, axis=1)
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """This gives the slope of each scaled column on each component."""
+        found = self.component_loadings
+        names = [f"component{number + 1}" for number in range(len(found.variance_shares))]
+        return pd.DataFrame(
+            found.values, [self.record.blueprint.column_names[at] for at in found.columns], names
+        )
+
+    @property
+    def vip(self) -> pd.Series:
+        """This gives each column's variable importance in projection, whose mean square is 1."""
+        if not self.spec["reduce"] or self.spec["reduce"].name != "pls":
+            raise RegspecError("vip needs reduce=pls, whose components aim at the response.")
+        return pd.Series(self.component_loadings.vip, self.loadings.index, name="vip")
+
+    @property
+    def component_loadings(self) -> Loadings:
+        if not self.spec["reduce"]:
+            raise RegspecError("Scores and loadings are those of components, so they need reduce=pcr or pls.")
+        if not self.record.component_count:
+            raise RegspecError("The model has no components. For one that has some, see at(components=).")
+        if (found := self._record_with("loadings").loadings) is None:
+            raise self.record.lacks("loadings")
+        return found
 
     @property
     def tests_are_quick(self) -> bool:
@@ -367,6 +492,9 @@ class Result:
     def to_json(self) -> str:
         """The text of the saved model."""
         needs = ["data_sha256", "ranges", "profile", "smearing", "residuals"]
+        needs += ["notes", "answers", "diagnostics"]
+        if self.record.component_count * len(self.record.spreads) <= MOST_SAVED_CELLS:
+            needs.append("loadings")
         if self.record.groups:
             needs.append("group_errors")
         if self.tests_are_quick:

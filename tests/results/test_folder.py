@@ -29,7 +29,9 @@ def contents(folder):
 
 
 def test_models_tables_and_the_report_are_written(tmp_path):
-    fits = regspec.compare({"plain": "y ~ a", "best.1": "y ~ a + c | select=forward | validate=cv(3)"}, DATA)
+    fits = regspec.compare(
+        {"plain": "y ~ a", "best.1": "y ~ a + c | select=forward | validate=cv(3) | contrast=a"}, DATA
+    )
     write(fits, out := tmp_path / "new" / "out")
     assert set(contents(out)) == {
         *("report.html", "comparison.csv", "plain.json", "plain-coefficients.csv", "plain-path.csv"),

@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from regspec.errors import RegspecError, counted, did_you_mean, listing
-from regspec.reports.plots import candidates, effects, estimates, performance, residuals
+from regspec.reports.plots import candidates, components, effects, estimates, performance, residuals
 from regspec.reports.plots.scored import Scored
 from regspec.results.result import Result
 
 KINDS = (
     *("coef", "effects", "survival", "calibration", "roc", "decision"),
     *("path", "criterion", "stability", "residuals", "schoenfeld"),
+    *("scores", "loadings", "vip"),
 )
 # These plots are drawn the same way for every response.
 _OF_ANY_RESPONSE: dict[str, Callable[[Result], Figure]] = {
@@ -23,6 +24,9 @@ _OF_ANY_RESPONSE: dict[str, Callable[[Result], Figure]] = {
     "path": candidates.path,
     "criterion": candidates.criterion,
     "stability": estimates.stability,
+    "scores": components.scores,
+    "loadings": components.loadings,
+    "vip": components.vip,
 }
 # For the others `Response.plots` names a drawing. These judge any rows that have predictions,
 _OF_SCORED_ROWS: dict[str, Callable[[Scored], Figure]] = {

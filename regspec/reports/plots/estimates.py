@@ -9,6 +9,7 @@ from regspec.errors import RegspecError, counted
 from regspec.reports import wording
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, FAINT, GREY, INK, MOST_ROWS, POINTS, RED
+from regspec.reports.plots.spectrum import coefficient_curve, spectrum_of
 from regspec.results import parameters
 from regspec.results.record import Record
 from regspec.results.result import Result
@@ -29,6 +30,8 @@ def coef(fit: Result) -> Figure:
         )
     if not (slopes >= 0).any():
         raise RegspecError("There are no coefficients to plot, since the model has no terms.")
+    if spectrum := spectrum_of(fit.record):
+        return coefficient_curve(fit, spectrum)
     values = fit.table().filter(["estimate", "lower", "upper"]).to_numpy()[np.flatnonzero(slopes >= 0)]
     limits = wording.limits(fit) if fit.record.errors else "Point estimates"
     return _forest(fit, slopes[slopes >= 0], values, "{}s", limits)

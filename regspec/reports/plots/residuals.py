@@ -37,7 +37,7 @@ def residual_scatter(fit: Result) -> Figure:
         subtitle += " Darker cells hold more rows."
     figure = canvas.page("Residuals", subtitle, height=3.4)
     axes = canvas.panel(figure, x_name, name, right=0.44 * WIDTH if normal else canvas.RIGHT_MARGIN)
-    _scatter(axes, predicted, gaps)
+    scatter(axes, predicted, gaps)
     axes.axhline(0, color=GREY, linewidth=0.8)
     groups = groups_of(predicted, repeats, int(np.clip(len(gaps) // 40, 2, 20)))
     if groups.any():
@@ -47,7 +47,7 @@ def residual_scatter(fit: Result) -> Figure:
     return figure
 
 
-def _scatter(axes: Axes, x: Floats, y: Floats, most: int = MOST_POINTS) -> None:
+def scatter(axes: Axes, x: Floats, y: Floats, most: int = MOST_POINTS) -> None:
     if len(x) > most:
         shades = LinearSegmentedColormap.from_list("density", ["#a9d0e8", "#00395a"])
         axes.hexbin(x, y, gridsize=40, bins="log", cmap=shades, linewidths=0.1, rasterized=True)
@@ -121,7 +121,7 @@ def schoenfeld(fit: Result, events_to_a_point: int = 1) -> Figure:
     marks = np.unique(np.quantile(np.arange(len(times)), [0.1, 0.5, 0.9]).astype(int))
     for column, axes in zip(shown, panels, strict=True):
         x, y = group_means(groups, np.ones(len(times)), ranks, values[:, column])[1:]
-        _scatter(axes, x, y, MOST_POINTS // len(panels) + 200)
+        scatter(axes, x, y, MOST_POINTS // len(panels) + 200)
         axes.axhline(fit.coef[table.columns[column]], color=GREY, linewidth=0.9, linestyle="--")
         axes.plot(*smoothed(ranks, values[:, column], np.ones(len(ranks))), color=RED, linewidth=1.6)
         axes.set_xticks(ranks[marks], [f"{time:.4g}" for time in times[marks]])

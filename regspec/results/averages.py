@@ -1,0 +1,128 @@
+"""A model's mean prediction over groups of rows, with one column set to each of some values in turn."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regspec.arrays import Floats, Ints
+from regspec.design.inputs import Inputs
+from regspec.design.settings import Settings, columns_read
+from regspec.responses.quantities import STEP, Quantity
+from regspec.results.new_rows import NewRows
+from regspec.results.record import Record
+
+# Rows are worked on in blocks whose arrays have about this many cells.
+CELLS_AT_A_TIME = 2**21
+
+
+class Population(NamedTuple):
+    """These are the rows to average over. Under multiple imputation each imputation gives its own."""
+
+    inputs: Inputs
+    weights: Floats
+    groups: Ints  # numbered from 0
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """Each array is groups by values by outputs. The last two have a further axis, empty without errors."""
+
+    estimate: Floats
+    gradient: Floats  # in the table's coefficients, for the columns of the record's covariance
+    own_errors: Floats  # the standard deviation that each stratum's baseline, or the like, adds
+
+    def rescaled(self, estimate: Floats, slope: Floats) -> "Averages":
+        """Return the averages under a transform, given its values and its derivatives."""
+        return Averages(estimate, self.gradient * slope[..., None], self.own_errors * slope[..., None])
+
+    def less_the_first(self) -> "Averages":
+        """Return each value's averages less those of the first value."""
+        return Averages(*(own[:, 1:] - own[:, :1] for own in (self.estimate, self.gradient, self.own_errors)))
+
+
+def averages(
+    record: Record,
+    quantity: Quantity,
+    terms: list[int],
+    settings: Settings,
+    populations: Iterable[Population],
+    group_count: int,
+) -> Averages:
+    """Return the weighted means. One is NaN if the model cannot predict some row of it.
+
+    `terms` are all that the predictions and their errors need. There are errors if the record has a
+    covariance.
+    """
+    blueprint = record.blueprint
+    shape = (group_count, len(settings.values), len(quantity.outputs or [None]))
+    parameters = len(record.errors.positions) if record.errors and record.covariance else 0
+    strata = max(len(record.response.stratum_names), 1) if record.covariance else 0
+    sums = Averages(np.zeros(shape), np.zeros((*shape, parameters)), np.zeros((*shape, strata)))
+    totals = np.zeros(group_count)
+    changing = [term for term in terms if settings.name in columns_read(blueprint, blueprint.terms[term])]
+    step = 1 + CELLS_AT_A_TIME // (parameters + len(terms) + shape[-1] * record.family.equations)
+    for whole in populations:
+        totals += np.bincount(whole.groups, whole.weights, group_count)
+        for start in range(0, len(whole.weights), step):
+            part = np.arange(start, min(start + step, len(whole.weights)))
+            block = Population(whole.inputs.take(part), whole.weights[part], whole.groups[part])
+            unchanged = blueprint.values(block.inputs, terms)
+            for value in range(len(settings.values)):
+                inputs = settings.put_in(block.inputs, value)
+                values = unchanged | blueprint.values(replace(inputs, blocks=[]), changing)
+                _add(sums, value, NewRows(record, inputs, terms, values, {}), quantity, block)
+    shares = np.broadcast_to(1 / totals[:, None, None], shape)
+    return sums.rescaled(sums.estimate * shares, shares)
+
+
+def _add(sums: Averages, value: int, rows: NewRows, quantity: Quantity, block: Population) -> None:
+    """Add a block's weighted predictions and their derivatives to the sums of one value."""
+    record = rows.record
+    covariance = record.covariance
+    quantity = quantity.for_rows(rows.cells)
+    eta = np.atleast_2d(rows.link(record.intercept if quantity.has_intercepts else 0.0, record.slopes))
+    predicted = quantity.value(eta)
+    if record.span:
+        predicted = np.where(record.span.outside(rows.columns(record.span.columns)), np.nan, predicted)
+    for output, own in enumerate(predicted):
+        sums.estimate[:, value, output] += np.bincount(block.groups, block.weights * own, len(sums.estimate))
+    if covariance is None:
+        return
+    z = (rows.columns(covariance.columns) - covariance.centre) / covariance.unit
+    multipliers = block.weights * _slope_from_working(quantity, quantity.working(eta))
+    for output, by_equation in enumerate(quantity.gradient(eta)):
+        own_variance, origin = quantity.own_error(output, eta, covariance)
+        by_intercept = by_equation * multipliers[output]
+        sums.gradient[:, value, output] += _summed_gradient(
+            record, z - origin, by_intercept, block.groups, len(sums.estimate)
+        )
+        if own_variance.any():
+            # The rows of a stratum share one error, so their standard deviations add.
+            deviations = multipliers[output] * np.sqrt(np.maximum(own_variance, 0))
+            np.add.at(sums.own_errors[:, value, output], (block.groups, quantity.strata_of(eta)), deviations)
+
+
+def _slope_from_working(quantity: Quantity, working: Floats) -> Floats:
+    """Return the derivative of `from_working`, which is 0 at an infinite value."""
+    finite = np.isfinite(working)
+    working = np.where(finite, working, 0.0)
+    step = STEP * np.maximum(np.abs(working), 1)
+    change = quantity.from_working(working + step) - quantity.from_working(working - step)
+    return np.where(finite, change / (2 * step), 0.0)
+
+
+def _summed_gradient(record: Record, z: Floats, by_equation: Floats, groups: Ints, count: int) -> Floats:
+    """Return groups by the table's coefficients, from each row's derivative in each equation's η."""
+    from scipy import sparse
+
+    assert record.errors is not None and record.covariance is not None
+    positions = record.errors.positions
+    equations = positions[positions < record.intercepts]
+    predictors, columns = np.divmod(positions[len(equations) :] - record.intercepts, len(record.spreads))
+    columns = np.searchsorted(record.covariance.columns, columns)
+    by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
+    members = sparse.csc_array((np.ones(len(z)), groups, np.arange(len(z) + 1)), shape=(count, len(z)))
+    slopes = np.array([members @ (own[:, None] * z) for own in by_predictor])
+    return np.hstack([members @ by_equation[equations].T, slopes[predictors, :, columns].T])
