@@ -61,6 +61,30 @@ _HOMES = {
 _POINTERS |= {w: f" Write {home.format(w)}." for home, words in _HOMES.items() for w in words.split()}
 _POINTERS["subset"] = " Write select=subset for best subset, or rows=(condition) to use some of the rows."
 
+NO_INSTRUMENTS = "regspec has no instrumental variables: see R's ivreg, or Python's linearmodels."
+# What users look for and regspec does not do, with the words by which they ask for it.
+_LACKING = {
+    (
+        "regspec has no survey designs. weights=relative(w) with cluster= allows for the weights and the "
+        "primary sampling units. For strata, finite populations or replicate weights, see R's survey."
+    ): "survey design svydesign svyglm svy fpc psu ids repweights pweight",
+    (
+        "regspec has no zero-inflated or hurdle models. family=negbin often accounts for many zeros among "
+        "counts, and family=tweedie among amounts. Otherwise see R's glmmTMB or pscl."
+    ): "zip zinb zi ziformula zeroinfl zeroinflated zero_inflated hurdle",
+    NO_INSTRUMENTS: "iv ivreg instrument instruments endog tsls",
+    (
+        "regspec has no effects that vary smoothly with time. Cut the follow-up into periods with "
+        "Surv(start, stop, status) and write x:strata(period), or see tt() in R's survival."
+    ): "tt tvc timevar",
+    (
+        "regspec has no parametric survival models. family=cox needs no distribution, and predicts risks, "
+        "medians and restricted means. To extrapolate, see R's survreg or flexsurv."
+    ): "survreg flexsurv aft dist weibull exponential loglogistic gompertz",
+}
+_WHY_NOT = {word: f" {reason}" for reason, words in _LACKING.items() for word in words.split()}
+_POINTERS |= _WHY_NOT
+
 _FUNCTIONS_INSTEAD = {
     "s() for a smooth of one column, or an interaction of ns() terms": "te ti t2",
     "s()": "cr lo pspline",
@@ -84,6 +108,7 @@ _FUNCTIONS_INSTEAD = {
     "I()": "asis",
     "the name in back-ticks": "q",
     "cluster= as a clause": "cluster",
+    "(1 | g)": "frailty",
     "c(min(x), max(x))": "range",
 }
 _FUNCTIONS = {name: ours for ours, names in _FUNCTIONS_INSTEAD.items() for name in names.split()}
@@ -99,4 +124,6 @@ def function_pointer(name: str, ours: Iterable[str]) -> str:
     """Returns advice on a function that formulas lack. One of R's is not taken for a misspelling."""
     if name.casefold() in _FUNCTIONS:
         return f" Write {_FUNCTIONS[name.casefold()]}."
+    if name.casefold() in _WHY_NOT:
+        return _WHY_NOT[name.casefold()]
     return "" if name in _R_FUNCTIONS else did_you_mean(name, ours)

@@ -16,6 +16,7 @@ from lark.visitors import Transformer_NonRecursive
 
 from regspec import limits
 from regspec.errors import SpecError, printable
+from regspec.language.foreign import NO_INSTRUMENTS, pointer
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Place, Prefix, Text
 
 _OPENING = {"OPEN", "OPEN_LIST"}
@@ -193,9 +194,16 @@ def _unexpected_token(error: UnexpectedToken, before: str) -> str:
     expected = error.expected
     ended = token.type in ("$END", "_NEWLINE")
     if expected == {"_EQUALS"}:
-        return "Expected = here: a clause is name=value, as in select=forward or penalty=lasso."
+        return (
+            "Expected = here: a clause is name=value, as in select=forward or penalty=lasso. "
+            f"For fixed effects after a bar, write absorb=. {NO_INSTRUMENTS}"
+        )
+    if token.type == "_TILDE" and before.rstrip().casefold().endswith("ziformula="):
+        return pointer("ziformula").strip()
     if token.type == "_TILDE" and "NAME" in expected:
         return "A formula needs a response before ~, as in y ~ x."
+    if token.type == "_TILDE":
+        return f"Unexpected ~. A model has one formula, and {NO_INSTRUMENTS}"
     if ended and "NAME" in expected:
         return (
             f"The spec ends too soon: expected {'a term or value' if 'NUMBER' in expected else 'a clause'}."
