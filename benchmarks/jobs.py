@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks import front_end, scale
 from benchmarks.contest import Contest
+from benchmarks.robust_tasks import HuberFit, QuantileFit, QuantileLasso
 from benchmarks.samples import Recipe
 from benchmarks.tasks import (
     Adaptive,
@@ -195,6 +196,12 @@ OTHER_FITS = {
 
     "bootstrap/backward":     Contest(Bootstrap("backward"), Logistic(1000, 20, true=5), {"step": 30}),
     "bootstrap/lasso":        Contest(Bootstrap("lasso"), Recipe(1000, 20, true=5), {"glmnet": 20}),
+
+    "robust/huber":           Contest(HuberFit(), Recipe(20_000, 50), {"MASS": 4}),
+    "robust/median":          Contest(QuantileFit(0.5), Recipe(20_000, 50), {"quantreg": 2}),
+    "robust/upper-quantile":  Contest(QuantileFit(0.9), Recipe(20_000, 50), {"quantreg": 2}),
+    "robust/median-lasso":    Contest(QuantileLasso(0.5), Recipe(1000, 300), {"conquer": 5}),
+    "robust/upper-lasso":     Contest(QuantileLasso(0.9), Recipe(1000, 300), {"conquer": 5}),
 
     "firth/limits":           Contest(Firth(), Logistic(1000, 20, event_rate=0.1), {"logistf": 2}),
     "plain/large-factor":     Contest(Plain(), Recipe(20_000, 5, true=3, factors=(2000,)), {}, most_seconds=1),

@@ -29,9 +29,10 @@ from benchmarks.tasks import Answer, Penalised, Task
 
 HERE = Path(__file__).parent
 # Peer to package.
-R_PEERS = {name: name for name in ("glmnet", "leaps", "pls", "logistf", "stabs", "MuMIn", "mice")} | {
-    "step": "stats"
-}
+R_PEERS = {
+    name: name
+    for name in ("glmnet", "leaps", "pls", "logistf", "MASS", "quantreg", "conquer", "stabs", "MuMIn", "mice")
+} | {"step": "stats"}
 
 
 class PeerFailed(Exception):

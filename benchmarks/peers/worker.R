@@ -146,6 +146,22 @@ tasks <- list(
     answer = function(fit) list(values = fit$validation$PRESS / length(d$y))
   ),
 
+  HuberFit = function(d, r) {
+    frame <- as_frame(d, r)
+    list(run = function() summary(rlm(y ~ ., frame, scale.est = "Huber")), answer = function(fit) list(values = fit$sigma))
+  },
+
+  QuantileFit = function(d, r) {
+    x <- cbind(1, d$x)
+    loss <- function(e) sum(e * (r$tau - (e < 0)))
+    list(run = function() rq.fit(x, d$y, r$tau, method = "pfn"),
+         answer = function(fit) list(values = loss(d$y - x %*% fit$coefficients)))
+  },
+
+  QuantileLasso = function(d, r) {
+    list(run = function() conquer.cv.reg(d$x, d$y, tau = r$tau, kfolds = 10), answer = function(fit) list(values = fit$deviance))
+  },
+
   Firth = function(d, r) {
     frame <- as_frame(d, r)
     list(run = function() logistf(y ~ ., frame),
