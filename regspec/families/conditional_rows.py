@@ -44,6 +44,13 @@ class SumOfTerms(ConditionalLoss):
         return at.curvature * changes
 
     def curvature_rates(self, eta: Floats, at: Derivatives) -> tuple[Floats, Floats]:
+        if self.family.canonical:
+            # The curvature is the variance, which is at most quadratic in the mean.
+            mean = self.observed.y - at.residual / self.observed.weights
+            below, middle, above = self.family.variance(np.array([-1.0, 0.0, 1.0]))
+            second = above + below - 2 * middle
+            first = (above - below) / 2 + second * mean
+            return first, first**2 + second * self.family.variance(mean)
         above = self.unit_derivatives(self.observed.y, eta + ETA_STEP)[1]
         below = self.unit_derivatives(self.observed.y, eta - ETA_STEP)[1]
         middle = at.curvature / self.observed.weights

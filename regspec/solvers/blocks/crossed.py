@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from regspec.arrays import Floats
 from regspec.runtime.caching import cached_property
+from regspec.solvers.blocks.structure import Packing
 from regspec.solvers.blocks.system import (
     Direction,
     Factor,
@@ -27,7 +27,6 @@ from regspec.solvers.blocks.system import (
     products_by_level,
     times_effects,
 )
-from regspec.solvers.kernels.coupling import add_projections, subtract_products
 from regspec.solvers.linalg.factorisations import Cholesky
 
 # A smaller variance is raised to this, which no result can tell from 0, so that it has an inverse.
@@ -45,26 +44,39 @@ class Coupling:
     z: Floats  # the other effects' columns, in the order of the packing's `row_places`
     values: Floats  # of C, as the leading block's effects by entries
     cells: Any  # the places of B's cells in the flat stack, and their values
-    matrix: Any  # C as a sparse matrix
+    matrix: Any  # C itself, which is sparse unless the packing is dense
 
     @staticmethod
     def of(gram: Gram, axes: dict[int, Floats]) -> "Coupling":
         structure = gram.structure
         packing = structure.packing
         leading = structure.blocks[structure.leading]
-        z = np.vstack([axes[number].T @ structure.blocks[number].z for number in structure.others])
+        z = np.concatenate(
+            [np.dot(axes[number].T, structure.blocks[number].z) for number in structure.others]
+        )
         weighted = z * gram.weights
         entries = packing.row_entries.ravel()
         values = np.array([np.bincount(entries, (weighted * own).ravel()) for own in leading.z], float)
-        first, second = np.triu_indices(len(z))
-        low = np.minimum(packing.row_places[first], packing.row_places[second])
-        high = np.maximum(packing.row_places[first], packing.row_places[second])
-        flat = (low * packing.width + high % packing.width).ravel()
-        block = np.bincount(flat, (weighted[first] * z[second]).ravel(), packing.size * packing.width)
+        first, second, cells = packing.row_pairs
+        products = weighted.take(first, axis=0) * z.take(second, axis=0)
+        block = np.bincount(cells.ravel(), products.ravel(), packing.size * packing.width)
         filled = np.flatnonzero(block)
-        shape = (leading.levels, packing.size)
-        rows = [sparse.csr_array((own, packing.entry_places, packing.starts), shape) for own in values]
-        return Coupling(z, values, (filled, block[filled]), sparse.vstack(rows, "csr"))
+        return Coupling(z, values, (filled, block[filled]), _as_matrix(packing, values))
+
+
+def _as_matrix(packing: Packing, values: Floats) -> Any:
+    """Return C from its values at the entries, with a row for each leading effect."""
+    levels = len(packing.starts) - 1
+    if packing.is_dense:
+        matrix = np.zeros((len(values), levels * packing.size))
+        for row, own in zip(matrix, values, strict=True):
+            row[packing.dense_entries] = own
+        return matrix.reshape(-1, packing.size)
+    from scipy import sparse
+
+    starts = np.append(0, np.tile(np.diff(packing.starts), len(values)).cumsum())
+    places = np.tile(packing.entry_places, len(values))
+    return sparse.csr_array((values.ravel(), places, starts), (len(values) * levels, packing.size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +106,7 @@ class CrossedFactor(Factor):
         for number, places in packing.places.items():
             variances = covariances[number].diagonal()
             self._axes[number] = np.eye(len(variances))
-            if np.tril(covariances[number], -1).any():
+            if np.count_nonzero(covariances[number]) > np.count_nonzero(variances):
                 variances, self._axes[number] = np.linalg.eigh(covariances[number])
                 is_rotated = True
             self._variances[places] = np.maximum(variances, LEAST_VARIANCE)[:, None]
@@ -117,6 +129,12 @@ class CrossedFactor(Factor):
     def _negated_products(self, middle: Floats) -> Floats:
         """Return −C′ middle C, where `middle` has a symmetric matrix for each leading level."""
         packing = self._packing
+        if packing.is_dense:
+            matrix = self._coupling.matrix
+            by_effect = matrix.reshape(len(middle), -1, packing.size)
+            return np.einsum("abl,bls->als", -middle, by_effect).reshape(matrix.shape).T @ matrix
+        from regspec.solvers.kernels.coupling import subtract_products
+
         values = self._coupling.values
         stack = np.zeros((packing.size, packing.width))
         for left, right in zip(by_level(middle[..., packing.entry_levels], values), values, strict=True):
@@ -146,6 +164,11 @@ class CrossedFactor(Factor):
     def _projections(self) -> Floats:
         """C T, at C's own entries."""
         packing = self._packing
+        if packing.is_dense:
+            whole = self._coupling.matrix @ _symmetric(self._schur.upper_inverse)
+            return whole.reshape(len(self._coupling.values), -1).take(packing.dense_entries, axis=1)
+        from regspec.solvers.kernels.coupling import add_projections
+
         projections = np.zeros_like(self._coupling.values)
         for values, out in zip(self._coupling.values, projections, strict=True):
             add_projections(packing.starts, packing.entry_places, values, self._schur.upper_inverse, out)
@@ -153,11 +176,17 @@ class CrossedFactor(Factor):
 
     def _through_others(self, outer: Floats) -> Floats:
         """Return each leading level's part of outer C T C′ outer′."""
-        levels = self._packing.entry_levels
-        count = outer.shape[-1]
+        return products_by_level(products_by_level(outer, self._spanned), outer.swapaxes(0, 1))
+
+    @cached_property
+    def _spanned(self) -> Floats:
+        """Each leading level's part of C T C′."""
+        packing = self._packing
         pairs = self._projections[:, None] * self._coupling.values
-        inner = np.array([[np.bincount(levels, pair, count) for pair in row] for row in pairs])
-        return products_by_level(products_by_level(outer, inner), outer.swapaxes(0, 1))
+        spanned = np.zeros((*pairs.shape[:2], len(packing.starts) - 1))
+        has_entries = np.diff(packing.starts) > 0
+        spanned[..., has_entries] = np.add.reduceat(pairs, packing.starts[:-1][has_entries], axis=-1)
+        return spanned
 
     def _inverse_at(self, first: Any, second: Any) -> Floats:
         """Return T's cells for pairs of places that are in the same matrix."""
@@ -190,12 +219,14 @@ class CrossedFactor(Factor):
         block = self.structure.blocks[self.structure.leading]
         z = self._coupling.z
         conditional = self._leading.conditional
-        own = (conditional + self._through_others(conditional))[..., block.codes]
-        total = np.einsum("an,an->n", by_level(own, block.z), block.z)
-        between = np.einsum("ajn,jn->an", self._projections[:, packing.row_entries], z)
-        total -= 2 * np.einsum("an,an->n", by_level(conditional[..., block.codes], block.z), between)
-        others = self._inverse_at(packing.row_places[:, None], packing.row_places)
-        return total + np.einsum("jkn,jn,kn->n", others, z, z)
+        own = (conditional + self._through_others(conditional)).take(block.codes, axis=-1)
+        between = (self._projections.take(packing.row_entries, axis=-1) * z).sum(axis=1)
+        leading = by_level(own, block.z) - 2 * by_level(conditional.take(block.codes, axis=-1), between)
+        total = (leading * block.z).sum(axis=0)
+        for first, second, cells in zip(*packing.row_pairs, strict=True):
+            product = self._schur.upper_inverse.take(cells) * z[first] * z[second]
+            total += product if first == second else 2 * product
+        return total
 
     def second_traces(self, directions: Sequence[Direction]) -> Floats:
         # With E = shrinkage × C, U is precision − E T E′ in the leading block, E T G⁻¹ beside it, and
@@ -236,6 +267,8 @@ class CrossedFactor(Factor):
 
     def _relative_change(self, number: int, change: Floats) -> Any:
         """Return G⁻¹ change G⁻¹ for one of the other blocks, as a sparse matrix over the places."""
+        from scipy import sparse
+
         places = self._packing.places[number]
         scaled = self._axes[number] / self._variances[places[:, 0]]
         cells, rows, columns = np.broadcast_arrays(

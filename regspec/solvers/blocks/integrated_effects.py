@@ -96,14 +96,28 @@ class Prior:
 
     def times(self, duals: Floats) -> Floats:
         """Return G times each vector."""
+        if self._diagonal is not None:
+            return self._diagonal * duals
         return self._scaled(duals, self.covariances, self.dense_variances)
+
+    @cached_property
+    def _diagonal(self) -> Floats | None:
+        """G as a vector, if each group has one effect."""
+        blocks = self.effects.structure.blocks
+        if any(block.q > 1 for block in blocks):
+            return None
+        of_groups = np.repeat(np.ravel(self.covariances), [block.levels for block in blocks])
+        return np.append(of_groups, self.dense_variances)
 
     def dual_of(self, vector: Floats) -> Floats:
         """Return the a for which G a is nearest to a vector of effects."""
         inverses = []
         for covariance in self.covariances:
-            variances, axes = np.linalg.eigh(covariance)
-            inverses.append(axes * _reciprocals(variances) @ axes.T)
+            if len(covariance) == 1:
+                inverses.append(_reciprocals(covariance))
+            else:
+                variances, axes = np.linalg.eigh(covariance)
+                inverses.append(axes * _reciprocals(variances) @ axes.T)
         precisions = _reciprocals(self.dense_variances)
         precisions[len(self.effects.curve_of) :] = 0.0
         return self._scaled(vector, inverses, precisions)

@@ -12,7 +12,6 @@ in the gradient corrects (Dennis, Gay and Welsch, 1981). Errors come from differ
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from regspec.arrays import Floats
 from regspec.newton import Minimum, Point, minimise
@@ -21,11 +20,17 @@ from regspec.solvers.blocks.integrand import SHAPE_STEP, Integrand, Mode
 from regspec.solvers.blocks.variances import VarianceObjective
 
 # The search ends once a step promises to lower −2 log L by less than this.
-TOLERANCE = 1e-7
+TOLERANCE = 1e-6
+# It may run out of steps in a curved valley, where a variance near 0 leaves a correlation undetermined.
+# The likelihood there is level to within this.
+VALLEY = 1e-3
 # After so many steps on the approximate information, it goes on with the observed information.
 MOST_CHEAP_STEPS = 40
-# The mode is found to within this share of the fall that the last step promised.
+# The mode is found to within this share of the fall that the last step promised, or else to the second.
 MODE_SHARE = 1e-5
+LOOSEST_MODE = 1e-2
+# A step corrects the information only if it moves no variance parameter by more than this share.
+LOCAL = 0.25
 # The gradient is differenced over this many standard errors, about a mode that is found to this tolerance.
 DIFFERENCE = 1e-4
 EXACT_MODE = 1e-18
@@ -50,7 +55,7 @@ class Laplace(Approximation):
         self.mode: Mode | None = None  # the last that was found
         self._last: Point | None = None  # with the information before its correction
         self._correction: Floats | float = 0.0
-        self._mode_tolerance = 1e-3
+        self._mode_tolerance = LOOSEST_MODE
 
     def maximum(self, start: Floats) -> Minimum:
         minimum = minimise(
@@ -59,7 +64,9 @@ class Laplace(Approximation):
         if minimum.converged or not np.isfinite(minimum.point.value):
             return minimum
         objective = VarianceObjective(self.observed, tolerance=TOLERANCE, most_steps=MOST_CHEAP_STEPS)
-        return minimise(objective, minimum.theta)
+        minimum = minimise(objective, minimum.theta)
+        end = minimum.point
+        return minimum._replace(converged=bool(end.score @ objective.step(end, 0.0).change < VALLEY))
 
     def at(self, parameters: Floats) -> Point:
         return self._with_information(parameters, TOLERANCE * MODE_SHARE)
@@ -93,12 +100,12 @@ class Laplace(Approximation):
         if (last := self._last) is not None:
             step = parameters - last.theta
             fall = last.score - point.score
-            expected = (last.information + point.information) / 2 + self._correction
-            error = fall - expected @ step
-            # The update is skipped where it would be far larger than the error that it mends.
-            if abs(error @ step) > 0.05 * np.linalg.norm(error) * np.linalg.norm(step):
+            self._mode_tolerance = float(np.clip(MODE_SHARE * abs(fall @ step), 1e-14, LOOSEST_MODE))
+            error = fall - ((last.information + point.information) / 2 + self._correction) @ step
+            if (np.abs(step) > LOCAL * (LOCAL + np.abs(parameters)))[len(self.integrand.x) :].any():
+                self._correction = 0.0  # the information changes too much over such a step
+            elif abs(error @ step) > 0.05 * np.linalg.norm(error) * np.linalg.norm(step):
                 self._correction = self._correction + np.outer(error, error) / (error @ step)
-            self._mode_tolerance = float(np.clip(MODE_SHARE * abs(fall @ step), 1e-14, 1e-3))
         self._last = point
         return point._replace(information=point.information + self._correction)
 
@@ -169,7 +176,8 @@ class Laplace(Approximation):
         theta = parameters[first_variance:]
         variances = slice(first_variance, None)
         information[variances, variances] /= 2
-        jacobian = block_diag(np.eye(first_variance), effects.variances.jacobian(theta))
+        jacobian = np.eye(len(parameters))
+        jacobian[variances, variances] = effects.variances.jacobian(theta)
         information = jacobian.T @ information @ jacobian
         no_hessian = np.zeros((len(theta), len(theta)))
         information[variances, variances] += effects.variances.in_theta(

@@ -22,6 +22,10 @@ from regspec.runtime.memory import TRIFLING_BYTES, available_bytes
 FEW_EFFECTS = 64
 # A fit holds about this many stacks at once, and one more for each variance parameter.
 WORKING_STACKS = 4
+# Dense products are quicker than loops over the entries if they have at most this many multiplications, or
+# if their matrix has no more than this many cells for each entry.
+SMALL_PRODUCT = 2e6
+MOST_CELLS_PER_ENTRY = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,26 @@ class Packing:
     @cached_property
     def entry_levels(self) -> Ints:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @cached_property
+    def is_dense(self) -> bool:
+        """Whether the entries are best kept in a dense matrix, of leading levels by places."""
+        cells = (len(self.starts) - 1) * self.size
+        is_small = cells * self.size <= SMALL_PRODUCT
+        return self.count == 1 and (is_small or cells <= MOST_CELLS_PER_ENTRY * len(self.entry_places))
+
+    @cached_property
+    def dense_entries(self) -> Ints:
+        """Where each entry is in that matrix, when it is flat."""
+        return self.entry_levels * self.size + self.entry_places
+
+    @cached_property
+    def row_pairs(self) -> tuple[Ints, Ints, Ints]:
+        """The first and second of each pair of a row's other effects, and by row the pair's cell."""
+        first, second = np.triu_indices(len(self.row_places))
+        low = np.minimum(self.row_places[first], self.row_places[second])
+        high = np.maximum(self.row_places[first], self.row_places[second])
+        return first, second, low * self.width + high % self.width
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,20 +114,27 @@ class Structure:
         """Return Z′ times a value for each row, or times each of several such vectors."""
         several = np.atleast_2d(values)
         sums = np.empty((len(several), self.size))
-        for block, part in zip(self.blocks, self.split(sums), strict=True):
-            for effect, z in enumerate(block.z):
-                is_intercept = bool((z == 1).all())
-                for number, vector in enumerate(several):
-                    part[number, effect] = block.sums(vector if is_intercept else vector * z)
+        for block, span, z in self._columns:
+            for number, vector in enumerate(several):
+                sums[number, span] = block.sums(vector if z is None else vector * z)
         return sums.reshape(*values.shape[:-1], self.size)
 
     def times(self, effects: Floats) -> Floats:
         """Return Z times a vector of effects, or times each of several."""
         total = np.zeros((*effects.shape[:-1], self.rows))
-        for block, part in zip(self.blocks, self.split(effects), strict=True):
-            for effect, z in enumerate(block.z):
-                total += part[..., effect, :].take(block.codes, axis=-1) * z
+        for block, span, z in self._columns:
+            by_row = effects[..., span].take(block.codes, axis=-1)
+            total += by_row if z is None else by_row * z
         return total
+
+    @cached_property
+    def _columns(self) -> list[tuple[Block, slice, Floats | None]]:
+        """Each effect's block, its part of a flat vector, and its z unless that is all ones."""
+        found = []
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            for first, z in zip(range(span.start, span.stop, block.levels), block.z, strict=True):
+                found.append((block, slice(first, first + block.levels), None if (z == 1).all() else z))
+        return found
 
     @cached_property
     def packing(self) -> Packing:
