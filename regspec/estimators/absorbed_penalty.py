@@ -1,5 +1,6 @@
 """Penalised Poisson regression with absorbed factors: each step is a penalised least-squares problem."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,9 +40,22 @@ class PenalisedCounts(PenalisedFits):
         return STRONGEST_RIDGE * float(curvatures.max(initial=1e-8)) / self._conversion
 
     def fit(self, lambda_: float, start: Solution | None) -> Solution:
-        found = self._maximised(lambda_, start or self._kept)
-        model = self.rows.one_model(np.arange(self.rows.p), found.slopes).take([0])
-        return Solution(model, found.deviance)
+        return self._solution(self._maximised(lambda_, self._slopes(start or self._kept)))
+
+    def path(self, lambdas: Floats, roughly: bool) -> Iterator[Solution]:
+        slopes = self._slopes(self._kept)
+        effects = None
+        for lambda_ in lambdas.tolist():
+            found = self._maximised(lambda_, slopes, effects, roughly)
+            slopes = found.slopes
+            effects = found.effects
+            yield self._solution(found)
+
+    def size_of_penalty(self, solution: Solution) -> float:
+        weights = self.penalty.weights(self.rows)
+        slopes = self._slopes(solution)
+        total = weights.lasso @ np.abs(slopes) + weights.ridge @ slopes**2 / 2
+        return float(total) / self.penalty.per_row(self.rows)
 
     def degrees_of_freedom(self, lambda_: float, solution: Solution) -> float:
         if self.penalty.alpha == 1 or self.penalty.grouped:
@@ -68,10 +82,14 @@ class PenalisedCounts(PenalisedFits):
     def _design_at(self, solution: Solution) -> WithinRows:
         return self.rows.step_design(self._slopes(solution))
 
-    def _maximised(self, lambda_: float, start: Solution) -> Maximised:
+    def _solution(self, found: Maximised) -> Solution:
+        return Solution(self.rows.one_model(np.arange(self.rows.p), found.slopes).take([0]), found.deviance)
+
+    def _maximised(
+        self, lambda_: float, slopes: Floats, effects: Floats | None = None, roughly: bool = False
+    ) -> Maximised:
         rows = self.rows
         converted = lambda_ * self._conversion
-        slopes = self._slopes(start)
 
         def solve(design: WithinRows) -> Solution:
             # A step's weights add up to the counts only at the solution, so λ follows them.
@@ -84,4 +102,4 @@ class PenalisedCounts(PenalisedFits):
             segment = solver.solve(np.array([own]), STEP_STOPPING, WarmStart(own, used, point[used]))
             return Solution(segment.coefficients, float(segment.deviances[0]))
 
-        return rows.maximised(rows.x.T, slopes, rows.model, solve)
+        return rows.maximised(rows.x.T, slopes, rows.model, solve, effects, roughly)

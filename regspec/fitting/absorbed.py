@@ -43,6 +43,7 @@ def recorded_factors(
         effects[span] -= first
         effects[spans[0]] += first
     effects[~known] = NO_COUNTS
+    idle = design.informative_projection.idle_change()
     factors = []
     for (name, variable), block, span in zip(
         absorbed_factors(spec).items(), design.factors, spans, strict=True
@@ -52,7 +53,8 @@ def recorded_factors(
         levels = labels[name]
         if not block.present.all():
             levels = tuple(levels[code] for code in np.flatnonzero(block.present))
-        factors.append(AbsorbedFactor(name, variable, levels, effects[span][block.present], mean))
+        own_idle = None if idle is None else idle[span][block.present]
+        factors.append(AbsorbedFactor(name, variable, levels, effects[span][block.present], mean, own_idle))
     return tuple(factors)
 
 

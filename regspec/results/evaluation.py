@@ -67,7 +67,13 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         notes.append(f"Dropped {counted(len(rows) - len(used), 'row')} with a weight of 0.")
     observed = observed.take(used)
     positions = rows.inputs.rows[used]
-    eta = rows.link(record.intercept, record.slopes)[..., used]
+    if record.absorbed:
+        from regspec.results.new_levels import link_with_new_levels
+
+        eta, level_notes = link_with_new_levels(rows, used, observed)
+        notes += level_notes
+    else:
+        eta = rows.link(record.intercept, record.slopes)[..., used]
     forecast = response.forecast(eta, observed.follow_up, record.learnt)
     values, influences = response.measures(observed, forecast)
     clusters = None

@@ -21,6 +21,7 @@ from regspec.design.inputs import Inputs, readings_of
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
 from regspec.problem.blocks import Block, in_rows
+from regspec.results.absorbed import unlinked_rows
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 
@@ -82,6 +83,10 @@ class NewRows:
         rows = NewRows.complete(record, table, terms_of(blueprint, np.concatenate(wanted)), also)
         if span and len(rows) and (outside := span.outside(rows.columns(span.columns))).any():
             rows = rows._warning(outside, _outside_span(record))._where(~outside)
+        if record.absorbed and len(rows) and (unlinked := unlinked_rows(record.absorbed, rows.cells)).any():
+            names = listing(factor.name for factor in record.absorbed)
+            cause = f"left without a prediction, since no training rows link those levels of {names}"
+            rows = rows._warning(unlinked, cause)._where(~unlinked)
         if record.ranges and len(rows) and (far := record.ranges.far_outside(rows.inputs)):
             cause = f"far outside the training range of {listing(far, 5, 'or')}, where the model is a guess"
             rows = rows._warning(np.logical_or.reduce(list(far.values())), cause)

@@ -29,6 +29,8 @@ NO_COUNTS = -100.0
 # A fit is done when a step promises a fall in deviance of less than this for each count, up to so many.
 TOLERANCE = 1e-12
 MOST_COUNTS = 1e4
+# A fit that is only to be scored may end with a step that promises this much, and leaves about its square.
+ROUGH_TOLERANCE = 1e-4
 # No step changes a slope or an effect by more than this.
 LONGEST_STEP = 5.0
 # A slope that would still move this far when nothing is left to gain is on its way to infinity.
@@ -91,12 +93,14 @@ class Counts:
         effects: Floats,
         model: Model | None = None,
         solve: SolveStep | None = None,
+        roughly: bool = False,
     ) -> Maximised:
         """Fit the effects and the slopes of x, which is columns by rows, from a start for each.
 
         If there are slopes, `model` describes their columns and `solve` finds them at each step.
         """
-        tolerance = TOLERANCE * min(float(self.rows.weights @ self.rows.y), MOST_COUNTS)
+        total = float(self.rows.weights @ self.rows.y)
+        tolerance = ROUGH_TOLERANCE * total if roughly else TOLERANCE * min(total, MOST_COUNTS)
         objective = _Deviance(self, offset, x, model, solve, tolerance=tolerance)
         found = minimise(objective, np.append(slopes, self._matched(offset + slopes @ x, effects)))
         if not found.converged:

@@ -100,6 +100,16 @@ class Projection:
         )
         return int(sum(fitted) - sum(pairs))
 
+    def idle_change(self) -> Floats | None:
+        """Return some effects that add up to 0 in every row, and almost surely in no other combination of
+        levels that the rows cannot estimate. It is None if they can estimate every combination."""
+        fitted = self.reciprocals > 0
+        if self.rank + len(self.others) >= np.count_nonzero(fitted):
+            return None
+        effects = np.random.default_rng(0).standard_normal((1, self.structure.size)) * fitted
+        change: Floats = (effects - self.demean(self.structure.times(effects)))[0]
+        return np.where(fitted, change, np.nan)
+
     @property
     def can_write_out(self) -> bool:
         """Whether `other_columns` is affordable."""

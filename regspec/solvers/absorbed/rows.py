@@ -12,6 +12,8 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import DataError, listing
+from regspec.families.family import Family
+from regspec.families.loss import Observed
 from regspec.problem.blocks import Block
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Model
@@ -57,6 +59,11 @@ class AbsorbedRows(ProfiledRows):
     def known(self) -> Bools:
         """The levels whose effects these rows estimate."""
         return self.projection.reciprocals > 0
+
+    @property
+    def informative_projection(self) -> Projection:
+        """The projection of the rows whose levels are all `known`."""
+        return self.projection
 
     @property
     def given(self) -> Bools | None:
@@ -176,12 +183,18 @@ class AbsorbedCounts(AbsorbedRows):
         return self.likelihood.free
 
     @cached_property
-    def uninformative(self) -> float:
+    def informative_projection(self) -> Projection:
         informative = self.likelihood.informative
         if informative.all():
-            return 0.0
-        rank = Projection(self.structure, self.weights * informative).rank
-        return float(self.counts[~informative].sum()) - (self.absorbed - rank)
+            return self.projection
+        rows = np.flatnonzero(informative)
+        blocks = tuple(factor.take(rows) for factor in self.factors)
+        return Projection(Structure(blocks, len(rows)), self.weights[rows])
+
+    @cached_property
+    def uninformative(self) -> float:
+        rows = float(self.counts[~self.likelihood.informative].sum())
+        return rows - (self.absorbed - self.informative_projection.rank)
 
     def link(self, coefficients: Coefficients) -> Floats:
         return super().link(coefficients) + self.structure.times(self.effects(coefficients))
@@ -216,21 +229,27 @@ class AbsorbedCounts(AbsorbedRows):
 
     def deviance_of(self, x: Floats, start: Floats) -> float:
         """Return the least deviance for any columns, given as rows, from a start for their slopes."""
-        names = ("",) * len(x)
-        layout = Layout(names, names, np.arange(len(x) + 1), {}, np.zeros(len(x), bool), False)
-        return self.unpenalised(
-            x, start, Model(self.family, layout, np.zeros(len(x)), np.ones(len(x)))
-        ).deviance
+        return self.unpenalised(x, start, _of_unnamed(self.family, len(x))).deviance
 
     def unpenalised(self, x: Floats, start: Floats, model: Model) -> Maximised:
         """Return the maximum for some columns, given as rows, which `model` describes."""
         return self.maximised(x, start, model, partial(fit_columns, columns=np.arange(len(x))))
 
-    def maximised(self, x: Floats, start: Floats, model: Model, solve: SolveStep) -> Maximised:
-        """Return the same where `solve` finds the slopes of each step."""
+    def maximised(
+        self,
+        x: Floats,
+        start: Floats,
+        model: Model,
+        solve: SolveStep,
+        effects: Floats | None = None,
+        roughly: bool = False,
+    ) -> Maximised:
+        """Return the same where `solve` finds the slopes of each step. `effects` is a start."""
         if not self.likelihood.free.any():
             raise DataError("Every count is 0 in these rows, so there is nothing to fit.")
-        return self.likelihood.maximised(self.offset, x, start, np.zeros(self.structure.size), model, solve)
+        if effects is None:
+            effects = np.zeros(self.structure.size)
+        return self.likelihood.maximised(self.offset, x, start, effects, model, solve, roughly)
 
     def step_design(self, slopes: Floats) -> WithinRows:
         """Return the least-squares problem of a step from these slopes, for all the columns."""
@@ -250,6 +269,29 @@ class AbsorbedCounts(AbsorbedRows):
             f"{names} can predict a count of 0 perfectly, so a coefficient is infinite. Use penalty=ridge or "
             "penalty=lasso, or merge rare levels or leave the term out."
         )
+
+
+def with_fitted_levels(
+    family: Family, observed: Observed, eta: Floats, factors: tuple[Block, ...], known: Bools
+) -> Floats:
+    """Return η with the best effects for the levels that are not `known`, whose own it has already."""
+    structure = Structure(factors, len(eta))
+    if family.quadratic:
+        residuals = (observed.y - eta)[None]
+        Projection(structure, observed.weights, known).demean(residuals)
+        return observed.y - residuals[0]
+    ones = np.ones(len(eta))
+    rows = Rows(
+        _of_unnamed(family, 0), np.empty((len(eta), 0)), observed.y, eta, ones, observed.weights, ones
+    )
+    return eta + structure.times(Counts(rows, structure, known).effects(eta, np.zeros(structure.size)))
+
+
+def _of_unnamed(family: Family, count: int) -> Model:
+    """Return a model of so many columns, which no message will name."""
+    names = ("",) * count
+    layout = Layout(names, names, np.arange(count + 1), {}, np.zeros(count, bool), False)
+    return Model(family, layout, np.zeros(count), np.ones(count))
 
 
 def _of_columns(model: Model, columns: Ints) -> Model:
