@@ -86,6 +86,11 @@ def ridge_cov(design: Design, written: Choice, lambda_: float, model: Coefficien
     """Return a ridge fit's coefficients' positions, and their covariance in original units."""
     from regspec.solvers.ridge.hat_matrix import ridge_covariance
 
+    if design.absorbed:
+        from regspec.solvers.absorbed.rows import AbsorbedRows
+
+        assert isinstance(design, AbsorbedRows)
+        design = design.within_at(model)
     penalty = Penalty(written["objective"].name.replace("auto", "mean"), 0.0, written["standardize"])
     columns = model.columns
     ones = design.intercepts
