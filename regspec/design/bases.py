@@ -168,8 +168,7 @@ def _rcs(x: Floats, state: State, given: Choice) -> Floats:
 
 
 def _learn_smooth(x: Floats, counts: Floats, given: Choice) -> State:
-    knots = cubic_splines.smooth_knots(x, given["k"])
-    values, second_derivatives = cubic_splines.curve_basis(knots)
+    knots, values, second_derivatives = cubic_splines.smooth_basis(x, given["k"])
     basis = {"values": values.ravel().tolist(), "second_derivatives": second_derivatives.ravel().tolist()}
     return _state_of_knots(knots) | basis
 

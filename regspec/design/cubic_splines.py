@@ -4,12 +4,14 @@ A natural cubic spline is a cubic between each two knots, and a straight line be
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from regspec.arrays import Floats
 from regspec.errors import DataError
 
 LEAST_KNOTS = 3
+# A curve's slope is measured at up to this many evenly spaced quantiles.
+SLOPE_POINTS = 500
 # rcs() treats a value as heavily tied if this share of the rows have it.
 TIED_SHARE = 0.05
 # With fewer rows than this, rcs() puts its outer knots at the fifth value from each end.
@@ -17,16 +19,29 @@ FEW_ROWS = 100
 OUTER_RANK = 5
 
 
-def smooth_knots(x: Floats, most: int) -> Floats:
-    """Return knots at evenly spaced quantiles of the distinct values, and no more than there are of those."""
+def smooth_basis(x: Floats, most_knots: int) -> tuple[Floats, Floats, Floats]:
+    """Return the knots of a smooth, and the values and second derivatives there of its curve's columns.
+
+    The knots are evenly spaced quantiles of the distinct values. Over those values the columns have all but
+    no slope, so that a curve cannot stand in for a straight line that a penalty has shrunk.
+    """
     distinct = np.unique(x)
-    if len(distinct) < LEAST_KNOTS:
+    count = len(distinct)
+    if count < LEAST_KNOTS:
         raise DataError(f"a curve needs {LEAST_KNOTS} or more distinct values. Write the column without s()")
-    ranks = np.linspace(0, len(distinct) - 1, min(most, len(distinct)))
-    return np.interp(ranks, np.arange(len(distinct)), distinct)
+    knots = np.interp(np.linspace(0, count - 1, min(most_knots, count)), np.arange(count), distinct)
+    values, second_derivatives = _curve_basis(knots)
+    points = min(count, SLOPE_POINTS)
+    typical = distinct[(2 * np.arange(points) + 1) * count // (2 * points)]
+    places = _from_0_to_1(typical, knots)
+    centre = places.mean()
+    columns = natural_splines(typical, knots, values, second_derivatives)
+    slopes = (places - centre) @ columns / np.square(places - centre).sum()
+    values -= columns.mean(axis=0) + np.outer(_from_0_to_1(knots, knots) - centre, slopes)
+    return knots, values, second_derivatives
 
 
-def curve_basis(knots: Floats) -> tuple[Floats, Floats]:
+def _curve_basis(knots: Floats) -> tuple[Floats, Floats]:
     """Return the values and second derivatives at the knots of a basis for what bends, as knots by columns.
 
     The knots are mapped to run from 0 to 1. There the roughness ∫f″² of a combination of the columns is its
@@ -39,19 +54,19 @@ def curve_basis(knots: Floats) -> tuple[Floats, Floats]:
     band = np.diag((gaps[:-1] + gaps[1:]) / 3) + np.diag(gaps[1:-1] / 6, 1) + np.diag(gaps[1:-1] / 6, -1)
     root = np.linalg.cholesky(band)
     second_derivatives = np.zeros((len(knots), len(band)))
-    second_derivatives[1:-1] = solve_triangular(root, np.eye(len(band)), lower=True).T
+    second_derivatives[1:-1] = lapack.dtrtri(root, lower=True)[0].T
     # At each inner knot, the slope from knot to knot rises by Bγ, which here is a row of the root.
     slopes = np.vstack([np.zeros(len(band)), root.cumsum(axis=0)])
     values = np.vstack([np.zeros(len(band)), (gaps[:, None] * slopes).cumsum(axis=0)])
-    lines = np.linalg.qr(np.column_stack([np.ones(len(knots)), places])).Q
-    values -= lines @ (lines.T @ values)
+    line = places - places.mean()
+    values -= values.mean(axis=0) + np.outer(line, line @ values / (line @ line))
     rotation = np.linalg.svd(values, full_matrices=False).Vh.T
     rotation *= np.where(values[0] @ rotation < 0, -1, 1)
     return values @ rotation, second_derivatives @ rotation
 
 
 def natural_splines(x: Floats, knots: Floats, values: Floats, second_derivatives: Floats) -> Floats:
-    """Return the splines that `curve_basis` describes, as rows by columns."""
+    """Return the splines that `smooth_basis` describes, as rows by columns."""
     places = _from_0_to_1(knots, knots)
     x = _from_0_to_1(x, knots)
     # Counting the knots below each value is several times quicker than a binary search, whose branches miss.

@@ -18,7 +18,7 @@ from regspec.design.random import learn_factors, require_replicates
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
 from regspec.design.unseen import level_shares, level_weights
-from regspec.errors import listing
+from regspec.errors import SpecError, listing
 from regspec.language.bases import is_smooth
 from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
@@ -112,6 +112,10 @@ def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     crossed = None
     if labelled:
         crossed = np.array([len(term) if labelled.issuperset(term) else 0 for term in blueprint.terms])
+    for pair in blueprint.smooths.items():
+        if signs is not None and signs[list(pair)].any():
+            name = blueprint.term_names[pair[0]]
+            raise SpecError(f"{name} may rise and fall, so positive= and negative= cannot apply to it.")
     curves = _curves(blueprint)
     return Layout(
         *names, blueprint.starts, needs, kept, formula.intercept, signs, factors, crossed, curves=curves

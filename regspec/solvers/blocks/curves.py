@@ -33,7 +33,7 @@ from regspec.solvers.blocks.variances import curve_scales
 from regspec.solvers.likelihood.dispersion import has_free_dispersion
 from regspec.solvers.likelihood.newton import Newton
 from regspec.solvers.likelihood.regression import Regression
-from regspec.solvers.likelihood.unpenalised import fit_columns
+from regspec.solvers.likelihood.unpenalised import fit_unbounded
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
 
@@ -103,7 +103,7 @@ class CurveLikelihood(MarginalLikelihood):
         """The fit of the fixed columns alone is the start, and shows which are aliased or separate."""
         design = self.design
         curved = design.layout.curve_of[columns] >= 0
-        plain = fit_columns(design, columns[~curved], start.coefficients if start else None)
+        plain = fit_unbounded(design, columns[~curved], start.coefficients if start else None)
         if plain.separated or not curved.any():
             absent = np.full(self._variance_count, np.nan)
             return BlockSolution(

@@ -159,6 +159,9 @@ class IntegratedLikelihood(MarginalLikelihood):
         approximation = self._approximation(integrand, solution)
         parameters = [self._coefficients(model, fixed), solution.shape, variances.own(solution.theta)]
         information = approximation.observed(np.concatenate(parameters)).information
+        # A smooth's test and limits are made for a smoothness that is taken as known.
+        known = len(information) - len(variances.curves)
+        information = information[:known, :known]
 
         # The other parameters may be redundant, as a correlation is when a variance is 0.
         count = len(integrand.x)

@@ -82,6 +82,11 @@ def fit_columns(design: Design, columns: Ints, near: Coefficients | None = None)
     return replace(solution, notes=(*solution.notes, *held))
 
 
+def fit_unbounded(design: Design, columns: Ints, near: Coefficients | None = None) -> Solution:
+    """Return `fit_columns` without the bounds of positive= and negative=, for a caller that imposes them."""
+    return _fit(design, columns, near)[0]
+
+
 def existing(design: Design, solution: Solution) -> Solution:
     """Return the solution, unless it stands for infinite coefficients: then raise an error that says why."""
     if solution.separated and isinstance(design, ProfiledRows):
