@@ -1,6 +1,6 @@
 """One fit by regspec beside the same fit by its peers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,7 @@ class Contest:
     yardstick: "Contest | None" = None  # a smaller job for the peers, where they could not finish this one
     most_seconds: float | None = None
     most_times: tuple[float, Task] | None = None  # of regspec's own time for another task
+    most_times_cox: float | None = None  # of its own time for this task on a Cox model of the same size
 
     def __call__(self, bench: Bench) -> Result:
         sample = bench.draw(self.recipe)
@@ -79,6 +80,9 @@ class Contest:
             result.rivals.append(
                 Rival("own lasso", measured(other, sample, bench.threads)[0].seconds, 1 / times)
             )
+        if self.most_times_cox:
+            cox, _ = measured(self.task, bench.draw(replace(self.recipe, family="cox")), bench.threads)
+            result.rivals.append(Rival("own Cox model", cox.seconds, 1 / self.most_times_cox))
         for peer in filter(bench.has, self.targets):
             try:
                 result.rivals.append(self._rival(peer, bench, sample, answer, result.seconds))

@@ -14,6 +14,7 @@ from benchmarks.tasks import (
     BestSubset,
     Bootstrap,
     Components,
+    Errors,
     EverySize,
     Firth,
     Imputed,
@@ -159,6 +160,10 @@ FAMILIES = {
     "poisson/wide":           Contest(LASSO, Poisson(200, 5000, 0.3), {"glmnet": 5}),
     **{f"{family}/stepwise": Contest(Steps("stepwise"), Recipe(2000, 30, family=family), {"step": 30})
        for family in ("cox", "multinomial", "ordinal", "negbin")},
+    "finegray/plain":         Contest(Errors(), Recipe(5000, 20, family="finegray"), {"cmprsk": 500}),
+    **shapes("finegray/lasso", LASSO, "finegray", {}, most_times_cox=2),
+    "clogit/plain":           Contest(Errors(), Recipe(20_000, 20, family="clogit"), {"survival": 2}),
+    **shapes("clogit/lasso", LASSO, "clogit", {}, most_times_cox=2),
     "cox/subset":             Contest(BestSubset(), replace(weak(30), family="cox"), {"step": 5}),
 }
 

@@ -13,6 +13,7 @@ from scipy import optimize, special, stats
 CLASSES = 4
 TWEEDIE_POWER = 1.5
 THETA = 2
+SET_SIZE = 5  # a case and its controls
 
 Columns = dict[str, np.ndarray]
 
@@ -26,6 +27,7 @@ class Response:
     written: str = "y"
     equations: int = 1
     shared_slopes: bool = False
+    strata: str = ""  # the column of matched sets
 
 
 def _mean(signal: np.ndarray) -> np.ndarray:
@@ -46,6 +48,20 @@ def _amounts(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Colum
 def _times(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
     event, censoring = rng.exponential(np.exp(-signal / signal.std())), rng.exponential(2, len(signal))
     return {"y": 1.0 * (event < censoring), "time": np.minimum(event, censoring)}
+
+
+def _competing_times(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    first, other = _times(rng, signal, rate), rng.exponential(2, len(signal))
+    competing = other < first["time"]
+    time = np.minimum(first["time"], other)
+    return {"y": np.where(competing, 0.0, first["y"]), "time": time, "competing": 1.0 * competing}
+
+
+def _matched(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    """The case of each set is drawn in proportion to the odds, by Gumbel's trick."""
+    noisy = (signal / signal.std() + rng.gumbel(size=len(signal))).reshape(-1, SET_SIZE)
+    cases = noisy == noisy.max(axis=1, keepdims=True)
+    return {"y": 1.0 * cases.ravel(), "set": np.arange(len(signal)) // SET_SIZE}
 
 
 def _classes(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
@@ -107,6 +123,24 @@ def _martingale_residual(sample, eta: np.ndarray) -> np.ndarray:
     return sample.y - (risk * np.cumsum(weights * sample.y[order] / at_risk, axis=-1))[..., np.argsort(order)]
 
 
+def _subdistribution_residual(sample, eta: np.ndarray) -> np.ndarray:
+    """No two times are the same, and no row has a weight."""
+    order = np.argsort(sample.time)
+    y, competing = sample.y[order], sample.competing[order]
+    followed = np.cumprod(np.append(1, 1 - (1 - y - competing) / np.arange(len(y), 0, -1)))[:-1]
+    risk = np.exp(eta[..., order] - eta.max(axis=-1, keepdims=True))
+    carried = risk * competing / followed
+    at_risk = np.cumsum(risk[..., ::-1], axis=-1)[..., ::-1] + followed * np.cumsum(carried, axis=-1)
+    hazard = y / at_risk
+    later = np.cumsum((hazard * followed)[..., ::-1], axis=-1)[..., ::-1]
+    return sample.y - (risk * np.cumsum(hazard, axis=-1) + carried * later)[..., np.argsort(order)]
+
+
+def _conditional_residual(sample, eta: np.ndarray) -> np.ndarray:
+    by_set = eta.reshape(*eta.shape[:-1], -1, SET_SIZE)
+    return sample.y - special.softmax(by_set, axis=-1).reshape(eta.shape)
+
+
 def _indicators(y: np.ndarray) -> np.ndarray:
     return y == np.arange(CLASSES)[:, None]
 
@@ -135,6 +169,14 @@ RESPONSES = {
     "tweedie": _log_linear(f"tweedie(power={TWEEDIE_POWER})", _amounts, TWEEDIE_POWER),
     "negbin": Response("negbin", _overdispersed, _negbin_residual, _log_mean),
     "cox": Response("", _times, _martingale_residual, lambda y, w: np.zeros(1), "Surv(time, y)"),
+    "finegray": Response(
+        "finegray(event=1)",
+        _competing_times,
+        _subdistribution_residual,
+        lambda y, w: np.zeros(1),
+        "Surv(time, y + 2 * competing)",
+    ),
+    "clogit": Response("", _matched, _conditional_residual, lambda y, w: np.zeros(1), strata="set"),
     "multinomial": Response(
         "multinomial",
         _classes,

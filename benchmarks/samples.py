@@ -33,6 +33,15 @@ class Sample:
         return RESPONSES[self.family]
 
     @property
+    def competing(self) -> np.ndarray | None:
+        """It is 1 for a row whose time ended in another event than y."""
+        return self.frame["competing"].to_numpy() if "competing" in self.frame else None
+
+    @property
+    def sets(self) -> np.ndarray | None:
+        return self.frame[self.response.strata].to_numpy() if self.response.strata else None
+
+    @property
     def design_bytes(self) -> int:
         return self.x.data.nbytes + self.x.indices.nbytes if sparse.issparse(self.x) else self.x.nbytes
 
@@ -116,6 +125,9 @@ class Recipe:
         clauses = [f"{response.written} ~ {'.^2' if self.interactions else '.'}"]
         clauses += [f"family={response.family}"] * bool(response.family) + ["weights=w"] * self.weighted
         folds = rng.permutation(self.n) % FOLDS + 1
+        if response.strata:
+            clauses[0] += f" + strata({response.strata})"
+            folds = drawn[response.strata] % FOLDS + 1
         if self.missing:
             gaps = rng.random(x.shape) < self.missing
             x, frame = np.where(gaps, np.nan, x), frame.mask(gaps)

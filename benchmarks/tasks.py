@@ -141,6 +141,19 @@ class Plain(Task):
 
 
 @dataclass(frozen=True)
+class Errors(Plain):
+    """A plain fit with its default errors, which are the answer."""
+
+    largest_gap = 1e-4  # crr stops at a gradient of 1e-6 of its likelihood
+
+    def clauses(self, sample: Sample) -> str:
+        return "se=auto"
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.table()["se"].to_numpy()}
+
+
+@dataclass(frozen=True)
 class EverySize(Task):
     """The answer is the residual sum of squares at each size."""
 

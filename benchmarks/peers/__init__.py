@@ -31,7 +31,20 @@ HERE = Path(__file__).parent
 # Peer to package.
 R_PEERS = {
     name: name
-    for name in ("glmnet", "leaps", "pls", "logistf", "MASS", "quantreg", "conquer", "stabs", "MuMIn", "mice")
+    for name in (
+        "glmnet",
+        "leaps",
+        "pls",
+        "logistf",
+        "MASS",
+        "quantreg",
+        "conquer",
+        "stabs",
+        "MuMIn",
+        "mice",
+        "cmprsk",
+        "survival",
+    )
 } | {"step": "stats"}
 
 
@@ -129,7 +142,10 @@ def _kill(process: subprocess.Popen) -> None:
 
 
 def _write(folder: Path, sample: Sample, x: np.ndarray | sparse.csc_array) -> None:
-    arrays = {name: getattr(sample, name) for name in ("y", "weights", "folds", "terms", "time")}
+    arrays = {
+        name: getattr(sample, name)
+        for name in ("y", "weights", "folds", "terms", "time", "competing", "sets")
+    }
     arrays |= {"data": x.data, "indices": x.indices, "indptr": x.indptr} if sparse.issparse(x) else {"x": x}
     for name, array in arrays.items():
         if array is not None:

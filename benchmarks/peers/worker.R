@@ -162,6 +162,14 @@ tasks <- list(
     list(run = function() conquer.cv.reg(d$x, d$y, tau = r$tau, kfolds = 10), answer = function(fit) list(values = fit$deviance))
   },
 
+  Errors = function(d, r) list(
+    run = function() {
+      if (r$family == "finegray") return(crr(d$time, d$y + 2 * d$competing, d$x))
+      clogit(d$y ~ d$x + strata(d$sets))
+    },
+    answer = function(fit) list(values = sqrt(diag(fit$var)))
+  ),
+
   Firth = function(d, r) {
     frame <- as_frame(d, r)
     list(run = function() logistf(y ~ ., frame),
