@@ -48,7 +48,8 @@ def bootstrapped(
     def run(numbers: range, out_of_bag: bool) -> list[Draw | None]:
         return reruns.count(map_resamples(partial(_draw, recipe, seed, out_of_bag), shared, numbers))
 
-    out_of_bag = out_of_bag or _is_wide_in_clusters(design)
+    # A model with random effects has memorised every group that was drawn.
+    out_of_bag = out_of_bag or bool(design.blocks) or _is_wide_in_clusters(design)
     draws = run(range(times)[:FIRST_DRAWS], out_of_bag)
     kept = [draw.left_out for draw in draws if draw and draw.left_out]
     if not out_of_bag and _optimism_fails(design, kept, apparent):

@@ -14,6 +14,7 @@ from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.sample import Grouping, Sample
+from regspec.problem.units import Units
 from regspec.responses.metrics import BY_RANK
 from regspec.runtime.workers import Shared
 
@@ -54,13 +55,21 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
             continue
         specs = [entrant.spec for entrant in group.values()]
         leader = next((spec for spec in specs if spec["validate"]), specs[0])
-        scheme = leader["validate"] or VALIDATIONS["cv"]().filled()
+        scheme = leader["validate"] or _default_scheme(group)
         try:
             tables.append(_table(group, scheme, leader["seed"], notes))
             compared.append((tuple(group), scheme))
         except DataError as error:
             notes.append(f"{listing(group)} could not be compared. {error}")
     return Comparison(pd.concat(tables) if tables else pd.DataFrame(), tuple(compared), tuple(notes))
+
+
+def _default_scheme(group: Mapping[str, Entrant]) -> Choice:
+    """Return cross-validation, with fewer folds than usual if random effects have fewer groups."""
+    scheme = VALIDATIONS["cv"]().filled()
+    samples = (entrant.sample.value for entrant in group.values())
+    counts = [sample.units.count for sample in samples if sample.design.blocks]
+    return scheme.updated(folds=min([scheme["folds"], *counts]))
 
 
 def _on_shared_rows(group: Mapping[str, Entrant], notes: list[str]) -> dict[str, Shared[Sample]]:
@@ -75,11 +84,19 @@ def _on_shared_rows(group: Mapping[str, Entrant], notes: list[str]) -> dict[str,
     groupings = {
         name: found for sample in samples for name, found in _part(rows, {}, sample).groupings.items()
     }
-    return {name: entrant.sample.derived(partial(_part, rows, groupings)) for name, entrant in group.items()}
+    # Where any model holds out whole groups, all of them hold out those of the coarsest such factor.
+    grouped = [_part(rows, {}, sample).units for sample in samples if sample.design.blocks]
+    units = min(grouped, key=lambda units: units.count, default=None)
+    part = partial(_part, rows, groupings, units=units)
+    return {name: entrant.sample.derived(part) for name, entrant in group.items()}
 
 
-def _part(rows: Ints, groupings: Mapping[str, Grouping], sample: Sample) -> Sample:
+def _part(
+    rows: Ints, groupings: Mapping[str, Grouping], sample: Sample, units: Units | None = None
+) -> Sample:
     part = sample if len(sample.rows) == len(rows) else sample.take(np.searchsorted(sample.rows, rows))
+    if units is not None and not np.array_equal(units.codes, part.units.codes):
+        part = replace(part, drawn_from=units)
     return replace(part, groupings={**part.groupings, **groupings})
 
 

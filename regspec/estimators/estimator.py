@@ -125,6 +125,15 @@ class Estimator(ABC):
         return False
 
     @property
+    def fits_components(self) -> bool:
+        """This says whether reduce= may give its `fit` a design whose columns are components."""
+        return self.minimises_family_loss or self.has_smooth_version
+
+    def tests_steps_itself(self, design: Design) -> bool:
+        """Say whether steps by p-value take its table's tests, since a change in its deviance gives none."""
+        return False
+
+    @property
     def deviance_never_rises(self) -> bool:
         """It is true if adding a column never raises the deviance, which lets an exact search prune."""
         return True

@@ -8,8 +8,10 @@ from regspec.errors import DataError
 from regspec.estimators.covariance.rule import rule_for
 from regspec.estimators.estimator import Estimator, OwnLikelihood
 from regspec.estimators.fitted import Fitted
+from regspec.estimators.penalised import PenalisedFits
 from regspec.estimators.smoothing import smoothing_of
 from regspec.problem.design import Design
+from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.solvers.blocks.curves import CurveLikelihood
 from regspec.solvers.blocks.curves_gaussian import GaussianCurves
@@ -49,11 +51,28 @@ class Mixed(Estimator):
     """Its searches compare fits by maximum likelihood. A gaussian model that is chosen is fitted by REML."""
 
     @property
+    def fits_components(self) -> bool:
+        return True
+
+    @property
     def searches_own_fits(self) -> bool:
         return False
 
     def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
-        return marginal_likelihood(design).reported(columns, start)
+        likelihood = marginal_likelihood(design)
+        if design.layout.term_signs is None:
+            return likelihood.reported(columns, start)
+        from regspec.solvers.blocks.signs import within_signs
+
+        return within_signs(likelihood, likelihood.reported, columns, start)
+
+    def penalised(self, design: Design, penalty: Penalty) -> PenalisedFits:
+        from regspec.estimators.mixed_penalty import PenalisedBlocks
+
+        return PenalisedBlocks(marginal_likelihood(design), penalty)
+
+    def tests_steps_itself(self, design: Design) -> bool:
+        return bool(design.blocks)
 
     def fitted(self, design: Design, solution: Solution) -> Fitted:
         assert isinstance(solution, BlockSolution)

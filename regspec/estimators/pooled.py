@@ -48,6 +48,9 @@ class OverImputations(Estimator):
             np.mean([fit.coefficients.intercepts for fit in fits], axis=0),
             first.coefficients.columns,
             np.mean([fit.coefficients.slopes for fit in fits], axis=0),
+            Coefficients.stacked([fit.coefficients for fit in fits])
+            .averaged(np.full(len(fits), 1 / len(fits)))
+            .groups,
         )
         deviance = float(np.mean([fit.deviance for fit in fits]))
         nuisance = {name: float(np.mean([fit.nuisance[name] for fit in fits])) for name in first.nuisance}
@@ -64,6 +67,9 @@ class OverImputations(Estimator):
         assert imputations is not None and isinstance(solution, PooledSolution)
         for rows, own in zip(imputations, solution.by_imputation, strict=True):
             yield self.each.fitted(rows, own)
+
+    def tests_steps_itself(self, design: Design) -> bool:
+        return self.each.tests_steps_itself(design)
 
     def likelihood(self, design: Design) -> OwnLikelihood | None:
         return self.each.likelihood(design)

@@ -106,7 +106,7 @@ class Analysis:
 
     def _validate(self, sample: Shared[Sample], scheme: Choice, seed: int, wide: bool) -> Validation:
         """Rerun the whole recipe on the scheme's training sets, unless that has been done already."""
-        is_whole_sample = len(sample.value.rows) == self.data.rows_used
+        is_whole_sample = len(sample.value.rows) == self.data.rows_used and sample.value.drawn_from is None
         known = self.validations if is_whole_sample else {}
         key = (scheme, seed, wide)
         if key not in known:
@@ -193,8 +193,8 @@ class Analysis:
             return None
         if spec["validate"].name == "bootstrap":
             # A resample lacks a third of the rows and repeats others, so its residuals are too wide.
-            clusters = data.sample.value.clusters
-            folds = min(10, round(data.design.n) if clusters is None else int(clusters.max()) + 1)
+            units = data.sample.value.units
+            folds = min(10, units.count if units.grouped else round(data.design.n))
             with job(), suppress(DataError):
                 scheme = VALIDATIONS["cv"](folds=folds).filled()
                 validation = self._validate(data.sample, scheme, spec["seed"], data.design.wide)
@@ -216,7 +216,13 @@ class Analysis:
         penalty = self.spec["penalty"]
         pick = self.estimate.selected.pick
         chosen = {name: float(values[pick.index]) for name, values in pick.path.labels.items()}
-        if not penalty or chosen.get("alpha") != 0 or penalty["grouped"] or penalty["relax"]:
+        if (
+            not penalty
+            or chosen.get("alpha") != 0
+            or penalty["grouped"]
+            or penalty["relax"]
+            or self._record.groups
+        ):
             raise RegspecError("cov is for plain fits and ridge. After selection, add infer=split.")
         if not self.data.design.family.has_likelihood:
             raise RegspecError("Ridge's cov rests on a likelihood, and this model has none. See validate=.")

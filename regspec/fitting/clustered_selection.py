@@ -5,9 +5,12 @@ design effect mends that, because a column that varies within clusters needs non
 """
 
 from regspec.errors import counted
+from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.words.criteria import CRITERIA, INFORMATION
 from regspec.language.words.selection import CRITERIA_OF
+from regspec.problem.blocks import coarsest
+from regspec.problem.design import Design
 from regspec.problem.sampling import Sampling
 
 MOST_FOLDS = 10
@@ -26,6 +29,20 @@ def criterion_for_clusters(method: Choice, sampling: Sampling) -> Choice | None:
         half = (sampling.cluster_count or 0) // 2
         return CRITERIA["cv"](folds=min(max(half, 2), MOST_FOLDS))
     return CRITERIA["pvalue"]() if "pvalue" in allowed else None
+
+
+def with_folds_for_groups(criterion: Choice, spec: Spec, design: Design) -> Choice:
+    """Return a cv whose folds were not written with no more of them than there are groups to hold out."""
+    if (
+        criterion.name != "cv"
+        or criterion.has("folds")
+        or not (design.blocks and design.sampling.independent)
+    ):
+        return criterion
+    groups = int(coarsest(design.blocks).present.sum())
+    if spec["validate"] or spec.splits_rows:
+        groups //= 2  # the choice is repeated on as few as half of them
+    return criterion.updated(folds=max(groups, 2)) if groups < MOST_FOLDS else criterion
 
 
 def default_note(criterion: Choice, sampling: Sampling) -> str:

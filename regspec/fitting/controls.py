@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.estimators.covariance.sandwich import sums_by_unit
 from regspec.families.catalogue import family_named
 from regspec.fitting.estimation import estimate
 from regspec.language.spec import RESAMPLING, Spec
@@ -84,13 +85,36 @@ def controls(sample: Sample, spec: Spec) -> Bools:
         # On the response's scale, a written lambda or price means for this column what it does for that.
         target = dense(_within_strata(design, np.array([column])))[:, 0] * (spread / design.spread[column])
         rows = design.alike(_predicting(design, target, offered, spec))
-        found = estimate(replace(sample, design=rows), spec)
+        predicting = replace(sample, design=rows)
+        if design.blocks:
+            predicting = _in_groups(sample, rows)
+        found = estimate(predicting, spec)
         return np.flatnonzero(offered)[found.selected.terms]
 
     varying = np.flatnonzero(layout.kept_columns & (design.spread[:-1] > 0))
     for terms in parallel_map(picks, varying.tolist(), threaded=False):
         picked[terms] = True
     return picked
+
+
+def _in_groups(sample: Sample, rows: Rows) -> Sample:
+    """Return the sample for predicting a kept column, where the model has random effects.
+
+    A column that is constant within groups has only one observation in each, so those become the rows.
+    """
+    for block in sorted(sample.design.blocks, key=lambda block: block.levels):
+        _, first, codes = np.unique(block.codes, return_index=True, return_inverse=True)
+        if (rows.y[first][codes] == rows.y).all():
+            means = (
+                sums_by_unit(rows.x * rows.weights[:, None], codes)
+                / np.bincount(codes, rows.weights)[:, None]
+            )
+            ones = np.ones(len(first))
+            groups = Rows(rows.model, np.asfortranarray(means), rows.y[first], 0 * ones, ones, ones, ones)
+            return replace(
+                sample.take(first), design=groups, cluster=None, drawn_from=sample.units.take(first)
+            )
+    return replace(sample, design=rows, drawn_from=sample.units)
 
 
 def _by_least_squares(spec: Spec) -> Spec:

@@ -34,14 +34,17 @@ def path_table(design: Design, found: Estimate) -> dict[str, object]:
     elif path.df is not None:
         table["df"] = path.df
     table |= {"deviance": deviance, "score": pick.score, "score_se": pick.score_se}
-    if design.family.quadratic:
+    is_least_squares = design.family.quadratic and not design.blocks
+    if design.blocks and (own := found.plan.estimator.likelihood(design)):
+        table["deviance"] = own.scale.of(deviance) + own.constant  # −2 log L, as lme4's deviance is
+    if is_least_squares:
         table["R2"] = 1 - deviance / max(total_squares(design), 1e-300)
     if path.df is None:
         return table
     table |= likelihood_scores(design, found.plan.estimator, deviance, path.df)
     if _shows_scaled_criteria(design, found):
         table |= quasi_scores(design, found.plan.estimator, deviance, path.df)
-    if design.family.quadratic:
+    if is_least_squares:
         table |= _least_squares_scores(design, found, deviance, path.df)
     return table
 
@@ -90,7 +93,11 @@ def _least_squares_scores(design: Design, found: Estimate, squares: Floats, d: F
 def scaling_notes(design: Design, found: Estimate) -> list[str]:
     """Return notes on what the comparison of the candidates has allowed for."""
     notes = []
-    if design.family.dispersion == "auto" and (found.plan.spec["select"] or _is_scaled(found)):
+    if (
+        design.family.dispersion == "auto"
+        and not design.blocks
+        and (found.plan.spec["select"] or _is_scaled(found))
+    ):
         notes += overdispersion_notes(design, full_dispersion(design))
     if _is_scaled(found) and (own := found.plan.estimator.criterion_scale(found.design)):
         notes += own.notes

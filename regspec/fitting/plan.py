@@ -7,7 +7,12 @@ from regspec.errors import DataError, counted
 from regspec.estimators.catalogue import estimator_for
 from regspec.estimators.estimator import Estimator
 from regspec.fitting.builders import components, penalties, selection
-from regspec.fitting.clustered_selection import criterion_for_clusters, default_note, ignored_cluster_notes
+from regspec.fitting.clustered_selection import (
+    criterion_for_clusters,
+    default_note,
+    ignored_cluster_notes,
+    with_folds_for_groups,
+)
 from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.values import Choice, fault, is_auto, listed
 from regspec.language.words.criteria import CRITERIA, METRICS, has_one_candidate
@@ -53,11 +58,11 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     estimator = estimator_for(spec)
     if not spec.method:
         return Plan(spec, estimator, Plain(estimator), None)
-    if not (estimator.minimises_family_loss or estimator.has_smooth_version):
-        if spec["reduce"]:
-            raise fault(spec.method, "This model cannot take reduce=. Use another method.")
-        if spec["select"] and spec["select"].has("ridge"):
-            raise fault(spec.method, "This model cannot take subset(ridge=). Leave out ridge=.")
+    if spec["reduce"] and (design.layout.curves or not estimator.fits_components):
+        raise fault(spec.method, "This model cannot take reduce=. Use another method.")
+    has_smooth_loss = estimator.minimises_family_loss or estimator.has_smooth_version
+    if spec["select"] and spec["select"].has("ridge") and not has_smooth_loss:
+        raise fault(spec.method, "This model cannot take subset(ridge=). Leave out ridge=.")
     written, notes = _criterion_for(spec, spec.method, design)
     notes += ignored_cluster_notes(spec.method, written, design.sampling)
     if written is not spec.criterion:
@@ -87,7 +92,7 @@ def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice |
             return CRITERIA["EBIC"](), (f"With {_shape(design)} the data is wide, so the criterion is EBIC.",)
         criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
     if criterion.name in RESAMPLING:
-        return _with_metric(criterion, design), ()
+        return _with_metric(with_folds_for_groups(criterion, spec, design), design), ()
     if criterion.name not in ("AIC", "BIC", "AICc", "adjR2", "Cp"):
         return criterion, ()
     most = method["max"]

@@ -14,6 +14,7 @@ from regspec.language.words import (
     inference,
     missing,
     penalties,
+    random_effects,
     selection,
     smooths,
 )
@@ -35,6 +36,7 @@ def check_combinations(spec: Spec) -> None:
         criteria.faults,
         inference.faults,
         missing.faults,
+        random_effects.faults,
         _order,
     )
     for check in checks:

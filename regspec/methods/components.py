@@ -48,7 +48,7 @@ class _Components:
     def fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
         """Return the fits on rising counts of components, and their deviances. A count may pass the rank."""
         counts = np.minimum(counts, len(self.directions))
-        if not self.design.family.quadratic:
+        if not _is_least_squares(self.design):
             return self._likelihood_fits(counts)
         # The components are orthonormal, so each has the same slope in every model that has it.
         slopes = self.directions @ self.system.target
@@ -75,10 +75,15 @@ class _Components:
 
     def solution(self) -> Solution:
         """Return the fit on all these components, at full accuracy."""
-        if not self.design.family.quadratic:
+        if not _is_least_squares(self.design):
             scores = self._scores()
             fit = self.estimator.fit(scores, np.arange(scores.p))
-            return Solution(self._from_scores(fit.coefficients), fit.deviance, separated=fit.separated)
+            return Solution(
+                self._from_scores(fit.coefficients),
+                fit.deviance,
+                separated=fit.separated,
+                nuisance=fit.nuisance,
+            )
         u = self.directions @ self.system.target @ self.directions
         # One step on the residuals wins back the digits that cross-products lose.
         u += self.directions @ self.system.residual_target(self.design, u) @ self.directions
@@ -111,7 +116,7 @@ class _Components:
         intercepts = models.intercepts
         if self.design.intercepts:
             intercepts = intercepts + slopes @ loadings.intercepts
-        return Coefficients(intercepts, loadings.columns, slopes @ loadings.slopes)
+        return Coefficients(intercepts, loadings.columns, slopes @ loadings.slopes, models.groups)
 
     def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
         scores = self._scores()
@@ -181,7 +186,7 @@ class Projection(Method):
             notes.append(f"The path ends before {first}: from there on, separation makes the fit infinite.")
         counts = counts[:end]
         coefficients, deviances = components.fits(counts)
-        if design.family.quadratic:
+        if _is_least_squares(design):
             deviances = system.accurate_deviances(problem.design, coefficients, deviances)
         coefficients = problem.expanded(coefficients)
         return Path(
@@ -241,9 +246,13 @@ class Projection(Method):
         return reduced_counterparts(design, self._penalty, fit, split_count, threaded)
 
 
+def _is_least_squares(design: Design) -> bool:
+    return design.family.quadratic and not design.blocks
+
+
 def _pls_targets(design: Design, system: Partialled, estimator: Estimator) -> Floats:
     """Return the free columns' covariances with the null model's residuals, a row for each predictor."""
-    if design.family.quadratic:
+    if _is_least_squares(design):
         return system.target[None]
     rows = in_memory(design)
     if len(system.kept) or rows.offset.any() or not estimator.minimises_family_loss:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
@@ -13,13 +14,19 @@ from regspec.methods.method import Method
 from regspec.methods.penalised import Penalised
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
-from regspec.solvers.descent import grid
+from regspec.problem.penalty import Penalty
+from regspec.solvers.descent.bound import BOUND_ACCURACY
+from regspec.solvers.descent.grid import SMALLEST_SHARE
 from regspec.solvers.path import Counterparts, Path, Solution
+
+# A fit to a smaller design is mostly Python, which threads only slow down.
+THREADED_CELLS = 10**5
 
 
 @dataclass(frozen=True, eq=False)
 class _PathOfSolutions(Path):
     solutions: tuple[Solution, ...] = field(kw_only=True)
+    penalties: dict[float, Penalty] = field(kw_only=True)  # by α
 
 
 @dataclass(frozen=True)
@@ -32,11 +39,12 @@ class EstimatorPath(Method):
     def path(self, design: Design) -> Path:
         most = self.options.max_size
         candidates = []
-        for penalty in self.options.penalties(design):
+        penalties = {penalty.alpha: penalty for penalty in self.options.penalties(design)}
+        for penalty in penalties.values():
             fits = self.estimator.penalised(design, penalty)
             lambdas = self._grid(design, fits)
-            for lambda_, solution in zip(lambdas, self._solutions(design, fits, lambdas), strict=True):
-                size = np.count_nonzero(solution.coefficients.used)
+            for lambda_, solution in zip(lambdas, self._solutions(design, fits, lambdas), strict=False):
+                size = design.layout.size_of(solution.coefficients.take([0]).columns)
                 if most is not None and size > most:
                     break
                 shrunken = 0 < lambda_ < np.inf and not self.options.relax
@@ -55,11 +63,16 @@ class EstimatorPath(Method):
             np.array(dfs),
             labels={"lambda": np.array(visited), "alpha": np.array(alphas, float)},
             solutions=solutions,
+            penalties=penalties,
         )
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         assert isinstance(path, _PathOfSolutions)
-        return path.solutions[index]
+        lambda_ = float(path.labels["lambda"][index])
+        if self.options.relax or lambda_ in (0, np.inf):
+            return path.solutions[index]
+        fits = self.estimator.penalised(design, path.penalties[float(path.labels["alpha"][index])])
+        return fits.polished(lambda_, path.solutions[index])
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         def fit(split: Split) -> tuple[Split, Coefficients]:
@@ -68,10 +81,16 @@ class EstimatorPath(Method):
             for penalty in self.options.penalties(training):
                 fits = self.estimator.penalised(training, penalty)
                 lambdas = path.labels["lambda"][path.labels["alpha"] == penalty.alpha]
-                models += [solution.coefficients for solution in self._solutions(training, fits, lambdas)]
+                if not len(lambdas):
+                    continue
+                if self.options.bound is not None:
+                    lambdas = self._grid(training, fits)
+                own = [fit.coefficients for fit in self._solutions(training, fits, lambdas, roughly=True)]
+                # A path that has ended early keeps its last model.
+                models += own + own[-1:] * (len(lambdas) - len(own))
             return split, Coefficients.stacked(models)
 
-        return Counterparts(fit)
+        return Counterparts(fit, threaded=design.n * design.p >= THREADED_CELLS)
 
     def first_terms(self, design: Design, count: int) -> Bools:
         layout = design.layout
@@ -87,23 +106,51 @@ class EstimatorPath(Method):
         return entered
 
     def _grid(self, design: Design, fits: PenalisedFits) -> Floats:
+        if self.options.bound is not None:
+            return np.array([_lambda_at_bound(fits, self.options.bound)])
         if self.options.lambdas is None:
-            return grid.automatic(fits.largest_lambda(), design.n < design.p)
+            return fits.automatic_grid(design.n < design.p)
         return np.unique(np.array(self.options.lambdas, float))[::-1]
 
-    def _solutions(self, design: Design, fits: PenalisedFits, lambdas: Floats) -> Iterator[Solution]:
+    def _solutions(
+        self, design: Design, fits: PenalisedFits, lambdas: Floats, roughly: bool = False
+    ) -> Iterator[Solution]:
         """Yield the candidate at each λ, which under relax= is the unpenalised fit of the columns it uses."""
-        kept = np.flatnonzero(design.layout.kept_columns)
-        solution = None
-        for lambda_ in lambdas.tolist():
-            if lambda_ == np.inf:
-                solution = self.estimator.fit(design, kept)
-            elif lambda_ == 0:
-                solution = self.estimator.fit(design, np.arange(design.p), solution)
-            else:
-                solution = fits.fit(lambda_, solution)
+        kept = np.flatnonzero(design.layout.kept_columns | (design.layout.curve_of >= 0))
+        if lambdas[0] == np.inf:
+            yield self.estimator.fit(design, kept)
+        refits: dict[bytes, Solution] = {}
+        for solution in fits.path(lambdas[(lambdas > 0) & (lambdas < np.inf)], roughly):
             used = solution.coefficients.take([0])
-            if self.options.relax:
-                yield self.estimator.fit(design, np.union1d(used.columns, kept), solution)
-            else:
+            if not self.options.relax:
                 yield replace(solution, coefficients=used)
+                continue
+            columns = np.union1d(used.columns, kept)
+            if columns.tobytes() not in refits:
+                refits[columns.tobytes()] = self.estimator.fit(design, columns, solution)
+            yield refits[columns.tobytes()]
+        if lambdas[-1] == 0:
+            yield self.estimator.fit_all(design)
+
+
+def _lambda_at_bound(fits: PenalisedFits, bound: float) -> float:
+    """Return the λ at which the fit's penalty equals the bound, or 0 if the bound does not bind."""
+    from scipy.optimize import brentq
+
+    largest = float(fits.automatic_grid(wide=False)[0])
+    if bound == 0 or largest == np.inf:
+        return np.inf
+
+    @cache
+    def excess(log_lambda: float) -> float:
+        return fits.size_of_penalty(fits.fit(float(np.exp(log_lambda)), None)) / bound - 1
+
+    step = np.log(10)
+    high = np.log(largest)
+    while excess(high) > 0:
+        high += step
+    while excess(high - step) < 0:
+        high -= step
+        if high <= np.log(largest * SMALLEST_SHARE):
+            return 0.0
+    return float(np.exp(brentq(excess, high - step, high, xtol=BOUND_ACCURACY)))

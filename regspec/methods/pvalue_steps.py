@@ -28,7 +28,7 @@ from regspec.solvers.search.walk import Walk
 
 def errors_of_steps(design: Design) -> str:
     """Return the kind of errors that the steps' tests use."""
-    tested = design.family.dispersion == "auto"
+    tested = design.family.dispersion == "auto" and not design.blocks
     overdispersed = tested and is_overdispersed(design, choosing_dispersion(design))
     return rule_for(design.sampling, design.family, overdispersed).kind
 
@@ -71,6 +71,8 @@ class _RobustTests:
     @staticmethod
     def of(design: Design, estimator: Estimator) -> "_RobustTests | None":
         """Return None where the errors are classical, and there is a likelihood ratio to test by."""
+        if estimator.tests_steps_itself(design):
+            return _RobustTests(design, estimator)
         if errors_of_steps(design) == "classical" and design.family.has_likelihood:
             return None
         searching = estimator if estimator.searches_own_fits else MaximumLikelihood()

@@ -88,11 +88,7 @@ class Subset(TimedSearch):
         if path.shortlist is None or not path.shortlist.averaged:
             return super().solution(design, path, index)
         fits = [self.estimator.fit_terms(design, terms) for terms in path.shortlist.terms]
-        each = Coefficients.stacked([fit.coefficients for fit in fits])
-        weights = path.shortlist.weight[None]
-        intercepts = np.tensordot(weights, each.intercepts, 1)
-        slopes = np.tensordot(weights, each.slopes, 1)
-        mean = Coefficients(intercepts, each.columns, slopes)
+        mean = Coefficients.stacked([fit.coefficients for fit in fits]).averaged(path.shortlist.weight)
         return Solution(mean, float(design.deviances(mean)[0]), separated=any(fit.separated for fit in fits))
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:

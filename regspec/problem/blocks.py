@@ -70,16 +70,20 @@ def in_rows(groups: GroupEffects, blocks: Sequence[Block]) -> tuple[Floats, Floa
 
 
 def mean_effects(models: Sequence[GroupEffects], weights: Floats) -> GroupEffects:
-    """Return the weighted mean of several models' effects and covariances, for the same rows."""
+    """Return the weighted mean of several models' effects and covariances, for weights that add up to 1."""
     return tuple(
         BlockEffects(
-            np.average([fit.effects for fit in fits], axis=0, weights=weights),
+            _weighted_sum([fit.effects for fit in fits], weights),
             fits[0].known,
-            np.average([fit.covariance for fit in fits], axis=0, weights=weights),
-            float(np.average([fit.dispersion for fit in fits], weights=weights)),
+            _weighted_sum([fit.covariance for fit in fits], weights),
+            float(weights @ [fit.dispersion for fit in fits]),
         )
         for fits in zip(*models, strict=True)
     )
+
+
+def _weighted_sum(arrays: list[Floats], weights: Floats) -> Floats:
+    return (np.array(arrays).T @ weights).T
 
 
 def coarsest(blocks: Sequence[Block]) -> Block:

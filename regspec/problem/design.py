@@ -10,6 +10,7 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.families.family import Family
+from regspec.problem.blocks import Block
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.layout import Layout
 from regspec.problem.moments import Moments, is_constant
@@ -61,6 +62,7 @@ class Design(ABC):
 
     model: Model
     sampling: Sampling
+    blocks: tuple[Block, ...] = ()  # the random effects, which only rows in memory can have
 
     @property
     def family(self) -> Family:

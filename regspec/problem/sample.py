@@ -29,7 +29,8 @@ class Sample:
     rows: Ints  # each row's position in the data
     groupings: Mapping[str, Grouping]
     cluster: str | None  # the name of the grouping that holds the clusters
-    # In a bootstrap resample, the unit of the original sample that each row is a copy of.
+    # The units to keep whole, if they are not the design's own. In a bootstrap resample each row is in the
+    # unit that it is a copy of, and in a comparison all the models have the same units.
     drawn_from: Units | None = None
 
     @property

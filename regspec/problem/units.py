@@ -1,10 +1,11 @@
-"""The groups of rows that a split keeps whole: clusters, and small strata such as matched pairs."""
+"""The groups of rows that a split keeps whole: clusters, groups, and small strata such as matched pairs."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regspec.arrays import Bools, Ints
+from regspec.problem.blocks import coarsest
 from regspec.problem.rows import Rows
 
 # A stratum is small if it has at most this many observations, and at most a tenth of the sample,
@@ -51,13 +52,18 @@ def strays(inner: Ints, outer: Ints) -> Bools:
 def units_of(design: Rows) -> Units:
     """Return the units of the design's sampling, joined wherever two share a small stratum.
 
+    With random effects and no clusters, the units are the groups of the coarsest factor.
     Rows are compared only within a stratum, so half of a matched pair can be neither fitted nor scored.
     """
     sampling = design.sampling
     codes = sampling.units(len(design.y))
+    noun = "cluster" if sampling.clustered else "row"
+    if design.blocks and not sampling.clustered:
+        codes = np.unique(coarsest(design.blocks).codes, return_inverse=True)[1]
+        noun = "group"
     small = _in_small_stratum(design)
     if small is None:
-        return Units(codes, "cluster" if sampling.clustered else "row")
+        return Units(codes, noun)
 
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -48,6 +48,10 @@ def _predictors(record: Record, columns: Ints) -> Iterator[list[str]]:
     names = [blueprint.column_names[column] for column in columns]
     offsets = [f"+ {offset}" for offset in blueprint.offsets]
     offsets += [f"+ the effect of its {factor.name}, from absorbed_effects" for factor in record.absorbed]
+    for factor in blueprint.random:
+        for name in factor.effects:
+            times = "" if name == "(Intercept)" else f" × {name}"
+            offsets.append(f"+ the effect {name} of its {factor.name}, from group_effects{times}")
     intercepts = np.ravel(record.intercept)
     slopes = np.atleast_2d(record.slopes)[:, columns]
     thresholds = record.response.thresholds
@@ -71,6 +75,8 @@ def _definitions(record: Record, terms: list[int]) -> Iterator[str]:
         yield "A colon multiplies."
     if dates := [name for (name, _), source in blueprint.sources.named.items() if source.type.kind == "date"]:
         yield f"A date ({listing(dates)}) is the number of days since 1 January 1970."
+    if blueprint.random:
+        yield "A new group's prediction is the mean over normal effects, whose spread is in the table above."
     if record.spec["missing"].name == "impute":
         yield "A missing value is first imputed, by what the saved model holds."
     expressions = (v for v in (*variables, *blueprint.offsets) if isinstance(v, Expr))

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from regspec.assessment.comparison import Comparison
 from regspec.errors import RegspecError, printable
-from regspec.reports import tables, wording
+from regspec.reports import groups, tables, wording
 from regspec.reports.coefficients import coefficient_tables
 from regspec.reports.contrasts import contrast_tables
 from regspec.reports.diagnostics import diagnostics_table
@@ -88,6 +88,7 @@ def _view(
     found = (
         *coefficient_tables(fit, rows, with_splines=rows == REPORT_ROWS),
         *contrast_tables(fit),
+        groups.variances(fit),
         *tests,
         tables.best_models(fit, rows),
         tables.term_support(fit, rows),

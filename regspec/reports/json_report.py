@@ -36,6 +36,8 @@ def _model(fit: Result) -> dict[str, Any]:
         model["contrasts"] = contrasts.reset_index().to_dict("records")
     if fit.record.shortlist:
         model |= {"models": fit.models.to_dict("records"), "term_weights": fit.term_weights}
+    if fit.record.groups:
+        model |= {"random": fit.random.to_dict("records"), "icc": fit.icc}
     if fit.record.shares:
         model["shares"] = fit.shares
     if fit.record.refitted:

@@ -9,7 +9,7 @@ from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
 from regspec.language.words.families import is_cbind
-from regspec.reports import tables, wording
+from regspec.reports import groups, tables, wording
 from regspec.reports.contrasts import contrast_sentences
 from regspec.reports.objective import is_on, objective
 from regspec.results.result import Result
@@ -37,7 +37,17 @@ def methods_paragraph(fit: Result) -> str:
     method = {"select": _selection, "penalty": _penalty, "reduce": _reduction}.get(
         fit.spec.method_clause or ""
     )
-    parts = (_sample, _predictors, method, _outcome, _inference, contrast_sentences, _validation, _software)
+    parts = (
+        _sample,
+        _predictors,
+        groups.sentences,
+        method,
+        _outcome,
+        _inference,
+        contrast_sentences,
+        _validation,
+        _software,
+    )
     return printable(" ".join(sentence for part in parts if part for sentence in part(fit)))
 
 
@@ -103,7 +113,7 @@ def _named(terms: list[str] | tuple[str, ...]) -> str:
 
 
 def _units(spec: Spec) -> str:
-    return "clusters" if spec["cluster"] else "observations"
+    return "observations" if wording.units(spec) == "rows" else wording.units(spec)
 
 
 def _selection(fit: Result) -> Iterator[str]:
@@ -139,6 +149,10 @@ def _selection(fit: Result) -> Iterator[str]:
 
 
 def _tests_of_steps(fit: Result) -> str:
+    if fit.record.groups and fit.record.step_errors == "classical":
+        return (
+            "F tests on Satterthwaite's degrees of freedom" if fit.record.family.quadratic else "Wald tests"
+        )
     if fit.record.step_errors != "classical" or not fit.record.family.has_likelihood:
         return f"Wald tests with {wording.errors_called(fit, fit.record.step_errors)}"
     return "F tests" if fit.record.family.dispersion in ("profiled", "pearson") else "likelihood-ratio tests"
@@ -224,6 +238,10 @@ def _resampling(fit: Result, scheme: Choice) -> str:
     if scheme.name == "loo" and fit.spec["cluster"]:
         return "leave-one-cluster-out cross-validation"
     words = wording.resampling(scheme, fit.spec["order"])
+    by_groups = wording.units(fit.spec) == "groups" and not fit.spec["order"]
+    if by_groups and (scheme.name == "loo" or _is_random(scheme)):
+        coarsest = min(fit.record.blueprint.random, key=lambda factor: len(factor.levels))
+        return f"{words} (of whole groups of {coarsest.name})"
     dealt = scheme.name in ("cv", "holdout") and _is_random(scheme) and not fit.spec["order"]
     return f"{words} (stratified by outcome)" if dealt and fit.record.response.stratifies_folds else words
 
@@ -256,7 +274,7 @@ def _outcome(fit: Result) -> Iterator[str]:
         yield "Its coefficients were estimated by Firth's penalised likelihood."
     elif not spec.method and not fit.record.family.has_likelihood:
         yield f"It was fitted by minimising the {fit.record.family.loss_name}."
-    elif not spec.method:
+    elif not (spec.method or fit.record.groups):
         family = fit.record.family
         likelihood = "quasi-likelihood" if family.dispersion == "pearson" else family.likelihood_name
         yield f"It was fitted by {'least squares' if family.quadratic else f'maximum {likelihood}'}."

@@ -16,6 +16,8 @@ def objective(spec: Spec, family: Family, alpha: float, strength: str = "lambda"
     if form == "auto":
         form = "glmnet" if 0 < alpha < 1 else "mean"
     loss = _loss(family, form)
+    if spec.has_random_effects:
+        loss = f"marginal {loss}"
     size = _penalty(penalty, family, form, alpha)
     symbols = listing(_symbols(penalty))
     if not family.has_likelihood:

@@ -81,7 +81,9 @@ def nearby(fit: Result, reach: int) -> Exhibit | None:
     counts = "components" if "components" in path else "size"
     figures[counts] = [str(value) for value in path[counts][rows]]
     deviance, score, error = (path[name][rows] for name in ("deviance", "score", "score_se"))
-    figures[fit.record.family.deviance_name] = _alike(deviance, _largest(deviance), 5)
+    figures["-2 log L" if fit.record.groups else fit.record.family.deviance_name] = _alike(
+        deviance, _largest(deviance), 5
+    )
     if criterion and not np.isnan(score).all():
         # Without a standard error, small differences decide.
         digits = 6 if np.isnan(error).all() else 4

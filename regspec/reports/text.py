@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from regspec.assessment.comparison import Comparison
 from regspec.errors import counted, listing, printable
-from regspec.reports import tables, wording
+from regspec.reports import groups, tables, wording
 from regspec.reports.coefficients import coefficient_tables
 from regspec.reports.contrasts import contrast_tables
 from regspec.reports.tables import Exhibit
@@ -38,6 +38,7 @@ def summary(fit: Result, given_elsewhere: Sequence[str] = (), whole: bool = Fals
         heading,
         *map(_laid_out, coefficient_tables(fit, math.inf if whole else MOST_COEFFICIENTS, whole)),
         *map(_laid_out, contrast_tables(fit)),
+        _laid_out(groups.variances(fit)),
         _laid_out(tables.best_models(fit, MOST_MODELS)),
         _laid_out(tables.term_support(fit, len(fit.record.blueprint.terms) if whole else MOST_COEFFICIENTS)),
         _laid_out(tables.nearby(fit, NEIGHBOURS)),

@@ -108,6 +108,8 @@ def what_was_fitted(fit: Result) -> str:
     method = fit.spec.method
     response = fit.record.blueprint.response.expr
     phrase = f"{fit.record.family.title} of {response}"
+    if fit.record.groups:
+        phrase = f"mixed-effects {phrase}"
     if fit.spec.firth:
         phrase = f"Firth-corrected {phrase}"
     if not method:
@@ -233,7 +235,9 @@ def limits(fit: Result) -> str:
 
 
 def units(spec: Spec) -> str:
-    return "clusters" if spec["cluster"] else "rows"
+    if spec["cluster"]:
+        return "clusters"
+    return "groups" if spec.has_random_effects else "rows"
 
 
 def term_list(fit: Result, terms: Iterable[int]) -> str:
@@ -331,6 +335,7 @@ def facts(fit: Result) -> dict[str, str]:
         "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
         "Weights": str(spec["weights"] or ""),
         "Clusters": _clusters(fit),
+        "Groups": listing(f"{factor.name} ({len(factor.levels):,})" for factor in record.blueprint.random),
         "Absorbed": absorbed(fit),
         **record.response.facts(record.outcome_counts or (), len(record.spreads)),
         "Missing": missing(spec),
@@ -356,6 +361,8 @@ def facts(fit: Result) -> dict[str, str]:
     lines["Fit"] = ", ".join(parts)
     if record.shortlist and record.shortlist.averaged:
         lines["Fit"] += " (of the best model)"
+    elif record.groups and record.family.quadratic:
+        lines["Fit"] += " (by maximum likelihood)"
     elif spec.firth and spec.method:
         lines["Fit"] += " (without Firth's correction)"
     return {label: text for label, text in lines.items() if text}

@@ -11,6 +11,7 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.design.sources import Sources
+from regspec.errors import listing
 from regspec.families.baseline import Baseline
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
@@ -36,8 +37,14 @@ def coarsened(record: Record) -> Record:
     profile = record.profile
     if profile and _lists_unneeded_labels(profile, sources):
         profile = None
+    notes = record.notes
+    if record.groups:
+        names = listing(factor.name for factor in record.blueprint.random)
+        note = f"The saved model holds the groups' labels and effects, for {names}."
+        notes = tuple(dict.fromkeys([*notes, note]))
     return replace(
         record,
+        notes=notes,
         blueprint=replace(record.blueprint, sources=sources),
         baseline=record.baseline and _baseline(record.baseline),
         covariance=record.covariance and _covariance(record.covariance),

@@ -8,6 +8,7 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.errors import RegspecError, counted
 from regspec.responses.quantities import LinearPredictor, Quantity
+from regspec.results import group_limits
 from regspec.results.level_limits import require_level_errors, with_level_errors
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Errors, Record
@@ -65,13 +66,17 @@ def prediction_limits(rows: NewRows, eta: Floats, level: float) -> Floats:
     """Return the lower and upper limits, by rows: from held-out residuals, or else as R's predict.lm."""
     record = rows.record
     precision = rows.weights()[1] / record.weight_unit
+    if record.residuals and record.groups and record.groups.residual_variance:
+        precision = group_limits.precision_beside_held_out(rows, precision)
     if record.residuals:
         return record.response.prediction_limits(eta, precision, level, record.residuals)
     errors = record.errors
     assert errors is not None
     _, (of_mean,), (df,) = _estimate_and_variance(rows, LinearPredictor(name="η"))
     of_row = errors.dispersion / precision
-    if errors.kind in ("jackknife", "autocorrelation"):
+    if record.groups:
+        of_row, df = group_limits.with_new_groups(rows, of_row, of_mean, df)
+    elif errors.kind in ("jackknife", "autocorrelation"):
         # The mean's variance has few degrees of freedom and the row's has more, so Satterthwaite joins them.
         levels = record.covariance and record.covariance.levels
         size = len((levels or errors).positions)
@@ -108,16 +113,22 @@ def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, F
     eta = rows.link(intercepts, slopes)
 
     z = (rows.columns(covariance.columns) - covariance.centre) / covariance.unit
+    groups = group_limits.GroupParts()
+    if record.groups:
+        groups = group_limits.GroupParts.of(rows, rows.linear_predictor(intercepts, slopes))
     estimate = quantity.working(eta)
     variance = np.zeros_like(estimate)
     df = np.full_like(estimate, record.errors.df)
     for output, by_equation in enumerate(quantity.gradient(eta)):
         own_variance, origin = quantity.own_error(output, eta, covariance)
-        form = partial(_quadratic_form, record, z - origin, by_equation, quantity)
+        by_equation = by_equation * groups.slope
+        own_variance = own_variance + groups.variance * by_equation.sum(axis=0) ** 2
+        moved = z - origin - groups.of_columns
+        form = partial(_quadratic_form, record, moved, 1 - groups.of_intercept, by_equation, quantity)
         variance[output] = own_variance + form(covariance.matrix)
         if covariance.unsupported is not None:
             variance[output, form(covariance.unsupported) > NO_SHARE * variance[output]] = np.nan
-        if record.errors.kind == "jackknife":
+        if record.errors.kind == "jackknife" or (record.groups and "df" in record.errors.table):
             df[output] = _effective_df(record.errors, covariance.matrix, form, own_variance)
     return estimate, np.maximum(variance, 0), df
 
@@ -135,7 +146,7 @@ def _effective_df(
 
 
 def _quadratic_form(
-    record: Record, z: Floats, by_equation: Floats, quantity: Quantity, matrix: Floats
+    record: Record, z: Floats, ones: Floats | float, by_equation: Floats, quantity: Quantity, matrix: Floats
 ) -> Floats:
     """Return g′ matrix g for each row, where g is an output's gradient in the table's coefficients."""
     covariance = record.covariance
@@ -145,7 +156,9 @@ def _quadratic_form(
     predictors, columns = np.divmod(positions[len(equations) :] - record.intercepts, len(record.spreads))
     columns = np.searchsorted(covariance.columns, columns)
     by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
-    by_intercept = by_equation[equations] if quantity.has_intercepts else np.zeros((len(equations), len(z)))
+    by_intercept = (
+        by_equation[equations] * ones if quantity.has_intercepts else np.zeros((len(equations), len(z)))
+    )
     variance = np.empty(len(z))
     step = 1 + INTERVAL_CELLS_AT_A_TIME // (len(positions) + 1)
     for start in range(0, len(z), step):

@@ -9,6 +9,7 @@ from regspec.arrays import Floats, Ints
 from regspec.errors import DataError, counted, listing
 from regspec.language.syntax import Name
 from regspec.language.values import Choice
+from regspec.problem.blocks import Block
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.problem.units import strays
@@ -146,22 +147,44 @@ def bootstrap_resample(sample: Sample, counts: Floats) -> tuple[Sample, Ints]:
     """
     design = sample.design
     whole = sample.units.in_whole_stratum
-    if whole is None or design.follow_up is None:
+    if whole is None and design.blocks:
+        rows, copy = _copies((counts // design.counts).astype(int))
+        resample = sample.take(rows)
+        design = resample.design
+    elif whole is None or design.follow_up is None:
         rows = np.flatnonzero(counts)
         resample = sample.take(rows)
         design = replace(resample.design, counts=counts[rows])
     else:
         # A pair that is drawn twice is two pairs, and not a set of four. So each copy gets a stratum.
         copies = np.where(whole, counts // design.counts, counts > 0).astype(int)
-        rows = np.repeat(np.arange(len(counts)), copies)
-        copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        rows, copy = _copies(copies)
         follow_up = design.follow_up[rows]
         stratum = follow_up.stratum + copy * (design.follow_up.stratum.max() + 1)
         resample = sample.take(rows)
         design = replace(
             resample.design, counts=counts[rows] / copies[rows], follow_up=replace(follow_up, stratum=stratum)
         )
+    if design.blocks:
+        units = sample.units.codes[rows]
+        design = replace(design, blocks=tuple(_apart(block, copy, units) for block in design.blocks))
     return replace(resample, design=design, drawn_from=sample.units.take(rows)), rows
+
+
+def _copies(times: Ints) -> tuple[Ints, Ints]:
+    """Return the rows, each repeated so many times, and the number of each copy from 0."""
+    rows = np.repeat(np.arange(len(times)), times)
+    return rows, np.arange(len(rows)) - np.searchsorted(rows, rows)
+
+
+def _apart(block: Block, copy: Ints, units: Ints) -> Block:
+    """Return the block with a new level for each further copy of a group that is drawn whole."""
+    if strays(block.codes, units).any():
+        return block
+    keys, further = np.unique((copy * block.levels + block.codes)[copy > 0], return_inverse=True)
+    codes = block.codes.copy()
+    codes[copy > 0] = block.levels + further
+    return replace(block, codes=codes, levels=block.levels + len(keys))
 
 
 def _members(groups: Ints) -> list[Ints]:

@@ -130,10 +130,11 @@ class Resampled:
         if self.maximised:
             assert isinstance(held, Rows)
             return self._by_rank(held, models)
-        if held.family.quadratic and self.metric != "mae" and held.tall and not only_fold:
+        if held.family.quadratic and self.metric != "mae" and held.tall and not (only_fold or held.blocks):
             return FoldScore(held.weight, held.moments.residual_squares(models) / held.weight)
         means, squares = np.divide(held.total(partial(self._loss_sums, models)), held.weight)
-        if only_fold and isinstance(held, Rows) and (held.sampling.weighted or not held.sampling.independent):
+        is_plain = held.sampling.independent and not (held.sampling.weighted or held.blocks)
+        if only_fold and isinstance(held, Rows) and not is_plain:
             return FoldScore(held.weight, means, self._errors_of_means(held, models))
         with np.errstate(all="ignore"):
             return FoldScore(held.weight, means, np.sqrt(np.maximum(squares - means**2, 0) / (held.n - 1)))

@@ -1,6 +1,7 @@
 """The method of a reduce= clause."""
 
 from regspec.estimators.estimator import Estimator
+from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.language.spec import Spec
 from regspec.language.values import Choice, is_auto, listed
 from regspec.methods.method import Method
@@ -13,7 +14,8 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
 
     components = None if is_auto(method["components"]) else tuple(sorted(listed(method["components"])))
     if not estimator.has_smooth_version:
-        return Projection(method.name, components, method["standardize"])
+        own = MaximumLikelihood() if estimator.minimises_family_loss else estimator
+        return Projection(method.name, components, method["standardize"], own)
     from regspec.methods.standardised import Standardised
 
     return Standardised(Projection(method.name, components, method["standardize"], estimator), estimator)

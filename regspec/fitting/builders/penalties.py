@@ -3,7 +3,7 @@
 from regspec.estimators.estimator import Estimator
 from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
-from regspec.language.values import Choice, fault, is_auto, listed
+from regspec.language.values import Choice, is_auto, listed
 from regspec.methods.method import Method
 from regspec.problem.design import Design
 from regspec.problem.penalty import Concavity
@@ -32,7 +32,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         max_size=method["max"],
         with_df=isinstance(criterion, Information),
         concavity=Concavity(method["gamma"], float(method.name == "scad")) if method["gamma"] else None,
-        pilot=pilot_for(method["adaptive"], design, spec["seed"]) if method["adaptive"] else None,
+        pilot=pilot_for(method["adaptive"], design, spec["seed"], estimator) if method["adaptive"] else None,
     )
     if estimator.minimises_family_loss:
         return options
@@ -42,8 +42,6 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         return Standardised(options, estimator, relaxed=options.relax)
     from regspec.methods.estimator_path import EstimatorPath
 
-    if options.bound is not None or options.pilot is not None:
-        raise fault(method, "This model cannot take bound= or adaptive=. Give lambda=, or leave them out.")
     return EstimatorPath(options, estimator)
 
 

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from regspec.errors import RegspecError, counted, did_you_mean, listing
-from regspec.reports.plots import candidates, components, effects, estimates, performance, residuals
+from regspec.reports.plots import candidates, components, effects, estimates, groups, performance, residuals
 from regspec.reports.plots.scored import Scored
 from regspec.results.result import Result
 
 KINDS = (
-    *("coef", "effects", "survival", "calibration", "roc", "decision"),
+    *("coef", "effects", "group_effects", "survival", "calibration", "roc", "decision"),
     *("path", "criterion", "stability", "residuals", "schoenfeld"),
     *("scores", "loadings", "vip"),
 )
@@ -21,6 +21,7 @@ KINDS = (
 _OF_ANY_RESPONSE: dict[str, Callable[[Result], Figure]] = {
     "coef": estimates.coef,
     "effects": effects.effects,
+    "group_effects": groups.group_effects,
     "path": candidates.path,
     "criterion": candidates.criterion,
     "stability": estimates.stability,

@@ -268,12 +268,22 @@ class GaussianLikelihood(MarginalLikelihood):
         return replace(solution, deviance=self._deviance(self._least_value(best)), profiled=best)
 
     def at_coefficients(self, model: Coefficients, start: Solution | None = None) -> BlockSolution:
-        products = self._products(model.columns)
-        intercept = self._centre - model.intercepts[: self.design.intercepts]
-        residual = np.concatenate([intercept, -model.slopes[0], [1]])
-        variances = Variances.of(self.design, model.columns[:0])
-        held = LinearModel(self._gram, products.combined(residual[None]), variances, self.design.n)
-        return self._solution(self._best(held, start, restricted=False), model, False, ())
+        """Every curve of the layout is fitted afresh, and its columns come last."""
+        design = self.design
+        is_fixed = design.layout.curve_of[model.columns] < 0
+        fixed = model.columns[is_fixed]
+        curved = self._curve_columns
+        intercept = self._centre - model.intercepts[: design.intercepts]
+        residual = np.concatenate([intercept, -model.slopes[0, is_fixed], np.zeros(len(curved)), [1]])
+        combinations = np.eye(len(curved) + 1, len(residual), len(residual) - len(curved) - 1)
+        combinations[-1] = residual
+        products = self._products(np.append(fixed, curved)).combined(combinations)
+        held = LinearModel(self._gram, products, Variances.of(design, curved), design.n)
+        best = self._best(held, start, restricted=False)
+        slopes = np.append(model.slopes[0, is_fixed], best.beta)
+        return self._solution(
+            best, Coefficients(model.intercepts, np.append(fixed, curved), slopes[None]), False, ()
+        )
 
     def residuals(self, solution: BlockSolution) -> Floats:
         design = self.design
@@ -288,7 +298,17 @@ class GaussianLikelihood(MarginalLikelihood):
         intercept = self._centre - model.intercepts[: self.design.intercepts]
         residual = np.concatenate([intercept, -model.dense(self.design.p)[0, every], [1]])
         size = len(intercept) + len(columns)
-        return reduced[:size] @ residual, reduced[:size, :size]
+        information = reduced[:size, :size]
+        if curves := Variances.of(self.design, model.columns).curves:
+            # The curves follow any change to the fixed coefficients, which takes from their information.
+            own = np.concatenate([curve.columns for curve in curves])
+            deviations = solution.theta[len(solution.theta) - len(self.design.layout.curves) :]
+            scales = np.concatenate([deviations[curve.number] * curve.scales for curve in curves])
+            places = size + np.searchsorted(every[len(columns) :], own)
+            shared = reduced[:size, places] * scales
+            penalised = reduced[places][:, places] * scales * scales[:, None] + np.eye(len(own))
+            information = information - shared @ np.linalg.solve(penalised, shared.T)
+        return reduced[:size] @ residual, information
 
     def working_weights(self, solution: Solution) -> Floats:
         return self.design.weights
@@ -336,6 +356,10 @@ class GaussianLikelihood(MarginalLikelihood):
         hessian[-1, :-1] = hessian[:-1, -1] = -df * of_rss @ jacobian
         slopes = np.tensordot(jacobian.T, inverse @ best.changes[:, places][:, :, places] @ inverse, 1)
         return Satterthwaite(inverse, np.concatenate([slopes, inverse[None]]), hessian)
+
+    @cached_property
+    def _curve_columns(self) -> Ints:
+        return np.concatenate([np.arange(0), *self.design.layout.curves])
 
     @cached_property
     def _gram(self) -> Gram:
@@ -386,7 +410,7 @@ class GaussianLikelihood(MarginalLikelihood):
         """Return the columns that are not aliased, with notes on the others. A curve's never are."""
         if self._is_of_full_rank:
             return columns, ()
-        penalised = np.isin(columns, np.concatenate([columns[:0], *self.design.layout.curves]))
+        penalised = self.design.layout.curve_of[columns] >= 0
         found = estimable(self.design, columns[~penalised])
         return columns[penalised | np.isin(columns, found.columns)], found.notes
 
@@ -395,7 +419,7 @@ class GaussianLikelihood(MarginalLikelihood):
         design = self.design
         if design.p > MOST_SHARED_COLUMNS or not design.tall:
             return False
-        fixed = np.setdiff1d(np.arange(design.p), np.concatenate([np.arange(0), *design.layout.curves]))
+        fixed = np.flatnonzero(design.layout.curve_of < 0)
         return len(estimable(design, fixed).columns) == len(fixed)
 
     def _model(self, columns: Ints) -> tuple[LinearModel, Ints]:

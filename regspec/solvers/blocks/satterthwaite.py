@@ -31,6 +31,8 @@ class Satterthwaite:
             # The test is split into independent t tests, and matched to their mean (Fai and Cornelius, 1996).
             contrasts = np.linalg.eigh(contrasts @ self.covariance @ contrasts.T)[1].T @ contrasts
         variances = np.vecdot(contrasts @ self.covariance, contrasts)
+        if not (variances > 0).all():
+            return np.inf  # a curve whose variance is 0 has coefficients that are exactly 0
         df = 2 / np.square(np.vecdot(contrasts @ self._deviations, contrasts) / variances).sum(axis=0)
         if len(df) == 1 or df.min() <= 2:
             return float(df.min())

@@ -33,21 +33,21 @@ def held_at_zero(design: Design, columns: Ints) -> Bools:
     signs = regression.parameters.by_column(design.layout.signs[columns], 0)
     if design.family.quadratic:
         r = least_squares_factor(design, columns)
-        theta = _bounded_least_squares(r[:, :-1], r[:, -1], signs)
+        theta = bounded_least_squares(r[:, :-1], r[:, -1], signs)
         least = AT_BOUND * design.spread[-1]
     else:
 
         def stepper(r: Floats, score: Floats, theta: Floats) -> Floats:
             # The quadratic model of the deviance is ‖Rθ − target‖², plus a constant.
             target = r @ theta + solve_triangular(r, score, trans="T")
-            return _bounded_least_squares(r, target, signs) - theta
+            return bounded_least_squares(r, target, signs) - theta
 
         theta = Newton(regression).maximum(None, stepper).theta
         least = AT_BOUND
     return ((signs != 0) & (signs * theta <= least))[regression.parameters.first_slope :]
 
 
-def _bounded_least_squares(matrix: Floats, target: Floats, signs: Floats) -> Floats:
+def bounded_least_squares(matrix: Floats, target: Floats, signs: Floats) -> Floats:
     """Return the θ that minimises ‖matrix θ − target‖ with these signs, of which 0 leaves an entry free."""
     # A free coefficient is the difference of two that are not negative.
     free = signs == 0

@@ -117,7 +117,7 @@ class Compression:
         if design.intercepts:
             intercepts = intercepts - slopes @ self.origin
         slopes[..., self.uncompressed] = compressed[..., :count]
-        return Coefficients(intercepts, np.arange(design.p), slopes)
+        return Coefficients(intercepts, np.arange(design.p), slopes, coefficients.groups)
 
 
 def _dominant_columns(variances: Floats, height: int) -> Ints:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.problem.blocks import GroupEffects
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.solvers.path import TIE
@@ -43,6 +44,7 @@ class Candidate:
     size: int
     deviance: float
     separates: bool = False  # it separates all the rows
+    groups: tuple[GroupEffects, ...] | None = None  # as in its `Coefficients`
 
 
 class Moves(ABC):

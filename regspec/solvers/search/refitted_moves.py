@@ -37,7 +37,12 @@ class RefittedMoves(Moves):
         members = np.append(intercepts, slopes)
         values = regression.theta_of(model)
         return Candidate(
-            self.qr.terms.copy(), members, values, self._size(self.solution), self.solution.deviance
+            self.qr.terms.copy(),
+            members,
+            values,
+            self._size(self.solution),
+            self.solution.deviance,
+            groups=model.groups,
         )
 
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:

@@ -6,6 +6,7 @@ to the method, in `methods/stepwise.py`. What a move would give is up to the est
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -129,6 +130,8 @@ class Walk:
         deviance = np.array([candidate.deviance for candidate in candidates])
         terms = np.array([candidate.terms for candidate in candidates])
         coefficients = coefficients_of(self.design, [(each.members, each.beta) for each in candidates])
+        if groups := tuple(effects for each in candidates for effects in each.groups or ()):
+            coefficients = replace(coefficients, groups=groups)
         return Path(coefficients, size, deviance, size.astype(float), terms, settled=settled, notes=notes)
 
     def _drop_aliased_terms(self) -> None:
