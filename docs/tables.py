@@ -35,6 +35,8 @@ LIMITS = {
     "levels of a factor that `missing=multiple` imputes": limits.IMPUTED_LEVELS,
     "classes of a response": limits.CLASSES,
     "events, with their counts, under `ties=efron`": limits.EFRON_EVENTS,
+    "observations in a matched set with several cases and several controls": limits.MATCHED_SET,
+    "sum of the squared sizes of such sets": limits.MATCHED_PAIRS,
     "degree of `poly`": limits.POLYNOMIAL_DEGREE,
     "degree of `bs`": limits.SPLINE_DEGREE,
     "`df` or knots of a spline": limits.SPLINE_DF,
