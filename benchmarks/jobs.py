@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks import front_end, scale
 from benchmarks.contest import Contest
+from benchmarks.grouped_tasks import GroupedRecipe, MixedBackward, MixedFit, MixedSubsets
 from benchmarks.robust_tasks import HuberFit, QuantileFit, QuantileLasso
 from benchmarks.samples import Recipe
 from benchmarks.tasks import (
@@ -214,6 +215,18 @@ OTHER_FITS = {
     "missing/impute":         Contest(Imputed(), GAPS, {"scikit-learn": 10}),
 }
 
+RANDOM_EFFECTS = {
+    "mixed/small-slopes":      Contest(MixedFit(), GroupedRecipe(180, 1, (18,), slope=True), {"lmerTest": 5}),
+    "mixed/slopes":            Contest(MixedFit(), GroupedRecipe(100_000, 10, (5000,), slope=True), {"lme4": 40, "glmm": 2}),
+    "mixed/crossed":           Contest(MixedFit(), GroupedRecipe(73_421, 1, (2972, 1128, 14)), {"lme4": 10, "glmm": 2}),
+    "mixed/logistic-crossed":  Contest(MixedFit(), GroupedRecipe(7584, 5, (316, 24), "binomial"), {"lme4": 50, "glmm": 2}),
+    "mixed/logistic":          Contest(MixedFit(nodes=15), GroupedRecipe(20_000, 10, (1000,), "binomial"), {"lme4": 100, "glmm": 2}),
+    "mixed/logistic-slopes":   Contest(MixedFit(), GroupedRecipe(5000, 5, (200,), "binomial", slope=True), {"lme4": 10, "glmm": 2}),
+    "mixed/backward":          Contest(MixedBackward(), GroupedRecipe(2000, 20, (100,)), {"lmerTest": 30}),
+    "mixed/logistic-backward": Contest(MixedBackward(), GroupedRecipe(2000, 20, (100,), "binomial"), {"lme4": 1}),
+    "mixed/subsets":           Contest(MixedSubsets(), GroupedRecipe(2000, 8, (100,)), {"MuMIn": 300}),
+}
+
 AROUND_A_FIT = {
     "process/small":          partial(front_end.whole_process, recipe=front_end.SMALL_FILE, target=2),
     "process/large":          partial(front_end.whole_process, recipe=front_end.LARGE_FILE, target=15),
@@ -250,5 +263,6 @@ TABLES = {
     "Other families": FAMILIES,
     "Selection": SELECTION,
     "Components, validation, plain fits and imputation": OTHER_FITS,
+    "Random effects": RANDOM_EFFECTS,
     "Around a fit": AROUND_A_FIT,
 }

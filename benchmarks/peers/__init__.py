@@ -36,6 +36,8 @@ R_PEERS = {
         "leaps",
         "pls",
         "logistf",
+        "lme4",
+        "lmerTest",
         "MASS",
         "quantreg",
         "conquer",

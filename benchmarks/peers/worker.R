@@ -27,6 +27,20 @@ as_frame <- function(d, r) {
   frame
 }
 
+# The columns of a grouped job by their own names, with the groups as factors.
+grouped_frame <- function(d, r) {
+  frame <- setNames(as.data.frame(d$x), r$names)
+  groups <- startsWith(r$names, "g")
+  frame[groups] <- lapply(frame[groups], factor)
+  cbind(frame, y = d$y)
+}
+
+# The call holds the frame itself, since step and dredge evaluate it again elsewhere.
+mixed_model <- function(frame, r, ...) {
+  if (r$family != "gaussian") return(lme4::glmer(as.formula(r$formula), frame, r$family))
+  do.call(if (package == "lmerTest") lmerTest::lmer else lme4::lmer, list(as.formula(r$formula), frame, ...))
+}
+
 regression <- function(formula, frame, family) {
   # step() refits from the call, in the formula's environment.
   environment(formula) <- environment()
@@ -93,6 +107,26 @@ tasks <- list(
     frame <- as_frame(d, r)
     list(run = function() suppressMessages(dredge(lm(y ~ ., frame, na.action = na.fail))),
          answer = function(table) list(values = head(table$AICc, r$top)))
+  },
+
+  MixedFit = function(d, r) {
+    frame <- grouped_frame(d, r)
+    list(run = function() coef(summary(mixed_model(frame, r))), answer = function(table) list(values = table[, 2]))
+  },
+
+  MixedBackward = function(d, r) {
+    frame <- grouped_frame(d, r)
+    run <- function() {
+      full <- mixed_model(frame, r)
+      if (r$family == "gaussian") lmerTest::step(full, reduce.random = FALSE)
+    }
+    list(run = run, answer = function(steps) list())
+  },
+
+  MixedSubsets = function(d, r) {
+    frame <- grouped_frame(d, r)
+    list(run = function() suppressMessages(dredge(mixed_model(frame, r, REML = FALSE, na.action = "na.fail"))),
+         answer = function(table) list(values = table$AICc))
   },
 
   MultiplyImputed = function(d, r) {

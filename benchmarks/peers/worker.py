@@ -124,6 +124,13 @@ def adelie(job: SimpleNamespace, **tolerances: float) -> Answer:
     return {"coef": np.column_stack([state.intercepts, state.betas.toarray()]), "lambdas": state.lmdas}
 
 
+def glmm(job: SimpleNamespace) -> Answer:
+    from glmm import fit
+
+    # regspec's time includes no tests by refitting, so neither does this.
+    return {"values": fit(job.frame, job.formula, job.family, nagq=job.nodes, anova_test="Wald").se}
+
+
 def another_checkout(job: SimpleNamespace) -> Answer:
     """regspec itself, from the folder that this process was given."""
     import regspec
@@ -143,6 +150,12 @@ def read_job(folder: Path) -> SimpleNamespace:
         return SimpleNamespace(frame=pickle.loads((folder / "frame.pickle").read_bytes()), **request)
     arrays = {file.stem: np.fromfile(file) for file in folder.glob("*.f64")}
     arrays["x"] = arrays["x"].reshape(len(arrays["y"]), -1, order="F")
+    if "formula" in request:
+        import pandas as pd
+
+        frame = pd.DataFrame(arrays["x"], columns=request["names"]).assign(y=arrays["y"])
+        groups = frame.filter(like="g").astype(int).astype(str).astype("category")
+        arrays["frame"] = frame.assign(**groups)
     return SimpleNamespace(**arrays, **request)
 
 
@@ -161,6 +174,7 @@ PEERS = {
     "scikit-survival": ("sksurv", scikit_survival),
     "skglm": ("skglm", skglm),
     "glum": ("glum", glum),
+    "glmm": ("glmm", glmm),
     "l0bnb": ("l0bnb", partial(exact_subset, l0bnb)),
     "el0ps": ("el0ps", partial(exact_subset, el0ps)),
     "adelie": ("adelie", adelie),
