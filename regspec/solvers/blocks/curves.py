@@ -37,6 +37,11 @@ from regspec.solvers.likelihood.unpenalised import fit_unbounded
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
 
+SEPARATION_NOTE = (
+    "The curves separate the outcomes perfectly. Only their penalty keeps them finite, so their size, limits "
+    "and tests mean little."
+)
+
 
 class CurveEstimate(NamedTuple):
     theta: Floats  # the intercepts and slopes
@@ -115,7 +120,17 @@ class CurveLikelihood(MarginalLikelihood):
         if start and not start.separated and np.isin(start.coefficients.columns, columns).all():
             theta = regression.theta_of(start.coefficients)
         estimate = self._estimate(regression, theta, unknowns, self._near(start, unknowns), restricted)
-        return self._solution(regression, unknowns, estimate, plain.notes)
+        solution = self._solution(regression, unknowns, estimate, plain.notes)
+        if restricted and self._separates(solution.coefficients):
+            return replace(solution, notes=(*solution.notes, SEPARATION_NOTE))
+        return solution
+
+    def _separates(self, model: Coefficients) -> bool:
+        """Say whether all the outcomes together have a probability above ½, so that each has too."""
+        design = self.design
+        if design.outcome_counts is None:
+            return False
+        return bool(design.deviances(model)[0] + design.likelihood_constant < 2 * np.log(2))
 
     def _estimate(
         self, regression: Regression, theta: Floats, unknowns: Unknowns, near: Floats, restricted: bool

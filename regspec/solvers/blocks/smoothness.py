@@ -26,12 +26,12 @@ from regspec.runtime.caching import cached_property
 # A τ this small stands for a variance of 0. It moves −2 log L by about as much, and keeps eight digits.
 NO_CURVE = 1e-8
 # Past this τ, a curve is all but unpenalised, and the system would have no digits left.
-LARGEST_TAU = 32.0
+LARGEST_TAU = 45.0
 LONGEST_TAU_STEP = 3.0
-# With nothing known, the curves are first fitted at this τ, where each has about half of its freedom.
+# A curve of which nothing is known is first fitted at this τ, where it has about half of its freedom.
 MIDDLING_TAU = 5.0
 # The likelihood of one variance may have two maxima, so a new curve starts at the best of these.
-TRIED_TAUS = np.array([NO_CURVE, 0.25, 0.5, *np.arange(1, 10, 0.5), *range(10, 19)])
+TRIED_TAUS = np.array([NO_CURVE, 0.25, 0.5, *np.arange(1, 10, 0.5), *range(10, 31)])
 # A step ignores curvatures below this.
 LEAST_TAU_CURVATURE = 1e-6
 
@@ -188,15 +188,11 @@ def smoothest(quadratic: QuadraticDeviance, near: Floats, tolerance: float) -> S
     unknown = np.isnan(near)
     if not len(near):
         return Smoothed(quadratic, near)
-    if np.count_nonzero(unknown) > 1:
-        tau = np.where(unknown, MIDDLING_TAU, near)
-    else:
-        tau = np.where(unknown, NO_CURVE, near)
+    tau = np.where(unknown, MIDDLING_TAU, near)
     first = Smoothed(quadratic, tau.clip(NO_CURVE, LARGEST_TAU))
     if unknown.any():
         tau[unknown] = [first.best_alone(variance) for variance in np.flatnonzero(unknown).tolist()]
-        if (tau != first.tau).any():
-            first = Smoothed(quadratic, tau.clip(NO_CURVE, LARGEST_TAU))
+        first = Smoothed(quadratic, tau.clip(NO_CURVE, LARGEST_TAU))
     minimum = minimise(_Smoothness(quadratic, tolerance=tolerance, negligible=1e-9), first.point())
     smoothed: Smoothed = minimum.point.information.smoothed
     return smoothed
