@@ -69,21 +69,29 @@ class Answering:
         for name in column_names(clause) if clause else ():
             column = predictor_named(blueprint, name.name)
             found[Question(column)] = self._on_every_scale(Question(column))
+            if not found[Question(column)]:
+                raise DataError(
+                    f"The strata of {column} differ only in their risks, so contrast= needs a horizon."
+                )
         splines = spline_terms(blueprint, terms_of(blueprint, self.model.used_columns))
         for column, terms in splines.items() if len(splines) <= MOST_SPLINES else ():
             # Nobody asked for these, so where they fail the spline's columns are shown as they are.
             with suppress(RegspecError):
                 question = Question(column, by=self._modifiers(column, terms))
                 answers = found.get(question) or self._on_every_scale(question)
-                if not np.isnan(answers[0].table["estimate"]).any():
+                if answers and not np.isnan(answers[0].table["estimate"]).any():
                     found[question] = [replace(answer, stands_for=tuple(terms)) for answer in answers]
         return tuple(answer for answers in found.values() for answer in answers)
 
     def _on_every_scale(self, question: Question) -> list[Answer]:
         found = []
         for request, scales in scales_of(self.model.response).items():
-            found += self._answers(question._replace(request=request), scales)[0]
+            if not (request.type == "link" and self._is_stratum(question.column)):
+                found += self._answers(question._replace(request=request), scales)[0]
         return found
+
+    def _is_stratum(self, column: str) -> bool:
+        return column in columns_read(self.model.blueprint, self.model.response.conditions)
 
     def _modifiers(self, column: str, terms: list[int]) -> tuple[str, ...]:
         """Return the columns that a spline interacts with, or raise if they make too many groups to show."""
@@ -102,9 +110,7 @@ class Answering:
         if table.find(column) in map(table.find, question.by):
             raise RegspecError(f"{column} is set to each value in every row, so it cannot also be in by=.")
         own_terms = [t for t, term in enumerate(blueprint.terms) if column in columns_read(blueprint, term)]
-        if question.request.type == "link" and column in columns_read(
-            blueprint, blueprint.response.conditions
-        ):
+        if question.request.type == "link" and self._is_stratum(column):
             raise RegspecError(f"Each stratum of {column} has its own baseline, so they have no such ratio.")
         tabled = self.tabled if self.tabled and self.tabled.covers(own_terms) else None
         record = tabled.record if tabled else self.model

@@ -32,7 +32,7 @@ def _chi_squares(rows: Rows, model: Coefficients) -> pd.DataFrame:
     departures = rows.response.departures(rows, model)
     kind = rule_for(rows.sampling, rows.family, overdispersed=False).kind
     units = np.inf
-    if kind != "classical":
+    if kind != "classical" and departures.variance.any():
         parts = dense(independent_parts(rows, kind, departures.row_scores().T))
         departures = replace(departures, variance=parts.T @ parts)
         units = len(parts)

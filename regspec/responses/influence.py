@@ -3,8 +3,9 @@
 Each function returns the leverage, the residual and Cook's distance, for one observation of each row.
 """
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +24,18 @@ from regspec.solvers.robust.linear_problem import typical_size
 NORMAL_MEDIAN_SIZE = 0.6745
 
 
+def as_estimated(rows: Rows, eta: Floats) -> GLM:
+    """Return the family with any parameter that its loss estimates, such as θ, written in."""
+    assert isinstance(rows.family, GLM)
+    estimates: dict[str, Any] = rows.loss.estimates(eta)
+    own = {field.name for field in fields(rows.family)}
+    return replace(rows.family, **{name: value for name, value in estimates.items() if name in own})
+
+
 def of_glm(fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
     """Return R's hatvalues, rstandard and cooks.distance."""
-    assert isinstance(rows.family, GLM)
     eta = rows.link(model)[0]
-    family = rows.family.at_best(rows.observed, eta)
+    family = as_estimated(rows, eta)
     precision = rows.weights / rows.counts
     mean = family.mean(eta)
     pearson = (rows.y - mean) * np.sqrt(precision / np.maximum(family.variance(mean), np.finfo(float).tiny))

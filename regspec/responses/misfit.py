@@ -7,17 +7,19 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import listing
-from regspec.families.glm import GLM
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
+from regspec.responses.influence import as_estimated
 from regspec.responses.response import Misfit
 
 # Each sign has no more than this chance in clean data, over all the rows or columns that are looked at.
-LEVEL = 0.001
+LEVEL = 0.0002
 # So many of the largest residuals are looked at, and as many of the rows that are farthest from the others.
 SUSPECTS = 10
 # A row decides the fit if Cook's distance, with the spread of the other rows, is above this.
 DECISIVE_DISTANCE = 1.0
+# Above this, it has moved the fit so far that the other rows' residuals say nothing of their spread.
+DISTORTING_DISTANCE = 25.0
 HIGH_LEVERAGE = 0.5
 # Residuals under this share of the response's size are rounding error.
 ROUNDING_SHARE = 1e-9
@@ -32,6 +34,7 @@ SPLIT_COLUMNS = 50
 class Decisive(NamedTuple):
     rows: Ints  # the worst first
     leverage: float  # of the worst
+    distance: float  # likewise
 
 
 class UnequalSpread(NamedTuple):
@@ -40,17 +43,20 @@ class UnequalSpread(NamedTuple):
 
 
 def notes(fit: Misfit) -> list[str]:
-    """Return at most one note, since a row that decides a fit also distorts the others' residuals."""
+    """Return at most one note, since each sign can mimic the other."""
     rows = fit.rows
     with np.errstate(all="ignore"):
         sizes = deviance_residuals(rows, fit.model)
-        if decisive := decisive_rows(rows, fit.model, sizes, fit.inverse()):
+        decisive = decisive_rows(rows, fit.model, sizes, fit.inverse())
+        if decisive and decisive.distance > DISTORTING_DISTANCE:
             return [_on_decisive_rows(fit, decisive)]
+        spread = None
         # The residuals of counts and proportions are too coarse to show their spread. See dispersion.py.
-        if not fit.assumes_one_spread or rows.family.dispersion != "profiled":
-            return []
-        spread = unequal_spread(rows, fit.model, sizes)
+        if rows.family.dispersion == "profiled" and (decisive or fit.assumes_one_spread):
+            spread = unequal_spread(rows, fit.model, sizes)
     if spread is None:
+        return [_on_decisive_rows(fit, decisive)] if decisive else []
+    if not fit.assumes_one_spread:
         return []
     follows = "the fitted value" if spread.column is None else rows.layout.columns[spread.column]
     return [
@@ -76,12 +82,11 @@ def _on_decisive_rows(fit: Misfit, decisive: Decisive) -> str:
 
 def deviance_residuals(rows: Rows, model: Coefficients) -> Floats:
     """Return the size of each row's deviance residual, for one observation of relative weight 1."""
-    assert isinstance(rows.family, GLM)
     eta = rows.link(model)[0]
     if rows.family.quadratic:
         sizes = np.abs(rows.y - eta)
         return sizes if sizes.max() > ROUNDING_SHARE * np.abs(eta).max() else np.zeros(len(eta))
-    deviances = rows.family.at_best(rows.observed, eta).unit_deviance(rows.y, eta)
+    deviances = as_estimated(rows, eta).unit_deviance(rows.y, eta)
     return np.sqrt(np.where(deviances > ROUNDING_SHARE, rows.trials * deviances, 0.0))
 
 
@@ -107,7 +112,9 @@ def decisive_rows(rows: Rows, model: Coefficients, sizes: Floats, inverse: Float
         studentised = np.minimum(studentised, _outlying(rows, sizes**2, suspects, slack, parameters))
     distances = studentised * leverage / slack * rows.counts[suspects] ** 2 / parameters
     worst = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances > DECISIVE_DISTANCE)]
-    return Decisive(suspects[worst], float(leverage[worst[0]])) if len(worst) else None
+    if not len(worst):
+        return None
+    return Decisive(suspects[worst], float(leverage[worst[0]]), float(distances[worst[0]]))
 
 
 def _largest(values: Floats) -> Ints:

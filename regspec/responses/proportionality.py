@@ -5,7 +5,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.parameters import information, row_scores
 from regspec.families.risk_sets import PartialLikelihood
-from regspec.responses.score_tests import Departures
+from regspec.responses.score_tests import NO_VARIANCE, Departures
 from regspec.responses.survival_measures import kaplan_meier
 
 
@@ -42,4 +42,7 @@ def drifts(loss: PartialLikelihood, eta: Floats, x: Floats, columns: Ints) -> De
         expected = x * loss.expected(at, powers[1:2]) - loss.expected(at, means * powers[1])
         return own - expected - regression.T @ row_scores(loss, at, x, 0, 1)
 
-    return Departures(columns, score, square - mixed @ regression, efficient_row_scores)
+    variance = square - mixed @ regression
+    # With late entry the curve may reach 1 at the first event. There is then no drift, but rounding error.
+    varies = variance.diagonal() > NO_VARIANCE * square.diagonal()
+    return Departures(columns, score, variance * np.outer(varies, varies), efficient_row_scores)

@@ -27,7 +27,6 @@ def spectra(n=40, names=range(900, 1100, 2)):
     ("response", "clauses"),
     [
         ("y", ""),
-        ("y", "| family=huber"),
         ("y", "| weights=counts(copies)"),
         ("y", "| absorb=site"),
         ("sick", ""),
@@ -39,10 +38,17 @@ def spectra(n=40, names=range(900, 1100, 2)):
 def test_the_model_is_the_plain_fit_on_its_scores(method, response, clauses):
     fit = regspec.fit(f"{response} ~ x + z + u + w + arm | reduce={method}(2) | keep=arm {clauses}", DATA)
     plain = regspec.fit(f"{response} ~ component1 + component2 + arm {clauses}", DATA.join(fit.scores))
-    np.testing.assert_allclose(fit.fitted, plain.fitted, rtol=1e-3)
+    np.testing.assert_allclose(fit.fitted, plain.fitted, rtol=1e-5)
     assert list(fit.loadings.index) == COLUMNS
     if method == "pls":
         assert np.mean(fit.vip**2) == pytest.approx(1) and fit.vip.idxmax() == "x"
+
+
+@pytest.mark.parametrize("family", ["huber", "quantile(0.3)"])
+def test_a_robust_fit_is_a_combination_of_its_scores(family):
+    fit = regspec.fit(f"y ~ x + z + u + w | reduce=pls(2) | family={family}", DATA)
+    scores = fit.scores.assign(one=1)
+    np.testing.assert_allclose(scores @ np.linalg.lstsq(scores, fit.fitted)[0], fit.fitted)
 
 
 @pytest.mark.parametrize("method", ["pcr", "pls"])
@@ -85,7 +91,11 @@ def test_named_columns_are_drawn_by_name(spec):
 
 @pytest.mark.parametrize(
     ("clause", "what", "words"),
-    [("penalty=ridge", "scores", "reduce="), ("reduce=pcr(1)", "vip", "pls"), ("reduce=pls(0)", "loadings", "no comp")],
+    [
+        ("penalty=ridge", "scores", "reduce="),
+        ("reduce=pcr(1)", "vip", "pls"),
+        ("reduce=pls(0)", "loadings", "no comp"),
+    ],
 )
 def test_a_model_without_them_says_so(clause, what, words):
     with pytest.raises(RegspecError, match=words):

@@ -31,7 +31,7 @@ FIGURES = ["estimate", "se", "lower", "upper", "p"]
         "sick ~ arm + x + (1 | site)",
         "visits ~ arm + x + offset(log(w)) | family=negbin",
         "visits ~ arm + x | family=poisson | absorb=site",
-        "visits ~ arm + x | family=tweedie",
+        "visits ~ arm + x | family=tweedie(1.5)",
         "grade ~ arm + x | family=ordinal",
         "grade ~ arm * x | family=multinomial",
         "Surv(t, e) ~ arm + x + strata(sex) | family=cox(horizon=1)",
@@ -96,7 +96,9 @@ def test_a_mean_risk_in_like_rows_has_the_error_of_their_prediction():
     np.testing.assert_allclose(means.se, -np.log1p(-risk) * (1 - risk) * log_hazard_se, rtol=1e-5)
 
 
-@pytest.mark.parametrize("clauses", ["", "| weights=relative(w)", "| select=forward | keep=arm + x | infer=split"])
+@pytest.mark.parametrize(
+    "clauses", ["", "| weights=relative(w)", "| select=forward | keep=arm + x | infer=split"]
+)
 def test_limits_for_a_difference_in_risk_by_a_horizon_cover(clauses):
     random = np.random.default_rng(1)
     rows = trial(200)
@@ -119,7 +121,10 @@ def test_limits_for_a_difference_in_risk_cover_with_clusters():
     covered = []
     for _ in range(100):
         sick = random.binomial(1, expit(rows.x + random.normal(size=25)[rows.site]))
-        covered.append(regspec.fit("sick ~ arm + x | cluster=site", rows.assign(sick=sick)).contrast("arm").p.iloc[0] > 0.05)
+        covered.append(
+            regspec.fit("sick ~ arm + x | cluster=site", rows.assign(sick=sick)).contrast("arm").p.iloc[0]
+            > 0.05
+        )
     assert np.mean(covered) >= 0.88
 
 
@@ -135,7 +140,9 @@ def test_counts_and_trials_are_repeated_rows():
     repeated = regspec.fit("sick ~ arm * x", DATA.loc[DATA.index.repeat(DATA.copies)])
     counted = regspec.fit("sick ~ arm * x | weights=counts(copies)", DATA)
     pd.testing.assert_frame_equal(counted.contrast("x", by="arm"), repeated.contrast("x", by="arm"))
-    trials = regspec.fit("cbind(copies * sick, copies * (1 - sick)) ~ arm * x | family=binomial(dispersion=1)", DATA)
+    trials = regspec.fit(
+        "cbind(copies * sick, copies * (1 - sick)) ~ arm * x | family=binomial(dispersion=1)", DATA
+    )
     pd.testing.assert_frame_equal(trials.means("arm"), repeated.means("arm"))
 
 
@@ -214,6 +221,7 @@ def test_what_the_data_cannot_show_is_missing_or_warned_of():
         ("Surv(t, e) ~ arm", {}, "horizon="),
         ("Surv(t, e) ~ x + strata(arm)", {"scale": "hazard"}, "own baseline"),
         ("sick ~ arm + strata(site)", {}, 'scale="odds"'),
+        ("Surv(t, e) ~ x + strata(arm) | contrast=arm", {}, "needs a horizon"),
         ("y ~ arm | contrast=z", {}, "z is not one"),
         ("y ~ arm * x | contrast=arm:x", {}, "names of columns"),
     ],

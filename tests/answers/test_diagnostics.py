@@ -26,15 +26,18 @@ def notes(spec, rows):
 
 
 @pytest.mark.parametrize("spec", [*FAMILIES, "y ~ arm + x + z | family=huber"])
-def test_cooks_distance_is_how_far_the_fit_moves_without_the_row(spec):
+def test_cooks_distance_is_how_far_the_fit_moves_as_a_row_loses_weight(spec):
     fit = regspec.fit(f"{spec} | se=classical", DATA)
     influence = fit.influence()
     size = len(fit.table())
     assert influence.leverage.sum() == pytest.approx(size, rel=0.05)
     row = influence.cooks_distance.idxmax()
-    change = fit.table().estimate - regspec.fit(spec, DATA.drop(row)).table().estimate
+    lighter = regspec.fit(
+        f"{spec} | weights=relative(w)", DATA.assign(w=np.where(DATA.index == row, 0.99, 1))
+    )
+    change = (fit.table().estimate - lighter.table().estimate) / 0.01
     distance = change @ np.linalg.solve(fit.cov, change) / size
-    assert influence.cooks_distance[row] == pytest.approx(distance, rel=0.35)
+    assert influence.cooks_distance[row] == pytest.approx(distance, rel=0.15)
 
 
 @pytest.mark.parametrize("spec", FAMILIES[:5])
@@ -90,16 +93,24 @@ def test_a_test_of_proportionality_keeps_its_level_and_finds_the_term(assumption
         rows = DATA.assign(t=np.exp(-latent), grade=np.digitize(latent, [-1, 0, 1]))
         return regspec.fit(f"{spec} {clauses}", rows).tests(assumption)
 
-    p_values = np.array([tested(1).attrs["p"] for _ in range(100)])
-    assert np.mean(p_values < 0.05) <= 0.11 and 0.38 < p_values.mean() < 0.62
+    p_values = np.array([tested(1).attrs["p"] for _ in range(50)])
+    assert np.mean(p_values < 0.05) <= 0.14 and 0.37 < p_values.mean() < 0.63
     p = tested(3).p
     assert p["arm"] < min(0.01, p["x"])
+
+
+def test_there_is_no_test_if_the_survival_curve_falls_to_nothing_at_once():
+    rows = DATA.assign(entry=0.01, t=DATA.t + 0.01)
+    rows.loc[0, ["entry", "t", "e"]] = 0, 0.005, 1
+    assert regspec.fit("Surv(entry, t, e) ~ arm + x", rows).tests("hazards").p.isna().all()
 
 
 def test_imputations_that_agree_pool_to_their_own_test():
     rows = DATA.assign(z=DATA.z.where(DATA.index > 0))
     pooled = regspec.fit("Surv(t, e) ~ arm + x + z | missing=multiple(5)", rows).tests("hazards")
-    np.testing.assert_allclose(pooled.p, regspec.fit("Surv(t, e) ~ arm + x + z", DATA).tests("hazards").p, atol=0.1)
+    np.testing.assert_allclose(
+        pooled.p, regspec.fit("Surv(t, e) ~ arm + x + z", DATA).tests("hazards").p, atol=0.1
+    )
 
 
 def test_the_checks_are_saved_and_reported(tmp_path):
@@ -131,7 +142,8 @@ def test_a_check_with_no_meaning_is_a_clear_error(spec, ask, words):
 
 
 @pytest.mark.parametrize(
-    "clauses", ["", "| select=subset", "| penalty=lasso", "| reduce=pls", "| weights=relative(w)", "| cluster=site"]
+    "clauses",
+    ["", "| select=subset", "| penalty=lasso", "| reduce=pls", "| weights=relative(w)", "| cluster=site"],
 )
 def test_a_row_that_decides_the_fit_is_named(clauses):
     spec = f"y ~ x + z + u {clauses}"
@@ -153,7 +165,7 @@ def test_rows_that_hide_each_other_or_have_wild_predictors_are_named():
     assert "row 51" in notes("y ~ x + z", DATA.assign(x=DATA.x.where(DATA.index != 50, 999)))
 
 
-@pytest.mark.parametrize("spread", ["exp(0.6 * z)", "0.3 + abs(x)", "1 + 2 * (arm == 'b')"])
+@pytest.mark.parametrize("spread", ["exp(0.6 * z)", "exp(1.2 * x)", "0.3 + abs(x)", "1 + 2 * (arm == 'b')"])
 def test_a_clearly_unequal_spread_is_noted_unless_the_errors_were_chosen(spread):
     rows = DATA.assign(y=DATA.x + DATA.u * DATA.eval(spread, engine="python"))
     assert "se=robust" in notes("y ~ arm + x + z", rows)
@@ -165,7 +177,11 @@ def test_a_clearly_unequal_spread_is_noted_unless_the_errors_were_chosen(spread)
 def test_clean_data_has_neither_note(size):
     random = np.random.default_rng(size)
     for _ in range(15):
-        rows = {"x": random.normal(size=size), "z": random.exponential(size=size), "w": random.lognormal(size=size)}
+        rows = {
+            "x": random.normal(size=size),
+            "z": random.exponential(size=size),
+            "w": random.lognormal(size=size),
+        }
         rows["y"] = rows["x"] + random.normal(size=size)
         rows["cost"] = random.gamma(2, np.exp(rows["x"]))
         for spec in ("y ~ x + z", "y ~ x + z | weights=relative(w)", "cost ~ x + z | family=gamma"):

@@ -22,6 +22,12 @@ add <- function(spec, what, gives, ..., tol = 1e-6) {
   cases[[length(cases) + 1]] <<- list(spec = spec, what = what, arguments = list(...), gives = lapply(gives, unname), tol = tol)
 }
 tight <- glm.control(epsilon = 1e-14, maxit = 100)
+# Scoring converges slowly for a gamma model, and its deviance settles before its coefficients do.
+gamma_fit <- function(formula) {
+  fit <- glm(formula, Gamma("log"), d, control = tight)
+  for (round in 1:10) fit <- do.call(glm, list(formula, Gamma("log"), d, start = coef(fit), control = tight))
+  fit
+}
 
 # Means and contrasts, from emmeans's counterfactual grids.
 by_emmeans <- function(spec, fit, ..., tol = 1e-6) {
@@ -43,7 +49,7 @@ linear <- lm(y ~ arm * x + sex, d)
 by_emmeans("y ~ arm * x + sex | se=robust", linear, vcov. = sandwich::vcovHC(linear))
 by_emmeans("b ~ arm * x + sex", glm(b ~ arm * x + sex, binomial, d, control = tight))
 by_emmeans("b ~ arm + x | family=binomial(link=probit)", glm(b ~ arm + x, binomial("probit"), d, control = tight))
-by_emmeans("g ~ arm + x | family=gamma", glm(g ~ arm + x, Gamma("log"), d, control = tight))
+by_emmeans("g ~ arm + x | family=gamma", gamma_fit(g ~ arm + x))
 by_emmeans("k ~ arm + x | family=quasipoisson", glm(k ~ arm + x, quasipoisson, d, control = tight), df = n - 4)
 
 # Classes: the delta method, by numerical derivatives of the packages' own predictions.
@@ -67,7 +73,7 @@ risks <- sapply(levels(d$arm), function(level) 1 - mean(summary(survfit(cox, tra
 add("Surv(t, e) ~ arm + x + strata(sex)", "means", list(estimate = risks), column = "arm", horizon = 0.8)
 curve <- rms::cph(Surv(t, e) ~ arm + rms::rcs(x, c(-1, 0, 1)), d, eps = 1e-10)
 found <- rms::contrast(curve, list(x = 1, arm = "a"), list(x = -0.5, arm = "a"))
-add("Surv(t, e) ~ arm + rcs(x, knots=c(-1, 0, 1))", "contrast", list(estimate = exp(found$Contrast), lower = exp(found$Lower), p = found$Pvalue),
+add("Surv(t, e) ~ arm + rcs(x, parms=c(-1, 0, 1))", "contrast", list(estimate = exp(found$Contrast), lower = exp(found$Lower), p = found$Pvalue),
     column = "x", values = c(-0.5, 1), scale = "hazard", tol = 1e-5)
 
 # Influence and inflation.
@@ -78,7 +84,7 @@ checked <- function(spec, fit) {
 checked("y ~ arm + x + ns(z, df=3) | weights=relative(w)", lm(y ~ arm + x + ns(z, df = 3), d, weights = w))
 checked("k ~ arm + x + z | family=poisson", glm(k ~ arm + x + z, poisson, d, control = tight))
 checked("k ~ arm + x + z | family=negbin", MASS::glm.nb(k ~ arm + x + z, d, control = glm.control(1e-12, 100)))
-checked("g ~ arm + x + z | family=gamma", glm(g ~ arm + x + z, Gamma("log"), d, control = tight))
+checked("g ~ arm + x + z | family=gamma", gamma_fit(g ~ arm + x + z))
 checked("b ~ arm + x + z | family=binomial(link=cloglog)", glm(b ~ arm + x + z, binomial("cloglog"), d, control = tight))
 add("y ~ x + z | absorb=site", "influence", with(list(fit = lm(y ~ x + z + factor(site), d)),
     list(leverage = hatvalues(fit), residual = rstandard(fit), cooks_distance = cooks.distance(fit))))
@@ -97,7 +103,8 @@ zph <- function(spec, fit) {
 }
 zph("Surv(t, e) ~ arm + ns(x, df=2) + strata(sex)", coxph(Surv(t, e) ~ arm + ns(x, df = 2) + strata(sex), d))
 zph("Surv(ceiling(4 * t), e) ~ arm + x", coxph(Surv(ceiling(4 * t), e) ~ arm + x, d))
-zph("Surv(t / 3, t, e) ~ arm + x", coxph(Surv(t / 3, t, e) ~ arm + x, d))
+d$entry <- ifelse(d$t > 0.5 & d$z > 0, 0.5, 0)
+zph("Surv(entry, t, e) ~ arm + x", coxph(Surv(entry, t, e) ~ arm + x, d))
 
 # Proportional odds: the score test at clm's fit, with the expected information.
 x <- model.matrix(~arm + x, d)[, -1]
