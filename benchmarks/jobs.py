@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import front_end, scale
+from benchmarks.absorbed_tasks import Absorbed, Panel
 from benchmarks.contest import Contest
 from benchmarks.grouped_tasks import GroupedRecipe, MixedBackward, MixedFit, MixedSubsets
 from benchmarks.robust_tasks import HuberFit, QuantileFit, QuantileLasso
@@ -202,6 +203,11 @@ OTHER_FITS = {
 
     "bootstrap/backward":     Contest(Bootstrap("backward"), Logistic(1000, 20, true=5), {"step": 30}),
     "bootstrap/lasso":        Contest(Bootstrap("lasso"), Recipe(1000, 20, true=5), {"glmnet": 20}),
+
+    "absorb/two-factors":     Contest(Absorbed(), Panel(1_000_000, 3, factors=(100_000, 1000)), {"fixest": 2}),
+    "absorb/one-factor":      Contest(Absorbed(), Panel(200_000, 10, factors=(20_000,)), {"fixest": 2}),
+    "absorb/short-panel":     Contest(Absorbed(), Panel(200_000, 5, factors=(20_000, 10)), {"fixest": 2}),
+    "absorb/poisson":         Contest(Absorbed(), Panel(200_000, 3, family="poisson", factors=(20_000, 200)), {"fixest": 2}),
 
     "robust/huber":           Contest(HuberFit(), Recipe(20_000, 50), {"MASS": 4}),
     "robust/median":          Contest(QuantileFit(0.5), Recipe(20_000, 50), {"quantreg": 2}),

@@ -34,6 +34,7 @@ R_PEERS = {
     for name in (
         "glmnet",
         "leaps",
+        "fixest",
         "pls",
         "logistf",
         "lme4",

@@ -180,6 +180,17 @@ tasks <- list(
     answer = function(fit) list(values = fit$validation$PRESS / length(d$y))
   ),
 
+  Absorbed = function(d, r) {
+    frame <- data.frame(y = d$y, d$x)
+    slopes <- names(frame)[1 + seq_len(r$slopes)]
+    factors <- setdiff(names(frame)[-1], slopes)
+    frame[factors] <- lapply(frame[factors], as.integer)
+    formula <- as.formula(paste("y ~", paste(slopes, collapse = " + "), "|", paste(factors, collapse = " + ")))
+    fitter <- if (r$family == "poisson") fepois else feols
+    list(run = function() coeftable(fitter(formula, frame, cluster = factors[1], nthreads = 1, notes = FALSE)),
+         answer = function(table) list(values = table[, 1]))
+  },
+
   HuberFit = function(d, r) {
     frame <- as_frame(d, r)
     list(run = function() summary(rlm(y ~ ., frame, scale.est = "Huber")), answer = function(fit) list(values = fit$sigma))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.errors import ConvergenceError
 from regspec.estimators.penalised import PenalisedFits
 from regspec.problem.penalty import Penalty
 from regspec.runtime.caching import cached_property
@@ -46,7 +47,16 @@ class PenalisedCounts(PenalisedFits):
         slopes = self._slopes(self._kept)
         effects = None
         for lambda_ in lambdas.tolist():
-            found = self._maximised(lambda_, slopes, effects, roughly)
+            # MCP and SCAD are bounded, so separation can end their path.
+            may_end = self.penalty.concavity is not None and effects is not None
+            try:
+                found = self._maximised(lambda_, slopes, effects, roughly)
+            except ConvergenceError:
+                if may_end:
+                    return
+                raise
+            if may_end and not roughly and found.diverging.any():
+                return
             slopes = found.slopes
             effects = found.effects
             yield self._solution(found)

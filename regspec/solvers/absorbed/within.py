@@ -63,6 +63,8 @@ class WithinRows(Rows):
     @cached_property
     def spread(self) -> Floats:
         """Penalties standardise the columns as they were. One that the levels determine is constant."""
+        if self.model.unit is not self.whole.model.unit:  # a solver has given these rows other columns
+            return Rows(**fields_of_rows(self)).spread
         spread = self.whole.spread.copy()
         spread[:-1][~self.x.any(axis=0)] = 0
         if not self.whole.family.quadratic:
