@@ -29,6 +29,12 @@ KINDS = {
     "finegray": (family_named("finegray"), "Surv(stop, y + 2 * competing) ~ {} | family=finegray(event=1)"),
     "clogit": (family_named("clogit"), "y ~ {} + strata(stratum)"),
 }
+# These have no likelihood, so they take only the properties that are not stated in terms of one.
+ROBUST_KINDS = {
+    "huber": (family_named("huber"), "y ~ {} | family=huber"),
+    "quantile": (family_named("quantile", tau=0.7), "y ~ {} | family=quantile(0.7)"),
+}
+ALL_KINDS = KINDS | ROBUST_KINDS
 # The parts of a follow-up that each kind's spec reads.
 FOLLOW_UP_COLUMNS = {
     "cox": ("stop",),
@@ -42,7 +48,7 @@ PROBABILITIES = {"probit": special.ndtr, "cloglog": lambda eta: -np.expm1(-np.ex
 
 def drawn(kind, signal, random):
     """y and, for times to an event, the follow-up. `signal` is a linear predictor of about unit size."""
-    family, n = KINDS[kind][0], len(signal)
+    family, n = ALL_KINDS[kind][0], len(signal)
     if family.name == "cox":
         time, limit = random.exponential(np.exp(-signal)), random.exponential(2, n)
         stop, y = np.ceil(8 * np.minimum(time, limit)), 1.0 * (time <= limit)
@@ -72,6 +78,8 @@ def drawn(kind, signal, random):
     mean = np.exp(1 + signal / 2)
     if kind == "gaussian":
         return signal + random.normal(size=n), None
+    if kind in ROBUST_KINDS:
+        return signal + random.standard_t(2, n), None
     if kind in ("tweedie", "gamma"):
         return random.gamma(2, mean / 2) * ((kind == "gamma") | (random.random(n) < 0.8)), None
     return 1.0 * random.poisson(mean if kind == "poisson" else random.gamma(2, mean / 2)), None
@@ -80,7 +88,7 @@ def drawn(kind, signal, random):
 def family_for(kind, y, follow_up):
     """The family with what it learns of uncounted rows, which only matched sets have."""
     if kind != "clogit":
-        return KINDS[kind][0]
+        return ALL_KINDS[kind][0]
     fewer = np.minimum(np.bincount(follow_up.stratum, y), np.bincount(follow_up.stratum, 1 - y))
     return family_named("clogit", most_chosen=int(fewer.max()))
 
@@ -111,7 +119,7 @@ def deviance(kind, observed, eta):
         return -2 * weights @ np.log(-np.diff(above, axis=0)[y.astype(int), np.arange(len(y))])
     if kind == "gaussian":
         return weights @ (y - eta) ** 2
-    if "binomial" in KINDS[kind][0].name:
+    if "binomial" in ALL_KINDS[kind][0].name:
         p = PROBABILITIES.get(kind, special.expit)(eta)
         return 2 * weights @ (special.rel_entr(y, p) + special.rel_entr(1 - y, 1 - p))
     mean = np.exp(eta)

@@ -39,8 +39,6 @@ class HuberEstimator(Estimator):
 
     def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
         compared = self._at_shared_scale(design, columns, start)
-        if _given_scale(design):
-            return compared
         return replace(self._with_own_scale(design, columns, compared), deviance=compared.deviance)
 
     def fit_all(self, design: Design) -> Solution:

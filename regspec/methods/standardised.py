@@ -49,7 +49,11 @@ class Standardised(Method):
         solution = self.method.solution(rows, path.inner, index)
         model = standardising.restored(rows, solution.coefficients)
         deviance = float(self._deviances(design, model)[0])
-        return Solution(model, deviance, solution.notes, nuisance=standardising.reported)
+        if "components" not in path.labels:
+            return Solution(model, deviance, solution.notes, nuisance=standardising.reported)
+        # The estimator has fitted the components itself, so any scale is its own.
+        nuisance = {name: standardising.unit * value for name, value in solution.nuisance.items()}
+        return Solution(model, deviance, solution.notes, nuisance=nuisance)
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         assert isinstance(path, _RestoredPath)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import regspec
-from tests.responses import KINDS, columns_of
+from tests.responses import ALL_KINDS, columns_of
 
 
 def frame_of(kind):
@@ -37,7 +37,7 @@ def test_it_never_changes_the_model(recipe, infer):
     "kind", ["gaussian", "binomial", "negbin", "multinomial", "ordinal", "cox", "intervals"]
 )
 def test_double_selection_reports_the_kept_terms_of_the_robust_fit_of_the_union(kind):
-    frame, spec = frame_of(kind), KINDS[kind][1]
+    frame, spec = frame_of(kind), ALL_KINDS[kind][1]
     fit = regspec.fit(f"{spec.format(RIGHT)} | keep=d + g | select=forward | infer=double", frame)
     union = regspec.fit(f"{spec.format('d + g + x0 + x1 + x2')} | se=robust", frame)
     table = fit.table()

@@ -9,11 +9,11 @@ import pytest
 from scipy import special, stats
 
 import regspec
-from tests.responses import KINDS, columns_of
+from tests.responses import ALL_KINDS, columns_of
 
 STORED = json.loads((Path(__file__).parents[1] / "references" / "sampling.json").read_text())
 DATA = pd.DataFrame(STORED["data"])
-EVERY_KIND = [kind for kind in KINDS if kind != "breslow"]
+EVERY_KIND = [kind for kind in ALL_KINDS if kind != "breslow"]
 
 
 def frame_of(kind, rows=240, sites=12):
@@ -49,7 +49,7 @@ def test_a_baseline_hazard_has_the_error_of_the_infinitesimal_jackknife(clauses)
 def test_one_step_is_close_to_refitting_without_each_cluster(kind):
     """With another link the step is Fisher's, which is R's and is less close."""
     frame = frame_of(kind)
-    spec = KINDS[kind][1].format("x + z")
+    spec = ALL_KINDS[kind][1].format("x + z")
     table = regspec.fit(f"{spec} | cluster=site", frame).table()
     others = (regspec.fit(spec, frame[frame["site"] != site]).table() for site in range(12))
     changes = np.array([table["estimate"] - other["estimate"] for other in others])
@@ -60,7 +60,7 @@ def test_one_step_is_close_to_refitting_without_each_cluster(kind):
 @pytest.mark.parametrize("kind", ["gaussian", "binomial", "multinomial", "ordinal", "cox"])
 def test_a_count_is_that_many_rows_of_the_same_cluster_or_time(kind, clause):
     frame = frame_of(kind)
-    spec = f"{KINDS[kind][1].format('x + z')} | {clause}"
+    spec = f"{ALL_KINDS[kind][1].format('x + z')} | {clause}"
     counted = regspec.fit(f"{spec} | weights=counts(count)", frame)
     repeated = regspec.fit(spec, frame.loc[frame.index.repeat(frame["count"])])
     np.testing.assert_allclose(counted.table(), repeated.table(), rtol=1e-6)
@@ -72,7 +72,7 @@ def test_an_error_that_rests_on_one_cluster_is_missing(kind, clauses):
     frame = frame_of(kind, rows=600).assign(arm=lambda rows: 1 * (rows["site"] == 3))
     if kind == "clogit":
         frame.loc[:300, "arm"] = 0  # what a whole set shares has no coefficient
-    fit = regspec.fit(f"{KINDS[kind][1].format('x + arm')} | cluster=site {clauses}", frame)
+    fit = regspec.fit(f"{ALL_KINDS[kind][1].format('x + arm')} | cluster=site {clauses}", frame)
     table = fit.table()
     is_arm = table.index.get_level_values(-1) == "arm"
     assert table.loc[is_arm, ["se", "p", "lower", "upper"]].isna().all(axis=None)

@@ -138,6 +138,8 @@ RARER_RESPONSES = {
     "poisson(dispersion=2)": ["count"],
     "quasipoisson": ["count", "abs(y)"],
     "negbin": ["count", "I(count^3)"],
+    "huber": ["y", "count"],
+    "quantile(0.3)": ["y", "count"],
     "gamma": ["abs(y)"],
     "tweedie(power=1.5)": ["pmax(y, 0)"],
     "multinomial": ["grade"],

@@ -11,7 +11,7 @@ from tests.properties.cases import cases
 from tests.properties.optimality import penalty_scale
 from tests.properties.oracles import assert_close, basis_of
 from tests.properties.recipes import REDUCTIONS
-from tests.responses import KINDS, columns_of
+from tests.responses import ALL_KINDS, columns_of
 
 some_shapes = cases(numbers=5) | cases(["gaussian"], ("wide", "large", "large and wide"))
 
@@ -67,12 +67,12 @@ def test_pls_fits_at_least_as_closely_as_pcr(case):
     assert (np.diff(pls) <= 0).all()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 @pytest.mark.parametrize("method", REDUCTIONS)
 def test_in_every_family_the_path_runs_from_the_kept_model_to_the_plain_one(kind, method):
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(80, 4)), columns=list("abcd"))
-    frame, spec = frame.assign(**columns_of(kind, frame["a"].to_numpy(), random)), KINDS[kind][1].format
+    frame, spec = frame.assign(**columns_of(kind, frame["a"].to_numpy(), random)), ALL_KINDS[kind][1].format
     fit = regspec.fit(spec("a + b + c + d") + f" | reduce={method}(criterion=cv(3)) | keep=b", frame)
     for count, terms in ((0, "b"), (3, "a + b + c + d")):
         assert_close(

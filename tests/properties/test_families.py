@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import regspec
-from tests.responses import KINDS, columns_of
+from tests.responses import ALL_KINDS, columns_of
 
 ROWS = 90
 METHODS = [
@@ -22,7 +22,10 @@ METHODS = [
     "reduce=pcr(criterion=BIC)",
     "reduce=pls(criterion=cv(folds=fold))",
 ]
-each_kind, each_method = pytest.mark.parametrize("kind", KINDS), pytest.mark.parametrize("method", METHODS)
+each_kind, each_method = (
+    pytest.mark.parametrize("kind", ALL_KINDS),
+    pytest.mark.parametrize("method", METHODS),
+)
 
 
 def frame_of(kind, seed=0):
@@ -37,7 +40,7 @@ def frame_of(kind, seed=0):
 
 
 def spec_of(kind, method):
-    return f"{KINDS[kind][1].format('a + b + c + g')} | {method}"
+    return f"{ALL_KINDS[kind][1].format('a + b + c + g')} | {method}"
 
 
 def close(first, second):

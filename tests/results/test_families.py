@@ -13,10 +13,10 @@ import regspec
 from regspec.reports.equation import equation
 from regspec.reports.json_report import json_report
 from regspec.reports.narrative import methods_paragraph
-from tests.responses import KINDS, columns_of
+from tests.responses import ALL_KINDS, columns_of
 
 CURVED = "a + ns(b, df=3) + g"
-each_family = pytest.mark.parametrize("kind", KINDS)
+each_family = pytest.mark.parametrize("kind", ALL_KINDS)
 
 
 @cache
@@ -25,7 +25,7 @@ def fitted(kind, terms=CURVED):
     data = pd.DataFrame({"a": random.normal(size=150), "b": random.uniform(20, 80, 150)})
     data["g"] = random.choice(["p", "q"], 150)
     data = data.assign(**columns_of(kind, data.a.to_numpy(), random))
-    return regspec.fit(KINDS[kind][1].format(terms) + " | validate=cv(2)", data), data
+    return regspec.fit(ALL_KINDS[kind][1].format(terms) + " | validate=cv(2)", data), data
 
 
 @each_family
