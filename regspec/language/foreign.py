@@ -41,6 +41,7 @@ _INSTEAD = {
     "criterion=pvalue(enter=..., remove=...)": "slentry slstay pin pout",
     "lambda=": "s",
     "family=cox": "coxph cph survival",
+    "family=finegray": "crr cmprsk stcrreg",
     "family=multinomial": "multinom",
     "family=ordinal": "polr",
     "family=negbin": "nb glm.nb negative.binomial negativebinomial nbinom",
