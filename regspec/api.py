@@ -129,7 +129,14 @@ def _file_options(models: SpecFile) -> FileOptions:
     exprs = (
         expr
         for spec in specs
-        for expr in (spec.response, spec.predictors, spec["rows"], spec.weight_column, spec["absorb"])
+        for expr in (
+            spec.response,
+            spec.predictors,
+            spec["rows"],
+            spec.weight_column,
+            spec["absorb"],
+            spec["missing"]["using"],
+        )
     )
     return FileOptions(**given, usage=Usage(*columns_used(exprs)))
 

@@ -11,6 +11,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import DataError, TimeLimitError, counted
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Model
+from regspec.problem.imputations import loss_and_link
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.tuning.absent_outcomes import absent_outcomes
@@ -93,7 +94,7 @@ def predicted(outcome: Outcome, training: Rows, rows: Rows) -> Floats:
     eta = rows.link(outcome.coefficients)[0]
     if not response.forecast_needs_training:
         return eta
-    learnt = response.learnt(training.loss, training.link(outcome.coefficients)[0])
+    learnt = response.learnt(*loss_and_link(training, outcome.coefficients))
     return response.forecast(eta, rows.follow_up, learnt)
 
 

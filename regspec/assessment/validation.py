@@ -42,7 +42,9 @@ def validate(
     require_predictable(sample)
     _require_baselines(sample)
     reruns = Reruns(design.model)
-    apparent = design.response.measures(design.observed, predicted(final, design, design)).values
+    # Imputations have heard the response, so the rows are scored as the model would predict them.
+    apparent_forecast = predicted(final, design, design.preprocessing().for_prediction(design))
+    apparent = design.response.measures(design.observed, apparent_forecast).values
     if scheme.name == "bootstrap":
         found = bootstrapped(shared, recipe, reruns, scheme["times"], seed, apparent, out_of_bag)
     else:

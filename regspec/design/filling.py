@@ -1,66 +1,45 @@
 """How the analysis sample's gaps are filled, under missing=impute and missing=multiple."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Bools, Floats
 from regspec.data.columns import Labels
-from regspec.design.absorbed import level_means
 from regspec.design.aliases import Alias, blank, broken_aliases
 from regspec.design.bases import State
 from regspec.design.blueprint import Blueprint
-from regspec.design.chained import Chains, Roles, completed, outcome_columns
 from regspec.design.eligibility import weights_of
 from regspec.design.formula import AS_WRITTEN, Formula, reads
 from regspec.design.imputation import Imputer, learn_imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
+from regspec.design.multiple.chain import Roles
+from regspec.design.multiple.drawing import Drawer, DrawnImputations
 from regspec.design.predictors import Predictors
 from regspec.design.relearning import Gaps, Rebuilder, Relearner
 from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Expr
+from regspec.language.syntax import Call, Chain, Expr
+from regspec.language.values import whole
 from regspec.problem.rows import Rows
-from regspec.problem.sample import written_out
 from regspec.responses.catalogue import learn_response
 from regspec.responses.reading import TrainingData
 from regspec.runtime.caching import cached_property
 
+Imputations = DrawnImputations
+
 # Functions that only arrange a factor's levels, so that one more is no trouble, and those that number them.
 _ARRANGING = {*AS_WRITTEN, "relevel", "addNA", "interaction", "c"}
 _NUMBERING = {"as.numeric", "as.integer", "as.Date", "ordered"}
-# With the seed, this keeps the draws apart from those of any split.
-_STREAM = 1987
+# Functions that take any number.
+_UNBOUNDED = {"I", "abs", "poly", "scale", "ns", "rcs", "s", "pmin", "pmax", "mean", "median", "sd", "is.na"}
 # A factor's gaps become a level of their own only if there are at least this many,
 LEAST_GAPS_FOR_A_LEVEL = 10
 # and if so many rows have no more than this chance of lacking an outcome, which would separate the fit.
 SEPARATION_RISK = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class Imputations:
-    """The sample as each imputation completes it. Only the cells that were drawn are held.
-
-    An incomplete row that counts for several observations has become several rows, each with its own draws.
-    """
-
-    rows: Rows
-    rebuild: Rebuilder
-    inputs: Inputs
-    predictors: Predictors
-    draws: Sequence[Mapping[Reading, Floats | Ints]]
-
-    def __iter__(self) -> Iterator[Rows]:
-        for inputs in self.completed_inputs():
-            yield replace(self.rows, source=self.rebuild(inputs), index=None)
-
-    def completed_inputs(self) -> Iterator[Inputs]:
-        for drawn in self.draws:
-            yield completed(self.predictors, drawn).put_in(self.inputs)
 
 
 @dataclass(frozen=True)
@@ -85,18 +64,15 @@ class Filling:
         counts = weights_of(self.spec, self.inputs)[0]
         for name in predictors.empty():
             raise DataError(f"{name} has no value in the rows used, so it cannot be imputed. Leave it out.")
-        if self._once:
-            imputer = self._learn(predictors, counts)
-            inputs = imputer.filled(predictors).put_in(self.inputs) if self._gap_counts else self.inputs
-            return inputs, imputer, {}
+        imputer = self._learn(predictors, counts)
         if not self._gap_counts:
-            return self.inputs, None, {}
-        # All imputations must have the same columns, so transforms learn from the values that were observed.
+            return self.inputs, imputer, {}
         scope = self.inputs.scope({}, counts)
-        for variable in map(as_expr, self._variables):
-            scope.finite(variable, scope.lacking(variable))
-        placeholders = learn_imputer(predictors, counts, "median", self._calculated)
-        return placeholders.filled(predictors).put_in(self.inputs), None, scope.states
+        if not self._once:
+            # All imputations must have the same columns, so transforms learn from the observed values.
+            for variable in map(as_expr, self._variables):
+                scope.finite(variable, scope.lacking(variable))
+        return imputer.filled(predictors).put_in(self.inputs), imputer, scope.states
 
     def finish(self, blueprint: Blueprint, rows: Rows) -> Filled | None:
         """Complete the rows that `start` led to, and let each training set fill them for itself.
@@ -112,30 +88,21 @@ class Filling:
         rows = replace(rows, model=replace(rows.model, layout=replace(rows.layout, blanked=blanked)))
         notes = [self._note(), *_alias_notes(blueprint, aliases)]
         rebuild = Rebuilder(blueprint, rows.model, rows.sparse)
-        # The draws of multiple use the response, so in a comparison its folds impute once, as impute does.
         relearn = Relearner(rebuild, self.inputs, Gaps(self._predictors, self._learn))
         if self._once:
             return Filled(replace(rows, relearn=relearn), notes)
 
         incomplete = np.logical_or.reduce(list(term_gaps.values()))
-        origin, counts = written_out(rows.counts, rows.p, incomplete)
-        separate = replace(rows.take(origin), counts=counts)
-        imputations = self._draw(separate, self.inputs.take(origin), rebuild, self._roles(blueprint, aliases))
-        first_copies = np.searchsorted(origin, np.arange(len(rows.y)))
-        first = next(iter(imputations)).take(first_copies)
+        predictors = Predictors.of(self.inputs, self._readings([*self._variables, *self.formula.auxiliary]))
+        for name in predictors.empty():
+            raise DataError(f"{name} has no value in the rows used. Leave it out of using=.")
+        roles = self._roles(blueprint, aliases)
+        times = self.spec["missing"]["times"]
+        drawer = Drawer(rebuild, self.inputs, predictors, incomplete, roles, times, self.spec["seed"])
+        imputations = drawer(rows, rows.positions, blueprint.states)
+        first = imputations[0].take(np.searchsorted(imputations.origin, rows.positions))
+        relearn = replace(relearn, draw=drawer)
         return Filled(replace(rows, source=first.x, relearn=relearn, imputations=imputations), notes)
-
-    def _draw(self, rows: Rows, inputs: Inputs, rebuild: Rebuilder, roles: Roles) -> Imputations:
-        predictors = Predictors.of(inputs, self._readings(self._variables))
-        outcome, others = outcome_columns(rows)
-        if rows.absorbed:
-            others = np.column_stack([others, *level_means(rows, predictors, outcome)])
-        chains = Chains(predictors, rows.counts, outcome, others, roles)
-        draws = [
-            chains.draw(np.random.default_rng([self.spec["seed"], _STREAM, draw]))
-            for draw in range(self.spec["missing"]["times"])
-        ]
-        return Imputations(rows, rebuild, inputs, predictors, draws)
 
     def _learn(self, predictors: Predictors, counts: Floats) -> Imputer:
         """Learn a single imputation from the rows whose count is not 0."""
@@ -246,23 +213,31 @@ class Filling:
         return [alias for alias in aliases if layout.term_of[alias.column] in whole]
 
     def _roles(self, blueprint: Blueprint, aliases: list[Alias]) -> Roles:
-        interactions = (self._readings(term) for term in blueprint.terms if len(term) > 1)
-        crossed = dict.fromkeys(pair for readings in interactions for pair in combinations(readings, 2))
         # Where a and total = a + b are both missing, each would hold the other at its first, random draw.
         stuck = {alias.column for alias in aliases if alias.missing_together}
         needed: set[Reading] = set()
         for at, term in enumerate(blueprint.terms):
             if not stuck.issuperset(range(*blueprint.starts[at : at + 2])):
                 needed.update(self._readings(term))
-        redundant = set(self._readings([part for term in blueprint.terms for part in term])) - needed
-        return Roles(self._calculated, list(crossed), redundant)
+        in_model = {*self._readings([part for term in blueprint.terms for part in term])}
+        names_in_model = {name for name, _ in in_model}
+        using = dict.fromkeys(self._readings(self.formula.auxiliary))
+        auxiliary = [reading for reading in using if reading[0] not in names_in_model]
+        bounded = {
+            reading
+            for variable in self._variables
+            if isinstance(variable, Expr) and not _takes_any_number(variable)
+            for reading in reads(variable)
+        }
+        return Roles(bounded, in_model - needed, auxiliary)
 
     def _note(self) -> str:
         cells = counted(sum(self._gap_counts.values()), "missing value")
         columns = listing(f"{name} ({count:,})" for name, count in self._gap_counts.items())
         if not self._once:
             times = self.spec["missing"]["times"]
-            return f"Imputed {cells} {times:,} times, in {columns}, and pooled the fits."
+            ending = "chose one model for them all" if self.spec.method else "pooled the fits"
+            return f"Imputed {cells} {times:,} times, in {columns}, and {ending}."
         if self.spec.method:
             return f"Imputed {cells}, in {columns}."
         return f"Imputed {cells}, in {columns}. For standard errors, write missing=multiple(20)."
@@ -273,6 +248,18 @@ def _is_calculated_with(labels: Labels, steps: set[str]) -> bool:
     if steps <= _ARRANGING:
         return False
     return labels.has_numbers or labels.ordered or not steps.isdisjoint(_NUMBERING)
+
+
+def _takes_any_number(variable: Expr) -> bool:
+    """Say whether a calculation is sure to have a value whatever its columns hold, as a polynomial has."""
+    for node in variable.walk():
+        if isinstance(node, Call) and node.function not in _UNBOUNDED:
+            return False
+        for operator, operand in node.steps() if isinstance(node, Chain) else ():
+            is_whole_power = operator == "^" and whole(1).read(operand) is not None
+            if operator not in ("+", "-", "*") and not is_whole_power:
+                return False
+    return True
 
 
 def _wholly_aliased(rows: Rows, aliases: list[Alias]) -> set[int]:

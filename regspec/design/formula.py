@@ -45,6 +45,7 @@ class Formula:
     signs: dict[tuple[Variable, ...], int] = field(default_factory=dict)  # from positive= and negative=
     factors: dict[tuple[Variable, ...], float] = field(default_factory=dict)
     random: tuple[RandomTerm, ...] = ()
+    auxiliary: tuple[Variable, ...] = ()  # from missing=multiple(using=)
 
     @property
     def random_slopes(self) -> list[Variable]:
@@ -126,6 +127,20 @@ class _Resolver:
             raise fault(expr, f"{expr} uses no column, so it is not a term.")
         return calculation
 
+    def auxiliary(self, using: Expr | None) -> tuple[Variable, ...]:
+        """Return the variables of using=, and keep their columns out of the dot."""
+        if using is None:
+            return ()
+        expansion = Expansion(self.variable, self.many, self.takes_basis)
+        expansion.terms(using)
+        variables = tuple(self.spelling.get(variable, variable) for variable in expansion.numbers)
+        for variable in expansion.numbers:
+            (header,) = [variable] if isinstance(variable, str) else self._columns_in(variable)
+            if header in self._columns_in(self.response):
+                raise fault(using, f"The draws always use the response, so leave {header} out of using=.")
+            self.reserved.add(header)
+        return variables
+
     def random(self, written: Chain) -> Iterator[RandomTerm]:
         """Yield what a random term gives each of its grouping factors: a/b has two."""
         expansion = Expansion(self.respelt, self.many, self.takes_basis)
@@ -179,6 +194,7 @@ class _Resolver:
 def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> Formula:
     """`excluded` says why the dot must leave a column out, if it must."""
     resolver = _Resolver(spec, table)
+    auxiliary = resolver.auxiliary(spec["missing"]["using"])
     expansion = Expansion(resolver.variable, resolver.many, resolver.takes_basis)
     always = factors_as_terms(spec)
     predictors = (
@@ -216,6 +232,7 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
         {named[at]: sign for at, sign in signs.items()},
         {named[at]: factor for at, factor in factors.items()},
         random,
+        auxiliary,
     )
 
 

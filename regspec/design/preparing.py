@@ -98,7 +98,7 @@ def _nested(values: Mapping[Variable, Column], rows: Rows) -> tuple[str, ...]:
 
 def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> list[Reading]:
     """Every column that the spec uses, but for those that are read in a block."""
-    variables = [*essentials(spec, formula), *loose_variables(formula.terms, blocked)]
+    variables = [*essentials(spec, formula), *loose_variables(formula.terms, blocked), *formula.auxiliary]
     variables += filter(None, [formula.condition])
     return list(dict.fromkeys(readings_of(variables, lambda name: name not in formula.headers)))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Matrix
+from regspec.arrays import Floats, Ints, Matrix
 from regspec.design.aliases import blank
 from regspec.design.bases import State, cut_at, stateful_calls
 from regspec.design.blueprint import Blueprint, value_of
@@ -20,6 +20,7 @@ from regspec.design.predictors import Predictors
 from regspec.errors import DataError
 from regspec.language.syntax import Expr
 from regspec.problem.design import Model
+from regspec.problem.imputations import Imputations
 from regspec.problem.preprocessing import Preprocessing
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
@@ -34,13 +35,13 @@ class Rebuilder:
     sparse: bool
 
     @cached_property
-    def _lenient(self) -> Blueprint:
+    def lenient(self) -> Blueprint:
         """Another imputation may give factor(round(x)) a level that has no column."""
         return replace(self.blueprint, unseen_as_baseline=True)
 
     def __call__(self, inputs: Inputs, states: dict[str, State] | None = None) -> Matrix:
         """Return the matrix of complete inputs. It takes over their block if that is the whole of it."""
-        blueprint = self._lenient
+        blueprint = self.lenient
         terms = range(len(blueprint.terms))
         shape = (len(inputs.rows), len(self.model.unit))
         pieces = blueprint.columns(inputs, blueprint.values(inputs, terms, states), terms)
@@ -74,6 +75,8 @@ class Relearner:
     rebuild: Rebuilder
     inputs: Inputs  # of all the rows, with their gaps
     gaps: Gaps | None = None
+    # Under multiple imputation, this makes the imputations of rows at some positions, given some states.
+    draw: Callable[[Rows, Ints, dict[str, State]], Imputations] | None = None
 
     def __call__(self, training: Rows) -> Preprocessing:
         # Rows outside the training set get a count of 0.
@@ -88,12 +91,14 @@ class Relearner:
         if not variables:
             return states
         training = inputs.where(counts > 0)
+        # Multiple imputation learns from the values that were observed.
+        teaching = training if self.draw is None else self.inputs.where(counts > 0)
         for variable in variables:
             calls = {str(call): call for call in stateful_calls(variable)}
             others = {key: state for key, state in states.items() if key not in calls}
-            scope = training.scope(others, counts[counts > 0])
+            scope = teaching.scope(others, counts[counts > 0])
             try:
-                value_of(variable, scope)
+                scope.finite(variable, scope.lacking(variable))
                 for key, call in calls.items():
                     if call.function == "cut":
                         scope.states[key] = cut_at(scope.states[key], named_as=blueprint.states[key])
@@ -129,13 +134,24 @@ class _LearntMatrix(Preprocessing):
             self._labels = filled.labels
             inputs = filled.put_in(inputs)
         self._states = relearner.states(inputs, counts)
+        self._imputations: Imputations | None = None
+
+    def for_fitting(self, training: Rows) -> Rows:
+        """Only here may the response inform the draws. Rows to be predicted are filled once, without it."""
+        training = self.for_prediction(training)
+        if self._relearner.draw is None:
+            return training
+        if self._imputations is None:
+            self._imputations = self._relearner.draw(training, training.positions, self._states)
+        # The copy holds only the drawn cells, and whatever is made from those goes when it does.
+        return replace(training, imputations=replace(self._imputations))
 
     def for_prediction(self, rows: Rows) -> Rows:
         matrix = self._in_use()
         if matrix is None:
             matrix = self._relearner.rebuild(self._complete_inputs(), self._states)
             self._in_use = weakref.ref(matrix)
-        return replace(rows, source=matrix)
+        return replace(rows, source=matrix, imputations=None)
 
     def _complete_inputs(self) -> Inputs:
         gaps = self._relearner.gaps

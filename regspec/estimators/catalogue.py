@@ -5,7 +5,6 @@ from collections.abc import Callable
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.firth import Firth
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
-from regspec.estimators.pooled import OverImputations
 from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
@@ -23,8 +22,10 @@ ENTRIES: list[Callable[[Spec], Estimator | None]] = [
 
 def estimator_for(spec: Spec) -> Estimator:
     """Return the estimator of a spec that has its family."""
-    estimator = _for_complete_rows(spec)
-    return OverImputations(estimator) if spec["missing"].name == "multiple" else estimator
+    for entry in ENTRIES:
+        if (estimator := entry(spec)) is not None:
+            return estimator
+    return MaximumLikelihood()
 
 
 def _mixed() -> Estimator:
@@ -49,10 +50,3 @@ def _absorbing(spec: Spec) -> Estimator:
     from regspec.estimators.absorbed import WithinLeastSquares, WithinPoisson
 
     return WithinLeastSquares() if family_named(spec["family"].name).quadratic else WithinPoisson()
-
-
-def _for_complete_rows(spec: Spec) -> Estimator:
-    for entry in ENTRIES:
-        if (estimator := entry(spec)) is not None:
-            return estimator
-    return MaximumLikelihood()

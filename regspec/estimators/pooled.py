@@ -1,19 +1,22 @@
 """Estimation under multiple imputation: one fit to each completed sample, and the mean of those fits."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from regspec.arrays import Ints
 from regspec.errors import DataError, listing
-from regspec.estimators.estimator import Estimator, OwnLikelihood
-from regspec.estimators.fitted import Fitted
+from regspec.estimators.estimator import Estimator
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
-from regspec.problem.rows import Rows
+from regspec.problem.imputations import imputations_of
+from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Solution
+
+# Smaller fits are mostly Python, which threads only slow down.
+THREADED_CELLS = 10**5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,61 +26,47 @@ class PooledSolution(Solution):
     by_imputation: tuple[Solution, ...] = field(kw_only=True)
 
 
-@dataclass(frozen=True)
-class OverImputations(Estimator):
-    """It applies another estimator to each of a design's `imputations`, or to the design if it has none.
+def pooled_fit(estimator: Estimator, design: Design, columns: Ints) -> Solution:
+    """Return the mean of an estimator's fits to a design's imputations, or its one fit if there are none."""
+    imputations = imputations_of(design)
+    if imputations is None:
+        return estimator.fit(design, columns)
+    first = estimator.fit(imputations[0], columns)
+    start = None if first.separated else first
 
-    A search through it chooses one model for all the imputations, by their mean deviance.
+    def fit(number: int) -> Solution:
+        return estimator.fit(imputations[number], columns, start)
+
+    is_large = len(imputations.origin) * len(columns) >= THREADED_CELLS
+    fits = (first, *parallel_map(fit, range(1, len(imputations)), label="Fitting", threaded=is_large))
+    _require_same_columns(design, fits)
+    mean = Coefficients.stacked([fit.coefficients for fit in fits]).averaged(
+        np.full(len(fits), 1 / len(fits))
+    )
+    deviance = float(np.mean([fit.deviance for fit in fits]))
+    nuisance = {name: float(np.mean([fit.nuisance[name] for fit in fits])) for name in first.nuisance}
+    separated = any(fit.separated for fit in fits)
+    return PooledSolution(mean, deviance, first.notes, separated, nuisance, by_imputation=fits)
+
+
+def by_imputation(design: Design, solution: Solution) -> Iterator[tuple[Design, Solution]]:
+    """Yield each imputation's rows and its own fit, or else the design and the solution as they are.
+
+    Each holds a whole completed sample, so they come one at a time.
     """
-
-    each: Estimator
-
-    @property
-    def deviance_never_rises(self) -> bool:
-        return self.each.deviance_never_rises
-
-    def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
-        imputations = imputations_of(design)
-        if imputations is None:
-            return self.each.fit(design, columns, start)
-        # A mean with an infinite coefficient in it means nothing, so separation in any of them is an error.
-        fits = tuple(existing(rows, self.each.fit(rows, columns, start)) for rows in imputations)
-        _require_same_columns(design, fits)
-        first = fits[0]
-        mean = Coefficients(
-            np.mean([fit.coefficients.intercepts for fit in fits], axis=0),
-            first.coefficients.columns,
-            np.mean([fit.coefficients.slopes for fit in fits], axis=0),
-            Coefficients.stacked([fit.coefficients for fit in fits])
-            .averaged(np.full(len(fits), 1 / len(fits)))
-            .groups,
-        )
-        deviance = float(np.mean([fit.deviance for fit in fits]))
-        nuisance = {name: float(np.mean([fit.nuisance[name] for fit in fits])) for name in first.nuisance}
-        return PooledSolution(mean, deviance, first.notes, nuisance=nuisance, by_imputation=fits)
-
-    def fitted(self, design: Design, solution: Solution) -> Fitted:
-        """Return what inference needs where nothing was imputed. Otherwise see `fitted_by_imputation`."""
-        assert imputations_of(design) is None
-        return self.each.fitted(design, solution)
-
-    def fitted_by_imputation(self, design: Design, solution: Solution) -> Iterator[Fitted]:
-        """Yield what Rubin's rules pool. Each holds a whole completed sample, so they come one at a time."""
-        imputations = imputations_of(design)
-        assert imputations is not None and isinstance(solution, PooledSolution)
-        for rows, own in zip(imputations, solution.by_imputation, strict=True):
-            yield self.each.fitted(rows, own)
-
-    def tests_steps_itself(self, design: Design) -> bool:
-        return self.each.tests_steps_itself(design)
-
-    def likelihood(self, design: Design) -> OwnLikelihood | None:
-        return self.each.likelihood(design)
+    imputations = imputations_of(design)
+    if imputations is not None and isinstance(solution, PooledSolution):
+        yield from zip(imputations, solution.by_imputation, strict=True)
+    else:
+        yield design, solution
 
 
-def imputations_of(design: Design) -> Iterable[Rows] | None:
-    """Return a design's rows as each imputation completes them, or None if it has no imputations."""
-    return design.imputations if isinstance(design, Rows) else None
+def existing_in_all(design: Design, solution: Solution) -> Solution:
+    """Return the solution, unless it stands for infinite coefficients in any imputation: that is an error."""
+    if solution.separated:
+        for rows, own in by_imputation(design, solution):
+            existing(rows, own)
+    return solution
 
 
 def _require_same_columns(design: Design, fits: tuple[Solution, ...]) -> None:

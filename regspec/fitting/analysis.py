@@ -12,6 +12,7 @@ from regspec.assessment.comparison import Entrant
 from regspec.assessment.reruns import Outcome
 from regspec.assessment.validation import Validation, validate
 from regspec.errors import DataError, RegspecError
+from regspec.estimators.pooled import existing_in_all
 from regspec.fitting.answering import Answering
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.diagnosing import Diagnosing
@@ -50,7 +51,6 @@ from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import job
 from regspec.runtime.workers import Shared
-from regspec.solvers.likelihood.unpenalised import existing
 from regspec.tuning.folds import supplied_column
 
 
@@ -69,7 +69,7 @@ class Analysis:
     def of(name: str, spec: Spec, data: Dataset, selector: Selector) -> "Analysis":
         """Fit a spec. A fit whose coefficients would be infinite is an error."""
         found = data.estimate(spec, selector)
-        existing(found.design, found.selected.solution)
+        existing_in_all(found.design, found.selected.solution)
         return Analysis(name, data, found, table_of(found, data))
 
     @property

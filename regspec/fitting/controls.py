@@ -71,6 +71,7 @@ def _without_modifiers(layout: Layout, terms: Bools) -> Bools:
 
 def controls(sample: Sample, spec: Spec) -> Bools:
     """Return the terms that the spec's method picks, by least squares, for any kept column."""
+    sample = sample.stacked()
     design = sample.design
     layout = design.layout
     picked = np.zeros(len(layout.terms), bool)

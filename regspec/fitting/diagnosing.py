@@ -10,7 +10,7 @@ import pandas as pd
 from regspec.arrays import Floats
 from regspec.errors import RegspecError
 from regspec.estimators.fitted import Fitted
-from regspec.estimators.pooled import OverImputations, PooledSolution
+from regspec.estimators.pooled import PooledSolution, by_imputation
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred
@@ -123,8 +123,8 @@ class Diagnosing:
         """Yield the model as inference sees it: once, or for each imputation."""
         estimator = self.estimate.plan.estimator
         solution = self.estimate.selected.solution
-        if isinstance(estimator, OverImputations) and isinstance(solution, PooledSolution):
-            yield from estimator.fitted_by_imputation(self.data.design, solution)
+        if isinstance(solution, PooledSolution):
+            yield from (estimator.fitted(*each) for each in by_imputation(self.data.design, solution))
         elif self.inferred and not self.record.spec.method:
             yield self.inferred.inference.fitted
         else:

@@ -1,19 +1,22 @@
 """A spec's recipe on some rows: list the candidates, pick one, and solve it at full accuracy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeAlias
 
 import numpy as np
 
-from regspec.arrays import Bools
+from regspec.arrays import Bools, Ints
 from regspec.assessment.reruns import Outcome
 from regspec.errors import DataError, listing
+from regspec.estimators.pooled import pooled_fit
 from regspec.fitting.plan import Plan, make_plan
 from regspec.language.spec import Spec
 from regspec.language.values import is_auto, listed
-from regspec.problem.design import Design
+from regspec.problem.design import Design, Split
+from regspec.problem.imputations import imputations_of, stacked
+from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.responses.reading import shown
 from regspec.solvers.path import Path, Solution
@@ -69,7 +72,11 @@ class Estimate:
 def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None) -> Selected:
     """List the candidates, pick one and solve it. `path` is a list that has been made already."""
     pick = choose(design, plan.method, path, plan.criterion, rounds)
-    solution = pick.solution or plan.method.solution(design, pick.path, pick.index)
+    if imputations_of(design) is not None and _is_fit_of_terms(plan, pick):
+        assert pick.terms is not None
+        solution = pooled_fit(plan.estimator, design, design.layout.columns_of(pick.terms))
+    else:
+        solution = pick.solution or plan.method.solution(design, pick.path, pick.index)
     solution = replace(solution, coefficients=design.anchored(solution.coefficients))
     if plan.brief.method and pick.terms is not None:
         return Selected(pick, solution, pick.terms)
@@ -81,9 +88,19 @@ def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None)
     return Selected(pick, solution, terms)
 
 
+def _is_fit_of_terms(plan: Plan, pick: Pick) -> bool:
+    """Say whether a method's model is the unpenalised fit of the terms that it chose."""
+    search = plan.brief["select"]
+    is_averaged = pick.path.shortlist is not None and pick.path.shortlist.averaged
+    return pick.path.stability is not None or bool(search and not search.has("ridge") and not is_averaged)
+
+
 def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimate:
     """Run the whole recipe on a sample. `selector` does the costly part, perhaps on another machine."""
-    design = with_both_outcomes(sample.design)
+    design = sample.design
+    with_both_outcomes(design)
+    if spec.method:
+        design = stacked(design)
     plan = make_plan(spec, design)
     rounds: Rounds = []
     if scheme := plan.scheme:
@@ -91,11 +108,25 @@ def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimat
         repeats = held_out(sample, scheme, spec["seed"], TUNING)
         if isinstance(plan.criterion, Resampled):
             require_predictable(sample)
-        design = rows = sample.design.summed_by_fold(repeats[0])
+        rows = sample.design.summed_by_fold(repeats[0])
+        if design.imputations is None:
+            design = rows
         # The first round is kept, so that its folds can carry on if the path grows.
-        first, *later = (partial(rows.splits, folds) for folds in repeats)
+        first, *later = (partial(_splits, rows, folds) for folds in repeats)
         rounds = [cache(first), *later]
     return Estimate(plan, selector(design, plan, rounds), design)
+
+
+def _splits(rows: Rows, folds: Sequence[Ints]) -> list[Split]:
+    """Return the folds' splits. A training set that has imputations is their stack."""
+    splits = rows.splits(folds)
+    if rows.relearn is None:
+        return splits
+    return [replace(split, training=partial(_stacked_training, split)) for split in splits]
+
+
+def _stacked_training(split: Split) -> Design:
+    return stacked(split.training())
 
 
 def with_both_outcomes(design: Design) -> Design:

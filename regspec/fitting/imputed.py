@@ -4,22 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from regspec.estimators.pooled import imputations_of
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.estimation import Estimate
 from regspec.fitting.inferring import Inferred, inferred
+from regspec.problem.imputations import imputations_of
 
 
 def table_of(found: Estimate, data: Dataset) -> Inferred | None:
     """Return the inference for an estimate. One imputation gives none, and several give a pooled one."""
-    if imputations_of(found.design) is not None:
-        from regspec.fitting.pooled import pooled_table
-
-        return pooled_table(found, data)
-    if isinstance(data, InMemory) and data.prepared.value.imputed:
+    is_pooled = imputations_of(found.design) is not None
+    if isinstance(data, InMemory) and data.prepared.value.imputed and not is_pooled:
         return None
     table = inferred(found, data)
-    if table and found.plan.spec["missing"].name == "multiple":
+    if table and found.plan.spec["missing"].name == "multiple" and not is_pooled:
         return _with_nothing_lost(table)
     return table
 

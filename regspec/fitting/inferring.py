@@ -12,6 +12,8 @@ import pandas as pd
 from regspec.arrays import Bools, Ints
 from regspec.design.blueprint import Blueprint
 from regspec.errors import DataError
+from regspec.estimators.estimator import Estimator
+from regspec.estimators.pooled import by_imputation, existing_in_all, pooled_fit
 from regspec.fitting.controls import controls, double_selection
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate, estimate, with_both_outcomes
@@ -19,9 +21,9 @@ from regspec.inference.smooths import SmoothTable, smooth_tests
 from regspec.inference.wald import Inference, infer
 from regspec.language.spec import Spec
 from regspec.problem.design import Design
+from regspec.problem.imputations import imputations_of
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
-from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Solution
 from regspec.tuning.folds import INFERENCE, held_out
 
@@ -51,8 +53,11 @@ class Inferred:
         return smooth_tests(self.inference, smooths)
 
     def tests(self) -> pd.DataFrame:
+        from regspec.inference.pooling import Pooled, pooled_tests
         from regspec.inference.terms import term_tests
 
+        if isinstance(self.inference, Pooled):
+            return pooled_tests(self.inference, self.blueprint, self.terms, self.tested)
         return term_tests(self.inference, self.blueprint, self.terms, self.tested)
 
 
@@ -60,11 +65,9 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
     """Return the fit for a model's table. After selection or shrinkage there is none without infer=."""
     spec = found.plan.spec
     if not spec.method:
-        fitted = found.plan.estimator.fitted(data.design, found.selected.solution)
+        inference = _inference(found.plan.estimator, data.design, found.selected.solution, is_full=True)
         every = np.arange(len(data.design.layout.terms))
-        return Inferred(
-            infer(fitted, is_full=True), round(data.design.n), every, every[:0], data.blueprint, every
-        )
+        return Inferred(inference, round(data.design.n), every, every[:0], data.blueprint, every)
     if not spec["infer"]:
         return None
     if spec["infer"].name == "split":
@@ -72,6 +75,18 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
     if spec["infer"].name == "double":
         return _of_kept_terms(found, data)
     return _refitted(found, data, data.design, found.selected.terms, found.selected.terms)
+
+
+def _inference(
+    estimator: Estimator, design: Design, solution: Solution, is_full: bool = False, se: str | None = None
+) -> Inference:
+    """Return the table of a fit. Those of several imputations are pooled by Rubin's rules."""
+    if imputations_of(design) is None:
+        return infer(estimator.fitted(design, solution), is_full, se)
+    from regspec.inference.pooling import pool
+
+    fits = by_imputation(design, solution)
+    return pool(infer(estimator.fitted(rows, own), is_full, se, profiled=False) for rows, own in fits)
 
 
 def _on_other_rows(found: Estimate, data: Dataset) -> Inferred:
@@ -100,8 +115,10 @@ def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chos
     estimator = found.plan.estimator
     scheme = spec["infer"].name
     with _explained(f"infer={scheme} refits the chosen terms with no penalty."):
-        solution = existing(design, estimator.fit_terms(with_both_outcomes(design), terms))
-    inference = infer(estimator.fitted(design, solution), se=spec["se"].name)
+        solution = existing_in_all(
+            design, pooled_fit(estimator, with_both_outcomes(design), design.layout.columns_of(terms))
+        )
+    inference = _inference(estimator, design, solution, se=spec["se"].name)
     new_notes = (note for note in solution.notes if note not in found.selected.solution.notes)
     notes = (*(f"In the fit for infer={scheme}: {note}" for note in new_notes), *inference.notes)
     fitted = np.flatnonzero(terms)
@@ -112,7 +129,8 @@ def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chos
 
 
 def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
-    """Return the rows that select, and the others."""
+    """Return the rows that select, and the others. Each part makes any imputations for itself."""
+    imputations = sample.design.imputations
     sample = sample.unrolled()
     sampling = sample.design.sampling
     if sampling.periods is not None and not sampling.clustered:
@@ -120,7 +138,12 @@ def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
     else:
         ((selecting,),) = held_out(sample, spec["infer"], spec["seed"], INFERENCE)
     others = np.delete(np.arange(len(sample.rows)), selecting)
-    return sample.take(selecting), sample.take(others)
+    first, second = sample.take(selecting), sample.take(others)
+    if imputations is None:
+        return first, second
+    with _explained("infer=split imputes each share of the rows by itself."):
+        first = first.with_design(imputations.redrawn(first.design))
+        return first, second.with_design(imputations.redrawn(second.design))
 
 
 def _earliest(periods: Ints, design: Rows, fraction: float) -> Ints:

@@ -13,6 +13,7 @@ from regspec.inference.smooths import SmoothTable
 from regspec.inference.span import span_of
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
+from regspec.problem.imputations import loss_and_link
 from regspec.problem.rows import Rows
 from regspec.problem.span import Span
 from regspec.responses.learnt import Auxiliary
@@ -38,7 +39,7 @@ def record_of(
     learnt = Auxiliary()
     # A loss that is a sum over rows has nothing to learn but the coefficients.
     if isinstance(design, Rows) and not family.over_rows:
-        learnt = response.learnt(design.loss, design.link(model)[0])
+        learnt = response.learnt(*loss_and_link(design, model))
     elif not family.over_rows:
         learnt = Auxiliary(estimates=_estimates_in_parts(design, model))
     if selected.solution.nuisance:

@@ -6,6 +6,7 @@ import numpy as np
 
 from regspec.estimators.fitted import Fitted
 from regspec.estimators.mixed import marginal_likelihood
+from regspec.estimators.pooled import PooledSolution, by_imputation
 from regspec.estimators.smoothing import smoothing_of
 from regspec.inference.smooths import SmoothTable, effective_df
 from regspec.problem.design import Design
@@ -18,6 +19,9 @@ from regspec.solvers.path import Solution
 def smooths_of(design: Design, solution: Solution, smooths: Mapping[int, int]) -> SmoothTable:
     """Return their effective degrees of freedom. A mean of several fits has no variances to give those."""
     assert isinstance(design, Rows)
+    if isinstance(solution, PooledSolution):
+        tables = [smooths_of(rows, own, smooths) for rows, own in by_imputation(design, solution)]
+        return SmoothTable(tables[0].terms, np.mean([table.edf for table in tables], axis=0))
     if not isinstance(solution, BlockSolution):
         return SmoothTable(np.array(list(smooths)), np.full(len(smooths), np.nan))
     smoothing = smoothing_of(design, solution, marginal_likelihood(design).uncertainty(solution).inverse)

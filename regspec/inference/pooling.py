@@ -8,8 +8,9 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.design.blueprint import Blueprint
-from regspec.estimators.covariance.rule import ParameterCovariance, wald_statistic
-from regspec.estimators.fitted import Fitted
+from regspec.estimators.covariance.pooled import barnard_rubin, finite_df, pooled_f_test, pooled_squares
+from regspec.estimators.covariance.rule import ParameterCovariance
+from regspec.estimators.fitted import Fitted, Smoothing
 from regspec.inference.hypotheses import Hypothesis, hypotheses
 from regspec.inference.terms import Contrasts, f_pvalue, tabulated
 from regspec.inference.wald import Inference, wald_columns
@@ -32,9 +33,9 @@ class Pooled(Inference):
         imputations = len(self.thetas)
         between = (1 + 1 / imputations) * np.var(self.thetas[:, self.shown] @ gradients.T, axis=0, ddof=1)
         lost = between / np.vecdot(gradients @ self.scaled_covariance, gradients)
-        complete_df = np.minimum(self._df_under(self.complete, gradients), _finite(np.inf, self.complete))
+        complete_df = np.minimum(self._df_under(self.complete, gradients), finite_df(np.inf, self.complete))
         with np.errstate(divide="ignore"):
-            return _barnard_rubin(lost, (imputations - 1) / lost**2, complete_df)
+            return barnard_rubin(lost, (imputations - 1) / lost**2, complete_df)
 
 
 def pool(fits: Iterable[Inference]) -> Pooled:
@@ -42,6 +43,7 @@ def pool(fits: Iterable[Inference]) -> Pooled:
     thetas = []
     tables = []
     dispersions = []
+    smoothings = []
     within = np.zeros(())
     for count, fit in enumerate(fits):
         if not count:
@@ -49,6 +51,8 @@ def pool(fits: Iterable[Inference]) -> Pooled:
         thetas.append(fit.fitted.regression.parameters.natural(fit.fitted.theta))
         tables.append(fit.table)
         dispersions.append(fit.errors.dispersion.phi)
+        if fit.fitted.smoothing:
+            smoothings.append(fit.fitted.smoothing)
         within = within + fit.scaled_covariance
     imputations = len(thetas)
     within = within / imputations
@@ -59,12 +63,15 @@ def pool(fits: Iterable[Inference]) -> Pooled:
     deviations = thetas - theta
     total = within + deviations.T @ deviations * ((1 + 1 / imputations) / (imputations - 1))
     regression = Regression.of(first.fitted.regression.design, first.fitted.regression.parameters.columns)
+    smoothing = (
+        Smoothing(*(np.mean(each, axis=0) for each in zip(*smoothings, strict=True))) if smoothings else None
+    )
     errors = ParameterCovariance(
-        Fitted(regression, theta, total),
+        Fitted(regression, theta, total, smoothing=smoothing),
         complete.rule,
         total,
         # Limits for predictions take the fewest degrees of freedom of any coefficient.
-        df=float(np.fmin.reduce(table["df"], initial=_finite(complete.df, complete))),
+        df=float(np.fmin.reduce(table["df"], initial=finite_df(complete.df, complete))),
         dispersion=replace(complete.dispersion, phi=float(np.mean(dispersions))),
         unsupported=None if complete.unsupported is None else first.fitted.natural(complete.unsupported),
     )
@@ -89,69 +96,36 @@ def _pooled_table(tables: list[dict[str, Floats]], complete: ParameterCovariance
     estimates = [table["estimate"] / unit for table in tables]
     between = (1 + 1 / imputations) * np.var(estimates, axis=0, ddof=1)
     total = np.mean([(table["se"] / unit) ** 2 for table in tables], axis=0) + between
-    shared_df = np.full(len(unit), _finite(complete.df, complete))
+    shared_df = np.full(len(unit), finite_df(complete.df, complete))
     complete_df = np.mean([table.get("df", shared_df) for table in tables], axis=0)
     with np.errstate(all="ignore"):
         lost = between / total
-        df = _barnard_rubin(lost, (imputations - 1) / lost**2, complete_df)
+        df = barnard_rubin(lost, (imputations - 1) / lost**2, complete_df)
     estimate = np.mean(estimates, axis=0) * unit
     se = np.sqrt(total) * unit
     fmi = lost + (1 - lost) * 2 / (df + 3)
     return {"estimate": estimate, "se": se, **wald_columns(estimate, se, df), "df": df, "fmi": fmi}
 
 
-def _finite(df: float, errors: ParameterCovariance) -> float:
-    """Where a fit uses the normal distribution, there are still only so many observations to spare."""
-    if df != np.inf:
-        return df
-    return max(errors.fitted.regression.design.sample_size - len(errors.fitted.theta), 1)
-
-
-def _barnard_rubin(lost: Floats, large_sample_df: Floats, complete_df: Floats | float) -> Floats:
-    """Return the degrees of freedom of Barnard and Rubin (1999). `lost` is the share of the variance that is
-    due to the gaps."""
-    observed_df = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - lost)
-    return 1 / (1 / large_sample_df + 1 / observed_df)
-
-
-def pooled_tests(pooled: Pooled, blueprint: Blueprint, terms: Ints) -> pd.DataFrame:
-    """Return D₁ of Li, Raghunathan and Rubin (1991), for each term given those that do not contain it."""
+def pooled_tests(pooled: Pooled, blueprint: Blueprint, terms: Ints, tested: Ints) -> pd.DataFrame:
+    """Return the pooled test of each `tested` term, given those of `terms` that do not contain it."""
     regression = pooled.fitted.regression
-    theta = pooled.fitted.theta
     imputations = len(pooled.thetas)
     complete = pooled.complete
     contrasts = Contrasts(complete.fitted)
 
     def squares(hypothesis: Hypothesis) -> Floats:
-        """Return the size of the estimate, and of the variance between imputations, each as a χ² statistic
-        against the covariance within them."""
         if not hypothesis.df:
             return np.zeros(2)
-        within = hypothesis.variance(pooled.within)
-        between = sum(wald_statistic(hypothesis.of(own - theta), within) for own in pooled.thetas)
-        between *= (1 + 1 / imputations) / (imputations - 1)
-        return np.array([wald_statistic(hypothesis.of(theta), within), between])
+        return pooled_squares(hypothesis.of(pooled.thetas), hypothesis.variance(pooled.within))
 
     def test(base: Hypothesis, stronger: Hypothesis) -> tuple[float, float]:
         if pooled.missing[stronger.places].any() or not complete.has_room_for(stronger.df):
             return np.nan, np.nan
-        count = stronger.df - base.df
-        chi_square, between = np.maximum(squares(stronger) - squares(base), 0)
-        increase = between / count
-        f, complete_df = complete.f_test(chi_square / (1 + increase), contrasts.added(base, stronger))
-        with np.errstate(all="ignore"):
-            large_sample_df = _large_sample_df(count, imputations, increase)
-            df = _barnard_rubin(increase / (1 + increase), large_sample_df, _finite(complete_df, complete))
-        return f, f_pvalue(f, count, float(df))
+        added = np.maximum(squares(stronger) - squares(base), 0)
+        f, df = pooled_f_test(added, contrasts.added(base, stronger), imputations, complete)
+        return f, f_pvalue(f, stronger.df - base.df, df)
 
     rows = hypotheses(regression.design, blueprint, regression.parameters.columns, terms)
-    return tabulated(rows, test, [regression.design.layout.terms[term] for term in terms])
-
-
-def _large_sample_df(count: int, imputations: int, increase: Floats) -> Floats:
-    """Return D₁'s denominator degrees of freedom, from the relative increase in variance due to the gaps."""
-    t = count * (imputations - 1)
-    # A term of one column takes the second form, and so agrees with its row of the table.
-    if t > 4 and count > 1:
-        return 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2
-    return t * (1 + 1 / count) * (1 + 1 / increase) ** 2 / 2
+    shown = [row for row, term in zip(rows, terms, strict=True) if term in tested]
+    return tabulated(shown, test, [regression.design.layout.terms[term] for term in tested])

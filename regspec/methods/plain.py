@@ -6,8 +6,10 @@ import numpy as np
 
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
+from regspec.estimators.pooled import pooled_fit
 from regspec.methods.method import Method
 from regspec.problem.design import Design
+from regspec.problem.imputations import imputations_of
 from regspec.solvers.path import Counterparts, Path, Solution
 
 
@@ -24,8 +26,13 @@ class Plain(Method):
 
     estimator: Estimator = field(default_factory=MaximumLikelihood)
 
+    def _fit(self, design: Design) -> Solution:
+        if imputations_of(design) is None:
+            return self.estimator.fit_all(design)
+        return pooled_fit(self.estimator, design, np.arange(design.p))
+
     def path(self, design: Design) -> Path:
-        solution = self.estimator.fit_all(design)
+        solution = self._fit(design)
         size = np.array([design.layout.size_of(solution.coefficients.columns)])
         terms = np.ones((1, len(design.layout.terms)), bool)
         deviance = np.array([solution.deviance])
@@ -34,7 +41,7 @@ class Plain(Method):
         )
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
-        return path.solution if isinstance(path, _SolvedPath) else self.estimator.fit_all(design)
+        return path.solution if isinstance(path, _SolvedPath) else self._fit(design)
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
-        return Counterparts(lambda split: (split, self.estimator.fit_all(split.training()).coefficients))
+        return Counterparts(lambda split: (split, self._fit(split.training()).coefficients))

@@ -1,7 +1,8 @@
 """Steps by p-value, with the tests that the sampling of the rows calls for.
 
 Where errors are classical, the change in the deviance gives the test. Otherwise each term is tested in the
-larger of the two models, by Wald's statistic on robust errors.
+larger of the two models, by Wald's statistic on robust errors. Under multiple imputation it is the
+pooled test of the fits to all the imputations.
 """
 
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Bools, Floats
+from regspec.estimators.covariance.pooled import pooled_f_test, pooled_squares
 from regspec.estimators.covariance.rule import (
     NO_SHARE,
     ParameterCovariance,
@@ -18,7 +20,9 @@ from regspec.estimators.covariance.rule import (
 )
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
+from regspec.estimators.pooled import by_imputation, pooled_fit
 from regspec.problem.design import Design
+from regspec.problem.imputations import imputations_of
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.likelihood.dispersion import choosing_dispersion, is_overdispersed
 from regspec.solvers.search import significance
@@ -73,33 +77,52 @@ class _RobustTests:
         """Return None where the errors are classical, and there is a likelihood ratio to test by."""
         if estimator.tests_steps_itself(design):
             return _RobustTests(design, estimator)
-        if errors_of_steps(design) == "classical" and design.family.has_likelihood:
+        is_classical = errors_of_steps(design) == "classical" and design.family.has_likelihood
+        if is_classical and imputations_of(design) is None:
             return None
         searching = estimator if estimator.searches_own_fits else MaximumLikelihood()
         return _RobustTests(design, searching)
 
-    def errors(self, terms: Bools) -> ParameterCovariance | None:
-        """Return those of the model of these terms. Under separation there are none, since a coefficient is
+    def errors(self, terms: Bools) -> list[ParameterCovariance] | None:
+        """Return those of the model of these terms, for each imputation or else once.
+
+        Under separation there are none, since a coefficient is
         infinite, and the likelihood ratio has to decide."""
-        solution = self.estimator.fit_terms(self.design, terms)
+        solution = pooled_fit(self.estimator, self.design, self.design.layout.columns_of(terms))
         if solution.separated:
             return None
-        return parameter_covariance(self.estimator.fitted(self.design, solution))
+        fits = by_imputation(self.design, solution)
+        return [parameter_covariance(self.estimator.fitted(rows, own)) for rows, own in fits]
 
 
-def _log_pvalue(errors: ParameterCovariance, term: int) -> float:
+def _log_pvalue(fits: list[ParameterCovariance], term: int) -> float:
     """Return the log p-value of a term's columns. A term that cannot be tested has a p-value of 1."""
+    errors = fits[0]
     contrasts = _testable_contrasts(errors, term)
     if not len(contrasts):
         return 0.0
-    statistic = wald_statistic(contrasts @ errors.fitted.theta, contrasts @ errors.matrix @ contrasts.T)
-    f, df = errors.f_test(statistic, contrasts)
+    if len(fits) > 1:
+        f, df = _pooled_test(fits, contrasts)
+    else:
+        statistic = wald_statistic(contrasts @ errors.fitted.theta, contrasts @ errors.matrix @ contrasts.T)
+        f, df = errors.f_test(statistic, contrasts)
     if np.isnan(f):
         return 0.0
     count = np.array(len(contrasts))
     if df == np.inf:
         return float(significance.log_chi_square_tail(f * count, count))
     return float(significance.log_f_tail(f * count, np.array(df), count, np.array(df)))
+
+
+def _pooled_test(fits: list[ParameterCovariance], contrasts: Floats) -> tuple[float, float]:
+    """Return F and its denominator's degrees of freedom, for contrasts of the first fit's parameters."""
+    # Each fit may have whitened its columns in its own way, so they meet in the design's own.
+    parameters = fits[0].fitted.regression.parameters
+    natural = contrasts @ parameters.whitened(np.eye(parameters.size)).T
+    thetas = np.array([own.fitted.regression.parameters.natural(own.fitted.theta) for own in fits])
+    within = np.mean([own.fitted.natural(own.matrix) for own in fits], axis=0)
+    squares = pooled_squares(thetas @ natural.T, natural @ within @ natural.T)
+    return pooled_f_test(squares, contrasts, len(fits), fits[0])
 
 
 def _testable_contrasts(errors: ParameterCovariance, term: int) -> Floats:

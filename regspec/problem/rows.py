@@ -1,10 +1,10 @@
 """A design that is held in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from math import ceil, prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from regspec.problem.row_moments import dense_marginals, sparse_marginals, spars
 from regspec.problem.sampling import Sampling
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import parallel_map
+
+if TYPE_CHECKING:
+    from regspec.problem.imputations import Imputations
 
 # Rows are worked on in blocks of about this many numbers, which stay in the processor's cache.
 BLOCK_CELLS = 2**19
@@ -53,7 +56,7 @@ class Rows(Design):
     shortcut: Shortcut | None = field(default=None, repr=False)
     folds: Sequence[Ints] | None = field(default=None, repr=False)  # see `summed_by_fold`
     # Under multiple imputation: the same rows as each imputation completes them. A subset has none.
-    imputations: Iterable["Rows"] | None = field(default=None, repr=False)
+    imputations: "Imputations | None" = field(default=None, repr=False)
     blocks: tuple[Block, ...] = field(default=(), kw_only=True)  # the random effects
 
     @cached_property
@@ -76,7 +79,10 @@ class Rows(Design):
 
     @property
     def observed(self) -> Observed:
-        return Observed(self.y, self.weights, self.counts, self.follow_up)
+        counts = self.counts
+        if (copies := self.sampling.copies_of_sets) > 1:
+            counts = np.round(counts * copies)  # each copy of a set is whole, and has a share of its weight
+        return Observed(self.y, self.weights, counts, self.follow_up)
 
     @cached_property
     def loss(self) -> Loss:
@@ -144,6 +150,11 @@ class Rows(Design):
             shortcut,
             blocks=tuple(block.take(rows) for block in self.blocks),
         )
+
+    @property
+    def group_codes(self) -> list[Ints]:
+        """Each row's level of every factor that has effects of its own, and no columns."""
+        return [block.codes for block in self.blocks]
 
     def alike(self, rows: "Rows") -> "Rows":
         """Return another regression of these same rows, with whatever factors these have absorbed."""

@@ -59,6 +59,14 @@ class Sample:
         """Return the same rows in another form."""
         return self if design is self.design else replace(self, design=design)
 
+    def stacked(self) -> "Sample":
+        """Return the stack of its design's imputations, in which splits keep a row's copies together."""
+        imputations = self.design.imputations
+        if imputations is None:
+            return self
+        origin = imputations.stacked_origin
+        return replace(self.take(origin), design=imputations.stacked, drawn_from=self.units.take(origin))
+
     def unrolled(self) -> "Sample":
         """Return the sample with its counted rows written out, so that a fold can take part of one."""
         counts = self.design.counts

@@ -20,6 +20,9 @@ class Sampling:
     weighted: bool = False  # whether the rows have unequal relative weights
     se: str = "auto"  # the errors that were asked for: auto, classical, robust or HC1
     nested_factors: tuple[str, ...] = ()  # those of the model that have their own levels in each cluster
+    # In a stack of imputations: the row that each is a copy of, and how often each matched set is there.
+    copy_of: Ints | None = None
+    copies_of_sets: int = 1
 
     @property
     def clustered(self) -> bool:
@@ -52,15 +55,18 @@ class Sampling:
 
     def units(self, rows: int) -> Ints:
         """Return each row's unit, which a random split keeps whole: its cluster, or else the row itself."""
-        return np.arange(rows) if self.clusters is None else self.clusters
+        if self.clusters is not None:
+            return self.clusters
+        return np.arange(rows) if self.copy_of is None else _numbered(self.copy_of)
 
     def take(self, rows: Ints) -> "Sampling":
         """Return the sampling of some of the rows."""
-        if self.independent:
+        if self.independent and self.copy_of is None:
             return self
         codes = None if self.cluster_codes is None else self.cluster_codes[rows]
         time = None if self.time is None else self.time[rows]
-        return replace(self, cluster_codes=codes, time=time)
+        copy_of = None if self.copy_of is None else self.copy_of[rows]
+        return replace(self, cluster_codes=codes, time=time, copy_of=copy_of)
 
 
 def _numbered(values: Floats | Ints) -> Ints:

@@ -77,7 +77,7 @@ def _definitions(record: Record, terms: list[int]) -> Iterator[str]:
         yield f"A date ({listing(dates)}) is the number of days since 1 January 1970."
     if blueprint.random:
         yield "A new group's prediction is the mean over normal effects, whose spread is in the table above."
-    if record.spec["missing"].name == "impute":
+    if blueprint.imputer:
         yield "A missing value is first imputed, by what the saved model holds."
     expressions = (v for v in (*variables, *blueprint.offsets) if isinstance(v, Expr))
     for call in dict.fromkeys(call for expr in expressions for call in stateful_calls(expr)):

@@ -140,8 +140,16 @@ def missing(spec: Spec) -> str:
     """Say how gaps in the predictors were filled, if they were."""
     rule = spec["missing"]
     if rule.name == "multiple":
-        times = next(iter(rule.values.values()))
-        return f"imputed {times} times by chained equations, and pooled by Rubin's rules"
+        using = f", with the help of {rule['using']}" if rule["using"] else ""
+        drawn = f"imputed {rule['times']} times by chained equations that agree with the model{using}"
+        if not spec.method:
+            return f"{drawn}, and pooled by Rubin's rules"
+        by = (
+            "pooled tests"
+            if spec.criterion and spec.criterion.name == "pvalue"
+            else "the stacked imputations"
+        )
+        return f"{drawn}, afresh in each training set, and one model was chosen by {by}"
     if rule.name != "impute":
         return ""
     by = "medians" if "median" in str(rule) else "regression on the other predictors"

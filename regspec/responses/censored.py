@@ -30,6 +30,7 @@ from regspec.responses.reading import Cells, TrainingData, Values
 from regspec.responses.response import Counts, ResidualPlot, Response, Risk, per_parameter
 from regspec.responses.strata import StratumLabels, strata_in, stratum_numbers
 from regspec.responses.surv import Surv
+from regspec.responses.working import as_counts
 
 # Under a horizon a forecast has these rows: η, the log cumulative hazard by then and, once it has been
 # pooled, the weight that allows for censoring.
@@ -153,12 +154,13 @@ class Censored(Response):
     def events_per_parameter(self, counts: Counts, columns: int) -> float:
         return counts[1] / columns
 
-    def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
-        """The response is the event and the null cumulative hazard (White and Royston, 2009)."""
-        assert rows.follow_up is not None
-        residuals = rows.loss.derivatives(np.zeros(len(rows.y))).residual / rows.weights
-        stratum = rows.follow_up.stratum
-        return [rows.y, rows.y - residuals], [stratum == each for each in np.unique(stratum)[1:]]
+    def working_rows(self, rows: Rows, eta: Floats, random: np.random.Generator) -> Rows:
+        """Each step of the baseline hazard has a gamma posterior, whose mean is Breslow's estimate."""
+        loss = rows.loss
+        assert isinstance(loss, PartialLikelihood)
+        events = loss.terms[1]
+        (expected,) = loss.expected(loss.derivatives(eta), (random.gamma(events) / events)[None])
+        return as_counts(rows, eta, expected / rows.weights)
 
     # Prediction.
 

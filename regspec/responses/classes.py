@@ -88,9 +88,6 @@ class Classes(Response):
         np.maximum.at(strata, units, y.astype(int))
         return strata
 
-    def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
-        return [rows.y == level for level in np.unique(rows.y)[1:]], []
-
     def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
         return influence.of_classes(fitted, self.ordered)
 

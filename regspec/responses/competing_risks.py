@@ -6,7 +6,7 @@ incidence, and its "survival" is one less that: being free of the event of inter
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from regspec.families.risk_sets import PartialLikelihood
 from regspec.families.subdistribution import CompetingFollowUp, SubdistributionLikelihood, competing_rows
 from regspec.language.syntax import Expr, Text
 from regspec.language.values import Choice
-from regspec.problem.rows import Rows
 from regspec.responses import labels, survival_measures
 from regspec.responses.metrics import Measure
 from regspec.responses.proportional_hazards import ProportionalHazards
@@ -64,16 +63,6 @@ class CompetingRisks(ProportionalHazards):
         times = self.follow_up(cells)
         follow_up = CompetingFollowUp(times.start, times.stop, times.stratum, cause > EVENT)
         return Values(np.where(cause == EVENT, 1.0, 0.0), counts, relative, np.ones(cells.size), follow_up)
-
-    def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
-        """The competing events tell of a gap too, so their indicator and cumulative hazard are added."""
-        outcome, conditions = super().imputation_columns(rows)
-        competing = competing_rows(rows.observed).astype(float)
-        if not competing.any():
-            return outcome, conditions
-        loss = PartialLikelihood(rows.observed._replace(y=competing), efron=False)
-        residuals = loss.derivatives(np.zeros(len(competing))).residual / rows.weights
-        return [*outcome, competing, competing - residuals], conditions
 
     # Scoring.
 

@@ -35,6 +35,7 @@ from regspec.responses.reading import Cells, Outcome, TrainingData, Values, show
 from regspec.responses.response import Counts, ResidualPlot, Response, per_parameter
 from regspec.responses.strata import strata_in
 from regspec.responses.survival_measures import concordance
+from regspec.responses.working import as_counts
 from regspec.runtime.caching import cached_property
 
 # Weights that agree to this share are the same.
@@ -138,10 +139,12 @@ class Matched(Response):
     def limiting_count(self, design: Design) -> float:
         return round(design.tally.min())
 
-    def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
-        """A gap is drawn given the outcome and its own set, since the model compares only within sets."""
+    def working_rows(self, rows: Rows, eta: Floats, random: np.random.Generator) -> Rows:
+        """Each set's rate of cases has a gamma posterior. For a set with one case, that is exact."""
         sets = sets_of(rows.observed)
-        return [rows.y], [sets == each for each in np.unique(sets)[1:]]
+        odds = np.exp(np.maximum(eta - eta.max(), -600))
+        cases = random.gamma(np.bincount(sets, rows.counts * rows.y))
+        return as_counts(rows, eta, odds * cases[sets] / np.bincount(sets, rows.counts * odds)[sets])
 
     def require_means(self, request: Request) -> None:
         raise RegspecError('Matched sets show only how rows compare, so use contrast() with scale="odds".')

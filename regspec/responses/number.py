@@ -1,7 +1,7 @@
 """A response of numbers, whose mean a generalised linear model fits."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -37,11 +37,8 @@ class Numeric(GLMResponse, Measurement):
         """Under a log link, a response that is 0 throughout has no finite fit."""
         return self.glm.limits[0] == 0 and not tally.all()
 
-    def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
-        y = rows.y
-        if self.glm.limits[0] < 0:
-            return [y], []
-        return [y, np.log(y + y[y > 0].min() / 2)], []
+    def working_rows(self, rows: Rows, eta: Floats, random: np.random.Generator) -> Rows:
+        return replace(rows, model=replace(rows.model, family=self.glm.at_best(rows.observed, eta)))
 
     # Prediction.
 

@@ -161,9 +161,12 @@ class Response:
         has_others = np.bincount(units, 1 - y) > 0
         return np.select([~has_events, has_others], [0, 1], 2)
 
-    def imputation_columns(self, rows: Rows) -> tuple[list[Any], list[Any]]:
-        """Return the response as the regressions of multiple imputation see it, and its `conditions`."""
-        return [rows.y], []
+    def working_rows(self, rows: Rows, eta: Floats, random: np.random.Generator) -> Rows:
+        """Return rows that each have a likelihood of their own, by which multiple imputation weighs draws.
+
+        Whatever ties the rows together at this η, such as a baseline hazard, is drawn and then held.
+        """
+        return rows
 
     # What a model learns besides its coefficients.
 

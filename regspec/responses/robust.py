@@ -15,15 +15,14 @@ from regspec.responses import influence
 from regspec.responses.held_out import Residuals, Spread
 from regspec.responses.measurement import Measurement
 from regspec.responses.response import Counts
-from regspec.solvers.robust.linear_problem import centred, typical_size
+from regspec.responses.working import with_student_errors
+from regspec.solvers.robust.linear_problem import typical_size
 from regspec.solvers.robust.pilot import pilot_of
 
 # A response is wild if it lies more than so many times the noise's size beyond every prediction.
 FENCE = 3.0
 # For the trend in their size, residuals are pulled in to so many times the typical one.
 TREND_FENCE = 10.0
-# For imputation, a response is pulled in to so many spreads from the median.
-IMPUTATION_FENCE = 10.0
 # A response within this share of its prediction is equal to it.
 EQUAL = 1e-11
 
@@ -45,9 +44,9 @@ class RobustMeasurement(Measurement):
         y = held.y.clip(ends[:, 0].min(axis=0) - margin, ends[:, 1].max(axis=0) + margin)
         return None if (y == held.y).all() else replace(held, y=y)
 
-    def imputation_columns(self, rows: Rows) -> tuple[list[Floats], list[Floats]]:
-        y, centre, spread = centred(replace(rows, offset=np.zeros_like(rows.y)))
-        return [centre + spread * y.clip(-IMPUTATION_FENCE, IMPUTATION_FENCE)], []
+    def working_rows(self, rows: Rows, eta: Floats, random: np.random.Generator) -> Rows:
+        """The errors are taken to be Student's, so that a wild response does not pull its gaps far out."""
+        return with_student_errors(rows, eta, random)
 
     def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
         return influence.of_m_estimate(fitted, rows, model)

@@ -1,11 +1,13 @@
 """How well a model predicts outside data."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Floats
+from regspec.arrays import Floats, Ints
 from regspec.data.table import Table
 from regspec.errors import DataError, counted, listing
 from regspec.families.loss import Observed
@@ -28,6 +30,7 @@ class Evaluation:
     errors: Floats
     notes: tuple[str, ...]  # on rows that were not scored, or lie far from those of training
     reading: tuple[str, ...]  # on how the data was read
+    filled: Mapping[str, int]  # by column: how many cells of the scored rows were imputed
 
     @property
     def n(self) -> int:
@@ -67,6 +70,9 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         notes.append(f"Dropped {counted(len(rows) - len(used), 'row')} with a weight of 0.")
     observed = observed.take(used)
     positions = rows.inputs.rows[used]
+    if filled := _filled_cells(rows, table, positions):
+        columns = ", ".join(f"{name} ({count:,})" for name, count in filled.items())
+        notes.append(f"Imputed {counted(sum(filled.values()), 'missing value')}, in {columns}.")
     if record.absorbed:
         from regspec.results.new_levels import link_with_new_levels
 
@@ -102,4 +108,15 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         errors=errors,
         notes=tuple(notes),
         reading=tuple(table.notes),
+        filled=filled,
     )
+
+
+def _filled_cells(rows: NewRows, table: Table, positions: Ints) -> dict[str, int]:
+    """Return how many gaps of each column the model needed filled in these rows, largest first."""
+    if rows.record.blueprint.imputer is None:
+        return {}
+    bare = replace(rows.record.blueprint, imputer=None)
+    gaps = bare.lacking(bare.read(table, rows.terms), rows.terms)
+    counts = Counter({name: int(lacking[positions].sum()) for name, lacking in gaps.items()})
+    return {name: count for name, count in counts.most_common() if count}

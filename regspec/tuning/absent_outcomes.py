@@ -4,7 +4,7 @@ The rows that it is to predict are then the hardest of all, so leaving the fold 
 The likelihood of such a set is greatest in the limit where the absent outcomes have no chance.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from regspec.arrays import Ints
 from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
+from regspec.problem.outcomes import with_present_outcomes
 from regspec.problem.rows import Rows
 from regspec.responses.reading import shown
 
@@ -62,11 +63,4 @@ def absent_outcomes(training: Design) -> AbsentOutcomes | None:
                 "the rows together in memory. Merge that class with another, or use criterion=BIC."
             )
         return None
-    present = np.flatnonzero(training.tally)
-    fewer = training.response.with_only(present)
-    if fewer is None:
-        return AbsentOutcomes(training, present, None)
-    model = replace(training.model, family=fewer.family, response=fewer)
-    y = np.searchsorted(present, training.y).astype(float)
-    design = replace(training, model=model, y=y, shortcut=None)
-    return AbsentOutcomes(training, present, design)
+    return AbsentOutcomes(training, np.flatnonzero(training.tally), with_present_outcomes(training))

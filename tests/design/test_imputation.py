@@ -184,8 +184,7 @@ def test_losing_most_rows_must_be_asked_for():
 @pytest.mark.parametrize(
     ("clauses", "words"),
     [
-        ("missing=multiple | penalty=lasso", "missing=impute"),
-        ("missing=multiple | validate=cv", "missing=impute"),
+        ("missing=multiple | positive=a", "missing=impute"),
         ("missing=impute | se=robust", "missing=multiple"),
         ("missing=impute | select=forward | infer=split", "missing=multiple"),
         ("missing=multiple(1001)", "1,000"),

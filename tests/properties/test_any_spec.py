@@ -25,7 +25,7 @@ def fitted(text, frame, **options):
 
 
 def rows_used(fit, frame):
-    """Those that can be predicted too: a pooled model needs complete rows."""
+    """Those whose fitted value is their prediction: under multiple imputation, the complete ones."""
     used = frame[pd.DataFrame(fit.residuals).notna().all(axis=1)]
     return used.dropna() if "multiple" in str(fit.spec) else used
 

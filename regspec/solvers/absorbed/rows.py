@@ -92,6 +92,10 @@ class AbsorbedRows(ProfiledRows):
     def preprocessing(self) -> Preprocessing:
         return _LearntEffects(self, super().preprocessing())
 
+    @property
+    def group_codes(self) -> list[Ints]:
+        return [factor.codes for factor in self.factors]
+
     def alike(self, rows: Rows) -> Rows:
         return absorbing(rows, self.factors)
 

@@ -1,0 +1,371 @@
+"""The Markov chain whose states are the imputations.
+
+A sweep draws the parameters of both models, and then each incomplete column in turn. The covariate model
+proposes several values for each gap, and one of those or the present value is taken, with a chance in
+proportion to the likelihood of the row's response. Keeping the present value among them makes the draw exact
+for any number of proposals (Tjelmeland, 2004).
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, log
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regspec.arrays import Floats, Ints
+from regspec.design.multiple.columns import FEW_VALUES, DataColumn, TermColumns, centres_and_units
+from regspec.design.multiple.covariate_model import CovariateModel, Regressand
+from regspec.design.multiple.groups import RowGroups
+from regspec.design.multiple.outcome_model import OutcomeModel
+from regspec.design.sources import Reading
+from regspec.errors import DataError, counted
+from regspec.problem.rows import Rows
+from regspec.runtime.jobs import checkpoint
+
+PROPOSALS = 7
+# Where the likelihood is more than this many times as precise as the covariate model, few proposals land
+# near enough. A second round then looks around the value that was taken.
+SHARP = 1.0
+# The chain runs for so many sweeps before it judges how fast it forgets, and then for so many spacings more.
+FIRST_SWEEPS = 4
+BURN_IN_SPACINGS = 2
+# Imputations are far enough apart to leave about this correlation between them, within these many sweeps.
+CORRELATION = 0.03
+LEAST_SPACING = 2
+MOST_SPACING = 30
+# Groups' intercepts carry about this much of one sweep over to the next.
+CARRIED_BY_GROUPS = 0.3
+# Groups' means of the columns join the outcome model if there are more than this many groups for each.
+GROUPS_PER_MEAN = 3
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the model does with the data's columns, as far as the draws must know it."""
+
+    bounded: Collection[Reading]  # those that must stay in a function's domain
+    redundant: Collection[Reading]  # those that others determine, and that play no part
+    auxiliary: Sequence[Reading]  # those of using=
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """An incomplete column. Its units are the rows or, if its groups each share one value, those groups."""
+
+    column: DataColumn
+    groups: RowGroups | None
+    absent: Ints  # the units that lack it
+    rows: Ints  # their rows, unit by unit
+    starts: Ints  # where each unit begins among those rows
+    matched: bool  # it is only given values that it has
+    betas: Floats  # of a factor's logistic regressions
+    in_covariates: Ints  # its columns in the covariate model
+    in_outcome: Ints  # and those of the outcome model that are made from it
+
+    def by_row(self, by_unit: NDArray[Any]) -> NDArray[Any]:
+        """Return values of the absent units, along the last axis, for each of their rows."""
+        if self.groups is None:
+            return by_unit
+        return np.repeat(by_unit, np.diff(self.starts, append=len(self.rows)), axis=-1)
+
+    def unit_values(self) -> Floats:
+        """Return every unit's present value."""
+        if self.groups is None:
+            return self.column.values
+        values = np.empty(len(self.groups))
+        values[self.groups.codes] = self.column.values
+        return values
+
+
+class Chain:
+    """Draws the imputations of one sample, by overwriting the gaps in `data`.
+
+    The covariate model's matrix has a constant, the `conditions`, the data's columns and, last, the groups'
+    means of those. The outcome model has the design's columns, the auxiliary ones, the `conditions` and the
+    groups' means.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        data: Mapping[Reading, DataColumn],
+        terms: TermColumns,
+        conditions: Floats,
+        groupings: Sequence[RowGroups],
+        slopes: Sequence[tuple[RowGroups, Floats]],
+        roles: Roles,
+        random: np.random.Generator,
+    ) -> None:
+        self._counts = rows.counts
+        self._terms = terms
+        self._groupings = groupings
+        self._random = random
+        self._auxiliary = set(roles.auxiliary)
+        columns = [column for reading, column in data.items() if reading not in roles.redundant]
+        shared = {column.reading: self._start(column) for column in columns if column.lacking.any()}
+
+        parts = [conditions, *(column.as_numbers(column.values) for column in columns)]
+        ends = 1 + np.cumsum([part.shape[1] for part in parts])
+        places = {column.reading: np.arange(*ends[at : at + 2]) for at, column in enumerate(columns)}
+        z = np.column_stack([np.ones(len(rows.y)), *parts])
+        self._centre, self._unit = centres_and_units(z)
+        self._centre[0] = 0
+        self._unit[0] = 1
+        z = (z - self._centre) / self._unit
+        # A column that is constant in its groups is its own mean.
+        self._averaged = [
+            np.flatnonzero(np.abs(z - groups.means(z)[groups.codes]).max(axis=0) > 1e-9)
+            for groups in groupings
+        ]
+        room_for_means = np.zeros((len(z), sum(map(len, self._averaged))))
+        self._z = np.ascontiguousarray(np.column_stack([z, room_for_means]))
+        self._update_group_means()
+        # With the groups' means in it, the outcome model's slopes are those within groups (Mundlak, 1978).
+        # A few groups need none, since their intercepts are then as good as fixed.
+        is_many = [len(groups) > GROUPS_PER_MEAN * room_for_means.shape[1] for groups in groupings]
+        self._means_in_outcome = z.shape[1] + np.flatnonzero(
+            np.repeat(is_many, list(map(len, self._averaged)))
+        )
+
+        x = terms.at(range(len(rows.layout.terms)), np.arange(len(z)), {})
+        outcome_places = {reading: terms.places(terms.terms_with[reading]) for reading in shared}
+        extras = [x]
+        for reading in roles.auxiliary:
+            first = sum(map(len, extras))
+            outcome_places[reading] = first + np.arange(len(places[reading]))
+            extras.append(data[reading].as_numbers(data[reading].values).T)
+        x = np.vstack([*extras, conditions.T])
+        self._x_centre, self._x_unit = (values[:, None] for values in centres_and_units(x.T))
+        self._x_unit[list(rows.layout.blanked)] = np.inf
+        self._outcome = None
+        if not rows.response.lacks_outcome(rows.tally):
+            x = np.vstack([(x - self._x_centre) / self._x_unit, self._z.T[self._means_in_outcome]])
+            self._outcome = OutcomeModel(rows, x, groupings, slopes, random)
+
+        targets = (
+            self._target(data[reading], groups, places[reading], outcome_places[reading], roles)
+            for reading, groups in shared.items()
+            if len(data[reading].distinct) > 1
+        )
+        self._targets = [target for target in targets if len(target.absent)]
+        self._is_plain = {target: terms.is_plain(target.column) for target in self._targets}
+        self._levels = [
+            (groups, own, [self._regressand(target) for target in own])
+            for groups in (*groupings, None)
+            if (own := [target for target in self._targets if target.groups is groups])
+        ]
+        self._row_precision: Floats | None = None
+
+    def _start(self, column: DataColumn) -> RowGroups | None:
+        """Fill a column's gaps at random. Return the largest groups that each share one value, if any do."""
+        present = ~column.lacking
+        if not present.any():
+            return None
+        for groups in sorted(self._groupings, key=len):
+            own = groups.own_values(column.values, present)
+            if own is not None:
+                absent = np.isnan(own)
+                own[absent] = self._random.choice(own[~absent], absent.sum())
+                column.values[:] = own[groups.codes]
+                return groups
+        column.values[column.lacking] = self._random.choice(column.values[present], column.lacking.sum())
+        return None
+
+    def _target(
+        self,
+        column: DataColumn,
+        groups: RowGroups | None,
+        in_covariates: Ints,
+        in_outcome: Ints,
+        roles: Roles,
+    ) -> Target:
+        observed = self._counts[~column.lacking].sum()
+        others = int(np.isfinite(self._unit).sum()) - len(in_covariates) - 1
+        if observed <= others + 1:
+            raise DataError(
+                f"{column.reading[0]} has {counted(observed, 'value')}, too few to impute it from "
+                f"{counted(others, 'other column')}. Leave it out, fit fewer terms, or write missing=impute."
+            )
+        if groups is None:
+            absent = rows = np.flatnonzero(column.lacking)
+            starts = np.arange(len(rows))
+        else:
+            absent = np.flatnonzero(np.bincount(groups.codes, ~column.lacking) == 0)
+            rows = np.flatnonzero(np.isin(groups.codes, absent))
+            rows = rows[np.argsort(groups.codes[rows], kind="stable")]
+            starts = groups.codes[rows].searchsorted(absent)
+        matched = column.reading in roles.bounded or len(column.distinct) <= FEW_VALUES
+        betas = np.zeros((len(in_covariates), len(in_covariates) + 1))
+        return Target(column, groups, absent, rows, starts, matched, betas, in_covariates, in_outcome)
+
+    def _regressand(self, target: Target) -> Regressand:
+        if target.groups is not None:
+            return Regressand(target.in_covariates, np.arange(0))
+        averaged = np.concatenate([np.arange(0), *self._averaged])
+        means = len(self._unit) + np.flatnonzero(np.isin(averaged, target.in_covariates))
+        return Regressand(target.in_covariates, means)
+
+    @property
+    def rows_of_groups_with_gaps(self) -> Ints:
+        """The rows that are given a value which their whole group shares."""
+        shared = [target.rows for target in self._targets if target.groups is not None]
+        return np.concatenate([np.arange(0), *shared])
+
+    def states(self, times: int, advance: Callable[[float], None]) -> Iterator[None]:
+        """Run the chain, and pause each time that the data holds an imputation."""
+        self._sweep(FIRST_SWEEPS)
+        spacing = self._spacing()
+        self._sweep(BURN_IN_SPACINGS * spacing)
+        for _ in range(times):
+            self._sweep(spacing)
+            advance(1)
+            yield
+
+    def _spacing(self) -> int:
+        """Return the sweeps between imputations.
+
+        A sweep remembers the last through the parameters, by about the share of their information that is
+        missing. It also does so through columns that are correlated and missing together.
+        """
+        if not self._targets:
+            return 0
+        lacking = np.array([target.column.lacking for target in self._targets])
+        # The gaps may be where they cost most, so their share is counted twice.
+        forgotten = (1 - lacking @ self._counts / self._counts.sum()) ** 2
+        if self._row_precision is not None:
+            firsts = [target.in_covariates[0] for target in self._targets]
+            precision = self._row_precision[np.ix_(firsts, firsts)]
+            squared_correlations = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
+            np.fill_diagonal(squared_correlations, 0)
+            together = (lacking * self._counts) @ lacking.T
+            forgotten *= 1 - (squared_correlations * together).sum(axis=1) / together.diagonal()
+        share = float(forgotten.min()) * (1 - CARRIED_BY_GROUPS if self._groupings else 1)
+        sweeps = log(CORRELATION) / log(1 - np.clip(share, 0.01, 0.99))
+        return min(max(ceil(sweeps), LEAST_SPACING), MOST_SPACING)
+
+    def _sweep(self, times: int) -> None:
+        for _ in range(times if self._targets else 0):
+            checkpoint()
+            self._update_group_means()
+            if self._outcome:
+                self._outcome.x[len(self._x_unit) :] = self._z.T[self._means_in_outcome]
+                self._outcome.draw(self._random)
+            for groups, targets, regressands in self._levels:
+                z, model = self._covariate_model(groups, regressands)
+                for number, target in enumerate(targets):
+                    with np.errstate(all="ignore"):
+                        self._redraw(target, model, number)
+                    if groups is not None:
+                        first_rows = target.rows[target.starts, None]
+                        z[target.absent[:, None], target.in_covariates] = self._z[
+                            first_rows, target.in_covariates
+                        ]
+
+    def _update_group_means(self) -> None:
+        start = len(self._unit)
+        for groups, columns in zip(self._groupings, self._averaged, strict=True):
+            self._z[:, start : start + len(columns)] = groups.means(self._z[:, columns])[groups.codes]
+            start += len(columns)
+
+    def _covariate_model(
+        self, groups: RowGroups | None, regressands: Sequence[Regressand]
+    ) -> tuple[Floats, CovariateModel]:
+        """Draw the regressions among the rows or among some groups, and return them after their matrix."""
+        if groups is not None:
+            z = groups.means(self._z[:, : len(self._unit)])
+            return z, CovariateModel(z, np.ones(len(z)), regressands, [], self._random)
+        model = CovariateModel(self._z, self._counts, regressands, self._groupings, self._random)
+        self._row_precision = model.precision
+        return self._z, model
+
+    def _redraw(self, target: Target, model: CovariateModel, number: int) -> None:
+        column = target.column
+        values = target.unit_values()
+        if column.has_levels:
+            levels = column.distinct.searchsorted(values)
+            log_priors = model.log_probabilities(number, levels, target.absent, target.betas)
+            self._take_one(
+                target, np.repeat(column.distinct[:, None], len(target.absent), axis=1), log_priors
+            )
+            return
+
+        # A donor gives its value (Little, 1988), or else its residual (Schenker and Taylor, 1996).
+        (place,) = target.in_covariates
+        (means,) = model.means(number, target.absent)
+        donors, shortfalls = model.donors(number, means, PROPOSALS + 1, target.matched)
+        proposals = values.take(donors)
+        if not target.matched:
+            proposals += shortfalls * self._unit[place]
+        proposals[0] = values[target.absent]
+        logs = self._take_one(target, proposals, 0.0)
+
+        # A proposal's log likelihood falls short of the present value's by about the ratio of the precisions.
+        sharpness = np.minimum(logs[0] - logs[1], 1e12).mean()
+        if sharpness > SHARP and len(column.distinct) > FEW_VALUES:
+            sd = model.residual_sd(number) * self._unit[place]
+            self._look_around(target, self._centre[place] + means * self._unit[place], sd, sharpness)
+
+    def _look_around(self, target: Target, means: Floats, sd: float, sharpness: float) -> None:
+        """Draw again among values near the present one. The covariate model's shape hardly matters within
+        so narrow a likelihood, and is taken to be normal."""
+        present = target.column.values[target.rows[target.starts]]
+        step = 2 * sd / np.sqrt(1 + sharpness)
+        noise = step * self._random.standard_normal((PROPOSALS + 1, len(present)))
+        proposals = present + noise - noise[0]
+        if target.matched:
+            distinct = target.column.distinct
+            proposals = distinct[((distinct[1:] + distinct[:-1]) / 2).searchsorted(proposals)]
+        self._take_one(target, proposals, -0.5 * ((proposals - means) / sd) ** 2)
+
+    def _take_one(self, target: Target, proposals: Floats, log_priors: Floats | float) -> Floats:
+        """Give each absent unit one of its proposals, and return the log likelihoods of them all.
+
+        All three are proposals by units.
+        """
+        outcome = self._outcome
+        rows = target.rows
+        units = np.arange(len(target.absent))
+        logs: Floats = np.zeros(proposals.shape)
+        if outcome:
+            x = self._outcome_columns(target, target.by_row(proposals))
+            changes = outcome.changes(rows, target.in_outcome, x)
+            if target.groups is None:
+                logs = outcome.log_likelihoods(rows, changes)
+            else:
+                logs, moves = outcome.group_log_likelihoods(target.groups, rows, target.starts, changes)
+        chosen = _drawn_in_proportion(logs + log_priors, self._random)
+
+        values = target.by_row(proposals[chosen, units])
+        target.column.values[rows] = values
+        places = target.in_covariates
+        numbers = target.column.as_numbers(values)
+        self._z[rows[:, None], places] = (numbers - self._centre[places]) / self._unit[places]
+        if outcome:
+            outcome.accept(rows, target.in_outcome, x[target.by_row(chosen), :, np.arange(len(rows))].T)
+            if target.groups is not None:
+                outcome.move_intercepts(target.groups, target.absent, moves[chosen, units])
+        return logs
+
+    def _outcome_columns(self, target: Target, proposals: Floats) -> Floats:
+        """Return what proposals by rows make of the outcome model, as proposals by its columns by rows."""
+        column = target.column
+        if self._is_plain[target]:
+            x = proposals[:, None]
+        elif column.reading in self._auxiliary:
+            x = column.as_numbers(proposals).swapaxes(1, 2)
+        else:
+            terms = self._terms.terms_with[column.reading]
+            flat = self._terms.at(
+                terms, np.tile(target.rows, len(proposals)), {column.reading: proposals.ravel()}
+            )
+            x = flat.reshape(len(flat), *proposals.shape).swapaxes(0, 1)
+        return (x - self._x_centre[target.in_outcome]) / self._x_unit[target.in_outcome]
+
+
+def _drawn_in_proportion(logs: Floats, random: np.random.Generator) -> Ints:
+    """Return a row for each column, with a chance in proportion to exp(log). NaN has no chance."""
+    logs = np.fmax(logs, -1e300)
+    ends = np.exp(logs - logs.max(axis=0)).cumsum(axis=0)
+    return (ends < ends[-1] * random.random(logs.shape[1])).sum(axis=0)

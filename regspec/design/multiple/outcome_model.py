@@ -1,0 +1,268 @@
+"""What the response says of a missing predictor: the model's own likelihood, at drawn parameters.
+
+It is the model with every term and random slope, and with a random intercept for each way in which the rows
+are grouped. Its coefficients are drawn from the normal approximation to their posterior. Their prior is
+Zellner's, with a scale that is drawn too, so it shrinks only where there are many columns for the rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg.lapack import dtrtrs
+
+from regspec.arrays import Floats, Ints
+from regspec.design.multiple.groups import RowGroups
+from regspec.families.glm import GLM
+from regspec.newton import Point, Smooth, information_factor, minimise, solve
+from regspec.problem.parameters import Parameters
+from regspec.problem.rows import Rows
+from regspec.solvers.likelihood.regression import Piece
+
+# This share of the prior's precision is a plain ridge, for columns that others determine.
+RIDGE = 1e-8
+# η moves by this much, in its own scale, for a finite difference.
+NUDGE = 1e-5
+# Beyond a step of this length in a group's effect, a loss that is not quadratic is far from its expansion.
+LONGEST_STEP = 2.0
+# The prior of a variance between groups is worth one group, whose intercept is this share of η's scale.
+PRIOR_GROUP_SD = 0.2
+# A draw that the normal approximation has misjudged is moved half way to the mode, up to this many times.
+MOST_HALVINGS = 10
+
+
+@dataclass(eq=False)
+class GroupEffect:
+    """The state of one random intercept or slope."""
+
+    groups: RowGroups
+    z: Floats  # by row: what it is multiplied by
+    values: Floats
+    variance: float
+    reliability: Floats  # by group: the share of a change in its mean η that the effect would take up
+
+
+class OutcomeModel:
+    """It holds the model's standardised columns `x`, as columns by rows, and η as equations by rows.
+
+    Relative weights play no part in it. A row's chance of being sampled says nothing of how sharply its
+    response bears on its gaps, so the weights come as one of the columns.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        x: Floats,
+        groupings: Sequence[RowGroups],
+        slopes: Sequence[tuple[RowGroups, Floats]],
+        random: np.random.Generator,
+    ) -> None:
+        """Each grouping gets a random intercept. `slopes` are further effects, with what they multiply."""
+        self.x = x
+        ones = np.ones(len(rows.y))
+        self._rows = Rows(
+            rows.model, x.T, rows.y, rows.offset, rows.counts, ones, rows.trials, rows.follow_up
+        )
+        self._working = working = rows.response.working_rows(self._rows, rows.offset, random)
+        family = working.family
+        self._parameters = Parameters(
+            np.arange(len(x)), family.equations, family.equations, family.predictors
+        )
+        null = family.null_intercepts(family.tally(working.y, working.weights))
+        null = null - np.average(working.offset, weights=working.weights)
+        self._scale = 1.0  # of η
+        if family.quadratic:
+            variance = working.weights @ (working.y - working.offset - null) ** 2 / working.n
+            self._scale = float(np.sqrt(variance)) or 1.0
+        covariance = (x * (rows.counts / rows.n)) @ x.T + RIDGE * np.eye(len(x))
+        first_slope = self._parameters.first_slope
+        self._prior_shape = np.zeros((self._parameters.size,) * 2)
+        equations_with_slopes = family.predictors - self._parameters.baseline
+        self._prior_shape[first_slope:, first_slope:] = np.kron(np.eye(equations_with_slopes), covariance)
+        # A group's intercept moves every equation but that of a baseline class.
+        self._direction = np.ones((family.equations, 1))
+        self._direction[: self._parameters.baseline] = 0
+        self._effects = [
+            GroupEffect(groups, z, np.zeros(len(groups)), self._scale**2, np.zeros(len(groups)))
+            for groups, z in [*((groups, ones) for groups in groupings), *slopes]
+        ]
+        self._intercepts = dict(zip(groupings, self._effects, strict=False))
+
+        self._theta: Floats = np.zeros(self._parameters.size)
+        self._theta[:first_slope] = null[1:] - null[0] if self._parameters.baseline else null
+        self._slopes: Floats = np.zeros((family.predictors, len(x)))
+        self._dispersion = 1.0
+        self.eta = np.zeros(0)
+
+    def draw(self, random: np.random.Generator) -> None:
+        """Draw all the parameters, given the columns as they now stand."""
+        # 1. Draw what ties the rows together, such as a baseline hazard. Each row then has a loss of its own.
+        eta = self._piece(self._rows).link(self._theta)
+        self._working = rows = self._rows.response.working_rows(self._rows, eta, random)
+        self._dispersion = self._drawn_dispersion(rows, eta + (rows.offset - self._rows.offset), random)
+
+        # 2. Draw the coefficients, together with each random effect in turn.
+        slope_count = self._parameters.size - self._parameters.first_slope
+        squares = float(self._theta @ self._prior_shape @ self._theta)
+        is_first = not len(self.eta)
+        if is_first:
+            squares = slope_count * self._scale**2
+        prior = self._prior_shape * (random.chisquare(slope_count + 1) / (squares + self._scale**2))
+        if not self._effects:
+            piece = self._piece(rows)
+            point = self._near_mode(piece, prior)
+            self._theta = self._drawn_around(piece, prior, point, point.score, point.information, random)
+        for effect in self._effects:
+            self._draw_with_effect(self._piece(rows), prior, effect, random)
+        self._slopes = self._parameters.padded(self._theta)[1]
+        self.eta = np.atleast_2d(self._piece(rows).link(self._theta))
+
+    def _piece(self, rows: Rows) -> Piece:
+        """Return the regression of these rows on `x`, with the groups' effects in its offset."""
+        for effect in self._effects:
+            by_row = effect.z * effect.values[effect.groups.codes]
+            rows = replace(rows, offset=rows.offset + self._along_direction(by_row))
+        return Piece(self._parameters, rows, self.x)
+
+    def _along_direction(self, by_row: Floats) -> Floats:
+        return self._direction * by_row if self._parameters.baseline else by_row
+
+    def _drawn_dispersion(self, rows: Rows, eta: Floats, random: np.random.Generator) -> float:
+        """Draw φ from Pearson's statistic, unless the family knows it."""
+        family = rows.family
+        if not isinstance(family.dispersion, str):
+            return family.dispersion
+        if family.dispersion == "auto" and family.dispersion_needs_trials and (rows.trials == 1).all():
+            return 1.0
+        assert isinstance(family, GLM)
+        mean = family.mean(eta)
+        statistic = rows.weights @ ((rows.y - mean) ** 2 / np.maximum(family.variance(mean), 1e-300))
+        least = 1.0 if family.dispersion == "auto" else 1e-12 * self._scale**2
+        return max(float(statistic / random.chisquare(rows.n)), least)
+
+    def _near_mode(self, piece: Piece, prior: Floats) -> Point:
+        """Return a point from which one Newton step reaches the mode. The last draw is usually one."""
+
+        def posterior(theta: Floats) -> tuple[float, Floats, Floats]:
+            at = piece.at(theta, expected=True)
+            value = at.deviance / self._dispersion + float(theta @ prior @ theta)
+            score = piece.score(at) / self._dispersion - prior @ theta
+            return value, score, piece.information(at) / self._dispersion + prior
+
+        tolerance = np.inf if self._working.family.quadratic else self._most_rise
+        with np.errstate(all="ignore"):
+            return minimise(Smooth(posterior, tolerance=tolerance), self._theta).point
+
+    @property
+    def _most_rise(self) -> float:
+        """A draw's deviance is above the mode's by a χ² variable, which is hardly ever as large as this."""
+        return 3.0 * self._parameters.size + 15
+
+    def _drawn_around(
+        self,
+        piece: Piece,
+        prior: Floats,
+        point: Point,
+        score: Floats,
+        information: Floats,
+        random: np.random.Generator,
+    ) -> Floats:
+        """Return a Newton step from the point, plus normal noise whose precision is the information."""
+        root = information_factor(information)
+        change = solve(root, score) + dtrtrs(root, random.standard_normal(len(score)))[0]
+        if self._working.family.quadratic or self._effects:
+            return point.theta + change
+        # Near separation the posterior has a wall on one side, and so it has where thresholds would cross.
+        for _ in range(MOST_HALVINGS):
+            theta = point.theta + change
+            with np.errstate(all="ignore"):
+                deviance = piece.loss.deviances(piece.link(theta)[None])[0]
+            if deviance / self._dispersion + theta @ prior @ theta <= point.value + self._most_rise:
+                return theta
+            change = change / 2
+        return point.theta
+
+    def _draw_with_effect(
+        self, piece: Piece, prior: Floats, effect: GroupEffect, random: np.random.Generator
+    ) -> None:
+        """Draw the coefficients with this effect integrated out, then the effect, and then its variance."""
+        groups = effect.groups
+        point = self._near_mode(piece, prior)
+        eta = piece.link(point.theta)
+        nudge = NUDGE * self._scale
+        here = piece.loss.derivatives(eta)
+        nudged = piece.loss.derivatives(eta + self._along_direction(nudge * effect.z))
+
+        def by_group(residual: Floats) -> Floats:
+            return groups.sums(self._direction[:, 0] @ np.atleast_2d(residual) * effect.z) / self._dispersion
+
+        own_score = by_group(here.residual) - effect.values / effect.variance
+        curvature = np.maximum(by_group(here.residual - nudged.residual) / nudge, 0)
+        precision = curvature + 1 / effect.variance
+        cross = groups.sums((piece.row_scores(here) - piece.row_scores(nudged)).T) / (
+            nudge * self._dispersion
+        )
+        eliminated = cross.T / precision
+        score = point.score - eliminated @ own_score
+        self._theta = self._drawn_around(
+            piece, prior, point, score, point.information - eliminated @ cross, random
+        )
+
+        step = (own_score - cross @ (self._theta - point.theta)) / precision
+        step += random.standard_normal(len(groups)) / np.sqrt(precision)
+        effect.values += step if self._working.family.quadratic else step.clip(-LONGEST_STEP, LONGEST_STEP)
+        squares = effect.values @ effect.values + (PRIOR_GROUP_SD * self._scale) ** 2
+        effect.variance = float(squares / random.chisquare(len(groups) + 1))
+        effect.reliability = curvature / precision
+
+    def changes(self, rows: Ints, columns: Ints, proposed: Floats) -> Floats:
+        """Return the change in η, as proposals by predictors by rows, for proposals by columns by rows."""
+        difference = proposed - self.x[columns[:, None], rows]
+        if len(columns) == 1:
+            return self._slopes[:, columns] * difference
+        return self._slopes[:, columns] @ difference
+
+    def log_likelihoods(self, rows: Ints, changes: Floats) -> Floats:
+        """Return that of one observation of each row under each change in η, as proposals by rows."""
+        eta = self.eta.take(rows, axis=1) + changes
+        y = self._rows.y[rows]
+        family = self._working.family
+        if isinstance(family, GLM):
+            return family.formulas.loss(y, eta[:, 0], family.parameter) * (
+                self._working.trials[rows] / -self._dispersion
+            )
+        return np.log(family.mean(eta)[:, y.astype(int), np.arange(len(rows))])
+
+    def group_log_likelihoods(
+        self, groups: RowGroups, rows: Ints, starts: Ints, changes: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the same for whole groups, whose `rows` are in order and begin at `starts`.
+
+        A change that all of a group's rows share is mostly taken up by its intercept, so the intercept moves
+        with each proposal. The second result is by how much.
+        """
+        codes = groups.codes[rows[starts]]
+        counts = groups.counts[rows]
+        moves = np.zeros((len(changes), len(starts)))
+        log_priors: Floats | float = 0.0
+        if intercepts := self._intercepts.get(groups):
+            common = changes[:, self._parameters.baseline :].mean(axis=1)
+            mean_changes = np.add.reduceat(common * counts, starts, axis=1) / groups.sizes[codes]
+            moves = -intercepts.reliability[codes] * mean_changes
+            log_priors = (intercepts.values[codes] + moves) ** 2 / (-2 * intercepts.variance)
+        by_row = np.repeat(moves, np.diff(starts, append=len(rows)), axis=1)
+        logs = self.log_likelihoods(rows, changes + self._direction * by_row[:, None])
+        return np.add.reduceat(logs * counts, starts, axis=1) + log_priors, moves
+
+    def accept(self, rows: Ints, columns: Ints, values: Floats) -> None:
+        """Put these values, which are columns by rows, in the model."""
+        self.eta[:, rows] += self.changes(rows, columns, values[None])[0]
+        self.x[columns[:, None], rows] = values
+
+    def move_intercepts(self, groups: RowGroups, codes: Ints, moves: Floats) -> None:
+        """Make the moves that went with the proposals which were accepted for these groups."""
+        if intercepts := self._intercepts.get(groups):
+            every_move = np.zeros(len(groups))
+            every_move[codes] = moves
+            intercepts.values += every_move
+            self.eta += self._direction * every_move[groups.codes]
