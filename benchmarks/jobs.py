@@ -11,6 +11,7 @@ from benchmarks.contest import Contest
 from benchmarks.grouped_tasks import GroupedRecipe, MixedBackward, MixedFit, MixedSubsets
 from benchmarks.robust_tasks import HuberFit, QuantileFit, QuantileLasso
 from benchmarks.samples import Recipe
+from benchmarks.smooth_tasks import Curves, Smooths
 from benchmarks.tasks import (
     Adaptive,
     BestSubset,
@@ -203,6 +204,14 @@ OTHER_FITS = {
 
     "bootstrap/backward":     Contest(Bootstrap("backward"), Logistic(1000, 20, true=5), {"step": 30}),
     "bootstrap/lasso":        Contest(Bootstrap("lasso"), Recipe(1000, 20, true=5), {"glmnet": 20}),
+
+    "smooths/gaussian":       Contest(Smooths(), Curves(10_000, 8), {"mgcv": 3}),
+    "smooths/logistic":       Contest(Smooths(), Curves(10_000, 8, family="binomial"), {"mgcv": 2}),
+    "smooths/forward":        Contest(Smooths(selects=True, discrete=False), Curves(2000, 20), {"mgcv": 5}),
+    "smooths/forward-discrete": Contest(Smooths(selects=True), Curves(2000, 20), {"mgcv": 2}),
+    "smooths/small":          Contest(Smooths(), Curves(300, 3), {"mgcv": 2}),
+    "smooths/tall":           Contest(Smooths(), Curves(200_000, 5), {"mgcv": 2}),
+    "smooths/tall-logistic":  Contest(Smooths(), Curves(200_000, 5, family="binomial"), {"mgcv": 2}),
 
     "absorb/two-factors":     Contest(Absorbed(), Panel(1_000_000, 3, factors=(100_000, 1000)), {"fixest": 2}),
     "absorb/one-factor":      Contest(Absorbed(), Panel(200_000, 10, factors=(20_000,)), {"fixest": 2}),

@@ -35,6 +35,7 @@ R_PEERS = {
         "glmnet",
         "leaps",
         "fixest",
+        "mgcv",
         "pls",
         "logistf",
         "lme4",

@@ -191,6 +191,13 @@ tasks <- list(
          answer = function(table) list(values = table[, 1]))
   },
 
+  Smooths = function(d, r) {
+    frame <- data.frame(y = d$y, d$x)
+    formula <- reformulate(sprintf("s(%s, bs = 'cr')", names(frame)[-1]), "y")
+    list(run = function() bam(formula, r$family, frame, select = r$selects, discrete = r$discrete),
+         answer = function(fit) list(values = mean((d$y - fitted(fit))^2)))
+  },
+
   HuberFit = function(d, r) {
     frame <- as_frame(d, r)
     list(run = function() summary(rlm(y ~ ., frame, scale.est = "Huber")), answer = function(fit) list(values = fit$sigma))

@@ -10,7 +10,7 @@ from regspec.estimators.covariance.sandwich import sums_by_unit
 from regspec.families.catalogue import family_named
 from regspec.fitting.estimation import estimate
 from regspec.language.spec import RESAMPLING, Spec
-from regspec.language.syntax import Name
+from regspec.language.syntax import Call, Name
 from regspec.problem.design import Model
 from regspec.problem.layout import Layout
 from regspec.problem.moments import is_constant
@@ -79,7 +79,7 @@ def controls(sample: Sample, spec: Spec) -> Bools:
     offered = ~layout.kept & ~_modifiers(layout)
     if not (layout.kept.any() and offered.any()):
         return picked
-    spec = _by_least_squares(spec)
+    spec = _by_least_squares(spec, bool(layout.curved[offered].any()))
     spread = _response_spread(design)
 
     def picks(column: int) -> Ints:
@@ -118,14 +118,15 @@ def _in_groups(sample: Sample, rows: Rows) -> Sample:
     return replace(sample, design=rows, drawn_from=sample.units)
 
 
-def _by_least_squares(spec: Spec) -> Spec:
+def _by_least_squares(spec: Spec, has_curves: bool) -> Spec:
     """Return the spec with the same method and criterion, for a gaussian response."""
     assert spec.method is not None
     criterion = spec.criterion.updated(metric=None) if spec.criterion else None
     method = spec.method.updated(criterion=criterion)
     spec = spec.updated(family=spec.clauses.choice("family", "gaussian"), infer=None, se=None)
     # The design is made already, and strata() would not go with least squares.
-    spec = replace(spec, response=Name("kept"), predictors=Name("others"))
+    others = Call((Name("others"),), "s", (None,)) if has_curves else Name("others")
+    spec = replace(spec, response=Name("kept"), predictors=others)
     return spec.updated(**{str(spec.method_clause): method})
 
 
@@ -181,11 +182,14 @@ def _layout_of(layout: Layout, terms: Bools) -> Layout:
         for term, needs in layout.margins.items()
         if term in number and not number.keys().isdisjoint(needs)
     }
+    columns = layout.columns_of(terms)
+    curves = (np.searchsorted(columns, own) for own in layout.curves if terms[layout.term_of[own[0]]])
     return Layout(
         terms=tuple(layout.terms[term] for term in number),
-        columns=tuple(layout.columns[at] for at in layout.columns_of(terms)),
+        columns=tuple(layout.columns[at] for at in columns),
         starts=np.append(0, np.cumsum(layout.widths[terms])),
         margins=margins,
         kept=np.zeros(len(number), bool),
         intercept=layout.intercept,
+        curves=tuple(curves),
     )

@@ -20,6 +20,7 @@ from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.responses.reading import shown
 from regspec.solvers.path import Path, Solution
+from regspec.solvers.search.hierarchy import with_margins
 from regspec.tuning.choosing import Pick, choose
 from regspec.tuning.folds import TUNING, held_out, require_predictable
 from regspec.tuning.resampling import Resampled, Rounds
@@ -85,6 +86,9 @@ def select(design: Design, plan: Plan, rounds: Rounds, path: Path | None = None)
     used = model.columns[model.used[0]] if plan.brief.method else model.columns
     terms = design.layout.kept.copy()
     terms[design.layout.term_of[used]] = True
+    if design.layout.curves:
+        # A curve keeps its straight line, even if a penalty has left that no slope.
+        terms |= with_margins(design.layout, terms & design.layout.curved)
     return Selected(pick, solution, terms)
 
 

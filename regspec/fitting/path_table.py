@@ -34,11 +34,16 @@ def path_table(design: Design, found: Estimate) -> dict[str, object]:
     elif path.df is not None:
         table["df"] = path.df
     table |= {"deviance": deviance, "score": pick.score, "score_se": pick.score_se}
-    is_least_squares = design.family.quadratic and not design.blocks
+    is_least_squares = design.family.quadratic and not (design.blocks or design.layout.curves)
     if design.blocks and (own := found.plan.estimator.likelihood(design)):
         table["deviance"] = own.scale.of(deviance) + own.constant  # −2 log L, as lme4's deviance is
     if is_least_squares:
         table["R2"] = 1 - deviance / max(total_squares(design), 1e-300)
+    elif design.family.quadratic and not design.blocks:
+        # With curves the deviance includes their penalty, so R² needs the residuals themselves.
+        squares = design.deviances(path.coefficients)
+        squares[pick.index] = design.deviances(found.selected.solution.coefficients)[0]
+        table["R2"] = 1 - squares / max(total_squares(design), 1e-300)
     if path.df is None:
         return table
     table |= likelihood_scores(design, found.plan.estimator, deviance, path.df)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from regspec.arrays import Floats
 from regspec.estimators.fitted import Fitted
 from regspec.estimators.mixed import marginal_likelihood
-from regspec.estimators.pooled import PooledSolution, by_imputation
+from regspec.estimators.pooled import by_imputation
 from regspec.estimators.smoothing import smoothing_of
 from regspec.inference.smooths import SmoothTable, effective_df
 from regspec.problem.design import Design
@@ -17,14 +18,17 @@ from regspec.solvers.path import Solution
 
 
 def smooths_of(design: Design, solution: Solution, smooths: Mapping[int, int]) -> SmoothTable:
-    """Return their effective degrees of freedom. A mean of several fits has no variances to give those."""
+    """Return their effective degrees of freedom, as a mean over any imputations."""
+    edf = np.mean([_edf(rows, own, smooths) for rows, own in by_imputation(design, solution)], axis=0)
+    return SmoothTable(np.array(list(smooths)), edf)
+
+
+def _edf(design: Design, solution: Solution, smooths: Mapping[int, int]) -> Floats:
+    """An average of several models has no variances, and so no effective degrees of freedom."""
     assert isinstance(design, Rows)
-    if isinstance(solution, PooledSolution):
-        tables = [smooths_of(rows, own, smooths) for rows, own in by_imputation(design, solution)]
-        return SmoothTable(tables[0].terms, np.mean([table.edf for table in tables], axis=0))
     if not isinstance(solution, BlockSolution):
-        return SmoothTable(np.array(list(smooths)), np.full(len(smooths), np.nan))
+        return np.full(len(smooths), np.nan)
     smoothing = smoothing_of(design, solution, marginal_likelihood(design).uncertainty(solution).inverse)
     regression = Regression.of(design, solution.coefficients.columns)
     theta = regression.theta_of(solution.coefficients)
-    return effective_df(Fitted(regression, theta, smoothing.inverse, smoothing=smoothing), smooths)
+    return effective_df(Fitted(regression, theta, smoothing.inverse, smoothing=smoothing), smooths).edf

@@ -9,7 +9,7 @@ from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice, listed
 from regspec.language.words.families import is_cbind
-from regspec.reports import groups, tables, wording
+from regspec.reports import groups, smooths, tables, wording
 from regspec.reports.contrasts import contrast_sentences
 from regspec.reports.objective import is_on, objective
 from regspec.results.result import Result
@@ -41,6 +41,7 @@ def methods_paragraph(fit: Result) -> str:
         _sample,
         _predictors,
         groups.sentences,
+        smooths.sentences,
         method,
         _outcome,
         _inference,
@@ -85,12 +86,13 @@ def _sample(fit: Result) -> Iterator[str]:
 def _predictors(fit: Result) -> Iterator[str]:
     spec = fit.spec
     blueprint = fit.record.blueprint
-    terms = len(blueprint.terms)
+    names = blueprint.names_of(range(len(blueprint.terms)))
+    terms = len(names)
     columns = len(blueprint.column_names)
     size = counted(terms, "candidate term" if spec.method else "term")
     if columns != terms:
         size += f" in {counted(columns, 'column')}"
-    yield f"The formula had {size}{f': {_named(blueprint.term_names)}' if terms else ''}."
+    yield f"The formula had {size}{f': {_named(names)}' if terms else ''}."
     if density := wording.events_per_parameter(fit):
         yield f"That is {density}."
     if not blueprint.intercept:

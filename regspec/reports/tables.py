@@ -232,7 +232,7 @@ def stability(fit: Result, most: int) -> Exhibit | None:
     footnote = ""
     if "mean" in table:
         footnote = "The mean and sd are of the coefficient, which is 0 in a resample that left the term out."
-    final = ["yes" if inside else "" for inside in table.index.isin(fit.terms)]
+    final = ["yes" if inside else "" for inside in table.index.isin(fit.record.term_names)]
     return Exhibit(title, list(table.index), figures, footnote, ("in the final model", final))
 
 

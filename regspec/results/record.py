@@ -122,6 +122,11 @@ class Record:
         return np.append(np.ravel(self.intercept)[: self.intercepts], self.slopes)
 
     @property
+    def term_names(self) -> list[str]:
+        """The names of all the model's terms, among which a smooth's straight line has its own."""
+        return [self.blueprint.term_names[term] for term in self.terms]
+
+    @property
     def selects_terms(self) -> bool:
         penalty = self.spec["penalty"]
         sparse = penalty and penalty.name != "ridge" and listed(penalty["alpha"]) != (0,)

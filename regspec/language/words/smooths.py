@@ -16,6 +16,11 @@ def faults(spec: Spec) -> Iterator[Fault]:
     if family and not family_named(family.name).has_likelihood:
         why = f"The smoothness of s() is estimated by likelihood, and a {family.name} model has none."
         yield family, f"{why} Write ns() or rcs() in its place."
+    if family and family.name == "multinomial" and spec["penalty"]:
+        yield (
+            spec["penalty"],
+            "A multinomial model with s() cannot take penalty=. Use select=, or write ns().",
+        )
     criterion = spec.criterion
     # These score a residual sum of squares by a count of columns, which says nothing of a penalised curve.
     if criterion and criterion.name in ("Cp", "adjR2", "GCV", "L0"):

@@ -130,7 +130,7 @@ def _bars(fit: Result, shares: pd.Series, resamples: str, subtitle: str) -> Figu
         subtitle += f" The top {len(frequency)} of {len(shares):,}."
     x = f"Share of {resamples} that chose the term"
     figure, axes = canvas.named_rows("Stability of the selection", subtitle, x, list(frequency.index), 0.55)
-    fills = np.where(frequency.index.isin(fit.terms), BLUE, "white").tolist()
+    fills = np.where(frequency.index.isin(fit.record.term_names), BLUE, "white").tolist()
     axes.barh(range(len(frequency)), frequency, 0.62, color=fills, edgecolor=BLUE, clip_on=False)
     for row, share in enumerate(frequency):
         axes.text(share + 0.012, row, f"{share:.0%}", size=POINTS - 1, va="center", color=INK)
