@@ -30,6 +30,12 @@ EQUAL = 1e-11
 @dataclass(frozen=True)
 class RobustMeasurement(Measurement):
     has_prediction_intervals = True
+    plots = {"calibration": "calibration_of_quantiles", "residuals": "residual_scatter"}  # noqa: RUF012
+
+    @property
+    def share_below(self) -> float:
+        """A calibration plot sets predictions against this quantile of the response."""
+        return 0.5
 
     @property
     def tuning_metric(self) -> str:
@@ -79,6 +85,10 @@ class Centre(RobustMeasurement):
 @dataclass(frozen=True)
 class Quantile(RobustMeasurement):
     metrics = ("pinball", "below")
+
+    @property
+    def share_below(self) -> float:
+        return float(self.word["tau"])
 
     @property
     def comparison_key(self) -> tuple[object, ...]:

@@ -146,3 +146,12 @@ def test_prediction_intervals_and_imputation_are_not_swamped(family):
     training.loc[450:, "x0"] = np.nan
     pooled = regspec.fit(f"y ~ . | family={family} | missing=multiple(10)", training).table().loc["x0"]
     assert pooled.lower < 1 < pooled.upper < 1.3
+
+
+@pytest.mark.parametrize("family", ["huber", "quantile(0.9)"])
+def test_the_calibration_plot_of_a_right_model_is_on_the_diagonal(family):
+    frame, _ = sample(4000, 3)
+    frame.loc[:9, "y"] *= 1000
+    (axes,) = regspec.fit(f"y ~ . | family={family} | validate=cv(2)", frame).plot("calibration").axes
+    (groups,) = (line for line in axes.lines if line.get_label().startswith("Groups"))
+    np.testing.assert_allclose(groups.get_ydata(), groups.get_xdata(), atol=0.3)

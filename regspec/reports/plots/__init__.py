@@ -34,6 +34,7 @@ _OF_SCORED_ROWS: dict[str, Callable[[Scored], Figure]] = {
     "survival": performance.survival,
     "calibration_of_risks": performance.calibration_of_risks,
     "calibration_of_means": performance.calibration_of_means,
+    "calibration_of_quantiles": performance.calibration_of_quantiles,
     "roc": performance.roc,
     "decision": performance.decision,
 }

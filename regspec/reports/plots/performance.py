@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from regspec.arrays import Floats
+from regspec.arrays import Floats, Ints
 from regspec.errors import RegspecError
 from regspec.families.follow_up import time_tolerance
 from regspec.reports.plots import canvas
@@ -12,6 +12,8 @@ from regspec.reports.plots.canvas import BLUE, COLOURS, CURVE_POINTS, FAINT, GRE
 from regspec.reports.plots.scored import Scored
 from regspec.reports.plots.smoothing import group_means, groups_of, smoothed
 from regspec.responses.response import Risk
+from regspec.responses.robust import RobustMeasurement
+from regspec.solvers.robust.linear_problem import weighted_quantile
 
 SQUARE = 4.5, 4.6  # inches, which leave square axes
 NORMAL_95 = 1.959964
@@ -84,13 +86,44 @@ def calibration_of_risks(scored: Scored) -> Figure:
     return figure
 
 
-def calibration_of_means(scored: Scored) -> Figure:
+def _groups_of_numbers(scored: Scored) -> Ints:
+    """Return each row's group by its prediction."""
     if scored.source == "Apparent":
         raise RegspecError("The calibration of numbers needs rows that were held out. Add validate=cv.")
+    return groups_of(scored["predicted"], scored["weight"], int(np.clip(len(scored.rows) // 15, 3, 10)))
+
+
+def calibration_of_quantiles(scored: Scored) -> Figure:
+    """Draw each group's mean prediction, moved by its residuals' quantile, which should be 0."""
+    assert isinstance(scored.response, RobustMeasurement)
+    tau = scored.response.share_below
+    predicted = scored["predicted"]
+    residuals = scored["observed"] - predicted
+    weights = scored["weight"]
+    groups = _groups_of_numbers(scored)
+    totals, x = group_means(groups, weights, predicted)
+    margins = NORMAL_95 * np.sqrt(tau * (1 - tau) / totals)
+    shifts = np.empty((3, len(x)))
+    for group, margin in enumerate(margins):
+        rows = groups == group
+        shares = np.clip([tau, tau - margin, tau + margin], 0, 1)
+        shifts[:, group] = [weighted_quantile(residuals[rows], weights[rows], share) for share in shares]
+    heights = x + shifts[0]
+    limits = x + shifts[1:] if scored.independent else None
+    # A limit may be a wild response, which must not set the axes.
+    seen = np.concatenate([np.quantile(predicted, [0.01, 0.99]), x, heights])
+    figure = canvas.page("Calibration", scored.caption, *SQUARE)
+    name = "Observed median" if tau == 0.5 else f"Observed {tau:g} quantile"
+    axes = _square(figure, "Prediction (grey: how rows are spread)", name, seen.min(), seen.max())
+    _draw_calibration(axes, scored, (x, heights), limits, (x[:0], x[:0]))
+    return figure
+
+
+def calibration_of_means(scored: Scored) -> Figure:
     observed = scored["observed"]
     predicted = scored["predicted"]
     weights = scored["weight"]
-    groups = groups_of(predicted, weights, int(np.clip(len(weights) // 15, 3, 10)))
+    groups = _groups_of_numbers(scored)
     totals, x, means = group_means(groups, weights, predicted, observed)
     errors = np.sqrt(
         group_means(groups, weights, (observed - means[groups]) ** 2)[1] / np.maximum(totals - 1, 1)
