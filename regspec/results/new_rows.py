@@ -59,6 +59,7 @@ class NewRows:
     values: Mapping[Variable, Column]
     missing: Mapping[str, Bools]  # by column, the table's rows that lack it
     warnings: tuple[str, ...] = ()
+    averages: bool = True  # whether a new group gets the mean of the response, and not that of η
 
     @staticmethod
     def complete(record: Record, table: Table, terms: list[int], also: Sequence[Variable]) -> "NewRows":
@@ -135,7 +136,7 @@ class NewRows:
 
     def over_groups(self, eta: Floats) -> Floats:
         """Return the η whose inverse link is the mean, over the effects of new groups, of that of `eta`."""
-        if self.record.groups is None or not self.group_parts[1].any():
+        if self.record.groups is None or not self.averages or not self.group_parts[1].any():
             return eta
         return self.record.family.averaged(eta, self.group_parts[1])
 

@@ -1,7 +1,7 @@
 """A record's predictions for new rows. No solver is loaded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -57,6 +57,8 @@ class Predictor:
         if self.interval == "prediction" and spec.weight_column and not spec.has_counts:
             also.append(spec.weight_column)
         rows = NewRows.of(self.record, table, also, limits=self.interval is not None)
+        if self.request.type == "link":
+            rows = replace(rows, averages=False)
         values = self._blank(table.n_rows)
         block_size = self._rows_at_a_time if self.interval else table.n_rows
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
@@ -89,8 +91,7 @@ class Predictor:
 
     def _values(self, rows: NewRows) -> Floats:
         """Return the prediction and any limits, by outputs by rows."""
-        link = rows.linear_predictor if self.request.type == "link" else rows.link
-        eta = np.atleast_2d(link(self._intercept, self.record.slopes))
+        eta = np.atleast_2d(rows.link(self._intercept, self.record.slopes))
         quantity = self._quantity.for_rows(rows.cells)
         predicted = quantity.value(eta)
         if self.interval == "prediction":
