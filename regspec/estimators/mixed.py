@@ -17,6 +17,7 @@ from regspec.solvers.blocks.curves import CurveLikelihood
 from regspec.solvers.blocks.curves_gaussian import GaussianCurves
 from regspec.solvers.blocks.gaussian import GaussianLikelihood
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
+from regspec.solvers.blocks.lone_variance import LoneVarianceLikelihood, has_lone_variance
 from regspec.solvers.blocks.variances import Variances
 from regspec.solvers.likelihood.regression import Regression
 from regspec.solvers.path import Path, Solution
@@ -35,7 +36,7 @@ def _marginal_likelihood(design: Rows) -> MarginalLikelihood:
     if not design.blocks:
         return GaussianCurves(design) if design.family.quadratic else CurveLikelihood(design)
     if design.family.quadratic:
-        return GaussianLikelihood(design)
+        return LoneVarianceLikelihood(design) if has_lone_variance(design) else GaussianLikelihood(design)
     if (loss := design.family.given_effects(design.observed)) is None:
         raise DataError(
             f"A {design.family.name} model cannot have random effects. Those that can are gaussian, "

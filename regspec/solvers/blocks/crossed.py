@@ -240,18 +240,21 @@ class CrossedFactor(Factor):
         explained = -flat_inverse
         explained[self._diagonal] += self._variances
 
+        # Single precision halves the time of a large product, and degrees of freedom need no more digits.
+        precision_of_products = np.float32 if self.is_costly else float
         stacks = []
         for number, change in directions:
             if number == self.structure.leading:
                 middle = np.einsum("bal,bc,cdl->adl", shrinkage, change, shrinkage)
-                stacks.append(_symmetric(self._negated_products(-middle).reshape(shape)) @ inverse)
+                products = self._negated_products(-middle).reshape(shape).astype(precision_of_products)
+                stacks.append(_symmetric(products) @ inverse.astype(precision_of_products))
             else:
                 stacks.append(self._relative_change(number, change))
         traces = np.empty((len(directions), len(directions)))
         among_others = {at: (stacks[at] @ explained).reshape(shape) for at in np.flatnonzero(~is_leading)}
         for first, second in zip(*np.triu_indices(len(directions)), strict=True):
             if is_leading[first] and is_leading[second]:
-                trace = np.einsum("sij,sji->", stacks[first], stacks[second])
+                trace = np.einsum("sij,sji->", stacks[first], stacks[second], dtype=float)
             elif is_leading[first] or is_leading[second]:
                 led, other = (first, second) if is_leading[first] else (second, first)
                 trace = np.einsum("sij,sji->", (stacks[other] @ flat_inverse).reshape(shape), stacks[led])
@@ -279,7 +282,14 @@ class CrossedFactor(Factor):
 
 def _symmetric(stack: Floats) -> Floats:
     """Return symmetric matrices, given their cells on and above the diagonal."""
-    return np.where(np.tri(stack.shape[-1], dtype=bool), stack.mT, stack)
+    whole = stack.copy()
+    # Strips keep the transposed cells in the cache.
+    for start in range(0, stack.shape[-1], NARROW):
+        end = start + NARROW
+        corner = stack[:, start:end, start:end]
+        whole[:, start:end, start:end] = np.where(np.tri(corner.shape[-1], dtype=bool), corner.mT, corner)
+        whole[:, end:, start:end] = stack[:, start:end, end:].mT
+    return whole
 
 
 class _Stack:

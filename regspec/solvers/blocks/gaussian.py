@@ -20,7 +20,7 @@ from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError, DataError
-from regspec.newton import Point, minimise
+from regspec.newton import Minimum, Point, minimise
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
@@ -28,7 +28,7 @@ from regspec.runtime.jobs import checkpoint
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty, gram_of
 from regspec.solvers.blocks.satterthwaite import Satterthwaite
 from regspec.solvers.blocks.system import Factor, Gram, times_effects
-from regspec.solvers.blocks.variances import LEAST_START, VarianceObjective, Variances, settled
+from regspec.solvers.blocks.variances import VarianceObjective, Variances, settled
 from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
@@ -39,10 +39,13 @@ MOST_SHARED_COLUMNS = 400
 TOLERANCE = 1e-10
 # Where an evaluation is costly it ends at this, which is a thousandth of a standard error from the maximum.
 COSTLY_TOLERANCE = 1e-6
+COSTLY_VALUE_TOLERANCE = 1e-2
 # Above this many numbers in Z′D, steps leave out a part of the Hessian that is about p / levels of it.
 MANY_SUMS = 20_000
 # A smaller share of the response's sum of squares is rounding error.
 PERFECT_FIT = 1e-13
+# The first guess leaves the residuals at least this share of the variance.
+LEAST_RESIDUAL_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -443,7 +446,8 @@ class GaussianLikelihood(MarginalLikelihood):
             theta = self._moment_estimates(model)
         return self._maximum(Profiled(model, theta), restricted)
 
-    def _maximum(self, first: Profiled, restricted: bool) -> Profiled:
+    def _search(self, first: Profiled, restricted: bool, costly_tolerance: float) -> tuple[Minimum, Profiled]:
+        """Return where Newton's method ends, and the last model that it has evaluated."""
         model = first.model
         latest = [first]
 
@@ -452,9 +456,7 @@ class GaussianLikelihood(MarginalLikelihood):
             latest[0] = Profiled(model, theta)
             return latest[0].point(restricted)
 
-        if not first.failed and not model.variances.size:
-            return first
-        tolerance = COSTLY_TOLERANCE if first.factor.is_costly else TOLERANCE
+        tolerance = costly_tolerance if first.factor.is_costly else TOLERANCE
         minimum = minimise(VarianceObjective(at, tolerance=tolerance), first.point(restricted))
         best = latest[0]
         if best.failed or best.rss <= PERFECT_FIT * model.products.dense[-1, -1]:
@@ -464,6 +466,13 @@ class GaussianLikelihood(MarginalLikelihood):
             )
         if not minimum.converged and np.abs(minimum.point.score * minimum.point.theta).max() > 1e-3:
             raise ConvergenceError("The variances did not converge. Look for extreme values in the response.")
+        return minimum, best
+
+    def _maximum(self, first: Profiled, restricted: bool) -> Profiled:
+        model = first.model
+        if not first.failed and not model.variances.size:
+            return first
+        minimum, best = self._search(first, restricted, COSTLY_TOLERANCE)
         # The last step is too short to be worth an evaluation, unless it reaches a variance of 0.
         theta = np.where(settled(minimum.theta) == 0, 0.0, minimum.point.theta)
         return best if (theta == best.theta).all() else Profiled(model, theta)
@@ -477,7 +486,9 @@ class GaussianLikelihood(MarginalLikelihood):
             model.variances.padded(restricted.theta, len(self.design.layout.curves))
         )
         first = restricted if (start == restricted.theta).all() else Profiled(model, start)
-        return self._maximum(first, restricted=False).value(restricted=False)
+        # Only the value is wanted, and the last step says how far that would still fall.
+        minimum, _ = self._search(first, False, COSTLY_VALUE_TOLERANCE)
+        return minimum.point.value - float(minimum.point.score @ minimum.last_change)
 
     def _moment_estimates(self, model: LinearModel) -> Floats:
         """Return a θ from how much the groups' sums of the least-squares residuals vary."""
@@ -488,16 +499,17 @@ class GaussianLikelihood(MarginalLikelihood):
             return theta
         to_residual = np.append(-np.linalg.lstsq(dense[:-1, :-1], dense[:-1, -1])[0], 1.0)
         total = max(float(to_residual @ dense @ to_residual) / model.n, np.finfo(float).tiny)
+        # Each block's covariance as a share of the total, as if its effects' columns were orthogonal.
         shares = []
         parts = self.structure.split(to_residual @ model.products.sums)
         for sums, own in zip(parts, self._gram.diagonals, strict=True):
             sizes = own.diagonal().T
-            means = np.divide(sums, sizes, out=np.zeros_like(sums), where=sizes > 0)
-            excess = (means * sums).sum(axis=1) / total - np.count_nonzero(sizes, axis=1)
-            spare = sizes.sum(axis=1) - np.count_nonzero(sizes, axis=1)
-            shares += np.maximum(excess / np.maximum(spare, 1), 0).tolist()
-        deviations = np.sqrt(np.array(shares) / max(1 - sum(shares), 0.1 / len(shares)))
-        theta[np.flatnonzero(variances.is_deviation)[: len(shares)]] = np.maximum(deviations, LEAST_START)
+            standardised = np.divide(sums, np.sqrt(sizes), out=np.zeros_like(sums), where=sizes > 0)
+            present = np.count_nonzero(sizes, axis=1)
+            spare = np.sqrt(np.maximum(sizes.sum(axis=1) - present, 1))
+            shares.append((standardised @ standardised.T / total - np.diag(present)) / np.outer(spare, spare))
+        left = max(1 - sum(np.maximum(share.diagonal(), 0).sum() for share in shares), LEAST_RESIDUAL_SHARE)
+        theta[: len(variances.cells)] = variances.near([share / left for share in shares])
         return theta
 
     def _coefficients(self, best: Profiled, columns: Ints, order: Ints) -> Coefficients:

@@ -38,12 +38,16 @@ class LoneVarianceLikelihood(GaussianLikelihood):
         work = np.empty((count + 3, max(count + 1, block.levels)))
         found = np.empty(count + block.levels)
         first = float(start.theta[0]) ** 2
-        ratio, value, rss = maximise(products.dense, products.sums, sizes, places, design.n, first, work, found)
+        ratio, value, rss = maximise(
+            products.dense, products.sums, sizes, places, design.n, first, work, found
+        )
         if not rss > PERFECT_FIT * products.dense[-1, -1]:
             return super().maximise(columns, start)
 
         dispersion = rss / design.n
-        effects = BlockEffects(found[None, count:], block.present, np.array([[ratio * dispersion]]), dispersion)
+        effects = BlockEffects(
+            found[None, count:], block.present, np.array([[ratio * dispersion]]), dispersion
+        )
         intercepts = found[:1] + self._centre if ones else np.zeros(1)
         model = Coefficients(intercepts, estimable, found[None, ones:count], ((effects,),))
         theta = np.array([ratio**0.5])

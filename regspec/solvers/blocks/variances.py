@@ -139,6 +139,15 @@ class Variances:
         theta = np.where(np.isnan(own), theta, own)
         return np.where(self.is_deviation & (np.abs(theta) < NO_DEVIATION), LEAST_START, theta)
 
+    def near(self, covariances: list[Floats]) -> Floats:
+        """Return the blocks' θ for rough covariances, which are first made safely positive definite."""
+        roots = []
+        for sizes, covariance in zip(self.parts, covariances, strict=True):
+            part = np.repeat(range(len(sizes)), sizes)
+            values, axes = np.linalg.eigh(np.where(part == part[:, None], covariance, 0.0))
+            roots.append(np.linalg.cholesky(axes * np.maximum(values, LEAST_START**2) @ axes.T))
+        return np.array([roots[block][row, column] for block, row, column in self.cells])
+
     def padded(self, theta: Floats, curves: int) -> Floats:
         """Return θ with a place for each of so many curves of the layout, which is NaN if it is absent."""
         whole = np.full(len(self.cells) + curves, np.nan)

@@ -88,7 +88,7 @@ class RefittedSearch(Search):
             yield level
 
     def fit(self, models: Models) -> tuple[Coefficients, Floats]:
-        fits = [self._fit_columns(self.design.layout.columns_of(terms), None) for terms in models.terms]
+        fits = [self._refit(self.design.layout.columns_of(terms)) for terms in models.terms]
         coefficients = Coefficients.stacked([fit.coefficients for fit in fits])
         return coefficients, np.array([fit.deviance for fit in fits])
 
