@@ -8,6 +8,7 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.errors import ConvergenceError
 from regspec.estimators.penalised import PenalisedFits
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.penalty import Penalty
 from regspec.runtime.caching import cached_property
 from regspec.solvers.absorbed.poisson import Maximised
@@ -93,7 +94,8 @@ class PenalisedCounts(PenalisedFits):
         return self.rows.step_design(self._slopes(solution))
 
     def _solution(self, found: Maximised) -> Solution:
-        return Solution(self.rows.one_model(np.arange(self.rows.p), found.slopes).take([0]), found.deviance)
+        model = self.rows.one_model(np.arange(self.rows.p), found.slopes, found.effects)
+        return Solution(model.take([0]), found.deviance)
 
     def _maximised(
         self, lambda_: float, slopes: Floats, effects: Floats | None = None, roughly: bool = False
@@ -107,7 +109,7 @@ class PenalisedCounts(PenalisedFits):
             if self.penalty.form != "sum":
                 own *= float(rows.weights @ rows.y) / design.weight
             solver = PathSolver(design, self.penalty, own)
-            point = solver.problem.point_of(rows.one_model(np.arange(rows.p), slopes))
+            point = solver.problem.point_of(Coefficients(np.zeros(1), np.arange(rows.p), slopes[None]))
             used = np.flatnonzero(point)
             segment = solver.solve(np.array([own]), STEP_STOPPING, WarmStart(own, used, point[used]))
             return Solution(segment.coefficients, float(segment.deviances[0]))

@@ -49,7 +49,7 @@ def test_factors_too_large_to_write_out(spec, factors, monkeypatch):
         f"{spec} | absorb={factors} | {errors}" for errors in ("se=classical", "se=robust", "cluster=person")
     ]
     exact = [fit(each, data) for each in specs]
-    for limit in ("FEW_LEVELS", "MOST_WRITTEN_CELLS", "MOST_COUNTED_LEVELS"):
+    for limit in ("DIRECT_WORK", "DIRECT_WORK_BY_ROW", "MOST_WRITTEN_CELLS", "MOST_COUNTED_LEVELS"):
         monkeypatch.setattr(projection, limit, 0)
     for each, expected, tolerance in zip(specs, exact, (1e-8, 2e-3, 2e-3), strict=True):
         found = fit(each, data)
@@ -109,6 +109,17 @@ def test_multiple_imputation_knows_the_levels():
     rows = pd.DataFrame(rows)
     assert rows.estimate.mean() == pytest.approx(0.5, abs=0.03)
     assert ((rows.lower < 0.5) & (rows.upper > 0.5)).mean() >= 0.85
+
+
+@pytest.mark.parametrize("spec", ["y ~ x + z", "count ~ x + z | family=poisson"])
+@pytest.mark.parametrize("method", ["select=forward", "penalty=lasso(0.02)"])
+def test_methods_under_multiple_imputation_stay_within_levels(spec, method):
+    data = panel()
+    whole = fit(f"{spec} | absorb=person | {method}", data)
+    data.loc[::30, "x"] = np.nan
+    imputed = fit(f"{spec} | absorb=person | {method} | missing=multiple(3)", data)
+    assert imputed.coef["x"] == pytest.approx(whole.coef["x"], abs=0.05)
+    assert np.corrcoef(imputed.fitted, whole.fitted)[0, 1] > 0.99
 
 
 def test_levels_with_no_counts_say_nothing():

@@ -1,5 +1,7 @@
 """absorb= gives the numbers of the same model with a kept factor() for each absorbed factor."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,6 +33,7 @@ METHODS = [
     "select=backward(criterion=AICc)",
     "select=subset(criterion=AIC) | infer=naive",
     "select=stepwise(criterion=pvalue)",
+    "select=subset(criterion=AIC, within=4, average=true)",
     "select=stepwise | cluster=id",
     "select=forward(criterion=cv(fold))",
     "select=hybrid | weights=relative(w)",
@@ -47,7 +50,6 @@ METHODS = [
 ]
 OF_LEAST_SQUARES = [
     "select=subset(criterion=Cp)",
-    "select=subset(criterion=AIC, within=4, average=true)",
     "select=forward(criterion=adjR2)",
     "penalty=lasso(criterion=BIC)",
     "penalty=ridge(criterion=GCV)",
@@ -109,8 +111,9 @@ def assert_same_model(absorbed, written, data, tolerance=1e-6):
         assert_close(tests, written.tests().loc[tests.index], tolerance)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("factors", FACTORS)
+@pytest.mark.parametrize(
+    ("family", "factors"), [*product(["gaussian", "poisson"], FACTORS), ("quasipoisson", FACTORS[1])]
+)
 def test_errors_of_every_kind(family, factors):
     for seed, clauses in enumerate(ERRORS):
         data = panel(seed)

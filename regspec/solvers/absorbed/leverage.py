@@ -20,7 +20,8 @@ def row_leverages(projection: Projection) -> Floats:
     """Return each row's leverage in the model of the levels alone."""
     structure = projection.structure
     if projection.can_write_out:
-        return _own_shares(projection, structure.leading) + np.square(projection.other_columns()).sum(axis=0)
+        others = projection.with_other_columns(np.zeros((0, structure.rows)))
+        return _own_shares(projection, structure.leading) + np.einsum("ij,ij->j", others, others)
     return 1 - np.prod([1 - _own_shares(projection, at) for at in range(len(structure.blocks))], axis=0)
 
 
@@ -38,7 +39,7 @@ def with_shared_levels(
     if not shared:
         return columns, residuals
     if projection.can_write_out:
-        columns = np.vstack([columns, projection.other_columns()])
+        columns = projection.with_other_columns(columns)
         shared = [at for at in shared if at == structure.leading]
     for number in shared:
         _stretch(projection, number, units, [*columns, residuals])

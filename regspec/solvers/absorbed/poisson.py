@@ -81,7 +81,7 @@ class Counts:
 
     def effects(self, eta: Floats, start: Floats) -> Floats:
         """Return the best effects, given the rest of η. `start` has those that are held."""
-        if len(self.structure.blocks) == 1 or not self.free.any():
+        if sum(self.free[span].any() for span in self.structure.spans) <= 1:
             return self._matched(eta, start)
         return self.maximised(eta, np.zeros((0, len(eta))), np.zeros(0), start).effects
 

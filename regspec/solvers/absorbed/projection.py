@@ -25,8 +25,9 @@ from regspec.solvers.linalg.r_factor import dense, inverse
 
 # A level is redundant if the others leave less than this share of its weight.
 REDUNDANT = 1e-10
-# The Schur complement of up to this many levels is factorised, however many rows there are.
-FEW_LEVELS = 200
+# The Schur complement is factorised if that takes so many multiplications, in all or for each row.
+DIRECT_WORK = 3e7
+DIRECT_WORK_BY_ROW = 200
 # With three factors or more, only its factorisation counts the redundant levels, so it may have this many.
 MOST_COUNTED_LEVELS = 3000
 # The other factors' indicators are written out if they have no more cells than this,
@@ -38,7 +39,7 @@ DENSE_CELLS = 2**18
 # A thread demeans about this many numbers at a time.
 BATCH_CELLS = 2**18
 # Conjugate gradients end when the levels explain no more than this share of a column's length.
-UNEXPLAINED = 1e-11
+UNEXPLAINED = 1e-10
 MOST_GRADIENT_STEPS = 20_000
 # So many rows for each level nearly always suffice to show that two crossed factors are connected.
 CONNECTING_ROWS = 20
@@ -91,7 +92,8 @@ class Projection:
     def rank(self) -> int:
         """The number of levels that are not redundant."""
         fitted = [np.count_nonzero(self.reciprocals[span]) for span in self.structure.spans]
-        if self.others and self._is_direct:
+        can_count = len(self._other_places) <= MOST_COUNTED_LEVELS
+        if (self.others and self._is_direct) or (len(self.others) > 1 and can_count):
             return int(fitted[self.structure.leading] + self._root.shape[1])
         # A factor has a redundant level in each set of rows that it and an earlier factor keep apart.
         order = [self.leader, *self.others]
@@ -112,25 +114,31 @@ class Projection:
 
     @property
     def can_write_out(self) -> bool:
-        """Whether `other_columns` is affordable."""
+        """Whether `with_other_columns` is affordable."""
         cells = len(self.weights) * len(self._other_places)
         return cells <= MOST_WRITTEN_CELLS and cells * len(self._other_places) <= MOST_WRITTEN_WORK
 
-    def other_columns(self) -> Floats:
-        """Return orthonormal weighted columns, as rows, that span what the others add to the leader."""
+    def with_other_columns(self, columns: Floats) -> Floats:
+        """Return some columns, as rows, and then orthonormal weighted ones for what the other factors add."""
         if not self.others:
-            return np.zeros((0, len(self.weights)))
-        columns = -(self._means @ self._root)[self.leader.codes]
+            return columns
+        whole = np.zeros((len(columns) + self._root.shape[1], len(self.weights)))
+        whole[: len(columns)] = columns
+        added = whole[len(columns) :]
+        subtract_by_level(self.leader.codes, np.ascontiguousarray((self._means @ self._root).T), 0, added)
         for codes in self._other_codes:
-            columns += self._root[codes]
-        columns *= np.sqrt(self.weights)[:, None]
-        return columns.T
+            subtract_by_level(codes, np.ascontiguousarray(-self._root.T), 0, added)
+        added *= np.sqrt(self.weights)
+        return whole
 
     @property
     def _is_direct(self) -> bool:
+        """Whether factorising the Schur complement costs no more than a few steps of conjugate gradients."""
         levels = len(self._other_places)
-        needs_counting = len(self.others) > 1 and levels <= MOST_COUNTED_LEVELS
-        return levels <= FEW_LEVELS or needs_counting or self.can_write_out
+        rows = len(self.weights)
+        if self.leader.levels * levels > max(DENSE_CELLS, 2 * rows):
+            return False
+        return (self.leader.levels + levels) * levels**2 <= max(DIRECT_WORK, DIRECT_WORK_BY_ROW * rows)
 
     @property
     def _leading_span(self) -> slice:

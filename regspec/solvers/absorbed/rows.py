@@ -1,6 +1,6 @@
 """A design whose every model has an effect for each level of some factors, in place of an intercept.
 
-A model is its slopes alone. The effects are whatever fits best given those, so `link` works them out.
+A model needs only its slopes. The effects are whatever fits best given those, so `link` can work them out.
 Held-out rows take the effects of their training set, and fit only the levels that it lacked.
 """
 
@@ -14,7 +14,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import DataError, listing
 from regspec.families.family import Family
 from regspec.families.loss import Observed
-from regspec.problem.blocks import Block
+from regspec.problem.blocks import Block, BlockEffects
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Model
 from regspec.problem.layout import Layout
@@ -204,13 +204,13 @@ class AbsorbedCounts(AbsorbedRows):
         return super().link(coefficients) + self.structure.times(self.effects(coefficients))
 
     def effects(self, models: Coefficients) -> Floats:
-        effects: Floats = np.zeros((len(models), self.structure.size))
         if self.trained_on is not None:
-            effects = self.trained_on.effects(models)
-        for number, eta in enumerate(super().link(models)):
-            start = effects[number - 1] if number and self.trained_on is None else effects[number]
-            effects[number] = self.likelihood.effects(eta, start)
-        return effects
+            starts = self.trained_on.effects(models)
+        elif (carried := _carried_effects(models)) is not None:
+            return carried
+        else:
+            starts = np.zeros((len(models), self.structure.size))
+        return np.array([*map(self.likelihood.effects, super().link(models), starts)])
 
     def within_at(self, model: Coefficients) -> WithinRows:
         eta = self.link(model)[0]
@@ -223,21 +223,24 @@ class AbsorbedCounts(AbsorbedRows):
     def fit(self, columns: Ints, near: Coefficients | None) -> Solution:
         start = np.zeros(len(columns)) if near is None else near.dense(self.p)[0, columns]
         x = self.dense(columns).T
-        found = self.unpenalised(x, start, _of_columns(self.model, columns))
+        carried = None if near is None else _carried_effects(near)
+        found = self.unpenalised(
+            x, start, _of_columns(self.model, columns), None if carried is None else carried[0]
+        )
         if not len(columns):
-            return Solution(self.one_model(columns, found.slopes), found.deviance)
+            return Solution(self.one_model(columns, found.slopes, found.effects), found.deviance)
         last = found.last.solution
         estimated = last.coefficients.columns
-        model = self.one_model(columns[estimated], found.slopes[estimated])
+        model = self.one_model(columns[estimated], found.slopes[estimated], found.effects)
         return Solution(model, found.deviance, last.notes, separated=bool(found.diverging.any()))
 
     def deviance_of(self, x: Floats, start: Floats) -> float:
         """Return the least deviance for any columns, given as rows, from a start for their slopes."""
         return self.unpenalised(x, start, _of_unnamed(self.family, len(x))).deviance
 
-    def unpenalised(self, x: Floats, start: Floats, model: Model) -> Maximised:
+    def unpenalised(self, x: Floats, start: Floats, model: Model, effects: Floats | None = None) -> Maximised:
         """Return the maximum for some columns, given as rows, which `model` describes."""
-        return self.maximised(x, start, model, partial(fit_columns, columns=np.arange(len(x))))
+        return self.maximised(x, start, model, partial(fit_columns, columns=np.arange(len(x))), effects)
 
     def maximised(
         self,
@@ -259,8 +262,12 @@ class AbsorbedCounts(AbsorbedRows):
         """Return the least-squares problem of a step from these slopes, for all the columns."""
         return self.likelihood.expansion(self.offset, self.x.T, slopes, self.model).design
 
-    def one_model(self, columns: Ints, slopes: Floats) -> Coefficients:
-        return Coefficients(np.zeros(1), columns, slopes[None])
+    def one_model(self, columns: Ints, slopes: Floats, effects: Floats) -> Coefficients:
+        """Return a model that carries its effects, so that they need not be worked out again."""
+        no_variance = np.zeros((1, 1))  # a level that is not known is fitted, and never averaged over
+        parts = zip(self.structure.split(effects), self.structure.spans, strict=True)
+        groups = tuple(BlockEffects(own, self.known[span], no_variance) for own, span in parts)
+        return Coefficients(np.zeros(1), columns, slopes[None], (groups,))
 
     def separation_error(self, solution: Solution) -> DataError:
         model = solution.coefficients
@@ -273,6 +280,12 @@ class AbsorbedCounts(AbsorbedRows):
             f"{names} can predict a count of 0 perfectly, so a coefficient is infinite. Use penalty=ridge or "
             "penalty=lasso, or merge rare levels or leave the term out."
         )
+
+
+def _carried_effects(models: Coefficients) -> Floats | None:
+    if not models.groups:
+        return None
+    return np.array([np.concatenate([block.effects[0] for block in groups]) for groups in models.groups])
 
 
 def with_fitted_levels(

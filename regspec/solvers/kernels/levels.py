@@ -1,7 +1,10 @@
 """Sums over a factor's levels, and their reverse, in place. Each row of `values` is a column of the data.
 
-At a million rows, numpy's temporary arrays would take longer than the arithmetic.
+At a million rows, numpy's temporary arrays would take longer than the arithmetic. Codes are read as unsigned,
+which spares the test for a negative index.
 """
+
+import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.solvers.kernels.lean import kernel
@@ -13,7 +16,7 @@ def add_by_level(codes: Ints, weights: Floats, values: Floats, sums: Floats, fir
     for column in range(len(values)):
         own = sums[column, first:]
         for row in range(len(codes)):
-            own[codes[row]] += weights[row] * values[column, row]
+            own[np.uint64(codes[row])] += weights[row] * values[column, row]
 
 
 @kernel
@@ -22,11 +25,11 @@ def subtract_by_level(codes: Ints, effects: Floats, first: int, values: Floats) 
     for column in range(len(values)):
         own = effects[column, first:]
         for row in range(len(codes)):
-            values[column, row] -= own[codes[row]]
+            values[column, row] -= own[np.uint64(codes[row])]
 
 
 @kernel
 def add_across(codes: Ints, effects: Floats, weights: Floats, other_codes: Ints, sums: Floats) -> None:
     """Add each row's weighted effect in one factor to the sum of its level in another."""
     for row in range(len(codes)):
-        sums[other_codes[row]] += weights[row] * effects[codes[row]]
+        sums[np.uint64(other_codes[row])] += weights[row] * effects[np.uint64(codes[row])]
