@@ -119,7 +119,8 @@ def test_methods_under_multiple_imputation_stay_within_levels(spec, method):
     data.loc[::30, "x"] = np.nan
     imputed = fit(f"{spec} | absorb=person | {method} | missing=multiple(3)", data)
     assert imputed.coef["x"] == pytest.approx(whole.coef["x"], abs=0.05)
-    assert np.corrcoef(imputed.fitted, whole.fitted)[0, 1] > 0.99
+    complete = data.x.notna()  # the others' fitted values rest on drawn values of x
+    assert np.corrcoef(imputed.fitted[complete], whole.fitted[complete])[0, 1] > 0.99
 
 
 def test_levels_with_no_counts_say_nothing():
