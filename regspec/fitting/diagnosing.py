@@ -100,7 +100,16 @@ class Diagnosing:
         def place(row: int) -> str:
             return data.table.place(int(sample.rows[row]))
 
-        fit = Misfit(sample.design, self._model, inverse, place, is_classical and not has_groups)
+        deviance = self.estimate.selected.solution.deviance
+        fit = Misfit(
+            sample.design,
+            self._model,
+            deviance,
+            self.record.spreads,
+            inverse,
+            place,
+            is_classical and not has_groups,
+        )
         return self.record.response.misfit_notes(fit)
 
     @property

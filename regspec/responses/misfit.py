@@ -29,6 +29,9 @@ FEWEST_ON_A_SIDE = 10
 # A sample of this many rows shows a clear difference, and this many of the strongest columns are split.
 SAMPLED_ROWS = 4000
 SPLIT_COLUMNS = 50
+# From this many rows on, all are looked at only if the sample's mean squares differ by this share from theirs.
+FEWEST_SCREENED = 20_000
+UNLIKE_SHARE = 0.12
 
 
 class Decisive(NamedTuple):
@@ -46,14 +49,19 @@ def notes(fit: Misfit) -> list[str]:
     """Return at most one note, since each sign can mimic the other."""
     rows = fit.rows
     with np.errstate(all="ignore"):
-        sizes = deviance_residuals(rows, fit.model)
-        decisive = decisive_rows(rows, fit.model, sizes, fit.inverse())
+        sample = _sample_of(rows)
+        sizes = deviance_residuals(sample, fit.model)
+        decisive = None
+        if sample is rows:
+            decisive = decisive_rows(rows, fit.model, sizes, fit.inverse())
+        elif len(rows.y) < FEWEST_SCREENED or not _is_like_the_whole(sample, sizes, fit):
+            decisive = decisive_rows(rows, fit.model, deviance_residuals(rows, fit.model), fit.inverse())
         if decisive and decisive.distance > DISTORTING_DISTANCE:
             return [_on_decisive_rows(fit, decisive)]
         spread = None
         # The residuals of counts and proportions are too coarse to show their spread. See dispersion.py.
         if rows.family.dispersion == "profiled" and (decisive or fit.assumes_one_spread):
-            spread = unequal_spread(rows, fit.model, sizes)
+            spread = unequal_spread(sample, fit.model, sizes)
     if spread is None:
         return [_on_decisive_rows(fit, decisive)] if decisive else []
     if not fit.assumes_one_spread:
@@ -63,6 +71,25 @@ def notes(fit: Misfit) -> list[str]:
         f"The spread of the residuals is unequal: it changes {spread.ratio:.1f}-fold with {follows}. These "
         "standard errors assume one spread, and se=robust gives errors that do not."
     ]
+
+
+def _sample_of(rows: Rows) -> Rows:
+    if len(rows.y) <= SAMPLED_ROWS:
+        return rows
+    chosen = np.random.default_rng(0).choice(len(rows.y), SAMPLED_ROWS, replace=False)
+    return rows.take(np.sort(chosen), rows.unit)
+
+
+def _is_like_the_whole(sample: Rows, sizes: Floats, fit: Misfit) -> bool:
+    """To decide a fit of many rows, one must hold a good part of the deviance or of a column's variance.
+    A sample then differs from the whole, whether it has that row or not."""
+    columns = fit.model.columns
+    x = sample.dense(columns)
+    shares = sample.weights / sample.weight
+    variances = shares @ (x - shares @ x) ** 2
+    own = np.append(variances, shares @ (sizes**2 / sample.trials))
+    whole = np.append((fit.spreads / sample.model.unit)[columns] ** 2, fit.deviance / fit.rows.weight)
+    return bool((np.abs(own - whole) <= UNLIKE_SHARE * whole).all())
 
 
 def _on_decisive_rows(fit: Misfit, decisive: Decisive) -> str:
@@ -173,10 +200,6 @@ def unequal_spread(rows: Rows, model: Coefficients, sizes: Floats) -> UnequalSpr
     """
     from scipy.special import stdtrit
 
-    if len(sizes) > SAMPLED_ROWS:
-        sample = np.sort(np.random.default_rng(0).choice(len(sizes), SAMPLED_ROWS, replace=False))
-        rows = rows.take(sample)
-        sizes = sizes[sample]
     # No single residual may make a side's mean.
     sizes = np.minimum(sizes, np.sort(sizes)[int(0.98 * (len(sizes) - 1))])
     columns = model.columns[np.argsort(-np.abs(model.slopes[0]), kind="stable")[:SPLIT_COLUMNS]]

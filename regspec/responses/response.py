@@ -54,6 +54,8 @@ class Misfit(NamedTuple):
 
     rows: Rows
     model: Coefficients
+    deviance: float
+    spreads: Floats  # each column's standard deviation, in original units
     inverse: Callable[[], Floats | None]  # gives the inverse information, or None for a shrunken fit
     place: Callable[[int], str]  # says where the user will find a row
     assumes_one_spread: bool  # whether the table has classical errors, which nobody asked for

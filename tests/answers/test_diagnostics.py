@@ -155,6 +155,14 @@ def test_a_row_that_decides_the_fit_is_named(clauses):
     assert pickle.loads(pickle.dumps(fit)).notes == fit.notes
 
 
+@pytest.mark.parametrize("column", ["y", "x"])
+def test_a_deciding_row_is_found_among_many(column):
+    rows = trial(30_000)
+    assert not notes("y ~ x + z", rows)
+    rows.loc[12_344, column] = 9999
+    assert "row 12345" in notes("y ~ x + z", rows)
+
+
 def test_rows_that_hide_each_other_or_have_wild_predictors_are_named():
     rows = DATA.copy()
     rows.loc[[10, 20, 30], "y"] *= 1000
