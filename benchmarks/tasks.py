@@ -154,6 +154,32 @@ class Errors(Plain):
 
 
 @dataclass(frozen=True)
+class Contrasts(Plain):
+    """A plain fit, and the adjusted differences between the levels of its first factor."""
+
+    largest_gap = 1e-3  # glm's errors are those of its last iteration but one
+
+    def finish(self, fit: Any) -> None:
+        fit.contrast("g0")
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.contrast("g0")["se"].to_numpy()}
+
+
+@dataclass(frozen=True)
+class Diagnostics(Plain):
+    """A plain fit with its notes, each row's influence and each term's inflation."""
+
+    largest_gap = 1e-3
+
+    def finish(self, fit: Any) -> None:
+        _ = fit.notes, fit.influence(), fit.vif()
+
+    def answer(self, fit: Any, sample: Sample) -> Answer:
+        return {"values": fit.vif()["vif"].to_numpy()}
+
+
+@dataclass(frozen=True)
 class EverySize(Task):
     """The answer is the residual sum of squares at each size."""
 

@@ -47,6 +47,8 @@ R_PEERS = {
         "MuMIn",
         "mice",
         "cmprsk",
+        "emmeans",
+        "car",
         "survival",
     )
 } | {"step": "stats"}

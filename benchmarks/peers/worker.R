@@ -214,6 +214,33 @@ tasks <- list(
     list(run = function() conquer.cv.reg(d$x, d$y, tau = r$tau, kfolds = 10), answer = function(fit) list(values = fit$deviance))
   },
 
+  Contrasts = function(d, r) {
+    frame <- as_frame(d, r)
+    last <- ncol(frame)
+    frame$g0 <- factor(frame[[last]] %*% seq_len(ncol(frame[[last]])))
+    frame <- frame[-last]
+    list(
+      run = function() {
+        fit <- regression(reformulate(names(frame)[-1], "y"), frame, r$family)
+        means <- emmeans(do.call(ref_grid, list(fit, data = frame, counterfactuals = "g0")), ~g0)
+        summary(contrast(means, "trt.vs.ctrl", adjust = "none"))
+      },
+      answer = function(table) list(values = table$SE)
+    )
+  },
+
+  Diagnostics = function(d, r) {
+    frame <- as_frame(d, r)
+    list(
+      run = function() {
+        fit <- regression(reformulate(names(frame)[-1], "y"), frame, r$family)
+        rows <- influence(fit, do.coef = FALSE)
+        list(rows$hat, rstandard(fit, rows), cooks.distance(fit, rows), vif = vif(fit))
+      },
+      answer = function(found) list(values = found$vif)
+    )
+  },
+
   Errors = function(d, r) list(
     run = function() {
       if (r$family == "finegray") return(crr(d$time, d$y + 2 * d$competing, d$x))

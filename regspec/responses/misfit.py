@@ -29,7 +29,7 @@ FEWEST_ON_A_SIDE = 10
 # A sample of this many rows shows a clear difference, and this many of the strongest columns are split.
 SAMPLED_ROWS = 4000
 SPLIT_COLUMNS = 50
-# From this many rows on, all are looked at only if the sample's mean squares differ by this share from theirs.
+# From this many rows on, all are looked at only if a sample's mean squares are this far from theirs.
 FEWEST_SCREENED = 20_000
 UNLIKE_SHARE = 0.12
 
