@@ -286,9 +286,9 @@ def _symmetric(stack: Floats) -> Floats:
     # Strips keep the transposed cells in the cache.
     for start in range(0, stack.shape[-1], NARROW):
         end = start + NARROW
-        corner = stack[:, start:end, start:end]
-        whole[:, start:end, start:end] = np.where(np.tri(corner.shape[-1], dtype=bool), corner.mT, corner)
-        whole[:, end:, start:end] = stack[:, start:end, end:].mT
+        corner = stack[..., start:end, start:end]
+        whole[..., start:end, start:end] = np.where(np.tri(corner.shape[-1], dtype=bool), corner.mT, corner)
+        whole[..., end:, start:end] = stack[..., start:end, end:].mT
     return whole
 
 

@@ -348,7 +348,7 @@ class GaussianLikelihood(MarginalLikelihood):
         )
 
     def _satterthwaite(self, best: Profiled, inverse: Floats, places: Ints) -> Callable[[Floats], float]:
-        """The parameters are θ and then log σ²."""
+        """The parameters are the blocks' θ and then log σ². As in any test of a smooth, curves' are held."""
         variances = best.model.variances
         df = best.residual_df(restricted=True)
         of_determinant, of_rss = best.gradients(restricted=True)
@@ -358,7 +358,8 @@ class GaussianLikelihood(MarginalLikelihood):
         hessian[:-1, :-1] = variances.in_theta(best.theta, of_determinant + df * of_rss, own)[1]
         hessian[-1, :-1] = hessian[:-1, -1] = -df * of_rss @ jacobian
         slopes = np.tensordot(jacobian.T, inverse @ best.changes[:, places][:, :, places] @ inverse, 1)
-        return Satterthwaite(inverse, np.concatenate([slopes, inverse[None]]), hessian)
+        kept = np.append(np.arange(len(variances.cells)), variances.size)
+        return Satterthwaite(inverse, np.concatenate([slopes, inverse[None]])[kept], hessian[kept][:, kept])
 
     @cached_property
     def _curve_columns(self) -> Ints:
