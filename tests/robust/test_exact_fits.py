@@ -238,3 +238,12 @@ def test_a_plain_fit_compiles_nothing():
 def test_what_has_no_meaning_is_refused(clauses, message):
     with pytest.raises(regspec.SpecError, match=message):
         regspec.fit(f"progression ~ bmi + blood_pressure | {clauses}", DIABETES)
+
+
+def test_a_search_converges_on_a_few_tied_rows_that_the_full_model_fits_exactly():
+    random = np.random.default_rng(0)
+    for n in [2, 3, 4, 5, 6, 8] * 8:
+        frame = pd.DataFrame(random.integers(3, size=(n, 2)), columns=["a", "b"]).assign(a=np.arange(n) % 3)
+        frame["y"] = 2.0 * frame.a
+        fit = regspec.fit("y ~ a + b | family=huber(k=1.345) | select=forward(size(1))", frame)
+        np.testing.assert_allclose(fit.fitted, frame.y, atol=1e-5)

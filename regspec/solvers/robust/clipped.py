@@ -32,6 +32,8 @@ CONVERGED = 1e-11
 RESIDUAL_ROUNDING = 2e-15
 # A row beyond a corner has no curvature. A step gives it this much, so that the step is always finite.
 LEAST_CURVATURE = 1e-8
+# A row within this share of a corner counts as between them. Steps would otherwise zigzag across it.
+AT_CORNER = 1e-6
 # A search along a step lengthens it by this factor at a time, until the loss rises.
 LENGTHENING = 8.0
 MOST_STEPS = 2000
@@ -124,7 +126,7 @@ class ClippedSquares(Objective):
     def _curvature(self, state: _State) -> Floats:
         """Return σ times the information: the cross-products of the rows between the corners."""
         problem = self.problem
-        within = np.abs(state.residuals) <= self.k * state.scale
+        within = np.abs(state.residuals) <= (1 + AT_CORNER) * self.k * state.scale
         if 2 * np.count_nonzero(within) > len(within):
             products: Floats = self._products - self._products_of(np.flatnonzero(~within))
         else:
