@@ -9,6 +9,7 @@ import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import DataError, TimeLimitError, counted
+from regspec.problem.blocks import in_rows
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Model
 from regspec.problem.imputations import loss_and_link
@@ -95,7 +96,10 @@ def predicted(outcome: Outcome, training: Rows, rows: Rows) -> Floats:
     if not response.forecast_needs_training:
         return eta
     learnt = response.learnt(*loss_and_link(training, outcome.coefficients))
-    return response.forecast(eta, rows.follow_up, learnt)
+    forecast = response.forecast(eta, rows.follow_up, learnt)
+    if groups := outcome.coefficients.groups:
+        return response.over_groups(forecast, in_rows(groups[0], rows.blocks)[1])
+    return forecast
 
 
 class Reruns:

@@ -42,6 +42,11 @@ def _marginal_likelihood(design: Rows) -> MarginalLikelihood:
             f"A {design.family.name} model cannot have random effects. Those that can are gaussian, "
             "binomial, poisson, negbin, ordinal and cox. For errors that allow for groups, use cluster=."
         )
+    if design.family.dispersion not in (1, "auto"):
+        raise DataError(
+            "With random effects the dispersion is 1, so leave out dispersion=. For more variation, add a "
+            "random intercept for each row, or write se=robust."
+        )
     from regspec.solvers.blocks.integrated import IntegratedLikelihood
 
     return IntegratedLikelihood(design, loss)

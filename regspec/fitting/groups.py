@@ -87,7 +87,11 @@ def errors_of_groups(
     for block, fit, own in zip(design.blocks, effects, covariances, strict=True):
         is_new = splits is not None and is_nested(block.codes, splits)
         unknown += _mean_variance(block, fit.covariance[..., None] if is_new else own[..., block.codes])
-    return GroupErrors(tuple(map(FactorErrors, covariances, by_block)), unknown)
+    level = 0.0
+    if not design.family.has_intercept:
+        totals = structure.transposed(weights)
+        level = 1 / (weights.sum() - totals @ factor.solve(totals)) - 1 / weights.sum()
+    return GroupErrors(tuple(map(FactorErrors, covariances, by_block)), unknown, float(level))
 
 
 def _mean_variance(block: Block, covariances: Floats) -> float:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import DataError, RegspecError, counted, listing
+from regspec.families.binomial import Binomial
 from regspec.families.elementary import exp
 from regspec.families.follow_up import FollowUp, time_tolerance
 from regspec.families.loss import Loss, Observed
@@ -214,6 +215,11 @@ class Censored(Response):
         at_horizon = self.log_cumulative_hazard(eta, times, follow_up.stratum, learnt, beyond=True)[0]
         return np.array([eta, np.where(np.isfinite(at_horizon), at_horizon, eta + NO_HAZARD)])
 
+    def over_groups(self, forecast: Floats, variance: Floats) -> Floats:
+        if self.horizon is None:
+            return forecast
+        return np.array([forecast[RELATIVE], _over_frailties(forecast[AT_HORIZON], variance)])
+
     def pooled(self, observed: Observed, forecast: Floats) -> Floats:
         """A fold has too few rows to show how censoring follows the risk."""
         if not self._has_outcome_at_horizon or len(forecast) > CENSORING_WEIGHT:
@@ -368,16 +374,22 @@ class Survival(Quantity):
     learnt: Auxiliary
     times: Floats
     strata: Ints | None = None  # of the rows
+    variance: Floats | float = 0.0  # of the log frailty of each row's new groups
+    has_baseline: bool = True
 
     def for_rows(self, cells: Cells) -> Quantity:
         response = self.response
         return replace(self, strata=stratum_numbers(response.strata, response.stratum_labels, cells, True))
 
+    def over_groups(self, variance: Floats) -> Quantity:
+        return replace(self, variance=variance)
+
     def strata_of(self, eta: Floats) -> Ints:
         return np.zeros(eta.shape[-1], int) if self.strata is None else self.strata
 
     def working(self, eta: Floats) -> Floats:
-        return self.response.log_cumulative_hazard(eta[0], self.times, self.strata_of(eta), self.learnt)
+        at_mean = self.response.log_cumulative_hazard(eta[0], self.times, self.strata_of(eta), self.learnt)
+        return _over_frailties(at_mean, self.variance)
 
     def from_working(self, values: Floats) -> Floats:
         return np.exp(-np.exp(values))
@@ -391,13 +403,26 @@ class Survival(Quantity):
             self.response.check_hazard_limits(covariance, refitted)
 
     def own_error(self, output: int, eta: Floats, covariance: Covariance) -> tuple[Floats, Floats]:
-        return self.response.hazard_error(self.times[output], self.strata_of(eta), self.learnt, covariance)
+        time = self.times[output]
+        variance, means = self.response.hazard_error(time, self.strata_of(eta), self.learnt, covariance)
+        if np.any(self.variance):
+            variance = variance * replace(self, times=np.array([time])).gradient(eta)[0, 0] ** 2
+        return variance, means
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RiskByTime(Survival):
     def from_working(self, values: Floats) -> Floats:
         return -np.expm1(-np.exp(values))
+
+
+def _over_frailties(at_mean: Floats, variance: Floats | float) -> Floats:
+    """Return the log cumulative hazard of the mean survival over groups, from that at their mean frailty."""
+    if not np.any(variance):
+        return at_mean
+    # The risk by a time is the inverse of the complementary log-log link.
+    averaged = Binomial(link_name="cloglog").averaged(at_mean - variance / 2, variance)
+    return np.where(np.isfinite(at_mean), averaged, at_mean)
 
 
 def _risk(log_cumulative_hazard: Floats) -> Floats:

@@ -6,7 +6,9 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import RegspecError
+from regspec.families.averaging import mean_over_groups
 from regspec.families.baseline import Baseline
+from regspec.families.binomial import Binomial
 from regspec.families.elementary import exp
 from regspec.families.follow_up import time_tolerance
 from regspec.responses.covariance import Covariance
@@ -27,11 +29,24 @@ class Lifetime(Quantity):
     baseline: Baseline
     stratum_labels: StratumLabels
     strata: Ints | None = None  # of the rows
+    variance: Floats | float = 0.0  # of the log frailty of each row's new groups
 
     def for_rows(self, cells: Cells) -> Quantity:
         return replace(self, strata=stratum_numbers(self.reads, self.stratum_labels, cells, strict=True))
 
+    def over_groups(self, variance: Floats) -> Quantity:
+        return replace(self, variance=variance)
+
     def value(self, eta: Floats) -> Floats:
+        if np.any(self.variance):
+            return self.over_frailties(eta - self.variance / 2)
+        return self.given_frailties(eta)
+
+    def over_frailties(self, eta: Floats) -> Floats:
+        """Return the summary of the mean survival curve over groups, from the η at a log frailty of 0."""
+        raise NotImplementedError
+
+    def given_frailties(self, eta: Floats) -> Floats:
         if self.strata is None:
             return self.in_stratum(eta[0], 0)[None]
         values = np.empty(eta.shape)
@@ -52,6 +67,17 @@ class Lifetime(Quantity):
 class MedianTime(Lifetime):
     """The first time at which survival is a half or less. It is missing if the follow-up ends before."""
 
+    def over_frailties(self, eta: Floats) -> Floats:
+        from scipy.optimize import newton
+
+        variances, which = np.unique(np.nan_to_num(self.variance), return_inverse=True)
+
+        def excess(log_hazards: Floats) -> Floats:
+            return Binomial(link_name="cloglog").averaged(log_hazards, variances) - LOG_HAZARD_AT_MEDIAN
+
+        at_median = np.atleast_1d(newton(excess, np.full(len(variances), LOG_HAZARD_AT_MEDIAN)))
+        return self.given_frailties(eta + LOG_HAZARD_AT_MEDIAN - at_median[which])
+
     def in_stratum(self, eta: Floats, stratum: int) -> Floats:
         reached = np.searchsorted(self.baseline.log_hazards[stratum], LOG_HAZARD_AT_MEDIAN - eta)
         return np.append(self.baseline.times[stratum], np.nan)[reached]
@@ -62,6 +88,9 @@ class RestrictedMean(Lifetime):
     """The area under the survival curve up to the horizon. It is missing if the follow-up ends before."""
 
     horizon: float
+
+    def over_frailties(self, eta: Floats) -> Floats:
+        return mean_over_groups(self.given_frailties, eta, self.variance)
 
     def in_stratum(self, eta: Floats, stratum: int) -> Floats:
         baseline = self.baseline

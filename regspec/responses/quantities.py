@@ -41,10 +41,18 @@ class Quantity:
     outputs: Sequence[Any] | None = None  # the names of a row's predictions, if it has several
     reads: tuple[Expr, ...] = ()  # what a row must have besides its predictors
     has_intercepts: bool = True  # whether η includes them
+    has_baseline: bool = False  # whether it has a baseline hazard, which does the work of an intercept
     caveats: tuple[str, ...] = ()  # what a user who asks for it is warned of
 
     def for_rows(self, cells: Cells) -> "Quantity":
         """Return this quantity for particular rows, from which it takes what it `reads`."""
+        return self
+
+    def over_groups(self, variance: Floats) -> "Quantity":
+        """Return its mean over the effects of new groups, which add this variance to each row's η.
+
+        The η that it is given already has the family's mean over them, which serves most quantities.
+        """
         return self
 
     def value(self, eta: Floats) -> Floats:

@@ -258,6 +258,10 @@ class Response:
         """Return what `measure` and `tabulated` take, which for most responses is η itself."""
         return eta
 
+    def over_groups(self, forecast: Floats, variance: Floats) -> Floats:
+        """Return the mean forecast over new groups, as `Quantity.over_groups` does for a prediction."""
+        return forecast
+
     def pooled(self, observed: Observed, forecast: Floats) -> Floats:
         """Return the forecast with whatever a metric should learn from all these rows, not from each fold."""
         return forecast

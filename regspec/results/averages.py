@@ -81,7 +81,7 @@ def _add(sums: Averages, value: int, rows: NewRows, quantity: Quantity, block: P
     """Add a block's weighted predictions and their derivatives to the sums of one value."""
     record = rows.record
     covariance = record.covariance
-    quantity = quantity.for_rows(rows.cells)
+    quantity = rows.own(quantity)
     eta = np.atleast_2d(rows.link(record.intercept if quantity.has_intercepts else 0.0, record.slopes))
     predicted = quantity.value(eta)
     if record.span:

@@ -81,6 +81,8 @@ def evaluation(record: Record, table: Table) -> Evaluation:
     else:
         eta = rows.link(record.intercept, record.slopes)[..., used]
     forecast = response.forecast(eta, observed.follow_up, record.learnt)
+    if record.groups:
+        forecast = response.over_groups(forecast, rows.group_parts[1][used])
     values, influences = response.measures(observed, forecast)
     clusters = None
     if response.strata_are_units and observed.follow_up is not None:

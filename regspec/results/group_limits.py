@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from regspec.arrays import Floats
 from regspec.results.new_rows import NewRows
 
@@ -18,15 +20,32 @@ class GroupParts:
     of_intercept: Floats | float = 0.0
     of_columns: Floats | float = 0.0  # rows by the columns of the covariance
     slope: Floats | float = 1.0  # of the η that averages over its new groups, in η itself
+    of_variances: Floats | float = 0.0  # how far that η moves with one standard error of their variances
 
     @staticmethod
-    def of(rows: NewRows, eta: Floats) -> "GroupParts":
+    def of(rows: NewRows, eta: Floats, has_baseline: bool) -> "GroupParts":
         errors = rows.record.group_errors
         if errors is None:
             raise rows.record.lacks("A limit")
         sensitivities = errors.sensitivities_in_rows(rows.random)
         slope = (rows.over_groups(eta + NUDGE) - rows.over_groups(eta - NUDGE)) / (2 * NUDGE)
-        return GroupParts(errors.in_rows(rows.random), sensitivities[:, 0], sensitivities[:, 1:], slope)
+        of_intercept = sensitivities[:, 0]
+        of_level = 1 - of_intercept if has_baseline else of_intercept
+        variance = errors.in_rows(rows.random) + errors.level_variance * of_level**2
+        return GroupParts(variance, of_intercept, sensitivities[:, 1:], slope, _moved_by_variances(rows, eta))
+
+
+def _moved_by_variances(rows: NewRows, eta: Floats) -> Floats | float:
+    """Under a link the mean over groups depends on their variance, which so many groups give to within
+    a share of √(2 / (groups − 1))."""
+    record = rows.record
+    assert record.groups is not None
+    if not rows.averages:
+        return 0.0
+    pairs = zip(record.groups.effects, rows.random, strict=True)
+    error = np.sqrt(sum(2 * fit.in_rows(block)[1] ** 2 / max(block.levels - 1, 1) for fit, block in pairs))
+    nudged = record.family.averaged(eta, rows.group_parts[1] + NUDGE * error)
+    return (nudged - rows.over_groups(eta)) / NUDGE
 
 
 def with_new_groups(

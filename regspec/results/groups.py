@@ -64,6 +64,8 @@ class FactorErrors:
 class GroupErrors:
     factors: tuple[FactorErrors, ...]
     held_out_variance: float = 0.0  # the mean variance of the effects that validation's models did not know
+    # With no intercept, the variance of the effects' mean, which a baseline hazard takes up.
+    level_variance: float = 0.0
 
     def in_rows(self, blocks: Sequence[Block]) -> Floats:
         """Return the variance of what each row's known groups add to η."""

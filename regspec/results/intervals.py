@@ -115,12 +115,15 @@ def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, F
     z = (rows.columns(covariance.columns) - covariance.centre) / covariance.unit
     groups = group_limits.GroupParts()
     if record.groups:
-        groups = group_limits.GroupParts.of(rows, rows.linear_predictor(intercepts, slopes))
+        groups = group_limits.GroupParts.of(
+            rows, rows.linear_predictor(intercepts, slopes), quantity.has_baseline
+        )
     estimate = quantity.working(eta)
     variance = np.zeros_like(estimate)
     df = np.full_like(estimate, record.errors.df)
     for output, by_equation in enumerate(quantity.gradient(eta)):
         own_variance, origin = quantity.own_error(output, eta, covariance)
+        own_variance = own_variance + (by_equation * groups.of_variances).sum(axis=0) ** 2
         by_equation = by_equation * groups.slope
         own_variance = own_variance + groups.variance * by_equation.sum(axis=0) ** 2
         moved = z - origin - groups.of_columns

@@ -21,6 +21,7 @@ from regspec.design.inputs import Inputs, readings_of
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
 from regspec.problem.blocks import Block, in_rows
+from regspec.responses.quantities import Quantity
 from regspec.results.absorbed import unlinked_rows
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -133,6 +134,11 @@ class NewRows:
     def link(self, intercept: float | Floats, slopes: Floats) -> Floats:
         """Return the η that gives each row's prediction, which for a new group is the mean over groups."""
         return self.over_groups(self.linear_predictor(intercept, slopes))
+
+    def own(self, quantity: Quantity) -> Quantity:
+        """Return a quantity as it is for these rows and their groups."""
+        quantity = quantity.for_rows(self.cells)
+        return quantity.over_groups(self.group_parts[1]) if self.record.groups else quantity
 
     def over_groups(self, eta: Floats) -> Floats:
         """Return the η whose inverse link is the mean, over the effects of new groups, of that of `eta`."""

@@ -92,7 +92,7 @@ class Predictor:
     def _values(self, rows: NewRows) -> Floats:
         """Return the prediction and any limits, by outputs by rows."""
         eta = np.atleast_2d(rows.link(self._intercept, self.record.slopes))
-        quantity = self._quantity.for_rows(rows.cells)
+        quantity = rows.own(self._quantity)
         predicted = quantity.value(eta)
         if self.interval == "prediction":
             limits = intervals.prediction_limits(rows, eta[0], self.level)

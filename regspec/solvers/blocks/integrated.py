@@ -19,6 +19,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.blocks.approximation import Approximation
+from regspec.solvers.blocks.cautions import cautions
 from regspec.solvers.blocks.influence import Influence, InfluenceOf, Linearised
 from regspec.solvers.blocks.integrand import Integrand
 from regspec.solvers.blocks.integrated_effects import IntegratedEffects
@@ -101,6 +102,13 @@ class IntegratedLikelihood(MarginalLikelihood):
         return replace(
             self._maximum_likelihood(found, columns, fixed, plain.notes), separated=plain.separated
         )
+
+    def reported(self, columns: Ints, start: Solution | None = None) -> BlockSolution:
+        solution = self.maximise(columns, start)
+        if solution.separated:
+            return solution
+        notes = cautions(self.design, solution.coefficients, self.working_weights(solution))
+        return replace(solution, notes=(*solution.notes, *notes))
 
     def at_coefficients(self, model: Coefficients, start: Solution | None = None) -> BlockSolution:
         """Every curve of the layout is fitted afresh, and its columns come last."""
@@ -354,10 +362,11 @@ class IntegratedLikelihood(MarginalLikelihood):
             columns = np.append(model.columns, _curved(variances))
             slopes = np.append(model.slopes, of_dense)[: len(columns)]
             model = Coefficients(model.intercepts, columns, slopes.reshape(*model.slopes.shape[:-1], -1))
+        deviance = max(minimum.point.value - float(minimum.point.score @ minimum.last_change), 0.0)
         return IntegratedSolution(
             self.with_effects(model, of_groups, prior.covariances),
-            max(minimum.point.value - float(minimum.point.score @ minimum.last_change), 0.0),
-            nuisance=self.loss.with_shape(shape).estimates(),
+            deviance,
+            nuisance=self.loss.with_shape(shape).estimates(deviance),
             theta=variances.padded(theta, len(self.design.layout.curves)),
             shape=shape,
             rung=approximation.rung,

@@ -1,0 +1,56 @@
+"""Notes on a non-gaussian mixed model whose errors or variances should not be taken as they stand."""
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.families.glm import GLM
+from regspec.problem.coefficients import Coefficients
+from regspec.problem.rows import Rows
+from regspec.solvers.blocks.likelihood import gram_of
+from regspec.solvers.blocks.structure import Structure
+
+# Pearson's statistic earns a note if it is this many times its degrees of freedom, and this many of its
+# standard deviations above them.
+NOTABLE_DISPERSION = 1.3
+NOTABLE_DEVIATIONS = 4.0
+# With effects of this standard deviation in η, nearly every group's outcome is certain.
+WILD_DEVIATION = 10.0
+
+
+def cautions(design: Rows, model: Coefficients, weights: Floats) -> list[str]:
+    """Return the notes on one model. `weights` are the rows' curvatures at its effects."""
+    assert model.groups is not None
+    notes = []
+    for block, fit in zip(design.blocks, model.groups[0], strict=True):
+        if np.vdot(fit.covariance, block.z @ block.z.T) / len(weights) > WILD_DEVIATION**2:
+            notes.append(
+                f"The groups of {block.name} and the terms predict the response almost perfectly, so the "
+                "variance and the coefficients may be far too large. Simplify the random effects."
+            )
+    if (ratio := _overdispersion(design, model, weights)) is not None:
+        notes.append(
+            f"Within the groups the response varies {ratio:.1f} times as much as a {design.family.name} "
+            "model allows, so classical errors are too small. Write se=robust, add a random intercept for "
+            "each row or, for counts, use family=negbin."
+        )
+    return notes
+
+
+def _overdispersion(design: Rows, model: Coefficients, weights: Floats) -> float | None:
+    """Return Pearson's estimate of the dispersion at the groups' effects, if it is clearly above 1."""
+    family = design.family
+    if not isinstance(family, GLM) or family.dispersion != "auto":
+        return None
+    if family.dispersion_needs_trials and (design.trials == 1).all():
+        return None
+    assert model.groups is not None
+    factor = gram_of(design.once(Structure.of), weights).factorised(
+        [fit.covariance for fit in model.groups[0]]
+    )
+    df = design.n - design.intercepts - len(model.columns) - float(weights @ factor.leverages())
+    mean = family.mean(family.bounded(design.link(model)[0]))
+    statistic = float(design.counts @ (design.trials * (design.y - mean) ** 2 / family.variance(mean)))
+    spread = np.sqrt(design.counts @ np.maximum(2 + family.kurtosis(mean) / design.trials, 0))
+    if df < 1 or statistic < NOTABLE_DISPERSION * df or statistic < df + NOTABLE_DEVIATIONS * spread:
+        return None
+    return statistic / df
