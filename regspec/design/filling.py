@@ -15,7 +15,7 @@ from regspec.design.formula import AS_WRITTEN, Formula, reads
 from regspec.design.imputation import Imputer, learn_imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
 from regspec.design.multiple.chain import Roles
-from regspec.design.multiple.drawing import Drawer, DrawnImputations
+from regspec.design.multiple.drawing import Drawer
 from regspec.design.predictors import Predictors
 from regspec.design.relearning import Gaps, Rebuilder, Relearner
 from regspec.design.sources import Reading
@@ -28,8 +28,6 @@ from regspec.problem.rows import Rows
 from regspec.responses.catalogue import learn_response
 from regspec.responses.reading import TrainingData
 from regspec.runtime.caching import cached_property
-
-Imputations = DrawnImputations
 
 # Functions that only arrange a factor's levels, so that one more is no trouble, and those that number them.
 _ARRANGING = {*AS_WRITTEN, "relevel", "addNA", "interaction", "c"}

@@ -11,8 +11,8 @@ from regspec import limits
 from regspec.arrays import Floats, Ints
 from regspec.data.columns import Labels
 from regspec.design.expressions import take
-from regspec.design.filling import Imputations
 from regspec.design.inputs import Inputs
+from regspec.design.multiple.drawing import DrawnImputations
 from regspec.design.settings import (
     Settings,
     columns_read,
@@ -169,7 +169,7 @@ class Answering:
         """Yield the training rows as each imputation completes them, with their weights and counts."""
         sample = self.data.sample.value
         rows = sample.design
-        if isinstance(rows.imputations, Imputations):
+        if isinstance(rows.imputations, DrawnImputations):
             separate = rows.imputations.rows
             for inputs in rows.imputations.completed_inputs():
                 yield with_own_column(inputs, column), separate.weights, separate.counts
