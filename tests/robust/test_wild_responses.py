@@ -155,3 +155,11 @@ def test_the_calibration_plot_of_a_right_model_is_on_the_diagonal(family):
     (axes,) = regspec.fit(f"y ~ . | family={family} | validate=cv(2)", frame).plot("calibration").axes
     (groups,) = (line for line in axes.lines if line.get_label().startswith("Groups"))
     np.testing.assert_allclose(groups.get_ydata(), groups.get_xdata(), atol=0.3)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_search_of_wide_data_stops_short_of_fitting_the_noise(family):
+    frame, _ = sample(60, 70, noise=0.2)
+    fit = regspec.fit(f"y ~ . | family={family} | select=forward", frame)
+    assert {"x0", "x1", "x2"} <= set(fit.terms)
+    assert fit.path["size"].max() <= 60 / np.log(70)

@@ -1,5 +1,6 @@
 """The method of a select= clause."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -23,7 +24,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
 
     most = method["max"]
     if most is None and is_saturated(design, None) and not method.has("ridge"):
-        most = max(int((design.n - design.absorbed) // 2), design.layout.kept_size)
+        most = max(_largest_for_wide_data(design), design.layout.kept_size)
     options: dict[str, Any] = {"ranker": _guide(design, criterion, estimator).ranking, "estimator": estimator}
     if method.has("ridge") and estimator.has_smooth_version:
         from regspec.methods.standardised import Standardised
@@ -44,6 +45,15 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         options["stop_when_beaten"] = isinstance(criterion, Information)
     walks: dict[str, Callable[..., Method]] = {"forward": Forward, "backward": Backward, "hybrid": Hybrid}
     return walks[method.name](**options, stop_first=method["stop"].name == "first")
+
+
+def _largest_for_wide_data(design: Design) -> int:
+    """Return the default of max= where the full model would fit perfectly."""
+    rows = design.n - design.absorbed
+    if design.family.has_likelihood:
+        return int(rows // 2)
+    # Beyond n / log p chosen columns a fit follows the noise, and a robust search is slow to get there.
+    return int(rows // max(math.log(design.p + 1), 2))
 
 
 def _guide(design: Design, criterion: Criterion, estimator: Estimator) -> Information:
