@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.errors import ConvergenceError
+from regspec.errors import ConvergenceError, SpecError
 from regspec.estimators.penalised import PenalisedFits
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.penalty import Penalty
@@ -63,6 +63,8 @@ class PenalisedCounts(PenalisedFits):
             yield self._solution(found)
 
     def size_of_penalty(self, solution: Solution) -> float:
+        if self.penalty.grouped:
+            raise SpecError("With absorb=, a grouped Poisson penalty takes no bound=. Give lambda= instead.")
         weights = self.penalty.weights(self.rows)
         slopes = self._slopes(solution)
         total = weights.lasso @ np.abs(slopes) + weights.ridge @ slopes**2 / 2
