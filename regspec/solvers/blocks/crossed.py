@@ -165,7 +165,7 @@ class CrossedFactor(Factor):
         """C T, at C's own entries."""
         packing = self._packing
         if packing.is_dense:
-            whole = self._coupling.matrix @ _symmetric(self._schur.upper_inverse)
+            whole = self._coupling.matrix @ _symmetric(self._schur.upper_inverse[None])[0]
             return whole.reshape(len(self._coupling.values), -1).take(packing.dense_entries, axis=1)
         from regspec.solvers.kernels.coupling import add_projections
 
