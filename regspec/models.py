@@ -132,6 +132,12 @@ class Fits(Mapping[str, Fit]):
         """Give each model's validated metrics, and its paired difference from the best in the leading one."""
         return self.comparison.table.copy()
 
+    def side_by_side(self, level: float = 0.95) -> pd.DataFrame:
+        """Give a table of text for a paper: each model's estimates with their limits, its n and its fit."""
+        from regspec.reports.side_by_side import side_by_side
+
+        return side_by_side(self, level).frame()
+
     def summary(self) -> str:
         """Describe the comparison in text or, if there is only one model, that model."""
         if len(self) == 1:

@@ -11,14 +11,17 @@ from regspec.arrays import Floats, Ints
 from regspec.assessment.comparison import Entrant
 from regspec.assessment.reruns import Outcome
 from regspec.assessment.validation import Validation, validate
+from regspec.design.terms import Variable
 from regspec.errors import DataError, RegspecError
 from regspec.estimators.pooled import existing_in_all
+from regspec.fitting import other_fits
 from regspec.fitting.answering import Answering
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.diagnosing import Diagnosing
 from regspec.fitting.estimation import Estimate, Selector, estimate, select
-from regspec.fitting.imputed import table_of
+from regspec.fitting.imputed import is_imputed_once, table_of
 from regspec.fitting.inferring import Inferred
+from regspec.fitting.level_counts import level_counts
 from regspec.fitting.recording import record_of
 from regspec.fitting.revisiting import spec_at
 from regspec.fitting.tabled import Tabled
@@ -42,7 +45,9 @@ from regspec.responses.held_out import Residuals
 from regspec.responses.response import Response
 from regspec.results import smooths
 from regspec.results.answers import Answer, Question
+from regspec.results.coefficient_table import Estimates
 from regspec.results.groups import GroupErrors
+from regspec.results.model_average import ModelAverage
 from regspec.results.new_rows import terms_of
 from regspec.results.parameters import spline_terms
 from regspec.results.profile import Profile
@@ -176,6 +181,39 @@ class Analysis:
         if smooth_table := smooths.of_table(self._record):
             return smooths.among_tests(self._record, tests, smooth_table)
         return tests
+
+    def estimates_at(self, level: float) -> Estimates:
+        """Return the rows of the table, with limits of this level."""
+        assert self._inferred is not None
+        inference = self._inferred.inference
+        with job():
+            return Estimates(inference.positions, inference.table_at(level))
+
+    def unadjusted(self, level: float) -> Estimates:
+        with job():
+            return other_fits.unadjusted(self.estimate, self.data, self._inferred, self._record, level)
+
+    def average(self) -> ModelAverage | None:
+        """Return the average with its errors, if that is the model and if it has any."""
+        listed = self._record.shortlist
+        if listed and listed.averaged:
+            with suppress(DataError):
+                return self.average_of_list()
+        return None
+
+    def average_of_list(self) -> ModelAverage:
+        record = self._record
+        assert record.shortlist is not None
+        if is_imputed_once(self.estimate, self.data):
+            raise DataError("Errors would ignore that values were imputed. Use missing=multiple.")
+        with job():
+            size = len(record.parameters)
+            return other_fits.model_average(self.estimate, self.data.design, record.shortlist, size)
+
+    def level_counts(self, terms: list[int]) -> dict[Variable, pd.DataFrame]:
+        if not isinstance(self.data, InMemory):
+            raise DataError("Counts by level need the rows together in memory, and this data is in parts.")
+        return level_counts(self.data, terms)
 
     def smearing(self) -> float | None:
         return self._response.smearing(self.data.design, self._model)

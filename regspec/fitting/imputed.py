@@ -10,10 +10,16 @@ from regspec.fitting.inferring import Inferred, inferred
 from regspec.problem.imputations import imputations_of
 
 
+def is_imputed_once(found: Estimate, data: Dataset) -> bool:
+    """Say whether gaps were filled with one value each, which errors would take for data."""
+    has_filled_gaps = isinstance(data, InMemory) and bool(data.prepared.value.imputed)
+    return has_filled_gaps and imputations_of(found.design) is None
+
+
 def table_of(found: Estimate, data: Dataset) -> Inferred | None:
     """Return the inference for an estimate. One imputation gives none, and several give a pooled one."""
     is_pooled = imputations_of(found.design) is not None
-    if isinstance(data, InMemory) and data.prepared.value.imputed and not is_pooled:
+    if is_imputed_once(found, data):
         return None
     table = inferred(found, data)
     if table and found.plan.spec["missing"].name == "multiple" and not is_pooled:

@@ -65,7 +65,7 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
     """Return the fit for a model's table. After selection or shrinkage there is none without infer=."""
     spec = found.plan.spec
     if not spec.method:
-        inference = _inference(found.plan.estimator, data.design, found.selected.solution, is_full=True)
+        inference = inference_of(found.plan.estimator, data.design, found.selected.solution, is_full=True)
         every = np.arange(len(data.design.layout.terms))
         return Inferred(inference, round(data.design.n), every, every[:0], data.blueprint, every)
     if not spec["infer"]:
@@ -77,12 +77,17 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
     return _refitted(found, data, data.design, found.selected.terms, found.selected.terms)
 
 
-def _inference(
-    estimator: Estimator, design: Design, solution: Solution, is_full: bool = False, se: str | None = None
+def inference_of(
+    estimator: Estimator,
+    design: Design,
+    solution: Solution,
+    is_full: bool = False,
+    se: str | None = None,
+    profiled: bool = True,
 ) -> Inference:
     """Return the table of a fit. Those of several imputations are pooled by Rubin's rules."""
     if imputations_of(design) is None:
-        return infer(estimator.fitted(design, solution), is_full, se)
+        return infer(estimator.fitted(design, solution), is_full, se, profiled)
     from regspec.inference.pooling import pool
 
     fits = by_imputation(design, solution)
@@ -118,7 +123,7 @@ def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chos
         solution = existing_in_all(
             design, pooled_fit(estimator, with_both_outcomes(design), design.layout.columns_of(terms))
         )
-    inference = _inference(estimator, design, solution, se=spec["se"].name)
+    inference = inference_of(estimator, design, solution, se=spec["se"].name)
     new_notes = (note for note in solution.notes if note not in found.selected.solution.notes)
     notes = (*(f"In the fit for infer={scheme}: {note}" for note in new_notes), *inference.notes)
     fitted = np.flatnonzero(terms)

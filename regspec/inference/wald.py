@@ -13,7 +13,7 @@ from regspec.runtime.caching import cached_property
 from regspec.solvers.likelihood.dispersion import overdispersion_notes
 from regspec.solvers.likelihood.regression import Regression
 
-UPPER_QUANTILE = 0.975
+LEVEL = 0.95
 
 _ONE_CLUSTER = "one cluster, which cannot show how clusters vary"
 _ONE_ROW = (
@@ -87,6 +87,19 @@ class Inference:
         matrix = self._of_shown(units.uncentred(units.uncentred(self.errors.matrix).T))
         with np.errstate(over="ignore"):
             return matrix * factors * factors[:, None]
+
+    def table_at(self, level: float) -> dict[str, Floats]:
+        """Return the table with limits of this level."""
+        if level == LEVEL:
+            return self.table
+        df = np.full(len(self.shown), self.errors.df, float)
+        df[self.shown] = self.table.get("df", self.errors.df)
+        if not self.profiled:
+            return self.table | wald_columns(self.table["estimate"], self.table["se"], df[self.shown], level)
+        units = _Units.of(self.fitted.regression)
+        variances = np.where(self.missing, np.nan, np.maximum(units.variances(self.errors.matrix), 0))
+        columns = _profile_columns(self.errors, variances / units.variances(self.fitted.inverse), df, level)
+        return self.table | {name: values[self.shown] for name, values in columns.items()}
 
     def df_of_each(self, gradients: Floats) -> Floats:
         """Return the degrees of freedom of some combinations of the table's rows, in the solver's units."""
@@ -179,18 +192,20 @@ def infer(fitted: Fitted, is_full: bool = False, se: str | None = None, profiled
     return Inference(errors, positions, table, tuple(notes), np.ones(len(df), bool), missing, profiled)
 
 
-def wald_columns(estimate: Floats, se: Floats, df: Floats) -> dict[str, Floats]:
+def wald_columns(estimate: Floats, se: Floats, df: Floats, level: float = LEVEL) -> dict[str, Floats]:
     """Return the table's statistics, p-values and limits, from Student's t."""
     from scipy.special import stdtr, stdtrit
 
     with np.errstate(all="ignore"):
         statistic = estimate / se
-    margin = stdtrit(df, UPPER_QUANTILE) * se
+    margin = stdtrit(df, (1 + level) / 2) * se
     p = 2 * stdtr(df, -np.abs(statistic))
     return {"statistic": statistic, "p": p, "lower": estimate - margin, "upper": estimate + margin}
 
 
-def _profile_columns(errors: ParameterCovariance, design_effects: Floats, df: Floats) -> dict[str, Floats]:
+def _profile_columns(
+    errors: ParameterCovariance, design_effects: Floats, df: Floats, level: float = LEVEL
+) -> dict[str, Floats]:
     """Return the same columns from the estimator's profile.
 
     Under robust errors, each coefficient's profile is divided by its design effect, which is the ratio of its
@@ -204,9 +219,9 @@ def _profile_columns(errors: ParameterCovariance, design_effects: Floats, df: Fl
     units = _Units.of(Regression.of(regression.design, regression.parameters.columns))
     contrasts = units.contrasts() / units.unit[:, None]
     if errors.rule.kind == "classical":
-        lower, upper, statistic = profile.limits(contrasts)
+        lower, upper, statistic = profile.limits(contrasts, float(stdtrit(np.inf, (1 + level) / 2)) ** 2)
     else:
-        rises = design_effects * stdtrit(df, UPPER_QUANTILE) ** 2
+        rises = design_effects * stdtrit(df, (1 + level) / 2) ** 2
         figures = np.full((3, len(contrasts)), np.nan)
         for row in np.flatnonzero(np.isfinite(rises)):
             figures[:, row] = np.ravel(profile.limits(contrasts[[row]], rises[row]))

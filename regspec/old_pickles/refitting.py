@@ -21,7 +21,7 @@ AGREEMENT = 1e-5
 _OF_THE_ERRORS = ("covariance", "tests")
 _OF_THE_COEFFICIENTS = ("ranges", "profile", "smearing", "residuals")
 # That release had none of these, or in the case of notes fewer, and an old model says what it said.
-_AS_PICKLED = ("notes", "answers", "diagnostics", "loadings")
+_AS_PICKLED = ("notes", "answers", "diagnostics", "loadings", "average")
 
 
 class RefitOnDemand:

@@ -13,6 +13,7 @@ from regspec.reports import wording
 from regspec.reports.tables import Exhibit
 from regspec.reports.wording import figure, p_value
 from regspec.results import parameters, smooths
+from regspec.results.coefficient_table import own_estimates
 from regspec.results.json_values import label
 from regspec.results.new_rows import terms_of, variables_of
 from regspec.results.record import Record
@@ -22,6 +23,7 @@ from regspec.results.result import Result
 FAINT = 0.01
 STRONG = 3.0
 SLACK = 10  # rows. Leaving out fewer is not worth the loss of the formula's order
+AVERAGE_ERRORS = "Each se includes the spread between the listed models."
 
 
 def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exhibit]:
@@ -31,8 +33,8 @@ def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exh
     """
     answers = () if with_splines else fit.stored_answers
     exhibits = partial(_exhibits, fit, [term for answer in answers for term in answer.stands_for])
-    record = fit.record
-    errors = fit.record.errors
+    record = fit._record_with("average")
+    errors = record.errors
     caveat = wording.inference_caveat(fit)
     if errors and not record.refitted:
         return exhibits("Coefficients", errors.positions, errors.table, errors.smooths, most, caveat)
@@ -41,16 +43,15 @@ def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exh
     starts = record.blueprint.starts
     columns = np.flatnonzero(np.isin(np.arange(len(starts) - 1), list(terms)).repeat(np.diff(starts)))
     positions = parameters.positions_of(record, columns)
-    estimates = {"estimate": record.parameters[positions]}
+    estimates = own_estimates(record, positions).figures
+    reading = AVERAGE_ERRORS if record.average else ""
+    model = exhibits("Coefficients", positions, estimates, record.smooths, most, reading)
     if not errors:
-        return exhibits("Coefficients", positions, estimates, record.smooths, most, caveat)
+        return model
     title = "Inference, from a separate fit"
     if errors.n is not None:
         title += f" to {counted(errors.n, 'observation')}"
-    return [
-        *exhibits("Coefficients", positions, estimates, record.smooths, most, ""),
-        *exhibits(title, errors.positions, errors.table, errors.smooths, most, caveat),
-    ]
+    return [*model, *exhibits(title, errors.positions, errors.table, errors.smooths, most, caveat)]
 
 
 def _exhibits(
@@ -109,12 +110,12 @@ def _exhibit(
     names = [*map(label, parameters.names(record)[positions])]
     if ratio := record.family.ratio:
         # The intercept's exponential is a baseline, not a ratio.
-        steps = np.where((columns < 0) | np.isnan(table[ratio]), np.nan, _steps(fit, columns, table))
+        steps = np.where((columns < 0) | np.isnan(table[ratio]), np.nan, ratio_steps(fit, columns, table))
         logs = {wording.ratio_name(fit): table["estimate"], **ends}
         with np.errstate(over="ignore"):
             ends = {heading: np.exp(values * steps) for heading, values in logs.items()}
         for row in np.flatnonzero((steps < 1) | (steps > 1)):
-            names[row] += f" (ratio per {steps[row]:,.10g})"
+            names[row] += wording.ratio_step(steps[row])
     figures |= {heading: [*map(figure, values)] for heading, values in ends.items()}
     if "p" in table:
         figures["p"] = [*map(p_value, table["p"])]
@@ -151,7 +152,7 @@ def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> t
     return np.concatenate(rows), passed_over
 
 
-def _steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
+def ratio_steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
     """Return each ratio's step: 1 or, where that could not be read, a power of 10 near the spread."""
     record = fit.record
     steps = np.ones(len(columns))

@@ -14,6 +14,8 @@ from regspec.errors import DataError, RegspecError
 from regspec.language.parsing import MODEL_NAME, MODEL_NAME_RULE
 from regspec.partitioned.sources import comes_in_parts, data_files
 from regspec.reports.contrasts import contrast_frame
+from regspec.reports.latex import latex
+from regspec.reports.side_by_side import side_by_side
 from regspec.reports.spreadsheet import to_csv
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
@@ -23,13 +25,16 @@ Location = str | os.PathLike[str]
 
 REPORT = "report.html"
 COMPARISON = "comparison.csv"
+SIDE_BY_SIDE = "side_by_side.tex", "side_by_side.html"
 EVALUATION_FILES = "evaluation.html", "evaluation.csv"
 TABLES = ("coefficients", "path", "validation", "stability", "contrasts")
 
 
 def check_folder(folder: Location, model_names: Iterable[str], inputs: Iterable[Location | None]) -> None:
     model_names = list(model_names)
-    names = [REPORT, COMPARISON] if len(model_names) > 1 else [REPORT]
+    names = [REPORT, *SIDE_BY_SIDE]
+    if len(model_names) > 1:
+        names.append(COMPARISON)
     check_files(folder, names + [name for model in model_names for name in _files_of(model)], inputs)
 
 
@@ -103,7 +108,7 @@ def _files_of(model: str) -> list[str]:
 
 def write_folder(fits: Mapping[str, Result], comparison: Comparison, folder: Location) -> None:
     """Nothing changes unless every file can be written."""
-    from regspec.reports.html import report_html
+    from regspec.reports.html import report_html, side_by_side_html
 
     contents: dict[str, str | None] = {}
     for name, fit in fits.items():
@@ -111,6 +116,8 @@ def write_folder(fits: Mapping[str, Result], comparison: Comparison, folder: Loc
         contents |= zip(_files_of(name), texts, strict=True)
     if len(fits) > 1:
         contents[COMPARISON] = _csv(comparison.table.rename_axis("model") if len(comparison.table) else None)
+    table = side_by_side(fits)
+    contents |= zip(SIDE_BY_SIDE, (latex(table), side_by_side_html(table)), strict=True)
     contents[REPORT] = report_html(fits, comparison)
     _write(Path(folder), contents)
 

@@ -19,7 +19,9 @@ from regspec.reports.coefficients import coefficient_tables
 from regspec.reports.contrasts import contrast_tables
 from regspec.reports.diagnostics import diagnostics_table
 from regspec.reports.equation import equation
+from regspec.reports.levels import levels_table
 from regspec.reports.narrative import methods_paragraph
+from regspec.reports.side_by_side import SideBySide, side_by_side
 from regspec.reports.tables import Exhibit
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
@@ -44,7 +46,7 @@ class Picture:
 
 def report_html(fits: Mapping[str, Result], comparison: Comparison) -> str:
     models = [
-        _view(fit, REPORT_ROWS, _tests(fit), _confusion(fit))
+        _view(fit, REPORT_ROWS, _details(fit), _confusion(fit))
         | {
             "name": name,
             "pictures": _pictures(_figures(fit)) if place < MOST_PLOTTED_MODELS else None,
@@ -53,7 +55,18 @@ def report_html(fits: Mapping[str, Result], comparison: Comparison) -> str:
         }
         for place, (name, fit) in enumerate(fits.items())
     ]
-    return _render("report.html", models=models, most_plotted=MOST_PLOTTED_MODELS, **_comparison(comparison))
+    beside = side_by_side(fits).shortened(REPORT_ROWS) if len(fits) > 1 else None
+    return _render(
+        "report.html",
+        models=models,
+        side_by_side=beside,
+        most_plotted=MOST_PLOTTED_MODELS,
+        **_comparison(comparison),
+    )
+
+
+def side_by_side_html(table: SideBySide) -> str:
+    return _render("side_by_side.html", side_by_side=table)
 
 
 def evaluation_html(fit: Result, found: Evaluation) -> str:
@@ -83,19 +96,19 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 
 def _view(
-    fit: Result, rows: int, tests: Iterable[Exhibit | None] = (), confusion: Exhibit | None = None
+    fit: Result, rows: int, details: Iterable[Exhibit | None] = (), confusion: Exhibit | None = None
 ) -> dict[str, Any]:
     found = (
         *coefficient_tables(fit, rows, with_splines=rows == REPORT_ROWS),
         *contrast_tables(fit),
         groups.variances(fit),
-        *tests,
+        *details,
         tables.best_models(fit, rows),
         tables.term_support(fit, rows),
         tables.validation(fit),
         confusion,
         tables.stability(fit, rows),
-        tables.nearby(fit, PAGE_NEIGHBOURS),
+        tables.nearby(fit, PAGE_NEIGHBOURS) if fit.spec["select"] or rows == REPORT_ROWS else None,
     )
     return {
         "fit": fit,
@@ -105,8 +118,13 @@ def _view(
     }
 
 
-def _tests(fit: Result) -> list[Exhibit | None]:
-    return [tables.term_tests(fit, REPORT_ROWS), diagnostics_table(fit, REPORT_ROWS)]
+def _details(fit: Result) -> list[Exhibit | None]:
+    """Return the tables that a report has and a notebook lacks."""
+    return [
+        levels_table(fit, REPORT_ROWS),
+        tables.term_tests(fit, REPORT_ROWS),
+        diagnostics_table(fit, REPORT_ROWS),
+    ]
 
 
 def _confusion(fit: Result) -> Exhibit | None:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,7 @@ METRICS = {
 }
 CHANGES_WIDTH = 36  # leaves room on a printed line for the figures, and for what is added to the list
 MOST_CLASSES = 30  # in a confusion table
+ByTerm = TypeVar("ByTerm", pd.Series, pd.DataFrame)
 _WHOLE_PART = re.compile(r"[<-]?(\d+|Inf)?")
 
 
@@ -131,14 +133,20 @@ def best_models(fit: Result, most: int) -> Exhibit | None:
     return Exhibit(title, ranks, figures, remarks=("against the best", changes))
 
 
+def free_terms(fit: Result, by_term: ByTerm) -> ByTerm:
+    """Return the rows of the terms that could be left out. A kept term is in every model by decree."""
+    kept = [fit.record.blueprint.term_names[term] for term in fit.record.kept]
+    return by_term.drop(kept, errors="ignore")
+
+
 def term_support(fit: Result, most: int) -> Exhibit | None:
     """Each term's summed weight over the best models, or its share of the halves in stability selection."""
     if listed := fit.record.shortlist:
-        support = fit.term_weights
+        support = free_terms(fit, fit.term_weights)
         footnote = ""
         title = f"Summed weight of each term over {counted(len(listed.size), 'model')}"
     elif found := fit.record.shares:
-        support = fit.shares
+        support = free_terms(fit, fit.shares)
         title = f"Share of {found.halves:,} halves that chose each term"
         footnote = (
             f"Each half chose {counted(found.q, 'term')}. At most {found.false:.2g} false terms are expected "
@@ -223,12 +231,13 @@ def stability(fit: Result, most: int) -> Exhibit | None:
     found = fit.validation
     if not found or not wording.measures_selection(fit):
         return None
-    table = found.stability.nlargest(most, "frequency")
+    terms = free_terms(fit, found.stability)
+    table = terms.nlargest(most, "frequency")
     figures = {"chosen in": [f"{share:.0%}" for share in table["frequency"]]}
     figures |= {name: [figure(value) for value in table[name]] for name in ("mean", "sd") if name in table}
     title = f"Stability over {counted(found.resamples, 'resample')}"
-    if len(table) < len(found.stability):
-        title += f": the {len(table)} most often chosen of {len(found.stability):,} terms"
+    if len(table) < len(terms):
+        title += f": the {len(table)} most often chosen of {len(terms):,} terms"
     footnote = ""
     if "mean" in table:
         footnote = "The mean and sd are of the coefficient, which is 0 in a resample that left the term out."

@@ -41,7 +41,7 @@ def summary(fit: Result, given_elsewhere: Sequence[str] = (), whole: bool = Fals
         _laid_out(groups.variances(fit)),
         _laid_out(tables.best_models(fit, MOST_MODELS)),
         _laid_out(tables.term_support(fit, len(fit.record.blueprint.terms) if whole else MOST_COEFFICIENTS)),
-        _laid_out(tables.nearby(fit, NEIGHBOURS)),
+        _laid_out(tables.nearby(fit, NEIGHBOURS) if fit.spec["select"] else None),
         _laid_out(tables.validation(fit)) + _stability(fit),
         _notes([note for note in fit.notes if note not in given_elsewhere]),
     )
@@ -102,7 +102,8 @@ def _width(text: str) -> int:
 def _stability(fit: Result) -> list[str]:
     if not fit.validation or not wording.measures_selection(fit):
         return []
-    frequency = fit.validation.stability["frequency"].sort_values(ascending=False, kind="stable")
+    frequency = tables.free_terms(fit, fit.validation.stability["frequency"])
+    frequency = frequency.sort_values(ascending=False, kind="stable")
     shares = (f"{term} {share:.0%}" for term, share in frequency[frequency > 0].items())
     terms = listing(shares, MOST_STABLE_TERMS) or "no term"
     return _wrapped(f"Chosen in {counted(fit.validation.resamples, 'resample')}: {terms}.", "  ")

@@ -92,6 +92,11 @@ def ratio_name(fit: Result) -> str:
     return (fit.record.family.ratio or "").replace("_", " ")
 
 
+def ratio_step(step: float) -> str:
+    """Return what follows the name of a column whose ratio is for this step."""
+    return "" if step == 1 else f" (ratio per {step:,.10g})"
+
+
 def spread_name(fit: Result) -> str:
     """Return the name of what `Record.spreads` holds."""
     return "SD" if fit.record.blueprint.intercept else "root mean square"
@@ -284,12 +289,12 @@ def reason_for_errors(fit: Result) -> str:
 
 
 def inference_caveat(fit: Result) -> str:
-    """Return what the table's errors are, or how to get some."""
+    """Return what the table's errors are, if it has any that need a word."""
     record = fit.record
     errors = record.errors
     infer = fit.spec["infer"]
     if not errors:
-        return _advice_after_selection(fit)
+        return ""
     basis = kind_of_errors(fit)
     reason = reason_for_errors(fit)
     if not infer:
@@ -306,17 +311,6 @@ def inference_caveat(fit: Result) -> str:
     if errors.controls:
         caveat += f" The controls, which predict a kept term: {term_list(fit, errors.controls)}."
     return caveat
-
-
-def _advice_after_selection(fit: Result) -> str:
-    if not fit.record.selects_terms:
-        return ""
-    warning = "The usual p-values would be too small after selection."
-    if not fit.record.allows_inference:
-        return warning
-    if fit.spec["keep"]:
-        return f"{warning} For the kept terms' effects, add infer=double."
-    return f"{warning} For tests on rows that did not select, add infer=split."
 
 
 def _clusters(fit: Result) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.data.columns import Labels
-from regspec.errors import DataError, counted, listing
+from regspec.errors import DataError, listing
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call, Expr, Number, ungrouped
 from regspec.language.words.families import FAMILIES, has_matched_sets, is_cbind, is_surv
@@ -54,8 +54,6 @@ def learn_response(expr: Expr, data: TrainingData) -> tuple[Response, list[str]]
             return kind_of("gaussian")(expr, FAMILIES["gaussian"]()), [note]
     name, reason = _default_family(expr, data)
     response, notes = kind_of(name).learn(expr, FAMILIES[name](), data)
-    if reason and (event := response.word["event"]):
-        reason = f"{reason.removesuffix('.')}, with event {event}."
     return response, [reason, *notes] if reason else notes
 
 
@@ -75,10 +73,10 @@ def _default_family(expr: Expr, data: TrainingData) -> tuple[str, str]:
             f"Write family=gaussian, or family=binomial(event={shown(found[1])})."
         )
     if not isinstance(value, Labels) or len(found) == 2:
-        return "binomial", f"{expr} has two values, so the family is binomial."
+        return "binomial", ""
     if value.ordered or _asks_for_order(expr):
-        return "ordinal", f"{expr} has {counted(len(found), 'ordered label')}, so the family is ordinal."
-    return "multinomial", f"{expr} has {counted(len(found), 'label')}, so the family is multinomial."
+        return "ordinal", ""
+    return "multinomial", ""
 
 
 def _asks_for_order(expr: Expr) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 from regspec.arrays import Bools, Floats, Ints
 from regspec.design.blueprint import INTERCEPT, Blueprint
 from regspec.design.settings import columns_read
+from regspec.design.terms import Variable
 from regspec.language.syntax import Call
 from regspec.results import smooths
 from regspec.results.record import Record
@@ -91,6 +92,57 @@ def table(record: Record, positions: Ints, figures: dict[str, Floats]) -> dict[s
                 if source in figures:
                     figures[name] = np.where(blank, np.nan, np.exp(figures[source]))
     return figures
+
+
+def tabled_terms(record: Record) -> list[int]:
+    """Return the terms that have a row in the model's table or in that of infer=."""
+    columns = np.union1d(columns_at(record, table_positions(record)), record.used_columns)
+    owners = np.searchsorted(record.blueprint.starts, columns[columns >= 0], side="right") - 1
+    return np.unique(owners).tolist()
+
+
+def factors_among(blueprint: Blueprint, terms: list[int]) -> dict[Variable, tuple[str, ...]]:
+    """Return the levels of each factor in these terms."""
+    shapes = {
+        variable: blueprint.shapes.get(variable) for term in terms for variable in blueprint.terms[term]
+    }
+    return {variable: shape for variable, shape in shapes.items() if isinstance(shape, tuple)}
+
+
+def baselines(blueprint: Blueprint, terms: list[int]) -> dict[Variable, str]:
+    """Return the level that the others are set against, for each factor in these terms that has one."""
+    factors = factors_among(blueprint, terms)
+    products = (sides for term in terms for sides in blueprint.coding.products.get(term, []))
+    contrasted = (side.variable for sides in products for side in sides if side.indices.start == 1)
+    return {factor: factors[factor][0] for factor in contrasted}
+
+
+def are_indicators(record: Record, columns: Ints) -> Bools:
+    """Mark the columns whose natural step is 1: those of levels, of conditions, and of 0/1 columns.
+
+    The record must have its profile and ranges.
+    """
+    blueprint = record.blueprint
+    if record.profile:
+        binary = {name for name, few in record.profile.few.items() if len(few) == 2 and few[1] - few[0] == 1}
+    elif record.ranges:
+        ends = zip(record.ranges.names, record.ranges.least, record.ranges.most, strict=True)
+        binary = {name for name, least, most in ends if (least, most) == (0, 1)}
+    else:
+        binary = set()
+
+    def is_indicator(variable: Variable) -> bool:
+        return variable in binary or isinstance(blueprint.shapes.get(variable), tuple)
+
+    terms = np.searchsorted(blueprint.starts, columns, side="right") - 1
+    return np.array([all(map(is_indicator, blueprint.terms[term])) for term in terms], bool)
+
+
+def standard_steps(record: Record, columns: Ints) -> Floats:
+    """Return each column's standard deviation, with the divisor of scale(), or 1 for an indicator."""
+    divisor = max(record.n - 1, 1) if record.blueprint.intercept else record.n
+    spreads = record.spreads[columns] * (record.n / divisor) ** 0.5
+    return np.where(are_indicators(record, columns), 1.0, spreads)
 
 
 def spline_terms(blueprint: Blueprint, terms: list[int]) -> dict[str, list[int]]:

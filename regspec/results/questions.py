@@ -18,14 +18,18 @@ def question(column: Any, scale: Any, values: Any, by: Any, request: Request, le
     if scale is not None:
         _one_of("scale", scale, SCALES)
     _one_of("type", request.type, TYPES)
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise RegspecError(f"level is a share between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     groups = () if by is None else tuple(_listed(by))
     if not all(isinstance(name, str) for name in groups) or len(set(groups)) < len(groups):
         raise RegspecError(f"by is the name of a column, or a list of different names, not {by!r:.60}.")
     if values is not None and not (values := _listed(values)):
         raise RegspecError("values is empty. Leave it out for a factor's levels, or a number's quartiles.")
     return Question(column, scale or MEAN, values, groups, request, float(level))
+
+
+def check_level(level: Any) -> None:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise RegspecError(f"level is a share between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def _listed(given: Any) -> list[Any]:

@@ -27,6 +27,7 @@ from regspec.responses.response import Response
 from regspec.results.absorbed import AbsorbedFactor
 from regspec.results.answers import Answer
 from regspec.results.groups import GroupErrors, Groups
+from regspec.results.model_average import ModelAverage
 from regspec.results.profile import Profile
 from regspec.results.ranges import Ranges
 from regspec.runtime.caching import cached_property
@@ -48,6 +49,11 @@ class Errors:
     controls: tuple[int, ...] = ()  # those of them that are there only because they predict a kept term
     reason: str = ""  # what sets the rows apart: clusters, order, both, weights, overdispersion or nothing
     smooths: SmoothTable | None = None
+
+    @property
+    def profiled(self) -> bool:
+        """This says whether the limits are from a profile likelihood, and are not Wald's."""
+        return self.kind == "profile" or self.test == "scaled likelihood-ratio"
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +102,7 @@ class Record:
     diagnostics: Mapping[str, pd.DataFrame] | None = None  # under vif, and the response's assumption
     loadings: Loadings | None = None
     group_errors: GroupErrors | None = None
+    average: ModelAverage | None = None  # under subset(average=true)
 
     @property
     def response(self) -> Response:

@@ -13,6 +13,7 @@ from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
 from regspec.data.table import Table
 from regspec.design.blueprint import INTERCEPT
+from regspec.design.terms import Variable
 from regspec.errors import RegspecError
 from regspec.language.spec import Spec
 from regspec.problem.coefficients import Coefficients
@@ -21,17 +22,19 @@ from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.quantities import Request
 from regspec.responses.score_tests import ALL_TERMS
-from regspec.results import disclosure, parameters, saved, smooths
+from regspec.results import disclosure, parameters, saved
 from regspec.results.absorbed import table_of_levels
 from regspec.results.answers import LEVEL, Answer, Question
+from regspec.results.coefficient_table import Estimates, beside_unadjusted, estimates_of, frame_of
 from regspec.results.contrasts import request_for
 from regspec.results.evaluation import Evaluation, evaluation
 from regspec.results.groups import GroupErrors, Groups, effects_table, variance_table
 from regspec.results.intervals import require_inference
+from regspec.results.model_average import ModelAverage
 from regspec.results.new_rows import new_table, warn
 from regspec.results.prediction import Predictor
 from regspec.results.profile import Profile
-from regspec.results.questions import question
+from regspec.results.questions import check_level, question
 from regspec.results.ranges import Ranges
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -56,6 +59,10 @@ class Training(Protocol):
     def schoenfeld_residuals(self) -> pd.DataFrame: ...
     def answer(self, question: Question) -> Answer: ...
     def influence(self) -> pd.DataFrame: ...
+    def estimates_at(self, level: float) -> Estimates: ...
+    def unadjusted(self, level: float) -> Estimates: ...
+    def average_of_list(self) -> ModelAverage: ...
+    def level_counts(self, terms: list[int]) -> dict[Variable, pd.DataFrame]: ...
     def diagnostic(self, name: str) -> pd.DataFrame: ...
     def component_scores(self) -> pd.DataFrame: ...
     def at(self, lambda_: float | None, size: int | None, components: int | None, /) -> "Training": ...
@@ -73,6 +80,7 @@ class Training(Protocol):
     def diagnostics(self) -> Mapping[str, pd.DataFrame] | None: ...
     def loadings(self) -> Loadings | None: ...
     def group_errors(self) -> GroupErrors | None: ...
+    def average(self) -> ModelAverage | None: ...
 
 
 class Result:
@@ -216,6 +224,15 @@ class Result:
         )
 
     @property
+    @default_arithmetic()
+    def average(self) -> pd.DataFrame:
+        """This gives the weighted mean of the coefficients of the `models`, with its `se`."""
+        if not self.record.shortlist:
+            raise RegspecError("average needs select=subset(top=8), or subset(within=6).")
+        found = self._record_with("average").average or self._live("average").average_of_list()
+        return frame_of(self.record, Estimates(found.positions, {"estimate": found.estimate, "se": found.se}))
+
+    @property
     def term_weights(self) -> pd.Series:
         """This gives, for each term, the summed weight of those `models` that have it."""
         if not (listed := self.record.shortlist):
@@ -283,23 +300,27 @@ class Result:
         return self._live("schoenfeld").schoenfeld_residuals()
 
     @default_arithmetic()
-    def table(self) -> pd.DataFrame:
-        """The model's coefficients, with errors, tests and 95% limits where inference applies.
+    def table(
+        self, level: float = LEVEL, *, standardized: bool = False, unadjusted: bool = False
+    ) -> pd.DataFrame:
+        """The model's coefficients, with errors, tests and limits of this level where inference applies.
 
-        Under infer= it is a fit of its own, whose `attrs` give its `n`, `terms` and `controls`.
+        `standardized` gives them per standard deviation, and `unadjusted` adds each term's from a fit of that
+        term alone. Under infer= the table is a fit of its own, whose `attrs` give its `n`, `terms` and
+        `controls`.
         """
-        record = self.record
-        errors = self.record.errors
-        positions = errors.positions if errors else parameters.positions_of(record, record.used_columns)
-        figures = dict(errors.table) if errors else {"estimate": record.parameters[positions]}
-        table = pd.DataFrame(parameters.table(record, positions, figures), self._names[positions])
-        if record.family.predictors > 1:
-            order = parameters.in_class_order(record, positions)
-            table = table.iloc[order]
-            positions = positions[order]
-        if smooth_table := smooths.of_table(record):
-            listed = smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions))
-            table = smooths.after_coefficients(record, table[listed], smooth_table)
+        check_level(level)
+        needs = ("profile", "ranges") if standardized else ()
+        record = self._record_with("average", *needs)
+        errors = record.errors
+        if errors and errors.profiled and level != LEVEL:
+            estimates = self._live("Another level of profile limits").estimates_at(level)
+        else:
+            estimates = estimates_of(record, level)
+        table = frame_of(record, estimates, standardized)
+        if unadjusted:
+            alone = self._live("unadjusted=True").unadjusted(level)
+            table = beside_unadjusted(table, frame_of(record, alone, standardized))
         if errors and record.refitted:
             terms, controls = (self._term_names(np.array(t, int)) for t in (errors.terms, errors.controls))
             table.attrs = {"n": errors.n, "terms": terms, "controls": controls}
@@ -492,7 +513,7 @@ class Result:
     def to_json(self) -> str:
         """The text of the saved model."""
         needs = ["data_sha256", "ranges", "profile", "smearing", "residuals"]
-        needs += ["notes", "answers", "diagnostics"]
+        needs += ["notes", "answers", "diagnostics", "average"]
         if self.record.component_count * len(self.record.spreads) <= MOST_SAVED_CELLS:
             needs.append("loadings")
         if self.record.groups:

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Floats, Ints
 from regspec.errors import RegspecError, counted
-from regspec.reports import wording
+from regspec.reports import tables, wording
+from regspec.reports.coefficients import ratio_steps
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, FAINT, GREY, INK, MOST_ROWS, POINTS, RED
 from regspec.reports.plots.spectrum import coefficient_curve, spectrum_of
@@ -50,28 +51,22 @@ def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str
         values = values[straight]
         title += " (curves left out)"
     name = wording.ratio_name(fit) if ratios else "coefficient"
-    levels = _are_levels(fit, columns)
     shown = np.argsort(-np.abs(values[:, 0] * record.spreads[columns]), kind="stable")[:MOST_ROWS]
-    # With the divisor of scale(), so that a scaled column shows the same figure here as in the table.
-    divisor = fit.n - 1 if record.blueprint.intercept else fit.n
-    steps = record.spreads[columns] * (fit.n / divisor) ** 0.5
-    values = (values * np.where(levels, 1, steps)[:, None])[shown]
+    steps, labels, x = _scale(fit, columns, values, name if ratios else "")
+    values = (values * steps[:, None])[shown]
     order = np.argsort(-values[:, 0], kind="stable")
     values = values[order]
     shown = shown[order]
     subtitle += f"; the {len(shown)} largest of {len(columns):,}." if len(shown) < len(columns) else "."
-    scales = []
-    if not levels[shown].all():
-        scales.append(f"per {wording.spread_name(fit)}")
-    if levels[shown].any():
-        scales.append("per level")
-    x = f"{name.capitalize()} {', or '.join(scales)}"
     places = values
     if ratios:
         with np.errstate(over="ignore"):
             values, places = np.exp(values), np.exp(np.clip(values, -FARTHEST_LOG_RATIO, FARTHEST_LOG_RATIO))
     texts = [_with_limits(*(wording.figure(value, 3) for value in row)) for row in values]
-    names = [slope_name(record, predictors[at], record.blueprint.column_names[columns[at]]) for at in shown]
+    names = [
+        slope_name(record, predictors[at], record.blueprint.column_names[columns[at]]) + labels[at]
+        for at in shown
+    ]
     figure, axes = canvas.named_rows(
         title.format(name).capitalize(), subtitle, x, names, right=canvas.room_for(texts)
     )
@@ -92,11 +87,19 @@ def _with_limits(estimate: str, lower: str = "", upper: str = "") -> str:
     return (f"{estimate} ({lower}, {upper})" if lower else estimate).replace("-", "−")
 
 
-def _are_levels(fit: Result, columns: Ints) -> Bools:
-    """Whether each column marks a level of factors, whose natural step is 1 rather than its spread."""
-    blueprint = fit.record.blueprint
-    terms = (blueprint.terms[term] for term in np.searchsorted(blueprint.starts, columns, "right") - 1)
-    return np.array([all(isinstance(blueprint.shapes.get(part), tuple) for part in term) for term in terms])
+def _scale(fit: Result, columns: Ints, values: Floats, ratio: str) -> tuple[Floats, list[str], str]:
+    """Return the step of each column for which it is drawn, what then follows its name, and the axis's label.
+
+    A ratio is the table's. Coefficients in different units cannot share an axis, so each is for one SD.
+    """
+    if ratio:
+        steps = ratio_steps(fit, columns, dict(zip(("estimate", "lower", "upper"), values.T, strict=False)))
+        return steps, [*map(wording.ratio_step, steps)], ratio.capitalize()
+    steps = parameters.standard_steps(fit._record_with("profile", "ranges"), columns)
+    labels = ["" if np.isclose(step, 1) else f" (per {wording.figure(step, 3)})" for step in steps]
+    if not any(labels):
+        return steps, labels, "Coefficient"
+    return steps, labels, f"Coefficient, per {wording.spread_name(fit)} where that is given"
 
 
 def stability(fit: Result) -> Figure:
@@ -125,6 +128,9 @@ def stability(fit: Result) -> Figure:
 
 
 def _bars(fit: Result, shares: pd.Series, resamples: str, subtitle: str) -> Figure:
+    shares = tables.free_terms(fit, shares)
+    if shares.empty:
+        raise RegspecError("There is no stability to plot, since every term is kept.")
     frequency = shares.nlargest(MOST_ROWS)
     if len(frequency) < len(shares):
         subtitle += f" The top {len(frequency)} of {len(shares):,}."

@@ -1,0 +1,81 @@
+"""The frame of `table()`: coefficients at any level, per standard deviation, and beside unadjusted ones."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from regspec.arrays import Floats, Ints
+from regspec.inference.wald import LEVEL, wald_columns
+from regspec.results import parameters, smooths
+from regspec.results.record import Errors, Record
+
+UNADJUSTED = "unadjusted"
+# These figures are in the units of the coefficient.
+_SCALED = ("estimate", "se", "lower", "upper")
+
+
+class Estimates(NamedTuple):
+    """Each of the figures, such as `estimate` or `se`, has a value for each position."""
+
+    positions: Ints
+    figures: Mapping[str, Floats]
+
+
+def own_estimates(record: Record, positions: Ints) -> Estimates:
+    """Return the model's own coefficients. They have errors if they are an average of models."""
+    figures = {"estimate": record.parameters[positions]}
+    if record.average:
+        figures["se"] = np.array(record.average.se_at(positions))
+    return Estimates(positions, figures)
+
+
+def estimates_of(record: Record, level: float = LEVEL) -> Estimates:
+    """Return the rows of the table. At any but the usual level, the limits are Wald's."""
+    errors = record.errors
+    if errors is None:
+        return own_estimates(record, parameters.positions_of(record, record.used_columns))
+    if level == LEVEL:
+        return Estimates(errors.positions, errors.table)
+    return Estimates(errors.positions, {**errors.table, **_wald_limits(errors, level)})
+
+
+def _wald_limits(errors: Errors, level: float) -> dict[str, Floats]:
+    table = errors.table
+    df = table.get("df", np.full(len(errors.positions), errors.df))
+    found = wald_columns(table["estimate"], table["se"], df, level)
+    return {"lower": found["lower"], "upper": found["upper"]}
+
+
+def frame_of(record: Record, estimates: Estimates, standardized: bool = False) -> pd.DataFrame:
+    """Return the estimates by name, with their ratios. Standardised ones have no intercept."""
+    positions = estimates.positions
+    figures = dict(estimates.figures)
+    columns = parameters.columns_at(record, positions)
+    if standardized:
+        slopes = columns >= 0
+        positions = positions[slopes]
+        steps = parameters.standard_steps(record, columns[slopes])
+        figures = {name: values[slopes] for name, values in figures.items()}
+        figures |= {name: figures[name] * steps for name in _SCALED if name in figures}
+        figures["per"] = steps
+    table = pd.DataFrame(parameters.table(record, positions, figures), parameters.names(record)[positions])
+    if record.family.predictors > 1:
+        order = parameters.in_class_order(record, positions)
+        table = table.iloc[order]
+        positions = positions[order]
+    if smooth_table := smooths.of_table(record):
+        listed = smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions))
+        table = smooths.after_coefficients(record, table[listed], smooth_table)
+    return table
+
+
+def beside_unadjusted(table: pd.DataFrame, unadjusted: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with the figures of the unadjusted fits as further columns."""
+    wanted = unadjusted.drop(columns=["statistic", "df", "fmi", "per", "edf"], errors="ignore")
+    # The figures of a smooth's row are those of the whole model.
+    if "edf" in unadjusted:
+        wanted = wanted[unadjusted["edf"].isna()]
+    wanted = wanted.add_prefix(f"{UNADJUSTED}_").rename(columns={f"{UNADJUSTED}_estimate": UNADJUSTED})
+    return table.join(wanted)
