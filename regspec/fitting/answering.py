@@ -26,7 +26,7 @@ from regspec.fitting.datasets import InMemory
 from regspec.fitting.tabled import Tabled
 from regspec.fitting.training_rows import used_rows
 from regspec.language.formulas import column_names
-from regspec.responses.quantities import Request
+from regspec.responses.quantities import Quantity, Request
 from regspec.results.answers import MEAN, Answer, Question, Value, value_label
 from regspec.results.averages import Population, averages
 from regspec.results.contrasts import figures, request_for, scales_of
@@ -115,8 +115,9 @@ class Answering:
         tabled = self.tabled if self.tabled and self.tabled.covers(own_terms) else None
         record = tabled.record if tabled else self.model
         quantity = record.response.quantity(question.request, record.learnt)
-        if tabled:
-            quantity.check_limits("confidence", record.covariance, refitted=False)
+        if tabled and not _has_errors(quantity, record):
+            tabled = None
+            record = replace(record, covariance=None)
         needed = [record.used_columns, *(part.columns for part in (record.span, record.covariance) if part)]
         terms = sorted({*own_terms, *terms_of(blueprint, np.concatenate(needed))})
         if self.data.sample.value.design.imputations is not None:
@@ -203,6 +204,14 @@ class Answering:
         of_row[rows[complete]] = which
         values = (tuple(own[code] for own, code in zip(levels, row, strict=True)) for row in combinations)
         return _Groups(of_row, tuple(values))
+
+
+def _has_errors(quantity: Quantity, record: Record) -> bool:
+    try:
+        quantity.check_limits("confidence", record.covariance, refitted=False)
+    except RegspecError:
+        return False
+    return True
 
 
 def _grouped(inputs: Inputs, weights: Floats, groups: _Groups) -> Population:

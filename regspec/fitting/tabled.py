@@ -11,6 +11,7 @@ from regspec.inference.span import span_of
 from regspec.inference.wald import Inference
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
+from regspec.problem.imputations import loss_and_link
 from regspec.problem.rows import Rows
 from regspec.results.record import Record
 
@@ -69,7 +70,7 @@ def _of_refit(
     if record.baseline is None:
         return record
     assert isinstance(design, Rows)
-    record = replace(record, baseline=record.response.learnt(design.loss, design.link(model)[0]).baseline)
+    record = replace(record, baseline=record.response.learnt(*loss_and_link(design, model)).baseline)
     if not record.response.is_whole(record.learnt):
         raise DataError("The rows of the fit for infer= lack a stratum, so it has no risks to average.")
     return record

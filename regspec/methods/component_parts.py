@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.errors import DataError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.loadings import Loadings
@@ -15,6 +16,18 @@ class ComponentParts(NamedTuple):
     loadings: Loadings
     components: Coefficients  # each as a model, whose prediction is its score
     design: Design  # the one that they are models of
+
+    def scores(self) -> Floats:
+        """Return components by rows. A row that was imputed several times has the mean of its scores."""
+        rows = self.design
+        if not isinstance(rows, Rows):
+            raise DataError("Scores need the rows together in memory, and this data is in parts.")
+        scores = self.components.slopes @ rows.x.T + self.components.intercepts[:, None]
+        if (origin := rows.sampling.copy_of) is None:
+            return scores
+        return np.array([np.bincount(origin, own * rows.counts) for own in scores]) / np.bincount(
+            origin, rows.counts
+        )
 
 
 def component_parts(
