@@ -8,7 +8,7 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.families.elementary import elementwise
 from regspec.families.family import Dispersion
-from regspec.families.glm import GLM, Formulas
+from regspec.families.glm import Formulas, IdentityLink
 
 
 @elementwise
@@ -22,7 +22,7 @@ def _derivatives(y: Any, eta: Any, _: float) -> tuple[Any, Any]:
 
 
 @dataclass(frozen=True)
-class Gaussian(GLM):
+class Gaussian(IdentityLink):
     name = "gaussian"
     title = "linear regression"
     equation = "mean = η"
@@ -32,18 +32,6 @@ class Gaussian(GLM):
     deviance_name = "RSS"
 
     dispersion: Dispersion = "profiled"
-
-    def mean(self, eta: Floats) -> Floats:
-        return eta
-
-    def link(self, mean: Floats) -> Floats:
-        return mean
-
-    def variance(self, mean: Floats) -> Floats:
-        return np.ones_like(mean)
-
-    def saturated(self, y: Floats) -> Floats:
-        return np.zeros_like(y)
 
     def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
         return -np.log(weights)

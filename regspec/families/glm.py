@@ -92,6 +92,23 @@ class GLM(Family):
 
 
 @dataclass(frozen=True)
+class IdentityLink(GLM):
+    """A family whose prediction is η itself, and whose loss depends on the residual alone."""
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def link(self, mean: Floats) -> Floats:
+        return mean
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def saturated(self, y: Floats) -> Floats:
+        return np.zeros_like(y)
+
+
+@dataclass(frozen=True)
 class LogLinear(GLM):
     """A family with a log link, for a response of 0 or more."""
 

@@ -5,29 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.families.glm import GLM
+from regspec.families.glm import IdentityLink
 
 
 @dataclass(frozen=True)
-class RobustFamily(GLM):
+class RobustFamily(IdentityLink):
     """Its loss depends on the residual alone, and is no claim about how the response is distributed."""
 
     has_likelihood = False
     can_separate = False
     sandwich_reason = "loss"
     nuisance = 1
-
-    def mean(self, eta: Floats) -> Floats:
-        return eta
-
-    def link(self, mean: Floats) -> Floats:
-        return mean
-
-    def variance(self, mean: Floats) -> Floats:
-        return np.ones_like(mean)
-
-    def saturated(self, y: Floats) -> Floats:
-        return np.zeros_like(y)
 
     def null_intercepts(self, tally: Floats) -> Floats:
         """A wild response would move the mean, so solvers are given a response that is centred already."""
