@@ -32,6 +32,8 @@ def squared_errors(spec, training, held):
         ("y ~ . | penalty=lasso({}, adaptive=plain)", 0),
         ("y ~ . | penalty=lasso({}) | missing=impute(median)", 0.2),
         ("y ~ . + I(x0 > mean(x0)) | penalty=ridge({}) | missing=impute", 0.2),
+        ("y ~ . | penalty=lasso({}) | missing=multiple(2)", 0.1),
+        ("y ~ ns(x0, df=2) + x1 * x2 | penalty=ridge({}) | missing=multiple(2, using=x3)", 0.1),
     ],
 )
 @few
@@ -41,6 +43,18 @@ def test_a_held_out_score_is_that_of_a_fit_that_never_saw_those_rows(spec, gaps,
     tuned = regspec.fit(spec.format(f"c{LAMBDAS}, criterion=holdout(held)"), data.assign(held=held))
     expected = squared_errors(spec, data[~held], data[held])
     assert tuned.path["score"].tolist() == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::regspec.RegspecWarning")
+@few
+@given(seeds, st.sampled_from(["", "| select=backward(pvalue)", "| penalty=lasso(criterion=cv(2))"]))
+def test_validation_under_multiple_imputation_scores_a_fit_that_never_saw_those_rows(seed, method):
+    data, held = study(seed, 0.1), np.arange(ROWS) % 4 == 0
+    spec = f"y ~ . | missing=multiple(2) {method}"
+    validated = regspec.fit(f"{spec} | validate=holdout(held)", data.assign(held=held))
+    # The held-out rows are predicted without their response, which so cannot have filled them.
+    errors = regspec.fit(spec, data[~held]).predict(data[held].drop(columns="y")) - data["y"][held]
+    assert validated.validation.metrics.estimate["rmse"] == pytest.approx((errors**2).mean() ** 0.5, rel=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::regspec.RegspecWarning")

@@ -6,8 +6,9 @@ proportion to the likelihood of the row's response. Keeping the present value am
 for any number of proposals (Tjelmeland, 2004).
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from math import ceil, log
 from typing import Any
 
@@ -34,7 +35,7 @@ BURN_IN_SPACINGS = 2
 # Imputations are far enough apart to leave about this correlation between them, within these many sweeps.
 CORRELATION = 0.03
 LEAST_SPACING = 2
-MOST_SPACING = 30
+MOST_SPACING = 50
 # Groups' intercepts carry about this much of one sweep over to the next.
 CARRIED_BY_GROUPS = 0.3
 # Groups' means of the columns join the outcome model if there are more than this many groups for each.
@@ -82,9 +83,9 @@ class Target:
 class Chain:
     """Draws the imputations of one sample, by overwriting the gaps in `data`.
 
-    The covariate model's matrix has a constant, the `conditions`, the data's columns and, last, the groups'
-    means of those. The outcome model has the design's columns, the auxiliary ones, the `conditions` and the
-    groups' means.
+    The covariate model's matrix has a constant, the `conditions`, the data's columns, the groups' means of
+    those and, last, the groups' levels of the response. The outcome model has the design's columns, the
+    auxiliary ones, the `conditions` and the groups' means.
     """
 
     def __init__(
@@ -107,8 +108,8 @@ class Chain:
         shared = {column.reading: self._start(column) for column in columns if column.lacking.any()}
 
         parts = [conditions, *(column.as_numbers(column.values) for column in columns)]
-        ends = 1 + np.cumsum([part.shape[1] for part in parts])
-        places = {column.reading: np.arange(*ends[at : at + 2]) for at, column in enumerate(columns)}
+        spans = _in_turn(1, (part.shape[1] for part in parts))[1:]
+        places = {column.reading: span for column, span in zip(columns, spans, strict=True)}
         z = np.column_stack([np.ones(len(rows.y)), *parts])
         self._centre, self._unit = centres_and_units(z)
         self._centre[0] = 0
@@ -119,15 +120,16 @@ class Chain:
             np.flatnonzero(np.abs(z - groups.means(z)[groups.codes]).max(axis=0) > 1e-9)
             for groups in groupings
         ]
-        room_for_means = np.zeros((len(z), sum(map(len, self._averaged))))
-        self._z = np.ascontiguousarray(np.column_stack([z, room_for_means]))
+        self._places_of_means = _in_turn(z.shape[1], map(len, self._averaged))
+        mean_count = sum(map(len, self._averaged))
+        self._z = np.ascontiguousarray(np.pad(z, [(0, 0), (0, mean_count + len(groupings))]))
         self._update_group_means()
         # With the groups' means in it, the outcome model's slopes are those within groups (Mundlak, 1978).
         # A few groups need none, since their intercepts are then as good as fixed.
-        is_many = [len(groups) > GROUPS_PER_MEAN * room_for_means.shape[1] for groups in groupings]
-        self._means_in_outcome = z.shape[1] + np.flatnonzero(
-            np.repeat(is_many, list(map(len, self._averaged)))
-        )
+        means_in_outcome = [
+            span if len(groups) > GROUPS_PER_MEAN * mean_count else span[:0]
+            for groups, span in zip(groupings, self._places_of_means, strict=True)
+        ]
 
         x = terms.at(range(len(rows.layout.terms)), np.arange(len(z)), {})
         outcome_places = {reading: terms.places(terms.terms_with[reading]) for reading in shared}
@@ -139,9 +141,15 @@ class Chain:
         x = np.vstack([*extras, conditions.T])
         self._x_centre, self._x_unit = (values[:, None] for values in centres_and_units(x.T))
         self._x_unit[list(rows.layout.blanked)] = np.inf
+        # For each grouping, the places of its means in the covariate model and in the outcome model.
+        self._shared_means = list(
+            zip(means_in_outcome, _in_turn(len(x), map(len, means_in_outcome)), strict=True)
+        )
         self._outcome = None
         if not rows.response.lacks_outcome(rows.tally):
-            x = np.vstack([(x - self._x_centre) / self._x_unit, self._z.T[self._means_in_outcome]])
+            x = np.vstack(
+                [(x - self._x_centre) / self._x_unit, *(self._z.T[span] for span in means_in_outcome)]
+            )
             self._outcome = OutcomeModel(rows, x, groupings, slopes, random)
 
         targets = (
@@ -232,15 +240,27 @@ class Chain:
         if not self._targets:
             return 0
         lacking = np.array([target.column.lacking for target in self._targets])
-        # The gaps may be where they cost most, so their share is counted twice.
-        forgotten = (1 - lacking @ self._counts / self._counts.sum()) ** 2
+        gaps = lacking * self._counts
+        lost = gaps.sum(axis=1) / self._counts.sum()
+        kept_by_others: Floats | float = 0.0
         if self._row_precision is not None:
             firsts = [target.in_covariates[0] for target in self._targets]
+            # Gaps among rows that are alike have more leverage on their own regression than their share.
+            sums = gaps @ self._z
+            solved = sums @ self._row_precision
+            own = solved[np.arange(len(firsts)), firsts] ** 2 / self._row_precision[firsts, firsts]
+            by_chance = self._z.shape[1] / self._counts.sum()
+            leverage = (np.vecdot(sums, solved) - own) / gaps.sum(axis=1) - by_chance
+            is_of_rows = [target.groups is None for target in self._targets]
+            lost = np.where(is_of_rows, leverage.clip(lost, 1), lost)
+
             precision = self._row_precision[np.ix_(firsts, firsts)]
             squared_correlations = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
             np.fill_diagonal(squared_correlations, 0)
-            together = (lacking * self._counts) @ lacking.T
-            forgotten *= 1 - (squared_correlations * together).sum(axis=1) / together.diagonal()
+            together = gaps @ lacking.T
+            kept_by_others = (squared_correlations * together).sum(axis=1) / together.diagonal()
+        # Some parameters lose more than the average one, so the loss is counted twice.
+        forgotten = (1 - lost) ** 2 * (1 - kept_by_others)
         share = float(forgotten.min()) * (1 - CARRIED_BY_GROUPS if self._groupings else 1)
         sweeps = log(CORRELATION) / log(1 - np.clip(share, 0.01, 0.99))
         return min(max(ceil(sweeps), LEAST_SPACING), MOST_SPACING)
@@ -250,8 +270,7 @@ class Chain:
             checkpoint()
             self._update_group_means()
             if self._outcome:
-                self._outcome.x[len(self._x_unit) :] = self._z.T[self._means_in_outcome]
-                self._outcome.draw(self._random)
+                self._draw_outcome_model(self._outcome)
             for groups, targets, regressands in self._levels:
                 z, model = self._covariate_model(groups, regressands)
                 for number, target in enumerate(targets):
@@ -264,10 +283,23 @@ class Chain:
                         ]
 
     def _update_group_means(self) -> None:
-        start = len(self._unit)
-        for groups, columns in zip(self._groupings, self._averaged, strict=True):
-            self._z[:, start : start + len(columns)] = groups.means(self._z[:, columns])[groups.codes]
-            start += len(columns)
+        for groups, columns, places in zip(
+            self._groupings, self._averaged, self._places_of_means, strict=True
+        ):
+            self._z[:, places] = groups.means(self._z[:, columns])[groups.codes]
+
+    def _draw_outcome_model(self, outcome: OutcomeModel) -> None:
+        """Draw it, and tell the covariate model how high each group's response lies.
+
+        A gap is drawn with that level held, so this is how the level bears on it.
+        """
+        for groups, (in_covariates, in_outcome) in zip(self._groupings, self._shared_means, strict=True):
+            outcome.replace_means(groups, in_outcome, self._z.T[in_covariates])
+        outcome.draw(self._random)
+        for at, groups in enumerate(self._groupings):
+            level = outcome.group_levels(groups, self._shared_means[at][1])
+            centre, unit = centres_and_units(level[:, None])
+            self._z[:, at - len(self._groupings)] = (level - centre) / unit
 
     def _covariate_model(
         self, groups: RowGroups | None, regressands: Sequence[Regressand]
@@ -362,6 +394,11 @@ class Chain:
             )
             x = flat.reshape(len(flat), *proposals.shape).swapaxes(0, 1)
         return (x - self._x_centre[target.in_outcome]) / self._x_unit[target.in_outcome]
+
+
+def _in_turn(start: int, widths: Iterable[int]) -> list[Ints]:
+    """Return the places of runs of columns that follow each other from `start`."""
+    return [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=start))]
 
 
 def _drawn_in_proportion(logs: Floats, random: np.random.Generator) -> Ints:

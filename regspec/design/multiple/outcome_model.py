@@ -215,6 +215,18 @@ class OutcomeModel:
         effect.variance = float(squares / random.chisquare(len(groups) + 1))
         effect.reliability = curvature / precision
 
+    def group_levels(self, groups: RowGroups, means: Ints) -> Floats:
+        """Return what each row's group adds to η: its intercept, and its part of the columns of `means`."""
+        slopes = self._slopes[self._parameters.baseline :, means].mean(axis=0)
+        return self._intercepts[groups].values[groups.codes] + slopes @ self.x[means]
+
+    def replace_means(self, groups: RowGroups, means: Ints, values: Floats) -> None:
+        """Give the columns of `means` new values. The intercepts make up for it, so the levels stay."""
+        before = self.group_levels(groups, means)
+        self.x[means] = values
+        change = self.group_levels(groups, means) - before
+        self._intercepts[groups].values -= groups.means(change[:, None])[:, 0]
+
     def changes(self, rows: Ints, columns: Ints, proposed: Floats) -> Floats:
         """Return the change in η, as proposals by predictors by rows, for proposals by columns by rows."""
         difference = proposed - self.x[columns[:, None], rows]
