@@ -326,10 +326,7 @@ class Analysis:
         return self._component_parts.loadings if self._record.component_count else None
 
     def component_scores(self) -> pd.DataFrame:
-        _, components, rows = self._component_parts
-        if not isinstance(rows, Rows):
-            raise DataError("Scores need the rows together in memory, and this data is in parts.")
-        scores = components.slopes @ rows.x.T + components.intercepts[:, None]
+        scores = self._component_parts.scores()
         return self._on_index({str(number): own for number, own in enumerate(scores)})
 
     @cached_property

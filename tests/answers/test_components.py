@@ -62,6 +62,12 @@ def test_loadings_are_the_slopes_of_wide_columns_on_uncorrelated_scores(method):
     pd.testing.assert_frame_equal(fit.at(components=2).scores, fit.scores.iloc[:, :2])
 
 
+def test_an_imputed_row_has_one_score():
+    spec = "y ~ x + z + u | reduce=pls(1)"
+    imputed = regspec.fit(f"{spec} | missing=multiple(3)", DATA.assign(z=DATA.z.where(DATA.w > 0.6)))
+    assert imputed.scores.component1.corr(regspec.fit(spec, DATA).scores.component1) > 0.99
+
+
 def test_a_spectrum_is_drawn_as_curves(tmp_path):
     fit = regspec.fit("y ~ . | reduce=pls(2)", spectra())
     loaded = pickle.loads(pickle.dumps(fit))

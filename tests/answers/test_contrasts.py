@@ -48,7 +48,8 @@ def test_means_average_the_predictions_and_are_saved(spec):
     loaded = pickle.loads(pickle.dumps(fit))
     pd.testing.assert_frame_equal(loaded.means("x"), fit.means("x"))
     pd.testing.assert_frame_equal(loaded.contrast("arm", scale="ratio"), fit.contrast("arm", scale="ratio"))
-    assert loaded.summary() == fit.summary() and "arm = b" in fit.summary()
+    # Saving random effects adds a last note.
+    assert loaded.summary().startswith(fit.summary()) and "arm = b" in fit.summary()
 
 
 @pytest.mark.parametrize(
