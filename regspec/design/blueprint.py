@@ -123,10 +123,12 @@ class Blueprint:
     ) -> dict[str, Bools]:
         """Return the rows of `read`'s result that cannot be predicted, by the column that they lack."""
         every_row = np.ones(len(inputs.rows), bool)
-        gaps = inputs.without_predictors().gaps([*self.offsets, *also], self.states)
+        slopes = [variable for variable in also if variable in self.random_slopes]
+        as_read = [*self.offsets, *(variable for variable in also if variable not in slopes)]
+        gaps = inputs.without_predictors().gaps(as_read, self.states)
         if inputs.missing(every_row):
             variables = loose_variables([self.terms[term] for term in terms], inputs.blocked)
-            gaps = inputs.gaps(variables, self.states) + gaps
+            gaps = inputs.gaps([*variables, *slopes], self.states) + gaps
         return by_column(gaps, every_row)
 
     def values(

@@ -90,7 +90,7 @@ def essentials(spec: Spec, formula: Formula) -> list[Variable]:
         formula.response,
         *formula.strata,
         *formula.groups,
-        *formula.random_slopes,
+        *formula.slopes_without_terms,
         *formula.offsets,
         *filter(None, [spec.weight_column, spec["order"]]),
         *groupings,

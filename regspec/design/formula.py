@@ -54,6 +54,12 @@ class Formula:
         return [variable.name if isinstance(variable, Name) else variable for variable in variables]
 
     @property
+    def slopes_without_terms(self) -> list[Variable]:
+        """Those that are in no fixed term, and so are never imputed."""
+        slopes = self.random_slopes
+        return [slope for slope in slopes if not any(slope in term for term in self.terms)]
+
+    @property
     def groups(self) -> list[Expr]:
         """The variables that say which groups a row is in."""
         return [variable for term in self.random for variable in term.groups]

@@ -100,6 +100,7 @@ def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> lis
     """Every column that the spec uses, but for those that are read in a block."""
     variables = [*essentials(spec, formula), *loose_variables(formula.terms, blocked), *formula.auxiliary]
     variables += filter(None, [formula.condition])
+    variables += formula.random_slopes
     return list(dict.fromkeys(readings_of(variables, lambda name: name not in formula.headers)))
 
 

@@ -19,6 +19,7 @@ from regspec.design.matrix import dense_matrix, rescaled, sparse_matrix
 from regspec.design.predictors import Predictors
 from regspec.errors import DataError
 from regspec.language.syntax import Expr
+from regspec.problem.blocks import Block
 from regspec.problem.design import Model
 from regspec.problem.imputations import Imputations
 from regspec.problem.preprocessing import Preprocessing
@@ -52,6 +53,12 @@ class Rebuilder:
         x = rescaled(x, self.model.centre, self.model.unit)
         blank(x, self.model.layout.blanked)
         return x
+
+    def blocks(self, blocks: tuple[Block, ...], inputs: Inputs) -> tuple[Block, ...]:
+        """Return the blocks of some rows, with the values that these complete inputs give their slopes."""
+        scope = inputs.scope(self.blueprint.states)
+        pairs = zip(blocks, self.blueprint.random, strict=True)
+        return tuple(replace(block, z=factor.basis @ factor.columns(scope)) for block, factor in pairs)
 
 
 def transformed_variables(blueprint: Blueprint, inputs: Inputs) -> list[Expr]:
@@ -151,6 +158,11 @@ class _LearntMatrix(Preprocessing):
         if matrix is None:
             matrix = self._relearner.rebuild(self._complete_inputs(), self._states)
             self._in_use = weakref.ref(matrix)
+        rebuild = self._relearner.rebuild
+        if self._relearner.gaps and rebuild.blueprint.random_slopes:
+            rows = replace(
+                rows, blocks=rebuild.blocks(rows.blocks, self._complete_inputs().take(rows.positions))
+            )
         return replace(rows, source=matrix, imputations=None)
 
     def _complete_inputs(self) -> Inputs:

@@ -65,10 +65,14 @@ class Imputations(ABC):
         require_memory(height, self.rows.p, height * self.rows.p)
         x = np.empty((height, self.rows.p), order="F")
         start = 0
+        blocks = tuple(replace(block, z=block.z.copy()) for block in self._stack_without_matrix.blocks)
         for rows, wanted in zip(self, self._wanted, strict=True):
-            x[start : start + len(wanted)] = rows.take(wanted).dense(np.arange(rows.p))
+            part = rows.take(wanted)
+            x[start : start + len(wanted)] = part.dense(np.arange(rows.p))
+            for block, own in zip(blocks, part.blocks, strict=True):
+                block.z[:, start : start + len(wanted)] = own.z
             start += len(wanted)
-        return replace(self._stack_without_matrix, source=x, imputations=self)
+        return replace(self._stack_without_matrix, source=x, imputations=self, blocks=blocks)
 
     @property
     def stacked_origin(self) -> Ints:

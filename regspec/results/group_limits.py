@@ -20,6 +20,9 @@ class GroupParts:
     of_intercept: Floats | float = 0.0
     of_columns: Floats | float = 0.0  # rows by the columns of the covariance
     slope: Floats | float = 1.0  # of the η that averages over its new groups, in η itself
+    most_df: Floats | float = (
+        np.inf
+    )  # a gaussian mean over groups rests on as many values as there are groups
     of_variances: Floats | float = 0.0  # how far that η moves with one standard error of their variances
 
     @staticmethod

@@ -133,7 +133,7 @@ def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, F
             variance[output, form(covariance.unsupported) > NO_SHARE * variance[output]] = np.nan
         if record.errors.kind == "jackknife" or (record.groups and "df" in record.errors.table):
             df[output] = _effective_df(record.errors, covariance.matrix, form, own_variance)
-    return estimate, np.maximum(variance, 0), df
+    return estimate, np.maximum(variance, 0), np.minimum(df, groups.most_df)
 
 
 def _effective_df(

@@ -76,7 +76,7 @@ def test_subset_lists_what_brute_force_does(spread):
     assert_allclose(models["score"], [scores[own] for own in expected], rtol=1e-9)
 
 
-@pytest.mark.parametrize("method", ["lasso(lambda=0.1)", "ridge(lambda=0.3)", "lasso(cv(3))"])
+@pytest.mark.parametrize("method", ["lasso(lambda=0.1)", "ridge(lambda=0.3)", "lasso(criterion=cv(3))"])
 def test_a_penalised_fit_is_optimal_for_the_variances_that_it_reports(method):
     data = sites(2)
     model = fit(f"y ~ . + (1 | g) | penalty={method}", data)
@@ -102,7 +102,9 @@ def test_a_variance_of_zero_gives_least_squares_and_a_note():
     data["y"] -= data.groupby("g").y.transform("mean")
     model = fit("y ~ c + (1 | g)", data)
     assert model.random["sd"][0] == 0 and "estimated at 0" in model.notes[0]
-    assert_allclose(model.table()[["estimate", "se", "p"]], fit("y ~ c", data).table()[["estimate", "se", "p"]])
+    assert_allclose(
+        model.table()[["estimate", "se", "p"]], fit("y ~ c", data).table()[["estimate", "se", "p"]]
+    )
 
 
 def test_a_balanced_trial_of_sites_is_the_t_test_of_their_means():
@@ -124,7 +126,9 @@ def test_units_and_origins_change_nothing(spread):
 def test_counts_are_repeated_rows():
     data = sites(6).assign(k=lambda rows: 1 + rows.index % 3)
     counted = fit("y ~ a + (a | g) | weights=counts(k)", data)
-    assert_allclose(counted.table(), fit("y ~ a + (a | g)", data.loc[data.index.repeat(data.k)]).table(), rtol=1e-4)
+    assert_allclose(
+        counted.table(), fit("y ~ a + (a | g)", data.loc[data.index.repeat(data.k)]).table(), rtol=1e-4
+    )
 
 
 def test_limits_for_a_known_group_are_those_of_hendersons_equations(tmp_path):
@@ -174,7 +178,7 @@ def test_a_column_of_folds_may_split_groups():
 
 def test_a_comparison_gives_a_plain_model_the_same_groups():
     data = sites(10, spread=3)
-    table = regspec.compare(["y ~ u | validate=cv(4)", "y ~ u + (1 | g)"], data).table
+    table = regspec.compare(["y ~ u | validate=cv(4)", "y ~ u + (1 | g)"], data).table()
     by_cluster = fit("y ~ u | cluster=g | validate=cv(4)", data).validation.metrics.estimate["rmse"]
     assert table["rmse"].iloc[0] == pytest.approx(by_cluster)
 
@@ -195,15 +199,23 @@ def test_errors_by_cluster_are_the_jackknife_at_fixed_variances():
 
 def test_a_sign_holds_a_coefficient_at_zero():
     data = sites(12)
-    assert_allclose(fit("y ~ a + b + (1 | g) | positive=.", data).coef, [*fit("y ~ a + (1 | g)", data).coef, 0], 1e-5)
+    assert_allclose(
+        fit("y ~ a + b + (1 | g) | positive=.", data).coef, [*fit("y ~ a + (1 | g)", data).coef, 0], 1e-5
+    )
 
 
 def test_all_the_components_give_the_plain_fit():
     data = sites(13)
-    assert_allclose(fit("y ~ . + (1 | g) | reduce=pls(components=4)", data).fitted, fit("y ~ . + (1 | g)", data).fitted, 1e-5)
+    assert_allclose(
+        fit("y ~ . + (1 | g) | reduce=pls(components=4)", data).fitted,
+        fit("y ~ . + (1 | g)", data).fitted,
+        1e-5,
+    )
 
 
-@pytest.mark.parametrize("missing", ["impute | validate=cv(3)", "multiple(3)", "multiple(3) | select=forward"])
+@pytest.mark.parametrize(
+    "missing", ["impute | validate=cv(3)", "multiple(3)", "multiple(3) | select=forward"]
+)
 def test_a_random_slope_is_imputed_with_its_term(missing):
     data = sites(14)
     data.loc[::7, "a"] = np.nan
@@ -234,7 +246,11 @@ def test_what_has_no_meaning_is_an_error(spec, error, message):
 def test_a_crossed_design_too_large_for_memory_is_refused(monkeypatch):
     monkeypatch.setattr(structure, "available_bytes", lambda: 2**30)
     rng = np.random.default_rng(0)
-    data = {"y": rng.normal(size=60_000), "g": rng.integers(9000, size=60_000), "h": rng.integers(8000, size=60_000)}
+    data = {
+        "y": rng.normal(size=60_000),
+        "g": rng.integers(9000, size=60_000),
+        "h": rng.integers(8000, size=60_000),
+    }
     with pytest.raises(DataError, match="crossed with those of g"):
         fit("y ~ (1 | g) + (1 | h)", data)
 

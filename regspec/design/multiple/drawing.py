@@ -111,8 +111,10 @@ class DrawnImputations(Imputations):
         return len(self.draws)
 
     def completed(self, number: int) -> Rows:
-        source = self.drawer.rebuild(self._inputs_of(number), self.states)
-        return replace(self.rows, source=source, index=None)
+        inputs = self._inputs_of(number)
+        rebuild = self.drawer.rebuild
+        blocks = rebuild.blocks(self.rows.blocks, inputs)
+        return replace(self.rows, source=rebuild(inputs, self.states), index=None, blocks=blocks)
 
     def completed_inputs(self) -> Iterator[Inputs]:
         """Yield the data's columns as each imputation completes them."""

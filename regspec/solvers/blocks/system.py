@@ -22,6 +22,8 @@ from regspec.solvers.blocks.structure import Structure
 
 # The inverse square root of V is an integral, which steps of this length give to six digits.
 ROOT_STEP = 0.7
+# This stands for a variance of 0, and can be divided by.
+NO_VARIANCE = 1e-100
 
 
 class Direction(NamedTuple):
@@ -179,11 +181,13 @@ class LoneFactor(Factor):
             self.conditional = covariance[0, 0] * self.shrinkage
         else:
             variances, axes = np.linalg.eigh(covariance)
-            root = axes * np.sqrt(np.maximum(variances, 0))
+            deviations = np.sqrt(np.maximum(variances, NO_VARIANCE))
+            root = axes * deviations
             identity = np.eye(len(own))[..., None]
             inverses, self.log_determinant = _inverses(identity + _congruent(root.T, own))
             self.conditional = _congruent(root, inverses)
-            self.shrinkage = identity - products_by_level(own, self.conditional)
+            # As I − A × conditional, this would lose its digits where a variance is large.
+            self.shrinkage = np.tensordot(axes / deviations, root @ inverses, 1)
         self.precision = products_by_level(self.shrinkage, own)
 
     def shrunk(self, sums: Floats) -> Floats:
