@@ -26,7 +26,7 @@ def path_table(design: Design, found: Estimate) -> dict[str, object]:
     path = pick.path
     deviance = path.deviance.copy()
     averaged = path.shortlist and path.shortlist.averaged
-    if found.plan.estimator.searches_own_fits and not averaged:
+    if (found.plan.estimator.searches_own_fits or design.blocks) and not averaged:
         deviance[pick.index] = found.selected.solution.deviance
     table: dict[str, object] = {**path.labels, "size": path.size}
     if path.terms is not None:

@@ -20,10 +20,8 @@ class GroupParts:
     of_intercept: Floats | float = 0.0
     of_columns: Floats | float = 0.0  # rows by the columns of the covariance
     slope: Floats | float = 1.0  # of the η that averages over its new groups, in η itself
-    most_df: Floats | float = (
-        np.inf
-    )  # a gaussian mean over groups rests on as many values as there are groups
     of_variances: Floats | float = 0.0  # how far that η moves with one standard error of their variances
+    most_df: Floats | float = np.inf  # a gaussian mean over groups rests on one value for each
 
     @staticmethod
     def of(rows: NewRows, eta: Floats, has_baseline: bool) -> "GroupParts":
@@ -35,7 +33,11 @@ class GroupParts:
         of_intercept = sensitivities[:, 0]
         of_level = 1 - of_intercept if has_baseline else of_intercept
         variance = errors.in_rows(rows.random) + errors.level_variance * of_level**2
-        return GroupParts(variance, of_intercept, sensitivities[:, 1:], slope, _moved_by_variances(rows, eta))
+        most_df = np.full(len(rows), np.inf)
+        for block in rows.random if rows.record.family.quadratic else ():
+            most_df[block.codes < 0] = np.minimum(most_df[block.codes < 0], block.levels - 1)
+        of_variances = _moved_by_variances(rows, eta)
+        return GroupParts(variance, of_intercept, sensitivities[:, 1:], slope, of_variances, most_df)
 
 
 def _moved_by_variances(rows: NewRows, eta: Floats) -> Floats | float:
