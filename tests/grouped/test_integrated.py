@@ -4,6 +4,7 @@ Each oracle is a function from all the parameters to −2 log L, written with sc
 have its value, be its minimum, and have the errors that its Hessian gives.
 """
 
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -93,21 +94,34 @@ def require_maximum(fit, deviance, parameters):
     np.testing.assert_allclose(fit.table()["se"].iloc[[0, -1]], expected, rtol=2e-3)
 
 
+def integrated(log_probability, data, parameters):
+    """Return −2 log L for a lone intercept, by the trapezoid rule."""
+    intercept, slope, *own, sd = parameters
+    u = np.linspace(-7, 7, 141)[:, None]
+    by_row = np.maximum(log_probability(data, intercept + slope * data.x + sd * u, own), -1e100)
+    return -2 * special.logsumexp(by_row @ np.eye(16)[data.a] + stats.norm.logpdf(u), b=0.1, axis=0).sum()
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_lone_intercept_is_integrated_exactly(family):
     spec, log_probability = FAMILIES[family]
     frame = sample(1)
-    data = Columns(frame)
     fit = regspec.fit(spec.format("x + (1 | a)"), frame)
-    u = np.linspace(-7, 7, 141)[:, None]
-    members = np.eye(16)[data.a]
-
-    def deviance(parameters):
-        intercept, slope, *own, sd = parameters
-        by_group = log_probability(data, intercept + slope * data.x + sd * u, own) @ members.clip(1e-300)
-        return -2 * special.logsumexp(by_group + stats.norm.logpdf(u), b=0.1, axis=0).sum()
-
+    deviance = partial(integrated, log_probability, Columns(frame))
     require_maximum(fit, deviance, np.append(fixed_and_own(fit), fit.random["sd"]))
+
+
+@pytest.mark.parametrize("family", ["logit", "poisson", "negbin", "ordinal"])
+def test_a_lasso_is_optimal_for_the_marginal_likelihood(family):
+    spec, log_probability = FAMILIES[family]
+    frame = sample(1)
+    fit = regspec.fit(spec.format("x + (1 | a)") + " | penalty=lasso(lambda=0.02)", frame)
+    deviance = partial(integrated, log_probability, Columns(frame))
+    found = np.append(fixed_and_own(fit), fit.random["sd"])
+    gradient = np.array([deviance(found + h) - deviance(found - h) for h in 1e-4 * np.eye(len(found))]) / 2e-4
+    gradient[1] += 2 * ROWS * 0.02 * frame.x.std(ddof=0) * np.sign(found[1])
+    assert found[1] != 0
+    np.testing.assert_allclose(gradient, 0, atol=2e-3)
 
 
 def laplace(log_probability, z):

@@ -1,4 +1,4 @@
-"""Non-gaussian random effects against lme4, ordinal and coxme, as stored by tests/references/integrated.R."""
+"""Non-gaussian random effects against lme4, ordinal, mgcv and coxme, from references/integrated.R."""
 
 import json
 from pathlib import Path
@@ -20,3 +20,14 @@ def test_a_fit_agrees_with_r(case):
     np.testing.assert_allclose(np.sort(fit.random["sd"]), case["sd"], rtol=case["tol"])
     if case["aic"]:
         assert fit.chosen["AIC"] == pytest.approx(case["aic"], abs=2e-3)
+
+
+def test_a_curve_beside_groups_agrees_with_mgcv():
+    expected = STORED["smooth"]
+    fit = regspec.fit("waving ~ x + s(wave) + (1 | a) | family=poisson", STORED["data"])
+    new = {"x": STORED["data"]["x"][:20], "wave": STORED["data"]["wave"][:20], "a": [-1] * 20}
+    limits = fit.predict(new, type="link", interval="confidence").to_numpy()
+    # mgcv's intercept is at the joint mode with the effects, and not at the marginal likelihood's maximum.
+    assert np.ptp(limits[:, 0] - expected["link"]) < 0.02
+    np.testing.assert_allclose((limits[:, 2] - limits[:, 1]) / 3.92, expected["se"], rtol=0.02)
+    assert fit.random["sd"].iloc[0] == pytest.approx(expected["sd"], rel=0.01)

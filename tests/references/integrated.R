@@ -1,4 +1,4 @@
-# Writes integrated.json: non-gaussian random effects from lme4, ordinal and coxme, with their simulated rows.
+# Writes integrated.json: non-gaussian random effects from lme4, ordinal, mgcv and coxme, with their simulated rows.
 # Run from this folder: Rscript integrated.R lme4, and then Rscript integrated.R coxme. The two may be installed apart.
 set.seed(5)
 n <- 360
@@ -12,6 +12,8 @@ d$count <- rpois(n, d$days * exp(0.6 * eta))
 d$grade <- cut(eta + rlogis(n), c(-Inf, -1, 0.3, 1.5, Inf), labels = FALSE)
 d$t <- round(rexp(n, exp(eta)), 2) + 0.01
 d$e <- rbinom(n, 1, 0.8)
+d$wave <- round(runif(n, -2, 2), 2)
+d$waving <- rpois(n, exp(0.6 * eta + sin(2 * d$wave)))
 
 case <- function(spec, tol, coef, se, sd, aic) list(spec = spec, tol = tol, coef = unname(coef), se = unname(se), sd = sort(unname(sd)), aic = aic)
 
@@ -39,7 +41,7 @@ by_coxme <- function(terms) {
 }
 
 if (commandArgs(trailingOnly = TRUE) == "lme4") {
-  stored <- list(versions = paste("lme4", packageVersion("lme4"), "ordinal", packageVersion("ordinal")), data = d)
+  stored <- list(versions = paste("lme4", packageVersion("lme4"), "ordinal", packageVersion("ordinal"), "mgcv", packageVersion("mgcv")), data = d)
   stored$cases <- list(
     by_lme4("y ~ x + z + (1 | a)", binomial, "binomial", 25),
     by_lme4("y ~ x + z + (1 | a)", binomial("probit"), "binomial(link=probit)", 25),
@@ -53,6 +55,10 @@ if (commandArgs(trailingOnly = TRUE) == "lme4") {
     by_ordinal("x + z + (1 | a)", 25),
     by_ordinal("x + z + (x | a) + (1 | b)")
   )
+  # mgcv's slopes also ignore the determinant.
+  smooth <- mgcv::gam(waving ~ x + s(wave, bs = "cr") + s(g, bs = "re"), poisson, transform(d, g = factor(a)), method = "ML")
+  at <- predict(smooth, transform(d, g = factor(a))[1:20, ], exclude = "s(g)", se.fit = TRUE)
+  stored$smooth <- list(link = as.vector(at$fit), se = as.vector(at$se.fit), sd = 1 / sqrt(smooth$sp[[2]]))
 } else {
   suppressMessages(library(coxme))
   stored <- jsonlite::read_json("integrated.json")

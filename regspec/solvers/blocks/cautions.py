@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from regspec.arrays import Floats
 from regspec.families.glm import GLM
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
@@ -17,17 +16,17 @@ NOTABLE_DEVIATIONS = 4.0
 WILD_DEVIATION = 10.0
 
 
-def cautions(design: Rows, model: Coefficients, weights: Floats) -> list[str]:
-    """Return the notes on one model. `weights` are the rows' curvatures at its effects."""
+def cautions(design: Rows, model: Coefficients) -> list[str]:
+    """Return the notes on one model."""
     assert model.groups is not None
     notes = []
     for block, fit in zip(design.blocks, model.groups[0], strict=True):
-        if np.vdot(fit.covariance, block.z @ block.z.T) / len(weights) > WILD_DEVIATION**2:
+        if np.vdot(fit.covariance, block.z @ block.z.T) / len(design.y) > WILD_DEVIATION**2:
             notes.append(
                 f"The groups of {block.name} and the terms predict the response almost perfectly, so the "
                 "variance and the coefficients may be far too large. Simplify the random effects."
             )
-    if (ratio := _overdispersion(design, model, weights)) is not None:
+    if (ratio := _overdispersion(design, model)) is not None:
         notes.append(
             f"Within the groups the response varies {ratio:.1f} times as much as a {design.family.name} "
             "model allows, so classical errors are too small. Write se=robust, add a random intercept for "
@@ -36,7 +35,7 @@ def cautions(design: Rows, model: Coefficients, weights: Floats) -> list[str]:
     return notes
 
 
-def _overdispersion(design: Rows, model: Coefficients, weights: Floats) -> float | None:
+def _overdispersion(design: Rows, model: Coefficients) -> float | None:
     """Return Pearson's estimate of the dispersion at the groups' effects, if it is clearly above 1."""
     family = design.family
     if not isinstance(family, GLM) or family.dispersion != "auto":
@@ -44,11 +43,13 @@ def _overdispersion(design: Rows, model: Coefficients, weights: Floats) -> float
     if family.dispersion_needs_trials and (design.trials == 1).all():
         return None
     assert model.groups is not None
+    eta = design.link(model)[0]
+    weights = design.loss.derivatives(eta).curvature
     factor = gram_of(design.once(Structure.of), weights).factorised(
         [fit.covariance for fit in model.groups[0]]
     )
     df = design.n - design.intercepts - len(model.columns) - float(weights @ factor.leverages())
-    mean = family.mean(family.bounded(design.link(model)[0]))
+    mean = family.mean(family.bounded(eta))
     statistic = float(design.counts @ (design.trials * (design.y - mean) ** 2 / family.variance(mean)))
     spread = np.sqrt(design.counts @ np.maximum(2 + family.kurtosis(mean) / design.trials, 0))
     if df < 1 or statistic < NOTABLE_DISPERSION * df or statistic < df + NOTABLE_DEVIATIONS * spread:

@@ -107,7 +107,7 @@ class IntegratedLikelihood(MarginalLikelihood):
         solution = self.maximise(columns, start)
         if solution.separated:
             return solution
-        notes = cautions(self.design, solution.coefficients, self.working_weights(solution))
+        notes = cautions(self.design, solution.coefficients)
         return replace(solution, notes=(*solution.notes, *notes))
 
     def at_coefficients(self, model: Coefficients, start: Solution | None = None) -> BlockSolution:

@@ -17,7 +17,7 @@ from regspec.solvers.blocks.variances import VarianceObjective
 # The numbers of nodes, which are tried in turn.
 LADDER = (5, 7, 10, 15, 22, 33, 50, 75, 112, 170, 255, 340)
 # The integral has converged once the next rung changes −2 log L by less than this.
-AGREEMENT = 2e-3
+AGREEMENT = 2e-4
 # A search ends once a step promises less than this. The step is taken, which squares the error.
 TOLERANCE = 1e-4
 

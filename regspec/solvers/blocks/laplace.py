@@ -19,8 +19,8 @@ from regspec.solvers.blocks.approximation import Approximation
 from regspec.solvers.blocks.integrand import SHAPE_STEP, Integrand, Mode
 from regspec.solvers.blocks.variances import VarianceObjective
 
-# The search ends once a step promises to lower −2 log L by less than this.
-TOLERANCE = 1e-6
+# The search ends once a step promises to lower −2 log L by less than this. That step is taken.
+TOLERANCE = 1e-5
 # It may run out of steps in a curved valley, where a variance near 0 leaves a correlation undetermined.
 # The likelihood there is level to within this.
 VALLEY = 1e-3
