@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regspec.arrays import Floats, Ints
+from regspec.design.multiple.choosing import drawn_in_proportion
 from regspec.design.multiple.columns import FEW_VALUES, DataColumn, TermColumns, centres_and_units
 from regspec.design.multiple.covariate_model import CovariateModel, Regressand
 from regspec.design.multiple.groups import RowGroups
@@ -367,7 +368,7 @@ class Chain:
                 logs = outcome.log_likelihoods(rows, changes)
             else:
                 logs, moves = outcome.group_log_likelihoods(target.groups, rows, target.starts, changes)
-        chosen = _drawn_in_proportion(logs + log_priors, self._random)
+        chosen = drawn_in_proportion(logs + log_priors, self._random)
 
         values = target.by_row(proposals[chosen, units])
         target.column.values[rows] = values
@@ -399,10 +400,3 @@ class Chain:
 def _in_turn(start: int, widths: Iterable[int]) -> list[Ints]:
     """Return the places of runs of columns that follow each other from `start`."""
     return [np.arange(*ends) for ends in pairwise(accumulate(widths, initial=start))]
-
-
-def _drawn_in_proportion(logs: Floats, random: np.random.Generator) -> Ints:
-    """Return a row for each column, with a chance in proportion to exp(log). NaN has no chance."""
-    logs = np.fmax(logs, -1e300)
-    ends = np.exp(logs - logs.max(axis=0)).cumsum(axis=0)
-    return (ends < ends[-1] * random.random(logs.shape[1])).sum(axis=0)

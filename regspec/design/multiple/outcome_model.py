@@ -5,13 +5,14 @@ are grouped. Its coefficients are drawn from the normal approximation to their p
 Zellner's, with a scale that is drawn too, so it shrinks only where there are many columns for the rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
 from regspec.arrays import Floats, Ints
+from regspec.design.multiple.choosing import drawn_in_proportion
 from regspec.design.multiple.groups import RowGroups
 from regspec.families.glm import GLM
 from regspec.newton import Point, Smooth, information_factor, minimise, solve
@@ -25,9 +26,12 @@ RIDGE = 1e-8
 NUDGE = 1e-5
 # Beyond a step of this length in a group's effect, a loss that is not quadratic is far from its expansion.
 LONGEST_STEP = 2.0
+# Its effect is then taken from so many proposals, which are this much wider than the normal approximation.
+PROPOSALS = 3
+WIDENING = 1.2
 # The prior of a variance between groups is worth one group, whose intercept is this share of η's scale.
 PRIOR_GROUP_SD = 0.2
-# A draw that the normal approximation has misjudged is moved half way to the mode, up to this many times.
+# A draw that the normal approximation has misjudged has its step halved, up to this many times.
 MOST_HALVINGS = 10
 
 
@@ -40,6 +44,7 @@ class GroupEffect:
     values: Floats
     variance: float
     reliability: Floats  # by group: the share of a change in its mean η that the effect would take up
+    give_way: Floats | None = None  # groups by parameters: how far each effect falls as a coefficient rises
 
 
 class OutcomeModel:
@@ -109,9 +114,7 @@ class OutcomeModel:
             squares = slope_count * self._scale**2
         prior = self._prior_shape * (random.chisquare(slope_count + 1) / (squares + self._scale**2))
         if not self._effects:
-            piece = self._piece(rows)
-            point = self._near_mode(piece, prior)
-            self._theta = self._drawn_around(piece, prior, point, point.score, point.information, random)
+            self._draw_coefficients(self._piece(rows), prior, random)
         for effect in self._effects:
             self._draw_with_effect(self._piece(rows), prior, effect, random)
         self._slopes = self._parameters.padded(self._theta)[1]
@@ -158,34 +161,38 @@ class OutcomeModel:
         """A draw's deviance is above the mode's by a χ² variable, which is hardly ever as large as this."""
         return 3.0 * self._parameters.size + 15
 
-    def _drawn_around(
-        self,
-        piece: Piece,
-        prior: Floats,
-        point: Point,
-        score: Floats,
-        information: Floats,
-        random: np.random.Generator,
-    ) -> Floats:
-        """Return a Newton step from the point, plus normal noise whose precision is the information."""
-        root = information_factor(information)
-        change = solve(root, score) + dtrtrs(root, random.standard_normal(len(score)))[0]
-        if self._working.family.quadratic or self._effects:
-            return point.theta + change
-        # Near separation the posterior has a wall on one side, and so it has where thresholds would cross.
+    def _value(self, piece: Piece, prior: Floats, theta: Floats, shift: Floats | float = 0.0) -> float:
+        """Return −2 log posterior, with η shifted."""
+        deviance = piece.loss.deviances((piece.link(theta) + shift)[None])[0]
+        return float(deviance / self._dispersion + theta @ prior @ theta)
+
+    def _within_reach(self, change: Floats, value: Callable[[Floats], float], now: float) -> Floats:
+        """Return a drawn change, cut short if the normal approximation has misjudged its value.
+
+        Near separation the posterior has a wall on one side, and so it has where thresholds would cross.
+        """
+        if self._working.family.quadratic:
+            return change
         for _ in range(MOST_HALVINGS):
-            theta = point.theta + change
             with np.errstate(all="ignore"):
-                deviance = piece.loss.deviances(piece.link(theta)[None])[0]
-            if deviance / self._dispersion + theta @ prior @ theta <= point.value + self._most_rise:
-                return theta
+                if value(change) <= now + self._most_rise:
+                    return change
             change = change / 2
-        return point.theta
+        return np.zeros_like(change)
+
+    def _draw_coefficients(self, piece: Piece, prior: Floats, random: np.random.Generator) -> None:
+        point = self._near_mode(piece, prior)
+
+        def value(change: Floats) -> float:
+            return self._value(piece, prior, point.theta + change)
+
+        change = _drawn_step(point.score, point.information, random)
+        self._theta = point.theta + self._within_reach(change, value, point.value)
 
     def _draw_with_effect(
         self, piece: Piece, prior: Floats, effect: GroupEffect, random: np.random.Generator
     ) -> None:
-        """Draw the coefficients with this effect integrated out, then the effect, and then its variance."""
+        """Draw the coefficients, with this effect giving way to them. Then draw it, and its variance."""
         groups = effect.groups
         point = self._near_mode(piece, prior)
         eta = piece.link(point.theta)
@@ -202,18 +209,48 @@ class OutcomeModel:
         cross = groups.sums((piece.row_scores(here) - piece.row_scores(nudged)).T) / (
             nudge * self._dispersion
         )
-        eliminated = cross.T / precision
-        score = point.score - eliminated @ own_score
-        self._theta = self._drawn_around(
-            piece, prior, point, score, point.information - eliminated @ cross, random
-        )
 
-        step = (own_score - cross @ (self._theta - point.theta)) / precision
-        step += random.standard_normal(len(groups)) / np.sqrt(precision)
-        effect.values += step if self._working.family.quadratic else step.clip(-LONGEST_STEP, LONGEST_STEP)
+        # Giving way by the present curvature would shrink the slopes, as penalised quasi-likelihood does.
+        is_quadratic = self._working.family.quadratic
+        latest = cross / precision[:, None]
+        give_way = latest if is_quadratic or effect.give_way is None else effect.give_way
+        effect.give_way = latest
+        mismatch = give_way - latest
+        information = point.information - latest.T @ cross + (mismatch.T * precision) @ mismatch
+        change = _drawn_step(point.score - own_score @ give_way, information, random)
+
+        def value(change: Floats) -> float:
+            effects = effect.values - give_way @ change
+            shift = self._along_direction(effect.z * (effects - effect.values)[groups.codes])
+            squares = effects @ effects - effect.values @ effect.values
+            return self._value(piece, prior, point.theta + change, shift) + squares / effect.variance
+
+        change = self._within_reach(change, value, point.value)
+        self._theta = point.theta + change
+        steps = (own_score - cross @ change) / precision
+        if is_quadratic:
+            effect.values += steps + random.standard_normal(len(groups)) / np.sqrt(precision)
+        else:
+            self.eta = np.atleast_2d(piece.link(self._theta))
+            modes = effect.values + steps.clip(-LONGEST_STEP, LONGEST_STEP)
+            present = effect.values - give_way @ change
+            effect.values = self._drawn_effects(effect, present, modes, WIDENING / np.sqrt(precision), random)
         squares = effect.values @ effect.values + (PRIOR_GROUP_SD * self._scale) ** 2
         effect.variance = float(squares / random.chisquare(len(groups) + 1))
         effect.reliability = curvature / precision
+
+    def _drawn_effects(
+        self, effect: GroupEffect, present: Floats, modes: Floats, sds: Floats, random: np.random.Generator
+    ) -> Floats:
+        """Return for each group its present effect or a normal proposal, by their importance weights."""
+        groups = effect.groups
+        proposals = np.vstack([present, modes + sds * random.standard_normal((PROPOSALS, len(groups)))])
+        changes = self._direction * (effect.z * (proposals - effect.values)[:, groups.codes])[:, None]
+        with np.errstate(all="ignore"):
+            logs = self.log_likelihoods(np.arange(len(groups.codes)), changes)
+            logs = groups.sums((logs * groups.counts).T).T
+        logs += (((proposals - modes) / sds) ** 2 - proposals**2 / effect.variance) / 2
+        return proposals[drawn_in_proportion(logs, random), np.arange(len(groups))]
 
     def group_levels(self, groups: RowGroups, means: Ints) -> Floats:
         """Return what each row's group adds to η: its intercept, and its part of the columns of `means`."""
@@ -278,3 +315,9 @@ class OutcomeModel:
             every_move[codes] = moves
             intercepts.values += every_move
             self.eta += self._direction * every_move[groups.codes]
+
+
+def _drawn_step(score: Floats, information: Floats, random: np.random.Generator) -> Floats:
+    """Return Newton's step, plus normal noise whose precision is the information."""
+    root = information_factor(information)
+    return solve(root, score) + dtrtrs(root, random.standard_normal(len(score)))[0]
