@@ -35,9 +35,12 @@ class MaximumLikelihood(Estimator):
             from regspec.solvers.search.moves import LeastSquaresMoves
 
             return LeastSquaresMoves(design, terms)
+        if not isinstance(design, Rows):
+            from regspec.solvers.search.summed_moves import SummedMoves
+
+            return SummedMoves(design, terms)
         from regspec.solvers.search.likelihood_moves import LikelihoodMoves
 
-        assert isinstance(design, Rows)
         return LikelihoodMoves(design, terms)
 
     def subset_search(self, design: Design, walked: Path, best: int, may_separate: bool) -> "Search":

@@ -19,7 +19,7 @@ from regspec.partitioned.parts import Parts
 from regspec.partitioned.survey import Reader
 from regspec.partitioned.weights import TRIALS, N, weight_sums, weight_unit
 from regspec.problem.coefficients import Coefficients
-from regspec.problem.design import Design, Model, Result, Split, Summand
+from regspec.problem.design import Design, Item, Model, Result, Split, Summand
 from regspec.problem.moments import Moments
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Grouping
@@ -114,6 +114,9 @@ class PartedDesign(Design):
         self, work: Callable[[Split], Result], splits: Sequence[Split], threaded: bool
     ) -> list[Result]:
         return self.passes.map(work, splits)
+
+    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self.passes.map(work, items)
 
     def splits(self, folds: Folds, count: int) -> list[Split]:
         return self.with_splits(folds, count)[1]

@@ -1,13 +1,14 @@
-"""The folds of a cross-validation share their passes over the data.
+"""The folds of a cross-validation, or the candidates of a step, share their passes over the data.
 
-Each fold runs the ordinary solver on a thread of its own. When all are waiting for a pass, one pass
-answers them all, so no solver needs to know of the others.
+Each runs the ordinary solver on a thread of its own. When all are waiting for a pass, one pass answers them
+all, so no solver needs to know of the others. A group within a group hands its requests on as one.
 """
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,11 +17,15 @@ from regspec.runtime.jobs import as_task
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# No more folds than this share a pass, since each needs a thread and memory for its answer.
+# No more than this are in one group, since each needs a thread and memory for its answer.
 MOST_AT_ONCE = 20
+# Groups within groups have at most this many members in all.
+MOST_NESTED = 200
 # Where a fold's thread leaves a request and the place for its answer, or None when it is done.
 Requests: TypeAlias = SimpleQueue[tuple[Any, Future[Any]] | None]
 _requests: ContextVar[Requests | None] = ContextVar("requests", default=None)
+# How many requests this thread, with any that it starts, may add to a pass.
+_room: ContextVar[int] = ContextVar("room", default=MOST_NESTED)
 
 
 @dataclass(frozen=True)
@@ -34,16 +39,21 @@ class Lockstep:
         queue.put((request, answer))
         return answer.result()
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Does `work` on each item, in groups whose requests share their passes."""
-        groups = (items[at : at + MOST_AT_ONCE] for at in range(0, len(items), MOST_AT_ONCE))
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], most: int = MOST_AT_ONCE
+    ) -> list[Result]:
+        """Does `work` on each item, in groups of at most `most` whose requests share their passes."""
+        size = min(most, _room.get())
+        groups = (items[at : at + size] for at in range(0, len(items), size))
         return [result for group in groups for result in self._map_together(work, group)]
 
     def _map_together(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         queue: Requests = SimpleQueue()
+        room = _room.get() // len(items)
 
         def run(item: Item) -> Result:
             _requests.set(queue)
+            _room.set(room)
             try:
                 return work(item)
             finally:
@@ -61,7 +71,7 @@ class Lockstep:
         while running:
             try:
                 if len(waiting) == running:
-                    answers = self.answer([request for request, _ in waiting])
+                    answers = self.ask(partial(_each, [request for request, _ in waiting]))
                     while waiting:
                         _, future = waiting.pop()
                         future.set_result(answers[len(waiting)])
@@ -75,3 +85,7 @@ class Lockstep:
                 waiting.pop()[1].set_exception(CancelledError())
         if failure:
             raise failure
+
+
+def _each(requests: Sequence[Callable[[Any], Any]], part: Any) -> tuple[Any, ...]:
+    return tuple(request(part) for request in requests)

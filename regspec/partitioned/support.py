@@ -59,7 +59,7 @@ def _unsupported(spec: Spec) -> Iterator[str]:
         yield "Splitting counts() at random"
     if not method or not written or (family := family_named(written.name)).quadratic:
         return
-    if not spec["penalty"]:
+    if spec["reduce"] or method.name == "subset":
         yield f"{method.name} for a {family.name} model"
     yield from (f"{option}= for a {family.name} model" for option in ("grouped", "relax") if method[option])
     shrinks = method.name == "ridge" or (method["alpha"] is not None and listed(method["alpha"]) != (1,))

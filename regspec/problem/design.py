@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from regspec.responses.response import Response
 
 Summand = TypeVar("Summand")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -144,6 +145,10 @@ class Design(ABC):
     ) -> list[Result]:
         """Do `work` on each split of this design, in the way that suits where the rows are kept."""
         return parallel_map(work, splits, label="Resampling", threaded=threaded)
+
+    def side_by_side(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Do `work` on each item. Where passes over the rows are costly, the items share them."""
+        return [work(item) for item in items]
 
     def once(self, compute: Callable[..., Result], *arguments: Hashable) -> Result:
         """Return compute(self, *arguments), which is kept. It must depend on nothing but those."""

@@ -128,7 +128,7 @@ def test_logistic_folds_share_their_passes(passes):
         ("y ~ a | cluster=fold", "cluster="),
         ("y ~ a | penalty=lasso(criterion=loo)", "loo"),
         ("y ~ a | select=forward | infer=split", "infer=split"),
-        ("sick ~ a | family=binomial | select=forward", "forward for a binomial"),
+        ("sick ~ a | family=binomial | select=subset", "subset for a binomial"),
         ("y ~ a | rows=(a < mean(a))", "mean"),
         ("y ~ a | order=time | penalty=lasso", "order="),
         ("y ~ a | missing=impute", "missing=impute"),
