@@ -19,36 +19,42 @@ IMPUTED = "(imputed)"
 
 
 def level_counts(data: InMemory, terms: list[int]) -> dict[Variable, pd.DataFrame]:
-    """Return a table by level for each factor of these terms. Rows whose level was imputed come last."""
+    """Return a table by level for each factor of these terms, and for each that is a column of few numbers.
+
+    Rows whose level was imputed come last.
+    """
     blueprint = data.blueprint
     sample = data.sample.value
+    lone = (blueprint.terms[term][0] for term in terms if len(blueprint.terms[term]) == 1)
     tables = {}
-    for factor, levels in factors_among(blueprint, terms).items():
-        inputs = blueprint.read(data.table, [], [factor]).take(sample.rows)
-        codes = _observed_levels(data, inputs, factor, len(levels))
-        if not (codes == len(levels) - 1).any():
-            # Gaps were given a level of their own, which is the last.
-            codes = np.minimum(codes, len(levels) - 1)
-        names = [*levels, IMPUTED] if (codes == len(levels)).any() else list(levels)
-        ends = np.bincount(codes, minlength=len(names)).cumsum()
-        members = np.split(np.argsort(codes, kind="stable"), ends[:-1])
-        tables[factor] = pd.DataFrame([_counts(data, sample.design, own) for own in members], names)
+    for factor in dict.fromkeys([*factors_among(blueprint, terms), *lone]):
+        labels = _observed_levels(data, blueprint.read(data.table, [], [factor]).take(sample.rows), factor)
+        ends = np.bincount(labels.codes, minlength=len(labels.levels)).cumsum()
+        members = np.split(np.argsort(labels.codes, kind="stable"), ends[:-1])
+        counts = [_counts(data, sample.design, own) for own in members]
+        tables[factor] = pd.DataFrame(counts, list(labels.levels))
     return tables
 
 
-def _observed_levels(data: InMemory, inputs: Inputs, factor: Variable, unknown: int) -> Ints:
-    """Return the number of each row's level, or `unknown` where the data has a gap."""
+def _observed_levels(data: InMemory, inputs: Inputs, factor: Variable) -> Labels:
+    """Return each row's level as the data has it, with a last level for any gaps."""
     blueprint = data.blueprint
     inputs = replace(inputs, columns=inputs.unfilled or inputs.columns, unfilled=None)
     is_known = np.ones(len(inputs.rows), bool)
     for _, gaps in inputs.scope(blueprint.states).gaps(as_expr(factor)):
         is_known &= ~gaps
     scope = inputs.where(is_known).scope(blueprint.states)
-    labels = blueprint.shaped(factor, value_of(factor, scope), scope)
-    assert isinstance(labels, Labels)
-    codes = np.full(len(is_known), unknown)
-    codes[is_known] = labels.codes
-    return codes
+    known = blueprint.shaped(factor, value_of(factor, scope), scope)
+    if not isinstance(known, Labels):
+        values, codes = np.unique(known, return_inverse=True)
+        known = Labels(codes, tuple(map(shown, values.tolist())))
+    levels = known.levels
+    # A last level that no row has is the one that missing=impute made for the gaps.
+    if not is_known.all() and known.codes.max() == len(levels) - 1:
+        levels = (*levels, IMPUTED)
+    codes = np.full(len(is_known), len(levels) - 1)
+    codes[is_known] = known.codes
+    return Labels(codes, levels)
 
 
 def _counts(data: InMemory, rows: Rows, members: Ints) -> dict[str, float]:

@@ -1,6 +1,8 @@
 """The means and contrasts of contrast=, and those that show a spline, as tables for a reader."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -30,7 +32,12 @@ def leading_contrasts(fit: Result) -> list[Answer]:
 
 def contrast_tables(fit: Result) -> list[Exhibit]:
     means = {(answer.column, answer.by): answer for answer in fit.stored_answers if answer.scale == MEAN}
-    return [_exhibit(fit, own, means.get((own.column, own.by))) for own in leading_contrasts(fit)]
+    found = [_exhibit(fit, own, means.get((own.column, own.by))) for own in leading_contrasts(fit)]
+    # A footnote that the next table has too is given once, under the last of them.
+    for at, (table, following) in enumerate(pairwise(found.copy())):
+        if table.footnote == following.footnote:
+            found[at] = replace(table, footnote="")
+    return found
 
 
 def contrast_frame(fit: Result) -> pd.DataFrame | None:

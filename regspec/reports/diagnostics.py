@@ -24,5 +24,8 @@ def diagnostics_table(fit: Result, most: int) -> Exhibit | None:
         p: pd.Series = stored[assumption]["p"]
         figures[f"p, proportional {assumption}"] = [*map(p_value, p.reindex(factors.index))]
         if overall := p_value(p[ALL_TERMS]):
-            footnote += f" For all terms together, the test of proportional {assumption} gives p {overall}."
+            sign = "" if overall.startswith("<") else "= "
+            footnote += (
+                f" For all terms together, the test of proportional {assumption} gives p {sign}{overall}."
+            )
     return Exhibit(title, list(factors.index), figures, footnote)

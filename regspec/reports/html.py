@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 REPORT_ROWS = 100
 NOTEBOOK_ROWS = 25
 PAGE_NEIGHBOURS = 4
+# These pick out a few columns, which says nothing where every point of a spectrum has a share.
+PLOTS_OF_SINGLE_COLUMNS = ("effects", "path", "stability")
 # A model's plots take about a quarter of a second, and nobody looks through hundreds.
 MOST_PLOTTED_MODELS = 20
 
@@ -98,8 +100,10 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 def _view(
     fit: Result, rows: int, details: Iterable[Exhibit | None] = (), confusion: Exhibit | None = None
 ) -> dict[str, Any]:
+    # Of more coefficients than a page could list, the strongest few will do.
+    listed = rows if len(fit.record.used_columns) <= rows else min(rows, NOTEBOOK_ROWS)
     found = (
-        *coefficient_tables(fit, rows, with_splines=rows == REPORT_ROWS),
+        *coefficient_tables(fit, listed, with_splines=rows == REPORT_ROWS),
         *contrast_tables(fit),
         groups.variances(fit),
         *details,
@@ -145,8 +149,12 @@ def _confusion(fit: Result) -> Exhibit | None:
 
 def _figures(fit: Result) -> Iterator["Figure"]:
     from regspec.reports.plots import KINDS, for_report
+    from regspec.reports.plots.spectrum import spectrum_of
 
-    for kind in KINDS:
+    kinds = list(KINDS)
+    if not fit.record.selects_terms and spectrum_of(fit.record):
+        kinds = [kind for kind in kinds if kind not in PLOTS_OF_SINGLE_COLUMNS]
+    for kind in kinds:
         with suppress(RegspecError):
             yield for_report(fit, kind)
 

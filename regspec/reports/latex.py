@@ -88,7 +88,10 @@ def _page(table: SideBySide, models: Sequence[int], estimates: Sequence[Line], i
     longest = max((len(line.name) for line in (*estimates, *fit)), default=0)
     first = r"p{4.2cm}" if longest > LONGEST_NAME else "l"
     names = Line("", [Cell(name) for name in table.models])
-    lines = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.1}",
+    ]
     lines += [rf"\begin{{tabular}}{{{first}{'c' * len(models)}}}", r"\hline"]
     for line in (names, *table.headings):
         lines.append(_row(line.name, [_heading(line.cells[model].text) for model in models]))

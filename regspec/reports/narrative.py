@@ -56,7 +56,7 @@ def _sample(fit: Result) -> Iterator[str]:
     spec = fit.spec
     record = fit.record
     imputed = wording.missing(fit.spec)
-    model = record.family.title
+    model = f"mixed-effects {record.family.title}" if record.groups else record.family.title
     response = record.blueprint.response.expr
     yield f"We fitted a {model} of {response} to {wording.sample_size(fit)}."
     if record.rows_used < record.rows_read:
@@ -279,7 +279,8 @@ def _outcome(fit: Result) -> Iterator[str]:
     elif not (spec.method or fit.record.groups):
         family = fit.record.family
         likelihood = "quasi-likelihood" if family.dispersion == "pearson" else family.likelihood_name
-        yield f"It was fitted by {'least squares' if family.quadratic else f'maximum {likelihood}'}."
+        manner = "least squares" if family.quadratic else f"maximum {likelihood}"
+        yield f"It was fitted by {'penalised ' if spec.has_smooths else ''}{manner}."
 
 
 def _inference(fit: Result) -> Iterator[str]:

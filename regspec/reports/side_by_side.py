@@ -210,8 +210,11 @@ def _notes(fits: Mapping[str, Result], level: float) -> list[str]:
 def _sentences(fit: Result) -> Iterator[str]:
     record = fit.record
     if fit.spec.method:
-        ending = "" if record.errors else ", and so no limits"
-        yield f"{wording.sentence_case(wording.what_was_fitted(fit))}{ending}."
+        yield f"{wording.sentence_case(wording.what_was_fitted(fit))}."
+    if fit.spec.method and not record.errors:
+        yield "There are no limits, since the usual ones do not hold after selection or shrinkage."
+    if record.shortlist and record.shortlist.averaged:
+        yield "The figures of fit are those of the best model in the list."
     if imputed := wording.missing(fit.spec):
         yield f"Missing predictors were {imputed}."
     yield record.response.coefficient_note(bool(record.errors) or parameters.has_baseline_class(record))

@@ -386,4 +386,7 @@ def validation_method(fit: Result) -> str:
     """Return the words that complete 'validated by ...'."""
     kind = fit.validation.kind if fit.validation else ""
     manner = {"bootstrap": ", corrected for optimism", "out-of-bag": ", scored out of bag"}.get(kind, "")
-    return resampling(fit.spec["validate"], fit.spec["order"]) + manner
+    scheme = fit.spec["validate"]
+    if fit.validation and scheme.name == "bootstrap":
+        scheme = scheme.updated(times=fit.validation.resamples)  # some may have failed
+    return resampling(scheme, fit.spec["order"]) + manner

@@ -177,3 +177,31 @@ def test_a_figure_has_the_ratios_of_its_table():
     assert sorted(text.split()[0] for text in written) == sorted(
         f"{r:#.3g}" for r in found.table()["hazard_ratio"]
     )
+
+
+def test_the_arms_of_a_trial_are_counted_though_they_are_numbers():
+    table = levels_table(fit("e ~ x + b", DATA), 100)
+    assert table.names == ["b = 0", "b = 1"]
+    assert [*map(int, table.figures["events"])] == DATA.groupby("b").e.sum().tolist()
+
+
+def test_a_kept_term_is_not_listed_as_chosen():
+    found = fit("y ~ x + b + z | keep=z | select=forward | validate=cv(3)", DATA)
+    (line,) = (line for line in found.summary().splitlines() if "Chosen in" in line)
+    assert "b 100%" in line and "z " not in line
+    assert "z" not in [label.get_text() for label in found.plot("stability").axes[0].get_yticklabels()]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "words"),
+    [("bootstrap(25)", "first 20 of 25"), ("bootstrap(8)", "by 8 boot"), ("cv(3, repeats=2)", "one round")],
+)
+def test_a_caption_counts_the_resamples_that_the_plot_rests_on(scheme, words):
+    figure = fit(f"e ~ x | validate={scheme}", DATA).plot("roc")
+    assert any(words in text.get_text() for text in figure.texts)
+
+
+def test_the_scores_near_the_best_fill_their_plot():
+    found = fit("I(y + 5 * x) ~ x + b + g + z + w | select=forward(criterion=cv(5))", DATA)
+    low, high = found.plot("criterion").axes[0].get_ylim()
+    assert low < found.chosen["score"] < high < found.path["score"].max() / 10

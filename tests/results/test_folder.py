@@ -34,6 +34,7 @@ def test_models_tables_and_the_report_are_written(tmp_path):
     )
     write(fits, out := tmp_path / "new" / "out")
     assert set(contents(out)) == {
+        *("side_by_side.tex", "side_by_side.html"),
         *("report.html", "comparison.csv", "plain.json", "plain-coefficients.csv", "plain-path.csv"),
         *("best.1.json", *(f"best.1-{table}.csv" for table in TABLES)),
     }
@@ -61,6 +62,8 @@ def test_a_rerun_leaves_no_stale_table_and_other_files_alone(tmp_path, no_report
     assert set(contents(tmp_path)) == {
         "notes.txt",
         "report.html",
+        "side_by_side.tex",
+        "side_by_side.html",
         "m.json",
         "m-coefficients.csv",
         "m-path.csv",

@@ -84,7 +84,7 @@ def test_the_report_has_what_a_paper_needs(tmp_path):
     for words in (
         "Comparison for ill on 193 observations",
         methods_paragraph(fits["two"]),
-        "Of 200 rows read, 193 were used.",
+        "193 of 200 rows",
         "Dropped 7 rows with a missing value in a (7).",
         f"{rarer / 2:.1f} non-events per candidate parameter",
         "Stability over 3 resamples",

@@ -68,7 +68,7 @@ def assert_legible(figure):
         ),
         (
             f"y ~ {TERMS} | reduce=pls | validate=cv(3)",
-            "coef effects calibration path criterion stability residuals",
+            "coef effects calibration path criterion stability residuals scores loadings vip",
         ),
         (f"y ~ {TERMS} | penalty=ridge(lambda=c(0, 1, Inf))", "coef effects path criterion residuals"),
         (
@@ -83,7 +83,7 @@ def assert_legible(figure):
         ("visits ~ a + factor(clinic %% 7) | family=negbin", "coef effects residuals"),
         (
             "grade ~ a * g | reduce=pcr | validate=cv(2)",
-            "coef effects calibration roc path criterion stability residuals",
+            "coef effects calibration roc path criterion stability residuals scores loadings",
         ),
         (
             'grade ~ a | family=ordinal(levels=c("low", "mid", "high"))',
@@ -164,14 +164,22 @@ def test_the_criterion_marks_what_each_rule_would_choose(response, metric):
     assert [label.endswith("(chosen)") for label in labels] == [False, True]
 
 
-def test_odds_ratios_are_per_standard_deviation_or_per_level():
+def test_odds_ratios_are_those_of_the_table():
     fit = regspec.fit("ill ~ a + g", DATA.assign(a=10 * DATA.a))
     figure = plot(fit, "coef")
     limits = dict(zip(row_names(figure), figure.axes[0].collections[0].get_segments(), strict=True))
-    for name, step in {"a": 10 * DATA.a.std(ddof=1), "g[q]": 1}.items():
-        np.testing.assert_allclose(
-            limits[name][:, 0], np.exp(step * fit.table().loc[name, ["lower", "upper"]])
-        )
+    for name in ("a", "g[q]"):
+        np.testing.assert_allclose(limits[name][:, 0], np.exp(fit.table().loc[name, ["lower", "upper"]]))
+
+
+def test_a_coefficient_is_drawn_per_standard_deviation_unless_its_column_is_0_or_1():
+    data = DATA.assign(a=10 * DATA.a)
+    fit = regspec.fit("y ~ a + died", data)
+    figure = plot(fit, "coef")
+    limits = dict(zip(row_names(figure), figure.axes[0].collections[0].get_segments(), strict=True))
+    for name, step in {"a": data.a.std(), "died": 1}.items():
+        np.testing.assert_allclose(limits[name][:, 0], step * fit.table().loc[name, ["lower", "upper"]])
+    assert any(text.endswith(f"per {data.a.std():#.3g}") for text in texts(figure))
 
 
 def test_the_roc_curve_is_held_out_where_it_can_be_and_says_when_it_is_not():

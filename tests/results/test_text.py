@@ -144,7 +144,7 @@ def test_inference_after_selection_is_a_table_of_its_own():
     spec = f"y ~ {TERMS} + close | keep=close | select=forward"
     data = DATA.assign(close=DATA.c + DATA.d / 4 + DATA.w / 9)
     plain, split = regspec.fit(spec, data), regspec.fit(f"{spec} | infer=split", data)
-    assert "infer=double" in str(plain) and names_shown(str(split)) == names_shown(str(plain))[:-2]
+    assert names_shown(str(split)) == names_shown(str(plain))
     assert "separate fit to 100 observations" in str(split) and "kept term: c and d." in str(split)
     assert (split.table().attrs["n"], split.table().attrs["controls"]) == (100, ["c", "d"])
 
@@ -171,12 +171,16 @@ def test_stability_selection_shows_its_shares_and_no_penalty():
     ("clauses", "hint"),
     [
         ("", "split"),
-        (" | keep=b", "double"),
+        (" | keep=b", "split"),
         (" | missing=impute", None),
         (" | positive=a | order=clinic", "split"),
     ],
 )
 def test_a_hint_leads_to_a_spec_that_works(clauses, hint):
     spec = f"y ~ a + b + c | penalty=lasso{clauses}"
-    assert re.findall(r"infer=(\w+)", str(regspec.fit(spec, DATA))) == [hint] * bool(hint)
+    fit = regspec.fit(spec, DATA)
+    assert "infer=" not in str(fit) and "Nearby" not in str(fit)
+    with pytest.raises(regspec.RegspecError) as refusal:
+        fit.tests()
+    assert re.findall(r"infer=(\w+)", str(refusal.value)) == [hint] * bool(hint)
     assert not hint or "p" in regspec.fit(f"{spec} | infer={hint}", DATA).table()

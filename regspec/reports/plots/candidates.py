@@ -211,9 +211,21 @@ def criterion(fit: Result) -> Figure:
     axes.plot(x[rows], score[rows], ".-" if len(rows) <= MOST_ERROR_BARS else "-", color=BLUE, linewidth=1)
     loss = -score if wording.is_maximised(rule) else score
     _mark_picks(axes, fit, x, score, loss)
+    _close_in(axes, loss[rows], error[rows], float(loss[record.chosen]), wording.is_maximised(rule))
     canvas.clear_top(axes, LEGEND_SHARE)
     canvas.legend(axes)
     return figure
+
+
+def _close_in(axes: Axes, loss: Floats, error: Floats, chosen: float, is_maximised: bool) -> None:
+    """Let the worst candidates run off the plot, where they would flatten the scores around the best."""
+    best = np.nanargmin(loss)
+    bar = np.nan_to_num(error[best])
+    reach = max(4 * (np.nanmedian(loss) - loss[best]), 8 * bar, 2 * (chosen - loss[best]))
+    if not 0 < reach < (np.nanmax(loss) - loss[best]) / 2:
+        return
+    ends = loss[best] + np.array([-1.5 * bar - 0.05 * reach, reach])
+    axes.set_ylim(*np.sort(-ends if is_maximised else ends))
 
 
 def _mark_picks(axes: Axes, fit: Result, x: Floats, score: Floats, loss: Floats) -> None:

@@ -52,7 +52,7 @@ def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str
         title += " (curves left out)"
     name = wording.ratio_name(fit) if ratios else "coefficient"
     shown = np.argsort(-np.abs(values[:, 0] * record.spreads[columns]), kind="stable")[:MOST_ROWS]
-    steps, labels, x = _scale(fit, columns, values, name if ratios else "")
+    steps, step_words, x = _scale(fit, columns, values, name if ratios else "")
     values = (values * steps[:, None])[shown]
     order = np.argsort(-values[:, 0], kind="stable")
     values = values[order]
@@ -62,11 +62,9 @@ def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str
     if ratios:
         with np.errstate(over="ignore"):
             values, places = np.exp(values), np.exp(np.clip(values, -FARTHEST_LOG_RATIO, FARTHEST_LOG_RATIO))
-    texts = [_with_limits(*(wording.figure(value, 3) for value in row)) for row in values]
-    names = [
-        slope_name(record, predictors[at], record.blueprint.column_names[columns[at]]) + labels[at]
-        for at in shown
-    ]
+    figures = (_with_limits(*(wording.figure(value, 3) for value in row)) for row in values)
+    texts = [text + step_words[at] for text, at in zip(figures, shown, strict=True)]
+    names = [slope_name(record, predictors[at], record.blueprint.column_names[columns[at]]) for at in shown]
     figure, axes = canvas.named_rows(
         title.format(name).capitalize(), subtitle, x, names, right=canvas.room_for(texts)
     )
@@ -88,18 +86,18 @@ def _with_limits(estimate: str, lower: str = "", upper: str = "") -> str:
 
 
 def _scale(fit: Result, columns: Ints, values: Floats, ratio: str) -> tuple[Floats, list[str], str]:
-    """Return the step of each column for which it is drawn, what then follows its name, and the axis's label.
+    """Return the step of each column for which it is drawn, the words for that step, and the axis's label.
 
     A ratio is the table's. Coefficients in different units cannot share an axis, so each is for one SD.
     """
     if ratio:
         steps = ratio_steps(fit, columns, dict(zip(("estimate", "lower", "upper"), values.T, strict=False)))
-        return steps, [*map(wording.ratio_step, steps)], ratio.capitalize()
+        return steps, ["" if step == 1 else f" per {step:,.10g}" for step in steps], ratio.capitalize()
     steps = parameters.standard_steps(fit._record_with("profile", "ranges"), columns)
-    labels = ["" if np.isclose(step, 1) else f" (per {wording.figure(step, 3)})" for step in steps]
-    if not any(labels):
-        return steps, labels, "Coefficient"
-    return steps, labels, f"Coefficient, per {wording.spread_name(fit)} where that is given"
+    words = ["" if np.isclose(step, 1) else f" per {wording.figure(step, 3)}" for step in steps]
+    if not any(words):
+        return steps, words, "Coefficient"
+    return steps, words, f"Coefficient (a step on the right is one {wording.spread_name(fit)})"
 
 
 def stability(fit: Result) -> Figure:

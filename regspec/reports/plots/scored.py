@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
+from regspec.assessment.bootstrap import FIRST_DRAWS
+from regspec.errors import counted
 from regspec.reports import wording
 from regspec.reports.plots.canvas import COLOURS
 from regspec.responses.response import Response, Risk
@@ -27,8 +29,7 @@ class Scored:
             return Scored.in_training(fit)
         # A bootstrap holds a row out several times, and it is still one row.
         held = held.assign(weight=held["weight"] / held["weight"].groupby(level=0).transform("size"))
-        scheme = wording.resampling(fit.spec["validate"], fit.spec["order"])
-        caption = f"Held out, by {wording.shortened(scheme, 52)}."
+        caption = f"Held out, by {wording.shortened(_source_of_held_rows(fit), 52)}."
         return Scored(fit, held, caption, dict(fit.validation.metrics["estimate"]), "Validated")
 
     @staticmethod
@@ -58,6 +59,19 @@ class Scored:
         if len(self.response.classes) > len(COLOURS):
             return f"{name} of the commonest classes"
         return self.response.plot_title(name)
+
+
+def _source_of_held_rows(fit: Result) -> str:
+    """Validation keeps the rows of only its first resamples, so the plots rest on fewer than the metrics."""
+    scheme = fit.spec["validate"]
+    assert fit.validation is not None
+    if scheme.name == "bootstrap" and scheme["times"] > FIRST_DRAWS:
+        return f"the first {FIRST_DRAWS} of {scheme['times']:,} bootstrap resamples"
+    if scheme.name == "bootstrap":
+        return counted(fit.validation.resamples, "bootstrap resample")
+    if scheme.name == "cv" and scheme["repeats"] > 1:
+        return f"one round of {wording.resampling(scheme.updated(repeats=1))}"
+    return wording.resampling(scheme, fit.spec["order"])
 
 
 def shown_classes(fit: Result) -> dict[int, str]:
