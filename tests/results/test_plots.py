@@ -173,7 +173,7 @@ def test_odds_ratios_are_those_of_the_table():
 
 
 def test_a_coefficient_is_drawn_per_standard_deviation_unless_its_column_is_0_or_1():
-    data = DATA.assign(a=10 * DATA.a)
+    data = DATA.assign(a=10 * DATA.a, died=DATA.died.astype(int))
     fit = regspec.fit("y ~ a + died", data)
     figure = plot(fit, "coef")
     limits = dict(zip(row_names(figure), figure.axes[0].collections[0].get_segments(), strict=True))
