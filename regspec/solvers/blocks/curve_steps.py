@@ -24,9 +24,12 @@ CURVE_TOLERANCE = 1e-6
 # The slopes of the log determinant are worked out after a step whose decrement lies between these: not
 # while the fit is still far off, nor when it has hardly moved.
 NEAR_THE_END = 10.0
-HARDLY_MOVED = 1e-3
+HARDLY_MOVED = 1e-5
 # Third derivatives are taken as differences over this change in η.
 ETA_DIFFERENCE = 1e-3
+# A row far on the wrong side has a large score and no curvature, so an expansion can promise far too much of
+# a free curve. No τ rises by more than this in one step.
+LONGEST_RISE = 2.0
 # After this many steps the variances move by ever less of what is proposed, so that they cannot cycle.
 UNDAMPED_STEPS = 25
 SHARE_KEPT = 0.8
@@ -132,9 +135,11 @@ class PenalisedDeviance(Objective):
         )
         smoothed = smoothest(quadratic, progress.tau, CURVE_TOLERANCE / 100)
         progress.steps += 1
+        tau = np.fmin(smoothed.tau, progress.tau + LONGEST_RISE)
         if progress.steps > UNDAMPED_STEPS:
-            share = SHARE_KEPT ** (progress.steps - UNDAMPED_STEPS)
-            smoothed = Smoothed(quadratic, progress.tau + share * (smoothed.tau - progress.tau))
+            tau = progress.tau + SHARE_KEPT ** (progress.steps - UNDAMPED_STEPS) * (tau - progress.tau)
+        if (tau != smoothed.tau).any():
+            smoothed = Smoothed(quadratic, tau)
         progress.smoothed = smoothed
         progress.tau = smoothed.tau
         return smoothed
