@@ -95,7 +95,8 @@ def test_tables_and_saved_models_have_a_row_for_each_smooth(data, clauses, tmp_p
 
     fit.save(tmp_path / "model.json")
     for again in (regspec.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit))):
-        assert again.summary() == fit.summary()
+        pd.testing.assert_frame_equal(again.table(), fit.table())
+        pd.testing.assert_frame_equal(again.tests(), tests, check_dtype=False)
         pd.testing.assert_frame_equal(
             again.predict(data, interval="confidence"), fit.predict(data, interval="confidence")
         )

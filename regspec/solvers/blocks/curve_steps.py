@@ -4,6 +4,9 @@ Each step expands the deviance about the present fit, and goes to the penalised 
 best variances (Gu, 1992). Left at that, it would ignore that the information changes with the fit. So near
 the end the expansion also gets the slopes of the log determinant, and the iteration then stops at the
 maximum of Laplace's approximation itself.
+
+With few rows, an expansion far from its fit can mislead, and the variances can then cycle. A cautious
+iteration lets the fit settle before each change to them, and halves the limit on any that turns back.
 """
 
 from dataclasses import dataclass, field, replace
@@ -16,23 +19,22 @@ from regspec.arrays import Floats, Ints
 from regspec.families.glm import GLM
 from regspec.newton import Objective, Point, Step
 from regspec.problem.design import Design
-from regspec.solvers.blocks.smoothness import QuadraticDeviance, Smoothed, smoothest
+from regspec.solvers.blocks.smoothness import NO_CURVE, QuadraticDeviance, Smoothed, smoothest
 from regspec.solvers.likelihood.regression import Piece, Regression
 
 # A search ends once a step promises to lower −2 log L by less than this, a thousandth of a standard error.
 CURVE_TOLERANCE = 1e-6
-# The slopes of the log determinant are worked out after a step whose decrement lies between these: not
-# while the fit is still far off, nor when it has hardly moved.
+# The slopes of the log determinant are worked out only after a step whose decrement is below this.
 NEAR_THE_END = 10.0
-HARDLY_MOVED = 1e-5
 # Third derivatives are taken as differences over this change in η.
 ETA_DIFFERENCE = 1e-3
-# A row far on the wrong side has a large score and no curvature, so an expansion can promise far too much of
-# a free curve. No τ rises by more than this in one step.
-LONGEST_RISE = 2.0
-# After this many steps the variances move by ever less of what is proposed, so that they cannot cycle.
-UNDAMPED_STEPS = 25
-SHARE_KEPT = 0.8
+# After a step that fails, or after this many steps, the iteration turns cautious.
+BOLD_STEPS = 8
+# It then changes τ only from a fit whose decrement is below this, and at first by no more than the second.
+SETTLED = 0.1
+FIRST_RADIUS = 2.0
+# Variances that still move after this many steps lie on a ridge of the likelihood, and are brought to rest.
+MOST_FREE_STEPS = 120
 # An exact fit is given this deviance, so that it has a dispersion.
 LEAST_DEVIANCE = 1e-13
 
@@ -88,9 +90,10 @@ class Progress:
 
     tau: Floats
     smoothed: Smoothed | None = None
-    determinant_slopes: Floats | None = None
     decrement: float = np.inf  # of the last step, undamped, over the dispersion
     steps: int = 0
+    radius: Floats | None = None  # once it is cautious, the most by which each τ may change
+    last_change: Floats | float = 0.0  # of τ
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,40 +112,53 @@ class PenalisedDeviance(Objective):
         return deviance_at(self.regression, theta)
 
     def step(self, here: Point, damping: float) -> Step:
+        progress = self.progress
         unknowns = self.unknowns
+        progress.steps += 1
+        if progress.radius is None and (damping or progress.steps > BOLD_STEPS):
+            progress.radius = np.full(len(progress.tau), FIRST_RADIUS)
         smoothed = self._smoothed(here)
-        change = unknowns.solved(here.theta, smoothed) - here.theta
-        squares = float(change @ here.information @ change) + unknowns.penalty(change, smoothed)
-        self.progress.decrement = squares / smoothed.dispersion
-        change /= 1 + damping
+        progress.smoothed = smoothed
+        progress.tau = smoothed.tau
+        progress.decrement = self._decrement(here, smoothed)
+        change = (unknowns.solved(here.theta, smoothed) - here.theta) / (1 + damping)
         rise = unknowns.penalty(here.theta + change, smoothed) - unknowns.penalty(here.theta, smoothed)
         return Step(change, rise)
 
     def is_converged(self, here: Point, change: Floats, decrement: float, last_decrement: float) -> bool:
-        progress = self.progress
-        return progress.determinant_slopes is not None and progress.decrement <= CURVE_TOLERANCE
+        smoothed = self.progress.smoothed
+        assert smoothed is not None
+        return (
+            smoothed.quadratic.determinant_slopes is not None and self.progress.decrement <= CURVE_TOLERANCE
+        )
+
+    def _decrement(self, here: Point, smoothed: Smoothed) -> float:
+        change = self.unknowns.solved(here.theta, smoothed) - here.theta
+        squares = float(change @ here.information @ change) + self.unknowns.penalty(change, smoothed)
+        return squares / smoothed.dispersion
 
     def _smoothed(self, here: Point) -> Smoothed:
         """Return the fit of the expansion about a point, at the variances that the next step is to have."""
         progress = self.progress
-        is_outdated = progress.determinant_slopes is None or progress.decrement > HARDLY_MOVED
-        if progress.smoothed and is_outdated and progress.decrement < NEAR_THE_END:
-            progress.determinant_slopes = self._determinant_slopes(here.theta, progress.smoothed)
-        quadratic = replace(
-            self.unknowns.expansion(here, self.restricted),
-            dispersion=self.known_dispersion or self._estimated_dispersion(here),
-            determinant_slopes=progress.determinant_slopes,
-        )
-        smoothed = smoothest(quadratic, progress.tau, CURVE_TOLERANCE / 100)
-        progress.steps += 1
-        tau = np.fmin(smoothed.tau, progress.tau + LONGEST_RISE)
-        if progress.steps > UNDAMPED_STEPS:
-            tau = progress.tau + SHARE_KEPT ** (progress.steps - UNDAMPED_STEPS) * (tau - progress.tau)
-        if (tau != smoothed.tau).any():
-            smoothed = Smoothed(quadratic, tau)
-        progress.smoothed = smoothed
-        progress.tau = smoothed.tau
-        return smoothed
+        quadratic = self.unknowns.expansion(here, self.restricted)
+        slopes = None
+        is_cautious = progress.radius is not None
+        if progress.smoothed and (is_cautious or progress.decrement < NEAR_THE_END):
+            held = Smoothed(replace(quadratic, dispersion=progress.smoothed.dispersion), progress.tau)
+            if is_cautious and self._decrement(here, held) > SETTLED:
+                return held
+            slopes = self._determinant_slopes(here.theta, held)
+        dispersion = self.known_dispersion or self._estimated_dispersion(here)
+        quadratic = replace(quadratic, dispersion=dispersion, determinant_slopes=slopes)
+        best = smoothest(quadratic, progress.tau, CURVE_TOLERANCE / 100)
+        if progress.radius is None:
+            return best
+        change = best.tau - progress.tau
+        turns_back = (change * progress.last_change < 0) | (progress.steps > MOST_FREE_STEPS)
+        progress.radius = np.where(turns_back, progress.radius / 2, 1.2 * progress.radius)
+        progress.radius = np.minimum(progress.radius, FIRST_RADIUS)
+        progress.last_change = change.clip(-progress.radius, progress.radius)
+        return Smoothed(quadratic, np.maximum(progress.tau + progress.last_change, NO_CURVE))
 
     def _estimated_dispersion(self, here: Point) -> float:
         design = self.regression.design

@@ -32,6 +32,9 @@ LONGEST_TAU_STEP = 3.0
 MIDDLING_TAU = 5.0
 # The likelihood of one variance may have two maxima, so a new curve starts at the best of these.
 TRIED_TAUS = np.array([NO_CURVE, 0.25, 0.5, *np.arange(1, 10, 0.5), *range(10, 31)])
+# A reported fit stays with the maximum nearest to the middling τ, which is the one that mgcv finds, unless
+# another lowers −2 log L by this much.
+CLEARLY_BETTER = 2.0
 # A step ignores curvatures below this.
 LEAST_TAU_CURVATURE = 1e-6
 
@@ -135,7 +138,20 @@ class Smoothed:
             fit = quadratic.residual_df * np.log(np.maximum(1 - fall / self.rss, np.finfo(float).eps))
         else:
             fit = -fall / self.dispersion
-        return float(TRIED_TAUS[np.argmin(np.log(factors).sum(axis=1) + fit)])
+        values = np.log(factors).sum(axis=1) + fit
+        best = int(np.argmin(values))
+        if quadratic.restricted:
+            nearest = _downhill(values, int(TRIED_TAUS.searchsorted(MIDDLING_TAU)))
+            if values[nearest] < values[best] + CLEARLY_BETTER:
+                best = nearest
+        return float(TRIED_TAUS[best])
+
+
+def _downhill(values: Floats, start: int) -> int:
+    """Return the place of the local minimum that lies downhill of a place."""
+    around = slice(max(start - 1, 0), start + 2)
+    lowest = around.start + int(np.argmin(values[around]))
+    return _downhill(values, lowest) if values[lowest] < values[start] else start
 
 
 class _Curvature(NamedTuple):
