@@ -47,8 +47,8 @@ def boundary_notes(factors: Sequence[RandomFactor], groups: Groups) -> list[str]
             if not variances.any():
                 which = "" if factor.effects == ["(Intercept)"] else f" in {listing(names)}"
                 notes.append(
-                    f"The variance between groups of {factor.name}{which} is estimated at 0: they differ no "
-                    "more than chance would make them. The fit is valid as it stands."
+                    f"The variance between groups of {factor.name}{which} is estimated at 0: given the fixed "
+                    "terms, they differ no more than chance would make them. The fit is valid as it stands."
                 )
             elif variances[0] <= NO_SHARE * variances[-1]:
                 notes.append(

@@ -107,6 +107,12 @@ def test_a_variance_of_zero_gives_least_squares_and_a_note():
     )
 
 
+def test_groups_that_are_also_a_fixed_factor_have_no_variance():
+    model = fit("y ~ a + factor(g) + (1 | g)", sites(3))
+    assert "held at 0" in model.notes[0]
+    assert_allclose(model.table()["se"], fit("y ~ a + factor(g)", sites(3)).table()["se"])
+
+
 def test_a_balanced_trial_of_sites_is_the_t_test_of_their_means():
     data = sites(4, count=8).assign(arm=lambda rows: rows.g % 2)
     means = data.groupby("g").y.mean()

@@ -86,7 +86,7 @@ class ParameterCovariance:
     @property
     def df_varies(self) -> bool:
         """Whether each contrast has degrees of freedom of its own."""
-        if self.rule.kind == "classical":
+        if self.rule.kind in ("classical", "robust", "HC1"):
             return self.fitted.degrees_of_freedom is not None
         return self.rule.kind == "jackknife"
 

@@ -19,7 +19,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints
-from regspec.errors import ConvergenceError, DataError
+from regspec.errors import ConvergenceError, DataError, listing
 from regspec.newton import Minimum, Point, minimise
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
@@ -44,6 +44,8 @@ COSTLY_VALUE_TOLERANCE = 1e-2
 MANY_SUMS = 20_000
 # A smaller share of the response's sum of squares is rounding error.
 PERFECT_FIT = 1e-13
+# The fixed columns span an effect's if they leave less than this share of its information.
+SPANNED = 1e-8
 # The first guess leaves the residuals at least this share of the variance.
 LEAST_RESIDUAL_SHARE = 0.05
 
@@ -182,6 +184,15 @@ class Profiled:
         of_determinant = self._traces - self.changes.reshape(len(self.changes), -1) @ (root @ root.T).ravel()
         return of_determinant, -(self.changes @ self.to_residual @ self.to_residual) / self.rss
 
+    def spanned_blocks(self) -> list[int]:
+        """Return the blocks whose columns the fixed ones span. REML says nothing of their variances."""
+        cells = self.model.variances.cells
+        if not cells:
+            return []
+        is_left = self.gradients(restricted=True)[0] > SPANNED * self._traces
+        left = {block for at, (block, row, column) in enumerate(cells) if row == column and is_left[at]}
+        return [block for block in range(len(self.model.variances.parts)) if block not in left]
+
     def hessian(self, restricted: bool, exact: bool) -> Floats:
         """Return the Hessian of −2 log L in the variances, with σ² held at its best."""
         model = self.model
@@ -267,6 +278,14 @@ class GaussianLikelihood(MarginalLikelihood):
         columns, notes = self._estimable(columns)
         model, order = self._model(columns)
         best = self._best(model, start, restricted=True)
+        if spanned := best.spanned_blocks():
+            theta = best.theta.copy()
+            theta[: len(model.variances.cells)][
+                [block in spanned for block, _, _ in model.variances.cells]
+            ] = 0
+            best = Profiled(model, theta)
+            names = listing(self.design.blocks[block].name for block in spanned)
+            notes += (f"The fixed terms fit each group of {names} by itself, so its variance is held at 0.",)
         solution = self._solution(best, self._coefficients(best, columns, order), True, notes)
         return replace(solution, deviance=self._deviance(self._least_value(best)), profiled=best)
 
@@ -466,7 +485,10 @@ class GaussianLikelihood(MarginalLikelihood):
                 "estimated. A response that is constant within each group needs one row for each."
             )
         if not minimum.converged and np.abs(minimum.point.score * minimum.point.theta).max() > 1e-3:
-            raise ConvergenceError("The variances did not converge. Look for extreme values in the response.")
+            raise ConvergenceError(
+                "The variances did not converge. Look for extreme values, and for terms that all but "
+                "determine the response."
+            )
         return minimum, best
 
     def _maximum(self, first: Profiled, restricted: bool) -> Profiled:
