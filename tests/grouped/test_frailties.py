@@ -105,6 +105,12 @@ def test_a_new_group_gets_the_mean_survival_over_groups():
     assert limits["lower"] < 1 - survival.iloc[1] < limits["upper"] < limits["lower"] + 0.06
 
 
+def test_the_same_holds_under_laplaces_method():
+    fit = regspec.fit("Surv(t, e) ~ x + (1 | g) + (1 | h)", lifetimes(6, 3000, 2, sd=1.2))
+    survival = fit.predict({"x": [0.0], "g": [-1], "h": [-1]}, type="survival", times=[0.2, 1.0, 3.0]).iloc[0]
+    np.testing.assert_allclose(survival, true_survival([0.2, 1.0, 3.0], 0.0, 1.2), atol=0.02)
+
+
 def test_a_new_groups_median_and_mean_are_those_of_its_survival_curve():
     data = lifetimes(8, 200, 4, sd=1.5)
     fit = regspec.fit("Surv(t, e) ~ x + (1 | g)", data)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.families.conditional_rows import SumOfTerms
 from regspec.newton import Minimum, Point, minimise
 from regspec.solvers.blocks.approximation import Approximation
 from regspec.solvers.blocks.integrand import SHAPE_STEP, Integrand, Mode
@@ -41,6 +42,7 @@ class _Gradient(NamedTuple):
 
     point: Point  # without information
     mode: Mode
+    adjoint: Floats  # G times this is twice the distance from the effects' mean to their mode
     residual: Floats  # by term: −½ the derivative in its η
     in_cells: Floats  # the derivatives in the cells of the covariances, and the curves' variances
     changes: Floats  # what each of those does to the effects, at a fixed dual
@@ -53,6 +55,7 @@ class Laplace(Approximation):
     def __init__(self, integrand: Integrand, effects: Floats) -> None:
         super().__init__(integrand, effects)
         self.mode: Mode | None = None  # the last that was found
+        self._adjoint = np.zeros_like(effects)  # at that mode
         self._last: Point | None = None  # with the information before its correction
         self._correction: Floats | float = 0.0
         self._mode_tolerance = LOOSEST_MODE
@@ -91,6 +94,20 @@ class Laplace(Approximation):
             changes.append(point.score - moved.point.score)
         information = axes / lengths @ np.array(changes)
         return point._replace(information=(information + information.T) / 2)
+
+    def effects_at(self, parameters: Floats) -> Floats:
+        """Cox's baseline hazard is estimated from the effects, and at their modes it would be too high for a
+        new group. So there each is the log of its expected frailty, to the second order."""
+        modes = self.guess(parameters)
+        if isinstance(self.integrand.loss, SumOfTerms) or self.mode is None:
+            return modes
+        structure = self.integrand.effects.structure
+        of_groups = self.integrand.effects.parts(-self.mode.prior.times(self._adjoint) / 2)[0]
+        covariances = self.mode.factor.groups.conditional_covariances()
+        for block, shifts, own in zip(structure.blocks, structure.split(of_groups), covariances, strict=True):
+            if (block.z[0] == 1).all():
+                shifts[0] += own[0, 0] / 2
+        return modes + np.pad(of_groups, (0, len(modes) - structure.size))
 
     def _corrected(self, parameters: Floats) -> Point:
         """Return a point whose information has a symmetric rank-one correction from each step so far."""
@@ -149,7 +166,7 @@ class Laplace(Approximation):
         score = np.concatenate([integrand.x @ residual, -in_shape / 2, -in_theta / 2])
         added = curvature * (leverages * second_rate - first_rate * undone - curvature * skew**2) / 2
         point = integrand.with_intercepts_part(Point(parameters, value, score, None))
-        return _Gradient(point, mode, residual, in_cells, changes, shifts, shape_curvatures, added)
+        return _Gradient(point, mode, adjoint, residual, in_cells, changes, shifts, shape_curvatures, added)
 
     def _with_information(self, parameters: Floats, tolerance: float) -> Point:
         """Return a point with the approximate information, and keep how the mode follows the parameters."""
@@ -185,6 +202,7 @@ class Laplace(Approximation):
         )[1]
 
         self.mode = mode
+        self._adjoint = gradient.adjoint
         self.remember(parameters, mode.effects, jacobian.T @ tangents)
         own = Point(parameters, 0.0, np.zeros(len(parameters)), information)
         return gradient.point._replace(information=integrand.with_intercepts_part(own).information)
