@@ -14,8 +14,7 @@ from regspec.design.eligibility import weights_of
 from regspec.design.formula import AS_WRITTEN, Formula, reads
 from regspec.design.imputation import Imputer, learn_imputer
 from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, readings_of
-from regspec.design.multiple.chain import Roles
-from regspec.design.multiple.drawing import Drawer
+from regspec.design.multiple.columns import Roles
 from regspec.design.predictors import Predictors
 from regspec.design.relearning import Gaps, Rebuilder, Relearner
 from regspec.design.sources import Reading
@@ -89,6 +88,8 @@ class Filling:
         relearn = Relearner(rebuild, self.inputs, Gaps(self._predictors, self._learn))
         if self._once:
             return Filled(replace(rows, relearn=relearn), notes)
+
+        from regspec.design.multiple.drawing import Drawer
 
         incomplete = np.logical_or.reduce(list(term_gaps.values()))
         predictors = Predictors.of(self.inputs, self._readings([*self._variables, *self.formula.auxiliary]))

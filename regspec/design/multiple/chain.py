@@ -6,10 +6,9 @@ proportion to the likelihood of the row's response. Keeping the present value am
 for any number of proposals (Tjelmeland, 2004).
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from math import ceil, log
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,11 @@ from numpy.typing import NDArray
 
 from regspec.arrays import Floats, Ints
 from regspec.design.multiple.choosing import drawn_in_proportion
-from regspec.design.multiple.columns import FEW_VALUES, DataColumn, TermColumns, centres_and_units
+from regspec.design.multiple.columns import FEW_VALUES, DataColumn, Roles, TermColumns, centres_and_units
 from regspec.design.multiple.covariate_model import CovariateModel, Regressand
 from regspec.design.multiple.groups import RowGroups
 from regspec.design.multiple.outcome_model import OutcomeModel
+from regspec.design.multiple.spacing import forgotten_among_rows, forgotten_at, spacing
 from regspec.design.sources import Reading
 from regspec.errors import DataError, counted
 from regspec.problem.rows import Rows
@@ -33,23 +33,8 @@ SHARP = 1.0
 # The chain runs for so many sweeps before it judges how fast it forgets, and then for so many spacings more.
 FIRST_SWEEPS = 4
 BURN_IN_SPACINGS = 2
-# Imputations are far enough apart to leave about this correlation between them, within these many sweeps.
-CORRELATION = 0.03
-LEAST_SPACING = 2
-MOST_SPACING = 50
-# Groups' intercepts carry about this much of one sweep over to the next.
-CARRIED_BY_GROUPS = 0.3
 # Groups' means of the columns join the outcome model if there are more than this many groups for each.
 GROUPS_PER_MEAN = 3
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the model does with the data's columns, as far as the draws must know it."""
-
-    bounded: Collection[Reading]  # those that must stay in a function's domain
-    redundant: Collection[Reading]  # those that others determine, and that play no part
-    auxiliary: Sequence[Reading]  # those of using=
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,46 +210,27 @@ class Chain:
     def states(self, times: int, advance: Callable[[float], None]) -> Iterator[None]:
         """Run the chain, and pause each time that the data holds an imputation."""
         self._sweep(FIRST_SWEEPS)
-        spacing = self._spacing()
-        self._sweep(BURN_IN_SPACINGS * spacing)
+        apart = self._spacing()
+        self._sweep(BURN_IN_SPACINGS * apart)
         for _ in range(times):
-            self._sweep(spacing)
+            self._sweep(apart)
             advance(1)
             yield
 
     def _spacing(self) -> int:
-        """Return the sweeps between imputations.
-
-        A sweep remembers the last through the parameters, by about the share of their information that is
-        missing. It also does so through columns that are correlated and missing together.
-        """
-        if not self._targets:
-            return 0
-        lacking = np.array([target.column.lacking for target in self._targets])
-        gaps = lacking * self._counts
-        lost = gaps.sum(axis=1) / self._counts.sum()
-        kept_by_others: Floats | float = 0.0
-        if self._row_precision is not None:
-            firsts = [target.in_covariates[0] for target in self._targets]
-            # Gaps among rows that are alike have more leverage on their own regression than their share.
-            sums = gaps @ self._z
-            solved = sums @ self._row_precision
-            own = solved[np.arange(len(firsts)), firsts] ** 2 / self._row_precision[firsts, firsts]
-            by_chance = self._z.shape[1] / self._counts.sum()
-            leverage = (np.vecdot(sums, solved) - own) / gaps.sum(axis=1) - by_chance
-            is_of_rows = [target.groups is None for target in self._targets]
-            lost = np.where(is_of_rows, leverage.clip(lost, 1), lost)
-
-            precision = self._row_precision[np.ix_(firsts, firsts)]
-            squared_correlations = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
-            np.fill_diagonal(squared_correlations, 0)
-            together = gaps @ lacking.T
-            kept_by_others = (squared_correlations * together).sum(axis=1) / together.diagonal()
-        # Some parameters lose more than the average one, so the loss is counted twice.
-        forgotten = (1 - lost) ** 2 * (1 - kept_by_others)
-        share = float(forgotten.min()) * (1 - CARRIED_BY_GROUPS if self._groupings else 1)
-        sweeps = log(CORRELATION) / log(1 - np.clip(share, 0.01, 0.99))
-        return min(max(ceil(sweeps), LEAST_SPACING), MOST_SPACING)
+        """Return the sweeps between imputations, by the column that forgets most slowly."""
+        forgotten = [1.0]
+        for groups, targets, _ in self._levels:
+            if groups is not None:
+                forgotten += list(
+                    forgotten_at(np.array([len(each.absent) / len(groups) for each in targets]))
+                )
+                continue
+            assert self._row_precision is not None
+            gaps = np.array([target.column.lacking for target in targets], float)
+            places = np.array([target.in_covariates[0] for target in targets])
+            forgotten += list(forgotten_among_rows(gaps, self._counts, self._z, self._row_precision, places))
+        return spacing(min(forgotten), has_groups=bool(self._groupings))
 
     def _sweep(self, times: int) -> None:
         for _ in range(times if self._targets else 0):

@@ -1,6 +1,6 @@
 """The data's columns while their gaps are being drawn, and the model's columns that are made from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,15 @@ from regspec.solvers.linalg.r_factor import dense
 
 # A column with no more values than this is only ever given one of them.
 FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the model does with the data's columns, as far as the draws must know it."""
+
+    bounded: Collection[Reading]  # those that must stay in a function's domain
+    redundant: Collection[Reading]  # those that others determine, and that play no part
+    auxiliary: Sequence[Reading]  # those of using=
 
 
 @dataclass(frozen=True, eq=False)

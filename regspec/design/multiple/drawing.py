@@ -9,8 +9,8 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.design.bases import State
 from regspec.design.expressions import take
 from regspec.design.inputs import Inputs
-from regspec.design.multiple.chain import Chain, Roles
-from regspec.design.multiple.columns import DataColumn, TermColumns, by_reading
+from regspec.design.multiple.chain import Chain
+from regspec.design.multiple.columns import DataColumn, Roles, TermColumns, by_reading
 from regspec.design.multiple.groups import RowGroups
 from regspec.design.predictors import Predictors
 from regspec.design.relearning import Rebuilder
