@@ -69,7 +69,7 @@ def _counts(data: InMemory, rows: Rows, members: Ints) -> dict[str, float]:
         return found | {
             f"n {shown(name)}": count for name, count in zip(response.classes, tally, strict=True)
         }
-    if rows.outcome_counts and response.weights_are_trials:
+    if rows.outcome_counts and (response.weights_are_trials or (rows.trials != 1).any()):
         found["trials"] = float(sizes.sum())
     if rows.outcome_counts or family.ratio == "rate_ratio":
         found["events"] = tally[1]

@@ -48,6 +48,9 @@ def unadjusted(
         inference = inference_of(found.plan.estimator, design, solution, is_full=True, se=se)
         table = inference.table_at(level)
         own = _rows_of_term(record, inference, term)
+        if record.family.predictors > 1 and not inferred and not parameters.has_baseline_class(record):
+            # A penalised model has a row for the class that these fits set the others against.
+            figures["estimate"][record.intercepts + np.arange(*blueprint.starts[term : term + 2])] = 0.0
         for name in names:
             figures[name][inference.positions[own]] = table[name][own]
     slopes = np.flatnonzero(~np.isnan(figures["estimate"]))

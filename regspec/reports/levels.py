@@ -46,7 +46,6 @@ def levels_table(fit: Result, most: int) -> Exhibit | None:
 
 def _binary_terms(fit: Result, terms: list[int]) -> list[int]:
     """Return those that are a column of two numbers, as the arm of a trial often is."""
-    few = fit.profile.few if fit.profile else {}
-    binary = {(name,) for name, values in few.items() if len(values) == 2}
+    binary = {(name,) for name in parameters.binary_columns(fit._record_with("profile"))}
     found = [term for term in terms if fit.record.blueprint.terms[term] in binary]
     return found if len(found) <= MOST_BINARY_COLUMNS else []

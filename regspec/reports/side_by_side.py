@@ -72,7 +72,11 @@ class _Figures(NamedTuple):
 def side_by_side(fits: Mapping[str, Result], level: float = LEVEL) -> SideBySide:
     models = list(fits.values())
     headings = [
-        {"Response": Cell(str(fit.record.response.expr)), "Estimate": Cell(_kind_of_estimate(fit))}
+        {
+            "Response": Cell(str(fit.record.response.expr)),
+            "Model": Cell(fit.record.family.title.replace(" regression", "")),
+            "Estimate": Cell(wording.ratio_name(fit) or "coefficient"),
+        }
         for fit in models
     ]
     return SideBySide(
@@ -87,10 +91,6 @@ def side_by_side(fits: Mapping[str, Result], level: float = LEVEL) -> SideBySide
 def _lines(columns: list[dict[str, Cell]]) -> list[Line]:
     names = dict.fromkeys(name for column in columns for name in column)
     return [Line(name, [column.get(name, Cell()) for column in columns]) for name in names]
-
-
-def _kind_of_estimate(fit: Result) -> str:
-    return wording.ratio_name(fit) or "coefficient"
 
 
 def _rows(fit: Result, level: float) -> Iterator[tuple[_Key, _Figures | Cell]]:
@@ -218,4 +218,9 @@ def _sentences(fit: Result) -> Iterator[str]:
     if imputed := wording.missing(fit.spec):
         yield f"Missing predictors were {imputed}."
     yield record.response.coefficient_note(bool(record.errors) or parameters.has_baseline_class(record))
-    yield wording.inference_caveat(fit)
+    if fit.spec.splits_rows and record.errors:
+        yield "The terms were selected on a share of the rows, and estimated on the others."
+    else:
+        yield wording.inference_caveat(fit)
+    if record.refitted:
+        yield "The figures of fit are those of the model itself, and not of this separate fit."

@@ -117,19 +117,25 @@ def baselines(blueprint: Blueprint, terms: list[int]) -> dict[Variable, str]:
     return {factor: factors[factor][0] for factor in contrasted}
 
 
-def are_indicators(record: Record, columns: Ints) -> Bools:
-    """Mark the columns whose natural step is 1: those of levels, of conditions, and of 0/1 columns.
+def binary_columns(record: Record) -> set[str]:
+    """Return the data's columns of two numbers that differ by 1. It needs the profile or the ranges."""
+    if profile := record.profile:
+        binary = {name for name, few in profile.few.items() if len(few) == 2 and few[1] - few[0] == 1}
+        # Imputed values lie between the two, which still fill both tails.
+        for name, (least, low, _, high, most) in zip(profile.names, profile.quantiles, strict=True):
+            if name in (record.missing or {}) and least == low == high - 1 == most - 1:
+                binary.add(name)
+        return binary
+    if ranges := record.ranges:
+        ends = zip(ranges.names, ranges.least, ranges.most, strict=True)
+        return {name for name, least, most in ends if (least, most) == (0, 1)}
+    return set()
 
-    The record must have its profile and ranges.
-    """
+
+def are_indicators(record: Record, columns: Ints) -> Bools:
+    """Mark the columns whose natural step is 1: those of levels, of conditions, and `binary_columns`."""
     blueprint = record.blueprint
-    if record.profile:
-        binary = {name for name, few in record.profile.few.items() if len(few) == 2 and few[1] - few[0] == 1}
-    elif record.ranges:
-        ends = zip(record.ranges.names, record.ranges.least, record.ranges.most, strict=True)
-        binary = {name for name, least, most in ends if (least, most) == (0, 1)}
-    else:
-        binary = set()
+    binary = binary_columns(record)
 
     def is_indicator(variable: Variable) -> bool:
         return variable in binary or isinstance(blueprint.shapes.get(variable), tuple)

@@ -31,7 +31,7 @@ def test_each_column_has_its_models_figures():
 def test_every_kind_of_model_has_a_column():
     specs = [model.format("x + g") for model in MODELS] + ["y ~ s(x) + ns(z, 3)", "y ~ x + z | penalty=ridge"]
     table = compare(specs, DATA).side_by_side()
-    assert (table.drop(["Response", "Estimate", "n"]) != "").sum().min() >= 3
+    assert (table.drop(["Response", "Model", "Estimate", "n"]) != "").sum().min() >= 3
     assert table.loc["s(x)"].iloc[-2].startswith("edf")
     assert "(" not in table.loc["x"].iloc[-1]
 

@@ -166,6 +166,12 @@ def test_imputed_levels_are_counted_apart(missing):
     assert [*map(int, table.figures["rows"])] == [*data.g.value_counts().sort_index(), 20]
 
 
+def test_a_column_of_0s_and_1s_keeps_its_step_when_it_is_imputed():
+    found = fit("y ~ x + b | missing=impute", DATA.assign(b=DATA.b.mask(DATA.index < 20)))
+    assert found.table(standardized=True).loc["b", "per"] == 1
+    assert levels_table(found, 100).names == ["b = 0", "b = 1", "b = (imputed)"]
+
+
 def test_a_factor_with_no_baseline_is_given_none():
     for formula in ("y ~ 0 + g", "y ~ C(g, contr.sum)"):
         assert not any(levels_table(regspec.fit(formula, DATA), 100).remarks[1])
