@@ -233,6 +233,9 @@ OTHER_FITS = {
     "diagnostics/logistic":   Contest(Diagnostics(), Logistic(50_000, 30), {"car": 2}),
     "plain/large-factor":     Contest(Plain(), Recipe(20_000, 5, true=3, factors=(2000,)), {}, most_seconds=1),
     "missing/multiple":       Contest(MultiplyImputed(), GAPS, {"mice": 10}),
+    "missing/multiple-30":    Contest(MultiplyImputed(), Logistic(3000, 30, missing=0.05), {}),
+    "missing/multiple-300":   Contest(MultiplyImputed(), Logistic(3000, 300, missing=0.05), {"glmnet": 1 / 4},
+                                      yardstick=Contest(LASSO, LOGIT_SQUARE, {})),
     "missing/impute":         Contest(Imputed(), GAPS, {"scikit-learn": 10}),
 }
 
