@@ -222,7 +222,9 @@ def what_was_chosen(fit: Result) -> str:
     """Return a phrase such as 'lambda = 0.5, with 4 of 10 terms'."""
     chosen = fit.chosen
     method = fit.spec.method
-    terms = f"{len(fit.terms):,} of {counted(len(fit.record.blueprint.terms), 'term')}"
+    blueprint = fit.record.blueprint
+    offered = blueprint.names_of(range(len(blueprint.terms)))
+    terms = f"{len(fit.terms):,} of {counted(len(offered), 'term')}"
     if "components" in chosen:
         return counted(chosen["components"], "component")
     if (listed := fit.record.shortlist) and listed.averaged:
