@@ -180,18 +180,23 @@ def _added_deviance(design: Design, split: Split, held: Design, models: Coeffici
 
     This is the cross-validated partial likelihood of van Houwelingen and others (2006).
     """
-    if isinstance(design, Rows) and split.held_rows is not None:
+    if isinstance(design, Rows) and split.held_rows is not None and not models.groups:
         weights = design.weights.copy()
         weights[split.held_rows] = 0
         together = design.loss
         alone = design.family.loss(design.observed._replace(weights=weights))
-        added = [together.deviances(eta) - alone.deviances(eta) for eta in design.links(models)]
+        added: list[Floats] = [together.deviances(eta) - alone.deviances(eta) for eta in design.links(models)]
     elif isinstance(training := split.training(), Rows) and isinstance(held, Rows):
         own = training.observed._replace(weights=training.weights * training.unit / held.unit)
         together = held.family.loss(own.joined(held.observed))
         alone = held.family.loss(own)
         added = []
         for batch in training.batches(models):
+            if batch.groups and held.follow_up is not None:
+                from regspec.tuning.new_groups import added_deviances
+
+                added.append(added_deviances(together, alone, training, held, batch))
+                continue
             eta = training.link(batch)
             both = np.concatenate([eta, held.link(batch)], axis=-1)
             added.append(together.deviances(both) - alone.deviances(eta))
