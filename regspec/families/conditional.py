@@ -57,8 +57,8 @@ class ConditionalLoss(ABC):
     def with_shape(self, shape: Floats) -> Self:
         return self
 
-    def estimates(self, deviance: float) -> Mapping[str, float]:
-        """Return the shape as it is reported, and the deviance to report if it is not the one given."""
+    def estimates(self) -> Mapping[str, float]:
+        """Return the shape as it is reported."""
         return {}
 
     @property

@@ -161,11 +161,10 @@ class _WithUnknownTheta(SumOfTerms):
         alpha = float(np.sinh(min(abs(shape[0]), 30.0))) ** 2 / self._mean
         return replace(self, family=_Settled(theta=1 / max(alpha, LEAST_ALPHA)))
 
-    def estimates(self, deviance: float) -> Mapping[str, float]:
+    def estimates(self) -> Mapping[str, float]:
         alpha = self.family.parameter
         theta = 1 / alpha if alpha * self._mean > NO_OVERDISPERSION else np.inf
-        at_theta = SumOfTerms(self.observed, NegativeBinomial(theta=theta))
-        return {"theta": theta, "deviance": deviance + 2 * (self.saturated - at_theta.saturated)}
+        return {"theta": theta}
 
 
 FAMILY = NegativeBinomial

@@ -42,6 +42,9 @@ def record_of(
         learnt = response.learnt(*loss_and_link(design, model))
     elif not family.over_rows:
         learnt = Auxiliary(estimates=_estimates_in_parts(design, model))
+    if design.blocks:
+        # What the loss estimates takes the groups' effects as known, and so is not the model's.
+        learnt = replace(learnt, estimates=None)
     if selected.solution.nuisance:
         learnt = replace(learnt, estimates={**(learnt.estimates or {}), **selected.solution.nuisance})
     if isinstance(design, Rows) and len(model.columns) and found.is_unpenalised:
@@ -105,7 +108,7 @@ def _smooths(data: Dataset, found: Estimate) -> SmoothTable | None:
     from regspec.fitting.smooths import smooths_of
 
     smooths = data.blueprint.smooths_among(np.flatnonzero(found.selected.terms).tolist())
-    return smooths_of(found.design, found.selected.solution, smooths) if smooths else None
+    return smooths_of(found, smooths) if smooths else None
 
 
 def _estimates_in_parts(design: Design, model: Coefficients) -> dict[str, float]:

@@ -89,7 +89,11 @@ class Subset(TimedSearch):
             return super().solution(design, path, index)
         fits = [self.estimator.fit_terms(design, terms) for terms in path.shortlist.terms]
         mean = Coefficients.stacked([fit.coefficients for fit in fits]).averaged(path.shortlist.weight)
-        return Solution(mean, float(design.deviances(mean)[0]), separated=any(fit.separated for fit in fits))
+        separated = any(fit.separated for fit in fits)
+        # Like the criteria, a scale or a shape is reported for the best model.
+        return Solution(
+            mean, float(design.deviances(mean)[0]), separated=separated, nuisance=fits[0].nuisance
+        )
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         method = self

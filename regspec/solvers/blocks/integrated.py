@@ -366,7 +366,7 @@ class IntegratedLikelihood(MarginalLikelihood):
         return IntegratedSolution(
             self.with_effects(model, of_groups, prior.covariances),
             deviance,
-            nuisance=self.loss.with_shape(shape).estimates(deviance),
+            nuisance=self.loss.with_shape(shape).estimates(),
             theta=variances.padded(theta, len(self.design.layout.curves)),
             shape=shape,
             rung=approximation.rung,
