@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from regspec.errors import counted, listing, printable
 from regspec.families.glm import GLM
-from regspec.language.spec import Spec
+from regspec.language.spec import RESAMPLING, Spec
 from regspec.language.syntax import Name
 from regspec.language.values import Choice
 from regspec.reports.objective import is_on, objective
@@ -147,14 +147,13 @@ def missing(spec: Spec) -> str:
     if rule.name == "multiple":
         using = f", with the help of {rule['using']}" if rule["using"] else ""
         drawn = f"imputed {rule['times']} times by chained equations that agree with the model{using}"
+        if spec["validate"] or (spec.criterion and spec.criterion.name in (*RESAMPLING, "stability")):
+            drawn += ", afresh in each training set"
         if not spec.method:
             return f"{drawn}, and pooled by Rubin's rules"
-        by = (
-            "pooled tests"
-            if spec.criterion and spec.criterion.name == "pvalue"
-            else "the stacked imputations"
-        )
-        return f"{drawn}, afresh in each training set, and one model was chosen by {by}"
+        if spec.criterion and spec.criterion.name == "pvalue":
+            return f"{drawn}, and one model was chosen by pooled tests"
+        return f"{drawn}, and one model was chosen on the stacked imputations"
     if rule.name != "impute":
         return ""
     by = "medians" if "median" in str(rule) else "regression on the other predictors"
