@@ -15,7 +15,6 @@ from regspec.solvers.blocks.smoothness import smoothest
 from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.likelihood.regression import Regression
 from regspec.solvers.path import Solution
-from regspec.solvers.search.ranking import Scale
 
 # The variances of a model that is reported are found to within this much of −2 log L.
 REPORTED_TOLERANCE = 1e-10
@@ -25,15 +24,6 @@ ROUNDING_SHARE = 1e-13
 
 class GaussianCurves(CurveLikelihood):
     """All its models are solved from one matrix of cross-products."""
-
-    @property
-    def scale(self) -> Scale:
-        return Scale.logarithmic(self.design.n)
-
-    @property
-    def constant(self) -> float:
-        design = self.design
-        return float(design.family.profiled(np.ones(()), design.n)) + design.likelihood_constant
 
     def _fit(self, columns: Ints, start: Solution | None, restricted: bool) -> BlockSolution:
         design = self.design
