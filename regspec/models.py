@@ -34,11 +34,14 @@ class Fit(Result):
         """Describe the model in text. With `all`, the text has every coefficient."""
         return text.summary(self, whole=all)
 
-    def plot(self, kind: str) -> "Figure":
-        """Draw one of the kinds of plot in docs/reports.md, such as path, coef, effects or calibration."""
+    def plot(self, kind: str, by: str | None = None) -> "Figure":
+        """Draw one of the kinds of plot in docs/reports.md, such as path, coef, effects or calibration.
+
+        For "survival", `by` names a column whose groups get a curve each.
+        """
         from regspec.reports.plots import plot
 
-        return plot(self, kind)
+        return plot(self, kind, by)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report: one page of HTML."""

@@ -16,6 +16,7 @@ from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, 
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.responses.metrics import BY_RANK
+from regspec.responses.response import Response
 from regspec.runtime.workers import Shared, map_resamples
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.tuning.deviations import Deviations
@@ -37,6 +38,7 @@ class Draw(NamedTuple):
 def bootstrapped(
     shared: Shared[Sample],
     recipe: Recipe,
+    scoring: Response,
     reruns: Reruns,
     times: int,
     seed: int,
@@ -46,15 +48,17 @@ def bootstrapped(
     design = shared.value.design
 
     def run(numbers: range, out_of_bag: bool) -> list[Draw | None]:
-        return reruns.count(map_resamples(partial(_draw, recipe, seed, out_of_bag), shared, numbers))
+        return reruns.count(map_resamples(partial(_draw, recipe, scoring, seed, out_of_bag), shared, numbers))
 
     # A model with random effects has memorised every group that was drawn.
     out_of_bag = out_of_bag or bool(design.blocks) or _is_wide_in_clusters(design)
     draws = run(range(times)[:FIRST_DRAWS], out_of_bag)
     kept = [draw.left_out for draw in draws if draw and draw.left_out]
-    if not out_of_bag and _optimism_fails(design, kept, apparent):
+    if not out_of_bag and _optimism_fails(design, scoring, kept, apparent):
         out_of_bag = True
-        draws = [draw and draw._replace(scores=_left_out_scores(design, draw.left_out)) for draw in draws]
+        draws = [
+            draw and draw._replace(scores=_left_out_scores(design, scoring, draw.left_out)) for draw in draws
+        ]
     if times > FIRST_DRAWS:
         draws += run(range(FIRST_DRAWS, times), out_of_bag)
     reruns.require_most()
@@ -66,29 +70,29 @@ def bootstrapped(
 
 
 def _draw(
-    recipe: Recipe, seed: int, out_of_bag: bool, sample: Sample, number: int
+    recipe: Recipe, scoring: Response, seed: int, out_of_bag: bool, sample: Sample, number: int
 ) -> tuple[Outcome, Draw] | Failure:
     design = sample.design
     counts = bootstrap_counts(sample, generator(seed, VALIDATION, number))
     resample, drawn = bootstrap_resample(sample, counts)
-    attempt = rerun(recipe, resample, design)
+    attempt = rerun(recipe, scoring, resample, design)
     if isinstance(attempt, Failure):
         return attempt
     outcome, eta = attempt
     left = np.flatnonzero(counts == 0)
     left_out = Predictions(left, eta[..., left]) if len(left) else None
     if out_of_bag:
-        scores = _left_out_scores(design, left_out)
+        scores = _left_out_scores(design, scoring, left_out)
     else:
-        on_resample = design.response.measures(resample.design.observed, eta[..., drawn]).values
-        scores = on_resample - design.response.measures(design.observed, eta).values
+        on_resample = scoring.measures(resample.design.observed, eta[..., drawn]).values
+        scores = on_resample - scoring.measures(design.observed, eta).values
     return outcome, Draw(scores, left_out if number < FIRST_DRAWS else None)
 
 
-def _left_out_scores(design: Rows, left_out: Predictions | None) -> Floats:
+def _left_out_scores(design: Rows, scoring: Response, left_out: Predictions | None) -> Floats:
     if left_out is None:
-        return np.full(len(design.response.metrics), np.nan)
-    return design.response.measures(design.observed.take(left_out.rows), left_out.eta).values
+        return np.full(len(scoring.metrics), np.nan)
+    return scoring.measures(design.observed.take(left_out.rows), left_out.eta).values
 
 
 def _is_wide_in_clusters(design: Rows) -> bool:
@@ -110,30 +114,32 @@ def _is_wide_in_clusters(design: Rows) -> bool:
     return bool(np.sum(between[varies] / np.maximum(variance[varies], 1e-12)) > len(sizes) / 2)
 
 
-def _optimism_fails(design: Rows, predictions: list[Predictions], apparent: Floats) -> bool:
+def _optimism_fails(
+    design: Rows, scoring: Response, predictions: list[Predictions], apparent: Floats
+) -> bool:
     """Say whether the models keep too little of their apparent skill on the rows that they left out.
 
     It is scores of ranks and of classes that fail. The optimism of a squared error or the like holds on
     noise too, while its out-of-bag score is far too harsh.
     """
-    metrics = design.response.metrics
+    metrics = scoring.metrics
     for at, metric in enumerate(metrics):
         if metric in BY_RANK:
-            lead = _mean_score(design, metric, predictions) - 0.5
+            lead = _mean_score(design, scoring, metric, predictions) - 0.5
             return bool(lead < LEAST_KEPT_LEAD * (apparent[at] - 0.5))
     if "accuracy" not in metrics:
         return False
     eta = design.link(fit_columns(design, np.arange(0)).coefficients)[0]
     without_terms = [Predictions(rows, eta[..., rows]) for rows, _ in predictions]
-    return _mean_score(design, "deviance", predictions) > _mean_score(design, "deviance", without_terms)
+    return _mean_score(design, scoring, "deviance", predictions) > _mean_score(
+        design, scoring, "deviance", without_terms
+    )
 
 
-def _mean_score(design: Rows, metric: str, predictions: list[Predictions]) -> float:
+def _mean_score(design: Rows, scoring: Response, metric: str, predictions: list[Predictions]) -> float:
     """Return the mean over the draws that have a score, or NaN if none has."""
     with np.errstate(all="ignore"):
-        scores = [
-            design.response.measure(metric, design.observed.take(rows), eta) for rows, eta in predictions
-        ]
+        scores = [scoring.measure(metric, design.observed.take(rows), eta) for rows, eta in predictions]
     values = [score.value for score in scores if np.isfinite(score.value)]
     return float(np.mean(values)) if values else np.nan
 

@@ -1,4 +1,4 @@
-"""Sets models of one response side by side, on the rows that they share and on the same resamples."""
+"""Sets models of one quantity side by side, on the rows that they share and on the same resamples."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,8 @@ from regspec.language.words.criteria import VALIDATIONS
 from regspec.problem.sample import Grouping, Sample
 from regspec.problem.units import Units
 from regspec.responses.metrics import BY_RANK
+from regspec.responses.response import Response
+from regspec.responses.transformed import undone
 from regspec.runtime.workers import Shared
 
 
@@ -26,9 +28,22 @@ class Entrant:
     spec: Spec
     size: int
     sample: Shared[Sample]
-    # Validates the model on some of its rows by a scheme and seed. The flag asks for out-of-bag scores.
-    validate: Callable[[Shared[Sample], Choice, int, bool], Validation]
+    # Validates the model on some of its rows by a scheme and seed. The flag asks for out-of-bag scores,
+    # and the last argument is `scoring`.
+    validate: Callable[[Shared[Sample], Choice, int, bool, Response | None], Validation]
     wide: bool
+    scoring: Response | None = None  # what judges its predictions, if not its own response
+
+    @property
+    def response(self) -> Response:
+        return self.scoring or self.sample.value.design.response
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Entrants can be ranked together if they agree in this."""
+        spec = self.spec
+        sampling = spec.weight_column, spec.has_counts, spec["cluster"], spec["order"]
+        return tuple(str(part).casefold() for part in (*self.response.comparison_key, *sampling))
 
 
 @dataclass(frozen=True)
@@ -39,18 +54,14 @@ class Comparison:
 
 
 def compare(entrants: Mapping[str, Entrant]) -> Comparison:
-    groups: dict[tuple[str, ...], dict[str, Entrant]] = {}
-    for name, entrant in entrants.items():
-        spec = entrant.spec
-        response = entrant.sample.value.design.response
-        parts = *response.comparison_key, spec.weight_column, spec.has_counts, spec["cluster"], spec["order"]
-        key = tuple(str(part).casefold() for part in parts)
-        groups.setdefault(key, {})[name] = entrant
-    tables, compared, notes = [], [], []
-    for group in groups.values():
+    """Rank each group of models whose predictions can be scored alike."""
+    tables = []
+    compared = []
+    notes: list[str] = []
+    for group in _groups(entrants):
         if len(names := list(group)) == 1:
             notes.append(
-                f"No other model has the response, family, strata, weights, clusters and order of {names[0]}."
+                f"No other model has the response, strata, weights, clusters and order of {names[0]}."
             )
             continue
         specs = [entrant.spec for entrant in group.values()]
@@ -62,6 +73,40 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
         except DataError as error:
             notes.append(f"{listing(group)} could not be compared. {error}")
     return Comparison(pd.concat(tables) if tables else pd.DataFrame(), tuple(compared), tuple(notes))
+
+
+def _groups(entrants: Mapping[str, Entrant]) -> list[dict[str, Entrant]]:
+    """Group the models by response. Groups of one quantity, such as y and log(y), join on its own scale."""
+    alike: dict[tuple[str, ...], dict[str, Entrant]] = {}
+    for name, entrant in entrants.items():
+        alike.setdefault(entrant.key, {})[name] = entrant
+
+    by_quantity: dict[object, list[dict[str, Entrant]]] = {}
+    for key, group in alike.items():
+        rescored = [_on_own_scale(entrant) for entrant in group.values()]
+        if rescored[0] and all(rescored):
+            by_quantity.setdefault(("own scale", rescored[0].key), []).append(group)
+        else:
+            by_quantity[key] = [group]
+
+    groups = []
+    for members in by_quantity.values():
+        if len(members) == 1:
+            groups.append(members[0])
+            continue
+        names = {name for member in members for name in member}
+        groups.append({name: _on_own_scale(each) or each for name, each in entrants.items() if name in names})
+    return groups
+
+
+def _on_own_scale(entrant: Entrant) -> Entrant | None:
+    scoring = entrant.response.on_own_scale()
+    if scoring is None:
+        return None
+    # Residuals within groups say nothing of how much new groups add to the mean of y.
+    if entrant.sample.value.design.blocks and undone(scoring.expr)[1]:
+        return None
+    return replace(entrant, scoring=scoring)
 
 
 def _default_scheme(group: Mapping[str, Entrant]) -> Choice:
@@ -107,8 +152,8 @@ def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[
         notes += [f"{name}: {note}" for note in result.notes if "could not be fitted" in note]
 
     design = next(iter(samples.values())).value.design
-    responses = [sample.value.design.response for sample in samples.values()]
-    metric, shared = design.response.shared_metrics(responses)
+    responses = [entrant.response for entrant in group.values()]
+    metric, shared = responses[0].shared_metrics(responses)
     table = pd.DataFrame({name: result.metrics["estimate"] for name, result in results.items()}).T
     at = list(table.columns).index(metric)
     if unshared := [name for name in table.columns if name not in shared]:
@@ -117,7 +162,8 @@ def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[
     losses = -table[metric] if metric in BY_RANK else table[metric]
     best = int(np.argmin(np.nan_to_num(losses.to_numpy(), nan=np.inf)))
     deviations = [result.deviations for result in results.values() if result.deviations]
-    table.insert(0, "response", str(next(iter(group.values())).spec.response))
+    first = next(iter(group.values()))
+    table.insert(0, "response", first.scoring.subject if first.scoring else str(first.spec.response))
     table.insert(1, "n", round(design.n))
     table.insert(2, "size", [entrant.size for entrant in group.values()])
     return table.assign(
@@ -135,9 +181,9 @@ def _validated_alike(
     out_of_bag = any(entrant.wide for entrant in group.values())
     results = {}
     for name, entrant in group.items():
-        results[name] = entrant.validate(samples[name], scheme, seed, out_of_bag)
+        results[name] = entrant.validate(samples[name], scheme, seed, out_of_bag, entrant.scoring)
         out_of_bag = out_of_bag or results[name].kind == "out-of-bag"
     for name, entrant in group.items():
         if out_of_bag and results[name].kind == "bootstrap":
-            results[name] = entrant.validate(samples[name], scheme, seed, True)
+            results[name] = entrant.validate(samples[name], scheme, seed, True, entrant.scoring)
     return results

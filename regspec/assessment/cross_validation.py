@@ -9,29 +9,30 @@ from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, 
 from regspec.language.values import Choice
 from regspec.problem.sample import Sample
 from regspec.responses.metrics import BY_RANK
+from regspec.responses.response import Response
 from regspec.runtime.workers import Shared, map_resamples
 from regspec.tuning.deviations import Influences, case_shares, deviations_of, mean_leverages, pair_shares
 from regspec.tuning.folds import VALIDATION, held_out
 
 
 def cross_validated(
-    shared: Shared[Sample], recipe: Recipe, reruns: Reruns, scheme: Choice, seed: int
+    shared: Shared[Sample], recipe: Recipe, scoring: Response, reruns: Reruns, scheme: Choice, seed: int
 ) -> Estimates:
     """Score each repeat's held-out predictions, and average the scores and influences over the repeats."""
     sample = shared.value
     splits = held_out(sample, scheme, seed, VALIDATION)
     every_fold = [rows for folds in splits for rows in folds]
-    etas = iter(reruns.count(map_resamples(partial(_hold_out, recipe), shared, every_fold)))
+    etas = iter(reruns.count(map_resamples(partial(_hold_out, recipe, scoring), shared, every_fold)))
     reruns.require_most()
     repeats = []
     for folds in splits:
         if predicted := [Predictions(rows, eta) for rows in folds if (eta := next(etas)) is not None]:
             repeats.append(predicted)
 
-    values = np.zeros(len(sample.design.response.metrics))
+    values = np.zeros(len(scoring.metrics))
     sums = np.zeros((2, len(values), len(sample.rows)))
     for predicted in repeats:
-        scores, influences = _scored(sample, predicted)
+        scores, influences = _scored(sample, scoring, predicted)
         values += scores
         sums += influences
     fold_of = np.full(len(sample.rows), -1)
@@ -41,29 +42,35 @@ def cross_validated(
     return Estimates(scheme.name, values / len(repeats), deviations, repeats[0])
 
 
-def _hold_out(recipe: Recipe, sample: Sample, held: Ints) -> tuple[Outcome, Floats] | Failure:
-    return rerun(recipe, sample.take(sample.design.training_rows(held)), sample.design.take(held))
+def _hold_out(
+    recipe: Recipe, scoring: Response, sample: Sample, held: Ints
+) -> tuple[Outcome, Floats] | Failure:
+    return rerun(recipe, scoring, sample.take(sample.design.training_rows(held)), sample.design.take(held))
 
 
-def _scored(sample: Sample, folds: list[Predictions]) -> tuple[Floats, Influences]:
+def _scored(sample: Sample, scoring: Response, folds: list[Predictions]) -> tuple[Floats, Influences]:
     """Return one repeat's metrics, and the influences on them of all the sample's rows."""
     design = sample.design
     rows, eta = Predictions.joined(folds)
     observed = design.observed.take(rows)
-    forecast = design.response.pooled(observed, eta)
-    values, of_rows = design.response.measures(observed, forecast)
+    forecast = scoring.pooled(observed, eta)
+    values, of_rows = scoring.measures(observed, forecast)
     by_fold = np.split(forecast, np.cumsum([len(fold.rows) for fold in folds[:-1]], dtype=int), axis=-1)
     folds = [Predictions(fold.rows, own) for fold, own in zip(folds, by_fold, strict=True)]
     influences = Influences(*np.zeros((2, len(values), len(design.y))))
     influences.values[:, rows] = of_rows
     influences.leverages[:, rows] = mean_leverages(design, sample.units, rows)
-    for at, name in enumerate(design.response.metrics):
+    for at, name in enumerate(scoring.metrics):
         if name in BY_RANK:
-            values[at], influences.values[at], influences.leverages[at] = _by_fold(sample, name, folds)
+            values[at], influences.values[at], influences.leverages[at] = _by_fold(
+                sample, scoring, name, folds
+            )
     return values, influences
 
 
-def _by_fold(sample: Sample, metric: str, folds: list[Predictions]) -> tuple[float, Floats, Floats]:
+def _by_fold(
+    sample: Sample, scoring: Response, metric: str, folds: list[Predictions]
+) -> tuple[float, Floats, Floats]:
     """Return the mean over folds of a metric of ranks, and each row's influence and leverage.
 
     Influences within a fold sum to 0, so they miss how far that fold lies from the others. If it has one
@@ -72,9 +79,7 @@ def _by_fold(sample: Sample, metric: str, folds: list[Predictions]) -> tuple[flo
     design = sample.design
     influences = np.zeros(len(design.y))
     leverages = np.zeros(len(design.y))
-    measures = [
-        (rows, design.response.measure(metric, design.observed.take(rows), eta)) for rows, eta in folds
-    ]
+    measures = [(rows, scoring.measure(metric, design.observed.take(rows), eta)) for rows, eta in folds]
     # A fold with no pair to rank has no score.
     scored = [(rows, found) for rows, found in measures if np.isfinite(found.value)]
     if not scored:

@@ -15,6 +15,7 @@ from regspec.problem.design import Model
 from regspec.problem.imputations import loss_and_link
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
+from regspec.responses.response import Response
 from regspec.tuning.absent_outcomes import absent_outcomes
 from regspec.tuning.deviations import Deviations
 
@@ -64,13 +65,15 @@ class Failure:
     cause: str
 
 
-def rerun(recipe: Recipe, training: Sample, rows: Rows) -> tuple[Outcome, Floats] | Failure:
+def rerun(
+    recipe: Recipe, scoring: Response, training: Sample, rows: Rows
+) -> tuple[Outcome, Floats] | Failure:
     """Run the recipe afresh on a training set, and return its model with its predictions for `rows`."""
     try:
         preprocessing = training.design.preprocessing()
         training = training.with_design(preprocessing.for_fitting(training.design))
         outcome = _outcome(recipe, training)
-        return outcome, predicted(outcome, training.design, preprocessing.for_prediction(rows))
+        return outcome, predicted(outcome, scoring, training.design, preprocessing.for_prediction(rows))
     except TimeLimitError as error:
         # Leaving it out would keep only the easy resamples, and make the result depend on the machine.
         raise TimeLimitError(f"Cannot validate, because a resample ran out of time. {error}") from None
@@ -89,16 +92,15 @@ def _outcome(recipe: Recipe, training: Sample) -> Outcome:
     return Outcome(coefficients, outcome.terms, outcome.separated, lacked_outcome=True)
 
 
-def predicted(outcome: Outcome, training: Rows, rows: Rows) -> Floats:
-    """Return the response's forecast for some rows, by all that the training set has learnt."""
-    response = rows.response
+def predicted(outcome: Outcome, scoring: Response, training: Rows, rows: Rows) -> Floats:
+    """Return the forecast for some rows, by all that the training set has learnt."""
     eta = rows.link(outcome.coefficients)[0]
-    if not response.forecast_needs_training:
+    if not scoring.forecast_needs_training:
         return eta
-    learnt = response.learnt(*loss_and_link(training, outcome.coefficients))
-    forecast = response.forecast(eta, rows.follow_up, learnt)
+    learnt = scoring.learnt(*loss_and_link(training, outcome.coefficients))
+    forecast = scoring.forecast(eta, rows.follow_up, learnt)
     if groups := outcome.coefficients.groups:
-        return response.over_groups(forecast, in_rows(groups[0], rows.blocks)[1])
+        return scoring.over_groups(forecast, in_rows(groups[0], rows.blocks)[1])
     return forecast
 
 

@@ -7,11 +7,13 @@ import pandas as pd
 
 from regspec.assessment.bootstrap import bootstrapped
 from regspec.assessment.cross_validation import cross_validated
-from regspec.assessment.reruns import Outcome, Predictions, Recipe, Reruns, predicted
+from regspec.assessment.reruns import Estimates, Outcome, Predictions, Recipe, Reruns, predicted
 from regspec.errors import DataError
 from regspec.language.values import Choice
 from regspec.problem.sample import Sample
 from regspec.problem.units import is_nested
+from regspec.responses.limits import with_limits
+from regspec.responses.response import Response
 from regspec.runtime.workers import Shared
 from regspec.tuning.deviations import Deviations
 from regspec.tuning.folds import require_predictable
@@ -21,7 +23,7 @@ from regspec.tuning.folds import require_predictable
 class Validation:
     kind: str  # cv, holdout, bootstrap or out-of-bag
     resamples: int
-    metrics: pd.DataFrame  # by metric: apparent, estimate, se
+    metrics: pd.DataFrame  # by metric: apparent, estimate, se, lower, upper and any horizon
     stability: pd.DataFrame  # by term: frequency and, for a term of one column, its coefficient's mean and sd
     coefficients: pd.DataFrame  # by column: mean, sd
     notes: tuple[str, ...]
@@ -31,28 +33,37 @@ class Validation:
 
 
 def validate(
-    shared: Shared[Sample], recipe: Recipe, final: Outcome, scheme: Choice, seed: int, out_of_bag: bool
+    shared: Shared[Sample],
+    recipe: Recipe,
+    final: Outcome,
+    scheme: Choice,
+    seed: int,
+    out_of_bag: bool,
+    scoring: Response | None = None,
 ) -> Validation:
     """Estimate how `final`, which is the recipe's model of the whole sample, would score on new rows.
 
     `out_of_bag` makes a bootstrap score the rows that it leaves out, whether or not optimism would do.
+    `scoring` takes the place of the response in judging predictions.
     """
     sample = shared.value
     design = sample.design
+    scoring = scoring or design.response
     require_predictable(sample)
     _require_baselines(sample)
     reruns = Reruns(design.model)
     # Imputations have heard the response, so the rows are scored as the model would predict them.
-    apparent_forecast = predicted(final, design, design.preprocessing().for_prediction(design))
-    apparent = design.response.measures(design.observed, apparent_forecast).values
+    apparent_forecast = predicted(final, scoring, design, design.preprocessing().for_prediction(design))
+    apparent = scoring.measures(design.observed, apparent_forecast).values
     if scheme.name == "bootstrap":
-        found = bootstrapped(shared, recipe, reruns, scheme["times"], seed, apparent, out_of_bag)
+        found = bootstrapped(shared, recipe, scoring, reruns, scheme["times"], seed, apparent, out_of_bag)
     else:
-        found = cross_validated(shared, recipe, reruns, scheme, seed)
+        found = cross_validated(shared, recipe, scoring, reruns, scheme, seed)
 
     errors = np.where(np.isnan(found.values), np.nan, found.deviations.errors)
-    columns = {"apparent": apparent, "estimate": found.values, "se": errors}
-    notes = reruns.notes()
+    metrics = with_limits(scoring, found.values, errors, _independent_units(sample, found))
+    metrics.insert(0, "apparent", apparent)
+    notes = [*reruns.notes(), *scoring.undefined_notes(found.values)]
     if found.kind == "out-of-bag":
         notes.append(
             "The model fits so much noise that the correction for optimism would be too mild, so the "
@@ -61,12 +72,12 @@ def validate(
     return Validation(
         kind=found.kind,
         resamples=reruns.fitted,
-        metrics=pd.DataFrame(columns, list(design.response.metrics)),
+        metrics=metrics,
         stability=reruns.by_term(),
         coefficients=reruns.by_column(),
         notes=tuple(notes),
         deviations=found.deviations,
-        held_out=_table(sample, found.predictions) if found.predictions else None,
+        held_out=_table(sample, scoring, found.predictions) if found.predictions else None,
     )
 
 
@@ -82,8 +93,21 @@ def _require_baselines(sample: Sample) -> None:
         )
 
 
-def _table(sample: Sample, predictions: list[Predictions]) -> pd.DataFrame:
+def _independent_units(sample: Sample, found: Estimates) -> float:
+    """Return how many independent units the errors were estimated from: groups, runs of time, or rows."""
+    scored = np.arange(len(sample.rows))
+    if found.kind == "holdout":
+        scored = found.predictions[0].rows
+    periods = sample.design.sampling.periods
+    if periods is not None:
+        return float(np.ceil(np.sqrt(len(np.unique(periods[scored])))))
+    if sample.units.grouped:
+        return len(np.unique(sample.units.codes[scored]))
+    return float(sample.design.counts[scored].sum())
+
+
+def _table(sample: Sample, scoring: Response, predictions: list[Predictions]) -> pd.DataFrame:
     design = sample.design
     rows, eta = Predictions.joined(predictions)
-    columns = design.response.tabulated(design.observed.take(rows), eta)
+    columns = scoring.tabulated(design.observed.take(rows), eta)
     return pd.DataFrame(columns, sample.rows[rows]).sort_index()

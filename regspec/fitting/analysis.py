@@ -109,14 +109,18 @@ class Analysis:
     def _link(self) -> Floats:
         return self._rows.link(self._model)[0]
 
-    def _validate(self, sample: Shared[Sample], scheme: Choice, seed: int, wide: bool) -> Validation:
+    def _validate(
+        self, sample: Shared[Sample], scheme: Choice, seed: int, wide: bool, scoring: Response | None = None
+    ) -> Validation:
         """Rerun the whole recipe on the scheme's training sets, unless that has been done already."""
         is_whole_sample = len(sample.value.rows) == self.data.rows_used and sample.value.drawn_from is None
-        known = self.validations if is_whole_sample else {}
+        known = self.validations if is_whole_sample and scoring is None else {}
         key = (scheme, seed, wide)
         if key not in known:
             recipe = partial(_outcome, self.spec)
-            known[key] = validate(sample.derived(Sample.unrolled), recipe, self.estimate.outcome, *key)
+            known[key] = validate(
+                sample.derived(Sample.unrolled), recipe, self.estimate.outcome, *key, scoring
+            )
         return known[key]
 
     def entrant(self) -> Entrant:
@@ -272,6 +276,10 @@ class Analysis:
         rows = self._rows
         forecast = self._response.forecast(self._link, rows.follow_up, self._record.learnt)
         return self._on_index(self._response.tabulated(rows.observed, forecast))
+
+    def labels(self, column: str) -> pd.Series:
+        """Return a column as categories, for all the rows that were read. An unused row has none."""
+        return self._answering.labels(column)
 
     def row_residuals(self) -> pd.DataFrame:
         return self._on_index(self._response.residuals(self._rows.loss, self._link))

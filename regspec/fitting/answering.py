@@ -179,6 +179,12 @@ class Answering:
         inputs = blueprint.read(self.data.table, terms, self.model.read_besides_terms)
         yield with_own_column(used_rows(inputs, sample), column), rows.weights, rows.counts
 
+    def labels(self, column: str) -> pd.Series:
+        """Return each row's value of a column as a category, which is missing for an unused row."""
+        groups = self._groups((column,))
+        names = [f"{value:.10g}" if isinstance(value, float) else value for (value,) in groups.values]
+        return pd.Series(pd.Categorical.from_codes(groups.of_row, pd.Index(names)))
+
     def _groups(self, by: tuple[str, ...]) -> _Groups:
         """Return the groups in the order of the first column's levels, and then of the next one's."""
         table = self.data.table

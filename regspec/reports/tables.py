@@ -32,6 +32,7 @@ METRICS = {
     "deviance": "mean deviance",
     "calibration_slope": "calibration slope",
     "calibration_intercept": "calibration intercept",
+    "observed_to_expected": "observed / expected",
 }
 CHANGES_WIDTH = 36  # leaves room on a printed line for the figures, and for what is added to the list
 MOST_CLASSES = 30  # in a confusion table
@@ -187,13 +188,18 @@ def evaluation(found: Evaluation) -> Exhibit:
 
 
 def _metrics(title: str, metrics: pd.DataFrame) -> Exhibit:
+    names = [METRICS[name] for name in metrics.index]
+    if "horizon" in metrics:
+        horizons = zip(names, metrics["horizon"], strict=True)
+        names = [name if math.isnan(horizon) else f"{name} at {horizon:g}" for name, horizon in horizons]
+        metrics = metrics.drop(columns="horizon")
     # A metric that is near 0 by construction still gets the places of one near 1.
     rows = [
         _alike(row, _largest(row) if name in ("rmse", "mae") else max(_largest(row), 1))
         for name, row in zip(metrics.index, metrics.to_numpy(), strict=True)
     ]
     figures = dict(zip(metrics.columns, zip(*rows, strict=True), strict=True))
-    return Exhibit(title, [METRICS[name] for name in metrics.index], figures)
+    return Exhibit(title, names, figures)
 
 
 def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:

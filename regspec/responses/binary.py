@@ -19,7 +19,13 @@ from regspec.problem.design import Design
 from regspec.responses import labels
 from regspec.responses.glm_response import GLMResponse, is_exposed
 from regspec.responses.learnt import Auxiliary
-from regspec.responses.metrics import Measure, auc, calibration_intercept, calibration_slope
+from regspec.responses.metrics import (
+    Measure,
+    auc,
+    calibration_intercept,
+    calibration_slope,
+    observed_to_expected,
+)
 from regspec.responses.quantities import LikeliestClass, Quantity, Request
 from regspec.responses.reading import Cells, Outcome, TrainingData, Values, check_counts, shown, some_outcomes
 from regspec.responses.response import Counts, Risk, per_parameter
@@ -35,7 +41,7 @@ YES_AND_NO = (
 class Binary(GLMResponse):
     task = "classification"
     predicts_probability = True
-    metrics = "auc", "brier", "deviance", "calibration_slope", "calibration_intercept"
+    metrics = "auc", "brier", "deviance", "calibration_slope", "calibration_intercept", "observed_to_expected"
     plots = {  # noqa: RUF012
         "calibration": "calibration_of_risks",
         "roc": "roc",
@@ -107,7 +113,14 @@ class Binary(GLMResponse):
             return calibration_slope(self.glm.loss(observed), self.glm.bounded(forecast), intercept=True)
         if metric == "calibration_intercept":
             return calibration_intercept(self.glm.loss(observed), self.glm.bounded(forecast))
+        if metric == "observed_to_expected":
+            return observed_to_expected(observed.y, self.family.mean(forecast), observed.weights)
         return super().measure(metric, observed, forecast)
+
+    @property
+    def comparison_key(self) -> tuple[object, ...]:
+        """Probabilities of the same event compare, whatever family gave them."""
+        return self.expr, self.word["event"]
 
     # Words.
 

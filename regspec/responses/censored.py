@@ -25,7 +25,14 @@ from regspec.problem.rows import Rows
 from regspec.responses import survival_measures
 from regspec.responses.covariance import Covariance
 from regspec.responses.learnt import Auxiliary
-from regspec.responses.metrics import Measure, auc, calibration_slope, mean_of, undefined
+from regspec.responses.metrics import (
+    Measure,
+    auc,
+    calibration_slope,
+    mean_of,
+    observed_to_expected,
+    undefined,
+)
 from regspec.responses.quantities import Quantity, Request
 from regspec.responses.reading import Cells, TrainingData, Values
 from regspec.responses.response import Counts, ResidualPlot, Response, Risk, per_parameter
@@ -38,6 +45,7 @@ from regspec.responses.working import as_counts
 RELATIVE, AT_HORIZON, CENSORING_WEIGHT = range(3)
 # Where there has been no event yet the log cumulative hazard is η plus this, so that rows keep their ranks.
 NO_HAZARD = -30.0
+METRICS_AT_HORIZON = ("auc", "brier", "observed_to_expected")
 
 
 @dataclass(frozen=True)
@@ -234,7 +242,7 @@ class Censored(Response):
     @property
     def metrics(self) -> tuple[str, ...]:
         if self._has_outcome_at_horizon:
-            return "concordance", "calibration_slope", "auc", "brier"
+            return "concordance", "calibration_slope", *METRICS_AT_HORIZON
         return "concordance", "calibration_slope"
 
     @property
@@ -247,7 +255,20 @@ class Censored(Response):
     def shared_metrics(self, others: Sequence[Self]) -> tuple[str, tuple[str, ...]]:
         if all(other._strata_names == self._strata_names for other in others):
             return super().shared_metrics(others)
-        return "brier", ("auc", "brier")
+        return "brier", METRICS_AT_HORIZON
+
+    def metric_horizons(self) -> dict[str, float]:
+        if self.horizon is None or not self._has_outcome_at_horizon:
+            return {}
+        return dict.fromkeys(METRICS_AT_HORIZON, self.horizon)
+
+    def why_undefined(self, metric: str) -> str:
+        unreached = f"no scored row was followed to the horizon, {self.horizon or 0:g}"
+        if metric == "auc":
+            return f"{unreached}, or none that was scored with it had the event by then"
+        if metric in METRICS_AT_HORIZON:
+            return unreached
+        return super().why_undefined(metric)
 
     @property
     def _strata_names(self) -> list[str]:
@@ -280,6 +301,8 @@ class Censored(Response):
             return undefined(len(weights))
         if metric == "auc":
             return auc(happened, log_hazard, observed.weights * weights)
+        if metric == "observed_to_expected":
+            return observed_to_expected(happened, _risk(log_hazard), observed.weights, weights)
         return mean_of(weights * (happened - _risk(log_hazard)) ** 2, observed.weights)
 
     def limiting_cases(self, metric: str, observed: Observed) -> Floats:

@@ -37,7 +37,7 @@ USUAL_CENSORED = "0"
 @dataclass(frozen=True)
 class CompetingRisks(ProportionalHazards):
     observed_risk_name = "Observed risk (Aalen–Johansen)"
-    curve_title = "Cumulative incidence by predicted risk"
+    curve_title = "Cumulative incidence"
 
     causes: tuple[Outcome, ...] = ()
 

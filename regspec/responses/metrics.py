@@ -13,6 +13,14 @@ from regspec.responses.regression import regress
 
 # Pooling folds would rank one model's predictions against another's, which biases these downward.
 BY_RANK = ("auc", "concordance")
+WHY_UNDEFINED = {
+    "auc": "no set of rows that was scored together has both outcomes",
+    "concordance": "no set of rows that was scored together has a pair whose order is known",
+    "calibration_slope": "the predictions are all equal, or they separate the outcomes",
+    "calibration_intercept": "the scored rows all have the same outcome",
+    "observed_to_expected": "no event was expected",
+    "r2": "the scored rows all have the same response",
+}
 
 
 class Measure(NamedTuple):
@@ -58,6 +66,22 @@ def auc(y: Floats, eta: Floats, weights: Floats) -> Measure:
     beating = (1 - np.cumsum(events_at) + events_at / 2)[rank]
     area = float(events @ beaten)
     return Measure(area, events * (beaten - area) + others * (beating - area))
+
+
+def observed_to_expected(
+    happened: Floats, risk: Floats, weights: Floats, known: Floats | float = 1.0
+) -> Measure:
+    """Return the share of rows with the event, over their mean predicted risk.
+
+    Where outcomes are censored, `known` is how many rows each stands for, and averages 1.
+    """
+    share = weights / weights.sum()
+    observed = float(share @ (known * happened))
+    expected = float(share @ risk)
+    if not expected > 0:
+        return undefined(len(risk))
+    ratio = observed / expected
+    return Measure(ratio, share * (known * (happened - observed) - ratio * (risk - expected)) / expected)
 
 
 def calibration_slope(loss: Loss, eta: Floats, intercept: bool) -> Measure:

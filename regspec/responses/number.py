@@ -19,6 +19,7 @@ from regspec.responses.glm_response import GLMResponse, is_exposed
 from regspec.responses.held_out import Residuals
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.measurement import Measurement
+from regspec.responses.own_scale import OwnScale, scored_by_errors
 from regspec.responses.quantities import InverseLink, Quantity, Request
 from regspec.responses.reading import TrainingData, some_outcomes
 from regspec.responses.response import ResidualPlot
@@ -95,6 +96,9 @@ class Numeric(GLMResponse, Measurement):
     @property
     def metrics(self) -> tuple[str, ...]:
         return ("rmse", "mae", "r2") if self.family.quadratic else ("deviance", "rmse", "mae")
+
+    def on_own_scale(self) -> OwnScale:
+        return scored_by_errors(self, is_mean=True)
 
     @property
     def tuning_metric(self) -> str:

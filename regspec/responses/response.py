@@ -22,7 +22,7 @@ from regspec.problem.rows import Rows
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.responses.learnt import Auxiliary
-from regspec.responses.metrics import Measure, Measures, mean_of
+from regspec.responses.metrics import WHY_UNDEFINED, Measure, Measures, mean_of
 from regspec.responses.quantities import InverseLink, LinearPredictor, Quantity, Request
 from regspec.responses.reading import Cells, TrainingData, Values
 from regspec.responses.score_tests import Departures
@@ -290,6 +290,29 @@ class Response:
         """Models can be compared if their responses agree in this."""
         return self.expr, self.word.name, *(self.word[option] for option in ("event", "power", "horizon"))
 
+    def on_own_scale(self) -> "Response | None":
+        """Return a scoring that sets this response beside those of other families and transforms.
+
+        Scorings with the same `comparison_key` judge predictions of the same quantity.
+        """
+        return None
+
+    def metric_horizons(self) -> dict[str, float]:
+        """Return the time at which each metric judges the risk, for those that do."""
+        return {}
+
+    def why_undefined(self, metric: str) -> str:
+        """Return what the scored rows lack when this metric has no value."""
+        return WHY_UNDEFINED.get(metric, "some predictions are not finite")
+
+    def undefined_notes(self, values: Floats) -> list[str]:
+        """Return a sentence for each of the `metrics` that has no value."""
+        return [
+            f"There is no {metric}: {self.why_undefined(metric)}."
+            for metric, value in zip(self.metrics, values, strict=True)
+            if np.isnan(value)
+        ]
+
     def shared_metrics(self, others: Sequence[Self]) -> tuple[str, tuple[str, ...]]:
         """Return the metric that ranks these responses' models, and all that mean the same for each."""
         return self.leading_metric, self.metrics
@@ -369,7 +392,7 @@ class Response:
     plots: ClassVar[Mapping[str, str]] = {}
     has_confusion_table: ClassVar[bool] = False
     observed_risk_name: ClassVar[str] = "Observed proportion"
-    curve_title: ClassVar[str] = "Survival by predicted risk"
+    curve_title: ClassVar[str] = "Survival"
 
     def effect_axis(self, shortened: Callable[[str], str]) -> tuple[str, bool]:
         """Return the label of an axis of predictions, and whether its scale is logarithmic."""

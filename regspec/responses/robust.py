@@ -14,7 +14,9 @@ from regspec.problem.rows import Rows
 from regspec.responses import influence
 from regspec.responses.held_out import Residuals, Spread
 from regspec.responses.measurement import Measurement
+from regspec.responses.own_scale import OwnScale, scored_by_errors
 from regspec.responses.response import Counts
+from regspec.responses.transformed import undone
 from regspec.responses.working import with_student_errors
 from regspec.solvers.robust.linear_problem import typical_size
 from regspec.solvers.robust.pilot import pilot_of
@@ -75,6 +77,9 @@ class RobustMeasurement(Measurement):
 class Centre(RobustMeasurement):
     metrics = ("mae", "rmse", "r2")
 
+    def on_own_scale(self) -> OwnScale:
+        return scored_by_errors(self, is_mean=False)
+
     def sentences(self, counts: Counts) -> list[str]:
         return [
             f"Residuals of more than {self.word['k']:g} times the scale were given less weight, and the "
@@ -93,6 +98,11 @@ class Quantile(RobustMeasurement):
     @property
     def comparison_key(self) -> tuple[object, ...]:
         return *super().comparison_key, self.word["tau"]
+
+    def on_own_scale(self) -> OwnScale:
+        """A quantile of log(y) is the logarithm of that quantile of y."""
+        scorer = replace(self, expr=undone(self.expr)[0])
+        return OwnScale(self.expr, self.word, scorer=scorer, is_mean=False)
 
     @property
     def subject(self) -> str:

@@ -11,6 +11,7 @@ from regspec.arrays import Floats, Ints
 from regspec.data.table import Table
 from regspec.errors import DataError, counted, listing
 from regspec.families.loss import Observed
+from regspec.responses.limits import with_limits
 from regspec.responses.metrics import BY_RANK
 from regspec.responses.response import Response
 from regspec.results.new_rows import NewRows
@@ -28,6 +29,7 @@ class Evaluation:
     forecast: Floats
     values: Floats  # of the response's metrics
     errors: Floats
+    units: float  # the clusters, or else the observations, that the errors rest on
     notes: tuple[str, ...]  # on rows that were not scored, or lie far from those of training
     reading: tuple[str, ...]  # on how the data was read
     filled: Mapping[str, int]  # by column: how many cells of the scored rows were imputed
@@ -42,7 +44,7 @@ class Evaluation:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        return pd.DataFrame({"estimate": self.values, "se": self.errors}, list(self.response.metrics))
+        return with_limits(self.response, self.values, self.errors, self.units)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -95,7 +97,9 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         clusters = np.where(codes < 0, codes.max() + 1 + own, codes)
     if clusters is not None:
         influences = np.array([np.bincount(clusters, influence) for influence in influences])
+        units = float(len(np.unique(clusters)))
     else:
+        units = float(observed.counts.sum())
         influences = influences / np.sqrt(observed.counts)
     with np.errstate(over="ignore"):
         errors = np.where(np.isnan(values), np.nan, np.linalg.norm(influences, axis=1))
@@ -108,7 +112,8 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         forecast=forecast,
         values=values,
         errors=errors,
-        notes=tuple(notes),
+        units=units,
+        notes=(*notes, *response.undefined_notes(values)),
         reading=tuple(table.notes),
         filled=filled,
     )

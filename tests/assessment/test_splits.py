@@ -120,9 +120,11 @@ def test_a_resample_that_runs_out_of_time_is_an_error():
 
         return recipe
 
-    assert rerun(raising(regspec.DataError), sample, sample.design) == Failure("The cause.")
+    assert rerun(raising(regspec.DataError), sample.design.response, sample, sample.design) == Failure(
+        "The cause."
+    )
     with pytest.raises(regspec.DataError, match="ran out of time"):
-        rerun(raising(TimeLimitError), sample, sample.design)
+        rerun(raising(TimeLimitError), sample.design.response, sample, sample.design)
 
 
 def matched(sets=30, size=2):

@@ -77,7 +77,7 @@ def test_evaluate_says_how_many_rows_it_scored():
     errors = fit.residuals[:40].abs()
     assert (metrics.name, metrics.attrs["n"]) == ("40 of 120 rows", 40)
     expected = [errors.mean(), errors.std(ddof=0) / 40**0.5]
-    np.testing.assert_allclose(fit.evaluation(new).metrics.loc["mae"], expected)
+    np.testing.assert_allclose(fit.evaluation(new).metrics.loc["mae", ["estimate", "se"]], expected)
 
 
 def test_copies_of_a_row_in_one_cluster_make_a_metric_no_surer():

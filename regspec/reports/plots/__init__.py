@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -53,20 +54,32 @@ _PURPOSES = {
 }
 
 
-def plot(fit: Result, kind: str) -> Figure:
+def plot(fit: Result, kind: str, by: str | None = None) -> Figure:
     if kind not in KINDS:
         raise RegspecError(
             f"A plot is {listing(KINDS, len(KINDS), 'or')}, not {kind!r}.{did_you_mean(str(kind), KINDS)}"
         )
+    if by is not None and (kind != "survival" or not isinstance(by, str)):
+        raise RegspecError('by= is the name of a column, and is for the plot "survival".')
     if kind in _OF_ANY_RESPONSE:
         return _as_plain_text(_OF_ANY_RESPONSE[kind](fit))
     drawing = fit.record.response.plots.get(kind)
     if drawing is None:
         purpose = _PURPOSES.get(kind, "other responses")
         raise RegspecError(f"A {kind} plot is for {purpose}, and this is a {fit.record.family.title}.")
+    if by is not None:
+        return _as_plain_text(_survival_by(fit, by))
     if drawing in _OF_TRAINING_ROWS:
         return _as_plain_text(_OF_TRAINING_ROWS[drawing](fit))
     return _as_plain_text(_OF_SCORED_ROWS[drawing](Scored.of(fit)))
+
+
+def _survival_by(fit: Result, column: str) -> Figure:
+    rows = fit.training_rows.reset_index(drop=True)
+    labels = fit._live("A plot by a column").labels(column)
+    known = labels.notna()
+    scored = replace(Scored.in_training(fit), rows=rows[known])
+    return performance.survival_by(scored, column, labels[known])
 
 
 def for_report(fit: Result, kind: str) -> Figure:

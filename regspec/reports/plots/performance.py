@@ -1,6 +1,9 @@
 """How well predictions rank rows, match what happened, and serve decisions."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -11,12 +14,14 @@ from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, COLOURS, CURVE_POINTS, FAINT, GREY, INK, POINTS, RED
 from regspec.reports.plots.scored import Scored
 from regspec.reports.plots.smoothing import group_means, groups_of, smoothed
+from regspec.reports.wording import shortened
 from regspec.responses.response import Risk
 from regspec.responses.robust import RobustMeasurement
 from regspec.solvers.robust.linear_problem import weighted_quantile
 
 SQUARE = 4.5, 4.6  # inches, which leave square axes
 NORMAL_95 = 1.959964
+LONGEST_GROUP_NAME = 13  # characters, which fit in the margin of the numbers at risk
 RISK_GROUPS = {1: ["All rows"], 2: ["Lower risk", "Higher risk"], 3: ["Low risk", "Middle risk", "High risk"]}
 
 
@@ -185,14 +190,35 @@ def decision(scored: Scored) -> Figure:
 
 def survival(scored: Scored) -> Figure:
     """Draw survival curves by thirds of the predicted risk, above the numbers at risk."""
+    groups = groups_of(scored["predicted"], scored["weight"], 3)
+    names = RISK_GROUPS[groups.max() + 1]
+    colours = (BLUE, RED) if len(names) == 2 else (BLUE, COLOURS[2], RED)
+    title = f"{scored.response.curve_title} by predicted risk"
+    return _survival_curves(scored, groups, names, colours, title, scored.caption)
+
+
+def survival_by(scored: Scored, column: str, labels: pd.Series) -> Figure:
+    """Draw a curve for each of a column's labels, which are categories on the index of the scored rows."""
+    names = [shortened(str(name), LONGEST_GROUP_NAME) for name in labels.cat.categories]
+    if len(names) > len(COLOURS):
+        raise RegspecError(
+            f"{column} has {len(names):,} values, and a plot can tell {len(COLOURS)} curves apart. "
+            "Make a column of fewer groups."
+        )
+    title = f"{scored.response.curve_title} by {shortened(column, 30)}"
+    caption = "As observed, with no adjustment for other columns."
+    return _survival_curves(scored, labels.cat.codes.to_numpy(int), names, COLOURS, title, caption)
+
+
+def _survival_curves(
+    scored: Scored, groups: Ints, names: Sequence[str], colours: Sequence[str], title: str, caption: str
+) -> Figure:
     response = scored.response
     observed = response.observed(scored.rows)
     start, stop = scored["start"], scored["time"]
     _, overall, height_name = response.survival_curve(observed)
-    groups = groups_of(scored["predicted"], observed.weights, 3)
-    names = RISK_GROUPS[groups.max() + 1]
     below = canvas.ROW * (len(names) + 1)
-    figure = canvas.page(response.curve_title, scored.caption, height=canvas.HEIGHT + below)
+    figure = canvas.page(title, caption, height=canvas.HEIGHT + below)
     axes = canvas.panel(figure, "Time", height_name, left=1.15, right=0.35, below=below)
     axes.set(xlim=(0, stop.max() or 1), ylim=(-0.02, 1.02))
     marks = [mark for mark in axes.get_xticks() if 0 <= mark <= stop.max()]
@@ -205,7 +231,6 @@ def survival(scored: Scored) -> Figure:
         axes.annotate(text, place, (shift, down), *scales, size=POINTS - 0.5, color=colour, ha=side)
 
     write(0, "At risk", INK)
-    colours = (BLUE, RED) if len(names) == 2 else (BLUE, COLOURS[2], RED)
     for group, (name, colour) in enumerate(zip(names, colours, strict=False)):
         own = groups == group
         times, heights, _ = response.survival_curve(observed.take(np.flatnonzero(own)))
