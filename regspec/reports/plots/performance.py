@@ -207,7 +207,7 @@ def survival_by(scored: Scored, column: str, labels: pd.Series) -> Figure:
         )
     title = f"{scored.response.curve_title} by {shortened(column, 30)}"
     caption = "As observed, with no adjustment for other columns."
-    return _survival_curves(scored, labels.cat.codes.to_numpy(int), names, COLOURS, title, caption)
+    return _survival_curves(scored, np.array(labels.cat.codes, np.int64), names, COLOURS, title, caption)
 
 
 def _survival_curves(
