@@ -86,7 +86,7 @@ def test_a_variance_of_zero_is_an_answer(family):
     plain = regspec.fit(SPECS[family].format("x"), alike)
     assert fit.random["sd"].iloc[0] == 0 and "estimated at 0" in " ".join(fit.notes)
     np.testing.assert_allclose(fit.coef, plain.coef, atol=1e-4)
-    assert fit.chosen["deviance"] == pytest.approx(plain.chosen["deviance"], abs=0.01)
+    assert fit.chosen["AIC"] == pytest.approx(plain.chosen["AIC"] + 2, abs=0.01)
 
 
 def test_counts_in_the_millions_keep_their_digits():
