@@ -68,7 +68,9 @@ def labelled(values: Any) -> Labels | None:
         declared = values.categories
         if declared.dtype.kind != "b":
             label = number_label if declared.dtype.kind in "fiu" else as_text
-            texts = [level if isinstance(level, str) else label(level) for level in declared]
+            # Text that Arrow holds is slow to take one value at a time.
+            levels = declared.tolist() if declared.dtype.kind == "O" else declared
+            texts = [level if isinstance(level, str) else label(level) for level in levels]
             return replace(relabel(values.codes.astype(np.intp), texts), ordered=bool(values.ordered))
     elif values.dtype.kind not in "bfiu":
         return None
