@@ -40,6 +40,13 @@ def test_every_familys_fit_is_stationary_and_as_curved_as_its_errors_say(case, k
     frame = case.frame.assign(y=observed.y)
     if observed.follow_up is not None:
         frame = frame.assign(**vars(observed.follow_up))
+    if kind == "clogit":
+        # Only a whole matched set has a weight, so each takes that of its first row.
+        _, firsts, sets = np.unique(frame["stratum"], return_index=True, return_inverse=True)
+        first = firsts[sets]
+        frame = frame.assign(w=frame["w"].to_numpy()[first])
+        weights = model.weights[first] * model.counts[first].sum() / model.weights[first].sum()
+        observed = observed._replace(weights=weights, counts=model.counts[first])
     try:
         fit = regspec.fit(
             " | ".join(filter(None, [start.format(" + ".join(case.terms)), WEIGHTINGS[case.weighting]]))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
 from regspec.language.words.options import Fault
 
@@ -10,6 +9,9 @@ from regspec.language.words.options import Fault
 def faults(spec: Spec) -> Iterator[Fault]:
     if not spec.has_smooths:
         return
+    # Families import numpy, which checking any other spec's text need not wait for.
+    from regspec.families.catalogue import family_named
+
     family = spec["family"]
     if spec.firth:
         yield family, "Firth's correction is not defined beside s(). Write ns() or rcs() in its place."
