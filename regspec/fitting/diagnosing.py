@@ -81,7 +81,7 @@ class Diagnosing:
         return tables
 
     def notes(self) -> list[str]:
-        """Return the notes on a row that decides the fit, or on a spread that is clearly unequal."""
+        """Return the notes on a failed assumption, a row that decides the fit, or an unequal spread."""
         data = self.data
         if not isinstance(data, InMemory):
             return []
@@ -110,7 +110,11 @@ class Diagnosing:
             place,
             is_classical and not has_groups,
         )
-        return self.record.response.misfit_notes(fit)
+        response = self.record.response
+        notes = []
+        if self._is_unpenalised and len(self._model.columns):
+            notes = response.assumption_notes(lambda: self.table(response.assumption))
+        return [*notes, *response.misfit_notes(fit)]
 
     @property
     def _model(self) -> Coefficients:

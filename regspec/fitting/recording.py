@@ -47,8 +47,6 @@ def record_of(
         learnt = replace(learnt, estimates=None)
     if selected.solution.nuisance:
         learnt = replace(learnt, estimates={**(learnt.estimates or {}), **selected.solution.nuisance})
-    if isinstance(design, Rows) and len(model.columns) and found.is_unpenalised:
-        notes += response.diagnosis(design, model)
     groups = None
     if isinstance(design, Rows) and design.blocks:
         from regspec.fitting.groups import boundary_notes, groups_of

@@ -1,5 +1,6 @@
 """Times to an event under Cox's model, whose baseline hazard has a step at each event."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -111,14 +112,13 @@ class ProportionalHazards(Censored):
     def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
         return influence.of_risk_sets(fitted)
 
-    def diagnosis(self, rows: Rows, model: Coefficients) -> list[str]:
-        departures = self.departures(rows, model)
-        overall = departures.p_value(np.arange(len(model.columns)))
+    def assumption_notes(self, tests: Callable[[], pd.DataFrame]) -> list[str]:
+        p = tests()["p"]
+        overall = p.iloc[-1]
         if not overall < LEVEL:
             return []
-        each = {term: departures.p_value(own) for term, own in departures.by_term(rows.layout).items()}
-        cutoff = max(LEVEL, min(each.values()))
-        named = listing(term for term in sorted(each, key=each.__getitem__) if each[term] <= cutoff)
+        each = p.iloc[:-1].sort_values(kind="stable")
+        named = listing(each.index[each <= max(LEVEL, each.min())])
         return [
             f"The test of proportional hazards rejects (p = {overall:.2g}), most for {named}, so a hazard "
             'ratio is an average over time. See tests("hazards"), the plot schoenfeld, and strata().'

@@ -188,10 +188,6 @@ class Response:
         """Say whether a saved model has the parts that this response predicts by, in sizes that agree."""
         return learnt.baseline is None
 
-    def diagnosis(self, rows: Rows, model: Coefficients) -> list[str]:
-        """Return notes on the assumptions that an unpenalised fit contradicts."""
-        return []
-
     # Diagnostics.
 
     assumption: ClassVar[str] = ""  # what `departures` tests to be proportional: hazards or odds
@@ -199,6 +195,10 @@ class Response:
     def departures(self, rows: Rows, model: Coefficients) -> Departures:
         """Return the coefficients that the `assumption` holds at 0."""
         raise NotImplementedError
+
+    def assumption_notes(self, tests: Callable[[], pd.DataFrame]) -> list[str]:
+        """Return notes on an `assumption` that the fit contradicts. `tests` makes the table of its tests."""
+        return []
 
     def influence(self, fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
         """Return each row's leverage, residual and Cook's distance, as three rows."""

@@ -1,5 +1,6 @@
 """A response of numbers that is modelled by its centre or a quantile, which a few wild values cannot move."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -107,6 +108,9 @@ class Quantile(RobustMeasurement):
     @property
     def subject(self) -> str:
         return f"the {self.word['tau']:g} quantile of {self.expr}"
+
+    def effect_axis(self, shortened: Callable[[str], str]) -> tuple[str, bool]:
+        return f"Predicted {self.word['tau']:g} quantile of {shortened(str(self.expr))}", False
 
     def losses(self, metric: str, y: Floats, eta: Floats) -> Floats:
         if metric == "pinball":

@@ -36,9 +36,3 @@ class Departures:
         score = self.score[wanted]
         solved, _, rank, _ = np.linalg.lstsq(self.variance[np.ix_(wanted, wanted)], score, NO_VARIANCE)
         return float(score @ solved), int(rank)
-
-    def p_value(self, wanted: Ints) -> float:
-        from scipy.special import chdtrc
-
-        statistic, df = self.chi_square(wanted)
-        return float(chdtrc(df, statistic)) if df else 1.0
