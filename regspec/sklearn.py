@@ -20,6 +20,7 @@ from sklearn.utils.validation import (
 from regspec import api
 from regspec.arrays import Floats, Ints
 from regspec.data.sources import read
+from regspec.data.sparse_columns import Numbered, SparseColumns
 from regspec.errors import DataError, RegspecError, SpecError, listing
 from regspec.families.glm import GLM
 from regspec.language.parsing import one_model, parse, parse_recorded
@@ -159,12 +160,23 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
                 "ensure_min_samples": 2 if reset else 1,
                 "ensure_all_finite": "allow-nan" if _imputes(spec) else True,
             }
-            X = _frame(validate_data(self, X, reset=reset, accept_sparse="csc", **rules))
+            X = validate_data(self, X, reset=reset, accept_sparse="csc", **rules).astype(float, copy=False)
+            if sparse.issparse(X):
+                return self._sparse_columns(X)
+            X = pd.DataFrame(X, copy=False)
         headers = self._headers()
         if isinstance(X, pd.DataFrame):
             return X if X.columns.tolist() == headers else X.set_axis(headers, axis="columns")
         columns = nw.from_native(X, eager_only=True).iter_columns()
         return {name: column.to_native() for name, column in zip(headers, columns, strict=True)}
+
+    def _sparse_columns(self, X: Any) -> SparseColumns:
+        matrix = sparse.csc_array(X, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        if hasattr(self, "feature_names_in_"):
+            return SparseColumns(matrix, {header: at for at, header in enumerate(self._headers())})
+        return SparseColumns(matrix, Numbered(self.n_features_in_))
 
     def _fit(self, spec: Spec, X: Any, given: dict[str, Any], weights: Floats | None) -> None:
         """The spec's names for the response and the weights stand for `y` and `sample_weight`."""
@@ -402,13 +414,3 @@ def _same(column: Any, values: Any) -> bool:
 def _labels(classes: Any) -> list[str]:
     """The labels are as a spec would write them in event=."""
     return [shown(label) for label in classes.tolist()]
-
-
-def _frame(matrix: Any) -> pd.DataFrame:
-    matrix = matrix.astype(float, copy=False)
-    if sparse.issparse(matrix):
-        # DataFrame.sparse.from_spmatrix would make the empty cells missing on pandas 3.0.
-        columns = (matrix[:, at : at + 1] for at in range(matrix.shape[1]))
-        convert = pd.arrays.SparseArray.from_spmatrix  # type: ignore[attr-defined]
-        return pd.DataFrame(dict(enumerate(map(convert, columns))), copy=False)
-    return pd.DataFrame(matrix, copy=False)

@@ -1,6 +1,6 @@
 """Data frames and dicts of columns become tables, which neither change them nor follow their changes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,14 @@ import pandas as pd
 
 from regspec.data.cells import Conventions
 from regspec.data.columns import Labels
+from regspec.data.sparse_columns import SparseColumns, SparseStore
 from regspec.data.store import FrameStore, Store, array_of
 from regspec.data.table import Table
 from regspec.errors import DataError, counted, printable
 
 _TYPED = Conventions(usual_na=False, typed=True)
+# A table takes a millisecond to look over this many columns.
+WIDE_COLUMNS = 500
 
 
 def column_names(labels: list[Any]) -> list[str]:
@@ -28,8 +31,33 @@ def from_pandas(frame: pd.DataFrame) -> Table:
     return Table(names, FrameStore(frame), frame.index.copy(), _TYPED)
 
 
+def is_wide(source: object) -> bool:
+    """Tells whether a source has so many columns that it is worth being `narrowed`."""
+    return isinstance(source, SparseColumns) or (
+        isinstance(source, pd.DataFrame) and source.shape[1] >= WIDE_COLUMNS
+    )
+
+
+def narrowed(source: Any, names: Sequence[str]) -> Any:
+    """Returns only these columns of a wide source, if each is there once and by its exact name.
+
+    Otherwise it returns the whole source, in which a table will find a name that is near, or give an error.
+    """
+    if isinstance(source, SparseColumns):
+        return source.only(names) if all(name in source.places for name in names) else source
+    headers = source.columns
+    if headers.inferred_type != "string" or not headers.is_unique:
+        return source
+    positions = headers.get_indexer(names)
+    return source.iloc[:, positions] if (positions >= 0).all() else source
+
+
 def from_mapping(columns: Mapping[Any, Any]) -> Table:
     """Reads a dict of columns. Single values make one row, as for a prediction."""
+    if isinstance(columns, SparseColumns):
+        further = [_array(name, values) for name, values in columns.further.items()]
+        rows = pd.RangeIndex(columns.matrix.shape[0])
+        return Table(list(columns), SparseStore(columns.matrix, further), rows, _TYPED)
     names = column_names(list(columns))
     arrays = [_array(name, values) for name, values in zip(names, columns.values(), strict=True)]
     n_rows = len(arrays[0]) if arrays else 0

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Bools, Floats, Ints, Matrix
+from regspec.data import typed
 
 # pandas gathers columns from several blocks in a new array, so they are asked for in batches.
 BATCH_CELLS = 1 << 20
@@ -55,6 +56,10 @@ class Store:
         """Writes columns of numbers side by side into `out`."""
         for at, values in enumerate(self.arrays(positions)):
             out[:, at] = values
+
+    def sparse_matrix(self, positions: Ints, n_rows: int) -> Matrix:
+        """Returns sparse columns side by side."""
+        return typed.sparse_matrix(list(self.arrays(positions)), n_rows)
 
 
 class FrameStore(Store):

@@ -191,7 +191,7 @@ class Table:
         return frozenset(name for name, dtype in others if typed.is_sparse(dtype)) - self._repeated
 
     def sparse_numbers(self, names: Sequence[str]) -> Matrix:
-        return typed.sparse_matrix(list(self._store.arrays(self._located(names))), self.n_rows)
+        return self._store.sparse_matrix(self._located(names), self.n_rows)
 
     def column(self, name: str) -> Column:
         """Returns the column as numbers or labels, whichever it holds."""

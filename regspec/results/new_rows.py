@@ -48,6 +48,25 @@ def file_options(record: Record) -> FileOptions:
     return FileOptions(na=blueprint.sources.na, usage=Usage(named, dot=False))
 
 
+def names_read(record: Record, also: Sequence[Variable], limits: bool) -> list[str]:
+    """Return the names of all the data's columns that `NewRows.of` may read, given the same arguments."""
+    blueprint = record.blueprint
+    parts = (record.span, record.covariance if limits else None)
+    columns = np.concatenate([record.used_columns, *(part.columns for part in parts if part)])
+    variables = [
+        *(variable for term in terms_of(blueprint, columns) for variable in blueprint.terms[term]),
+        *also,
+        *blueprint.offsets,
+        *blueprint.random_slopes,
+        *(variable for factor in blueprint.random for variable in factor.groups),
+        *(factor.variable for factor in record.absorbed),
+    ]
+    readings = readings_of(variables, blueprint.sources.is_constant)
+    if blueprint.imputer:
+        readings += blueprint.imputer.readings
+    return list(dict.fromkeys(name for name, _ in readings))
+
+
 def new_table(record: Record, new: object, every_row: bool = False) -> Table:
     return read(new, file_options(record), every_row) if isinstance(new, str | os.PathLike) else read(new)
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
+from regspec.data import frames
 from regspec.data.table import Table
 from regspec.design.terms import Variable
 from regspec.errors import RegspecError, did_you_mean, listing
 from regspec.responses.quantities import Quantity, Request
 from regspec.results import intervals
-from regspec.results.new_rows import NewRows, warn
+from regspec.results.new_rows import NewRows, names_read, warn
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import default_arithmetic
@@ -50,13 +51,25 @@ class Predictor:
     def _quantity(self) -> Quantity:
         return self.record.response.quantity(self.request, self.record.learnt)
 
-    @default_arithmetic()
-    def __call__(self, table: Table) -> Any:
+    @property
+    def _also_read(self) -> list[Variable]:
+        """These variables are needed besides the model's own."""
         spec = self.record.spec
         also: list[Variable] = [*self._quantity.reads]
         if self.interval == "prediction" and spec.weight_column and not spec.has_counts:
             also.append(spec.weight_column)
-        rows = NewRows.of(self.record, table, also, limits=self.interval is not None)
+        return also
+
+    def needed_part(self, new: Any) -> Any:
+        """Return wide data without the columns that play no part, and any other data as it is."""
+        if not frames.is_wide(new):
+            return new
+        names = names_read(self.record, self._also_read, limits=self.interval is not None)
+        return frames.narrowed(new, list(dict.fromkeys([*names, *self.carry])))
+
+    @default_arithmetic()
+    def __call__(self, table: Table) -> Any:
+        rows = NewRows.of(self.record, table, self._also_read, limits=self.interval is not None)
         if self.request.type == "link":
             rows = replace(rows, averages=False)
         values = self._blank(table.n_rows)

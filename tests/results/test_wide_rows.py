@@ -1,0 +1,50 @@
+"""A prediction from wide data reads only the model's columns, and is the same as from any other form."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import regspec
+from regspec.errors import DataError
+from regspec.sklearn import SpecRegressor
+
+RNG = np.random.default_rng(0)
+X = RNG.poisson(0.3, (80, 600)).astype(float)
+Y = 2 * X[:, 3] - X[:, 500] + RNG.normal(size=80)
+FRAME = pd.DataFrame(X).add_prefix("x").assign(y=Y, g=list("abcd") * 20)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "y ~ . | penalty=lasso(0.2)",
+        "y ~ x3 + log(x500 + 1) + g + offset(x7)",
+        "y ~ x3 + (1 | g)",
+        "y ~ x3 | absorb=g",
+        "y ~ 1",
+    ],
+)
+def test_a_wide_frame_predicts_as_a_dict_of_its_columns_does(spec):
+    fit = regspec.fit(spec, FRAME)
+    new = FRAME.iloc[5:9]
+    expected = fit.predict({name: new[name] for name in new}, carry="x9")
+    pd.testing.assert_frame_equal(fit.predict(new, carry="x9"), expected)
+    pd.testing.assert_series_equal(fit.predict(new), expected["prediction"], check_names=False)
+
+
+def test_a_wide_frame_keeps_near_names_and_errors():
+    fit = regspec.fit("y ~ x3", FRAME)
+    line = fit.coef["(Intercept)"] + fit.coef["x3"] * X[:, 3]
+    np.testing.assert_allclose(fit.predict(FRAME.rename(columns={"x3": "X3"})), line)
+    with pytest.raises(DataError, match="no column x3"):
+        fit.predict(FRAME.drop(columns="x3"))
+    with pytest.raises(DataError, match="repeated"):
+        fit.predict(FRAME.rename(columns={"x4": "x3"}))
+
+
+@pytest.mark.parametrize("spec", ["y ~ . | penalty=lasso(0.2)", "y ~ x3 * x500 + sqrt(x4)", "y ~ 1"])
+def test_an_estimator_takes_a_sparse_matrix_as_it_does_the_dense_one(spec):
+    expected = SpecRegressor(spec).fit(X, Y).predict(X[:3])
+    model = SpecRegressor(spec).fit(sparse.csr_matrix(X), Y)
+    np.testing.assert_allclose(model.predict(sparse.csr_array(X[:3])), expected, rtol=1e-6)
