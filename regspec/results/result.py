@@ -531,7 +531,7 @@ class Result:
         return saved.to_text(record)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
-        return predictor(new_table(self.record, new, every_row=True))
+        return predictor(new_table(self.record, predictor.needed_part(new), every_row=True))
 
     def _whole(self, new: Any) -> Table:
         return new_table(self.record, new)
