@@ -211,3 +211,9 @@ def test_the_scores_near_the_best_fill_their_plot():
     found = fit("I(y + 5 * x) ~ x + b + g + z + w | select=forward(criterion=cv(5))", DATA)
     low, high = found.plot("criterion").axes[0].get_ylim()
     assert low < found.chosen["score"] < high < found.path["score"].max() / 10
+
+
+def test_plots_of_a_rare_event_show_the_end_of_the_scale_that_it_uses():
+    found = fit("Surv(pmin(t, 0.03), t < 0.03) ~ x | family=cox(horizon=0.02)", DATA)
+    low, high = found.plot("survival").axes[0].get_ylim()
+    assert 0.6 < low < (DATA.t >= 0.03).mean() and 1 <= high < 1.01

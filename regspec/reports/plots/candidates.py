@@ -213,7 +213,7 @@ def criterion(fit: Result) -> Figure:
     _mark_picks(axes, fit, x, score, loss)
     _close_in(axes, loss[rows], error[rows], float(loss[record.chosen]), wording.is_maximised(rule))
     canvas.clear_top(axes, LEGEND_SHARE)
-    canvas.legend(axes)
+    canvas.legend(axes, "upper right")
     return figure
 
 

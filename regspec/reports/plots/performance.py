@@ -21,6 +21,8 @@ from regspec.solvers.robust.linear_problem import weighted_quantile
 
 SQUARE = 4.5, 4.6  # inches, which leave square axes
 NORMAL_95 = 1.959964
+# An axis of risks reaches this quantile of them, so that a few high ones do not squeeze the rest.
+BULK = 0.99
 LONGEST_GROUP_NAME = 13  # characters, which fit in the margin of the numbers at risk
 RISK_GROUPS = {1: ["All rows"], 2: ["Lower risk", "Higher risk"], 3: ["Low risk", "Middle risk", "High risk"]}
 
@@ -78,7 +80,7 @@ def calibration_of_risks(scored: Scored) -> Figure:
     by_group = [scored.response.observed_risk(scored.rows[groups == group]) for group in range(len(x))]
     totals, share = np.transpose(by_group)
     limits = None
-    top = min(1.1 * np.nanmax([predicted.max(), *share]), 1.0)
+    top = min(1.1 * np.nanmax([np.quantile(predicted, BULK), *x, *share]), 1.0)
     if scored.independent and scored.response.family.dispersion != "pearson":
         width = NORMAL_95**2 / totals  # Wilson's limits
         reach = np.sqrt(width * np.abs(share * (1 - share)) + width**2 / 4)
@@ -174,7 +176,8 @@ def decision(scored: Scored) -> Figure:
     if not (false[-1] and true[-1]):
         raise RegspecError("There is no decision curve, since these rows have only one outcome.")
     prevalence = true[-1] / total
-    thresholds = np.linspace(0, min(max(1.05 * values[0], 1.5 * prevalence), 0.99), 100)
+    highest = np.quantile(scored.risks()[0].predicted, BULK)
+    thresholds = np.linspace(0, min(max(1.05 * highest, 1.5 * prevalence), 0.99), 100)
     odds = thresholds / (1 - thresholds)
     treated = np.searchsorted(-values, -thresholds, "right")
     figure = canvas.page(scored.title("Decision curve"), scored.caption)
@@ -243,11 +246,22 @@ def _survival_curves(
                 own & (stop >= mark - time_tolerance(stop)) & (start < max(mark, 1e-300))
             )
             write(group + 1, f"{at_risk:,.0f}", colour, mark)
+    _close_in_on_rare_events(axes)
     if overall[0] == 0:
         canvas.legend(axes, "upper left")
     else:
         canvas.legend(axes, "upper right" if overall[-1] < 0.3 else "lower left")
     return figure
+
+
+def _close_in_on_rare_events(axes: Axes) -> None:
+    """Show only the end of the scale that the curves use, if they keep within a third of it."""
+    heights = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
+    reach = np.ptp(heights)
+    if 0 < reach < 1 / 3:
+        low = max(heights.min() - 0.4 * reach, -0.02 * reach)
+        high = min(heights.max() + 0.4 * reach, 1 + 0.02 * reach)
+        axes.set_ylim(low, high)
 
 
 def _square(figure: Figure, x: str, y: str, low: float, high: float) -> Axes:
