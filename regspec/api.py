@@ -59,7 +59,7 @@ def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
                 analyses[name] = Analysis.of(name, spec, dataset, selectors[name])
                 fits[name] = Fit(analyses[name].record(), analyses[name])
                 if spec["contrast"]:
-                    _ = fits[name].stored_answers  # so that any fault shows now, under the model's name
+                    _ = fits[name]._stored_answers  # so that any fault shows now, under the model's name
     return Fits(fits, partial(compared, analyses, jobs))
 
 

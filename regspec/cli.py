@@ -88,9 +88,9 @@ def _run(options: argparse.Namespace) -> str:
     with connected(options.scheduler):
         fits = run_models(models, options.data, options.jobs)
         if options.out is not None:
-            write_folder(fits, fits.comparison, options.out)
+            write_folder(fits, fits._comparison, options.out)
         if options.json:
-            return json_report(fits, fits.comparison)
+            return json_report(fits, fits._comparison)
         if len(fits) == 1:
             return fits.summary()
         return f"{summaries(fits)}\n\n{fits.summary()}"

@@ -57,7 +57,7 @@ class Fit(Result):
             return super()._predicted(predictor, new)
         from regspec.partitioned.prediction import predict_in_parts
 
-        return predict_in_parts(predictor, new, predictor.empty(), file_options(self.record))
+        return predict_in_parts(predictor, new, predictor.empty(), file_options(self._record))
 
     def _repr_html_(self) -> str:
         from regspec.reports.html import fit_html
@@ -102,7 +102,7 @@ class Fits(Mapping[str, Fit]):
 
     def __getstate__(self) -> dict[str, Any]:
         """The comparison is worked out now, since the pickled fits will not have their rows."""
-        comparison = self.comparison
+        comparison = self._comparison
         return {
             "fits": dict(self._fits),
             "table": comparison.table,
@@ -128,12 +128,12 @@ class Fits(Mapping[str, Fit]):
         return len(self._fits)
 
     @cached_property
-    def comparison(self) -> Comparison:
+    def _comparison(self) -> Comparison:
         return self._compare() if len(self) > 1 else Comparison()
 
     def table(self) -> pd.DataFrame:
         """Give each model's validated metrics, and its paired difference from the best in the leading one."""
-        return self.comparison.table.copy()
+        return self._comparison.table.copy()
 
     def side_by_side(self, level: float = 0.95) -> pd.DataFrame:
         """Give a table of text for a paper: each model's estimates with their limits, its n and its fit."""
@@ -145,13 +145,13 @@ class Fits(Mapping[str, Fit]):
         """Describe the comparison in text or, if there is only one model, that model."""
         if len(self) == 1:
             return next(iter(self.values())).summary()
-        return text.comparison_summary(self.comparison)
+        return text.comparison_summary(self._comparison)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report on every model and their comparison: one page of HTML."""
         from regspec.reports.html import report_html
 
-        write_files({Path(path): report_html(self, self.comparison)})
+        write_files({Path(path): report_html(self, self._comparison)})
 
     def __repr__(self) -> str:
         return self.summary()
@@ -161,4 +161,4 @@ class Fits(Mapping[str, Fit]):
 
         if len(self) == 1:
             return fit_html(*self.values())
-        return comparison_html(self.comparison)
+        return comparison_html(self._comparison)

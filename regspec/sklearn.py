@@ -82,7 +82,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         It exists only if every term is one column of X, with one coefficient. `fit_.coef` always does.
         """
         check_is_fitted(self, "fit_")
-        record = self.fit_.record
+        record = self.fit_._record
         blueprint = record.blueprint
         names = [term[0] for term in blueprint.terms if len(term) == 1 and isinstance(term[0], str)]
         if not len(names) == len(blueprint.terms) == len(blueprint.column_names):
@@ -101,7 +101,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         A standardised coefficient is a coefficient times its own column's standard deviation.
         """
         check_is_fitted(self, "fit_")
-        record = self.fit_.record
+        record = self.fit_._record
         blueprint = record.blueprint
         squares = (np.atleast_2d(record.slopes * record.spreads) ** 2).sum(axis=0)
         totals = np.zeros(self.n_features_in_)
@@ -208,7 +208,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
             raise InputError(str(error)) from None
         if not np.isnan(values).any():
             return values
-        if missing := NewRows.of(self.fit_.record, read(columns)).missing:
+        if missing := NewRows.of(self.fit_._record, read(columns)).missing:
             rows = np.flatnonzero(np.logical_or.reduce(list(missing.values())))
             raise InputError(
                 f"X lacks a value that the model needs, at position {listing(rows, 5)}. Fit with "
@@ -228,7 +228,7 @@ class SpecRegressor(RegressorMixin, _SpecEstimator):  # type: ignore[misc]
         spec = self._with_family("gaussian")
         name, _ = _response(spec.response)
         self._fit(spec, X, {name: _target(self, y, float)}, _weights(sample_weight))
-        self.intercept_ = self.fit_.record.intercept
+        self.intercept_ = self.fit_._record.intercept
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -268,21 +268,21 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
             outcome = outcome.set_categories(_labels(declared))
         self._fit(spec, X, {spec.response.name: outcome}, weights)
         self.classes_ = classes
-        intercepts = np.atleast_1d(self.fit_.record.intercept)
-        if self.fit_.record.family.predictors > 1:
+        intercepts = np.atleast_1d(self.fit_._record.intercept)
+        if self.fit_._record.family.predictors > 1:
             intercepts = self._by_class(intercepts, -np.inf)
         self.intercept_ = self._direction * intercepts
         return self
 
     def _oriented(self, slopes: Floats) -> Floats:
-        if self.fit_.record.family.predictors > 1:
+        if self.fit_._record.family.predictors > 1:
             return self._by_class(slopes.T, 0).T
         return self._direction * np.atleast_2d(slopes)
 
     def decision_function(self, X: Any) -> Floats:
         """Of two classes, it is positive where the later is likelier. Of more, it is their log chances."""
         check_is_fitted(self, "fit_")
-        if len(self.classes_) == 2 and isinstance(family := self.fit_.record.family, GLM):
+        if len(self.classes_) == 2 and isinstance(family := self.fit_._record.family, GLM):
             return (self._predict(X, "link") - family.link(np.array(0.5))) * self._direction
         logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
         return logs if len(self.classes_) > 2 else logs[:, 1] - logs[:, 0]
@@ -304,12 +304,12 @@ class SpecClassifier(ClassifierMixin, _SpecEstimator):  # type: ignore[misc]
     def _places(self) -> list[int]:
         """This is where each of the fit's outcomes is in `classes_`."""
         labels = _labels(self.classes_)
-        return [labels.index(shown(outcome)) for outcome in self.fit_.record.response.classes]
+        return [labels.index(shown(outcome)) for outcome in self.fit_._record.response.classes]
 
     @property
     def _direction(self) -> int:
         """This is −1 where the fit's event is the earlier of two classes, and otherwise 1."""
-        if self.fit_.record.slopes.ndim == 1 and self._places[0] > self._places[1]:
+        if self.fit_._record.slopes.ndim == 1 and self._places[0] > self._places[1]:
             return -1
         return 1
 
@@ -343,7 +343,7 @@ class SpecSurvival(_SpecEstimator):
         check_is_fitted(self, "fit_")
         spec = self.fit_.spec
         rows = _joined(self._columns(X, spec, reset=False), _follow_up(spec.response, y))
-        return float(self.fit_.evaluate(rows)[self.fit_.record.response.leading_metric])
+        return float(self.fit_.evaluate(rows)[self.fit_._record.response.leading_metric])
 
 
 def _with_clause(spec: Spec, clause: str) -> Spec:

@@ -70,14 +70,14 @@ class RefitOnDemand:
         if covariance is None or not covariance.hazard_variances:
             return covariance
         model = training.estimate.selected.solution.coefficients
-        return self._refit.record.response.with_own_errors(covariance, training.data.design, model)
+        return self._refit._record.response.with_own_errors(covariance, training.data.design, model)
 
     def _pooled_residuals(self) -> Residuals | None:
         """That release took prediction intervals from one distribution of Pearson's residuals."""
         held = self._refit._training.rows_for_intervals()
         if held is None:
             return None
-        response = self._refit.record.response
+        response = self._refit._record.response
         return Residuals.pooled(*response.pearson_residuals(held, self._record.spec.has_counts))
 
     @cached_property
@@ -86,11 +86,11 @@ class RefitOnDemand:
             fit = api.fit(_as_released(self._record), self._rows)
         except RegspecError:
             return None
-        return fit if _agree(fit.record.parameters, self._record.parameters) else None
+        return fit if _agree(fit._record.parameters, self._record.parameters) else None
 
     def _has_the_same_errors(self) -> bool:
         old = self._record.errors
-        new = self._refit.record.errors
+        new = self._refit._record.errors
         if old is None or new is None:
             return False
         return all(_agree(new.table[column], old.table[column]) for column in ("se", "lower", "upper"))

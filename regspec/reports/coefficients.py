@@ -31,7 +31,7 @@ def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exh
 
     Unless `with_splines`, they leave out the columns of any spline that a contrast shows.
     """
-    answers = () if with_splines else fit.stored_answers
+    answers = () if with_splines else fit._stored_answers
     exhibits = partial(_exhibits, fit, [term for answer in answers for term in answer.stands_for])
     record = fit._record_with("average")
     errors = record.errors
@@ -67,7 +67,7 @@ def _exhibits(
     """Return the table of one fit's coefficients and, in place of their columns, that of its smooths."""
     if smooth_table is None and not left_out:
         return [_exhibit(fit, title, positions, table, most, footnote)]
-    record = fit.record
+    record = fit._record
     columns = parameters.columns_at(record, positions)
     terms = np.searchsorted(record.blueprint.starts, columns, side="right") - 1
     listed = smooths.has_own_row(record, smooth_table, columns) & ~np.isin(terms, left_out)
@@ -87,7 +87,7 @@ def _exhibits(
 def _exhibit(
     fit: Result, title: str, positions: Ints, table: Mapping[str, Floats], most: float, footnote: str
 ) -> Exhibit:
-    record = fit.record
+    record = fit._record
     columns = parameters.columns_at(record, positions)
     rows = np.arange(len(positions))
     if (count := np.count_nonzero(columns >= 0)) > most + SLACK:
@@ -154,7 +154,7 @@ def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> t
 
 def ratio_steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floats:
     """Return each ratio's step: 1 or, where that could not be read, a power of 10 near the spread."""
-    record = fit.record
+    record = fit._record
     steps = np.ones(len(columns))
     reach = np.fmax.reduce([np.abs(table[name]) for name in ("estimate", "lower", "upper") if name in table])
     for row in np.flatnonzero(columns >= 0):
@@ -169,8 +169,8 @@ def ratio_steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floa
 
 def _counts_in_ones(fit: Result, column: Ints) -> bool:
     """Say whether the column marks a level or holds a few whole numbers, and so has no smaller step."""
-    blueprint = fit.record.blueprint
-    few = fit.profile.few if fit.profile else {}
+    blueprint = fit._record.blueprint
+    few = fit._profile.few if fit._profile else {}
     (term,) = terms_of(blueprint, column)
     if all(isinstance(blueprint.shapes.get(variable), tuple) for variable in blueprint.terms[term]):
         return True

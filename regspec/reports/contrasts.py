@@ -24,14 +24,14 @@ def leading_contrasts(fit: Result) -> list[Answer]:
     A scale that has limits comes before one that has none.
     """
     scales: dict[tuple[str, ...], list[Answer]] = {}
-    for answer in fit.stored_answers:
+    for answer in fit._stored_answers:
         if answer.scale != MEAN:
             scales.setdefault((answer.column, *answer.by), []).append(answer)
     return [max(answers, key=lambda answer: "se" in answer.table) for answers in scales.values()]
 
 
 def contrast_tables(fit: Result) -> list[Exhibit]:
-    means = {(answer.column, answer.by): answer for answer in fit.stored_answers if answer.scale == MEAN}
+    means = {(answer.column, answer.by): answer for answer in fit._stored_answers if answer.scale == MEAN}
     found = [_exhibit(fit, own, means.get((own.column, own.by))) for own in leading_contrasts(fit)]
     # A footnote that the next table has too is given once, under the last of them.
     for at, (table, following) in enumerate(pairwise(found.copy())):
@@ -43,8 +43,8 @@ def contrast_tables(fit: Result) -> list[Exhibit]:
 def contrast_frame(fit: Result) -> pd.DataFrame | None:
     """Return the stored means, and the contrasts on every scale, as one table for a program to read."""
     frames = []
-    for answer in fit.stored_answers:
-        frame = answer.frame(fit.record.response.classes)
+    for answer in fit._stored_answers:
+        frame = answer.frame(fit._record.response.classes)
         levels = [frame.index.get_level_values(at) for at in range(frame.index.nlevels)]
         by = [[f"{name} = {value_label(own)}" for own in levels[at]] for at, name in enumerate(answer.by)]
         keys = {
@@ -66,7 +66,7 @@ def contrast_sentences(fit: Result) -> Iterator[str]:
         return
     columns = listing(dict.fromkeys(answer.column for answer in contrasts))
     averaged = (
-        "predictions" if contrasts[0].scale != fit.record.response.scale_of_link else "linear predictor"
+        "predictions" if contrasts[0].scale != fit._record.response.scale_of_link else "linear predictor"
     )
     limits = ", with limits by the delta method" if "se" in contrasts[0].table else ""
     yield (
@@ -77,7 +77,7 @@ def contrast_sentences(fit: Result) -> Iterator[str]:
 
 def _exhibit(fit: Result, contrast: Answer, means: Answer | None) -> Exhibit:
     """Each value has a row. That of the first, which the others are compared with, has only its mean."""
-    response = fit.record.response
+    response = fit._record.response
     outcomes = [f"{shown(outcome)}: " for outcome in response.classes] if contrast.by_class else [""]
     shape = (len(contrast.groups), len(contrast.values) - 1, len(outcomes))
 
@@ -107,6 +107,6 @@ def _exhibit(fit: Result, contrast: Answer, means: Answer | None) -> Exhibit:
         title = f"{response.effect_axis(str)[0]} by {contrast.column}, adjusted"
     rows = "Each group's rows are" if contrast.by else "Every row is"
     footnote = f"{rows} set to each value in turn, and each value is compared with the first."
-    if fit.record.refitted and "se" in contrast.table:
+    if fit._record.refitted and "se" in contrast.table:
         footnote += " These are from the separate fit."
     return Exhibit(title, names, figures, footnote)

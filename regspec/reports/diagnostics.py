@@ -9,8 +9,8 @@ from regspec.results.result import Result
 
 
 def diagnostics_table(fit: Result, most: int) -> Exhibit | None:
-    stored = fit.stored_diagnostics
-    assumption = fit.record.response.assumption
+    stored = fit._stored_diagnostics
+    assumption = fit._record.response.assumption
     if "vif" not in stored or (len(stored["vif"]) == 1 and assumption not in stored):
         return None
     factors = stored["vif"]["vif"]

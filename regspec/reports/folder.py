@@ -152,7 +152,7 @@ def _tables(fit: Result) -> list[pd.DataFrame | None]:
     validation = fit.validation
     return [
         table if (table := fit.table()).index.nlevels > 1 else table.rename_axis("coefficient"),
-        path.assign(chosen=path.index == fit.record.chosen).rename_axis("candidate"),
+        path.assign(chosen=path.index == fit._record.chosen).rename_axis("candidate"),
         validation.metrics.rename_axis("metric") if validation else None,
         validation.stability.rename_axis("term") if validation else None,
         contrast_frame(fit),

@@ -12,7 +12,7 @@ from regspec.results.result import Result
 
 def variances(fit: Result) -> Exhibit | None:
     """Return each random effect's standard deviation and correlations, and the intraclass correlation."""
-    if not fit.record.groups:
+    if not fit._record.groups:
         return None
     table = fit.random
     names = [f"{group} {term}".rstrip() for group, term in zip(table["group"], table["term"], strict=True)]
@@ -24,11 +24,11 @@ def variances(fit: Result) -> Exhibit | None:
 
 
 def _intraclass(fit: Result) -> str:
-    groups = fit.record.groups
+    groups = fit._record.groups
     assert groups is not None
     if (shares := groups.shares) is None:
         return ""
-    factors = fit.record.blueprint.random
+    factors = fit._record.blueprint.random
     sentence = f"The intraclass correlation is {shares.sum():.3f}"
     if len(factors) > 1:
         each = (f"{share:.3f} for {factor.name}" for share, factor in zip(shares, factors, strict=True))
@@ -42,7 +42,7 @@ def _intraclass(fit: Result) -> str:
 
 def sentences(fit: Result) -> Iterator[str]:
     """Yield what a methods section says of the random effects, and of how they were estimated."""
-    record = fit.record
+    record = fit._record
     factors = record.blueprint.random
     if not factors:
         return

@@ -52,7 +52,7 @@ def report_html(fits: Mapping[str, Result], comparison: Comparison) -> str:
         | {
             "name": name,
             "pictures": _pictures(_figures(fit)) if place < MOST_PLOTTED_MODELS else None,
-            "equation": equation(fit.record, REPORT_ROWS),
+            "equation": equation(fit._record, REPORT_ROWS),
             "gaps": tables.gaps(fit, REPORT_ROWS),
         }
         for place, (name, fit) in enumerate(fits.items())
@@ -101,7 +101,7 @@ def _view(
     fit: Result, rows: int, details: Iterable[Exhibit | None] = (), confusion: Exhibit | None = None
 ) -> dict[str, Any]:
     # Of more coefficients than a page could list, the strongest few will do.
-    listed = rows if len(fit.record.used_columns) <= rows else min(rows, NOTEBOOK_ROWS)
+    listed = rows if len(fit._record.used_columns) <= rows else min(rows, NOTEBOOK_ROWS)
     found = (
         *coefficient_tables(fit, listed, with_splines=rows == REPORT_ROWS),
         *contrast_tables(fit),
@@ -133,7 +133,7 @@ def _details(fit: Result) -> list[Exhibit | None]:
 
 def _confusion(fit: Result) -> Exhibit | None:
     """A saved model has no rows to count."""
-    if fit.record.response.has_confusion_table:
+    if fit._record.response.has_confusion_table:
         if fit.validation and (held := fit.validation.held_out) is not None:
             # A bootstrap holds a row out several times, and each counts for its share.
             turns = (
@@ -152,7 +152,7 @@ def _figures(fit: Result) -> Iterator["Figure"]:
     from regspec.reports.plots.spectrum import spectrum_of
 
     kinds = list(KINDS)
-    if not fit.record.selects_terms and spectrum_of(fit.record):
+    if not fit._record.selects_terms and spectrum_of(fit._record):
         kinds = [kind for kind in kinds if kind not in PLOTS_OF_SINGLE_COLUMNS]
     for kind in kinds:
         with suppress(RegspecError):

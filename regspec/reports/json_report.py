@@ -34,12 +34,12 @@ def _model(fit: Result) -> dict[str, Any]:
     }
     if (contrasts := contrast_frame(fit)) is not None:
         model["contrasts"] = contrasts.reset_index().to_dict("records")
-    if fit.record.shortlist:
+    if fit._record.shortlist:
         model |= {"models": fit.models.to_dict("records"), "term_weights": fit.term_weights}
-    if fit.record.groups:
+    if fit._record.groups:
         model |= {"random": fit.random.to_dict("records"), "icc": fit.icc}
-    if fit.record.shares:
+    if fit._record.shares:
         model["shares"] = fit.shares
-    if fit.record.refitted:
+    if fit._record.refitted:
         model["inference"] = model["table"].attrs
     return model

@@ -18,8 +18,8 @@ def levels_table(fit: Result, most: int) -> Exhibit | None:
 
     A factor that does not fit in `most` rows has only its first level.
     """
-    blueprint = fit.record.blueprint
-    terms = parameters.tabled_terms(fit.record)
+    blueprint = fit._record.blueprint
+    terms = parameters.tabled_terms(fit._record)
     factors = parameters.factors_among(blueprint, terms)
     counts = {factor: pd.DataFrame(index=list(levels)) for factor, levels in factors.items()}
     with_factors = [term for term in terms if any(variable in factors for variable in blueprint.terms[term])]
@@ -47,5 +47,5 @@ def levels_table(fit: Result, most: int) -> Exhibit | None:
 def _binary_terms(fit: Result, terms: list[int]) -> list[int]:
     """Return those that are a column of two numbers, as the arm of a trial often is."""
     binary = {(name,) for name in parameters.binary_columns(fit._record_with("profile"))}
-    found = [term for term in terms if fit.record.blueprint.terms[term] in binary]
+    found = [term for term in terms if fit._record.blueprint.terms[term] in binary]
     return found if len(found) <= MOST_BINARY_COLUMNS else []

@@ -54,7 +54,7 @@ def methods_paragraph(fit: Result) -> str:
 
 def _sample(fit: Result) -> Iterator[str]:
     spec = fit.spec
-    record = fit.record
+    record = fit._record
     imputed = wording.missing(fit.spec)
     model = f"mixed-effects {record.family.title}" if record.groups else record.family.title
     response = record.blueprint.response.expr
@@ -85,7 +85,7 @@ def _sample(fit: Result) -> Iterator[str]:
 
 def _predictors(fit: Result) -> Iterator[str]:
     spec = fit.spec
-    blueprint = fit.record.blueprint
+    blueprint = fit._record.blueprint
     names = blueprint.names_of(range(len(blueprint.terms)))
     terms = len(names)
     columns = len(blueprint.column_names)
@@ -120,11 +120,11 @@ def _units(spec: Spec) -> str:
 
 def _selection(fit: Result) -> Iterator[str]:
     method = fit.spec["select"]
-    path = fit.record.path
+    path = fit._record.path
     criterion = method["criterion"]
     start = "full" if str(method["start"]) == "full" else "smallest"
     yield f"We used {wording.METHODS[method.name]}, {_SEARCHES[method.name].format(start=start)}."
-    if any(len(term) > 1 for term in fit.record.blueprint.terms):
+    if any(len(term) > 1 for term in fit._record.blueprint.terms):
         yield "An interaction was allowed only together with its lower-order terms in the formula."
     if method["ridge"]:
         yield f"Every model had a ridge penalty of {method['ridge']:g}."
@@ -134,9 +134,9 @@ def _selection(fit: Result) -> Iterator[str]:
         moves = {"enter": "entered at p < {:g}", "remove": "left at p > {:g}"}
         rules = " and ".join(moves[option].format(value) for option, value in criterion.written)
         yield f"Terms {rules}, by {_tests_of_steps(fit)}."
-    elif fit.record.shares:
+    elif fit._record.shares:
         yield from _stability(fit)
-    elif listed_models := fit.record.shortlist:
+    elif listed_models := fit._record.shortlist:
         yield f"We listed the {counted(len(listed_models.size), 'model')} with the {_best(fit, criterion)}."
         if listed_models.averaged:
             yield "Their coefficients were averaged by Akaike weights, with 0 where a term was absent."
@@ -151,25 +151,25 @@ def _selection(fit: Result) -> Iterator[str]:
 
 
 def _tests_of_steps(fit: Result) -> str:
-    if fit.record.groups and fit.record.step_errors == "classical":
+    if fit._record.groups and fit._record.step_errors == "classical":
         return (
-            "F tests on Satterthwaite's degrees of freedom" if fit.record.family.quadratic else "Wald tests"
+            "F tests on Satterthwaite's degrees of freedom" if fit._record.family.quadratic else "Wald tests"
         )
-    if fit.record.step_errors != "classical" or not fit.record.family.has_likelihood:
-        return f"Wald tests with {wording.errors_called(fit, fit.record.step_errors)}"
-    return "F tests" if fit.record.family.dispersion in ("profiled", "pearson") else "likelihood-ratio tests"
+    if fit._record.step_errors != "classical" or not fit._record.family.has_likelihood:
+        return f"Wald tests with {wording.errors_called(fit, fit._record.step_errors)}"
+    return "F tests" if fit._record.family.dispersion in ("profiled", "pearson") else "likelihood-ratio tests"
 
 
 def _penalty(fit: Result) -> Iterator[str]:
     method = fit.spec["penalty"]
-    path = fit.record.path
+    path = fit._record.path
     chosen = fit.chosen
     unit = "whole terms" if method["grouped"] else "the coefficients"
-    if fit.record.shares:
+    if fit._record.shares:
         yield f"We ranked the terms by the path of {wording.METHODS[method.name]}."
         yield from _stability(fit)
         return
-    minimised = objective(fit.spec, fit.record.family, chosen["alpha"], "λ")
+    minimised = objective(fit.spec, fit._record.family, chosen["alpha"], "λ")
     yield f"We applied {wording.METHODS[method.name]} to {unit}, minimising {minimised}."
     if is_on(method["adaptive"]):
         pilot = "the unpenalised fit" if str(method["adaptive"]) == "plain" else "a cross-validated pilot fit"
@@ -187,7 +187,7 @@ def _penalty(fit: Result) -> Iterator[str]:
 
 
 def _stability(fit: Result) -> Iterator[str]:
-    found = fit.record.shares
+    found = fit._record.shares
     assert found is not None
     yield (
         f"In stability selection, each of {found.halves:,} complementary half-samples chose its first "
@@ -198,7 +198,7 @@ def _stability(fit: Result) -> Iterator[str]:
 
 def _reduction(fit: Result) -> Iterator[str]:
     method = fit.spec["reduce"]
-    counts = fit.record.path["components"]
+    counts = fit._record.path["components"]
     kind = "principal components" if method.name == "pcr" else "partial least squares components"
     scale = "standardised" if method["standardize"] else "unscaled"
     yield f"The response was regressed on {kind} of the {scale} columns."
@@ -242,10 +242,10 @@ def _resampling(fit: Result, scheme: Choice) -> str:
     words = wording.resampling(scheme, fit.spec["order"])
     by_groups = wording.units(fit.spec) == "groups" and not fit.spec["order"]
     if by_groups and (scheme.name == "loo" or _is_random(scheme)):
-        coarsest = min(fit.record.blueprint.random, key=lambda factor: len(factor.levels))
+        coarsest = min(fit._record.blueprint.random, key=lambda factor: len(factor.levels))
         return f"{words} (of whole groups of {coarsest.name})"
     dealt = scheme.name in ("cv", "holdout") and _is_random(scheme) and not fit.spec["order"]
-    return f"{words} (stratified by outcome)" if dealt and fit.record.response.stratifies_folds else words
+    return f"{words} (stratified by outcome)" if dealt and fit._record.response.stratifies_folds else words
 
 
 def _is_random(scheme: Choice) -> bool:
@@ -269,25 +269,25 @@ def _outcome(fit: Result) -> Iterator[str]:
             yield f"No candidate had more than {counted(most, 'column')}."
         held = [f"α = {chosen['alpha']:g}"] if spec.method.name == "enet" and "alpha" in chosen else []
         held += [f"λ = {chosen['lambda']:.4g}"] if "lambda" in chosen else []
-        if fit.record.selects_terms:
+        if fit._record.selects_terms:
             held.append(f"{counted(len(fit.terms), 'term')}{f': {_named(fit.terms)}' if fit.terms else ''}")
         yield f"The final model had {listing(held)}."
     if spec.firth:
         yield "Its coefficients were estimated by Firth's penalised likelihood."
-    elif not spec.method and not fit.record.family.has_likelihood:
-        yield f"It was fitted by minimising the {fit.record.family.loss_name}."
-    elif not (spec.method or fit.record.groups):
-        family = fit.record.family
+    elif not spec.method and not fit._record.family.has_likelihood:
+        yield f"It was fitted by minimising the {fit._record.family.loss_name}."
+    elif not (spec.method or fit._record.groups):
+        family = fit._record.family
         likelihood = "quasi-likelihood" if family.dispersion == "pearson" else family.likelihood_name
         manner = "least squares" if family.quadratic else f"maximum {likelihood}"
         yield f"It was fitted by {'penalised ' if spec.has_smooths else ''}{manner}."
 
 
 def _inference(fit: Result) -> Iterator[str]:
-    errors = fit.record.errors
+    errors = fit._record.errors
     spec = fit.spec
     if not errors:
-        if fit.record.selects_terms:
+        if fit._record.selects_terms:
             yield "We give no p-values or intervals, since the usual ones are not valid after selection."
         return
     basis = wording.kind_of_errors(fit)
@@ -314,7 +314,7 @@ def _inference(fit: Result) -> Iterator[str]:
         )
     else:
         yield f"We give 95% confidence intervals and two-sided p-values, with {basis}{reason}."
-    if errors.dispersion != 1 and fit.record.family.has_likelihood and not fit.record.family.quadratic:
+    if errors.dispersion != 1 and fit._record.family.has_likelihood and not fit._record.family.quadratic:
         yield f"The dispersion was estimated at {errors.dispersion:.3g}."
 
 
@@ -333,7 +333,7 @@ def _validation(fit: Result) -> Iterator[str]:
     planned = scheme["times"] if scheme.name == "bootstrap" else validation.resamples
     if validation.resamples < planned:
         yield f"Only {validation.resamples:,} of the resamples could be fitted."
-    metric = fit.record.response.quoted_metric
+    metric = fit._record.response.quoted_metric
     name = tables.METRICS[metric].replace("R2", "R²")
     apparent, estimate = (validation.metrics[column][metric] for column in ("apparent", "estimate"))
     if np.isfinite(estimate):
@@ -342,7 +342,7 @@ def _validation(fit: Result) -> Iterator[str]:
 
 def _software(fit: Result) -> Iterator[str]:
     spec = fit.spec
-    random = any(map(_is_random, _draws(spec))) or fit.record.shares or spec["missing"].name == "multiple"
+    random = any(map(_is_random, _draws(spec))) or fit._record.shares or spec["missing"].name == "multiple"
     random = random or (spec["penalty"] and spec["penalty"]["adaptive"] is True)
     seed = f", with random seed {spec['seed']}" if random else ""
-    yield f"The analysis used regspec {fit.record.version}{seed}."
+    yield f"The analysis used regspec {fit._record.version}{seed}."

@@ -73,8 +73,8 @@ def side_by_side(fits: Mapping[str, Result], level: float = LEVEL) -> SideBySide
     models = list(fits.values())
     headings = [
         {
-            "Response": Cell(str(fit.record.response.expr)),
-            "Model": Cell(fit.record.family.title.replace(" regression", "")),
+            "Response": Cell(str(fit._record.response.expr)),
+            "Model": Cell(fit._record.family.title.replace(" regression", "")),
             "Estimate": Cell(wording.ratio_name(fit) or "coefficient"),
         }
         for fit in models
@@ -95,7 +95,7 @@ def _lines(columns: list[dict[str, Cell]]) -> list[Line]:
 
 def _rows(fit: Result, level: float) -> Iterator[tuple[_Key, _Figures | Cell]]:
     """Yield a model's rows. A model of ratios has no intercept here, since that is no ratio."""
-    record = fit.record
+    record = fit._record
     blueprint = record.blueprint
     table = fit.table(level=level)
     positions = parameters.table_positions(record)
@@ -161,15 +161,15 @@ def _cell(figures: _Figures, step: float) -> Cell:
 
 def _groups(fit: Result) -> dict[str, Cell]:
     """Return the rows of the random effects and of the absorbed factors."""
-    cells = {f"Fixed effects of {each.name}": Cell(f"{len(each.levels):,}") for each in fit.record.absorbed}
-    if fit.record.groups:
+    cells = {f"Fixed effects of {each.name}": Cell(f"{len(each.levels):,}") for each in fit._record.absorbed}
+    if fit._record.groups:
         for group, term, sd in fit.random[["group", "term", "sd"]].to_numpy():
             cells[f"SD of {group} {term}".rstrip()] = Cell(wording.figure(sd, DIGITS))
     return cells
 
 
 def _fit(fit: Result) -> dict[str, Cell]:
-    record = fit.record
+    record = fit._record
     cells = {"n": f"{fit.n:,}"}
     if record.refitted and record.errors and record.errors.n not in (None, fit.n):
         cells["n of the estimates"] = f"{record.errors.n:,}"
@@ -198,7 +198,7 @@ def _notes(fits: Mapping[str, Result], level: float) -> list[str]:
         for sentence in filter(None, _sentences(fit)):
             about.setdefault(sentence, []).append(name)
     notes = []
-    if any(fit.record.errors for fit in fits.values()):
+    if any(fit._record.errors for fit in fits.values()):
         notes.append(f"In brackets are {100 * level:g}% confidence limits.")
     for sentence, names in about.items():
         notes.append(sentence if len(names) == len(fits) else f"{listing(names, len(names))}: {sentence}")
@@ -208,7 +208,7 @@ def _notes(fits: Mapping[str, Result], level: float) -> list[str]:
 
 
 def _sentences(fit: Result) -> Iterator[str]:
-    record = fit.record
+    record = fit._record
     if fit.spec.method:
         yield f"{wording.sentence_case(wording.what_was_fitted(fit))}."
     if fit.spec.method and not record.errors:

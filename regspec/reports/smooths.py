@@ -7,7 +7,7 @@ from regspec.results.result import Result
 
 def sentences(fit: Result) -> Iterator[str]:
     """Yield nothing for a formula with no s()."""
-    record = fit.record
+    record = fit._record
     spec = fit.spec
     if not record.blueprint.smooths:
         return

@@ -70,11 +70,11 @@ def _largest(values: Iterable[float]) -> float:
 
 def nearby(fit: Result, reach: int) -> Exhibit | None:
     """Return the chosen candidate, and `reach` on each side of it."""
-    path = fit.record.path
-    chosen = fit.record.chosen
+    path = fit._record.path
+    chosen = fit._record.chosen
     criterion = fit.spec.criterion
     count = len(path["size"])
-    if count == 1 or fit.record.shortlist:
+    if count == 1 or fit._record.shortlist:
         return None
     series = np.flatnonzero(path["alpha"] == path["alpha"][chosen]) if "alpha" in path else np.arange(count)
     # Neighbours on a fine grid are all but the same model.
@@ -84,7 +84,7 @@ def nearby(fit: Result, reach: int) -> Exhibit | None:
     counts = "components" if "components" in path else "size"
     figures[counts] = [str(value) for value in path[counts][rows]]
     deviance, score, error = (path[name][rows] for name in ("deviance", "score", "score_se"))
-    figures["-2 log L" if fit.record.groups else fit.record.family.deviance_name] = _alike(
+    figures["-2 log L" if fit._record.groups else fit._record.family.deviance_name] = _alike(
         deviance, _largest(deviance), 5
     )
     if criterion and not np.isnan(score).all():
@@ -99,13 +99,13 @@ def nearby(fit: Result, reach: int) -> Exhibit | None:
 
 
 def _changes(fit: Result, row: int) -> str:
-    path = fit.record.path
+    path = fit._record.path
     unproven = " (best seen)" if "proven" in path and not path["proven"][row] else ""
-    return _differences(fit, path["terms"][row], path["terms"][fit.record.chosen]) + unproven
+    return _differences(fit, path["terms"][row], path["terms"][fit._record.chosen]) + unproven
 
 
 def _differences(fit: Result, terms: Ints, others: Ints) -> str:
-    names = fit.record.blueprint.term_names
+    names = fit._record.blueprint.term_names
     changes = [f"-{names[term]}" for term in np.setdiff1d(others, terms)]
     changes += [f"+{names[term]}" for term in np.setdiff1d(terms, others)]
     fitting = [wording.shortened(change, CHANGES_WIDTH) for change in changes[:CHANGES_WIDTH]]
@@ -116,7 +116,7 @@ def _differences(fit: Result, terms: Ints, others: Ints) -> str:
 
 
 def best_models(fit: Result, most: int) -> Exhibit | None:
-    if not (listed := fit.record.shortlist) or not (criterion := fit.spec.criterion):
+    if not (listed := fit._record.shortlist) or not (criterion := fit.spec.criterion):
         return None
     models = fit.models[:most]
     terms = [np.flatnonzero(row) for row in listed.terms[:most]]
@@ -136,17 +136,17 @@ def best_models(fit: Result, most: int) -> Exhibit | None:
 
 def free_terms(fit: Result, by_term: ByTerm) -> ByTerm:
     """Return the rows of the terms that could be left out. A kept term is in every model by decree."""
-    kept = [fit.record.blueprint.term_names[term] for term in fit.record.kept]
+    kept = [fit._record.blueprint.term_names[term] for term in fit._record.kept]
     return by_term.drop(kept, errors="ignore")
 
 
 def term_support(fit: Result, most: int) -> Exhibit | None:
     """Each term's summed weight over the best models, or its share of the halves in stability selection."""
-    if listed := fit.record.shortlist:
+    if listed := fit._record.shortlist:
         support = free_terms(fit, fit.term_weights)
         footnote = ""
         title = f"Summed weight of each term over {counted(len(listed.size), 'model')}"
-    elif found := fit.record.shares:
+    elif found := fit._record.shares:
         support = free_terms(fit, fit.shares)
         title = f"Share of {found.halves:,} halves that chose each term"
         footnote = (
@@ -162,9 +162,9 @@ def term_support(fit: Result, most: int) -> Exhibit | None:
 
 
 def term_tests(fit: Result, most: int) -> Exhibit | None:
-    if not fit.tests_are_quick or not fit.record.errors or (tests := fit.tests()).empty:
+    if not fit._tests_are_quick or not fit._record.errors or (tests := fit.tests()).empty:
         return None
-    title = f"{wording.sentence_case(fit.record.errors.test)} tests of whole terms"
+    title = f"{wording.sentence_case(fit._record.errors.test)} tests of whole terms"
     if len(tests) > most:
         tests, title = tests.nsmallest(most, "p"), f"{title}: the {most} strongest of {len(tests):,}"
     figures = {
@@ -204,8 +204,8 @@ def _metrics(title: str, metrics: pd.DataFrame) -> Exhibit:
 
 def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
     """Count the rows, which are as `Response.tabulated` gives them, by observed and likeliest class."""
-    outcomes = fit.record.response.classes
-    if not fit.record.response.has_confusion_table or len(outcomes) > MOST_CLASSES:
+    outcomes = fit._record.response.classes
+    if not fit._record.response.has_confusion_table or len(outcomes) > MOST_CLASSES:
         return None
     rows = rows.dropna()
     counts = np.zeros((len(outcomes), len(outcomes)))
@@ -219,12 +219,12 @@ def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
 
 
 def gaps(fit: Result, most: int) -> Exhibit | None:
-    if not (missing := fit.record.missing):
+    if not (missing := fit._record.missing):
         return None
     counts = pd.Series(dict(missing)).nlargest(most)
     figures = {
         "missing": [str(count) for count in counts],
-        "share": [f"{count / fit.record.rows_read:.1%}" for count in counts],
+        "share": [f"{count / fit._record.rows_read:.1%}" for count in counts],
     }
     title = "Missing values, by column"
     if len(missing) > most:
@@ -247,7 +247,7 @@ def stability(fit: Result, most: int) -> Exhibit | None:
     footnote = ""
     if "mean" in table:
         footnote = "The mean and sd are of the coefficient, which is 0 in a resample that left the term out."
-    final = ["yes" if inside else "" for inside in table.index.isin(fit.record.term_names)]
+    final = ["yes" if inside else "" for inside in table.index.isin(fit._record.term_names)]
     return Exhibit(title, list(table.index), figures, footnote, ("in the final model", final))
 
 

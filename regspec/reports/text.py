@@ -40,7 +40,7 @@ def summary(fit: Result, given_elsewhere: Sequence[str] = (), whole: bool = Fals
         *map(_laid_out, contrast_tables(fit)),
         _laid_out(groups.variances(fit)),
         _laid_out(tables.best_models(fit, MOST_MODELS)),
-        _laid_out(tables.term_support(fit, len(fit.record.blueprint.terms) if whole else MOST_COEFFICIENTS)),
+        _laid_out(tables.term_support(fit, len(fit._record.blueprint.terms) if whole else MOST_COEFFICIENTS)),
         _laid_out(tables.nearby(fit, NEIGHBOURS) if fit.spec["select"] else None),
         _laid_out(tables.validation(fit)) + _stability(fit),
         _notes([note for note in fit.notes if note not in given_elsewhere]),

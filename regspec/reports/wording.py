@@ -89,7 +89,7 @@ def p_value(value: float) -> str:
 
 def ratio_name(fit: Result) -> str:
     """Return what the exponential of a coefficient is called, if anything."""
-    return (fit.record.family.ratio or "").replace("_", " ")
+    return (fit._record.family.ratio or "").replace("_", " ")
 
 
 def ratio_step(step: float) -> str:
@@ -99,27 +99,27 @@ def ratio_step(step: float) -> str:
 
 def spread_name(fit: Result) -> str:
     """Return the name of what `Record.spreads` holds."""
-    return "SD" if fit.record.blueprint.intercept else "root mean square"
+    return "SD" if fit._record.blueprint.intercept else "root mean square"
 
 
 def measures_selection(fit: Result) -> bool:
     """Whether validation has found how often each term is chosen."""
     found = fit.validation
-    return bool(found and found.resamples > 1 and len(found.stability) and fit.record.selects_terms)
+    return bool(found and found.resamples > 1 and len(found.stability) and fit._record.selects_terms)
 
 
 def what_was_fitted(fit: Result) -> str:
     """Return a phrase such as 'logistic regression of y, with a lasso penalty'."""
     method = fit.spec.method
-    response = fit.record.blueprint.response.expr
-    phrase = f"{fit.record.family.title} of {response}"
-    if fit.record.groups:
+    response = fit._record.blueprint.response.expr
+    phrase = f"{fit._record.family.title} of {response}"
+    if fit._record.groups:
         phrase = f"mixed-effects {phrase}"
     if fit.spec.firth:
         phrase = f"Firth-corrected {phrase}"
     if not method:
         return phrase
-    if fit.record.shares:
+    if fit._record.shares:
         return f"{phrase}, with stability selection by {METHODS[method.name]}"
     manner = " and ".join(word for word, option in MANNERS if is_on(method[option]))
     phrase += f", with {METHODS[method.name]}"
@@ -127,7 +127,7 @@ def what_was_fitted(fit: Result) -> str:
 
 
 def sample_size(fit: Result) -> str:
-    record = fit.record
+    record = fit._record
     rows = counted(record.rows_used, "row")
     if record.rows_used < record.rows_read:
         rows = f"{record.rows_used:,} of {counted(record.rows_read, 'row')}"
@@ -135,7 +135,7 @@ def sample_size(fit: Result) -> str:
 
 
 def events_per_parameter(fit: Result) -> str:
-    record = fit.record
+    record = fit._record
     if not record.outcome_counts or not len(record.spreads):
         return ""
     return record.response.events_phrase(record.outcome_counts, len(record.spreads))
@@ -185,7 +185,7 @@ def resampling(scheme: Choice, order: Name | None = None) -> str:
 def is_quasi(fit: Result, criterion: Choice) -> bool:
     """Say whether the criterion divided the likelihood by a dispersion or a design effect."""
     of_likelihood = criterion.name in ("AIC", "AICc", "BIC", "EBIC") and str(criterion["sigma"]) != "full"
-    return of_likelihood and "QAIC" in fit.record.path
+    return of_likelihood and "QAIC" in fit._record.path
 
 
 def criterion_name(fit: Result, criterion: Choice) -> str:
@@ -221,12 +221,12 @@ def what_was_chosen(fit: Result) -> str:
     """Return a phrase such as 'lambda = 0.5, with 4 of 10 terms'."""
     chosen = fit.chosen
     method = fit.spec.method
-    blueprint = fit.record.blueprint
+    blueprint = fit._record.blueprint
     offered = blueprint.names_of(range(len(blueprint.terms)))
     terms = f"{len(fit.terms):,} of {counted(len(offered), 'term')}"
     if "components" in chosen:
         return counted(chosen["components"], "component")
-    if (listed := fit.record.shortlist) and listed.averaged:
+    if (listed := fit._record.shortlist) and listed.averaged:
         return f"the average of {counted(len(listed.size), 'model')}, with {terms}"
     if "lambda" not in chosen:
         return terms
@@ -255,17 +255,17 @@ def units(spec: Spec) -> str:
 
 
 def term_list(fit: Result, terms: Iterable[int]) -> str:
-    return listing((fit.record.blueprint.term_names[term] for term in terms), MOST_NAMED_TERMS)
+    return listing((fit._record.blueprint.term_names[term] for term in terms), MOST_NAMED_TERMS)
 
 
 def errors_called(fit: Result, kind: str) -> str:
     """Return the name of a kind of errors. Only a generalised linear model has the leverages of HC3."""
     words = _ERRORS[kind]
-    return words if isinstance(fit.record.family, GLM) else words.replace("HC3", "sandwich")
+    return words if isinstance(fit._record.family, GLM) else words.replace("HC3", "sandwich")
 
 
 def kind_of_errors(fit: Result) -> str:
-    errors = fit.record.errors
+    errors = fit._record.errors
     assert errors is not None
     words = errors_called(fit, errors.kind)
     if errors.test == "scaled likelihood-ratio":
@@ -275,7 +275,7 @@ def kind_of_errors(fit: Result) -> str:
 
 def reason_for_errors(fit: Result) -> str:
     """Return a clause, with its comma, on why the table has its kind of errors. It may be empty."""
-    errors = fit.record.errors
+    errors = fit._record.errors
     assert errors is not None
     if not errors.reason:
         return ""
@@ -291,7 +291,7 @@ def reason_for_errors(fit: Result) -> str:
 
 def inference_caveat(fit: Result) -> str:
     """Return what the table's errors are, if it has any that need a word."""
-    record = fit.record
+    record = fit._record
     errors = record.errors
     infer = fit.spec["infer"]
     if not errors:
@@ -318,13 +318,13 @@ def _clusters(fit: Result) -> str:
     column = fit.spec["cluster"]
     if not column:
         return ""
-    count = fit.record.clusters
+    count = fit._record.clusters
     return str(column) if count is None else f"{column} ({counted(count, 'cluster')})"
 
 
 def absorbed(fit: Result) -> str:
     """Return the absorbed factors, each with its number of levels."""
-    named = [f"{each.name} ({counted(len(each.levels), 'level')})" for each in fit.record.absorbed]
+    named = [f"{each.name} ({counted(len(each.levels), 'level')})" for each in fit._record.absorbed]
     return listing(named) if named else ""
 
 
@@ -332,7 +332,7 @@ def facts(fit: Result) -> dict[str, str]:
     """Return the lines that head a summary, by label."""
     spec = fit.spec
     chosen = fit.chosen
-    record = fit.record
+    record = fit._record
     lines = {
         "Formula": shortened(spec.formula, LONGEST_FORMULA),
         "Data": sample_size(fit) + (f" of {record.source}" if record.source else ""),
@@ -380,7 +380,7 @@ def evaluation_facts(fit: Result, found: Evaluation) -> dict[str, str]:
         "Fitted to": trained["Data"],
         "New data": f"{found.source or 'a data frame'}: {counted(used, 'row')} used, {read - used:,} dropped",
     }
-    return lines | fit.record.response.facts_of_rows(found.rows)
+    return lines | fit._record.response.facts_of_rows(found.rows)
 
 
 def validation_method(fit: Result) -> str:

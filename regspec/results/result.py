@@ -86,28 +86,28 @@ class Training(Protocol):
 
 class Result:
     def __init__(self, record: Record, training: Training | None = None) -> None:
-        self.record = record
+        self._record = record
         self._training = training
         self._worked_out: dict[str, Any] = {}
         self._records: dict[tuple[str, ...], Record] = {}
 
     @property
     def name(self) -> str:
-        return self.record.name
+        return self._record.name
 
     @property
     def spec(self) -> Spec:
         """The spec, with every default and inference filled in. Running it gives the same fit."""
-        return self.record.spec
+        return self._record.spec
 
     @property
     def family(self) -> str:
-        return self.record.family.name
+        return self._record.family.name
 
     @property
     def n(self) -> int:
         """The rows used, or the sum of their counts."""
-        return self.record.n
+        return self._record.n
 
     @property
     def notes(self) -> list[str]:
@@ -117,20 +117,20 @@ class Result:
     @property
     def terms(self) -> list[str]:
         """The terms in the model, the intercept aside."""
-        return self._term_names(self.record.terms)
+        return self._term_names(self._record.terms)
 
     @property
     def validation(self) -> Validation | None:
-        return self.record.validation
+        return self._record.validation
 
     @property
     def events_per_parameter(self) -> float | None:
         """The events, or the rarest class's count, over the number of candidate columns."""
-        counts = self.record.outcome_counts
-        columns = len(self.record.spreads)
+        counts = self._record.outcome_counts
+        columns = len(self._record.spreads)
         if not counts or not columns:
             return None
-        return self.record.response.events_per_parameter(counts, columns)
+        return self._record.response.events_per_parameter(counts, columns)
 
     @property
     def checksum(self) -> str:
@@ -138,7 +138,7 @@ class Result:
         return self._record_with("data_sha256").data_sha256
 
     @property
-    def profile(self) -> Profile | None:
+    def _profile(self) -> Profile | None:
         """The typical values, in training, of the data's columns that the model reads."""
         return self._record_with("profile").profile
 
@@ -148,8 +148,8 @@ class Result:
 
         It is a Series or, where each class has its own slopes, a frame with a column for each class.
         """
-        record = self.record
-        values = self.record.parameters
+        record = self._record
+        values = self._record.parameters
         if record.family.predictors == 1:
             signs = parameters.signs(record, np.arange(len(values)))
             return pd.Series(signs * values, self._names, name="estimate")
@@ -161,15 +161,15 @@ class Result:
     @property
     def random(self) -> pd.DataFrame:
         """Each random effect's `group`, `term`, `sd` and correlations. A gaussian residual comes last."""
-        return variance_table(self.record.blueprint.random, self._groups("random"))
+        return variance_table(self._record.blueprint.random, self._groups("random"))
 
     @property
     def group_effects(self) -> pd.DataFrame:
         """A row for each effect of each group, with its standard error and 95% limits."""
         groups = self._groups("group_effects")
         if (errors := self._record_with("group_errors").group_errors) is None:
-            raise self.record.lacks("group_effects")
-        return effects_table(self.record.blueprint.random, groups, errors)
+            raise self._record.lacks("group_effects")
+        return effects_table(self._record.blueprint.random, groups, errors)
 
     @property
     def icc(self) -> float:
@@ -178,21 +178,21 @@ class Result:
         return np.nan if shares is None else float(shares.sum())
 
     def _groups(self, what: str) -> Groups:
-        if self.record.groups is None:
+        if self._record.groups is None:
             raise RegspecError(f"{what} needs a random effect in the formula, such as (1 | site).")
-        return self.record.groups
+        return self._record.groups
 
     @property
     def absorbed_effects(self) -> pd.DataFrame:
         """A row for each `level` of each absorbed `factor`, with the `effect` that it adds to η."""
-        if not self.record.absorbed:
+        if not self._record.absorbed:
             raise RegspecError("absorbed_effects needs absorb=, in a model with no random effect or s().")
-        return table_of_levels(self.record.absorbed)
+        return table_of_levels(self._record.absorbed)
 
     @property
     def path(self) -> pd.DataFrame:
         """A row for each candidate."""
-        columns = dict(self.record.path)
+        columns = dict(self._record.path)
         if "terms" in columns:
             columns["terms"] = pd.Series(
                 [self._term_names(terms) for terms in columns["terms"]], dtype=object
@@ -202,18 +202,18 @@ class Result:
     @property
     def chosen(self) -> pd.Series:
         """The row of the path that the criterion picked, with any parameter that the fit estimated too."""
-        row = {name: values[self.record.chosen] for name, values in self.record.path.items()}
+        row = {name: values[self._record.chosen] for name, values in self._record.path.items()}
         if "terms" in row:
             row["terms"] = self._term_names(row["terms"])
-        return pd.Series(row | dict(self.record.estimates or {}), name=self.record.chosen, dtype=object)
+        return pd.Series(row | dict(self._record.estimates or {}), name=self._record.chosen, dtype=object)
 
     @property
     def models(self) -> pd.DataFrame:
         """The best few models of subset(top=) or subset(within=), best first."""
-        if not (listed := self.record.shortlist):
+        if not (listed := self._record.shortlist):
             raise RegspecError("models needs select=subset(top=8), or subset(within=6).")
         terms = pd.Series([self._term_names(np.flatnonzero(row)) for row in listed.terms], dtype=object)
-        score = self.record.path["score"][self.record.chosen] + listed.delta
+        score = self._record.path["score"][self._record.chosen] + listed.delta
         return pd.DataFrame(
             {
                 "terms": terms,
@@ -228,30 +228,32 @@ class Result:
     @default_arithmetic()
     def average(self) -> pd.DataFrame:
         """This gives the weighted mean of the coefficients of the `models`, with its `se`."""
-        if not self.record.shortlist:
+        if not self._record.shortlist:
             raise RegspecError("average needs select=subset(top=8), or subset(within=6).")
         found = self._record_with("average").average or self._live("average").average_of_list()
-        return frame_of(self.record, Estimates(found.positions, {"estimate": found.estimate, "se": found.se}))
+        return frame_of(
+            self._record, Estimates(found.positions, {"estimate": found.estimate, "se": found.se})
+        )
 
     @property
     def term_weights(self) -> pd.Series:
         """This gives, for each term, the summed weight of those `models` that have it."""
-        if not (listed := self.record.shortlist):
+        if not (listed := self._record.shortlist):
             raise RegspecError("term_weights needs select=subset(top=8), or subset(within=6).")
-        return pd.Series(listed.weight @ listed.terms, list(self.record.blueprint.term_names), name="weight")
+        return pd.Series(listed.weight @ listed.terms, list(self._record.blueprint.term_names), name="weight")
 
     @property
     def shares(self) -> pd.Series:
         """This gives, for each term, the share of half-samples that chose it."""
-        if not (found := self.record.shares):
+        if not (found := self._record.shares):
             raise RegspecError("shares needs criterion=stability.")
-        return pd.Series(found.shares, list(self.record.blueprint.term_names), name="share")
+        return pd.Series(found.shares, list(self._record.blueprint.term_names), name="share")
 
     @property
     @default_arithmetic()
     def path_coef(self) -> pd.DataFrame:
         """The coefficients of every candidate."""
-        record = self.record
+        record = self._record
         found = self._live("path_coef").path_coefficients()
         intercepts = found.intercepts.reshape(len(found), -1)[:, : record.intercepts]
         intercepts = intercepts * parameters.signs(record, np.arange(record.intercepts))
@@ -267,8 +269,8 @@ class Result:
     def cov(self) -> pd.DataFrame:
         """The covariance of the coefficients in `table()`, for a plain fit, ridge or a fit with infer=."""
         positions, matrix = self._live("cov").cov()
-        signs = parameters.signs(self.record, positions)
-        order = parameters.in_class_order(self.record, positions)
+        signs = parameters.signs(self._record, positions)
+        order = parameters.in_class_order(self._record, positions)
         names = self._names[positions[order]]
         return pd.DataFrame((matrix * np.outer(signs, signs))[np.ix_(order, order)], names, names)
 
@@ -282,7 +284,7 @@ class Result:
     def fitted(self) -> Any:
         """This is what `predict` gives for the training rows."""
         self._live("fitted")
-        return self.record.response.fitted(self.training_rows)
+        return self._record.response.fitted(self.training_rows)
 
     @property
     @default_arithmetic()
@@ -335,19 +337,19 @@ class Result:
         """
         if of != "terms":
             return self._tests_of_assumption(of)
-        require_inference(self.record, "Tests")
+        require_inference(self._record, "Tests")
         if (tests := self._record_with("tests").tests) is None:
-            raise self.record.lacks("tests()")
+            raise self._record.lacks("tests()")
         return tests.copy()
 
     def _tests_of_assumption(self, assumption: str) -> pd.DataFrame:
         models = {"hazards": "a Cox model", "odds": "an ordinal model"}
         if not isinstance(assumption, str) or assumption not in models:
             raise RegspecError(f"tests() is of terms, hazards or odds, not {assumption!r}.")
-        if assumption != self.record.response.assumption:
+        if assumption != self._record.response.assumption:
             raise RegspecError(
                 f"The test of proportional {assumption} is for {models[assumption]}, and this is a "
-                f"{self.record.family.title}."
+                f"{self._record.family.title}."
             )
         whole = self._diagnostic(assumption, f'tests("{assumption}")')
         table = whole.drop(ALL_TERMS)
@@ -360,12 +362,12 @@ class Result:
         return self._diagnostic("vif", "vif()")
 
     def _diagnostic(self, name: str, what: str) -> pd.DataFrame:
-        stored = self.record.diagnostics or {}
+        stored = self._record.diagnostics or {}
         table = stored[name] if name in stored else self._live(what).diagnostic(name)
         return table.astype({"df": int})
 
     @property
-    def stored_diagnostics(self) -> Mapping[str, pd.DataFrame]:
+    def _stored_diagnostics(self) -> Mapping[str, pd.DataFrame]:
         """These are the checks that a report shows and a saved model holds."""
         return self._record_with("diagnostics").diagnostics or {}
 
@@ -403,14 +405,14 @@ class Result:
 
     @default_arithmetic()
     def _answer(self, asked: Question) -> pd.DataFrame:
-        found = next((answer for answer in self.record.answers if answer.answers(asked)), None)
+        found = next((answer for answer in self._record.answers if answer.answers(asked)), None)
         if found is None:
-            request_for(self.record.response, asked.scale, asked.request)
+            request_for(self._record.response, asked.scale, asked.request)
             found = self._live("A mean or contrast that contrast= did not store").answer(asked)
-        return found.frame(self.record.response.classes)
+        return found.frame(self._record.response.classes)
 
     @property
-    def stored_answers(self) -> tuple[Answer, ...]:
+    def _stored_answers(self) -> tuple[Answer, ...]:
         """These are the means and contrasts that a summary shows and a saved model holds."""
         return self._record_with("answers").answers
 
@@ -424,10 +426,10 @@ class Result:
     @property
     def loadings(self) -> pd.DataFrame:
         """This gives the slope of each scaled column on each component."""
-        found = self.component_loadings
+        found = self._component_loadings
         names = [f"component{number + 1}" for number in range(len(found.variance_shares))]
         return pd.DataFrame(
-            found.values, [self.record.blueprint.column_names[at] for at in found.columns], names
+            found.values, [self._record.blueprint.column_names[at] for at in found.columns], names
         )
 
     @property
@@ -435,23 +437,23 @@ class Result:
         """This gives each column's variable importance in projection, whose mean square is 1."""
         if not self.spec["reduce"] or self.spec["reduce"].name != "pls":
             raise RegspecError("vip needs reduce=pls, whose components aim at the response.")
-        return pd.Series(self.component_loadings.vip, self.loadings.index, name="vip")
+        return pd.Series(self._component_loadings.vip, self.loadings.index, name="vip")
 
     @property
-    def component_loadings(self) -> Loadings:
+    def _component_loadings(self) -> Loadings:
         if not self.spec["reduce"]:
             raise RegspecError("Scores and loadings are those of components, so they need reduce=pcr or pls.")
-        if not self.record.component_count:
+        if not self._record.component_count:
             raise RegspecError("The model has no components. For one that has some, see at(components=).")
         if (found := self._record_with("loadings").loadings) is None:
-            raise self.record.lacks("loadings")
+            raise self._record.lacks("loadings")
         return found
 
     @property
-    def tests_are_quick(self) -> bool:
+    def _tests_are_quick(self) -> bool:
         """This says whether `tests()` has an answer that takes no time to speak of."""
-        record = self.record
-        errors = self.record.errors
+        record = self._record
+        errors = self._record.errors
         if not self._training or not errors:
             return record.tests is not None
         work = record.rows_used * len(errors.positions) ** 2
@@ -487,7 +489,7 @@ class Result:
             needs.append("smearing")
         if interval is not None:
             needs.append("residuals" if interval == "prediction" and self.spec["validate"] else "covariance")
-            if self.record.groups:
+            if self._record.groups:
                 needs += ["covariance", "group_errors"]
         request = Request(type, times, horizon)
         predictor = Predictor(self._record_with(*needs), request, interval, level, carry)
@@ -515,14 +517,14 @@ class Result:
         """The text of the saved model."""
         needs = ["data_sha256", "ranges", "profile", "smearing", "residuals"]
         needs += ["notes", "answers", "diagnostics", "average"]
-        if self.record.component_count * len(self.record.spreads) <= MOST_SAVED_CELLS:
+        if self._record.component_count * len(self._record.spreads) <= MOST_SAVED_CELLS:
             needs.append("loadings")
-        if self.record.groups:
+        if self._record.groups:
             needs.append("group_errors")
-        if self.tests_are_quick:
+        if self._tests_are_quick:
             needs.append("tests")
-        errors = self.record.errors
-        levels = sum(len(factor.levels) for factor in self.record.absorbed)
+        errors = self._record.errors
+        levels = sum(len(factor.levels) for factor in self._record.absorbed)
         if errors and (len(errors.positions) + levels) ** 2 <= MOST_SAVED_CELLS:
             needs.append("covariance")
         record = disclosure.coarsened(self._record_with(*needs))
@@ -531,34 +533,34 @@ class Result:
         return saved.to_text(record)
 
     def _predicted(self, predictor: Predictor, new: Any) -> Any:
-        return predictor(new_table(self.record, predictor.needed_part(new), every_row=True))
+        return predictor(new_table(self._record, predictor.needed_part(new), every_row=True))
 
     def _whole(self, new: Any) -> Table:
-        return new_table(self.record, new)
+        return new_table(self._record, new)
 
     def _record_with(self, *deferred: str) -> Record:
         if self._training is None:
-            return self.record
+            return self._record
         for field in deferred:
             if field not in self._worked_out:
                 with default_arithmetic():
                     self._worked_out[field] = getattr(self._training, field)()
         if deferred not in self._records:
             self._records[deferred] = replace(
-                self.record, **{name: self._worked_out[name] for name in deferred}
+                self._record, **{name: self._worked_out[name] for name in deferred}
             )
         return self._records[deferred]
 
     @cached_property
     def _names(self) -> pd.Index:
-        return parameters.names(self.record)
+        return parameters.names(self._record)
 
     @cached_property
     def _metric_names(self) -> pd.Index:
-        return pd.Index(self.record.response.metrics)
+        return pd.Index(self._record.response.metrics)
 
     def _term_names(self, terms: Ints) -> list[str]:
-        return self.record.blueprint.names_of(terms.tolist())
+        return self._record.blueprint.names_of(terms.tolist())
 
     def _live(self, what: str) -> Training:
         if self._training is None:

@@ -98,7 +98,7 @@ def test_a_comparison_pairs_the_models_on_the_rows_that_they_share():
         (v.held_out.observed - v.held_out.predicted) ** 2 / (2 * r) for v, r in zip(alone, rmse, strict=True)
     ]
     np.testing.assert_allclose(table["difference_se"], [(terms[0] - terms[1]).std(ddof=0) / np.sqrt(140), 0])
-    assert "other" in " ".join(fits.comparison.notes)
+    assert "other" in " ".join(fits._comparison.notes)
 
 
 def test_errors_after_selection_appear_only_when_asked_for():

@@ -216,7 +216,7 @@ def test_a_file_with_no_header(text, n, file_of):
 def test_descriptions_are_neither_header_nor_row(top, file_of):
     rows = "1,3\n2,5\n4,9\n"
     fit = regspec.fit("y ~ .", file_of(top + (rows if "," in top else rows.replace(",", " "))))
-    assert (fit.terms, fit.record.rows_read) == (["x"], 3)
+    assert (fit.terms, fit._record.rows_read) == (["x"], 3)
 
 
 @pytest.mark.parametrize("first", ["a,oops", "a b,oops", "a b,<5", "a,#DIV/0!"])

@@ -118,7 +118,7 @@ def test_a_saved_model_fills_columns_that_had_no_gaps(tmp_path):
 
 
 def test_an_imputer_of_other_columns_is_refused():
-    blueprint = regspec.fit("y ~ a + b | missing=impute", GAPPY).record.blueprint
+    blueprint = regspec.fit("y ~ a + b | missing=impute", GAPPY)._record.blueprint
     with pytest.raises(ValueError, match="does not match"):
         replace(blueprint, imputer=replace(blueprint.imputer, names=("a", "c")))
 

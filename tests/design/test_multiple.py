@@ -107,7 +107,9 @@ def test_a_comparison_does_not_fill_a_held_out_row_from_its_response():
     random = np.random.default_rng(3)
     x = random.normal(size=400)
     frame = with_gaps(pd.DataFrame({"x": x, "y": x + 0.1 * random.normal(size=400)}), "x", 0.5)
-    table = regspec.compare(["y ~ x | missing=multiple(3)", "y ~ x | missing=impute"], frame).comparison.table
+    table = regspec.compare(
+        ["y ~ x | missing=multiple(3)", "y ~ x | missing=impute"], frame
+    )._comparison.table
     # Half the rows have nothing to be predicted from, and the others are all but exact.
     lacking = frame.x.isna()
     assert table["rmse"].tolist() == pytest.approx([np.sqrt((frame.y**2 * lacking).mean())] * 2, rel=0.03)

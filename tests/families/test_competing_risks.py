@@ -127,7 +127,7 @@ def test_plots_show_the_curve_of_aalen_and_johansen():
     times, heights = fit.plot("survival").axes[0].lines[0].get_data()
     shown = heights[np.searchsorted(times, [3.5, 12.5, 24.5]) - 1]
     np.testing.assert_allclose(shown, STORED["incidence"], rtol=1e-9)
-    assert fit.record.response.observed_risk(fit.training_rows)[1] == pytest.approx(STORED["incidence"][1])
+    assert fit._record.response.observed_risk(fit.training_rows)[1] == pytest.approx(STORED["incidence"][1])
 
 
 def test_the_concordance_takes_a_competing_event_to_outlast_all_others():
@@ -148,7 +148,7 @@ def test_risks_and_their_scores_are_those_of_rows_that_are_never_censored(method
     assert metrics["auc"] == pytest.approx(roc_auc_score(happened, risk), abs=0.012)
     assert metrics["brier"] == pytest.approx(np.mean((happened - risk) ** 2), abs=0.005)
     assert metrics["calibration_slope"] == pytest.approx(1, abs=0.06)
-    (scored,) = fit.record.response.risks(fit.training_rows)
+    (scored,) = fit._record.response.risks(fit.training_rows)
     assert np.average(scored.happened, weights=scored.weights) == pytest.approx(happened.mean(), abs=0.01)
 
 

@@ -75,7 +75,7 @@ def fixed_and_own(fit):
     coef = fit.coef.to_numpy()
     if len(coef) > 2:
         return np.array([-coef[0], coef[-1], *(coef[1:-1] - coef[0])])
-    return np.append(coef, [np.log(fit.record.estimates["theta"])] if fit.record.estimates else [])
+    return np.append(coef, [np.log(fit._record.estimates["theta"])] if fit._record.estimates else [])
 
 
 def require_maximum(fit, deviance, parameters):

@@ -29,7 +29,7 @@ def test_it_never_changes_the_model(recipe, infer):
     with_it, without = regspec.fit(f"{spec} | infer={infer}", frame), regspec.fit(spec, frame)
     pd.testing.assert_series_equal(with_it.coef, without.coef)
     assert with_it.terms == without.terms
-    assert with_it.record.errors.n == (150 if infer == "split" else 300)
+    assert with_it._record.errors.n == (150 if infer == "split" else 300)
     pd.testing.assert_frame_equal(regspec.fit(with_it.spec, frame).table(), with_it.table())
 
 

@@ -39,7 +39,7 @@ def test_a_baseline_hazard_has_the_error_of_the_infinitesimal_jackknife(clauses)
     fit = regspec.fit(f"Surv(t, e) ~ x + z | {clauses}", DATA)
     limits = fit.predict({"x": [1.0], "z": [0.0]}, horizon=0.5, interval="confidence").iloc[0]
     lower, upper = np.log(-np.log1p(-limits[["lower", "upper"]].to_numpy(float)))
-    se = (upper - lower) / 2 / special.stdtrit(fit.record.errors.df, 0.975)
+    se = (upper - lower) / 2 / special.stdtrit(fit._record.errors.df, 0.975)
     assert se == pytest.approx(STORED["hazard_errors"][clauses], rel=1e-5)
 
 

@@ -32,7 +32,7 @@ def test_a_term_is_tested_given_those_that_do_not_contain_it(kind):
     frame, family = frame_of(kind), KINDS[kind][0]
     classical = " | se=classical" if family.sandwich_reason else ""
     fit = regspec.fit(KINDS[kind][1].format(RIGHT) + classical, frame)
-    tests, errors = fit.tests(), fit.record.errors
+    tests, errors = fit.tests(), fit._record.errors
 
     def expected(*rights):
         fits = [regspec.fit(KINDS[kind][1].format(right), frame) for right in rights]

@@ -104,7 +104,7 @@ def assert_same_model(absorbed, written, data, tolerance=1e-6):
     for name in ("score", "deviance", "AIC", "BIC", "QAIC", "R2", "adjR2", "Cp", "mallows_cp"):
         if name in written.chosen:
             assert_close(absorbed.chosen[name], written.chosen[name], tolerance)
-    if written.record.errors:
+    if written._record.errors:
         table = absorbed.table()
         assert_close(table, written.table().loc[table.index], tolerance)
         tests = absorbed.tests()

@@ -68,7 +68,7 @@ def test_every_familys_fit_is_stationary_and_as_curved_as_its_errors_say(case, k
             else:
                 eta[int(name.split("|")[0])] -= value
         return (
-            deviance(kind, observed, eta if family.equations > 1 else eta[0]) / fit.record.errors.dispersion
+            deviance(kind, observed, eta if family.equations > 1 else eta[0]) / fit._record.errors.dispersion
         )
 
     correlation = fit.cov.to_numpy() / np.outer(table["se"], table["se"])

@@ -89,7 +89,7 @@ def test_no_direction_lowers_the_objective_as_each_family_defines_it(kind, colum
     x, family = (x - x.mean(axis=0)) / x.std(axis=0), KINDS[kind][0]
     frame = pd.DataFrame(x).add_prefix("x").assign(**columns_of(kind, x[:, 0], np.random.default_rng(0)))
     observed = observed_of(kind, x[:, 0], np.random.default_rng(0))
-    record = regspec.fit(KINDS[kind][1].format('cols("x*")') + " | penalty=ridge(0.3)", frame).record
+    record = regspec.fit(KINDS[kind][1].format('cols("x*")') + " | penalty=ridge(0.3)", frame)._record
 
     def objective(step):
         intercepts, slopes = record.intercept + step * direction[0], record.slopes + step * direction[1]

@@ -34,7 +34,7 @@ def test_neither_the_baseline_hazard_nor_its_variance_gives_away_who_left_a_risk
     rows = DATA.sort_values("time").assign(w=2)
     fit = regspec.fit(COX, rows)
     hazards = fit.predict(rows).to_numpy()
-    exact = np.exp(fit.record.baseline.log_hazards[0])
+    exact = np.exp(fit._record.baseline.log_hazards[0])
     assert share_recovered(1 / np.diff(exact, prepend=0), hazards) > 0.99
 
     content = json.loads(fit.to_json())

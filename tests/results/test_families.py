@@ -42,7 +42,7 @@ def test_new_rows_get_what_training_rows_got_from_a_saved_model_too(kind, terms,
         lambda of: of.predict(data, interval="confidence"),
     ):
         pd.testing.assert_frame_equal(asked(model), asked(fit), check_dtype=False)
-    assert model.summary() == fit.summary() and fit.record.family.title in methods_paragraph(model)
+    assert model.summary() == fit.summary() and fit._record.family.title in methods_paragraph(model)
     assert model.predict(data[:0]).empty
 
 
@@ -76,14 +76,14 @@ def by_hand(text, values):
 @pytest.mark.parametrize("b", [10.0, 47.5, 85.0])
 def test_the_equation_gives_the_prediction(curve, b):
     fit, _ = fitted("gaussian", f"a + {curve} + g")
-    found = by_hand(equation(fit.record, 100), {"a": 0.7, "b": b, "g[q]": 1})
+    found = by_hand(equation(fit._record, 100), {"a": 0.7, "b": b, "g[q]": 1})
     assert found["η"] == pytest.approx(fit.predict({"a": [0.7], "b": [b], "g": ["q"]})[0], rel=1e-5)
 
 
 def test_the_equations_of_classes_and_of_survival_give_their_probabilities():
     row, new = {"a": 0.7, "b": 47.5, "g[q]": 0}, {"a": [0.7], "b": [47.5], "g": ["p"]}
     fits = {kind: fitted(kind)[0] for kind in ("multinomial", "ordinal", "cox")}
-    texts = {kind: equation(fit.record, 100) for kind, fit in fits.items()}
+    texts = {kind: equation(fit._record, 100) for kind, fit in fits.items()}
     found = {kind: by_hand(text, dict(row)) for kind, text in texts.items()}
     odds = np.exp([found["multinomial"][f"η[{k}]"] for k in range(4)])
     np.testing.assert_allclose(fits["multinomial"].predict(new).iloc[0], odds / odds.sum(), rtol=1e-6)

@@ -15,7 +15,7 @@ DATA = mixed()
 
 
 def write(fits, folder):
-    write_folder(fits, fits.comparison, folder)
+    write_folder(fits, fits._comparison, folder)
 
 
 @pytest.fixture

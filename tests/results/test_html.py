@@ -16,7 +16,7 @@ DATA = mixed()
 
 
 def page_of(fits):
-    return html.report_html(fits, fits.comparison)
+    return html.report_html(fits, fits._comparison)
 
 
 @pytest.mark.parametrize(

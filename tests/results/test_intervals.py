@@ -108,7 +108,7 @@ def test_a_saved_model_has_nearly_those_limits_without_each_risk_set(tmp_path):
     model, asking = regspec.load(tmp_path / "model.json"), {"times": [0.2, 1, 5], "interval": "confidence"}
     exact, found = (each.predict(NEW, "survival", **asking) for each in (live, model))
     assert ((found.upper - exact.upper).abs() < 0.02 * (exact.upper - exact.lower)).all(axis=None)
-    assert len(model.record.covariance.risk_means[0]) <= 1 + (DATA.ill == "no").sum() / 10
+    assert len(model._record.covariance.risk_means[0]) <= 1 + (DATA.ill == "no").sum() / 10
 
 
 def test_residuals_of_times_to_an_event_are_those_of_r():

@@ -104,7 +104,7 @@ def test_a_comparison_ranks_each_group_best_first():
 
 def test_json_is_strict():
     fits = regspec.compare(["y ~ a | penalty=ridge(lambda=c(1, Inf))", "y ~ a"], DATA)
-    report = json.loads(json_report(fits, fits.comparison), parse_constant=pytest.fail)
+    report = json.loads(json_report(fits, fits._comparison), parse_constant=pytest.fail)
     assert report["models"][0]["path"][0]["lambda"] == "Inf"
     assert list(report["comparison"]["table"]) == ["model1", "model2"]
 

@@ -63,10 +63,10 @@ def plot(fit: Result, kind: str, by: str | None = None) -> Figure:
         raise RegspecError('by= is the name of a column, and is for the plot "survival".')
     if kind in _OF_ANY_RESPONSE:
         return _as_plain_text(_OF_ANY_RESPONSE[kind](fit))
-    drawing = fit.record.response.plots.get(kind)
+    drawing = fit._record.response.plots.get(kind)
     if drawing is None:
         purpose = _PURPOSES.get(kind, "other responses")
-        raise RegspecError(f"A {kind} plot is for {purpose}, and this is a {fit.record.family.title}.")
+        raise RegspecError(f"A {kind} plot is for {purpose}, and this is a {fit._record.family.title}.")
     if by is not None:
         return _as_plain_text(_survival_by(fit, by))
     if drawing in _OF_TRAINING_ROWS:
@@ -84,7 +84,7 @@ def _survival_by(fit: Result, column: str) -> Figure:
 
 def for_report(fit: Result, kind: str) -> Figure:
     """A report is made to be passed on, so it shows no single event's Schoenfeld residuals."""
-    if fit.record.response.plots.get(kind) == "schoenfeld":
+    if fit._record.response.plots.get(kind) == "schoenfeld":
         return _as_plain_text(residuals.schoenfeld(fit, residuals.EVENTS_TO_A_MEAN))
     return plot(fit, kind)
 
@@ -93,7 +93,7 @@ def outside(fit: Result, rows: pd.DataFrame, metrics: pd.Series) -> Iterator[Fig
     """Draw the plots that apply to the rows and metrics of an evaluation."""
     caption = f"External: {counted(len(rows), 'row')} of other data."
     scored = Scored(fit, rows, caption, dict(metrics), "External")
-    for drawing in fit.record.response.plots.values():
+    for drawing in fit._record.response.plots.values():
         if drawing in _OF_SCORED_ROWS:
             with suppress(RegspecError):
                 yield _as_plain_text(_OF_SCORED_ROWS[drawing](scored))

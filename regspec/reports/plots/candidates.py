@@ -29,7 +29,7 @@ def path(fit: Result) -> Figure:
 
 
 def _require_candidates(fit: Result, kind: str) -> None:
-    if len(_chosen_series(fit.record)) == 1:
+    if len(_chosen_series(fit._record)) == 1:
         raise RegspecError(f"There is no {kind} to plot, since this fit has a path of one candidate.")
 
 
@@ -41,7 +41,7 @@ def _chosen_series(record: Record) -> Ints:
 
 def _along(axes: Axes, fit: Result) -> Floats:
     """Set up the bottom axis, with simpler models to the left. Return each candidate's place on it."""
-    table = fit.record.path
+    table = fit._record.path
     if "lambda" not in table:
         name, places = _steps(fit)
         axes.set_xlabel(name)
@@ -61,7 +61,7 @@ def _along(axes: Axes, fit: Result) -> Floats:
 
 
 def _steps(fit: Result) -> tuple[str, Floats]:
-    table = fit.record.path
+    table = fit._record.path
     if "components" in table:
         return "Components", table["components"]
     if (np.diff(table["size"]) > 0).all():
@@ -71,7 +71,7 @@ def _steps(fit: Result) -> tuple[str, Floats]:
 
 def _membership(fit: Result) -> Figure:
     """Draw a square for each term that a candidate has."""
-    record = fit.record
+    record = fit._record
     x, places = _steps(fit)
     first = max(min(record.chosen - MOST_CANDIDATES // 2, len(places) - MOST_CANDIDATES), 0)
     members = record.path["terms"][first : first + MOST_CANDIDATES]
@@ -99,8 +99,8 @@ def _membership(fit: Result) -> Figure:
 
 
 def _coefficient_lines(fit: Result) -> Figure:
-    record = fit.record
-    rows = _chosen_series(fit.record)
+    record = fit._record
+    rows = _chosen_series(fit._record)
     family = record.family
     names = record.blueprint.column_names
     count = len(record.spreads)
@@ -181,7 +181,7 @@ def _spread_out(wanted: Floats, gap: float) -> Floats:
 
 
 def criterion(fit: Result) -> Figure:
-    record = fit.record
+    record = fit._record
     rule = fit.spec.criterion
     if not rule or not np.isfinite(record.path["score"]).any():
         cause = f"{rule.name} gives the candidates no score" if rule else "this fit had nothing to choose"
@@ -229,8 +229,8 @@ def _close_in(axes: Axes, loss: Floats, error: Floats, chosen: float, is_maximis
 
 
 def _mark_picks(axes: Axes, fit: Result, x: Floats, score: Floats, loss: Floats) -> None:
-    record = fit.record
-    rows = _chosen_series(fit.record)
+    record = fit._record
+    rows = _chosen_series(fit._record)
     chosen = record.chosen
     best = int(rows[np.nanargmin(loss[rows])])
     picks = [("Best", best, "o", "--")]

@@ -19,7 +19,7 @@ def scores(fit: Result) -> Figure:
     """Draw the first component against the second or, if there is only one, against the response."""
     found = fit.scores.dropna().to_numpy()
     observed = fit.training_rows["observed"].dropna().to_numpy()
-    response = fit.record.response
+    response = fit._record.response
     names = _names(fit)
     has_second = len(names) > 1
     height = found[:, 1] if has_second else observed
@@ -43,20 +43,20 @@ def scores(fit: Result) -> Figure:
 
 
 def loadings(fit: Result) -> Figure:
-    found = fit.component_loadings
+    found = fit._component_loadings
     values = found.values[:, :MOST_COMPONENTS]
     names = _names(fit)[:MOST_COMPONENTS]
     subtitle = "How each column follows each component."
     if found.values.shape[1] > MOST_COMPONENTS:
         subtitle += f" The first {MOST_COMPONENTS} of {found.values.shape[1]}."
-    if spectrum := spectrum_of(fit.record):
+    if spectrum := spectrum_of(fit._record):
         return curves(
             "Loadings", subtitle, "Loading", spectrum, _along(spectrum, found.columns, values), names
         )
     rows = np.sort(np.argsort(-np.abs(values).max(axis=1), kind="stable")[:MOST_ROWS])
     if len(rows) < len(values):
         subtitle += f" The {len(rows)} largest of {len(values):,} columns."
-    columns = [fit.record.blueprint.column_names[column] for column in found.columns[rows]]
+    columns = [fit._record.blueprint.column_names[column] for column in found.columns[rows]]
     figure, axes = canvas.named_rows("Loadings", subtitle, "Loading", columns, right=1.6)
     axes.grid(axis="y", color=FAINT, linewidth=0.4)
     axes.axvline(0, color=GREY, linewidth=0.8)
@@ -72,8 +72,8 @@ def vip(fit: Result) -> Figure:
     importance = fit.vip
     title = "Variable importance in projection"
     subtitle = "Columns beyond the dashed line, at 1, matter more than the average."
-    if spectrum := spectrum_of(fit.record):
-        heights = _along(spectrum, fit.component_loadings.columns, importance.to_numpy()[:, None])
+    if spectrum := spectrum_of(fit._record):
+        heights = _along(spectrum, fit._component_loadings.columns, importance.to_numpy()[:, None])
         figure = curves(title, subtitle, "VIP", spectrum, heights, [""])
         figure.axes[0].axhline(1, color=RED, linestyle="--", linewidth=1)
         return figure
@@ -87,7 +87,7 @@ def vip(fit: Result) -> Figure:
 
 
 def _names(fit: Result) -> list[str]:
-    shares = fit.component_loadings.variance_shares
+    shares = fit._component_loadings.variance_shares
     return [f"Component {number} ({share:.0%})" for number, share in enumerate(shares, 1)]
 
 

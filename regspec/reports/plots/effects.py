@@ -40,8 +40,8 @@ class _Panel:
 
 
 def effects(fit: Result) -> Figure:
-    record = fit.record
-    profile = fit.profile
+    record = fit._record
+    profile = fit._profile
     if not len(record.used_columns):
         raise RegspecError("There are no effects to plot, since the model has no terms.")
     if profile is None:
@@ -133,7 +133,7 @@ def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> F
     subtitle = "The other variables are at their median or commonest level."
     if len(values) > 1:
         subtitle += " With 95% confidence limits."
-    y, logarithmic = fit.record.response.effect_axis(canvas.label)
+    y, logarithmic = fit._record.response.effect_axis(canvas.label)
     figure, grid = canvas.grid(title, subtitle, y, len(panels))
     for panel, axes in zip(panels, grid, strict=True):
         _draw(axes, panel, profile)

@@ -24,23 +24,23 @@ def slope_name(record: Record, predictor: int, column: str) -> str:
 
 
 def coef(fit: Result) -> Figure:
-    slopes = parameters.table_positions(fit.record) - fit.record.intercepts
-    if not (slopes >= 0).any() and fit.record.smooths:
+    slopes = parameters.table_positions(fit._record) - fit._record.intercepts
+    if not (slopes >= 0).any() and fit._record.smooths:
         raise RegspecError(
             "There are no coefficients to plot, since the terms are smooths. Plot the effects."
         )
     if not (slopes >= 0).any():
         raise RegspecError("There are no coefficients to plot, since the model has no terms.")
-    if spectrum := spectrum_of(fit.record):
+    if spectrum := spectrum_of(fit._record):
         return coefficient_curve(fit, spectrum)
     values = fit.table().filter(["estimate", "lower", "upper"]).to_numpy()[np.flatnonzero(slopes >= 0)]
-    limits = wording.limits(fit) if fit.record.errors else "Point estimates"
+    limits = wording.limits(fit) if fit._record.errors else "Point estimates"
     return _forest(fit, slopes[slopes >= 0], values, "{}s", limits)
 
 
 def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str) -> Figure:
     """`slopes` count each predictor's columns in turn. Each has an estimate and, if there are any, limits."""
-    record = fit.record
+    record = fit._record
     predictors, columns = np.divmod(slopes, len(record.spreads))
     # The columns of a curve have no ratios. They are left to the effects, unless nothing else is there.
     straight = ~parameters.curve_columns(record.blueprint)[columns]
@@ -102,7 +102,7 @@ def _scale(fit: Result, columns: Ints, values: Floats, ratio: str) -> tuple[Floa
 
 def stability(fit: Result) -> Figure:
     validation = fit.validation
-    if found := fit.record.shares:
+    if found := fit._record.shares:
         subtitle = f"Terms that reach the dashed cutoff, {found.cutoff:.0%}, are in the model."
         figure = _bars(fit, fit.shares, counted(found.halves, "half-sample"), subtitle)
         figure.axes[0].axvline(found.cutoff, color=RED, linestyle="--", linewidth=1, zorder=0.5)
@@ -112,7 +112,7 @@ def stability(fit: Result) -> Figure:
     if validation.stability.empty:
         raise RegspecError("There is no stability to plot, since the formula has no terms.")
     resamples = counted(validation.resamples, "resample")
-    if not fit.record.selects_terms:
+    if not fit._record.selects_terms:
         mean, sd = (validation.coefficients.filter(like=part).to_numpy().T.ravel() for part in ("mean", "sd"))
         values = np.column_stack([mean, mean - sd, mean + sd])
         subtitle = f"Mean ± one standard deviation over {resamples}"
@@ -134,7 +134,7 @@ def _bars(fit: Result, shares: pd.Series, resamples: str, subtitle: str) -> Figu
         subtitle += f" The top {len(frequency)} of {len(shares):,}."
     x = f"Share of {resamples} that chose the term"
     figure, axes = canvas.named_rows("Stability of the selection", subtitle, x, list(frequency.index), 0.55)
-    fills = np.where(frequency.index.isin(fit.record.term_names), BLUE, "white").tolist()
+    fills = np.where(frequency.index.isin(fit._record.term_names), BLUE, "white").tolist()
     axes.barh(range(len(frequency)), frequency, 0.62, color=fills, edgecolor=BLUE, clip_on=False)
     for row, share in enumerate(frequency):
         axes.text(share + 0.012, row, f"{share:.0%}", size=POINTS - 1, va="center", color=INK)

@@ -30,7 +30,7 @@ def residual_scatter(fit: Result) -> Figure:
     precision = ones if fit.spec.has_counts else scored["weight"]
     residuals = fit.residuals.dropna().to_numpy()
     predicted, x_name, gaps, name, normal = scored.response.residual_plot(
-        scored.rows, residuals, precision, fit.record.learnt
+        scored.rows, residuals, precision, fit._record.learnt
     )
     subtitle = "The red line joins the means of groups of rows."
     if len(gaps) > MOST_POINTS:

@@ -39,7 +39,7 @@ class Scored:
 
     @property
     def response(self) -> Response:
-        return self.fit.record.response
+        return self.fit._record.response
 
     @property
     def independent(self) -> bool:
@@ -76,6 +76,6 @@ def _source_of_held_rows(fit: Result) -> str:
 
 def shown_classes(fit: Result) -> dict[int, str]:
     """Return as many of the commonest classes as there are colours, by their numbers, in order."""
-    names = fit.record.response.classes
-    commonest = np.argsort(-np.array(fit.record.outcome_counts), kind="stable")[: len(COLOURS)]
+    names = fit._record.response.classes
+    commonest = np.argsort(-np.array(fit._record.outcome_counts), kind="stable")[: len(COLOURS)]
     return {k: str(names[k]) for k in sorted(commonest.tolist())}

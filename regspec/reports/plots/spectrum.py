@@ -78,7 +78,7 @@ def curves(
 
 def coefficient_curve(fit: Result, spectrum: Spectrum) -> Figure:
     """Draw the coefficients of the table, in its units, with their limits if it has any."""
-    record = fit.record
+    record = fit._record
     positions = parameters.table_positions(record)
     table = fit.table()
 
