@@ -24,11 +24,21 @@ def cross_validated(
     every_fold = [rows for folds in splits for rows in folds]
     etas = iter(reruns.count(map_resamples(partial(_hold_out, recipe, scoring), shared, every_fold)))
     reruns.require_most()
-    repeats = []
-    for folds in splits:
-        if predicted := [Predictions(rows, eta) for rows in folds if (eta := next(etas)) is not None]:
-            repeats.append(predicted)
+    repeats = [
+        [Predictions(rows, eta) for rows in folds if (eta := next(etas)) is not None] for folds in splits
+    ]
+    return held_out_estimates(sample, scoring, scheme, splits[0], repeats)
 
+
+def held_out_estimates(
+    sample: Sample,
+    scoring: Response,
+    scheme: Choice,
+    first_folds: list[Ints],
+    repeats: list[list[Predictions]],
+) -> Estimates:
+    """Average the scores of each repeat's predictions. `first_folds` has the rows of the first one's folds."""
+    repeats = [predicted for predicted in repeats if predicted]
     values = np.zeros(len(scoring.metrics))
     sums = np.zeros((2, len(values), len(sample.rows)))
     for predicted in repeats:
@@ -36,7 +46,7 @@ def cross_validated(
         values += scores
         sums += influences
     fold_of = np.full(len(sample.rows), -1)
-    for fold, rows in enumerate(splits[0]):
+    for fold, rows in enumerate(first_folds):
         fold_of[rows] = fold
     deviations = deviations_of(Influences(*sums / len(repeats)), sample.design, sample.units, fold_of)
     return Estimates(scheme.name, values / len(repeats), deviations, repeats[0])

@@ -69,11 +69,20 @@ def rerun(
     recipe: Recipe, scoring: Response, training: Sample, rows: Rows
 ) -> tuple[Outcome, Floats] | Failure:
     """Run the recipe afresh on a training set, and return its model with its predictions for `rows`."""
-    try:
+
+    def fit() -> tuple[Outcome, Floats]:
         preprocessing = training.design.preprocessing()
-        training = training.with_design(preprocessing.for_fitting(training.design))
-        outcome = _outcome(recipe, training)
-        return outcome, predicted(outcome, scoring, training.design, preprocessing.for_prediction(rows))
+        fitted = training.with_design(preprocessing.for_fitting(training.design))
+        outcome = _outcome(recipe, fitted)
+        return outcome, predicted(outcome, scoring, fitted.design, preprocessing.for_prediction(rows))
+
+    return attempted(fit)
+
+
+def attempted(fit: Callable[[], Result]) -> Result | Failure:
+    """Return what the fit of a resample gives, or its failure if the rows are to blame."""
+    try:
+        return fit()
     except TimeLimitError as error:
         # Leaving it out would keep only the easy resamples, and make the result depend on the machine.
         raise TimeLimitError(f"Cannot validate, because a resample ran out of time. {error}") from None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from regspec.arrays import Floats
 from regspec.assessment.bootstrap import bootstrapped
 from regspec.assessment.cross_validation import cross_validated
 from regspec.assessment.reruns import Estimates, Outcome, Predictions, Recipe, Reruns, predicted
@@ -59,7 +60,13 @@ def validate(
         found = bootstrapped(shared, recipe, scoring, reruns, scheme["times"], seed, apparent, out_of_bag)
     else:
         found = cross_validated(shared, recipe, scoring, reruns, scheme, seed)
+    return validation_of(sample, scoring, reruns, apparent, found)
 
+
+def validation_of(
+    sample: Sample, scoring: Response, reruns: Reruns, apparent: Floats, found: Estimates
+) -> Validation:
+    """Tabulate what the reruns found. This needs none of the sample's columns."""
     errors = np.where(np.isnan(found.values), np.nan, found.deviations.errors)
     metrics = with_limits(scoring, found.values, errors, _independent_units(sample, found))
     metrics.insert(0, "apparent", apparent)

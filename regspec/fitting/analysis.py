@@ -9,7 +9,6 @@ import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.assessment.comparison import Entrant
-from regspec.assessment.reruns import Outcome
 from regspec.assessment.validation import Validation, validate
 from regspec.design.terms import Variable
 from regspec.errors import DataError, RegspecError
@@ -18,7 +17,7 @@ from regspec.fitting import other_fits
 from regspec.fitting.answering import Answering
 from regspec.fitting.datasets import Dataset, InMemory
 from regspec.fitting.diagnosing import Diagnosing
-from regspec.fitting.estimation import Estimate, Selector, estimate, select
+from regspec.fitting.estimation import Estimate, Selector, outcome_of, select
 from regspec.fitting.imputed import is_imputed_once, table_of
 from regspec.fitting.inferring import Inferred
 from regspec.fitting.level_counts import level_counts
@@ -90,7 +89,8 @@ class Analysis:
         data = self.data
         validation = None
         if spec["validate"]:
-            validation = self._validate(data.sample, spec["validate"], spec["seed"], data.design.wide)
+            validation = data.validation(spec, self.estimate.outcome)
+            self.validations[spec["validate"], spec["seed"], data.design.wide] = validation
         return record_of(self.name, data, self.estimate, self._inferred, validation)
 
     @property
@@ -117,7 +117,7 @@ class Analysis:
         known = self.validations if is_whole_sample and scoring is None else {}
         key = (scheme, seed, wide)
         if key not in known:
-            recipe = partial(_outcome, self.spec)
+            recipe = partial(outcome_of, self.spec)
             known[key] = validate(
                 sample.derived(Sample.unrolled), recipe, self.estimate.outcome, *key, scoring
             )
@@ -356,7 +356,3 @@ class Analysis:
             other = Analysis.of(self.name, spec, self.data, partial(select, path=path))
             other.record()
         return other
-
-
-def _outcome(spec: Spec, sample: Sample) -> Outcome:
-    return estimate(sample, spec).outcome

@@ -7,10 +7,12 @@ from operator import attrgetter
 
 import pandas as pd
 
+from regspec.assessment.reruns import Outcome
+from regspec.assessment.validation import Validation, validate
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.preparing import Prepared, prepare
-from regspec.fitting.estimation import Estimate, Selector, estimate
+from regspec.fitting.estimation import Estimate, Selector, estimate, outcome_of
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.problem.design import Design
@@ -34,6 +36,10 @@ class Dataset(ABC):
     @abstractmethod
     def estimate(self, spec: Spec, selector: Selector) -> Estimate:
         """Run a spec's recipe on these rows."""
+
+    @abstractmethod
+    def validation(self, spec: Spec, final: Outcome) -> Validation:
+        """Rerun a spec's recipe as its validate= asks. `final` is the recipe's model of all the rows."""
 
     @abstractmethod
     def check_splits(self, scheme: Choice) -> None:
@@ -77,6 +83,11 @@ class InMemory(Dataset):
 
     def estimate(self, spec: Spec, selector: Selector) -> Estimate:
         return estimate(self.sample.value, spec, selector)
+
+    def validation(self, spec: Spec, final: Outcome) -> Validation:
+        sample = self.sample.derived(Sample.unrolled)
+        recipe = partial(outcome_of, spec)
+        return validate(sample, recipe, final, spec["validate"], spec["seed"], self.design.wide)
 
     def check_splits(self, scheme: Choice) -> None:
         held_out(self.sample.value.unrolled(), scheme, 0, TUNING)

@@ -121,6 +121,11 @@ def estimate(sample: Sample, spec: Spec, selector: Selector = select) -> Estimat
     return Estimate(plan, selector(design, plan, rounds), design)
 
 
+def outcome_of(spec: Spec, sample: Sample) -> Outcome:
+    """Run the whole recipe on a sample, and return what validation needs of it."""
+    return estimate(sample, spec).outcome
+
+
 def _splits(rows: Rows, folds: Sequence[Ints]) -> list[Split]:
     """Return the folds' splits. A training set that has imputations is their stack."""
     splits = rows.splits(folds)

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Ints
+from regspec.assessment.reruns import Outcome
+from regspec.assessment.validation import Validation
 from regspec.data.columns import Labels
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint, value_of
@@ -21,7 +23,7 @@ from regspec.design.sampling import require_declared_weights
 from regspec.design.unseen import Level, level_shares, level_weights
 from regspec.errors import RegspecError
 from regspec.fitting.datasets import Dataset
-from regspec.fitting.estimation import Estimate, Selector, with_both_outcomes
+from regspec.fitting.estimation import Estimate, Selector, select, with_both_outcomes
 from regspec.fitting.plan import make_plan
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
@@ -30,6 +32,7 @@ from regspec.partitioned.lockstep import Lockstep
 from regspec.partitioned.parts import Parts
 from regspec.partitioned.support import refuse_unsupported
 from regspec.partitioned.survey import Reader, survey
+from regspec.partitioned.validation import require_room, validate_in_parts
 from regspec.partitioned.weights import TRIALS, N, weight_unit
 from regspec.problem.design import Model
 from regspec.problem.sample import Sample
@@ -37,6 +40,7 @@ from regspec.runtime.workers import Shared
 from regspec.tuning.folds import (
     STRATA,
     TUNING,
+    VALIDATION,
     Deal,
     require_units,
     strata_of,
@@ -53,6 +57,7 @@ class InParts(Dataset):
     design: PartedDesign
     parts: Parts
     sizes: Counter[int]  # of the parts, in eligible rows
+    first_rows: Ints  # the place of each part's first row, among all the rows that were read
     example_rows: Inputs  # a few rows, with every label and each column's extremes
 
     @staticmethod
@@ -92,40 +97,62 @@ class InParts(Dataset):
             *found.losses.notes(formula),
             *learned.notes,
         ]
-        counts = found.rows_read, found.sizes.total()
-        return InParts(blueprint, design, notes, parts.source, *counts, parts, found.sizes, inputs)
+        counts = found.rows_read.total(), found.sizes.total()
+        read = np.array([found.rows_read[number] for number in range(len(parts.nodes))])
+        first_rows = np.cumsum(read) - read
+        return InParts(
+            blueprint, design, notes, parts.source, *counts, parts, found.sizes, first_rows, inputs
+        )
 
     def estimate(self, spec: Spec, selector: Selector) -> Estimate:
-        design = self.design
+        if spec["validate"]:  # its faults should show before the fit takes any time
+            require_room(self.design, self.rows_used, spec["validate"])
+        return self._estimate(self.design, spec, selector)
+
+    def _estimate(self, design: PartedDesign, spec: Spec, selector: Selector) -> Estimate:
+        """Runs the recipe on all the rows, or on a training set of them."""
         plan = make_plan(spec, design)
         refuse_unsupported(plan.spec)
         rounds: Rounds = []
         if isinstance(plan.criterion, Resampled) and plan.spec.criterion:
-            first, *later = self._folds(plan.spec.criterion, spec["seed"])
+            first, *later = self._folds(design, plan.spec.criterion, spec["seed"], TUNING)
             design, splits = design.with_splits(*first)
             rounds = [lambda: splits, *(partial(design.splits, *folds) for folds in later)]
         return Estimate(plan, selector(with_both_outcomes(design), plan, rounds), design)
 
-    def check_splits(self, scheme: Choice) -> None:
-        self._folds(scheme, 0)
+    def validation(self, spec: Spec, final: Outcome) -> Validation:
+        def recipe(training: PartedDesign) -> Outcome:
+            return self._estimate(training, spec, select).outcome
 
-    def _folds(self, scheme: Choice, seed: int) -> list[tuple[Folds, int]]:
-        """Returns, for each repeat, how to tell each row's fold, and how many folds there are."""
+        scheme = spec["validate"]
+        repeats = self._folds(self.design, scheme, spec["seed"], VALIDATION)
+        return validate_in_parts(self.design, recipe, final, scheme, repeats, self.first_rows)
+
+    def check_splits(self, scheme: Choice) -> None:
+        self._folds(self.design, scheme, 0, TUNING)
+
+    def _folds(
+        self, design: PartedDesign, scheme: Choice, seed: int, purpose: int
+    ) -> list[tuple[Folds, int]]:
+        """Returns, for each repeat, how to tell the fold of each of the design's rows, and how many there are."""
         if column := supplied_column(scheme):
             labels = self.example_rows.columns[column.name, True]
             assert isinstance(labels, Labels)
-            folds = supplied_folds(scheme, labels.marks(), np.unique(labels.codes))
+            present = np.unique(labels.codes)
+            if design.wanted:  # a training set may lack some labels
+                present = np.flatnonzero(design.ask(partial(_label_counts, column.name)))
+            folds = supplied_folds(scheme, labels.marks(), present)
             return [(partial(_supplied, column.name, folds), int(folds.max()) + 1)]
-        require_units(scheme, self.rows_used, "row")
         counts = np.zeros((len(self.parts.nodes), STRATA), int)
-        if not self.design.response.stratifies_folds:
-            counts[list(self.sizes), 0] = list(self.sizes.values())
-        else:
-            numbers, found = self.design.passes.ask(_strata_counts)
+        if design.response.stratifies_folds or design.wanted:
+            numbers, found = design.ask(_strata_counts)
             counts[numbers] = found
+        else:
+            counts[list(self.sizes), 0] = list(self.sizes.values())
+        require_units(scheme, int(counts.sum()), "row")
         earlier = np.cumsum(counts, axis=0) - counts  # the rows of each stratum that come before each part
         totals = counts.sum(axis=0)
-        deals = (Deal(scheme, (seed, TUNING, draw), totals) for draw in range(scheme["repeats"] or 1))
+        deals = (Deal(scheme, (seed, purpose, draw), totals) for draw in range(scheme["repeats"] or 1))
         return [(partial(_dealt, deal, earlier), scheme["folds"] or 1) for deal in deals]
 
     def checksum(self) -> str:
@@ -168,3 +195,8 @@ def _dealt(deal: Deal, earlier: Ints, part: Part) -> Ints:
 
 def _supplied(column: str, folds: Ints, part: Part) -> Ints:
     return folds[part.groupings[column].codes]
+
+
+def _label_counts(column: str, part: Part) -> Ints:
+    grouping = part.groupings[column]
+    return np.bincount(grouping.codes, minlength=len(grouping.labels))

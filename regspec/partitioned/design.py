@@ -33,12 +33,25 @@ class Part:
     number: int
     rows: Rows
     groupings: Mapping[str, Grouping]
+    positions: Ints  # of the rows, among all that were read from this part
     dealt: "dict[Folds, Ints]" = field(default_factory=dict)  # for all the folds that share a pass
+
+    def folds(self, folds: "Folds") -> Ints:
+        """Return each row's fold. Any one `folds` is always asked of the same rows, so it is asked once."""
+        if folds not in self.dealt:
+            self.dealt[folds] = folds(self)
+        return self.dealt[folds]
+
+    def take(self, chosen: Ints) -> "Part":
+        groupings = {name: replace(each, codes=each.codes[chosen]) for name, each in self.groupings.items()}
+        return Part(self.number, self.rows.take(chosen), groupings, self.positions[chosen], self.dealt)
 
 
 # Each row's fold, from 0; −1 for a row that is never held out.
 Folds: TypeAlias = Callable[[Part], Ints]
 Request: TypeAlias = Callable[[Part], Any]
+# It picks some rows of a part.
+Choose: TypeAlias = Callable[[Part], Ints]
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,8 @@ class Builder:
         blueprint = self.blueprint
         x = design_matrix(blueprint, inputs, blueprint.values(inputs, range(len(blueprint.terms))), False)
         rescale(x, self.model.centre, self.model.unit)
-        part = Part(number, rows_of(spec, blueprint, self.model, inputs, x), groupings_of(spec, inputs))
+        rows = rows_of(spec, blueprint, self.model, inputs, x)
+        part = Part(number, rows, groupings_of(spec, inputs), inputs.rows)
         return tuple(request(part) for request in requests)
 
 
@@ -73,7 +87,7 @@ class PartedDesign(Design):
     sums: Floats
     unit: float  # of the weights
     sampling: Sampling
-    wanted: Callable[[Part], Ints] | None = None  # which rows of a part; None for all
+    wanted: tuple[Choose, ...] = ()  # each picks among the rows of a part that those before it have picked
     known_moments: Moments | None = None  # where a pass has found them already
 
     @property
@@ -107,8 +121,12 @@ class PartedDesign(Design):
         return self.total(partial(_deviances, self.families(coefficients), coefficients))
 
     def total(self, summand: Callable[[Rows], Summand]) -> Summand:
-        result: Summand = self.passes.ask(partial(_on_wanted, self.wanted, self.unit, summand))
+        result: Summand = self.ask(partial(_on_rows, self.unit, summand))
         return result
+
+    def ask(self, request: Request) -> Any:
+        """Make one pass, and return the sum of the answers for this design's rows of each part."""
+        return self.passes.ask(partial(_on_wanted, self.wanted, request))
 
     def map_splits(
         self, work: Callable[[Split], Result], splits: Sequence[Split], threaded: bool
@@ -127,7 +145,7 @@ class PartedDesign(Design):
         One pass gives every fold's cross-products. A training set's are the sum of the other folds'.
         """
         require_memory(count * self.p, self.p, count * self.p**2)
-        by_fold, blocks = self.passes.ask(partial(_by_fold, folds, count, self.unit))
+        by_fold, blocks = self.ask(partial(_by_fold, folds, count, self.unit))
         before = list(accumulate(blocks))
         after = list(accumulate(blocks[::-1]))[::-1]
 
@@ -135,7 +153,7 @@ class PartedDesign(Design):
             at = fold + 1
             sums = by_fold[at] if held else self.sums - by_fold[at]
             unit = self.unit if held else weight_unit(sums)
-            wanted = partial(_rows_of_fold, folds, fold, held)
+            wanted = (*self.wanted, partial(_rows_of_fold, folds, fold, held))
             if held:
                 moments = blocks[at]
             elif at < count:
@@ -155,22 +173,26 @@ def _deviances(families: Sequence[Family], coefficients: Coefficients, rows: Row
 
 
 def _rows_of_fold(folds: Folds, fold: int, held: bool, part: Part) -> Ints:
-    if folds not in part.dealt:
-        part.dealt[folds] = folds(part)
-    return np.flatnonzero((part.dealt[folds] == fold) == held)
+    return np.flatnonzero((part.folds(folds) == fold) == held)
 
 
-def _on_wanted(
-    wanted: Callable[[Part], Ints] | None, unit: float, summand: Callable[[Rows], Summand], part: Part
-) -> Summand | None:
-    rows = part.rows.take(wanted(part), unit) if wanted else replace(part.rows, weight_unit=unit)
-    return summand(rows) if len(rows.y) else None
+def _on_wanted(wanted: Sequence[Choose], request: Request, part: Part) -> Any:
+    for choose in wanted:
+        chosen = choose(part)
+        if not len(chosen):
+            return None
+        part = part.take(chosen)
+    return request(part)
+
+
+def _on_rows(unit: float, summand: Callable[[Rows], Summand], part: Part) -> Summand:
+    return summand(replace(part.rows, weight_unit=unit))
 
 
 def _by_fold(folds: Folds, count: int, unit: float, part: Part) -> tuple[Floats, tuple[Moments, ...]]:
     """The rows that are never held out come first."""
     rows = replace(part.rows, weight_unit=unit)
-    groups = folds(part) + 1
+    groups = part.folds(folds) + 1
     members = (groups == group for group in range(count + 1))
     by_fold = [weight_sums(rows.counts[at], rows.relative[at], rows.trials[at]) for at in members]
     return np.array(by_fold), tuple(rows.group_moments(groups, count + 1))

@@ -35,9 +35,9 @@ def _unsupported(spec: Spec) -> Iterator[str]:
             yield str(node)
         elif isinstance(node, Call) and node.function == "rcs" and len(listed(arguments(node)["parms"])) == 1:
             yield f"{node}, unless its knots are listed,"
-    yield from (
-        f"{clause}=" for clause in ("validate", "contrast", "order", "cluster", "absorb") if spec[clause]
-    )
+    yield from (f"{clause}=" for clause in ("contrast", "order", "cluster", "absorb") if spec[clause])
+    if spec["validate"] and spec["validate"].name not in ("cv", "holdout"):
+        yield f"validate={spec['validate'].name}, unlike cv and holdout,"
     if spec["infer"] and spec["infer"].name != "naive":
         yield f"infer={spec['infer'].name}"
     if spec["missing"].name not in ("drop", "error", "auto"):
@@ -55,7 +55,8 @@ def _unsupported(spec: Spec) -> Iterator[str]:
     if criterion and str(criterion["metric"]) in BY_RANK:
         yield f"metric={criterion['metric']}"
     resampled = criterion is not None and criterion.name in RESAMPLING
-    if criterion and resampled and spec.has_counts and not supplied_column(criterion):
+    schemes = filter(None, [criterion if resampled else None, spec["validate"]])
+    if spec.has_counts and not all(map(supplied_column, schemes)):
         yield "Splitting counts() at random"
     if not method or not written or (family := family_named(written.name)).quadratic:
         return

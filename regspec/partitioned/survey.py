@@ -133,7 +133,7 @@ def _stacked(first: Column, second: Column) -> Column:
 
 @dataclass(frozen=True)
 class Survey:
-    rows_read: int
+    rows_read: Counter[int]  # of each part
     sizes: Counter[int]  # the eligible rows of each part that has any
     sums: Floats
     losses: Losses
@@ -175,7 +175,7 @@ def _with_scope(
 
 def _surveyed(
     reader: Reader, states: dict[str, State], number: int, table: Table
-) -> tuple[int, Counter[int], Floats, Losses, ExampleRows, list[tuple[str, str]]]:
+) -> tuple[Counter[int], Counter[int], Floats, Losses, ExampleRows, list[tuple[str, str]]]:
     inputs, losses = reader(table)
     size = len(inputs.rows)
     columns = dict(inputs.columns)
@@ -192,7 +192,7 @@ def _surveyed(
         inputs.place
     )
     return (
-        table.n_rows,
+        Counter({number: table.n_rows}),
         Counter({number: size}),
         weight_sums(*weights_of(reader.spec, inputs), trials),
         losses,

@@ -55,6 +55,14 @@ def test_data_in_parts_gives_the_fit_in_memory(spec, cluster):
         assert_same_fit(regspec.fit(spec, in_parts(FRAME)), expected)
 
 
+def test_validation_in_parts_gives_the_scores_in_memory(cluster):
+    spec = "y ~ a + b + c | select=forward(criterion=cv(3)) | validate=cv(3)"
+    expected = regspec.fit(spec, FRAME).validation
+    with Client(cluster):
+        got = regspec.fit(spec, in_parts(FRAME, (0, 300))).validation
+    pd.testing.assert_frame_equal(got.metrics, expected.metrics)
+
+
 def test_a_fault_on_a_worker_is_the_usual_error(cluster):
     with Client(cluster), pytest.raises(regspec.DataError, match=r"partition \d.*log\(a\) is not finite"):
         regspec.fit("y ~ log(a)", in_parts(FRAME))

@@ -124,7 +124,8 @@ def test_logistic_folds_share_their_passes(passes):
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ("y ~ a | validate=cv", "validate="),
+        ("y ~ a | validate=bootstrap", "validate=bootstrap"),
+        ("y ~ a | weights=counts(copies) | validate=cv", "counts"),
         ("y ~ a | cluster=fold", "cluster="),
         ("y ~ a | penalty=lasso(criterion=loo)", "loo"),
         ("y ~ a | select=forward | infer=split", "infer=split"),
