@@ -37,7 +37,7 @@ def held_out_estimates(
     first_folds: list[Ints],
     repeats: list[list[Predictions]],
 ) -> Estimates:
-    """Average the scores of each repeat's predictions. `first_folds` has the rows of the first one's folds."""
+    """Average the scores of each repeat's predictions. `first_folds` are the first repeat's folds."""
     repeats = [predicted for predicted in repeats if predicted]
     values = np.zeros(len(scoring.metrics))
     sums = np.zeros((2, len(values), len(sample.rows)))

@@ -134,7 +134,7 @@ class InParts(Dataset):
     def _folds(
         self, design: PartedDesign, scheme: Choice, seed: int, purpose: int
     ) -> list[tuple[Folds, int]]:
-        """Returns, for each repeat, how to tell the fold of each of the design's rows, and how many there are."""
+        """Returns, for each repeat, how to tell each row's fold, and how many folds there are."""
         if column := supplied_column(scheme):
             labels = self.example_rows.columns[column.name, True]
             assert isinstance(labels, Labels)
