@@ -153,7 +153,7 @@ class PartedDesign(Design):
             at = fold + 1
             sums = by_fold[at] if held else self.sums - by_fold[at]
             unit = self.unit if held else weight_unit(sums)
-            wanted = (*self.wanted, partial(_rows_of_fold, folds, fold, held))
+            wanted: tuple[Choose, ...] = (*self.wanted, partial(_rows_of_fold, folds, fold, held))
             if held:
                 moments = blocks[at]
             elif at < count:
