@@ -96,7 +96,7 @@ class Contest:
                 )
         return result
 
-    def _outcome(self, peer: str, bench: Bench, sample: Sample, limit: float) -> Outcome:
+    def outcome(self, peer: str, bench: Bench, sample: Sample, limit: float) -> Outcome:
         key = (peer, self.task, self.recipe)
         known = bench.outcomes.get(key)
         if known is None or (known.answer is None and known.seconds < limit):
@@ -107,11 +107,11 @@ class Contest:
         target, share = self.targets[peer], self.task.peer_share
         limit = bench.time_limit(seconds, target * share)
         if self.yardstick:
-            outcome = self.yardstick._outcome(peer, bench, bench.draw(self.yardstick.recipe), limit)
+            outcome = self.yardstick.outcome(peer, bench, bench.draw(self.yardstick.recipe), limit)
             return Rival(
                 f"{peer}, p = {self.yardstick.recipe.p}", outcome.seconds, target, bool(outcome.answer)
             )
-        outcome = self._outcome(peer, bench, sample, limit)
+        outcome = self.outcome(peer, bench, sample, limit)
         name, theirs = peer if share == 1 else f"{peer}, scaled up from {share:.0%}", outcome.answer
         if not theirs:
             return Rival(name, outcome.seconds / share, target, finished=theirs is not None)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import front_end, scale
+from benchmarks import front_end, scale, waits
 from benchmarks.absorbed_tasks import Absorbed, Panel
 from benchmarks.contest import Contest
 from benchmarks.grouped_tasks import GroupedRecipe, MixedBackward, MixedFit, MixedSubsets
@@ -251,6 +251,18 @@ RANDOM_EFFECTS = {
     "mixed/subsets":           Contest(MixedSubsets(), GroupedRecipe(2000, 8, (100,)), {"MuMIn": 300}),
 }
 
+WAITING = partial(waits.Wait, yardstick=Contest(LASSO, LOGIT_SQUARE, {"glmnet": 1}))
+WAITS = {
+    "waits/multiple":         WAITING("missing=multiple", Logistic(3000, 300, missing=0.05), yardsticks=4),
+    "waits/pcr-classes":      WAITING("reduce=pcr", waits.Classes(1000, 200, classes=10)),
+    "waits/forward-classes":  WAITING("select=forward", waits.Classes(2000, 200)),
+    "waits/forward-ordinal":  WAITING("select=forward", Recipe(2000, 300, family="ordinal")),
+    "waits/text-ridge":       WAITING("penalty=ridge", waits.Text(4000, 35_000)),
+    "waits/lasso-classes":    WAITING("penalty=lasso", waits.Classes(1400, 1100)),
+    "waits/forward-cv":       WAITING("select=forward(cv)", Recipe(380, 137, family="ordinal")),
+    "waits/text-row":         partial(waits.predicting_a_row, recipe=waits.Text(4000, 35_000), terms=50),
+}
+
 AROUND_A_FIT = {
     "process/small":          partial(front_end.whole_process, recipe=front_end.SMALL_FILE, target=2),
     "process/large":          partial(front_end.whole_process, recipe=front_end.LARGE_FILE, target=15),
@@ -288,5 +300,6 @@ TABLES = {
     "Selection": SELECTION,
     "Components, validation, plain fits and imputation": OTHER_FITS,
     "Random effects": RANDOM_EFFECTS,
+    "Waits": WAITS,
     "Around a fit": AROUND_A_FIT,
 }
