@@ -50,7 +50,7 @@ class Selection(Method):
             return split, own.coefficients.take(np.maximum(within, 0))
 
         # A least-squares step works on the cross-products, and any other on the rows.
-        cells = design.p * (design.p if design.family.quadratic else design.n)
+        cells = design.p * (design.p if design.family.quadratic else design.n * design.family.equations)
         return Counterparts(fit, threaded=cells >= THREADED_SEARCH_CELLS)
 
     def largest_size(self, ranking: Ranking) -> int:

@@ -54,9 +54,7 @@ class MoveBounds:
         x = self.data.x[columns]
 
         # 1. The information of each new column, once the members have been allowed for.
-        hessian_x = self._times_hessian(x)
-        with_members = self._products_with_members(hessian_x).swapaxes(0, 1)
-        with_itself = np.vecdot(self._by_slope(hessian_x), x[:, None]).swapaxes(0, 1)
+        with_members, with_itself = self._information_of(x)
         regression = self._solve(with_members)
         information = with_itself - regression @ with_members.mT
         accurate = self._is_accurate(information, regression, with_itself.trace(axis1=1, axis2=2))
@@ -71,8 +69,7 @@ class MoveBounds:
         # 3. The Newton step, and its change to η.
         slopes = _times(self._inverse(information), scores)
         member_steps = -_times(regression.mT, slopes)
-        changes = self._linear_predictor(member_steps)
-        self._estimated(changes)[:] += slopes[:, :, None] * x[:, None]
+        changes = self._linear_predictor(member_steps, slopes[:, :, None] * x[:, None])
 
         score_statistics = np.vecdot(slopes, scores)
         proven = self._proven(changes, score_statistics, accurate, adding=True)
@@ -119,6 +116,18 @@ class MoveBounds:
     def _covariance(self) -> Floats:
         return self.last_step.covariance()
 
+    def _information_of(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return the information between each column's slopes and the members, and among those slopes."""
+        if not self.data.shared_slopes:
+            hessian_x = self._times_hessian(x)
+            with_members = self._products_with_members(hessian_x).swapaxes(0, 1)
+            return with_members, np.vecdot(self._by_slope(hessian_x), x[:, None]).swapaxes(0, 1)
+        # Such a loss couples no rows, so the Hessian times a column is the column times the Hessian times 1.
+        curvature = self._times_hessian(np.ones((1, self.rows))).reshape(self.data.equations, self.rows)
+        weighted = x * curvature.sum(axis=0)
+        with_members = np.hstack([x @ curvature[: self.intercepts].T, weighted @ self._member_x.T])
+        return with_members[:, None], np.vecdot(weighted, x)[:, None, None]
+
     def _times_hessian(self, x: Floats) -> Floats:
         """Return the Hessian over η times each column, as slopes by columns by the flat η."""
         loss = self.data.loss
@@ -140,12 +149,19 @@ class MoveBounds:
             return by_equation.sum(axis=-2, keepdims=True)
         return self._estimated(by_equation)
 
-    def _linear_predictor(self, beta: Floats) -> Floats:
-        """Return Xβ for each row of members' coefficients, as moves by equations by rows."""
+    def _linear_predictor(self, beta: Floats, entering: Floats | None = None) -> Floats:
+        """Return Xβ for each row of members' coefficients, as moves by equations by rows.
+
+        `entering` is what each move's new column adds, as moves by slopes by rows.
+        """
         moves = len(beta)
         slopes = beta[:, self.intercepts :].reshape(moves, len(self.columns), self.width).mT
         products = slopes.reshape(moves * self.width, len(self.columns)) @ self._member_x
         products = products.reshape(moves, self.width, self.rows)
+        if entering is not None:
+            products += entering
+        if self.data.shared_slopes and self.intercepts:
+            return products + beta[:, : self.intercepts, None]
         if self.data.equations == 1:
             eta = products
         else:
