@@ -34,7 +34,7 @@ class Classes(Recipe):
 
 @dataclass(frozen=True)
 class Text(Recipe):
-    """The columns count words, whose frequencies follow Zipf's law. Some common words tell two labels apart."""
+    """The columns count words, whose frequencies follow Zipf's law. A few tell two labels apart."""
 
     def draw(self) -> Sample:
         rng = np.random.default_rng(self.seed)
