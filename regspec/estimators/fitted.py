@@ -71,6 +71,7 @@ class Fitted:
     smoothing: Smoothing | None = None  # if the design has curves
     # What robust errors are made from, where random effects leave no regression of independent rows.
     influence: "InfluenceOf | None" = None
+    overdispersed: bool = False  # the rows vary more than its `known_dispersion` allows
     # How far the deviance rises if some contrasts are 0, where a refit of `regression` would not show it.
     deviance_rise: Callable[[Floats], float] | None = None
     residual_df: float = np.inf  # with which a known dispersion was estimated

@@ -13,6 +13,7 @@ from regspec.estimators.smoothing import smoothing_of
 from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
+from regspec.solvers.blocks.cautions import overdispersion
 from regspec.solvers.blocks.curves import CurveLikelihood
 from regspec.solvers.blocks.curves_gaussian import GaussianCurves
 from regspec.solvers.blocks.gaussian import GaussianLikelihood
@@ -101,6 +102,7 @@ class Mixed(Estimator):
             uncertainty.degrees_of_freedom,
             smoothing=smoothing,
             influence=likelihood.influence(solution, inverse),
+            overdispersed=overdispersion(design, solution.coefficients) is not None,
         )
 
     def likelihood(self, design: Design) -> OwnLikelihood | None:

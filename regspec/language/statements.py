@@ -196,6 +196,7 @@ def _unexpected_token(error: UnexpectedToken, before: str) -> str:
     if expected == {"_EQUALS"}:
         return (
             "Expected = here: a clause is name=value, as in select=forward or penalty=lasso. "
+            "A random effect needs its brackets, as in (1 | site). "
             f"For fixed effects after a bar, write absorb=. {NO_INSTRUMENTS}"
         )
     if token.type == "_TILDE" and before.rstrip().casefold().endswith("ziformula="):

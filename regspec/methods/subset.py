@@ -90,10 +90,9 @@ class Subset(TimedSearch):
         fits = [self.estimator.fit_terms(design, terms) for terms in path.shortlist.terms]
         mean = Coefficients.stacked([fit.coefficients for fit in fits]).averaged(path.shortlist.weight)
         separated = any(fit.separated for fit in fits)
-        # Like the criteria, a scale or a shape is reported for the best model.
-        return Solution(
-            mean, float(design.deviances(mean)[0]), separated=separated, nuisance=fits[0].nuisance
-        )
+        # Like the criteria, the notes and any scale or shape are those of the best model.
+        best = fits[0]
+        return Solution(mean, float(design.deviances(mean)[0]), best.notes, separated, best.nuisance)
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         method = self

@@ -106,7 +106,7 @@ def integrated(log_probability, data, parameters):
 def test_a_lone_intercept_is_integrated_exactly(family):
     spec, log_probability = FAMILIES[family]
     frame = sample(1)
-    fit = regspec.fit(spec.format("x + (1 | a)"), frame)
+    fit = regspec.fit(spec.format("x + (1 | a)") + " | se=classical", frame)
     deviance = partial(integrated, log_probability, Columns(frame))
     require_maximum(fit, deviance, np.append(fixed_and_own(fit), fit.random["sd"]))
 

@@ -13,7 +13,8 @@ STORED = json.loads((Path(__file__).parents[1] / "references" / "integrated.json
 
 @pytest.mark.parametrize("case", STORED["cases"] + STORED["coxme_cases"], ids=lambda case: case["spec"])
 def test_a_fit_agrees_with_r(case):
-    fit = regspec.fit(case["spec"], STORED["data"])
+    # A model that omits one of the data's factors is overdispersed, which R's errors ignore.
+    fit = regspec.fit(case["spec"] + " | se=classical", STORED["data"])
     table = fit.table()
     np.testing.assert_allclose(table["estimate"], case["coef"], atol=case["tol"] * max(case["se"]) * 3)
     np.testing.assert_allclose(table["se"], case["se"], rtol=case["tol"])

@@ -51,3 +51,8 @@ def test_a_smooth_has_the_weighted_mean_of_the_degrees_of_freedom(sites, groups)
         else:
             edf.append(terms.count("x"))
     assert fit.table().loc["s(x)", "edf"] == pytest.approx(fit.models["weight"] @ edf, rel=1e-3)
+
+
+def test_an_average_keeps_the_best_models_note_on_overdispersion(sites):
+    fit = regspec.fit(f"count ~ x + z + (1 | site) | family=poisson | {AVERAGED}", sites)
+    assert "family=negbin" in " ".join(fit.notes)

@@ -149,7 +149,7 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
     design = fitted.regression.design
     sampling = design.sampling if se is None else replace(design.sampling, se=se)
     dispersion = _dispersion(fitted, sampling, is_full)
-    rule = rule_for(sampling, design.family, is_overdispersed(design, dispersion))
+    rule = rule_for(sampling, design.family, fitted.overdispersed or is_overdispersed(design, dispersion))
     if rule.kind == "classical":
         matrix = fitted.inverse if dispersion.phi == 1 else fitted.inverse * dispersion.phi
         return ParameterCovariance(fitted, rule, matrix, dispersion.df, dispersion)

@@ -8,8 +8,8 @@ from regspec.problem.rows import Rows
 from regspec.solvers.blocks.likelihood import gram_of
 from regspec.solvers.blocks.structure import Structure
 
-# Pearson's statistic earns a note if it is this many times its degrees of freedom, and this many of its
-# standard deviations above them.
+# Pearson's statistic shows overdispersion if it is this many times its degrees of freedom, and this many of
+# its standard deviations above them.
 NOTABLE_DISPERSION = 1.3
 NOTABLE_DEVIATIONS = 4.0
 # With effects of this standard deviation in η, nearly every group's outcome is certain.
@@ -26,16 +26,16 @@ def cautions(design: Rows, model: Coefficients) -> list[str]:
                 f"The groups of {block.name} and the terms predict the response almost perfectly, so the "
                 "variance and the coefficients may be far too large. Simplify the random effects."
             )
-    if (ratio := _overdispersion(design, model)) is not None:
+    if (ratio := overdispersion(design, model)) is not None:
         notes.append(
             f"Within the groups the response varies {ratio:.1f} times as much as a {design.family.name} "
-            "model allows, so classical errors are too small. Write se=robust, add a random intercept for "
-            "each row or, for counts, use family=negbin."
+            "model allows, so errors are robust unless se=classical is written. AIC and BIC do not allow for "
+            "it. To model it, add a random intercept for each row or, for counts, use family=negbin."
         )
     return notes
 
 
-def _overdispersion(design: Rows, model: Coefficients) -> float | None:
+def overdispersion(design: Rows, model: Coefficients) -> float | None:
     """Return Pearson's estimate of the dispersion at the groups' effects, if it is clearly above 1."""
     family = design.family
     if not isinstance(family, GLM) or family.dispersion != "auto":
