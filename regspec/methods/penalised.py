@@ -46,6 +46,9 @@ CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
 THREADED_CELLS = 3_000
 # A grid is not extended once the deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
+# Where classes have more coefficients than there are rows, the second half of the grid takes five sixths of
+# the time. From this many numbers in a gradient on, that is seconds, and it is solved only if needed.
+COSTLY_CLASS_CELLS = 1e6
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Penalised(Method):
     with_df: bool = False  # find the degrees of freedom even where that is costly
     concavity: Concavity | None = None  # for MCP and SCAD
     pilot: Callable[[Design], Coefficients] | None = None  # the first fit, which sets adaptive weights
+    may_start_short: bool = False  # held-out rows will choose, so a costly path may wait to be `extended`
 
     def penalties(self, design: Design) -> list[Penalty]:
         """Return the penalty for each α. Adaptive weights are learnt from this design."""
@@ -203,7 +207,10 @@ class Penalised(Method):
 
         may_saturate = design.n - design.absorbed <= design.p + 1 or design.family.interpolates
         stopping = self._stopping_early(solver, may_saturate, self.max_size)
-        segment = solver.solve(grid.automatic(solver.lambda_max, solver.has_short_grid), stopping)
+        lambdas = grid.automatic(solver.lambda_max, solver.has_short_grid)
+        if self._starts_short(design):
+            lambdas = lambdas[lambdas >= grid.WIDE_END * lambdas[0] / grid.LEAST_GAP]
+        segment = solver.solve(lambdas, stopping)
         # After very strong terms, the grid goes on until the weaker ones have had their chance.
         stopping = replace(stopping, least_loss=-np.inf)
         while not self._is_too_large(segment) and solver.ends_above_noise(segment):
@@ -211,6 +218,12 @@ class Penalised(Method):
             lambdas = grid.continued(last / grid.automatic_ratio(solver.has_short_grid), last)
             segment = Segment.stacked([segment, solver.solve(lambdas, stopping, segment.warm_start(-1))])
         return segment
+
+    def _starts_short(self, design: Design) -> bool:
+        """Say whether the automatic grid is at first to end where that of a wide design does."""
+        is_wide_in_coefficients = design.p <= design.n < design.p * (design.family.predictors - 1)
+        is_costly = _gradient_cells(design) >= COSTLY_CLASS_CELLS
+        return self.may_start_short and is_wide_in_coefficients and is_costly
 
     def _is_too_large(self, segment: Segment) -> bool:
         return self.max_size is not None and segment.sizes[-1] > self.max_size

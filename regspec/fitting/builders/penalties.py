@@ -9,6 +9,7 @@ from regspec.problem.design import Design
 from regspec.problem.penalty import Concavity
 from regspec.tuning.choosing import Criterion
 from regspec.tuning.information import Information
+from regspec.tuning.resampling import Resampled
 
 
 def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
@@ -33,6 +34,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         with_df=isinstance(criterion, Information),
         concavity=Concavity(method["gamma"], float(method.name == "scad")) if method["gamma"] else None,
         pilot=pilot_for(method["adaptive"], design, spec["seed"], estimator) if method["adaptive"] else None,
+        may_start_short=isinstance(criterion, Resampled),
     )
     if estimator.minimises_family_loss:
         return options
