@@ -91,7 +91,10 @@ class Chain:
         self._random = random
         self._auxiliary = set(roles.auxiliary)
         columns = [column for reading, column in data.items() if reading not in roles.redundant]
-        shared = {column.reading: self._start(column) for column in columns if column.lacking.any()}
+        by_response = np.lexsort((random.random(len(rows.y)), rows.y - rows.offset))
+        shared = {
+            column.reading: self._start(column, by_response) for column in columns if column.lacking.any()
+        }
 
         parts = [conditions, *(column.as_numbers(column.values) for column in columns)]
         spans = _in_turn(1, (part.shape[1] for part in parts))[1:]
@@ -152,8 +155,12 @@ class Chain:
         ]
         self._row_precision: Floats | None = None
 
-    def _start(self, column: DataColumn) -> RowGroups | None:
-        """Fill a column's gaps at random. Return the largest groups that each share one value, if any do."""
+    def _start(self, column: DataColumn, by_response: Ints) -> RowGroups | None:
+        """Give a column's gaps their first values. Return the largest groups that each share one, if any do.
+
+        A gap copies the next row in order of the response. So columns that are missing together start with
+        values that suit each other and the response, which draws of one at a time might never reach.
+        """
         present = ~column.lacking
         if not present.any():
             return None
@@ -164,7 +171,10 @@ class Chain:
                 own[absent] = self._random.choice(own[~absent], absent.sum())
                 column.values[:] = own[groups.codes]
                 return groups
-        column.values[column.lacking] = self._random.choice(column.values[present], column.lacking.sum())
+        donors = np.flatnonzero(present[by_response])
+        gaps = np.flatnonzero(column.lacking[by_response])
+        following = donors[np.minimum(donors.searchsorted(gaps), len(donors) - 1)]
+        column.values[by_response[gaps]] = column.values[by_response[following]]
         return None
 
     def _target(
