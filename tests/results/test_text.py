@@ -90,8 +90,8 @@ def test_names_cannot_steer_the_terminal():
 
 
 def test_a_comparison_ranks_each_group_best_first():
-    specs = {"poor": "visits ~ c", "good": "visits ~ a"}
-    specs |= {f"{name}_rate": f"{spec} | family=poisson" for name, spec in specs.items()}
+    specs = {"poor": "y ~ c", "good": "y ~ a"}
+    specs |= {"poor_rate": "visits ~ c | family=poisson", "good_rate": "visits ~ a | family=poisson"}
     linear, poisson = (part.splitlines() for part in str(regspec.compare(specs, DATA)).split("\n\n"))
     assert [row.split()[0] for row in linear[2:4] + poisson[2:4]] == [
         "good",
