@@ -11,6 +11,7 @@ from typing import Any, cast
 from regspec import api, models
 from regspec.assessment.comparison import Comparison
 from regspec.old_pickles.contents import saved_content, training_frame
+from regspec.old_pickles.imputed import pickled_draws
 from regspec.old_pickles.names import provide_released_names
 from regspec.old_pickles.refitting import RefitOnDemand
 from regspec.results import saved
@@ -51,7 +52,8 @@ def _fit_of_second_release(state: dict[str, Any]) -> models.Fit:
     record = saved.from_content(saved_content(whole, 2))
     if state["_training"] is None or (rows := training_frame(state["_training"])) is None:
         return models.Fit(record)
-    return models.Fit(record, cast(Training, RefitOnDemand(record, rows, set(worked_out))))
+    refit = RefitOnDemand(record, rows, set(worked_out), pickled_draws(state["_training"]))
+    return models.Fit(record, cast(Training, refit))
 
 
 def _compared_again(fits: dict[str, Any]) -> Comparison:

@@ -11,6 +11,7 @@ from regspec.errors import RegspecError
 from regspec.language.spec import Spec
 from regspec.language.words.criteria import INFORMATION
 from regspec.language.words.weights import with_relative_weights
+from regspec.old_pickles.imputed import Draws, fit_with_draws
 from regspec.responses.held_out import Residuals
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -30,10 +31,11 @@ class RefitOnDemand:
     The new fit answers only if it reproduces the old one, so that an old model never changes what it says.
     """
 
-    def __init__(self, record: Record, rows: pd.DataFrame, worked_out: set[str]) -> None:
+    def __init__(self, record: Record, rows: pd.DataFrame, worked_out: set[str], draws: Draws | None) -> None:
         self._record = record
         self._rows = rows
         self._worked_out = worked_out
+        self._draws = draws
 
     def data_sha256(self) -> str:
         if self._record.data_sha256:
@@ -83,7 +85,11 @@ class RefitOnDemand:
     @cached_property
     def _refit(self) -> Any:
         try:
-            fit = api.fit(_as_released(self._record), self._rows)
+            spec = _as_released(self._record)
+            if self._draws is None:
+                fit = api.fit(spec, self._rows)
+            else:
+                fit = fit_with_draws(self._record.name, spec, self._rows, self._draws)
         except RegspecError:
             return None
         return fit if _agree(fit._record.parameters, self._record.parameters) else None
