@@ -90,6 +90,10 @@ class Estimator(ABC):
         """Return the scale at which criteria compare its deviances, or None to use the likelihood."""
         return None
 
+    def overdispersion(self, design: Design) -> float | None:
+        """Return the full model's dispersion, if it clearly exceeds that of its own `likelihood`."""
+        return None
+
     def standardising(self, design: Design) -> Standardising:
         """Return how to restate the design for the solvers of smooth losses, if it `has_smooth_version`."""
         raise NotImplementedError

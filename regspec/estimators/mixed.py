@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from regspec.arrays import Bools, Ints
-from regspec.errors import DataError
+from regspec.errors import ConvergenceError, DataError
 from regspec.estimators.covariance.rule import rule_for
 from regspec.estimators.estimator import Estimator, OwnLikelihood
 from regspec.estimators.fitted import Fitted
@@ -13,7 +15,7 @@ from regspec.estimators.smoothing import smoothing_of
 from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
-from regspec.solvers.blocks.cautions import overdispersion
+from regspec.solvers.blocks.cautions import may_be_overdispersed, overdispersion
 from regspec.solvers.blocks.curves import CurveLikelihood
 from regspec.solvers.blocks.curves_gaussian import GaussianCurves
 from regspec.solvers.blocks.gaussian import GaussianLikelihood
@@ -51,6 +53,14 @@ def _marginal_likelihood(design: Rows) -> MarginalLikelihood:
     from regspec.solvers.blocks.integrated import IntegratedLikelihood
 
     return IntegratedLikelihood(design, loss)
+
+
+def _full_overdispersion(design: Rows) -> float | None:
+    try:
+        full = marginal_likelihood(design).maximise(np.arange(design.p))
+    except ConvergenceError:
+        return None  # A search need not reach the full model.
+    return None if full.separated else overdispersion(design, full.coefficients)
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,12 @@ class Mixed(Estimator):
         likelihood = marginal_likelihood(design)
         variances = Variances(tuple(block.parts for block in design.blocks)).size
         return OwnLikelihood(likelihood.scale, design.family.nuisance + variances, likelihood.constant)
+
+    def overdispersion(self, design: Design) -> float | None:
+        assert isinstance(design, Rows)
+        if not (design.blocks and may_be_overdispersed(design)) or design.wide:
+            return None
+        return design.once(_full_overdispersion)
 
     def moves(self, design: Design, terms: Bools) -> "Moves":
         from regspec.solvers.search.refitted_moves import RefittedMoves

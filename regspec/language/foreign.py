@@ -47,7 +47,7 @@ _INSTEAD = {
     "family=negbin": "nb glm.nb negative.binomial negativebinomial nbinom",
     "select=subset(within=6)": "dredge",
     "select=subset(within=6, average=true)": "model.avg",
-    "AIC, AICc or BIC, which allow for overdispersion unless there are random effects": "qaic qaicc qbic",
+    "AIC, AICc or BIC, which allow for overdispersion by themselves": "qaic qaicc qbic",
     "(1 | g) in the formula for a random effect": "re random",
     "missing=multiple(20)": "mice pmm",
     "missing=drop": "na.omit omit na.exclude",

@@ -261,7 +261,10 @@ def term_list(fit: Result, terms: Iterable[int]) -> str:
 def errors_called(fit: Result, kind: str) -> str:
     """Return the name of a kind of errors. Only a generalised linear model has the leverages of HC3."""
     words = _ERRORS[kind]
-    return words if isinstance(fit._record.family, GLM) else words.replace("HC3", "sandwich")
+    record = fit._record
+    if record.groups and not record.family.quadratic:
+        return words.replace("HC3", "jackknife over groups")
+    return words if isinstance(record.family, GLM) else words.replace("HC3", "sandwich")
 
 
 def kind_of_errors(fit: Result) -> str:

@@ -101,6 +101,8 @@ def sampled_term(design: Design, estimator: Estimator) -> FitTerm:
     tested = design.family.dispersion == "auto" and not term.is_likelihood
     if design.sampling.weighted or (tested and is_overdispersed(design, choosing_dispersion(design))):
         return replace(term, divisor=design.once(design_effect, estimator), is_likelihood=False)
+    if dispersion := estimator.overdispersion(design):
+        return replace(term, divisor=dispersion, is_likelihood=False)
     return term
 
 

@@ -38,3 +38,14 @@ def test_errors_are_robust_only_where_they_must_be(spec, overdispersed, se):
     data = sites(0, overdispersed)
     written = regspec.fit(f"{spec} | se={se}", data)
     pd.testing.assert_frame_equal(regspec.fit(spec, data).table(), written.table())
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_selection_seldom_takes_a_useless_term(spec):
+    taken = sum(len(regspec.fit(f"{spec} | select=forward(BIC)", sites(seed)).terms) for seed in range(60))
+    assert taken <= 6  # BIC on 240 rows takes 2%, at which more has a chance below 1 in 1,000.
+
+
+def test_the_summary_names_the_errors_and_their_reason():
+    summary = " ".join(regspec.fit(SPECS[0], sites(0)).summary().split())
+    assert "(jackknife over groups) standard errors, because the response is overdispersed" in summary

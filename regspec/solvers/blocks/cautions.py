@@ -29,20 +29,26 @@ def cautions(design: Rows, model: Coefficients) -> list[str]:
     if (ratio := overdispersion(design, model)) is not None:
         notes.append(
             f"Within the groups the response varies {ratio:.1f} times as much as a {design.family.name} "
-            "model allows, so errors are robust unless se=classical is written. AIC and BIC do not allow for "
-            "it. To model it, add a random intercept for each row or, for counts, use family=negbin."
+            "model allows, and errors and selection allow for that unless se=classical is written. "
+            "To model it, add a random intercept for each row or, for counts, use family=negbin."
         )
     return notes
 
 
-def overdispersion(design: Rows, model: Coefficients) -> float | None:
-    """Return Pearson's estimate of the dispersion at the groups' effects, if it is clearly above 1."""
+def may_be_overdispersed(design: Rows) -> bool:
+    """Say whether the family leaves its dispersion to a test, and the rows could show one."""
     family = design.family
     if not isinstance(family, GLM) or family.dispersion != "auto":
+        return False
+    return not (family.dispersion_needs_trials and (design.trials == 1).all())
+
+
+def overdispersion(design: Rows, model: Coefficients) -> float | None:
+    """Return Pearson's estimate of the dispersion at the groups' effects, if it is clearly above 1."""
+    if not may_be_overdispersed(design):
         return None
-    if family.dispersion_needs_trials and (design.trials == 1).all():
-        return None
-    assert model.groups is not None
+    family = design.family
+    assert isinstance(family, GLM) and model.groups is not None
     eta = design.link(model)[0]
     weights = design.loss.derivatives(eta).curvature
     factor = gram_of(design.once(Structure.of), weights).factorised(
