@@ -79,6 +79,13 @@ class FrameStore(Store):
             return super().arrays(positions)
         return (values for batch in self._batches(positions) for values in batch.to_numpy().T)
 
+    def sparse_matrix(self, positions: Ints, n_rows: int) -> Matrix:
+        if 2 * len(positions) < len(self.dtypes):
+            return super().sparse_matrix(positions, n_rows)
+        # Going through all the columns takes less than half as long as asking for each.
+        arrays = [series.array for _, series in self._frame.items()]
+        return typed.sparse_matrix([arrays[position] for position in positions.tolist()], n_rows)
+
     def first_row(self, positions: Ints) -> Any:
         # A row is slow to take from many sparse columns.
         if 2 * len(positions) < len(self.dtypes):
