@@ -14,10 +14,10 @@ def masked(columns, name, gaps):
     return frame.assign(**{name: frame[name].mask(gaps)})
 
 
-def shift_from_whole(spec, columns, name, gaps, using=""):
+def shift_from_whole(spec, columns, name, gaps, options="5"):
     """How far each pooled estimate is from that of the whole data, in its own standard errors."""
     whole = regspec.fit(spec, pd.DataFrame(columns)).table()
-    pooled = regspec.fit(f"{spec} | missing=multiple(5{using})", masked(columns, name, gaps)).table()
+    pooled = regspec.fit(f"{spec} | missing=multiple({options})", masked(columns, name, gaps)).table()
     return ((pooled.estimate - whole.estimate) / pooled.se).abs()
 
 
@@ -78,7 +78,8 @@ def test_a_column_outside_the_model_explains_the_gaps(helper):
     columns["band"] = np.digitize(columns["proxy"], [-1, -0.3, 0.3, 1])
     cause = columns["band"] - 2 if "band" in helper else columns[helper]
     gaps = random.random(3000) < expit(2 * cause)
-    assert shift_from_whole("y ~ x", columns, "x", gaps, f", using={helper}").max() < 2.5
+    # Most of the information is missing here, so five imputations would give too rough an error to judge by.
+    assert shift_from_whole("y ~ x", columns, "x", gaps, f"20, using={helper}").max() < 2.5
     if helper != "later":
         assert shift_from_whole("y ~ x", columns, "x", gaps).max() > 4
 
