@@ -234,11 +234,9 @@ def _survival_curves(
         axes.annotate(text, place, (shift, down), *scales, size=POINTS - 0.5, color=colour, ha=side)
 
     write(0, "At risk", INK)
-    highest = 0.0
     for group, (name, colour) in enumerate(zip(names, colours, strict=False)):
         own = groups == group
         times, heights, _ = response.survival_curve(observed.take(np.flatnonzero(own)))
-        highest = max(highest, heights.max())
         shown = np.unique(np.searchsorted(times, np.linspace(0, stop.max(), CURVE_POINTS), "right") - 1)
         x, y = np.append(0, times[shown].clip(0)), np.append(heights[0], heights[shown])
         axes.step([*x, stop[own].max()], [*y, y[-1]], where="post", color=colour, linewidth=1.6, label=name)
@@ -253,9 +251,6 @@ def _survival_curves(
         canvas.legend(axes, "upper left")
     else:
         canvas.legend(axes, "upper right" if overall[-1] < 0.3 else "lower left")
-    if 0 < highest < 0.5:
-        # The cumulative incidence of a rare event would lie flat on an axis that ran to 1.
-        axes.set_ylim(-0.03 * highest, 1.5 * highest)
     return figure
 
 
