@@ -142,3 +142,8 @@ def test_a_curve_that_separates_the_outcomes_gets_a_note(data):
 def test_refusals(data, right, words):
     with pytest.raises(RegspecError, match=words):
         regspec.fit(f"y ~ {right}", data)
+
+
+def test_a_sign_is_refused_among_classes_as_it_is_without_a_smooth(data):
+    with pytest.raises(RegspecError, match="cannot be bounded"):
+        regspec.fit("I(few %% 3) ~ s(a) + b | family=multinomial | positive=b", data)

@@ -12,7 +12,7 @@ from regspec.newton import information_factor
 from regspec.problem.parameters import Parameters
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
 from regspec.solvers.likelihood.aliasing import left_out_notes
-from regspec.solvers.likelihood.bounded import bounded_least_squares
+from regspec.solvers.likelihood.bounded import bounded_least_squares, require_one_slope
 from regspec.solvers.path import Solution
 
 MOST_ROUNDS = 30
@@ -33,6 +33,7 @@ def within_signs(
     estimated = solution.coefficients.columns
     if not design.layout.signs[estimated].any():
         return solution
+    require_one_slope(design)
     fixed = estimated[design.layout.curve_of[estimated] < 0]
     signs = Parameters.of(design, fixed).by_column(design.layout.signs[fixed], 0)
     notes = solution.notes

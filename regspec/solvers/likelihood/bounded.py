@@ -19,16 +19,21 @@ from regspec.solvers.linalg.r_factor import least_squares_factor
 AT_BOUND = 1e-12
 
 
-def held_at_zero(design: Design, columns: Ints) -> Bools:
-    """Say for each column whether the bounded fit holds its coefficient at 0.
-
-    The columns may be aliased, since bounds can tell such columns apart.
-    """
+def require_one_slope(design: Design) -> None:
+    """Refuse bounds on a model in which each column has a slope for every class."""
     if design.family.predictors > 1:
         raise SpecError(
             "Without a penalty, each class's coefficient is measured from the first class, so its sign "
             "cannot be bounded. Leave out positive= and negative=, or use penalty= with no relax= or infer=."
         )
+
+
+def held_at_zero(design: Design, columns: Ints) -> Bools:
+    """Say for each column whether the bounded fit holds its coefficient at 0.
+
+    The columns may be aliased, since bounds can tell such columns apart.
+    """
+    require_one_slope(design)
     regression = Regression.of(design, columns)
     signs = regression.parameters.by_column(design.layout.signs[columns], 0)
     if design.family.quadratic:
