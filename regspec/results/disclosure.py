@@ -15,6 +15,7 @@ from regspec.errors import listing
 from regspec.families.baseline import Baseline
 from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
+from regspec.results.groups import GroupErrors
 from regspec.results.needed_labels import with_needed_labels
 from regspec.results.profile import FEW_VALUES, Profile
 from regspec.results.ranges import Ranges
@@ -29,6 +30,8 @@ RISK_MEAN_DECIMALS = 3
 RESIDUAL_DIGITS = 3
 # A column's extremes only place a warning and the ends of a plot.
 RANGE_DIGITS = 2
+# These move a limit by under 0.5% of the interval's width for each coefficient, and usually by far less.
+SENSITIVITY_DIGITS = 3
 
 
 def coarsened(record: Record) -> Record:
@@ -53,9 +56,13 @@ def coarsened(record: Record) -> Record:
 
 
 def with_rounded_summaries(record: Record) -> Record:
-    """This rounds extremes and quantiles. It moves their scale too, so it is for a model's first saving."""
+    """This rounds extremes, quantiles and means. It may move their scale, so it is for a first saving."""
+    group_errors = record.group_errors
+    if group_errors and record.covariance:
+        group_errors = _group_errors(group_errors, record.covariance)
     return replace(
         record,
+        group_errors=group_errors,
         residuals=record.residuals and _residuals(record.residuals),
         ranges=record.ranges and _ranges(record.ranges),
         profile=record.profile and _profile(record.profile),
@@ -92,6 +99,19 @@ def _covariance(covariance: Covariance) -> Covariance:
         ),
         risk_means=tuple(means.round(RISK_MEAN_DECIMALS) for means in thinned.risk_means),
     )
+
+
+def _group_errors(errors: GroupErrors, covariance: Covariance) -> GroupErrors:
+    """The large groups' means, taken from the mean of all rows, would leave the rows of a small group."""
+    largest_variance = covariance.matrix.diagonal().max(initial=0)
+    factors = []
+    for factor in errors.factors:
+        # At this sensitivity, the least certain coefficient doubles the variance of an effect.
+        with np.errstate(all="ignore"):
+            scale = np.sqrt(factor.covariances.diagonal().T / largest_variance)
+        rounded = _rounded(factor.sensitivities, scale, SENSITIVITY_DIGITS)
+        factors.append(replace(factor, sensitivities=rounded))
+    return replace(errors, factors=tuple(factors))
 
 
 def _residuals(residuals: Residuals) -> Residuals:
