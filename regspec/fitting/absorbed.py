@@ -113,6 +113,7 @@ def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
     matrix = found.scaled_covariance
     if found.kind == "classical":
         matrix = matrix * inference.errors.dispersion.phi / found.errors.dispersion.phi
+    level_sizes = indicators.sum(axis=0)
     return LevelErrors(
         known=known[present],
         levels=(np.cumsum(present) - 1)[levels],
@@ -121,6 +122,7 @@ def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
         df=found.table.get("df", np.full(len(matrix), inference.errors.df)),
         matrix=matrix,
         unsupported=found.scaled_unsupported,
+        fewest_rows=int(level_sizes[level_sizes > 0].min()),
     )
 
 

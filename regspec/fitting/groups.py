@@ -11,14 +11,13 @@ from regspec.estimators.mixed import marginal_likelihood
 from regspec.problem.blocks import Block
 from regspec.problem.rows import Rows
 from regspec.problem.units import is_nested
+from regspec.results.disclosure import LEAST_ROWS_FOR_MEANS
 from regspec.results.groups import FactorErrors, FactorFit, GroupErrors, Groups
 from regspec.solvers.blocks.likelihood import gram_of
 from regspec.solvers.path import Solution
 
 # A variance below this share of a factor's largest is 0.
 NO_SHARE = 1e-10
-# A group's sensitivities are its means of the columns, so those of a smaller group would give its rows away.
-LEAST_ROWS_FOR_MEANS = 5
 
 
 def groups_of(design: Rows, solution: Solution) -> Groups:

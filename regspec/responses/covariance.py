@@ -26,6 +26,7 @@ class LevelErrors:
     df: Floats
     matrix: Floats
     unsupported: Floats | None
+    fewest_rows: int  # in any level
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,8 @@ RISK_MEAN_DECIMALS = 3
 RESIDUAL_DIGITS = 3
 # A column's extremes only place a warning and the ends of a plot.
 RANGE_DIGITS = 2
+# The errors of a group or absorbed level hold its means of the columns, which for fewer rows reveal one.
+LEAST_ROWS_FOR_MEANS = 5
 # These move a limit by under 0.5% of the interval's width for each coefficient, and usually by far less.
 SENSITIVITY_DIGITS = 3
 
@@ -84,7 +86,9 @@ def _baseline(baseline: Baseline) -> Baseline:
 
 
 def _covariance(covariance: Covariance) -> Covariance:
-    """The hazard's variance is a sum over the same risk sets, and would give away as much."""
+    """This drops the errors of small levels, and rounds the hazard's, which sum over the same risk sets."""
+    if covariance.levels and covariance.levels.fewest_rows < LEAST_ROWS_FOR_MEANS:
+        covariance = replace(covariance, levels=None)
     if not covariance.risk_means:
         return covariance
     has_every_mean = all(

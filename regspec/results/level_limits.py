@@ -6,6 +6,7 @@ from regspec import limits
 from regspec.arrays import Floats
 from regspec.errors import RegspecError
 from regspec.responses.quantities import Quantity
+from regspec.results.disclosure import LEAST_ROWS_FOR_MEANS
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Record
 
@@ -18,8 +19,9 @@ def require_level_errors(record: Record) -> None:
     if record.absorbed and not (record.covariance and record.covariance.levels):
         raise RegspecError(
             "These limits need the errors of the absorbed levels' effects, which are worked out for up to "
-            f"{limits.LEVELS_WITH_LIMITS:,} levels and not after imputation. For a prediction interval, add "
-            "validate=cv."
+            f"{limits.LEVELS_WITH_LIMITS:,} levels and not after imputation. A saved model lacks them "
+            f"if a level has under {LEAST_ROWS_FOR_MEANS} rows, which they would reveal. For a prediction "
+            "interval, add validate=cv."
         )
 
 

@@ -113,3 +113,17 @@ def test_a_weighted_mixed_model_names_the_errors_that_it_has(response, name, dat
     """Only a gaussian model has rows that can be decorrelated, and so given leverages."""
     model = regspec.fit(f"{response} ~ x + (1 | site) | weights=relative(weight)", data)
     assert f"robust {name} standard errors" in " ".join(str(model.summary()).split())
+
+
+def test_the_errors_of_absorbed_levels_are_saved_only_if_no_level_is_small(data):
+    fit = regspec.fit("y ~ x | absorb=site", data)
+    assert json.loads(fit.to_json())["covariance"].get("levels") is None
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert_allclose(loaded.predict(data), fit.predict(data))
+    with pytest.raises(regspec.RegspecError, match="under 5 rows"):
+        loaded.predict(data, interval="confidence")
+
+    others = data.drop(LONE_ROW)
+    fit = regspec.fit("y ~ x | absorb=site", others)
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert_allclose(loaded.predict(others, interval="confidence"), fit.predict(others, interval="confidence"))
