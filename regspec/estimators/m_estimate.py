@@ -36,7 +36,7 @@ def m_estimate(design: Rows, model: Coefficients, scores: Floats, curvatures: Fl
         relative = np.ones_like(relative)
     else:
         informative = design.n / np.average(relative**2, weights=design.weights)
-        own_share = informative / (informative + AVERAGE_ROWS * size)
+        own_share = informative / (informative + AVERAGE_ROWS * max(size, 1))
         relative = own_share * relative + (1 - own_share)
     residuals = scores / average
     variance = float(design.weights @ residuals**2) / df if df > 0 else np.nan

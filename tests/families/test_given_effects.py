@@ -55,6 +55,6 @@ def test_the_negative_binomial_loss_compares_any_theta(shape):
     y = np.array([0.0, 1, 4, 30, 700])
     mean = np.array([0.5, 2, 3, 50, 400])
     loss = NegativeBinomial().given_effects(Observed(y, np.ones(5), np.ones(5))).with_shape(np.array([shape]))
-    theta = loss.estimates(0.0)["theta"]
+    theta = loss.estimates()["theta"]
     ratio = stats.nbinom.logpmf(y, theta, theta / (theta + mean)) - stats.poisson.logpmf(y, y)
     assert loss.derivatives(np.log(mean)).deviance == pytest.approx(-2 * ratio.sum())

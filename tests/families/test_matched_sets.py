@@ -134,7 +134,7 @@ def test_the_concordance_of_pairs_is_a_share_of_them_with_a_binomial_error():
     frame = pairs(400, 2).assign(w=lambda rows: 0.5 + rows["pair"] % 3)
     right = (np.diff(frame["x"]) * np.diff(frame["case"]))[::2] > 0
     found = regspec.fit("case ~ x + strata(pair)", frame).evaluation(frame).metrics.loc["concordance"]
-    np.testing.assert_allclose(found, [right.mean(), right.std() / 20])
+    np.testing.assert_allclose(found[["estimate", "se"]], [right.mean(), right.std() / 20])
     weighted = regspec.fit("case ~ x + strata(pair) | weights=w", frame).evaluate(frame)
     assert weighted["concordance"] == pytest.approx(np.average(right, weights=frame["w"][::2]))
 

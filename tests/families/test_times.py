@@ -41,7 +41,8 @@ def test_nothing_depends_on_the_unit_of_time(unit):
         family = f"family=cox(horizon={5 / unit!r})"
         fit = regspec.fit(f"Surv(months / {unit}, s) ~ x + strata(g) | {family} | validate=cv(3)", data)
         curves = fit.predict(data[:5], type="survival", times=months / unit, interval="confidence")
-        return np.concatenate([np.ravel(curves), fit.predict(data[:5]), np.ravel(fit.validation.metrics)])
+        metrics = fit.validation.metrics.assign(horizon=lambda table: table["horizon"] * unit)
+        return np.concatenate([np.ravel(curves), fit.predict(data[:5]), np.ravel(metrics)])
 
     np.testing.assert_allclose(answers(unit), answers(1), rtol=1e-7)
 
@@ -89,7 +90,7 @@ def test_the_horizon_changes_neither_slope_nor_concordance(scheme, horizon):
     data = lifetimes(150, 3)
     without = regspec.fit(spec, data).validation.metrics
     within = regspec.fit(f"{spec}(horizon={horizon})", data).validation.metrics
-    pd.testing.assert_frame_equal(within.loc[without.index], without)
+    pd.testing.assert_frame_equal(within.loc[without.index, without.columns], without)
 
 
 def test_models_with_different_strata_are_compared_only_at_a_horizon():
