@@ -1,5 +1,6 @@
 """Responses such as log(y), and the way back to the mean of y."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -41,10 +42,10 @@ def _square(values: Floats) -> Floats:
 
 
 INVERSES = {
-    "log": _power(np.e),
+    "log": _power(math.e),
     "log2": _power(2.0),
     "log10": _power(10.0),
-    "log1p": Inverse(np.expm1, np.exp, _power(np.e).log_mean, shift=1.0),
+    "log1p": Inverse(np.expm1, np.exp, _power(math.e).log_mean, shift=1.0),
     "sqrt": Inverse(_square, np.square, lambda values, smearing: np.log(_square(values) + smearing)),
 }
 
