@@ -11,14 +11,21 @@ import time
 import traceback
 from collections.abc import Iterator
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 
-from benchmarks import peers, results, sweep
+from benchmarks import peers, results
 from benchmarks.contest import OTHER_CHECKOUT, Bench
-from benchmarks.jobs import TABLES
+from benchmarks.jobs import TABLES, WAITING
+from benchmarks.sweep.contests import contests
+from benchmarks.sweep.ranking import faults_of, rankings
+from benchmarks.sweep.stopwatch import Stopwatch
+from benchmarks.sweep.timing import swept
 from regspec.version import __version__
 
 WORST = 10
+# A sweep draws one job that a peer also fits for this many from the whole language.
+JOBS_PER_CONTEST = 8
 
 
 def options() -> argparse.Namespace:
@@ -44,7 +51,7 @@ def options() -> argparse.Namespace:
         default=4,
         help="stop a peer after these seconds, if the target is met by then (4)",
     )
-    add("--cap", type=float, default=20, help="stop a peer after these seconds in any case (20)")
+    add("--cap", type=float, default=20, help="stop a peer, or a step of the sweep, after these seconds (20)")
     add("--markdown", type=Path, metavar="FILE", help="write the tables here too, as they grow")
     add("--rscript", default=shutil.which("Rscript"), help="R's Rscript (default: the one on PATH)")
     add(
@@ -78,12 +85,13 @@ def selected(chosen: argparse.Namespace) -> dict[str, dict]:
         }
         for title, jobs in TABLES.items()
     }
-    tables[f"A sweep from seed {chosen.seed}"] = dict(sweep.drawn(chosen.seed, chosen.sweep))
+    drawn = contests(chosen.seed, chosen.sweep // JOBS_PER_CONTEST)
+    tables[f"A sweep beside the peers, from seed {chosen.seed}"] = dict(drawn)
     return {title: jobs for title, jobs in tables.items() if jobs}
 
 
 def report(tables: dict[str, dict], bench: Bench, faults: list[str]) -> Iterator[str]:
-    found, started = {}, time.monotonic()
+    found = {}
     for title, jobs in tables.items():
         yield from (f"### {title}", "", *results.header())
         for name, job in jobs.items():
@@ -102,6 +110,26 @@ def report(tables: dict[str, dict], bench: Bench, faults: list[str]) -> Iterator
         for name in sorted(found, key=lambda name: found[name].margin)[:WORST]:
             yield from results.rows(name, found[name])
         yield ""
+
+
+def sweep_report(seed: int, count: int, bench: Bench, faults: list[str]) -> Iterator[str]:
+    if not count:
+        return
+    yield from (f"### A sweep of the language, from seed {seed}", "")
+    stopwatch = Stopwatch(bench.cap)
+    sweep = [swept(seed, number, stopwatch, bench.threads, bench.tiny) for number in range(1, count + 1)]
+    faults += [fault for job in sweep for fault in faults_of(job)]
+    yield from rankings(sweep, _yardstick_seconds(bench))
+
+
+def _yardstick_seconds(bench: Bench) -> float | None:
+    if not bench.has("glmnet"):
+        return None
+    yardstick = WAITING.keywords["yardstick"]
+    return yardstick.outcome("glmnet", bench, bench.draw(yardstick.recipe), bench.cap).seconds
+
+
+def footer(bench: Bench, started: float) -> Iterator[str]:
     tools = {"regspec": __version__, "Python": platform.python_version(), **bench.versions}
     yield ", ".join(f"{tool} {version or 'is not installed'}" for tool, version in tools.items()) + "."
     minutes = (time.monotonic() - started) / 60
@@ -123,8 +151,13 @@ def main() -> int:
         Path(chosen.markdown or os.devnull).open("w", encoding="utf-8") as file,
     ):
         bench = Bench(rivals, chosen.jobs, chosen.limit, chosen.cap, Path(scratch), beside, chosen.tiny)
+        lines = chain(
+            report(tables, bench, faults),
+            sweep_report(chosen.seed, chosen.sweep, bench, faults),
+            footer(bench, started=time.monotonic()),
+        )
         try:
-            for line in report(tables, bench, faults):
+            for line in lines:
                 print(line, flush=True)
                 print(line, file=file, flush=True)
         finally:

@@ -56,7 +56,7 @@ def header() -> list[str]:
 
 def rows(job: str, result: Result) -> list[str]:
     """One for each peer."""
-    ours = [job, result.size, _figure(result.seconds), _memory(result), _small(result.violation)]
+    ours = [job, result.size, figure(result.seconds), _memory(result), _small(result.violation)]
     peers = [_beside(result, rival) for rival in result.rivals]
     peers += [_alone(result)] if result.most_seconds or not peers else []
     return [row(*(ours if first == 0 else [""] * len(ours)), *cells) for first, cells in enumerate(peers)]
@@ -67,15 +67,15 @@ def _beside(result: Result, rival: Rival) -> list[str]:
         return [rival.name, "failed"]
     bound, times = "" if rival.finished else "at least ", rival.seconds / result.seconds
     verdict = "met" if times >= rival.target else "**missed**" if rival.finished else "not shown"
-    ratio, verdict = (f"{bound}{_figure(times)}×", verdict) if result.accurate else ("", "**inaccurate**")
-    theirs = [rival.name, bound + _figure(rival.seconds), _small(rival.violation), _small(rival.gap)]
-    return [*theirs, ratio, f"{_figure(rival.target)}×", verdict]
+    ratio, verdict = (f"{bound}{figure(times)}×", verdict) if result.accurate else ("", "**inaccurate**")
+    theirs = [rival.name, bound + figure(rival.seconds), _small(rival.violation), _small(rival.gap)]
+    return [*theirs, ratio, f"{figure(rival.target)}×", verdict]
 
 
 def _alone(result: Result) -> list[str]:
     target = verdict = ""
     if result.most_seconds is not None:
-        target = f"{_figure(result.most_seconds)} s"
+        target = f"{figure(result.most_seconds)} s"
         verdict = "met" if result.seconds <= result.most_seconds else "**missed**"
     return [*[""] * 5, target, verdict if result.accurate else "**inaccurate**"]
 
@@ -84,13 +84,13 @@ def _memory(result: Result) -> str:
     if result.peak_bytes is None:
         return ""
     multiple = result.peak_bytes / result.design_bytes
-    text = f"{_figure(result.peak_bytes / 2**20)} MiB, {multiple:.1f}×"
+    text = f"{figure(result.peak_bytes / 2**20)} MiB, {multiple:.1f}×"
     return f"**{text}**" if multiple > MOST_DESIGNS and result.peak_bytes > NEGLIGIBLE_BYTES else text
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.5 else f"{value:.2g}"
 
 
 def _small(value: float | None) -> str:
-    return "" if value is None else _figure(value) if value >= 1 else f"{value:.1g}"
+    return "" if value is None else figure(value) if value >= 1 else f"{value:.1g}"
