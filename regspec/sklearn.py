@@ -26,7 +26,7 @@ from regspec.families.glm import GLM
 from regspec.language.parsing import one_model, parse, parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr, Name
-from regspec.language.words.families import FAMILIES, has_matched_sets, is_surv
+from regspec.language.words.families import FAMILIES, has_matched_sets, implied_family
 from regspec.language.words.weights import with_relative_weights
 from regspec.models import Fit
 from regspec.responses.catalogue import kind_of
@@ -366,7 +366,7 @@ def _joined(columns: Any, given: dict[str, Any]) -> Any:
 def _follow_up(response: Expr, y: Any) -> dict[str, Any]:
     """This gives the columns of y by the names that they have in Surv()."""
     names = list(dict.fromkeys(node.name for node in response.walk() if isinstance(node, Name)))
-    if not is_surv(response):
+    if implied_family(response) != "cox":
         raise SpecError(f"For SpecSurvival the response is Surv(time, status), not {response}.")
     frame = pd.DataFrame(y)
     if set(names) <= set(frame.columns):

@@ -99,6 +99,15 @@ class Blueprint:
                     names[at] = quoted(name, "`")
         return tuple(names)
 
+    def names_read(self, terms: Sequence[int], also: Sequence[Variable] = ()) -> list[str]:
+        """Return the names of all the data's columns that `read` and `blocks` may ask for."""
+        in_terms = [variable for term in terms for variable in self.terms[term]]
+        groups = [variable for factor in self.random for variable in factor.groups]
+        readings = readings_of([*in_terms, *self.offsets, *also, *groups], self.sources.is_constant)
+        if self.imputer:
+            readings += self.imputer.readings
+        return list(dict.fromkeys(name for name, _ in readings))
+
     def read(self, table: Table, terms: Sequence[int], also: Sequence[Variable] = ()) -> Inputs:
         """Return what these terms, the offsets and `also` need of new data, prepared as in training."""
         inputs = self._read(table, [self.terms[term] for term in terms], [*self.offsets, *also])

@@ -8,10 +8,9 @@ import numpy as np
 
 from regspec.data.columns import Labels
 from regspec.data.table import Table
-from regspec.design.date_checks import DateChecker
 from regspec.design.naming import TermFinder
 from regspec.design.terms import Expansion, RandomTerm, Term, Variable
-from regspec.design.time_units import TimeUnitChecker
+from regspec.design.times import TimeChecker
 from regspec.errors import DataError, listing
 from regspec.language.formulas import CONSTANTS, arguments, column_names
 from regspec.language.random_terms import groupings, random_terms
@@ -112,8 +111,7 @@ class _Resolver:
     def respelt(self, expr: Expr) -> Expr:
         names = (n for n in column_names(expr) if n.name not in CONSTANTS or n.name in self.table.names)
         spellings = {id(name): self._spelt(name) for name in names}
-        DateChecker(self.table, self.headers).check(expr)
-        TimeUnitChecker(self.table, self.headers).check(expr)
+        TimeChecker(self.table, self.headers).check(expr)
 
         def change(node: Expr) -> Expr:
             return (

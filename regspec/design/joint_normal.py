@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regspec.arrays import Bools, Floats
+from regspec.solvers.linalg.conjugate_gradients import conjugate_gradients
 
 EM_STEPS = 6
 # EM ends sooner once a step moves the filled cells by less than this many standard deviations, on average.
@@ -117,24 +118,16 @@ def _condition(z: Floats, absent: Bools, loadings: Floats, steps: int) -> None:
     rank, p = loadings.shape
     precision = np.eye(p) - loadings.T @ loadings if 2 * rank > p else None
 
-    def times_precision(v: Floats) -> Floats:
-        return (v - v @ loadings.T @ loadings if precision is None else v @ precision) * free
+    def times_precision(vectors: Floats) -> Floats:
+        if precision is None:
+            return (vectors - vectors @ loadings.T @ loadings) * free
+        return vectors @ precision * free
 
     inverse_diagonal = 1 / (1 - (loadings**2).sum(axis=0))
-    current = z[rows]
-    residual = -times_precision(current)
-    direction = residual * inverse_diagonal
-    norm = np.vecdot(residual, direction)
-    for _ in range(steps):
-        if not (moving := norm > GRADIENT_TOLERANCE**2).any():
-            break
-        image = times_precision(direction)
-        length = np.divide(norm, np.vecdot(direction, image), out=np.zeros_like(norm), where=moving)[:, None]
-        current += length * direction
-        residual -= length * image
-        scaled = residual * inverse_diagonal
-        before = norm
-        norm = np.vecdot(residual, scaled)
-        direction *= np.divide(norm, before, out=np.zeros_like(norm), where=moving)[:, None]
-        direction += scaled
-    z[rows] = current
+    z[rows] += conjugate_gradients(
+        times_precision,
+        -times_precision(z[rows]),
+        most_steps=steps,
+        tolerance=GRADIENT_TOLERANCE**2,
+        precondition=lambda residuals: residuals * inverse_diagonal,
+    ).solution

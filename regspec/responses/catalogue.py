@@ -9,7 +9,7 @@ from regspec.data.columns import Labels
 from regspec.errors import DataError, listing
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call, Expr, Number, ungrouped
-from regspec.language.words.families import FAMILIES, has_matched_sets, is_cbind, is_surv
+from regspec.language.words.families import FAMILIES, has_matched_sets, implied_family
 from regspec.responses.reading import TrainingData, are_whole, shown, some_outcomes
 from regspec.responses.response import Response
 
@@ -46,7 +46,7 @@ def learn_response(expr: Expr, data: TrainingData) -> tuple[Response, list[str]]
         return kind_of("clogit").learn(expr, data.spec["family"] or FAMILIES["clogit"](), data)
     if word := data.spec["family"]:
         return kind_of(word.name).learn(expr, word, data)
-    if data.spec.predictors == Number(1) and not (is_cbind(expr) or is_surv(expr)):
+    if data.spec.predictors == Number(1) and not implied_family(expr):
         value = data.used.finite(expr)
         if not isinstance(value, Labels) and value.ndim == 1 and np.ptp(value) == 0:
             # The mean of a constant exists, though nothing can explain it.
@@ -59,10 +59,8 @@ def learn_response(expr: Expr, data: TrainingData) -> tuple[Response, list[str]]
 
 def _default_family(expr: Expr, data: TrainingData) -> tuple[str, str]:
     """Return the family's name, and a note if the choice is worth one."""
-    if is_cbind(expr):
-        return "binomial", ""
-    if is_surv(expr):
-        return "cox", ""
+    if implied := implied_family(expr):
+        return implied, ""
     value = data.used.finite(expr)
     found = some_outcomes(expr, data.used)
     if not isinstance(value, Labels) and len(found) > 2:

@@ -21,6 +21,7 @@ from regspec.design.inputs import Inputs, readings_of
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
 from regspec.problem.blocks import Block, in_rows
+from regspec.problem.span import Span
 from regspec.responses.quantities import Quantity
 from regspec.results.absorbed import unlinked_rows
 from regspec.results.record import Record
@@ -48,23 +49,24 @@ def file_options(record: Record) -> FileOptions:
     return FileOptions(na=blueprint.sources.na, usage=Usage(named, dot=False))
 
 
-def names_read(record: Record, also: Sequence[Variable], limits: bool) -> list[str]:
-    """Return the names of all the data's columns that `NewRows.of` may read, given the same arguments."""
-    blueprint = record.blueprint
-    parts = (record.span, record.covariance if limits else None)
-    columns = np.concatenate([record.used_columns, *(part.columns for part in parts if part)])
-    variables = [
-        *(variable for term in terms_of(blueprint, columns) for variable in blueprint.terms[term]),
-        *also,
-        *blueprint.offsets,
-        *blueprint.random_slopes,
-        *(variable for factor in blueprint.random for variable in factor.groups),
-        *(factor.variable for factor in record.absorbed),
-    ]
-    readings = readings_of(variables, blueprint.sources.is_constant)
-    if blueprint.imputer:
-        readings += blueprint.imputer.readings
-    return list(dict.fromkeys(name for name, _ in readings))
+@dataclass(frozen=True)
+class Needs:
+    """This is what a prediction reads. Both `NewRows` and the narrowing of wide data follow it."""
+
+    terms: list[int]
+    also: list[Variable]  # variables that are no part of those terms
+
+    @staticmethod
+    def of(record: Record, also: Sequence[Variable], limits: bool, span: Span | None) -> "Needs":
+        """`limits` asks for the columns of the model's table too, and `span` for its aliased columns."""
+        columns = [record.used_columns]
+        if span:
+            columns.append(span.columns)
+        if limits and record.covariance:
+            columns.append(record.covariance.columns)
+        absorbed = [factor.variable for factor in record.absorbed]
+        terms = terms_of(record.blueprint, np.concatenate(columns))
+        return Needs(terms, [*also, *record.blueprint.random_slopes, *absorbed])
 
 
 def new_table(record: Record, new: object, every_row: bool = False) -> Table:
@@ -94,14 +96,11 @@ class NewRows:
         """Return the rows that the model can predict. `limits` asks for the columns of its table too."""
         blueprint = record.blueprint
         span = record.span
-        wanted = [record.used_columns]
         # Data that leaves out an aliased column says nothing against the relation that it had.
         if span and not all(map(table.has, variables_of(blueprint, terms_of(blueprint, span.columns)))):
             span = None
-        wanted += [part.columns for part in (span, record.covariance if limits else None) if part]
-        also = [*also, *blueprint.random_slopes]
-        also = [*also, *(factor.variable for factor in record.absorbed)]
-        rows = NewRows.complete(record, table, terms_of(blueprint, np.concatenate(wanted)), also)
+        needs = Needs.of(record, also, limits, span)
+        rows = NewRows.complete(record, table, needs.terms, needs.also)
         if span and len(rows) and (outside := span.outside(rows.columns(span.columns))).any():
             rows = rows._warning(outside, _outside_span(record))._where(~outside)
         if record.absorbed and len(rows) and (unlinked := unlinked_rows(record.absorbed, rows.cells)).any():

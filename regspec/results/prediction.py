@@ -15,7 +15,7 @@ from regspec.design.terms import Variable
 from regspec.errors import RegspecError, did_you_mean, listing
 from regspec.responses.quantities import Quantity, Request
 from regspec.results import intervals
-from regspec.results.new_rows import NewRows, names_read, warn
+from regspec.results.new_rows import Needs, NewRows, warn
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import default_arithmetic
@@ -64,7 +64,8 @@ class Predictor:
         """Return wide data without the columns that play no part, and any other data as it is."""
         if not frames.is_wide(new):
             return new
-        names = names_read(self.record, self._also_read, limits=self.interval is not None)
+        needs = Needs.of(self.record, self._also_read, self.interval is not None, self.record.span)
+        names = self.record.blueprint.names_read(needs.terms, needs.also)
         return frames.narrowed(new, list(dict.fromkeys([*names, *self.carry])))
 
     @default_arithmetic()

@@ -33,6 +33,25 @@ def test_a_wide_frame_predicts_as_a_dict_of_its_columns_does(spec):
     pd.testing.assert_series_equal(fit.predict(new), expected["prediction"], check_names=False)
 
 
+@pytest.mark.parametrize(
+    ("spec", "asked"),
+    [
+        ("y ~ x3 + x500 + x7 | missing=impute, select=forward", {}),
+        ("y ~ x3 + x500 | weights=w", {"interval": "prediction"}),
+        ("y ~ x3 + I(2 * x3) + x8", {"interval": "confidence"}),
+        ("y ~ x3 + (1 + x500 | g)", {}),
+        ("Surv(w, x1 < 1) ~ x3 + strata(g)", {"type": "survival", "times": [1.5]}),
+    ],
+)
+def test_a_wide_frame_keeps_every_column_that_helps_a_prediction(spec, asked):
+    frame = FRAME.assign(w=np.linspace(1, 2, 80), x7=X[:, 3] + X[:, 7])
+    frame.loc[6, "x3"] = np.nan
+    fit = regspec.fit(spec, frame)
+    new = frame.iloc[5:9]
+    expected = fit.predict({name: new[name] for name in new}, **asked)
+    np.testing.assert_array_equal(fit.predict(new, **asked), expected)
+
+
 def test_a_wide_frame_keeps_near_names_and_errors():
     fit = regspec.fit("y ~ x3", FRAME)
     line = fit.coef["(Intercept)"] + fit.coef["x3"] * X[:, 3]

@@ -118,17 +118,26 @@ def is_cbind(expr: Expr) -> bool:
     return isinstance(expr, Call) and expr.function == "cbind"
 
 
-def is_surv(expr: Expr) -> bool:
+def _is_surv(expr: Expr) -> bool:
     return isinstance(expr, Call) and expr.function == "Surv"
+
+
+def implied_family(response: Expr) -> str | None:
+    """Return the name of the family that a response's form implies, whatever its columns hold."""
+    if is_cbind(response):
+        return "binomial"
+    if _is_surv(response):
+        return "cox"
+    return None
 
 
 def compares_rows(spec: Spec) -> bool:
     """Say whether the model sets rows against each other, in risk sets or in matched sets."""
-    return is_surv(spec.response) or bool(_calls(spec.predictors, "strata"))
+    return _is_surv(spec.response) or bool(_calls(spec.predictors, "strata"))
 
 
 def has_matched_sets(spec: Spec) -> bool:
-    return compares_rows(spec) and not is_surv(spec.response)
+    return compares_rows(spec) and not _is_surv(spec.response)
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
@@ -139,11 +148,11 @@ def faults(spec: Spec) -> Iterator[Fault]:
         return
     if not family:
         return
-    if family.name == "clogit" and not is_surv(spec.response):
+    if family.name == "clogit" and not _is_surv(spec.response):
         yield family, "family=clogit needs the matched sets, as in case ~ x + strata(set)."
     if family.name == "finegray" and _has_start(spec.response):
         yield family, "finegray needs each row's whole follow-up from the outset, as Surv(time, cause)."
-    if is_surv(spec.response) != (family.name in _OF_TIMES):
+    if _is_surv(spec.response) != (family.name in _OF_TIMES):
         families = listing(_OF_TIMES, last="or")
         yield family, f"A Surv(time, status) response and family={families} each need the other."
     if is_cbind(spec.response):
@@ -163,7 +172,7 @@ def faults(spec: Spec) -> Iterator[Fault]:
 
 
 def _has_start(response: Expr) -> bool:
-    if not (isinstance(response, Call) and is_surv(response)):
+    if not (isinstance(response, Call) and _is_surv(response)):
         return False
     return None not in arguments(response).values.values()
 

@@ -8,7 +8,6 @@ gradients (Gaure, 2013). Vectors of effects are laid out as in `blocks/structure
 
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -21,6 +20,7 @@ from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint, parallel_map
 from regspec.solvers.blocks.structure import Structure
 from regspec.solvers.kernels.levels import add_across, add_by_level, subtract_by_level
+from regspec.solvers.linalg.conjugate_gradients import conjugate_gradients
 from regspec.solvers.linalg.r_factor import dense, inverse
 
 # A level is redundant if the others leave less than this share of its weight.
@@ -215,15 +215,16 @@ class Projection:
 
     def _by_gradients(self, sums: Floats, length: float) -> Floats:
         """Solve the Schur complement for one column, whose weighted length is given."""
-        from scipy.sparse.linalg import LinearOperator, cg
-
-        schur: Any = LinearOperator((len(sums),) * 2, self._schur_times, dtype=float)
-        tolerance = UNEXPLAINED * length
-        scaled, failed = cg(schur, sums * self._scale, rtol=0, atol=tolerance, maxiter=MOST_GRADIENT_STEPS)
-        if failed:
+        last = conjugate_gradients(
+            lambda vectors: self._schur_times(vectors[0])[None],
+            (sums * self._scale)[None],
+            most_steps=MOST_GRADIENT_STEPS,
+            tolerance=(UNEXPLAINED * length) ** 2,
+        )
+        if not last.converged:
             names = listing(block.name for block in self.structure.blocks)
             raise ConvergenceError(f"Too few rows link the levels of {names} to tell their effects apart.")
-        return scaled * self._scale
+        return last.solution[0] * self._scale
 
     def _schur_times(self, scaled: Floats) -> Floats:
         """Return the Schur complement, under `_scale` on both sides, times a vector."""
