@@ -59,7 +59,9 @@ class TimeChecker:
             raise _date_against_number(sides["date"], sides["number"])
 
     def _check_units(self, node: Expr) -> None:
-        times = {"days": node} if isinstance(node, Call) and node.function == "as.Date" else {}
+        times: dict[str, Expr] = {}
+        if isinstance(node, Call) and node.function == "as.Date":
+            times["days"] = node
         for operand in _on_one_scale(node):
             if unit := self._dimension(operand).unit:
                 times[unit] = operand

@@ -1,1 +1,1 @@
-"""Ways to estimate a model of given columns. `estimator.py` has the contract, and `catalogue.py` the list."""
+"""An estimator fits given columns. `estimator.py` has the contract, and `catalogue.py` the list."""

@@ -1,4 +1,4 @@
-"""Maximum likelihood with absorbed factors, for least squares and for counts."""
+"""These estimators maximise the likelihood with absorbed factors, for least squares and for counts."""
 
 from dataclasses import dataclass
 from functools import partial

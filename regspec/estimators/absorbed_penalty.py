@@ -1,4 +1,4 @@
-"""Penalised Poisson regression with absorbed factors: each step is a penalised least-squares problem."""
+"""Penalised Poisson regression with absorbed factors is solved by steps of penalised least squares."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -74,9 +74,8 @@ class PenalisedCounts(PenalisedFits):
         if self.penalty.alpha == 1 or self.penalty.grouped:
             return super().degrees_of_freedom(lambda_, solution)
         lambdas = np.array([lambda_ * self._conversion])
-        return float(
-            elastic_net_df(self._design_at(solution), self.penalty, lambdas, solution.coefficients)[0]
-        )
+        (df,) = elastic_net_df(self._design_at(solution), self.penalty, lambdas, solution.coefficients)
+        return float(df)
 
     @cached_property
     def _kept(self) -> Solution:
@@ -84,7 +83,8 @@ class PenalisedCounts(PenalisedFits):
 
     @cached_property
     def _conversion(self) -> float:
-        """What λ is multiplied by for a step, whose loss is a mean over the counts and not over the rows."""
+        """Return what λ is multiplied by for a step, whose loss is a mean over the counts and not over the
+        rows."""
         mean_count = float(self.rows.weights @ self.rows.y) / self.rows.weight
         # As a sum, the loss is half the deviance for counts, and all of it for least squares.
         return 2.0 if self.penalty.form == "sum" else 1 / mean_count

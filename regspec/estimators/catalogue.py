@@ -1,4 +1,4 @@
-"""Which estimator a spec asks for. A new estimator gets its entry here."""
+"""The catalogue says which estimator a spec asks for. A new estimator gets its entry here."""
 
 from collections.abc import Callable
 

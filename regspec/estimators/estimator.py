@@ -1,4 +1,4 @@
-"""The contract between a way of estimating and everything that is built on estimates.
+"""This is the contract between a way of estimating and everything that is built on estimates.
 
 A method decides which columns to try, and an estimator fits them. A new estimator writes `fit` and `fitted`,
 and gets an entry in `catalogue.py`. Every search then works, by refitting each model that it tries. Further:
@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # Searches are imported when one is made, so that a plain fit
 
 @dataclass(frozen=True)
 class OwnLikelihood:
-    """What an information criterion needs of an estimator whose likelihood is not its family's.
+    """An information criterion needs this of an estimator whose likelihood is not its family's.
 
     For a solution of the estimator, −2 log L is scale(deviance) + constant.
     """
@@ -48,14 +48,14 @@ class OwnLikelihood:
 
 @dataclass(frozen=True)
 class CriterionScale:
-    """A number by which criteria divide the deviance, to make it stand for −2 log L."""
+    """Criteria divide the deviance by this, to make it stand for −2 log L."""
 
     divisor: float
     notes: tuple[str, ...] = ()
 
 
 class Estimator(ABC):
-    """A way to estimate the coefficients of given columns.
+    """An estimator finds the coefficients of given columns.
 
     An instance is a frozen dataclass of options. It is used on the whole sample and on every training set,
     and may be sent to another machine, so it keeps nothing that it has learnt from rows.
@@ -149,5 +149,5 @@ class Estimator(ABC):
 
     @property
     def searches_own_fits(self) -> bool:
-        """Whether searches score the fits that `fit` returns. If not, `fit` is only for the chosen model."""
+        """Say whether searches score the fits of `fit`. If not, `fit` is only for the chosen model."""
         return True

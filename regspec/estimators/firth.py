@@ -1,4 +1,4 @@
-"""Logistic regression with Firth's correction, as an estimator."""
+"""Firth's correction gives logistic regression finite estimates, with less bias than maximum likelihood's."""
 
 from dataclasses import dataclass
 

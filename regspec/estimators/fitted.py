@@ -1,4 +1,4 @@
-"""A fitted model as inference sees it: its parameters, their information, and each row's part in both."""
+"""Inference sees a fitted model as its parameters, their information, and each row's part in both."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class ProfileLimits(NamedTuple):
 
 
 class ProfileLikelihood(ABC):
-    """Limits and tests that an estimator offers in place of Wald's. Robust errors rescale them.
+    """An estimator may offer these limits and tests in place of Wald's. Robust errors rescale them.
 
     A contrast is a row of multipliers for the parameters, in the units of the design's columns.
     """
@@ -42,7 +42,7 @@ class ProfileLikelihood(ABC):
 
 
 class Smoothing(NamedTuple):
-    """How the penalty on curves bears on an estimate. Each matrix is in units of the dispersion."""
+    """This says how the penalty on curves bears on an estimate. Each matrix is in units of the dispersion."""
 
     inverse: Floats  # of the penalised information, which is the Bayesian covariance (Wahba, 1983)
     bias: Floats  # the part of that which allows for the bias of smoothing, and which a sandwich lacks
@@ -52,7 +52,7 @@ class Smoothing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """An estimate, in parameters for which its information can be inverted accurately.
+    """This is an estimate, in parameters for which its information can be inverted accurately.
 
     Passes over `regression` give each row's score and curvature at `theta`, from which robust errors are
     made. An estimator that does not minimise its family's loss on the design's own rows gives the regression

@@ -1,4 +1,4 @@
-"""Huber's M-estimator, with the scale of his proposal 2."""
+"""Huber's M-estimator gives wild responses less weight. Its scale is that of his proposal 2."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -89,9 +89,9 @@ class HuberEstimator(Estimator):
     def _with_own_scale(self, design: Design, columns: Ints, start: Solution | None) -> Solution:
         assert isinstance(design, Rows)
         solution = self._fit(design, None, columns, start)
-        return (
-            solution if solution.nuisance["scale"] else replace(solution, notes=(*solution.notes, EXACT_FIT))
-        )
+        if solution.nuisance["scale"]:
+            return solution
+        return replace(solution, notes=(*solution.notes, EXACT_FIT))
 
     def _fit(self, design: Rows, scale: float | None, columns: Ints, start: Solution | None) -> Solution:
         near = None if start is None else start.coefficients

@@ -1,4 +1,4 @@
-"""The errors of an estimate that sets a sum of scores, ψ(residual) × x, to 0.
+"""An M-estimate sets a sum of scores, ψ(residual) × x, to 0. This works out its errors.
 
 Its covariance is the sandwich J⁻¹ Var(Σ ψx) J⁻¹, where J = Σ ψ′xx′ (Huber, 1967). Least squares with weights
 ψ′ and residuals ψ/ψ′ has the same J and the same scores. So that regression stands in for the fit, and every

@@ -1,4 +1,4 @@
-"""The default estimator: maximum likelihood, which for a gaussian response is least squares."""
+"""The default estimator is maximum likelihood, which for a gaussian response is least squares."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""Models with random effects or curves, whose variances are estimated by marginal likelihood."""
+"""The variances of random effects and curves are estimated by marginal likelihood."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""penalty= on the fixed terms of a model with random effects or curves.
+"""This puts penalty= on the fixed terms of a model with random effects or curves.
 
 Two steps alternate. With the variances held, the marginal loss is replaced by its quadratic expansion, which
 is exact for a gaussian response, and the path kernel minimises that plus the penalty. With the coefficients
@@ -53,7 +53,7 @@ LOST_SHARE = 1e-4
 
 
 class Proposal(NamedTuple):
-    """The minimum of an expansion at one λ."""
+    """This is the minimum of an expansion at one λ."""
 
     point: Floats  # all the coefficients, as the path kernel holds them
     model: Coefficients
@@ -62,7 +62,7 @@ class Proposal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PenalisedBlocks(PenalisedFits):
-    """One penalty on one design's marginal likelihood."""
+    """This minimises one design's marginal loss under one penalty, at any λ."""
 
     likelihood: MarginalLikelihood
     penalty: Penalty
@@ -211,7 +211,7 @@ class PenalisedBlocks(PenalisedFits):
 
     @cached_property
     def change(self) -> Any:
-        """Under a grouped penalty, the sparse matrix that takes the kernel's coefficients to the columns'."""
+        """Return the sparse map from the kernel's coefficients to the columns', if they differ."""
         whitening = self.problem.loss.whitening
         return None if whitening is None else whitening.change[:, self.problem.blocks.columns]
 
@@ -221,14 +221,14 @@ class PenalisedBlocks(PenalisedFits):
 
     @cached_property
     def _most_columns(self) -> float:
-        """With more, the fixed terms and the groups together could fit every row."""
+        """Return the number of columns beyond which they and the groups together could fit every row."""
         design = self.likelihood.design
         effects = max((np.count_nonzero(block.present) for block in design.blocks), default=0)
         return 0.8 * max(design.n - effects, design.n / 2) + len(self._curve_columns)
 
     @cached_property
     def _empty(self) -> BlockSolution:
-        """The fit at λ = ∞."""
+        """Return the fit at λ = ∞."""
         design = self.likelihood.design
         columns = np.union1d(np.flatnonzero(design.layout.kept_columns), self._curve_columns)
         solution = within_signs(self.likelihood, self.likelihood.maximise, columns, None)
@@ -237,7 +237,10 @@ class PenalisedBlocks(PenalisedFits):
 
     @cached_property
     def problem(self) -> PathProblem:
-        """The penalty as the kernel takes it, on the design's own scale. Each expansion gives it a loss."""
+        """Return the penalty as the kernel takes it, on the design's own scale.
+
+        Each expansion gives it a loss.
+        """
         design = self.likelihood.design
         spread = design.spread
         whitening = None
@@ -253,7 +256,7 @@ class PenalisedBlocks(PenalisedFits):
 
 
 class _Expansion:
-    """The quadratic expansion at a solution in some of the kernel's blocks, with the intercepts profiled."""
+    """This expands the loss to second order in some of the kernel's blocks, with the intercepts profiled."""
 
     def __init__(self, fits: PenalisedBlocks, here: BlockSolution, wanted: Bools) -> None:
         self._design = design = fits.likelihood.design

@@ -1,4 +1,4 @@
-"""What an estimator writes in order to have a penalised path of its own."""
+"""An estimator implements this contract in order to have a penalised path of its own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from regspec.solvers.path import Solution
 
 
 class PenalisedFits(ABC):
-    """One estimator's fits under one `Penalty` on one design, at any λ.
+    """These are one estimator's fits under one `Penalty` on one design, at any λ.
 
     `methods/estimator_path.py` builds the grid, the folds, relax= and max= on these. The fits must honour
     all of the penalty, which `Penalty.weights` spells out by column, or else raise an error.

@@ -1,4 +1,4 @@
-"""Estimation under multiple imputation: one fit to each completed sample, and the mean of those fits."""
+"""Under multiple imputation each completed sample is fitted, and the estimate is the mean of those fits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ THREADED_CELLS = 10**5
 
 @dataclass(frozen=True, eq=False)
 class PooledSolution(Solution):
-    """The mean of the imputations' coefficients, deviances and nuisance parameters."""
+    """This holds the mean of the imputations' coefficients, deviances and nuisance parameters."""
 
     by_imputation: tuple[Solution, ...] = field(kw_only=True)
 
@@ -40,9 +40,8 @@ def pooled_fit(estimator: Estimator, design: Design, columns: Ints) -> Solution:
     is_large = len(imputations.origin) * len(columns) >= THREADED_CELLS
     fits = (first, *parallel_map(fit, range(1, len(imputations)), label="Fitting", threaded=is_large))
     _require_same_columns(design, fits)
-    mean = Coefficients.stacked([fit.coefficients for fit in fits]).averaged(
-        np.full(len(fits), 1 / len(fits))
-    )
+    equal_shares = np.full(len(fits), 1 / len(fits))
+    mean = Coefficients.stacked([fit.coefficients for fit in fits]).averaged(equal_shares)
     deviance = float(np.mean([fit.deviance for fit in fits]))
     nuisance = {name: float(np.mean([fit.nuisance[name] for fit in fits])) for name in first.nuisance}
     separated = any(fit.separated for fit in fits)

@@ -1,4 +1,4 @@
-"""Quantile regression (Koenker and Bassett, 1978), solved exactly."""
+"""Quantile regression (Koenker and Bassett, 1978) is solved exactly here, as a linear programme."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -65,13 +65,15 @@ class QuantileEstimator(Estimator):
         if on_fit.all():
             return np.ones_like(residuals)
         sizes = np.abs(residuals)
-        reach = _hall_sheather(self.tau, design.n)
+        bandwidth = _hall_sheather(self.tau, design.n)
         # Rows thin out faster on one side of a quantile than the other, so each side has its own width.
         widths = []
         kernel = np.zeros_like(sizes)
-        for side, share in ((residuals < 0) & ~on_fit, self.tau), ((residuals > 0) & ~on_fit, 1 - self.tau):
+        below = (residuals < 0) & ~on_fit
+        above = (residuals > 0) & ~on_fit
+        for side, share in (below, self.tau), (above, 1 - self.tau):
             if side.any():
-                covered = min(reach / share, MOST_OF_SIDE)
+                covered = min(bandwidth / share, MOST_OF_SIDE)
                 window = weighted_quantile(sizes[side], design.weights[side], covered)
                 # Epanechnikov's kernel of this width has the variance of that window.
                 widths.append(np.sqrt(5 / 3) * window)
@@ -96,18 +98,19 @@ class QuantileEstimator(Estimator):
         if not self.resists_wild:
             return None
         residuals, scale = pilot_of(design)
-        tamed = residuals.clip(-WILD * scale, WILD * scale)
+        winsorised = residuals.clip(-WILD * scale, WILD * scale)
         quantile = weighted_quantile(residuals, design.weights, self.tau)
         loss = np.average(pinball(residuals, quantile, self.tau), weights=design.weights)
-        tamed_loss = np.average(pinball(tamed, quantile, self.tau), weights=design.weights)
-        if tamed_loss >= (1 - MOST_WILD_SHARE) * loss:
+        winsorised_loss = np.average(pinball(winsorised, quantile, self.tau), weights=design.weights)
+        if winsorised_loss >= (1 - MOST_WILD_SHARE) * loss:
             return None
-        wild = counted(round(design.counts[tamed != residuals].sum()), "wild response")
+        wild = counted(round(design.counts[winsorised != residuals].sum()), "wild response")
+        wild_share = 1 - winsorised_loss / loss
         note = (
-            f"{1 - tamed_loss / loss:.0%} of the loss comes from {wild}, which would hide every term, so the "
+            f"{wild_share:.0%} of the loss comes from {wild}, which would hide every term, so the "
             "criterion holds the scale at that of the other rows. quantile(scale=own) turns this off."
         )
-        return CriterionScale(float(tamed_loss), (note,))
+        return CriterionScale(float(winsorised_loss), (note,))
 
     def standardising(self, design: Design) -> Standardising:
         assert isinstance(design, Rows)

@@ -1,4 +1,4 @@
-"""What inference needs to know of the penalty on a solution's curves."""
+"""The penalty on curves gives inference a Bayesian covariance and effective degrees of freedom."""
 
 import numpy as np
 
@@ -14,7 +14,10 @@ LEAST_CURVE_VARIANCE = 1e-14
 
 
 def smoothing_of(design: Rows, solution: BlockSolution, inverse: Floats) -> Smoothing:
-    """`inverse` is that of the penalised information, for the intercepts and the solution's columns."""
+    """Return how the penalty bears on a solution.
+
+    `inverse` is that of the penalised information, for the intercepts and the solution's columns.
+    """
     layout = design.layout
     parameters = Parameters.of(design, solution.coefficients.columns)
     predictors = parameters.predictors - parameters.baseline

@@ -1,4 +1,4 @@
-"""A design restated so that the solvers of smooth losses, which expect noise of unit size, can work on it."""
+"""The solvers of smooth losses expect noise of unit size, so a robust design is restated for them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

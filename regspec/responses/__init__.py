@@ -1,1 +1,1 @@
-"""The kinds of response: how each is read, predicted, scored, described and drawn."""
+"""Each kind of response says how it is read, predicted, scored, described and drawn."""

@@ -1,4 +1,4 @@
-"""A response of amounts with exact zeros. It is a number whose prediction intervals allow for them."""
+"""An amount is a number with exact zeros, and its prediction intervals allow for them."""
 
 from dataclasses import dataclass, replace
 

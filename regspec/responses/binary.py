@@ -1,4 +1,4 @@
-"""A response of events among trials. y is the share of a row's trials that were events."""
+"""A binary response counts events among trials. y is the share of a row's trials that were events."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

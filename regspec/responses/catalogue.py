@@ -1,4 +1,4 @@
-"""Which kind of response each family takes, and which family a response gets if the spec names none."""
+"""The catalogue gives each family its kind of response, and a response its family if the spec names none."""
 
 from importlib import import_module
 

@@ -1,4 +1,4 @@
-"""A response of times to an event, some of them censored. y is whether the event was seen.
+"""A censored response holds times to an event, which not every row was seen to have. y is whether it was.
 
 This is what every model of such times shares. A subclass says how η, of which a higher value means an
 earlier event, gives a cumulative hazard.
@@ -236,7 +236,10 @@ class Censored(Response):
 
     @property
     def _has_outcome_at_horizon(self) -> bool:
-        """A row of Surv(start, stop, status) is a span of someone's follow-up, so it has none."""
+        """Say whether rows have an outcome by the horizon.
+
+        One of Surv(start, stop, status) is only a span of someone's follow-up, so it has none.
+        """
         return self.horizon is not None and Surv.of(self.expr).start is None
 
     @property
@@ -355,8 +358,10 @@ class Censored(Response):
         return f"{name} at time {self.horizon:g}"
 
     def observed(self, rows: pd.DataFrame) -> Observed:
-        start, stop = rows["start"].to_numpy(float), rows["time"].to_numpy(float)
-        return super().observed(rows)._replace(follow_up=FollowUp(start, stop, rows["stratum"].to_numpy(int)))
+        follow_up = FollowUp(
+            rows["start"].to_numpy(float), rows["time"].to_numpy(float), rows["stratum"].to_numpy(int)
+        )
+        return super().observed(rows)._replace(follow_up=follow_up)
 
     def risks(self, rows: pd.DataFrame) -> list[Risk]:
         """The outcome is the event by the horizon, among the rows where that is known."""
@@ -391,7 +396,7 @@ class Censored(Response):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Survival(Quantity):
-    """The chance of surviving each of some times. Its working scale is the log cumulative hazard."""
+    """This is the chance of surviving each of some times. Its working scale is the log cumulative hazard."""
 
     response: Censored
     learnt: Auxiliary

@@ -1,4 +1,4 @@
-"""A response of several classes, with an order or without. y is a class's number, from 0."""
+"""These responses have several classes, with an order or without. y is a class's number, from 0."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ MOST_NAMED = 12
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Probabilities(Quantity):
-    """The probability of each class. Its working scale is the log odds."""
+    """This is the probability of each class. Its working scale is the log odds."""
 
     family: Family
 

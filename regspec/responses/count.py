@@ -1,4 +1,4 @@
-"""A response of counts. It is a number whose prediction intervals end at whole numbers."""
+"""A count is a number whose prediction intervals end at whole numbers."""
 
 from dataclasses import dataclass, replace
 

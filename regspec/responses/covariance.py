@@ -1,4 +1,4 @@
-"""The errors of a model's coefficients and of what it learnt besides, for the limits of predictions."""
+"""The limits of predictions need the errors of a model's coefficients, and of what it learnt besides."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ MOST_MEANS = 50
 
 @dataclass(frozen=True, eq=False)
 class LevelErrors:
-    """The errors of a model with absorbed factors, as it is with a column for each level.
+    """These are the errors that a model with absorbed factors would have with a column for each level.
 
     Its coefficients are an intercept, the slopes of a `Covariance`'s columns, and those of `levels`. Levels
     are numbered through all the factors.
@@ -48,22 +48,26 @@ class Covariance:
     levels: LevelErrors | None = None  # under absorb=, if there are few enough
 
     def thinned(self) -> "Covariance":
-        """Successive risk sets differ by one person, whose values their means would give away."""
+        """Keep few risk sets' means. Successive sets differ by one person, whose values they would reveal."""
 
         def some(means: Floats) -> Floats:
             count = min(len(means) // TIMES_TO_A_MEAN + 1, MOST_MEANS)
-            return (
-                means[np.linspace(0, len(means) - 1, count).round().astype(int)] if count > 1 else means[:0]
-            )
+            if count == 1:
+                return means[:0]
+            return means[_evenly_spaced(count, len(means))]
 
         return replace(self, risk_means=tuple(map(some, self.risk_means)))
 
     def risk_mean(self, stratum: int, log_hazards: Floats, time: int) -> Floats:
         """Return the mean at a stratum's event time of this rank. It is missing if none was kept."""
         means = self.risk_means[stratum]
-        times = len(log_hazards)
         if not len(means):
             return np.full(len(self.columns), np.nan)
         # The means change smoothly with the log cumulative hazard, and unevenly with time.
-        known = log_hazards[np.linspace(0, times - 1, len(means)).round().astype(int)]
+        known = log_hazards[_evenly_spaced(len(means), len(log_hazards))]
         return np.array([np.interp(log_hazards[time], known, column) for column in means.T])
+
+
+def _evenly_spaced(count: int, among: int) -> Ints:
+    """Return `count` evenly spaced ranks, from the first of `among` to the last."""
+    return np.linspace(0, among - 1, count).round().astype(int)

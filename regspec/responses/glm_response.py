@@ -1,4 +1,4 @@
-"""What numbers and proportions share: one value in each row, which a generalised linear model fits."""
+"""Numbers and proportions both have one value in each row, which a generalised linear model fits."""
 
 from dataclasses import dataclass
 
@@ -68,7 +68,7 @@ class GLMResponse(Response):
 
 
 def is_exposed(expr: Expr, word: Choice, data: TrainingData) -> bool:
-    """Whether the response is a rate or a proportion, of which the weights are the exposures or trials."""
+    """Say whether the response is a rate or a proportion, whose weights are its exposures or trials."""
     y = data.used.finite_numbers(expr)
     family = family_named(word.name)
     if not (isinstance(family, GLM) and family.takes_exposure):

@@ -1,4 +1,4 @@
-"""The residuals of rows that validation held out, from which prediction intervals are made."""
+"""Prediction intervals are made from the residuals of the rows that validation held out."""
 
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,10 @@ MOST_DRAWS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """How the size of a residual follows the prediction. It stays level beyond the first and the last."""
+    """This says how the size of a residual follows the prediction.
+
+    It stays level beyond the first and the last.
+    """
 
     predictions: Floats  # rising
     log_sizes: Floats

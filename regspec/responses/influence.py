@@ -1,8 +1,9 @@
-"""How far each row lies from a fit, and how much the fit owes to it.
+"""These diagnostics say how far each row lies from a fit, and how much the fit owes to it.
 
 Each function returns the leverage, the residual and Cook's distance, for one observation of each row.
 """
 
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -24,12 +25,16 @@ from regspec.solvers.robust.linear_problem import typical_size
 NORMAL_MEDIAN_SIZE = 0.6745
 
 
+def with_estimates(family: GLM, estimates: Mapping[str, Any]) -> GLM:
+    """Return the family with those of the estimates that are its own parameters, such as θ, written in."""
+    own = {field.name for field in fields(family)}
+    return replace(family, **{name: value for name, value in estimates.items() if name in own})
+
+
 def as_estimated(rows: Rows, eta: Floats) -> GLM:
-    """Return the family with any parameter that its loss estimates, such as θ, written in."""
+    """Return the rows' family with any parameter that its loss estimates at this η written in."""
     assert isinstance(rows.family, GLM)
-    estimates: dict[str, Any] = rows.loss.estimates(eta)
-    own = {field.name for field in fields(rows.family)}
-    return replace(rows.family, **{name: value for name, value in estimates.items() if name in own})
+    return with_estimates(rows.family, rows.loss.estimates(eta))
 
 
 def of_glm(fitted: Fitted, rows: Rows, model: Coefficients) -> Floats:
@@ -115,9 +120,8 @@ def _risk_set_parts(fitted: Fitted, piece: Piece) -> list[Floats]:
     events, mean_squares = loss.expected(at, squares)
     leverage = events * _by_row(x, fitted.inverse @ x) + mean_squares
     leverage -= 2 * _by_row(x, loss.expected(at, scaled_means))
-    return [
-        np.array([leverage / rows.counts, residual, _squared_scores(fitted, piece) / _effective_size(fitted)])
-    ]
+    cooks_distance = _squared_scores(fitted, piece) / _effective_size(fitted)
+    return [np.array([leverage / rows.counts, residual, cooks_distance])]
 
 
 def _squared_scores(fitted: Fitted, piece: Piece) -> Floats:

@@ -1,4 +1,4 @@
-"""Finding a response's labels: among the rows, and among those that a spec names."""
+"""These functions find a response's labels among the rows, and among those that a spec names."""
 
 from typing import Any
 
@@ -16,7 +16,8 @@ def is_ordered(value: Column) -> bool:
 
 
 def is_indicator(value: Column) -> bool:
-    """Booleans are, and so is a labelled column whose codes are 0 and 1."""
+    """Say whether a column of labels stands for 0 and 1, as booleans do, or a labelled column with those
+    codes."""
     return isinstance(value, Labels) and value.has_numbers and bool(np.isin(value.numbers(), (0, 1)).all())
 
 

@@ -1,4 +1,4 @@
-"""What a model learns from its training rows besides its coefficients. A saved model holds all of it."""
+"""A model learns more than coefficients from its training rows, and a saved model holds all of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from regspec.responses.held_out import Residuals
 
 @dataclass(frozen=True, eq=False)
 class Auxiliary:
-    """A model's auxiliary estimates. Each kind of response fills in the parts that it predicts by."""
+    """These are a model's other estimates. Each kind of response fills in those that it predicts by."""
 
     estimates: Mapping[str, float] | None = None  # parameters that the loss profiled out, such as θ
     baseline: Baseline | None = None

@@ -1,4 +1,4 @@
-"""The median and the restricted mean of a time to an event, from a baseline hazard that rises in steps."""
+"""The median and the restricted mean of a time to an event follow from the baseline hazard's steps."""
 
 from dataclasses import dataclass, replace
 
@@ -24,7 +24,7 @@ CELLS_AT_A_TIME = 2**19
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lifetime(Quantity):
-    """A summary of each row's whole survival curve. It `reads` the strata."""
+    """This summarises each row's whole survival curve. It `reads` the strata."""
 
     baseline: Baseline
     stratum_labels: StratumLabels
@@ -65,7 +65,10 @@ class Lifetime(Quantity):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MedianTime(Lifetime):
-    """The first time at which survival is a half or less. It is missing if the follow-up ends before."""
+    """The median is the first time at which survival is a half or less.
+
+    It is missing if follow-up ends before.
+    """
 
     def over_frailties(self, eta: Floats) -> Floats:
         from scipy.optimize import newton
@@ -85,7 +88,7 @@ class MedianTime(Lifetime):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RestrictedMean(Lifetime):
-    """The area under the survival curve up to the horizon. It is missing if the follow-up ends before."""
+    """This is the area under the survival curve up to the horizon. It is missing if follow-up ends before."""
 
     horizon: float
 

@@ -1,4 +1,4 @@
-"""95% limits for metrics, each on a scale that keeps it within its range."""
+"""Each metric gets its 95% limits on a scale that keeps them within its range."""
 
 import numpy as np
 import pandas as pd
@@ -19,18 +19,18 @@ def with_limits(response: Response, values: Floats, errors: Floats, units: float
     from scipy.special import stdtrit
 
     names = response.metrics
-    reaches = stdtrit(units - 1, UPPER_QUANTILE) * errors
+    half_widths = stdtrit(units - 1, UPPER_QUANTILE) * errors
     with np.errstate(all="ignore"):
-        lower, upper = np.array([_limits(*each) for each in zip(names, values, reaches, strict=True)]).T
+        lower, upper = np.array([_limits(*each) for each in zip(names, values, half_widths, strict=True)]).T
     columns = {"estimate": values, "se": errors, "lower": lower, "upper": upper}
     if horizons := response.metric_horizons():
         columns["horizon"] = np.array([horizons.get(name, np.nan) for name in names])
     return pd.DataFrame(columns, list(names))
 
 
-def _limits(name: str, value: np.float64, reach: np.float64) -> Floats:
-    """Return value ± reach, carried by the delta method to the metric's logit or logarithm and back."""
-    sides = np.array([-reach, reach])
+def _limits(name: str, value: np.float64, half_width: np.float64) -> Floats:
+    """Return value ± half_width, carried by the delta method to the metric's logit or logarithm and back."""
+    sides = np.array([-half_width, half_width])
     if name in _SHARES and 0 < value < 1:
         odds = value / (1 - value) * np.exp(sides / (value * (1 - value)))
         return 1 - 1 / (1 + odds)

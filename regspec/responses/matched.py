@@ -1,4 +1,4 @@
-"""A response of cases and controls in matched sets. y is whether a row is a case.
+"""A matched response has cases and controls in sets. y is whether a row is a case.
 
 Each set has its own odds of a case, which the conditional likelihood removes. So a model predicts only how
 the rows of one set compare. The sets are the strata of a follow-up in which every row has the same time.
@@ -97,7 +97,7 @@ class Matched(Response):
         def named(number: int) -> str:
             return f"The set {listing(map(Text, names[number]))} of {listing(self.strata)}"
 
-        _require_one_weight(sets, relative * (counts > 0), named)
+        _require_one_weight(sets, np.where(counts > 0, relative, 0.0), named)
         _require_within_limits(SetSizes.of(values.observed), named)
         return values
 

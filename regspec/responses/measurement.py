@@ -1,4 +1,5 @@
-"""What holds of any response of numbers, whether its model is of a mean, a quantile or some other centre."""
+"""A response of numbers is read and scored alike, whether its model is of a mean, a quantile or another
+centre."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -60,7 +61,8 @@ class Measurement(Response):
         if metric == "rmse":
             rmse = mse**0.5
             return Measure(rmse, influence / (2 * rmse) if rmse else influence)
-        y, weights = observed.y, observed.weights
+        y = observed.y
+        weights = observed.weights
         variance, on_variance = mean_of((y - np.average(y, weights=weights)) ** 2, weights)
         unexplained = np.float64(mse) / variance
         return Measure(float(1 - unexplained), (unexplained * on_variance - influence) / variance)

@@ -1,4 +1,4 @@
-"""Measures of predictions that several responses share, each with its rows' influences.
+"""Several responses share these measures of predictions. Each comes with its rows' influences.
 
 To first order a metric's error is the sum of its rows' influences, so they give standard errors.
 """

@@ -1,5 +1,8 @@
-"""Two signs that a generalised linear model's fit or errors mislead: one row that decides the fit, and a
-spread that is clearly unequal. Each must be both far beyond chance and large, so clean data shows neither."""
+"""These checks find two signs that a generalised linear model's fit or errors mislead.
+
+One is a row that decides the fit, and the other a spread that is clearly unequal. Each must be both far
+beyond chance and large, so clean data shows neither.
+"""
 
 from typing import NamedTuple
 

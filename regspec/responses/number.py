@@ -1,6 +1,6 @@
-"""A response of numbers, whose mean a generalised linear model fits."""
+"""A numeric response has a mean, which a generalised linear model fits."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from regspec.responses import transformed
 from regspec.responses.covariance import Covariance
 from regspec.responses.glm_response import GLMResponse, is_exposed
 from regspec.responses.held_out import Residuals
+from regspec.responses.influence import with_estimates
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.measurement import Measurement
 from regspec.responses.own_scale import OwnScale, scored_by_errors
@@ -111,9 +112,7 @@ class Numeric(GLMResponse, Measurement):
     def residual_plot(
         self, rows: pd.DataFrame, residuals: Floats, precision: Floats, learnt: Auxiliary
     ) -> ResidualPlot:
-        estimates = learnt.estimates or {}
-        held = {field.name: estimates[field.name] for field in fields(self.glm) if field.name in estimates}
-        family = replace(self.glm, **held)
+        family = with_estimates(self.glm, learnt.estimates or {})
         predicted = rows["predicted"].to_numpy(float)
         variance = np.maximum(family.variance(predicted), np.finfo(float).tiny)
         if not family.quadratic:

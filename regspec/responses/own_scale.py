@@ -1,4 +1,4 @@
-"""Scores on the scale of y itself, by which a model of log(y) can be set beside a model of y."""
+"""Scoring on the scale of y itself lets a model of log(y) be set beside a model of y."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

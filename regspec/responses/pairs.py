@@ -1,4 +1,4 @@
-"""Counts concordant pairs in n log n, with two of Fenwick's (1994) trees over the ranks of η."""
+"""Two of Fenwick's (1994) trees over the ranks of η count the concordant pairs in n log n steps."""
 
 from regspec.arrays import Floats, Ints
 from regspec.runtime.compiling import kernel, subroutine
@@ -6,7 +6,7 @@ from regspec.runtime.compiling import kernel, subroutine
 
 @subroutine
 def _add(tree: Floats, rank: int, weight: float) -> None:
-    """tree[0] holds the total."""
+    """Add a weight at a rank, and to the total, which is tree[0]."""
     tree[0] += weight
     node = rank + 1
     while node < len(tree):
@@ -31,7 +31,8 @@ def count_pairs(steps: Ints, rank: Ints, weights: Floats, trees: Floats, counts:
 
     A step is a row's number when it leaves the risk set, plus n for its event, or plus 2n when it enters.
     """
-    at_risk, events = trees[0], trees[1]
+    at_risk = trees[0]
+    events = trees[1]
     for step in steps:
         kind, row = divmod(step, len(rank))
         if kind == 1:

@@ -1,4 +1,4 @@
-"""The score test of proportional odds, against slopes that differ from one threshold to the next."""
+"""The score test of proportional odds sets them against slopes that differ from one threshold to the next."""
 
 import numpy as np
 

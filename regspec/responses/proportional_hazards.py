@@ -1,4 +1,4 @@
-"""Times to an event under Cox's model, whose baseline hazard has a step at each event."""
+"""Under Cox's model, times to an event have a baseline hazard with a step at each event."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

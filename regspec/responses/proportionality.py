@@ -1,4 +1,4 @@
-"""Checks that hazards stay in proportion, by Grambsch and Therneau (1994). `x` is columns by rows."""
+"""Grambsch and Therneau (1994) give these checks that hazards stay in proportion. `x` is columns by rows."""
 
 import numpy as np
 
@@ -22,8 +22,8 @@ def drifts(loss: PartialLikelihood, eta: Floats, x: Floats, columns: Ints) -> De
     at = loss.derivatives(eta)
     line = loss.timeline
     time, weights, _ = loss.terms
-    clock, surviving = kaplan_meier(loss.observed._replace(weights=loss.observed.counts))
-    drift = 1 - surviving[np.searchsorted(clock, line.time).clip(1) - 1]
+    event_times, surviving = kaplan_meier(loss.observed._replace(weights=loss.observed.counts))
+    drift = 1 - surviving[np.searchsorted(event_times, line.time).clip(1) - 1]
     drift -= np.average(drift[time], weights=weights)
     # The information has three blocks: for x, for x with x × drift, and for x × drift.
     means = loss.risk_set_means(at, x)

@@ -1,4 +1,4 @@
-"""The things that can be predicted for a row, each as a function of its linear predictor."""
+"""Each thing that can be predicted for a row is a function of its linear predictor."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ STEP = 1e-5
 
 
 class Request(NamedTuple):
-    """The arguments of `Fit.predict` that say what to predict."""
+    """These are the arguments of `Fit.predict` that say what to predict."""
 
     type: str = "response"
     times: Sequence[float] | float | None = None
@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Quantity:
-    """Something to predict, such as a mean, a class or a chance of surviving.
+    """A quantity is something to predict, such as a mean, a class or a chance of surviving.
 
     Methods take η as equations by rows, and return outputs by rows. A quantity is `from_working` of
     `working` of η, where the working scale is one on which its error is nearly normal.
@@ -108,7 +108,7 @@ class LinearPredictor(Quantity):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class InverseLink(Quantity):
-    """A rising function of one linear predictor, such as a mean. Its limits are those of η, transformed."""
+    """This is a rising function of one η, such as a mean. Its limits are those of η, transformed."""
 
     function: Callable[[Floats], Floats]
 

@@ -1,4 +1,4 @@
-"""What a response needs of the data's rows, and the numbers that it makes of them."""
+"""A response reads the data's rows through `Cells`, and makes `Values` of them."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -18,14 +18,14 @@ Outcome = str | float | bool
 
 
 class Cells(Protocol):
-    """Some rows of a table, on which calculations can be worked out."""
+    """These are some rows of a table, on which calculations can be worked out."""
 
     @property
     def size(self) -> int: ...
 
     @property
     def place(self) -> Callable[[int], str]:
-        """The function that names a row in an error."""
+        """Return the function that names a row in an error."""
 
     def finite(self, expr: Expr, excused: Bools | None = None) -> Column: ...
     def finite_numbers(self, expr: Expr) -> Floats: ...
@@ -33,7 +33,7 @@ class Cells(Protocol):
 
 
 class TrainingData(NamedTuple):
-    """What a response is learnt from."""
+    """A response is learnt from these."""
 
     spec: Spec
     strata: tuple[Expr, ...]
@@ -42,7 +42,7 @@ class TrainingData(NamedTuple):
 
 
 class Values(NamedTuple):
-    """The response of some rows, as numbers."""
+    """This is the response of some rows, as numbers."""
 
     y: Floats
     counts: Floats  # how many observations each row stands for
@@ -85,7 +85,8 @@ def some_outcomes(expr: Expr, cells: Cells) -> list[Outcome]:
         found = [bool(code) if value.boolean else value.levels[code] for code in codes]
     else:
         y = cells.finite_numbers(expr)
-        low, high = y.min(), y.max()
+        low = y.min()
+        high = y.max()
         between = y[np.argmax((y > low) & (y < high))]
         found = [*sorted({float(low), float(between), float(high)})]
     if len(found) < 2:

@@ -1,4 +1,4 @@
-"""A regression on a few made-up columns, as a calibration slope or a trend needs."""
+"""A calibration slope or a trend needs a small regression on a few columns that are no part of a design."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What every kind of response declares. Other code talks to a response, and never asks which one it is."""
+"""This is what a response declares. Other code talks to a response, and never asks which one it is."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ Counts = tuple[float, ...]
 
 
 class Risk(NamedTuple):
-    """An outcome that happens or not, beside its predicted probability."""
+    """This sets an outcome that happens or not beside its predicted probability."""
 
     name: str
     happened: Floats
@@ -63,7 +63,7 @@ class Misfit(NamedTuple):
 
 @dataclass(frozen=True)
 class Response:
-    """The left side of a formula, as training found it.
+    """A response is the left side of a formula, as training found it.
 
     A kind of response is a subclass, entered in `catalogue.py`. Its fields are what it learns about how to
     read its columns, and a saved model holds them. Its `family` is the loss by which it is fitted.
@@ -74,10 +74,10 @@ class Response:
 
     @cached_property
     def family(self) -> Family:
-        options = {
-            "link_name" if name == "link" else name: value.name if isinstance(value, Choice) else value
-            for name, value in self.word.values.items()
-        }
+        options: dict[str, Any] = {}
+        for name, value in self.word.values.items():
+            field = "link_name" if name == "link" else name
+            options[field] = value.name if isinstance(value, Choice) else value
         return family_named(self.word.name, classes=len(self.classes), **options)
 
     # Reading the data.
@@ -92,17 +92,17 @@ class Response:
 
     @property
     def conditions(self) -> tuple[Expr, ...]:
-        """The variables, such as strata, that have no coefficient and that a prediction may depend on."""
+        """Return the variables, such as strata, that have no coefficient but may shape a prediction."""
         return ()
 
     @property
     def stratum_names(self) -> list[str]:
-        """The name of each combination of the `conditions` that training had, in order."""
+        """Return the name of each combination of the `conditions` that training had, in order."""
         return []
 
     @property
     def variables(self) -> list[Expr]:
-        """All that `values` reads."""
+        """Return all the variables that `values` reads."""
         return [self.expr, *self.conditions]
 
     def values(self, cells: Cells, counts: Floats, relative: Floats) -> Values:
@@ -115,19 +115,19 @@ class Response:
 
     @property
     def weights_are_trials(self) -> bool:
-        """Whether y is a count divided by the weights, which are then its trials or exposures."""
+        """Say whether y is a count divided by the weights, which are then its trials or exposures."""
         return False
 
     ordered: ClassVar[bool] = False  # whether the classes have an order
 
     @property
     def classes(self) -> list[Any]:
-        """The outcomes in order, if they are a fixed set."""
+        """Return the outcomes in order, if they are a fixed set."""
         return []
 
     @property
     def thresholds(self) -> list[str]:
-        """The names of the intercepts, if they are shown with their signs changed, as thresholds."""
+        """Return the names of the intercepts, if they are shown with their signs changed, as thresholds."""
         return []
 
     # How much the rows tell.
@@ -268,7 +268,7 @@ class Response:
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """The metrics of validation, in the order shown."""
+        """Return the metrics of validation, in the order shown."""
         raise NotImplementedError
 
     @property
@@ -321,7 +321,7 @@ class Response:
         """Return each row's loss by a metric that is a mean over rows, for one model or several."""
         raise KeyError(metric)
 
-    def tamed(self, metric: str, design: Design, held: Design, models: Coefficients) -> Rows | None:
+    def winsorised(self, metric: str, design: Design, held: Design, models: Coefficients) -> Rows | None:
         """Return held-out rows with their wild responses pulled in, if it has any and every model's loss then
         falls by the same amount. Otherwise return None."""
         return None
@@ -363,7 +363,7 @@ class Response:
 
     @property
     def subject(self) -> str:
-        """What the model's equation is for."""
+        """Return the words for what the model's equation predicts."""
         return str(self.expr)
 
     def facts(self, counts: Counts, columns: int) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A response of numbers that is modelled by its centre or a quantile, which a few wild values cannot move."""
+"""These responses are modelled by their centre or a quantile, which a few wild values cannot move."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -44,7 +44,7 @@ class RobustMeasurement(Measurement):
     def tuning_metric(self) -> str:
         return self.metrics[0]
 
-    def tamed(self, metric: str, design: Design, held: Design, models: Coefficients) -> Rows | None:
+    def winsorised(self, metric: str, design: Design, held: Design, models: Coefficients) -> Rows | None:
         if metric not in ("mae", "pinball"):
             return None
         assert isinstance(design, Rows) and isinstance(held, Rows)

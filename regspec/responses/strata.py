@@ -1,4 +1,4 @@
-"""Strata: groups of rows that are compared only among themselves."""
+"""Strata are groups of rows that are compared only among themselves."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Reads the parts of Surv(time, status) and Surv(start, stop, status)."""
+"""This reads the parts of Surv(time, status) and Surv(start, stop, status)."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -18,7 +18,7 @@ DIGITS = 11
 # A status with more values than this is no list of causes.
 MOST_CAUSES = 20
 # The code of a censored time often starts so. It only fills in the example of an error.
-CENSORED = ("0", "cens", "alive", "none")
+CENSORED_PREFIXES = ("0", "cens", "alive", "none")
 
 
 class Surv(NamedTuple):
@@ -71,7 +71,9 @@ class Surv(NamedTuple):
         else:
             found = [shown(code) for code in present.tolist()]
         rarest = int(np.argmin(counts))  # it may be a slip, and no cause at all
-        censored = next((code for code in found if code.strip('"').casefold().startswith(CENSORED)), "...")
+        censored = next(
+            (code for code in found if code.strip('"').casefold().startswith(CENSORED_PREFIXES)), "..."
+        )
         event = next(code for code in found if code != censored)
         raise DataError(
             f"The status {self.status} has {len(found)} values ({listing(found, 6)}), of which the rarest is "
@@ -85,10 +87,9 @@ class Surv(NamedTuple):
         column = self._tested_column()
         if column is None:
             return False
-        codes = cells.finite(column, excused=np.ones(cells.size, bool))
-        others = np.unique(
-            (codes.codes if isinstance(codes, Labels) else codes)[cells.numbers(self.status) == 0]
-        )
+        causes = cells.finite(column, excused=np.ones(cells.size, bool))
+        codes = causes.codes if isinstance(causes, Labels) else causes
+        others = np.unique(codes[cells.numbers(self.status) == 0])
         return bool(2 <= np.count_nonzero(others >= 0) <= MOST_CAUSES)
 
     def meaning_of_risk(self) -> str:

@@ -1,4 +1,4 @@
-"""Curves and measures for times to an event. None depends on how the model was fitted."""
+"""These curves and measures for times to an event do not depend on how the model was fitted."""
 
 import numpy as np
 
@@ -71,12 +71,12 @@ def censoring_weights(observed: Observed, horizon: float, risk: Floats) -> Float
         return np.ones_like(stop)
 
     # Being lost is now the event. A real event comes before a censoring at the same time.
-    turn = 2.0 * np.unique(stop, return_inverse=True)[1] + np.where(observed.y == 0, 1, 0)
+    rank_in_time = 2.0 * np.unique(stop, return_inverse=True)[1] + np.where(observed.y == 0, 1, 0)
     # The weights are scaled to count the observations, as the test for a trend needs.
     weights = weights * observed.counts.sum() / weights.sum()
-    censoring = Observed(lost.astype(float), weights, observed.counts, FollowUp.until(turn))
-    turns, followed = kaplan_meier(censoring)
-    chance = followed[np.searchsorted(turns, turn) - 1]
+    censoring = Observed(lost.astype(float), weights, observed.counts, FollowUp.until(rank_in_time))
+    censoring_ranks, followed = kaplan_meier(censoring)
+    chance = followed[np.searchsorted(censoring_ranks, rank_in_time) - 1]
 
     loss = PartialLikelihood(censoring, efron=False)
     scores = NormalScores.of(risk, weights)(risk)

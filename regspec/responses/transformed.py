@@ -1,4 +1,4 @@
-"""Responses such as log(y), and the way back to the mean of y."""
+"""A model of a response such as log(y) predicts the mean of y by smearing."""
 
 import math
 from collections.abc import Callable
@@ -99,7 +99,7 @@ def smearing_errors(design: Design, model: Coefficients, inverse: Inverse) -> tu
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SmearedMean(Quantity):
-    """The mean of y where the response is a function of y. Its working scale is the logarithm."""
+    """This is the mean of y where the response is a function of y. Its working scale is the logarithm."""
 
     family: Family
     inverse: Inverse

@@ -1,4 +1,5 @@
-"""Whether something follows a model's predictions, such as the size of a residual or the rate of censoring.
+"""A trend says whether something, such as a residual's size or the rate of censoring, follows the
+predictions.
 
 A trend is a polynomial in the normal scores of the predictions, so it does not depend on their scale, and no
 wild prediction can bend it.
@@ -23,7 +24,7 @@ _SCORES = np.linspace(-3, 3, 31)
 
 
 class NormalScores(NamedTuple):
-    """Some values, rising, and the normal quantile of the share of rows below each."""
+    """This pairs some rising values with the normal quantile of the share of rows below each."""
 
     values: Floats
     scores: Floats

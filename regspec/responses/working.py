@@ -1,4 +1,4 @@
-"""Restates a response so that each row has a likelihood of its own. See `Response.working_rows`."""
+"""This restates a response so that each row has a likelihood of its own. See `Response.working_rows`."""
 
 from dataclasses import replace
 

@@ -117,11 +117,15 @@ class Resampled:
         held = split.held()
         if self.metric == "deviance" and not held.family.over_rows:
             return _added_deviance(design, split, held, models)
-        tamed = None if held.family.has_likelihood else held.response.tamed(self.metric, design, held, models)
-        if tamed is None:
+        winsorised = (
+            None
+            if held.family.has_likelihood
+            else held.response.winsorised(self.metric, design, held, models)
+        )
+        if winsorised is None:
             return self._of_rows(held, models, only_fold)
         # What a wild response adds to every candidate's loss is no part of the error in comparing them.
-        score = self._of_rows(tamed, models, only_fold)
+        score = self._of_rows(winsorised, models, only_fold)
         first = held.total(partial(self._loss_sums, models.take([0])))[0, 0] / held.weight
         shared = float(first - score.means[0])
         return FoldScore(held.weight, score.means + shared, score.errors, shared)

@@ -1,1 +1,1 @@
-"""The covariance of an estimate under the sampling of its rows. `rule.py` chooses among the estimates."""
+"""An estimate's covariance depends on how its rows were sampled. `rule.py` chooses among the kinds."""

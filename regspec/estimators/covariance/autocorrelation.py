@@ -1,4 +1,4 @@
-"""The variance of a sum whose terms drift together over time.
+"""This estimates the variance of a sum whose terms drift together over time.
 
 This is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and Watson (2018). The series is
 projected on its ν slowest cosine waves. Those projections are nearly independent, and each has the variance

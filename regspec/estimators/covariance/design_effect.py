@@ -1,4 +1,4 @@
-"""How many times more a useless column lowers the deviance than the likelihood expects.
+"""The design effect is how many times more a useless column lowers the deviance than the likelihood expects.
 
 Under unequal weights or overdispersion that factor is tr(H⁻¹V)/k, for the information H of k parameters and
 the variance V of their score. Information criteria divide by it (Lumley and Scott, 2015).

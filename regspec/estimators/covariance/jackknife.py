@@ -1,4 +1,4 @@
-"""How much each cluster, or each period of time, moves an estimate.
+"""The jackknife measures how much each cluster, or each period of time, moves an estimate.
 
 A unit's change is the estimate less the estimate without that unit. One Newton step from the fit gives it:
 (H − Hᵤ)⁻¹sᵤ, for the information H, and the unit's information Hᵤ and score sᵤ. For least squares that is

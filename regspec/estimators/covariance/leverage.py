@@ -1,4 +1,4 @@
-"""How evenly the clusters share the information on a contrast, which sets its degrees of freedom.
+"""A contrast's degrees of freedom depend on how evenly the clusters share the information on it.
 
 The variance of an effect that 4 of 30 clusters carry is estimated from about 4 numbers, and not from 30. A
 cluster's share is its partial leverage (MacKinnon, Nielsen and Webb, 2023). Matching the first two moments of

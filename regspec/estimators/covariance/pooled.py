@@ -1,4 +1,4 @@
-"""Tests that pool the fits to several imputations."""
+"""These tests pool the fits to several imputations."""
 
 import numpy as np
 

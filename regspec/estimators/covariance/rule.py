@@ -1,4 +1,4 @@
-"""The one rule for errors: which covariance an estimate gets, and the distribution of tests made from it.
+"""One rule says which covariance an estimate gets, and the distribution of the tests made from it.
 
 Independent rows of equal standing get the classical covariance. Any others get one that is robust to what
 sets them apart. Tables, tests of terms, steps by p-value and limits for predictions all come through here.
@@ -73,7 +73,7 @@ def _shows_drift(sampling: Sampling) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class ParameterCovariance:
-    """The covariance of `fitted.theta`. A contrast is a row of multipliers for those parameters."""
+    """This is the covariance of `fitted.theta`. A contrast is a row of multipliers for those parameters."""
 
     fitted: Fitted
     rule: Rule
@@ -85,7 +85,7 @@ class ParameterCovariance:
 
     @property
     def df_varies(self) -> bool:
-        """Whether each contrast has degrees of freedom of its own."""
+        """Say whether each contrast has degrees of freedom of its own."""
         if self.rule.kind in ("classical", "robust", "HC1"):
             return self.fitted.degrees_of_freedom is not None
         return self.rule.kind == "jackknife"
@@ -121,7 +121,7 @@ class ParameterCovariance:
         return (statistic / count * spare / df, spare) if spare > 0 else (np.nan, np.nan)
 
     def has_room_for(self, contrasts: int) -> bool:
-        """Whether there are enough clusters or periods to estimate the covariance of so many contrasts."""
+        """Say whether there are enough clusters or periods for the covariance of so many contrasts."""
         return self.rule.kind not in ("cluster", "jackknife", "autocorrelation") or contrasts <= self.df
 
     @property
@@ -214,7 +214,8 @@ def _robust_beside_groups(fitted: Fitted, sampling: Sampling, kind: str) -> tupl
     if kind == "autocorrelation":
         matrix = gram(slow_waves(changes).T) + modelled
     else:
-        matrix = gram(changes.T) * ((count - 1) / count if by_step else count / (count - 1)) + modelled
+        small_sample_factor = (count - 1) / count if by_step else count / (count - 1)
+        matrix = gram(changes.T) * small_sample_factor + modelled
     if not is_nested:
         # Effects that span the units have taken up a part of each unit's residuals.
         matrix = _at_least(matrix, fitted.inverse)
@@ -237,8 +238,8 @@ def _at_least(matrix: Floats, other: Floats) -> Floats:
     own = matrix.diagonal()
     wanted = np.maximum(own, other.diagonal())
     vanished = own <= NO_SHARE * wanted
-    stretch = np.where(vanished, 0.0, np.sqrt(wanted / np.where(vanished, 1.0, own)))
-    return matrix * np.outer(stretch, stretch) + np.diag(np.where(vanished, wanted, 0.0))
+    factors = np.where(vanished, 0.0, np.sqrt(wanted / np.where(vanished, 1.0, own)))
+    return matrix * np.outer(factors, factors) + np.diag(np.where(vanished, wanted, 0.0))
 
 
 def wald_statistic(estimates: Floats, covariance: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Covariances made from the rows' own scores, which need no model of how the response varies."""
+"""A sandwich covariance is made from the rows' own scores, with no model of how the response varies."""
 
 from collections.abc import Iterable
 from functools import partial
