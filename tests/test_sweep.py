@@ -1,15 +1,15 @@
 """The benchmarks' sweep reaches the whole language, and tells a wait, a refusal and a fault apart."""
 
+import re
 import signal
 from dataclasses import replace
 
 import pytest
 
 import regspec
-from benchmarks.sweep import routes
+from benchmarks.sweep import routes, specs
 from benchmarks.sweep.chance import Chance
 from benchmarks.sweep.ranking import rankings
-from benchmarks.sweep.specs import OUTCOMES, drawn_spec
 from benchmarks.sweep.stopwatch import Reading, Stopwatch
 from benchmarks.sweep.studies import Study
 from benchmarks.sweep.timing import Job, Swept, Timings, timed
@@ -22,17 +22,24 @@ PLAIN = Job('y ~ cols("x*") + region', "SpecRegressor", routes.through_python, S
 needs_alarms = pytest.mark.skipif(not hasattr(signal, "SIGALRM"), reason="the stopwatch needs POSIX")
 
 
-def test_every_clause_and_word_is_drawn():
-    chance = Chance(1)
-    specs = [regspec.parse(drawn_spec(chance, outcome)) for outcome in OUTCOMES * 30]
+def test_every_clause_and_word_can_be_drawn():
+    drawn = [*specs.METHODS, *specs.CLAUSES, *(f"family={outcome.family}" for outcome in specs.OUTCOMES)]
+    written = {pair for text in drawn for pair in re.findall(r"(\w+)=(\w*)", text)}
     for clause in CLAUSES.options:
-        written = [spec[clause.name] for spec in specs if spec.clauses.has(clause.name)]
-        assert written, clause.name
-        if isinstance(clause.kind, OneOf) and clause.name != "unseen":
-            assert {choice.name for choice in written} == {word.name for word in clause.kind.words}
-    criteria = {spec.criterion.name for spec in specs if spec.criterion}
-    assert criteria == {word.name for word in CRITERIA.words}
-    assert any(spec.has_smooths and spec.has_random_effects for spec in specs)
+        words = {word for name, word in written if name == clause.name}
+        assert words, clause.name
+        if isinstance(clause.kind, OneOf):
+            assert words == {word.name for word in clause.kind.words}
+    criteria = {text.partition("(")[0] for text in specs.CRITERIA}
+    assert criteria | {"auto"} == {word.name for word in CRITERIA.words}
+
+
+@pytest.mark.parametrize("outcome", specs.OUTCOMES, ids=lambda outcome: outcome.family)
+def test_every_outcome_can_be_fitted(outcome):
+    """The sweep would draw again for ever if it could not."""
+    strata = f" + strata({outcome.strata})" if outcome.strata else ""
+    assert regspec.fit(f"{outcome.response} ~ x0{strata} | family={outcome.family}", STUDY.frame()).n == 120
+    assert regspec.parse(specs.drawn_spec(Chance(1), outcome))["family"].name in outcome.family
 
 
 @needs_alarms

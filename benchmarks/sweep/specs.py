@@ -86,7 +86,8 @@ CLAUSES = (
     *("validate=cv", "validate=holdout", "validate=bootstrap(50)"),
     *("infer=split", "infer=naive", "keep=arm | infer=double"),
     *("se=auto", "se=classical", "se=robust", "se=HC1"),
-    *("contrast=arm", "contrast=region + age", "unseen=average", "seed=2"),
+    *("contrast=arm", "contrast=region + age", "seed=2"),
+    *("unseen=error", "unseen=baseline", "unseen=average"),
 )
 SHARE_WITH_RANDOM_TERMS = 0.2
 SHARE_WITH_A_METHOD = 0.65
