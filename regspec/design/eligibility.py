@@ -13,8 +13,9 @@ from regspec.design.formula import Formula
 from regspec.design.inputs import Inputs, by_column, loose_variables
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
+from regspec.language.formulas import column_names
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Expr
+from regspec.language.syntax import Call, Expr, Name
 from regspec.language.words.absorb import absorbed_factors
 from regspec.language.words.families import is_cbind
 from regspec.language.words.missing import fills
@@ -51,11 +52,23 @@ class Losses:
         if 2 * self.unasked > (wanted := self.unasked + left + self.weightless):
             raise DataError(
                 f"Dropping incomplete rows would lose {self.unasked:,} of {wanted:,}, for missing values in "
-                f"{self.causes()}. Leave out such columns, or write missing=impute to predict, "
-                "missing=multiple(20) for standard errors, or missing=drop to fit the rest."
+                f"{self.causes()}. {self._remedy(formula)}"
             )
         if not left:
             raise DataError(" ".join(["No rows are left to fit.", *self.notes(formula)]))
+
+    def _remedy(self, formula: Formula) -> str:
+        ((emptiest, _),) = self.missing.most_common(1)
+        if Name(emptiest) in column_names(formula.response):
+            return (
+                "A response is never imputed. If its gaps mean something, such as no event, say so with "
+                f"is.na({Name(emptiest)}) or addNA({Name(emptiest)}). "
+                "Otherwise write missing=drop to fit the rest."
+            )
+        return (
+            "Leave out such columns, or write missing=impute to predict, "
+            "missing=multiple(20) for standard errors, or missing=drop to fit the rest."
+        )
 
 
 def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Losses]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from lark.visitors import Transformer_NonRecursive
 
 from regspec import limits
 from regspec.errors import SpecError, printable
-from regspec.language.foreign import NO_INSTRUMENTS, pointer
+from regspec.language.foreign import NO_INSTRUMENTS, syntax_pointer
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number, Place, Prefix, Text
 
 _OPENING = {"OPEN", "OPEN_LIST"}
@@ -25,6 +26,13 @@ _ENDS_OPERAND = {"NAME", "QUOTED_NAME", "NUMBER", "STRING", "ESCAPED", *_CLOSING
 _STANDARD_SIGNS = {"−": "-", "–": "-", "**": "^"}
 _TOO_DEEP = f"This is nested more than the limit of {limits.NESTING} deep."
 _ODD_NAMES = "Put a name with spaces or other signs in back-ticks: `my name`."
+_AFTER_A_BAR = (
+    "a clause is name=value, as in select=forward or penalty=lasso. A random effect needs its brackets, as "
+    "in (1 | site), and fixed effects go in absorb=. A formula has no second part: for instruments see R's "
+    "ivreg, and for a model of the zeros see glmmTMB or pscl."
+)
+# Stata brackets a term with its instruments, as in y ~ w + (x = z).
+_ENDOGENOUS = re.compile(r"[~+]\s*\([\w.]+\s*$")
 
 
 @dataclass(frozen=True)
@@ -184,23 +192,25 @@ class _Builder(Transformer_NonRecursive[Token, list[Statement]]):
 def _unexpected_character(character: str) -> str:
     if character in "\"'`“‘„‚":
         return "This quote is empty or is not closed on its line."
+    if character == "#":
+        return "For an interaction write a:b, or a * b with its main effects. A comment's # follows a space."
     if character == ";":
         return "Unexpected ;. Clauses are separated by | or a comma, and models by a new line."
     return f"Unexpected character {printable(character)}. {_ODD_NAMES}"
 
 
-def _unexpected_token(error: UnexpectedToken, before: str) -> str:
+def _unexpected_token(error: UnexpectedToken, source: str) -> str:
     token = error.token
+    before = source[: token.start_pos].rpartition("\n")[2]
+    after = source[token.end_pos :].partition("\n")[0]
+    if advice := syntax_pointer(before, str(token), after):
+        return advice
     expected = error.expected
     ended = token.type in ("$END", "_NEWLINE")
     if expected == {"_EQUALS"}:
-        return (
-            "Expected = here: a clause is name=value, as in select=forward or penalty=lasso. "
-            "A random effect needs its brackets, as in (1 | site). "
-            f"For fixed effects after a bar, write absorb=. {NO_INSTRUMENTS}"
-        )
-    if token.type == "_TILDE" and before.rstrip().casefold().endswith("ziformula="):
-        return pointer("ziformula").strip()
+        return f"Expected = here: {_AFTER_A_BAR}"
+    if token.type in ("NUMBER", "OPEN") and expected == {"NAME"}:
+        return f"Expected a clause here: {_AFTER_A_BAR}"
     if token.type == "_TILDE" and "NAME" in expected:
         return "A formula needs a response before ~, as in y ~ x."
     if token.type == "_TILDE":
@@ -211,6 +221,8 @@ def _unexpected_token(error: UnexpectedToken, before: str) -> str:
         )
     if token.type == "COLON" and before.endswith(":"):
         return "Formulas have no functions from this package."
+    if token.type == "_EQUALS" and _ENDOGENOUS.search(before):
+        return f"Unexpected =. A comparison is I(a == b), and {NO_INSTRUMENTS}"
     if token.type == "_EQUALS":
         return "Unexpected =. A formula takes ~, a comparison takes ==, and a clause follows | or a comma."
     if ended or token.type in ("BAR", "_COMMA"):
@@ -249,7 +261,7 @@ def read_statements(text: str, file: str = "") -> list[Statement]:
         message = _unexpected_character(error.char)
         offset = error.pos_in_stream
     except UnexpectedToken as error:
-        message = _unexpected_token(error, source[: error.token.start_pos])
+        message = _unexpected_token(error, source)
         offset = error.token.end_pos if error.token.type == "$END" else error.token.start_pos
     else:
         statements = _Builder(source, file).transform(tree)

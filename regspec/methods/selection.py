@@ -75,7 +75,8 @@ class Selection(Method):
         alone = [design.layout.terms[term] for term in moves.separating_alone(np.flatnonzero(suspects))]
         if alone and self.refuses_separation:
             family = design.family
-            firth = f"family={family.name}(firth=true) or " if family.allows_firth else ""
+            has_firth = family.allows_firth and not (design.blocks or design.layout.curves)
+            firth = f"family={family.name}(firth=true) or " if has_firth else ""
             raise DataError(
                 f"{listing(alone)} {'separates' if len(alone) == 1 else 'each separate'} the outcomes "
                 "perfectly, with no other term: that is usually the outcome under another name. Leave it out "

@@ -50,7 +50,7 @@ def separation_error(design: Design, solution: Solution, refit: Refit) -> DataEr
 def _remedy(design: Design, responsible: list[int]) -> str:
     """Return the advice on how to get a finite fit, which depends on whether the terms are kept."""
     family = design.family
-    has_firth = family.allows_firth
+    has_firth = family.allows_firth and not (design.blocks or design.layout.curves)
     firth = f"family={family.name}(firth=true)"
     if design.layout.kept[responsible].all():
         remedy = "A kept term is never penalised or dropped, so take it out of keep= or merge rare levels."
