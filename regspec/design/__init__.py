@@ -1,1 +1,1 @@
-"""A spec and a table to the numbers that methods fit."""
+"""The design turns a spec and a table into the numbers that methods fit."""

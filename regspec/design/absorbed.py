@@ -1,4 +1,4 @@
-"""The factors of absorb=, as a design holds them."""
+"""A design holds each factor of absorb= as a block of indicators."""
 
 import numpy as np
 

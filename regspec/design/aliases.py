@@ -1,4 +1,4 @@
-"""Finds the columns that others determine, in the rows where none of them was imputed.
+"""This finds the columns that others determine, in the rows where none of them was imputed.
 
 Imputation does not know that total = a + b. One filled cell breaks the identity, and an unpenalised fit
 then estimates all three coefficients from that cell alone, which makes them huge.
@@ -27,7 +27,7 @@ NEGLIGIBLE = 1e-6
 
 @dataclass(frozen=True)
 class Alias:
-    """A column that is a linear combination of other columns and of the intercept or strata."""
+    """An alias is a column that is a linear combination of other columns and of the intercept or strata."""
 
     column: int
     others: Ints

@@ -1,4 +1,4 @@
-"""Transforms that learn from the sample: scale, poly, the splines, cut and the statistics, each as in R.
+"""These transforms learn from the sample, each as in R: scale, poly, the splines, cut and statistics.
 
 `learn` takes a column, how many times each value counts, and the call's arguments. It returns lists of
 numbers, which a saved model stores and `apply` uses on any rows.
@@ -17,6 +17,7 @@ from regspec.arrays import Floats
 from regspec.data.columns import Labels
 from regspec.design import cubic_splines
 from regspec.design.elementwise import as_typed
+from regspec.design.quantiles import quantiles
 from regspec.errors import DataError
 from regspec.language.formulas import STATISTICS, arguments
 from regspec.language.syntax import Call, Expr
@@ -63,14 +64,17 @@ def _learn_poly(x: Floats, counts: Floats, given: Choice) -> State:
 
 
 def orthonormal_recurrence(x: Floats, counts: Floats, degree: int) -> State:
-    """Stieltjes' procedure for the polynomials that are orthonormal over the sample."""
-    shifts, norms = [], [float(np.sqrt(counts.sum()))]
-    previous, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
+    """Return the recurrence of the polynomials that are orthonormal over the sample, by Stieltjes' method."""
+    shifts = []
+    norms = [float(np.sqrt(counts.sum()))]
+    previous = np.zeros_like(x)
+    current = np.full_like(x, 1 / norms[0])
     for _ in range(degree):
         shifts.append(float(counts @ (x * current**2)))
         following = (x - shifts[-1]) * current - norms[-1] * previous
         norms.append(float(np.sqrt(counts @ following**2)))
-        previous, current = current, following / norms[-1]
+        previous = current
+        current = following / norms[-1]
     return {"shifts": shifts, "norms": norms}
 
 
@@ -84,15 +88,6 @@ def _poly(x: Floats, state: State, given: Choice) -> Floats:
     return np.array(columns[2:]).T
 
 
-def quantiles(x: Floats, counts: Floats, shares: Floats) -> Floats:
-    """R's default quantiles of the values, each repeated by its count."""
-    order = np.argsort(x)
-    ends = np.cumsum(counts[order])
-    rank = (ends[-1] - 1) * shares
-    below, above = (x[order][np.searchsorted(ends, end(rank), side="right")] for end in (np.floor, np.ceil))
-    return below + (rank - np.floor(rank)) * (above - below)
-
-
 def _learn_knots(x: Floats, counts: Floats, given: Choice) -> State:
     ends = sorted(listed(given["Boundary.knots"] or (float(x.min()), float(x.max()))))
     if len(ends) != 2 or ends[0] == ends[1]:
@@ -100,7 +95,9 @@ def _learn_knots(x: Floats, counts: Floats, given: Choice) -> State:
     knots = np.sort(listed(given["knots"])) if given.has("knots") else np.empty(0)
     inside = (x >= ends[0]) & (x <= ends[1])
     if given.has("df") and not given.has("knots"):
-        least = (given["degree"] or 1) + given["intercept"]
+        least = given["degree"] or 1
+        if given["intercept"]:
+            least += 1
         if given["df"] < least or not inside.any():
             raise DataError(f"df must be at least {least}, with some values inside the boundary knots")
         knots = quantiles(x[inside], counts[inside], np.linspace(0, 1, given["df"] - least + 2)[1:-1])
@@ -132,7 +129,8 @@ def _ns(x: Floats, state: State, given: Choice) -> Floats:
     """Return the cubic B-splines' combinations that are straight at both boundaries, and beyond them."""
     splines = _b_splines(state, 3, given["intercept"])
     nearest = np.clip(x, state["boundary"][0], state["boundary"][1])
-    basis, outside = splines(nearest), x != nearest
+    basis = splines(nearest)
+    outside = x != nearest
     basis[outside] += (x - nearest)[outside, None] * splines(nearest[outside], 1)
     return basis @ np.linalg.qr(splines(state["boundary"], 2).T, mode="complete").Q[:, 2:]
 
@@ -174,7 +172,7 @@ def _learn_smooth(x: Floats, counts: Floats, given: Choice) -> State:
 
 
 def _smooth(x: Floats, state: State, given: Choice) -> Floats:
-    """Return the columns of what bends. The smooth's straight line is a term of its own."""
+    """Return the columns of the curve. The smooth's straight line is a term of its own."""
     knots = _every_knot(state)
     values = np.reshape(state["values"], (len(knots), -1))
     second_derivatives = np.reshape(state["second_derivatives"], values.shape)
@@ -188,25 +186,31 @@ def _learn_cut(x: Floats, counts: Floats, given: Choice) -> State:
             raise DataError("it needs two or more breaks, all different")
         # JSON has no infinity.
         return {"breaks": np.nan_to_num(sorted(intervals)).tolist()}
-    low, high = float(x.min()), float(x.max())
+    low = float(x.min())
+    high = float(x.max())
     if not (2 <= intervals <= limits.INTERVALS and intervals.is_integer() and low < high):
         raise DataError(
             f"it needs a list of breaks, or 2 to {limits.INTERVALS:,} intervals of a varying column"
         )
     margin = (high - low) / 1000
-    return {
-        "breaks": [low - margin, *np.linspace(low, high, int(intervals) + 1)[1:-1].tolist(), high + margin]
-    }
+    inner = np.linspace(low, high, int(intervals) + 1)[1:-1].tolist()
+    return {"breaks": [low - margin, *inner, high + margin]}
 
 
-def _cut(x: Floats, state: State, given: Choice) -> Labels:
-    stored, right = state.get("breaks") or sorted(given["breaks"]), given["right"]
-    breaks = [end * np.inf if abs(end) == sys.float_info.max else end for end in stored]
+def _interval_labels(breaks: list[float], right: bool) -> list[str]:
+    """Return names such as (0,5], with as few digits as tell the breaks apart, but at least three."""
     for digits in range(3, 18):
         ends = [f"{end + 0.0:.{digits}g}".replace("inf", "Inf") for end in breaks]
         if len(set(ends)) == len(ends):
             break
-    labels = [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
+    return [f"({low},{high}]" if right else f"[{low},{high})" for low, high in pairwise(ends)]
+
+
+def _cut(x: Floats, state: State, given: Choice) -> Labels:
+    right = given["right"]
+    stored = state.get("breaks") or sorted(given["breaks"])
+    breaks = [end * np.inf if abs(end) == sys.float_info.max else end for end in stored]
+    labels = _interval_labels(breaks, right)
     if "inner" in state:
         breaks = [-np.inf, *state["inner"], np.inf]
     x = as_typed(x, np.isin(x, np.array(breaks, np.float32)) & ~np.isin(x, breaks))
@@ -259,21 +263,20 @@ TRANSFORMS = {
 
 
 def stateful_calls(expr: Expr) -> list[Call]:
-    """Outer ones first."""
+    """Return the calls of transforms that learn from the sample, with the outer ones first."""
     return [node for node in expr.walk() if isinstance(node, Call) and node.function in TRANSFORMS]
 
 
 def learn_state(call: Call, x: Floats, counts: Floats, states: Mapping[str, State]) -> State:
-    """`states` has those of the statistics among its breaks or knots."""
+    """Return what a transform learns from x. `states` has the statistics among its breaks or knots."""
 
     def points(value: tuple[float | Call, ...]) -> tuple[float, ...]:
         found = (states[str(item)]["value"] if isinstance(item, Call) else [item] for item in value)
         return tuple(point for item in found for point in item)
 
     given = arguments(call)
-    given = given.updated(
-        **{name: points(value) for name, value in given.written if isinstance(value, tuple)}
-    )
+    lists = {name: points(value) for name, value in given.written if isinstance(value, tuple)}
+    given = given.updated(**lists)
     try:
         if not len(x):
             raise DataError("no row has a value for it")

@@ -1,4 +1,4 @@
-"""All that is needed to turn any rows into the columns of a design. It holds no rows itself."""
+"""A blueprint has all that is needed to turn any rows into the columns of a design. It holds no rows."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, r
 from regspec.design.predictors import Predictors
 from regspec.design.random import RandomFactor, group_labels
 from regspec.design.sources import Sources
-from regspec.design.terms import Variable, curve_of, lines_of_curves
+from regspec.design.terms import INTERCEPT, Variable, curve_of, lines_of_curves
 from regspec.design.unseen import averaged_columns, check_shares
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.bases import is_smooth
@@ -25,8 +25,6 @@ from regspec.language.syntax import Expr, Text, quoted
 from regspec.problem.blocks import Block
 from regspec.responses.response import Response
 from regspec.runtime.caching import cached_property
-
-INTERCEPT = "(Intercept)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,21 +167,25 @@ class Blueprint:
         return Labels(known.codes, levels)
 
     def offset(self, scope: Scope) -> Floats:
-        return sum(
-            (as_numbers(scope.finite(offset), offset) for offset in self.offsets), np.zeros(scope.size)
-        )
+        total = np.zeros(scope.size)
+        for offset in self.offsets:
+            total += scope.finite_numbers(offset)
+        return total
 
     def columns(
         self, inputs: Inputs, values: Mapping[Variable, Column], terms: Sequence[int]
     ) -> Iterator[tuple[Ints, Matrix]]:
-        """These terms' columns, some at a time: their places in the design, and their contents."""
-        starts, coded = self.starts, self.coding.terms
+        """Yield these terms' columns, some at a time, as their places in the design and their contents."""
+        starts = self.starts
+        coded = self.coding.terms
         plain = {self.terms[term][0]: term for term in terms if term not in coded}
         for block in inputs.blocks:
             yield starts[list(map(plain.pop, block.names))], block.matrix
         for variable, term in plain.items():
             yield starts[[term]], as_numbers(values[variable], as_expr(variable))[:, None]
-        for term in filter(coded.__contains__, terms):
+        for term in terms:
+            if term not in coded:
+                continue
             start = starts[term]
             for contents in self._coded(term, values, len(inputs.rows)):
                 yield np.arange(start, start + contents.shape[1]), contents
@@ -191,7 +193,7 @@ class Blueprint:
 
     @property
     def random_slopes(self) -> list[Variable]:
-        """The variables that the random effects multiply."""
+        """Return the variables that the random effects multiply."""
         return list(dict.fromkeys(variable for factor in self.random for variable in factor.variables))
 
     def blocks(self, inputs: Inputs) -> list[Block]:

@@ -1,4 +1,4 @@
-"""The columns of factors, bases and interactions.
+"""This codes factors, bases and interactions as columns.
 
 A term is one or more products of its variables, row by row, in which each factor has either contrasts or
 all its levels. Where the formula lacks a margin, formulaic works out which products give full rank. It
@@ -33,14 +33,14 @@ _NAMED = re.compile(r"f(\d+)(\[T)?")
 
 
 class Side(NamedTuple):
-    """A variable as one side of a product."""
+    """A side is one variable of a product."""
 
     variable: Variable
     indices: range  # of the levels or basis columns that it has there
 
 
 class Coding:
-    """Terms go by their position in the formula."""
+    """This gives each term its columns and their names. Terms go by their position in the formula."""
 
     def __init__(
         self, terms: Sequence[tuple[Variable, ...]], shapes: Mapping[Variable, Shape], intercept: bool
@@ -54,9 +54,8 @@ class Coding:
         self.terms = {at: term for at, term in numbered if len(term) > 1 or term[0] in shapes}
 
     def refuse_vast(self, term_count: int) -> None:
-        """Judged by an upper bound on the columns, which costs nothing."""
-        shapes = ([self._shapes.get(variable, 1) for variable in term] for term in self.terms.values())
-        coded = sum(math.prod(s if isinstance(s, int) else len(s) for s in term) for term in shapes)
+        """Raise if the formula has too many terms or columns, judged by an upper bound that costs nothing."""
+        coded = sum(math.prod(map(self._width, term)) for term in self.terms.values())
         if coded > limits.CODED_COLUMNS or term_count > limits.TERMS:
             raise DataError(
                 f"The formula has {term_count:,} terms, with about {coded:,} columns from factors and "
@@ -64,7 +63,7 @@ class Coding:
             )
 
     def cells_in_a_row(self, term: int) -> int:
-        """About how many of the term's columns are not 0 in any one row."""
+        """Return about how many of the term's columns are not 0 in any one row."""
         return sum(
             math.prod(len(side.indices) for side in sides if not self.is_indicator(side))
             for sides in self.products[term]
@@ -72,21 +71,28 @@ class Coding:
 
     @cached_property
     def names(self) -> dict[int, list[str]]:
-        """The names of the columns of each of `terms`. In a product the first side varies fastest."""
-        return {
-            at: [
-                ":".join(reversed(parts))
-                for sides in products
-                for parts in product(*map(self._names, reversed(sides)))
-            ]
-            for at, products in self.products.items()
-        }
+        """Return the names of the columns of each of `terms`. In a product the first side varies fastest."""
+        names: dict[int, list[str]] = {}
+        for at, products in self.products.items():
+            names[at] = []
+            for sides in products:
+                slowest_first = product(*map(self._names, reversed(sides)))
+                names[at] += [":".join(reversed(parts)) for parts in slowest_first]
+        return names
+
+    def _width(self, variable: Variable) -> int:
+        """Return the number of a variable's levels or columns."""
+        shape = self._shapes.get(variable, 1)
+        return shape if isinstance(shape, int) else len(shape)
 
     def _names(self, side: Side) -> list[str]:
-        name, shape = str(side.variable), self._shapes.get(side.variable, 1)
+        name = str(side.variable)
+        shape = self._shapes.get(side.variable, 1)
         if shape == 1:
             return [name]
-        return [f"{name}[{at + 1 if isinstance(shape, int) else shape[at]}]" for at in side.indices]
+        if isinstance(shape, int):
+            return [f"{name}[{at + 1}]" for at in side.indices]
+        return [f"{name}[{shape[at]}]" for at in side.indices]
 
     def columns(self, term: int, values: Mapping[Variable, Column], size: int) -> Iterator[Matrix]:
         """Return the columns of each of the term's products in turn: dense or sparse, as suits it."""
@@ -100,7 +106,8 @@ class Coding:
             shift = np.zeros(size, int)
             width = 1
             for side in sides:
-                value, indices = values[side.variable], side.indices
+                value = values[side.variable]
+                indices = side.indices
                 if isinstance(value, Labels) and self.is_indicator(side):
                     cells = cells * (value.codes >= indices.start)[:, None]
                     shift += width * np.maximum(value.codes - indices.start, 0)
@@ -116,42 +123,58 @@ class Coding:
         return isinstance(self._shapes.get(variable), tuple)
 
     def is_indicator(self, side: Side) -> bool:
-        """Whether at most one of its columns is 1 in a row, and the others 0."""
+        """Say whether at most one of its columns is 1 in a row, and the others 0."""
         shape = self._shapes.get(side.variable)
         return isinstance(shape, tuple) and side.indices.stop == len(shape)
 
     def _side(self, variable: Variable, contrasts: bool) -> Side:
-        shape = self._shapes.get(variable, 1)
-        if isinstance(shape, int) or not contrasts:
-            return Side(variable, range(shape if isinstance(shape, int) else len(shape)))
-        sums_to_zero = isinstance(variable, Call) and str(arguments(variable)["contr"]) == "contr.sum"
-        return Side(variable, range(len(shape) - 1) if sums_to_zero else range(1, len(shape)))
+        width = self._width(variable)
+        if not (contrasts and self._is_factor(variable)):
+            return Side(variable, range(width))
+        if isinstance(variable, Call) and str(arguments(variable)["contr"]) == "contr.sum":
+            return Side(variable, range(width - 1))
+        return Side(variable, range(1, width))
 
     @cached_property
     def products(self) -> dict[int, list[list[Side]]]:
+        """Return the products that make up each of `terms`."""
         factors = [term for term in self.terms.values() if len(term) == 1 and self._is_factor(term[0])]
         # With no intercept the first factor keeps its baseline, and so does the intercept's work.
-        whole = None if self._intercept or not factors else factors[0]
-        found = {at: [[self._side(v, term != whole) for v in term]] for at, term in self.terms.items()}
-        crossed = {at: t for at, t in self.terms.items() if len(t) > 1 and any(map(self._is_factor, t))}
+        with_baseline = factors[0] if factors and not self._intercept else None
+        found = {}
+        crossed = {}
         for at, term in self.terms.items():
             if curve_of(term):
                 # Under by=, every level has a curve, and the columns of each curve lie together.
                 in_order = sorted(term, key=is_smooth, reverse=True)
                 found[at] = [[self._side(variable, contrasts=False) for variable in in_order]]
-                crossed.pop(at, None)
-        present = {*self._every_term, *absorbed_margins(crossed.values())} if crossed else set()
-        lacking = {
-            at: term
-            for at, term in crossed.items()
-            if any(self._is_factor(v) and term[:k] + term[k + 1 :] not in present for k, v in enumerate(term))
-        }
-        return found | self._full_rank(lacking, self._intercept or bool(factors)) if lacking else found
+                continue
+            found[at] = [[self._side(variable, contrasts=term != with_baseline) for variable in term]]
+            if len(term) > 1 and any(map(self._is_factor, term)):
+                crossed[at] = term
+        if lacking := self._lacking_margins(crossed):
+            found |= self._full_rank(lacking, constant=self._intercept or bool(factors))
+        return found
+
+    def _lacking_margins(self, crossed: dict[int, tuple[Variable, ...]]) -> dict[int, tuple[Variable, ...]]:
+        """Return the interactions that, without one of their factors, are no term of the formula."""
+        if not crossed:
+            return {}
+        present = {*self._every_term, *absorbed_margins(crossed.values())}
+        lacking = {}
+        for at, term in crossed.items():
+            for place, variable in enumerate(term):
+                if self._is_factor(variable) and term[:place] + term[place + 1 :] not in present:
+                    lacking[at] = term
+        return lacking
 
     def _full_rank(
         self, wanted: dict[int, tuple[Variable, ...]], constant: bool
     ) -> dict[int, list[list[Side]]]:
-        """It does not depend on how many levels there are, so formulaic finds it on one row with two."""
+        """Return the products that give these terms full rank.
+
+        They do not depend on how many levels there are, so formulaic finds them on one row, with two levels.
+        """
         from formulaic import ModelSpec, SimpleFormula
         from formulaic.parser.types import Factor, Term
 
@@ -172,7 +195,10 @@ class Coding:
         for at, term in zip(context, built.model_spec.structure[-len(context) :], strict=True):
             if at in wanted:
                 products = dict.fromkeys(tuple(_NAMED.findall(column)) for column in term.columns)
-                found[at] = [[self._side(variables[int(k)], bool(mark)) for k, mark in p] for p in products]
+                found[at] = [
+                    [self._side(variables[int(number)], contrasts=bool(mark)) for number, mark in sides]
+                    for sides in products
+                ]
         return found
 
 

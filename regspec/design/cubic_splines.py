@@ -1,4 +1,4 @@
-"""Two natural cubic splines: the penalised one of s(), and Harrell's restricted one of rcs().
+"""There are two natural cubic splines: the penalised one of s(), and Harrell's restricted one of rcs().
 
 A natural cubic spline is a cubic between each two knots, and a straight line beyond the outer ones.
 """
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Floats
+from regspec.design.quantiles import order_statistics, quantiles
 from regspec.errors import DataError
 
 LEAST_KNOTS = 3
@@ -42,7 +43,7 @@ def smooth_basis(x: Floats, most_knots: int) -> tuple[Floats, Floats, Floats]:
 
 
 def _curve_basis(knots: Floats) -> tuple[Floats, Floats]:
-    """Return the values and second derivatives at the knots of a basis for what bends, as knots by columns.
+    """Return the values and second derivatives at the knots of a basis for the curves, as knots by columns.
 
     The knots are mapped to run from 0 to 1. There the roughness ∫f″² of a combination of the columns is its
     sum of squared coefficients, so the penalty is a ridge. Over the knots, the columns are orthogonal to
@@ -103,7 +104,7 @@ def restricted_splines(x: Floats, knots: Floats) -> Floats:
 def restricted_knots(x: Floats, counts: Floats, wanted: int) -> Floats:
     """Return the knots that rms gives: quantiles, with allowances for few rows and for ties at either end."""
     distinct, which = np.unique(x, return_inverse=True)
-    tallies = np.bincount(which, counts)
+    tallies = np.bincount(which, counts).astype(float)
     if LEAST_KNOTS <= len(distinct) - 2 <= wanted:
         return distinct[1:-1]
     tied = tallies >= TIED_SHARE * tallies.sum()
@@ -113,16 +114,12 @@ def restricted_knots(x: Floats, counts: Floats, wanted: int) -> Floats:
     # The value next to a tied end is a knot, and the other knots are quantiles of what lies beyond it.
     ends = distinct[[1, -2]][[tied_low, tied_high]]
     rest = slice(2 if tied_low else 0, -2 if tied_high else None)
-    cumulative = tallies[rest].cumsum()
-
-    def ranked(ranks: Floats) -> Floats:
-        return distinct[rest][np.searchsorted(cumulative, ranks, side="right")]
-
-    ranks = (cumulative[-1] - 1) * _knot_shares(wanted, wanted - len(ends))
-    below = ranked(np.floor(ranks))
-    knots = below + ranks % 1 * (ranked(np.ceil(ranks)) - below)
-    if OUTER_RANK < cumulative[-1] < FEW_ROWS and len(knots) > 1:
-        fifths = ranked(np.array([OUTER_RANK - 1, cumulative[-1] - OUTER_RANK]))
+    knots = quantiles(distinct[rest], tallies[rest], _knot_shares(wanted, wanted - len(ends)))
+    rows = tallies[rest].sum()
+    if OUTER_RANK < rows < FEW_ROWS and len(knots) > 1:
+        fifths = order_statistics(
+            distinct[rest], tallies[rest], np.array([OUTER_RANK - 1, rows - OUTER_RANK])
+        )
         knots[[0, -1]] = np.where([tied_low, tied_high], knots[[0, -1]], fifths)
     return np.unique([*knots, *ends])
 

@@ -30,10 +30,16 @@ def logarithm(x: Floats, base: float | None) -> Floats:
 
 
 def rounded(x: Floats, digits: int) -> Floats:
-    """Returns the nearer of the two candidates, measured in binary, and the even one in a tie."""
+    """Return the nearer of the two candidates, measured in binary, and the even one in a tie."""
     step = 10.0 ** abs(digits)
-    scaled = x * step if digits >= 0 else x / step
-    below, above = (end(scaled) / step if digits >= 0 else end(scaled) * step for end in (np.floor, np.ceil))
+    if digits >= 0:
+        scaled = x * step
+        below = np.floor(scaled) / step
+        above = np.ceil(scaled) / step
+    else:
+        scaled = x / step
+        below = np.floor(scaled) * step
+        above = np.ceil(scaled) * step
     excess = (x - below) - (above - x)
     return np.where((excess < 0) | ((excess == 0) & (np.floor(scaled) % 2 == 0)), below, above)
 

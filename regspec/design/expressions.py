@@ -43,7 +43,7 @@ def take(column: Column, rows: Any) -> Column:
 
 
 def recoded(labels: Labels, levels: tuple[str, ...]) -> Labels:
-    """Returns the same labels over other levels. One that is not among them becomes missing."""
+    """Return the same labels over other levels. One that is not among them becomes missing."""
     position = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(position.get(level, -1) for level in labels.levels), -1])
     boolean = labels.boolean and levels == labels.levels
@@ -52,6 +52,12 @@ def recoded(labels: Labels, levels: tuple[str, ...]) -> Labels:
 
 def _truth(holds: Bools, unknown: Bools) -> Labels:
     return Labels(np.where(unknown, -1, holds), ("False", "True"), boolean=True)
+
+
+def _logical(operator: str, x: Floats, y: Floats) -> Labels:
+    """Return x & y or x | y. One side may settle the result although the other is missing."""
+    settled = (x == 0) | (y == 0) if operator == "&" else (np.abs(x) > 0) | (np.abs(y) > 0)
+    return _truth(TESTS[operator](x, y), (np.isnan(x) | np.isnan(y)) & ~settled)
 
 
 def _fault(at: Expr, message: str) -> DataError:
@@ -73,7 +79,7 @@ class Scope:
     _transformed: dict[Call, Column] = field(default_factory=dict, init=False)
 
     def finite(self, expr: Expr, excused: Bools | None = None) -> Column:
-        """Returns a value for every row that is not excused, or raises an error at the first without."""
+        """Return a value for every row that is not excused, or raise an error at the first without."""
         with np.errstate(all="ignore"):
             value = self.value(expr)
         faulty = value.codes < 0 if isinstance(value, Labels) else ~np.isfinite(value)
@@ -86,7 +92,7 @@ class Scope:
         return value
 
     def gaps(self, expr: Expr) -> list[tuple[str, Bools]]:
-        """Returns the columns whose missing values leave the calculation without one, and in which rows.
+        """Return the columns whose missing values leave the calculation without one, and in which rows.
 
         The logic has three values: true or missing is true, false and missing is false, and ifelse needs
         only the branch that it takes.
@@ -111,7 +117,7 @@ class Scope:
         return [(name, rows & need) for gaps, need in zip(each, needed, strict=False) for name, rows in gaps]
 
     def _truth_so_far(self, expr: Expr) -> Floats:
-        """Returns 1, 0, or NaN where it is not known, as while a statistic's rows are still being chosen."""
+        """Return 1, 0, or NaN where it is not known, as while a statistic's rows are still being chosen."""
         if self.counts is None and any(str(call) not in self.states for call in stateful_calls(expr)):
             return np.full(self.size, np.nan)
         with np.errstate(all="ignore"):
@@ -121,7 +127,7 @@ class Scope:
         return reduce(np.logical_or, (rows for _, rows in self.gaps(expr)), np.zeros(self.size, bool))
 
     def argument(self, call: Call) -> tuple[Floats, Bools]:
-        """Returns what a transform works on, in the rows that have it, and which rows those are."""
+        """Return what a transform works on, in the rows that have it, and which rows those are."""
         expr = arguments(call)["x"]
         present = ~self.lacking(expr)
         x = self.finite(expr, ~present)
@@ -130,9 +136,14 @@ class Scope:
         return x if present.all() else x[present], present
 
     def _inputs(self, expr: Expr, row: int) -> str:
-        columns = {str(n): self.columns.get((n.name, False)) for n in expr.walk() if isinstance(n, Name)}
-        cells = [f"{name} is {c[row]:g}" for name, c in columns.items() if isinstance(c, np.ndarray)]
-        return f", where {listing(cells)}" if cells else ""
+        """Return a phrase that gives the numbers which a calculation read in one row."""
+        cells = {}
+        for node in expr.walk():
+            if isinstance(node, Name) and isinstance(
+                column := self.columns.get((node.name, False)), np.ndarray
+            ):
+                cells[str(node)] = f"{node} is {column[row]:g}"
+        return f", where {listing(cells.values())}" if cells else ""
 
     def value(self, expr: Expr) -> Column:
         if isinstance(expr, Name) and (expr.name, False) in self.columns:
@@ -168,9 +179,7 @@ class Scope:
                 tests = (self._compare(left, first, "==", member).codes for member in members)
                 left = _truth(reduce(np.maximum, tests) > 0, is_missing(left))
             elif operator in ("&", "|"):
-                x, y = as_numbers(left, first), self.numbers(operand)
-                settled = (x == 0) | (y == 0) if operator == "&" else (np.abs(x) > 0) | (np.abs(y) > 0)
-                left = _truth(TESTS[operator](x, y), (np.isnan(x) | np.isnan(y)) & ~settled)
+                left = _logical(operator, as_numbers(left, first), self.numbers(operand))
             elif operator in TESTS:
                 left = self._compare(left, first, operator, operand)
             else:
@@ -187,9 +196,11 @@ class Scope:
             assert isinstance(left, Labels) and isinstance(right, Labels)
             x, y = self._label_ranks(left, first, operator, right, second)
         else:
-            x, y = _comparable(left, first), _comparable(right, second)
+            x = _comparable(left, first)
+            y = _comparable(right, second)
             close = (x != y) & (x.astype(np.float32) == y.astype(np.float32))
-            x, y = as_typed(x, close), as_typed(y, close)
+            x = as_typed(x, close)
+            y = as_typed(y, close)
         return _truth(TESTS[operator](x, y), is_missing(left) | is_missing(right))
 
     def _codebook(self, value: Column, expr: Expr) -> Codebook | None:
@@ -199,23 +210,26 @@ class Scope:
         return self.codebooks.get(expr.name) if isinstance(expr, Name) else None
 
     def _label_ranks(self, left: Labels, first: Expr, test: str, right: Labels, second: Expr) -> list[Any]:
-        column, constant = (right, first) if isinstance(first, Text) else (left, second)
-        in_training = self.counts is not None
-        if (
-            isinstance(constant, Text)
-            and in_training
-            and column.level_named(constant.value) not in column.levels
-        ):
-            advice = did_you_mean(constant.value, column.levels) or f" It has {listing(column.levels)}."
-            raise _fault(
-                constant, f"{first if constant is second else second} has no label {constant}.{advice}"
-            )
+        """Return both sides' codes in one list of levels, which starts with the column's own."""
+        if isinstance(first, Text):
+            column = right
+            self._require_label(right, second, first)
+        else:
+            column = left
+            self._require_label(left, first, second)
         if test not in ("==", "!=") and not column.ordered:
-            raise _fault(
-                first, f"These labels have no order, so {test} cannot compare them. See ordered(x, levels=)."
-            )
+            advice = "See ordered(x, levels=)."
+            raise _fault(first, f"These labels have no order, so {test} cannot compare them. {advice}")
         levels = tuple(dict.fromkeys((*column.levels, *left.levels, *right.levels)))
         return [recoded(side, levels).codes for side in (left, right)]
+
+    def _require_label(self, column: Labels, expr: Expr, other: Expr) -> None:
+        """Raise if, in training, a column is compared with a quoted label that it does not have."""
+        if self.counts is None or not isinstance(other, Text):
+            return
+        if column.level_named(other.value) not in column.levels:
+            advice = did_you_mean(other.value, column.levels) or f" It has {listing(column.levels)}."
+            raise _fault(other, f"{expr} has no label {other}.{advice}")
 
     def _call(self, call: Call, given: Choice) -> Column:
         name = call.function
@@ -278,7 +292,8 @@ class Scope:
 
     def _ifelse(self, given: Choice) -> Column:
         test = self.numbers(given["test"])
-        yes, no = self.value(given["yes"]), self.value(given["no"])
+        yes = self.value(given["yes"])
+        no = self.value(given["no"])
         if isinstance(yes, Labels) and isinstance(no, Labels) and yes.boolean == no.boolean:
             levels = Labels.of(np.array([*yes.levels, *no.levels])).levels
             codes = np.where(test, recoded(yes, levels).codes, recoded(no, levels).codes)
@@ -333,12 +348,12 @@ class Scope:
 
 
 def _written(expr: Expr) -> bool:
-    """Tells whether a call takes a column's cells as they are written."""
+    """Say whether a call takes a column's cells as they are written."""
     return isinstance(expr, Call) and expr.function in AS_WRITTEN and isinstance(arguments(expr)["x"], Name)
 
 
 def _spread(value: Column, present: Bools) -> Column:
-    """Returns the values of some rows among all, with the others missing."""
+    """Return the values of some rows among all, with the others missing."""
     if isinstance(value, Labels):
         codes = np.full(len(present), -1)
         codes[present] = value.codes
@@ -359,7 +374,7 @@ def as_numbers(value: Column, expr: Expr) -> Floats:
 
 
 def _members(collection: Expr, are_codes: bool) -> list[Expr]:
-    """Returns the constants after %in%. They are labels, unless bare numbers stand for codes."""
+    """Return the constants after %in%. They are labels, unless bare numbers stand for codes."""
     members = listed(MEMBERS.read(collection))
     if are_codes and not any(isinstance(node, Name | Text) for node in collection.walk()):
         return [Number(float(member), place=collection.place) for member in members]
@@ -369,7 +384,7 @@ def _members(collection: Expr, are_codes: bool) -> list[Expr]:
 def _in_common_terms(
     column: Column, expr: Expr, codebook: Codebook, operator: str, other: Column, other_expr: Expr
 ) -> tuple[Column, Column]:
-    """Returns a labelled column and what it is compared with, either both as labels or both as codes."""
+    """Return a labelled column and what it is compared with, either both as labels or both as codes."""
     by_label = isinstance(column, Labels) and (operator in ("==", "!=") or not column.has_numbers)
     if isinstance(other_expr, Number):
         typed = number_text(other_expr.value)
@@ -403,7 +418,7 @@ def _is_text(value: Column) -> bool:
 
 
 def _comparable(value: Column, expr: Expr) -> Floats:
-    """Returns one side of a comparison as numbers. Labels must spell numbers, truth values or dates."""
+    """Return one side of a comparison as numbers. Labels must spell numbers, truth values or dates."""
     if not isinstance(value, Labels):
         return as_numbers(value, expr)
     if value.has_numbers:

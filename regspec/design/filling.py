@@ -1,4 +1,4 @@
-"""How the analysis sample's gaps are filled, under missing=impute and missing=multiple."""
+"""This fills the analysis sample's gaps, under missing=impute and missing=multiple."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +41,10 @@ SEPARATION_RISK = 0.01
 
 @dataclass(frozen=True)
 class Filled:
-    """The analysis sample once its gaps are filled. Under multiple, `rows` is the first imputation."""
+    """This is the analysis sample once its gaps are filled.
+
+    Under multiple, `rows` is the first imputation.
+    """
 
     rows: Rows
     notes: list[str]
@@ -49,7 +52,7 @@ class Filled:
 
 @dataclass(frozen=True, eq=False)
 class Filling:
-    """Fills one sample in two steps: `start` comes before the blueprint is learnt, and `finish` after."""
+    """This fills one sample in two steps: `start` before the blueprint is learnt, and `finish` after."""
 
     spec: Spec
     formula: Formula
@@ -59,8 +62,10 @@ class Filling:
         """Return complete inputs to learn the blueprint from, and the imputer and states for it to hold."""
         predictors = self._predictors
         counts = weights_of(self.spec, self.inputs)[0]
-        for name in predictors.empty():
-            raise DataError(f"{name} has no value in the rows used, so it cannot be imputed. Leave it out.")
+        if empty := predictors.empty():
+            raise DataError(
+                f"{empty[0]} has no value in the rows used, so it cannot be imputed. Leave it out."
+            )
         imputer = self._learn(predictors, counts)
         if not self._gap_counts:
             return self.inputs, imputer, {}
@@ -93,8 +98,8 @@ class Filling:
 
         incomplete = np.logical_or.reduce(list(term_gaps.values()))
         predictors = Predictors.of(self.inputs, self._readings([*self._variables, *self.formula.auxiliary]))
-        for name in predictors.empty():
-            raise DataError(f"{name} has no value in the rows used. Leave it out of using=.")
+        if empty := predictors.empty():
+            raise DataError(f"{empty[0]} has no value in the rows used. Leave it out of using=.")
         roles = self._roles(blueprint, aliases)
         times = self.spec["missing"]["times"]
         drawer = Drawer(rebuild, self.inputs, predictors, incomplete, roles, times, self.spec["seed"])
@@ -148,7 +153,8 @@ class Filling:
 
     @cached_property
     def _calculated(self) -> set[Reading]:
-        """The columns whose imputed values must be like their own: in a function's domain, or in order."""
+        """Return the columns whose imputed values must be like their own: in a function's
+        domain, or in order."""
         found = set()
         for variable in self._variables:
             if not isinstance(variable, Expr):
@@ -199,12 +205,12 @@ class Filling:
             return []  # A penalty shares an effect among such columns, with gaps or without.
         layout = rows.layout
 
-        def gives_way(term: int) -> tuple[bool, int]:
+        def precedence(term: int) -> tuple[bool, int]:
             is_factor = all(isinstance(blueprint.shapes.get(part), tuple) for part in blueprint.terms[term])
             # Finer factors come first, since a person determines a region and not the reverse.
             return not layout.kept[term], -int(layout.widths[term]) if is_factor else 0
 
-        aliases = broken_aliases(rows, term_gaps, sorted(range(len(blueprint.terms)), key=gives_way))
+        aliases = broken_aliases(rows, term_gaps, sorted(range(len(blueprint.terms)), key=precedence))
         if not self.spec["select"]:
             return aliases
         # A term may be chosen without those that it overlaps, and then it needs all of its columns.
@@ -254,7 +260,9 @@ def _takes_any_number(variable: Expr) -> bool:
     for node in variable.walk():
         if isinstance(node, Call) and node.function not in _UNBOUNDED:
             return False
-        for operator, operand in node.steps() if isinstance(node, Chain) else ():
+        if not isinstance(node, Chain):
+            continue
+        for operator, operand in node.steps():
             is_whole_power = operator == "^" and whole(1).read(operand) is not None
             if operator not in ("+", "-", "*") and not is_whole_power:
                 return False

@@ -9,7 +9,7 @@ import numpy as np
 from regspec.data.columns import Labels
 from regspec.data.table import Table
 from regspec.design.naming import TermFinder
-from regspec.design.terms import Expansion, RandomTerm, Term, Variable
+from regspec.design.terms import Expansion, RandomTerm, Term, Variable, as_variable
 from regspec.design.times import TimeChecker
 from regspec.errors import DataError, listing
 from regspec.language.formulas import CONSTANTS, arguments, column_names
@@ -48,19 +48,22 @@ class Formula:
 
     @property
     def random_slopes(self) -> list[Variable]:
-        """The variables that the random effects multiply. As in the terms, a lone column is its name."""
+        """Return the variables that the random effects multiply.
+
+        As in the terms, a lone column is its name.
+        """
         variables = dict.fromkeys(variable for term in self.random for variable in term.variables)
-        return [variable.name if isinstance(variable, Name) else variable for variable in variables]
+        return [as_variable(variable) for variable in variables]
 
     @property
     def slopes_without_terms(self) -> list[Variable]:
-        """Those that are in no fixed term, and so are never imputed."""
+        """Return the random slopes' variables that are in no fixed term, and so are never imputed."""
         slopes = self.random_slopes
         return [slope for slope in slopes if not any(slope in term for term in self.terms)]
 
     @property
     def groups(self) -> list[Expr]:
-        """The variables that say which groups a row is in."""
+        """Return the variables that say which groups a row is in."""
         return [variable for term in self.random for variable in term.groups]
 
 
@@ -72,7 +75,7 @@ def find_column(table: Table, name: Name) -> str:
 
 
 def reads(expr: Expr) -> list[tuple[str, bool]]:
-    """Returns the names that a calculation reads, each with whether it is taken as written."""
+    """Return the names that a calculation reads, each with whether it is taken as written."""
     calls = (node for node in expr.walk() if isinstance(node, Call) and node.function in AS_WRITTEN)
     written = {id(arguments(call)["x"]) for call in calls}
     return [(name.name, id(name) in written) for name in column_names(expr)]
@@ -94,7 +97,8 @@ class _Resolver:
         for term in random_terms(spec.predictors):
             reserved += self._columns_in(self.respelt(term.operands[1]))
         roles = [spec.weight_column, spec["cluster"], spec["order"], *spec.split_columns]
-        roles += column_names(spec["absorb"]) if spec["absorb"] else []
+        if spec["absorb"]:
+            roles += column_names(spec["absorb"])
         self.reserved = {*reserved, *(self._header(name) for name in roles if name)}
 
     def _header(self, name: Name) -> str:
@@ -114,9 +118,9 @@ class _Resolver:
         TimeChecker(self.table, self.headers).check(expr)
 
         def change(node: Expr) -> Expr:
-            return (
-                Name(spellings[id(node)], place=node.place) if id(node) in spellings else node.mapped(change)
-            )
+            if id(node) in spellings:
+                return Name(spellings[id(node)], place=node.place)
+            return node.mapped(change)
 
         return change(expr)
 
@@ -196,14 +200,17 @@ class _Resolver:
 
 
 def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> Formula:
-    """`excluded` says why the dot must leave a column out, if it must."""
+    """Return the spec's formula for a table.
+
+    `excluded` says why the dot must leave a column out, if it must.
+    """
     resolver = _Resolver(spec, table)
     auxiliary = resolver.auxiliary(spec["missing"]["using"])
     expansion = Expansion(resolver.variable, resolver.many, resolver.takes_basis)
     always = factors_as_terms(spec)
-    predictors = (
-        Chain((Group((spec.predictors,)), *always), ("+",) * len(always)) if always else spec.predictors
-    )
+    predictors = spec.predictors
+    if always:
+        predictors = Chain((Group((predictors,)), *always), ("+",) * len(always))
     terms = expansion.terms(predictors)
     terms, notes = _without_excluded(terms, expansion.numbers, resolver, excluded)
     response = ungrouped(resolver.response)
@@ -243,12 +250,14 @@ def resolve(spec: Spec, table: Table, excluded: Callable[[str], str | None]) -> 
 def _without_excluded(
     terms: list[Term], numbers: dict[Variable, int], resolver: _Resolver, why_not: Callable[[str], str | None]
 ) -> tuple[list[Term], list[str]]:
-    """Leaves out what the dot brought in that cannot be a predictor. A removed column is never looked at."""
+    """Leave out what the dot brought in that cannot be a predictor. A removed column is never looked at."""
     table = resolver.table
     variables = list(numbers)
     doubtful = {numbers[variable] for variable in numbers.keys() - table.plain - resolver.named}
     by_reason: dict[str, list[int]] = {}
-    for at in sorted(doubtful and doubtful & {at for term in terms for at in term}):
+    if doubtful:
+        doubtful &= {at for term in terms for at in term}
+    for at in sorted(doubtful):
         name = variables[at]
         if isinstance(name, str) and (reason := why_not(name)):
             by_reason.setdefault(reason, []).append(at)
@@ -257,4 +266,6 @@ def _without_excluded(
         for reason, found in by_reason.items()
     ]
     excluded = {at for found in by_reason.values() for at in found}
-    return [term for term in terms if excluded.isdisjoint(term)] if excluded else terms, notes
+    if excluded:
+        terms = [term for term in terms if excluded.isdisjoint(term)]
+    return terms, notes

@@ -1,4 +1,4 @@
-"""missing=impute: what a training set learns about filling gaps. It never sees the response."""
+"""Under missing=impute, a training set learns how to fill gaps. It never sees the response."""
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.data.columns import Labels
-from regspec.design.bases import quantiles
 from regspec.design.expressions import recoded
 from regspec.design.factors import MISSING_LEVEL, filled_with
 from regspec.design.joint_normal import JointNormal, fit_joint_normal
 from regspec.design.predictors import Predictors
+from regspec.design.quantiles import quantiles
 from regspec.design.sources import Reading
 
 # A factor with more levels than this does not help to fill the numbers.
@@ -22,7 +22,7 @@ CODES_LIMIT = 20
 
 @dataclass(frozen=True)
 class LabelFill:
-    """How the gaps of one column of labels are filled."""
+    """This says how the gaps of one column of labels are filled."""
 
     name: str
     as_written: bool
@@ -42,7 +42,7 @@ class LabelFill:
 
 @dataclass(frozen=True, eq=False)
 class Imputer:
-    """Fills the gaps of any rows, by what one training set has learnt."""
+    """An imputer fills the gaps of any rows, by what one training set has learnt."""
 
     names: tuple[str, ...]  # of the columns of numbers
     # An imputed number stays within these: the training range, or else both are the median.

@@ -40,9 +40,9 @@ class PlainColumns:
         }
 
     def take(self, rows: Ints) -> "PlainColumns":
-        return PlainColumns(
-            self.names, self.matrix[rows].tocsc() if self.sparse else self.matrix.T.take(rows, 1).T
-        )
+        if self.sparse:
+            return PlainColumns(self.names, self.matrix[rows].tocsc())
+        return PlainColumns(self.names, self.matrix.T.take(rows, 1).T)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Inputs:
         readings: Iterable[Reading],
         sources: Sources | None,
     ) -> "Inputs":
-        """Reads the columns as training's `sources` say or, with none, for what they hold.
+        """Read the columns as training's `sources` say or, with none, for what they hold.
 
         `blocked` maps names to the headers of the plain or sparse columns that are read together.
         """
@@ -92,7 +92,7 @@ class Inputs:
         return Scope(self.columns, len(self.rows), self.place, states, counts, self.unfilled, self.codebooks)
 
     def missing(self, among: Bools) -> dict[str, Bools]:
-        """Tells which of these rows each incomplete column lacks. An infinity among them is an error."""
+        """Return which of these rows each incomplete column lacks. An infinity among them is an error."""
         columns: dict[str, Column] = {name: column for (name, _), column in self.columns.items()}
         for block in self.blocks:
             columns |= block.not_finite()
@@ -105,7 +105,7 @@ class Inputs:
         return found
 
     def gaps(self, variables: Iterable[Variable], states: dict[str, State]) -> list[tuple[str, Bools]]:
-        """Returns the columns that these variables and the blocks need and lack, and in which rows."""
+        """Return the columns that these variables and the blocks need and lack, and in which rows."""
         scope = self.scope(states)
         found = [(name, np.isnan(x)) for block in self.blocks for name, x in block.not_finite().items()]
         return found + [gap for variable in variables for gap in scope.gaps(as_expr(variable))]
@@ -115,14 +115,14 @@ class Inputs:
 
     def take(self, rows: Ints) -> "Inputs":
         columns = {reading: take(column, rows) for reading, column in self.columns.items()}
-        unfilled = self.unfilled and {
-            reading: take(column, rows) for reading, column in self.unfilled.items()
-        }
+        unfilled = None
+        if self.unfilled is not None:
+            unfilled = {reading: take(column, rows) for reading, column in self.unfilled.items()}
         blocks = [block.take(rows) for block in self.blocks]
         return replace(self, rows=self.rows[rows], blocks=blocks, columns=columns, unfilled=unfilled)
 
     def without_predictors(self) -> "Inputs":
-        """Returns the inputs of the response, offsets and weights, which are never imputed."""
+        """Return the inputs of the response, offsets and weights, which are never imputed."""
         return replace(self, blocks=[], columns=self.unfilled or self.columns, unfilled=None)
 
 
@@ -146,7 +146,7 @@ def as_expr(variable: Variable) -> Expr:
 
 
 def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Collection[Variable]) -> list[Variable]:
-    """Returns the variables to be worked out one by one. Each of `blocked` is one of the terms."""
+    """Return the variables to be worked out one by one. Each of `blocked` is one of the terms."""
     if len(blocked) == len(terms):
         return []
     loose = (term for term in terms if len(term) > 1 or term[0] not in blocked)
@@ -154,7 +154,7 @@ def loose_variables(terms: Sequence[tuple[Variable, ...]], blocked: Collection[V
 
 
 def readings_of(variables: Iterable[Variable], constant: Callable[[str], bool]) -> list[Reading]:
-    """Returns the columns that these variables read. `constant` tells names such as pi from columns."""
+    """Return the columns that these variables read. `constant` tells names such as pi from columns."""
     found: list[Reading] = []
     for variable in variables:
         if isinstance(variable, str):

@@ -1,4 +1,4 @@
-"""Ridge regression of each row's missing numbers on its other numbers, whichever those are.
+"""Each row's missing numbers are filled by ridge regression on its other numbers, whichever those are.
 
 One normal model of all the columns gives every such regression. It is fitted by EM with a ridge chosen by
 GCV (Schneider 2001), and held as a few principal components, so that wide data needs no p × p matrix.

@@ -1,4 +1,4 @@
-"""What a model learns from its rows before any fitting: family, levels and the state of transforms."""
+"""Before any fitting, a model learns its family, its levels and its transforms' states from the rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -59,7 +59,10 @@ def learn(
     shapes = {variable: shape for variable, value in values.items() if (shape := _shape(value))}
     notes += _knot_notes(shapes)
     terms = formula.terms
-    if constant := [v for v, shape in shapes.items() if isinstance(shape, tuple) and len(shape) == 1]:
+    constant = [
+        variable for variable, shape in shapes.items() if isinstance(shape, tuple) and len(shape) == 1
+    ]
+    if constant:
         terms = [term for term in terms if not any(variable in constant for variable in term)]
         notes.append(f"Left out {listing(constant)}: constant in the rows used.")
     # The labels of other columns are not kept: those of cluster= identify people.
@@ -99,27 +102,41 @@ def _layout(blueprint: Blueprint, formula: Formula, selecting: bool) -> Layout:
     if selecting and labelled:
         needs = with_stand_ins(needs, list(blueprint.terms), labelled, formula.intercept)
     kept = np.zeros(len(blueprint.terms), bool)
-    for at, term in enumerate(blueprint.terms) if formula.kept else ():
-        if term in formula.kept:
-            kept[[at, *needs.get(at, ())]] = True
-    names = blueprint.term_names, blueprint.column_names
-    signs = np.array([formula.signs.get(term, 0) for term in blueprint.terms]) if formula.signs else None
-    factors = (
-        np.array([formula.factors.get(term, 1.0) for term in blueprint.terms]) if formula.factors else None
-    )
-    if factors is not None:
+    if formula.kept:
+        for at, term in enumerate(blueprint.terms):
+            if term in formula.kept:
+                kept[[at, *needs.get(at, ())]] = True
+    factors = None
+    if formula.factors:
+        factors = np.array([formula.factors.get(term, 1.0) for term in blueprint.terms])
         kept |= factors == 0
     crossed = None
     if labelled:
         crossed = np.array([len(term) if labelled.issuperset(term) else 0 for term in blueprint.terms])
-    for pair in blueprint.smooths.items():
-        if signs is not None and signs[list(pair)].any():
-            name = blueprint.term_names[pair[0]]
-            raise SpecError(f"{name} may rise and fall, so positive= and negative= cannot apply to it.")
-    curves = _curves(blueprint)
     return Layout(
-        *names, blueprint.starts, needs, kept, formula.intercept, signs, factors, crossed, curves=curves
+        blueprint.term_names,
+        blueprint.column_names,
+        blueprint.starts,
+        needs,
+        kept,
+        formula.intercept,
+        _signs(blueprint, formula),
+        factors,
+        crossed,
+        curves=_curves(blueprint),
     )
+
+
+def _signs(blueprint: Blueprint, formula: Formula) -> Ints | None:
+    """Return the sign that positive= or negative= gives each term, or None if neither is written."""
+    if not formula.signs:
+        return None
+    signs = np.array([formula.signs.get(term, 0) for term in blueprint.terms])
+    for curve, line in blueprint.smooths.items():
+        if signs[curve] or signs[line]:
+            name = blueprint.term_names[curve]
+            raise SpecError(f"{name} may rise and fall, so positive= and negative= cannot apply to it.")
+    return signs
 
 
 def _curves(blueprint: Blueprint) -> tuple[Ints, ...]:

@@ -1,4 +1,4 @@
-"""Puts a design's pieces together into one matrix, and brings its columns to a common scale."""
+"""This puts a design's pieces together into one matrix, and brings its columns to a common scale."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ SAFE_RANGE = 1e100
 
 
 def dense_matrix(pieces: Pieces, shape: tuple[int, int], reusable: Matrix | None) -> Floats:
-    """`reusable` is a piece that may serve as the result if it is the whole of it."""
+    """Return the pieces as one matrix. `reusable` is a piece that may serve, if it is the whole of it."""
     if isinstance(reusable, np.ndarray) and reusable.shape == shape:
         return reusable
     x = np.zeros(shape, order="F")
@@ -42,25 +42,24 @@ def sparse_matrix(pieces: Pieces, shape: tuple[int, int]) -> Matrix:
 
 
 def standardise(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
-    """Rewrites x as (x − centre) / unit, and returns the centre and unit. Zeros of a sparse x stay zeros."""
+    """Overwrite x with (x − centre) / unit, and return the centre and unit. Sparse zeros stay zeros."""
     if not isinstance(x, np.ndarray):
         return _standardise_sparse(x, intercept)
     step = max(1, CACHED_CELLS // len(x))
     blocks = (x[:, at : at + step] for at in range(0, max(x.shape[1], 1), step))
-    centres, units = zip(
-        *parallel_map(lambda block: _standardise_block(block, intercept), blocks), strict=True
-    )
+    scales = parallel_map(lambda block: _standardise_block(block, intercept), blocks)
+    centres, units = zip(*scales, strict=True)
     return np.concatenate(centres), np.concatenate(units)
 
 
 def rescale(x: Floats, centre: Floats, unit: Floats) -> None:
-    """Rewrites more rows on the scale that `standardise` found."""
+    """Rewrite more rows on the scale that `standardise` found."""
     x -= centre
     x /= unit
 
 
 def rescaled(x: Matrix, centre: Floats, unit: Floats) -> Matrix:
-    """The same for a sparse x too. Its centres are 0 but in columns that have no zeros."""
+    """Return x, dense or sparse, on that scale. A sparse x is centred only in columns that have no zeros."""
     if isinstance(x, np.ndarray):
         rescale(x, centre, unit)
         return x
@@ -85,16 +84,20 @@ def _standardise_block(block: Floats, intercept: bool) -> tuple[Floats, Floats]:
         # Rounding in the mean leaves a constant column a little off 0, and scaling blows that up.
         doubtful = np.flatnonzero(unit < 1e-8 * np.abs(centre))
         constant = doubtful[is_constant(centre[doubtful] / unit[doubtful], block[:, doubtful].var(axis=0))]
-        block[:, constant], unit[constant] = 0, 1
+        block[:, constant] = 0
+        unit[constant] = 1
     return centre, unit
 
 
 def _standardise_sparse(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
-    size, stored = x.shape[0], np.diff(x.indptr)
-    centre, unit = np.zeros(x.shape[1]), abs(x).max(axis=0).toarray().ravel()
+    size = x.shape[0]
+    stored = np.diff(x.indptr)
+    centre = np.zeros(x.shape[1])
+    unit = abs(x).max(axis=0).toarray().ravel()
     unit[unit == 0] = 1
     x.data /= np.repeat(unit, stored)
     for column in np.flatnonzero(stored == size):
         (shift,), (scale,) = _standardise_block(x.data[x.indptr[column] :][:size, None], intercept)
-        centre[column], unit[column] = shift * unit[column], scale * unit[column]
+        centre[column] = shift * unit[column]
+        unit[column] *= scale
     return centre, unit

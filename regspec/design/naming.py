@@ -1,4 +1,4 @@
-"""The terms of a formula that a clause names: keep=, positive=, negative= and factors=."""
+"""This finds the terms of a formula that keep=, positive=, negative= and factors= name."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from regspec.runtime.caching import cached_property
 
 @dataclass(frozen=True)
 class TermFinder:
-    """Terms go by their position in the formula."""
+    """This finds the terms that a clause names. Terms go by their position in the formula."""
 
     terms: list[Term]
     formula: Expansion
@@ -30,13 +30,9 @@ class TermFinder:
         )
         wanted = expansion.terms(expr)
         lone_strata = expansion.strata and all(len(term) == 1 for term in wanted)
-        if (
-            expansion.offsets
-            or expansion.random
-            or lone_strata
-            or not expansion.intercept
-            or not (wanted or dot == [])
-        ):
+        names_no_term = expansion.offsets or expansion.random or lone_strata or not expansion.intercept
+        is_empty = not wanted and dot != []
+        if names_no_term or is_empty:
             raise fault(expr, f"{clause}= takes terms of the formula, such as age + sex.")
         for term in wanted:
             if term not in self._position:
@@ -65,8 +61,10 @@ class TermFinder:
 
     def factors(self, written: Call | None) -> dict[int, float]:
         """A later entry overrides an earlier one."""
+        if not written:
+            return {}
         found: dict[int, float] = {}
-        for key, number in zip(written.keywords, written.operands, strict=True) if written else ():
+        for key, number in zip(written.keywords, written.operands, strict=True):
             assert key
             terms = self._unquoted(key) if isinstance(key, Name | Text) else key
             found |= dict.fromkeys(self.positions("factors", terms, self.terms), Real().read(number) or 0.0)

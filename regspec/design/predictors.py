@@ -1,4 +1,4 @@
-"""The data's columns that the terms read, gathered so that their gaps can be filled."""
+"""Predictors are the data's columns that the terms read, gathered so that their gaps can be filled."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -48,8 +48,8 @@ class Predictors:
         ]
         columns: dict[Reading, Column] = {}
         for (name, written), column in inputs.columns.items():
-            numeric = not written and name in place
-            columns[name, written] = (
-                self.numbers[:, place[name]] if numeric else self.labels.get((name, written), column)
-            )
+            if not written and name in place:
+                columns[name, written] = self.numbers[:, place[name]]
+            else:
+                columns[name, written] = self.labels.get((name, written), column)
         return replace(inputs, blocks=blocks, columns=columns, unfilled=inputs.columns)

@@ -1,4 +1,4 @@
-"""A spec and a table to the analysis sample, and the blueprint that repeats its columns on new rows."""
+"""A spec and a table give the analysis sample, and the blueprint that repeats its columns on new rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from regspec.arrays import Matrix
 from regspec.data.columns import Column, Labels
 from regspec.data.table import Table
 from regspec.design.absorbed import absorbed_labels, with_absorbed
+from regspec.design.bases import State
 from regspec.design.blueprint import Blueprint
 from regspec.design.coding import SPARSE_SHARE
 from regspec.design.eligibility import eligible, essentials, weights_of
@@ -44,15 +45,17 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     formula = resolve(spec, table, table.excluded)
     inputs = read_inputs(spec, formula, table)
     every_row = inputs.without_predictors()
-    inputs, losses = eligible(spec, formula, inputs)
-    losses.require_rows(formula, len(inputs.rows))
+    inputs, exclusions = eligible(spec, formula, inputs)
+    exclusions.require_rows(formula, len(inputs.rows))
     sources = _sources(inputs)
     filling = None
+    imputer = None
+    states: dict[str, State] = {}
     if fills(spec):
         from regspec.design.filling import Filling
 
         filling = Filling(spec, formula, inputs)
-    inputs, imputer, states = filling.start() if filling else (inputs, None, {})
+        inputs, imputer, states = filling.start()
     learned = learn(spec, formula, inputs, every_row, sources, states, imputer)
     blueprint = learned.blueprint
     may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth and not learned.blocks
@@ -76,12 +79,12 @@ def prepare(spec: Spec, table: Table) -> Prepared:
         rows = replace(rows, sampling=replace(rows.sampling, nested_factors=nested))
     cluster = spec["cluster"] and spec["cluster"].name
     sample = Sample(rows, inputs.rows, groupings_of(spec, inputs), cluster)
-    notes = [*table.notes, *formula.notes, *losses.notes(formula), *(filled.notes if filled else ())]
+    notes = [*table.notes, *formula.notes, *exclusions.notes(formula), *(filled.notes if filled else ())]
     return Prepared(
         blueprint,
         sample,
         notes=[*notes, *learned.notes, *sample_notes],
-        missing=dict(losses.cells.most_common()),
+        missing=dict(exclusions.cells.most_common()),
         imputed=filled is not None,
         absorbed_levels={name: labels.levels for name, labels in absorbed.items()},
     )
@@ -97,7 +100,7 @@ def _nested(values: Mapping[Variable, Column], rows: Rows) -> tuple[str, ...]:
 
 
 def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> list[Reading]:
-    """Every column that the spec uses, but for those that are read in a block."""
+    """Return every column that the spec uses, but for those that are read in a block."""
     variables = [*essentials(spec, formula), *loose_variables(formula.terms, blocked), *formula.auxiliary]
     variables += filter(None, [formula.condition])
     variables += formula.random_slopes
@@ -141,9 +144,12 @@ def design_matrix(
     blueprint: Blueprint, inputs: Inputs, values: Mapping[Variable, Column], may_be_sparse: bool
 ) -> Matrix:
     """Return the matrix in original units. It may take over the memory of the inputs' block."""
-    coding, shape = blueprint.coding, (len(inputs.rows), int(blueprint.starts[-1]))
-    size, cells = shape[0], shape[0] * shape[1]
-    stored = size * (len(blueprint.terms) - len(coding.terms) + sum(map(coding.cells_in_a_row, coding.terms)))
+    coding = blueprint.coding
+    size = len(inputs.rows)
+    shape = (size, int(blueprint.starts[-1]))
+    cells = size * shape[1]
+    plain_columns = len(blueprint.terms) - len(coding.terms)
+    stored = size * (plain_columns + sum(map(coding.cells_in_a_row, coding.terms)))
     stored -= sum(size * len(block.names) - block.matrix.nnz for block in inputs.blocks if block.sparse)
     sparse = may_be_sparse and cells > LEAST_SPARSE_CELLS and stored < SPARSE_SHARE * cells
     # A sparse cell also takes a row number, and is sorted into place.

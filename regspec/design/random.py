@@ -1,4 +1,4 @@
-"""A formula's random terms, what they learn from the rows, and the blocks that they make of any rows."""
+"""A formula's random terms learn their groups from the training rows, and then make blocks of any rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,21 @@ from regspec.arrays import Floats, Ints
 from regspec.data.columns import Column, Labels
 from regspec.design.coding import Coding, Shape
 from regspec.design.expressions import Scope, as_numbers, recoded
-from regspec.design.terms import RandomTerm
+from regspec.design.terms import INTERCEPT, RandomTerm, as_variable
 from regspec.errors import DataError, counted
-from regspec.language.syntax import Expr, Name, Text
+from regspec.language.syntax import Expr, Text
 from regspec.problem.blocks import Block
 from regspec.runtime.caching import cached_property
 
-INTERCEPT = "(Intercept)"
 # A group has at most this many effects, whose covariance has 210 parameters.
 MOST_EFFECTS = 20
-# A column is aliased if it keeps less than this share of its sum of squares, given the earlier ones.
-ALIASED = 1e-12
+# An effect repeats the earlier ones if they leave less than this share of its column's length.
+REPEATED = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class RandomFactor:
-    """One grouping factor, with all the random terms that the formula gives it."""
+    """This is one grouping factor, with all the random terms that the formula gives it."""
 
     terms: tuple[RandomTerm, ...]
     labels: tuple[tuple[str, ...], ...]  # for each grouping variable, its label in each of the groups
@@ -41,19 +40,21 @@ class RandomFactor:
 
     @property
     def variables(self) -> list[Expr]:
-        """What the effects' columns are made of."""
+        """Return what the effects' columns are made of."""
         return list(dict.fromkeys(variable for term in self.terms for variable in term.variables))
 
     @cached_property
     def levels(self) -> list[str]:
-        """The name of each group."""
+        """Return the name of each group."""
         return list(map(":".join, zip(*self.labels, strict=True)))
 
     @cached_property
     def _codings(self) -> list[Coding]:
-        shapes = {_keyed(each): self.shapes[str(each)] for each in self.variables if str(each) in self.shapes}
+        shapes = {
+            as_variable(each): self.shapes[str(each)] for each in self.variables if str(each) in self.shapes
+        }
         return [
-            Coding([tuple(map(_keyed, slope)) for slope in term.slopes], shapes, term.intercept)
+            Coding([tuple(map(as_variable, slope)) for slope in term.slopes], shapes, term.intercept)
             for term in self.terms
         ]
 
@@ -63,18 +64,18 @@ class RandomFactor:
         for term, coding in zip(self.terms, self._codings, strict=True):
             names = [INTERCEPT] if term.intercept else []
             for at, slope in enumerate(term.slopes):
-                names += coding.names.get(at, [str(_keyed(slope[0]))])
+                names += coding.names.get(at, [str(as_variable(slope[0]))])
             found.append(names)
         return found
 
     @property
     def effects(self) -> list[str]:
-        """The name of each of a group's effects."""
+        """Return the name of each of a group's effects."""
         return [name for names in self._names for name in names]
 
     @property
     def parts(self) -> tuple[int, ...]:
-        """The sizes of the runs of effects that are correlated with each other."""
+        """Return the sizes of the runs of effects that are correlated with each other."""
         sizes: list[int] = []
         for term, names in zip(self.terms, self._names, strict=True):
             sizes += [len(names)] if term.correlated else [1] * len(names)
@@ -82,14 +83,14 @@ class RandomFactor:
 
     def columns(self, scope: Scope) -> Floats:
         """Return the effects' own columns, as effects by rows."""
-        values = {_keyed(variable): self._shaped(variable, scope) for variable in self.variables}
+        values = {as_variable(variable): self._shaped(variable, scope) for variable in self.variables}
         rows: list[Floats] = []
         for term, coding in zip(self.terms, self._codings, strict=True):
             if term.intercept:
                 rows.append(np.ones(scope.size))
             for at, slope in enumerate(term.slopes):
                 if at not in coding.terms:
-                    rows.append(as_numbers(values[_keyed(slope[0])], slope[0]))
+                    rows.append(as_numbers(values[as_variable(slope[0])], slope[0]))
                     continue
                 for piece in coding.columns(at, values, scope.size):
                     rows += list(piece.T if isinstance(piece, np.ndarray) else piece.toarray().T)
@@ -128,10 +129,6 @@ class RandomFactor:
     def block(self, codes: Ints, columns: Floats) -> Block:
         """Return the block of some rows, from their groups and their effects' own columns."""
         return Block(self.name, codes, len(self.labels[0]), self.basis @ columns, self.parts)
-
-
-def _keyed(variable: Expr) -> str | Expr:
-    return variable.name if isinstance(variable, Name) else variable
 
 
 def group_labels(variable: Expr, scope: Scope) -> Labels:
@@ -209,7 +206,7 @@ def _standardising(factor: RandomFactor, columns: Floats) -> Floats:
                 basis[effect] -= slope * basis[earlier]
             after = np.mean(scaled[effect] ** 2)
             name = factor.effects[effect]
-            if after <= ALIASED**2 * before or name in factor.effects[:effect]:
+            if after <= REPEATED**2 * before or name in factor.effects[:effect]:
                 advice = "Write (0 + x | g) for a slope alone." if name == INTERCEPT else "Leave it out."
                 raise DataError(f"The random effect {name} of {factor.name} repeats its others. {advice}")
             scaled[effect] /= np.sqrt(after)

@@ -1,4 +1,4 @@
-"""What a training set learns for itself about the design: how to fill gaps, and the state of transforms.
+"""Each training set learns for itself how to fill gaps, and the state of the transforms.
 
 The columns stay those of the whole sample, so that the models of all training sets can be compared.
 """
@@ -29,7 +29,7 @@ from regspec.runtime.caching import cached_property
 
 @dataclass(frozen=True, eq=False)
 class Rebuilder:
-    """Makes the model's matrix, on its scale, from other values or other states of the transforms."""
+    """This makes the model's matrix, on its scale, from other values or other states of the transforms."""
 
     blueprint: Blueprint
     model: Model
@@ -37,7 +37,8 @@ class Rebuilder:
 
     @cached_property
     def lenient(self) -> Blueprint:
-        """Another imputation may give factor(round(x)) a level that has no column."""
+        """Return a blueprint that takes new levels, since another imputation may give
+        factor(round(x)) one."""
         return replace(self.blueprint, unseen_as_baseline=True)
 
     def __call__(self, inputs: Inputs, states: dict[str, State] | None = None) -> Matrix:
@@ -69,7 +70,8 @@ def transformed_variables(blueprint: Blueprint, inputs: Inputs) -> list[Expr]:
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """The predictors with their gaps, and how rows with given counts learn to fill them."""
+    """These are the predictors with their gaps, and the way that rows with given counts learn
+    to fill them."""
 
     predictors: Predictors
     learn: Callable[[Predictors, Floats], Imputer]
@@ -77,7 +79,7 @@ class Gaps:
 
 @dataclass(frozen=True, eq=False)
 class Relearner:
-    """The `relearn` of `Rows`. A training set learns the imputation, if any, and then the transforms."""
+    """This is the `relearn` of `Rows`. A training set learns any imputation, and then the transforms."""
 
     rebuild: Rebuilder
     inputs: Inputs  # of all the rows, with their gaps
@@ -160,9 +162,8 @@ class _LearntMatrix(Preprocessing):
             self._in_use = weakref.ref(matrix)
         rebuild = self._relearner.rebuild
         if self._relearner.gaps and rebuild.blueprint.random_slopes:
-            rows = replace(
-                rows, blocks=rebuild.blocks(rows.blocks, self._complete_inputs().take(rows.positions))
-            )
+            inputs = self._complete_inputs().take(rows.positions)
+            rows = replace(rows, blocks=rebuild.blocks(rows.blocks, inputs))
         return replace(rows, source=matrix, imputations=None)
 
     def _complete_inputs(self) -> Inputs:

@@ -1,4 +1,4 @@
-"""The sampling that a spec's cluster=, order=, weights= and se= describe."""
+"""A spec's cluster=, order=, weights= and se= describe how its rows were sampled."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The values that one of the data's columns is set to, in every row, to see what a model makes of it."""
+"""Means and contrasts set one of the data's columns to the same value in every row, for several values."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from regspec.data.sources import read
 from regspec.design.blueprint import Blueprint
 from regspec.design.expressions import is_missing, take
 from regspec.design.inputs import Inputs, PlainColumns, readings_of
+from regspec.design.quantiles import quantiles
 from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError, did_you_mean, listing
@@ -46,7 +47,9 @@ def predictor_named(blueprint: Blueprint, name: str) -> str:
 
 def check_contrast(spec: Spec, blueprint: Blueprint) -> None:
     """Raise, before any time is spent on fitting, unless the model reads each column of contrast=."""
-    for name in column_names(spec["contrast"]) if spec["contrast"] else ():
+    if not spec["contrast"]:
+        return
+    for name in column_names(spec["contrast"]):
         try:
             predictor_named(blueprint, name.name)
         except DataError as error:
@@ -134,12 +137,8 @@ def typical_numbers(column: Floats, counts: Floats) -> Floats:
     """Return the distinct quartiles, as R's quantile gives them. Where those say nothing, as of a column
     of 0 and 1, return its least and greatest values."""
     present = ~np.isnan(column)
-    distinct, which = np.unique(column[present], return_inverse=True)
-    ends = np.cumsum(np.bincount(which, counts[present]))
-    ranks = (ends[-1] - 1) * QUARTILES
-    below = distinct[np.searchsorted(ends, np.floor(ranks), side="right")]
-    above = distinct[np.searchsorted(ends, np.ceil(ranks), side="right")]
-    quartiles = np.unique(below + (above - below) * (ranks % 1))
+    distinct = np.unique(column[present])
+    quartiles = np.unique(quantiles(column[present], counts[present], QUARTILES))
     if len(distinct) > 2 and len(quartiles) > 1:
         return quartiles
     return np.unique(distinct[[0, -1]])

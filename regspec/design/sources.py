@@ -36,7 +36,7 @@ class Sources:
         return {name: type.codebook for name, type in types.items() if type.codebook}
 
     def is_constant(self, name: str) -> bool:
-        """Tells whether a name such as pi was not a column."""
+        """Say whether a name such as pi was not a column."""
         return name in CONSTANTS and (name, False) not in self.named and (name, True) not in self.named
 
     def is_plain(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The right side of a formula to its terms, by R's rules."""
+"""The right side of a formula is expanded into its terms by R's rules."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +20,14 @@ Term: TypeAlias = tuple[int, ...]
 Terms: TypeAlias = dict[Term, None]
 
 
+INTERCEPT = "(Intercept)"
+
+
+def as_variable(expr: Expr) -> Variable:
+    """Return a calculation as terms hold it, where a lone column is its name."""
+    return expr.name if isinstance(expr, Name) else expr
+
+
 def is_strata(variable: Variable) -> bool:
     return isinstance(variable, Call) and variable.function == "strata"
 
@@ -36,7 +44,7 @@ def absorbed_margins(terms: Iterable[tuple[Variable, ...]]) -> list[tuple[Variab
 
 @dataclass(frozen=True)
 class RandomTerm:
-    """The effects that one pair of brackets gives each group of one factor."""
+    """These are the effects that one pair of brackets gives each group of one factor."""
 
     name: str  # of the grouping factor
     groups: tuple[Expr, ...]  # calculations that give labels, whose combinations are the groups
@@ -51,7 +59,7 @@ class RandomTerm:
 
 @dataclass
 class Expansion:
-    """Expands formulas over one numbering of variables."""
+    """This expands formulas over one numbering of variables."""
 
     variable: Callable[[Expr], Variable]
     many: Callable[[Dot | Call], Iterable[str]]  # the columns of . or cols()
@@ -64,10 +72,10 @@ class Expansion:
     dot: list[Term] | None = None  # what the dot stands for, if not columns
     # By a term, those that were made from it, and go if it is removed: x has s(x), and the ns(x) of ns(.).
     derived: dict[Term, list[Term]] = field(default_factory=dict)
-    curves: set[Term] = field(default_factory=set)  # the terms of s() that bend
+    curves: set[Term] = field(default_factory=set)  # the terms of s(), without their straight lines
 
     def terms(self, expr: Expr) -> list[Term]:
-        """Lower orders first, and otherwise as written."""
+        """Return a formula's terms, with lower orders first, and otherwise as written."""
         terms = list(self._expand(expr, adding=True))
         if self.curves:
             self._refuse_crossed_smooths(terms)
@@ -205,8 +213,7 @@ def lines_of_curves(terms: Sequence[tuple[Variable, ...]]) -> dict[int, int]:
     found = {}
     for at, term in enumerate(terms):
         if smooth := curve_of(term):
-            x = _line_variable(smooth)
-            line = {x.name if isinstance(x, Name) else x, *term} - {smooth}
+            line = {as_variable(_line_variable(smooth)), *term} - {smooth}
             found[at] = position[frozenset(line)]
     return found
 
@@ -237,7 +244,8 @@ def _power(base: Terms, exponent: Expr) -> Terms:
     _check_count(sum(math.comb(singles, order) for order in range(2, min(power, 20) + 1)), exponent)
     terms = base
     for _ in range(power - 1):
-        terms, fewer = _product(base, terms, exponent), terms
+        fewer = terms
+        terms = _product(base, fewer, exponent)
         if len(terms) == len(fewer):
             break
     return terms

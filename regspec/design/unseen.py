@@ -1,4 +1,4 @@
-"""`unseen=average`: a level that training lacked gets the factor's mean effect over the training rows.
+"""Under `unseen=average`, a level that training lacked gets the factor's mean effect over its rows.
 
 Such a row is taken as a mixture of the known levels, each with its share of the training rows' weight.
 So its linear predictor is the weighted mean of those that it would have at each level, whichever level is

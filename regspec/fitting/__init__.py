@@ -1,1 +1,1 @@
-"""Plans a spec's recipe, runs it, and keeps its record."""
+"""This package plans a spec's recipe, runs it, and keeps its record."""

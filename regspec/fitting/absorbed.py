@@ -1,4 +1,4 @@
-"""What is recorded of absorbed factors: their effects and, on request, the errors of those."""
+"""A record keeps the effects of absorbed factors and, on request, the errors of those."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -74,8 +74,6 @@ def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
 
     It is None if there are too many levels for that. `design` is the whole sample.
     """
-    from scipy import sparse
-
     assert isinstance(design, AbsorbedRows)
     regression = inference.fitted.regression
     within = regression.design  # under infer=split, it has only some of the rows
@@ -85,26 +83,12 @@ def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
     if np.count_nonzero(present) > limits.LEVELS_WITH_LIMITS or design.imputations is not None:
         return None
     known = rows.known
-    informative = rows.take(np.flatnonzero(rows.structure.times(1.0 * ~known) == 0), rows.unit)
+    informative = rows.take(np.flatnonzero(rows.structure.times(np.where(known, 0.0, 1.0)) == 0), rows.unit)
     assert isinstance(informative, AbsorbedRows)
 
     levels = _beside_baselines(known, rows.structure.spans)
-    size = len(informative.y)
-    indicators = sparse.hstack(
-        [
-            sparse.csc_array((np.ones(size), (np.arange(size), block.codes)), (size, block.levels))
-            for block in informative.factors
-        ],
-        "csc",
-    )
-    columns = np.sort(regression.parameters.columns)
-    x = sparse.hstack([sparse.csc_array(informative.dense(columns)), indicators[:, levels]], "csc")
-    names = ("",) * x.shape[1]
-    layout = Layout(names, names, np.arange(len(names) + 1), {}, np.zeros(len(names), bool), True)
-    model = replace(rows.model, layout=layout, centre=np.zeros(len(names)), unit=np.ones(len(names)))
-    written_out = replace(Rows(**fields_of_rows(informative)), model=model, source=x, index=None)
-
-    solution = fit_columns(written_out, np.arange(len(names)))
+    written_out = _with_indicators(informative, np.sort(regression.parameters.columns), levels)
+    solution = fit_columns(written_out, np.arange(written_out.p))
     if solution.separated:
         return None
     kind = inference.errors.rule.kind
@@ -113,7 +97,7 @@ def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
     matrix = found.scaled_covariance
     if found.kind == "classical":
         matrix = matrix * inference.errors.dispersion.phi / found.errors.dispersion.phi
-    level_sizes = indicators.sum(axis=0)
+    level_sizes = np.concatenate([np.bincount(block.codes) for block in informative.factors])
     return LevelErrors(
         known=known[present],
         levels=(np.cumsum(present) - 1)[levels],
@@ -124,6 +108,24 @@ def level_errors(design: Design, inference: Inference) -> LevelErrors | None:
         unsupported=found.scaled_unsupported,
         fewest_rows=int(level_sizes[level_sizes > 0].min()),
     )
+
+
+def _with_indicators(rows: AbsorbedRows, columns: Ints, levels: Ints) -> Rows:
+    """Return the rows with nothing absorbed: they have these columns, and indicators of these levels."""
+    from scipy import sparse
+
+    size = len(rows.y)
+    by_factor = [
+        sparse.csc_array((np.ones(size), (np.arange(size), block.codes)), (size, block.levels))
+        for block in rows.factors
+    ]
+    indicators = sparse.hstack(by_factor, "csc")[:, levels]
+    x = sparse.hstack([sparse.csc_array(rows.dense(columns)), indicators], "csc")
+    width = x.shape[1]
+    names = ("",) * width
+    layout = Layout(names, names, np.arange(width + 1), {}, np.zeros(width, bool), True)
+    model = replace(rows.model, layout=layout, centre=np.zeros(width), unit=np.ones(width))
+    return replace(Rows(**fields_of_rows(rows)), model=model, source=x, index=None)
 
 
 def _beside_baselines(known: Bools, spans: list[slice]) -> Ints:

@@ -1,4 +1,4 @@
-"""One model's work on its training data: its record, and what can still be asked of it."""
+"""An analysis is one model's work on its training data: its record, and what can still be asked of it."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -60,7 +60,10 @@ from regspec.tuning.folds import supplied_column
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A fitted model with its training data. A `Fit` asks it for whatever the record does not hold."""
+    """This is a fitted model with its training data.
+
+    A `Fit` asks it for whatever the record does not hold.
+    """
 
     name: str
     data: Dataset
@@ -258,13 +261,8 @@ class Analysis:
         penalty = self.spec["penalty"]
         pick = self.estimate.selected.pick
         chosen = {name: float(values[pick.index]) for name, values in pick.path.labels.items()}
-        if (
-            not penalty
-            or chosen.get("alpha") != 0
-            or penalty["grouped"]
-            or penalty["relax"]
-            or self._record.groups
-        ):
+        is_ridge = penalty and chosen.get("alpha") == 0 and not (penalty["grouped"] or penalty["relax"])
+        if not is_ridge or self._record.groups:
             raise RegspecError("cov is for plain fits and ridge. After selection, add infer=split.")
         if not self.data.design.family.has_likelihood:
             raise RegspecError("Ridge's cov rests on a likelihood, and this model has none. See validate=.")

@@ -1,4 +1,4 @@
-"""Means and contrasts over a model's training rows."""
+"""Means and contrasts are averages of a model's predictions over its training rows."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -74,7 +74,9 @@ class Answering:
                     f"The strata of {column} differ only in their risks, so contrast= needs a horizon."
                 )
         splines = spline_terms(blueprint, terms_of(blueprint, self.model.used_columns))
-        for column, terms in splines.items() if len(splines) <= MOST_SPLINES else ():
+        if len(splines) > MOST_SPLINES:
+            splines = {}
+        for column, terms in splines.items():
             # Nobody asked for these, so where they fail the spline's columns are shown as they are.
             with suppress(RegspecError):
                 question = Question(column, by=self._modifiers(column, terms))
@@ -147,13 +149,7 @@ class Answering:
             for scale, own in zip(scales, tables, strict=True)
         ]
         warnings = [*quantity.caveats, *_warnings(question, settings, inputs, groups)]
-        if np.isnan(means.estimate).any():
-            warnings.append(
-                f"Some means are missing, since the model cannot predict every row at each {column}: "
-                "no training row had such a combination, or was followed for so long."
-            )
-        elif np.isnan(tables[0]["estimate"]).any():
-            warnings.append("Some ratios are missing, since their means are 0 or of opposite signs.")
+        warnings += _why_missing(column, means.estimate, tables[0]["estimate"])
         return answers, warnings
 
     def _has_limits(self, question: Question, scale: str) -> bool:
@@ -240,3 +236,13 @@ def _warnings(question: Question, settings: Settings, inputs: Inputs, groups: _G
     if outside := settings.outside(inputs):
         values = listing(map(value_label, outside), last="or")
         yield f"No training row has {settings.name} as far out as {values}, so there the model is a guess."
+
+
+def _why_missing(column: str, means: Floats, estimates: Floats) -> Iterator[str]:
+    if np.isnan(means).any():
+        yield (
+            f"Some means are missing, since the model cannot predict every row at each {column}: "
+            "no training row had such a combination, or was followed for so long."
+        )
+    elif np.isnan(estimates).any():
+        yield "Some ratios are missing, since their means are 0 or of opposite signs."

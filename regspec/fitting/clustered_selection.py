@@ -1,4 +1,4 @@
-"""The criterion for selection among clustered rows.
+"""Selection among clustered rows needs a criterion that allows for the clusters.
 
 An information criterion counts every row as fresh evidence, so it takes noise that varies by cluster. No one
 design effect mends that, because a column that varies within clusters needs none.

@@ -1,5 +1,8 @@
-"""The terms that predict the kept ones. Left out, they would confound a kept term's effect even where they
-say too little of the response to be chosen for it (Belloni, Chernozhukov and Hansen, 2014)."""
+"""Controls are the terms that predict the kept ones.
+
+Left out, they would confound a kept term's effect even where they say too little of the response to be chosen
+for it (Belloni, Chernozhukov and Hansen, 2014).
+"""
 
 from dataclasses import replace
 
@@ -106,12 +109,10 @@ def _in_groups(sample: Sample, rows: Rows) -> Sample:
     for block in sorted(sample.design.blocks, key=lambda block: block.levels):
         _, first, codes = np.unique(block.codes, return_index=True, return_inverse=True)
         if (rows.y[first][codes] == rows.y).all():
-            means = (
-                sums_by_unit(rows.x * rows.weights[:, None], codes)
-                / np.bincount(codes, rows.weights)[:, None]
-            )
+            sums = sums_by_unit(rows.x * rows.weights[:, None], codes)
+            means = np.asfortranarray(sums / np.bincount(codes, rows.weights)[:, None])
             ones = np.ones(len(first))
-            groups = Rows(rows.model, np.asfortranarray(means), rows.y[first], 0 * ones, ones, ones, ones)
+            groups = Rows(rows.model, means, rows.y[first], np.zeros(len(first)), ones, ones, ones)
             return replace(
                 sample.take(first), design=groups, cluster=None, drawn_from=sample.units.take(first)
             )

@@ -1,4 +1,4 @@
-"""The training data of one model, as the rest of a run sees it."""
+"""A dataset is the training data of one model, as the rest of a run sees it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from regspec.tuning.folds import TUNING, held_out
 
 @dataclass(frozen=True, eq=False)
 class Dataset(ABC):
-    """One model's rows, in memory or in parts, with what was learnt and noted in reading them."""
+    """These are one model's rows, in memory or in parts, with what was learnt and noted in reading them."""
 
     blueprint: Blueprint
     design: Design
@@ -52,12 +52,12 @@ class Dataset(ABC):
     @property
     @abstractmethod
     def sample(self) -> Shared[Sample]:
-        """The rows themselves. Data in parts has an error here, and at `index`."""
+        """Return the rows themselves. Data in parts raises an error here, and at `index`."""
 
     @property
     @abstractmethod
     def index(self) -> pd.Index:
-        """The labels of all the rows that were read."""
+        """Return the labels of all the rows that were read."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Checks of a fitted model against its training rows. They are worked out only when they are asked for."""
+"""These checks set a fitted model against its training rows. They are made only on request."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -50,9 +50,8 @@ class Diagnosing:
         if fitted.smoothing:
             fitted = replace(fitted, inverse=fitted.smoothing.inverse)
         with np.errstate(all="ignore"):
-            return dict(
-                zip(INFLUENCE, self.record.response.influence(fitted, rows, self._model), strict=True)
-            )
+            measures = self.record.response.influence(fitted, rows, self._model)
+        return dict(zip(INFLUENCE, measures, strict=True))
 
     def table(self, name: str) -> pd.DataFrame:
         """Return the inflation factors, under the name vif, or the tests of the response's assumption."""
@@ -148,8 +147,7 @@ class Diagnosing:
         rows = self.data.sample.value.design
         solution = self.estimate.selected.solution
         if rows.imputations is not None and isinstance(solution, PooledSolution):
-            yield from zip(
-                rows.imputations, (own.coefficients for own in solution.by_imputation), strict=True
-            )
+            for completed, own in zip(rows.imputations, solution.by_imputation, strict=True):
+                yield completed, own.coefficients
         else:
             yield rows, solution.coefficients

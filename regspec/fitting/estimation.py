@@ -1,4 +1,4 @@
-"""A spec's recipe on some rows: list the candidates, pick one, and solve it at full accuracy."""
+"""A spec's recipe lists the candidates for some rows, picks one, and solves it at full accuracy."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ from regspec.tuning.resampling import Resampled, Rounds
 
 @dataclass(frozen=True)
 class Selected:
-    """The costly part of an estimate. It holds no rows, so it can come back from another machine."""
+    """This is the costly part of an estimate. It holds no rows, so it can come back from another machine."""
 
     pick: Pick
     solution: Solution
@@ -40,7 +40,7 @@ Selector: TypeAlias = Callable[[Design, Plan, Rounds], Selected]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A plan, what it selected, and the rows that it was carried out on."""
+    """An estimate is a plan, what it selected, and the rows that it was carried out on."""
 
     plan: Plan
     selected: Selected
@@ -139,7 +139,6 @@ def _stacked_training(split: Split) -> Design:
 
 
 def with_both_outcomes(design: Design) -> Design:
-    """Return the design, or raise an error if its rows lack an outcome that a fit needs."""
     """Return the design, or raise an error if its rows lack an outcome that the fit needs."""
     if design.family.quadratic or not design.response.lacks_outcome(design.tally):
         return design
@@ -159,9 +158,11 @@ def _edge_notes(plan: Plan, pick: Pick) -> list[str]:
         return []
     chosen = float(pick.path.labels["lambda"][pick.index])
     if chosen == min(grid) and chosen > 0:
-        end, beyond = "smallest", "smaller"
+        end = "smallest"
+        beyond = "smaller"
     elif chosen == max(grid) and chosen < np.inf and pick.path.size[pick.index] > 0:
-        end, beyond = "largest", "larger"
+        end = "largest"
+        beyond = "larger"
     else:
         return []
     return [

@@ -1,4 +1,4 @@
-"""A fit's random effects as its record keeps them, with their errors and the notes on them."""
+"""A record keeps a fit's random effects, with their errors and the notes on them."""
 
 from collections.abc import Sequence
 

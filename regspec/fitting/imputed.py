@@ -1,4 +1,4 @@
-"""A model's table, where gaps in its predictors may have been filled."""
+"""A model whose gaps were filled once has no table of errors, and one with several imputations pools them."""
 
 from dataclasses import replace
 

@@ -1,5 +1,7 @@
-"""The unpenalised fit that a model's table comes from. After selection it is a fit of its own, which
-leaves the model as it is."""
+"""A model's table comes from an unpenalised fit.
+
+After selection that is a separate fit, which leaves the model as it is.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -120,9 +122,8 @@ def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chos
     estimator = found.plan.estimator
     scheme = spec["infer"].name
     with _explained(f"infer={scheme} refits the chosen terms with no penalty."):
-        solution = existing_in_all(
-            design, pooled_fit(estimator, with_both_outcomes(design), design.layout.columns_of(terms))
-        )
+        solution = pooled_fit(estimator, with_both_outcomes(design), design.layout.columns_of(terms))
+        existing_in_all(design, solution)
     inference = inference_of(estimator, design, solution, se=spec["se"].name)
     new_notes = (note for note in solution.notes if note not in found.selected.solution.notes)
     notes = (*(f"In the fit for infer={scheme}: {note}" for note in new_notes), *inference.notes)
@@ -143,7 +144,8 @@ def _halves(sample: Sample, spec: Spec) -> tuple[Sample, Sample]:
     else:
         ((selecting,),) = held_out(sample, spec["infer"], spec["seed"], INFERENCE)
     others = np.delete(np.arange(len(sample.rows)), selecting)
-    first, second = sample.take(selecting), sample.take(others)
+    first = sample.take(selecting)
+    second = sample.take(others)
     if imputations is None:
         return first, second
     with _explained("infer=split imputes each share of the rows by itself."):

@@ -1,4 +1,4 @@
-"""How many of the training rows, and of their events, each level of a factor has."""
+"""This counts the training rows, and their events, at each level of a factor."""
 
 from dataclasses import replace
 

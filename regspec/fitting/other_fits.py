@@ -1,4 +1,4 @@
-"""Fits of other terms than the model's, to the same rows: each term alone, and each model of a list."""
+"""Other terms than the model's are fitted to the same rows: each term alone, and each model of a list."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The table of a path: each candidate with its size, its score and the customary criteria."""
+"""The table of a path has each candidate with its size, its score and the customary criteria."""
 
 import numpy as np
 
@@ -72,37 +72,34 @@ def _is_scaled(found: Estimate) -> bool:
     return isinstance(criterion, Information) and criterion.name != "L0"
 
 
-def _least_squares_scores(design: Design, found: Estimate, squares: Floats, d: Floats) -> dict[str, Floats]:
+def _least_squares_scores(design: Design, found: Estimate, squares: Floats, df: Floats) -> dict[str, Floats]:
     spec = found.plan.spec
     n = design.n
     floor = perfect_fit(design)
     variance = max(total_squares(design), 1e-300) / (n - min(design.null_size, 1))
     with np.errstate(divide="ignore"):
-        mean_squares = np.maximum(squares, floor) / np.maximum(n - d - design.null_size, 0)
+        mean_squares = np.maximum(squares, floor) / np.maximum(n - df - design.null_size, 0)
     columns: dict[str, Floats] = {"adjR2": 1 - mean_squares / variance}
     by_cp = spec.criterion is not None and spec.criterion.name == "Cp"
     if (spec["penalty"] and not by_cp) or not design.tall or is_saturated(design, None):
         return columns
-    if not spec["penalty"] and d[-1] == design.p:
+    if not spec["penalty"] and df[-1] == design.p:
         # The last candidate is the full model, so that need not be fitted again.
         sigma2 = max(float(squares[-1]), floor) / (n - design.p - design.null_size)
     else:
         sigma2 = error_variance(design)
     if _is_scaled(found):
         sigma2 *= sampled_term(design, found.plan.estimator).divisor
-    columns["Cp"] = (np.maximum(squares, floor) + 2 * (d + absorbed_columns(design)) * sigma2) / n
-    columns["mallows_cp"] = squares / sigma2 - n + 2 * (d + design.null_size)
+    columns["Cp"] = (np.maximum(squares, floor) + 2 * (df + absorbed_columns(design)) * sigma2) / n
+    columns["mallows_cp"] = squares / sigma2 - n + 2 * (df + design.null_size)
     return columns
 
 
 def scaling_notes(design: Design, found: Estimate) -> list[str]:
     """Return notes on what the comparison of the candidates has allowed for."""
     notes = []
-    if (
-        design.family.dispersion == "auto"
-        and not design.blocks
-        and (found.plan.spec["select"] or _is_scaled(found))
-    ):
+    may_be_overdispersed = design.family.dispersion == "auto" and not design.blocks
+    if may_be_overdispersed and (found.plan.spec["select"] or _is_scaled(found)):
         notes += overdispersion_notes(design, full_dispersion(design))
     if _is_scaled(found) and (own := found.plan.estimator.criterion_scale(found.design)):
         notes += own.notes

@@ -1,4 +1,4 @@
-"""A spec with all that the data decides filled in, and the method and criterion that it names."""
+"""A plan is a spec with all that the data decides filled in, and the method and criterion that it names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from regspec.tuning.stability import Stability
 
 @dataclass(frozen=True)
 class Plan:
-    """How one model is to be fitted to one sample."""
+    """This says how one model is to be fitted to one sample."""
 
     brief: Spec  # the spec as written, with the criterion that was settled on
     estimator: Estimator
@@ -38,7 +38,7 @@ class Plan:
 
     @cached_property
     def spec(self) -> Spec:
-        """The spec with every default written out, which a resample has no need of."""
+        """Return the spec with every default written out, which a resample has no need of."""
         return _filled(self.brief)
 
     @property

@@ -1,4 +1,4 @@
-"""A finished estimate as a record."""
+"""This turns a finished estimate into a record."""
 
 from dataclasses import asdict, replace
 
@@ -19,6 +19,7 @@ from regspec.problem.span import Span
 from regspec.responses.learnt import Auxiliary
 from regspec.results.absorbed import AbsorbedFactor
 from regspec.results.record import Errors, Record
+from regspec.solvers.path import Solution
 from regspec.version import __version__
 
 
@@ -35,18 +36,7 @@ def record_of(
     notes = [*data.notes, *found.notes, *scaling_notes(design, found)]
     if inferred:
         notes += inferred.inference.notes
-    response = data.blueprint.response
-    learnt = Auxiliary()
-    # A loss that is a sum over rows has nothing to learn but the coefficients.
-    if isinstance(design, Rows) and not family.over_rows:
-        learnt = response.learnt(*loss_and_link(design, model))
-    elif not family.over_rows:
-        learnt = Auxiliary(estimates=_estimates_in_parts(design, model))
-    if design.blocks:
-        # What the loss estimates takes the groups' effects as known, and so is not the model's.
-        learnt = replace(learnt, estimates=None)
-    if selected.solution.nuisance:
-        learnt = replace(learnt, estimates={**(learnt.estimates or {}), **selected.solution.nuisance})
+    learnt = _auxiliary(data, selected.solution)
     groups = None
     if isinstance(design, Rows) and design.blocks:
         from regspec.fitting.groups import boundary_notes, groups_of
@@ -97,6 +87,23 @@ def record_of(
         in_parts=not isinstance(data, InMemory),
         missing=dict(data.prepared.value.missing) if isinstance(data, InMemory) else None,
     )
+
+
+def _auxiliary(data: Dataset, solution: Solution) -> Auxiliary:
+    """Return what the model learnt besides its coefficients, such as a baseline hazard or θ."""
+    design = data.design
+    if design.family.over_rows:  # such a loss has nothing to learn but the coefficients
+        learnt = Auxiliary()
+    elif isinstance(design, Rows):
+        learnt = data.blueprint.response.learnt(*loss_and_link(design, solution.coefficients))
+    else:
+        learnt = Auxiliary(estimates=_estimates_in_parts(design, solution.coefficients))
+    if design.blocks:
+        # What the loss estimates takes the groups' effects as known, and so is not the model's.
+        learnt = replace(learnt, estimates=None)
+    if solution.nuisance:
+        learnt = replace(learnt, estimates={**(learnt.estimates or {}), **solution.nuisance})
+    return learnt
 
 
 def _smooths(data: Dataset, found: Estimate) -> SmoothTable | None:

@@ -1,4 +1,4 @@
-"""The spec of another candidate than the chosen one, for `fit.at`."""
+"""`fit.at` needs the spec of another candidate than the chosen one."""
 
 from regspec.errors import RegspecError
 from regspec.fitting.estimation import Estimate

@@ -1,4 +1,4 @@
-"""The smooths of a model that has no errors of its own, as after selection."""
+"""A model with no errors of its own, as after selection, still has its smooths' degrees of freedom."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The fit that a model's table comes from, as a model that can predict. Under infer= it is another fit."""
+"""The fit behind a model's table is made into a model that can predict. Under infer= it is another fit."""
 
 from dataclasses import dataclass, replace
 
@@ -26,7 +26,7 @@ class Tabled:
 
     @staticmethod
     def of(record: Record, inferred: Inferred, design: Design, model: Coefficients) -> "Tabled":
-        """`record`, `design` and `model` are those of the model itself."""
+        """Return the fit behind the table. `record`, `design` and `model` are those of the model itself."""
         inference = inferred.inference
         only_kept = bool(record.spec["infer"] and record.spec["infer"].name == "double")
         if record.refitted:

@@ -1,4 +1,4 @@
-"""What is worked out from a model's training rows only when it is asked for."""
+"""These things are worked out from a model's training rows only when they are asked for."""
 
 from dataclasses import replace
 
@@ -42,17 +42,16 @@ def training_ranges(blueprint: Blueprint, table: Table, sample: Sample, columns:
     rows = sample.design
     terms = terms_of(blueprint, columns)
     # The design holds some of the data's columns as they are, so those need not be read again.
-    plain = {
-        t: name
-        for t in terms
-        if isinstance(name := blueprint.terms[t][0], str) and t not in blueprint.coding.terms
-    }
+    plain = {}
+    for term in terms:
+        variable = blueprint.terms[term][0]
+        if isinstance(variable, str) and term not in blueprint.coding.terms:
+            plain[term] = variable
     own = blueprint.starts[list(plain)]
     found = ends(rows.x)[:, own] if 2 * len(own) > rows.p else ends(rows.x[:, own])
     others = used_rows(blueprint.read(table, [term for term in terms if term not in plain]), sample)
-    return Ranges.of(
-        [([*plain.values()], found * rows.model.unit[own] + rows.model.centre[own]), *_ends_in(others)]
-    )
+    in_original_units = found * rows.model.unit[own] + rows.model.centre[own]
+    return Ranges.of([(list(plain.values()), in_original_units), *_ends_in(others)])
 
 
 def covariance_for(record: Record, inference: Inference, design: Design, model: Coefficients) -> Covariance:

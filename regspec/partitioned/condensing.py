@@ -11,8 +11,9 @@ from itertools import chain
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.design.bases import State, learn_state, orthonormal_recurrence, quantiles, stateful_calls
+from regspec.design.bases import State, learn_state, orthonormal_recurrence, stateful_calls
 from regspec.design.expressions import Scope
+from regspec.design.quantiles import quantiles
 from regspec.language.formulas import arguments
 from regspec.language.syntax import Call, Expr
 

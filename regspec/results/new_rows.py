@@ -17,7 +17,8 @@ from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
 from regspec.design.eligibility import weights_of
 from regspec.design.expressions import Scope, take
-from regspec.design.inputs import Inputs, readings_of
+from regspec.design.inputs import Inputs
+from regspec.design.settings import columns_read
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
 from regspec.problem.blocks import Block, in_rows
@@ -34,8 +35,7 @@ def terms_of(blueprint: Blueprint, columns: Ints) -> list[int]:
 
 def variables_of(blueprint: Blueprint, terms: Sequence[int]) -> list[str]:
     """The data's columns that these terms read."""
-    variables = (variable for term in terms for variable in blueprint.terms[term])
-    return list(dict.fromkeys(name for name, _ in readings_of(variables, blueprint.sources.is_constant)))
+    return columns_read(blueprint, (variable for term in terms for variable in blueprint.terms[term]))
 
 
 def file_options(record: Record) -> FileOptions:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.design.blueprint import INTERCEPT, Blueprint
+from regspec.design.blueprint import Blueprint
 from regspec.design.settings import columns_read
-from regspec.design.terms import Variable
+from regspec.design.terms import INTERCEPT, Variable
 from regspec.language.syntax import Call
 from regspec.results import smooths
 from regspec.results.record import Record

@@ -12,8 +12,7 @@ import pandas as pd
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
 from regspec.data.table import Table
-from regspec.design.blueprint import INTERCEPT
-from regspec.design.terms import Variable
+from regspec.design.terms import INTERCEPT, Variable
 from regspec.errors import RegspecError
 from regspec.language.spec import Spec
 from regspec.problem.coefficients import Coefficients

@@ -1,1 +1,1 @@
-"""A clause to the method that it names. Each builder imports its solvers, so a run loads only those."""
+"""A builder turns a clause into its method. Each imports its own solvers, so a run loads only those."""

@@ -1,4 +1,4 @@
-"""The method of a reduce= clause."""
+"""This builds the method of a reduce= clause."""
 
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.maximum_likelihood import MaximumLikelihood

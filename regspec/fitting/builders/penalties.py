@@ -1,4 +1,4 @@
-"""The method of a penalty= clause."""
+"""This builds the method of a penalty= clause."""
 
 from regspec.estimators.estimator import Estimator
 from regspec.families.catalogue import family_named
@@ -22,6 +22,9 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         total = method["lasso"] + method["ridge"]
         alphas = (method["lasso"] / total if total else 1.0,)
         lambdas = (total,)
+    concavity = None
+    if method["gamma"]:
+        concavity = Concavity(method["gamma"], 1.0 if method.name == "scad" else 0.0)
     options = Penalised(
         alphas,
         lambdas,
@@ -32,7 +35,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         relax=bool(method["relax"]),
         max_size=method["max"],
         with_df=isinstance(criterion, Information),
-        concavity=Concavity(method["gamma"], float(method.name == "scad")) if method["gamma"] else None,
+        concavity=concavity,
         pilot=pilot_for(method["adaptive"], design, spec["seed"], estimator) if method["adaptive"] else None,
         may_start_short=isinstance(criterion, Resampled),
     )

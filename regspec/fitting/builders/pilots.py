@@ -1,4 +1,4 @@
-"""The first fit of the adaptive lasso (Zou, 2006), whose coefficients weight the second."""
+"""The adaptive lasso (Zou, 2006) weights its penalty by the coefficients of a first, pilot fit."""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,7 +27,7 @@ FOLDS = 10
 def pilot_for(
     adaptive: Choice | bool, design: Design, seed: int, estimator: Estimator
 ) -> Callable[[Design], Coefficients]:
-    """The whole design settles the kind, and each training set then fits its own."""
+    """Return the function that fits the pilot. The whole design settles its kind, for every training set."""
     has_own_fits = not (estimator.minimises_family_loss or estimator.has_smooth_version)
     if adaptive is not True:
         if design.p >= design.n - max(design.absorbed, 1):
