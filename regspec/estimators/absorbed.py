@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import null_space
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.fitted import Fitted
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
@@ -16,6 +17,9 @@ from regspec.problem.penalty import Penalty
 from regspec.solvers.absorbed.rows import AbsorbedCounts, AbsorbedRows
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Solution
+
+if TYPE_CHECKING:
+    from regspec.solvers.search.moves import Moves
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,12 @@ class WithinPoisson(Estimator):
         model = solution.coefficients
         rise = partial(_deviance_rise, design, solution)
         return Fitted.of(design.within_at(model), model, deviance_rise=rise)
+
+    def moves(self, design: Design, terms: Bools) -> "Moves":
+        from regspec.solvers.search.bounded_refits import BoundedRefits
+
+        assert isinstance(design, AbsorbedCounts)
+        return BoundedRefits(design, terms, partial(self.fit, design))
 
     def penalised(self, design: Design, penalty: Penalty) -> PenalisedFits:
         from regspec.estimators.absorbed_penalty import PenalisedCounts

@@ -130,9 +130,10 @@ class Mixed(Estimator):
         return design.once(_full_overdispersion)
 
     def moves(self, design: Design, terms: Bools) -> "Moves":
-        from regspec.solvers.search.refitted_moves import RefittedMoves
+        from regspec.solvers.search.bounded_refits import BoundedRefits
 
-        return RefittedMoves(design, terms, marginal_likelihood(design).maximise)
+        assert isinstance(design, Rows)
+        return BoundedRefits(design, terms, marginal_likelihood(design).maximise)
 
     def subset_search(self, design: Design, walked: Path, best: int, may_separate: bool) -> "Search":
         from regspec.solvers.search.refitted_subsets import RefittedSearch

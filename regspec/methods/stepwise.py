@@ -25,8 +25,6 @@ from regspec.solvers.search.walk import Walk
 # A forward walk by likelihood makes about n p³ multiplications for each pair of equations. From this many on,
 # the whole path takes some tenths of a second, and is no longer worth walking just to show it.
 LONG_WALK = 1e10
-# So does a walk among this many curves, whatever its family, since each move estimates variances.
-MANY_CURVES = 8
 
 
 class Levels(NamedTuple):
@@ -165,11 +163,10 @@ class Forward(Steps):
         """Return a deviance that no model goes below, or None if the walk is not to end early by it."""
         design = walk.design
         family = design.family
-        has_many_curves = len(design.layout.curves) >= MANY_CURVES
-        if not self.stop_when_beaten or self.stop_first or (family.quadratic and not has_many_curves):
+        if not self.stop_when_beaten or self.stop_first or (family.quadratic and not walk.moves.are_slow):
             return None
         steps = min(design.p, walk.largest)
-        is_long = has_many_curves or design.n * design.p * (steps * family.equations) ** 2 >= LONG_WALK
+        is_long = walk.moves.are_slow or design.n * design.p * (steps * family.equations) ** 2 >= LONG_WALK
         # The full model of wide data fits all but perfectly, and so would prove nothing.
         if is_long and not design.wide and self.estimator.deviance_never_rises:
             return walk.moves.least_deviance()

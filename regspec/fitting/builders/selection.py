@@ -50,9 +50,9 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
 def _largest_for_wide_data(design: Design) -> int:
     """Return the default of max= where the full model would fit perfectly."""
     rows = design.n - design.absorbed
-    if design.family.has_likelihood:
+    if design.family.has_likelihood and not (design.blocks or design.layout.curves):
         return int(rows // 2)
-    # Beyond n / log p chosen columns a fit follows the noise, and a robust search is slow to get there.
+    # Beyond n / log p chosen columns a fit follows the noise, and a search by refits is slow to get there.
     return int(rows // max(math.log(design.p + 1), 2))
 
 

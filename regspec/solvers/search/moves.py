@@ -68,6 +68,11 @@ class Moves(ABC):
         else:
             self.qr.add(term)
 
+    @property
+    def are_slow(self) -> bool:
+        """This says whether a whole walk would be a wait, however few the rows."""
+        return False
+
     def least_deviance(self) -> float:
         """Return a deviance that no model of the design goes below. This may cost a fit of the full model."""
         return 0.0
