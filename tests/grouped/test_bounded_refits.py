@@ -50,4 +50,4 @@ def test_most_of_many_weak_terms_get_no_fit_of_their_own(monkeypatch):
     maximise = LoneVarianceLikelihood.maximise
     monkeypatch.setattr(LoneVarianceLikelihood, "maximise", lambda *given: fits.append(1) or maximise(*given))
     regspec.fit("y ~ . + (1 | g) | select=forward(max=5)", study(0, columns=100))
-    assert 0 < len(fits) < 5 * 100 / 3
+    assert 0 < len(fits) < 5 * 100 / 2

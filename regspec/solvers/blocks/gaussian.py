@@ -398,11 +398,21 @@ class GaussianLikelihood(MarginalLikelihood):
 
     def _products(self, columns: Ints) -> CrossProducts:
         """Return the cross-products of the intercept, these columns and the response."""
+        products, places = self._products_among(columns)
+        return products.take(places)
+
+    def _products_among(self, columns: Ints) -> tuple[CrossProducts, Ints]:
+        """Return cross-products that include those, and their places there."""
         design = self.design
-        if design.p > MOST_SHARED_COLUMNS or not design.tall:
-            return self._products_of(design.dense(columns).T, None)
         ones = design.intercepts
-        return self._shared_products.take(np.concatenate([np.arange(ones), ones + columns, [-1]]))
+        places = np.zeros(ones + len(columns) + 1, np.int64)
+        places[ones:-1] = ones + columns
+        places[-1] = ones + design.p
+        if design.p <= MOST_SHARED_COLUMNS and design.tall:
+            return self._shared_products, places
+        rooted = np.vstack([np.ones((ones, len(design.y))), design.dense(columns).T, self._response])
+        rooted *= np.sqrt(design.weights)
+        return CrossProducts(rooted @ rooted.T, self._sums[places]), np.arange(len(places))
 
     @cached_property
     def _shared_products(self) -> CrossProducts:
@@ -412,22 +422,20 @@ class GaussianLikelihood(MarginalLikelihood):
             mean = np.append(1.0, mean)
         dense = moments.weight * np.outer(mean, mean)
         dense[self.design.intercepts :, self.design.intercepts :] += moments.cross
-        return self._products_of(self.design.x.T, dense)
+        return CrossProducts(dense, self._sums)
 
-    def _products_of(self, x: Floats, dense: Floats | None) -> CrossProducts:
+    @cached_property
+    def _response(self) -> Floats:
+        return self.design.y - self.design.offset - self._centre
+
+    @cached_property
+    def _sums(self) -> Floats:
+        """Z′W times the intercept, every column and the response."""
         design = self.design
-        weights = design.weights
-        parts = [
-            np.ones((design.intercepts, len(weights))),
-            x,
-            (design.y - design.offset - self._centre)[None],
-        ]
-        is_weighted = bool((weights != 1).any())
-        sums = [self.structure.transposed(part * weights if is_weighted else part) for part in parts]
-        if dense is None:
-            rooted = np.vstack(parts) * np.sqrt(weights)
-            dense = rooted @ rooted.T
-        return CrossProducts(dense, np.vstack(sums))
+        parts = [np.ones((design.intercepts, len(design.y))), design.x.T, self._response[None]]
+        if (design.weights != 1).any():
+            parts = [part * design.weights for part in parts]
+        return np.vstack([self.structure.transposed(part) for part in parts])
 
     def _estimable(self, columns: Ints) -> tuple[Ints, tuple[str, ...]]:
         """Return the columns that are not aliased, with notes on the others. A curve's never are."""

@@ -6,15 +6,14 @@ from regspec.arrays import Ints
 from regspec.problem.blocks import BlockEffects
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
-from regspec.solvers.blocks.gaussian import MOST_SHARED_COLUMNS, PERFECT_FIT, GaussianLikelihood
+from regspec.solvers.blocks.gaussian import PERFECT_FIT, GaussianLikelihood
 from regspec.solvers.blocks.likelihood import BlockSolution
 from regspec.solvers.path import Solution
 
 
 def has_lone_variance(design: Rows) -> bool:
-    """Say whether a gaussian design has one variance besides σ², and few enough columns for the kernel."""
-    is_lone = [block.q for block in design.blocks] == [1] and not design.layout.curves
-    return is_lone and design.p <= MOST_SHARED_COLUMNS and design.tall
+    """Say whether a gaussian design has one variance besides σ²."""
+    return [block.q for block in design.blocks] == [1] and not design.layout.curves
 
 
 class LoneVarianceLikelihood(GaussianLikelihood):
@@ -30,10 +29,7 @@ class LoneVarianceLikelihood(GaussianLikelihood):
         estimable, notes = self._estimable(columns)
         ones = design.intercepts
         count = ones + len(estimable)
-        places = np.zeros(count + 1, np.int64)
-        places[ones:-1] = estimable + ones
-        places[-1] = design.p + ones
-        products = self._shared_products
+        products, places = self._products_among(estimable)
         sizes = self._gram.diagonals[0][0, 0]
         work = np.empty((count + 3, max(count + 1, block.levels)))
         found = np.empty(count + block.levels)

@@ -21,8 +21,6 @@ from regspec.solvers.search.refitted_moves import FitColumns, RefittedMoves
 
 # Fewer additions than this are all fitted, since a forecast would cost more than it saved.
 FEWEST_FORECAST = 6
-# A batch is made up so that it should still lose if its deviance fell this many times as far as forecast.
-CAUTION = 1.25
 # A fit with more new columns than this takes longer than two fits of half as many.
 MOST_BATCH_COLUMNS = 72
 # A walk among this many terms takes some tenths of a second.
@@ -95,7 +93,7 @@ class BoundedRefits(RefittedMoves):
         while len(waiting):
             first = int(waiting[0])
             alike = waiting[sizes[waiting] == sizes[first]][: longest[first]]
-            feared = _less(deviance, CAUTION * max(found / forecast, 1) * falls[alike].cumsum())
+            feared = _less(deviance, max(found / forecast, 1) * falls[alike].cumsum())
             should_lose = scorer(feared, sizes[alike]) > worst
             batch = alike[should_lose & (widths[alike].cumsum() <= MOST_BATCH_COLUMNS)]
             if len(batch) < 2:
