@@ -1,1 +1,1 @@
-"""Standard errors, tests and limits."""
+"""Inference gives a fitted model its standard errors, tests and limits."""

@@ -1,4 +1,4 @@
-"""The table of a test of an assumption, such as proportional hazards, for each term and for all together."""
+"""An assumption, such as proportional hazards, is tested for each term and for all together."""
 
 from collections.abc import Iterable
 from dataclasses import replace

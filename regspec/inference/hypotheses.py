@@ -1,4 +1,4 @@
-"""What it means for a whole term, or for a curve's non-linear part, to have no effect."""
+"""These hypotheses say that a whole term, or a curve's non-linear part, has no effect."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def hypotheses(design: Design, blueprint: Blueprint, columns: Ints, terms: Ints)
         gone = np.zeros(len(layout.terms), bool)
         gone[dropped] = True
         own = np.flatnonzero(gone[layout.term_of[columns]])
-        places = (parameters.first_slope + len(columns) * np.arange(predictors)[:, None] + own).ravel()
+        places = np.flatnonzero(parameters.by_column(gone[layout.term_of[columns]], 0))
         # An aliased column of another term would take over some of the work of those that go.
         free = combinations[~gone[layout.term_of[aliased]]][:, own]
         if line is not None:

@@ -1,4 +1,4 @@
-"""The generalised variance inflation factor of each term (Fox and Monette, 1992)."""
+"""Each term has a generalised variance inflation factor (Fox and Monette, 1992)."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Rubin's rules: one inference from the fits to several imputations."""
+"""Rubin's rules make one inference from the fits to several imputations."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -63,9 +63,9 @@ def pool(fits: Iterable[Inference]) -> Pooled:
     deviations = thetas - theta
     total = within + deviations.T @ deviations * ((1 + 1 / imputations) / (imputations - 1))
     regression = Regression.of(first.fitted.regression.design, first.fitted.regression.parameters.columns)
-    smoothing = (
-        Smoothing(*(np.mean(each, axis=0) for each in zip(*smoothings, strict=True))) if smoothings else None
-    )
+    smoothing = None
+    if smoothings:
+        smoothing = Smoothing(*(np.mean(each, axis=0) for each in zip(*smoothings, strict=True)))
     errors = ParameterCovariance(
         Fitted(regression, theta, total, smoothing=smoothing),
         complete.rule,

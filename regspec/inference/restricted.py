@@ -1,4 +1,4 @@
-"""The fits that likelihood-ratio tests need: the maximum of the likelihood under each of some hypotheses."""
+"""A likelihood-ratio test needs the maximum of the likelihood under its hypothesis, which is found here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ def deviance_rises(fitted: Fitted, asked: list[Hypothesis]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _NearFullModel(Objective):
-    """The deviance under a hypothesis, with steps that take the full model's information for their own."""
+    """This is the deviance under a hypothesis. Its steps use the full model's information."""
 
     fitted: Fitted
     hypothesis: Hypothesis

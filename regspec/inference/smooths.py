@@ -1,4 +1,4 @@
-"""The effective degrees of freedom of each smooth, and the test that it has no effect at all.
+"""Each smooth has effective degrees of freedom, and a test that it has no effect at all.
 
 A smooth's line and curve are turned into independent components, which the penalty shrinks by different
 amounts. Those that are shrunk almost to nothing would only dilute a test, so it uses about as many as the

@@ -1,4 +1,4 @@
-"""The span of an unpenalised model's training rows."""
+"""This finds the linear relations among the columns of an unpenalised model's training rows."""
 
 import numpy as np
 from scipy.linalg import solve_triangular

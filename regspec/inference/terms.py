@@ -1,4 +1,4 @@
-"""Tests of whole terms, each given the terms that do not contain it (type II; Nelder, 1977).
+"""Each whole term is tested given the terms that do not contain it (type II; Nelder, 1977).
 
 A test compares two hypotheses: the base, that the terms which contain this one are absent, and a stronger one
 that also removes the term. Its statistic is the difference of their χ² statistics against the full model.
@@ -101,7 +101,7 @@ class _Tests:
 
     @cached_property
     def _chi_squares(self) -> dict[Hypothesis, float]:
-        """Each hypothesis's statistic against the full model, on the scale of χ²."""
+        """Return each hypothesis's statistic against the full model, on the scale of χ²."""
         inference = self.inference
         fitted = inference.fitted
         if inference.profiled:

@@ -1,1 +1,1 @@
-"""A design to a path of candidate models."""
+"""A method turns a design into a path of candidate models."""

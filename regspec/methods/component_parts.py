@@ -1,4 +1,4 @@
-"""A model's components in the scale and sign of R's pls package, with their loadings and importance."""
+"""This gives a model's components the scale and sign of R's pls package, with loadings and importance."""
 
 from typing import NamedTuple
 
@@ -25,9 +25,8 @@ class ComponentParts(NamedTuple):
         scores = self.components.slopes @ rows.x.T + self.components.intercepts[:, None]
         if (origin := rows.sampling.copy_of) is None:
             return scores
-        return np.array([np.bincount(origin, own * rows.counts) for own in scores]) / np.bincount(
-            origin, rows.counts
-        )
+        sums = np.array([np.bincount(origin, own * rows.counts) for own in scores])
+        return sums / np.bincount(origin, rows.counts)
 
 
 def component_parts(

@@ -1,4 +1,4 @@
-"""Any least-squares method, with absorbed factors: it is given the demeaned rows, and so is each fold."""
+"""With absorbed factors, any least-squares method is given the demeaned rows, and so is each fold."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""penalty= for an estimator that does not minimise its family's loss, and so has its own penalised fits."""
+"""This is penalty= for an estimator that does not minimise its family's loss, and has its own fits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -86,8 +86,9 @@ class EstimatorPath(Method):
                 if self.options.bound is not None:
                     lambdas = self._grid(training, fits)
                 own = [fit.coefficients for fit in self._solutions(training, fits, lambdas, roughly=True)]
-                # A path that has ended early keeps its last model.
-                models += own + own[-1:] * (len(lambdas) - len(own))
+                while 0 < len(own) < len(lambdas):  # a path that has ended early keeps its last model
+                    own.append(own[-1])
+                models += own
             return split, Coefficients.stacked(models)
 
         return Counterparts(fit, threaded=design.n * design.p >= THREADED_CELLS)

@@ -1,4 +1,4 @@
-"""The plain fit: every term, with no penalty."""
+"""The plain fit has every term, and no penalty."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from regspec.solvers.path import Counterparts, Path, Solution
 
 @dataclass(frozen=True, eq=False)
 class _SolvedPath(Path):
-    """A path of one candidate, which is at full accuracy already."""
+    """This is a path of one candidate, which is at full accuracy already."""
 
     solution: Solution = field(kw_only=True)
 

@@ -1,4 +1,4 @@
-"""Steps by p-value, with the tests that the sampling of the rows calls for.
+"""Steps by p-value use the tests that the sampling of the rows calls for.
 
 Where errors are classical, the change in the deviance gives the test. Otherwise each term is tested in the
 larger of the two models, by Wald's statistic on robust errors. Under multiple imputation it is the
@@ -84,10 +84,11 @@ class _RobustTests:
         return _RobustTests(design, searching)
 
     def errors(self, terms: Bools) -> list[ParameterCovariance] | None:
-        """Return those of the model of these terms, for each imputation or else once.
+        """Return the errors of the model of these terms, for each imputation or else once.
 
-        Under separation there are none, since a coefficient is
-        infinite, and the likelihood ratio has to decide."""
+        Under separation there are none, since a coefficient is infinite, and the likelihood ratio has to
+        decide.
+        """
         solution = pooled_fit(self.estimator, self.design, self.design.layout.columns_of(terms))
         if solution.separated:
             return None

@@ -1,4 +1,4 @@
-"""Best subset with a ridge penalty, whose bound lets an exact search reach thousands of columns."""
+"""A ridge penalty gives best subset a bound, with which an exact search reaches thousands of columns."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the methods of select= share. Each chooses whole terms, and leaves the fitting to its estimator.
+"""Each method of select= chooses whole terms, and leaves the fitting to its estimator.
 
 A method lists candidate models as a path. A candidate's size is its number of columns, the intercept and
 aliased ones aside. A model "separates all the rows" if it predicts every outcome perfectly, with infinite
@@ -27,7 +27,7 @@ THREADED_SEARCH_CELLS = 10**5
 
 @dataclass(frozen=True, kw_only=True)
 class Selection(Method):
-    """A search over sets of terms."""
+    """A selection is a search over sets of terms."""
 
     ranker: Ranker  # it makes the criterion that guides the search, for the whole sample or a training set
     max_size: int | None = None

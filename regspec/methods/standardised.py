@@ -1,4 +1,4 @@
-"""Runs a method that needs a smooth loss, such as a penalty, for an estimator that has a smooth version."""
+"""This runs a method that needs a smooth loss, such as a penalty, on an estimator's smooth version."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""Forward, backward, hybrid and stepwise selection.
+"""Forward, backward, hybrid and stepwise selection each change one term at a time.
 
 Each is a rule for which move a `Walk` takes next, where a move adds or removes one term. Moves are judged by
 the criterion's score of the refitted model, of which lower is better, or else by p-values.
@@ -28,7 +28,7 @@ LONG_WALK = 1e10
 
 
 class Levels(NamedTuple):
-    """The significance levels of steps by p-value."""
+    """These are the significance levels of steps by p-value."""
 
     enter: float  # a term enters if its p-value is at most this
     remove: float  # it leaves if its p-value is above this
@@ -36,7 +36,7 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Steps(Selection):
-    """A search that changes one term at a time."""
+    """This search changes one term at a time."""
 
     pvalues: tuple[float, float] | None = None  # the `Levels`, if tests take the place of the criterion
 
@@ -62,8 +62,7 @@ class Steps(Selection):
                 self._check_full_model(walk)
             candidates = self.candidates(walk)
             if self._check_separators_met(walk) and self.estimator.finite_under_separation:
-                # Such a term is the very case that an estimator like Firth's is asked for, so it must
-                # compete.
+                # Such a term is the very case that an estimator like Firth's is for, so it must compete.
                 walk = self._new_walk(design, ranking, advance, may_separate=True)
                 candidates = self.candidates(walk)
 
@@ -196,14 +195,13 @@ class Backward(Steps):
     def candidates(self, walk: Walk) -> list[Candidate]:
         while move := self.next_removal(walk, must_improve=self.stop_first):
             walk.take(move)
-        # A path lists the simplest model first, but one whose tests make the choice has to end on that
-        # choice.
+        # A path lists the simplest model first, but one whose tests make the choice must end on it.
         return walk.visited if self.pvalues else walk.visited[::-1]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hybrid(Steps):
-    """Floating forward selection (Pudil, Novovičová and Kittler, 1994).
+    """This is floating forward selection (Pudil, Novovičová and Kittler, 1994).
 
     After each addition it removes terms, for as long as that gives the best model yet of a smaller size.
     """

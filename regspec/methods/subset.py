@@ -1,4 +1,4 @@
-"""Best subset: the model of each size with the lowest deviance and, if asked, the best few of any size.
+"""Best subset finds the model of each size with the lowest deviance and, if asked, the best few overall.
 
 A forward walk first finds good models cheaply. The estimator's exact search then beats them, or proves that
 nothing does. The path's label `proven` says, for each candidate, whether it is known to be the best of its
@@ -31,7 +31,7 @@ ADVICE = "With ridge=, as in subset(size(10), ridge=0.1), an exact search reache
 
 @dataclass(frozen=True, kw_only=True)
 class Subset(TimedSearch):
-    """The exact search, with no penalty."""
+    """This is the exact search, with no penalty."""
 
     every_size: bool = False  # if not, a costly search skips the sizes that cannot win under the ranking
     top: int | None = None  # it also lists this many of the best models
@@ -70,8 +70,7 @@ class Subset(TimedSearch):
         finished = self.finishes(laps())
         sizes_are_finished = finished or few is not None
         if not finished:
-            # The model that is handed back should be no worse than that of stepwise, which the message
-            # advises.
+            # The model that is handed back should be no worse than stepwise's, which the message advises.
             by_size.include(self._walk(Stepwise, design, ranking))
 
         # 3. Fit what was found.

@@ -1,4 +1,4 @@
-"""What the exact searches share: a limit on their time, and what to say when it is reached."""
+"""The exact searches share a limit on their time, and what they say when it is reached."""
 
 import time
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ MOST_LISTED = 40
 
 @dataclass(frozen=True, kw_only=True)
 class TimedSearch(Selection):
-    """A search that may not finish. Running out of time is an error, unless `accept_unproven` is set."""
+    """This search may not finish. Running out of time is an error, unless `accept_unproven` is set."""
 
     time_limit: float = 60.0  # in seconds
     accept_unproven: bool = False

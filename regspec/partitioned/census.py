@@ -70,7 +70,10 @@ class Census:
 
 
 def take_census(spec: Spec, parts: Parts, trusting: bool) -> Census:
-    """If `trusting`, a column of plain numbers in the first part is presumed to be so in all."""
+    """Return what each column holds.
+
+    If `trusting`, plain numbers in the first part are presumed so in all.
+    """
     first = parts.first
     plain = first.plain_type
     readings = readings_in(spec, resolve(spec, first, partial(_reason_by_name, first)), {})
@@ -106,7 +109,7 @@ def take_census(spec: Spec, parts: Parts, trusting: bool) -> Census:
 
 
 def _reason_by_name(first: Table, header: str) -> str | None:
-    """Returns any reason to leave a column out of the dot that does not depend on its cells."""
+    """Return any reason to leave a column out of the dot that does not depend on its cells."""
     with suppress(DataError):
         reason = first.excluded(header)
         if reason not in ("empty", "an identifier"):
@@ -149,8 +152,9 @@ def _is_labels(type: ColumnType | None) -> bool:
 
 
 def _stand_in(first: Table, name: str, contents: Contents) -> Table:
-    """Returns a table of one column that has the pooled cells of all the parts, in proportion."""
-    missing = contents.rows - contents.cells.total() if 0 < len(contents.cells) < STAND_IN_ROWS else 0
+    """Return a table of one column that has the pooled cells of all the parts, in proportion."""
+    has_every_cell = 0 < len(contents.cells) < STAND_IN_ROWS
+    missing = contents.rows - contents.cells.total() if has_every_cell else 0
     counts = np.array([*contents.cells.values(), missing])
     scaled = np.ceil(counts * min(1, STAND_IN_ROWS / max(contents.rows, 1))).astype(int)
     # A cell that is repeated stays so.
@@ -161,7 +165,7 @@ def _stand_in(first: Table, name: str, contents: Contents) -> Table:
 
 
 def _reason_by_cells(parts: Parts, name: str, contents: Contents, stand_in: Table) -> str | None:
-    """Returns why the dot leaves the column out, if it does. A fault is traced to its part and row."""
+    """Return why the dot leaves the column out, if it does. A fault is traced to its part and row."""
     if contents.cells.keys() <= {"NA"}:
         return None if contents.types else "empty"
     if any(not contents.cells.keys().isdisjoint(codebook.codes) for codebook in contents.codebooks):
@@ -177,7 +181,7 @@ def _reason_by_cells(parts: Parts, name: str, contents: Contents, stand_in: Tabl
 
 
 def _raise_fault(name: str, type: ColumnType | None, number: int, table: Table) -> None:
-    """Reads the column of one part, so that a faulty cell is reported with its place."""
+    """Read the column of one part, so that a faulty cell is reported with its place."""
     if type:
         table.column_like(table.find(name), type)
     else:

@@ -16,7 +16,7 @@ from regspec.errors import printable
 def pooled_source(
     reading: Reading, codebooks: Sequence[Codebook], cells: Collection[str], plain: ColumnType
 ) -> tuple[Source, list[str]]:
-    """Returns how every part is to read the column, with notes.
+    """Return how every part is to read the column, with notes.
 
     `cells` has each label that occurs in some part, and each code that its own part does not label.
     """

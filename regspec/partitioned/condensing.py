@@ -28,7 +28,7 @@ STEPS = 1000
 
 
 def learn_states(expressions: list[Expr], each_part: Pass) -> dict[str, State]:
-    """Returns each transform's state, after a pass for each level of nesting and another for quantiles."""
+    """Return each transform's state, after a pass for each level of nesting and another for quantiles."""
     states: dict[str, State] = {}
     calls = list(dict.fromkeys(call for expr in expressions for call in stateful_calls(expr)))
 
@@ -92,7 +92,7 @@ def _merged(x: Floats, counts: Floats) -> Weighted:
 
 
 def _quadrature(x: Floats, counts: Floats, size: int) -> Weighted:
-    """Returns `size` values with the moments of x, up to order 2 size − 1 (Golub and Welsch, 1969)."""
+    """Return `size` values with the moments of x, up to order 2 size − 1 (Golub and Welsch, 1969)."""
     x, counts = _merged(x, counts)
     if len(x) <= size:
         return x, counts
@@ -102,7 +102,7 @@ def _quadrature(x: Floats, counts: Floats, size: int) -> Weighted:
 
 
 def _brackets(state: State, values: Floats, counts: Floats) -> Floats:
-    """Returns the two ends of a short range for each quantile in a rough state, which is sure to hold it."""
+    """Return the two ends of a short range for each quantile in a rough state, which is sure to hold it."""
     # A knot that was moved off a boundary stands for a quantile at that boundary.
     marks = np.array([*chain(*state.values()), values.min(), values.max()])
     below = np.array([[counts @ (values < mark), counts @ (values <= mark)] for mark in marks]) / counts.sum()

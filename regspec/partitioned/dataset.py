@@ -110,7 +110,7 @@ class InParts(Dataset):
         return self._estimate(self.design, spec, selector)
 
     def _estimate(self, design: PartedDesign, spec: Spec, selector: Selector) -> Estimate:
-        """Runs the recipe on all the rows, or on a training set of them."""
+        """Run the recipe on all the rows, or on a training set of them."""
         plan = make_plan(spec, design)
         refuse_unsupported(plan.spec)
         rounds: Rounds = []
@@ -134,7 +134,7 @@ class InParts(Dataset):
     def _folds(
         self, design: PartedDesign, scheme: Choice, seed: int, purpose: int
     ) -> list[tuple[Folds, int]]:
-        """Returns, for each repeat, how to tell each row's fold, and how many folds there are."""
+        """Return, for each repeat, how to tell each row's fold, and how many folds there are."""
         if column := supplied_column(scheme):
             labels = self.example_rows.columns[column.name, True]
             assert isinstance(labels, Labels)
@@ -156,9 +156,8 @@ class InParts(Dataset):
         return [(partial(_dealt, deal, earlier), scheme["folds"] or 1) for deal in deals]
 
     def checksum(self) -> str:
-        return hashlib.sha256(
-            "".join(self.parts.total(lambda _, table: [table.checksum()])).encode()
-        ).hexdigest()
+        by_part = self.parts.total(lambda _, table: [table.checksum()])
+        return hashlib.sha256("".join(by_part).encode()).hexdigest()
 
     @property
     def sample(self) -> Shared[Sample]:

@@ -49,7 +49,7 @@ class Part:
 
 # Each row's fold, from 0; −1 for a row that is never held out.
 Folds: TypeAlias = Callable[[Part], Ints]
-Request: TypeAlias = Callable[[Part], Any]
+PartQuery: TypeAlias = Callable[[Part], Any]
 # It picks some rows of a part.
 Choose: TypeAlias = Callable[[Part], Ints]
 
@@ -62,7 +62,7 @@ class Builder:
     blueprint: Blueprint
     model: Model
 
-    def answers(self, requests: Sequence[Request], number: int, table: Table) -> tuple[Any, ...] | None:
+    def answers(self, requests: Sequence[PartQuery], number: int, table: Table) -> tuple[Any, ...] | None:
         inputs, _ = self.reader(table)
         if not len(inputs.rows):
             return None
@@ -75,8 +75,8 @@ class Builder:
         return tuple(request(part) for request in requests)
 
 
-def one_pass(parts: Parts, builder: Builder, requests: Sequence[Request]) -> Sequence[Any]:
-    """Returns each request's sum over the parts."""
+def one_pass(parts: Parts, builder: Builder, requests: Sequence[PartQuery]) -> Sequence[Any]:
+    """Return each request's sum over the parts."""
     return parts.total(partial(builder.answers, requests)) or ()
 
 
@@ -124,7 +124,7 @@ class PartedDesign(Design):
         result: Summand = self.ask(partial(_on_rows, self.unit, summand))
         return result
 
-    def ask(self, request: Request) -> Any:
+    def ask(self, request: PartQuery) -> Any:
         """Make one pass, and return the sum of the answers for this design's rows of each part."""
         return self.passes.ask(partial(_on_wanted, self.wanted, request))
 
@@ -176,7 +176,7 @@ def _rows_of_fold(folds: Folds, fold: int, held: bool, part: Part) -> Ints:
     return np.flatnonzero((part.folds(folds) == fold) == held)
 
 
-def _on_wanted(wanted: Sequence[Choose], request: Request, part: Part) -> Any:
+def _on_wanted(wanted: Sequence[Choose], request: PartQuery, part: Part) -> Any:
     for choose in wanted:
         chosen = choose(part)
         if not len(chosen):

@@ -27,7 +27,7 @@ class FilePart:
     columns: Mapping[str, str | None]  # that its folders give it
 
     def read(self, keep_empty_rows: bool) -> Table | None:
-        """Returns the part as a table, or None if it has no rows."""
+        """Return the part as a table, or None if it has no rows."""
         try:
             table = self.reader(keep_empty_rows)
         except NoRows:
@@ -80,7 +80,10 @@ def _read_row_groups(path: Path, options: FileOptions, groups: list[int], keep_e
 
 
 def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[str, Any]]:
-    """Cuts a text between rows, with its dialect settled once. A compressed or UTF-16 file stays whole."""
+    """Yield the pieces of a text, cut between rows, in one dialect.
+
+    A compressed or UTF-16 file stays whole.
+    """
     if (size := path.stat().st_size) <= sources.PART_BYTES:
         return
     file.seek(0)
@@ -104,7 +107,7 @@ def _lines(path: Path, file: BinaryIO, options: FileOptions) -> Iterator[tuple[s
 
 
 def ends_in_quotes(lines: bytes, sep: str, starts_in_quotes: bool) -> bool:
-    """Tells whether the last line end is inside a quoted cell.
+    """Say whether the last line end is inside a quoted cell.
 
     An even run of quotes changes nothing. An odd run at the start of a cell opens or closes one. Any other
     either closes one or is a mere character, as in 5" pipe, so nothing before it matters.

@@ -42,7 +42,7 @@ class Lockstep:
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], most: int = MOST_AT_ONCE
     ) -> list[Result]:
-        """Does `work` on each item, in groups of at most `most` whose requests share their passes."""
+        """Do `work` on each item, in groups of at most `most` whose requests share their passes."""
         size = min(most, _room.get())
         groups = (items[at : at + size] for at in range(0, len(items), size))
         return [result for group in groups for result in self._map_together(work, group)]
@@ -65,7 +65,7 @@ class Lockstep:
         return [result.result() for result in results]
 
     def _serve(self, queue: Requests, running: int) -> None:
-        """Returns or raises only when every thread is done, so that none is left waiting."""
+        """Answer the threads' requests. It ends only when all are done, so that none is left waiting."""
         waiting: list[tuple[Any, Future[Any]]] = []
         failure: BaseException | None = None
         while running:

@@ -44,14 +44,14 @@ class Parts:
 
     @cached_property
     def first(self) -> Table:
-        """The first part that has rows names the columns."""
+        """Return the first part that has rows, which names the columns."""
         for number, node in enumerate(self.nodes):
             if (table := on_table(read, self._computed([as_node(node)])[0], number)) is not None:
                 return table
         raise DataError(f"{self.source} has no rows of data.")
 
     def total(self, summand: Callable[[int, Table], Summand]) -> Summand:
-        """Returns the sum of `summand(number, table)` over the parts, in order. None counts as nothing."""
+        """Return the sum of `summand(number, table)` over the parts, in order. None counts as nothing."""
         work = as_node(partial(_on_part, summand, frozenset(map(str.casefold, self.first.names))))
         task = delayed(partial(run_alone, call))
         add = delayed(partial(run_alone, _sum))
@@ -105,7 +105,7 @@ def open_parts(source: Any, options: FileOptions) -> Parts:
 def on_table(
     work: Callable[[Table], Result], part: Any, number: int | None = None, keep_empty_rows: bool = False
 ) -> Result | None:
-    """Returns `work` on a part's table, or None for a file with no rows. A fault names the part."""
+    """Return `work` on a part's table, or None for a file with no rows. A fault names the part."""
     try:
         table = part.read(keep_empty_rows) if isinstance(part, FilePart) else read(part)
         return None if table is None else work(table)

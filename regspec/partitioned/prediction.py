@@ -18,7 +18,10 @@ Predicted = TypeVar("Predicted", "pd.Series[Any]", pd.DataFrame)
 def predict_in_parts(
     predict: Callable[[Table], Predicted], new: Any, empty: Predicted, options: FileOptions | None = None
 ) -> Any:
-    """`empty` has the names and types of the result. A Dask frame's index and divisions carry over."""
+    """Return the predictions. `empty` has their names and types.
+
+    A Dask frame's index and divisions carry over.
+    """
     parts = open_parts(new, options or FileOptions())
     from dask.dataframe import DataFrame, from_delayed
     from dask.dataframe.dispatch import make_meta

@@ -23,7 +23,7 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 def comes_in_parts(source: object) -> bool:
-    """A Dask frame, a folder, a pattern of file names and a file too large for memory all do."""
+    """Say whether it is a Dask frame, a folder, a pattern of file names or a file too large for memory."""
     if not isinstance(source, str | os.PathLike):
         return type(source).__module__.startswith("dask")
     path = os.path.expanduser(source)  # noqa: PTH111 (the method of Path refuses a file named ~$book.xlsx)
@@ -34,7 +34,7 @@ def comes_in_parts(source: object) -> bool:
 
 
 def data_files(source: str | os.PathLike[str]) -> tuple[dict[Path, dict[str, str | None]], list[Path]]:
-    """Returns each file, in order, with the columns that its folders give it; and the documents beside them.
+    """Return each file, in order, with the columns that its folders give it; and the documents beside them.
 
     Paths are absolute, for workers elsewhere.
     """
@@ -84,6 +84,6 @@ def _natural_order(path: Path) -> tuple[list[list[str | int]], Path]:
 
 
 def _partition_columns(path: Path) -> dict[str, str | None]:
-    """Returns the columns in the names of folders such as year=2024, as Hive, Spark and Arrow write them."""
+    """Return the columns in the names of folders such as year=2024, as Hive, Spark and Arrow write them."""
     pairs = (map(unquote, name.split("=", 1)) for name in path.parent.parts if "=" in name)
     return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}

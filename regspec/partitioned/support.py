@@ -17,7 +17,7 @@ from regspec.tuning.folds import supplied_column
 
 def refuse_unsupported(spec: Spec) -> None:
     """What depends on the family is checked as soon as the spec has one."""
-    for what in _unsupported(spec):
+    if what := next(_unsupported(spec), None):
         raise DataError(
             f"{what} needs the rows together in memory, and this data is read in parts. "
             "Leave it out, or fit a sample of the rows."

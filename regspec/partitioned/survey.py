@@ -105,7 +105,7 @@ class ExampleRows:
 
 
 def _showing(column: Column) -> Any:
-    """Returns a row for each label, or else the rows with the least and the greatest value and any gap."""
+    """Return a row for each label, or else the rows with the least and the greatest value and any gap."""
     if isinstance(column, Labels):
         return np.unique(column.codes, return_index=True)[1]
     values = column if column.ndim == 1 else column[:, 0]
@@ -116,7 +116,7 @@ def _showing(column: Column) -> Any:
 
 
 def _kinds_of_number(response: Column) -> Any:
-    """Returns a row for each value, if they are few enough to be classes, and one with any fraction."""
+    """Return a row for each value, if they are few enough to be classes, and one with any fraction."""
     if isinstance(response, Labels) or response.ndim > 1:
         return [0]
     firsts = np.unique(response[: 2 * limits.CLASSES], return_index=True)[1]
@@ -147,10 +147,12 @@ class Survey:
         for name, note in dict.fromkeys(self.remarks):
             files[note.replace(name, _FILE) if name else note].append(name)
         several = len({name for name, _ in self.remarks}) > 1
-        return [
-            (f"In {_FILE}: {note}" if several and _FILE not in note else note).replace(_FILE, listing(names))
-            for note, names in files.items()
-        ]
+        notes = []
+        for note, names in files.items():
+            if several and _FILE not in note:
+                note = f"In {_FILE}: {note}"
+            notes.append(note.replace(_FILE, listing(names)))
+        return notes
 
 
 def survey(spec: Spec, parts: Parts, trusting: bool = True) -> tuple[Reader, Survey]:
@@ -183,14 +185,11 @@ def _surveyed(
     for block in inputs.blocks:
         matrix = block.matrix.toarray(order="F") if block.sparse else block.matrix
         columns |= {(name, False): matrix[:, at] for at, name in enumerate(block.names)}
-    trials = (
-        np.add(*successes_and_failures(response, inputs.scope(states)))
-        if is_cbind(response)
-        else np.ones(size)
-    )
-    example_rows = ExampleRows(columns, size, reader.calculations, states, inputs.codebooks).thinned(
-        inputs.place
-    )
+    trials = np.ones(size)
+    if is_cbind(response):
+        trials = np.add(*successes_and_failures(response, inputs.scope(states)))
+    every_row = ExampleRows(columns, size, reader.calculations, states, inputs.codebooks)
+    example_rows = every_row.thinned(inputs.place)
     return (
         Counter({number: table.n_rows}),
         Counter({number: size}),

@@ -36,7 +36,7 @@ FoldModels = tuple[Folds, list[Coefficients | None]]
 
 
 class _Gathered(NamedTuple):
-    """All that leaves a part. The rows are the last axis of each array."""
+    """This is all that leaves a part. The rows are the last axis of each array."""
 
     positions: Ints  # in the whole data
     y: Floats

@@ -12,5 +12,5 @@ def weight_sums(counts: Floats, relative: Floats, trials: Floats) -> Floats:
 
 
 def weight_unit(sums: Floats) -> float:
-    """Returns the unit that makes the relative weights average 1."""
+    """Return the unit that makes the relative weights average 1."""
     return float(sums[RELATIVE] / sums[N])

@@ -1,1 +1,1 @@
-"""The numerical problem that every method is given: family, terms, rows and cross-products."""
+"""Every method is given the same numerical problem: a family, terms, rows and cross-products."""

@@ -1,4 +1,4 @@
-"""Random effects as a design holds them, and the values that a fit gives them."""
+"""A design holds its random effects as blocks, and a fit gives them values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from regspec.runtime.caching import cached_property
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The random effects of one grouping factor. Each of its levels has the same q effects.
+    """A block is the random effects of one grouping factor. Each of its levels has the same q effects.
 
     A subset of the rows keeps the numbering of the levels, so some levels may have no rows.
     """
@@ -29,7 +29,7 @@ class Block:
 
     @cached_property
     def present(self) -> Bools:
-        """Whether each level has a row."""
+        """Say whether each level has a row."""
         return np.bincount(self.codes, minlength=self.levels) > 0
 
     def take(self, rows: Ints) -> "Block":
@@ -41,7 +41,7 @@ class Block:
 
 
 class BlockEffects(NamedTuple):
-    """What a fit makes of one block, in the units of η and of the block's z."""
+    """This is what a fit makes of one block, in the units of η and of the block's z."""
 
     effects: Floats  # q by levels: the conditional modes
     known: Bools  # by level: whether the fit had any row of it

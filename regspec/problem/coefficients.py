@@ -1,4 +1,4 @@
-"""The coefficients of several models, stored for the columns that any of them uses."""
+"""The coefficients of several models are stored together, for the columns that any of them uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from regspec.problem.blocks import GroupEffects, mean_effects
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """One or more models, for the design's centred and scaled columns.
+    """These are one or more models, for the design's centred and scaled columns.
 
     With several equations, `intercepts` has an axis for those, and `slopes` a middle one for predictors.
     So `slopes @ x + intercepts[..., None]` is η, whether the equations have their own slopes or share one.
@@ -27,7 +27,7 @@ class Coefficients:
 
     @property
     def used(self) -> Bools:
-        """Whether each model has a slope that is not 0, for each of `columns`."""
+        """Say whether each model has a slope that is not 0, for each of `columns`."""
         return self.slopes != 0 if self.slopes.ndim == 2 else (self.slopes != 0).any(axis=1)
 
     def take(self, models: Ints | Sequence[int]) -> "Coefficients":

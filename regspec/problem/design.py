@@ -1,4 +1,4 @@
-"""What a method may ask of the data, wherever the rows are kept."""
+"""A design is what a method may ask of the data, wherever the rows are kept."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What every subset of an analysis sample shares.
+    """Every subset of an analysis sample shares this.
 
     Methods see each column as (original − centre) / unit, which keeps its values near 1 in size, and
     all their coefficients are for those columns. No method may assume an exact mean or variance.
@@ -59,7 +59,7 @@ class Model:
 
 
 class Design(ABC):
-    """A weighted set of rows. The deviance of a model is Σ weight × unit deviance."""
+    """A design is a weighted set of rows. The deviance of a model is Σ weight × unit deviance."""
 
     model: Model
     sampling: Sampling
@@ -80,58 +80,59 @@ class Design(ABC):
 
     @property
     def p(self) -> int:
-        """The number of columns, without the intercept."""
+        """Return the number of columns, without the intercept."""
         return len(self.model.unit)
 
     @property
     def intercepts(self) -> int:
-        """The number of intercepts that a fit solves for."""
+        """Return the number of intercepts that a fit solves for."""
         return self.family.equations if self.layout.intercept and self.family.has_intercept else 0
 
     @property
     def absorbed(self) -> int:
-        """The number of parameters that absorbed factors give every model."""
+        """Return the number of parameters that absorbed factors give every model."""
         return 0
 
     @property
     def null_size(self) -> int:
-        """The number of coefficients of the model that has no column."""
+        """Return the number of coefficients of the model that has no column."""
         return self.intercepts + self.absorbed
 
     @property
     def uninformative(self) -> float:
-        """The residual degrees of freedom that are spent on rows whose absorbed level makes them certain."""
+        """Return the residual degrees of freedom that are spent on rows whose absorbed level
+        makes them certain."""
         return 0.0
 
     @property
     def original(self) -> "Design":
-        """The design as it was before any absorbed factors were projected out of its columns."""
+        """Return the design as it was before any absorbed factors were projected out of its columns."""
         return self
 
     @property
     def shares_x(self) -> bool:
-        """Whether a training set is this design's own matrix, less the rows that are held out."""
+        """Say whether a training set is this design's own matrix, less the rows that are held out."""
         return True
 
     @property
     @abstractmethod
     def n(self) -> float:
-        """The sample size in criteria and standard errors: rows, or the sum of their counts."""
+        """Return the sample size in criteria and standard errors: rows, or the sum of their counts."""
 
     @property
     @abstractmethod
     def weight(self) -> float:
-        """The sum of the weights: n, or the number of trials for a cbind() response."""
+        """Return the sum of the weights: n, or the number of trials for a cbind() response."""
 
     @property
     @abstractmethod
     def tall(self) -> bool:
-        """Whether a p × p matrix is affordable, so that `moments` may be used."""
+        """Say whether a p × p matrix is affordable, so that `moments` may be used."""
 
     @property
     @abstractmethod
     def moments(self) -> Moments:
-        """The weighted means and cross-products of the columns and the response."""
+        """Return the weighted means and cross-products of the columns and the response."""
 
     @abstractmethod
     def total(self, summand: Callable[["Rows"], Summand]) -> Summand:
@@ -168,10 +169,10 @@ class Design(ABC):
 
     @cached_property
     def spread(self) -> Floats:
-        """This is what standardising divides by, for X and last the response; exactly 0 for a constant
-        column.
+        """Return what standardising divides by, for each column and last the response.
 
-        It is the standard deviation with divisor n or, with no intercept, the root mean square.
+        It is the standard deviation with divisor n or, with no intercept, the root mean square. It is exactly
+        0 for a constant column.
         """
         mean, variance = self.marginals()
         if not self.layout.intercept:
@@ -180,7 +181,7 @@ class Design(ABC):
 
     @cached_property
     def likelihood_constant(self) -> float:
-        """The part of −2 log L that depends on the responses and weights alone."""
+        """Return the part of −2 log L that depends on the responses and weights alone."""
 
         def share(rows: "Rows") -> float:
             each = rows.family.likelihood_constant(rows.y, rows.relative / rows.unit, rows.trials)
@@ -199,28 +200,28 @@ class Design(ABC):
 
     @property
     def tally(self) -> Floats:
-        """The family's tally of the observations, whatever their relative weights."""
+        """Return the family's tally of the observations, whatever their relative weights."""
         return self._sums[0]
 
     @property
     def outcome_counts(self) -> tuple[float, ...] | None:
-        """The observations in each class, or without and with the event. None for numbers."""
+        """Return the observations in each class, or without and with the event, or None for numbers."""
         return self.response.outcome_counts(self)
 
     @property
     def null_intercepts(self) -> Floats:
-        """The intercepts of the model with no column: finite, and exact unless there is an offset."""
+        """Return the intercepts of the model with no column: finite, and exact unless there is an offset."""
         _, tally, offset = self._sums
         return (self.family.null_intercepts(tally) - offset / self.weight)[: self.intercepts]
 
     @property
     def sample_size(self) -> float:
-        """The n of BIC: for times to an event, the events."""
+        """Return the n of BIC: for times to an event, the events."""
         return self.response.sample_size(self)
 
     @property
     def wide(self) -> bool:
-        """Whether so many columns are on offer that some will fit by chance."""
+        """Say whether so many columns are on offer that some will fit by chance."""
         size = self.layout.size
         return size > (self.sample_size - self.absorbed) / 2 or size > self.response.limiting_count(self)
 
@@ -249,7 +250,7 @@ class Design(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """One resample. Its designs are made on demand, so that only those in use take memory."""
+    """A split is one resample. Its designs are made on demand, so that only those in use take memory."""
 
     training: Callable[[], Design]
     held: Callable[[], Design]

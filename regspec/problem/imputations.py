@@ -1,4 +1,4 @@
-"""A sample as each of several imputations completes it, and all of those stacked into one sample."""
+"""Each imputation completes the sample in its own way, and methods work on a stack of them all."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -59,8 +59,11 @@ class Imputations(ABC):
 
     @cached_property
     def stacked(self) -> Rows:
-        """The complete rows once, and each incomplete row once for each imputation, with a share of its
-        count. So the stack counts as the observations that there really are."""
+        """Return the complete rows once, and each incomplete row once for each imputation.
+
+        Each copy has a share of its row's count, so the stack counts as the observations that there really
+        are.
+        """
         height = len(self._stacked_rows)
         require_memory(height, self.rows.p, height * self.rows.p)
         x = np.empty((height, self.rows.p), order="F")
@@ -76,7 +79,7 @@ class Imputations(ABC):
 
     @property
     def stacked_origin(self) -> Ints:
-        """For each row of the stack, its place in the sample that was imputed."""
+        """Return for each row of the stack, its place in the sample that was imputed."""
         return self.origin[self._stacked_rows]
 
     def stacked_fit(self, model: Coefficients) -> tuple[Loss, Floats]:
@@ -91,8 +94,9 @@ class Imputations(ABC):
 
     @cached_property
     def _wanted(self) -> list[Ints]:
-        """The rows that each imputation adds to the stack."""
-        return [np.arange(len(self.origin)), *[np.flatnonzero(self._repeated)] * (len(self) - 1)]
+        """Return the rows that each imputation adds to the stack."""
+        later = [np.flatnonzero(self._repeated)] * (len(self) - 1)
+        return [np.arange(len(self.origin)), *later]
 
     @cached_property
     def _stacked_rows(self) -> Ints:

@@ -1,4 +1,4 @@
-"""How the columns of a design group into terms."""
+"""A layout says how the columns of a design group into terms."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class Layout:
 
     @cached_property
     def widths(self) -> Ints:
-        """Each term's number of columns."""
+        """Return each term's number of columns."""
         return np.diff(self.starts)
 
     @cached_property
     def term_of(self) -> Ints:
-        """Each column's term."""
+        """Return each column's term."""
         return np.repeat(np.arange(len(self.terms)), self.widths)
 
     @cached_property
@@ -66,9 +66,8 @@ class Layout:
         if not self.curves:
             return self.widths
         firsts = [columns[0] for columns in self.curves]
-        return np.where(
-            self.curved, np.bincount(self.term_of[firsts], minlength=len(self.terms)), self.widths
-        )
+        curves_by_term = np.bincount(self.term_of[firsts], minlength=len(self.terms))
+        return np.where(self.curved, curves_by_term, self.widths)
 
     @property
     def size(self) -> int:

@@ -1,4 +1,4 @@
-"""What a model's components are made of."""
+"""Loadings say what a model's components are made of."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Weighted means and centred cross-products, which add and subtract over sets of rows.
+"""Weighted means and centred cross-products add and subtract over sets of rows.
 
 The update is that of Chan, Golub and LeVeque (1983).
 """
@@ -27,7 +27,7 @@ def _plus_outer(matrix: Floats, factor: float, vector: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """The moments of the columns [X z], where z is the response less the offset."""
+    """These are the moments of the columns [X z], where z is the response less the offset."""
 
     weight: float  # of all the rows together
     mean: Floats

@@ -1,4 +1,4 @@
-"""Rows that lack one of the response's classes, restated so that they can be fitted."""
+"""Rows that lack one of the response's classes are restated so that they can be fitted."""
 
 from dataclasses import replace
 

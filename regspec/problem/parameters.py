@@ -1,4 +1,4 @@
-"""How one model's parameters are laid out in a vector, θ.
+"""One model's parameters are laid out in a vector, θ.
 
 The order is: the intercepts, then each predictor's slopes for the model's columns. Most families have one
 equation, and so one intercept and one predictor. An ordinal model has an intercept for each threshold, and
@@ -19,7 +19,7 @@ from regspec.runtime.caching import cached_property
 
 
 class Whitening(NamedTuple):
-    """The use of R⁻ᵀ(x − mean) in place of x, whose cross-products keep digits that x's own would lose."""
+    """This puts R⁻ᵀ(x − mean) in place of x, so that cross-products keep digits that x's would lose."""
 
     mean: Floats
     r: Floats
@@ -28,7 +28,7 @@ class Whitening(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """The layout of θ for some columns. Its methods also take a stack of vectors, along leading axes."""
+    """This lays out θ for some columns. Its methods also take a stack of vectors, along leading axes."""
 
     columns: Ints
     intercepts: int  # with the baseline's
@@ -42,12 +42,12 @@ class Parameters:
 
     @property
     def baseline(self) -> int:
-        """The number of predictors that are held at 0, which is 0 or 1."""
+        """Return the number of predictors that are held at 0, which is 0 or 1."""
         return 1 if self.predictors > 1 else 0
 
     @property
     def first_slope(self) -> int:
-        """The place of the first slope, which is the number of intercepts in θ."""
+        """Return the place of the first slope, which is the number of intercepts in θ."""
         return max(self.intercepts - self.baseline, 0)
 
     @cached_property
@@ -64,7 +64,7 @@ class Parameters:
 
     @cached_property
     def free(self) -> Ints:
-        """θ's places in a vector that has the baseline's parameters too."""
+        """Return θ's places in a vector that has the baseline's parameters too."""
         return self.positions(np.arange(len(self.columns)), len(self.columns))
 
     def by_column(self, values: Floats | Ints | Bools, intercept: float) -> Floats:

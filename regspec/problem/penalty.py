@@ -1,6 +1,6 @@
-"""The one source of a penalty's weights, signs and reweighting. Solvers minimise
+"""This is the one source of a penalty's weights, signs and reweighting. Solvers minimise
 
-    deviance / (2 Σw)  +  λ Σ lasso[j] |b[j]|  +  λ/2 Σ ridge[j] b[j]²
+deviance / (2 Σw) + λ Σ lasso[j] |b[j]| + λ/2 Σ ridge[j] b[j]²
 
 Standardising is part of the weights, so the columns themselves are never rescaled. A concave penalty
 reweights the lasso: its threshold, λ lasso[j], falls by concavity[j] for each unit of |b[j]|.
@@ -19,7 +19,7 @@ from regspec.problem.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class PenaltyWeights:
-    """By column, for λ = 1. All three weights are 0 for a kept column."""
+    """These are the penalty's weights by column, for λ = 1. All three are 0 for a kept column."""
 
     lasso: Floats
     ridge: Floats
@@ -52,20 +52,26 @@ class Penalty:
     pilot: Floats | None = None  # adaptive: the size of each column's coefficient or, if grouped, each term's
 
     def per_row(self, design: Design) -> float:
-        """What this form's penalty is multiplied by when its loss is brought to the solvers' scale."""
+        """Return what this form's penalty is multiplied by when its loss is brought to the solvers' scale."""
         if self.form == "sum":
             # The textbook's losses are RSS, which is the deviance, and −log L, which is half of it.
             return 1 / (2 * design.weight if design.family.quadratic else design.weight)
         if self.form == "glmnet":
             columns = design.p + max(design.absorbed - 1, 0)
-            return columns / (float(_factors(design) @ design.layout.widths) or 1) or 1.0
+            # glmnet rescales the penalty factors to add up to the number of columns.
+            total = float(_factors(design) @ design.layout.widths) or 1.0
+            return columns / total if columns else 1.0
         return 1.0
 
     def weights(
         self, design: Design, spread: Floats | None = None, term_of: Ints | None = None
     ) -> PenaltyWeights:
-        """A solver that has found `design.spread` already, or has columns of its own, gives their facts."""
-        layout, quadratic = design.layout, design.family.quadratic
+        """Return the weights by column.
+
+        A solver may give a `spread` that it has found, or columns of its own.
+        """
+        layout = design.layout
+        quadratic = design.family.quadratic
         spread = design.spread if spread is None else spread
         term_of = layout.term_of if term_of is None else term_of
         response = float(spread[-1]) if quadratic else 1.0
@@ -80,7 +86,8 @@ class Penalty:
             factors = factors / np.where(pilot > 0, pilot, 1)
             least = factors[usable & (factors > 0)].min(initial=1)
         per_row = self.per_row(design)
-        lasso, ridge = self.alpha * per_row, (1 - self.alpha) * per_row
+        lasso = self.alpha * per_row
+        ridge = (1 - self.alpha) * per_row
         ridge *= {"mean": 1, "sum": 2, "glmnet": 1 / (response or 1)}[self.form]
         concavity: Floats | float = 0.0
         if self.concavity:
@@ -97,7 +104,8 @@ class Penalty:
 
 def pilot_sizes(design: Design, model: Coefficients, standardize: bool, grouped: bool) -> Floats:
     """Return what the penalty measures of a model: each slope or, if grouped, each term's spread."""
-    slopes, layout = model.dense(design.p).reshape(-1, design.p), design.layout
+    slopes = model.dense(design.p).reshape(-1, design.p)
+    layout = design.layout
     if len(slopes) > 1:
         slopes = slopes - slopes.mean(axis=0)
     sizes = np.linalg.norm(slopes, axis=0) * (design.spread[:-1] if standardize else 1 / design.model.unit)
@@ -111,19 +119,23 @@ def pilot_sizes(design: Design, model: Coefficients, standardize: bool, grouped:
         for at, term in enumerate(wide):
             span = slice(*layout.starts[term : term + 2])
             part = rows.x[:, span] @ slopes[:, span].T
-            totals[:, at] = rows.weights @ part, rows.weights @ part**2
+            totals[0, at] = rows.weights @ part
+            totals[1, at] = rows.weights @ part**2
         return totals[0], totals[1]
 
     original = design.original
     means, squares = np.divide(original.total(sums), original.weight)
-    sizes[wide] = np.sqrt(np.maximum(squares - means**2 * original.layout.intercept, 0).sum(axis=1))
+    if original.layout.intercept:
+        squares = squares - means**2
+    sizes[wide] = np.sqrt(np.maximum(squares, 0).sum(axis=1))
     return sizes
 
 
 def _factors(design: Design) -> Floats:
     """Return each term's penalty factor."""
     layout = design.layout
-    return ~layout.kept * (1.0 if layout.term_factors is None else layout.term_factors)
+    factors = 1.0 if layout.term_factors is None else layout.term_factors
+    return np.where(layout.kept, 0.0, factors)
 
 
 def null_curvature(design: Design) -> float:
@@ -137,8 +149,10 @@ def null_curvature(design: Design) -> float:
     fixed = family if isinstance(design, Rows) else design.families(model)[0]
 
     def trace(rows: Rows) -> float:
-        loss, ones = fixed.loss(rows.observed), np.ones((1, len(rows.y)))
-        at = loss.derivatives(np.squeeze(np.outer(intercepts, ones), 0 if len(intercepts) == 1 else ()), True)
+        loss = fixed.loss(rows.observed)
+        ones = np.ones((1, len(rows.y)))
+        eta = np.outer(intercepts, ones)
+        at = loss.derivatives(eta[0] if len(eta) == 1 else eta, expected=True)
         # Where rows are coupled to each other, a column that is unrelated to the response hardly feels it.
         if family.predictors > 1:
             entered = list(range(family.predictors))

@@ -1,4 +1,4 @@
-"""What a training set learns before any model is fitted to it."""
+"""A training set may learn something, such as how to fill gaps, before any model is fitted to it."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 class Preprocessing:
-    """Changes rows by what one training set has learnt. This base class has learnt nothing.
+    """This changes rows by what one training set has learnt. The base class has learnt nothing.
 
     A subclass may replace any field of the rows: the matrix, the response, the offset, the weights or the
     model. Inside nested resampling the rows that it is given have been changed once already, so it works

@@ -1,4 +1,4 @@
-"""Weighted means, variances and cross-products of columns that are held in memory, dense or sparse."""
+"""These are the weighted means, variances and cross-products of columns in memory, dense or sparse."""
 
 import numpy as np
 

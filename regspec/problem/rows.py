@@ -1,4 +1,4 @@
-"""A design that is held in memory."""
+"""Rows are a design that is held in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -41,7 +41,7 @@ Relearn = Callable[["Rows"], Preprocessing]
 
 @dataclass(frozen=True, eq=False)
 class Rows(Design):
-    """Rows in memory. A subset shares its sample's matrix, `source`, and has vectors of its own."""
+    """These are rows in memory. A subset shares its sample's matrix, `source`, and has vectors of its own."""
 
     model: Model
     source: Matrix
@@ -67,12 +67,12 @@ class Rows(Design):
 
     @cached_property
     def unit(self) -> float:
-        """The relative weight that counts as 1."""
+        """Return the relative weight that counts as 1."""
         return self.weight_unit or float(self.counts @ self.relative) / self.n
 
     @cached_property
     def weights(self) -> Floats:
-        """Each row's weight in the loss, which is positive."""
+        """Return each row's weight in the loss, which is positive."""
         return self.counts * self.relative * self.trials / self.unit
 
     @cached_property
@@ -103,7 +103,7 @@ class Rows(Design):
 
     @property
     def sparse(self) -> bool:
-        """Whether `x` is a csc_array. Its columns are then not centred."""
+        """Say whether `x` is a csc_array. Its columns are then not centred."""
         return not isinstance(self.source, np.ndarray)
 
     @property
@@ -112,7 +112,7 @@ class Rows(Design):
 
     @cached_property
     def x(self) -> Matrix:
-        """The matrix of these rows, column-major and read only. For a subset it is a copy."""
+        """Return the matrix of these rows, column-major and read only. For a subset it is a copy."""
         if self.index is None:
             return self.source
         return self.source[self.index].tocsc() if self.sparse else self.source.T.take(self.index, axis=1).T
@@ -157,7 +157,7 @@ class Rows(Design):
 
     @property
     def group_codes(self) -> list[Ints]:
-        """Each row's level of every factor that has effects of its own, and no columns."""
+        """Return each row's level of every factor that has effects of its own, and no columns."""
         return [block.codes for block in self.blocks]
 
     def alike(self, rows: "Rows") -> "Rows":
@@ -166,7 +166,7 @@ class Rows(Design):
 
     @property
     def absorbed_leverages(self) -> Floats | float:
-        """What absorbed factors add to the leverage of one observation of each row."""
+        """Return what absorbed factors add to the leverage of one observation of each row."""
         return 0.0
 
     def for_leaving_out(self, units: Ints, columns: Matrix, residuals: Floats) -> tuple[Matrix, Floats]:
@@ -184,7 +184,7 @@ class Rows(Design):
 
     @property
     def positions(self) -> Ints:
-        """These rows' places in `source`."""
+        """Return these rows' places in `source`."""
         return np.arange(len(self.y)) if self.index is None else self.index
 
     def preprocessing(self) -> Preprocessing:

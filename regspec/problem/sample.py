@@ -1,4 +1,4 @@
-"""A design together with what resampling needs besides: its rows' places, fold labels and hold-out marks."""
+"""A sample is a design with what resampling needs besides: its rows' places, and their labels of folds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ LEAST_COPIES = 20
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """A column of labels that splits must follow or respect."""
+    """A grouping is a column of labels that splits must follow or respect."""
 
     codes: Ints
     labels: tuple[str, ...]
@@ -35,12 +35,12 @@ class Sample:
 
     @property
     def clusters(self) -> Ints | None:
-        """Each row's cluster, numbered from 0 without gaps."""
+        """Return each row's cluster, numbered from 0 without gaps."""
         return self.design.sampling.clusters
 
     @cached_property
     def units(self) -> Units:
-        """The groups of rows that a split keeps whole."""
+        """Return the groups of rows that a split keeps whole."""
         return self.drawn_from or units_of(self.design)
 
     def take(self, rows: Ints) -> "Sample":
@@ -87,6 +87,6 @@ def written_out(counts: Floats, width: int, wanted: Bools) -> tuple[Ints, Floats
     if copies.sum() > room:
         copies = np.minimum(copies, room // wanted.sum())
     rows = np.repeat(np.arange(len(counts)), copies)
-    turn = np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
+    copy_number = np.arange(len(rows)) - (np.cumsum(copies) - copies)[rows]
     each, remainder = np.divmod(counts[rows], copies[rows])
-    return rows, np.where(turn < remainder, each + 1, each)
+    return rows, np.where(copy_number < remainder, each + 1, each)

@@ -1,4 +1,4 @@
-"""Which new rows an unpenalised model can say nothing about: those outside the span of its training rows."""
+"""An unpenalised model can say nothing about new rows that lie outside the span of its training rows."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ ALIASED = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """The linear relations that held in every training row: one for each aliased column.
+    """These linear relations held in every training row. There is one for each aliased column.
 
     In original units, (x − centre) · relation = level, to within the tolerance.
     """

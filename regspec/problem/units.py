@@ -1,4 +1,4 @@
-"""The groups of rows that a split keeps whole: clusters, groups, and small strata such as matched pairs."""
+"""A split keeps some groups of rows whole: clusters, groups, and small strata such as matched pairs."""
 
 from dataclasses import dataclass, replace
 

@@ -1,1 +1,1 @@
-"""A path to one candidate."""
+"""Tuning picks one candidate of a path."""

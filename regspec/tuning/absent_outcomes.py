@@ -1,4 +1,4 @@
-"""Lets a training set be fitted though it lacks a class, or has one outcome only.
+"""This lets a training set be fitted though it lacks a class, or has one outcome only.
 
 The rows that it is to predict are then the hardest of all, so leaving the fold out would flatter the model.
 The likelihood of such a set is greatest in the limit where the absent outcomes have no chance.

@@ -1,4 +1,4 @@
-"""Standard errors of scores on held-out rows, from each row's influence on the score.
+"""The standard error of a score on held-out rows comes from each row's influence on the score.
 
 To first order a score's error is the sum of its rows' influences. Sums over independent units are
 independent, so the root of their sum of squares estimates the standard error.
@@ -54,7 +54,7 @@ def pair_shares(design: Rows, units: Units) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Deviations:
-    """Matrices with a row for each score, whose norm estimates its standard error.
+    """These matrices have a row for each score, whose norm estimates its standard error.
 
     Each matrix takes other units to be independent, such as rows or folds, and the largest error counts.
     Two models that were scored on the same rows can be subtracted, for the error of their difference.

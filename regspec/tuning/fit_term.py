@@ -1,4 +1,4 @@
-"""The part of an information criterion that measures fit: −2 log L, or what has to stand for it."""
+"""An information criterion measures fit by −2 log L, or by what has to stand for it."""
 
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,4 +1,4 @@
-"""Which rows each resample holds out."""
+"""This settles which rows each resample holds out."""
 
 from dataclasses import dataclass, replace
 
@@ -96,7 +96,7 @@ def strata_of(design: Rows, units: Ints) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Deal:
-    """Shuffles each stratum and deals its units out in turn.
+    """This shuffles each stratum, and deals its units out to the folds in turn.
 
     A unit's fold follows from its rank in its stratum alone, so data in parts gets the same folds.
     """

@@ -1,4 +1,4 @@
-"""Criteria that score a candidate by its deviance and its number of columns, d."""
+"""An information criterion scores a candidate by its deviance and its degrees of freedom, df."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ CHEAP_FULL_MODEL = 2e7
 
 @dataclass(frozen=True)
 class Information:
-    """An information criterion, by the name that the language gives it."""
+    """This is an information criterion, by the name that the language gives it."""
 
     name: str
     full_sigma: bool = False  # the error variance is the full model's
@@ -44,11 +44,11 @@ class Information:
         scale, penalty = self._parts(design, np.arange(design.p + 1.0))
         return Ranking(scale, penalty, perfect_fit(design))
 
-    def scores(self, design: Design, deviance: Floats, d: Floats) -> Floats:
+    def scores(self, design: Design, deviance: Floats, df: Floats) -> Floats:
         """Return each candidate's criterion, on its usual scale."""
         if self.name not in ("L0", "GCV", "adjR2") and not self.full_sigma:
-            return self.of_term(design, self.fit_term(design, self.estimator), deviance, d)
-        scale, penalty = self._parts(design, d)
+            return self.of_term(design, self.fit_term(design, self.estimator), deviance, df)
+        scale, penalty = self._parts(design, df)
         value = scale.of(np.maximum(deviance, perfect_fit(design))) + penalty
         if self.name == "GCV":
             return np.exp(value)
@@ -56,23 +56,23 @@ class Information:
             return 1 - np.exp(value)
         return value
 
-    def of_term(self, design: Design, term: FitTerm, deviance: Floats, d: Floats) -> Floats:
+    def of_term(self, design: Design, term: FitTerm, deviance: Floats, df: Floats) -> Floats:
         """Return AIC or one of its relatives, for this measure of fit."""
         fit = term.divided_scale.of(np.maximum(deviance, perfect_fit(design)))
-        return fit + self._penalty(design, term, d) + term.constants(design)
+        return fit + self._penalty(design, term, df) + term.constants(design)
 
-    def _parts(self, design: Design, d: Floats) -> tuple[Scale, Floats]:
-        """Return how the deviance enters, and what d columns add. GCV and adjR2 are on a log scale."""
+    def _parts(self, design: Design, df: Floats) -> tuple[Scale, Floats]:
+        """Return how the deviance enters, and what df columns add. GCV and adjR2 are on a log scale."""
         if self.name == "L0":
-            return Scale.linear(1 / design.n), self.price * d
+            return Scale.linear(1 / design.n), self.price * df
         term = self.fit_term(design, self.estimator)
         n = design.sample_size
         # A useless column gains as many times more as the design effect, so it counts as so many columns.
-        effective = term.divisor * (d + absorbed_columns(design))
+        effective = term.divisor * (df + absorbed_columns(design))
         if self.full_sigma:
             return Scale.linear(1 / n), self._per_parameter(n) * effective * error_variance(design) / n
         if self.name not in ("GCV", "adjR2"):
-            return term.divided_scale, self._penalty(design, term, d)
+            return term.divided_scale, self._penalty(design, term, df)
         residual_df = np.maximum(n - effective - min(design.null_size, 1), 0)
         with np.errstate(divide="ignore"):
             if self.name == "GCV":
@@ -83,25 +83,25 @@ class Information:
     def _per_parameter(self, n: float) -> float:
         return np.log(n) if self.name in ("BIC", "EBIC") else 2.0
 
-    def _penalty(self, design: Design, term: FitTerm, d: Floats) -> Floats:
-        """Return what AIC or one of its relatives adds for d columns. It is infinite for too many."""
+    def _penalty(self, design: Design, term: FitTerm, df: Floats) -> Floats:
+        """Return what AIC or one of its relatives adds for df columns. It is infinite for too many."""
         n = design.sample_size
-        k = _coefficient_count(design, d) + term.nuisance
+        k = _coefficient_count(design, df) + term.nuisance
         penalty = self._per_parameter(n) * k
         if self.name == "AICc":
             with np.errstate(divide="ignore", invalid="ignore"):
                 penalty += np.where(k < n - 1, 2 * k * (k + 1) / (n - k - 1), np.inf)
         if self.name == "EBIC":
-            penalty += np.where(d <= n / 2, 2 * self.gamma * d * np.log(max(design.layout.size, 1)), np.inf)
-        return np.where(d <= term.most_columns, penalty, np.inf)
+            penalty += np.where(df <= n / 2, 2 * self.gamma * df * np.log(max(design.layout.size, 1)), np.inf)
+        return np.where(df <= term.most_columns, penalty, np.inf)
 
 
-def _coefficient_count(design: Design, d: Floats) -> Floats:
+def _coefficient_count(design: Design, df: Floats) -> Floats:
     predictors = design.family.predictors
     if predictors == 1:
-        return d + design.null_size
+        return df + design.null_size
     # Of several predictors one is the baseline, which has no parameters.
-    return d * (predictors - 1) + max(design.intercepts - 1, 0)
+    return df * (predictors - 1) + max(design.intercepts - 1, 0)
 
 
 def absorbed_columns(design: Design) -> int:
@@ -132,20 +132,22 @@ def is_saturated(design: Design, most: int | None) -> bool:
     return largest >= design.n - (design.absorbed or design.layout.intercept)
 
 
-def likelihood_scores(design: Design, estimator: Estimator, deviance: Floats, d: Floats) -> dict[str, Floats]:
+def likelihood_scores(
+    design: Design, estimator: Estimator, deviance: Floats, df: Floats
+) -> dict[str, Floats]:
     """Return AIC and BIC of the likelihood itself, which can be compared between fits to the same rows."""
     term = likelihood_term(design, estimator)
     if term is None:
         return {}
-    return {name: Information(name).of_term(design, term, deviance, d) for name in ("AIC", "BIC")}
+    return {name: Information(name).of_term(design, term, deviance, df) for name in ("AIC", "BIC")}
 
 
-def quasi_scores(design: Design, estimator: Estimator, deviance: Floats, d: Floats) -> dict[str, Floats]:
+def quasi_scores(design: Design, estimator: Estimator, deviance: Floats, df: Floats) -> dict[str, Floats]:
     """Return QAIC and QBIC if the criteria are scaled. Finding that out may take a fit of the full model."""
     term = sampled_term(design, estimator)
     if term.is_likelihood:
         return {}
-    return {f"Q{name}": Information(name).of_term(design, term, deviance, d) for name in ("AIC", "BIC")}
+    return {f"Q{name}": Information(name).of_term(design, term, deviance, df) for name in ("AIC", "BIC")}
 
 
 def has_cheap_full_model(design: Design) -> bool:

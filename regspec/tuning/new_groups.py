@@ -1,4 +1,4 @@
-"""The partial likelihood that held-out rows add, where their groups have random effects that are unknown.
+"""This is the partial likelihood that held-out rows add, where their groups' random effects are unknown.
 
 Such rows share risk sets with the training rows, whose effects are known. Giving them the mean hazard would
 blame a model for their groups' effects, so those are integrated out instead, by Laplace's method. For that,
@@ -24,7 +24,7 @@ MODE_TOLERANCE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class _Mode(Objective):
-    """The Poisson deviance plus b′G⁻¹b. Its parameters are G⁻¹b, which exists where G is singular."""
+    """This is the Poisson deviance plus b′G⁻¹b. Its parameters are G⁻¹b, which exists where G is singular."""
 
     structure: Structure
     covariances: list[Floats]
@@ -40,13 +40,13 @@ class _Mode(Objective):
         shift = self.structure.times(effects)
         means = self.expected * np.exp(np.minimum(shift, 50))
         value = 2 * float(means.sum() - self.events @ shift) + float(theta @ effects)
-        pull = self.structure.transposed(self.events - means) - theta
+        gradient = self.structure.transposed(self.events - means) - theta
         factor = gram_of(self.structure, means).factorised(self.covariances)
-        return Point(theta, value, self.effects(pull), (factor, pull))
+        return Point(theta, value, self.effects(gradient), (factor, gradient))
 
     def step(self, here: Point, damping: float) -> Step:
-        factor, pull = here.information
-        return Step(factor.shrunk(pull) / (1 + damping))
+        factor, gradient = here.information
+        return Step(factor.shrunk(gradient) / (1 + damping))
 
 
 def added_deviances(together: Loss, alone: Loss, training: Rows, held: Rows, models: Coefficients) -> Floats:

@@ -1,4 +1,7 @@
-"""Stability selection (Meinshausen and Bühlmann, 2010), on complementary halves (Shah and Samworth, 2013)."""
+"""Stability selection keeps the terms that most halves of the rows choose.
+
+It is that of Meinshausen and Bühlmann (2010), on complementary halves (Shah and Samworth, 2013).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ from regspec.tuning.absent_outcomes import absent_outcomes
 from regspec.tuning.resampling import Rounds
 
 # So that a product which is a whole number but for rounding counts as one.
-NUDGE = 1e-9
+ROUNDING_ALLOWANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,15 @@ class Stability:
     estimator: Estimator  # of the stable terms
 
     def shares(self, design: Design, method: Method, rounds: Rounds) -> Shares:
-        """Each round has two splits, whose training sets are the halves."""
+        """Return the share of the halves that choose each term.
+
+        A round's two training sets are its halves.
+        """
         kept = design.layout.kept
         free = int((~kept).sum())
         # Of p terms, the expected number that are false and stable is at most q² / ((2 cutoff − 1) p).
         allowance = (2 * self.cutoff - 1) * free
-        q = int(np.sqrt(self.false * allowance) + NUDGE)
+        q = int(np.sqrt(self.false * allowance) + ROUNDING_ALLOWANCE)
         if not 0 < q < free:
             raise DataError(
                 f"Among {counted(free, 'free term')}, stability(cutoff={self.cutoff:g}, "
@@ -51,14 +57,14 @@ class Stability:
         return Shares(np.where(kept, 1.0, counts / halves), self.cutoff, q, halves, q * q / allowance)
 
     def refit(self, design: Design, shares: Shares) -> tuple[Path, Solution]:
-        """The unpenalised fit of the stable terms and their margins, also as a path of one candidate."""
-        terms = with_margins(design.layout, shares.shares >= self.cutoff - NUDGE)
+        """Return the unpenalised fit of the stable terms and their margins, also as a path of
+        one candidate."""
+        terms = with_margins(design.layout, shares.shares >= self.cutoff - ROUNDING_ALLOWANCE)
         solution = self.estimator.fit_terms(design, terms)
         size = np.array([design.layout.size_of(solution.coefficients.columns)])
         deviance = np.array([solution.deviance])
-        return Path(
-            solution.coefficients, size, deviance, 1.0 * size, terms[None], stability=shares
-        ), solution
+        path = Path(solution.coefficients, size, deviance, size.astype(float), terms[None], stability=shares)
+        return path, solution
 
 
 def _first_terms(method: Method, half: Design, count: int) -> Bools:
