@@ -60,7 +60,7 @@ def drawn(kind, signal, random):
     if kind == "finegray":
         y, times = drawn("cox", signal, random)
         return y, CompetingFollowUp(
-            times.start, times.stop, times.stratum, (y == 0) & (random.random(n) < 0.6)
+            times.start, times.stop, times.stratum, (y == 0) & (random.random(n) < 0.6), np.arange(n) % 2
         )
     if kind == "clogit":
         # Each set has about 6 rows, whose numbers agree modulo 12, so folds and weights by row keep it whole.

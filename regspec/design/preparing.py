@@ -70,6 +70,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
         rows = with_absorbed(rows, absorbed)
     require_declared_weights(spec, rows)
     sample_notes = blueprint.response.check_sample(rows)
+    rows, learnt_notes = blueprint.response.given_predictors(rows)
     filled = filling.finish(blueprint, rows) if filling else None
     if filled:
         rows = filled.rows
@@ -83,7 +84,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     return Prepared(
         blueprint,
         sample,
-        notes=[*notes, *learned.notes, *sample_notes],
+        notes=[*notes, *learned.notes, *sample_notes, *learnt_notes],
         missing=dict(exclusions.cells.most_common()),
         imputed=filled is not None,
         absorbed_levels={name: labels.levels for name, labels in absorbed.items()},

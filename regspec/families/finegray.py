@@ -18,10 +18,8 @@ class FineGray(Cox):
     likelihood_name = "weighted partial likelihood"
     sandwich_reason = "competing events"
 
-    ties: str = "breslow"
-
     def loss(self, observed: Observed) -> SubdistributionLikelihood:
-        return SubdistributionLikelihood(observed, efron=False)
+        return SubdistributionLikelihood(observed, self.ties == "efron")
 
 
 FAMILY = FineGray

@@ -70,11 +70,11 @@ class Timeline(NamedTuple):
 
 class Lingering(NamedTuple):
     """These rows stay in their stratum's risk sets after their own times, each weighted by its factor times
-    the time's."""
+    the time's. The rows of one class share the times' factors."""
 
     rows: Ints
     row_factors: Floats
-    time_factors: Floats  # there may be none if no row lingers
+    time_factors: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +92,13 @@ class PartialLikelihood(CompiledOnly):
         return Timeline.of(self.observed, self.events)
 
     @cached_property
-    def lingering(self) -> Lingering:
-        return Lingering(np.zeros(0, int), np.zeros(0), np.zeros(0))
+    def lingering(self) -> tuple[Lingering, ...]:
+        """These are the classes of rows that linger."""
+        return ()
+
+    @property
+    def lingering_rows(self) -> Ints:
+        return np.concatenate([np.zeros(0, int), *(own.rows for own in self.lingering)])
 
     @cached_property
     def terms(self) -> tuple[Ints, Floats, Floats]:
@@ -118,10 +123,12 @@ class PartialLikelihood(CompiledOnly):
         time, weight, kept = self.terms
         rows = len(self.events)
         delayed = bool(np.isfinite(line.time[line.entry - 1]).any())
-        lingering, *factors = self.lingering
-        sizes = [rows, len(line.time), len(time), delayed, len(lingering)]
+        lingering = self.lingering_rows
+        class_starts = np.cumsum([0, *(len(own.rows) for own in self.lingering)])
+        factors = [own.row_factors for own in self.lingering] + [own.time_factors for own in self.lingering]
+        sizes = [rows, len(line.time), len(time), delayed, len(lingering), len(self.lingering)]
         buckets = np.where(self.events > 0, 2 * line.last + 1, 2 * line.last)
-        ints = np.concatenate([sizes, buckets, 2 * time, line.entry, lingering])
+        ints = np.concatenate([sizes, buckets, 2 * time, line.entry, lingering, class_starts])
         by_term = [weight, kept, np.isfinite(line.time), *factors, weight**-0.5]
         floats = np.concatenate([self.observed.weights, self.events, *by_term])
         width = 3 * rows + len(time) + 4 * len(line.time)
@@ -160,7 +167,7 @@ class PartialLikelihood(CompiledOnly):
         low, high = (np.searchsorted(breaks, ends[rows]) for ends in (line.entry, line.last))
         spanned = breaks[np.arange((high - low).sum()) + np.repeat(high - np.cumsum(high - low), high - low)]
         # A row that lingers is at risk of its stratum's last event.
-        lingering = self.lingering.rows
+        lingering = self.lingering_rows
         final = np.searchsorted(line.stratum, line.stratum[line.last[lingering]], "right") - 1
         lingering = lingering[real[final]]
         final = final[real[final]]

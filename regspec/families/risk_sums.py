@@ -15,7 +15,7 @@ from regspec.families.loss import BACK
 from regspec.families.series import exp, log
 from regspec.runtime.compiling import inlined, kernel, subroutine
 
-HEADER = 5
+HEADER = 6
 # The lowest log risk, below the highest. The reciprocal of any denominator then stays finite.
 LOWEST = -600.0
 
@@ -30,12 +30,14 @@ def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Ints, Any, Floats, Float
 
 
 @inlined
-def _lingering(floats: Floats, ints: Ints) -> tuple[Any, Floats, Floats]:
-    """Return the rows that linger, and the factors of their weights by row and by time."""
+def _lingering(floats: Floats, ints: Ints) -> tuple[Any, Ints, Floats, Floats]:
+    """Return the rows that linger, where each of their classes starts, and the factors of their weights by
+    row and by class and time."""
     rows = ints[0]
     terms = ints[2]
+    lingering = ints[HEADER + 2 * rows + terms :]
     row_factors = floats[2 * rows + 2 * terms + ints[1] :]
-    return ints[HEADER + 2 * rows + terms :].view(np.uint64), row_factors, row_factors[ints[4] :]
+    return lingering.view(np.uint64), lingering[ints[4] :], row_factors, row_factors[ints[4] :]
 
 
 @inlined
@@ -43,18 +45,19 @@ def _gather_lingering(floats: Floats, ints: Ints, values: Floats, room: Floats) 
     """Add to each time's sum, at room[2t], the values of the rows that linger from earlier times."""
     times = ints[1]
     bucket, _first, _time, _kept, goes_on = _unpacked(floats, ints)
-    lingering, row_factors, time_factors = _lingering(floats, ints)
+    lingering, starts, row_factors, time_factors = _lingering(floats, ints)
     ended = room[2 * times :]
-    for t in range(times):
-        ended[t] = 0.0
-    for at in range(len(lingering)):
-        row = lingering[at]
-        ended[bucket[row] >> np.uint64(1)] += values[row] * row_factors[at]
-    earlier = 0.0
-    for t in range(times):
-        earlier *= goes_on[t]
-        room[2 * t] += earlier * time_factors[t]
-        earlier += ended[t]
+    for own in range(ints[5]):
+        for t in range(times):
+            ended[t] = 0.0
+        for at in range(starts[own], starts[own + 1]):
+            row = lingering[at]
+            ended[bucket[row] >> np.uint64(1)] += values[row] * row_factors[at]
+        earlier = 0.0
+        for t in range(times):
+            earlier *= goes_on[t]
+            room[2 * t] += earlier * time_factors[own * times + t]
+            earlier += ended[t]
 
 
 @inlined
@@ -62,16 +65,17 @@ def _scatter_lingering(floats: Floats, ints: Ints, out: Floats, room: Floats) ->
     """Add to each row that lingers the later times' values, which are at room[2 × times + t]."""
     times = ints[1]
     bucket, _first, _time, _kept, goes_on = _unpacked(floats, ints)
-    lingering, row_factors, time_factors = _lingering(floats, ints)
+    lingering, starts, row_factors, time_factors = _lingering(floats, ints)
     values = room[2 * times :]
-    later = 0.0
-    for t in range(times - 1, -1, -1):
-        own = values[t] * time_factors[t]
-        values[t] = later
-        later = (later + own) * goes_on[t]
-    for at in range(len(lingering)):
-        row = lingering[at]
-        out[row] += values[bucket[row] >> np.uint64(1)] * row_factors[at]
+    sums = room[3 * times :]
+    for own in range(ints[5]):
+        later = 0.0
+        for t in range(times - 1, -1, -1):
+            sums[t] = later
+            later = (later + values[t] * time_factors[own * times + t]) * goes_on[t]
+        for at in range(starts[own], starts[own + 1]):
+            row = lingering[at]
+            out[row] += sums[bucket[row] >> np.uint64(1)] * row_factors[at]
 
 
 @inlined

@@ -81,19 +81,20 @@ def _influences(loss: PartialLikelihood, at: Derivatives, ranks: list[Ints]) -> 
     from scipy import sparse
 
     line = loss.timeline
-    time, weights, _ = loss.terms
+    time, weights, shares_kept = loss.terms
     risks, hazards = loss.risks_and_hazards(at)
     steps, events, squares = (
         np.bincount(time, values, len(line.time)) for values in (hazards, weights, hazards**2 / weights)
     )
     per_event = steps / np.where(events > 0, events, 1)
+    # Under Efron's rule, a tied event is at risk for only a part of its own time.
+    spared = np.bincount(time, (1 - shares_kept) * hazards**2 / weights, len(line.time))
     row_strata = line.stratum[line.last]
     by_stratum = np.argsort(row_strata, kind="stable")
     members = np.split(by_stratum, np.cumsum(np.bincount(row_strata, minlength=len(ranks)))[:-1])
     openings = np.searchsorted(line.stratum, np.arange(len(ranks)))
 
-    lingering, row_factors, time_factors = loss.lingering
-    carried = np.bincount(lingering, row_factors, len(risks))
+    carried = [np.bincount(kept.rows, kept.row_factors, len(risks)) for kept in loss.lingering]
 
     cells = []
     first_column = 0
@@ -107,9 +108,10 @@ def _influences(loss: PartialLikelihood, at: Derivatives, ranks: list[Ints]) -> 
         before_entry = line.entry[rows, None] - 1 - opening
         exposure = np.cumsum(squares[own])
         expected = np.maximum(exposure[np.minimum(last, asked)] - exposure[before_entry], 0)
-        if len(lingering):
-            later = np.cumsum(squares[own] * time_factors[own])
-            expected += carried[rows, None] * (later[asked] - later[np.minimum(last, asked)])
+        expected -= np.where((last <= asked) & (loss.events[rows, None] > 0), spared[own][last], 0)
+        for kept, row_factors in zip(loss.lingering, carried, strict=True):
+            later = np.cumsum(squares[own] * kept.time_factors[own])
+            expected += row_factors[rows, None] * (later[asked] - later[np.minimum(last, asked)])
         observed = np.where(last <= asked, loss.events[rows, None] * per_event[own][last], 0)
         values = (observed - risks[rows, None] * expected) / np.cumsum(steps[own])[asked]
         columns = first_column + np.arange(len(known))

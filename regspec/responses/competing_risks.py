@@ -12,16 +12,24 @@ import numpy as np
 import pandas as pd
 
 from regspec import limits
-from regspec.arrays import Floats
+from regspec.arrays import Bools, Floats, Matrix
 from regspec.data.columns import Labels
 from regspec.errors import DataError, counted, listing
-from regspec.families.follow_up import time_tolerance
+from regspec.families.follow_up import FollowUp, time_tolerance
 from regspec.families.loss import Observed
 from regspec.families.risk_sets import PartialLikelihood
-from regspec.families.subdistribution import CompetingFollowUp, SubdistributionLikelihood, competing_rows
+from regspec.families.subdistribution import (
+    CompetingFollowUp,
+    SubdistributionLikelihood,
+    competing_follow_up,
+    competing_rows,
+)
 from regspec.language.syntax import Expr, Text
 from regspec.language.values import Choice
+from regspec.problem.rows import Rows
 from regspec.responses import labels, survival_measures
+from regspec.responses.censored import RELATIVE
+from regspec.responses.censoring_classes import Classified, classified
 from regspec.responses.metrics import Measure
 from regspec.responses.proportional_hazards import ProportionalHazards
 from regspec.responses.reading import Cells, Outcome, TrainingData, Values, are_whole, shown
@@ -61,8 +69,23 @@ class CompetingRisks(ProportionalHazards):
     def values(self, cells: Cells, counts: Floats, relative: Floats) -> Values:
         cause = labels.class_numbers(Surv.of(self.expr).status, self.causes, cells)
         times = self.follow_up(cells)
-        follow_up = CompetingFollowUp(times.start, times.stop, times.stratum, cause > EVENT)
+        follow_up = _in_one_class(times, cause > EVENT)
         return Values(np.where(cause == EVENT, 1.0, 0.0), counts, relative, np.ones(cells.size), follow_up)
+
+    def given_predictors(self, rows: Rows) -> tuple[Rows, list[str]]:
+        """Rows whose predictors show that they are censored differently get different estimates of G."""
+        found = self._classified(rows.observed, rows.x)
+        if found is None:
+            return rows, []
+        names = listing(rows.layout.columns[column] for column in found.columns)
+        note = (
+            f"The length of follow-up depends on {names}, so the weights for competing events allow for "
+            "that. finegray(censoring=common) takes it to be the same for all, as R's crr does."
+        )
+        return replace(rows, follow_up=found.follow_up), [note]
+
+    def _classified(self, observed: Observed, x: Matrix) -> Classified | None:
+        return None if self.word["censoring"].name == "common" else classified(observed, x)
 
     # Scoring.
 
@@ -75,7 +98,7 @@ class CompetingRisks(ProportionalHazards):
         return super().censoring_weights(_of_any_event(observed), risk)
 
     def partial_likelihood(self, observed: Observed) -> PartialLikelihood:
-        return SubdistributionLikelihood(observed, efron=False)
+        return SubdistributionLikelihood(observed, efron=self.word["ties"].name == "efron")
 
     def measure(self, metric: str, observed: Observed, forecast: Floats) -> Measure:
         """In the concordance, a competing event outlasts every event of interest (Wolbers et al., 2009)."""
@@ -83,6 +106,11 @@ class CompetingRisks(ProportionalHazards):
             assert observed.follow_up is not None
             stop = np.where(competing_rows(observed), np.inf, observed.follow_up.stop)
             observed = observed._replace(follow_up=replace(observed.follow_up, stop=stop))
+        if metric == "calibration_slope" and not competing_follow_up(observed).censoring_class.any():
+            # New rows have no classes yet, and their censoring may follow the prediction.
+            found = self._classified(observed, np.atleast_2d(forecast)[RELATIVE, :, None])
+            if found is not None:
+                observed = observed._replace(follow_up=found.follow_up)
         return super().measure(metric, observed, forecast)
 
     def tabulated(self, observed: Observed, forecast: Floats) -> dict[str, Floats]:
@@ -129,9 +157,7 @@ class CompetingRisks(ProportionalHazards):
         times = observed.follow_up
         assert times is not None
         competing = rows["competing"].to_numpy(float) > 0
-        return observed._replace(
-            follow_up=CompetingFollowUp(times.start, times.stop, times.stratum, competing)
-        )
+        return observed._replace(follow_up=_in_one_class(times, competing))
 
     def observed_risk(self, rows: pd.DataFrame) -> tuple[float, float]:
         assert self.horizon is not None
@@ -146,6 +172,10 @@ class CompetingRisks(ProportionalHazards):
     def survival_curve(self, observed: Observed) -> tuple[Floats, Floats, str]:
         curve = survival_measures.aalen_johansen(_of_any_event(observed), observed.y)
         return *curve, "Share with the event (Aalen–Johansen)"
+
+
+def _in_one_class(times: FollowUp, competing: Bools) -> CompetingFollowUp:
+    return CompetingFollowUp(times.start, times.stop, times.stratum, competing, np.zeros_like(times.stratum))
 
 
 def _of_any_event(observed: Observed) -> Observed:

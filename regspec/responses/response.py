@@ -113,6 +113,10 @@ class Response:
         """Raise if the way that the training rows were drawn does not suit the response, or return notes."""
         return []
 
+    def given_predictors(self, rows: Rows) -> tuple[Rows, list[str]]:
+        """Return the training rows with whatever their loss learns from the predictors, and notes on that."""
+        return rows, []
+
     @property
     def weights_are_trials(self) -> bool:
         """Say whether y is a count divided by the weights, which are then its trials or exposures."""

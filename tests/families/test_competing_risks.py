@@ -34,7 +34,8 @@ def cohort(rows, seed, followed=3.0):
 
 @pytest.mark.parametrize("spec", STORED["competing"])
 def test_a_fit_is_that_of_crr(spec, tmp_path):
-    fit, expected = regspec.fit(spec, TIMES), STORED["competing"][spec]
+    fit = regspec.fit(spec.replace("event=", "ties=breslow, event="), TIMES)
+    expected = STORED["competing"][spec]
     np.testing.assert_allclose(fit.coef, expected["coef"], rtol=1e-6)
     assert fit.chosen["deviance"] == pytest.approx(expected["deviance"], rel=1e-10)
     # Where a censoring ties with an event, crr counts a little less of its effect on the weights.
@@ -56,6 +57,48 @@ def test_matched_pairs_share_an_estimate_of_the_censoring():
     assert (abs(table["estimate"] - [0.7, 0]) < 2.5 * table["se"]).all()
 
 
+def unevenly_followed(rows, seed):
+    """Rows with a high x are followed for less long, and x has the coefficient 0.7."""
+    frame = cohort(rows, seed, followed=1e9)[0]
+    limit = np.random.default_rng([seed, 1]).exponential(np.exp(-frame["x"]))
+    return frame.assign(time=np.minimum(frame["time"], limit), cause=frame["cause"] * (frame["time"] < limit))
+
+
+def test_censoring_may_depend_on_a_predictor():
+    frame = unevenly_followed(6000, 0)
+    fit = regspec.fit(SPEC, frame)
+    common = regspec.fit(SPEC.replace("event=", "censoring=common, event="), frame)
+    assert abs(fit.coef["x"] - 0.7) < 2 * fit.table()["se"]["x"] < 0.7 - common.coef["x"]
+    assert any("follow-up depends on x," in note for note in fit.notes)
+    assert fit.evaluate(frame)["calibration_slope"] == pytest.approx(1, abs=0.02)
+
+
+def test_errors_allow_for_each_class_of_censoring_and_for_ties():
+    """The infinitesimal jackknife differs only by taking Kaplan and Meier's steps to be small."""
+    frame = unevenly_followed(2000, 2).assign(group=np.arange(2000) % 6)
+    frame = frame.assign(x=np.sign(frame["x"]), time=np.ceil(50 * frame["time"]) / 50)
+
+    def slopes(group, change):
+        weighted = frame.assign(w=1 + change * (frame["group"] == group))
+        return regspec.fit(f"{SPEC} | weights=relative(w)", weighted).coef
+
+    influences = np.array([(slopes(group, 1e-4) - slopes(group, -1e-4)) / 2e-4 for group in range(6)])
+    fit = regspec.fit(f"{SPEC} | cluster=group | se=HC1", frame)
+    assert any("follow-up depends on x," in note for note in fit.notes)
+    np.testing.assert_allclose(fit.table()["se"], np.sqrt((influences**2).sum(axis=0) * 6 / 5), rtol=0.01)
+
+
+def test_times_that_are_rounded_up_keep_their_risks():
+    frame, happened = cohort(20_000, 3, followed=1e9)
+    visit = np.ceil(2 * frame["time"]) / 2
+    last_visit = np.resize([0.5, 1, 2], 20_000)
+    fit = regspec.fit(
+        SPEC, frame.assign(time=np.minimum(visit, last_visit), cause=frame["cause"] * (visit <= last_visit))
+    )
+    assert fit.predict(frame).mean() == pytest.approx(happened.mean(), abs=0.008)
+    assert fit.coef["x"] == pytest.approx(0.7, abs=0.04)
+
+
 def test_labels_and_codes_give_the_same_fit():
     named = regspec.fit(
         'Surv(time, cause) ~ x + z | family=finegray(event="Relapse", censored="alive")', NAMED
@@ -68,7 +111,7 @@ def test_labels_and_codes_give_the_same_fit():
 
 def test_with_no_competing_event_it_is_a_cox_model():
     fit = regspec.fit("Surv(month, cause > 0) ~ x + z | family=finegray(censored=false)", TIMES)
-    cox = regspec.fit("Surv(month, cause > 0) ~ x + z | family=cox(ties=breslow)", TIMES)
+    cox = regspec.fit("Surv(month, cause > 0) ~ x + z", TIMES)
     np.testing.assert_allclose(fit.coef, cox.coef, rtol=1e-10)
 
 

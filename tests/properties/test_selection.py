@@ -198,7 +198,9 @@ def test_in_every_family_best_subset_is_the_best_of_all_plain_fits(kind, criteri
     follow_up = None
     if not family.has_intercept:
         parts = [np.broadcast_to(times[name], len(y)) for name in ("start", "stop", "stratum")]
-        follow_up = CompetingFollowUp(*parts, times["competing"]) if kind == "finegray" else FollowUp(*parts)
+        follow_up = FollowUp(*parts)
+        if kind == "finegray":
+            follow_up = CompetingFollowUp(*parts, times["competing"], np.zeros(len(y), int))
     x = np.c_[x, frame.g == "v", frame.g == "w"]
     design = design_of(x, y, family, widths=[1, 1, 1, 2], follow_up=follow_up)
     _, size, deviance = map(np.array, zip(*every_model(design), strict=True))

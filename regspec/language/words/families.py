@@ -12,6 +12,7 @@ from regspec.language.words.options import FRACTION, Fault, one_of
 _EVENT = Option("event", Label(), help="the outcome whose probability is modelled")
 _LINK = one_of("link", "logit", "probit", "cloglog", help="the link of a probability")
 _HORIZON = Option("horizon", Real(0, strict=True), help="predict and score the risk by this time")
+_TIES = one_of("ties", "efron", "breslow", help="the rule for events at the same time")
 _AUTO = OneOf("auto")
 _DISPERSION = Option(
     "dispersion",
@@ -71,10 +72,7 @@ FAMILIES = OneOf(
     ),
     Word(
         "cox",
-        (
-            one_of("ties", "efron", "breslow", help="the rule for events at the same time"),
-            _HORIZON,
-        ),
+        (_TIES, _HORIZON),
         "times to an event, by proportional hazards",
     ),
     Word(
@@ -83,6 +81,8 @@ FAMILIES = OneOf(
             Option("event", Label(), help="the cause whose risk is modelled"),
             Option("censored", Label(), help="the status of a censored time, if it is not 0"),
             _HORIZON,
+            _TIES,
+            one_of("censoring", "auto", "common", help="common takes it not to depend on the predictors"),
         ),
         "times to one of several competing events, by Fine and Gray's model",
     ),
