@@ -1,4 +1,4 @@
-"""regspec: variable selection and regularised regression from one line."""
+"""regspec does variable selection and regularised regression from one line."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""The order of the stages: text, data, design, estimate, fit."""
+"""These functions run the stages in order: text, data, design, estimate, fit."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,6 +18,7 @@ from regspec.fitting.plan import Plan, make_plan
 from regspec.language.combinations import check_combinations
 from regspec.language.parsing import SpecFile, models_of, named_specs, one_model
 from regspec.language.spec import RESAMPLING, Spec
+from regspec.language.syntax import Expr
 from regspec.language.values import listed
 from regspec.language.words.data import NO_USUAL_MARKS, columns_used
 from regspec.models import Fit, Fits
@@ -125,19 +126,10 @@ def _file_options(models: SpecFile) -> FileOptions:
         given["na"] = tuple(None if mark == NO_USUAL_MARKS else mark for mark in listed(given["na"]))
     if given.get("sep") == "\\t":
         given["sep"] = "\t"
-    specs = models.models.values()
-    exprs = (
-        expr
-        for spec in specs
-        for expr in (
-            spec.response,
-            spec.predictors,
-            spec["rows"],
-            spec.weight_column,
-            spec["absorb"],
-            spec["missing"]["using"],
-        )
-    )
+    exprs: list[Expr | None] = []
+    for spec in models.models.values():
+        exprs += [spec.response, spec.predictors]
+        exprs += [spec["rows"], spec.weight_column, spec["absorb"], spec["missing"]["using"]]
     return FileOptions(**given, usage=Usage(*columns_used(exprs)))
 
 

@@ -1,4 +1,4 @@
-"""The command line. Heavy modules are imported only once the arguments and the spec's text are sound."""
+"""This is the command line. Heavy modules are imported only once the arguments and the spec are sound."""
 
 import argparse
 import csv

@@ -1,4 +1,4 @@
-"""What users hold: a result that can also show itself, and several of them by name."""
+"""Users hold a `Fit`, which is a result that can also show itself, or `Fits`, which are several by name."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""scikit-learn estimators that take a spec."""
+"""These scikit-learn estimators take a spec."""
 
 from contextlib import suppress
 from typing import Any, Self

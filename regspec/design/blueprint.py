@@ -81,6 +81,10 @@ class Blueprint:
         widths[list(self.coding.names)] = [len(names) for names in self.coding.names.values()]
         return np.concatenate([[0], np.cumsum(widths)])
 
+    def term_of(self, columns: Ints) -> Ints:
+        """Return the term that each column belongs to. The column −1, an intercept's, has the term −1."""
+        return np.searchsorted(self.starts, columns, side="right") - 1
+
     @cached_property
     def column_names(self) -> tuple[str, ...]:
         if not (coded := self.coding.names):

@@ -1,4 +1,4 @@
-"""The migration of pickles that hold internal objects: those of regspec 0.1.0, and the fits of 0.2.0.
+"""This migrates pickles that hold internal objects: those of regspec 0.1.0, and the fits of 0.2.0.
 
 Today's pickles hold the text of a saved model, and need none of this. An old pickle asks for
 `regspec.fits.Fit`, which leads here. Its objects are read into the saved format of their release, and

@@ -1,4 +1,4 @@
-"""The contents of a saved model, read from the objects of an old pickle.
+"""The objects of an old pickle are read into the contents of a saved model.
 
 These objects have the attributes of the release that pickled them, whatever their classes are today.
 So they are read by `vars`, and none of their methods is called.
@@ -92,9 +92,8 @@ def _variable(variable: Any, shape: tuple[str, ...] | int | None) -> dict[str, A
 
 def _column(name: str, as_written: bool, source: Any) -> dict[str, Any]:
     column_type = vars(vars(source)["type"])
-    return {"name": name, "as_written": as_written, "type": column_type} | _attributes(
-        source, "levels ordered"
-    )
+    labels = _attributes(source, "levels ordered")
+    return {"name": name, "as_written": as_written, "type": column_type, **labels}
 
 
 def _imputer(imputer: Any) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""The internal names that old pickles mention, and stand-ins for those that no longer exist.
+"""Old pickles mention these internal names. Those that no longer exist get a stand-in.
 
 pickle finds each class by its module and its name, and fails if either has gone. The migration reads
 only the attributes that were pickled, so any class that can hold attributes will do in its place.

@@ -1,4 +1,4 @@
-"""The training rows of a pickled fit of regspec 0.2.0, which answer what its record cannot."""
+"""A pickled fit of regspec 0.2.0 has its training rows, which answer what its record cannot."""
 
 from typing import Any
 

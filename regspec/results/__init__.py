@@ -1,1 +1,1 @@
-"""What a fit holds and computes: its record, its predictions and the saved model."""
+"""A fit holds a record, from which it predicts and which it saves."""

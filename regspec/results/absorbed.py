@@ -1,4 +1,4 @@
-"""What a fit keeps of its absorbed factors, and what they add to the predictions for new rows."""
+"""A fit keeps its absorbed factors' effects, and adds them to the predictions for new rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ NO_CHANGE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class AbsorbedFactor:
-    """One factor's effects. A row's η is the sum of its levels' effects and of its columns' parts."""
+    """These are one factor's effects. A row's η is the sum of its levels' effects and its columns' parts."""
 
     name: str
     variable: Expr  # the calculation that gives a row's label

@@ -1,4 +1,4 @@
-"""What can be asked of a model's means and contrasts, and the tables that come back."""
+"""A question asks for a model's means or contrasts, and an answer is the table that comes back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

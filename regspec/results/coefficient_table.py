@@ -1,4 +1,4 @@
-"""The frame of `table()`: coefficients at any level, per standard deviation, and beside unadjusted ones."""
+"""`table()` gives coefficients at any level, per standard deviation, and beside unadjusted ones."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Means and contrasts on each scale, with their errors by the delta method."""
+"""Means and contrasts are put on each scale here, and get their errors by the delta method."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +11,7 @@ from regspec.responses.quantities import Request
 from regspec.responses.response import Response
 from regspec.results.answers import MEAN
 from regspec.results.averages import Averages
-from regspec.results.intervals import NO_SHARE
+from regspec.results.level_limits import UNSUPPORTED_SHARE
 from regspec.results.record import Record
 
 
@@ -101,5 +101,6 @@ def _standard_errors(record: Record, gradients: Floats, own_errors: Floats) -> F
     assert covariance is not None
     variances = np.vecdot(gradients @ covariance.matrix, gradients) + np.square(own_errors).sum(axis=1)
     if covariance.unsupported is not None:
-        variances[np.vecdot(gradients @ covariance.unsupported, gradients) > NO_SHARE * variances] = np.nan
+        unsupported = np.vecdot(gradients @ covariance.unsupported, gradients)
+        variances[unsupported > UNSUPPORTED_SHARE * variances] = np.nan
     return np.sqrt(np.where(variances > 0, variances, np.nan))

@@ -1,4 +1,4 @@
-"""What a saved model gives away about its training rows, and how that is kept small.
+"""A saved model gives away as little as it can about its training rows.
 
 Some fields of a record hold one person's value, or change by one person's at each step. With all their
 digits they can be solved for that person's row, above all where the data are whole numbers. So each is

@@ -1,4 +1,4 @@
-"""How well a model predicts outside data."""
+"""An evaluation says how well a model predicts outside data."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ class Evaluation:
 
 
 def evaluation(record: Record, table: Table) -> Evaluation:
-    """Rows are weighted and clustered as in training, if the data has those columns."""
+    """Score a model on a table. Rows are weighted and clustered as in training, if it has those columns."""
     response = record.response
     spec = record.spec
     weights = [column] if (column := spec.weight_column) and table.has(column.name) else []
@@ -86,21 +86,7 @@ def evaluation(record: Record, table: Table) -> Evaluation:
     if record.groups:
         forecast = response.over_groups(forecast, rows.group_parts[1][used])
     values, influences = response.measures(observed, forecast)
-    clusters = None
-    if response.strata_are_units and observed.follow_up is not None:
-        clusters = observed.follow_up.stratum
-        # Both rows of a pair carry its whole influence, and here they are summed together.
-        influences[np.isin(response.metrics, BY_RANK)] /= 2
-    if spec["cluster"] and table.has(spec["cluster"].name):
-        codes = table.labels(table.find(spec["cluster"].name)).codes[positions]
-        own = np.arange(len(codes)) if clusters is None else clusters
-        clusters = np.where(codes < 0, codes.max() + 1 + own, codes)
-    if clusters is not None:
-        influences = np.array([np.bincount(clusters, influence) for influence in influences])
-        units = float(len(np.unique(clusters)))
-    else:
-        units = float(observed.counts.sum())
-        influences = influences / np.sqrt(observed.counts)
+    influences, units = _by_independent_unit(record, table, positions, observed, influences)
     with np.errstate(over="ignore"):
         errors = np.where(np.isnan(values), np.nan, np.linalg.norm(influences, axis=1))
     return Evaluation(
@@ -117,6 +103,26 @@ def evaluation(record: Record, table: Table) -> Evaluation:
         reading=tuple(table.notes),
         filled=filled,
     )
+
+
+def _by_independent_unit(
+    record: Record, table: Table, positions: Ints, observed: Observed, influences: Floats
+) -> tuple[Floats, float]:
+    """Return the influences of the clusters, matched sets or observations, and their number."""
+    response = record.response
+    cluster = record.spec["cluster"]
+    units = None
+    if response.strata_are_units and observed.follow_up is not None:
+        units = observed.follow_up.stratum
+        # Both rows of a pair carry its whole influence, and here they are summed together.
+        influences[np.isin(response.metrics, BY_RANK)] /= 2
+    if cluster and table.has(cluster.name):
+        codes = table.labels(table.find(cluster.name)).codes[positions]
+        own = np.arange(len(codes)) if units is None else units
+        units = np.where(codes < 0, codes.max() + 1 + own, codes)
+    if units is None:
+        return influences / np.sqrt(observed.counts), float(observed.counts.sum())
+    return np.array([np.bincount(units, influence) for influence in influences]), float(len(np.unique(units)))
 
 
 def _filled_cells(rows: NewRows, table: Table, positions: Ints) -> dict[str, int]:

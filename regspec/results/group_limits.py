@@ -1,4 +1,4 @@
-"""What random effects add to the limits of a prediction."""
+"""Random effects widen the limits of a prediction."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,12 @@ from regspec.arrays import Floats
 from regspec.results.new_rows import NewRows
 
 # The slope of the mean over groups is found over this distance in η, on each side.
-NUDGE = 1e-4
+DIFFERENCE_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class GroupParts:
-    """How each row's groups enter the error of its mean. The defaults are those of a model with none."""
+    """This says how each row's groups enter the error of its mean. The defaults are for no groups."""
 
     variance: Floats | float = 0.0  # of its known groups' effects, given the fixed coefficients
     # Those effects were fitted to the residuals, so they take back this much of an error in a coefficient.
@@ -29,13 +29,16 @@ class GroupParts:
         if errors is None:
             raise rows.record.lacks("A limit")
         sensitivities = errors.sensitivities_in_rows(rows.random)
-        slope = (rows.over_groups(eta + NUDGE) - rows.over_groups(eta - NUDGE)) / (2 * NUDGE)
+        slope = (rows.over_groups(eta + DIFFERENCE_STEP) - rows.over_groups(eta - DIFFERENCE_STEP)) / (
+            2 * DIFFERENCE_STEP
+        )
         of_intercept = sensitivities[:, 0]
         of_level = 1 - of_intercept if has_baseline else of_intercept
         variance = errors.in_rows(rows.random) + errors.level_variance * of_level**2
         most_df = np.full(len(rows), np.inf)
-        for block in rows.random if rows.record.family.quadratic else ():
-            most_df[block.codes < 0] = np.minimum(most_df[block.codes < 0], block.levels - 1)
+        if rows.record.family.quadratic:
+            for block in rows.random:
+                most_df[block.codes < 0] = np.minimum(most_df[block.codes < 0], block.levels - 1)
         of_variances = _moved_by_variances(rows, eta)
         return GroupParts(variance, of_intercept, sensitivities[:, 1:], slope, of_variances, most_df)
 
@@ -49,8 +52,8 @@ def _moved_by_variances(rows: NewRows, eta: Floats) -> Floats | float:
         return 0.0
     pairs = zip(record.groups.effects, rows.random, strict=True)
     error = np.sqrt(sum(2 * fit.in_rows(block)[1] ** 2 / max(block.levels - 1, 1) for fit, block in pairs))
-    nudged = record.family.averaged(eta, rows.group_parts[1] + NUDGE * error)
-    return (nudged - rows.over_groups(eta)) / NUDGE
+    shifted = record.family.averaged(eta, rows.group_parts[1] + DIFFERENCE_STEP * error)
+    return (shifted - rows.over_groups(eta)) / DIFFERENCE_STEP
 
 
 def with_new_groups(

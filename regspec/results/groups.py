@@ -1,4 +1,4 @@
-"""What a fit knows of its random effects, and the tables and predictions that follow.
+"""A fit's random effects give its tables of variances and of groups, and enter its predictions.
 
 Effects are stored for the standardised columns of their block, which the factor's `basis` undoes.
 """
@@ -18,7 +18,7 @@ RESIDUAL = "Residual"
 
 @dataclass(frozen=True, eq=False)
 class FactorFit:
-    """The estimates for one grouping factor."""
+    """These are the estimates for one grouping factor."""
 
     covariance: Floats  # effects by effects
     effects: Floats  # effects by groups
@@ -27,7 +27,7 @@ class FactorFit:
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """The estimates for each of the blueprint's grouping factors."""
+    """These are the estimates for each of the blueprint's grouping factors."""
 
     factors: tuple[FactorFit, ...]
     residual_variance: float | None  # only a gaussian response has one
@@ -42,7 +42,8 @@ class Groups:
 
     @property
     def shares(self) -> Floats | None:
-        """Each factor's share of the variance that the fixed part leaves: its intraclass correlation."""
+        """Return each factor's share of the variance that the fixed part leaves: its intraclass
+        correlation."""
         own = self.residual_variance or self.latent_variance
         if not own:
             return None
@@ -52,7 +53,7 @@ class Groups:
 
 @dataclass(frozen=True, eq=False)
 class FactorErrors:
-    """What is uncertain about the effects of one factor's groups."""
+    """This is what is uncertain about the effects of one factor's groups."""
 
     covariances: Floats  # effects by effects by groups, given the fixed coefficients
     # How far each effect falls as a coefficient rises: the intercept and then the columns of the record's

@@ -1,4 +1,4 @@
-"""Results as the values that strict JSON has, and the way back, which checks each against its annotation."""
+"""Results go to the values of strict JSON, and on the way back each is checked against its annotation."""
 
 import math
 from collections.abc import Mapping, Sequence

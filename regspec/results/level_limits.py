@@ -1,4 +1,4 @@
-"""The error of a prediction under absorb=, which includes that of its levels' effects."""
+"""Under absorb=, the error of a prediction includes that of its levels' effects."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from regspec.results.disclosure import LEAST_ROWS_FOR_MEANS
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Record
 
-# A smaller share of a variance than this is rounding error.
+# A prediction has no limits if more than this share of its variance rests on one cluster or time.
 UNSUPPORTED_SHARE = 1e-8
 
 
@@ -48,9 +48,8 @@ def with_level_errors(rows: NewRows, quantity: Quantity) -> tuple[Floats, Floats
         indicators.append(sparse.csc_array(cells, (size, len(factor.levels))))
         first += len(factor.levels)
     levels = sparse.hstack(indicators, "csc")[:, errors.levels]
-    x = sparse.hstack([sparse.csc_array(np.column_stack([np.ones(size), z])), levels], "csc")[
-        :, errors.positions
-    ]
+    fixed = sparse.csc_array(np.column_stack([np.ones(size), z]))
+    x = sparse.hstack([fixed, levels], "csc")[:, errors.positions]
 
     eta = (x @ errors.estimates + record.blueprint.offset(rows.cells))[None]
     (slope,) = quantity.gradient(eta)

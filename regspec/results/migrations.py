@@ -1,4 +1,4 @@
-"""The migrations of a saved model's JSON from each released format to the next.
+"""Each migration takes a saved model's JSON from one released format to the next.
 
 All knowledge of earlier formats is here, and in `regspec.old_pickles`. A field that a later format added
 needs no migration if its dataclass gives it a default that is true of older models. Any other change

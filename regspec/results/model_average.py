@@ -1,4 +1,4 @@
-"""The average of a list of models, with errors that allow for their disagreement."""
+"""The average of a list of models has errors that allow for their disagreement."""
 
 from dataclasses import dataclass
 

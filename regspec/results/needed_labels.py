@@ -1,4 +1,4 @@
-"""Which of a column's labels a model needs in order to read new rows.
+"""A model needs only some of a column's labels in order to read new rows.
 
 A column may have labels that are no level of the model: those of rows that were left out, and all of them
 if the formula only tests it, as in is.na(comment) or I(surgeon == "Lee"). A saved model leaves these out.

@@ -1,4 +1,4 @@
-"""New rows as a model sees them: those that it can predict, their linear predictor and their columns."""
+"""This picks out the new rows that a model can predict, and makes their columns and linear predictor."""
 
 import inspect
 import os
@@ -30,11 +30,11 @@ from regspec.runtime.caching import cached_property
 
 
 def terms_of(blueprint: Blueprint, columns: Ints) -> list[int]:
-    return np.unique(np.searchsorted(blueprint.starts, columns, side="right") - 1).tolist()
+    return np.unique(blueprint.term_of(columns)).tolist()
 
 
 def variables_of(blueprint: Blueprint, terms: Sequence[int]) -> list[str]:
-    """The data's columns that these terms read."""
+    """Return the data's columns that these terms read."""
     return columns_read(blueprint, (variable for term in terms for variable in blueprint.terms[term]))
 
 
@@ -58,7 +58,8 @@ class Needs:
 
     @staticmethod
     def of(record: Record, also: Sequence[Variable], limits: bool, span: Span | None) -> "Needs":
-        """`limits` asks for the columns of the model's table too, and `span` for its aliased columns."""
+        """Return the needs. `limits` adds the columns of the model's table, and `span` its
+        aliased columns."""
         columns = [record.used_columns]
         if span:
             columns.append(span.columns)
@@ -133,19 +134,19 @@ class NewRows:
     def _warning(self, rows: Bools, cause: str) -> "NewRows":
         count = int(rows.sum())
         first = self.inputs.place(int(np.argmax(rows)))
-        subject = (
-            f"1 row ({first}) is" if count == 1 else f"{counted(count, 'row')} (the first at {first}) are"
-        )
+        subject = f"1 row ({first}) is"
+        if count > 1:
+            subject = f"{counted(count, 'row')} (the first at {first}) are"
         return replace(self, warnings=(*self.warnings, f"{subject} {cause}."))
 
     @cached_property
     def random(self) -> list[Block]:
-        """The blocks of these rows' random effects."""
+        """Return the blocks of these rows' random effects."""
         return self.record.blueprint.blocks(self.inputs)
 
     @cached_property
     def group_parts(self) -> tuple[Floats, Floats]:
-        """What each row's known groups add to η, and the variance of what its new groups add."""
+        """Return what each row's known groups add to η, and the variance of what its new groups add."""
         assert self.record.groups is not None
         return in_rows(self.record.groups.effects, self.random)
 
@@ -185,10 +186,10 @@ class NewRows:
         place[wanted] = np.arange(len(wanted))
         for columns, contents in self.record.blueprint.columns(self.inputs, self.values, self.terms):
             if len(inside := np.flatnonzero(place[columns] >= 0)):
-                part = (
-                    contents[:, inside] if isinstance(contents, np.ndarray) else contents.tocsc()[:, inside]
-                )
-                x[:, place[columns[inside]]] = part if isinstance(part, np.ndarray) else part.toarray()
+                if isinstance(contents, np.ndarray):
+                    x[:, place[columns[inside]]] = contents[:, inside]
+                else:
+                    x[:, place[columns[inside]]] = contents.tocsc()[:, inside].toarray()
         return x
 
     @property
@@ -196,7 +197,7 @@ class NewRows:
         return self.inputs.scope(self.record.blueprint.states)
 
     def weights(self) -> tuple[Floats, Floats]:
-        """Each row's count and relative weight, which are 1 unless their column was read."""
+        """Return each row's count and relative weight, which are 1 unless their column was read."""
         column = self.record.spec.weight_column
         if column and (column.name, False) in self.inputs.columns:
             return weights_of(self.record.spec, self.inputs)

@@ -1,4 +1,4 @@
-"""A model's coefficients by name. A position counts the intercepts, then each predictor's slopes."""
+"""This names a model's coefficients. A position counts the intercepts, then each predictor's slopes."""
 
 import re
 
@@ -46,6 +46,16 @@ def columns_at(record: Record, positions: Ints) -> Ints:
     return np.where(slopes < 0, -1, slopes % max(len(record.spreads), 1))
 
 
+def covariance_layout(record: Record) -> tuple[Ints, Ints, Ints]:
+    """Return what the rows of the record's covariance are for: each intercept's equation, and then each
+    slope's predictor and its place among the covariance's columns."""
+    assert record.errors is not None and record.covariance is not None
+    positions = record.errors.positions
+    equations = positions[positions < record.intercepts]
+    predictors, columns = np.divmod(positions[len(equations) :] - record.intercepts, len(record.spreads))
+    return equations, predictors, np.searchsorted(record.covariance.columns, columns)
+
+
 def has_baseline_class(record: Record) -> bool:
     return record.family.predictors > 1 and not (record.slopes[0].any() or np.ravel(record.intercept)[0])
 
@@ -62,14 +72,13 @@ def positions_of(record: Record, columns: Ints) -> Ints:
 def table_positions(record: Record) -> Ints:
     """Return the positions of the rows of `table()`, in their order. The rows of any smooths follow them."""
     positions = record.errors.positions if record.errors else positions_of(record, record.used_columns)
-    positions = positions[
-        smooths.has_own_row(record, smooths.of_table(record), columns_at(record, positions))
-    ]
+    listed = smooths.has_own_row(record, smooths.of_table(record), columns_at(record, positions))
+    positions = positions[listed]
     return positions[in_class_order(record, positions)]
 
 
 def in_class_order(record: Record, positions: Ints) -> Ints:
-    """The order that puts each class's intercept with its slopes."""
+    """Return the order that puts each class's intercept with its slopes."""
     if record.family.predictors == 1:
         return np.arange(len(positions))
     slopes = positions - record.intercepts
@@ -77,7 +86,8 @@ def in_class_order(record: Record, positions: Ints) -> Ints:
 
 
 def table(record: Record, positions: Ints, figures: dict[str, Floats]) -> dict[str, Floats]:
-    """The figures as users see them: thresholds with their signs, and ratios where those have a meaning."""
+    """Return the figures as users see them: thresholds with their signs, and ratios where those
+    have a meaning."""
     sign = signs(record, positions)
     figures = dict(figures)
     figures |= {name: sign * figures[name] for name in ("estimate", "statistic") if name in figures}
@@ -97,8 +107,7 @@ def table(record: Record, positions: Ints, figures: dict[str, Floats]) -> dict[s
 def tabled_terms(record: Record) -> list[int]:
     """Return the terms that have a row in the model's table or in that of infer=."""
     columns = np.union1d(columns_at(record, table_positions(record)), record.used_columns)
-    owners = np.searchsorted(record.blueprint.starts, columns[columns >= 0], side="right") - 1
-    return np.unique(owners).tolist()
+    return np.unique(record.blueprint.term_of(columns[columns >= 0])).tolist()
 
 
 def factors_among(blueprint: Blueprint, terms: list[int]) -> dict[Variable, tuple[str, ...]]:
@@ -140,7 +149,7 @@ def are_indicators(record: Record, columns: Ints) -> Bools:
     def is_indicator(variable: Variable) -> bool:
         return variable in binary or isinstance(blueprint.shapes.get(variable), tuple)
 
-    terms = np.searchsorted(blueprint.starts, columns, side="right") - 1
+    terms = blueprint.term_of(columns)
     return np.array([all(map(is_indicator, blueprint.terms[term])) for term in terms], bool)
 
 
@@ -154,7 +163,9 @@ def standard_steps(record: Record, columns: Ints) -> Floats:
 def spline_terms(blueprint: Blueprint, terms: list[int]) -> dict[str, list[int]]:
     """Return, by the data's column, those of these terms that have a spline of that column alone."""
     found: dict[str, list[int]] = {}
-    for term in terms if blueprint.shapes else ():
+    if not blueprint.shapes:  # which spares a wide model the search
+        return found
+    for term in terms:
         for variable in blueprint.terms[term]:
             if isinstance(variable, Call) and variable.function in SPLINES:
                 columns = columns_read(blueprint, [variable])
@@ -165,11 +176,13 @@ def spline_terms(blueprint: Blueprint, terms: list[int]) -> dict[str, list[int]]
 
 def curve_columns(blueprint: Blueprint) -> Bools:
     """Mark the columns of splines and polynomials. None can change alone, so none has a ratio."""
-    loose = {v for term in blueprint.terms for v in term if not isinstance(v, str)}
-    powers = {variable: found[1] for variable in loose if (found := _POWER.fullmatch(str(variable)))}
     curves = {
         variable for variable, shape in blueprint.shapes.items() if isinstance(shape, int) and shape > 1
     }
-    curves |= {*powers, *powers.values(), *(name.strip("`") for name in powers.values())}
+    for term in blueprint.terms:
+        for variable in term:
+            if not isinstance(variable, str) and (power := _POWER.fullmatch(str(variable))):
+                base = power[1]
+                curves |= {variable, base, base.strip("`")}
     by_term = [not curves.isdisjoint(term) for term in blueprint.terms]
     return np.array(by_term, bool).repeat(np.diff(blueprint.starts))

@@ -1,8 +1,7 @@
-"""A record's predictions for new rows. No solver is loaded."""
+"""A record predicts new rows by itself. No solver is loaded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from regspec.arrays import Floats
 from regspec.data import frames
 from regspec.data.table import Table
 from regspec.design.terms import Variable
-from regspec.errors import RegspecError, did_you_mean, listing
 from regspec.responses.quantities import Quantity, Request
 from regspec.results import intervals
 from regspec.results.new_rows import Needs, NewRows, warn
+from regspec.results.questions import check_level, check_one_of
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import default_arithmetic
@@ -29,7 +28,7 @@ CELLS_AT_A_TIME = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """The arguments of `Fit.predict`, checked, as a function of a table."""
+    """This holds the checked arguments of `Fit.predict`, and is called on a table."""
 
     record: Record
     request: Request
@@ -38,12 +37,11 @@ class Predictor:
     carry: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        _one_of("type", self.request.type, TYPES)
+        check_one_of("type", self.request.type, TYPES)
         quantity = self._quantity
-        if not (isinstance(self.level, Real) and 0 < self.level < 1):
-            raise RegspecError(f"level is a share between 0 and 1, such as 0.95, not {self.level!r}.")
+        check_level(self.level)
         if self.interval is not None:
-            _one_of("interval", self.interval, INTERVALS)
+            check_one_of("interval", self.interval, INTERVALS)
             quantity.check_limits(self.interval, self.record.covariance, self.record.refitted)
             intervals.check(self.record, self.interval, self.level)
 
@@ -86,9 +84,9 @@ class Predictor:
         """Limits need each output's gradient in each equation, and the covariance's columns in full."""
         outputs = len(self._quantity.outputs or [None])
         covariance = self.record.covariance
-        cells_in_a_row = outputs * self.record.family.equations + (
-            len(covariance.columns) if covariance else 0
-        )
+        cells_in_a_row = outputs * self.record.family.equations
+        if covariance:
+            cells_in_a_row += len(covariance.columns)
         return 1 + CELLS_AT_A_TIME // cells_in_a_row
 
     def empty(self) -> Any:
@@ -133,9 +131,3 @@ class Predictor:
         if not (outputs := self._quantity.outputs):
             return list(LIMITS)
         return pd.MultiIndex.from_product([LIMITS, list(outputs)]) if self.interval else outputs
-
-
-def _one_of(argument: str, value: object, valid: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in valid:
-        hint = did_you_mean(str(value), valid)
-        raise RegspecError(f"{argument} is {listing(valid, last='or')}, not {value!r}.{hint}")

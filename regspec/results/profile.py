@@ -1,4 +1,4 @@
-"""What the data's columns held in training, so that a plot can vary one with the others at typical values."""
+"""A profile describes the training columns, so that a plot can vary one with the others at typical values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -64,11 +64,11 @@ class Profile:
 
     @cached_property
     def values(self) -> dict[str, tuple[Any, ...]]:
-        """Every value of each column that has labels, or only a few numbers."""
+        """Return every value of each column that has labels, or only a few numbers."""
         return {**self.few, **self.labels}
 
     def typical(self) -> dict[str, Any]:
-        """Each column's median, or its commonest label."""
+        """Return each column's median, or its commonest label."""
         return {**dict(zip(self.names, self.quantiles[:, 2].tolist(), strict=True)), **self.commonest}
 
     def frame(self, varied: Mapping[str, Sequence[Any] | Floats]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The arguments of `Fit.means` and `Fit.contrast`, checked."""
+"""The arguments of `Fit.predict`, `Fit.means` and `Fit.contrast` are checked here."""
 
 from collections.abc import Iterable
 from numbers import Real
@@ -16,8 +16,8 @@ def question(column: Any, scale: Any, values: Any, by: Any, request: Request, le
     if not isinstance(column, str):
         raise RegspecError(f"Means and contrasts take the name of one column, not {column!r:.60}.")
     if scale is not None:
-        _one_of("scale", scale, SCALES)
-    _one_of("type", request.type, TYPES)
+        check_one_of("scale", scale, SCALES)
+    check_one_of("type", request.type, TYPES)
     check_level(level)
     groups = () if by is None else tuple(_listed(by))
     if not all(isinstance(name, str) for name in groups) or len(set(groups)) < len(groups):
@@ -36,7 +36,7 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _one_of(argument: str, value: object, valid: Iterable[str]) -> None:
+def check_one_of(argument: str, value: object, valid: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in valid:
         hint = did_you_mean(str(value), valid)
         raise RegspecError(f"{argument} is {listing(valid, last='or')}, not {value!r}.{hint}")

@@ -1,4 +1,4 @@
-"""The range that each column of numbers had in training, and which new rows lie far outside it."""
+"""Each column of numbers had a range in training, and a new row far outside it earns a warning."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Ranges:
         return found
 
     def limits_of(self, names: Sequence[str]) -> Floats:
-        """The least and the greatest values that are not far outside."""
+        """Return the least and the greatest values that are not far outside."""
         return self._limits[:, list(map(self._places.get, names, repeat(-1)))]
 
     @cached_property
@@ -53,8 +53,8 @@ class Ranges:
     def _limits(self) -> Floats:
         """The last pair is for any other column. A constant may have been rounded on its way here."""
         with np.errstate(over="ignore"):
-            reach = FAR_OUTSIDE * (self.most - self.least) + 1e-12 * np.abs(self.most)
-            return np.array([np.append(self.least - reach, -np.inf), np.append(self.most + reach, np.inf)])
+            margin = FAR_OUTSIDE * (self.most - self.least) + 1e-12 * np.abs(self.most)
+            return np.array([np.append(self.least - margin, -np.inf), np.append(self.most + margin, np.inf)])
 
 
 def numbers_in(inputs: Inputs) -> list[tuple[list[str], Any]]:
@@ -69,7 +69,7 @@ def numbers_in(inputs: Inputs) -> list[tuple[list[str], Any]]:
 
 
 def ends(matrix: Matrix) -> Floats:
-    """Each column's least value, and then its greatest, whatever gaps it has."""
+    """Return each column's least value, and then its greatest, whatever gaps it has."""
     if not isinstance(matrix, np.ndarray):
         return np.array([matrix.min(axis=0).toarray().ravel(), matrix.max(axis=0).toarray().ravel()])
     least, most = found = np.full((2, matrix.shape[1]), np.nan)

@@ -1,4 +1,4 @@
-"""All that a fit knows without its training rows. This is what a saved model holds."""
+"""A record is all that a fit knows without its training rows. It is what a saved model holds."""
 
 import math
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ from regspec.solvers.path import Shares, Shortlist
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """Standard errors, tests and limits. Under infer= they are those of a fit of its own."""
+    """These are standard errors, tests and limits. Under infer= they are those of a separate fit."""
 
     kind: str  # classical, robust (HC3), HC1, cluster (HC1), jackknife, autocorrelation or profile
     table: Mapping[str, Floats]
@@ -118,19 +118,19 @@ class Record:
 
     @property
     def intercepts(self) -> int:
-        """The number of intercepts that are coefficients. Cox's model has one only to centre η."""
+        """Return the number of intercepts that are coefficients. Cox's model has one only to centre η."""
         if self.absorbed:
             return 0
         return self.family.equations if self.blueprint.intercept and self.family.has_intercept else 0
 
     @property
     def parameters(self) -> Floats:
-        """The intercepts, and then each predictor's slopes."""
+        """Return the intercepts, and then each predictor's slopes."""
         return np.append(np.ravel(self.intercept)[: self.intercepts], self.slopes)
 
     @property
     def term_names(self) -> list[str]:
-        """The names of all the model's terms, among which a smooth's straight line has its own."""
+        """Return the names of all the model's terms, among which a smooth's straight line has its own."""
         return [self.blueprint.term_names[term] for term in self.terms]
 
     @property
@@ -146,7 +146,7 @@ class Record:
 
     @property
     def refitted(self) -> bool:
-        """Whether `errors` are of another fit than the model."""
+        """Say whether `errors` are of another fit than the model."""
         infer = self.spec["infer"]
         if not (self.errors and infer):
             return False

@@ -1,4 +1,4 @@
-"""All that a fit can be asked, but for the ways in which it shows itself."""
+"""A result answers all that a fit can be asked, but for the ways in which it shows itself."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -48,7 +48,7 @@ MOST_TEST_WORK = 2e9
 
 
 class Training(Protocol):
-    """What a fit can do only while it has its training rows."""
+    """A fit can do these things only while it has its training rows."""
 
     def record(self) -> Record: ...
     def path_coefficients(self) -> Coefficients: ...
@@ -96,7 +96,7 @@ class Result:
 
     @property
     def spec(self) -> Spec:
-        """The spec, with every default and inference filled in. Running it gives the same fit."""
+        """Return the spec, with every default and inference filled in. Running it gives the same fit."""
         return self._record.spec
 
     @property
@@ -105,17 +105,17 @@ class Result:
 
     @property
     def n(self) -> int:
-        """The rows used, or the sum of their counts."""
+        """Return the rows used, or the sum of their counts."""
         return self._record.n
 
     @property
     def notes(self) -> list[str]:
-        """Sentences on what was dropped, assumed or changed."""
+        """Return sentences on what was dropped, assumed or changed."""
         return list(self._record_with("notes").notes)
 
     @property
     def terms(self) -> list[str]:
-        """The terms in the model, the intercept aside."""
+        """Return the terms in the model, the intercept aside."""
         return self._term_names(self._record.terms)
 
     @property
@@ -124,7 +124,7 @@ class Result:
 
     @property
     def events_per_parameter(self) -> float | None:
-        """The events, or the rarest class's count, over the number of candidate columns."""
+        """Return the events, or the rarest class's count, over the number of candidate columns."""
         counts = self._record.outcome_counts
         columns = len(self._record.spreads)
         if not counts or not columns:
@@ -133,17 +133,17 @@ class Result:
 
     @property
     def checksum(self) -> str:
-        """The SHA-256 of the training data."""
+        """Return the SHA-256 of the training data."""
         return self._record_with("data_sha256").data_sha256
 
     @property
     def _profile(self) -> Profile | None:
-        """The typical values, in training, of the data's columns that the model reads."""
+        """Return the typical values, in training, of the data's columns that the model reads."""
         return self._record_with("profile").profile
 
     @property
     def coef(self) -> Any:
-        """The coefficient of every column of the design, in original units. It is 0 for one left out.
+        """Return the coefficient of every column of the design, in original units. It is 0 for one left out.
 
         It is a Series or, where each class has its own slopes, a frame with a column for each class.
         """
@@ -159,12 +159,15 @@ class Result:
 
     @property
     def random(self) -> pd.DataFrame:
-        """Each random effect's `group`, `term`, `sd` and correlations. A gaussian residual comes last."""
+        """Return each random effect's `group`, `term`, `sd` and correlations.
+
+        A gaussian residual comes last.
+        """
         return variance_table(self._record.blueprint.random, self._groups("random"))
 
     @property
     def group_effects(self) -> pd.DataFrame:
-        """A row for each effect of each group, with its standard error and 95% limits."""
+        """Return a row for each effect of each group, with its standard error and 95% limits."""
         groups = self._groups("group_effects")
         if (errors := self._record_with("group_errors").group_errors) is None:
             raise self._record.lacks("group_effects")
@@ -172,7 +175,7 @@ class Result:
 
     @property
     def icc(self) -> float:
-        """The intraclass correlation: the groups' share of the variance that the fixed part leaves."""
+        """Return the intraclass correlation: the groups' share of the variance that the fixed part leaves."""
         shares = self._groups("icc").shares
         return np.nan if shares is None else float(shares.sum())
 
@@ -183,14 +186,14 @@ class Result:
 
     @property
     def absorbed_effects(self) -> pd.DataFrame:
-        """A row for each `level` of each absorbed `factor`, with the `effect` that it adds to η."""
+        """Return a row for each `level` of each absorbed `factor`, with the `effect` that it adds to η."""
         if not self._record.absorbed:
             raise RegspecError("absorbed_effects needs absorb=, in a model with no random effect or s().")
         return table_of_levels(self._record.absorbed)
 
     @property
     def path(self) -> pd.DataFrame:
-        """A row for each candidate."""
+        """Return a row for each candidate."""
         columns = dict(self._record.path)
         if "terms" in columns:
             columns["terms"] = pd.Series(
@@ -200,7 +203,8 @@ class Result:
 
     @property
     def chosen(self) -> pd.Series:
-        """The row of the path that the criterion picked, with any parameter that the fit estimated too."""
+        """Return the row of the path that the criterion picked, with any parameter that the fit
+        estimated too."""
         row = {name: values[self._record.chosen] for name, values in self._record.path.items()}
         if "terms" in row:
             row["terms"] = self._term_names(row["terms"])
@@ -208,7 +212,7 @@ class Result:
 
     @property
     def models(self) -> pd.DataFrame:
-        """The best few models of subset(top=) or subset(within=), best first."""
+        """Return the best few models of subset(top=) or subset(within=), best first."""
         if not (listed := self._record.shortlist):
             raise RegspecError("models needs select=subset(top=8), or subset(within=6).")
         terms = pd.Series([self._term_names(np.flatnonzero(row)) for row in listed.terms], dtype=object)
@@ -251,22 +255,22 @@ class Result:
     @property
     @default_arithmetic()
     def path_coef(self) -> pd.DataFrame:
-        """The coefficients of every candidate."""
+        """Return the coefficients of every candidate."""
         record = self._record
         found = self._live("path_coef").path_coefficients()
         intercepts = found.intercepts.reshape(len(found), -1)[:, : record.intercepts]
         intercepts = intercepts * parameters.signs(record, np.arange(record.intercepts))
         values = np.hstack([intercepts, found.dense(len(record.spreads)).reshape(len(found), -1)])
         frame = pd.DataFrame(values, columns=self._names, copy=False)
-        several = record.family.predictors > 1
-        return (
-            frame.iloc[:, parameters.in_class_order(record, np.arange(values.shape[1]))] if several else frame
-        )
+        if record.family.predictors == 1:
+            return frame
+        return frame.iloc[:, parameters.in_class_order(record, np.arange(values.shape[1]))]
 
     @property
     @default_arithmetic()
     def cov(self) -> pd.DataFrame:
-        """The covariance of the coefficients in `table()`, for a plain fit, ridge or a fit with infer=."""
+        """Return the covariance of the coefficients in `table()`, for a plain fit, ridge or a
+        fit with infer=."""
         positions, matrix = self._live("cov").cov()
         signs = parameters.signs(self._record, positions)
         order = parameters.in_class_order(self._record, positions)
@@ -276,7 +280,7 @@ class Result:
     @property
     @default_arithmetic()
     def training_rows(self) -> pd.DataFrame:
-        """Each row's `observed` response, `predicted` mean and `weight`; missing for an unused row."""
+        """Return each row's `observed` response, `predicted` mean and `weight`; missing for an unused row."""
         return self._live("training_rows").rows()
 
     @property
@@ -288,7 +292,8 @@ class Result:
     @property
     @default_arithmetic()
     def residuals(self) -> Any:
-        """The response less its fitted mean; for times to an event, the events less those expected."""
+        """Return the response less its fitted mean or, for times to an event, the events less
+        those expected."""
         columns = self._live("residuals").row_residuals()
         return columns if columns.shape[1] > 1 else columns["residual"]
 
@@ -305,7 +310,8 @@ class Result:
     def table(
         self, level: float = LEVEL, *, standardized: bool = False, unadjusted: bool = False
     ) -> pd.DataFrame:
-        """The model's coefficients, with errors, tests and limits of this level where inference applies.
+        """Return the model's coefficients, with errors, tests and limits of this level where inference
+        applies.
 
         `standardized` gives them per standard deviation, and `unadjusted` adds each term's from a fit of that
         term alone. Under infer= the table is a fit of its own, whose `attrs` give its `n`, `terms` and
@@ -324,7 +330,8 @@ class Result:
             alone = self._live("unadjusted=True").unadjusted(level)
             table = beside_unadjusted(table, frame_of(record, alone, standardized))
         if errors and record.refitted:
-            terms, controls = (self._term_names(np.array(t, int)) for t in (errors.terms, errors.controls))
+            terms = self._term_names(np.array(errors.terms, int))
+            controls = self._term_names(np.array(errors.controls, int))
             table.attrs = {"n": errors.n, "terms": terms, "controls": controls}
         return table
 
@@ -481,7 +488,7 @@ class Result:
         horizon: float | None = None,
         carry: Sequence[str] = (),
     ) -> Any:
-        """A prediction for each row of a frame, dict or file. docs/prediction.md has the choices."""
+        """Return a prediction for each row of a frame, dict or file. docs/prediction.md has the choices."""
         carry = (carry,) if isinstance(carry, str) else tuple(carry)
         needs = ["ranges"]
         if type == "mean":
@@ -495,7 +502,10 @@ class Result:
         return self._predicted(predictor, new)
 
     def evaluate(self, new: Any) -> pd.Series:
-        """The validation metrics on outside data. Its name, and `attrs["n"]`, count the rows scored."""
+        """Return the validation metrics on outside data.
+
+        Its name, and `attrs["n"]`, count the rows scored.
+        """
         found = self.evaluation(new)
         if found.notes:
             warn(" ".join([f"Scored {found.scored}.", *found.notes]))
@@ -505,7 +515,8 @@ class Result:
 
     @default_arithmetic()
     def evaluation(self, new: Any) -> Evaluation:
-        """The same `metrics` with their standard errors, the `rows` scored, and `notes` on the others."""
+        """Return the same `metrics` with their standard errors, the `rows` scored, and `notes`
+        on the others."""
         return evaluation(self._record_with("ranges"), self._whole(new))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -513,7 +524,7 @@ class Result:
         write_files({Path(path): self.to_json()})
 
     def to_json(self) -> str:
-        """The text of the saved model."""
+        """Return the text of the saved model."""
         needs = ["data_sha256", "ranges", "profile", "smearing", "residuals"]
         needs += ["notes", "answers", "diagnostics", "average"]
         if self._record.component_count * len(self._record.spreads) <= MOST_SAVED_CELLS:

@@ -1,4 +1,4 @@
-"""The saved model: a record as plain JSON. docs/saved-models.md describes the format.
+"""A saved model is a record as plain JSON. docs/saved-models.md describes the format.
 
 Each field of `Record`, and of the dataclasses in it, is saved under its own name and read back by its
 annotation. So a new field needs no code here. See `migrations` for what older models then need.

@@ -1,4 +1,4 @@
-"""Checks that the parts of a loaded model fit together, so that a forged file fails on opening, not in use.
+"""The parts of a loaded model must fit together, so that a forged file fails on opening and not in use.
 
 These are the parts that prediction joins. `regspec.load` tries the others by making the summary.
 """

@@ -25,8 +25,7 @@ def replaced_terms(record: Record, smooths: SmoothTable | None) -> list[int]:
 
 def has_own_row(record: Record, smooths: SmoothTable | None, columns: Ints) -> Bools:
     """Say whether each column is listed by itself. An intercept's column is −1."""
-    terms = np.searchsorted(record.blueprint.starts, columns, side="right") - 1
-    return ~np.isin(terms, replaced_terms(record, smooths))
+    return ~np.isin(record.blueprint.term_of(columns), replaced_terms(record, smooths))
 
 
 def frame(record: Record, smooths: SmoothTable) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Threads, clusters, memory, progress and files."""
+"""The runtime manages threads, clusters, memory, progress and files."""

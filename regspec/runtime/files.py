@@ -1,4 +1,4 @@
-"""Reading and writing whole files, with errors that name the file."""
+"""Whole files are read and written here, with errors that name the file."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Threads, progress and cancellation for one job.
+"""A job has its own threads, progress bar and cancellation.
 
 BLAS runs on one thread, and work is cut into pieces that do not depend on the number of threads.
 That is why `jobs=` never changes a result.

@@ -1,4 +1,4 @@
-"""Refusing a design that would not fit in memory, before it is allocated."""
+"""A design that would not fit in memory is refused before it is allocated."""
 
 import os
 import sys
@@ -60,7 +60,7 @@ def _text(path: Path) -> str:
 
 
 def require_memory(rows: int, columns: int, cells: int) -> None:
-    """`cells` is how many numbers are stored: fewer than rows × columns for a sparse design."""
+    """Raise unless so many `cells` fit in memory. A sparse design stores fewer than rows × columns."""
     needed = 8 * cells * WORKING_COPIES
     if needed > TRIFLING_BYTES and needed > (available := available_bytes()):
         raise DataError(

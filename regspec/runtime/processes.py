@@ -1,4 +1,4 @@
-"""Worker processes for one batch of quick tasks. None outlives the batch, or a parent that is killed."""
+"""Worker processes serve one batch of quick tasks. None outlives the batch, or a parent that is killed."""
 
 import os
 import signal

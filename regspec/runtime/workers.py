@@ -67,7 +67,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 class Shared(Generic[Value]):
-    """A large value that tasks use. A cluster is sent it once, or makes it from another that it has."""
+    """This is a large value that tasks use. A cluster is sent it once, or makes it from one that it has."""
 
     def __init__(
         self, value: Value, origin: "tuple[Callable[[Any], Value], Shared[Any]] | None" = None
@@ -146,9 +146,8 @@ def map_resamples(
 ) -> Iterator[Result]:
     """This yields `work` of the shared value and each item, in order."""
     client = active_client()
-    results = (
-        _on_cluster(client, work, shared, items) if client else _here(partial(work, shared.value), items)
-    )
+    work_here = partial(work, shared.value)
+    results = _on_cluster(client, work, shared, items) if client else _here(work_here, items)
     with progress("Validating", len(items)) as advance:
         for result in results:
             advance(1)
