@@ -60,7 +60,7 @@ def drawn(kind, signal, random):
     if kind == "finegray":
         y, times = drawn("cox", signal, random)
         return y, CompetingFollowUp(
-            times.start, times.stop, times.stratum, (y == 0) & (random.random(n) < 0.6), np.arange(n) % 2
+            times.start, times.stop, times.stratum, (y == 0) & (random.random(n) < 0.6), np.zeros(n, int)
         )
     if kind == "clogit":
         # Each set has about 6 rows, whose numbers agree modulo 12, so folds and weights by row keep it whole.
@@ -141,17 +141,28 @@ def deviance(kind, observed, eta):
 
 
 def subdistribution_log_likelihood(observed, eta):
-    """Fine and Gray's, in one stratum."""
-    y, weights, _, follow_up = observed
-    stop, competing = follow_up.stop, follow_up.competing
+    """Fine and Gray's, in one stratum, with Efron's ties. An event comes before a censoring at its time."""
+    y, weights, counts, follow_up = observed
+    stop, competing, classes = follow_up.stop, follow_up.competing, follow_up.censoring_class
     lost = (y == 0) & ~competing & (weights > 0)
-    losses = np.unique(stop[lost])
-    staying = np.array([1 - weights[lost & (stop == u)].sum() / weights[stop >= u].sum() for u in losses])
-    followed = np.array([staying[losses < time].prod() for time in stop])
+
+    def followed(number, time):
+        own = weights * (classes == number)
+        losses = np.unique(stop[lost & (own > 0) & (stop < time)])
+        leaving = np.array([own[lost & (stop == u)].sum() for u in losses])
+        staying = np.array([own[stop > u].sum() for u in losses])
+        return np.prod(staying / (staying + leaving))
+
+    until_own = np.maximum([followed(*pair) for pair in zip(classes, stop, strict=True)], 1e-300)
+    eta = eta - eta.mean()
+    died = y * weights > 0
     total = 0.0
-    for row in np.flatnonzero(y * weights):
-        at_risk = np.where(stop >= stop[row], 1.0, competing * followed[row] / np.maximum(followed, 1e-300))
-        total += weights[row] * (eta[row] - special.logsumexp(eta, b=weights * at_risk))
+    for time in np.unique(stop[died]):
+        until_now = np.array([followed(number, time) for number in range(classes.max() + 1)])[classes]
+        risk = weights * np.exp(eta) * np.where(stop >= time, 1.0, competing * until_now / until_own)
+        tied = died & (stop == time)
+        shares = np.arange(counts[tied].sum()) / counts[tied].sum()
+        total += weights[tied] @ (eta[tied] - np.log(risk.sum() - shares * risk[tied].sum()).mean())
     return total
 
 

@@ -1,6 +1,7 @@
 """Fine and Gray's model, and the median and mean of a time, against R and against a known truth."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import regspec
 from regspec.sklearn import SpecSurvival
+from tests import responses
 
 STORED = json.loads((Path(__file__).parents[1] / "references" / "competing.json").read_text())
 TIMES = pd.DataFrame(STORED["times"])
@@ -71,6 +73,19 @@ def test_censoring_may_depend_on_a_predictor():
     assert abs(fit.coef["x"] - 0.7) < 2 * fit.table()["se"]["x"] < 0.7 - common.coef["x"]
     assert any("follow-up depends on x," in note for note in fit.notes)
     assert fit.evaluate(frame)["calibration_slope"] == pytest.approx(1, abs=0.02)
+
+
+def test_each_class_of_censoring_has_its_own_weights():
+    random = np.random.default_rng(0)
+    eta, direction = random.normal(size=(2, 90))
+    observed = responses.observed_of("finegray", eta, random)
+    observed = observed._replace(follow_up=replace(observed.follow_up, censoring_class=np.arange(90) % 3))
+    at = responses.KINDS["finegray"][0].loss(observed).derivatives(eta)
+    below, here, above = (
+        responses.deviance("finegray", observed, eta + step * direction) for step in (-1e-5, 0, 1e-5)
+    )
+    assert at.deviance == pytest.approx(here, rel=1e-10)
+    assert at.residual @ direction == pytest.approx((below - above) / 4e-5, rel=1e-6)
 
 
 def test_errors_allow_for_each_class_of_censoring_and_for_ties():
