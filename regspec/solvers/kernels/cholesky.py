@@ -7,50 +7,60 @@ place. LAPACK reads such an array as its transpose, which is why the calls here 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.blas import (
-    LOWER,
-    PLAIN,
-    RIGHT,
-    TRANSPOSED,
-    dcopy,
-    ddot,
-    dgemm,
-    dpotrf,
-    dsyrk,
-    dtrsm,
-    dtrsv,
-)
+from regspec.solvers.kernels.blas import LOWER, PLAIN, TRANSPOSED, dcopy, ddot, dpotrf, dsyrk, dtrsv
 from regspec.solvers.kernels.lean import bookkeeping, subroutine
 
 # A diagonal element is lowered by at most this share of what would make the matrix singular.
 MOST_LOWERED = 0.9
-# The factor is read this many rows at a time. One call of dtrsm would copy it all, which is slower.
-STRIP_ROWS = 16
+# The factor is read this many rows at a time, which `_subtract_strip` names one by one.
+STRIP_ROWS = 8
 
 
-@subroutine
+@bookkeeping
 def extend(upper: Floats, old: int, size: int, info: Ints) -> bool:
     """Extend a factor of `old` columns to `size`, and return whether the matrix is positive definite.
 
     The columns old:size of `upper` must hold the matrix's upper triangle. `info` is room for LAPACK's status.
     """
-    stride = upper.shape[1]
-    new = size - old
-    # The new columns' first `old` rows, the border, are solved by forward substitution, strip by strip.
+    # The new columns' first `old` rows are the border. It is solved as rows, in the unused lower triangle.
+    for row in range(old):
+        for column in range(old, size):
+            upper[column, row] = upper[row, column]
     for top in range(0, old, STRIP_ROWS):
-        rows = min(STRIP_ROWS, old - top)
-        strip = upper[top, old:]
-        dtrsm(RIGHT, LOWER, TRANSPOSED, PLAIN, new, rows, 1.0, upper[top, top:], stride, strip, stride)
-        rest = old - top - rows
-        right = upper[top, top + rows :]
-        below = upper[top + rows, old:]
-        dgemm(PLAIN, TRANSPOSED, new, rest, rows, -1.0, strip, stride, right, stride, 1.0, below, stride)
+        stop = min(top + STRIP_ROWS, old)
+        for column in range(old, size):
+            border = upper[column, :old]
+            for row in range(top, stop):
+                border[row] /= upper[row, row]
+                upper[row, column] = border[row]
+                for later in range(row + 1, stop):
+                    border[later] -= border[row] * upper[row, later]
+            if stop < old:
+                _subtract_strip(upper, top, border)
+
     # The corner is the factor of the Schur complement.
-    border = upper[0, old:]
+    stride = upper.shape[1]
     corner = upper[old, old:]
-    dsyrk(LOWER, PLAIN, new, old, -1.0, border, stride, 1.0, corner, stride)
-    dpotrf(LOWER, new, corner, stride, info)
+    dsyrk(LOWER, TRANSPOSED, size - old, old, -1.0, upper[old], stride, 1.0, corner, stride)
+    dpotrf(LOWER, size - old, corner, stride, info)
     return info[0] == 0
+
+
+@subroutine
+def _subtract_strip(upper: Floats, top: int, vector: Floats) -> None:
+    """Take from the vector's elements beyond a strip each of the strip's rows, times its own element.
+
+    BLAS would first copy the strip, which takes several times as long as this does for a few vectors.
+    """
+    end = top + STRIP_ROWS
+    a, b, c, d = upper[top, end:], upper[top + 1, end:], upper[top + 2, end:], upper[top + 3, end:]
+    e, f, g, h = upper[top + 4, end:], upper[top + 5, end:], upper[top + 6, end:], upper[top + 7, end:]
+    times_a, times_b, times_c, times_d = vector[top], vector[top + 1], vector[top + 2], vector[top + 3]
+    times_e, times_f, times_g, times_h = vector[top + 4], vector[top + 5], vector[top + 6], vector[top + 7]
+    rest = vector[end:]
+    for i in range(len(rest)):
+        first_four = times_a * a[i] + times_b * b[i] + times_c * c[i] + times_d * d[i]
+        rest[i] -= first_four + times_e * e[i] + times_f * f[i] + times_g * g[i] + times_h * h[i]
 
 
 @subroutine
