@@ -109,7 +109,13 @@ def list_entrants(work: WorkingSet, worst_nonzero: float, worst_zero: float) -> 
     conditions. The two arguments are the largest violations, from `check_kkt`.
     """
     state = work.state[0]
-    cutoff = _entry_cutoff(work, worst_zero) if state.has_factor and worst_zero > 1 else 1.0
+    cutoff = 1.0
+    if state.has_factor and worst_zero > 1:
+        cutoff = _entry_cutoff(work, worst_zero)
+        # A violation below the non-zero blocks' own is mostly their doing, and goes once they are solved.
+        # Under a concave penalty it is not waited for, since the order of entry decides among the minima.
+        if not work.concave:
+            cutoff = max(cutoff, worst_nonzero)
     size = state.n_active
     for at in range(state.n_blocks):
         block = work.blocks[at]

@@ -20,8 +20,8 @@ WORK_PER_CALL = 2e9
 REMEMBERED_SOLUTIONS = 3
 # The relative error of one product in single precision.
 SINGLE_EPSILON = 6e-8
-# Single precision may use up this share of the tolerance before the gradient is found afresh.
-SINGLE_SHARE_OF_TOLERANCE = 0.02
+# Single precision may use up this share of the tolerance or, on the way there, of the last violation.
+SINGLE_SHARE_OF_TOLERANCE = 0.05
 # Its error also stays below this share of the residuals' norm, which keeps seven digits of the loss.
 SINGLE_SHARE_OF_RESIDUALS = 2e-7
 # A Gram matrix narrower than this stays in the processor's cache, so reading only half of it gains nothing.

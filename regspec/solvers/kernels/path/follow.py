@@ -17,6 +17,8 @@ It is the predictor–corrector scheme of Park and Hastie (2007), on a fixed gri
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from regspec.arrays import Floats
 from regspec.solvers.kernels.blas import daxpy, dcopy
 from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
@@ -104,12 +106,17 @@ def follow_path(
         predicted = state.iterations == 0 and _predict(work, task)
         state.iterations += 1
         loss = state.loss
+        imprecision = 0.0  # the gradient's error, as a multiple of what a solution's may be
         if gram is not None and not predicted:
             loss = evaluate_gram(gram, work)
         if rows is not None and not predicted:
             least_allowed = tolerance * min(lambda_ * task.least_kkt_unit, work.residual_scale)
-            in_single = update_eta(rows, work, SINGLE_SHARE_OF_TOLERANCE * least_allowed)
+            allowed_error = SINGLE_SHARE_OF_TOLERANCE * least_allowed
+            # Far from the solution, a rougher gradient steers as well.
+            in_single = update_eta(rows, work, allowed_error * max(state.violation, 1.0))
             loss = evaluate_rows(rows, work, in_single)
+            if in_single:
+                imprecision = state.gradient_error / allowed_error
 
         # 2. Check the KKT conditions on the working set. A violation of 1 is the most that is allowed.
         worst_nonzero, worst_zero, rounding = check_kkt(work, lambda_, tolerance)
@@ -118,6 +125,8 @@ def follow_path(
             if violation <= GOOD_PREDICTION or not state.accepted:
                 continue
         else:
+            state.violation = violation
+            violation = max(violation, imprecision)
             _accept_or_reject(work, lambda_, loss, rounding, violation <= 1)
             if not state.accepted:
                 continue
@@ -270,6 +279,7 @@ def _record_solution(work: WorkingSet, task: PathTask) -> bool:
 
     state.n_solved += 1
     state.iterations = 0
+    state.violation = np.inf
     state.last_entry = 0
     state.backtracks = 0
     state.allowed_rise = 0.0

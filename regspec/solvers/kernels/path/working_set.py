@@ -105,6 +105,7 @@ STATE = np.dtype(
         ("diagonal_scale", np.float64),  # the multiple of the diagonal's inverse that the secants favour
         # The control of single precision: see `row_loss.py`.
         ("gradient_error", np.float64),  # built up so far, for a column of norm 1
+        ("violation", np.float64),  # the last that was measured at this λ; until then ∞
         ("curvature_norm", np.float64),  # the weighted norm of the rows' curvatures
         ("residual_norm", np.float64),  # and that of their residuals
     ]
