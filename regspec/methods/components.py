@@ -22,7 +22,6 @@ from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.components.directions import pls_directions, principal_directions
-from regspec.solvers.likelihood.score_tests import nested_score_statistics
 from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
 from regspec.solvers.ridge.partialled import Partialled
@@ -32,11 +31,9 @@ from regspec.solvers.ridge.reduced import Reduced, in_memory, reduced, reduced_c
 FIRST_COMPONENTS = {"pcr": 100, "pls": 30}
 # It doubles while the best candidate lies in this last share of it: scores are too jagged to trust one point.
 EDGE = 0.1
-# With K classes, fitting each of the first M counts takes about n (K − 1)² M³ multiplications. From this
-# many on, cross-validation would take seconds, and the path starts with only the counts that show promise.
-LONG_PATH = 4e9
-# A count shows promise if its AICc is behind the best by no more than AIC's price for this many components.
-PROMISING_COMPONENTS = 5
+# A step of Newton's method at every count takes about rows × counts × parameters² / 3 multiplications. From
+# this many on, the path kernel is worth its time to compile.
+LONG_PATH = 5e8
 # Folds get threads beyond this many columns or, for a loss that is not least squares, this many rows.
 THREADED_COLUMNS = 50
 THREADED_ROWS = 1000
@@ -78,28 +75,6 @@ class _Components:
         if family.quadratic or not family.can_separate or not separated(counts[-1]):
             return len(counts)
         return bisect_left(counts[:-1].tolist(), True, key=separated)
-
-    def count_promising(self) -> int:
-        """Return the last count of these components that score tests show to be near the best by AICc.
-
-        The tests are made at the fit on a few components, and again at a larger fit while they point beyond.
-        """
-        scores = self._scores()
-        kept = len(self.system.kept)
-        width = self.design.family.predictors - 1  # a component's coefficients
-        count = min(PROMISING_COMPONENTS, len(self.directions))
-        while count < len(self.directions):
-            fit = self.estimator.fit(scores, np.arange(kept + count))
-            if fit.separated:
-                break
-            statistics = np.append(0, nested_score_statistics(scores, fit.coefficients, kept + count))
-            parameters = width * (1 + kept + count + np.arange(len(statistics)))
-            spare_rows = np.maximum(scores.n - parameters - 1, 1)
-            aicc = 2 * parameters * scores.n / spare_rows - statistics
-            if aicc.argmin() == 0:
-                return count + int(np.flatnonzero(aicc <= aicc[0] + 2 * width * PROMISING_COMPONENTS)[-1])
-            count += int(aicc.argmin())
-        return count
 
     def solution(self) -> Solution:
         """Return the fit on all these components, at full accuracy."""
@@ -150,9 +125,7 @@ class _Components:
         scores = self._scores()
         sizes = len(self.system.kept) + counts
         if self.estimator.minimises_family_loss:
-            from regspec.solvers.search.refitting import Refitter
-
-            models, deviances = Refitter(scores).nested(sizes)
+            models, deviances = _nested_maxima(scores, sizes)
         else:
             fits: list[Solution] = []
             for size in sizes.tolist():
@@ -168,9 +141,6 @@ class Projection(Method):
     components: tuple[int, ...] | None = None  # the counts to try; None for an automatic path
     standardize: bool = True
     estimator: Estimator = field(default_factory=MaximumLikelihood)  # of the response on the components
-    may_start_short: bool = (
-        False  # the best score will choose, so a costly path may leave out hopeless counts
-    )
 
     @property
     def _penalty(self) -> Penalty:
@@ -193,18 +163,10 @@ class Projection(Method):
     def _rank(self, design: Design) -> int:
         return reduced(design, self._penalty).system.rank
 
-    def _first_count(self, design: Design) -> int:
-        """Return the most components of an automatic path, before it is `extended`."""
-        count = min(self._rank(design), FIRST_COMPONENTS[self.kind])
-        is_long = design.n * (design.family.predictors - 1) ** 2 * count**3 >= LONG_PATH
-        if is_long and self.may_start_short and self.estimator.minimises_family_loss:
-            return self._first(reduced(design, self._penalty), count).count_promising()
-        return count
-
     def path(self, design: Design) -> Path:
         rank = self._rank(design)
         if self.components is None:
-            return self._path(design, np.arange(self._first_count(design) + 1))
+            return self._path(design, np.arange(min(rank, FIRST_COMPONENTS[self.kind]) + 1))
         if max(self.components) > rank:
             kept = " once the kept terms are taken out" if design.layout.kept.any() else ""
             raise DataError(
@@ -283,6 +245,26 @@ class Projection(Method):
 
         threaded = design.p > THREADED_COLUMNS or (not design.family.quadratic and design.n > THREADED_ROWS)
         return reduced_counterparts(design, self._penalty, fit, split_count, threaded)
+
+
+def _nested_maxima(scores: Rows, sizes: Ints) -> tuple[Coefficients, Floats]:
+    """Return the maximum-likelihood fits of the first so many columns, and their deviances."""
+    family = scores.family
+    parameters = sizes * max(family.predictors - 1, 1)
+    is_long = len(scores.y) * float(parameters @ parameters) >= LONG_PATH
+    parts = []
+    if is_long and not family.convex_versions(len(scores.y)):
+        from regspec.solvers.descent.nested import nested_fits
+
+        parts.append(nested_fits(scores, sizes))
+        sizes = sizes[len(parts[0][1]) :]
+    if len(sizes):
+        # Newton's method also takes the fits that are close to separation, which it can prove.
+        from regspec.solvers.search.refitting import Refitter
+
+        parts.append(Refitter(scores).nested(sizes))
+    models, deviances = zip(*parts, strict=True)
+    return Coefficients.stacked(models), np.concatenate(deviances)
 
 
 def _is_least_squares(design: Design) -> bool:

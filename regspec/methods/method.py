@@ -18,6 +18,14 @@ class Need(NamedTuple):
     statement: str  # such as "subset(ridge=) needs one slope for each column"
 
 
+class Deferred(NamedTuple):
+    """Costly candidates that belong at the end of a path, and are fitted only as far as they might win."""
+
+    length: int
+    counterparts: Callable[[int], Counterparts]  # those of the first so many of them
+    appended: Callable[[int], Path]  # the path with the first so many, unless it ends early among them
+
+
 class Method(ABC):
     """A way to list candidates. Instances are frozen dataclasses of options, and hold no data."""
 
@@ -37,6 +45,10 @@ class Method(ABC):
     @abstractmethod
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         """Say how each of `split_count` training sets is to fit its version of the path's candidates."""
+
+    def deferred(self, design: Design, path: Path) -> Deferred | None:
+        """Return the candidates that `path` has put off, for a method that has been allowed to do so."""
+        return None
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         """Return a longer path, if `best` lies on an edge of this one that the method is free to move."""

@@ -4,13 +4,13 @@ The candidates are the fits at a grid of λ, for each α that is asked for. This
 closely to solve it. The fitting is done by a `PathSolver` (`solvers/descent/path_solver.py`).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats
-from regspec.methods.method import Method
+from regspec.methods.method import Deferred, Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Concavity, Penalty, pilot_sizes
@@ -47,7 +47,7 @@ THREADED_CELLS = 3_000
 # A grid is not extended once the deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
 # Where classes have more coefficients than there are rows, the second half of the grid takes five sixths of
-# the time. From this many numbers in a gradient on, that is seconds, and it is solved only if needed.
+# the time. From this many numbers in a gradient on, that is seconds, and that half is deferred.
 COSTLY_CLASS_CELLS = 1e6
 
 
@@ -64,7 +64,7 @@ class Penalised(Method):
     with_df: bool = False  # find the degrees of freedom even where that is costly
     concavity: Concavity | None = None  # for MCP and SCAD
     pilot: Callable[[Design], Coefficients] | None = None  # the first fit, which sets adaptive weights
-    may_start_short: bool = False  # held-out rows will choose, so a costly path may wait to be `extended`
+    may_defer: bool = False  # a held-out loss will choose, so the end of a costly path may be `deferred`
 
     def penalties(self, design: Design) -> list[Penalty]:
         """Return the penalty for each α. Adaptive weights are learnt from this design."""
@@ -102,33 +102,63 @@ class Penalised(Method):
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
         assert isinstance(path, PenalisedPath)
+        grids = [branch.penalised.lambdas for branch in path.branches]
+        return self._counterparts(design, path.branches, grids, split_count)
+
+    def _counterparts(
+        self, design: Design, branches: Sequence[Branch], grids: Sequence[Floats], split_count: int
+    ) -> Counterparts:
+        """Say how a training set fits each branch's penalty, at the λ of that branch's grid."""
         stopping = self._stopping(design)
-        penalties = [branch.penalty for branch in path.branches]
-        lambdas = path.labels["lambda"]
+        penalties = [branch.penalty for branch in branches]
+        lambdas = grids[0]
         one_fixed_penalty = len(penalties) == 1 and self.bound is None and not (self.pilot or self.relax)
         no_limits = lambdas[0] < np.inf and lambdas[-1] > 0
         if one_fixed_penalty and no_limits and isinstance(self._solver(design, penalties[0]), RidgeSolver):
             return ridge_counterparts(design, penalties[0], lambdas, stopping, split_count)
 
-        def fit_branch(split: Split, training: Design, branch: Branch, penalty: Penalty) -> Coefficients:
+        def fit_branch(
+            split: Split, training: Design, branch: Branch, lambdas: Floats, penalty: Penalty
+        ) -> Coefficients:
             # The whole sample's largest λ is near enough to a training set's, under the same penalty.
             lambda_max = branch.lambda_max if self.bound is None and not self.pilot else None
             solver = self._solver(training, penalty, lambda_max, (design, split))
             if self.bound is None and not self.relax:
-                return solver.coefficients_at(branch.penalised.lambdas, stopping)
-            if self.bound is None:
-                segment = solver.solve(branch.penalised.lambdas, stopping)
-            else:
-                segment = _bounded(solver, self.bound)
+                return solver.coefficients_at(lambdas, stopping)
+            segment = solver.solve(lambdas, stopping) if self.bound is None else _bounded(solver, self.bound)
             return (relaxed(solver, segment) if self.relax else segment).coefficients
 
         def fit(split: Split) -> tuple[Split, Coefficients]:
             training = split.training()
             own_penalties = self.penalties(training) if self.pilot else penalties
-            pairs = zip(path.branches, own_penalties, strict=True)
-            return split, Coefficients.stacked([fit_branch(split, training, *pair) for pair in pairs])
+            jobs = zip(branches, grids, own_penalties, strict=True)
+            return split, Coefficients.stacked([fit_branch(split, training, *job) for job in jobs])
 
         return Counterparts(fit, threaded=_gradient_cells(design) > THREADED_CELLS)
+
+    def deferred(self, design: Design, path: Path) -> Deferred | None:
+        assert isinstance(path, PenalisedPath)
+        if not self._defers(design):
+            return None
+        (branch,) = path.branches
+        head = branch.penalised
+        solver = self._solver(design, branch.penalty, branch.lambda_max)
+        lambdas = grid.automatic(branch.lambda_max, solver.has_short_grid)[len(head) :]
+        if branch.cut or not len(lambdas) or _is_saturated(solver, head):
+            return None
+
+        def counterparts(count: int) -> Counterparts:
+            return self._counterparts(design, [branch], [lambdas[:count]], 1)
+
+        def appended(count: int) -> Path:
+            longer = branch
+            if count:
+                stopping = self._stopping_early(solver, True, None)
+                tail = solver.solve(lambdas[:count], stopping, head.warm_start(-1))
+                longer = self._branch(solver, Segment.stacked([head, tail]))
+            return joined([replace(longer, cut=longer.cut or count < len(lambdas))])
+
+        return Deferred(len(lambdas), counterparts, appended)
 
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
         assert isinstance(path, PenalisedPath)
@@ -208,7 +238,7 @@ class Penalised(Method):
         may_saturate = design.n - design.absorbed <= design.p + 1 or design.family.interpolates
         stopping = self._stopping_early(solver, may_saturate, self.max_size)
         lambdas = grid.automatic(solver.lambda_max, solver.has_short_grid)
-        if self._starts_short(design):
+        if self._defers(design):
             lambdas = lambdas[lambdas >= grid.WIDE_END * lambdas[0] / grid.LEAST_GAP]
         segment = solver.solve(lambdas, stopping)
         # After very strong terms, the grid goes on until the weaker ones have had their chance.
@@ -219,11 +249,16 @@ class Penalised(Method):
             segment = Segment.stacked([segment, solver.solve(lambdas, stopping, segment.warm_start(-1))])
         return segment
 
-    def _starts_short(self, design: Design) -> bool:
-        """Say whether the automatic grid is at first to end where that of a wide design does."""
+    def _defers(self, design: Design) -> bool:
+        """Say whether `path` ends where the grid of a wide design does, and leaves the rest `deferred`."""
+        is_automatic = self.lambdas is None and self.bound is None and self.max_size is None
+        is_one_convex_path = (
+            len(self.alphas) == 1 and self.alphas[0] > 0 and not (self.relax or self.concavity)
+        )
+        if not (self.may_defer and is_automatic and is_one_convex_path and isinstance(design, Rows)):
+            return False
         is_wide_in_coefficients = design.p <= design.n < design.p * (design.family.predictors - 1)
-        is_costly = _gradient_cells(design) >= COSTLY_CLASS_CELLS
-        return self.may_start_short and is_wide_in_coefficients and is_costly
+        return is_wide_in_coefficients and _gradient_cells(design) >= COSTLY_CLASS_CELLS
 
     def _is_too_large(self, segment: Segment) -> bool:
         return self.max_size is not None and segment.sizes[-1] > self.max_size

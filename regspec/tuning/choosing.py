@@ -60,9 +60,16 @@ def choose(design: Design, method: Method, path: Path | None, criterion: Criteri
     if isinstance(criterion, AtMost):
         return Pick(path, last_within(design, path, criterion.size), blank, blank)
 
+    scores = _scores(design, method, path, criterion, rounds)
+    if isinstance(criterion, Resampled) and (deferred := method.deferred(design, path)):
+        least = float(np.nanmin(scores.values, initial=np.inf))
+        more = criterion.unbeaten(design, deferred, rounds, least)
+        path = deferred.appended(len(more.values))
+        values = np.append(scores.values, more.values)[: len(path)]
+        scores = Scores(values, np.append(scores.errors, more.errors)[: len(path)])
+
     # While the best candidate is at an end of the path and still gaining, the method may lengthen the path.
     while True:
-        scores = _scores(design, method, path, criterion, rounds)
         loss = -scores.values if criterion.maximised else scores.values
         loss = np.nan_to_num(loss, nan=np.inf, posinf=np.inf)
         best = _best(loss)
@@ -72,6 +79,7 @@ def choose(design: Design, method: Method, path: Path | None, criterion: Criteri
         if longer is None:
             break
         path = longer
+        scores = _scores(design, method, path, criterion, rounds)
 
     notes = []
     if isinstance(criterion, Resampled) and criterion.one_se:

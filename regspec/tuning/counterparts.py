@@ -6,7 +6,7 @@ from dataclasses import replace
 from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Result, Split
-from regspec.solvers.path import Path
+from regspec.solvers.path import Counterparts, Path
 from regspec.tuning.absent_outcomes import absent_outcomes
 
 
@@ -17,11 +17,21 @@ def resampled(
     splits: Sequence[Split],
     score: Callable[[Split, Coefficients], Result],
 ) -> list[Result]:
-    """Fits each training set's counterparts of the path's candidates, and returns each split's `score`.
+    """Fit each training set's counterparts of the path's candidates, and return each split's `score`."""
+    return fitted_and_scored(method.counterparts(design, path, len(splits)), len(path), design, splits, score)
+
+
+def fitted_and_scored(
+    counterparts: Counterparts,
+    count: int,
+    design: Design,
+    splits: Sequence[Split],
+    score: Callable[[Split, Coefficients], Result],
+) -> list[Result]:
+    """Do the work of `resampled` for the counterparts of `count` candidates.
 
     The models are scored as soon as they are fitted, so only those of the running splits take memory.
     """
-    counterparts = method.counterparts(design, path, len(splits))
 
     def fit_and_score(split: Split) -> Result:
         if design.family.quadratic:
@@ -32,7 +42,7 @@ def resampled(
         if absent is None:
             return score(*counterparts.fit(split))
         if (fewer := absent.design) is None:
-            return score(split, absent.constant_models(len(path)))
+            return score(split, absent.constant_models(count))
         _, models = counterparts.fit(replace(split, training=lambda: fewer, held_rows=None))
         return score(split, absent.for_all_classes(models))
 

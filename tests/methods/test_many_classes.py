@@ -1,4 +1,4 @@
-"""A costly path for several classes starts short, and still reaches the best candidate."""
+"""The quick ways through a costly path, as for several classes, choose what the plain way does."""
 
 import numpy as np
 import pandas as pd
@@ -8,31 +8,70 @@ import regspec
 from regspec.methods import components, penalised
 
 
-@pytest.mark.parametrize("telling", [0, 17])
-def test_a_short_start_chooses_what_the_whole_path_does(monkeypatch, telling):
-    rng = np.random.default_rng(telling)
-    x = rng.normal(size=(500, 30)) * 0.8 ** np.arange(30)
-    utility = np.outer(x[:, telling] / x[:, telling].std(), [-1.5, 0, 1.5]) + rng.gumbel(size=(500, 3))
-    data = pd.DataFrame(x).add_prefix("x").assign(y=np.array(list("abc"))[utility.argmax(axis=1)])
-    spec = "y ~ . | family=multinomial | reduce=pcr(standardize=false, criterion={})"
-    whole = regspec.fit(spec.format("cv(3)"), data)
+def classes_of(rng, x, utility):
+    chosen = (utility + rng.gumbel(size=utility.shape)).argmax(axis=1)
+    return pd.DataFrame(x).add_prefix("x").assign(y=np.array(list("abcdef"))[chosen])
+
+
+def with_late_component(rng, strength):
+    x = rng.normal(size=(120, 30)) * 0.8 ** np.arange(30)
+    late = x[:, 17] / x[:, 17].std()
+    data = classes_of(rng, x, strength * np.outer(late, [-1, 0, 1]))
+    return data.assign(
+        event=late + rng.logistic(size=120) > 0, time=rng.exponential(np.exp(late)), w=rng.uniform(1, 2, 120)
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "strength"),
+    [
+        ("y ~ {} | family=multinomial", 1),
+        ("y ~ {} | family=multinomial", 6),
+        ("y ~ {} | family=multinomial | keep=x3 | weights=w", 1),
+        ("y ~ {} | family=ordinal(levels=[a, b, c])", 1),
+        ("event ~ 0 + {} + offset(w)", 1),
+        ("Surv(time, event) ~ {}", 1),
+    ],
+)
+def test_a_long_path_of_components_has_the_fits_of_newtons_method(monkeypatch, model, strength):
+    data = with_late_component(np.random.default_rng(1), strength)
+    spec = model.format('cols("x*")') + " | reduce=pcr(standardize=false, criterion=cv(3))"
+    plain = regspec.fit(spec, data)
     monkeypatch.setattr(components, "LONG_PATH", 0)
-    short = regspec.fit(spec.format("cv(3)"), data)
-    assert telling < short.chosen["components"] == whole.chosen["components"]
-    assert len(short.path) < len(whole.path)
-    assert regspec.fit(spec.format("size(29)"), data).chosen["components"] == 29
+    quick = regspec.fit(spec, data)
+    assert quick.chosen["components"] == plain.chosen["components"]
+    np.testing.assert_allclose(quick.path["deviance"], plain.path["deviance"], rtol=1e-8)
+    np.testing.assert_allclose(quick.path_coef[:18], plain.path_coef[:18], rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(quick.path["score"][:18], plain.path["score"][:18], rtol=1e-6)
 
 
-@pytest.mark.parametrize("strength", [0.7, 30])
-def test_a_short_grid_chooses_the_lambda_that_the_whole_one_does(monkeypatch, strength):
-    rng = np.random.default_rng(2)
+def with_early_minimum(rng):
     x = rng.normal(size=(150, 60))
-    utility = strength * x[:, :4] + rng.gumbel(size=(150, 4))
-    data = pd.DataFrame(x).add_prefix("x").assign(y=np.array(list("abcd"))[utility.argmax(axis=1)])
-    spec = "y ~ . | family=multinomial | penalty=lasso(criterion=cv(3))"
+    return classes_of(rng, x, 0.7 * x[:, :4])
+
+
+def with_two_minima(rng):
+    """Noise enters after one plain effect. Much later come the small differences between near copies."""
+    x = rng.normal(size=(150, 52))
+    x[:, 9:] = x[:, [8]] + 0.003 * rng.normal(size=(150, 43))
+    differences = (x[:, 9:13] - x[:, 13:17]) / 0.003
+    return classes_of(rng, x, 3 * differences + np.outer(x[:, 0], [4, 0, 0, -4]))
+
+
+@pytest.mark.parametrize("criterion", ["cv(3)", "cv(3, repeats=2, rule=1se)", "holdout"])
+@pytest.mark.parametrize("draw", [with_early_minimum, with_two_minima])
+def test_deferred_lambdas_are_left_out_only_if_they_lose(monkeypatch, draw, criterion):
+    data = draw(np.random.default_rng(2))
+    spec = f"y ~ . | family=multinomial | penalty=lasso(criterion={criterion})"
     whole = regspec.fit(spec, data)
     monkeypatch.setattr(penalised, "COSTLY_CLASS_CELLS", 0)
     short = regspec.fit(spec, data)
-    assert len(short.path) < len(whole.path)
     assert short.chosen["lambda"] == pytest.approx(whole.chosen["lambda"])
-    np.testing.assert_allclose(short.coef, whole.coef, atol=1e-6)
+    np.testing.assert_allclose(short.predict(data), whole.predict(data), atol=1e-6)
+    listed = len(short.path)
+    np.testing.assert_allclose(short.path["score"], whole.path["score"][:listed], rtol=1e-3)
+    scores = whole.path["score"].to_numpy()
+    if draw is with_two_minima:
+        assert scores[:50].argmin() < 45 < 55 < scores.argmin()
+    else:
+        assert listed < len(scores)

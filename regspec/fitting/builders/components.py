@@ -6,7 +6,7 @@ from regspec.language.spec import Spec
 from regspec.language.values import Choice, is_auto, listed
 from regspec.methods.method import Method
 from regspec.problem.design import Design
-from regspec.tuning.choosing import AtMost, Criterion
+from regspec.tuning.choosing import Criterion
 
 
 def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
@@ -15,8 +15,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     components = None if is_auto(method["components"]) else tuple(sorted(listed(method["components"])))
     if not estimator.has_smooth_version:
         own = MaximumLikelihood() if estimator.minimises_family_loss else estimator
-        may_start_short = not isinstance(criterion, AtMost)
-        return Projection(method.name, components, method["standardize"], own, may_start_short)
+        return Projection(method.name, components, method["standardize"], own)
     from regspec.methods.standardised import Standardised
 
     return Standardised(Projection(method.name, components, method["standardize"], estimator), estimator)

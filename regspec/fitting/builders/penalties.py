@@ -37,7 +37,7 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
         with_df=isinstance(criterion, Information),
         concavity=concavity,
         pilot=pilot_for(method["adaptive"], design, spec["seed"], estimator) if method["adaptive"] else None,
-        may_start_short=isinstance(criterion, Resampled),
+        may_defer=isinstance(criterion, Resampled) and not criterion.maximised,
     )
     if estimator.minimises_family_loss:
         return options
