@@ -27,6 +27,7 @@ from regspec.language.parsing import one_model, parse, parse_recorded
 from regspec.language.spec import Spec
 from regspec.language.syntax import Expr, Name
 from regspec.language.words.families import FAMILIES, has_matched_sets, implied_family
+from regspec.language.words.missing import fills
 from regspec.language.words.weights import with_relative_weights
 from regspec.models import Fit
 from regspec.responses.catalogue import kind_of
@@ -55,7 +56,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         with suppress(RegspecError):
-            tags.input_tags.allow_nan = "missing" in str(self.spec) and _imputes(self._parsed())
+            tags.input_tags.allow_nan = "missing" in str(self.spec) and fills(self._parsed())
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,7 +159,7 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
         else:
             rules = {
                 "ensure_min_samples": 2 if reset else 1,
-                "ensure_all_finite": "allow-nan" if _imputes(spec) else True,
+                "ensure_all_finite": "allow-nan" if fills(spec) else True,
             }
             X = validate_data(self, X, reset=reset, accept_sparse="csc", **rules).astype(float, copy=False)
             if sparse.issparse(X):
@@ -350,10 +351,6 @@ def _with_clause(spec: Spec, clause: str) -> Spec:
     if spec.clauses.has(clause):
         return spec
     return spec.updated(**{clause: parse(_ADDED_CLAUSES)[clause]})
-
-
-def _imputes(spec: Spec) -> bool:
-    return spec["missing"].name in ("impute", "multiple")
 
 
 def _joined(columns: Any, given: dict[str, Any]) -> Any:

@@ -27,7 +27,7 @@ _BLOCK_BYTES = 16 << 20
 
 
 def unpacked(content: bytes, name: str) -> bytes:
-    """Returns the one file inside a gzip, bzip2, xz or zip file. Any other file, or a workbook, stays."""
+    """Return the one file inside a gzip, bzip2, xz or zip file. Any other file, or a workbook, stays."""
     try:
         inner = _unpacked_once(content, name)
         return _unpacked_once(inner, name) if inner is not content else inner
@@ -36,7 +36,7 @@ def unpacked(content: bytes, name: str) -> bytes:
 
 
 def most_unpacked(packed_bytes: int) -> int:
-    """Returns the most bytes that a file of this size may unpack to."""
+    """Return the most bytes that a file of this size may unpack to."""
     return min(limits.FILE_BYTES, max(limits.FREELY_UNPACKED_BYTES, limits.UNPACKING_RATIO * packed_bytes))
 
 

@@ -43,7 +43,7 @@ def _joined(parts: Iterable[Any]) -> Any:
 
 
 def _cuts(text: bytes, start: int, piece_bytes: int) -> list[int]:
-    """Returns the places, each at the start of a line, that divide the text from `start` into pieces."""
+    """Return the places, each at the start of a line, that divide the text from `start` into pieces."""
     cuts = [start]
     while (line_end := text.find(b"\n", cuts[-1] + piece_bytes, len(text) - 1)) >= 0:
         cuts.append(line_end + 1)
@@ -87,7 +87,7 @@ class Body:
         self.columns = [texts.get(position, column) for position, column in enumerate(numbers)]
 
     def _numbers_and_texts(self) -> tuple[Floats, Sequence[dict[int, Any]]]:
-        """Returns an array of columns by rows, and for each piece its columns of text, by position.
+        """Return an array of columns by rows, and for each piece its columns of text, by position.
 
         The array is filled in only where a piece's column is all plain numbers.
         """
@@ -113,13 +113,13 @@ class Body:
         return np.hstack([numbers[:, rows] for rows in filled]), texts
 
     def written(self, positions: Sequence[int]) -> dict[int, Any]:
-        """Returns some columns with no cell made a number or a missing value."""
+        """Return some columns with no cell made a number or a missing value."""
         options = {"usecols": positions, "dtype": str, "na_filter": False}
         pieces = self._read(lambda piece, _: piece, **options) if positions else []
         return {k: _joined(piece[k] for piece in pieces) for k in positions}
 
     def _read(self, keep: Callable[[pd.DataFrame, int], Any], **options: Any) -> Any:
-        """Returns what `keep` makes of each piece and the number of lines before it."""
+        """Return what `keep` makes of each piece and the number of lines before it."""
         sep = self.dialect.sep
         decimal = self.dialect.conventions.decimal
         # Each piece opens with a row of zeros: the parser takes its width from the first row, and would
@@ -152,7 +152,7 @@ class Body:
         return [lines for lines, _ in self._records()]
 
     def _line(self, row: int) -> int:
-        """Returns the line on which a row starts, counted from 0 in the body."""
+        """Return the line on which a row starts, counted from 0 in the body."""
         return row if self.n_lines == self.n_rows else self._spans[row][0] - self.above - 1
 
     def place(self, row: int) -> str:
@@ -162,15 +162,16 @@ class Body:
         return len(next(records(self._lines(self._line(row)), self.dialect.sep))[1])
 
     def bare(self, rows: Ints) -> Bools:
-        """Tells which of these ascending rows hold only separators. An export can end with a million."""
+        """Say which of these ascending rows hold only separators. An export can end with a million."""
         wanted = np.zeros(self.n_lines, dtype=bool)
         wanted[list(map(self._line, rows.tolist()))] = True
-        # A line of "" is how a lone column writes a missing value.
-        nothing = f" \t\r\n{self.dialect.sep}".encode() + (b'"' if self.width > 1 else b"")
-        return np.array([not line.strip(nothing) for line in compress(self._lines(), wanted.tolist())])
+        filler = f" \t\r\n{self.dialect.sep}".encode()
+        if self.width > 1:  # a line of "" is how a lone column writes a missing value
+            filler += b'"'
+        return np.array([not line.strip(filler) for line in compress(self._lines(), wanted.tolist())])
 
     def remarks(self) -> Iterator[str]:
-        """Yields notes on what the parser passes over in silence: cells of several lines, and short rows."""
+        """Yield notes on what the parser passes over in silence: cells of several lines, and short rows."""
         if self.n_lines > self.n_rows:
             yield self._note_on_line_breaks()
         if short := self._short_rows():
@@ -195,7 +196,7 @@ class Body:
         return f"Found cells of several lines in {counted(len(long_rows), 'row')}: a {quote}."
 
     def _short_rows(self) -> list[int]:
-        """Returns the rows of data that end before the last named column."""
+        """Return the rows of data that end before the last named column."""
         sep = self.dialect.sep
         width = max((position for position, name in enumerate(self.dialect.names, 1) if name), default=1)
         last_column = self.columns[width - 1]

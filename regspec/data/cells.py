@@ -27,14 +27,14 @@ _COULD_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def tidy(text: str) -> str:
-    """Returns the text trimmed, and in one Unicode form."""
+    """Return the text trimmed, and in one Unicode form."""
     if text.isascii():
         return text.strip()
     return unicodedata.normalize("NFC", text.translate(_LOOKALIKES)).strip()
 
 
 def loosely(name: str) -> str:
-    """Returns the name without regard to case or spaces."""
+    """Return the name without regard to case or spaces."""
     return " ".join(tidy(name).casefold().split())
 
 
@@ -43,12 +43,12 @@ def missing_among_numbers(text: str) -> bool:
 
 
 def quoted(cell: str) -> str:
-    """Returns the cell, made short and safe enough for a message."""
+    """Return the cell, made short and safe enough for a message."""
     return f'"{printable(cell if len(cell) <= 60 else cell[:57] + "...")}"'
 
 
 def spelt(value: Any) -> str:
-    """Returns a value from a sheet or a frame, as a text file would hold it."""
+    """Return a value from a sheet or a frame, as a text file would hold it."""
     if isinstance(value, str):
         return value
     if pd.isna(value) is True:
@@ -70,7 +70,7 @@ def texts_of(values: Iterable[Any]) -> list[str]:
 
 
 def distinct_texts(values: Any, marks: frozenset[str]) -> Labels:
-    """Returns an array as trimmed labels in order of appearance, with `marks` missing."""
+    """Return an array as trimmed labels in order of appearance, with `marks` missing."""
     if str(values.dtype) == "null[pyarrow]":  # which pandas 2.2 cannot factorise
         return Labels(np.full(len(values), -1), ())
     # numpy would list times as nanoseconds.
@@ -116,7 +116,7 @@ class TextColumn:
     note: Callable[[str], None]
 
     def cite(self, level: int) -> str:
-        """Returns a text with the first place that has it, as in '"7 kg" at line 8'."""
+        """Return a text with the first place that has it, as in '"7 kg" at line 8'."""
         row = int(np.argmax(self.cells.codes == level))
         return f"{quoted(self.cells.levels[level])} at {self.place(row)}"
 

@@ -50,13 +50,13 @@ class Codebook:
         return all(number_spelt(code) is not None for code in self.labels)
 
     def level(self, code: str) -> str:
-        """Returns the code's label. A code without one names itself, unless that is another code's label."""
+        """Return the code's label. A code without one names itself, unless that is another code's label."""
         if code in self.labels:
             return self.labels[code]
         return f"code {code}" if code in self.codes else code
 
     def number(self, level: str) -> float | None:
-        """Returns the number that a level stands for, if it has one."""
+        """Return the number that a level stands for, if it has one."""
         return number_spelt(self.codes.get(level, level.removeprefix("code ")))
 
 
@@ -76,26 +76,26 @@ class Labels:
         return self.boolean or (self.codebook is not None and self.codebook.numeric)
 
     def numbers(self) -> Floats:
-        """Returns each row's code or, for booleans, 0 or 1. The column must have numbers."""
+        """Return each row's code or, for booleans, 0 or 1. The column must have numbers."""
         if self.codebook is None:
             return np.where(self.codes < 0, np.nan, self.codes)
         return self.spread(np.array([self.codebook.number(level) for level in self.levels], float))
 
     def marks(self) -> tuple[str, ...]:
-        """Returns the levels as marks for splitting rows, which are the codes if those are 0 and 1."""
+        """Return the levels as marks for splitting rows, which are the codes if those are 0 and 1."""
         if self.codebook is None or not self.codebook.labels.keys() <= {"0", "1"}:
             return self.levels
         return tuple(self.codebook.codes.get(level, level) for level in self.levels)
 
     def level_named(self, text: str) -> str:
-        """Returns the level that a spec means by a label or, in a labelled column, by its code."""
+        """Return the level that a spec means by a label or, in a labelled column, by its code."""
         if self.codebook is None or text in self.levels:
             return text
         return self.codebook.labels.get(text, text)
 
     @staticmethod
     def of(array: NDArray[Any]) -> "Labels":
-        """Returns numbers (NaN is missing), booleans or strings as labels in their natural order."""
+        """Return numbers (NaN is missing), booleans or strings as labels in their natural order."""
         if array.dtype.kind == "b":
             return Labels(array.astype(np.intp), BOOLEAN_LEVELS, boolean=True)
         if (serial := _serial_numbers(array)) is not None:
@@ -108,15 +108,15 @@ class Labels:
         return relabel(codes, texts, sorted(texts, key=alphabetical))
 
     def counts(self) -> Ints:
-        """Counts how many rows have each level."""
+        """Return how many rows have each level."""
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def used(self) -> "Labels":
-        """Returns the column without the levels that no row has."""
+        """Return the column without the levels that no row has."""
         return relabel(self.codes, [self.levels[k] if n else None for k, n in enumerate(self.counts())])
 
     def spread(self, values: Floats) -> Floats:
-        """Takes one value for each level, and returns one for each row."""
+        """Take one value for each level, and return one for each row."""
         return np.append(values, np.nan)[self.codes]
 
 
@@ -125,7 +125,7 @@ Column: TypeAlias = Floats | Labels
 
 
 def _serial_numbers(array: NDArray[Any]) -> Labels | None:
-    """Returns as labels whole numbers that span no more than their count, which need no hashing or sorting.
+    """Return as labels whole numbers that span no more than their count, which need no hashing or sorting.
 
     For any other array it returns None.
     """
@@ -155,7 +155,7 @@ def relabel(codes: Ints, texts: Sequence[str | None], first: Sequence[str] = ())
 
 
 def number_label(value: Any) -> str:
-    """Spells a number as R labels it: 1, not 1.0. Whole numbers may be identifiers, and keep every digit."""
+    """Spell a number as R labels it: 1, not 1.0. Whole numbers may be identifiers, and keep every digit."""
     if isinstance(value, int | np.integer):
         return str(value)
     # By way of its shortest text, so that single precision gives 0.1 and not 0.100000001490116.
@@ -166,7 +166,7 @@ def number_label(value: Any) -> str:
 
 
 def number_spelt(text: str) -> float | None:
-    """Returns the finite number that a code spells, or None."""
+    """Return the finite number that a code spells, or None."""
     try:
         number = float(text)
     except ValueError:
@@ -175,7 +175,7 @@ def number_spelt(text: str) -> float | None:
 
 
 def alphabetical(label: str) -> tuple[str, str]:
-    """Returns a sort key without regard to case or accents. As in R, lower case wins a tie."""
+    """Return a sort key without regard to case or accents. As in R, lower case wins a tie."""
     letters = label
     if not label.isascii():
         letters = "".join(c for c in unicodedata.normalize("NFKD", label) if not unicodedata.combining(c))
@@ -200,7 +200,7 @@ class ColumnType:
     time_unit: str = ""
 
     def to_json(self) -> dict[str, Any]:
-        """Returns the kind, and whatever differs from the defaults."""
+        """Return the kind, and whatever differs from the defaults."""
         usual = vars(ColumnType(self.kind))
         saved = {key: value for key, value in vars(self).items() if key == "kind" or value != usual[key]}
         if self.codebook:
@@ -209,7 +209,7 @@ class ColumnType:
 
     @staticmethod
     def from_json(saved: object) -> "ColumnType":
-        """Undoes `to_json`, and raises ValueError for anything that it could not have written."""
+        """Undo `to_json`, and raise ValueError for anything that it could not have written."""
         if not isinstance(saved, dict) or "kind" not in saved:
             raise ValueError("a column's type must be an object with a kind")
         for key, value in saved.items():

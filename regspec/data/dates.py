@@ -69,7 +69,7 @@ def _patterns() -> list[re.Pattern[str]]:
 
 
 def date_parts(text: str) -> DateParts | None:
-    """Returns the parts of a text that is spelt like a date, whether or not there is such a day."""
+    """Return the parts of a text that is spelt like a date, whether or not there is such a day."""
     # Most labels fail this quick test.
     if not (6 <= len(text) <= 60 and (text[-1].isdigit() or text[0].isdigit() or ":" in text)):
         return None
@@ -107,7 +107,7 @@ def _days(iso_dates: list[str]) -> Floats:
 
 @lru_cache(maxsize=256)
 def day_of(text: str) -> float | None:
-    """Returns the days since 1970 of a date in a spec, or None if it is no date or could mean two."""
+    """Return the days since 1970 of a date in a spec, or None if it is no date or could mean two."""
     if "-" in text:
         with suppress(ValueError):
             return float((date.fromisoformat(text) - date(1970, 1, 1)).days)
@@ -125,7 +125,7 @@ def _is_season(text: str) -> bool:
 
 
 def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
-    """Returns the column as days, or None if it holds no dates. If `like` training's, it must hold dates."""
+    """Return the column as days, or None if it holds no dates. If `like` training's, it must hold dates."""
     texts = column.cells.levels
     dates = [date_parts(text) for text in texts]
     # The column has no dates, or nothing but seasons.
@@ -159,21 +159,21 @@ def read_dates(column: TextColumn, like: ColumnType | None = None) -> tuple[Floa
 
 
 def _first_year(written: set[str]) -> int:
-    """Returns the start of the hundred years that centre on those which a column has written."""
+    """Return the start of the hundred years that centre on those which a column has written."""
     years = [int(year) for year in written if len(year) == 4]
     if years:
-        earliest, latest = min(years), max(years)
+        earliest = min(years)
+        latest = max(years)
     else:
         # Two-digit years lie on a circle, and take the shortest span if it is cut at its widest gap.
         short = sorted(map(int, written)) or [0]
-        gap, before_gap = max(
-            ((later - year - 1) % 100, year) for year, later in pairwise([*short, short[0]])
-        )
+        neighbours = pairwise([*short, short[0]])
+        gap, before_gap = max(((later - year - 1) % 100, year) for year, later in neighbours)
         latest = _LAST_SHORT_YEAR - (_LAST_SHORT_YEAR - before_gap) % 100
         earliest = latest + gap - 99
     return earliest - (99 - (latest - earliest)) // 2
 
 
 def first_year_of(days: Floats) -> int:
-    """Returns the start of the hundred years for true dates, which new data may give with two digits."""
+    """Return the start of the hundred years for true dates, which new data may give with two digits."""
     return min(_LAST_SHORT_YEAR - 99, 1970 + int(np.nanmin(days, initial=0) // 365.2425))

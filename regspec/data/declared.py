@@ -24,7 +24,7 @@ _MOST_SECONDS = 9e12
 
 @dataclass(frozen=True)
 class DeclaredColumn:
-    """A column as its file gives it. One that has a `fault` is an error only if a spec uses it."""
+    """This holds a column as its file gives it. One that has a `fault` is an error only if a spec uses it."""
 
     name: str
     values: Any = None
@@ -36,7 +36,7 @@ class DeclaredColumn:
 
 
 def durations(name: str, seconds: Floats, stored_unit: str = "seconds") -> DeclaredColumn:
-    """Returns a column of durations, or its fault if one is infinite or out of range."""
+    """Return a column of durations, or its fault if one is infinite or out of range."""
     too_long = np.abs(seconds) > _MOST_SECONDS
     if too_long.any():
         row = int(too_long.argmax()) + 1
@@ -45,7 +45,7 @@ def durations(name: str, seconds: Floats, stored_unit: str = "seconds") -> Decla
 
 
 def moments(name: str, seconds_since_1970: Floats) -> DeclaredColumn:
-    """Returns a column of dates and times, or its fault if one is infinite or out of range."""
+    """Return a column of dates and times, or its fault if one is infinite or out of range."""
     elapsed = durations(name, seconds_since_1970)
     if elapsed.fault:
         return elapsed
@@ -59,7 +59,7 @@ def table_of(
     options: FileOptions,
     notes: Sequence[str] = (),
 ) -> Table:
-    """Returns the columns as a table, in which whatever `na=` names is missing."""
+    """Return the columns as a table, in which whatever `na=` names is missing."""
     marks = tuple(mark for mark in options.na if mark is not None)
     arrays = []
     declarations = Declarations({}, {}, {})
@@ -82,7 +82,7 @@ def table_of(
 
 
 def _without(column: DeclaredColumn, marks: list[str]) -> Any:
-    """Returns the values with the marked ones missing. A mark is a label, a number, a date or a duration."""
+    """Return the values with the marked ones missing. A mark is a label, a number, a date or a duration."""
     values = column.values
     numbers = stated_missing(marks, ".")
     if isinstance(values, pd.Categorical):

@@ -85,7 +85,7 @@ def _table(
 
 
 def _filled_rows(body: Body) -> Ints:
-    """Returns the rows that have any cell at all. "NA,NA" is such a row."""
+    """Return the rows that have any cell at all. "NA,NA" is such a row."""
     rows = empty = np.arange(body.n_rows)
     for values in filter(holds_numbers, body.columns):
         empty = empty[np.isnan(values[empty])]
@@ -95,7 +95,7 @@ def _filled_rows(body: Body) -> Ints:
 
 
 def _name_columns(body: Body, rows: Ints) -> tuple[dict[int, str], dict[str, str]]:
-    """Returns the names of the columns to keep, by position, and why `.` leaves out those that had none."""
+    """Return the names of the columns to keep, by position, and why `.` leaves out those that had none."""
     header = body.dialect.names
     names: dict[int, str] = {}
     unnamed = {}

@@ -43,7 +43,7 @@ class Dialect:
 
 
 def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[range, list[str]]]:
-    """Yields each row's line numbers, counted from `first`, and its cells, to find a header or a fault."""
+    """Yield each row's line numbers, counted from `first`, and its cells, to find a header or a fault."""
     texts = (line.decode() for line in lines)
     if sep == " ":
         texts = (text.replace("\t", " ").strip(" \r\n") + "\n" for text in texts)
@@ -63,7 +63,7 @@ def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[
 def settle_dialect(
     text: bytes, options: FileOptions, source: str, notes: list[str], noun: str = "line"
 ) -> Dialect:
-    """Returns the dialect of normalised text. Only its start is looked at."""
+    """Return the dialect of normalised text. Only its start is looked at."""
     sep = options.sep
     skip = min(options.skip or 0, len(text))
     if announced := _SEPARATOR_LINE.match(text):
@@ -108,7 +108,7 @@ def settle_dialect(
 
 
 def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
-    """Returns the one that frees most of the spec's names, and then one that makes the lower rows regular."""
+    """Return the one that frees most of the spec's names, and then one that makes the lower rows regular."""
     # A lone column gets ";", which splits no number.
     if not lines:
         return ";"
@@ -130,7 +130,7 @@ def _separator(lines: list[bytes], wanted: frozenset[str]) -> str:
 
 
 def _with_row_labels(names: tuple[str, ...], body: TextRows, sep: str) -> tuple[str, ...]:
-    """Returns the names, with "" in front if the rows start with labels that have no name, as R's do."""
+    """Return the names, with "" in front if the rows start with labels that have no name, as R's do."""
     if sep == " " and names[0] == "#":  # as numpy.savetxt writes a header
         return names[1:]
     rows = [row for row in body if row]
@@ -144,7 +144,7 @@ def _with_row_labels(names: tuple[str, ...], body: TextRows, sep: str) -> tuple[
 
 
 def agreed_decimal(cells: Iterable[str]) -> str:
-    """Returns the decimal mark on which nearly all the numbers that show one agree, or else ""."""
+    """Return the decimal mark on which nearly all the numbers that show one agree, or else ""."""
     marked = (cell for cell in cells if "." in cell or "," in cell)
     votes = decimal_votes(parse_number(tidy(cell)) for cell in islice(marked, DECIMAL_VOTERS))
     return next((mark for mark, count in votes.items() if count >= LEAST_AGREEING_SHARE * votes.total()), "")

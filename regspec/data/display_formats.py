@@ -43,7 +43,7 @@ _LEAP_MONTHS = (
 
 
 def spss_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
-    """Returns the column as dates or durations, or None if its format shows a plain number."""
+    """Return the column as dates or durations, or None if its format shows a plain number."""
     family = _without_width(format)
     if _SPSS_MOMENT.fullmatch(family):
         return moments(name, values - _SECONDS_FROM_1582)
@@ -53,7 +53,7 @@ def spss_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
 
 
 def sas_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
-    """Returns the column as dates or durations, or None if its format shows a plain number."""
+    """Return the column as dates or durations, or None if its format shows a plain number."""
     family = _without_width(format)
     if _SAS_DATE.fullmatch(family):
         return moments(name, values * SECONDS_IN_A_DAY - _SECONDS_FROM_1960)
@@ -67,7 +67,7 @@ def sas_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
 
 
 def stata_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
-    """Returns the column as dates or durations, or None if its format shows a plain number."""
+    """Return the column as dates or durations, or None if its format shows a plain number."""
     match = _STATA.fullmatch(format)
     if not match:
         return None
@@ -89,7 +89,7 @@ def stata_time(name: str, values: Floats, format: str) -> DeclaredColumn | None:
 
 
 def start_of_month(months_since_1970: Floats) -> Floats:
-    """Returns the first moment of each month, in seconds since 1970."""
+    """Return the first moment of each month, in seconds since 1970."""
     months = months_since_1970.clip(-1e9, 1e9).astype("timedelta64[M]")
     return (np.datetime64(0, "M") + months - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 

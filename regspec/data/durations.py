@@ -25,7 +25,7 @@ class Durations(NamedTuple):
     stored_unit: str = "days"
 
     def converted(self, unit: str) -> Floats:
-        """Returns the values in another unit. Whole numbers stay whole, so that tied times stay tied."""
+        """Return the values in another unit. Whole numbers stay whole, so that tied times stay tied."""
         if unit == self.unit:
             return self.values
         milliseconds = self.values * MILLISECONDS_IN[self.unit]
@@ -35,7 +35,7 @@ class Durations(NamedTuple):
         return np.where(is_whole, whole, milliseconds) / MILLISECONDS_IN[unit]
 
     def as_trained(self, name: str, trained_unit: str) -> Floats:
-        """Returns new rows in the unit of training, which must have had one."""
+        """Return new rows in the unit of training, which must have had one."""
         if not trained_unit:
             raise DataError(
                 f"Column {printable(name)} holds durations here, but plain numbers in the rows that the "
@@ -45,7 +45,7 @@ class Durations(NamedTuple):
 
 
 def duration_in_days(text: str) -> float | None:
-    """Returns the days that a text spells, or None if it is no duration."""
+    """Return the days that a text spells, or None if it is no duration."""
     match = _DURATION.fullmatch(text)
     if not match:
         return None
@@ -56,7 +56,7 @@ def duration_in_days(text: str) -> float | None:
 
 
 def read_durations(column: TextColumn) -> Floats | None:
-    """Returns the column as days, or None if most of its texts are no durations."""
+    """Return the column as days, or None if most of its texts are no durations."""
     texts = column.cells.levels
     if not any(":" in text for text in texts):
         return None

@@ -29,7 +29,7 @@ _REMARK = re.compile(r"[#*†]+ |\*+\w|```|[^\W\d][^:]{1,40}:( |$)")
 
 
 def footer_rows(body: Body, rows: Ints) -> dict[int, str]:
-    """Returns the footnotes and summaries among `rows`, each with a description for the note."""
+    """Return the footnotes and summaries among `rows`, each with a description for the note."""
     found = dict(_footnotes(body, rows))
     rows = rows[: len(rows) - len(found)]
     for values in body.columns:
@@ -39,7 +39,7 @@ def footer_rows(body: Body, rows: Ints) -> dict[int, str]:
 
 
 def _footnotes(body: Body, rows: Ints) -> Iterator[tuple[int, str]]:
-    """Yields the last rows that have no number, start at the left, and show two of three signs of a note."""
+    """Yield the last rows that have no number, start at the left, and show two of three signs of a note."""
     first_named = next((position for position, name in enumerate(body.dialect.names) if name), 0)
     for at in range(len(rows) - 1, 0, -1)[:MOST_FOOTER_ROWS]:
         cells = texts_of(values[rows[at]] for values in body.columns[:SAMPLE_COLUMNS])
@@ -65,7 +65,7 @@ def _footnotes(body: Body, rows: Ints) -> Iterator[tuple[int, str]]:
 
 
 def _summaries(body: Body, rows: Ints, labels: Any) -> dict[int, str]:
-    """Returns the rows with a summary's label, if each such row sums up all those above it, or its group."""
+    """Return the rows with a summary's label, if each such row sums up all those above it, or its group."""
 
     @cache
     def numbers(position: int) -> Floats:
@@ -100,7 +100,7 @@ def _summaries(body: Body, rows: Ints, labels: Any) -> dict[int, str]:
 
 
 def _numbers(values: Any, decimal: str) -> Floats:
-    """Returns a column's numbers, with NaN for each cell that is none."""
+    """Return a column's numbers, with NaN for each cell that is none."""
     if holds_numbers(values):
         return np.asarray(values)
     numbers = np.full(len(values), np.nan)
@@ -116,7 +116,7 @@ def _most_sum_up(columns: list[Floats], row: int, span: Ints) -> bool:
 
 @np.errstate(all="ignore")
 def _sums_up(value: float, above: Floats) -> bool:
-    """Tells whether the value is the sum or the mean of those above. A row of totals often has both."""
+    """Say whether the value is the sum or the mean of those above. A row of totals often has both."""
     above = above[np.isfinite(above)]
     if len(above) < 2:
         return False
@@ -129,7 +129,7 @@ def _sums_up(value: float, above: Floats) -> bool:
 
 @np.errstate(all="ignore")
 def doubtful_total(body: Body, rows: Ints) -> str:
-    """Returns a remark if the last row has a total's label or its sums, though not both."""
+    """Return a remark if the last row has a total's label or its sums, though not both."""
     last = rows[-1]
     above = rows[:-1]
     columns = body.columns[:SAMPLE_COLUMNS]

@@ -50,7 +50,7 @@ _NOT_READ = {
 
 
 def format_of(content: bytes, name: str) -> Format:
-    """Returns the format of an unpacked file. One that regspec knows but does not read is an error."""
+    """Return the format of an unpacked file. One that regspec knows but does not read is an error."""
     opening = content[:SIGNATURE_BYTES]
     for format, signature in _READ.items():
         if re.match(signature, opening, re.DOTALL):

@@ -19,7 +19,7 @@ WIDE_COLUMNS = 500
 
 
 def column_names(labels: list[Any]) -> list[str]:
-    """Returns column labels as text: 0 is "0", and the levels ("mass", "mean") are "mass_mean"."""
+    """Return column labels as text: 0 is "0", and the levels ("mass", "mean") are "mass_mean"."""
     if set(map(type, labels)) == {str}:
         return labels
     parts = (label if isinstance(label, tuple) else (label,) for label in labels)
@@ -32,14 +32,14 @@ def from_pandas(frame: pd.DataFrame) -> Table:
 
 
 def is_wide(source: object) -> bool:
-    """Tells whether a source has so many columns that it is worth being `narrowed`."""
+    """Say whether a source has so many columns that it is worth being `narrowed`."""
     return isinstance(source, SparseColumns) or (
         isinstance(source, pd.DataFrame) and source.shape[1] >= WIDE_COLUMNS
     )
 
 
 def narrowed(source: Any, names: Sequence[str]) -> Any:
-    """Returns only these columns of a wide source, if each is there once and by its exact name.
+    """Return only these columns of a wide source, if each is there once and by its exact name.
 
     Otherwise it returns the whole source, in which a table will find a name that is near, or give an error.
     """
@@ -53,7 +53,7 @@ def narrowed(source: Any, names: Sequence[str]) -> Any:
 
 
 def from_mapping(columns: Mapping[Any, Any]) -> Table:
-    """Reads a dict of columns. Single values make one row, as for a prediction."""
+    """Read a dict of columns. Single values make one row, as for a prediction."""
     if isinstance(columns, SparseColumns):
         further = [_array(name, values) for name, values in columns.further.items()]
         rows = pd.RangeIndex(columns.matrix.shape[0])
@@ -87,7 +87,7 @@ def _array(name: str, values: Any) -> Any:
 
 
 def _from_series(series: Any) -> Any:
-    """Returns a polars or pyarrow column as an array. polars' own way to pandas would need pyarrow."""
+    """Return a polars or pyarrow column as an array. polars' own way to pandas would need pyarrow."""
     import narwhals as nw
 
     if type(series).__module__.startswith("pyarrow"):
@@ -105,7 +105,7 @@ def _from_series(series: Any) -> Any:
 
 
 def from_other(source: object) -> Table:
-    """Reads a polars frame or a pyarrow table."""
+    """Read a polars frame or a pyarrow table."""
     import narwhals as nw
 
     frame = nw.from_native(source, eager_only=True, pass_through=True)

@@ -37,7 +37,7 @@ class _HeaderMerit(NamedTuple):
 
 
 def find_header(rows: TextRows, places: Sequence[str], options: FileOptions, source: str) -> Header:
-    """Returns the row that has most of the spec's names. With `skip=`, `rows` start after those skipped."""
+    """Return the row that has most of the spec's names. With `skip=`, `rows` start after those skipped."""
     corner = _Corner(rows, options.na)
     if not corner.rows:
         below = " below the lines that skip= leaves out" if options.skip else ""
@@ -64,7 +64,7 @@ def find_header(rows: TextRows, places: Sequence[str], options: FileOptions, sou
 def _candidates(
     rows: TextRows, corner: "_Corner", options: FileOptions
 ) -> tuple[dict[int, _HeaderMerit], int | None]:
-    """Returns the rows that could be the header, and the first of the others that could be data."""
+    """Return the rows that could be the header, and the first of the others that could be data."""
     wanted = options.usage.loose_names
     spec_expects_no_header = bool(wanted) and all(re.fullmatch(r"v\d+", name) for name in wanted)
     examined = list(corner.rows.items())
@@ -122,7 +122,7 @@ class _Corner:
         return bool(present) and 2 * sum(map(is_value, present)) >= len(present)
 
     def words(self, at: int) -> list[str]:
-        """Returns the words that a row has where the data has numbers."""
+        """Return the words that a row has where the data has numbers."""
         cells = compress(self.rows[at], self.numeric)
         return [cell for cell in cells if self._is_present(cell) and not is_value(cell)]
 

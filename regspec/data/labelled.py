@@ -19,7 +19,7 @@ from regspec.errors import listing, printable
 
 
 def codebook_of(value_labels: Mapping[Any, str]) -> Codebook | None:
-    """Returns a file's labels in the order of their codes, without those that only spell the code."""
+    """Return a file's labels in the order of their codes, without those that only spell the code."""
     labels = {}
     for value, label in value_labels.items():
         if pd.isna(value):
@@ -37,7 +37,7 @@ def codebook_of(value_labels: Mapping[Any, str]) -> Codebook | None:
 
 
 def in_order(codes: Iterable[str]) -> list[str]:
-    """Returns the codes sorted, as numbers if they all are."""
+    """Return the codes sorted, as numbers if they all are."""
     distinct = set(codes)
     if any(number_spelt(code) is None for code in distinct):
         return sorted(distinct, key=alphabetical)
@@ -53,20 +53,20 @@ def is_factor(codes: Iterable[str], codebook: Codebook) -> bool:
 
 
 def has_unlabelled(values: Floats, codebook: Codebook) -> bool:
-    """Tells the same as `is_factor` would of measurements, without spelling each of them."""
+    """Say the same as `is_factor` would of measurements, without spelling each of them."""
     codes = np.array([number_spelt(code) for code in codebook.labels], float)
     return not (np.isnan(values) | np.isin(values, codes)).all()
 
 
 def as_factor(codes: Labels, codebook: Codebook) -> Labels:
-    """Returns a level for each declared label and for each code without one, in the order of the codes."""
+    """Return a level for each declared label and for each code without one, in the order of the codes."""
     levels = [codebook.level(code) for code in in_order([*codebook.labels, *codes.levels])]
     labels = relabel(codes.codes, [codebook.level(code) for code in codes.levels], levels)
     return replace(labels, codebook=codebook)
 
 
 def notes_on_numbers(name: str, values: Floats, codebook: Codebook) -> list[str]:
-    """Returns a note if some of the numbers have labels, as a code for "Refused" may."""
+    """Return a note if some of the numbers have labels, as a code for "Refused" may."""
     present = [
         f"{code} ({quoted(label)})"
         for code, label in codebook.labels.items()
@@ -87,7 +87,7 @@ def same_label(first: str, second: str, code: str) -> bool:
 def as_trained_labels(
     cells: Labels, own: Codebook | None, trained: Codebook | None, levels: tuple[str, ...]
 ) -> Labels:
-    """Returns the cells of new rows as training would have labelled them.
+    """Return the cells of new rows as training would have labelled them.
 
     The rows' `own` label comes before training's, because `encode` numbers the same labels differently in
     each file.
@@ -122,7 +122,7 @@ def _label_for(text: str, trained: Codebook) -> str:
 
 
 def as_codes(cells: Labels, trained: Codebook) -> Labels:
-    """Returns the cells of new rows with each of training's labels replaced by its code."""
+    """Return the cells of new rows with each of training's labels replaced by its code."""
     texts = [
         text if number_spelt(text) is not None else trained.codes.get(text, text) for text in cells.levels
     ]
@@ -130,7 +130,7 @@ def as_codes(cells: Labels, trained: Codebook) -> Labels:
 
 
 def extended(first: Codebook, second: Codebook) -> Codebook:
-    """Returns the first codebook, with those entries of the second whose code and label are both new."""
+    """Return the first codebook, with those entries of the second whose code and label are both new."""
     labels = {code: label for code, label in second.labels.items() if label not in first.codes}
     labels |= first.labels
     return Codebook({code: labels[code] for code in in_order(labels)})

@@ -64,7 +64,7 @@ class NumberParts(NamedTuple):
 
 
 def parse_number(text: str) -> NumberParts | None:
-    """Returns the parts of a number, or None if the text is no number."""
+    """Return the parts of a number, or None if the text is no number."""
     if len(text) > _LONGEST_NUMBER:
         return None
     if not text.isascii():
@@ -76,7 +76,9 @@ def parse_number(text: str) -> NumberParts | None:
         return NumberParts("", text, "", "", ".,") if _INFINITY.fullmatch(text) else None
     sign, currency, inner_sign, digits, exponent, last_sign, unit = match.groups("")
     sign += inner_sign + last_sign
-    marks = ("." if _WITH_POINT.fullmatch(digits) else "") + ("," if _WITH_COMMA.fullmatch(digits) else "")
+    marks = "." if _WITH_POINT.fullmatch(digits) else ""
+    if _WITH_COMMA.fullmatch(digits):
+        marks += ","
     if len(sign) > 1 or not marks:
         return None
     if len(unit) > 3:
@@ -85,12 +87,12 @@ def parse_number(text: str) -> NumberParts | None:
 
 
 def is_value(text: str) -> bool:
-    """Tells whether a cell holds a number or a date."""
+    """Say whether a cell holds a number or a date."""
     return bool(parse_number(text) or date_parts(text))
 
 
 def is_ambiguous(text: str) -> bool:
-    """Tells whether a cell, such as 1.234, is a number whose value depends on the decimal mark."""
+    """Say whether a cell, such as 1.234, is a number whose value depends on the decimal mark."""
     if "." not in text and "," not in text:
         return False
     number = parse_number(text)
@@ -98,12 +100,12 @@ def is_ambiguous(text: str) -> bool:
 
 
 def decimal_votes(numbers: Iterable[NumberParts | None]) -> Counter[str]:
-    """Counts the numbers that can only have a decimal point, and those that can only have a comma."""
+    """Count the numbers that can only have a decimal point, and those that can only have a comma."""
     return Counter(number.marks for number in numbers if number and len(number.marks) == 1)
 
 
 def plain_label(text: str, decimal: str) -> str | None:
-    """Returns one spelling for a bare number (1,50 is 1.5), or None for any other text. 01 stays 01."""
+    """Return one spelling for a bare number (1,50 is 1.5), or None for any other text. 01 stays 01."""
     number = parse_number(text)
     if not number or number.unit:
         return None
@@ -113,12 +115,12 @@ def plain_label(text: str, decimal: str) -> str | None:
 
 
 def stated_missing(na: Iterable[str], decimal: str) -> list[float]:
-    """Returns the numbers among the user's marks, so that -99 also stands for -99.0."""
+    """Return the numbers among the user's marks, so that -99 also stands for -99.0."""
     return [float(label) for mark in na if (label := plain_label(mark, decimal or "."))]
 
 
 def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Floats, ColumnType] | None:
-    """Returns the column as numbers, or None if it holds labels. If `like` training's, it must be numbers."""
+    """Return the column as numbers, or None if it holds labels. If `like` training's, it must be numbers."""
     texts = column.cells.levels
     conventions = column.conventions
     numbers = [parse_number(text) for text in texts]
@@ -147,7 +149,7 @@ def read_numbers(column: TextColumn, like: ColumnType | None = None) -> tuple[Fl
 
 
 def _fits(number: NumberParts | None, decimal: str, unit: str, unit_is_optional: bool) -> bool:
-    """Tells whether a number has its column's decimal mark and unit. Zero needs no unit."""
+    """Say whether a number has its column's decimal mark and unit. Zero needs no unit."""
     if number is None or decimal not in number.marks:
         return False
     if number.unit:
@@ -156,7 +158,7 @@ def _fits(number: NumberParts | None, decimal: str, unit: str, unit_is_optional:
 
 
 def _note_first_conversion(column: TextColumn, numbers: list[NumberParts | None], values: Floats) -> None:
-    """Shows how the first number was read that is not written plainly, or that a frame holds as text."""
+    """Note how the first number was read that is not written plainly, or that a frame holds as text."""
     plain = re.compile(rf"[-+]?\d*(\{column.conventions.decimal or '.'}\d*)?([eE][-+]?\d+)?")
     for level, number in enumerate(numbers):
         if number and (column.conventions.typed or not plain.fullmatch(column.cells.levels[level])):
@@ -184,7 +186,7 @@ def _refuse_ambiguous(column: TextColumn, numbers: list[NumberParts | None], lik
 def _are_labels(
     column: TextColumn, numbers: list[NumberParts | None], stray: Bools, present: Bools, unit: str
 ) -> bool:
-    """Tells whether a column is better taken as labels than as numbers, with or without faults."""
+    """Say whether a column is better taken as labels than as numbers, with or without faults."""
     padded = np.array([bool(number and PADDED.fullmatch(number.digits)) for number in numbers])
     if all(re.fullmatch(r"\(\d+\)|\d+-", text) for text in column.cells.levels):
         return True

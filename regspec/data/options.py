@@ -50,13 +50,13 @@ class FileOptions:
     usage: Usage = Usage()
 
     def only(self, meaningful: set[str], source: str) -> None:
-        """Refuses options that have no meaning for this source, as nothing typed may be ignored."""
+        """Refuse options that have no meaning for this source, as nothing typed may be ignored."""
         given = [name for name, value in vars(self).items() if value not in (None, ()) and name != "usage"]
         if idle := [f"{name}=" for name in given if name not in meaningful]:
             raise DataError(f"{listing(idle)} cannot be used with {source}.")
 
     def chosen(self, sheets: Sequence[tuple[str, Sheet]], noun: str) -> Sheet:
-        """Returns the one of a file's named tables that `sheet=` picks, or else its only one."""
+        """Return the one of a file's named tables that `sheet=` picks, or else its only one."""
         names = [name for name, _ in sheets]
         if not sheets:
             raise ValueError(f"it holds no {noun}")

@@ -16,7 +16,7 @@ _CONVERSION_ERRORS = (ArrowException, LookupError, TypeError, ValueError, Overfl
 
 
 def read(source: Any, file: File | None, options: FileOptions, row_groups: list[int] | None = None) -> Table:
-    """Returns the file, or these of its row groups, as a table. A stored pandas index is no column."""
+    """Return the file, or these of its row groups, as a table. A stored pandas index is no column."""
     # Spark's and Hive's INT96 times would be read as nanoseconds, which overflow after the year 2262.
     with ParquetFile(source, coerce_int96_timestamp_unit="us") as parquet:
         if row_groups is not None:

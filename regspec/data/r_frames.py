@@ -36,7 +36,7 @@ class _Frame(NamedTuple):
 
 
 def read(content: bytes, file: File, options: FileOptions) -> Table:
-    """Returns the file's one data frame, or the one that `sheet=` names."""
+    """Return the file's one data frame, or the one that `sheet=` names."""
     most_bytes = most_unpacked(len(file.content))
     try:
         frames = _frames_in(parse(content, options.encoding, most_bytes))
@@ -57,7 +57,7 @@ def read(content: bytes, file: File, options: FileOptions) -> Table:
 
 
 def _frames_in(found: RObject) -> list[tuple[str, _Frame]]:
-    """Returns the data frames of a workspace or a list by name, or else the object itself if it is one."""
+    """Return the data frames of a workspace or a list by name, or else the object itself if it is one."""
     if found.type == RType.ALTREP and found.value[0] == "wrap_list":
         found = _expanded(found)
     if found.type == RType.PAIRLIST:
@@ -75,7 +75,7 @@ def _is_frame(found: RObject) -> bool:
 
 
 def _attribute(found: RObject, name: str) -> list[Any]:
-    """Returns the attribute's elements, of which there are none if it is absent."""
+    """Return the attribute's elements, of which there are none if it is absent."""
     value = _expanded(found.attributes[name]).value if name in found.attributes else None
     if value is None:
         return []
@@ -100,7 +100,7 @@ def _row_count(frame: RObject) -> int:
 
 
 def _expanded(found: RObject) -> RObject:
-    """Returns the ordinary vector that one of R's compact forms stands for."""
+    """Return the ordinary vector that one of R's compact forms stands for."""
     if found.type != RType.ALTREP:
         return found
     form, state = found.value
@@ -166,7 +166,7 @@ def _columns(name: str, vector: RObject, n_rows: int) -> list[DeclaredColumn]:
 
 
 def _time_column(name: str, vector: RObject, classes: list[str]) -> DeclaredColumn | None:
-    """Returns the dates or durations of base R, lubridate, hms, data.table, zoo and chron, and else None.
+    """Return the dates or durations of base R, lubridate, hms, data.table, zoo and chron, and else None.
 
     A duration is the number that R's `as.numeric` gives, so that a slope or a horizon means the same here.
     """
@@ -193,7 +193,7 @@ def _time_column(name: str, vector: RObject, classes: list[str]) -> DeclaredColu
 
 
 def _broken_down_seconds(vector: RObject) -> Floats:
-    """Returns a POSIXlt in seconds since 1970. With no zone named, its clock is taken for UTC."""
+    """Return a POSIXlt in seconds since 1970. With no zone named, its clock is taken for UTC."""
     fields = dict(_named_items(vector))
 
     def field(name: str) -> Floats:
@@ -227,7 +227,7 @@ def _other_column(name: str, vector: RObject, classes: list[str]) -> DeclaredCol
 
 
 def _labelled_column(name: str, vector: RObject) -> DeclaredColumn:
-    """Returns numbers or text, with the value labels and the missing values that haven has given them."""
+    """Return numbers or text, with the value labels and the missing values that haven has given them."""
     values = _elements(vector)
     missing = pd.Series(values).isin(_attribute(vector, "na_values")).to_numpy()
     if bounds := _attribute(vector, "na_range"):

@@ -150,7 +150,7 @@ class _AsciiStream(_BinaryStream):
 
 
 def parse(content: bytes, encoding: str | None, bytes_for_sequences: int) -> RObject:
-    """Returns the object in an .rds file, or the pairlist of those in an .rda. Raises EOFError if cut short.
+    """Return the object in an .rds file, or the pairlist of those in an .rda. Raises EOFError if cut short.
 
     `encoding` is that of the strings that R has not marked, in place of the one that the file names.
     Compact sequences that would together unpack to more than `bytes_for_sequences` are marked TOO_LONG.
@@ -165,7 +165,7 @@ def parse(content: bytes, encoding: str | None, bytes_for_sequences: int) -> ROb
 
 
 def _completed(first: _Step) -> RObject:
-    """Runs a step and all within it on a stack of our own, since Python's is too short for a long formula."""
+    """Run a step and all within it on a stack of our own, since Python's is too short for a long formula."""
     stack = [first]
     result: Any = None
     while stack:
@@ -192,7 +192,7 @@ class _Parser:
         self.references: list[RObject] = []
 
     def object(self, flags: int | None = None) -> _Step:
-        """Reads the next object, whose flags may have been read already."""
+        """Read the next object, whose flags may have been read already."""
         if flags is None:
             flags = self.stream.integer()
         self._require_room(1)
@@ -292,7 +292,7 @@ class _Parser:
             return content
 
     def _pairs(self, flags: int) -> _Step:
-        """Reads a pairlist in a loop, since a workspace is one with a link for each object."""
+        """Read a pairlist in a loop, since a workspace is one with a link for each object."""
         pairs = []
         while flags & _TYPE in _PAIRS:
             if flags & _HAS_ATTRIBUTES:

@@ -29,7 +29,7 @@ _MEANINGFUL_OPTIONS = {
 
 
 def read(source: object, options: FileOptions = _NO_OPTIONS, keep_empty_rows: bool = False) -> Table:
-    """Returns a local file, "-" for standard input, a data frame or a dict of columns as a table.
+    """Return a local file, "-" for standard input, a data frame or a dict of columns as a table.
 
     With `keep_empty_rows`, as for prediction, each row from the header to the last that is not empty stays.
     """

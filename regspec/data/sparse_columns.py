@@ -1,4 +1,7 @@
-"""A scipy sparse matrix as named columns. Making a pandas column of each would take seconds for a text."""
+"""A scipy sparse matrix is read as named columns.
+
+Making a pandas column of each would take seconds for a text.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -34,7 +34,7 @@ def _by_folded(labels: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _are_one_label(spellings: list[str], yes_or_no: bool) -> bool:
-    """Tells whether spellings that fold to the same text differ only as ordinary writing does."""
+    """Say whether spellings that fold to the same text differ only as ordinary writing does."""
     words = (word for spelling in spellings for word in spelling.split())
     ordinary = all(word in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words)
     is_word = sum(map(str.isalpha, spellings[0])) >= FEWEST_LETTERS and not _CODE.match(_folded(spellings[0]))
@@ -42,7 +42,7 @@ def _are_one_label(spellings: list[str], yes_or_no: bool) -> bool:
 
 
 def read_booleans(cells: Labels) -> Labels | None:
-    """Returns the cells as booleans, if each is true or false. R's T and F count when both are there."""
+    """Return the cells as booleans, if each is true or false. R's T and F count when both are there."""
     truth = {"t": "True", "f": "False"} if set(cells.levels) == {"T", "F"} else _TRUTH
     if not cells.levels or not all(_folded(text) in truth for text in cells.levels):
         return None
@@ -51,7 +51,7 @@ def read_booleans(cells: Labels) -> Labels | None:
 
 
 def merged_labels(column: TextColumn) -> Labels:
-    """Returns the labels in alphabetical order, with porto, PORTO and Porto. all spelt the commonest way."""
+    """Return the labels in alphabetical order, with porto, PORTO and Porto. all spelt the commonest way."""
     texts = column.cells.levels
     rows = dict(zip(texts, column.cells.counts().tolist(), strict=True))
     groups = _by_folded(texts)
@@ -80,7 +80,7 @@ def _report(column: TextColumn, respelt: dict[str, str]) -> None:
 
 
 def literal_labels(column: TextColumn) -> Labels:
-    """Returns the labels as they are written, and in the order of their values if all are numbers."""
+    """Return the labels as they are written, and in the order of their values if all are numbers."""
     texts = column.cells.levels
     decimal = column.conventions.decimal or "."
     values = list(takewhile(bool, (plain_label(text, decimal) for text in texts)))
@@ -94,13 +94,13 @@ def literal_labels(column: TextColumn) -> Labels:
 
 
 def are_two_letter_codes(labels: tuple[str, ...]) -> bool:
-    """Tells whether NA could be one of them, as North America and Namibia are."""
+    """Say whether NA could be one of them, as North America and Namibia are."""
     codes = [len(label) for label in labels if re.fullmatch("[A-Z]{2,4}", label)]
     return 2 in codes and 2 * len(codes) > len(labels)
 
 
 def matched_labels(column: TextColumn, levels: tuple[str, ...], boolean: bool) -> Labels:
-    """Returns the labels coded by training's `levels`. Those that training did not see come after."""
+    """Return the labels coded by training's `levels`. Those that training did not see come after."""
     known = {tidy(level): level for level in levels}
     if boolean:
         known |= {"0": "False", "1": "True", "F": "False", "T": "True"}

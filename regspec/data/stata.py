@@ -18,7 +18,7 @@ _LABEL_HEADER_BYTES = 4 + 33 + 3
 
 
 def require_whole_file(content: bytes) -> None:
-    """Raises EOFError if the file stops before its closing tag or, before Stata 13, inside a part."""
+    """Raise EOFError if the file stops before its closing tag or, before Stata 13, inside a part."""
     if content.startswith(b"<stata_dta>"):
         if b"</stata_dta>" not in content:
             raise EOFError

@@ -32,7 +32,7 @@ _BAD_TEXT = (
 
 
 def read(content: bytes, format: Format, file: File, options: FileOptions) -> Table:
-    """Returns the file as a table. Raises EOFError if it was cut short."""
+    """Return the file as a table. Raises EOFError if it was cut short."""
     if format == "dta":
         stata.require_whole_file(content)
     if format == "xport":
@@ -69,7 +69,7 @@ def _is_bad_text(error: Exception) -> bool:
 
 
 def _readable_columns(parse: Callable[..., tuple[pd.DataFrame, Any]]) -> tuple[pd.DataFrame, Any]:
-    """Returns the columns whose text can be decoded, which are found by halving, and the whole metadata."""
+    """Return the columns whose text can be decoded, which are found by halving, and the whole metadata."""
 
     def readable(names: list[str]) -> list[pd.DataFrame]:
         try:

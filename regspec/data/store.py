@@ -25,7 +25,7 @@ def numeric_among(dtypes: Iterable[Any]) -> Bools:
 
 
 def array_of(series: "pd.Series[Any]") -> Any:
-    """Returns a numpy array if the series holds one, and otherwise pandas' own."""
+    """Return a numpy array if the series holds one, and otherwise pandas' own."""
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
@@ -53,12 +53,12 @@ class Store:
         return [values[0] for values in self.arrays(positions)]
 
     def copy(self, positions: Ints, out: Floats) -> None:
-        """Writes columns of numbers side by side into `out`."""
+        """Write columns of numbers side by side into `out`."""
         for at, values in enumerate(self.arrays(positions)):
             out[:, at] = values
 
     def sparse_matrix(self, positions: Ints, n_rows: int) -> Matrix:
-        """Returns sparse columns side by side."""
+        """Return sparse columns side by side."""
         return typed.sparse_matrix(list(self.arrays(positions)), n_rows)
 
 

@@ -90,7 +90,7 @@ class Table:
 
     @staticmethod
     def of_numbers(name: str, values: Floats) -> "Table":
-        """Returns a table whose only column is these plain numbers."""
+        """Return a table whose only column is these plain numbers."""
         conventions = Conventions(usual_na=False, typed=True)
         return Table([name], Store([values]), pd.RangeIndex(len(values)), conventions)
 
@@ -101,7 +101,7 @@ class Table:
         return conventions.na if conventions.usual_na or conventions.typed else (*conventions.na, None)
 
     def with_columns(self, texts: Mapping[str, Any], alone: bool = False) -> "Table":
-        """Returns the table with these arrays of text as further columns or, if `alone`, as its only ones."""
+        """Return the table with these arrays of text as further columns or, if `alone`, as its only ones."""
         if alone:
             rows = pd.RangeIndex(len(next(iter(texts.values()), ())))
             return Table(list(texts), Store(list(texts.values())), rows, self._conventions)
@@ -120,7 +120,7 @@ class Table:
         return name in self._positions or loosely(name) in self._loose_names
 
     def find(self, name: str) -> str:
-        """Returns the column that a name means: the same name, or the only one that is nearly the same."""
+        """Return the column that a name means: the same name, or the only one that is nearly the same."""
         matches = [name] if name in self._positions else self._loose_names.get(loosely(name), [])
         if len(matches) == 1 and matches[0] not in self._repeated:
             return matches[0]
@@ -143,7 +143,7 @@ class Table:
         return groups
 
     def place(self, row: int) -> str:
-        """Returns where the user will find a row, given its position in the table."""
+        """Return where the user will find a row, given its position in the table."""
         if self._origin:
             return self._origin.body.place(int(self._origin.rows[row]))
         if self._file or self.index.equals(pd.RangeIndex(self.n_rows)):
@@ -151,7 +151,7 @@ class Table:
         return f"row {row + 1} (index {printable(str(self.index[row]))})"
 
     def checksum(self) -> str:
-        """Returns the SHA-256 of the file's bytes, or of the frame's names and values."""
+        """Return the SHA-256 of the file's bytes, or of the frame's names and values."""
         if self._file:
             return hashlib.sha256(self._file.content).hexdigest()
         digest = hashlib.sha256(ascii(self.names).encode())
@@ -181,7 +181,7 @@ class Table:
         return plain - left_out if left_out else plain
 
     def copy_numbers(self, names: Sequence[str], out: Floats) -> None:
-        """Writes plain columns into `out`, which has a row for each row and a column for each name."""
+        """Write plain columns into `out`, which has a row for each row and a column for each name."""
         self._store.copy(self._located(names), out)
 
     @cached_property
@@ -194,11 +194,11 @@ class Table:
         return self._store.sparse_matrix(self._located(names), self.n_rows)
 
     def column(self, name: str) -> Column:
-        """Returns the column as numbers or labels, whichever it holds."""
+        """Return the column as numbers or labels, whichever it holds."""
         return self._understood(name)[0]
 
     def type_of(self, name: str, as_labels: bool = False) -> ColumnType:
-        """Returns how `column` understands the column or, with `as_labels`, how `labels` does."""
+        """Return how `column` understands the column or, with `as_labels`, how `labels` does."""
         if as_labels:
             is_boolean = self._values(name).dtype.kind == "b"
             durations = self._durations(name)
@@ -210,7 +210,7 @@ class Table:
         return self.plain_type if name in self.plain else self._understood(name)[1]
 
     def labels(self, name: str) -> Labels:
-        """Returns the cells as labels, whatever they hold, with no spellings merged."""
+        """Return the cells as labels, whatever they hold, with no spellings merged."""
         if codebook := self.codebook(name):
             return labelled.as_factor(self.cells(name), codebook)
         if durations := self._durations(name):
@@ -219,12 +219,12 @@ class Table:
         return declared or spellings.literal_labels(self._label_text(name))
 
     def codebook(self, name: str) -> Codebook | None:
-        """Returns the value labels that the file declares for the column. Its cells are then the codes."""
+        """Return the value labels that the file declares for the column. Its cells are then the codes."""
         codebooks = self._declarations.codebooks
         return codebooks.get(self.find(name)) if codebooks else None
 
     def cells(self, name: str) -> Labels:
-        """Returns the column's distinct texts, trimmed, in order of appearance and not yet understood."""
+        """Return the column's distinct texts, trimmed, in order of appearance and not yet understood."""
         name = self.find(name)
         if name not in self._cells:
             values = self._values(name)
@@ -233,7 +233,7 @@ class Table:
         return self._cells[name]
 
     def written(self, name: str) -> list[str]:
-        """Returns each cell as a text file has it. Other values are spelt plainly, and are "" if missing."""
+        """Return each cell as a text file has it. Other values are spelt plainly, and are "" if missing."""
         if self.codebook(name):
             labels = self.labels(name)
             return [labels.levels[code] if code >= 0 else "" for code in labels.codes.tolist()]
@@ -241,7 +241,7 @@ class Table:
         return list(map(spelt, values if holds_numbers(values) else pd.Series(values).astype(object)))
 
     def column_like(self, name: str, type: ColumnType, levels: tuple[str, ...] = ()) -> Column:
-        """Returns a column of new data, read as training's was. New labels come after the `levels`."""
+        """Return a column of new data, read as training's was. New labels come after the `levels`."""
         if type.kind in ("label", "boolean"):
             return self._labels_like(name, type, levels)
         if type.kind == "number" and (durations := self._durations(name)):
@@ -259,7 +259,7 @@ class Table:
         return self._without_marked_codes(reading[0], type)
 
     def _durations(self, name: str) -> Durations | None:
-        """Returns the column if its type is a duration. Numbers with a declared unit keep that unit."""
+        """Return the column if its type is a duration. Numbers with a declared unit keep that unit."""
         values = self._values(name)
         stored_unit = self._declarations.time_units.get(self.find(name))
         if not stored_unit and values.dtype.kind != "m":
@@ -274,15 +274,13 @@ class Table:
         if type.codebook is None:
             return numbers
         marks = [mark for mark in self._conventions.na if mark in type.codebook.codes]
-        return np.where(
-            np.isin(numbers, np.array([type.codebook.number(mark) for mark in marks], float)), np.nan, numbers
-        )
+        missing_codes = np.array([type.codebook.number(mark) for mark in marks], float)
+        return np.where(np.isin(numbers, missing_codes), np.nan, numbers)
 
     def _labels_like(self, name: str, type: ColumnType, levels: tuple[str, ...]) -> Labels:
         if type.time_unit and (durations := self._durations(name)):
-            return Table.of_numbers(name, durations.converted(type.time_unit))._labels_like(
-                name, type, levels
-            )
+            converted = Table.of_numbers(name, durations.converted(type.time_unit))
+            return converted._labels_like(name, type, levels)
         boolean = type.kind == "boolean"
         if boolean and not levels:
             levels = BOOLEAN_LEVELS
@@ -297,11 +295,11 @@ class Table:
         return replace(spellings.matched_labels(text, levels, boolean), codebook=codebook)
 
     def is_categorical(self, name: str) -> bool:
-        """Tells whether the column's levels were declared, and not found in its cells."""
+        """Say whether the column's levels were declared, and not found in its cells."""
         return typed.is_categorical(self._values(name))
 
     def excluded(self, name: str) -> str | None:
-        """Returns why `.` must leave the column out, if it must."""
+        """Return why `.` must leave the column out, if it must."""
         if name in self.plain or name in self.sparse:
             return None
         if name in self._unnamed:
@@ -325,7 +323,7 @@ class Table:
         return self._store[self._positions[name]]
 
     def _as_written(self, name: str) -> Any:
-        """Returns the cells from before the parser made numbers and missing values of them."""
+        """Return the cells from before the parser made numbers and missing values of them."""
         if not self._origin or (position := self._origin.positions.get(self.find(name))) is None:
             return self._values(name)
         return self._origin.body.written([position])[position][self._origin.rows]
@@ -352,7 +350,7 @@ class Table:
         return text
 
     def _new_text(self, name: str, levels: tuple[str, ...] | None) -> TextColumn:
-        """Returns the cells of new data, for a column that had these `levels`, or else numbers or dates."""
+        """Return the cells of new data, for a column that had these `levels`, or else numbers or dates."""
         marks = self._conventions.marks
         if levels and not marks.isdisjoint(levels):
             cells = _distinct(name, self._as_written(name), marks.difference(levels))
@@ -375,7 +373,7 @@ class Table:
         return reading
 
     def _reading(self, name: str) -> tuple[Column, ColumnType] | None:
-        """Returns the column and its type, or None for labels whose spellings have not been looked at."""
+        """Return the column and its type, or None for labels whose spellings have not been looked at."""
         if name not in self._readings:
             self._readings[name] = self._interpret(name)
         return self._readings[name]
@@ -390,9 +388,8 @@ class Table:
         if found := typed.measured(values):
             if found.kind == "date":
                 self._note(f"Column {printable(name)} holds dates, read as days since 1970.")
-                return found.values, replace(
-                    self.plain_type, kind="date", first_year=first_year_of(found.values)
-                )
+                first_year = first_year_of(found.values)
+                return found.values, replace(self.plain_type, kind="date", first_year=first_year)
             return found.values, self.plain_type
         if values.dtype.kind == "c":
             raise DataError(f"Column {printable(name)} holds complex numbers, which cannot be fitted.")
@@ -430,7 +427,7 @@ def _distinct(name: str, values: Any, marks: frozenset[str]) -> Labels:
 
 
 def _may_hold_values(cells: Labels) -> bool:
-    """Tells whether an even sample has a number or a date. A million names are spared the test."""
+    """Say whether an even sample has a number or a date. A million names are spared the test."""
     by_row = (cells.levels[k] for k in cells.codes[:: 1 + len(cells.codes) // SAMPLED_TEXTS] if k >= 0)
     texts = {*cells.levels[:: 1 + len(cells.levels) // SAMPLED_TEXTS], *by_row}
     return any(

@@ -15,7 +15,7 @@ BLOCK_BYTES = 1 << 18
 
 
 def normalised(content: bytes, encoding: str | None, name: str) -> tuple[bytes, list[str]]:
-    """Returns the file as UTF-8, with LF or CRLF at the end of each line, and a note if it was not."""
+    """Return the file as UTF-8, with LF or CRLF at the end of each line, and a note if it was not."""
     text = content
     notes = []
     if encoding is not None or b"\0" in content or not content.isascii():
@@ -46,9 +46,8 @@ def normalised(content: bytes, encoding: str | None, name: str) -> tuple[bytes, 
 def _has_lone_returns(text: bytes) -> bool:
     codes = np.frombuffer(text, np.uint8)
     blocks = (codes[start : start + BLOCK_BYTES + 1] for start in range(0, len(text), BLOCK_BYTES))
-    return text.endswith(b"\r") or any(
-        ((block[:-1] == ord("\r")) & (block[1:] != ord("\n"))).any() for block in blocks
-    )
+    lone_returns = ((block[:-1] == ord("\r")) & (block[1:] != ord("\n")) for block in blocks)
+    return text.endswith(b"\r") or any(found.any() for found in lone_returns)
 
 
 def line_start(text: bytes, lines_above: int) -> int:

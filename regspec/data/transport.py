@@ -13,7 +13,7 @@ _ROWS_HEADER = re.compile(rb"HEADER RECORD\*{7}OBS(?:  |V8)   HEADER RECORD!{7}(
 
 
 def members(content: bytes) -> list[tuple[str, bytes]]:
-    """Returns each member's name, with a transport file that holds it alone."""
+    """Return each member's name, with a transport file that holds it alone."""
     if len(content) % RECORD_BYTES:
         raise EOFError
     starts = [match for match in _START.finditer(content) if match.start() % RECORD_BYTES == 0]
@@ -29,7 +29,7 @@ def members(content: bytes) -> list[tuple[str, bytes]]:
 
 
 def require_whole_rows(member: bytes, n_rows: int, row_bytes: int) -> None:
-    """Raises EOFError if part of a row follows the last one, or version 8 has counted more rows."""
+    """Raise EOFError if part of a row follows the last one, or version 8 has counted more rows."""
     header = _ROWS_HEADER.search(member)
     if header is None:
         raise EOFError

@@ -36,7 +36,7 @@ class Measurements(NamedTuple):
 
 
 def measured(values: Any) -> Measurements | None:
-    """Returns numbers, durations or dates as a new array of floats, and None for another type."""
+    """Return numbers, durations or dates as a new array of floats, and None for another type."""
     kind = values.dtype.kind
     if isinstance(values, np.ndarray) and kind in "fiu":
         return Measurements(values.astype(float), "number")
@@ -56,12 +56,12 @@ def measured(values: Any) -> Measurements | None:
 
 
 def days_of(moments: pd.DatetimeIndex) -> Floats:
-    """Returns days since 1970, in UTC if there is a zone."""
+    """Return days since 1970, in UTC if there is a zone."""
     return ((moments.tz_convert(None) if moments.tz else moments).to_numpy() - np.datetime64(0, "D")) / _DAY
 
 
 def labelled(values: Any) -> Labels | None:
-    """Returns categories, booleans or numbers as labels, and None for text, which needs more care."""
+    """Return categories, booleans or numbers as labels, and None for text, which needs more care."""
     if is_categorical(values):
         if not isinstance(values, pd.Categorical):
             values = values.__arrow_array__().to_pandas().array
@@ -83,7 +83,7 @@ def labelled(values: Any) -> Labels | None:
 
 
 def _stored(column: Any) -> tuple[Floats, Ints]:
-    """Returns the values that a sparse column stores, and their rows."""
+    """Return the values that a sparse column stores, and their rows."""
     (rows,) = column.nonzero()
     values = column.sp_values
     # `nonzero` may or may not list a zero that is stored.
@@ -91,7 +91,7 @@ def _stored(column: Any) -> tuple[Floats, Ints]:
 
 
 def sparse_matrix(columns: Sequence[Any], n_rows: int) -> Matrix:
-    """Returns pandas' sparse columns side by side. Its own `to_coo` is forty times slower."""
+    """Return pandas' sparse columns side by side. Its own `to_coo` is forty times slower."""
     from scipy.sparse import csc_array
 
     stored = list(map(_stored, columns))
@@ -102,7 +102,7 @@ def sparse_matrix(columns: Sequence[Any], n_rows: int) -> Matrix:
 
 
 def fingerprint(values: Any) -> bytes:
-    """Returns bytes that change whenever the array's contents do."""
+    """Return bytes that change whenever the array's contents do."""
     if is_sparse(values.dtype):
         return b"".join(part.tobytes() for part in _stored(values))
     if isinstance(values, np.ndarray) and values.dtype != object:

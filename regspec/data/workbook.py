@@ -20,7 +20,7 @@ _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 
 
 def opened(content: bytes, options: FileOptions, name: str) -> tuple[bytes, Dialect]:
-    """Returns the sheet as comma-separated text, with its dialect."""
+    """Return the sheet as comma-separated text, with its dialect."""
     options.only({"sheet", "decimal", "na", "skip"}, "a workbook")
     rows, notes = _sheet(content, name, options.sheet)
     text = _as_csv(rows, options.decimal)
@@ -43,7 +43,7 @@ def _as_csv(rows: list[list[Any]], decimal: str | None, guarded: bool = False) -
 
 
 def _column(cells: tuple[Any, ...], decimal: str | None, guarded: bool) -> list[str]:
-    """Returns the cells as text of one line. True numbers get the decimal mark of the column's text.
+    """Return the cells as text of one line. True numbers get the decimal mark of the column's text.
 
     If `guarded`, a true number is spelt so that it cannot be taken for thousands.
     """
@@ -73,7 +73,7 @@ def _cells(book: Any, title: str) -> list[list[Any]]:
 
 
 def _sheet(content: bytes, name: str, wanted: str | int | None) -> tuple[list[list[Any]], list[str]]:
-    """Returns the cells of the sheet that is wanted or else of the first that holds a table, and any note."""
+    """Return the cells of the sheet that is wanted or else of the first that holds a table, and any note."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:

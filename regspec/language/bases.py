@@ -1,4 +1,4 @@
-"""The functions that may be applied to many columns at once, as in ns(., df=4), and the smooth, s()."""
+"""These functions may be applied to many columns at once, as in ns(., df=4). So may the smooth, s()."""
 
 from typing import TypeGuard
 

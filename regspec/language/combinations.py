@@ -25,7 +25,7 @@ CRITERIA_OF = selection.CRITERIA_OF | penalties.CRITERIA_OF | components.CRITERI
 
 
 def check_combinations(spec: Spec) -> None:
-    """Raises the first fault. It runs on the spec as written, and again once the data settles the family."""
+    """Raise the first fault. It runs on the spec as written, and again once the data settles the family."""
     checks = (
         _criterion,
         absorb.faults,

@@ -145,12 +145,12 @@ _R_FUNCTIONS = ("lag", "cor", "cov", "col", "cat", "sum", "sort", "signif", "row
 
 
 def pointer(word: str) -> str:
-    """Returns advice on a word that the language lacks, as a sentence with a leading space, or else ""."""
+    """Return advice on a word that the language lacks, as a sentence with a leading space, or else ""."""
     return _POINTERS.get(word.casefold(), "")
 
 
 def syntax_pointer(before: str, token: str, after: str) -> str:
-    """Returns the message for a line in another tool's syntax, which fails at this token, or else ""."""
+    """Return the message for a line in another tool's syntax, which fails at this token, or else ""."""
     ours = "A spec is a formula and its clauses, as in y ~ x | family=binomial"
     if token == "~" and before.count("(") > before.count(")") and (call := _R_CALL.match(before)):
         return f"{ours}, with no {call[1]}() around it.{pointer(call[1])}"
@@ -169,7 +169,7 @@ def syntax_pointer(before: str, token: str, after: str) -> str:
 
 
 def function_pointer(name: str, ours: Iterable[str]) -> str:
-    """Returns advice on a function that formulas lack. One of R's is not taken for a misspelling."""
+    """Return advice on a function that formulas lack. One of R's is not taken for a misspelling."""
     if name.casefold() in _FUNCTIONS:
         return f" Write {_FUNCTIONS[name.casefold()]}."
     if name.casefold() in _WHY_NOT:

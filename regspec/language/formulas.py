@@ -162,7 +162,7 @@ class CutPoints(Kind):
 
 
 def _numbers(expr: Expr) -> tuple[float, ...]:
-    """Returns the numbers of a list, a range, seq() or a multiple such as 1:3/4, and else none."""
+    """Return the numbers of a list, a range, seq() or a multiple such as 1:3/4, and else none."""
     expr = ungrouped(expr)
     if isinstance(expr, Call) and expr.function == "seq":
         first, last, step = _SEQUENCE.read(expr).values.values()
@@ -200,7 +200,7 @@ def check_response(expr: Expr) -> None:
 
 
 def arguments(call: Call) -> Choice:
-    """Returns a call's arguments by name, once they have been checked."""
+    """Return a call's arguments by name, once they have been checked."""
     if call.function not in FUNCTIONS:
         advice = function_pointer(call.function, FUNCTIONS)
         raise fault(call, f"{call.function}() is not a function that formulas have.{advice}")
@@ -223,7 +223,7 @@ def arguments(call: Call) -> Choice:
 
 
 def calculated(call: Call) -> tuple[Expr, ...]:
-    """Returns the arguments that are worked out from the rows, as against settings such as df=3."""
+    """Return the arguments that are worked out from the rows, as against settings such as df=3."""
     if call.function in VARIADIC:
         return tuple(value for key, value in zip(call.keywords, call.operands, strict=True) if not key)
     values = (value if isinstance(value, tuple) else (value,) for value in arguments(call).values.values())
@@ -231,7 +231,7 @@ def calculated(call: Call) -> tuple[Expr, ...]:
 
 
 def column_names(expr: Expr) -> list[Name]:
-    """Returns the names in a calculation that stand for columns."""
+    """Return the names in a calculation that stand for columns."""
     if isinstance(expr, Name):
         return [expr]
     operands = calculated(expr) if isinstance(expr, Call) else expr.children

@@ -1,4 +1,4 @@
-"""Random effects in lme4's notation: (effects | groups), or (effects || groups) with no correlations."""
+"""Random effects are written as in lme4: (effects | groups), or (effects || groups) for no correlations."""
 
 from collections.abc import Iterator
 from typing import TypeGuard

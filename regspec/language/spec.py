@@ -23,7 +23,7 @@ class Spec:
     clauses: Choice
 
     def __getitem__(self, clause: str) -> Any:
-        """Returns a clause's value, or its default."""
+        """Return a clause's value, or its default."""
         return self.clauses[clause]
 
     def updated(self, **clauses: Any) -> "Spec":
@@ -56,7 +56,7 @@ class Spec:
 
     @property
     def splits_rows(self) -> bool:
-        """Tells whether some rows select and the others estimate."""
+        """Say whether some rows select and the others estimate."""
         return bool(self["infer"] and self["infer"].name == "split")
 
     @property
@@ -75,7 +75,7 @@ class Spec:
         return [value for scheme in schemes for _, value in scheme.written if isinstance(value, Name)]
 
     def without_in_dot(self, columns: Iterable[Name]) -> "Spec":
-        """Takes other models' fold columns out of the dot, in the text, so that the spec stands alone."""
+        """Take other models' fold columns out of the dot, in the text, so that the spec stands alone."""
         removed = [column for column in dict.fromkeys(columns) if column not in self.split_columns]
 
         def narrowed(node: Expr) -> Expr:

@@ -69,7 +69,7 @@ class _Lines(PostLex):
         yield from self._labelled(line)
 
     def _joined(self, stream: Iterator[Token]) -> Iterator[Token]:
-        """Keeps only the line ends that end a statement."""
+        """Keep only the line ends that end a statement."""
         brackets: list[Token] = []
         line_end = None  # held back until the next token shows whether the statement goes on
         after_operand = False
@@ -173,7 +173,9 @@ class _Builder(Transformer_NonRecursive[Token, list[Statement]]):
         return Text(json.loads(parts[0].removeprefix("e")), place=self._at(parts[0]))
 
     def call(self, parts: list[Any]) -> Expr:
-        keywords, operands = zip(*parts[2], strict=True) if parts[2] else ((), ())
+        arguments = parts[2] or []
+        keywords = tuple(keyword for keyword, _ in arguments)
+        operands = tuple(operand for _, operand in arguments)
         return Call(operands, str(parts[0]), keywords, place=self._at(parts[0]))
 
     def group(self, parts: list[Any]) -> Expr:
@@ -235,7 +237,7 @@ def _unexpected_token(error: UnexpectedToken, source: str) -> str:
 
 
 def _check_size(statement: Statement) -> None:
-    """Walks without recursion, so that every later stage may recurse."""
+    """Check the size without recursion, so that every later stage may recurse."""
     pending = [(expr, 0) for expr in (*(statement.formula or ()), *(s.value for s in statement.settings))]
     while pending:
         expr, depth = pending.pop()

@@ -19,7 +19,7 @@ class Place:
     file: str = ""
 
     def explain(self, message: str) -> str:
-        """Returns the message, then the line with a caret under this place."""
+        """Return the message, then the line with a caret under this place."""
         if not self.source:
             return message
         earlier, _, before = self.source[: self.offset].rpartition("\n")
@@ -52,7 +52,7 @@ class Expr:
         return ()
 
     def mapped(self, change: Callable[["Expr"], "Expr"]) -> "Expr":
-        """Returns this node with `change` applied to each child."""
+        """Return this node with `change` applied to each child."""
         return self
 
     def walk(self) -> Iterator["Expr"]:
@@ -140,9 +140,8 @@ class Call(Compound):
 
     def __str__(self) -> str:
         pairs = zip(self.keywords, self.operands, strict=True)
-        return (
-            f"{self.function}({', '.join(f'{key}={value}' if key else str(value) for key, value in pairs)})"
-        )
+        arguments = [f"{key}={value}" if key else str(value) for key, value in pairs]
+        return f"{self.function}({', '.join(arguments)})"
 
 
 def ungrouped(expr: Expr) -> Expr:

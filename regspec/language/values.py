@@ -42,7 +42,7 @@ class Kind(ABC):
 
     @abstractmethod
     def read(self, expr: Expr) -> Any:
-        """Returns the value, or None if the expression is not one of this kind."""
+        """Return the value, or None if the expression is not one of this kind."""
 
     def suggestion(self, expr: Expr) -> str:
         return ""
@@ -127,7 +127,7 @@ class Choice:
         return option in dict(self.written)
 
     def __getitem__(self, option: str) -> Any:
-        """Returns the written value or else the default, and None if the word has no such option."""
+        """Return the written value or else the default, and None if the word has no such option."""
         return self.values.get(option)
 
     @cached_property
@@ -135,17 +135,17 @@ class Choice:
         return {option.name: option.default for option in self.word.options} | dict(self.written)
 
     def updated(self, **changes: Any) -> "Choice":
-        """Returns the choice with these options written. None removes one."""
+        """Return the choice with these options written. None removes one."""
         values = dict(self.written) | changes
         pairs = ((option.name, values.get(option.name)) for option in self.word.options)
         return Choice(self.name, tuple(pair for pair in pairs if pair[1] is not None), self.word, self.place)
 
     def choice(self, option: str, word: str) -> "Choice":
-        """Returns one of the words that an option takes."""
+        """Return one of the words that an option takes."""
         return next(o for o in self.word.options if o.name == option).read(Name(word))
 
     def filled(self) -> "Choice":
-        """Returns the choice with every default written out."""
+        """Return the choice with every default written out."""
         return self.updated(**{k: v.filled() if isinstance(v, Choice) else v for k, v in self.values.items()})
 
     def __str__(self) -> str:
@@ -196,10 +196,12 @@ class Either(Kind):
         return ", or ".join(kind.description for kind in self.kinds)
 
     def read(self, expr: Expr) -> Any:
-        return next((value for kind in self.kinds if (value := kind.read(expr)) is not None), None)
+        values = (kind.read(expr) for kind in self.kinds)
+        return next((value for value in values if value is not None), None)
 
     def suggestion(self, expr: Expr) -> str:
-        return next((text for kind in self.kinds if (text := kind.suggestion(expr))), "")
+        suggestions = (kind.suggestion(expr) for kind in self.kinds)
+        return next(filter(None, suggestions), "")
 
 
 class Flag(Kind):
@@ -248,7 +250,8 @@ class Real(Kind):
     def description(self) -> str:
         noun = "a whole number" if self.whole else "a number"
         if self.high < math.inf:
-            low, high = f"{self.low:,}", f"{self.high:,}"
+            low = f"{self.low:,}"
+            high = f"{self.high:,}"
             return f"{noun} between {low} and {high}" if self.strict else f"{noun} from {low} to {high}"
         if self.low > -math.inf:
             return f"{noun} above {self.low}" if self.strict else f"{noun} of {self.low} or more"
@@ -325,10 +328,11 @@ class Grid(OneOf):
 
 
 def listed(value: Any) -> tuple[Any, ...]:
-    """Returns the values of a number, a list or a grid."""
+    """Return the values of a number, a list or a grid."""
     if not isinstance(value, Choice):
         return value if isinstance(value, tuple) else (value,)
-    low, high = value["lo"], value["hi"]
+    low = value["lo"]
+    high = value["hi"]
     steps = value["n"] - 1
     if value["spacing"].name == "log":
         inner = (low ** (1 - at / steps) * high ** (at / steps) for at in range(1, steps))

@@ -5,7 +5,7 @@ Checking, defaults, the canonical text, suggestions and the reference page all c
 
 from regspec.language.formulas import ARITHMETIC, Terms
 from regspec.language.values import ColumnName, Either, Option, Word, whole
-from regspec.language.words.absorb import Factors
+from regspec.language.words.absorb import AbsorbedFactors
 from regspec.language.words.components import REDUCTIONS
 from regspec.language.words.contrasts import ColumnNames
 from regspec.language.words.criteria import VALIDATIONS
@@ -25,7 +25,9 @@ CLAUSES = Word(
         Option("penalty", PENALTIES, help="shrink coefficients"),
         Option("reduce", REDUCTIONS, help="regress on components"),
         Option("keep", Terms(), help="terms that are always in, and never penalised or projected"),
-        Option("absorb", Factors(), help="factors that are always in, and whose levels are not listed"),
+        Option(
+            "absorb", AbsorbedFactors(), help="factors that are always in, and whose levels are not listed"
+        ),
         Option("positive", Terms(), help="terms whose coefficients may not be below 0"),
         Option("negative", Terms(), help="terms whose coefficients may not be above 0"),
         Option("rows", ARITHMETIC, help="the condition that rows must meet, in brackets"),

@@ -1,1 +1,1 @@
-"""The words of each clause, with the combinations that it refuses."""
+"""Each file declares the words of one clause, and the combinations that it refuses."""

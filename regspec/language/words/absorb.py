@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from regspec.language.bases import is_smooth
 from regspec.language.formulas import ARITHMETIC
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Chain, Expr, Name, Text, ungrouped
@@ -14,7 +13,7 @@ _BINARY = ("binomial", "quasibinomial")
 _NOT_FACTORS = ("offset", "strata", "cols")
 
 
-class Factors(Kind):
+class AbsorbedFactors(Kind):
     """This kind is a sum of columns, or of their combinations, each of which is taken as a factor."""
 
     description = "factors, such as id + year, or id + region:year"
@@ -30,13 +29,13 @@ class Factors(Kind):
 
 
 def absorbed_factors(spec: Spec) -> dict[str, Expr]:
-    """Returns each absorbed factor by its name, as the calculation that gives its labels."""
+    """Return each absorbed factor by its name, as the calculation that gives its labels."""
     return {} if factors_as_terms(spec) else _factors(spec)
 
 
 def factors_as_terms(spec: Spec) -> list[Expr]:
-    """Returns those that are to be kept terms instead, as they are in a model with variances to estimate."""
-    if not spec["absorb"] or not (spec.has_random_effects or any(map(is_smooth, spec.predictors.walk()))):
+    """Return the factors that become kept terms instead, as they do beside random effects or smooths."""
+    if not spec["absorb"] or not (spec.has_random_effects or spec.has_smooths):
         return []
     return list(_factors(spec).values())
 
@@ -63,7 +62,7 @@ def _as_factor(part: Expr) -> Expr:
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    """Yields each way in which absorb= does not suit the rest of the spec."""
+    """Yield each way in which absorb= does not suit the rest of the spec."""
     absorb = spec["absorb"]
     family = spec["family"]
     if not (absorb and family) or family.name in _ABSORBING:

@@ -91,7 +91,7 @@ def has_one_candidate(method: Choice) -> bool:
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    """Yields what is wrong with the resampling that criterion= or validate= asks for."""
+    """Yield what is wrong with the resampling that criterion= or validate= asks for."""
     for scheme in (spec.criterion, spec["validate"]):
         if scheme and scheme.name == "loo":
             yield from _loo_faults(scheme)

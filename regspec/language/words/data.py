@@ -39,7 +39,7 @@ DATA = Option("data", Either(String(), OneOf(TABLE, bare=False)), help="the data
 
 
 def columns_used(exprs: Iterable[Expr | None]) -> tuple[frozenset[str], bool, frozenset[str]]:
-    """Returns the names in the expressions, whether a dot or cols() adds more, and the names taken away."""
+    """Return the names in the expressions, whether a dot or cols() adds more, and the names taken away."""
     nodes = [node for expr in exprs if expr for node in expr.walk()]
     steps = (step for node in nodes if isinstance(node, Chain) for step in node.steps())
     removed = frozenset(term.name for sign, term in steps if sign == "-" and isinstance(term, Name))

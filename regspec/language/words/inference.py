@@ -29,7 +29,7 @@ ERRORS = OneOf(
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    """Yields each way in which infer= or se= does not suit the rest of the spec."""
+    """Yield each way in which infer= or se= does not suit the rest of the spec."""
     method = spec.method
     infer = spec["infer"]
     se = spec["se"]

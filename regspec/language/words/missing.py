@@ -51,12 +51,12 @@ MISSING = OneOf(
 
 
 def fills(spec: Spec) -> bool:
-    """Tells whether the spec fills in missing predictors, rather than dropping their rows."""
+    """Say whether the spec fills in missing predictors, rather than dropping their rows."""
     return spec["missing"].name in ("impute", "multiple")
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    """Yields each way in which missing= does not suit the rest of the spec."""
+    """Yield each way in which missing= does not suit the rest of the spec."""
     missing = spec["missing"]
     has_table = not spec["penalty"] or spec["infer"] or spec["penalty"]["relax"]
     if missing.name == "multiple" and (spec["positive"] or spec["negative"]) and has_table:

@@ -10,6 +10,6 @@ STANDARDIZE = Option("standardize", Flag(), True, "work on columns of unit varia
 
 
 def one_of(name: str, *words: str, help: str) -> Option:
-    """Returns an option that is one of some plain words, the first by default."""
+    """Return an option that is one of some plain words, the first by default."""
     kind = OneOf(*words)
     return Option(name, kind, kind[words[0]](), help)

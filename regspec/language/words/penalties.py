@@ -49,7 +49,7 @@ _ENET_OPTIONS = (
 
 
 def _concave(gamma: float, above: int) -> tuple[Option, ...]:
-    """Returns the options of a concave penalty, given its usual gamma and the value that gamma must pass."""
+    """Return the options of a concave penalty, given its usual gamma and the value that gamma must pass."""
     return (
         Option("gamma", Real(above, strict=True), gamma, "a coefficient above gamma × lambda is not shrunk"),
         Option("alpha", _ALPHAS, 1.0, "below 1, mixes in ridge"),
@@ -75,7 +75,7 @@ CRITERIA_OF = {
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    """Yields each pair of the penalty's options that cannot go together."""
+    """Yield each pair of the penalty's options that cannot go together."""
     if penalty := spec["penalty"]:
         yield from _strength_faults(penalty)
         yield from _reweighting_faults(penalty)

@@ -1,4 +1,4 @@
-"""What has no meaning beside a random effect."""
+"""This refuses the words that have no meaning beside a random effect."""
 
 from collections.abc import Iterator
 

@@ -44,7 +44,7 @@ CRITERIA_OF = {
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    """Yields each way in which a search, or stability selection, does not suit the rest of the spec."""
+    """Yield each way in which a search, or stability selection, does not suit the rest of the spec."""
     method = spec.method
     criterion = spec.criterion
     if spec["select"] and (spec["positive"] or spec["negative"]):

@@ -1,9 +1,10 @@
-"""What has no meaning beside a smooth."""
+"""This refuses the words that have no meaning beside a smooth."""
 
 from collections.abc import Iterator
 
 from regspec.language.spec import Spec
 from regspec.language.words.options import Fault
+from regspec.language.words.random_effects import BY_SQUARES
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
@@ -25,7 +26,7 @@ def faults(spec: Spec) -> Iterator[Fault]:
         )
     criterion = spec.criterion
     # These score a residual sum of squares by a count of columns, which says nothing of a penalised curve.
-    if criterion and criterion.name in ("Cp", "adjR2", "GCV", "L0"):
+    if criterion and criterion.name in BY_SQUARES:
         yield criterion, f"{criterion.name} has no meaning beside s(). Use AIC, BIC or cv."
     if criterion and str(criterion["sigma"]) == "full":
         yield criterion, "With s() each model has its own variances, so leave out sigma=."

@@ -1,4 +1,4 @@
-"""The words of weights=."""
+"""The words of weights= say what a row's weight stands for."""
 
 from regspec.language.spec import Spec
 from regspec.language.syntax import Name
