@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints
+from regspec.estimators.covariance.rao_scott import scaled_test
 from regspec.estimators.covariance.rule import ParameterCovariance
 from regspec.estimators.fitted import Fitted
 from regspec.inference.wald import Inference
@@ -69,13 +70,20 @@ def _test(errors: ParameterCovariance, places: Ints) -> tuple[float, float, floa
     components = lapack.dsygv(smoothing.bias[places][:, places], smoothing.inverse[places][:, places])[1].T
     contrasts = np.zeros((count, len(errors.matrix)))
     contrasts[:, places] = components[:count]
+    fraction = min(df - (count - 1), 1.0)
+    if errors.is_short_of_units(contrasts):
+        # The components have a variance of 1 under the model, and the last counts in part.
+        contrasts[-1] *= math.sqrt(fraction)
+        squares = float(np.square(contrasts @ errors.fitted.theta).sum())
+        effects = contrasts @ errors.matrix @ contrasts.T
+        scaled = scaled_test(squares, effects, errors.df_together(contrasts))
+        return scaled.statistic, df, f_pvalue(*scaled)
     root, failed = lapack.dpotrf(contrasts @ errors.matrix @ contrasts.T, lower=True)
     if failed:
         return np.nan, df, np.nan
     z = lapack.dtrtrs(root, contrasts @ errors.fitted.theta, lower=True)[0]
 
     # The last two components are joined so that the statistic has the mean and variance of χ² on `df`.
-    fraction = min(df - (count - 1), 1.0)
     squares = float(z[:-1] @ z[:-1] + fraction * z[-1] ** 2)
     joint = math.sqrt(2 * fraction * (1 - fraction)) * float(z[-2] * z[-1]) if count > 1 else 0.0
     per_unit, denominator_df = errors.f_test(count / df, contrasts)

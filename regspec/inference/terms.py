@@ -120,10 +120,14 @@ class _Tests:
         """Return the statistic and the p-value of what the stronger hypothesis adds to the base."""
         inference = self.inference
         errors = inference.errors
-        if inference.missing[stronger.places].any() or not errors.has_room_for(stronger.df):
+        if inference.missing[stronger.places].any():
+            return np.nan, np.nan
+        contrasts = self._contrasts.added(base, stronger)
+        if not inference.profiled and (scaled := errors.test_over_time(contrasts)):
+            return scaled.statistic * len(contrasts), f_pvalue(*scaled)
+        if not errors.has_room_for(stronger.df):
             return np.nan, np.nan
         chi_square = float(np.maximum(self._chi_squares[stronger] - self._chi_squares.get(base, 0.0), 0))
-        contrasts = self._contrasts.added(base, stronger)
         if inference.test == "scaled likelihood-ratio":
             # This is the mean design effect of the contrasts (Rao and Scott, 1984).
             classical = contrasts @ inference.fitted.inverse @ contrasts.T

@@ -26,7 +26,7 @@ _RESTS_ON = {
     "HC1": _ONE_ROW,
     "cluster": _ONE_CLUSTER,
     "jackknife": _ONE_CLUSTER,
-    "autocorrelation": "the rows of one time, which cannot show how times vary",
+    "autocorrelation": "one short span of time, which cannot show how the series drifts",
 }
 
 

@@ -102,17 +102,19 @@ def _log_pvalue(fits: list[ParameterCovariance], term: int) -> float:
     contrasts = _testable_contrasts(errors, term)
     if not len(contrasts):
         return 0.0
+    count = float(len(contrasts))
     if len(fits) > 1:
         f, df = _pooled_test(fits, contrasts)
+    elif scaled := errors.test_over_time(contrasts):
+        f, count, df = scaled
     else:
         statistic = wald_statistic(contrasts @ errors.fitted.theta, contrasts @ errors.matrix @ contrasts.T)
         f, df = errors.f_test(statistic, contrasts)
     if np.isnan(f):
         return 0.0
-    count = np.array(len(contrasts))
     if df == np.inf:
-        return float(significance.log_chi_square_tail(f * count, count))
-    return float(significance.log_f_tail(f * count, np.array(df), count, np.array(df)))
+        return float(significance.log_chi_square_tail(np.array(f * count), np.array(count)))
+    return float(significance.log_f_tail(np.array(f * count), np.array(df), np.array(count), np.array(df)))
 
 
 def _pooled_test(fits: list[ParameterCovariance], contrasts: Floats) -> tuple[float, float]:

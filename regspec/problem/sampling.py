@@ -49,6 +49,18 @@ class Sampling:
         """The rank of each row's time among the distinct times, from 0."""
         return None if self.time is None else _numbered(self.time)
 
+    @cached_property
+    def spans(self) -> Ints | None:
+        """Each row's span of successive times, numbered from 0. Errors take the spans as independent.
+
+        There are about √T/2 + 2 for T times, so that both their number and their length grow with T.
+        """
+        if self.periods is None:
+            return None
+        times = int(self.periods.max()) + 1
+        count = min(int(np.sqrt(times) / 2 + 2.5), times)
+        return self.periods * count // times
+
     @property
     def cluster_count(self) -> int | None:
         return None if self.clusters is None else int(self.clusters.max()) + 1

@@ -16,6 +16,8 @@ from regspec.results.record import Errors, Record
 INTERVAL_CELLS_AT_A_TIME = 2**21
 # A smaller share of a variance than this is rounding error.
 NO_SHARE = 1e-8
+# These kinds of errors leave out clusters, or spans of time.
+JACKKNIVES = ("jackknife", "autocorrelation")
 
 
 def check(record: Record, interval: str, level: float) -> None:
@@ -76,7 +78,7 @@ def prediction_limits(rows: NewRows, eta: Floats, level: float) -> Floats:
     of_row = errors.dispersion / precision
     if record.groups:
         of_row, df = group_limits.with_new_groups(rows, of_row, of_mean, df)
-    elif errors.kind in ("jackknife", "autocorrelation"):
+    elif errors.kind in JACKKNIVES:
         # The mean's variance has few degrees of freedom and the row's has more, so Satterthwaite joins them.
         levels = record.covariance and record.covariance.levels
         size = len((levels or errors).positions)
@@ -131,7 +133,7 @@ def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, F
         variance[output] = own_variance + form(covariance.matrix)
         if covariance.unsupported is not None:
             variance[output, form(covariance.unsupported) > NO_SHARE * variance[output]] = np.nan
-        if record.errors.kind == "jackknife" or (record.groups and "df" in record.errors.table):
+        if "df" in record.errors.table and (record.groups or record.errors.kind in JACKKNIVES):
             df[output] = _effective_df(record.errors, covariance.matrix, form, own_variance)
     return estimate, np.maximum(variance, 0), np.minimum(df, groups.most_df)
 

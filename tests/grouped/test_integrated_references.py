@@ -25,7 +25,7 @@ def test_a_fit_agrees_with_r(case):
 
 def test_a_curve_beside_groups_agrees_with_mgcv():
     expected = STORED["smooth"]
-    fit = regspec.fit("waving ~ x + s(wave) + (1 | a) | family=poisson", STORED["data"])
+    fit = regspec.fit("waving ~ x + s(wave) + (1 | a) | family=poisson | se=classical", STORED["data"])
     new = {"x": STORED["data"]["x"][:20], "wave": STORED["data"]["wave"][:20], "a": [-1] * 20}
     limits = fit.predict(new, type="link", interval="confidence").to_numpy()
     # mgcv's intercept is at the joint mode with the effects, and not at the marginal likelihood's maximum.

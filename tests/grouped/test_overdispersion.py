@@ -37,7 +37,7 @@ def test_a_useless_term_is_seldom_significant(spec):
 def test_errors_are_robust_only_where_they_must_be(spec, overdispersed, se):
     data = sites(0, overdispersed)
     written = regspec.fit(f"{spec} | se={se}", data)
-    pd.testing.assert_frame_equal(regspec.fit(spec, data).table(), written.table())
+    pd.testing.assert_frame_equal(regspec.fit(spec, data).cov, written.cov)
 
 
 @pytest.mark.parametrize("spec", SPECS)

@@ -96,7 +96,7 @@ def test_an_effect_for_each_cluster_leaves_the_other_errors_as_they_are_within_c
     np.testing.assert_allclose(found.loc["x"], expected.loc["x"], rtol=1e-8)
 
 
-@pytest.mark.parametrize("clause", ["cluster=site", "cluster=site | se=HC1", "order=site"])
+@pytest.mark.parametrize("clause", ["cluster=site", "cluster=site | se=HC1"])
 def test_a_term_with_more_columns_than_the_clusters_can_test_has_no_test(clause):
     frame = frame_of("gaussian", sites=4).assign(g=lambda rows: np.array([*"abcde"])[rows.index // 4 % 5])
     fit = regspec.fit(f"y ~ x + g | {clause}", frame)
@@ -152,12 +152,15 @@ def test_pooled_fits_keep_the_clusters_errors():
     np.testing.assert_allclose(pooled.tests()["p"], pooled.table()["p"][1:], rtol=0.05)
 
 
-def test_clusters_and_order_together_give_each_slope_the_larger_error():
-    both, *each = (
-        regspec.fit(f"y ~ x + z | {clauses}", DATA).table()["se"][1:]
+def test_clusters_and_order_together_give_a_slope_that_drifts_the_error_over_time():
+    drifting = DATA.assign(y=DATA["y"] + 8 * np.sin(DATA["week"] / 6))
+    both, by_site, over_time = (
+        regspec.fit(f"y ~ week + z | {clauses}", drifting).table()[["se", "df"]]
         for clauses in ("cluster=site | order=week", "cluster=site", "order=week")
     )
-    np.testing.assert_allclose(both, np.maximum(*each))
+    assert over_time.loc["week", "se"] > 1.5 * by_site.loc["week", "se"]
+    np.testing.assert_allclose(both.loc["week"], over_time.loc["week"])
+    np.testing.assert_allclose(both.loc["z"], by_site.loc["z"])
 
 
 @pytest.mark.parametrize(

@@ -77,13 +77,48 @@ def drifting(random, periods):
     return signal.lfilter([1], [1, -0.7], random.normal(size=periods + 40))[40:]
 
 
-def test_ordered_rows_that_drift_together(random):
-    def trial():
-        data = {"x": drifting(random, 200), "y": drifting(random, 200), "week": np.arange(200)}
-        return misses(regspec.fit("y ~ x | order=week", data).table().loc["x"], 0)
+@pytest.mark.parametrize("column", ["x", "week", "late"])
+def test_ordered_rows_that_drift_together(column, random):
+    week = np.arange(200)
 
-    # So strong a drift in so short a series leaves some excess. Classical errors give 0.26.
-    assert_rate_at_most(0.08, 150, trial)
+    def trial():
+        data = {
+            "x": drifting(random, 200),
+            "y": drifting(random, 200),
+            "week": week,
+            "late": 1 * (week > 160),
+        }
+        return misses(regspec.fit(f"y ~ {column} | order=week", data).table().loc[column], 0)
+
+    assert_rate_at_most(0.05, 150, trial)
+
+
+@pytest.mark.parametrize("clause", ["", " | select=forward(pvalue) | infer=naive"])
+def test_a_season_is_tested_though_it_has_more_columns_than_there_are_spans(clause, random):
+    time = np.arange(120)
+    data = {"time": time, "month": time % 12, "y": drifting(random, 120) + 2 * np.sin(time * np.pi / 6)}
+    assert regspec.fit(f"y ~ factor(month) | order=time{clause}", data).tests()["p"].item() < 0.001
+
+
+def test_a_season_that_does_nothing_is_seldom_significant(random):
+    time = np.arange(120)
+
+    def trial():
+        data = {"time": time, "month": time % 12, "y": drifting(random, 120)}
+        return regspec.fit("y ~ factor(month) | order=time", data).tests()["p"].item() < 0.05
+
+    assert_rate_at_most(0.05, 60, trial)
+
+
+def test_a_short_panel_whose_clusters_share_their_years(random):
+    year, site = np.divmod(np.arange(180), 30)
+
+    def trial():
+        y = random.normal(size=6)[year] + random.normal(size=30)[site] + random.normal(size=180)
+        data = {"x": random.normal(size=6)[year], "y": y, "year": year, "site": site}
+        return misses(regspec.fit("y ~ x | order=year | cluster=site", data).table().loc["x"], 0)
+
+    assert_rate_at_most(0.05, 60, trial)
 
 
 def test_clusters_that_share_a_drift(random):

@@ -40,9 +40,8 @@ weighted <- lm(y ~ x + z, d, weights = w)
 logistic <- glm(b ~ x + z, binomial, d, control = tight)
 counts <- glm(k ~ x + z, poisson, d, control = tight)
 
-# Lazarus, Lewis, Stock and Watson's estimator, on the change without each week. 0.4 * 50^(2/3) is 5.4.
-changes <- t(sapply(1:50, function(week) coef(plain) - coef(lm(y ~ x + z, d[d$week != week, ]))))
-waves <- sqrt(2) * cos(pi * outer(1:5, 1:50 - 0.5) / 50) %*% changes
+# The 50 weeks make round(sqrt(50) / 2) + 2 = 6 spans.
+span <- ((d$week - 1) * 6) %/% 50
 
 # The infinitesimal jackknife of the log cumulative hazard at x = 1, z = 0, by numerical derivatives.
 log_hazard <- function(weights) {
@@ -75,7 +74,7 @@ se <- list(
   "y ~ x + z | weights=w | se=classical" = errors(vcov(weighted)),
   "k ~ x + z | family=poisson" = errors(sandwich::vcovHC(counts, "HC3")),
   "k ~ x + z | family=poisson | se=classical" = errors(vcov(glm(k ~ x + z, quasipoisson, d, control = tight))),
-  "y ~ x + z | order=week" = errors(crossprod(waves) / 5),
+  "y ~ x + z | order=week" = errors(sandwich::vcovJK(plain, span, center = "estimate")),
   "y ~ x + z | order=week | se=classical" = errors(vcov(plain))
 )
 results <- list(data = as.list(d), se = se, hazard_errors = hazard_errors, poisson_AIC = AIC(counts))

@@ -12,14 +12,14 @@ from scipy.linalg import lapack
 
 from regspec.arrays import Floats, Ints, Matrix
 from regspec.errors import DataError
-from regspec.estimators.covariance.autocorrelation import slow_waves, wave_count
 from regspec.estimators.covariance.jackknife import changes_without_each
 from regspec.estimators.covariance.leverage import effective_units, jointly_effective_units
+from regspec.estimators.covariance.rao_scott import FTest, design_effects, scaled_test
 from regspec.estimators.covariance.sandwich import Sandwich, clustered_hc1, hc1, hc3, sums_by_unit
 from regspec.estimators.fitted import Fitted
 from regspec.families.family import Family
 from regspec.newton import solve
-from regspec.problem.rows import BLOCK_CELLS, Rows
+from regspec.problem.rows import Rows
 from regspec.problem.sampling import Sampling
 from regspec.solvers.likelihood.dispersion import (
     UNIT,
@@ -28,10 +28,14 @@ from regspec.solvers.likelihood.dispersion import (
     model_dispersion,
     smoothed_dispersion,
 )
-from regspec.solvers.linalg.r_factor import dense, gram
+from regspec.solvers.linalg.r_factor import gram
 
-# With fewer waves than this, which is 32 times, a drift that clusters share cannot be told from chance.
-LEAST_WAVES_BESIDE_CLUSTERS = 4
+# With fewer spans of time than this, a drift that clusters share cannot be told from chance.
+LEAST_SPANS_BESIDE_CLUSTERS = 3
+# Such a drift shows where the spans' variance is above the clusters' at this level.
+DRIFT_LEVEL = 0.1
+# Hotelling's test loses its power with fewer degrees of freedom than this for each contrast.
+LEAST_DF_PER_CONTRAST = 3
 # A covariance is singular where a variable keeps less than this share of its variance, given the others.
 SINGULAR = 1e-12
 # A smaller share of a variance than this is rounding error.
@@ -47,6 +51,11 @@ class Rule(NamedTuple):
 
     kind: str
     reason: str
+
+    @property
+    def leaves_out_units(self) -> bool:
+        """Say whether the errors are the jackknife over clusters, or over spans of time."""
+        return self.kind in ("jackknife", "autocorrelation")
 
 
 def rule_for(sampling: Sampling, family: Family, overdispersed: bool) -> Rule:
@@ -67,8 +76,7 @@ def rule_for(sampling: Sampling, family: Family, overdispersed: bool) -> Rule:
 
 
 def _shows_drift(sampling: Sampling) -> bool:
-    periods = sampling.periods
-    return periods is not None and wave_count(int(periods.max()) + 1) >= LEAST_WAVES_BESIDE_CLUSTERS
+    return sampling.spans is not None and sampling.spans.max() + 1 >= LEAST_SPANS_BESIDE_CLUSTERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,26 +89,28 @@ class ParameterCovariance:
     df: float  # of Student's t, and infinite for the normal distribution; no contrast has more
     dispersion: Dispersion
     unsupported: Floats | None = None  # see `Sandwich`
-    over_time: Floats | None = None  # beside clusters: the covariance that is robust to autocorrelation
+    over_time: Floats | None = None  # beside clusters: the part of `matrix` whose errors a drift decides
 
     @property
     def df_varies(self) -> bool:
         """Say whether each contrast has degrees of freedom of its own."""
+        if self.rule.kind in ("robust", "HC1") and self.fitted.influence:
+            return False  # the groups were the units of a jackknife
         if self.rule.kind in ("classical", "robust", "HC1"):
             return self.fitted.degrees_of_freedom is not None
-        return self.rule.kind == "jackknife"
+        return self.rule.leaves_out_units
 
     def df_of_each(self, contrasts: Floats) -> Floats:
         """Return the degrees of freedom of Student's t for each contrast by itself."""
-        if self.rule.kind != "jackknife" or not len(contrasts):
+        if not (self.rule.leaves_out_units and len(contrasts)):
             return np.array([self.df_together(contrast[None]) for contrast in contrasts])
-        df = np.minimum(effective_units(self.fitted, self._clusters, contrasts), self.df)
+        df = np.minimum(effective_units(self.fitted, self._units, contrasts), self.df)
         return np.minimum(df, self._df_over_time(contrasts))
 
     def df_together(self, contrasts: Floats) -> float:
         """Return the degrees of freedom with which the covariance of these contrasts is estimated."""
-        if self.rule.kind == "jackknife":
-            df = min(jointly_effective_units(self.fitted, self._clusters, contrasts), self.df)
+        if self.rule.leaves_out_units:
+            df = min(jointly_effective_units(self.fitted, self._units, contrasts), self.df)
             return float(min(df, self._df_over_time(contrasts).min()))
         if self.df_varies and self.fitted.degrees_of_freedom:
             parameters = self.fitted.regression.parameters
@@ -114,31 +124,48 @@ class ParameterCovariance:
         if not self.has_room_for(count) or np.isnan(statistic):
             return np.nan, np.nan
         df = self.df_together(contrasts)
-        if self.rule.kind not in ("jackknife", "autocorrelation"):
+        if not self.rule.leaves_out_units:
             return statistic / count, df
         # The whole covariance comes from few units, so the statistic is Hotelling's T².
         spare = df - count + 1
         return (statistic / count * spare / df, spare) if spare > 0 else (np.nan, np.nan)
+
+    def is_short_of_units(self, contrasts: Floats) -> bool:
+        """Say whether the jackknife has too few units to invert the covariance of these contrasts well."""
+        if not self.rule.leaves_out_units or len(contrasts) < 2:
+            return False
+        return self.df_together(contrasts) < LEAST_DF_PER_CONTRAST * len(contrasts)
+
+    def test_over_time(self, contrasts: Floats) -> FTest | None:
+        """Return Rao and Scott's test if the spans of time are too few for Wald's. Even a long series has
+        few spans, and a term such as the month has many contrasts."""
+        if self.rule.kind != "autocorrelation" or not self.is_short_of_units(contrasts):
+            return None
+        modelled = contrasts @ self.fitted.inverse @ contrasts.T
+        squares = wald_statistic(contrasts @ self.fitted.theta, modelled)
+        if np.isnan(squares):
+            return None
+        effects = design_effects(modelled, contrasts @ self.matrix @ contrasts.T)
+        return scaled_test(squares, effects, self.df_together(contrasts))
 
     def has_room_for(self, contrasts: int) -> bool:
         """Say whether there are enough clusters or periods for the covariance of so many contrasts."""
         return self.rule.kind not in ("cluster", "jackknife", "autocorrelation") or contrasts <= self.df
 
     @property
-    def _clusters(self) -> Ints:
-        clusters = self.fitted.regression.design.sampling.clusters
-        assert clusters is not None
-        return clusters
+    def _units(self) -> Ints:
+        return _dependent_units(self.fitted.regression.design.sampling, self.rule.kind)
 
     def _df_over_time(self, contrasts: Floats) -> Floats:
-        """Return the number of waves for a contrast whose variance the drift decides, and otherwise ∞."""
-        periods = self.fitted.regression.design.sampling.periods
-        if self.over_time is None or periods is None:
+        """Return those of the spans of time for a contrast whose variance the drift decides, or else ∞."""
+        spans = self.fitted.regression.design.sampling.spans
+        if self.over_time is None or spans is None:
             return np.full(len(contrasts), np.inf)
         contrasts = contrasts / np.abs(contrasts).max(axis=1, keepdims=True)
         drifting = np.vecdot(contrasts @ self.over_time, contrasts)
         used = np.vecdot(contrasts @ self.matrix, contrasts)
-        return np.where(drifting > 0.99 * used, wave_count(int(periods.max()) + 1), np.inf)
+        df = np.minimum(effective_units(self.fitted, spans, contrasts), spans.max())
+        return np.where(drifting > used / 2, df, np.inf)
 
 
 def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None = None) -> ParameterCovariance:
@@ -160,13 +187,26 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
         matrix = matrix + dispersion.phi * fitted.smoothing.bias
     over_time = None
     if rule == ("jackknife", "clusters and order"):
-        over_time = _robust(fitted, sampling, "autocorrelation")[0].matrix
-        matrix = _at_least(matrix, over_time)
+        matrix, over_time = _with_shared_drift(fitted, sampling, matrix)
     if fitted.profile:
         # Firth keeps separated rows, which have almost no residuals: a sandwich would call their effect sure.
         matrix = _at_least(matrix, fitted.inverse)
     df = dispersion.df if df is None else df
     return ParameterCovariance(fitted, rule, matrix, df, dispersion, unsupported, over_time)
+
+
+def _with_shared_drift(fitted: Fitted, sampling: Sampling, matrix: Floats) -> tuple[Floats, Floats | None]:
+    """Return the clusters' covariance with the spans' variance for each parameter whose is clearly larger,
+    and the part of it for those parameters."""
+    from scipy.special import chdtri
+
+    (by_spans, _), df = _robust(fitted, sampling, "autocorrelation")
+    assert df is not None
+    drifts = by_spans.diagonal() > matrix.diagonal() * chdtri(df, DRIFT_LEVEL) / df
+    if not drifts.any():
+        return matrix, None
+    matrix = _at_least(matrix, by_spans * drifts)
+    return matrix, matrix * np.outer(drifts, drifts)
 
 
 def _dispersion(fitted: Fitted, sampling: Sampling, is_full: bool) -> Dispersion:
@@ -191,8 +231,6 @@ def _robust(fitted: Fitted, sampling: Sampling, kind: str) -> tuple[Sandwich, fl
     units = _dependent_units(sampling, kind)
     count = int(units.max()) + 1
     changes, unsupported = changes_without_each(fitted, units)
-    if kind == "autocorrelation":
-        return Sandwich(gram(slow_waves(changes).T), unsupported), wave_count(count)
     if kind == "cluster":
         return Sandwich(clustered_hc1(fitted, units), unsupported), count - 1
     return Sandwich(gram(changes.T) * ((count - 1) / count), unsupported), count - 1
@@ -210,21 +248,17 @@ def _robust_beside_groups(fitted: Fitted, sampling: Sampling, kind: str) -> tupl
     count = int(units.max()) + 1
     by_step = kind not in ("cluster", "HC1")
     changes, modelled, is_nested = fitted.influence(units, by_step)
-    matrix: Floats
-    if kind == "autocorrelation":
-        matrix = gram(slow_waves(changes).T) + modelled
-    else:
-        small_sample_factor = (count - 1) / count if by_step else count / (count - 1)
-        matrix = gram(changes.T) * small_sample_factor + modelled
+    small_sample_factor = (count - 1) / count if by_step else count / (count - 1)
+    matrix = gram(changes.T) * small_sample_factor + modelled
     if not is_nested:
         # Effects that span the units have taken up a part of each unit's residuals.
         matrix = _at_least(matrix, fitted.inverse)
-    return Sandwich(matrix), wave_count(count) if kind == "autocorrelation" else count - 1
+    return Sandwich(matrix), count - 1
 
 
 def _dependent_units(sampling: Sampling, kind: str) -> Ints:
-    """Return each row's period or cluster."""
-    units = sampling.periods if kind == "autocorrelation" else sampling.clusters
+    """Return each row's span of time or cluster."""
+    units = sampling.spans if kind == "autocorrelation" else sampling.clusters
     assert units is not None
     if units.any():
         return units
@@ -258,9 +292,5 @@ def independent_parts(design: Rows, kind: str, influences: Matrix) -> Matrix:
     if kind in ("robust", "HC1"):
         return influences * np.sqrt(design.n / (design.n - 1) / design.counts)[:, None]
     sums = sums_by_unit(influences, _dependent_units(design.sampling, kind))
-    count, width = sums.shape
-    if kind != "autocorrelation":
-        return sums * np.sqrt(count / (count - 1))
-    step = max(1, BLOCK_CELLS // count)
-    firsts = range(0, max(width, 1), step)
-    return np.hstack([slow_waves(dense(sums[:, first : first + step])) for first in firsts])
+    count = sums.shape[0]
+    return sums * np.sqrt(count / (count - 1))

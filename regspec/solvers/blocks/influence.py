@@ -56,8 +56,8 @@ class Linearised:
         """Return the influence of these clusters of the terms. Without `by_step` it is of the first order."""
         structure = self.factor.structure
         root = np.linalg.cholesky(self.covariance)
-        x = self.x if isinstance(self.loss, SumOfTerms) else self._centred()
-        effects = self._fitted_effects(x)
+        x = self.x if isinstance(self.loss, SumOfTerms) else generalised_centring(self.factor, self.x)[0]
+        effects = _fitted_effects(self.factor, x)
         within = x - structure.times(effects)
         nested = [is_nested(block.codes, clusters) for block in structure.blocks]
         for part, is_inside in zip(structure.split(effects), nested, strict=True):
@@ -94,14 +94,18 @@ class Linearised:
                 modelled += axes[:, is_lost] @ axes[:, is_lost].T
         return Influence(steps @ root.T, root @ modelled @ root.T, all(nested))
 
-    def _fitted_effects(self, columns: Floats) -> Floats:
-        return self.factor.solve(self.factor.structure.transposed(columns * self.at.curvature))
 
-    def _centred(self) -> Floats:
-        """Return the columns less their generalised means, which a partial likelihood ignores."""
-        ones = np.ones(self.x.shape[1])
-        weights = self.at.curvature * (ones - self.factor.structure.times(self._fitted_effects(ones)))
-        return self.x - (self.x @ weights / weights.sum())[:, None]
+def _fitted_effects(factor: Factor, columns: Floats) -> Floats:
+    return factor.solve(factor.structure.transposed(columns * factor.gram.weights))
+
+
+def generalised_centring(factor: Factor, x: Floats) -> tuple[Floats, float]:
+    """Return the columns less their generalised means, which a partial likelihood ignores, and the
+    information on such a mean."""
+    ones = np.ones(x.shape[1])
+    weights = factor.gram.weights * (ones - factor.structure.times(_fitted_effects(factor, ones)))
+    information = float(weights.sum())
+    return x - (x @ weights / information)[:, None], information
 
 
 def _inverse_root(matrix: Floats) -> Floats:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError, DataError
@@ -20,13 +21,15 @@ from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.blocks.approximation import Approximation
 from regspec.solvers.blocks.cautions import cautions
-from regspec.solvers.blocks.influence import Influence, InfluenceOf, Linearised
+from regspec.solvers.blocks.few_groups import FewGroups, known_variances
+from regspec.solvers.blocks.influence import Influence, InfluenceOf, Linearised, generalised_centring
 from regspec.solvers.blocks.integrand import Integrand
 from regspec.solvers.blocks.integrated_effects import IntegratedEffects
 from regspec.solvers.blocks.laplace import Laplace
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty, gram_of
 from regspec.solvers.blocks.quadrature import Batch, Quadrature, batches_of
 from regspec.solvers.blocks.structure import Structure
+from regspec.solvers.blocks.system import Factor
 from regspec.solvers.blocks.variances import Variances, settled
 from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.likelihood.unpenalised import fit_columns
@@ -142,23 +145,45 @@ class IntegratedLikelihood(MarginalLikelihood):
         self, solution: BlockSolution, covariance: Floats, clusters: Ints, by_step: bool
     ) -> Influence:
         model = solution.coefficients
-        assert model.groups is not None
         has_curves = bool(Variances.of(self.design, model.columns).curves)
         approximation, parameters = self._expanded(
             solution, model.columns[:0] if has_curves else model.columns
         )
         count = len(covariance)
         information = None if has_curves else approximation.observed(parameters).information[:count, :count]
-        loss, at = self._at_effects(solution)
-        gram = gram_of(self.terms.once(Structure.of), at.curvature)
-        factor = gram.factorised([block.covariance for block in model.groups[0]])
+        loss, at, factor, x = self._working_model(solution)
         intercepts = self._coefficients(model, model.columns[:0])
-        x = np.vstack([loss.intercept_columns[: len(intercepts)], self.terms.dense(model.columns).T])
         residual = approximation.residuals(parameters)
         linearised = Linearised(loss, at, factor, intercepts, x, residual, covariance, information)
         return linearised.influence(clusters if loss.rows is None else clusters[loss.rows], by_step)
 
     def uncertainty(self, solution: BlockSolution) -> Uncertainty:
+        covariance = self._covariance(solution)
+        if self.design.sampling.se == "classical" or not np.isfinite(covariance).all():
+            return Uncertainty(covariance, known_variances)
+        _, _, factor, x = self._working_model(solution)
+        variances = Variances.of(self.design, np.arange(0))
+        if self.design.family.has_intercept:
+            return Uncertainty(covariance, FewGroups.of(factor, variances, x, covariance, held=0))
+        # A baseline hazard takes up the groups' mean, as an intercept would.
+        centred, information = generalised_centring(factor, x)
+        x = np.vstack([centred, np.ones(x.shape[1])])
+        with_level = block_diag(covariance, 1 / information)
+        return Uncertainty(covariance, FewGroups.of(factor, variances, x, with_level, held=1))
+
+    def _working_model(self, solution: BlockSolution) -> tuple[ConditionalLoss, Derivatives, Factor, Floats]:
+        """Return the linear mixed model that approximates a fit: the loss, its derivatives, the system at
+        their curvature, and the columns of the intercepts and slopes."""
+        model = solution.coefficients
+        assert model.groups is not None
+        loss, at = self._at_effects(solution)
+        gram = gram_of(self.terms.once(Structure.of), at.curvature)
+        factor = gram.factorised([block.covariance for block in model.groups[0]])
+        x = np.vstack([loss.intercept_columns[: self.design.intercepts], self.terms.dense(model.columns).T])
+        return loss, at, factor, x
+
+    def _covariance(self, solution: BlockSolution) -> Floats:
+        """Return the inverse of the observed information, with the other parameters profiled out."""
         assert isinstance(solution, IntegratedSolution)
         model = solution.coefficients
         variances = Variances.of(self.design, model.columns)
@@ -179,7 +204,7 @@ class IntegratedLikelihood(MarginalLikelihood):
         )
         inverse = solve(information_factor(profiled), np.eye(count))
         if not variances.curves:
-            return Uncertainty(inverse)
+            return inverse
 
         # A curve's coefficients vary as their posterior does, and as their mode follows the fixed ones.
         assert isinstance(approximation, Laplace)
@@ -194,7 +219,7 @@ class IntegratedLikelihood(MarginalLikelihood):
         place = np.empty(self.design.p, int)
         place[np.append(fixed, _curved(variances))] = np.arange(ones, len(inverse))
         order = np.append(np.arange(ones), place[model.columns])
-        return Uncertainty(inverse[order][:, order])
+        return inverse[order][:, order]
 
     # What the design's models share.
 
