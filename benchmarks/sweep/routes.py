@@ -37,6 +37,8 @@ def through_python(work: Work) -> Steps:
     yield "predict", lambda: fit.predict(work.frame)
     yield "confidence limits", lambda: fit.predict(work.frame, interval="confidence")
     yield "prediction limits", lambda: fit.predict(work.frame, interval="prediction")
+    yield "survival curves", lambda: fit.predict(work.frame, "survival", times=[0.25, 0.5, 1])
+    yield "predicted means", lambda: fit.predict(work.frame, "mean", horizon=1)
     yield "evaluate", lambda: fit.evaluation(work.frame)
     yield "tests", fit.tests
     yield "test of hazards", lambda: fit.tests("hazards")

@@ -65,7 +65,9 @@ class Covariance:
             return np.full(len(self.columns), np.nan)
         # The means change smoothly with the log cumulative hazard, and unevenly with time.
         known = log_hazards[_evenly_spaced(len(means), len(log_hazards))]
-        return np.array([np.interp(log_hazards[time], known, column) for column in means.T])
+        place, share = divmod(np.interp(log_hazards[time], known, np.arange(len(means))), 1)
+        before = means[int(place)]
+        return before + share * (means[int(place) + 1] - before) if share else before
 
 
 def _evenly_spaced(count: int, among: int) -> Ints:

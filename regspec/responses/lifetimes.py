@@ -10,7 +10,6 @@ from regspec.families.averaging import mean_over_groups
 from regspec.families.baseline import Baseline
 from regspec.families.binomial import Binomial
 from regspec.families.elementary import exp
-from regspec.families.follow_up import time_tolerance
 from regspec.responses.covariance import Covariance
 from regspec.responses.quantities import Quantity
 from regspec.responses.reading import Cells
@@ -97,9 +96,9 @@ class RestrictedMean(Lifetime):
 
     def in_stratum(self, eta: Floats, stratum: int) -> Floats:
         baseline = self.baseline
-        if self.horizon > baseline.ends[stratum] + time_tolerance(baseline.ends):
+        if self.horizon > baseline.ends[stratum] + baseline.tolerance:
             return np.full(len(eta), np.nan)
-        passed = int(baseline.events_by(self.horizon, stratum))
+        passed = np.searchsorted(baseline.times[stratum], self.horizon + baseline.tolerance, "right")
         widths = np.diff(baseline.times[stratum][:passed], prepend=0, append=self.horizon)
         log_hazards = np.append(-np.inf, baseline.log_hazards[stratum][:passed])
         finite = eta[np.isfinite(eta)]

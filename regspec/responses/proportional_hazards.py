@@ -81,11 +81,12 @@ class ProportionalHazards(Censored):
         assert baseline is not None
         variances = np.zeros(len(baseline.times))
         means = np.zeros((len(baseline.times), len(covariance.columns)))
-        for stratum in np.unique(strata):
-            if passed := int(baseline.events_by(time, stratum)):
+        events = baseline.events_by(np.array([time]))[:, 0]
+        for stratum in np.flatnonzero(np.bincount(strata)).tolist():
+            if passed := events[stratum]:
                 variances[stratum] = covariance.hazard_variances[stratum][passed - 1]
                 means[stratum] = covariance.risk_mean(stratum, baseline.log_hazards[stratum], passed - 1)
-        return variances[strata], means[strata]
+        return variances[strata], means if len(means) == 1 else means[strata]
 
     def is_whole(self, learnt: Auxiliary) -> bool:
         baseline = learnt.baseline

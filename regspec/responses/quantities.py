@@ -77,7 +77,7 @@ class Quantity:
         """Return the error that comes from what was learnt besides the coefficients, such as a baseline.
 
         For each row it is a variance on the working scale, and the values of the covariance's columns at
-        which the error of the slopes adds nothing more.
+        which the error of the slopes adds nothing more. Where all rows share one, it may be given once.
         """
         return np.zeros(1), np.zeros(1)
 

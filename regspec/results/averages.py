@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats, Ints, Matrix
 from regspec.design.inputs import Inputs
 from regspec.design.settings import Settings, columns_read
 from regspec.responses.quantities import STEP, Quantity
 from regspec.results.new_rows import NewRows
 from regspec.results.record import Record
+from regspec.solvers.linalg.r_factor import dense
 
 # Rows are worked on in blocks whose arrays have about this many cells.
 CELLS_AT_A_TIME = 2**21
@@ -90,13 +91,12 @@ def _add(sums: Averages, value: int, rows: NewRows, quantity: Quantity, block: P
         sums.estimate[:, value, output] += np.bincount(block.groups, block.weights * own, len(sums.estimate))
     if covariance is None:
         return
-    z = (rows.columns(covariance.columns) - covariance.centre) / covariance.unit
     multipliers = block.weights * _slope_from_working(quantity, quantity.working(eta))
     for output, by_equation in enumerate(quantity.gradient(eta)):
         own_variance, origin = quantity.own_error(output, eta, covariance)
         by_intercept = by_equation * multipliers[output]
         sums.gradient[:, value, output] += _summed_gradient(
-            record, z - origin, by_intercept, block.groups, len(sums.estimate)
+            rows, origin, by_intercept, block.groups, len(sums.estimate)
         )
         if own_variance.any():
             # The rows of a stratum share one error, so their standard deviations add.
@@ -113,16 +113,41 @@ def _slope_from_working(quantity: Quantity, working: Floats) -> Floats:
     return np.where(finite, change / (2 * step), 0.0)
 
 
-def _summed_gradient(record: Record, z: Floats, by_equation: Floats, groups: Ints, count: int) -> Floats:
-    """Return groups by the table's coefficients, from each row's derivative in each equation's η."""
-    from scipy import sparse
+def _summed_gradient(rows: NewRows, origin: Floats, by_equation: Floats, groups: Ints, count: int) -> Floats:
+    """Return groups by the table's coefficients, from each row's derivative in each equation's η.
 
-    assert record.errors is not None and record.covariance is not None
+    The columns are summed before they are centred, so that those of a factor stay sparse.
+    """
+    record = rows.record
+    covariance = record.covariance
+    assert record.errors is not None and covariance is not None
+    by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
+    summing = _summing_by_group(by_predictor, groups, count)
+    totals = summing.sum(axis=1)[:, None]
+
+    sums = np.zeros((len(totals), len(record.spreads)))
+    for columns, contents in record.blueprint.columns(rows.inputs, rows.values, rows.terms):
+        sums[:, columns] = dense(summing @ contents)
+    slopes = (sums[:, covariance.columns] - totals * covariance.centre) / covariance.unit
+    is_shared = len(np.atleast_2d(origin)) == 1
+    slopes -= totals * origin if is_shared else summing @ origin
+    slopes = slopes.reshape(len(by_predictor), count, -1)
+
     positions = record.errors.positions
     equations = positions[positions < record.intercepts]
     predictors, columns = np.divmod(positions[len(equations) :] - record.intercepts, len(record.spreads))
-    columns = np.searchsorted(record.covariance.columns, columns)
-    by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
-    members = sparse.csc_array((np.ones(len(z)), groups, np.arange(len(z) + 1)), shape=(count, len(z)))
-    slopes = np.array([members @ (own[:, None] * z) for own in by_predictor])
-    return np.hstack([members @ by_equation[equations].T, slopes[predictors, :, columns].T])
+    intercepts = [np.bincount(groups, own, count) for own in by_equation[equations]]
+    return np.vstack([*intercepts, slopes[predictors, :, np.searchsorted(covariance.columns, columns)]]).T
+
+
+def _summing_by_group(multipliers: Floats, groups: Ints, count: int) -> Matrix:
+    """Return the matrix that sums a column within each group, for each set of the rows' multipliers."""
+    from scipy import sparse
+
+    # BLAS reads columns in any order, and a sparse product would copy them first.
+    if count == 1:
+        return multipliers
+    sets, size = multipliers.shape
+    places = groups[:, None] + count * np.arange(sets)
+    cells = multipliers.T.ravel(), places.ravel(), sets * np.arange(size + 1)
+    return sparse.csc_array(cells, shape=(sets * count, size))
