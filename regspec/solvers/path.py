@@ -1,4 +1,4 @@
-"""What methods and estimators return: a path of candidate models, and one model at full accuracy.
+"""Methods return a path of candidate models, and estimators return one model at full accuracy.
 
 A deviance here is the estimator's own. For maximum likelihood it is the family's, and for least squares the
 residual sum of squares.
@@ -21,7 +21,7 @@ TIE = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    """The best few models under a criterion, best first."""
+    """A shortlist has the best few models under a criterion, best first."""
 
     terms: Bools  # models by terms
     size: Ints
@@ -30,7 +30,7 @@ class Shortlist:
 
     @property
     def weight(self) -> Floats:
-        """Each model's Akaike weight (Burnham and Anderson, 2002)."""
+        """This is each model's Akaike weight (Burnham and Anderson, 2002)."""
         support = np.exp(-self.delta / 2)
         return support / support.sum()
 
@@ -48,7 +48,7 @@ class Shares:
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """Candidate models, simplest first. Each array has an entry for each candidate."""
+    """A path lists candidate models, simplest first. Each array has an entry for each candidate."""
 
     coefficients: Coefficients
     size: Ints  # columns in the model, the intercept and aliased ones aside
@@ -68,7 +68,7 @@ class Path:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """One model at full accuracy."""
+    """A solution is one model at full accuracy."""
 
     coefficients: Coefficients
     deviance: float
@@ -80,7 +80,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class Counterparts:
-    """How a training set gives its own version of each candidate of a path.
+    """This says how a training set gives its own version of each candidate of a path.
 
     `fit` takes a split, and returns the split to score on and one model for each candidate. That split is
     the one given, unless the models are for other columns, as they are when a wide design is compressed.

@@ -1,1 +1,1 @@
-"""Principal components and partial least squares."""
+"""This package finds the directions of principal components and of partial least squares."""

@@ -1,4 +1,4 @@
-"""Finds the directions of principal components (pcr) and of partial least squares (pls).
+"""This finds the directions of principal components (pcr) and of partial least squares (pls).
 
 A direction d is a combination of the scaled free columns, whose covariance matrix is `cross`, and whose
 covariances with the response are `target` (see `ridge/partialled.py`). Both methods return directions as

@@ -1,4 +1,4 @@
-"""Unpenalised fits of given columns.
+"""This package makes unpenalised fits of given columns.
 
 `unpenalised.fit_columns` is the way in for least squares and maximum likelihood. It drops the columns that
 `aliasing` finds, maximises a `regression` by `newton`, and asks `separation` whether the maximum exists.

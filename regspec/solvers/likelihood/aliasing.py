@@ -1,4 +1,4 @@
-"""Which columns can be estimated, and which are aliased: linear combinations of the others.
+"""This finds which columns can be estimated, and which are aliased: linear combinations of the others.
 
 As in R, a later column gives way to earlier ones. The exception is a term that factors determine, such as
 a person's schooling beside a level for each person. It gives way wherever it stands, because its coefficient
@@ -17,7 +17,7 @@ from regspec.solvers.linalg.r_factor import alias_limits, least_squares_factor, 
 
 
 class Estimable(NamedTuple):
-    """The columns of a model that are not aliased, and their least-squares fit."""
+    """This holds the columns of a model that are not aliased, and their least-squares fit."""
 
     columns: Ints  # in the order given
     r: Floats  # the R factor of the intercept, if there is one, and those columns

@@ -1,4 +1,4 @@
-"""Which coefficients positive= and negative= hold at 0.
+"""This finds which coefficients positive= and negative= hold at 0.
 
 Least squares under such bounds is a non-negative least-squares problem (Lawson and Hanson, 1974). For any
 other loss, each Newton step is one.

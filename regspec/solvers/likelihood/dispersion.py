@@ -1,4 +1,4 @@
-"""How far the response varies beyond what its family says: φ, and the test of whether φ is 1.
+"""This estimates how far the response varies beyond what its family says, φ, and tests whether φ is 1.
 
 The dispersion φ is the response's variance as a multiple of the family's own. A family's `dispersion` is a
 number if φ is known. Otherwise φ is estimated by Pearson's statistic over its degrees of freedom, X²/df

@@ -1,4 +1,4 @@
-"""Firth's (1993) logistic fit, which minimises deviance − log det(information) and is always finite."""
+"""Firth's (1993) logistic fit minimises deviance − log det(information), and is always finite."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The objective of Firth's (1993) logistic fit: deviance − log det(information).
+"""The objective of Firth's (1993) logistic fit is deviance − log det(information).
 
 Its profile takes hundreds of fits, so it is worked out at many parameter vectors at once: every array here
 has a first axis with an entry for each. The intercept and the widest factor become one effect for each group
@@ -26,7 +26,7 @@ CURVATURE_PER_SCORE = 1e-7
 
 
 class BlockInformation(NamedTuple):
-    """The information at each point, in the blocks of `linalg.elimination`. Vectors are points by rows."""
+    """This is each point's information, in the blocks of `linalg.elimination`. Vectors are points by rows."""
 
     totals: Floats  # of the working weights in each group: the diagonal block
     means: Floats  # groups by columns, at those weights
@@ -46,7 +46,7 @@ class BlockInformation(NamedTuple):
 
 
 class FirthDerivatives(NamedTuple):
-    """The objective at each point."""
+    """This holds the objective and its derivatives at each point."""
 
     value: Floats
     score: Floats  # −½ its gradient
@@ -57,7 +57,7 @@ class FirthDerivatives(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FirthDeviance:
-    """The objective for some columns. Its θ has the groups' effects, and then the slopes of `z`.
+    """This is the objective for some columns. Its θ has the groups' effects, and then the slopes of `z`.
 
     The rows are sorted by group.
     """

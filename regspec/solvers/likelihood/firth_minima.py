@@ -1,4 +1,4 @@
-"""Minimises Firth's objective, deviance − log det(information), from many starts at once.
+"""This minimises Firth's objective, deviance − log det(information), from many starts at once.
 
 A *contrast* is a linear combination of the parameters θ. There are three kinds of problem:
 
@@ -76,7 +76,7 @@ def minima(
 
 
 class _Proposal(NamedTuple):
-    """What a point carries in place of its information: the step from it, and what led there."""
+    """A point carries this in place of its information: the step from it, and what led there."""
 
     step: Step
     decrement: float
@@ -89,7 +89,7 @@ class _Proposal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
-    """Problems that are evaluated together."""
+    """A batch is some problems that are evaluated together."""
 
     objective: FirthDeviance
     contrasts: Floats
@@ -121,9 +121,8 @@ class _Batch:
         steps = map(Step, change, (-2 * gain).tolist())
         decrements = (slope + gain).tolist()
         falls = (slope - gain).tolist()
-        proposals = map(
-            _Proposal, steps, decrements, falls, length.tolist(), here.leverage.tolist(), histories
-        )
+        leverages = here.leverage.tolist()
+        proposals = map(_Proposal, steps, decrements, falls, length.tolist(), leverages, histories)
         return list(map(Point, theta, here.value.tolist(), here.score, proposals))
 
 

@@ -1,4 +1,4 @@
-"""Maximum likelihood by Newton's method, which for a canonical link is IRLS, in passes over the rows.
+"""This maximises a likelihood by Newton's method (IRLS, for a canonical link), in passes over the rows.
 
 The loop is that of `regspec.newton`. This file gives it a regression's deviance to minimise. After a step
 that fails, the next are damped as by Levenberg (1944), in the size of their change to the linear predictor.
@@ -36,7 +36,7 @@ Stepper: TypeAlias = Callable[[Floats, Floats, Floats], Floats]
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
-    """Where the likelihood was found to be greatest."""
+    """This is the point at which the likelihood was found to be greatest."""
 
     theta: Floats
     deviance: float
@@ -45,7 +45,7 @@ class Maximum:
 
 
 class _NullModel(NamedTuple):
-    """The model with no column, which sets the scale of every tolerance."""
+    """The model with no column sets the scale of every tolerance."""
 
     deviance: float
     curvature: float  # summed over the rows
@@ -65,7 +65,9 @@ class Newton:
         result is then flat, and its fitted values are those of the limit.
         """
         scale = self.null.curvature
-        objective = _Deviance(self, stepper, tolerance=DECREMENT_TOLERANCE * scale, negligible=FLAT * scale)
+        objective = _RegressionDeviance(
+            self, stepper, tolerance=DECREMENT_TOLERANCE * scale, negligible=FLAT * scale
+        )
         start = None if guess is None else objective.at(guess)
         if start is None or not start.value <= self.null.deviance:
             start = objective.at(self.regression.null)
@@ -89,7 +91,7 @@ class Newton:
 
     @cached_property
     def metric(self) -> Floats:
-        """The matrix M for which step′ M step is the mean square of the step's change to η."""
+        """This is the matrix M for which step′ M step is the mean square of the step's change to η."""
         parameters = self.regression.parameters
         width = len(parameters.columns)
         ones = min(parameters.intercepts, 1)
@@ -105,7 +107,7 @@ class Newton:
 
 
 @dataclass(frozen=True, eq=False)
-class _Deviance(Objective):
+class _RegressionDeviance(Objective):
     """It shows a regression's deviance to the Newton loop, with Levenberg's damping in `Newton.metric`."""
 
     newton: Newton

@@ -1,4 +1,4 @@
-"""The error for a maximum-likelihood fit that does not exist, which names the terms that are to blame.
+"""This words the error for a maximum-likelihood fit that does not exist, and names the terms to blame.
 
 The fit does not exist under separation: some direction of the coefficients raises the likelihood for ever.
 `separation.py` finds that direction and counts its *margins*, the comparisons of rows that it makes certain.
@@ -23,10 +23,10 @@ from regspec.solvers.path import Solution
 MOST_TERMS_NAMED = 8
 
 # It fits some columns from a nearby model, and returns the evidence too if that fit is separated.
-Refit: TypeAlias = Callable[[Ints, Coefficients], tuple[Solution, Separation | None]]
+FitAndTest: TypeAlias = Callable[[Ints, Coefficients], tuple[Solution, Separation | None]]
 
 
-def separation_error(design: Design, solution: Solution, refit: Refit) -> DataError:
+def separation_error(design: Design, solution: Solution, refit: FitAndTest) -> DataError:
     """Return the error to raise for a solution that is marked as separated."""
     # The solution may have aliased columns, as one from components does, and a refit leaves those out.
     limit, found = refit(solution.coefficients.columns, solution.coefficients)
@@ -59,7 +59,9 @@ def _remedy(design: Design, responsible: list[int]) -> str:
     return f"Use {firth}, {others}" if has_firth else f"Use {others}"
 
 
-def _responsible_terms(design: Design, limit: Coefficients, found: Separation, refit: Refit) -> list[int]:
+def _responsible_terms(
+    design: Design, limit: Coefficients, found: Separation, refit: FitAndTest
+) -> list[int]:
     """Return a small set of terms that separates as much as all the columns of the limiting fit do."""
     columns = limit.columns
     term_of = design.layout.term_of[columns]
@@ -72,7 +74,8 @@ def _responsible_terms(design: Design, limit: Coefficients, found: Separation, r
     slopes = Parameters.of(design, columns).split(found.direction)[1]
     part = np.bincount(term_of, (slopes**2).sum(axis=0))
     ranked = sorted(set(term_of.tolist()), key=lambda term: -part[term])
-    terms = ranked[: bisect_left(range(len(ranked)), True, key=lambda count: suffice(ranked[:count]))]
+    fewest = bisect_left(range(len(ranked)), True, key=lambda count: suffice(ranked[:count]))
+    terms = ranked[:fewest]
     # The last is needed. Try to do without each of the others.
     if len(terms) <= 2 * MOST_TERMS_NAMED:
         for term in reversed(terms[:-1]):

@@ -1,4 +1,4 @@
-"""Limits and tests from the profile of Firth's penalised likelihood (Heinze and Schemper, 2002).
+"""The profile of Firth's penalised likelihood gives limits and tests (Heinze and Schemper, 2002).
 
 A limit is the farthest that a contrast goes while the objective stays within a quantile of χ² of its minimum.
 A test's statistic is the rise in the minimum when contrasts are held at 0. `firth_minima` solves each from a
@@ -94,7 +94,7 @@ def _objective_and_minimum(design: Design, coefficients: Coefficients) -> tuple[
 
 @dataclass(frozen=True, eq=False)
 class _Problems:
-    """Limits and tests of one contrast each. `which` lists some of them, and may repeat one."""
+    """These are limits and tests of one contrast each. `which` lists some of them, and may repeat one."""
 
     objective: FirthDeviance
     contrasts: Floats
@@ -102,7 +102,7 @@ class _Problems:
 
     @property
     def cells(self) -> int:
-        """About how many numbers one problem works on."""
+        """One problem works on about this many numbers."""
         return self.objective.z.size + len(self.objective.y)
 
     def solve(self, which: Ints, starts: Floats) -> Minima:
@@ -121,9 +121,9 @@ class _Problems:
     def merits(self, which: Ints, found: Minima) -> Floats:
         """Return what each problem maximises: a limit's contrast, or minus a test's value. Failure is −∞."""
         heights = self.heights[which]
-        reach = np.vecdot(self.contrasts[which], found.theta)
-        reach = np.where(found.value < heights + ABOVE_HEIGHT, reach, -np.inf)
-        return np.where(np.isnan(heights), -found.value, reach)
+        contrast = np.vecdot(self.contrasts[which], found.theta)
+        limit = np.where(found.value < heights + ABOVE_HEIGHT, contrast, -np.inf)
+        return np.where(np.isnan(heights), -found.value, limit)
 
 
 def _best_merits(problems: _Problems, best: Floats, root: Floats) -> Floats:
@@ -173,8 +173,8 @@ def _widen_limits(problems: _Problems, theta: Floats, merits: Floats) -> Ints:
     if not len(within_height):
         return within_height
     limits = np.flatnonzero(~is_test)
-    reaches = problems.contrasts[limits] @ theta[within_height].T
-    beaten = reaches.max(axis=1) > merits[limits] + IMPROVEMENT
-    merits[limits[beaten]] = reaches[beaten].max(axis=1)
-    theta[limits[beaten]] = theta[within_height[reaches[beaten].argmax(axis=1)]]
+    attained = problems.contrasts[limits] @ theta[within_height].T
+    beaten = attained.max(axis=1) > merits[limits] + IMPROVEMENT
+    merits[limits[beaten]] = attained[beaten].max(axis=1)
+    theta[limits[beaten]] = theta[within_height[attained[beaten].argmax(axis=1)]]
     return limits[beaten]

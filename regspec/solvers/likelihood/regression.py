@@ -1,4 +1,4 @@
-"""An unpenalised model of some columns, and passes over the rows that add up its derivatives.
+"""A regression is an unpenalised model of some columns. Passes over the rows add up its derivatives.
 
 A pass cuts the rows into pieces, which threads or other machines work on, and adds up what each returns.
 θ has the intercepts and then each predictor's slopes, less those of a baseline class (`problem.parameters`).
@@ -30,7 +30,7 @@ CURVATURE_FLOOR = 1e-30
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A block of rows whose loss can be worked out by itself, with the model's columns for those rows."""
+    """A piece is a block of rows whose loss can be worked out by itself, with the model's columns there."""
 
     parameters: Parameters
     rows: Rows
@@ -88,7 +88,7 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """The model of a design's response on some of its columns."""
+    """This is the model of a design's response on some of its columns."""
 
     design: Design
     parameters: Parameters
@@ -111,7 +111,7 @@ class Regression:
 
     @cached_property
     def null(self) -> Floats:
-        """The θ of the model that has intercepts alone."""
+        """This is the θ of the model that has intercepts alone."""
         theta = np.zeros(self.parameters.size)
         intercepts = self.design.null_intercepts
         if len(intercepts):

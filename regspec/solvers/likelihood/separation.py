@@ -1,4 +1,4 @@
-"""The test of separation: whether a maximum-likelihood estimate is infinite (Albert and Anderson, 1984).
+"""This tests for separation, where a maximum-likelihood estimate is infinite (Albert and Anderson, 1984).
 
 Each loss lists its margins: differences in the linear predictor η whose growth never raises the loss. In
 logistic regression they are η for an event and −η for a non-event. In Cox's model they are an event's η less
@@ -38,7 +38,7 @@ LONGEST_DIRECTIONS = (np.inf, 1e5, 1e3)
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """A direction along which the likelihood rises for ever."""
+    """This is a direction along which the likelihood rises for ever."""
 
     direction: Floats  # laid out like θ, for the design's own columns
     margins: int  # how many it widens
@@ -99,7 +99,7 @@ def separation(regression: Regression, maximum: Maximum) -> Separation | None:
 
 
 class _Margins(NamedTuple):
-    """The margins of some rows."""
+    """This holds the margins of some rows, with their gradients."""
 
     gradients: Matrix  # margins by parameters
     wide: Bools  # at the fit
@@ -156,7 +156,7 @@ def _free_directions(regression: Regression, margins: Callable[[Piece], _Margins
 
 
 class _Movable(NamedTuple):
-    """The wide margins of some rows that the free directions change at all."""
+    """These are the wide margins of some rows that the free directions change at all."""
 
     gradients: Floats  # margins by free directions, each row of length 1
     compared: Ints

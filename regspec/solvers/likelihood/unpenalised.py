@@ -1,4 +1,4 @@
-"""Least squares and maximum likelihood on given columns, at full accuracy.
+"""This fits given columns by least squares or maximum likelihood, at full accuracy.
 
 A fit first leaves out the aliased columns, by the R factor of the design. That factor already solves least
 squares. Any other loss is minimised by Newton's method, and tested for separation if it ends on a *flat*
@@ -44,7 +44,7 @@ DISTINCT_MAXIMA = 1e-6
 
 
 class ProfiledRows(Rows):
-    """Rows whose every model has parameters besides its columns, and which therefore make their own fits."""
+    """Every model of these rows has parameters besides its columns, so the rows make their own fits."""
 
     @abstractmethod
     def fit(self, columns: Ints, near: Coefficients | None) -> Solution:

@@ -1,1 +1,1 @@
-"""Linear algebra that several solvers share: R factors, symmetric factorisations and block elimination."""
+"""Several solvers share this linear algebra: R factors, symmetric factorisations and block elimination."""

@@ -1,8 +1,8 @@
-"""Block elimination of one factor from a symmetric matrix.
+"""This eliminates the levels of one factor from a symmetric matrix.
 
 No row has two levels of a factor, so the levels' block of a cross-product matrix is diagonal:
 
-    [ diag(d)  C ]    the levels
+[ diag(d)  C ]    the levels
     [   C′     B ]    the other parameters
 
 Eliminating the levels leaves the Schur complement B − C′ diag(d)⁻¹ C, which for least squares is the
@@ -22,7 +22,7 @@ from regspec.solvers.linalg.factorisations import Cholesky
 
 @dataclass(frozen=True, eq=False)
 class Eliminated:
-    """The factorisation of such a matrix. Vectors have the levels first, and several of them are rows."""
+    """This is such a matrix, factorised. Vectors have the levels first, and several of them are rows."""
 
     diagonal: Floats  # d, which is positive
     means: Floats  # diag(d)⁻¹ C, levels by other parameters: for least squares, the columns' level means

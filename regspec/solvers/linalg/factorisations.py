@@ -1,4 +1,4 @@
-"""Factorisations of symmetric matrices.
+"""This factorises symmetric matrices, in a way that lets threads do so at the same time.
 
 scipy's wrappers of these LAPACK routines hold the interpreter's lock, which would make threads take
 turns, so the same routines are called through ctypes. Fortran sees a C-ordered matrix as its transpose.
@@ -54,7 +54,7 @@ def _fresh(rows: Floats) -> Floats:
 
 
 class Cholesky:
-    """The lower triangular L for which L L′ is a matrix, or its rows and columns in `order` if pivoted.
+    """This is the lower triangular L for which L L′ is a matrix, or its rows and columns in `order`.
 
     Right-hand sides and answers are rows, so that one call solves for several.
     """
@@ -120,7 +120,7 @@ class Cholesky:
 
 
 class Tridiagonal:
-    """A symmetric matrix as Q T Q′, where Q is orthogonal and T is tridiagonal.
+    """This writes a symmetric matrix as Q T Q′, where Q is orthogonal and T is tridiagonal.
 
     This costs a third of an eigendecomposition, and serves as well to solve with many shifts of the diagonal.
     """
@@ -148,7 +148,7 @@ class Tridiagonal:
 
     @cached_property
     def eigenvalues(self) -> Floats:
-        """The matrix's eigenvalues, from the smallest up."""
+        """These are the matrix's eigenvalues, from the smallest up."""
         values = self._diagonal.copy()
         if _lapack("dsterf", len(values), values, self._beside.copy()):
             raise np.linalg.LinAlgError("The eigenvalues did not converge.")

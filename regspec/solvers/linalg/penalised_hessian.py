@@ -1,4 +1,4 @@
-"""A loss's Hessian H plus the diagonal D of a ridge penalty: its inverse, and the hat matrix's trace."""
+"""A loss's Hessian H plus the diagonal D of a ridge penalty gives ridge's steps and degrees of freedom."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ MOST_RAISES = 8
 
 @dataclass(frozen=True, eq=False)
 class Hessian:
-    """The matrix [[diag(diagonal), coupling], [coupling′, block]].
+    """This is the matrix [[diag(diagonal), coupling], [coupling′, block]].
 
     Its first parameters, of which there may be none, are the levels of one factor: see `elimination.py`.
     """

@@ -1,4 +1,4 @@
-"""The R factor of weighted columns A: the upper triangular R with R′R = A′A.
+"""The R factor of weighted columns A is the upper triangular R with R′R = A′A.
 
 It holds all that least squares needs, and its diagonal shows which columns are aliased. R comes from the
 cross-products where they keep enough digits, and otherwise from a QR factorisation that is merged over
@@ -75,7 +75,7 @@ def with_ones(x: Matrix, ones: int, values: Floats) -> Matrix:
 
 @dataclass(frozen=True, eq=False)
 class Stacked:
-    """The R factor of some rows. Adding two gives that of both sets of rows together."""
+    """This is the R factor of some rows. Adding two gives that of both sets of rows together."""
 
     r: Floats
 

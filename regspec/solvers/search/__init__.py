@@ -1,4 +1,4 @@
-"""Searches over sets of terms.
+"""This package searches over sets of terms.
 
 A stepwise search is a `walk` over the `moves` that an estimator offers. Least squares reads them off an
 `updated_qr`, maximum likelihood has `likelihood_moves`, and any other estimator `refitted_moves`.

@@ -1,4 +1,4 @@
-"""Refitted moves, of which most are ruled out without a fit of their own.
+"""Most moves of a search by refitting can be ruled out without a fit of their own.
 
 If a further column never raises the deviance, any fit is a floor for the models within it. So one fit with a
 whole batch of weak terms shows that none of them is the best to add. And the fit without a term is a floor
@@ -93,8 +93,8 @@ class BoundedRefits(RefittedMoves):
         while len(waiting):
             first = int(waiting[0])
             alike = waiting[sizes[waiting] == sizes[first]][: longest[first]]
-            feared = _less(deviance, max(found / forecast, 1) * falls[alike].cumsum())
-            should_lose = scorer(feared, sizes[alike]) > worst
+            lowest_expected = _less(deviance, max(found / forecast, 1) * falls[alike].cumsum())
+            should_lose = scorer(lowest_expected, sizes[alike]) > worst
             batch = alike[should_lose & (widths[alike].cumsum() <= MOST_BATCH_COLUMNS)]
             if len(batch) < 2:
                 worst = self._after_fitting(first, scorer, worst)

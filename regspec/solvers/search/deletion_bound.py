@@ -1,4 +1,4 @@
-"""From one likelihood fit, a proven lower bound on the deviance of every model within it.
+"""One likelihood fit gives a proven lower bound on the deviance of every model within it.
 
 The bound gives each column a cost, such that deleting any set of columns raises the deviance by at least the
 sum of their costs. That lets a subset search rule out whole branches with no further fit.
@@ -36,7 +36,7 @@ EPSILON = 0.02  # the ε of step 4, which is small since δ₀ is nearly 0
 
 
 class DeletionBound(NamedTuple):
-    """What a fit shows about deleting its last few columns."""
+    """This is what a fit shows about deleting its last few columns."""
 
     wald: Floats  # each coefficient's squared Wald statistic, which is a guess at its cost
     costs: Floats | None  # each column's proven cost; None if the loss or the fit allows no proof

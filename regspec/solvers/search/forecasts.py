@@ -1,4 +1,4 @@
-"""A rough forecast of how far adding each term would lower a model's deviance.
+"""This forecasts roughly how far adding each term would lower a model's deviance.
 
 It is Rao's score statistic, with any groups' effects and curves held as they are. It proves nothing, and
 only sets the order in which a search makes its fits.

@@ -1,4 +1,4 @@
-"""The rule that an interaction is in a model only with its margins, the lower-order terms within it."""
+"""An interaction may be in a model only with its margins, the lower-order terms within it."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The moves of a stepwise search by maximum likelihood, for any loss but least squares.
+"""These are the moves of a stepwise search by maximum likelihood, for any loss but least squares.
 
 The best move is always the one that refitting every move would find. Most refits are spared, by two proofs:
 
@@ -104,15 +104,8 @@ class LikelihoodMoves(Moves):
             return super().least_deviance()
         return full.deviance - _clear_loss(full.deviance)
 
-    def separating_alone(self, terms: Ints) -> Ints:
-        starts = self.design.layout.starts
-        # With one outcome only, the intercept separates the rows and no term is to blame.
-        if self.refitter.fit_with_intercepts(np.arange(0)).separates:
-            return terms[:0]
-        fits = (
-            self.refitter.fit_with_intercepts(np.arange(starts[term], starts[term + 1])) for term in terms
-        )
-        return terms[np.array([fit.separates for fit in fits], bool)]
+    def separate_all_rows(self, models: list[Ints]) -> list[bool]:
+        return [self.refitter.fit_with_intercepts(columns).separates for columns in models]
 
     def forecast(self, terms: Ints, size: Ints) -> tuple[Floats, Floats]:
         """Return a guess at the deviance after each term's move, and a proven lower bound on it.

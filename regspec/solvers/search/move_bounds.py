@@ -1,4 +1,4 @@
-"""What adding or removing each of many single columns would do to a likelihood fit, without refitting.
+"""This bounds what adding or removing each of many columns would do to a likelihood fit, with no refit.
 
 The fit's own information matrix gives every move its Newton step, by block elimination. The fall that an
 addition's step predicts is Rao's score statistic, and the rise that a removal's predicts is Wald's. Those are
@@ -29,7 +29,7 @@ BOUND_MARGIN = 1e-5
 
 
 class Forecast(NamedTuple):
-    """How each of some moves would change the fit."""
+    """This says how each of some moves would change the fit."""
 
     predicted: Floats  # the change in deviance by the quadratic model
     proven: Floats  # the change in deviance is at least this, which is −∞ where there is no proof

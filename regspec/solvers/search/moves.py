@@ -1,4 +1,4 @@
-"""The moves of a stepwise search: a model that changes one term at a time, and what each change gives.
+"""A stepwise search changes a model by one term at a time, and needs to know what each change gives.
 
 A move adds a term that is out of the model, or removes one that is in. Each estimator offers its own `Moves`,
 and `walk.py` drives them. A model's size is its number of columns, the intercept and aliased ones aside.
@@ -24,7 +24,7 @@ Scorer = Callable[[Floats, Ints], Floats]
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """The addition or removal of one term, with the size and score of the model that it leads to."""
+    """A move adds or removes one term. It comes with the size and score of the model that it leads to."""
 
     term: int
     size: int
@@ -34,7 +34,7 @@ class Move:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A fitted model that a search has visited."""
+    """A candidate is a fitted model that a search has visited."""
 
     terms: Bools
     # The numbers of its coefficients. With E equations, that of column j in equation k is E·j + k, where the
@@ -48,7 +48,7 @@ class Candidate:
 
 
 class Moves(ABC):
-    """The current model of a search. Whatever the estimator, `qr` tracks its terms and their rank."""
+    """This is the current model of a search. Whatever the estimator, `qr` tracks its terms and their rank."""
 
     def __init__(self, design: Design, terms: Bools) -> None:
         self.qr = UpdatedQR(design, terms)
@@ -79,7 +79,16 @@ class Moves(ABC):
 
     def separating_alone(self, terms: Ints) -> Ints:
         """Return those of these terms that separate all the rows, each with no other term."""
-        return terms[:0]
+        # With one outcome only, the intercept separates the rows and no term is to blame.
+        if self.separate_all_rows([np.arange(0)])[0]:
+            return terms[:0]
+        starts = self.qr.layout.starts
+        models = [np.arange(starts[term], starts[term + 1]) for term in terms]
+        return terms[np.array(self.separate_all_rows(models), bool)]
+
+    def separate_all_rows(self, models: list[Ints]) -> list[bool]:
+        """Say for each set of columns whether its fit separates all the rows."""
+        return [False] * len(models)
 
     def least_squares(self, terms: Ints) -> tuple[Floats, Ints]:
         """Return the residual sum of squares, and the size, after each term's move."""

@@ -1,4 +1,4 @@
-"""An information criterion in the form that searches use.
+"""A ranking is an information criterion in the form that searches use.
 
 A search needs to score a model from its deviance and its size, which is its number of columns. An exact
 search also needs the reverse: the deviance that a model of each size must reach to get a given score.
@@ -20,7 +20,7 @@ HALVINGS = 44
 
 @dataclass(frozen=True)
 class Scale:
-    """An increasing function by which the deviance enters a criterion, together with its inverse."""
+    """The deviance enters a criterion by this increasing function, which comes with its inverse."""
 
     of: Callable[[Floats], Floats]
     inverse: Callable[[Floats], Floats]

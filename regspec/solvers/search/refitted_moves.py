@@ -1,4 +1,4 @@
-"""The moves of a stepwise search for an estimator that can only fit: every move is tried by refitting."""
+"""For an estimator that can only fit, a stepwise search tries every move by refitting."""
 
 from collections.abc import Callable
 from typing import TypeAlias

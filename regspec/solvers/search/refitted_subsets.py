@@ -1,4 +1,4 @@
-"""The exact search for best subsets, for an estimator that can only fit.
+"""This searches exactly for best subsets, for an estimator that can only fit.
 
 It is the branch and bound of Furnival and Wilson (1974), with a fit in place of each update. At a node some
 terms are in, some are out, and the rest are free. If adding a term can never raise the estimator's deviance,

@@ -1,4 +1,4 @@
-"""Maximum-likelihood fits of one set of columns after another, for any loss but least squares.
+"""This fits one set of columns after another by maximum likelihood, for any loss but least squares.
 
 A search fits thousands of models of one design, each close to one that it has fitted already. `Refitter` runs
 the compiled Newton loop of `kernels/refits.py` on them, and hands the few that stall to the general solver.
@@ -41,7 +41,7 @@ MOST_REFIT_STEPS = 80
 
 
 class NewtonStep(NamedTuple):
-    """The last step of a converged refit. It defines the quadratic model of the deviance about the fit."""
+    """The last step of a converged refit defines the quadratic model of the deviance about the fit."""
 
     state: Floats  # at the step's start, as `kernels/refit_data.py` lays it out
     factor: Floats  # the lower Cholesky factor of the information there
@@ -57,7 +57,7 @@ class NewtonStep(NamedTuple):
 
 
 class Refit(NamedTuple):
-    """The fit of one model, or the proof that it was not worth finishing."""
+    """A refit is the fit of one model, or the proof that it was not worth finishing."""
 
     members: Ints
     beta: Floats
@@ -117,9 +117,8 @@ class Refitter:
             beta = best.beta.copy()
             state = np.empty((STATE_ROWS, convex.loss.width))
             factor = np.zeros((len(members), len(members)))
-            outcome = refit(convex, members, beta, np.inf, MOST_REFIT_STEPS, state, factor, self._workspace)[
-                0
-            ]
+            workspace = self._workspace
+            outcome, _, _ = refit(convex, members, beta, np.inf, MOST_REFIT_STEPS, state, factor, workspace)
             if outcome == CONVERGED:
                 other = self._fit_from(members, beta, cutoff)
                 if other.deviance < best.deviance - DISTINCT_MAXIMA:

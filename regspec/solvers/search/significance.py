@@ -1,4 +1,4 @@
-"""Chooses the moves of a stepwise search by classical p-values.
+"""This chooses the moves of a stepwise search by classical p-values.
 
 A move adds or removes one term, so it compares two nested models. The test is F where a dispersion is
 estimated, and otherwise the likelihood ratio. P-values are on a log scale, so that even very strong terms are

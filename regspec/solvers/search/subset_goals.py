@@ -1,4 +1,4 @@
-"""What a best-subset search is after: the best model of each size, or the best few of any size.
+"""A best-subset search is after the best model of each size, or the best few of any size.
 
 A search knows nothing of criteria. It is given a cutoff on the deviance for each size, and it writes the
 models that meet their cutoffs in `Records`. A goal owns those records, reads them, and lowers the cutoffs as
@@ -23,7 +23,7 @@ LEAST_LISTING_ROWS = 32
 
 
 class Models(NamedTuple):
-    """Some models that a search has found, without their coefficients."""
+    """These are some models that a search has found, without their coefficients."""
 
     terms: Bools  # models by terms
     size: Ints
@@ -34,7 +34,7 @@ class Models(NamedTuple):
 
 
 class Goal(ABC):
-    """The models that are wanted, and the best of them so far."""
+    """A goal says which models are wanted, and keeps the best of them so far."""
 
     def __init__(
         self, ranking: Ranking, largest: int, terms: int, rounding: float, listing_rows: int
@@ -76,7 +76,7 @@ class Goal(ABC):
 
 
 class BestBySize(Goal):
-    """The model with the lowest deviance, for each size.
+    """The goal is the model with the lowest deviance, for each size.
 
     Unless `every_size` is set, a size is searched only for models that could win under the ranking.
     """
@@ -128,7 +128,7 @@ class BestBySize(Goal):
 
 
 class BestFew(Goal):
-    """The best few models of any size under the ranking, best first."""
+    """The goal is the best few models of any size under the ranking, best first."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The exact search for best subsets by least squares. It needs only the cross-products, never the rows.
+"""This searches exactly for best subsets by least squares, from the cross-products alone.
 
 The tree and its bounds are compiled, in `kernels/subset_gaussian.py`.
 """

@@ -1,4 +1,4 @@
-"""The exact search for best subsets by maximum likelihood, for any loss but least squares.
+"""This searches exactly for best subsets by maximum likelihood, for any loss but least squares.
 
 The tree is compiled, in `kernels/subset_likelihood.py`, which also lists the bounds. It stops whenever it
 needs a model fitted. This file sets it up, makes those fits, and tells the tree what each one shows.
@@ -166,8 +166,7 @@ class LikelihoodSearch(Search):
         """Offer the records the fit of the terms that are in."""
         if fit.separates and not self.may_separate:
             self.separating = tree.design_terms[tree.status[level] == IN]
-            # Whatever is added to a model that separates all the rows, it still does. So the node is
-            # finished.
+            # A model that separates all the rows still does with more terms, so the node is finished.
             tree.nodes["largest"][level] = -1
         elif not fit.beaten:
             offer_fitted(tree, records, level, int(tree.nodes["size"][level]), fit.deviance)

@@ -1,4 +1,4 @@
-"""Best subset with a ridge penalty, by best-first branch and bound (Hazimeh, Mazumder and Saab, 2022).
+"""This finds the best subset under a ridge penalty, by branch and bound (Hazimeh, Mazumder and Saab, 2022).
 
 It minimises the objective deviance + a Σβ² + price × size, over models of at most a given size. The penalty a
 is `ridge`, and applies to the standardised coefficients of the free terms. The loss must be convex.
@@ -8,7 +8,7 @@ scores of the others. A convex deviance lies above its tangent at β, so at any 
 least deviance(β) + 2c′β − 2c′γ. Each column's −2cγ + aγ² is at least −c²/a. So every model has an objective
 of at least
 
-    deviance(β) + 2c′β − Σ (c²/a − price), summed over the model's columns.
+deviance(β) + 2c′β − Σ (c²/a − price), summed over the model's columns.
 
 Call c²/a a column's gain. A node's bound takes its inside terms, and the free terms that gain most. The
 solution of the node's relaxation (`ridge_relaxation.py`) is the β that makes this tightest. Scores need a
@@ -38,14 +38,14 @@ LEAST_JOINING = 20
 
 
 class FittedModel(NamedTuple):
-    """A model of exactly the inside terms of a solved node."""
+    """This is the model of exactly the inside terms of a solved node."""
 
     objective: float
     node: Node
 
 
 class _OpenNode(NamedTuple):
-    """An entry of the heap. The lowest bound comes first and, among equal bounds, the oldest."""
+    """This is an entry of the heap. The lowest bound comes first and, among equal bounds, the oldest."""
 
     bound: float
     age: int
@@ -53,7 +53,7 @@ class _OpenNode(NamedTuple):
 
 
 class RidgeSearch:
-    """One search. Once `laps` has ended, the lowest objective in `best_by_size` is proven to be the least."""
+    """Once `laps` has ended, the lowest objective in `best_by_size` is proven to be the least."""
 
     def __init__(self, design: Rows, kept: Coefficients, ridge: float, price: float, largest: int) -> None:
         """`kept` is the fit with no free term, and `largest` the most columns that a model may have."""
@@ -81,8 +81,7 @@ class RidgeSearch:
             while len(batch) < NODES_PER_PASS and self._has_open_node():
                 bound, _, node = heapq.heappop(self._open)
                 node, residual = self.relaxation.solve(node, self.best_objective)
-                # A pass costs little more for many nodes than for one, so a thin tree first grows without
-                # any.
+                # A pass costs little more for many nodes than for one, so a thin tree first grows with none.
                 tree_is_thin = len(batch) + len(self._open) < NODES_PER_PASS
                 if node.settled and tree_is_thin and self._branch_without_pass(node, residual, bound):
                     continue
@@ -166,8 +165,7 @@ class RidgeSearch:
             term = int(gains.argmax())
         else:
             return  # no free term pays its price, so the node's best model is that of its inside terms
-        # Terms that nearly pay their price stay in the working set, since the children are likely to want
-        # them.
+        # Terms that nearly pay their price stay in the working set, as the children may well want them.
         staying = node.working[(how_far_in > 0) | (gains[node.working] > node.price / 2)]
         self._branch(replace(node, working=np.union1d(staying, joining), settled=True), term, bound)
 

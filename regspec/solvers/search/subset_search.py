@@ -1,4 +1,4 @@
-"""What the exact searches for best subsets share, whatever their estimator.
+"""The exact searches for best subsets share this frame, whatever their estimator.
 
 A search is given a `Goal`, and visits or rules out every model that keeps the hierarchy and has the kept
 terms. It rules a model out only by a proven lower bound on its deviance. So when it ends, the goal has the
@@ -32,7 +32,7 @@ CHEAP_TERMS = 10
 
 
 class Products(NamedTuple):
-    """The least-squares problem of some columns. Each array has the response first, and then the columns."""
+    """This is the least-squares problem of some columns. Each array has the response first."""
 
     moments: Moments
     cross: Floats  # about the means, if there is an intercept
@@ -40,7 +40,7 @@ class Products(NamedTuple):
 
 
 class Root(NamedTuple):
-    """A tree before its search."""
+    """A root is a tree before its search, with the cross-products that the search starts from."""
 
     tree: Tree
     columns: Ints  # the design's columns of the tree's terms
@@ -50,7 +50,7 @@ class Root(NamedTuple):
 
 
 class Search(ABC):
-    """An exact search of one design. It may be run for one goal after another."""
+    """This searches one design exactly. It may be run for one goal after another."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -62,7 +62,7 @@ class Search(ABC):
     @property
     @abstractmethod
     def rounding(self) -> float:
-        """The error in a deviance that the search works out."""
+        """This is the error in a deviance that the search works out."""
 
     @property
     def is_cheap(self) -> bool:

@@ -1,4 +1,4 @@
-"""The set-up of a best-subset tree: which terms it ranges over, and on what columns.
+"""This sets up a best-subset tree: which terms it ranges over, and on what columns.
 
 A tree works on cross-products, with the response at position 0 and the columns after it. It first changes to
 columns that suit its bounds, in a way that leaves the span of every model as it was. Data with too many
@@ -59,7 +59,7 @@ def usable_terms(layout: Layout, terms: Ints) -> tuple[Bools, Ints]:
 
 
 class _Combination(NamedTuple):
-    """New columns that are linear combinations of old ones."""
+    """These new columns are linear combinations of old ones."""
 
     first: int  # the position of the first new column
     sources: Ints  # the old columns
@@ -68,7 +68,7 @@ class _Combination(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """A change to new columns, with which every model that keeps the hierarchy spans what it did.
+    """This changes to new columns, with which every model that keeps the hierarchy spans what it did.
 
     Each term's new columns are orthonormal, and orthogonal to its margins. A column of which that leaves
     nothing is dropped. Position 0 is the response, before and after.

@@ -7,8 +7,6 @@ by side and share their passes.
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from regspec.arrays import Bools, Ints
 from regspec.errors import ConvergenceError
 from regspec.problem.design import Design
@@ -41,16 +39,8 @@ class SummedMoves(RefittedMoves):
         except ConvergenceError:
             return 0.0
 
-    def separating_alone(self, terms: Ints) -> Ints:
-        starts = self.design.layout.starts
-
-        def separates(term: int) -> bool:
-            return self.fit(np.arange(starts[term], starts[term + 1]), None).separated
-
-        # With one outcome only, the intercept separates the rows and no term is to blame.
-        if self.fit(np.arange(0), None).separated:
-            return terms[:0]
-        return terms[np.array(self.design.side_by_side(separates, terms.tolist()), bool)]
+    def separate_all_rows(self, models: list[Ints]) -> list[bool]:
+        return self.design.side_by_side(lambda columns: self.fit(columns, None).separated, models)
 
 
 def _fit(design: Design, columns: Ints, start: Solution | None) -> Solution:

@@ -1,4 +1,4 @@
-"""A least-squares model that terms enter and leave, kept as a QR decomposition by Householder reflections.
+"""This keeps the QR decomposition of a least-squares model up to date as terms enter and leave.
 
 It works on a matrix A that has the same cross-products as [intercept, X, response]: their triangular factor
 or, for wide data, the weighted rows themselves. A is kept rotated so that its first `rank` rows span the

@@ -1,4 +1,4 @@
-"""One stepwise search through the models: which moves are open to it, and where it has been.
+"""A walk is one stepwise search. It knows which moves are open to it, and where it has been.
 
 A walk knows the rules that all stepwise methods share: kept terms stay, an interaction needs its margins, a
 model has a largest size, and one that separates all the rows may not be chosen. Which move to take next is up
