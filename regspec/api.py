@@ -61,7 +61,8 @@ def run_models(models: SpecFile, data: Any, jobs: int | None) -> Fits:
                 fits[name] = Fit(analyses[name].record(), analyses[name])
                 if spec["contrast"]:
                     _ = fits[name]._stored_answers  # so that any fault shows now, under the model's name
-    return Fits(fits, partial(compared, analyses, jobs))
+    files = [each for each in (models.path, models.data_path, data) if isinstance(each, str | os.PathLike)]
+    return Fits(fits, partial(compared, analyses, jobs), files)
 
 
 def check(models: SpecFile, data: Any) -> list[str]:

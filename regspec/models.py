@@ -1,7 +1,8 @@
 """Users hold a `Fit`, which is a result that can also show itself, or `Fits`, which are several by name."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,7 +16,9 @@ from regspec.errors import DataError
 from regspec.language.parsing import parse_recorded
 from regspec.partitioned.sources import comes_in_parts
 from regspec.reports import text
+from regspec.reports.side_by_side import SideBySide, side_by_side
 from regspec.results import saved
+from regspec.results.evaluation import Evaluation
 from regspec.results.new_rows import file_options
 from regspec.results.prediction import Predictor
 from regspec.results.result import Result
@@ -23,6 +26,33 @@ from regspec.runtime.files import read_bytes, write_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_SHOWN_ROWS = 25
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExternalValidation(Evaluation):
+    """This is an evaluation that can show itself, as `regspec evaluate` does."""
+
+    fit: Result
+
+    def summary(self) -> str:
+        return text.evaluation_summary(self.fit, self)
+
+    def plot(self, kind: str) -> "Figure":
+        """Draw the survival, calibration, roc or decision plot of the outside rows."""
+        from regspec.reports.plots import plot_outside
+
+        return plot_outside(self.fit, self.rows, self.metrics["estimate"], kind)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the metrics and plots as one page of HTML."""
+        from regspec.reports.html import evaluation_html
+
+        write_files({Path(path): evaluation_html(self.fit, self)})
+
+    def __repr__(self) -> str:
+        return self.summary()
 
 
 class Fit(Result):
@@ -34,14 +64,22 @@ class Fit(Result):
         """Describe the model in text. With `all`, the text has every coefficient."""
         return text.summary(self, whole=all)
 
-    def plot(self, kind: str, by: str | None = None) -> "Figure":
+    def plot(self, kind: str, by: str | None = None, *, scale: str | None = None) -> "Figure":
         """Draw one of the kinds of plot in docs/reports.md, such as path, coef, effects or calibration.
 
-        For "survival", `by` names a column whose groups get a curve each.
+        For "survival", `by` names a column whose groups get a curve each. For "contrast", `scale` is as in
+        `contrast`.
         """
         from regspec.reports.plots import plot
 
-        return plot(self, kind, by)
+        return plot(self, kind, by, scale)
+
+    def evaluation(self, new: Any) -> ExternalValidation:
+        """Score outside data. The result prints, plots and reports itself, and has `metrics` and `rows`."""
+        found = super().evaluation(new)
+        return ExternalValidation(
+            **{field.name: getattr(found, field.name) for field in fields(found)}, fit=self
+        )
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report: one page of HTML."""
@@ -96,9 +134,17 @@ class Fits(Mapping[str, Fit]):
 
     __module__ = "regspec"  # so that a pickle refers to the documented name
 
-    def __init__(self, fits: Mapping[str, Fit], compare: Callable[[], Comparison]) -> None:
+    _inputs: Sequence[str | os.PathLike[str]] = ()  # the files that `save` must not replace
+
+    def __init__(
+        self,
+        fits: Mapping[str, Fit],
+        compare: Callable[[], Comparison],
+        inputs: Sequence[str | os.PathLike[str]] = (),
+    ) -> None:
         self._fits = fits
         self._compare = compare
+        self._inputs = inputs
 
     def __getstate__(self) -> dict[str, Any]:
         """The comparison is worked out now, since the pickled fits will not have their rows."""
@@ -137,15 +183,31 @@ class Fits(Mapping[str, Fit]):
 
     def side_by_side(self, level: float = 0.95) -> pd.DataFrame:
         """Give a table of text for a paper: each model's estimates with their limits, its n and its fit."""
-        from regspec.reports.side_by_side import side_by_side
-
         return side_by_side(self, level).frame()
 
     def summary(self) -> str:
-        """Describe the comparison in text or, if there is only one model, that model."""
+        """Describe the comparison in text. Models that cannot be ranked are shown side by side."""
         if len(self) == 1:
             return next(iter(self.values())).summary()
+        if beside := self._unranked():
+            return text.side_by_side_summary(beside, self._comparison.notes)
         return text.comparison_summary(self._comparison)
+
+    def _unranked(self) -> SideBySide | None:
+        return None if self._comparison.groups else side_by_side(self).shortened(MOST_SHOWN_ROWS)
+
+    def plot(self, kind: str = "coef") -> "Figure":
+        """Draw each coefficient with its limits, across the models or the quantiles that they are of."""
+        from regspec.reports.plots import plot_of_models
+
+        return plot_of_models(self, kind)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write what `regspec run --out` does: the models, their tables for a paper, and the report."""
+        from regspec.reports.folder import check_folder, write_folder
+
+        check_folder(folder, self, self._inputs)
+        write_folder(self, self._comparison, folder)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report on every model and their comparison: one page of HTML."""
@@ -161,4 +223,4 @@ class Fits(Mapping[str, Fit]):
 
         if len(self) == 1:
             return fit_html(*self.values())
-        return comparison_html(self._comparison)
+        return comparison_html(self._comparison, self._unranked())

@@ -58,11 +58,10 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
     tables = []
     compared = []
     notes: list[str] = []
+    alone: list[str] = []
     for group in _groups(entrants):
         if len(names := list(group)) == 1:
-            notes.append(
-                f"No other model has the response, strata, weights, clusters and order of {names[0]}."
-            )
+            alone += names
             continue
         specs = [entrant.spec for entrant in group.values()]
         leader = next((spec for spec in specs if spec["validate"]), specs[0])
@@ -72,6 +71,11 @@ def compare(entrants: Mapping[str, Entrant]) -> Comparison:
             compared.append((tuple(group), scheme))
         except DataError as error:
             notes.append(f"{listing(group)} could not be compared. {error}")
+    if alone:
+        notes.append(
+            f"No other model has the response, quantile, strata, weights, clusters and order of "
+            f"{listing(alone, last='or')}, so there is no ranking for {'it' if len(alone) == 1 else 'them'}."
+        )
     return Comparison(pd.concat(tables) if tables else pd.DataFrame(), tuple(compared), tuple(notes))
 
 

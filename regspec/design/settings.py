@@ -13,14 +13,15 @@ from regspec.data.columns import Column, Labels
 from regspec.data.sources import read
 from regspec.design.blueprint import Blueprint
 from regspec.design.expressions import is_missing, take
+from regspec.design.formula import AS_WRITTEN
 from regspec.design.inputs import Inputs, PlainColumns, readings_of
 from regspec.design.quantiles import quantiles
 from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError, did_you_mean, listing
-from regspec.language.formulas import column_names
+from regspec.language.formulas import calculated, column_names
 from regspec.language.spec import Spec
-from regspec.language.syntax import Text
+from regspec.language.syntax import Call, Expr, Name, Text
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
 
@@ -43,6 +44,29 @@ def predictor_named(blueprint: Blueprint, name: str) -> str:
     raise DataError(
         f"Means and contrasts are for a column that the model reads, and {name} is not one.{hint}"
     )
+
+
+def subgroupings(blueprint: Blueprint, column: str) -> dict[str, int]:
+    """Return the factors and columns that a column interacts with, each with the term that joins the two."""
+    found = {}
+    for at, term in enumerate(blueprint.terms):
+        others = [variable for variable in term if column not in columns_read(blueprint, [variable])]
+        if len(term) != 2 or len(others) != 1:
+            continue
+        (other,) = others
+        if isinstance(other, str):
+            found[other] = at
+        elif isinstance(blueprint.shapes.get(other), tuple):
+            found[_relabelled_column(other) or str(other)] = at
+    return found
+
+
+def _relabelled_column(factor: Expr) -> str:
+    """Return the column whose own values are a factor's levels, as in factor(site), or else ""."""
+    if not (isinstance(factor, Call) and factor.function in (*AS_WRITTEN, "relevel", "strata")):
+        return ""
+    first, *others = calculated(factor)
+    return first.name if isinstance(first, Name) and not others else ""
 
 
 def check_contrast(spec: Spec, blueprint: Blueprint) -> None:

@@ -3,29 +3,34 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from regspec import limits
 from regspec.arrays import Floats, Ints
-from regspec.data.columns import Labels
-from regspec.design.expressions import take
-from regspec.design.inputs import Inputs
+from regspec.data.columns import Column, Labels
+from regspec.design.expressions import as_numbers, take
+from regspec.design.inputs import Inputs, readings_of
 from regspec.design.multiple.drawing import DrawnImputations
 from regspec.design.settings import (
     Settings,
     columns_read,
     first_rows,
     predictor_named,
+    subgroupings,
     values_in,
     with_own_column,
 )
-from regspec.errors import DataError, RegspecError, counted, listing
+from regspec.design.terms import Variable
+from regspec.errors import DataError, RegspecError, SpecError, counted, listing
 from regspec.fitting.datasets import InMemory
 from regspec.fitting.tabled import Tabled
 from regspec.fitting.training_rows import used_rows
-from regspec.language.formulas import column_names
+from regspec.language.formulas import CONSTANTS, column_names
+from regspec.language.parsing import parse_recorded
+from regspec.language.syntax import Name
 from regspec.responses.quantities import Quantity, Request
 from regspec.results.answers import MEAN, Answer, Question, Value, value_label
 from regspec.results.averages import Population, averages
@@ -37,6 +42,16 @@ from regspec.results.record import Record
 
 # With more splines than this, a summary has no room for their contrasts.
 MOST_SPLINES = 15
+# contrast= shows a column within the groups of what it interacts with, if there are no more than this.
+MOST_SUBGROUPS = 12
+
+
+class _Grouping(NamedTuple):
+    """This is one entry of by=, in the training rows."""
+
+    column: Column
+    firsts: Ints  # the first row that has each value, in the order of the values
+    is_date: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +88,9 @@ class Answering:
                 raise DataError(
                     f"The strata of {column} differ only in their risks, so contrast= needs a horizon."
                 )
+            for by in subgroupings(blueprint, column):
+                if len(self._grouping(by).firsts) <= MOST_SUBGROUPS:
+                    found[Question(column, by=(by,))] = self._on_every_scale(Question(column, by=(by,)))
         splines = spline_terms(blueprint, terms_of(blueprint, self.model.used_columns))
         if len(splines) > MOST_SPLINES:
             splines = {}
@@ -109,7 +127,7 @@ class Answering:
         blueprint = self.model.blueprint
         column = predictor_named(blueprint, question.column)
         table = self.data.table
-        if table.find(column) in map(table.find, question.by):
+        if table.find(column) in map(table.find, filter(table.has, question.by)):
             raise RegspecError(f"{column} is set to each value in every row, so it cannot also be in by=.")
         own_terms = [t for t, term in enumerate(blueprint.terms) if column in columns_read(blueprint, term)]
         if question.request.type == "link" and self._is_stratum(column):
@@ -160,7 +178,8 @@ class Answering:
             return scale == cancels and question.request == Request()
         groups = [variable for factor in record.blueprint.random for variable in factor.groups]
         find = self.data.table.find
-        return {*map(find, columns_read(record.blueprint, groups))}.isdisjoint(map(find, question.by))
+        by = columns_read(record.blueprint, map(self._variable, question.by))
+        return {*map(find, columns_read(record.blueprint, groups))}.isdisjoint(map(find, by))
 
     def _samples(self, terms: list[int], column: str) -> Iterator[tuple[Inputs, Floats, Floats]]:
         """Yield the training rows as each imputation completes them, with their weights and counts."""
@@ -181,6 +200,33 @@ class Answering:
         names = [f"{value:.10g}" if isinstance(value, float) else value for (value,) in groups.values]
         return pd.Series(pd.Categorical.from_codes(groups.of_row, pd.Index(names)))
 
+    def _variable(self, written: str) -> Variable:
+        """Return what an entry of by= means: a column, or else a calculation such as age >= 65."""
+        if not self.data.table.has(written):
+            with suppress(SpecError):
+                calculation = parse_recorded(f"y ~ I({written})").predictors
+                if len(column_names(calculation)) and not isinstance(calculation.children[0], Name):
+                    return calculation
+        return written
+
+    def _grouping(self, written: str) -> _Grouping:
+        table = self.data.table
+        rows = self.data.sample.value.rows
+        variable = self._variable(written)
+        is_date = False
+        if isinstance(variable, str):
+            header = table.find(variable)
+            column = take(table.column(header), rows)
+            is_date = table.type_of(header, False).kind == "date"
+        else:
+            readings = readings_of([variable], lambda name: name in CONSTANTS and not table.has(name))
+            inputs = Inputs.read(table, {}, readings, None).take(rows)
+            scope = inputs.scope(dict(self.model.blueprint.states), np.ones(len(rows)))
+            column = scope.finite(variable, excused=scope.lacking(variable))
+            if not isinstance(column, Labels):
+                column = as_numbers(column, variable)
+        return _Grouping(column, first_rows(self.model.blueprint, written, column), is_date)
+
     def _groups(self, by: tuple[str, ...]) -> _Groups:
         """Return the groups in the order of the first column's levels, and then of the next one's."""
         table = self.data.table
@@ -192,13 +238,11 @@ class Answering:
         codes = []
         levels = []
         for name in by:
-            header = table.find(name)
-            column = take(table.column(header), rows)
-            firsts = first_rows(self.model.blueprint, name, column)
+            column, firsts, is_date = self._grouping(name)
             _require_few_rows(len(firsts))
             keys = column.codes if isinstance(column, Labels) else column
             codes.append(pd.Index(keys[firsts]).get_indexer(pd.Index(keys)))
-            levels.append(values_in(take(column, firsts), table.type_of(header, False).kind == "date"))
+            levels.append(values_in(take(column, firsts), is_date))
         complete = (np.array(codes) >= 0).all(axis=0)
         if not complete.any():
             raise DataError(f"No training row has a value for {listing(by)}.")

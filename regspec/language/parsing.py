@@ -14,7 +14,7 @@ from regspec.language.combinations import check_combinations
 from regspec.language.formulas import CONSTANTS, Terms, check_response, column_names
 from regspec.language.spec import METHOD_CLAUSES, Spec
 from regspec.language.statements import Setting, Statement, read_statements
-from regspec.language.syntax import Name
+from regspec.language.syntax import Name, number_text
 from regspec.language.values import Choice, Option, fault, find_option
 from regspec.language.vocabulary import CLAUSES
 from regspec.language.words.data import DATA, TABLE
@@ -67,6 +67,8 @@ def one_model(spec: str | Spec) -> SpecFile:
 @lru_cache(maxsize=64)
 def _only_model(text: str) -> tuple[str, Spec]:
     parsed = parse_models(text)
+    if len(parsed.models) > 1 and len(read_statements(text)) == 1:
+        raise SpecError("Each quantile is a model of its own, so use regspec.run(spec, data) to fit several.")
     if len(parsed.models) > 1 or parsed.data:
         raise SpecError("Expected one model, with no data= line. For a spec file, use regspec.run.")
     return next(iter(parsed.models.items()))
@@ -119,18 +121,31 @@ def parse_models(text: str, path: Path | None = None) -> SpecFile:
     first = next((at for at, statement in enumerate(statements) if statement.formula), None)
     if first is None:
         raise SpecError(f"{path or 'The spec'} has no model. A model starts with a formula, such as y ~ x.")
-    if len(statements) - first > limits.MODELS:
-        raise SpecError(f"The spec has more than the limit of {limits.MODELS:,} models.")
     shared = _read_settings(
         (s for head in statements[:first] for s in head.settings), (*CLAUSES.options, DATA)
     )
     data = shared.pop("data", None)
     models: dict[str, Spec] = {}
     for statement in statements[first:]:
-        spec = _read_model(statement, shared)
-        check_combinations(spec)
-        models[_model_name(statement.label, models)] = spec
+        for label, spec in _at_each_quantile(statement.label, _read_model(statement, shared)):
+            check_combinations(spec)
+            models[_model_name(label, models)] = spec
+        if len(models) > limits.MODELS:
+            raise SpecError(f"The spec has more than the limit of {limits.MODELS:,} models.")
     return SpecFile(models, TABLE(file=data) if isinstance(data, str) else data, path)
+
+
+def _at_each_quantile(label: Name | None, spec: Spec) -> list[tuple[Name | None, Spec]]:
+    """A list of quantiles makes a model of each, with names such as q0.1 or, after a label, wages_q0.1."""
+    family = spec["family"]
+    if not (family and isinstance(family["tau"], tuple)):
+        return [(label, spec)]
+    prefix = f"{label.name}_" if label else ""
+    place = label.place if label else spec.response.place
+    return [
+        (Name(f"{prefix}q{number_text(tau)}", place=place), spec.updated(family=family.updated(tau=tau)))
+        for tau in family["tau"]
+    ]
 
 
 def _read_settings(settings: Iterable[Setting], options: tuple[Option, ...]) -> dict[str, Any]:

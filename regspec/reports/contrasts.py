@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
+from regspec.design.settings import subgroupings
 from regspec.errors import listing
 from regspec.reports.tables import Exhibit
-from regspec.reports.wording import figure, p_value, sentence_case
+from regspec.reports.wording import figure, p_phrase, p_value, sentence_case
 from regspec.responses.reading import shown
 from regspec.results.answers import MEAN, SCALES, Answer, value_label
 from regspec.results.result import Result
@@ -75,6 +76,15 @@ def contrast_sentences(fit: Result) -> Iterator[str]:
     )
 
 
+def interaction_p(fit: Result, contrast: Answer) -> float:
+    """Return the test of the term that lets a contrast differ between its groups, or NaN if there is none."""
+    blueprint = fit._record.blueprint
+    terms = subgroupings(blueprint, contrast.column)
+    if len(contrast.by) != 1 or contrast.by[0] not in terms or not fit._tests_are_quick:
+        return np.nan
+    return float(fit.tests()["p"].get(blueprint.term_names[terms[contrast.by[0]]], np.nan))
+
+
 def _exhibit(fit: Result, contrast: Answer, means: Answer | None) -> Exhibit:
     """Each value has a row. That of the first, which the others are compared with, has only its mean."""
     response = fit._record.response
@@ -105,8 +115,12 @@ def _exhibit(fit: Result, contrast: Answer, means: Answer | None) -> Exhibit:
     title = sentence_case(f"{name}s by {contrast.column}")
     if means:
         title = f"{response.effect_axis(str)[0]} by {contrast.column}, adjusted"
+    if contrast.by:
+        title += f", within {listing(contrast.by)}"
     rows = "Each group's rows are" if contrast.by else "Every row is"
     footnote = f"{rows} set to each value in turn, and each value is compared with the first."
+    if np.isfinite(test := interaction_p(fit, contrast)):
+        footnote += f" The model's interaction has p {p_phrase(test)}."
     if fit._record.refitted and "se" in contrast.table:
         footnote += " These are from the separate fit."
     return Exhibit(title, names, figures, footnote)

@@ -62,6 +62,7 @@ def report_html(fits: Mapping[str, Result], comparison: Comparison) -> str:
         "report.html",
         models=models,
         side_by_side=beside,
+        shared_pictures=_pictures(_shared_figures(fits)),
         most_plotted=MOST_PLOTTED_MODELS,
         **_comparison(comparison),
     )
@@ -86,11 +87,12 @@ def evaluation_html(fit: Result, found: Evaluation) -> str:
 
 
 def fit_html(fit: Result) -> str:
-    return _render("notebook.html", models=[_view(fit, NOTEBOOK_ROWS)], comparisons=[], comparison_notes=[])
+    models = [_view(fit, NOTEBOOK_ROWS)]
+    return _render("notebook.html", models=models, side_by_side=None, **_comparison(Comparison()))
 
 
-def comparison_html(comparison: Comparison) -> str:
-    return _render("notebook.html", models=[], **_comparison(comparison))
+def comparison_html(comparison: Comparison, beside: SideBySide | None = None) -> str:
+    return _render("notebook.html", models=[], side_by_side=beside, **_comparison(comparison))
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:
@@ -157,6 +159,14 @@ def _figures(fit: Result) -> Iterator["Figure"]:
     for kind in kinds:
         with suppress(RegspecError):
             yield for_report(fit, kind)
+
+
+def _shared_figures(fits: Mapping[str, Result]) -> Iterator["Figure"]:
+    from regspec.reports.plots import plot_of_models
+
+    if len(fits) > 1:
+        with suppress(RegspecError):
+            yield plot_of_models(fits, "coef")
 
 
 def _pictures(figures: Iterable["Figure"]) -> list[Picture]:

@@ -125,12 +125,8 @@ def _rows(fit: Result, level: float) -> Iterator[tuple[_Key, _Figures | Cell]]:
             yield _Key(outcome, term, name), _Figures(values, steps[row] if has_ratios else None)
     if smooth_table := smooths.of_table(record):
         for name, smooth in smooths.frame(record, smooth_table).iterrows():
-            test = f"(p {_p_phrase(smooth['p'])})" if np.isfinite(smooth.get("p", np.nan)) else ""
+            test = f"(p {wording.p_phrase(smooth['p'])})" if np.isfinite(smooth.get("p", np.nan)) else ""
             yield _Key("", str(name), str(name)), Cell(f"edf {smooth['edf']:.1f}", test)
-
-
-def _p_phrase(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
 def _estimates(columns: list[dict[_Key, _Figures | Cell]]) -> Iterator[Line]:
@@ -179,6 +175,8 @@ def _fit(fit: Result) -> dict[str, Cell]:
         cells["Clusters"] = f"{record.clusters:,}"
     cells |= {f"Groups of {factor.name}": f"{len(factor.levels):,}" for factor in record.blueprint.random}
     chosen = fit.chosen
+    if "theta" in chosen:
+        cells["Theta"] = wording.figure(chosen["theta"], DIGITS)
     for name, places in FIT_PLACES.items():
         if name in chosen and np.isfinite(chosen[name]):
             cells[FIT_NAMES.get(name, name)] = f"{chosen[name]:z.{places}f}"
@@ -204,7 +202,15 @@ def _notes(fits: Mapping[str, Result], level: float) -> list[str]:
         notes.append(sentence if len(names) == len(fits) else f"{listing(names, len(names))}: {sentence}")
     if len({fit.n for fit in fits.values()}) > 1:
         notes.append("Figures of fit compare only models of the same rows.")
+    if len({_likelihood_of(fit) for fit in fits.values()}) > 1:
+        notes.append("Figures of fit compare only models of the same response, quantile and strata.")
     return notes
+
+
+def _likelihood_of(fit: Result) -> tuple[str, ...]:
+    """Return what two models must share for their likelihoods to be of the same thing."""
+    response = fit._record.response
+    return tuple(map(str, (response.expr, fit.spec["family"]["tau"], *response.conditions)))
 
 
 def _sentences(fit: Result) -> Iterator[str]:

@@ -10,6 +10,7 @@ from regspec.errors import counted, listing, printable
 from regspec.reports import groups, tables, wording
 from regspec.reports.coefficients import coefficient_tables
 from regspec.reports.contrasts import contrast_tables
+from regspec.reports.side_by_side import SideBySide
 from regspec.reports.tables import Exhibit
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
@@ -58,6 +59,32 @@ def evaluation_summary(fit: Result, found: Evaluation) -> str:
 
 def comparison_summary(comparison: Comparison) -> str:
     return _joined([*map(_laid_out, tables.comparisons(comparison)), _notes(comparison.notes)])
+
+
+def side_by_side_summary(table: SideBySide, notes: Sequence[str]) -> str:
+    """Limits go under their estimates, and models that do not fit across the screen go on below."""
+    names = [""]
+    columns = [[printable(model)] for model in table.models]
+    for line in (*table.headings, *table.estimates, *table.fit):
+        names.append(printable(wording.shortened(line.name, WIDTH // 3)))
+        has_limits = any(cell.limits for cell in line.cells)
+        if has_limits:
+            names.append("")
+        for column, cell in zip(columns, line.cells, strict=True):
+            column.append(printable(wording.shortened(cell.text, WIDTH // 3)))
+            if has_limits:
+                column.append(cell.limits)
+    widest = max(map(_width, names))
+    margin = [f"  {name}{' ' * (widest - _width(name))}" for name in names]
+    blocks = [margin]
+    for column in columns:
+        width = 2 + max(map(_width, column))
+        if blocks[-1] is not margin and _width(blocks[-1][0]) + width > WIDTH:
+            blocks.append(margin)
+        blocks[-1] = [
+            row + " " * (width - _width(cell)) + cell for row, cell in zip(blocks[-1], column, strict=True)
+        ]
+    return _joined([*([row.rstrip() for row in block] for block in blocks), _notes([*table.notes, *notes])])
 
 
 def _joined(sections: Iterable[list[str]]) -> str:

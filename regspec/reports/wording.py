@@ -87,6 +87,11 @@ def p_value(value: float) -> str:
     return "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
 
+def p_phrase(p: float) -> str:
+    """Return what follows the letter p in a sentence."""
+    return "< 0.001" if p < 0.001 else f"= {p:.3f}"
+
+
 def ratio_name(fit: Result) -> str:
     """Return what the exponential of a coefficient is called, if anything."""
     return (fit._record.family.ratio or "").replace("_", " ")

@@ -398,6 +398,10 @@ class Response:
     observed_risk_name: ClassVar[str] = "Observed proportion"
     curve_title: ClassVar[str] = "Survival"
 
+    def frequencies(self, rows: pd.DataFrame, learnt: Auxiliary, counted: bool) -> pd.DataFrame:
+        """Return the rows `observed` and `expected` to have each value, if `plots` has such a drawing."""
+        raise NotImplementedError
+
     def effect_axis(self, shortened: Callable[[str], str]) -> tuple[str, bool]:
         """Return the label of an axis of predictions, and whether its scale is logarithmic."""
         return f"Predicted {shortened(str(self.expr))}", False

@@ -66,10 +66,18 @@ class Answer:
             names.append("class")
             keys = [(*key, outcome) for key, outcome in product(keys, classes)]
         index = pd.MultiIndex.from_tuples(keys, names=names)
+        index = index.set_levels([_without_fractions(level) for level in index.levels])
         frame = pd.DataFrame(dict(self.table), index if len(names) > 1 else index.get_level_values(0))
         if self.scale != MEAN:
             frame.columns.name = " ".join([*SCALES[self.scale], value_label(self.values[0])])
         return frame
+
+
+def _without_fractions(level: pd.Index) -> Any:
+    """Whole numbers, such as those of centres, are shown as 174 and not as 174.0."""
+    if level.dtype.kind == "f" and all(value.is_integer() and abs(value) < 2**53 for value in level):
+        return level.astype(int)
+    return level
 
 
 def value_label(value: Value) -> str:

@@ -73,14 +73,14 @@ def assert_legible(figure):
         (f"y ~ {TERMS} | penalty=ridge(lambda=c(0, 1, Inf))", "coef effects path criterion residuals"),
         (
             f"visits ~ {TERMS} | family=poisson | penalty=lasso(0.1) | validate=holdout",
-            "coef effects calibration residuals",
+            "coef effects calibration residuals counts",
         ),
         (
             f"ill ~ {TERMS} | select=stepwise | infer=naive | validate=bootstrap(5)",
             "coef effects calibration roc decision path criterion stability residuals",
         ),
         ("ill ~ 1", "calibration roc decision residuals"),
-        ("visits ~ a + factor(clinic %% 7) | family=negbin", "coef effects residuals"),
+        ("visits ~ a + factor(clinic %% 7) | family=negbin", "coef effects residuals counts"),
         (
             "grade ~ a * g | reduce=pcr | validate=cv(2)",
             "coef effects calibration roc path criterion stability residuals scores loadings",

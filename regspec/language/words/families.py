@@ -59,7 +59,9 @@ FAMILIES = OneOf(
     Word(
         "quantile",
         (
-            Option("tau", FRACTION, 0.5, "the share of rows below the fit"),
+            Option(
+                "tau", Several(FRACTION), 0.5, "the share of rows below the fit; a list makes a model of each"
+            ),
             one_of("scale", "auto", "own", help="auto holds a criterion's scale if wild responses swamp it"),
         ),
         "a quantile of the response, such as its median",

@@ -1,6 +1,6 @@
 """A fit's plots. Each raises a RegspecError that says why, if it does not apply to the fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,22 +9,34 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from regspec.errors import RegspecError, counted, did_you_mean, listing
-from regspec.reports.plots import candidates, components, effects, estimates, groups, performance, residuals
+from regspec.reports.plots import (
+    across_models,
+    candidates,
+    components,
+    contrasts,
+    effects,
+    estimates,
+    groups,
+    performance,
+    residuals,
+)
 from regspec.reports.plots.scored import Scored
 from regspec.results.result import Result
 
 KINDS = (
-    *("coef", "effects", "group_effects", "survival", "calibration", "roc", "decision"),
-    *("path", "criterion", "stability", "residuals", "schoenfeld"),
+    *("coef", "contrast", "effects", "group_effects", "survival", "calibration", "roc", "decision"),
+    *("path", "criterion", "weights", "stability", "residuals", "counts", "schoenfeld"),
     *("scores", "loadings", "vip"),
 )
 # These plots are drawn the same way for every response.
 _OF_ANY_RESPONSE: dict[str, Callable[[Result], Figure]] = {
     "coef": estimates.coef,
+    "contrast": contrasts.forest,
     "effects": effects.effects,
     "group_effects": groups.group_effects,
     "path": candidates.path,
     "criterion": candidates.criterion,
+    "weights": estimates.weights,
     "stability": estimates.stability,
     "scores": components.scores,
     "loadings": components.loadings,
@@ -44,23 +56,31 @@ _OF_TRAINING_ROWS: dict[str, Callable[[Result], Figure]] = {
     "residual_scatter": residuals.residual_scatter,
     "binned_residuals": residuals.binned_residuals,
     "schoenfeld": residuals.schoenfeld,
+    "frequencies": residuals.frequencies,
 }
 # What a plot is for, to tell a user whose response lacks it.
 _PURPOSES = {
     "survival": "a Surv(time, status) response",
     "roc": "a binomial response, classes or times",
     "decision": "a binomial response, or times to an event with a horizon",
+    "counts": "a poisson or negbin model",
     "schoenfeld": "a Cox model of a Surv(time, status) response",
 }
 
+# Other tools have their own names for some.
+_KNOWN_AS = {"forest": "contrast", "importance": "weights", "rootogram": "counts", "km": "survival"}
 
-def plot(fit: Result, kind: str, by: str | None = None) -> Figure:
+
+def plot(fit: Result, kind: str, by: str | None = None, scale: str | None = None) -> Figure:
     if kind not in KINDS:
-        raise RegspecError(
-            f"A plot is {listing(KINDS, len(KINDS), 'or')}, not {kind!r}.{did_you_mean(str(kind), KINDS)}"
-        )
+        hint = did_you_mean(_KNOWN_AS.get(str(kind), str(kind)), KINDS)
+        raise RegspecError(f"A plot is {listing(KINDS, len(KINDS), 'or')}, not {kind!r}.{hint}")
+    if scale is not None and kind != "contrast":
+        raise RegspecError('scale= is for the plot "contrast".')
     if by is not None and (kind != "survival" or not isinstance(by, str)):
         raise RegspecError('by= is the name of a column, and is for the plot "survival".')
+    if scale is not None:
+        return _as_plain_text(contrasts.forest(fit, scale))
     if kind in _OF_ANY_RESPONSE:
         return _as_plain_text(_OF_ANY_RESPONSE[kind](fit))
     drawing = fit._record.response.plots.get(kind)
@@ -91,12 +111,25 @@ def for_report(fit: Result, kind: str) -> Figure:
 
 def outside(fit: Result, rows: pd.DataFrame, metrics: pd.Series) -> Iterator[Figure]:
     """Draw the plots that apply to the rows and metrics of an evaluation."""
+    for kind in fit._record.response.plots:
+        with suppress(RegspecError):
+            yield plot_outside(fit, rows, metrics, kind)
+
+
+def plot_outside(fit: Result, rows: pd.DataFrame, metrics: pd.Series, kind: str) -> Figure:
+    drawings = fit._record.response.plots
+    kinds = [own for own, drawing in drawings.items() if drawing in _OF_SCORED_ROWS]
+    if kind not in kinds:
+        raise RegspecError(f"For outside data this model has {listing(kinds) or 'no plot'}, not {kind!r}.")
     caption = f"External: {counted(len(rows), 'row')} of other data."
     scored = Scored(fit, rows, caption, dict(metrics), "External")
-    for drawing in fit._record.response.plots.values():
-        if drawing in _OF_SCORED_ROWS:
-            with suppress(RegspecError):
-                yield _as_plain_text(_OF_SCORED_ROWS[drawing](scored))
+    return _as_plain_text(_OF_SCORED_ROWS[drawings[kind]](scored))
+
+
+def plot_of_models(fits: Mapping[str, Result], kind: str) -> Figure:
+    if kind != "coef":
+        raise RegspecError(f'Several models share only the plot "coef". For {kind!r}, pick one by its name.')
+    return _as_plain_text(across_models.coef(fits))
 
 
 def _as_plain_text(figure: Figure) -> Figure:

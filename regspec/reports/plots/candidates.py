@@ -79,6 +79,8 @@ def _membership(fit: Result) -> Figure:
     uses = np.bincount(np.concatenate(members), minlength=len(record.blueprint.terms))
     terms = np.argsort(-uses, kind="stable")
     subtitle = f"The chosen model, marked in red, has {wording.what_was_chosen(fit)}."
+    if record.shortlist and record.shortlist.averaged:
+        subtitle = "The best of the averaged models is marked in red."
     if len(terms) > MOST_ROWS:
         varying = terms[(uses[terms] > 0) & (uses[terms] < len(members))]
         terms = (terms[uses[terms] > 0] if np.count_nonzero(uses) <= MOST_ROWS else varying)[:MOST_ROWS]

@@ -62,13 +62,17 @@ def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str
     if ratios:
         with np.errstate(over="ignore"):
             values, places = np.exp(values), np.exp(np.clip(values, -FARTHEST_LOG_RATIO, FARTHEST_LOG_RATIO))
-    figures = (_with_limits(*(wording.figure(value, 3) for value in row)) for row in values)
-    texts = [text + step_words[at] for text, at in zip(figures, shown, strict=True)]
+    texts = [with_limits(row) + step_words[at] for row, at in zip(values, shown, strict=True)]
     names = [slope_name(record, predictors[at], record.blueprint.column_names[columns[at]]) for at in shown]
-    figure, axes = canvas.named_rows(
-        title.format(name).capitalize(), subtitle, x, names, right=canvas.room_for(texts)
-    )
-    rows = np.arange(len(shown))
+    return forest_of(title.format(name).capitalize(), subtitle, x, names, places, texts, ratios)
+
+
+def forest_of(
+    title: str, subtitle: str, x: str, names: list[str], places: Floats, texts: list[str], ratios: bool
+) -> Figure:
+    """Draw a line for each name, with its estimate and any limits at `places`, and its text on the right."""
+    figure, axes = canvas.named_rows(title, subtitle, x, names, right=canvas.room_for(texts))
+    rows = np.arange(len(names))
     if ratios:
         canvas.logarithmic(axes, np.append(places[np.isfinite(places)], 1))
     axes.grid(axis="y", color=FAINT, linewidth=0.4)
@@ -81,8 +85,9 @@ def _forest(fit: Result, slopes: Ints, values: Floats, title: str, subtitle: str
     return figure
 
 
-def _with_limits(estimate: str, lower: str = "", upper: str = "") -> str:
-    return (f"{estimate} ({lower}, {upper})" if lower else estimate).replace("-", "−")
+def with_limits(values: Floats) -> str:
+    estimate, *limits = (wording.figure(value, 3).replace("-", "−") for value in values)
+    return f"{estimate} ({', '.join(limits)})" if any(limits) else estimate
 
 
 def _scale(fit: Result, columns: Ints, values: Floats, ratio: str) -> tuple[Floats, list[str], str]:
@@ -104,7 +109,7 @@ def stability(fit: Result) -> Figure:
     validation = fit.validation
     if found := fit._record.shares:
         subtitle = f"Terms that reach the dashed cutoff, {found.cutoff:.0%}, are in the model."
-        figure = _bars(fit, fit.shares, counted(found.halves, "half-sample"), subtitle)
+        figure = _choices(fit, fit.shares, counted(found.halves, "half-sample"), subtitle)
         figure.axes[0].axvline(found.cutoff, color=RED, linestyle="--", linewidth=1, zorder=0.5)
         return figure
     if not validation or validation.resamples < 2:
@@ -120,20 +125,29 @@ def stability(fit: Result) -> Figure:
         if not len(fitted):
             raise RegspecError("There is no stability to plot, since no resample's model has a term.")
         return _forest(fit, fitted, values[fitted], "stability of the {}s", subtitle)
-    return _bars(
+    return _choices(
         fit, validation.stability["frequency"], resamples, "Solid bars are terms of the final model."
     )
 
 
-def _bars(fit: Result, shares: pd.Series, resamples: str, subtitle: str) -> Figure:
+def weights(fit: Result) -> Figure:
+    x = f"Summed weight of the models that have the term, of {len(fit.models):,}"
+    return _bars(fit, fit.term_weights, "Weights of the terms", "Solid bars are terms of the final model.", x)
+
+
+def _choices(fit: Result, shares: pd.Series, resamples: str, subtitle: str) -> Figure:
+    x = f"Share of {resamples} that chose the term"
+    return _bars(fit, shares, "Stability of the selection", subtitle, x)
+
+
+def _bars(fit: Result, shares: pd.Series, title: str, subtitle: str, x: str) -> Figure:
     shares = tables.free_terms(fit, shares)
     if shares.empty:
-        raise RegspecError("There is no stability to plot, since every term is kept.")
+        raise RegspecError("There is nothing to plot, since every term is kept.")
     frequency = shares.nlargest(MOST_ROWS)
     if len(frequency) < len(shares):
         subtitle += f" The top {len(frequency)} of {len(shares):,}."
-    x = f"Share of {resamples} that chose the term"
-    figure, axes = canvas.named_rows("Stability of the selection", subtitle, x, list(frequency.index), 0.55)
+    figure, axes = canvas.named_rows(title, subtitle, x, list(frequency.index), 0.55)
     fills = np.where(frequency.index.isin(fit._record.term_names), BLUE, "white").tolist()
     axes.barh(range(len(frequency)), frequency, 0.62, color=fills, edgecolor=BLUE, clip_on=False)
     for row, share in enumerate(frequency):

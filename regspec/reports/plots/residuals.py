@@ -20,6 +20,7 @@ MOST_POINTS = 2000  # more overlap into a blot, so their density is drawn
 PLOTTED_STEPS = 300
 # A Schoenfeld residual gives one person's covariates, so the report draws means of at least this many.
 EVENTS_TO_A_MEAN = 5
+MOST_MARKS = 13  # along an axis of counts; beyond that, every other one is marked
 
 
 def residual_scatter(fit: Result) -> Figure:
@@ -79,6 +80,24 @@ def _normal_quantiles(axes: Axes, gaps: Floats, repeats: Floats) -> None:
     axes.plot(
         quantile[shown], _on_grid(gaps)[shown], "o", color=BLUE, alpha=0.6, markersize=3, markeredgewidth=0
     )
+
+
+def frequencies(fit: Result) -> Figure:
+    """Set how many rows have each count against how many the model expects, which shows excess zeros."""
+    scored = Scored.in_training(fit)
+    found = scored.response.frequencies(scored.rows, fit._record.learnt, fit.spec.has_counts)
+    zeros = found.iloc[0]
+    subtitle = f"Zeros: {zeros['observed']:,.0f} observed, and {zeros['expected']:,.0f} expected."
+    figure = canvas.page("Observed and expected counts", subtitle, height=3.4)
+    axes = canvas.panel(figure, canvas.label(str(fit.spec.response)), "Rows (square-root scale)")
+    places = np.arange(len(found))
+    axes.bar(places, found["observed"], color=BLUE, alpha=0.35)
+    axes.plot(places, found["expected"], "o-", color=RED, markersize=3.5, linewidth=1.3, label="Expected")
+    axes.set_yscale("function", functions=(lambda rows: np.sqrt(np.maximum(rows, 0)), np.square))
+    marked = places if len(places) <= MOST_MARKS else np.append(places[:-2:2], places[-1])
+    axes.set_xticks(marked, found.index[marked])
+    canvas.legend(axes, "upper right")
+    return figure
 
 
 def binned_residuals(fit: Result) -> Figure:
