@@ -7,6 +7,7 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import ConvergenceError, SpecError
+from regspec.estimators.anchored_path import TRAINING_STRIDE, Anchor, Proposal, anchored_path
 from regspec.estimators.penalised import PenalisedFits
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.penalty import Penalty
@@ -17,7 +18,7 @@ from regspec.solvers.absorbed.within import WithinRows
 from regspec.solvers.descent.degrees_of_freedom import elastic_net_df
 from regspec.solvers.descent.driver import Stopping
 from regspec.solvers.descent.path_solver import PathSolver, unpenalised
-from regspec.solvers.descent.segment import WarmStart
+from regspec.solvers.descent.segment import Segment, WarmStart
 from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Solution
 
@@ -25,6 +26,10 @@ from regspec.solvers.path import Solution
 STEP_STOPPING = Stopping(1e-9, 1e-5)
 # Ridge's grid starts where λ is this many times the curvature of a standardised column.
 STRONGEST_RIDGE = 10.0
+# A training set solves one step at up to this many λ at once.
+RUN = 25
+# A proposal that moves η further than this is no safe start.
+LONGEST_START = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,29 @@ class PenalisedCounts(PenalisedFits):
         return self._solution(self._maximised(lambda_, self._slopes(start or self._kept)))
 
     def path(self, lambdas: Floats, roughly: bool) -> Iterator[Solution]:
+        if roughly and self.penalty.concavity is None:
+            return anchored_path(lambdas, self._anchor, TRAINING_STRIDE)
+        return self._each_in_turn(lambdas, roughly)
+
+    def _anchor(self, lambdas: Floats, last: Solution | None, proposal: Proposal | None) -> Anchor:
+        if proposal is None or proposal.length > LONGEST_START:
+            start = (last or self._kept).coefficients
+        else:
+            start = proposal.model
+        found = self._maximised(lambdas[0], start.dense(self.rows.p)[0], self.rows.effects(start)[0], True)
+        return Anchor(self._solution(found), self._ahead(found, lambdas[:RUN]))
+
+    def _ahead(self, found: Maximised, lambdas: Floats) -> Iterator[Proposal]:
+        """Yield the minima of a fit's last least-squares problem, at each λ after its own."""
+        design = found.last.design
+        proposed = self._solved(design, lambdas, found.slopes).coefficients.dense(design.p)[1:]
+        level_means = found.last.demeaned[1][:-1]
+        for slopes in proposed:
+            move = slopes - found.slopes
+            model = self.rows.one_model(np.arange(design.p), slopes, found.effects - move @ level_means)
+            yield Proposal(model, float(design.weights @ np.square(design.x @ move) / design.weight) ** 0.5)
+
+    def _each_in_turn(self, lambdas: Floats, roughly: bool) -> Iterator[Solution]:
         slopes = self._slopes(self._kept)
         effects = None
         for lambda_ in lambdas.tolist():
@@ -103,17 +131,21 @@ class PenalisedCounts(PenalisedFits):
         self, lambda_: float, slopes: Floats, effects: Floats | None = None, roughly: bool = False
     ) -> Maximised:
         rows = self.rows
-        converted = lambda_ * self._conversion
 
         def solve(design: WithinRows) -> Solution:
-            # A step's weights add up to the counts only at the solution, so λ follows them.
-            own = converted
-            if self.penalty.form != "sum":
-                own *= float(rows.weights @ rows.y) / design.weight
-            solver = PathSolver(design, self.penalty, own)
-            point = solver.problem.point_of(Coefficients(np.zeros(1), np.arange(rows.p), slopes[None]))
-            used = np.flatnonzero(point)
-            segment = solver.solve(np.array([own]), STEP_STOPPING, WarmStart(own, used, point[used]))
+            segment = self._solved(design, np.array([lambda_]), slopes)
             return Solution(segment.coefficients, float(segment.deviances[0]))
 
         return rows.maximised(rows.x.T, slopes, rows.model, solve, effects, roughly)
+
+    def _solved(self, design: WithinRows, lambdas: Floats, slopes: Floats) -> Segment:
+        """Return one step's minima at some falling λ, starting from these slopes."""
+        rows = self.rows
+        own = lambdas * self._conversion
+        if self.penalty.form != "sum":
+            # A step's weights add up to the counts only at the solution, so λ follows them.
+            own *= float(rows.weights @ rows.y) / design.weight
+        solver = PathSolver(design, self.penalty, float(own[0]))
+        point = solver.problem.point_of(Coefficients(np.zeros(1), np.arange(rows.p), slopes[None]))
+        used = np.flatnonzero(point)
+        return solver.solve(own, STEP_STOPPING, WarmStart(float(own[0]), used, point[used]))

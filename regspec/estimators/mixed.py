@@ -85,8 +85,14 @@ class Mixed(Estimator):
 
     def penalised(self, design: Design, penalty: Penalty) -> PenalisedFits:
         from regspec.estimators.mixed_penalty import PenalisedBlocks
+        from regspec.estimators.mixed_ridge import PLAIN_RIDGE, CompressedRidge, compressed, is_wide_ridge
 
-        return PenalisedBlocks(marginal_likelihood(design), penalty)
+        assert isinstance(design, Rows)
+        if not is_wide_ridge(design, penalty):
+            return PenalisedBlocks(marginal_likelihood(design), penalty)
+        compression = design.once(compressed, penalty)
+        fits = PenalisedBlocks(marginal_likelihood(compression.rows), PLAIN_RIDGE)
+        return CompressedRidge(design, penalty, compression, fits)
 
     def tests_steps_itself(self, design: Design) -> bool:
         return bool(design.blocks)

@@ -8,14 +8,16 @@ variances that are reported.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import ConvergenceError
+from regspec.estimators.anchored_path import TRAINING_STRIDE, Anchor, Proposal, anchored_path
 from regspec.estimators.penalised import PenalisedFits
-from regspec.problem.blocks import mean_effects
+from regspec.newton import information_factor, solve
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.penalty import Penalty
 from regspec.runtime.caching import cached_property
@@ -27,16 +29,23 @@ from regspec.solvers.descent.driver import Stopping, run_kernel
 from regspec.solvers.descent.kernel_loss import KernelLoss
 from regspec.solvers.descent.problem import PathProblem, path_problem
 from regspec.solvers.descent.whitening import whitened_rows
-from regspec.solvers.kernels.path.working_set import LASSO, RIDGE, Blocks
+from regspec.solvers.kernels.path.working_set import COLUMN_NORM, LASSO, RIDGE, SIGN, Blocks
 from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Solution
+from regspec.solvers.ridge.grid import NULL_EIGENVALUE, grid_over
 
 # A step's length is the root mean square of its change to η, in standard deviations of a row. The chosen
-# model is solved until steps are shorter than the first of these, and other candidates until the second.
+# model is solved until steps are shorter than the first of these, or stop shrinking below the second.
 CHOSEN_STEP = 1e-10
-PATH_STEP = 1e-3
-# A training set, whose models are only scored, keeps one expansion for as long as they stay this close to it.
-ROUGH_STEP = 0.1
+STALLED_STEP = 1e-6
+# Criteria read the other candidates' deviances, so their steps are measured in standard errors. An anchor
+# ends with a step this short, and the next is no further away than the second.
+PATH_STEP = 0.02
+PATH_STRIDE = 0.4
+# A training set's models are only scored. Its anchors end with a step this short, which is taken.
+TRAINING_STEP = 0.01
+# If its columns can fit every row, a row's variance counts as at least this share of the empty model's.
+LEAST_WIDE_DISPERSION = 0.1
 # No step is longer than this in η itself, unless the loss is quadratic.
 LONGEST_STEP = 1.0
 MOST_STEPS = 500
@@ -47,17 +56,6 @@ ENTRY_SHARE = 0.7
 # One expansion is solved at up to this many values of λ at once, or at this many if it lacks some columns.
 RUN = 25
 SCREENED_RUN = 4
-# Ridge's grid runs from this many degrees of freedom to within about this share of all of them.
-FEWEST_DF = 0.01
-LOST_SHARE = 1e-4
-
-
-class Proposal(NamedTuple):
-    """This is the minimum of an expansion at one λ."""
-
-    point: Floats  # all the coefficients, as the path kernel holds them
-    model: Coefficients
-    length: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +73,21 @@ class PenalisedBlocks(PenalisedFits):
         if not weights.any():
             return np.array([np.inf])
         expansion = _Expansion(self, self._empty, np.ones(table.shape[1], bool))
-        curvatures = expansion.hessian.diagonal()[weights > 0] / weights[weights > 0]
-        curvatures = curvatures[curvatures > 1e-10 * curvatures.max()]
-        return np.geomspace(
-            curvatures.sum() / FEWEST_DF, LOST_SHARE * curvatures.min(), grid.AUTOMATIC_POINTS
-        )
+        roots = np.sqrt(weights[weights > 0])
+        scaled = expansion.hessian[weights > 0][:, weights > 0] / roots / roots[:, None]
+        eigenvalues = np.linalg.eigvalsh(scaled)
+        variances = table[COLUMN_NORM, table[RIDGE] > 0] ** 2 / table[RIDGE, table[RIDGE] > 0]
+        eigenvalues = eigenvalues[eigenvalues > NULL_EIGENVALUE * np.median(variances)]
+        if not len(eigenvalues):
+            return np.array([np.inf])
+        return grid_over(eigenvalues, variances, self.likelihood.design)
 
     def largest_lambda(self) -> float:
         """Return the least λ that leaves only the kept terms, with room for the variances' last digits."""
         return grid.lambda_max(self.problem, self._gradient(self._empty)) * (1 + 1e-6)
 
     def fit(self, lambda_: float, start: Solution | None) -> Solution:
-        here = start if isinstance(start, BlockSolution) else self._empty
-        return self._settled(np.array([lambda_]), here, CHOSEN_STEP)[0]
+        return self._anchor(np.array([lambda_]), start, None, tolerance=CHOSEN_STEP).solution
 
     def polished(self, lambda_: float, solution: Solution) -> Solution:
         return self.fit(lambda_, solution)
@@ -95,25 +95,19 @@ class PenalisedBlocks(PenalisedFits):
     def path(self, lambdas: Floats, roughly: bool) -> Iterator[Solution]:
         """Yield the fits at falling λ. They end early once the columns could fit what the groups leave."""
         design = self.likelihood.design
-        tolerance = ROUGH_STEP / 4 if roughly else PATH_STEP
-        run = 2
         if roughly:
-            run = RUN if design.p <= FEW_COLUMNS else SCREENED_RUN
-        here = self._empty
-        between: list[Proposal] = []
-        at = 0
-        while at < len(lambdas):
-            last = here
-            first = between[-1] if between and between[-1].length <= LONGEST_STEP else None
-            here, later = self._settled(lambdas[at : at + run], here, tolerance, first)
-            yield from self._interpolated(between, last, here)
-            yield here
-            if self.penalty.alpha and design.wide and len(here.coefficients.columns) >= self._most_columns:
+            run = RUN if self._expands_every_column else SCREENED_RUN
+            anchor_at = partial(self._anchor, tolerance=TRAINING_STEP, run=run, is_training=True)
+            solutions = anchored_path(lambdas, anchor_at, TRAINING_STRIDE)
+        else:
+            standard_error = design.weight**-0.5
+            anchor_at = partial(self._anchor, tolerance=PATH_STEP * standard_error, run=SCREENED_RUN)
+            solutions = anchored_path(lambdas, anchor_at, PATH_STRIDE * standard_error)
+        may_fit_every_row = self.penalty.alpha and design.wide
+        for solution in solutions:
+            yield solution
+            if may_fit_every_row and np.count_nonzero(solution.coefficients.used) >= self._most_columns:
                 return
-            # The steps that stay close are taken as they are, and the last of them starts the next expansion.
-            close = int(np.argmax([*(step.length > ROUGH_STEP for step in later), True]))
-            between = later[: max(close, 1)]
-            at += max(len(between), 1)
 
     def size_of_penalty(self, solution: Solution) -> float:
         design = self.likelihood.design
@@ -132,61 +126,57 @@ class PenalisedBlocks(PenalisedFits):
         assert isinstance(solution, BlockSolution)
         hessian = _Expansion(self, solution, used).hessian
         ridge = lambda_ * np.repeat(blocks.table[RIDGE, used], np.diff(blocks.starts)[used])
-        return float(np.linalg.lstsq(hessian + np.diag(ridge), hessian)[0].trace() + curves)
+        return float(solve(information_factor(hessian + np.diag(ridge)), hessian).trace() + curves)
 
-    def _interpolated(
-        self, between: list[Proposal], last: BlockSolution, here: BlockSolution
-    ) -> Iterator[Solution]:
-        """Yield the steps that lie between two solutions, with effects that lie as far between theirs."""
-        ends = [*(last.coefficients.groups or ()), *(here.coefficients.groups or ())]
-        for step in between[:-1]:
-            share = min(step.length / between[-1].length, 1.0) if between[-1].length else 0.0
-            groups = (mean_effects(ends, np.array([1 - share, share])),) if ends else None
-            model = self._with_curves(step.model, last.coefficients, here.coefficients, share)
-            yield Solution(
-                replace(model, groups=groups), last.deviance + share * (here.deviance - last.deviance)
-            )
-
-    def _with_curves(
-        self, model: Coefficients, last: Coefficients, here: Coefficients, share: float
-    ) -> Coefficients:
-        if not len(self._curve_columns):
-            return model
-        width = self.likelihood.design.p
-        curves = ((1 - share) * last.dense(width) + share * here.dense(width))[..., self._curve_columns]
-        slopes = np.concatenate([model.slopes, curves], axis=-1)
-        return Coefficients(model.intercepts, np.append(model.columns, self._curve_columns), slopes)
-
-    def _settled(
-        self, lambdas: Floats, here: BlockSolution, tolerance: float, first: Proposal | None = None
-    ) -> tuple[BlockSolution, list[Proposal]]:
-        """Return the fit at the first λ, and the steps from it to the others. It begins by `first`."""
-        if first is not None and first.length:
-            here = self.likelihood.at_coefficients(first.model, here)
+    def _anchor(
+        self,
+        lambdas: Floats,
+        last: Solution | None,
+        proposal: Proposal | None,
+        *,
+        tolerance: float,
+        run: int = 1,
+        is_training: bool = False,
+    ) -> Anchor:
+        """Return the fit at the first λ, with proposals for the rest of a `run` of them."""
+        lambdas = lambdas[:run]
+        here = last if isinstance(last, BlockSolution) else self._empty
+        if proposal is not None and proposal.length <= LONGEST_STEP:
+            here = self.likelihood.at_coefficients(proposal.model, here)
+        least_variance = 0.0
+        if is_training and self.likelihood.design.wide:
+            least_variance = LEAST_WIDE_DISPERSION * self._empty.dispersion
         last_length = np.inf
         for _ in range(MOST_STEPS):
-            expansion = _Expansion(self, here, self._wanted(here, lambdas[-1]))
-            step, *later = expansion.steps(lambdas)
-            has_same_columns = np.array_equal(step.point != 0, expansion.point != 0)
+            expansion = _Expansion(self, here, self._wanted(here, lambdas[-1]), least_variance)
+            ahead = expansion.steps(lambdas)
+            step = next(ahead)
+            if is_training and step.length <= tolerance:
+                return Anchor(replace(here, coefficients=step.model), ahead)
+            has_same_columns = np.array_equal(self.point_of(step.model) != 0, expansion.point != 0)
             # A step that no longer shrinks is the error to which the variances are solved.
-            has_stalled = last_length <= step.length <= PATH_STEP**2
+            has_stalled = last_length <= step.length <= STALLED_STEP
             if (step.length <= tolerance and has_same_columns) or has_stalled:
-                return here, later
+                return Anchor(here, _up_to_a_kink(step, ahead))
             if step.length > LONGEST_STEP and not self.likelihood.design.family.quadratic:
                 step = expansion.shortened(step, LONGEST_STEP / step.length)
             last_length = step.length
             here = self.likelihood.at_coefficients(step.model, here)
-        if last_length <= ROUGH_STEP / 4:
-            return here, later
+        if last_length <= TRAINING_STRIDE / 4:
+            return Anchor(here, ahead)
         raise ConvergenceError(
             f"The fit and its variances did not converge at lambda = {lambdas[0]:.6g}. Try a larger one."
         )
+
+    @property
+    def _expands_every_column(self) -> bool:
+        return not self.penalty.alpha or len(self.problem.blocks.columns) <= FEW_COLUMNS
 
     def _wanted(self, here: BlockSolution, lambda_: float) -> Bools:
         """Return the kernel's blocks that are in the model, or may enter it by this λ."""
         problem = self.problem
         table = problem.blocks.table
-        if self.likelihood.design.p <= FEW_COLUMNS:
+        if self._expands_every_column:
             return np.ones(table.shape[1], bool)
         may_enter = problem.block_norms(self._gradient(here)) >= ENTRY_SHARE * lambda_ * table[LASSO]
         return may_enter | (problem.block_norms(self.point_of(here.coefficients)) > 0)
@@ -255,11 +245,23 @@ class PenalisedBlocks(PenalisedFits):
         return path_problem(design, self.penalty, loss)
 
 
+def _up_to_a_kink(step: Proposal, ahead: Iterator[Proposal]) -> Iterator[Proposal]:
+    """Yield proposals as far as the first with other columns than the step's, so that an anchor checks it."""
+    for proposal in ahead:
+        yield proposal
+        if not np.array_equal(proposal.model.columns, step.model.columns):
+            return
+
+
 class _Expansion:
     """This expands the loss to second order in some of the kernel's blocks, with the intercepts profiled."""
 
-    def __init__(self, fits: PenalisedBlocks, here: BlockSolution, wanted: Bools) -> None:
+    def __init__(
+        self, fits: PenalisedBlocks, here: BlockSolution, wanted: Bools, least_variance: float = 0.0
+    ) -> None:
         self._design = design = fits.likelihood.design
+        self._fits = fits
+        self._row_variance = max(here.dispersion, least_variance)
         self._here = here
         self.point = fits.point_of(here.coefficients)
         whole = fits.problem
@@ -289,43 +291,51 @@ class _Expansion:
             hessian = self._change.T @ hessian @ self._change
         self.hessian = np.asfortranarray((hessian + hessian.T) / 2)
 
-        offset = -score - self.hessian @ self.point[self._places]
-        starts = np.append(0, np.cumsum(widths[wanted]))
-        table = np.ascontiguousarray(whole.blocks.table[:, wanted])
-        blocks = Blocks(starts, np.arange(size), np.zeros(size, np.int64), table)
-        loss = replace(whole.loss, x=self.hessian, offset=offset, whitening=None)
-        self._problem = replace(whole, loss=loss, blocks=blocks)
+        self._score = score
+        self._start = self.point[self._places]
+        self._wanted = wanted
 
-    def steps(self, lambdas: Floats) -> list[Proposal]:
-        """Return the minimum at each of some falling λ."""
-        start = self.point[self._places]
-        if not len(start):
-            return self._steps_to(np.zeros((len(lambdas), 0)))
-        return self._steps_to(
-            run_kernel(self._problem, lambdas, KERNEL_STOPPING, start).points.dense(len(start))
-        )
+    def steps(self, lambdas: Floats) -> Iterator[Proposal]:
+        """Yield the minimum at each of some falling λ."""
+        whole = self._fits.problem
+        table = np.ascontiguousarray(whole.blocks.table[:, self._wanted])
+        widths = np.diff(whole.blocks.starts)[self._wanted]
+        size = len(self._start)
+        if table[[LASSO, SIGN]].any():
+            blocks = Blocks(np.append(0, widths.cumsum()), np.arange(size), np.zeros(size, np.int64), table)
+            offset = -self._score - self.hessian @ self._start
+            loss = replace(whole.loss, x=self.hessian, offset=offset, whitening=None)
+            problem = replace(whole, loss=loss, blocks=blocks)
+            points = run_kernel(problem, lambdas, KERNEL_STOPPING, self._start).points.dense(size)
+            yield from map(self._step_to, points)
+            return
+        for lambda_ in lambdas.tolist():
+            ridge = lambda_ * table[RIDGE].repeat(widths)
+            penalised = self.hessian.copy()
+            penalised.flat[:: size + 1] += ridge
+            move = solve(information_factor(penalised), self._score - ridge * self._start)
+            yield self._step_to(self._start + move)
 
     def shortened(self, step: Proposal, share: float) -> Proposal:
-        start = self.point[self._places]
-        return self._steps_to((start + share * (step.point[self._places] - start))[None])[0]
+        point = self._fits.point_of(step.model)[self._places]
+        return self._step_to(self._start + share * (point - self._start))
 
-    def _steps_to(self, points: Floats) -> list[Proposal]:
+    def _step_to(self, point: Floats) -> Proposal:
+        """Return the model at a point, with the curves and the groups' effects as they stand."""
         design = self._design
-        moves = points - self.point[self._places]
-        squares = np.maximum(np.vecdot(moves @ self.hessian, moves) + self._own_squares, 0)
-        lengths = np.sqrt(squares / (design.weight * self._here.dispersion))
-        slopes = points
+        model = self._here.coefficients
+        move = point - self._start
+        squares = max(float(move @ self.hessian @ move) + self._own_squares, 0)
+        length = (squares / (design.weight * self._row_variance)) ** 0.5
+        slopes = point
         if self._change is not None:
-            slopes = points @ self._change.T
-            moves = moves @ self._change.T
-        intercepts = np.zeros((len(points), 0))
+            slopes = self._change @ point
+            move = self._change @ move
+        intercepts = np.zeros(0)
         if design.intercepts:
-            intercepts = (
-                self._here.coefficients.intercepts.ravel()
-                + self._intercepts[0]
-                - moves @ self._intercepts[1:]
-            )
-        models = design.model.coefficients(intercepts, self._columns, slopes)
-        whole = np.zeros((len(points), len(self.point)))
-        whole[:, self._places] = points
-        return [Proposal(whole[at], models.take([at]), length) for at, length in enumerate(lengths.tolist())]
+            intercepts = model.intercepts.ravel() + self._intercepts[0] - move @ self._intercepts[1:]
+        is_curved = design.layout.curve_of[model.columns] >= 0
+        columns = np.append(self._columns[slopes != 0], model.columns[is_curved])
+        slopes = np.append(slopes[slopes != 0], model.slopes.ravel()[is_curved])
+        moved = design.model.coefficients(intercepts[None], columns, slopes[None])
+        return Proposal(replace(moved, groups=model.groups), length)

@@ -16,7 +16,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty
 from regspec.solvers.descent.bound import BOUND_ACCURACY
-from regspec.solvers.descent.grid import SMALLEST_SHARE
+from regspec.solvers.descent.grid import SMALLEST_SHARE, continued
 from regspec.solvers.path import Counterparts, Path, Solution
 
 # A fit to a smaller design is mostly Python, which threads only slow down.
@@ -27,6 +27,9 @@ THREADED_CELLS = 10**5
 class _PathOfSolutions(Path):
     solutions: tuple[Solution, ...] = field(kw_only=True)
     penalties: dict[float, Penalty] = field(kw_only=True)  # by α
+    grids: dict[float, Floats] = field(
+        kw_only=True
+    )  # the λ of each α, which its path may not reach the end of
 
 
 @dataclass(frozen=True)
@@ -37,18 +40,39 @@ class EstimatorPath(Method):
     estimator: Estimator
 
     def path(self, design: Design) -> Path:
-        most = self.options.max_size
-        candidates = []
         penalties = {penalty.alpha: penalty for penalty in self.options.penalties(design)}
+        return self._path_over(design, penalties, {})
+
+    def extended(self, design: Design, path: Path, best: int) -> Path | None:
+        assert isinstance(path, _PathOfSolutions)
+        alpha = float(path.labels["alpha"][best])
+        lambdas = path.grids[alpha]
+        is_at_end = len(lambdas) > 1 and path.labels["lambda"][best] == lambdas[-1]
+        # Ridge's grid leaves nothing to gain beyond its end.
+        if self.options.lambdas or not alpha or not is_at_end or lambdas[-1] < SMALLEST_SHARE * lambdas[0]:
+            return None
+        grids = path.grids | {alpha: np.append(lambdas, continued(lambdas[-2], lambdas[-1]))}
+        longer = self._path_over(design, path.penalties, grids)
+        return longer if len(longer) > len(path) else None
+
+    def _path_over(self, design: Design, penalties: dict[float, Penalty], grids: dict[float, Floats]) -> Path:
+        """Return the path of each penalty, on the grid that is given for its α or else on its own."""
+        most = self.options.max_size
+        # Except under a lasso, degrees of freedom cost as much as the fits do.
+        with_df = self.options.with_df or self.options.relax or self.options.lambdas or set(penalties) == {1}
+        candidates = []
+        grids = grids.copy()
         for penalty in penalties.values():
             fits = self.estimator.penalised(design, penalty)
-            lambdas = self._grid(design, fits)
+            if penalty.alpha not in grids:
+                grids[penalty.alpha] = self._grid(design, fits)
+            lambdas = grids[penalty.alpha]
             for lambda_, solution in zip(lambdas, self._solutions(design, fits, lambdas), strict=False):
                 size = design.layout.size_of(solution.coefficients.take([0]).columns)
                 if most is not None and size > most:
                     break
                 shrunken = 0 < lambda_ < np.inf and not self.options.relax
-                df = fits.degrees_of_freedom(lambda_, solution) if shrunken else float(size)
+                df = fits.degrees_of_freedom(lambda_, solution) if shrunken and with_df else float(size)
                 candidates.append((penalty.alpha, lambda_, size, df, solution))
         if not candidates:
             raise DataError(
@@ -60,10 +84,11 @@ class EstimatorPath(Method):
             Coefficients.stacked([solution.coefficients for solution in solutions]),
             np.array(sizes),
             np.array([solution.deviance for solution in solutions]),
-            np.array(dfs),
+            np.array(dfs) if with_df else None,
             labels={"lambda": np.array(visited), "alpha": np.array(alphas, float)},
             solutions=solutions,
             penalties=penalties,
+            grids=grids,
         )
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:

@@ -28,6 +28,8 @@ CURVE_TOLERANCE = 1e-6
 NEAR_THE_END = 10.0
 # Third derivatives are taken as differences over this change in η.
 ETA_DIFFERENCE = 1e-3
+# A direction that moves no η further than this adds only its square to them.
+NEGLIGIBLE_CHANGE = 1e-5
 # After a step that fails, or after this many steps, the iteration turns cautious.
 BOLD_STEPS = 8
 # It then changes τ only from a fit whose decrement is below this, and at first by no more than the second.
@@ -209,9 +211,26 @@ def determinant_slopes(theta: Floats, root: Floats, piece: Piece) -> Floats:
     # Where rows or equations are coupled, it is minus the score's second derivative along each direction.
     at = piece.loss.derivatives(eta)
     slopes = np.zeros_like(at.residual)
-    for direction in root.T:
-        change = piece.link(direction) - rows.offset
-        if size := float(np.abs(change).max()) / (10 * ETA_DIFFERENCE):
+    changes = piece.link(root.T) - rows.offset
+    for change in _fewer_directions(changes) if rows.family.over_rows else changes:
+        if (longest := float(np.abs(change).max())) > NEGLIGIBLE_CHANGE:
+            size = longest / (10 * ETA_DIFFERENCE)
             below, above = (piece.loss.derivatives(eta + sign * change / size) for sign in (-1, 1))
             slopes += (2 * at.residual - below.residual - above.residual) * size**2
     return piece.score(at._replace(residual=slopes))
+
+
+def _fewer_directions(changes: Floats) -> Floats:
+    """Return a change in η for each equation, with the same sums of products in each row as those given.
+
+    Both are directions by equations by rows. This is Cholesky's factorisation, of all the rows at once.
+    """
+    products = np.einsum("dan,dbn->abn", changes, changes)
+    directions = np.zeros_like(products)
+    for equation, direction in enumerate(directions):
+        pivot = products[equation, equation]
+        np.divide(
+            products[equation], np.sqrt(np.abs(pivot)), out=direction, where=pivot > NEGLIGIBLE_CHANGE**2
+        )
+        products -= direction[:, None] * direction
+    return directions

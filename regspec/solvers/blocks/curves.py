@@ -69,13 +69,26 @@ class CurveLikelihood(MarginalLikelihood):
 
     def at_coefficients(self, model: Coefficients, start: Solution | None = None) -> BlockSolution:
         design = self.design
+        curved = np.flatnonzero(design.layout.curve_of >= 0)
+        whole = Regression.of(design, np.union1d(model.columns, curved))
+        theta = whole.theta_of(model)
+        unknowns = self._unknowns(whole.parameters, curves_alone=True)
+        theta[unknowns.places] = whole.theta_of(start.coefficients)[unknowns.places] if start else 0
+        estimate = self._held(whole, theta, unknowns, self._near(start, unknowns))
+        return self._solution(whole, unknowns, estimate, ())
+
+    def _held(self, whole: Regression, theta: Floats, unknowns: Unknowns, near: Floats) -> CurveEstimate:
+        """Return the best curves for the rest of θ. Its slopes join the offset, where they cost nothing."""
+        design = self.design
+        model = whole.coefficients(theta)
         curved = design.layout.curve_of >= 0
-        regression = Regression.of(design, np.union1d(model.columns, np.flatnonzero(curved)))
-        unknowns = self._unknowns(regression.parameters, curves_alone=True)
-        theta = regression.theta_of(model)
-        theta[unknowns.places] = regression.theta_of(start.coefficients)[unknowns.places] if start else 0
-        estimate = self._estimate(regression, theta, unknowns, self._near(start, unknowns), restricted=False)
-        return self._solution(regression, unknowns, estimate, ())
+        offset = design.offset + design.x @ np.where(curved, 0.0, model.dense(design.p).ravel())
+        curves = Regression.of(replace(design, offset=offset), np.flatnonzero(curved))
+        own = self._unknowns(curves.parameters, curves_alone=True)
+        estimate = self._estimate(curves, curves.theta_of(model), own, near, restricted=False)
+        theta = theta.copy()
+        theta[unknowns.places] = estimate.theta[own.places]
+        return estimate._replace(theta=theta)
 
     def residuals(self, solution: BlockSolution) -> Floats:
         eta = self.design.link(solution.coefficients)[0]

@@ -55,6 +55,9 @@ class GaussianCurves(CurveLikelihood):
             likeliest = smoothest(unrestricted, smoothed.tau, CURVE_TOLERANCE)
         return CurveEstimate(unknowns.solved(theta, smoothed), smoothed, self._folded(likeliest))
 
+    def _held(self, whole: Regression, theta: Floats, unknowns: Unknowns, near: Floats) -> CurveEstimate:
+        return self._estimate(whole, theta, unknowns, near, restricted=False)
+
     def _derivatives(self, regression: Regression, theta: Floats, expected: bool = True) -> Point:
         design = self.design
         columns = regression.parameters.columns

@@ -33,8 +33,6 @@ from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
 
-# The cross-products of a design of up to this many columns are worked out once, for all its models.
-MOST_SHARED_COLUMNS = 400
 # The search ends once a step promises to lower −2 log L by less than this.
 TOLERANCE = 1e-10
 # Where an evaluation is costly it ends at this, which is a thousandth of a standard error from the maximum.
@@ -58,7 +56,7 @@ class CrossProducts:
     sums: Floats  # Z′WD, with a row for each column
 
     def take(self, places: Ints) -> "CrossProducts":
-        return CrossProducts(self.dense[places][:, places], self.sums[places])
+        return CrossProducts(self.dense.take(places, 0).take(places, 1), self.sums[places])
 
     def combined(self, weights: Floats) -> "CrossProducts":
         """Return those of the combinations of the columns that the rows of `weights` give."""
@@ -295,17 +293,31 @@ class GaussianLikelihood(MarginalLikelihood):
         is_fixed = design.layout.curve_of[model.columns] < 0
         fixed = model.columns[is_fixed]
         curved = self._curve_columns
-        intercept = self._centre - model.intercepts[: design.intercepts]
-        residual = np.concatenate([intercept, -model.slopes[0, is_fixed], np.zeros(len(curved)), [1]])
-        combinations = np.eye(len(curved) + 1, len(residual), len(residual) - len(curved) - 1)
-        combinations[-1] = residual
-        products = self._products(np.append(fixed, curved)).combined(combinations)
+        products = self._with_residual(
+            curved, Coefficients(model.intercepts, fixed, model.slopes[:, is_fixed])
+        )
         held = LinearModel(self._gram, products, Variances.of(design, curved), design.n)
         best = self._best(held, start, restricted=False)
         slopes = np.append(model.slopes[0, is_fixed], best.beta)
         return self._solution(
             best, Coefficients(model.intercepts, np.append(fixed, curved), slopes[None]), False, ()
         )
+
+    def _with_residual(self, columns: Ints, model: Coefficients) -> CrossProducts:
+        """Return the cross-products of some columns, and last of what a model leaves of the response."""
+        design = self.design
+        if design.wide or not design.tall:
+            # The residuals may be so small that cross-products would leave them no digits.
+            values = np.vstack([design.dense(columns).T, design.y - design.link(model)[0]])
+            weighted = values * design.weights
+            return CrossProducts(weighted @ values.T, self.structure.transposed(weighted))
+        ones = design.intercepts
+        combinations = np.zeros((len(columns) + 1, ones + design.p + 1))
+        combinations[np.arange(len(columns)), ones + columns] = 1
+        combinations[-1, :ones] = self._centre - model.intercepts[:ones]
+        combinations[-1, ones + model.columns] = -model.slopes[0]
+        combinations[-1, -1] = 1
+        return self._shared_products.combined(combinations)
 
     def residuals(self, solution: BlockSolution) -> Floats:
         design = self.design
@@ -408,7 +420,7 @@ class GaussianLikelihood(MarginalLikelihood):
         places = np.zeros(ones + len(columns) + 1, np.int64)
         places[ones:-1] = ones + columns
         places[-1] = ones + design.p
-        if design.p <= MOST_SHARED_COLUMNS and design.tall:
+        if design.tall:
             return self._shared_products, places
         rooted = np.vstack([np.ones((ones, len(design.y))), design.dense(columns).T, self._response])
         rooted *= np.sqrt(design.weights)
@@ -448,7 +460,7 @@ class GaussianLikelihood(MarginalLikelihood):
     @cached_property
     def _is_of_full_rank(self) -> bool:
         design = self.design
-        if design.p > MOST_SHARED_COLUMNS or not design.tall:
+        if not design.tall:
             return False
         fixed = np.flatnonzero(design.layout.curve_of < 0)
         return len(estimable(design, fixed).columns) == len(fixed)

@@ -26,6 +26,8 @@ class BlockSolution(Solution):
 
     theta: Floats = field(kw_only=True)  # as `Variances.padded` lays it out, relative to the dispersion
     dispersion: float = field(default=1.0, kw_only=True)
+    # Under ridge with more columns than rows, this is the same model in the columns that stand for those.
+    compressed: Coefficients | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,13 +37,16 @@ def ridge_grid(design: Design, penalty: Penalty) -> Floats:
         eigenvalues = variances  # for a large sparse design, the diagonal stands in for them
     if not len(eigenvalues):
         eigenvalues = np.ones(1)
-    eigenvalues = eigenvalues * null_curvature(design)
+    return grid_over(eigenvalues * null_curvature(design), variances, design)
 
+
+def grid_over(eigenvalues: Floats, variances: Floats, design: Design) -> Floats:
+    """Return a grid for the Hessian's positive eigenvalues and the free columns' variances, in λ's units."""
     largest = eigenvalues.sum() * max(design.family.predictors - 1, 1) / FEWEST_DF
     # The best λ falls as rows are added, so the grid reaches further when there are many.
     lost_share = min(LOST_SHARE, 0.01 * len(eigenvalues) / design.weight)
     smallest = lost_share / np.mean(1 / eigenvalues)
-    if design.family.interpolates and not design.family.over_rows and free.any():
+    if design.family.interpolates and not design.family.over_rows and len(variances):
         enough_to_rank = np.sort(variances)[-int(design.sample_size / 2 + 1) :]
         smallest = max(smallest, LEAST_RANKING_LAMBDA * min(enough_to_rank[0], eigenvalues.max()))
     return np.geomspace(largest, smallest, RIDGE_GRID_POINTS)

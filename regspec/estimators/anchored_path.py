@@ -1,0 +1,74 @@
+"""A penalised path that is solved only at some λ, its *anchors*, where each solution is costly.
+
+The quadratic expansion at an anchor proposes the fits at the next λ, kinks included. The furthest proposal
+that stays close starts the next anchor. The error that it turns out to have grows steadily along the way, so
+each proposal before it is corrected by its share of that error.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regspec.arrays import Floats
+from regspec.problem.coefficients import Coefficients
+from regspec.solvers.path import Solution
+
+# A training set, whose models are only scored, has a new anchor once η has moved this far.
+TRAINING_STRIDE = 0.1
+
+
+class Proposal(NamedTuple):
+    """This is the minimum of an expansion at one λ."""
+
+    model: Coefficients
+    length: float  # the root mean square of its change to η, in standard deviations of a row
+
+
+class Anchor(NamedTuple):
+    """This is the fit at one λ, and what its expansion proposes for some of the next."""
+
+    solution: Solution
+    ahead: Iterator[Proposal]
+
+
+# This solves the first of some falling λ, given the last anchor's solution and its proposal, if there is one.
+AnchorAt = Callable[[Floats, Solution | None, Proposal | None], Anchor]
+
+
+def anchored_path(lambdas: Floats, anchor_at: AnchorAt, stride: float) -> Iterator[Solution]:
+    """Yield the fits at falling λ. Anchors are a stride apart at most, or else at neighbouring λ."""
+    if not len(lambdas):
+        return
+    anchor = anchor_at(lambdas, None, None)
+    yield anchor.solution
+    at = 0
+    while at < len(lambdas) - 1:
+        *between, furthest = _close(anchor.ahead, stride)
+        at += len(between) + 1
+        last = anchor.solution
+        anchor = anchor_at(lambdas[at:], last, furthest)
+        yield from _corrected(between, furthest, last, anchor.solution)
+        yield anchor.solution
+
+
+def _close(ahead: Iterator[Proposal], stride: float) -> list[Proposal]:
+    """Return the first proposal, and those after it that are within the stride."""
+    close = [next(ahead)]
+    while close[-1].length < stride and (proposal := next(ahead, None)) and proposal.length <= stride:
+        close.append(proposal)
+    return close
+
+
+def _corrected(
+    between: list[Proposal], furthest: Proposal, last: Solution, here: Solution
+) -> Iterator[Solution]:
+    """Yield the proposals between two anchors, each with its share of the error in the furthest."""
+    for proposal in between:
+        share = min(proposal.length / furthest.length, 1.0) if furthest.length else 0.0
+        three = Coefficients.stacked([proposal.model, here.coefficients, furthest.model])
+        model = three.averaged(np.array([1, share, -share]))
+        slopes = np.where(three.slopes[:1] == 0, 0.0, model.slopes)  # a correction lets no column in
+        deviance = last.deviance + share * (here.deviance - last.deviance)
+        yield replace(here, coefficients=replace(model, slopes=slopes), deviance=deviance)
