@@ -45,7 +45,7 @@ class Absorbed(Task):
         fit.table()
 
     def request(self, sample: Sample) -> dict[str, Any]:
-        return super().request(sample) | {"slopes": len(sample.truth)}
+        return super().request(sample) | {"slopes": len(sample.truth), "names": sample.names}
 
     def answer(self, fit: Any, sample: Sample) -> Answer:
         return {"values": fit.coef.to_numpy()}

@@ -19,7 +19,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-Answer = dict[str, np.ndarray]
+# A part that is given as a function is worked out after the clock has stopped.
+Answer = dict[str, np.ndarray | Callable[[], np.ndarray]]
 
 
 def scikit_learn(job: SimpleNamespace) -> Answer:
@@ -131,6 +132,25 @@ def glmm(job: SimpleNamespace) -> Answer:
     return {"values": fit(job.frame, job.formula, job.family, nagq=job.nodes, anova_test="Wald").se}
 
 
+def mgcv_rust(job: SimpleNamespace) -> Answer:
+    """Like bam, it is allowed to round each column."""
+    from mgcv_rust import Gam
+
+    fit = Gam(family=job.family, method="REML", discrete=job.discrete).fit(job.x, job.y)
+    return {"values": lambda: np.mean((job.y - fit.predict(job.x)) ** 2)}
+
+
+def pyfixest(job: SimpleNamespace) -> Answer:
+    from pyfixest import feols, fepois
+
+    slopes = job.names[: job.slopes]
+    factors = job.names[job.slopes :]
+    fitter = fepois if job.family == "poisson" else feols
+    formula = f"y ~ {' + '.join(slopes)} | {' + '.join(factors)}"
+    fit = fitter(formula, job.frame, vcov={"CRV1": factors[0]}, copy_data=False, store_data=False, lean=True)
+    return {"values": fit.coef().to_numpy()}
+
+
 def another_checkout(job: SimpleNamespace) -> Answer:
     """regspec itself, from the folder that this process was given."""
     import regspec
@@ -150,11 +170,13 @@ def read_job(folder: Path) -> SimpleNamespace:
         return SimpleNamespace(frame=pickle.loads((folder / "frame.pickle").read_bytes()), **request)
     arrays = {file.stem: np.fromfile(file) for file in folder.glob("*.f64")}
     arrays["x"] = arrays["x"].reshape(len(arrays["y"]), -1, order="F")
-    if "formula" in request:
+    if "names" in request:
         import pandas as pd
 
         frame = pd.DataFrame(arrays["x"], columns=request["names"]).assign(y=arrays["y"])
-        groups = frame.filter(like="g").astype(int).astype(str).astype("category")
+        groups = frame.filter(like="g").astype(int)
+        if "formula" in request:
+            groups = groups.astype(str).astype("category")
         arrays["frame"] = frame.assign(**groups)
     return SimpleNamespace(**arrays, **request)
 
@@ -175,6 +197,8 @@ PEERS = {
     "skglm": ("skglm", skglm),
     "glum": ("glum", glum),
     "glmm": ("glmm", glmm),
+    "mgcv-rust": ("mgcv_rust", mgcv_rust),
+    "pyfixest": ("pyfixest", pyfixest),
     "l0bnb": ("l0bnb", partial(exact_subset, l0bnb)),
     "el0ps": ("el0ps", partial(exact_subset, el0ps)),
     "adelie": ("adelie", adelie),
@@ -207,6 +231,7 @@ def serve(peer: str) -> None:
                 answer = solve(job)
             else:
                 for name, values in answer.items():
+                    values = values() if callable(values) else values
                     np.asarray(values, float).tofile(folder / "answer" / f"{name}.f64")
         print(time.perf_counter() - start, flush=True)
 
