@@ -10,7 +10,11 @@ from regspec.arrays import Floats, Ints
 from regspec.errors import DataError
 from regspec.families.compiled_only import CompiledOnly
 from regspec.families.loss import CompiledLoss, Derivatives, Observed
+from regspec.families.spans import Spans
 from regspec.runtime.caching import cached_property
+
+# Counting through this many possible keys takes about as long as one binary search.
+KEYS_PER_SEARCH = 10
 
 
 class Timeline(NamedTuple):
@@ -26,16 +30,17 @@ class Timeline(NamedTuple):
         """The times are those of the rows that `marked` is not 0 for."""
         assert observed.follow_up is not None
         start = observed.follow_up.start
-        stop = observed.follow_up.stop
-        stratum = observed.follow_up.stratum
-        clock, tick = np.unique(stop, return_inverse=True)
-        clock, origin = np.append(-np.inf, clock), stratum.astype(np.int64) * (len(clock) + 1)
-        openings = np.flatnonzero(np.bincount(origin // len(clock))) * len(clock)
-        keys = np.sort(np.concatenate([openings, (origin + tick + 1)[marked != 0]]))
+        stratum = observed.follow_up.stratum.astype(np.int64, copy=False)
+        clock, tick = np.unique(observed.follow_up.stop, return_inverse=True)
+        clock = np.append(-np.inf, clock)
+        # A key numbers a stratum and a time together, in the order of the timeline.
+        origin = stratum * len(clock)
+        ends = origin + tick + 1
+        openings = np.flatnonzero(np.bincount(stratum)) * len(clock)
+        keys = np.sort(np.concatenate([openings, ends[marked != 0]]))
         keys = keys[np.diff(keys, prepend=-1) > 0]  # np.unique would hash them first, which is slower
         began = origin + (np.searchsorted(clock, start, "right") - 1 if np.isfinite(start).any() else 0)
-        entry = np.searchsorted(keys, began, "right")
-        after = np.searchsorted(keys, origin + tick + 1, "right")
+        entry, after = _counts_up_to(keys, np.array([began, ends]))
         return Timeline(clock[keys % len(clock)], keys // len(clock), entry, after - 1)
 
     def at_end(self, values: Floats) -> Floats:
@@ -66,6 +71,14 @@ class Timeline(NamedTuple):
 
     def _by_stratum(self, values: Floats) -> list[Floats]:
         return np.split(values, np.flatnonzero(np.diff(self.stratum)) + 1, axis=-1)
+
+
+def _counts_up_to(keys: Ints, wanted: Ints) -> Ints:
+    """Return how many of some distinct, rising keys are at most each wanted one."""
+    size = wanted.max(initial=0) + 1
+    if size > KEYS_PER_SEARCH * wanted.size:
+        return np.searchsorted(keys, wanted, "right")
+    return np.cumsum(np.bincount(keys, minlength=size))[wanted]
 
 
 class Lingering(NamedTuple):
@@ -115,6 +128,23 @@ class PartialLikelihood(CompiledOnly):
         return time, weight[time] / tied[time], 1 - turn / tied[time]
 
     @cached_property
+    def _spans(self) -> Spans | None:
+        """These are the times that each row outlasts, if any row enters late."""
+        line = self.timeline
+        if not np.isfinite(line.time[line.entry - 1]).any():
+            return None
+        return Spans.of(line.entry, np.where(self.events > 0, line.last - 1, line.last))
+
+    @property
+    def _slots(self) -> int:
+        return len(self._spans.times) if self._spans else 0
+
+    @property
+    def _room(self) -> int:
+        """The sums over risk sets need this many numbers to work in."""
+        return 4 * len(self.timeline.time) + self._slots
+
+    @cached_property
     def compiled(self) -> CompiledLoss:
         from regspec.families.compiled import address_of
         from regspec.families.risk_sums import couple_risks, partial_likelihood
@@ -122,16 +152,15 @@ class PartialLikelihood(CompiledOnly):
         line = self.timeline
         time, weight, kept = self.terms
         rows = len(self.events)
-        delayed = bool(np.isfinite(line.time[line.entry - 1]).any())
         lingering = self.lingering_rows
         class_starts = np.cumsum([0, *(len(own.rows) for own in self.lingering)])
         factors = [own.row_factors for own in self.lingering] + [own.time_factors for own in self.lingering]
-        sizes = [rows, len(line.time), len(time), delayed, len(lingering), len(self.lingering)]
+        sizes = [rows, len(line.time), len(time), self._slots, len(lingering), len(self.lingering)]
         buckets = np.where(self.events > 0, 2 * line.last + 1, 2 * line.last)
-        ints = np.concatenate([sizes, buckets, 2 * time, line.entry, lingering, class_starts])
+        ints = np.concatenate([sizes, buckets, 2 * time, lingering, class_starts, *(self._spans or ())])
         by_term = [weight, kept, np.isfinite(line.time), *factors, weight**-0.5]
         floats = np.concatenate([self.observed.weights, self.events, *by_term])
-        width = 3 * rows + len(time) + 4 * len(line.time)
+        width = 3 * rows + len(time) + self._room
         addresses = address_of(partial_likelihood), address_of(couple_risks)
         return CompiledLoss(*addresses, floats, ints.astype(np.int64), width, len(time))
 
@@ -202,7 +231,7 @@ class PartialLikelihood(CompiledOnly):
         risks, hazards = self.risks_and_hazards(at)
         loss = self.compiled
         sums = np.empty((len(values), len(risks)))
-        room = np.empty(4 * len(self.timeline.time))
+        room = np.empty(self._room)
         scatter_each(loss.floats, loss.ints, np.ascontiguousarray(values * hazards), sums, room)
         return sums * risks
 

@@ -3,7 +3,8 @@
 A term is one factor of the likelihood: one event under Efron's rule, and one event time under Breslow's. Its
 denominator has the rows that outlast its time, and the share `kept` of those whose event is then.
 `risk_sets.py` packs the arrays. A row's bucket is twice its last event time, plus 1 if the event is its own.
-A row that lingers is also in the denominators after its last time, with a weight. None does with late entry.
+A row that lingers is also in the denominators after its last time, with a weight. None does with late entry,
+whose sums are those of `spans.py`.
 """
 
 from typing import Any
@@ -21,12 +22,12 @@ LOWEST = -600.0
 
 
 @inlined
-def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Ints, Any, Floats, Floats]:
-    """By row, its bucket and its first time; by term, its time and `kept`; by time, 0 if a stratum opens."""
+def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Any, Floats, Floats]:
+    """By row, its bucket; by term, its time and `kept`; by time, 0 if a stratum opens."""
     rows, terms = ints[0], ints[2]
     bucket, time = ints[HEADER:].view(np.uint64), ints[HEADER + rows :].view(np.uint64)
     kept = floats[2 * rows + terms :]
-    return bucket, ints[HEADER + rows + terms :], time, kept, kept[terms:]
+    return bucket, time, kept, kept[terms:]
 
 
 @inlined
@@ -35,7 +36,7 @@ def _lingering(floats: Floats, ints: Ints) -> tuple[Any, Ints, Floats, Floats]:
     row and by class and time."""
     rows = ints[0]
     terms = ints[2]
-    lingering = ints[HEADER + 2 * rows + terms :]
+    lingering = ints[HEADER + rows + terms :]
     row_factors = floats[2 * rows + 2 * terms + ints[1] :]
     return lingering.view(np.uint64), lingering[ints[4] :], row_factors, row_factors[ints[4] :]
 
@@ -44,7 +45,7 @@ def _lingering(floats: Floats, ints: Ints) -> tuple[Any, Ints, Floats, Floats]:
 def _gather_lingering(floats: Floats, ints: Ints, values: Floats, room: Floats) -> None:
     """Add to each time's sum, at room[2t], the values of the rows that linger from earlier times."""
     times = ints[1]
-    bucket, _first, _time, _kept, goes_on = _unpacked(floats, ints)
+    bucket, _time, _kept, goes_on = _unpacked(floats, ints)
     lingering, starts, row_factors, time_factors = _lingering(floats, ints)
     ended = room[2 * times :]
     for own in range(ints[5]):
@@ -64,7 +65,7 @@ def _gather_lingering(floats: Floats, ints: Ints, values: Floats, room: Floats) 
 def _scatter_lingering(floats: Floats, ints: Ints, out: Floats, room: Floats) -> None:
     """Add to each row that lingers the later times' values, which are at room[2 × times + t]."""
     times = ints[1]
-    bucket, _first, _time, _kept, goes_on = _unpacked(floats, ints)
+    bucket, _time, _kept, goes_on = _unpacked(floats, ints)
     lingering, starts, row_factors, time_factors = _lingering(floats, ints)
     values = room[2 * times :]
     sums = room[3 * times :]
@@ -79,38 +80,64 @@ def _scatter_lingering(floats: Floats, ints: Ints, out: Floats, room: Floats) ->
 
 
 @inlined
-def _leaves(first: int, bucket: Any, times: int) -> tuple[int, int]:
-    """Return the segment tree's leaves, from and before, for the times that a row outlasts."""
-    last = bucket >> 1
-    own_event = bucket & 1
-    return times + first, times + last + 1 - own_event
+def _spans(ints: Ints) -> tuple[Any, Any, Any, Ints]:
+    """Return the fields of `Spans`, which come last."""
+    rows = ints[0]
+    slots = ints[3]
+    spans = ints[len(ints) - 2 * (rows + slots) :]
+    places = spans.view(np.uint64)
+    return places, places[rows:], places[2 * rows :], spans[2 * rows + slots :]
+
+
+@inlined
+def _gather_spans(ints: Ints, values: Floats, room: Floats) -> None:
+    """Put at room[2t] the sum of the values of the rows that have entered by time t, and outlast it."""
+    times = ints[1]
+    first_slots, last_slots, slot_times, continues = _spans(ints)
+    slots = room[2 * times :]
+    for t in range(times):
+        room[2 * t] = 0.0
+    for slot in range(ints[3]):
+        slots[slot] = 0.0
+    for i in range(ints[0]):
+        slots[first_slots[i]] += values[i]
+        slots[last_slots[i]] += values[i]
+    running = 0.0
+    for slot in range(ints[3]):
+        running = running * continues[slot] + slots[slot]
+        room[np.uint64(2) * slot_times[slot]] += running
+
+
+@inlined
+def _scatter_spans(ints: Ints, bucket: Any, out: Floats, room: Floats) -> None:
+    """Give each row the sum of room[2t] over the times that it outlasts, and room[2t + 1] at its event."""
+    times = ints[1]
+    first_slots, last_slots, slot_times, continues = _spans(ints)
+    slots = room[2 * times :]
+    running = 0.0
+    for slot in range(ints[3] - 1, -1, -1):
+        slots[slot] = running + room[np.uint64(2) * slot_times[slot]]
+        running = slots[slot] * continues[slot]
+    for t in range(times):
+        room[2 * t] = 0.0
+    for i in range(ints[0]):
+        out[i] = room[bucket[i]] + slots[first_slots[i]] + slots[last_slots[i]]
 
 
 @subroutine
 def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats) -> None:
     """Find, for each term, the sum of `values` over its denominator.
 
-    `room` has four entries for each time.
+    `room` has four entries for each time, and one for each slot of `Spans`.
     """
-    rows, times, terms, delayed = ints[0], ints[1], ints[2], ints[3]
-    bucket, first, time, kept, goes_on = _unpacked(floats, ints)
-    for at in range((2 + 2 * delayed) * times):
+    rows, times, terms, slots = ints[0], ints[1], ints[2], ints[3]
+    bucket, time, kept, goes_on = _unpacked(floats, ints)
+    for at in range(2 * times):
         room[at] = 0.0
     for i in range(rows):
         room[bucket[i]] += values[i]
-    if delayed:
-        # Taking late entrants off again would cancel digits, so each row's span is added to a segment tree.
-        tree = room[2 * times :]
-        for i in range(rows):
-            low, high = _leaves(first[i], np.int64(bucket[i]), times)
-            while low < high:
-                tree[low] += values[i] * (low & 1)
-                tree[high - 1] += values[i] * (high & 1)
-                low, high = (low + 1) >> 1, high >> 1
-        for node in range(2, 2 * times):
-            tree[node] += tree[node >> 1]
-        for t in range(times):
-            room[2 * t] = tree[times + t]
+    if slots:
+        _gather_spans(ints, values, room)
     else:
         later = 0.0
         for t in range(times - 1, -1, -1):
@@ -126,27 +153,16 @@ def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats
 @subroutine
 def scatter(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats) -> None:
     """The transpose: for each row, the sum of `values` over the terms that have it in their denominator."""
-    rows, times, terms, delayed = ints[0], ints[1], ints[2], ints[3]
-    bucket, first, time, kept, goes_on = _unpacked(floats, ints)
+    rows, times, terms, slots = ints[0], ints[1], ints[2], ints[3]
+    bucket, time, kept, goes_on = _unpacked(floats, ints)
     for at in range(2 * times):
         room[at] = 0.0
     events = room[1:]
     for s in range(terms):
         room[time[s]] += values[s]
         events[time[s]] += kept[s] * values[s]
-    if delayed:
-        tree = room[2 * times :]
-        for t in range(times):
-            tree[times + t] = room[2 * t]
-            room[2 * t] = 0.0
-        for node in range(times - 1, 0, -1):
-            tree[node] = tree[2 * node] + tree[2 * node + 1]
-        for i in range(rows):
-            low, high = _leaves(first[i], np.int64(bucket[i]), times)
-            out[i] = room[bucket[i]]
-            while low < high:
-                out[i] += (tree[low] if low & 1 else 0.0) + (tree[high - 1] if high & 1 else 0.0)
-                low, high = (low + 1) >> 1, high >> 1
+    if slots:
+        _scatter_spans(ints, bucket, out, room)
     else:
         if ints[4]:
             for t in range(times):
