@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from llvmlite import ir
-from numba import carray, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
@@ -14,6 +14,7 @@ from regspec.arrays import Floats, Ints
 from regspec.families import elementary, series
 from regspec.families.loss import BACK, EVERY_EQUATION, CompiledLoss
 from regspec.families.series import erfcx_by
+from regspec.runtime.compiler.intrinsics import vector_at
 from regspec.runtime.compiling import INLINED, callback, inlined, kernel, subroutine
 
 _FLOATS, _INTS = ((types.CPointer(kind), types.intp) for kind in (types.float64, types.int64))
@@ -102,7 +103,7 @@ def couple_each(loss: CompiledLoss, state: Floats, equation: int, x: Floats, out
 def _from_pointers(
     a: Any, i: int, b: Any, j: int, c: Any, k: int, d: Any, m: int, e: Any, n: int, at: int
 ) -> Any:
-    return body(carray(a, i), carray(b, j), carray(c, k), carray(d, m), carray(e, n), at)
+    return body(vector_at(a, i), vector_at(b, j), vector_at(c, k), vector_at(d, m), vector_at(e, n), at)
 
 
 def _sum_over_rows(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:

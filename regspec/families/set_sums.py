@@ -15,6 +15,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.loss import BACK
 from regspec.families.series import exp, log
+from regspec.runtime.compiler.intrinsics import as_unsigned
 from regspec.runtime.compiling import inlined, subroutine
 
 HEADER = 3
@@ -200,7 +201,7 @@ def conditional_likelihood(
     """After the curvature, the state has each row's entry in U for its simple set."""
     rows = ints[0]
     simple = ints[1]
-    set_of = ints[HEADER:].view(np.uint64)
+    set_of = as_unsigned(ints[HEADER:])
     signs = floats
     counts = floats[rows:]
     chosen_weights = floats[2 * rows :]
@@ -244,7 +245,7 @@ def couple_sets(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Float
     """U has a column for each simple set, one of zeros, and then one for each member of a mixed set."""
     rows = ints[0]
     simple = ints[1]
-    set_of = ints[HEADER:].view(np.uint64)
+    set_of = as_unsigned(ints[HEADER:])
     entries = state[rows:]
     if equation == BACK:
         for i in range(rows):

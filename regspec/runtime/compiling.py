@@ -1,64 +1,58 @@
 """The decorators that compile a kernel on first use and keep its machine code on disk.
 
-Two things here use numba's private interfaces, and are the reason for the upper bound on its version.
-`_SubroutineLibrary` saves a third of the time to compile. `_MachineCodeCache` takes the place of numba's
-cache, which would run stale code after an upgrade that changes a subroutine and not its kernel's file.
+Compiled code is plain loops over numbers, arrays and named tuples of them. It keeps no reference counts, so
+slicing an array is free, which saves over a third of the time of a small lasso with cross-validation. The
+price is that it cannot create an array: its caller passes in any room that it needs. A variable has one type
+throughout its function, and a branch for an argument that is None is left out.
+
+The time to compile grows with the number of statements, and a function is compiled again for each new
+combination of types. A literal integer counts as a type of its own, and so does a read-only array.
 """
 
-import hashlib
-import pickle
-import re
-import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
-from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler, CompileResult
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 
 from regspec.errors import RegspecError
+from regspec.runtime.compiler.cache import MachineCodeCache
+from regspec.runtime.compiler.pipeline import (
+    BookkeepingCompiler,
+    InlinedCompiler,
+    KernelCompiler,
+    SubroutineCompiler,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
 _ARITHMETIC = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
-_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, **_ARITHMETIC}
-INLINED = {"forceinline": True, **_OPTIONS}
-_IMPORT = re.compile(r"^from (regspec\S*) import ([\w, ]+|\([^)]*)", re.MULTILINE)
+_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": False, **_ARITHMETIC}
+# These make numba's `overload` compile a function as `inlined` does.
+INLINED = {"pipeline_class": InlinedCompiler, "no_cpython_wrapper": True, **_OPTIONS}
 
 
 def kernel(function: Function) -> Function:
     """This compiles a function that Python calls."""
-    compiled = _jit(function)
-    compiled._cache = _MachineCodeCache(function, ())
+    compiled = _jit(function, pipeline_class=KernelCompiler)
+    compiled._cache = MachineCodeCache(function, ())
     return cast(Function, compiled)
 
 
-def subroutine(function: Function, *attributes: str) -> Function:
-    """This compiles a function that only kernels call, with any of LLVM's function attributes."""
+def subroutine(function: Function) -> Function:
+    """This compiles a function that only kernels call: once, however many places call it."""
+    return cast(Function, _jit(function, pipeline_class=SubroutineCompiler, no_cpython_wrapper=True))
 
-    class SubroutineCompiler(Compiler):  # type: ignore[misc]
-        def compile_extra(self, source: Any) -> Any:
-            codegen = self.state.targetctx.codegen()
-            self.state.library = _SubroutineLibrary(codegen, source.__qualname__, attributes)
-            self.state.library.enable_object_caching()
-            return super().compile_extra(source)
 
-    return cast(Function, _jit(function, no_cpython_wrapper=True, pipeline_class=SubroutineCompiler))
+def bookkeeping(function: Function) -> Function:
+    """This compiles a subroutine whose loops are short or branch, so that vectorising would be wasted."""
+    return cast(Function, _jit(function, pipeline_class=BookkeepingCompiler, no_cpython_wrapper=True))
 
 
 def inlined(function: Function) -> Function:
-    """This compiles a scalar function into its callers, so that their loops still vectorise."""
-    return subroutine(function, "alwaysinline")
+    """This compiles a small function into its callers, so that their loops still vectorise."""
+    return cast(Function, _jit(function, pipeline_class=InlinedCompiler, no_cpython_wrapper=True))
 
 
 def callback(function: Callable[..., Any], signature: Any, modules: tuple[str, ...]) -> Any:
@@ -67,8 +61,8 @@ def callback(function: Callable[..., Any], signature: Any, modules: tuple[str, .
     `modules` are those whose code it runs, besides its own. An edit to any of them compiles it again.
     """
     types = (signature.args, signature.return_type)
-    compiled: Any = CFunc(function, types, {}, dict(_ARITHMETIC))
-    compiled._cache = _MachineCodeCache(function, modules)
+    compiled: Any = CFunc(function, types, {}, {"_nrt": False, **_ARITHMETIC}, KernelCompiler)
+    compiled._cache = MachineCodeCache(function, modules)
     compiled.compile()
     return compiled
 
@@ -80,99 +74,3 @@ def _jit(function: Callable[..., Any], **options: Any) -> Any:
             "set. Unset it, and start Python again."
         )
     return numba.njit(**options, **_OPTIONS)(function)
-
-
-class _SubroutineLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """This holds a subroutine's code unoptimised, for the kernel that calls it to finish.
-
-    numba's own library would optimise it and make machine code again at every level of calls.
-    """
-
-    codegen = SimpleNamespace(set_env=lambda name, environment: None)  # there is no machine code to tell
-
-    def __init__(self, codegen: Any, name: str, attributes: tuple[str, ...]) -> None:
-        super().__init__(codegen, name)
-        self._attributes = attributes
-
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            is_defined_here = function.blocks and not function.linkage
-            if is_defined_here:
-                function.attributes.update(self._attributes)
-        super().add_ir_module(module)
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _MachineCodeCache(NullCache):  # type: ignore[misc]
-    """This keeps each compiled form of a function in a file that opens with its checksum.
-
-    numba's own cache misses an edit to a function that a kernel calls in another module, and fails for
-    good on a damaged file.
-    """
-
-    def __init__(self, function: Callable[..., Any], modules: Iterable[str]) -> None:
-        self._name = re.sub(r"\W", "_", function.__qualname__)
-        self._sources = [(module, _fingerprint(module)) for module in (function.__module__, *modules)]
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        for file in self._files(signature, context.codegen()):
-            with suppress(OSError):
-                checksum, _, content = file.read_bytes().partition(b"\n")
-                if checksum.decode("latin-1") == _digest(content):
-                    rtsys.initialize(context)  # the code may call numba's runtime
-                    return CompileResult._rebuild(context, *pickle.loads(content))
-        _explain_the_pause()
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:  # addresses, which hold in this process only
-            return
-        content = dumps(result._reduce())
-        for file in self._files(signature, result.codegen):
-            with suppress(OSError):
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(f"{_digest(content)}\n".encode() + content)
-                return
-
-    def _files(self, signature: Any, codegen: Any) -> list[Path]:
-        """These are the places for one compiled form, with the best first."""
-        machine = (sys.version, numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
-        key = repr((self._sources, signature, machine))
-        name = f"{self._name}-{_digest(key.encode())}.bin"
-        if chosen := numba.config.CACHE_DIR:
-            return [Path(chosen, "regspec", name)]
-        return [platformdirs.user_cache_path("regspec") / name, Path(__file__).parent / "__pycache__" / name]
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
-@cache
-def _fingerprint(name: str) -> str:
-    """This is a digest of a module's source, and of that of every module of regspec that it imports."""
-    module: Any = sys.modules[name]
-    source = module.__loader__.get_data(module.__file__)
-    imported = [
-        _module_of(home, member)
-        for home, members in _IMPORT.findall(source.decode())
-        for member in re.findall(r"\w+", members)
-    ]
-    return _digest(source + "".join(map(_fingerprint, dict.fromkeys(imported))).encode())
-
-
-def _module_of(home: str, member: str) -> str:
-    """In `from home import member`, the member may itself be a module."""
-    submodule = f"{home}.{member}"
-    return submodule if submodule in sys.modules else home
-
-
-@cache  # so that it is said once
-def _explain_the_pause() -> None:
-    if sys.stderr:
-        print("regspec: compiling solvers for this machine. Later runs reuse them.", file=sys.stderr)

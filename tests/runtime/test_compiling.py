@@ -8,7 +8,7 @@ import sys
 import numba
 import pytest
 
-from regspec.runtime import compiling
+from regspec.runtime.compiler import cache
 
 KERNEL = """
 from regspec.runtime.compiling import kernel
@@ -31,7 +31,7 @@ def run(tmp_path, monkeypatch):
     def run(x=1.0, factor=2):
         (tmp_path / "regspec_factors.py").write_text(f"FACTOR = {factor}")
         importlib.invalidate_caches()
-        compiling._fingerprint.cache_clear()
+        cache._fingerprint.cache_clear()
         for name in ("scaling", "regspec_factors"):
             sys.modules.pop(name, None)
         scaled = importlib.import_module("scaling").scaled

@@ -37,10 +37,19 @@ def _block_curvature(hessian: Floats, first: int, end: int) -> float:
 
 @subroutine
 def _solve_at_price(
-    hessian: Floats, score: Floats, starts: Ints, ridge: float, price: float, tolerance: float, beta: Floats
+    hessian: Floats,
+    score: Floats,
+    starts: Ints,
+    ridge: float,
+    price: float,
+    tolerance: float,
+    beta: Floats,
+    unpenalised: Floats,
 ) -> float:
-    """Solve the relaxation at one price, from `beta`. Return Σ wz, the columns that it takes."""
-    unpenalised = np.empty(len(beta))
+    """Solve the relaxation at one price, from `beta`. Return Σ wz, the columns that it takes.
+
+    `unpenalised` is room for the coefficients after a gradient step.
+    """
     columns_taken = 0.0
     for _ in range(MOST_SWEEPS):
         largest_gain = 0.0
@@ -88,17 +97,19 @@ def solve_relaxation(
     room: int,
     tolerance: float,
     beta: Floats,
+    scratch: Floats,
 ) -> float:
     """Solve the relaxation subject to Σ wz ≤ room, from `beta` and a guess at the price. Return the price.
 
     That is the lowest price, of at least `least_price`, at which the solution fits in the room. Its excess
     over `least_price` is the Lagrange multiplier of the limit on size. Term t has the columns
     starts[t]:starts[t+1]. `score` is c − Hβ. It and `beta` are overwritten with their values at the solution.
+    `scratch` is as long as `beta`.
     """
     too_low = 0.0
     too_high = np.inf
     for _ in range(MOST_PRICES):
-        taken = _solve_at_price(hessian, score, starts, ridge, price, tolerance, beta)
+        taken = _solve_at_price(hessian, score, starts, ridge, price, tolerance, beta, scratch)
         if abs(taken - room) <= ROOM_TOLERANCE or (taken < room and price <= least_price):
             break
         if taken > room:

@@ -150,6 +150,7 @@ class _NodeObjective(Objective):
                 relaxation.room - len(self.ridged),
                 self.descent_tolerance,
                 relaxed,
+                np.empty(len(relaxed)),
             )
             self.prices.append(price)
             penalty_rise = self._envelope(relaxed, price) - self._envelope(working, price)
