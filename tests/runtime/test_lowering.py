@@ -41,7 +41,7 @@ def test_a_range_of_any_direction_visits_the_same_numbers():
 
 @inlined
 def weighted_sum(vector):
-    """Both ways to read a view are used: by its indices, and by numba's iterator, which follows its strides."""
+    """A view is read by its indices, and also by numba's iterator, which follows its strides."""
     total = 1000.0 * vector.size
     for i in range(len(vector)):
         total += (i + 1) * vector[i]

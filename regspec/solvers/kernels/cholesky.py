@@ -7,8 +7,8 @@ place. LAPACK reads such an array as its transpose, which is why the calls here 
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.runtime.compiling import bookkeeping, subroutine
 from regspec.solvers.kernels.blas import LOWER, PLAIN, TRANSPOSED, dcopy, ddot, dpotrf, dsyrk, dtrsv
-from regspec.solvers.kernels.lean import bookkeeping, subroutine
 
 # A diagonal element is lowered by at most this share of what would make the matrix singular.
 MOST_LOWERED = 0.9

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.runtime.compiling import bookkeeping, inlined, kernel, subroutine
 from regspec.solvers.kernels.blas import dcopy
-from regspec.solvers.kernels.lean import bookkeeping, kernel, spliced, subroutine
 
 # In a list of columns, this stands for an intercept's column of ones.
 ONES = -1
@@ -31,7 +31,7 @@ class Columns(NamedTuple):
     single: Floats  # a row in single precision for each dense column, and last for the ones; or empty
 
 
-@spliced
+@inlined
 def stored(x: Columns, column: int) -> Floats:
     """Return a view of the values that are stored for a column."""
     return x.ones if column == ONES else x.values[x.starts[column] : x.starts[column + 1]]

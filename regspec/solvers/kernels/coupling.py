@@ -6,7 +6,7 @@ places in one block is stack[first, second % width].
 """
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import kernel
+from regspec.runtime.compiling import kernel
 
 
 @kernel

@@ -37,7 +37,7 @@ from regspec.families.curvature import (
     UNKNOWN,
 )
 from regspec.families.series import exp
-from regspec.solvers.kernels.lean import bookkeeping, inlined, kernel, subroutine
+from regspec.runtime.compiling import bookkeeping, inlined, kernel, subroutine
 from regspec.solvers.kernels.refit_data import CHANGE, CURVATURE, ETA, FALLING_RATE, RISING_RATE, RefitData
 
 # A separated row's exact residual is 0, which is ρ = 1, so rounding alone would decide whether there is a

@@ -7,7 +7,7 @@ which spares the test for a negative index.
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import kernel
+from regspec.runtime.compiling import kernel
 
 
 @kernel

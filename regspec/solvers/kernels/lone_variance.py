@@ -8,7 +8,7 @@ its root by Newton's method within a bracket. `solvers/blocks/gaussian.py` has t
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import kernel
+from regspec.runtime.compiling import kernel
 
 TOLERANCE = 1e-11
 MOST_STEPS = 100

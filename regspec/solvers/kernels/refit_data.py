@@ -12,7 +12,7 @@ from typing import NamedTuple
 from regspec.arrays import Floats, Ints
 from regspec.families.curvature import CurvatureDecay
 from regspec.families.loss import CompiledLoss
-from regspec.solvers.kernels.lean import inlined, subroutine
+from regspec.runtime.compiling import inlined, subroutine
 
 INTERCEPT = -1
 

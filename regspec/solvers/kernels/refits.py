@@ -14,9 +14,9 @@ from regspec.arrays import Floats, Ints
 from regspec.families.compiled import couple, evaluate
 from regspec.families.curvature import UNKNOWN
 from regspec.families.loss import EVERY_EQUATION
+from regspec.runtime.compiling import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.blas import PLAIN, TRANSPOSED, UPPER, dpotrf, dsyrk, dtrsv
 from regspec.solvers.kernels.dual_bound import remainder, set_rates
-from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.refit_data import (
     CHANGE,
     CURVATURE,

@@ -8,8 +8,8 @@ response at position 0, and its columns from position 1 on.
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.runtime.compiling import bookkeeping, kernel
 from regspec.solvers.kernels.blas import LEFT, PLAIN, UPPER, dsyrk, dtrsm, dtrsv
-from regspec.solvers.kernels.lean import bookkeeping, kernel
 
 # A bound that comes from an inverse is multiplied by this. Pivots are at least 1e-12 of their columns' sums
 # of squares, so an inverse is good to about 1e-4.

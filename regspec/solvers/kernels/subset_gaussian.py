@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
+from regspec.runtime.compiling import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.subset_algebra import INVERSE_ROUNDING, factorise
 from regspec.solvers.kernels.subset_slots import (
     ALIASED_PRODUCT,

@@ -20,8 +20,8 @@ from regspec.arrays import Floats, Ints
 from regspec.families.compiled import couple
 from regspec.families.curvature import UNKNOWN
 from regspec.families.loss import EVERY_EQUATION
+from regspec.runtime.compiling import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.dual_bound import remainder, set_rates
-from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.refit_data import (
     CHANGE,
     CURVATURE,

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import bookkeeping, subroutine
+from regspec.runtime.compiling import bookkeeping, subroutine
 from regspec.solvers.kernels.subset_algebra import back_substitute, dominating_diagonal, factorise, invert
 from regspec.solvers.kernels.subset_tree import FREE, IN, OUT
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
+from regspec.runtime.compiling import bookkeeping, kernel, subroutine
 
 FREE = 0
 IN = 1

@@ -15,8 +15,8 @@ capitals are statuses and rows of arrays, which `working_set.py` lists.
 
 from typing import Any
 
+from regspec.runtime.compiling import bookkeeping, inlined
 from regspec.solvers.kernels.cholesky import delete, extend
-from regspec.solvers.kernels.lean import bookkeeping, inlined
 from regspec.solvers.kernels.path.constants import (
     DEPENDENCE,
     DEPENDENT_DELAY,

@@ -11,8 +11,8 @@ A *block* is one coefficient, or a group that is penalised together, and a *slot
 the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has the loop that calls this file.
 """
 
+from regspec.runtime.compiling import bookkeeping
 from regspec.solvers.kernels.cholesky import shift_diagonal
-from regspec.solvers.kernels.lean import bookkeeping
 from regspec.solvers.kernels.path.working_set import ACTIVE_LIST, BLOCK_OF, SCRATCH, WorkingSet
 
 

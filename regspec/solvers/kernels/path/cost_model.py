@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from regspec.solvers.kernels.lean import subroutine
+from regspec.runtime.compiling import subroutine
 from regspec.solvers.kernels.path.constants import (
     DIAGONAL_LIFETIME,
     DOUBLE_PRICE,

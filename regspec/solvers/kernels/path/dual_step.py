@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.runtime.compiling import bookkeeping, inlined, kernel, subroutine
 from regspec.solvers.kernels.blas import TRANSPOSED, daxpy, ddot, dger, dgetrf, dgetrs
 from regspec.solvers.kernels.columns import combine, unpack
-from regspec.solvers.kernels.lean import bookkeeping, inlined, kernel, subroutine
 from regspec.solvers.kernels.path.constants import MOST_BISECTIONS, MOST_DUAL_ITERATIONS, WOLFE_SLOPE
 from regspec.solvers.kernels.path.row_hessian import freeze_hessian, times_frozen
 from regspec.solvers.kernels.path.row_loss import (

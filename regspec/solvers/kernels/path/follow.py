@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.runtime.compiling import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.blas import daxpy, dcopy
-from regspec.solvers.kernels.lean import bookkeeping, kernel, subroutine
 from regspec.solvers.kernels.path.active_set import (
     activate,
     deactivate,

@@ -10,9 +10,9 @@ the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has 
 from typing import NamedTuple
 
 from regspec.arrays import Floats
+from regspec.runtime.compiling import bookkeeping
 from regspec.solvers.kernels.blas import LOWER, dcopy, dsymv
 from regspec.solvers.kernels.columns import Columns, combine, unpack
-from regspec.solvers.kernels.lean import bookkeeping
 from regspec.solvers.kernels.path.constants import LEAST_SYMMETRIC_WIDTH
 from regspec.solvers.kernels.path.working_set import ACTIVE_LIST, COLUMN, GRADIENT, POINT, SCRATCH, WorkingSet
 

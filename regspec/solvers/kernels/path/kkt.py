@@ -14,7 +14,7 @@ the kernel's arrays. `working_set.py` defines those arrays, and `follow.py` has 
 
 import numpy as np
 
-from regspec.solvers.kernels.lean import bookkeeping, inlined, subroutine
+from regspec.runtime.compiling import bookkeeping, inlined, subroutine
 from regspec.solvers.kernels.path.constants import (
     CANCELLATION,
     DAMPED_ITERATIONS,

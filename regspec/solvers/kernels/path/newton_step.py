@@ -15,9 +15,9 @@ SCAD changes from one quadratic piece to the next. Names in capitals are rows of
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.runtime.compiling import bookkeeping, subroutine
 from regspec.solvers.kernels.blas import daxpy, ddot
 from regspec.solvers.kernels.cholesky import solve
-from regspec.solvers.kernels.lean import bookkeeping, subroutine
 from regspec.solvers.kernels.path.active_set import norm_curvature
 from regspec.solvers.kernels.path.constants import MOST_INACTIVE_SHARE
 from regspec.solvers.kernels.path.working_set import (

@@ -9,9 +9,9 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.families.compiled import times_hessian
+from regspec.runtime.compiling import bookkeeping, subroutine
 from regspec.solvers.kernels.blas import dcopy
 from regspec.solvers.kernels.columns import cross_single, project, project_single, unpack, weighted_square
-from regspec.solvers.kernels.lean import bookkeeping, subroutine
 from regspec.solvers.kernels.path.row_loss import (
     COLUMN_SCRATCH,
     COUPLING_SCRATCH,

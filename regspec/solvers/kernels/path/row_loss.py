@@ -20,9 +20,9 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.compiled import evaluate
 from regspec.families.loss import EVERY_EQUATION, CompiledLoss
+from regspec.runtime.compiling import bookkeeping, inlined, subroutine
 from regspec.solvers.kernels.blas import daxpy, dcopy
 from regspec.solvers.kernels.columns import PADDING, Columns, combine, combine_single, project, project_single
-from regspec.solvers.kernels.lean import bookkeeping, inlined, spliced, subroutine
 from regspec.solvers.kernels.path.constants import SINGLE_SHARE_OF_RESIDUALS
 from regspec.solvers.kernels.path.working_set import (
     COLUMN,
@@ -224,12 +224,13 @@ def equations_entered(rows: RowLoss, equation: int) -> tuple[int, int]:
     return equation, equation + 1
 
 
-@spliced
+@inlined
 def part_for_equation(values: Floats, equation: int, room: Floats) -> Floats:
     """Return one equation's part of a vector shaped as η or, for EVERY_EQUATION, their sum, in `room`."""
     if equation == EVERY_EQUATION:
         _sum_equations(values, room)
-    return room if equation == EVERY_EQUATION else values[equation * len(room) : (equation + 1) * len(room)]
+        return room
+    return values[equation * len(room) : (equation + 1) * len(room)]
 
 
 @bookkeeping

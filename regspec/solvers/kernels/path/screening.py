@@ -22,8 +22,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.runtime.compiling import bookkeeping, subroutine
 from regspec.solvers.kernels.blas import dcopy, ddot
-from regspec.solvers.kernels.lean import bookkeeping, subroutine
 from regspec.solvers.kernels.path.constants import REMEMBERED_SOLUTIONS, SCREENING_ERROR
 from regspec.solvers.kernels.path.row_loss import (
     INVERSE_ROOT_WEIGHT,

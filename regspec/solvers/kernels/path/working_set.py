@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.solvers.kernels.lean import inlined, kernel
+from regspec.runtime.compiling import inlined, kernel
 from regspec.solvers.kernels.path.constants import REMEMBERED_SOLUTIONS
 
 # The rows of `Blocks.table`. `BLOCK`, below, explains those that have a field of the same name.
