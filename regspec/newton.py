@@ -23,6 +23,8 @@ from regspec.arrays import Floats
 DIAGONAL_NOISE = 1e-14
 # Two values of an objective that are closer than this share of their size may differ by rounding alone.
 VALUE_NOISE = 1e-7
+# A damped step that promises less than this cannot show a fall, so the iteration gives up.
+STALLED = 1e-9
 # Damping is multiplied by the first of these after a step that fails, and by the second after a success.
 MORE_DAMPING = 4.0
 LESS_DAMPING = 0.1
@@ -162,11 +164,13 @@ def _iteration(objective: Objective, here: Point) -> Generator[Floats, Point, Mi
 
         # 2. Stop if it is small, unless only the damping has made it so.
         if objective.is_converged(here, step.change, decrement, last_decrement):
-            if damping:
-                step = objective.step(here, 0.0)
-                if _decrement(here, step) > max(objective.negligible, 2 * objective.tolerance):
-                    break
-            return Minimum(here, step.change, True)
+            if not damping:
+                return Minimum(here, step.change, True)
+            whole_step = objective.step(here, 0.0)
+            if _decrement(here, whole_step) <= max(objective.negligible, 2 * objective.tolerance):
+                return Minimum(here, whole_step.change, True)
+            if decrement < STALLED:
+                break
         last_decrement = decrement
 
         # 3. Take the step if it lowers the objective. Otherwise damp the next one more.

@@ -23,6 +23,8 @@ NO_DEVIATION = 1e-5
 LEAST_START = 0.05
 # The Hessian's eigenvalues are kept above this share of the largest.
 LEAST_CURVATURE = 1e-10
+# An eigenvalue of the information below this marks a saddle, and is no rounding error.
+SADDLE_CURVATURE = -1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,3 +193,11 @@ class VarianceObjective(Objective):
         # No parameter moves by much more than its own size, since the deviance is far from quadratic.
         along = np.clip((here.score * scale) @ axes / values, -1, 1)
         return Step(scale * (axes @ along) / (1 + damping))
+
+    def is_converged(self, here: Point, change: Floats, decrement: float, last_decrement: float) -> bool:
+        """Say whether to stop. Steps are short beside a saddle too, so there they have to be far shorter."""
+        if not super().is_converged(here, change, decrement, last_decrement):
+            return False
+        if decrement <= self.tolerance**2:
+            return True
+        return bool(np.linalg.eigvalsh(here.information).min(initial=0) > SADDLE_CURVATURE)
