@@ -41,13 +41,17 @@ def sparse_matrix(pieces: Pieces, shape: tuple[int, int]) -> Matrix:
     return coo_array((data.astype(float), (row, column)), shape=shape).tocsc()
 
 
-def standardise(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
-    """Overwrite x with (x − centre) / unit, and return the centre and unit. Sparse zeros stay zeros."""
+def standardise(x: Matrix, intercept: bool, counts: Floats) -> tuple[Floats, Floats]:
+    """Overwrite x with (x − centre) / unit, and return the centre and unit. Sparse zeros stay zeros.
+
+    The centre is the mean over observations, since a curve's likelihood depends on where it is centred.
+    """
+    shares = counts / counts.sum() if intercept else None
     if not isinstance(x, np.ndarray):
-        return _standardise_sparse(x, intercept)
+        return _standardise_sparse(x, shares)
     step = max(1, CACHED_CELLS // len(x))
     blocks = (x[:, at : at + step] for at in range(0, max(x.shape[1], 1), step))
-    scales = parallel_map(lambda block: _standardise_block(block, intercept), blocks)
+    scales = parallel_map(lambda block: _standardise_block(block, shares), blocks)
     centres, units = zip(*scales, strict=True)
     return np.concatenate(centres), np.concatenate(units)
 
@@ -70,9 +74,9 @@ def rescaled(x: Matrix, centre: Floats, unit: Floats) -> Matrix:
     return x
 
 
-def _standardise_block(block: Floats, intercept: bool) -> tuple[Floats, Floats]:
-    share = np.full(len(block), 1 / len(block))
-    centre = share @ block if intercept else np.zeros(block.shape[1])
+def _standardise_block(block: Floats, shares: Floats | None) -> tuple[Floats, Floats]:
+    """Standardise dense columns. They are centred only if each row's share of the sample is given."""
+    centre = np.zeros(block.shape[1]) if shares is None else shares @ block
     block -= centre
     with np.errstate(over="ignore"):
         unit = np.sqrt(np.einsum("ij,ij->j", block, block) / len(block))
@@ -80,7 +84,7 @@ def _standardise_block(block: Floats, intercept: bool) -> tuple[Floats, Floats]:
     unit[extreme] = np.abs(block[:, extreme]).max(axis=0)
     unit[unit == 0] = 1
     block *= 1 / unit
-    if intercept:
+    if shares is not None:
         # Rounding in the mean leaves a constant column a little off 0, and scaling blows that up.
         doubtful = np.flatnonzero(unit < 1e-8 * np.abs(centre))
         constant = doubtful[is_constant(centre[doubtful] / unit[doubtful], block[:, doubtful].var(axis=0))]
@@ -89,7 +93,7 @@ def _standardise_block(block: Floats, intercept: bool) -> tuple[Floats, Floats]:
     return centre, unit
 
 
-def _standardise_sparse(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
+def _standardise_sparse(x: Matrix, shares: Floats | None) -> tuple[Floats, Floats]:
     size = x.shape[0]
     stored = np.diff(x.indptr)
     centre = np.zeros(x.shape[1])
@@ -97,7 +101,7 @@ def _standardise_sparse(x: Matrix, intercept: bool) -> tuple[Floats, Floats]:
     unit[unit == 0] = 1
     x.data /= np.repeat(unit, stored)
     for column in np.flatnonzero(stored == size):
-        (shift,), (scale,) = _standardise_block(x.data[x.indptr[column] :][:size, None], intercept)
+        (shift,), (scale,) = _standardise_block(x.data[x.indptr[column] :][:size, None], shares)
         centre[column] = shift * unit[column]
         unit[column] *= scale
     return centre, unit

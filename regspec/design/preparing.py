@@ -59,9 +59,10 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     learned = learn(spec, formula, inputs, every_row, sources, states, imputer)
     blueprint = learned.blueprint
     may_be_sparse = spec.method_clause in ("penalty", None) and not spec.firth and not learned.blocks
-    absorbed = absorbed_labels(spec, inputs.scope(blueprint.states, weights_of(spec, inputs)[0]))
+    counts = weights_of(spec, inputs)[0]
+    absorbed = absorbed_labels(spec, inputs.scope(blueprint.states, counts))
     x = design_matrix(blueprint, inputs, learned.values, may_be_sparse and not absorbed)
-    centre, unit = standardise(x, formula.intercept)
+    centre, unit = standardise(x, formula.intercept, counts)
     model = Model(blueprint.response.family, learned.layout, centre, unit, blueprint.response)
     rows = rows_of(spec, blueprint, model, inputs, x)
     if learned.blocks:

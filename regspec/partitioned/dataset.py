@@ -80,7 +80,7 @@ class InParts(Dataset):
         if blueprint.level_shares:  # the few rows that it was learnt from have every level, but not its share
             weights = parts.total(partial(_level_weights, reader, blueprint))
             blueprint = replace(blueprint, level_shares=level_shares(weights, blueprint.shapes))
-        scale = standardise(x, formula.intercept)
+        scale = standardise(x, formula.intercept, np.ones(x.shape[0]))
         model = Model(blueprint.response.family, learned.layout, *scale, blueprint.response)
         passes = Lockstep(partial(one_pass, parts, Builder(reader, blueprint, model)))
         # The example rows have the least and the greatest weight, so they show whether the weights are equal.
