@@ -1,1 +1,1 @@
-"""Text, HTML and plots. They read results."""
+"""This package turns results into text, HTML and plots. It computes no estimate of its own."""

@@ -1,4 +1,4 @@
-"""The coefficients as a reader sees them: whole terms, the strongest first, and ratios that can be read."""
+"""A reader sees the coefficients as whole terms, the strongest first, with ratios that can be read."""
 
 import math
 from collections.abc import Mapping
@@ -20,9 +20,9 @@ from regspec.results.record import Record
 from regspec.results.result import Result
 
 # A log ratio below the first prints as 1.00-something, and one above the second as over 20.
-FAINT = 0.01
-STRONG = 3.0
-SLACK = 10  # rows. Leaving out fewer is not worth the loss of the formula's order
+NEAR_ZERO_LOG_RATIO = 0.01
+LARGE_LOG_RATIO = 3.0
+FEWEST_LEFT_OUT = 10  # rows. Leaving out fewer is not worth the loss of the formula's order
 AVERAGE_ERRORS = "Each se includes the spread between the listed models."
 
 
@@ -40,8 +40,8 @@ def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exh
         return exhibits("Coefficients", errors.positions, errors.table, errors.smooths, most, caveat)
     # A factor is shown with the levels that a penalty left at 0.
     terms = {*terms_of(record.blueprint, record.used_columns), *record.kept}
-    starts = record.blueprint.starts
-    columns = np.flatnonzero(np.isin(np.arange(len(starts) - 1), list(terms)).repeat(np.diff(starts)))
+    term_of = record.blueprint.term_of(np.arange(len(record.spreads)))
+    columns = np.flatnonzero(np.isin(term_of, list(terms)))
     positions = parameters.positions_of(record, columns)
     estimates = own_estimates(record, positions).figures
     reading = AVERAGE_ERRORS if record.average else ""
@@ -69,7 +69,7 @@ def _exhibits(
         return [_exhibit(fit, title, positions, table, most, footnote)]
     record = fit._record
     columns = parameters.columns_at(record, positions)
-    terms = np.searchsorted(record.blueprint.starts, columns, side="right") - 1
+    terms = record.blueprint.term_of(columns)
     listed = smooths.has_own_row(record, smooth_table, columns) & ~np.isin(terms, left_out)
     table = {name: values[listed] for name, values in table.items()}
     others = [_exhibit(fit, title, positions[listed], table, most, footnote)] if listed.any() else []
@@ -90,7 +90,7 @@ def _exhibit(
     record = fit._record
     columns = parameters.columns_at(record, positions)
     rows = np.arange(len(positions))
-    if (count := np.count_nonzero(columns >= 0)) > most + SLACK:
+    if (count := np.count_nonzero(columns >= 0)) > most + FEWEST_LEFT_OUT:
         rows, passed_over = _strongest(record, columns, table["estimate"], int(most))
         if (left := np.count_nonzero(columns[rows] >= 0)) < count:
             title += f": the {left} of {count:,} with the largest effect per {wording.spread_name(fit)}"
@@ -104,9 +104,7 @@ def _exhibit(
     table = parameters.table(record, positions, {name: values[rows] for name, values in table.items()})
     figures: dict[str, list[str]]
     figures = {name: [*map(figure, table[name])] for name in ("estimate", "se") if name in table}
-    ends = {
-        heading: table[name] for name, heading in (("lower", "2.5%"), ("upper", "97.5%")) if name in table
-    }
+    ends = {"2.5%": table["lower"], "97.5%": table["upper"]} if "lower" in table else {}
     names = [*map(label, parameters.names(record)[positions])]
     if ratio := record.family.ratio:
         # The intercept's exponential is a baseline, not a ratio.
@@ -132,7 +130,7 @@ def _strongest(record: Record, columns: Ints, estimates: Floats, most: int) -> t
     """
     slopes = np.flatnonzero(columns >= 0)
     count = len(record.blueprint.terms)
-    owners = np.searchsorted(record.blueprint.starts, columns[slopes], side="right") - 1
+    owners = record.blueprint.term_of(columns[slopes])
     effects = np.zeros(count)
     widths = np.bincount(owners, minlength=count)
     np.fmax.at(effects, owners, np.abs(estimates[slopes] * record.spreads[columns[slopes]]))
@@ -156,13 +154,14 @@ def ratio_steps(fit: Result, columns: Ints, table: Mapping[str, Floats]) -> Floa
     """Return each ratio's step: 1 or, where that could not be read, a power of 10 near the spread."""
     record = fit._record
     steps = np.ones(len(columns))
-    reach = np.fmax.reduce([np.abs(table[name]) for name in ("estimate", "lower", "upper") if name in table])
+    sizes = [np.abs(table[name]) for name in ("estimate", "lower", "upper") if name in table]
+    largest = np.fmax.reduce(sizes)
     for row in np.flatnonzero(columns >= 0):
         spread = record.spreads[columns[row]]
         step = 10.0 ** math.floor(math.log10(2 * spread)) if 0 < spread < 1e300 else 1.0
-        faint = step > 1 and 0 < reach[row] < FAINT
-        strong = spread < 0.3 and reach[row] > STRONG
-        if faint or (strong and not _counts_in_ones(fit, columns[row : row + 1])):
+        too_near_one = step > 1 and 0 < largest[row] < NEAR_ZERO_LOG_RATIO
+        too_large = spread < 0.3 and largest[row] > LARGE_LOG_RATIO
+        if too_near_one or (too_large and not _counts_in_ones(fit, columns[row : row + 1])):
             steps[row] = step
     return steps
 

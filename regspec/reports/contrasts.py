@@ -1,4 +1,4 @@
-"""The means and contrasts of contrast=, and those that show a spline, as tables for a reader."""
+"""This makes tables of the means and contrasts of contrast=, and of those that show a spline."""
 
 from collections.abc import Iterator
 from dataclasses import replace

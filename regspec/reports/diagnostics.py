@@ -1,4 +1,4 @@
-"""The report's table of checks: each term's variance inflation, and its test of the model's assumption."""
+"""The report's table of checks has each term's variance inflation, and its test of the model's assumption."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""The model as lines of arithmetic that a reader could work through by hand."""
+"""This writes the model as lines of arithmetic that a reader could work through by hand."""
 
 from collections.abc import Iterator
 
@@ -66,20 +66,23 @@ def _predictors(record: Record, columns: Ints) -> Iterator[list[str]]:
 def _definitions(record: Record, terms: list[int]) -> Iterator[str]:
     blueprint = record.blueprint
     variables = list(dict.fromkeys(variable for term in terms for variable in blueprint.terms[term]))
-    if factors := {v: levels for v in variables if isinstance(levels := blueprint.shapes.get(v), tuple)}:
+    shapes = {variable: blueprint.shapes.get(variable) for variable in variables}
+    factors = {variable: shape for variable, shape in shapes.items() if isinstance(shape, tuple)}
+    if factors:
         yield "A factor's column, such as g[b], is 1 where g is b and otherwise 0."
     for variable, levels in factors.items():
         if isinstance(variable, Call) and str(arguments(variable)["contr"]) == "contr.sum":
             yield f"But each column of {variable} is −1 where it is {levels[-1]}."
     if any(len(blueprint.terms[term]) > 1 for term in terms):
         yield "A colon multiplies."
-    if dates := [name for (name, _), source in blueprint.sources.named.items() if source.type.kind == "date"]:
+    dates = [name for (name, _), source in blueprint.sources.named.items() if source.type.kind == "date"]
+    if dates:
         yield f"A date ({listing(dates)}) is the number of days since 1 January 1970."
     if blueprint.random:
         yield "A new group's prediction is the mean over normal effects, whose spread is in the table above."
     if blueprint.imputer:
         yield "A missing value is first imputed, by what the saved model holds."
-    expressions = (v for v in (*variables, *blueprint.offsets) if isinstance(v, Expr))
+    expressions = (each for each in (*variables, *blueprint.offsets) if isinstance(each, Expr))
     for call in dict.fromkeys(call for expr in expressions for call in stateful_calls(expr)):
         yield from _transform(call, blueprint.states[str(call)])
 
@@ -99,7 +102,7 @@ def _transform(call: Call, state: State) -> Iterator[str]:
 
 
 def _basis(call: Call, state: State) -> Iterator[str]:
-    """Each column in powers of x and of its excess over each knot, which span the same curves."""
+    """Write each column in powers of x and of its excess over each knot, which span the same curves."""
     given = arguments(call)
     x = str(call.operands[0])
     natural = call.function in ("s", "ns", "rcs")

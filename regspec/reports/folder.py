@@ -1,4 +1,4 @@
-"""What `--out` writes: each model, its tables and the report, or an evaluation."""
+"""This writes the folder of `--out`: each model, its tables and the report, or an evaluation."""
 
 import os
 import tempfile
@@ -93,9 +93,8 @@ def _absent(folder: Path) -> list[Path]:
 def _rehearse(folder: Path, names: Sequence[str]) -> None:
     """Only the file system knows what it allows: permissions, a full disk, the length of a name."""
     absent = _absent(folder)
-    with tempfile.TemporaryDirectory(
-        dir=absent[-1].parent if absent else folder, prefix=".regspec-"
-    ) as stage:
+    nearest = absent[-1].parent if absent else folder
+    with tempfile.TemporaryDirectory(dir=nearest, prefix=".regspec-") as stage:
         for name in names:
             Path(stage, name).touch()
 
@@ -150,8 +149,9 @@ def _tables(fit: Result) -> list[pd.DataFrame | None]:
     """Return a fit's tables in the order of TABLES, with None for any that it lacks."""
     path = fit.path
     validation = fit.validation
+    table = fit.table()
     return [
-        table if (table := fit.table()).index.nlevels > 1 else table.rename_axis("coefficient"),
+        table if table.index.nlevels > 1 else table.rename_axis("coefficient"),
         path.assign(chosen=path.index == fit._record.chosen).rename_axis("candidate"),
         validation.metrics.rename_axis("metric") if validation else None,
         validation.stability.rename_axis("term") if validation else None,

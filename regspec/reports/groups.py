@@ -1,4 +1,4 @@
-"""What summaries and reports say of random effects."""
+"""This words what summaries and reports say of random effects."""
 
 from collections.abc import Iterator
 

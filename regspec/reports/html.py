@@ -1,4 +1,4 @@
-"""Results as HTML: the report, which is one page with no script or outside file, and a notebook's view."""
+"""This makes HTML: the report, which is one page with no script or outside file, and a notebook's view."""
 
 import base64
 import io
@@ -134,18 +134,13 @@ def _details(fit: Result) -> list[Exhibit | None]:
 
 
 def _confusion(fit: Result) -> Exhibit | None:
-    """A saved model has no rows to count."""
-    if fit._record.response.has_confusion_table:
-        if fit.validation and (held := fit.validation.held_out) is not None:
-            # A bootstrap holds a row out several times, and each counts for its share.
-            turns = (
-                held.groupby(level=0)["weight"].transform("size")
-                if fit.spec["validate"].name == "bootstrap"
-                else 1
-            )
-            return tables.confusion(fit, held.assign(weight=held["weight"] / turns), "held-out rows")
-        with suppress(RegspecError):
-            return tables.confusion(fit, fit.training_rows, "the training rows, which flatters")
+    """Return the confusion table of a model of classes, unless it was saved and so has no rows to count."""
+    if not fit._record.response.has_confusion_table:
+        return None
+    if (held := tables.held_out_rows(fit)) is not None:
+        return tables.confusion(fit, held, "held-out rows")
+    with suppress(RegspecError):
+        return tables.confusion(fit, fit.training_rows, "the training rows, which flatters")
     return None
 
 

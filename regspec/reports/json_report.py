@@ -1,4 +1,4 @@
-"""What `regspec run --json` prints."""
+"""This makes what `regspec run --json` prints."""
 
 import json
 from collections.abc import Mapping

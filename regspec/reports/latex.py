@@ -1,4 +1,5 @@
-"""Models side by side in LaTeX. The file needs no package, and compiles by itself or under \\input."""
+"""This sets models side by side in LaTeX. The file needs no package, and compiles alone or
+under \\\\input."""
 
 import re
 import unicodedata

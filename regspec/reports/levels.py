@@ -1,4 +1,4 @@
-"""The levels of a model's factors, as a table for a reader."""
+"""This makes a table of the levels of a model's factors."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""What was done, as a paragraph for the methods section of a paper."""
+"""This says what was done, in a paragraph for the methods section of a paper."""
 
 from collections.abc import Iterator
 
@@ -34,9 +34,8 @@ _SEARCHES = {
 
 
 def methods_paragraph(fit: Result) -> str:
-    method = {"select": _selection, "penalty": _penalty, "reduce": _reduction}.get(
-        fit.spec.method_clause or ""
-    )
+    by_clause = {"select": _selection, "penalty": _penalty, "reduce": _reduction}
+    method = by_clause.get(fit.spec.method_clause or "")
     parts = (
         _sample,
         _predictors,
@@ -92,7 +91,7 @@ def _predictors(fit: Result) -> Iterator[str]:
     size = counted(terms, "candidate term" if spec.method else "term")
     if columns != terms:
         size += f" in {counted(columns, 'column')}"
-    yield f"The formula had {size}{f': {_named(names)}' if terms else ''}."
+    yield f"The formula had {size}{_named(names)}."
     if density := wording.events_per_parameter(fit):
         yield f"That is {density}."
     if not blueprint.intercept:
@@ -111,7 +110,8 @@ def _predictors(fit: Result) -> Iterator[str]:
 
 
 def _named(terms: list[str] | tuple[str, ...]) -> str:
-    return listing(terms, wording.MOST_NAMED_TERMS)
+    """Return a colon and the terms' names, to follow a count of them, or nothing if there are none."""
+    return f": {listing(terms, wording.MOST_NAMED_TERMS)}" if terms else ""
 
 
 def _units(spec: Spec) -> str:
@@ -267,10 +267,13 @@ def _outcome(fit: Result) -> Iterator[str]:
     elif spec.method:
         if most := spec.method["max"]:
             yield f"No candidate had more than {counted(most, 'column')}."
-        held = [f"α = {chosen['alpha']:g}"] if spec.method.name == "enet" and "alpha" in chosen else []
-        held += [f"λ = {chosen['lambda']:.4g}"] if "lambda" in chosen else []
+        held = []
+        if spec.method.name == "enet" and "alpha" in chosen:
+            held.append(f"α = {chosen['alpha']:g}")
+        if "lambda" in chosen:
+            held.append(f"λ = {chosen['lambda']:.4g}")
         if fit._record.selects_terms:
-            held.append(f"{counted(len(fit.terms), 'term')}{f': {_named(fit.terms)}' if fit.terms else ''}")
+            held.append(counted(len(fit.terms), "term") + _named(fit.terms))
         yield f"The final model had {listing(held)}."
     if spec.firth:
         yield "Its coefficients were estimated by Firth's penalised likelihood."
@@ -342,7 +345,8 @@ def _validation(fit: Result) -> Iterator[str]:
 
 def _software(fit: Result) -> Iterator[str]:
     spec = fit.spec
-    random = any(map(_is_random, _draws(spec))) or fit._record.shares or spec["missing"].name == "multiple"
-    random = random or (spec["penalty"] and spec["penalty"]["adaptive"] is True)
-    seed = f", with random seed {spec['seed']}" if random else ""
+    draws_rows = any(map(_is_random, _draws(spec))) or fit._record.shares
+    draws_values = spec["missing"].name == "multiple"
+    tunes_a_pilot = spec["penalty"] and spec["penalty"]["adaptive"] is True
+    seed = f", with random seed {spec['seed']}" if draws_rows or draws_values or tunes_a_pilot else ""
     yield f"The analysis used regspec {fit._record.version}{seed}."

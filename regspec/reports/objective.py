@@ -1,4 +1,4 @@
-"""The formula that a penalised fit minimised, as text, with b for the coefficients."""
+"""This writes out the formula that a penalised fit minimised, with b for the coefficients."""
 
 from regspec.errors import listing
 from regspec.families.family import Family

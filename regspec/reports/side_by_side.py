@@ -1,4 +1,4 @@
-"""Several models in one table, as a paper prints them: a column for each, with its estimates and its fit."""
+"""This puts several models in one table, as a paper does: a column for each, with its estimates and fit."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -79,12 +79,11 @@ def side_by_side(fits: Mapping[str, Result], level: float = LEVEL) -> SideBySide
         }
         for fit in models
     ]
+    coefficients = _estimates([dict(_rows(fit, level)) for fit in models])
+    groups = _lines([_groups(fit) for fit in models])
+    figures_of_fit = _lines([_fit(fit) for fit in models])
     return SideBySide(
-        list(fits),
-        _lines(headings),
-        [*_estimates([dict(_rows(fit, level)) for fit in models]), *_lines([_groups(fit) for fit in models])],
-        _lines([_fit(fit) for fit in models]),
-        _notes(fits, level),
+        list(fits), _lines(headings), [*coefficients, *groups], figures_of_fit, _notes(fits, level)
     )
 
 
@@ -107,7 +106,7 @@ def _rows(fit: Result, level: float) -> Iterator[tuple[_Key, _Figures | Cell]]:
     tabled = parameters.tabled_terms(record)
     baselines = parameters.baselines(blueprint, tabled)
     splines = {term for terms in parameters.spline_terms(blueprint, tabled).values() for term in terms}
-    terms = np.searchsorted(blueprint.starts, columns, side="right") - 1
+    terms = blueprint.term_of(columns)
     for row, (index, values) in enumerate(zip(figures.index, figures.to_numpy().tolist(), strict=True)):
         outcome = f"{label(index[0])}: " if isinstance(index, tuple) else ""
         name = index[1] if isinstance(index, tuple) else index

@@ -1,4 +1,4 @@
-"""What the methods paragraph says of smooths."""
+"""This words what the methods paragraph says of smooths."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Tables as CSV in which text stays text when a spreadsheet opens it."""
+"""This writes tables as CSV in which text stays text when a spreadsheet opens it."""
 
 import re
 from typing import Any
@@ -27,6 +27,6 @@ def to_csv(table: pd.DataFrame, index: bool = True) -> str:
     table = table.set_axis(range(len(names)), axis="columns")
     for at in table.select_dtypes(exclude=["number", "bool"]):
         table[at] = table[at].map(_as_text)
-    return (table.rename(index=_as_text) if index else table).to_csv(
-        header=names, index=index, lineterminator="\n"
-    )
+    if index:
+        table = table.rename(index=_as_text)
+    return table.to_csv(header=names, index=index, lineterminator="\n")

@@ -1,4 +1,4 @@
-"""A fit's tables as text in cells, for the printed summary and the report to lay out."""
+"""This writes a fit's tables as text in cells, for the printed summary and the report to lay out."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Ints
+from regspec.arrays import Floats, Ints
 from regspec.assessment.comparison import Comparison
 from regspec.errors import counted
 from regspec.language.values import Choice
@@ -68,8 +68,8 @@ def _largest(values: Iterable[float]) -> float:
     return max((abs(value) for value in values if math.isfinite(value)), default=0.0)
 
 
-def nearby(fit: Result, reach: int) -> Exhibit | None:
-    """Return the chosen candidate, and `reach` on each side of it."""
+def nearby(fit: Result, neighbours: int) -> Exhibit | None:
+    """Return the chosen candidate, and `neighbours` on each side of it."""
     path = fit._record.path
     chosen = fit._record.chosen
     criterion = fit.spec.criterion
@@ -79,14 +79,13 @@ def nearby(fit: Result, reach: int) -> Exhibit | None:
     series = np.flatnonzero(path["alpha"] == path["alpha"][chosen]) if "alpha" in path else np.arange(count)
     # Neighbours on a fine grid are all but the same model.
     stride = 1 + len(series) // 25 if "lambda" in path else 1
-    rows = np.intersect1d(chosen + stride * np.arange(-reach, reach + 1), series)
+    rows = np.intersect1d(chosen + stride * np.arange(-neighbours, neighbours + 1), series)
     figures = {"lambda": [figure(value) for value in path["lambda"][rows]]} if "lambda" in path else {}
     counts = "components" if "components" in path else "size"
     figures[counts] = [str(value) for value in path[counts][rows]]
     deviance, score, error = (path[name][rows] for name in ("deviance", "score", "score_se"))
-    figures["-2 log L" if fit._record.groups else fit._record.family.deviance_name] = _alike(
-        deviance, _largest(deviance), 5
-    )
+    deviance_name = "-2 log L" if fit._record.groups else fit._record.family.deviance_name
+    figures[deviance_name] = _alike(deviance, _largest(deviance), 5)
     if criterion and not np.isnan(score).all():
         # Without a standard error, small differences decide.
         digits = 6 if np.isnan(error).all() else 4
@@ -141,7 +140,7 @@ def free_terms(fit: Result, by_term: ByTerm) -> ByTerm:
 
 
 def term_support(fit: Result, most: int) -> Exhibit | None:
-    """Each term's summed weight over the best models, or its share of the halves in stability selection."""
+    """Return each term's weight over the best models, or its share of the halves in stability selection."""
     if listed := fit._record.shortlist:
         support = free_terms(fit, fit.term_weights)
         footnote = ""
@@ -166,7 +165,8 @@ def term_tests(fit: Result, most: int) -> Exhibit | None:
         return None
     title = f"{wording.sentence_case(fit._record.errors.test)} tests of whole terms"
     if len(tests) > most:
-        tests, title = tests.nsmallest(most, "p"), f"{title}: the {most} strongest of {len(tests):,}"
+        title += f": the {most} strongest of {len(tests):,}"
+        tests = tests.nsmallest(most, "p")
     figures = {
         "statistic": [*map(figure, tests["statistic"])],
         "df": [f"{round(df, 2):g}" for df in tests["df"]],
@@ -193,13 +193,26 @@ def _metrics(title: str, metrics: pd.DataFrame) -> Exhibit:
         horizons = zip(names, metrics["horizon"], strict=True)
         names = [name if math.isnan(horizon) else f"{name} at {horizon:g}" for name, horizon in horizons]
         metrics = metrics.drop(columns="horizon")
-    # A metric that is near 0 by construction still gets the places of one near 1.
-    rows = [
-        _alike(row, _largest(row) if name in ("rmse", "mae") else max(_largest(row), 1))
-        for name, row in zip(metrics.index, metrics.to_numpy(), strict=True)
-    ]
+    rows = map(_metric_figures, metrics.index, metrics.to_numpy())
     figures = dict(zip(metrics.columns, zip(*rows, strict=True), strict=True))
     return Exhibit(title, names, figures)
+
+
+def _metric_figures(name: str, values: Floats) -> list[str]:
+    """Write one metric's values to the same decimal place."""
+    scale = _largest(values)
+    if name not in ("rmse", "mae"):
+        scale = max(scale, 1)  # a metric that is near 0 by construction still gets the places of one near 1
+    return _alike(values, scale)
+
+
+def held_out_rows(fit: Result) -> pd.DataFrame | None:
+    """Return the rows that validation held out, if it kept any, with their predictions."""
+    if not fit.validation or (held := fit.validation.held_out) is None:
+        return None
+    # A bootstrap holds a row out several times, and it is still one row.
+    times_held_out = held["weight"].groupby(level=0).transform("size")
+    return held.assign(weight=held["weight"] / times_held_out)
 
 
 def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
@@ -265,10 +278,7 @@ def _ranking(table: pd.DataFrame, scheme: Choice) -> Exhibit:
         figures[heading] = ["", *_alike(table[name].iloc[1:], scale)]
     for name in ("rmse", "mae", "r2", "auc", "accuracy", "brier", "calibration_slope"):
         if name != leading and name in table and table[name].notna().any():
-            largest = _largest(table[name])
-            figures[METRICS[name]] = _alike(
-                table[name], largest if name in ("rmse", "mae") else max(largest, 1)
-            )
+            figures[METRICS[name]] = _metric_figures(name, table[name].to_numpy())
     title = f"Comparison for {response} on {counted(count, 'observation')}, by {wording.resampling(scheme)}"
     footnote = (
         f"Size counts columns. Behind best is the paired difference in {METRICS[leading]}, with its se."

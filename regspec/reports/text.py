@@ -1,4 +1,4 @@
-"""The printed summary of a fit. It is plain ASCII but for the user's own names, and fits a screen."""
+"""The printed summary of a fit is plain ASCII but for the user's own names, and fits a screen."""
 
 import math
 import textwrap
@@ -24,7 +24,7 @@ SHORTEST_CUT = 24  # a name is never cut to less, however wide its table
 
 
 def summaries(fits: Mapping[str, Result]) -> str:
-    """Each model under its name. A note that all of them have is given once."""
+    """Return each model's summary under its name. A note that all of them have is given once."""
     first, *others = fits.values()
     shared = [note for note in first.notes if all(note in fit.notes for fit in others)]
     named = [[f"== {name} ==", summary(fit, shared)] for name, fit in fits.items()]

@@ -1,4 +1,4 @@
-"""The phrases that describe a fit, shared by the printed summary and the report."""
+"""These phrases describe a fit, in both the printed summary and the report."""
 
 import math
 from collections.abc import Iterable
@@ -108,7 +108,7 @@ def spread_name(fit: Result) -> str:
 
 
 def measures_selection(fit: Result) -> bool:
-    """Whether validation has found how often each term is chosen."""
+    """Say whether validation has found how often each term is chosen."""
     found = fit.validation
     return bool(found and found.resamples > 1 and len(found.stability) and fit._record.selects_terms)
 
@@ -235,9 +235,8 @@ def what_was_chosen(fit: Result) -> str:
         return f"the average of {counted(len(listed.size), 'model')}, with {terms}"
     if "lambda" not in chosen:
         return terms
-    alpha = (
-        f"alpha = {chosen['alpha']:g}, " if method and (method.name == "enet" or chosen["alpha"] % 1) else ""
-    )
+    mixes_penalties = method and (method.name == "enet" or 0 < chosen["alpha"] < 1)
+    alpha = f"alpha = {chosen['alpha']:g}, " if mixes_penalties else ""
     return f"{alpha}lambda = {chosen['lambda']:.4g}, with {terms}"
 
 
@@ -358,6 +357,15 @@ def facts(fit: Result) -> dict[str, str]:
         lines["Chosen" if by else "Model"] = what_was_chosen(fit) + by
     if "alpha" in chosen:
         lines["Minimised"] = objective(spec, record.family, chosen["alpha"])
+    lines["Fit"] = _figures_of_fit(fit)
+    return {label: text for label, text in lines.items() if text}
+
+
+def _figures_of_fit(fit: Result) -> str:
+    """Return the summary's line on how well the model fits, with any parameters besides its coefficients."""
+    spec = fit.spec
+    chosen = fit.chosen
+    record = fit._record
     figures: tuple[str, ...]
     figures = ("R2", "adjR2", "AIC", "BIC") if record.family.quadratic else ("deviance", "AIC", "BIC")
     figures += ("QAIC", "QBIC")
@@ -369,14 +377,14 @@ def facts(fit: Result) -> dict[str, str]:
     has_dispersion = record.family.has_likelihood and not record.family.quadratic
     if record.errors and record.errors.dispersion != 1 and has_dispersion and not record.refitted:
         parts.append(f"dispersion {figure(record.errors.dispersion)}")
-    lines["Fit"] = ", ".join(parts)
+    line = ", ".join(parts)
     if record.shortlist and record.shortlist.averaged:
-        lines["Fit"] += " (of the best model)"
+        line += " (of the best model)"
     elif record.groups and record.family.quadratic:
-        lines["Fit"] += " (by maximum likelihood)"
+        line += " (by maximum likelihood)"
     elif spec.firth and spec.method:
-        lines["Fit"] += " (without Firth's correction)"
-    return {label: text for label, text in lines.items() if text}
+        line += " (without Firth's correction)"
+    return line
 
 
 def evaluation_facts(fit: Result, found: Evaluation) -> dict[str, str]:

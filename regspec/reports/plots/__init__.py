@@ -1,4 +1,4 @@
-"""A fit's plots. Each raises a RegspecError that says why, if it does not apply to the fit."""
+"""These are a fit's plots. One that does not apply to the fit raises a RegspecError that says why."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress

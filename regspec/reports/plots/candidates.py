@@ -1,4 +1,4 @@
-"""Plots along the path: what each candidate holds, and how it scored."""
+"""These plots follow the path, and show what each candidate holds and how it scored."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -82,8 +82,9 @@ def _membership(fit: Result) -> Figure:
     if record.shortlist and record.shortlist.averaged:
         subtitle = "The best of the averaged models is marked in red."
     if len(terms) > MOST_ROWS:
-        varying = terms[(uses[terms] > 0) & (uses[terms] < len(members))]
-        terms = (terms[uses[terms] > 0] if np.count_nonzero(uses) <= MOST_ROWS else varying)[:MOST_ROWS]
+        terms = terms[uses[terms] > 0]
+        if len(terms) > MOST_ROWS:
+            terms = terms[uses[terms] < len(members)][:MOST_ROWS]
         subtitle += f" Shown: {len(terms)} that enter or leave near it."
     names = [record.blueprint.term_names[term] for term in terms]
     figure, axes = canvas.named_rows("Terms in each candidate", subtitle, x, names)
@@ -102,28 +103,25 @@ def _membership(fit: Result) -> Figure:
 
 def _coefficient_lines(fit: Result) -> Figure:
     record = fit._record
-    rows = _chosen_series(fit._record)
-    family = record.family
+    rows = _chosen_series(record)
     names = record.blueprint.column_names
     count = len(record.spreads)
-    values = fit.path_coef.to_numpy()[rows].reshape(len(rows), family.predictors, -1)
+    values = fit.path_coef.to_numpy()[rows].reshape(len(rows), record.family.predictors, -1)
     values = (values[..., values.shape[2] - count :] * record.spreads).reshape(len(rows), -1)
-    reach = np.abs(values).max(axis=0)
-    final = np.abs(record.slopes * record.spreads).ravel()
-    ranked = np.lexsort((-reach, -final))[: np.count_nonzero(reach)]
-    named = ranked[:MOST_NAMED_LINES]
-    others = ranked[MOST_NAMED_LINES:]
+    named, others = _named_and_others(record, values)
     grey = others[:: 1 + len(others) // MOST_GREY_LINES]
     labels = [canvas.label(slope_name(record, at // count, names[at % count])) for at in named]
+
     subtitle = "The dotted line marks the chosen model."
     if len(others):
         share = f"{len(grey):,} of the" if len(grey) < len(others) else "the"
-        kind = "other column" if family.predictors == 1 else "other slope"
+        kind = "other column" if record.family.predictors == 1 else "other slope"
         subtitle += f" In grey: {share} {counted(len(others), kind)}."
     below = STRIP if "variance_explained" in record.path else 0
     right = canvas.room_for([*labels, ""]) + 0.25
     figure = canvas.page("Coefficient path", subtitle, height=canvas.HEIGHT + below)
     axes = canvas.panel(figure, "", f"Coefficient per {wording.spread_name(fit)}", right=right, below=below)
+
     places = _along(axes, fit)
     x = places[rows]
     lines = [np.column_stack([x, values[:, column]]) for column in grey]
@@ -133,25 +131,27 @@ def _coefficient_lines(fit: Result) -> Figure:
     axes.margins(x=0)
     _draw_named(axes, x, values[:, named], labels)
     if below:
-        strip = canvas.panel(
-            figure,
-            axes.get_xlabel(),
-            "Variance\nexplained",
-            right=right,
-            above=figure.get_figheight() - canvas.TOP - canvas.BOTTOM - below + 0.35,
-        )
-        strip.sharex(axes)
-        strip.plot(
-            x,
-            record.path["variance_explained"],
-            ".-" if len(x) <= MOST_CANDIDATES else "-",
-            color=INK,
-            linewidth=1,
-            clip_on=False,
-        )
-        strip.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
-        axes.set_xlabel("")
+        _draw_variance_strip(figure, axes, x, record.path["variance_explained"], right)
     return figure
+
+
+def _named_and_others(record: Record, values: Floats) -> tuple[Ints, Ints]:
+    """Return the slopes to name, which are the chosen model's largest, and the others that ever leave 0."""
+    largest = np.abs(values).max(axis=0)
+    final = np.abs(record.slopes * record.spreads).ravel()
+    ranked = np.lexsort((-largest, -final))[: np.count_nonzero(largest)]
+    return ranked[:MOST_NAMED_LINES], ranked[MOST_NAMED_LINES:]
+
+
+def _draw_variance_strip(figure: Figure, axes: Axes, x: Floats, explained: Floats, right: float) -> None:
+    """Draw, under a path of components, the share of the predictors' variance that each candidate holds."""
+    above = figure.get_figheight() - canvas.TOP - canvas.BOTTOM - STRIP + 0.35
+    strip = canvas.panel(figure, axes.get_xlabel(), "Variance\nexplained", right=right, above=above)
+    strip.sharex(axes)
+    style = ".-" if len(x) <= MOST_CANDIDATES else "-"
+    strip.plot(x, explained, style, color=INK, linewidth=1, clip_on=False)
+    strip.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
+    axes.set_xlabel("")
 
 
 def _draw_named(axes: Axes, x: Floats, values: Floats, labels: list[str]) -> None:
@@ -223,10 +223,10 @@ def _close_in(axes: Axes, loss: Floats, error: Floats, chosen: float, is_maximis
     """Let the worst candidates run off the plot, where they would flatten the scores around the best."""
     best = np.nanargmin(loss)
     bar = np.nan_to_num(error[best])
-    reach = max(4 * (np.nanmedian(loss) - loss[best]), 8 * bar, 2 * (chosen - loss[best]))
-    if not 0 < reach < (np.nanmax(loss) - loss[best]) / 2:
+    span = max(4 * (np.nanmedian(loss) - loss[best]), 8 * bar, 2 * (chosen - loss[best]))
+    if not 0 < span < (np.nanmax(loss) - loss[best]) / 2:
         return
-    ends = loss[best] + np.array([-1.5 * bar - 0.05 * reach, reach])
+    ends = loss[best] + np.array([-1.5 * bar - 0.05 * span, span])
     axes.set_ylim(*np.sort(-ends if is_maximised else ends))
 
 

@@ -1,4 +1,4 @@
-"""What the plots share: the page, the colours and the labels. Nothing here touches pyplot's state."""
+"""The plots share this page, these colours and these labels. Nothing here touches pyplot's state."""
 
 import io
 import warnings
@@ -18,7 +18,9 @@ from regspec.reports.wording import shortened
 # Okabe and Ito's palette, which the colour-blind can tell apart, less its yellow, which is faint on white.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9")
 BLUE, RED = COLOURS[:2]
-INK, GREY, FAINT = "#222222", "#777777", "#cfcfcf"
+INK = "#222222"
+GREY = "#777777"
+FAINT = "#cfcfcf"
 POINTS = 9
 # Inches. The width is a page's column of text. Set margins draw twice as fast as a layout engine.
 WIDTH = 6.4
@@ -35,7 +37,7 @@ CURVE_POINTS = 500  # finer than the eye can follow
 
 
 class Plot(Figure):
-    """A figure that a notebook shows even though pyplot has never heard of it."""
+    """A notebook shows this figure even though pyplot has never heard of it."""
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()

@@ -1,4 +1,4 @@
-"""Plots of a model's components: where the rows lie on them, and what they are made of."""
+"""These plots show where the rows lie on a model's components, and what those are made of."""
 
 import numpy as np
 from matplotlib.figure import Figure

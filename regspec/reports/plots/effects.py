@@ -1,4 +1,4 @@
-"""The prediction against each variable, with the others at typical values."""
+"""This plots the prediction against each variable, with the others at typical values."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ from regspec.results.result import Result
 GRID_POINTS = 50
 MOST_LEVELS = 12  # that can be named under a panel
 # Wide limits may stretch the shared axis by no more than this many times the predictions' range.
-MOST_STRETCH = 1.0
+MOST_WIDENING = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,8 @@ def effects(fit: Result) -> Figure:
         raise record.lacks("An effects plot")
     blueprint = record.blueprint
     columns = record.used_columns
-    sizes = np.add.reduceat(
-        (np.atleast_2d(record.slopes) ** 2).sum(axis=0) * record.spreads**2, blueprint.starts[:-1]
-    )
+    squared_effects = (np.atleast_2d(record.slopes) ** 2).sum(axis=0) * record.spreads**2
+    sizes = np.add.reduceat(squared_effects, blueprint.starts[:-1])
     terms = sorted(terms_of(blueprint, columns), key=lambda term: -sizes[term])
     variables = variables_of(blueprint, terms)
     crossed = [variables_of(blueprint, [term]) for term in terms if len(blueprint.terms[term]) > 1]
@@ -58,9 +57,8 @@ def effects(fit: Result) -> Figure:
     factors: dict[str, str | None] = {}
     for name in variables[: 2 * MOST_PANELS]:
         partners = (other for term in crossed if name in term for other in term if other != name)
-        factor = next(
-            (other for other in partners if 1 < len(profile.values.get(other, ())) <= len(COLOURS)), None
-        )
+        with_few_levels = (each for each in partners if 1 < len(profile.values.get(each, ())) <= len(COLOURS))
+        factor = next(with_few_levels, None)
         # Two factors that interact are shown once, together.
         if factor is None or factors.get(factor) != name:
             factors[name] = factor
@@ -76,15 +74,13 @@ def effects(fit: Result) -> Figure:
 
 def _panels(fit: Result, profile: Profile, name: str, factor: str | None) -> Iterator[_Panel]:
     """Yield a panel with a curve for each level of an interacting factor or, for classes, one a level."""
-    levels = (
-        {f"{factor} = {_spelt(level)}": {factor: level} for level in profile.values[factor]}
-        if factor
-        else {"": {}}
-    )
+    levels: dict[str, Any] = {"": None}  # by the label of its curve
+    if factor:
+        levels = {f"{factor} = {_spelt(level)}": level for level in profile.values[factor]}
     for places, continuous in _grids(profile, name):
         varied = {name: list(places) * len(levels)}
         if factor:
-            varied[factor] = [level[factor] for level in levels.values() for _ in places]
+            varied[factor] = [level for level in levels.values() for _ in places]
         with suppress(DataError):
             found = _predicted(fit, profile.frame(varied))
             by_level = dict(zip(levels, np.split(found, len(levels), axis=2), strict=True))
@@ -141,9 +137,11 @@ def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> F
             canvas.legend(axes, "best", size=POINTS - 2)
     scale = np.log(values.clip(1e-300)) if logarithmic else values
     if np.isfinite(scale[0]).any():
-        low, high = np.nanmin(scale[0]), np.nanmax(scale[0])
-        reach = MOST_STRETCH * (high - low) or 1
-        low, high = max(np.nanmin(scale), low - reach), min(np.nanmax(scale), high + reach)
+        low = np.nanmin(scale[0])
+        high = np.nanmax(scale[0])
+        widening = MOST_WIDENING * (high - low) or 1
+        low = max(np.nanmin(scale), low - widening)
+        high = min(np.nanmax(scale), high + widening)
         headroom = 0.05
         if len(panels) > 1:  # a small panel's legend needs room for each curve
             headroom += 0.13 * (max(len(panel.curves) for panel in panels) - 1)
@@ -157,9 +155,8 @@ def _drawn(fit: Result, profile: Profile, panels: list[_Panel], title: str) -> F
 def _draw(axes: Axes, panel: _Panel, profile: Profile) -> None:
     count = len(panel.curves)
     dated = panel.variable in profile.dates
-    for at, ((name, (middle, *limits)), colour) in enumerate(
-        zip(panel.curves.items(), COLOURS, strict=False)
-    ):
+    for at, (name, colour) in enumerate(zip(panel.curves, COLOURS, strict=False)):
+        middle, *limits = panel.curves[name]
         label = wording.shortened(name, 22)
         if panel.continuous:
             if limits:

@@ -1,4 +1,4 @@
-"""Plots with a line for each term or column: its estimate, and how that varies over resamples."""
+"""These plots have a line for each term or column: its estimate, and how that varies over resamples."""
 
 import numpy as np
 import pandas as pd

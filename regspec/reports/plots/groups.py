@@ -1,4 +1,4 @@
-"""The groups' random effects in rank order, with their limits: a caterpillar plot."""
+"""A caterpillar plot shows the groups' random effects in rank order, with their limits."""
 
 import numpy as np
 from matplotlib.figure import Figure

@@ -1,4 +1,4 @@
-"""How well predictions rank rows, match what happened, and serve decisions."""
+"""These plots show how well predictions rank rows, match what happened, and serve decisions."""
 
 from collections.abc import Sequence
 
@@ -28,11 +28,10 @@ RISK_GROUPS = {1: ["All rows"], 2: ["Lower risk", "Higher risk"], 3: ["Low risk"
 
 
 def _positives(risk: Risk) -> tuple[Floats, Floats, Floats]:
-    """Each distinct prediction, falling; and the weights of false and true positives, from none to all."""
+    """Return the distinct predictions, falling, and the running weights of false and true positives."""
     values, which = np.unique(-risk.predicted, return_inverse=True)
-    false, true = (
-        np.bincount(which, risk.weights * part).cumsum() for part in (1 - risk.happened, risk.happened)
-    )
+    false = np.bincount(which, risk.weights * (1 - risk.happened)).cumsum()
+    true = np.bincount(which, risk.weights * risk.happened).cumsum()
     return -values, np.append(0, false), np.append(0, true)
 
 
@@ -44,7 +43,8 @@ def roc(scored: Scored) -> Figure:
     for risk, colour in zip(risks, COLOURS, strict=False):
         _, false, true = _positives(risk)
         if false[-1] and true[-1]:
-            false, true = false / false[-1], true / true[-1]
+            false = false / false[-1]
+            true = true / true[-1]
             # Both ends of every long step stay, so that thinning cuts no corner.
             passed = np.searchsorted(false + true, np.linspace(0, 2, 2 * CURVE_POINTS))
             shown = np.union1d(passed, np.maximum(passed - 1, 0))
@@ -82,15 +82,20 @@ def calibration_of_risks(scored: Scored) -> Figure:
     limits = None
     top = min(1.1 * np.nanmax([np.quantile(predicted, BULK), *x, *share]), 1.0)
     if scored.independent and scored.response.family.dispersion != "pearson":
-        width = NORMAL_95**2 / totals  # Wilson's limits
-        reach = np.sqrt(width * np.abs(share * (1 - share)) + width**2 / 4)
-        limits = (share + width / 2 + np.array([-reach, reach])) / (1 + width)
+        limits = _wilson_limits(share, totals)
         top = np.nanmax([top, *limits[1]])
     observed = scored.response.observed_risk_name
     axes = _square(figure, "Predicted probability (grey: how rows are spread)", observed, 0, top)
     curve = smoothed(risks[0].predicted, risks[0].happened, risks[0].weights)
     _draw_calibration(axes, scored, (x, share), limits, (curve[0], curve[1].clip(0, 1)))
     return figure
+
+
+def _wilson_limits(share: Floats, totals: Floats) -> Floats:
+    """Return the lower and upper 95% limits of each proportion (Wilson, 1927)."""
+    shrinkage = NORMAL_95**2 / totals
+    half_width = np.sqrt(shrinkage * np.abs(share * (1 - share)) + shrinkage**2 / 4)
+    return (share + shrinkage / 2 + np.array([-half_width, half_width])) / (1 + shrinkage)
 
 
 def _groups_of_numbers(scored: Scored) -> Ints:
@@ -132,9 +137,8 @@ def calibration_of_means(scored: Scored) -> Figure:
     weights = scored["weight"]
     groups = _groups_of_numbers(scored)
     totals, x, means = group_means(groups, weights, predicted, observed)
-    errors = np.sqrt(
-        group_means(groups, weights, (observed - means[groups]) ** 2)[1] / np.maximum(totals - 1, 1)
-    )
+    _, variances = group_means(groups, weights, (observed - means[groups]) ** 2)
+    errors = np.sqrt(variances / np.maximum(totals - 1, 1))
     limits = means + NORMAL_95 * np.array([-errors, errors]) if scored.independent else None
     # A log link can predict a few rows wildly.
     seen = np.concatenate(
@@ -218,7 +222,8 @@ def _survival_curves(
 ) -> Figure:
     response = scored.response
     observed = response.observed(scored.rows)
-    start, stop = scored["start"], scored["time"]
+    start = scored["start"]
+    stop = scored["time"]
     _, overall, height_name = response.survival_curve(observed)
     below = canvas.ROW * (len(names) + 1)
     figure = canvas.page(title, caption, height=canvas.HEIGHT + below)
@@ -238,13 +243,13 @@ def _survival_curves(
         own = groups == group
         times, heights, _ = response.survival_curve(observed.take(np.flatnonzero(own)))
         shown = np.unique(np.searchsorted(times, np.linspace(0, stop.max(), CURVE_POINTS), "right") - 1)
-        x, y = np.append(0, times[shown].clip(0)), np.append(heights[0], heights[shown])
+        x = np.append(0, times[shown].clip(0))
+        y = np.append(heights[0], heights[shown])
         axes.step([*x, stop[own].max()], [*y, y[-1]], where="post", color=colour, linewidth=1.6, label=name)
         write(group + 1, name, colour)
         for mark in marks:
-            at_risk = observed.weights @ (
-                own & (stop >= mark - time_tolerance(stop)) & (start < max(mark, 1e-300))
-            )
+            is_followed = (stop >= mark - time_tolerance(stop)) & (start < max(mark, 1e-300))
+            at_risk = observed.weights @ (own & is_followed)
             write(group + 1, f"{at_risk:,.0f}", colour, mark)
     _close_in_on_rare_events(axes)
     if overall[0] == 0:
@@ -257,10 +262,10 @@ def _survival_curves(
 def _close_in_on_rare_events(axes: Axes) -> None:
     """Show only the end of the scale that the curves use, if they keep within a third of it."""
     heights = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
-    reach = np.ptp(heights)
-    if 0 < reach < 1 / 3:
-        low = max(heights.min() - 0.4 * reach, -0.02 * reach)
-        high = min(heights.max() + 0.4 * reach, 1 + 0.02 * reach)
+    span = np.ptp(heights)
+    if 0 < span < 1 / 3:
+        low = max(heights.min() - 0.4 * span, -0.02 * span)
+        high = min(heights.max() + 0.4 * span, 1 + 0.02 * span)
         axes.set_ylim(low, high)
 
 

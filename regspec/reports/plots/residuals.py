@@ -1,4 +1,4 @@
-"""Plots of what a model leaves unexplained in its training rows."""
+"""These plots show what a model leaves unexplained in its training rows."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -110,8 +110,8 @@ def binned_residuals(fit: Result) -> Figure:
         groups = groups_of(predicted, weights, max(min(int(weights.sum() ** 0.5), 50), 1))
         values = predicted, happened - predicted, predicted * (1 - predicted)
         totals, x, gaps, variance = group_means(groups, weights, *values)
-        reach = 2 * np.sqrt(variance / totals)
-        axes.fill_between(x, -reach, reach, color=BLUE, alpha=0.15, linewidth=0)
+        half_width = 2 * np.sqrt(variance / totals)
+        axes.fill_between(x, -half_width, half_width, color=BLUE, alpha=0.15, linewidth=0)
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.plot(x, gaps, "o", color=BLUE, markersize=4 if len(risks) == 1 else 3)
         axes.set_xlabel(canvas.panel_label(f"Probability of {name}") if name else "Mean fitted probability")

@@ -1,4 +1,4 @@
-"""Rows beside a model's predictions for them: held out, from training, or from outside."""
+"""This puts rows beside a model's predictions for them: held out, from training, or from outside."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import pandas as pd
 from regspec.arrays import Floats
 from regspec.assessment.bootstrap import FIRST_DRAWS
 from regspec.errors import counted
-from regspec.reports import wording
+from regspec.reports import tables, wording
 from regspec.reports.plots.canvas import COLOURS
 from regspec.responses.response import Response, Risk
 from regspec.results.result import Result
@@ -25,10 +25,9 @@ class Scored:
     @staticmethod
     def of(fit: Result) -> "Scored":
         """The rows are those that validation held out, if there are any."""
-        if not fit.validation or (held := fit.validation.held_out) is None:
+        held = tables.held_out_rows(fit)
+        if not fit.validation or held is None:
             return Scored.in_training(fit)
-        # A bootstrap holds a row out several times, and it is still one row.
-        held = held.assign(weight=held["weight"] / held["weight"].groupby(level=0).transform("size"))
         caption = f"Held out, by {wording.shortened(_source_of_held_rows(fit), 52)}."
         return Scored(fit, held, caption, dict(fit.validation.metrics["estimate"]), "Validated")
 
@@ -43,7 +42,7 @@ class Scored:
 
     @property
     def independent(self) -> bool:
-        """Whether each unit of weight is an independent observation, as simple limits assume."""
+        """This says whether each unit of weight is an independent observation, as simple limits assume."""
         spec = self.fit.spec
         return not spec["cluster"] and (spec.has_counts or not spec["weights"])
 

@@ -1,4 +1,4 @@
-"""Summaries of many rows that a plot can draw, so that a million draw as quickly as a hundred."""
+"""This summarises many rows for a plot, so that a million draw as quickly as a hundred."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ FEWEST_SMOOTHED = 10
 
 
 def groups_of(x: Floats, weights: Floats, count: int) -> Ints:
-    """Each row's number among about `count` groups of equal weight, by rising x.
+    """Return each row's number among about `count` groups of equal weight, by rising x.
 
     Equal values stay together, or the order of the rows would show as a pattern.
     """
@@ -37,8 +37,8 @@ def smoothed(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     # Beyond the last few rows a curve would follow them alone.
     places = np.linspace(np.quantile(x, 0.02), np.quantile(x, 0.98), PLACES)
     gaps = x - places[:, None]
-    reach = np.sort(np.abs(gaps))[:, [int(SPAN * len(x)) - 1]]
-    near = totals * (1 - np.minimum(np.abs(gaps) / reach, 1) ** 3) ** 3
+    bandwidth = np.sort(np.abs(gaps))[:, [int(SPAN * len(x)) - 1]]
+    near = totals * (1 - np.minimum(np.abs(gaps) / bandwidth, 1) ** 3) ** 3
     near /= near.sum(axis=1, keepdims=True)
     centre = np.vecdot(near, gaps)
     gaps -= centre[:, None]

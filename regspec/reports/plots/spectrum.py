@@ -28,8 +28,10 @@ class Spectrum(NamedTuple):
 
 
 def spectrum_of(record: Record) -> Spectrum | None:
-    """Return the longest run of columns whose names differ only in a number that rises or falls, if it has
-    most of the columns, and too many to name."""
+    """Return the longest run of columns whose names differ only in a number that rises or falls.
+
+    It counts as a spectrum only if it has most of the columns, and too many to name.
+    """
     runs: dict[str, list[tuple[int, float]]] = {}
     blueprint = record.blueprint
     for term, variables in enumerate(blueprint.terms):
@@ -54,9 +56,8 @@ def _is_smooth(record: Record, columns: Ints) -> bool:
     slopes = np.atleast_2d(record.slopes)[:, columns] * record.spreads[columns]
     slopes = slopes - slopes.mean(axis=1, keepdims=True)
     is_dense = np.count_nonzero(np.atleast_2d(record.slopes)[:, columns].any(axis=0)) > MOST_ROWS
-    return bool(
-        is_dense and np.vdot(slopes[:, 1:], slopes[:, :-1]) > SMOOTH_CORRELATION * np.vdot(slopes, slopes)
-    )
+    with_neighbours = np.vdot(slopes[:, 1:], slopes[:, :-1])
+    return bool(is_dense and with_neighbours > SMOOTH_CORRELATION * np.vdot(slopes, slopes))
 
 
 def curves(
