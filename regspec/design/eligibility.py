@@ -108,6 +108,8 @@ def essentials(spec: Spec, formula: Formula) -> list[Variable]:
         *filter(None, [spec.weight_column, spec["order"]]),
         *groupings,
         *absorbed_factors(spec).values(),
+        # A unit's first period has no past to impute.
+        *(call for call in spec.panel_calls if fills(spec) and call.function == "lag"),
     ]
 
 

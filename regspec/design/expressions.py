@@ -15,7 +15,7 @@ from regspec.design.elementwise import ELEMENTWISE, TESTS, as_typed, logarithm, 
 from regspec.design.factors import MISSING_LEVEL, crossed, filled_with, has_own_order
 from regspec.design.formula import AS_WRITTEN, reads
 from regspec.errors import DataError, did_you_mean, listing
-from regspec.language.formulas import CONSTANTS, MEMBERS, STATISTICS, arguments, calculated
+from regspec.language.formulas import CONSTANTS, MEMBERS, STATISTICS, arguments, calculated, is_panel_call
 from regspec.language.syntax import (
     Call,
     Chain,
@@ -101,7 +101,7 @@ class Scope:
         needed: list[Any] = [True] * len(operands)
         if isinstance(expr, Call) and expr.function in _NEVER_MISSING:
             return []
-        if isinstance(expr, Name) or _written(expr):
+        if isinstance(expr, Name) or _written(expr) or is_panel_call(expr):
             columns = ((name, self.columns.get((name, written))) for name, written in reads(expr))
             found = ((name, is_missing(column)) for name, column in columns if column is not None)
             return [(name, rows) for name, rows in found if rows.any()]
@@ -161,6 +161,8 @@ class Scope:
             return -x if expr.operator == "-" else x
         if isinstance(expr, Chain):
             return self._chain(expr)
+        if is_panel_call(expr):
+            return self.columns[str(expr), False]
         assert isinstance(expr, Call)
         return self._call(expr, arguments(expr))
 

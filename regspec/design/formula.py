@@ -12,6 +12,7 @@ from regspec.design.naming import TermFinder
 from regspec.design.terms import Expansion, RandomTerm, Term, Variable, as_variable
 from regspec.design.times import TimeChecker
 from regspec.errors import DataError, listing
+from regspec.language.foreign import prefix_pointer
 from regspec.language.formulas import CONSTANTS, arguments, column_names
 from regspec.language.random_terms import groupings, random_terms
 from regspec.language.spec import Spec
@@ -71,7 +72,7 @@ def find_column(table: Table, name: Name) -> str:
     try:
         return table.find(name.name)
     except DataError as error:
-        raise DataError(name.place.explain(str(error))) from None
+        raise DataError(name.place.explain(f"{error}{prefix_pointer(name.name)}")) from None
 
 
 def reads(expr: Expr) -> list[tuple[str, bool]]:
@@ -100,6 +101,9 @@ class _Resolver:
         if spec["absorb"]:
             roles += column_names(spec["absorb"])
         self.reserved = {*reserved, *(self._header(name) for name in roles if name)}
+        for call in spec.panel_calls:
+            self.reserved.add(str(call))
+            self.respelt(arguments(call)["x"])
 
     def _header(self, name: Name) -> str:
         header = find_column(self.table, name)

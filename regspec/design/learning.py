@@ -14,6 +14,7 @@ from regspec.design.eligibility import weights_of
 from regspec.design.formula import Formula
 from regspec.design.imputation import Imputer
 from regspec.design.inputs import Inputs, loose_variables, readings_of
+from regspec.design.panels import panel_arguments
 from regspec.design.random import learn_factors, require_replicates
 from regspec.design.sources import Sources
 from regspec.design.terms import Variable, margins, with_stand_ins
@@ -69,6 +70,7 @@ def learn(
     used = [*response.variables, *variables, *formula.offsets, *filter(None, [spec.weight_column])]
     used += [*formula.groups, *formula.random_slopes]
     used += absorbed_factors(spec).values()
+    used += panel_arguments(spec)
     sources = sources.only(readings_of(used, sources.is_constant))
     baseline = spec["unseen"].name == "baseline"
     blueprint = Blueprint(

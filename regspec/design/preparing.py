@@ -15,6 +15,7 @@ from regspec.design.formula import Formula, resolve
 from regspec.design.inputs import Inputs, loose_variables, readings_of
 from regspec.design.learning import learn
 from regspec.design.matrix import dense_matrix, sparse_matrix, standardise
+from regspec.design.panels import panel_arguments, panel_notes
 from regspec.design.relearning import learning_from_the_past
 from regspec.design.sampling import require_declared_weights, sampling_of
 from regspec.design.sources import Reading, Source, Sources
@@ -85,7 +86,7 @@ def prepare(spec: Spec, table: Table) -> Prepared:
     return Prepared(
         blueprint,
         sample,
-        notes=[*notes, *learned.notes, *sample_notes, *learnt_notes],
+        notes=[*notes, *learned.notes, *sample_notes, *learnt_notes, *panel_notes(spec)],
         missing=dict(exclusions.cells.most_common()),
         imputed=filled is not None,
         absorbed_levels={name: labels.levels for name, labels in absorbed.items()},
@@ -106,6 +107,7 @@ def readings_in(spec: Spec, formula: Formula, blocked: Mapping[str, str]) -> lis
     variables = [*essentials(spec, formula), *loose_variables(formula.terms, blocked), *formula.auxiliary]
     variables += filter(None, [formula.condition])
     variables += formula.random_slopes
+    variables += panel_arguments(spec)
     return list(dict.fromkeys(readings_of(variables, lambda name: name not in formula.headers)))
 
 

@@ -11,6 +11,7 @@ from regspec.assessment.reruns import Outcome
 from regspec.assessment.validation import Validation, validate
 from regspec.data.table import Table
 from regspec.design.blueprint import Blueprint
+from regspec.design.panels import with_panel_columns
 from regspec.design.preparing import Prepared, prepare
 from regspec.fitting.estimation import Estimate, Selector, estimate, outcome_of
 from regspec.language.spec import Spec
@@ -63,10 +64,14 @@ class Dataset(ABC):
 @dataclass(frozen=True, eq=False)
 class InMemory(Dataset):
     table: Table
+    as_read: Table  # without the columns of lag() and ave()
     prepared: Shared[Prepared]
 
     @staticmethod
     def of(spec: Spec, shared: Shared[Table]) -> "InMemory":
+        as_read = shared.value
+        if spec.panel_calls:
+            shared = shared.derived(partial(with_panel_columns, spec))
         table = shared.value
         prepared = shared.derived(partial(prepare, spec))
         sample = prepared.value.sample
@@ -78,6 +83,7 @@ class InMemory(Dataset):
             rows_read=table.n_rows,
             rows_used=len(sample.rows),
             table=table,
+            as_read=as_read,
             prepared=prepared,
         )
 
@@ -93,7 +99,7 @@ class InMemory(Dataset):
         held_out(self.sample.value.unrolled(), scheme, 0, TUNING)
 
     def checksum(self) -> str:
-        return self.table.checksum()
+        return self.as_read.checksum()
 
     @cached_property
     def sample(self) -> Shared[Sample]:

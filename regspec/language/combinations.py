@@ -13,6 +13,7 @@ from regspec.language.words import (
     families,
     inference,
     missing,
+    panels,
     penalties,
     random_effects,
     selection,
@@ -37,6 +38,7 @@ def check_combinations(spec: Spec) -> None:
         inference.faults,
         missing.faults,
         random_effects.faults,
+        panels.faults,
         _order,
     )
     for check in checks:

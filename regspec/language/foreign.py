@@ -139,9 +139,12 @@ _FUNCTIONS_INSTEAD = {
     "cluster= as a clause": "cluster",
     "(1 | g)": "frailty",
     "c(min(x), max(x))": "range",
+    "lag(x, year, id)": "l shift",
+    "I(x - lag(x, year, id))": "d diff",
+    "ave(x, id)": "between",
 }
 _FUNCTIONS = {name: ours for ours, names in _FUNCTIONS_INSTEAD.items() for name in names.split()}
-_R_FUNCTIONS = ("lag", "cor", "cov", "col", "cat", "sum", "sort", "signif", "row", "is", "mad", "map", "c")
+_R_FUNCTIONS = ("cor", "cov", "col", "cat", "sum", "sort", "signif", "row", "is", "mad", "map", "c")
 
 
 def pointer(word: str) -> str:
@@ -165,6 +168,20 @@ def syntax_pointer(before: str, token: str, after: str) -> str:
     )
     if found and pointer(found[1]):
         return f"{found[1]} is not a word of this language.{pointer(found[1])}"
+    return ""
+
+
+def prefix_pointer(name: str) -> str:
+    """Returns advice on a name with one of Stata's operators, such as i.region, or else ""."""
+    prefix, _, column = name.partition(".")
+    ours = {
+        "i": f"factor({column})",
+        "c": column,
+        "l": f"lag({column}, year, id)",
+        "d": f"I({column} - lag({column}, year, id))",
+    }
+    if column and prefix.casefold() in ours:
+        return f" Stata's {name} is {ours[prefix.casefold()]} here."
     return ""
 
 

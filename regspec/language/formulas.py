@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from regspec import limits
 from regspec.language.bases import applied_to, columns_argument, is_smooth
@@ -12,6 +12,7 @@ from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name, Number,
 from regspec.language.values import (
     REQUIRED,
     Choice,
+    ColumnName,
     Either,
     Flag,
     Kind,
@@ -31,6 +32,8 @@ TERM_OPERATORS = {"+", "-", ":", "*", "/", "^", "%in%"}
 # What these names mean in a calculation when no column has them.
 CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": math.pi, "Inf": math.inf}
 STATISTICS = ("mean", "median", "sd", "min", "max", "quantile")
+# These read other rows than their own. Each call becomes a column of the data, named by its text.
+PANEL_FUNCTIONS = ("lag", "ave")
 
 
 class Arithmetic(Kind):
@@ -215,11 +218,20 @@ def arguments(call: Call) -> Choice:
         )
     if call.function == "factor" and Name("exclude") in call.keywords:
         raise fault(call, "For a level of the missing values, write addNA(). To leave levels out, use rows=.")
+    if call.function == "lag" and not _names_a_time(call):
+        advice = "as in lag(x, year, id), or lag(x, year, id, k=2) to go back two years"
+        raise fault(call, f"Rows may come in any order, so lag() takes the time and any unit, {advice}.")
     given = FUNCTIONS[call.function].read(call)
     labels = given["labels"] if call.function != "cut" else None
     if labels and len(listed(labels)) != len(listed(given["levels"] or ())):
         raise fault(call, "labels= needs levels=, with one label for each level.")
     return given
+
+
+def _names_a_time(call: Call) -> bool:
+    """R's lag(x) and lag(x, 1) do not."""
+    unnamed = [value for key, value in zip(call.keywords, call.operands, strict=True) if not key]
+    return Name("time") in call.keywords or (len(unnamed) > 1 and not isinstance(unnamed[1], Number))
 
 
 def calculated(call: Call) -> tuple[Expr, ...]:
@@ -230,10 +242,16 @@ def calculated(call: Call) -> tuple[Expr, ...]:
     return tuple(item for value in values for item in value if isinstance(item, Expr))
 
 
+def is_panel_call(expr: Expr) -> TypeGuard[Call]:
+    return isinstance(expr, Call) and expr.function in PANEL_FUNCTIONS
+
+
 def column_names(expr: Expr) -> list[Name]:
     """Return the names in a calculation that stand for columns."""
     if isinstance(expr, Name):
         return [expr]
+    if is_panel_call(expr):
+        return [Name(str(expr), place=expr.place)]
     operands = calculated(expr) if isinstance(expr, Call) else expr.children
     if isinstance(expr, Chain):
         operands = (operands[0], *(operand for operator, operand in expr.steps() if operator != "%in%"))
@@ -384,6 +402,17 @@ FUNCTIONS = {
             help="one factor of the combinations that occur",
         ),
         _function("relevel", "x", Option("ref", Label(), REQUIRED), help="a factor with this baseline"),
+        _function(
+            "lag",
+            "x",
+            Option("time", ColumnName(), REQUIRED),
+            Option("unit", ColumnName()),
+            Option("k", whole(1), 1),
+            help="x in the same unit's row whose time is k less",
+        ),
+        _function(
+            "ave", "x", Option("unit", ColumnName(), REQUIRED), help="the mean of x over the unit's rows"
+        ),
         _function("offset", "x", help="a term whose coefficient is 1"),
         _function(
             "cols",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from regspec.language.bases import is_smooth
+from regspec.language.formulas import is_panel_call
 from regspec.language.random_terms import random_terms
 from regspec.language.syntax import Call, Chain, Dot, Expr, Group, Name
 from regspec.language.values import Choice, value_text
@@ -53,6 +54,13 @@ class Spec:
     @cached_property
     def has_smooths(self) -> bool:
         return any(map(is_smooth, self.predictors.walk()))
+
+    @cached_property
+    def panel_calls(self) -> list[Call]:
+        """These are the calls of lag() and ave(), each after any that it contains."""
+        parts = filter(None, (self.response, self.predictors, self["rows"], self["absorb"]))
+        calls = [node for part in parts for node in part.walk() if is_panel_call(node)]
+        return list(dict.fromkeys(reversed(calls)))
 
     @property
     def splits_rows(self) -> bool:

@@ -30,6 +30,7 @@ def _unsupported(spec: Spec) -> Iterator[str]:
     written = spec["family"]
     if compares_rows(spec):
         yield "A Surv() response or strata(), whose rows are set against each other,"
+    yield from map(str, spec.panel_calls)
     for node in spec.predictors.walk():
         if is_smooth(node) or columns_argument(node):
             yield str(node)

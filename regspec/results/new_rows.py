@@ -18,6 +18,7 @@ from regspec.design.blueprint import Blueprint
 from regspec.design.eligibility import weights_of
 from regspec.design.expressions import Scope, take
 from regspec.design.inputs import Inputs
+from regspec.design.panels import with_panel_columns
 from regspec.design.settings import columns_read
 from regspec.design.terms import Variable
 from regspec.errors import RegspecWarning, counted, listing, printable
@@ -71,7 +72,8 @@ class Needs:
 
 
 def new_table(record: Record, new: object, every_row: bool = False) -> Table:
-    return read(new, file_options(record), every_row) if isinstance(new, str | os.PathLike) else read(new)
+    table = read(new, file_options(record), every_row) if isinstance(new, str | os.PathLike) else read(new)
+    return with_panel_columns(record.spec, table, record.blueprint.sources)
 
 
 @dataclass(frozen=True, eq=False)

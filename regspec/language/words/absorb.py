@@ -71,6 +71,14 @@ def faults(spec: Spec) -> Iterator[Fault]:
     if family.name in _BINARY:
         cause = "With a binary response, an effect for each level biases the slopes, so there is no absorb=."
         advice = f"Add strata({first}) to compare rows within levels, or (1 | {first}) for random effects."
+    elif family.name == "quantile":
+        cause = (
+            "In a short panel an effect for each level biases a quantile's slopes, so there is no absorb=."
+        )
+        advice = (
+            f"Add ave(x, {first}) for each predictor x that varies within levels, and cluster={first}. "
+            f"If each level has dozens of rows, factor({first}) will do."
+        )
     else:
         cause = f"absorb= is for gaussian and Poisson models, and this one is {family.name}."
         advice = f"Add factor({first}) to the formula or, for times to an event, strata({first})."
