@@ -1,19 +1,23 @@
 """Selection among clustered rows needs a criterion that allows for the clusters.
 
-An information criterion counts every row as fresh evidence, so it takes noise that varies by cluster. No one
-design effect mends that, because a column that varies within clusters needs none.
+An information criterion has one design effect for all columns, which is too large for a column that varies
+within clusters. Cross-validation and tests judge each column by itself, so they are the defaults.
 """
 
 from regspec.errors import counted
+from regspec.estimators.estimator import Estimator
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
-from regspec.language.words.criteria import CRITERIA, INFORMATION
+from regspec.language.words.criteria import CRITERIA
 from regspec.language.words.selection import CRITERIA_OF
 from regspec.problem.blocks import coarsest
 from regspec.problem.design import Design
 from regspec.problem.sampling import Sampling
+from regspec.tuning.fit_term import sampled_term
 
 MOST_FOLDS = 10
+# Above this design effect, one divisor for all columns would hide real terms whose own is small.
+MOST_SHARED_EFFECT = 2.0
 
 
 def criterion_for_clusters(method: Choice, sampling: Sampling) -> Choice | None:
@@ -29,6 +33,20 @@ def criterion_for_clusters(method: Choice, sampling: Sampling) -> Choice | None:
         half = (sampling.cluster_count or 0) // 2
         return CRITERIA["cv"](folds=min(max(half, 2), MOST_FOLDS))
     return CRITERIA["pvalue"]() if "pvalue" in allowed else None
+
+
+def reason_for_tests(spec: Spec, design: Design, estimator: Estimator) -> str | None:
+    """Return why selection is to go by p-values in place of BIC, if it is."""
+    method = spec["select"]
+    if not method or "pvalue" not in CRITERIA_OF[method.name] or spec["se"].name == "classical":
+        return None
+    if design.sampling.ordered:
+        reason = "The rows drift over time"
+    elif estimator.overdispersion(design):
+        reason = "The response is overdispersed within groups"
+    else:
+        return None
+    return reason if sampled_term(design, estimator).divisor > MOST_SHARED_EFFECT else None
 
 
 def with_folds_for_groups(criterion: Choice, spec: Spec, design: Design) -> Choice:
@@ -48,14 +66,3 @@ def with_folds_for_groups(criterion: Choice, spec: Spec, design: Design) -> Choi
 def default_note(criterion: Choice, sampling: Sampling) -> str:
     clusters = counted(sampling.cluster_count or 0, "cluster")
     return f"With {clusters} the criterion is {criterion.name}, which allows for them."
-
-
-def ignored_cluster_notes(method: Choice, criterion: Choice | None, sampling: Sampling) -> tuple[str, ...]:
-    """Return a note if the criterion counts the rows as independent, and they are not."""
-    if not (sampling.clustered and criterion and criterion.name in INFORMATION and criterion.name != "L0"):
-        return ()
-    better = "pvalue" if method.name == "stepwise" else "cv"
-    return (
-        f"{criterion.name} treats the rows of a cluster as independent, so it tends to choose noise that "
-        f"varies by cluster. See criterion={better}.",
-    )

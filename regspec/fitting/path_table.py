@@ -3,8 +3,10 @@
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.errors import listing
 from regspec.fitting.estimation import Estimate
 from regspec.problem.design import Design
+from regspec.problem.sampling import Sampling
 from regspec.solvers.likelihood.dispersion import full_dispersion, overdispersion_notes
 from regspec.tuning.fit_term import sampled_term
 from regspec.tuning.information import (
@@ -61,7 +63,11 @@ def _shows_scaled_criteria(design: Design, found: Estimate) -> bool:
     dispersion = design.family.dispersion
     if not isinstance(dispersion, str) and dispersion != 1:
         return True
-    if spec["select"] or _is_scaled(found):
+    if _is_scaled(found):
+        return True
+    if not design.sampling.independent:
+        return False
+    if spec["select"]:
         return True
     return bool(spec.method) and dispersion == "pearson" and has_cheap_full_model(design)
 
@@ -103,10 +109,24 @@ def scaling_notes(design: Design, found: Estimate) -> list[str]:
         notes += overdispersion_notes(design, full_dispersion(design))
     if _is_scaled(found) and (own := found.plan.estimator.criterion_scale(found.design)):
         notes += own.notes
-    if _is_scaled(found) and design.sampling.weighted and design.sampling.se != "classical":
+    if _is_scaled(found) and (allowed_for := _allowed_for(design.sampling)):
         effect = sampled_term(design, found.plan.estimator).divisor
         notes.append(
-            f"The criterion allows for the unequal weights, whose design effect is {effect:.3g}. "
+            f"The criterion allows for {listing(allowed_for)}, whose design effect is {effect:.3g}. "
             "se=classical turns this off."
         )
+    elif _is_scaled(found) and design.sampling.clustered:
+        notes.append("Under se=classical the criterion treats the rows of a cluster as independent.")
     return notes
+
+
+def _allowed_for(sampling: Sampling) -> list[str]:
+    """Return what a criterion's design effect stands for."""
+    if sampling.se == "classical":
+        return []
+    features = {
+        "the clusters": sampling.clustered,
+        "the order in time": sampling.ordered,
+        "the unequal weights": sampling.weighted,
+    }
+    return [name for name, is_present in features.items() if is_present]

@@ -10,7 +10,7 @@ from regspec.fitting.builders import components, penalties, selection
 from regspec.fitting.clustered_selection import (
     criterion_for_clusters,
     default_note,
-    ignored_cluster_notes,
+    reason_for_tests,
     with_folds_for_groups,
 )
 from regspec.language.spec import RESAMPLING, Spec
@@ -63,8 +63,7 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     has_smooth_loss = estimator.minimises_family_loss or estimator.has_smooth_version
     if spec["select"] and spec["select"].has("ridge") and not has_smooth_loss:
         raise fault(spec.method, "This model cannot take subset(ridge=). Leave out ridge=.")
-    written, notes = _criterion_for(spec, spec.method, design)
-    notes += ignored_cluster_notes(spec.method, written, design.sampling)
+    written, notes = _criterion_for(spec, spec.method, design, estimator)
     if written is not spec.criterion:
         spec = spec.updated(**{str(spec.method_clause): spec.method.updated(criterion=written)})
     criterion = _criterion(written, estimator) if written else None
@@ -80,7 +79,9 @@ def make_plan(spec: Spec, design: Design) -> Plan:
     return Plan(spec, estimator, method, criterion, notes)
 
 
-def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice | None, tuple[str, ...]]:
+def _criterion_for(
+    spec: Spec, method: Choice, design: Design, estimator: Estimator
+) -> tuple[Choice | None, tuple[str, ...]]:
     """Return the criterion to use, which depends on the data, and any notes on that choice."""
     criterion = spec.criterion
     if criterion is None and has_one_candidate(method):
@@ -90,6 +91,8 @@ def _criterion_for(spec: Spec, method: Choice, design: Design) -> tuple[Choice |
             return _with_metric(default, design), (default_note(default, design.sampling),)
         if spec.method_clause == "select" and design.wide:
             return CRITERIA["EBIC"](), (f"With {_shape(design)} the data is wide, so the criterion is EBIC.",)
+        if reason := reason_for_tests(spec, design, estimator):
+            return CRITERIA["pvalue"](), (f"{reason}, so the criterion is pvalue, which allows for that.",)
         criterion = CRITERIA["BIC" if spec.method_clause == "select" else "cv"]()
     if criterion.name in RESAMPLING:
         return _with_metric(with_folds_for_groups(criterion, spec, design), design), ()

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.estimators.covariance.design_effect import design_effect
+from regspec.estimators.covariance.design_effect import dependence_effect, design_effect
 from regspec.estimators.estimator import Estimator
 from regspec.problem.design import Design
 from regspec.solvers.likelihood.dispersion import at_edges, choosing_dispersion, is_overdispersed
@@ -27,6 +27,7 @@ class FitTerm:
     is_likelihood: bool = True  # if not, its criteria are called QAIC and QBIC
     most_columns: float = np.inf  # it says nothing of a larger candidate
     divisor: float = 1.0
+    rows_to_one: float = 1.0  # how many dependent rows count as one in the price of BIC
 
     @property
     def divided_scale(self) -> Scale:
@@ -94,15 +95,19 @@ def dispersed_term(design: Design, estimator: Estimator) -> FitTerm:
 
 
 def sampled_term(design: Design, estimator: Estimator) -> FitTerm:
-    """Return `dispersed_term`, divided by the design effect of unequal weights or of overdispersion."""
+    """Return `dispersed_term`, divided by the design effect of the sampling or of overdispersion."""
     term = dispersed_term(design, estimator)
     if design.sampling.se == "classical":
         return term
+    if not design.sampling.independent:
+        effect = design.once(dependence_effect, estimator)
+        return replace(term, divisor=effect, rows_to_one=effect, is_likelihood=False)
     tested = design.family.dispersion == "auto" and not term.is_likelihood
     if design.sampling.weighted or (tested and is_overdispersed(design, choosing_dispersion(design))):
         return replace(term, divisor=design.once(design_effect, estimator), is_likelihood=False)
     if dispersion := estimator.overdispersion(design):
-        return replace(term, divisor=dispersion, is_likelihood=False)
+        divisor = max(dispersion, design.once(dependence_effect, estimator))
+        return replace(term, divisor=divisor, is_likelihood=False)
     return term
 
 

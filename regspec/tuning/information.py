@@ -16,6 +16,8 @@ from regspec.tuning.fit_term import FitTerm, likelihood_term, sampled_term
 
 # Cross-products cannot tell a smaller share of the total sum of squares from a perfect fit.
 PERFECT_FIT = 1e-13
+# Below so many rows, the price of BIC would fall under that of AIC.
+LEAST_EFFECTIVE_ROWS = 8
 # A full model of up to this many multiplications a step is fitted even for the sake of a table's column.
 CHEAP_FULL_MODEL = 2e7
 
@@ -87,7 +89,7 @@ class Information:
         """Return what AIC or one of its relatives adds for df columns. It is infinite for too many."""
         n = design.sample_size
         k = _coefficient_count(design, df) + term.nuisance
-        penalty = self._per_parameter(n) * k
+        penalty = self._per_parameter(max(n / term.rows_to_one, min(n, LEAST_EFFECTIVE_ROWS))) * k
         if self.name == "AICc":
             with np.errstate(divide="ignore", invalid="ignore"):
                 penalty += np.where(k < n - 1, 2 * k * (k + 1) / (n - k - 1), np.inf)

@@ -46,6 +46,19 @@ def test_selection_seldom_takes_a_useless_term(spec):
     assert taken <= 6  # BIC on 240 rows takes 2%, at which more has a chance below 1 in 1,000.
 
 
+def test_the_default_selection_finds_an_effect_between_groups():
+    data = sites(0)
+    data["arm"] = data["site"] % 2
+    noise = (
+        np.random.default_rng(1).normal(0, 0.8, len(data))
+        + np.random.default_rng(2).normal(0, 0.3, 20)[data["site"]]
+    )
+    data["count"] = np.random.default_rng(3).poisson(np.exp(2.5 + data["arm"] + noise))
+    assert regspec.fit("count ~ x + arm + (1 | site) | family=poisson | select=forward", data).terms == [
+        "arm"
+    ]
+
+
 def test_the_summary_names_the_errors_and_their_reason():
     summary = " ".join(regspec.fit(SPECS[0], sites(0)).summary().split())
     assert "(jackknife over groups) standard errors, because the response is overdispersed" in summary

@@ -278,11 +278,14 @@ def test_the_default_criterion_allows_for_clusters(method, criterion):
     assert regspec.fit(str(fit.spec), DATA).terms == fit.terms
 
 
-def test_a_written_information_criterion_is_used_under_clusters_with_a_note():
+def test_a_written_information_criterion_allows_for_clusters_unless_errors_are_classical():
     spec = "y ~ x + z | select=forward(AIC)"
     fit = regspec.fit(f"{spec} | cluster=site", DATA)
-    pd.testing.assert_frame_equal(fit.path, regspec.fit(spec, DATA).path)
-    assert any("AIC treats the rows of a cluster as independent" in note for note in fit.notes)
+    np.testing.assert_allclose(fit.path["score"], fit.path["QAIC"])
+    assert any("The criterion allows for the clusters" in note for note in fit.notes)
+    classical = regspec.fit(f"{spec} | cluster=site | se=classical", DATA)
+    pd.testing.assert_frame_equal(classical.path, regspec.fit(spec, DATA).path)
+    assert any("treats the rows of a cluster as independent" in note for note in classical.notes)
 
 
 @pytest.mark.parametrize("method", ["forward(pvalue(enter={}))", "backward(pvalue(remove={}))"])
