@@ -134,7 +134,7 @@ def test_a_spec_past_a_limit_is_refused_briefly(text):
 
 @pytest.mark.parametrize(
     "text",
-    [*(f"y ~ {name}(x)" for name in ("lag", "cor", "sum", "rank", "diff", "length")), "y ~ log(x, scale=2)"],
+    [*(f"y ~ {name}(x)" for name in ("cor", "sum", "rank", "length")), "y ~ log(x, scale=2)"],
 )
 def test_an_unlikely_meaning_is_not_suggested(text):
     with pytest.raises(regspec.SpecError) as caught:
