@@ -1,4 +1,4 @@
-"""Newton's method with step control: the one loop that every fit in Python uses.
+"""This is Newton's method with step control: the one loop that every fit in Python uses.
 
 An objective is on the scale of a deviance, −2 log L. Its score is −½ its gradient and its information is
 ½ its Hessian, so a Newton step solves information · step = score. The Newton decrement, score · step, is
@@ -31,7 +31,7 @@ LESS_DAMPING = 0.1
 
 
 class Point(NamedTuple):
-    """An objective and its derivatives at some parameters."""
+    """A point is an objective's value and derivatives at some parameters."""
 
     theta: Floats
     value: float  # NaN or infinite where it overflows, and a step to such a point is refused
@@ -40,7 +40,7 @@ class Point(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A proposed change to the parameters."""
+    """A step is a proposed change to the parameters."""
 
     change: Floats
     # What the change adds to a part of the objective that `Point.value` leaves out: a convex penalty with no
@@ -49,7 +49,7 @@ class Step(NamedTuple):
 
 
 class Minimum(NamedTuple):
-    """Where the iteration ended."""
+    """This says where the iteration ended."""
 
     point: Point  # the last that was accepted
     last_change: Floats  # the step from there, which was not taken. If it converged, that doubles the digits
@@ -57,13 +57,16 @@ class Minimum(NamedTuple):
 
     @property
     def theta(self) -> Floats:
-        """The parameters after the last step."""
+        """Return the parameters after the last step."""
         return self.point.theta + self.last_change
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Objective(ABC):
-    """A function to minimise, with its rules for stepping and stopping. Only `at` has to be written."""
+    """An objective is a function to minimise, with its rules for stepping and stopping.
+
+    Only `at` is required.
+    """
 
     tolerance: float = 1e-12  # the iteration may end once the decrement is no greater than this
     change_tolerance: float = np.inf  # and no parameter would change by more than this
@@ -93,7 +96,7 @@ class Objective(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Smooth(Objective):
-    """An objective with no constraints, given by a function from θ to its value, score and information."""
+    """This objective has no constraints. A function of θ gives its value, score and information."""
 
     function: Callable[[Floats], tuple[float, Floats, Floats]]
     # If given, a function from a change in θ to its length, as a multiple of the longest that is allowed.

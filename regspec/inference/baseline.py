@@ -1,4 +1,4 @@
-"""The error of a baseline hazard, where the rows are not independent and of equal standing.
+"""A baseline hazard needs robust errors where the rows are not independent and of equal standing.
 
 A row with the columns z has the log cumulative hazard log Λ(t) + z′β. Its error is a(t) + (z − m(t))′δ, where
 δ is the error of the slopes, m(t) is the mean of z over the risk sets so far, and a(t) is the error at given

@@ -1,4 +1,4 @@
-"""Standard errors, tests and 95% limits for an unpenalised model, in original units."""
+"""An unpenalised model gets its standard errors, tests and 95% limits here, in original units."""
 
 from dataclasses import dataclass, replace
 
@@ -32,7 +32,7 @@ _RESTS_ON = {
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """A model's table, with the covariance that it comes from."""
+    """This is a model's table, with the covariance that it comes from."""
 
     errors: ParameterCovariance
     # Where the table's rows lie among the model's intercepts and then each predictor's slopes.
@@ -49,13 +49,13 @@ class Inference:
 
     @property
     def kind(self) -> str:
-        """The kind of its `Rule`, or profile."""
+        """Return the kind of its `Rule`, or profile."""
         kind = self.errors.rule.kind
         return "profile" if self.profiled and kind == "classical" else kind
 
     @property
     def test(self) -> str:
-        """How whole terms are tested."""
+        """Return how whole terms are tested."""
         classical = self.errors.rule.kind == "classical"
         if self.profiled:
             return "likelihood-ratio" if classical else "scaled likelihood-ratio"
@@ -74,7 +74,10 @@ class Inference:
 
     @property
     def scaled_unsupported(self) -> Floats | None:
-        """The part of that which rests on one cluster or time. For a lone row the model's own will do."""
+        """Return the part of that which rests on one cluster or time.
+
+        For a lone row the model's own will do.
+        """
         if self.errors.unsupported is None or self.errors.rule.kind in ("robust", "HC1"):
             return None
         return self._of_shown(self.fitted.natural(self.errors.unsupported)) * self.errors.dispersion.phi
@@ -124,7 +127,10 @@ class Inference:
 
 @dataclass(frozen=True, eq=False)
 class _Units:
-    """The way to original units. Scaling comes last, so that a column on a wild scale keeps its error."""
+    """This converts to original units.
+
+    Scaling comes last, so that a column on a wild scale keeps its error.
+    """
 
     parameters: Parameters
     centres: Floats  # by column, in the solver's units

@@ -44,7 +44,7 @@ class SpecFile:
 
 
 def parse(text: str) -> Spec:
-    """Returns the spec that a text of one model describes."""
+    """Return the spec that a text of one model describes."""
     return next(iter(one_model(text).models.values()))
 
 
@@ -75,7 +75,7 @@ def _only_model(text: str) -> tuple[str, Spec]:
 
 
 def models_of(source: str | os.PathLike[str]) -> SpecFile:
-    """Returns the models of a spec file, given its name or its text."""
+    """Return the models of a spec file, given its name or its text."""
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source)):
         return parse_file(Path(source))
     return parse_models(source)

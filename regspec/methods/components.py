@@ -1,4 +1,4 @@
-"""Regression on principal components (pcr) or on partial-least-squares directions (pls).
+"""The response is regressed on principal components (pcr) or partial-least-squares directions (pls).
 
 Both replace the free columns by a few uncorrelated combinations of them, the components, and fit the response
 on those and the kept columns with no penalty. The candidates are the fits on the first 0, 1, 2, … components.
@@ -41,7 +41,7 @@ THREADED_ROWS = 1000
 
 @dataclass(frozen=True, eq=False)
 class _Components:
-    """The first few components of one sample, and fits on them."""
+    """These are the first few components of one sample, on which the response can be fitted."""
 
     design: Design
     system: Partialled
@@ -100,7 +100,7 @@ class _Components:
 
     @cached_property
     def _loadings(self) -> Coefficients:
-        """The kept columns and then the components, each as a model whose prediction it is."""
+        """Return the kept columns and then the components, each as a model whose prediction it is."""
         system = self.system
         parts = system.scores(self.directions)
         slopes = np.vstack([np.eye(len(system.kept), len(parts.columns)), parts.slopes])
@@ -144,7 +144,7 @@ class Projection(Method):
 
     @property
     def _penalty(self) -> Penalty:
-        """The ridge penalty whose scaling of the columns the components share."""
+        """Return the ridge penalty whose scaling of the columns the components share."""
         return Penalty("mean", 0.0, self.standardize)
 
     def _first(self, problem: Reduced, count: int) -> _Components:

@@ -1,4 +1,4 @@
-"""The contract of a method: it lists candidate models, for a criterion to choose among."""
+"""A method lists candidate models, for a criterion to choose among. This is its contract."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from regspec.solvers.path import Counterparts, Path, Solution
 
 
 class Need(NamedTuple):
-    """Something that a method cannot do without."""
+    """A need is something that a method cannot do without."""
 
     met_by: Callable[[Family], bool]
     statement: str  # such as "subset(ridge=) needs one slope for each column"
@@ -27,7 +27,7 @@ class Deferred(NamedTuple):
 
 
 class Method(ABC):
-    """A way to list candidates. Instances are frozen dataclasses of options, and hold no data."""
+    """A method is a way to list candidates. Instances are frozen dataclasses of options, and hold no data."""
 
     @property
     def needs(self) -> tuple[Need, ...]:

@@ -1,4 +1,4 @@
-"""How the rows were drawn: independently, with unequal weights, in clusters, or in order of time."""
+"""Rows may have been drawn independently, with unequal weights, in clusters, or in order of time."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from regspec.runtime.caching import cached_property
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """What errors, criteria and splits must allow for. Every design has one, and so has each subset of it.
+    """Errors, criteria and splits must allow for this. Every design has one, and so has each subset of it.
 
     The default describes independent rows of equal standing. The weights themselves are the design's.
     """
@@ -38,7 +38,7 @@ class Sampling:
 
     @cached_property
     def clusters(self) -> Ints | None:
-        """Each row's cluster, numbered from 0 without gaps."""
+        """Return each row's cluster, numbered from 0 without gaps."""
         if self.cluster_codes is None:
             return None
         present = np.bincount(self.cluster_codes) > 0
@@ -46,7 +46,7 @@ class Sampling:
 
     @cached_property
     def periods(self) -> Ints | None:
-        """The rank of each row's time among the distinct times, from 0."""
+        """Return the rank of each row's time among the distinct times, from 0."""
         return None if self.time is None else _numbered(self.time)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Times to the first of several kinds of event, of which one is modelled. y is whether that one was seen.
+"""Each row is followed to the first of several kinds of event. One is modelled, and y is whether it was seen.
 
 A row with a competing event is known never to have the event of interest. So its risk is the cumulative
 incidence, and its "survival" is one less that: being free of the event of interest, alive or not.

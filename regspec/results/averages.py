@@ -1,4 +1,4 @@
-"""A model's mean prediction over groups of rows, with one column set to each of some values in turn."""
+"""This averages a model's predictions over groups of rows, with one column set to each value in turn."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

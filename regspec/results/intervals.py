@@ -1,4 +1,4 @@
-"""Confidence limits for a prediction, and limits for the response of a new row."""
+"""A prediction has confidence limits for its mean, and wider limits for the response of a new row."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,13 +9,12 @@ from regspec.arrays import Floats
 from regspec.errors import RegspecError, counted
 from regspec.responses.quantities import LinearPredictor, Quantity
 from regspec.results import group_limits
-from regspec.results.level_limits import require_level_errors, with_level_errors
+from regspec.results.level_limits import UNSUPPORTED_SHARE, require_level_errors, with_level_errors
 from regspec.results.new_rows import NewRows
+from regspec.results.parameters import covariance_layout
 from regspec.results.record import Errors, Record
 
 INTERVAL_CELLS_AT_A_TIME = 2**21
-# A smaller share of a variance than this is rounding error.
-NO_SHARE = 1e-8
 # These kinds of errors leave out clusters, or spans of time.
 JACKKNIVES = ("jackknife", "autocorrelation")
 
@@ -132,7 +131,7 @@ def _estimate_and_variance(rows: NewRows, quantity: Quantity) -> tuple[Floats, F
         form = partial(_quadratic_form, record, moved, 1 - groups.of_intercept, by_equation, quantity)
         variance[output] = own_variance + form(covariance.matrix)
         if covariance.unsupported is not None:
-            variance[output, form(covariance.unsupported) > NO_SHARE * variance[output]] = np.nan
+            variance[output, form(covariance.unsupported) > UNSUPPORTED_SHARE * variance[output]] = np.nan
         if "df" in record.errors.table and (record.groups or record.errors.kind in JACKKNIVES):
             df[output] = _effective_df(record.errors, covariance.matrix, form, own_variance)
     return estimate, np.maximum(variance, 0), np.minimum(df, groups.most_df)
@@ -154,18 +153,13 @@ def _quadratic_form(
     record: Record, z: Floats, ones: Floats | float, by_equation: Floats, quantity: Quantity, matrix: Floats
 ) -> Floats:
     """Return g′ matrix g for each row, where g is an output's gradient in the table's coefficients."""
-    covariance = record.covariance
-    assert covariance is not None and record.errors is not None
-    positions = record.errors.positions
-    equations = positions[positions < record.intercepts]
-    predictors, columns = np.divmod(positions[len(equations) :] - record.intercepts, len(record.spreads))
-    columns = np.searchsorted(covariance.columns, columns)
+    equations, predictors, columns = covariance_layout(record)
     by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
-    by_intercept = (
-        by_equation[equations] * ones if quantity.has_intercepts else np.zeros((len(equations), len(z)))
-    )
+    by_intercept = np.zeros((len(equations), len(z)))
+    if quantity.has_intercepts:
+        by_intercept = by_equation[equations] * ones
     variance = np.empty(len(z))
-    step = 1 + INTERVAL_CELLS_AT_A_TIME // (len(positions) + 1)
+    step = 1 + INTERVAL_CELLS_AT_A_TIME // (len(equations) + len(columns) + 1)
     for start in range(0, len(z), step):
         part = slice(start, start + step)
         g = np.vstack([by_intercept[:, part], by_predictor[predictors, part] * z[part].T[columns]])

@@ -1,4 +1,4 @@
-"""Picks one candidate of a path."""
+"""A criterion scores the candidates of a path, and the best is picked."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -20,7 +20,7 @@ WORTHWHILE_GAIN = 1e-5
 
 @dataclass(frozen=True)
 class AtMost:
-    """The criterion size(k)."""
+    """This is the criterion size(k)."""
 
     size: int
 
@@ -31,7 +31,7 @@ Criterion: TypeAlias = Information | Resampled | Stability | AtMost | None
 
 @dataclass(frozen=True)
 class Pick:
-    """A path, its candidates' scores, and which candidate won."""
+    """A pick is a path, its candidates' scores, and which candidate won."""
 
     path: Path
     index: int
@@ -42,7 +42,7 @@ class Pick:
 
     @property
     def terms(self) -> Bools | None:
-        """The terms of the chosen model, if the method chooses whole terms."""
+        """Return the terms of the chosen model, if the method chooses whole terms."""
         if (shortlist := self.path.shortlist) and shortlist.averaged:
             return np.logical_or.reduce(shortlist.terms)
         return None if self.path.terms is None else self.path.terms[self.index]

@@ -1,4 +1,4 @@
-"""The one loop over the training sets of a resampled criterion."""
+"""This is the one loop over the training sets of a resampled criterion."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Scores every candidate of a path on rows that it was not fitted to."""
+"""Resampling scores every candidate of a path on rows that it was not fitted to."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,7 +28,7 @@ Rounds = Sequence[Callable[[], list[Split]]]
 
 @dataclass(frozen=True)
 class FoldScore:
-    """What one fold's rows make of each candidate."""
+    """This is each candidate's score on one fold's rows."""
 
     weight: float
     means: Floats
@@ -44,7 +44,7 @@ class FoldScore:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each candidate's score, with its standard error."""
+    """These are the candidates' scores, with their standard errors."""
 
     values: Floats
     errors: Floats
@@ -78,7 +78,7 @@ def _is_separated(training: Design, model: Coefficients) -> bool:
 
 @dataclass(frozen=True)
 class Resampled:
-    """The criteria cv, loo and holdout."""
+    """This is the criterion cv, loo or holdout."""
 
     metric: str
     one_se: bool
@@ -161,11 +161,9 @@ class Resampled:
         held = split.held()
         if self.metric == "deviance" and not held.family.over_rows:
             return _added_deviance(design, split, held, models)
-        winsorised = (
-            None
-            if held.family.has_likelihood
-            else held.response.winsorised(self.metric, design, held, models)
-        )
+        winsorised = None
+        if not held.family.has_likelihood:
+            winsorised = held.response.winsorised(self.metric, design, held, models)
         if winsorised is None:
             return self._of_rows(held, models, only_fold)
         # What a wild response adds to every candidate's loss is no part of the error in comparing them.

@@ -1,4 +1,4 @@
-"""The method of a select= clause."""
+"""This builds the method of a select= clause."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,10 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     most = method["max"]
     if most is None and is_saturated(design, None) and not method.has("ridge"):
         most = max(_largest_for_wide_data(design), design.layout.kept_size)
-    options: dict[str, Any] = {"ranker": _guide(design, criterion, estimator).ranking, "estimator": estimator}
+    options: dict[str, Any] = {
+        "ranker": _step_criterion(design, criterion, estimator).ranking,
+        "estimator": estimator,
+    }
     if method.has("ridge") and estimator.has_smooth_version:
         from regspec.methods.standardised import Standardised
 
@@ -56,7 +59,7 @@ def _largest_for_wide_data(design: Design) -> int:
     return int(rows // max(math.log(design.p + 1), 2))
 
 
-def _guide(design: Design, criterion: Criterion, estimator: Estimator) -> Information:
+def _step_criterion(design: Design, criterion: Criterion, estimator: Estimator) -> Information:
     """Return the criterion that judges each step, which cross-validation cannot do itself."""
     if isinstance(criterion, Information):
         return criterion

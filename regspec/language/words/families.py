@@ -143,7 +143,7 @@ def has_matched_sets(spec: Spec) -> bool:
 
 
 def faults(spec: Spec) -> Iterator[Fault]:
-    """Yields each way in which the family does not suit the formula, the method or the criterion."""
+    """Yield each way in which the family does not suit the formula, the method or the criterion."""
     family = spec["family"]
     if has_matched_sets(spec):
         yield from _matching_faults(spec)

@@ -1,4 +1,4 @@
-"""The nodes of a search for the best subset with a ridge penalty, and the relaxed problem at each.
+"""This solves the relaxed problem at each node of a search for the best subset with a ridge penalty.
 
 At a node some terms are inside the model, some are outside it, and the rest are free. The relaxation gives
 the inside terms their ridge penalty, and gives some of the free ones, the working set, the convex envelope of
