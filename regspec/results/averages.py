@@ -11,6 +11,7 @@ from regspec.design.inputs import Inputs
 from regspec.design.settings import Settings, columns_read
 from regspec.responses.quantities import STEP, Quantity
 from regspec.results.new_rows import NewRows
+from regspec.results.parameters import covariance_layout
 from regspec.results.record import Record
 from regspec.solvers.linalg.r_factor import dense
 
@@ -120,7 +121,7 @@ def _summed_gradient(rows: NewRows, origin: Floats, by_equation: Floats, groups:
     """
     record = rows.record
     covariance = record.covariance
-    assert record.errors is not None and covariance is not None
+    assert covariance is not None
     by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
     summing = _summing_by_group(by_predictor, groups, count)
     totals = summing.sum(axis=1)[:, None]
@@ -133,11 +134,9 @@ def _summed_gradient(rows: NewRows, origin: Floats, by_equation: Floats, groups:
     slopes -= totals * origin if is_shared else summing @ origin
     slopes = slopes.reshape(len(by_predictor), count, -1)
 
-    positions = record.errors.positions
-    equations = positions[positions < record.intercepts]
-    predictors, columns = np.divmod(positions[len(equations) :] - record.intercepts, len(record.spreads))
+    equations, predictors, columns = covariance_layout(record)
     intercepts = [np.bincount(groups, own, count) for own in by_equation[equations]]
-    return np.vstack([*intercepts, slopes[predictors, :, np.searchsorted(covariance.columns, columns)]]).T
+    return np.vstack([*intercepts, slopes[predictors, :, columns]]).T
 
 
 def _summing_by_group(multipliers: Floats, groups: Ints, count: int) -> Matrix:

@@ -155,7 +155,7 @@ def _quadratic_form(
     """Return g′ matrix g for each row, where g is an output's gradient in the table's coefficients."""
     equations, predictors, columns = covariance_layout(record)
     by_predictor = by_equation if record.family.predictors > 1 else by_equation.sum(axis=0, keepdims=True)
-    by_intercept = np.zeros((len(equations), len(z)))
+    by_intercept: Floats = np.zeros((len(equations), len(z)))
     if quantity.has_intercepts:
         by_intercept = by_equation[equations] * ones
     variance = np.empty(len(z))
