@@ -24,7 +24,7 @@ DIAGONAL_NOISE = 1e-14
 # Two values of an objective that are closer than this share of their size may differ by rounding alone.
 VALUE_NOISE = 1e-7
 # A damped step that promises less than this cannot show a fall, so the iteration gives up.
-STALLED = 1e-9
+STALLED_DECREMENT = 1e-9
 # Damping is multiplied by the first of these after a step that fails, and by the second after a success.
 MORE_DAMPING = 4.0
 LESS_DAMPING = 0.1
@@ -95,7 +95,7 @@ class Objective(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth(Objective):
+class SmoothFunction(Objective):
     """This objective has no constraints. A function of θ gives its value, score and information."""
 
     function: Callable[[Floats], tuple[float, Floats, Floats]]
@@ -172,7 +172,7 @@ def _iteration(objective: Objective, here: Point) -> Generator[Floats, Point, Mi
             whole_step = objective.step(here, 0.0)
             if _decrement(here, whole_step) <= max(objective.negligible, 2 * objective.tolerance):
                 return Minimum(here, whole_step.change, True)
-            if decrement < STALLED:
+            if decrement < STALLED_DECREMENT:
                 break
         last_decrement = decrement
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regspec.newton import Objective, Point, Smooth, Step, minimise, minimise_together
+from regspec.newton import Objective, Point, SmoothFunction, Step, minimise, minimise_together
 
 
 def hyperbola(theta):
@@ -14,7 +14,7 @@ def hyperbola(theta):
 
 
 def test_damping_finds_a_minimum_from_which_full_steps_diverge():
-    found = minimise(Smooth(hyperbola), np.array([30.0]))
+    found = minimise(SmoothFunction(hyperbola), np.array([30.0]))
     assert found.converged
     assert abs(found.theta[0]) < 1e-12
 
@@ -26,7 +26,7 @@ def test_no_step_is_longer_than_the_objective_allows():
         visited.append(theta[0])
         return hyperbola(theta)
 
-    assert minimise(Smooth(recorded, lambda change: abs(change[0]) / 2), np.array([30.0])).converged
+    assert minimise(SmoothFunction(recorded, lambda change: abs(change[0]) / 2), np.array([30.0])).converged
     assert np.abs(np.diff(visited)).max() < 2 + 1e-9
 
 
@@ -35,13 +35,13 @@ def test_a_minimum_at_infinity_is_reached_in_value_but_not_in_its_parameters():
         value = np.exp(-theta[0])
         return value, np.array([value / 2]), np.array([[value / 2]])
 
-    found = minimise(Smooth(decay), np.zeros(1))
+    found = minimise(SmoothFunction(decay), np.zeros(1))
     assert found.converged and found.point.value < 1e-11
-    assert not minimise(Smooth(decay, change_tolerance=1e-6, most_steps=50), np.zeros(1)).converged
+    assert not minimise(SmoothFunction(decay, change_tolerance=1e-6, most_steps=50), np.zeros(1)).converged
 
 
 def test_a_start_that_overflows_does_not_converge():
-    assert not minimise(Smooth(lambda theta: (np.inf, theta, np.eye(1))), np.ones(1)).converged
+    assert not minimise(SmoothFunction(lambda theta: (np.inf, theta, np.eye(1))), np.ones(1)).converged
 
 
 @dataclass(frozen=True, eq=False)

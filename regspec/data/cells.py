@@ -13,9 +13,9 @@ import pandas as pd
 from regspec.data.columns import Labels, relabel
 from regspec.errors import DataError, printable
 
-MISSING = frozenset({"", "NA", "N/A", "NaN", "NULL", "#N/A", ".", "?"})
+MISSING_MARKS = frozenset({"", "NA", "N/A", "NaN", "NULL", "#N/A", ".", "?"})
 # A label may well be "Na" or "-", so these count only among numbers and dates.
-_MISSING_AMONG_NUMBERS = frozenset({mark.casefold() for mark in MISSING} | {"-", "–", "—", "−", "<na>"})
+_MISSING_AMONG_NUMBERS = frozenset({mark.casefold() for mark in MISSING_MARKS} | {"-", "–", "—", "−", "<na>"})
 
 # Full-width ASCII and no-break spaces look like the plain forms; zero-width marks look like nothing.
 _LOOKALIKES = (
@@ -102,7 +102,7 @@ class Conventions:
     @property
     def marks(self) -> frozenset[str]:
         """These texts are missing even among labels."""
-        return frozenset({"", *self.na, *(MISSING if self.usual_na else ())})
+        return frozenset({"", *self.na, *(MISSING_MARKS if self.usual_na else ())})
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.data import typed
 
 # pandas gathers columns from several blocks in a new array, so they are asked for in batches.
-BATCH_CELLS = 1 << 20
+GATHERED_CELLS = 1 << 20
 FEWEST_BATCH_COLUMNS = 32
 
 _NUMBER_TYPES = {type(np.dtype(code)) for code in np.typecodes["AllInteger"] + np.typecodes["Float"]}
@@ -99,6 +99,6 @@ class FrameStore(Store):
             start += batch.shape[1]
 
     def _batches(self, positions: Ints) -> Iterator[pd.DataFrame]:
-        step = max(FEWEST_BATCH_COLUMNS, BATCH_CELLS // max(len(self._frame), 1))
+        step = max(FEWEST_BATCH_COLUMNS, GATHERED_CELLS // max(len(self._frame), 1))
         for start in range(0, len(positions), step):
             yield columns_at(self._frame, positions[start : start + step])

@@ -16,7 +16,7 @@ from regspec.problem.span import ALIASED
 from regspec.solvers.linalg.r_factor import without_aliased
 
 # The search factorises at most this many columns, so that it stays cheap beside the fit.
-MOST_COLUMNS = 2000
+MOST_SEARCHED_COLUMNS = 2000
 # It looks for candidates in this many complete rows more than it has columns, and then checks them in all.
 SEARCHED_ROWS = 2000
 # With no rows to spare, any columns would be dependent.
@@ -80,9 +80,9 @@ def _searchable(rows: Rows, gaps: Mapping[int, Bools]) -> tuple[set[int], Bools]
     terms: set[int] = set()
     complete = np.ones(len(rows.y), bool)
     width = 0
-    for term in np.argsort(gap_counts, kind="stable")[:MOST_COLUMNS].tolist():
+    for term in np.argsort(gap_counts, kind="stable")[:MOST_SEARCHED_COLUMNS].tolist():
         remaining = complete & ~gaps[term] if term in gaps else complete
-        if width + widths[term] <= min(remaining.sum() - 1 - SPARE_ROWS, MOST_COLUMNS):
+        if width + widths[term] <= min(remaining.sum() - 1 - SPARE_ROWS, MOST_SEARCHED_COLUMNS):
             terms.add(term)
             complete = remaining
             width += widths[term]

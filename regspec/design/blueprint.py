@@ -17,7 +17,7 @@ from regspec.design.inputs import Inputs, as_expr, by_column, loose_variables, r
 from regspec.design.predictors import Predictors
 from regspec.design.random import RandomFactor, group_labels
 from regspec.design.sources import Sources
-from regspec.design.terms import INTERCEPT, Variable, curve_of, lines_of_curves
+from regspec.design.terms import INTERCEPT_NAME, Variable, curve_of, lines_of_curves
 from regspec.design.unseen import averaged_columns, check_shares
 from regspec.errors import DataError, did_you_mean, listing
 from regspec.language.bases import is_smooth
@@ -94,8 +94,8 @@ class Blueprint:
 
     def _told_apart(self, names: list[str], terms: Sequence[int]) -> tuple[str, ...]:
         """A header such as log(x) gets back-ticks where it would be taken for another coefficient."""
-        if len({INTERCEPT, *names}) <= len(names):
-            uses = Counter([INTERCEPT, *names])
+        if len({INTERCEPT_NAME, *names}) <= len(names):
+            uses = Counter([INTERCEPT_NAME, *names])
             for at, (name, term) in enumerate(zip(names, terms, strict=True)):
                 if uses[name] > 1 and self.terms[term] == (name,):
                     names[at] = quoted(name, "`")

@@ -9,7 +9,7 @@ from regspec.arrays import Floats, Ints
 from regspec.data.columns import Column, Labels
 from regspec.design.coding import Coding, Shape
 from regspec.design.expressions import Scope, as_numbers, recoded
-from regspec.design.terms import INTERCEPT, RandomTerm, as_variable
+from regspec.design.terms import INTERCEPT_NAME, RandomTerm, as_variable
 from regspec.errors import DataError, counted
 from regspec.language.syntax import Expr, Text
 from regspec.problem.blocks import Block
@@ -62,7 +62,7 @@ class RandomFactor:
     def _names(self) -> list[list[str]]:
         found = []
         for term, coding in zip(self.terms, self._codings, strict=True):
-            names = [INTERCEPT] if term.intercept else []
+            names = [INTERCEPT_NAME] if term.intercept else []
             for at, slope in enumerate(term.slopes):
                 names += coding.names.get(at, [str(as_variable(slope[0]))])
             found.append(names)
@@ -207,7 +207,7 @@ def _standardising(factor: RandomFactor, columns: Floats) -> Floats:
             after = np.mean(scaled[effect] ** 2)
             name = factor.effects[effect]
             if after <= REPEATED**2 * before or name in factor.effects[:effect]:
-                advice = "Write (0 + x | g) for a slope alone." if name == INTERCEPT else "Leave it out."
+                advice = "Write (0 + x | g) for a slope alone." if name == INTERCEPT_NAME else "Leave it out."
                 raise DataError(f"The random effect {name} of {factor.name} repeats its others. {advice}")
             scaled[effect] /= np.sqrt(after)
             basis[effect] /= np.sqrt(after)

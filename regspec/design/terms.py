@@ -20,7 +20,7 @@ Term: TypeAlias = tuple[int, ...]
 Terms: TypeAlias = dict[Term, None]
 
 
-INTERCEPT = "(Intercept)"
+INTERCEPT_NAME = "(Intercept)"
 
 
 def as_variable(expr: Expr) -> Variable:

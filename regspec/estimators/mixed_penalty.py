@@ -47,11 +47,11 @@ TRAINING_STEP = 0.01
 # If its columns can fit every row, a row's variance counts as at least this share of the empty model's.
 LEAST_WIDE_DISPERSION = 0.1
 # No step is longer than this in η itself, unless the loss is quadratic.
-LONGEST_STEP = 1.0
-MOST_STEPS = 500
+LONGEST_EXPANSION_STEP = 1.0
+MOST_EXPANSIONS = 500
 KERNEL_STOPPING = Stopping(1e-10, 1e-6)
 # Up to this many columns are all in the expansion. Of more, a column needs a gradient of this share of λ.
-FEW_COLUMNS = 100
+MOST_UNSCREENED_COLUMNS = 100
 ENTRY_SHARE = 0.7
 # One expansion is solved at up to this many values of λ at once, or at this many if it lacks some columns.
 RUN = 25
@@ -141,13 +141,13 @@ class PenalisedBlocks(PenalisedFits):
         """Return the fit at the first λ, with proposals for the rest of a `run` of them."""
         lambdas = lambdas[:run]
         here = last if isinstance(last, BlockSolution) else self._empty
-        if proposal is not None and proposal.length <= LONGEST_STEP:
+        if proposal is not None and proposal.length <= LONGEST_EXPANSION_STEP:
             here = self.likelihood.at_coefficients(proposal.model, here)
         least_variance = 0.0
         if is_training and self.likelihood.design.wide:
             least_variance = LEAST_WIDE_DISPERSION * self._empty.dispersion
         last_length = np.inf
-        for _ in range(MOST_STEPS):
+        for _ in range(MOST_EXPANSIONS):
             expansion = _Expansion(self, here, self._wanted(here, lambdas[-1]), least_variance)
             ahead = expansion.steps(lambdas)
             step = next(ahead)
@@ -158,8 +158,8 @@ class PenalisedBlocks(PenalisedFits):
             has_stalled = last_length <= step.length <= STALLED_STEP
             if (step.length <= tolerance and has_same_columns) or has_stalled:
                 return Anchor(here, _up_to_a_kink(step, ahead))
-            if step.length > LONGEST_STEP and not self.likelihood.design.family.quadratic:
-                step = expansion.shortened(step, LONGEST_STEP / step.length)
+            if step.length > LONGEST_EXPANSION_STEP and not self.likelihood.design.family.quadratic:
+                step = expansion.shortened(step, LONGEST_EXPANSION_STEP / step.length)
             last_length = step.length
             here = self.likelihood.at_coefficients(step.model, here)
         if last_length <= TRAINING_STRIDE / 4:
@@ -170,7 +170,7 @@ class PenalisedBlocks(PenalisedFits):
 
     @property
     def _expands_every_column(self) -> bool:
-        return not self.penalty.alpha or len(self.problem.blocks.columns) <= FEW_COLUMNS
+        return not self.penalty.alpha or len(self.problem.blocks.columns) <= MOST_UNSCREENED_COLUMNS
 
     def _wanted(self, here: BlockSolution, lambda_: float) -> Bools:
         """Return the kernel's blocks that are in the model, or may enter it by this λ."""

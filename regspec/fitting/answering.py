@@ -37,7 +37,7 @@ from regspec.results.averages import Population, averages
 from regspec.results.contrasts import figures, request_for, scales_of
 from regspec.results.new_rows import terms_of, warn
 from regspec.results.parameters import spline_terms
-from regspec.results.profile import FEW_VALUES
+from regspec.results.profile import MOST_LISTED_VALUES
 from regspec.results.record import Record
 
 # With more splines than this, a summary has no room for their contrasts.
@@ -55,7 +55,7 @@ class _Grouping(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Groups:
+class _AnswerGroups:
     """These are the combinations of the columns of by= that the training rows have."""
 
     of_row: Ints  # for each of the data's rows; −1 where it is not used or has a gap
@@ -118,7 +118,7 @@ class Answering:
         blueprint = self.model.blueprint
         variables = [variable for term in terms for variable in blueprint.terms[term]]
         others = tuple(name for name in columns_read(blueprint, variables) if name != column)
-        if len(self._groups(others).values) > FEW_VALUES:
+        if len(self._groups(others).values) > MOST_LISTED_VALUES:
             raise DataError(f"The spline of {column} has too many groups to show.")
         return others
 
@@ -227,14 +227,14 @@ class Answering:
                 column = as_numbers(column, variable)
         return _Grouping(column, first_rows(self.model.blueprint, written, column), is_date)
 
-    def _groups(self, by: tuple[str, ...]) -> _Groups:
+    def _groups(self, by: tuple[str, ...]) -> _AnswerGroups:
         """Return the groups in the order of the first column's levels, and then of the next one's."""
         table = self.data.table
         rows = self.data.sample.value.rows
         of_row = np.full(table.n_rows, -1)
         if not by:
             of_row[rows] = 0
-            return _Groups(of_row, ((),))
+            return _AnswerGroups(of_row, ((),))
         codes = []
         levels = []
         for name in by:
@@ -249,7 +249,7 @@ class Answering:
         combinations, which = np.unique(np.array(codes).T[complete], axis=0, return_inverse=True)
         of_row[rows[complete]] = which
         values = (tuple(own[code] for own, code in zip(levels, row, strict=True)) for row in combinations)
-        return _Groups(of_row, tuple(values))
+        return _AnswerGroups(of_row, tuple(values))
 
 
 def _has_errors(quantity: Quantity, record: Record) -> bool:
@@ -260,7 +260,7 @@ def _has_errors(quantity: Quantity, record: Record) -> bool:
     return True
 
 
-def _grouped(inputs: Inputs, weights: Floats, groups: _Groups) -> Population:
+def _grouped(inputs: Inputs, weights: Floats, groups: _AnswerGroups) -> Population:
     numbers = groups.of_row[inputs.rows]
     known = numbers >= 0
     return Population(inputs.where(known), weights[known], numbers[known])
@@ -274,7 +274,7 @@ def _require_few_rows(count: int) -> None:
         )
 
 
-def _warnings(question: Question, settings: Settings, inputs: Inputs, groups: _Groups) -> Iterator[str]:
+def _warnings(question: Question, settings: Settings, inputs: Inputs, groups: _AnswerGroups) -> Iterator[str]:
     if ungrouped := len(np.unique(inputs.rows[groups.of_row[inputs.rows] < 0])):
         yield f"Left out {counted(ungrouped, 'row')} with no value for {listing(question.by, last='or')}."
     if outside := settings.outside(inputs):

@@ -30,7 +30,7 @@ from regspec.solvers.path import Solution
 from regspec.tuning.folds import INFERENCE, held_out
 
 
-class Refit(NamedTuple):
+class SeparateFit(NamedTuple):
     """This is the separate fit of infer=, with the inference for all its terms."""
 
     design: Design
@@ -46,7 +46,7 @@ class Inferred:
     controls: Ints  # those of them that are there only because they predict a kept term
     blueprint: Blueprint
     tested: Ints  # the terms that the table reports
-    refit: Refit | None = field(default=None, kw_only=True)
+    refit: SeparateFit | None = field(default=None, kw_only=True)
 
     def smooths(self) -> SmoothTable | None:
         """Return the tests of the smooths, if the table reports any."""
@@ -130,7 +130,7 @@ def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chos
     fitted = np.flatnonzero(terms)
     added = np.flatnonzero(terms & ~chosen)
     inference = replace(inference, notes=notes)
-    refit = Refit(design, solution, inference)
+    refit = SeparateFit(design, solution, inference)
     return Inferred(inference, round(design.n), fitted, added, data.blueprint, fitted, refit=refit)
 
 

@@ -17,7 +17,7 @@ from regspec.solvers.likelihood.newton import Newton
 from regspec.solvers.likelihood.regression import Piece, Regression
 
 # A restricted fit is done when a step promises less than this fall in deviance, which is then taken off.
-TOLERANCE = 1e-9
+RESTRICTED_TOLERANCE = 1e-9
 # A fit that is not done after this many steps with the full model's information gets its own.
 MOST_SHARED_STEPS = 8
 
@@ -31,7 +31,10 @@ def deviance_rises(fitted: Fitted, asked: list[Hypothesis]) -> Floats:
     regression = fitted.regression
     design = regression.design
     full = regression.total(partial(_deviances_and_scores, fitted.theta[None]), fitted.theta)[0][0]
-    fits = [_NearFullModel(fitted, each, tolerance=TOLERANCE, most_steps=MOST_SHARED_STEPS) for each in asked]
+    fits = [
+        _NearFullModel(fitted, each, tolerance=RESTRICTED_TOLERANCE, most_steps=MOST_SHARED_STEPS)
+        for each in asked
+    ]
     thetas = np.array([fit.restricted(fitted.theta) for fit in fits])
     deviances = np.full(len(asked), np.nan)
     # Parts of the data share the loss's own parameters only through a pass for each model.

@@ -15,7 +15,7 @@ from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Path, Solution
 from regspec.solvers.search.subset_ridge import RidgeSearch
 
-ADVICE = "A larger ridge=, or a smaller model, is quicker to prove."
+RIDGE_ADVICE = "A larger ridge=, or a smaller model, is quicker to prove."
 
 
 def _is_convex_in_one_equation(family: Family) -> bool:
@@ -73,7 +73,7 @@ class RidgeSubset(TimedSearch):
             labels={"proven": proven},
             shrinkage=objectives - deviance - search.price * sizes,
         )
-        return path if finished else self.unproven(design, path, best, search.gap(), ADVICE)
+        return path if finished else self.unproven(design, path, best, search.gap(), RIDGE_ADVICE)
 
     def solution(self, design: Design, path: Path, index: int) -> Solution:
         """The coefficients stay shrunken, so nothing is refitted."""

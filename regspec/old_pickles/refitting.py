@@ -17,7 +17,7 @@ from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 
 # Two fits of one model agree this well. The solvers' tolerances are tighter.
-AGREEMENT = 1e-5
+REFIT_AGREEMENT = 1e-5
 # These fields of a record are true only of a fit that has the same standard errors.
 _OF_THE_ERRORS = ("covariance", "tests")
 _OF_THE_COEFFICIENTS = ("ranges", "profile", "smearing", "residuals")
@@ -115,4 +115,4 @@ def _as_released(record: Record) -> Spec:
 
 
 def _agree(new: Any, old: Any) -> bool:
-    return new.shape == old.shape and np.allclose(new, old, rtol=AGREEMENT, atol=0, equal_nan=True)
+    return new.shape == old.shape and np.allclose(new, old, rtol=REFIT_AGREEMENT, atol=0, equal_nan=True)

@@ -13,7 +13,7 @@ from regspec.runtime.memory import available_bytes
 
 PART_BYTES = 2**25
 # A table in memory, its design and the work on it take up to this many times the bytes of a file.
-GROWTH = 8
+MEMORY_PER_FILE_BYTE = 8
 # Any other file counts as data, so that one that cannot be read is an error and never a loss of rows.
 _DOCUMENT = re.compile(
     r"(readme|licen[cs]e)(\..*)?|.*\.(md|pdf|docx?|html|json|ya?ml|log|png|jpe?g|svg|py|r|ipynb|regspec|ini)",
@@ -29,7 +29,9 @@ def comes_in_parts(source: object) -> bool:
     path = os.path.expanduser(source)  # noqa: PTH111 (the method of Path refuses a file named ~$book.xlsx)
     if os.path.isfile(path):  # noqa: PTH113 (the method of Path raises for a name that is too long)
         size = Path(path).stat().st_size
-        return size > 4 * PART_BYTES and size > min(available_bytes() / GROWTH, limits.FILE_BYTES)
+        return size > 4 * PART_BYTES and size > min(
+            available_bytes() / MEMORY_PER_FILE_BYTE, limits.FILE_BYTES
+        )
     return os.path.isdir(path) or bool(_WILDCARD.search(path) and "://" not in path)  # noqa: PTH112
 
 

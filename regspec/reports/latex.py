@@ -12,7 +12,7 @@ from regspec.reports.side_by_side import Cell, Line, SideBySide
 Item = TypeVar("Item")
 
 # A larger table is cut into several, each of which fits a page.
-MOST_MODELS = 5
+MODELS_PER_TABLE = 5
 MOST_ESTIMATES = 16
 # A longer name is wrapped, in a column of a fixed width.
 LONGEST_NAME = 24
@@ -73,7 +73,7 @@ _MINUS = re.compile(r"-\{\}(?=\d|Inf)")
 
 def latex(table: SideBySide) -> str:
     lines = [_OPENING]
-    for models in _batches(range(len(table.models)), MOST_MODELS):
+    for models in _batches(range(len(table.models)), MODELS_PER_TABLE):
         pages = _batches(table.estimates, MOST_ESTIMATES) or [[]]
         for number, estimates in enumerate(pages, 1):
             lines += _page(table, models, estimates, is_last=number == len(pages))

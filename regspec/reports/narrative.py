@@ -337,7 +337,7 @@ def _validation(fit: Result) -> Iterator[str]:
     if validation.resamples < planned:
         yield f"Only {validation.resamples:,} of the resamples could be fitted."
     metric = fit._record.response.quoted_metric
-    name = tables.METRICS[metric].replace("R2", "R²")
+    name = tables.METRIC_NAMES[metric].replace("R2", "R²")
     apparent, estimate = (validation.metrics[column][metric] for column in ("apparent", "estimate"))
     if np.isfinite(estimate):
         yield f"The validated {name} was {estimate:z.3f} (apparent {apparent:z.3f})."

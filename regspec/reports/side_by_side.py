@@ -183,7 +183,7 @@ def _fit(fit: Result) -> dict[str, Cell]:
         cells[wording.sentence_case(record.family.deviance_name)] = wording.figure(chosen["deviance"])
     if fit.validation:
         metric = record.response.quoted_metric
-        name = tables.METRICS[metric].replace("R2", "R²")
+        name = tables.METRIC_NAMES[metric].replace("R2", "R²")
         cells[f"Validated {name}"] = wording.figure(fit.validation.metrics["estimate"][metric], DIGITS)
     return {name: Cell(text) for name, text in cells.items()}
 

@@ -19,7 +19,7 @@ from regspec.responses.reading import shown
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
-METRICS = {
+METRIC_NAMES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
@@ -35,7 +35,7 @@ METRICS = {
     "observed_to_expected": "observed / expected",
 }
 CHANGES_WIDTH = 36  # leaves room on a printed line for the figures, and for what is added to the list
-MOST_CLASSES = 30  # in a confusion table
+MOST_CONFUSED_CLASSES = 30  # in a confusion table
 ByTerm = TypeVar("ByTerm", pd.Series, pd.DataFrame)
 _WHOLE_PART = re.compile(r"[<-]?(\d+|Inf)?")
 
@@ -188,7 +188,7 @@ def evaluation(found: Evaluation) -> Exhibit:
 
 
 def _metrics(title: str, metrics: pd.DataFrame) -> Exhibit:
-    names = [METRICS[name] for name in metrics.index]
+    names = [METRIC_NAMES[name] for name in metrics.index]
     if "horizon" in metrics:
         horizons = zip(names, metrics["horizon"], strict=True)
         names = [name if math.isnan(horizon) else f"{name} at {horizon:g}" for name, horizon in horizons]
@@ -218,7 +218,7 @@ def held_out_rows(fit: Result) -> pd.DataFrame | None:
 def confusion(fit: Result, rows: pd.DataFrame, whose: str) -> Exhibit | None:
     """Count the rows, which are as `Response.tabulated` gives them, by observed and likeliest class."""
     outcomes = fit._record.response.classes
-    if not fit._record.response.has_confusion_table or len(outcomes) > MOST_CLASSES:
+    if not fit._record.response.has_confusion_table or len(outcomes) > MOST_CONFUSED_CLASSES:
         return None
     rows = rows.dropna()
     counts = np.zeros((len(outcomes), len(outcomes)))
@@ -273,14 +273,17 @@ def _ranking(table: pd.DataFrame, scheme: Choice) -> Exhibit:
     table = table.assign(difference=table["difference"].abs()).sort_values("difference", kind="stable")
     response, count, leading = (table[name].iloc[0] for name in ("response", "n", "metric"))
     scale = _largest(table[leading])
-    figures = {"size": [str(size) for size in table["size"]], METRICS[leading]: _alike(table[leading], scale)}
+    figures = {
+        "size": [str(size) for size in table["size"]],
+        METRIC_NAMES[leading]: _alike(table[leading], scale),
+    }
     for heading, name in (("behind best", "difference"), ("se", "difference_se")):
         figures[heading] = ["", *_alike(table[name].iloc[1:], scale)]
     for name in ("rmse", "mae", "r2", "auc", "accuracy", "brier", "calibration_slope"):
         if name != leading and name in table and table[name].notna().any():
-            figures[METRICS[name]] = _metric_figures(name, table[name].to_numpy())
+            figures[METRIC_NAMES[name]] = _metric_figures(name, table[name].to_numpy())
     title = f"Comparison for {response} on {counted(count, 'observation')}, by {wording.resampling(scheme)}"
     footnote = (
-        f"Size counts columns. Behind best is the paired difference in {METRICS[leading]}, with its se."
+        f"Size counts columns. Behind best is the paired difference in {METRIC_NAMES[leading]}, with its se."
     )
     return Exhibit(title, list(table.index), figures, footnote)

@@ -15,7 +15,7 @@ from regspec.reports.tables import Exhibit
 from regspec.results.evaluation import Evaluation
 from regspec.results.result import Result
 
-WIDTH = 100
+LINE_WIDTH = 100
 MOST_COEFFICIENTS = 15
 MOST_STABLE_TERMS = 10
 MOST_MODELS = 8
@@ -66,12 +66,12 @@ def side_by_side_summary(table: SideBySide, notes: Sequence[str]) -> str:
     names = [""]
     columns = [[printable(model)] for model in table.models]
     for line in (*table.headings, *table.estimates, *table.fit):
-        names.append(printable(wording.shortened(line.name, WIDTH // 3)))
+        names.append(printable(wording.shortened(line.name, LINE_WIDTH // 3)))
         has_limits = any(cell.limits for cell in line.cells)
         if has_limits:
             names.append("")
         for column, cell in zip(columns, line.cells, strict=True):
-            column.append(printable(wording.shortened(cell.text, WIDTH // 3)))
+            column.append(printable(wording.shortened(cell.text, LINE_WIDTH // 3)))
             if has_limits:
                 column.append(cell.limits)
     widest = max(map(_width, names))
@@ -79,7 +79,7 @@ def side_by_side_summary(table: SideBySide, notes: Sequence[str]) -> str:
     blocks = [margin]
     for column in columns:
         width = 2 + max(map(_width, column))
-        if blocks[-1] is not margin and _width(blocks[-1][0]) + width > WIDTH:
+        if blocks[-1] is not margin and _width(blocks[-1][0]) + width > LINE_WIDTH:
             blocks.append(margin)
         blocks[-1] = [
             row + " " * (width - _width(cell)) + cell for row, cell in zip(blocks[-1], column, strict=True)
@@ -92,7 +92,8 @@ def _joined(sections: Iterable[list[str]]) -> str:
 
 
 def _wrapped(text: str, first: str = "") -> list[str]:
-    return textwrap.TextWrapper(WIDTH, first, " " * len(first), break_on_hyphens=False).wrap(printable(text))
+    wrapper = textwrap.TextWrapper(LINE_WIDTH, first, " " * len(first), break_on_hyphens=False)
+    return wrapper.wrap(printable(text))
 
 
 def _notes(sentences: Sequence[str], title: str = "Notes") -> list[str]:
@@ -110,7 +111,7 @@ def _laid_out(table: Exhibit | None) -> list[str]:
         ]
         longest = max(map(len, texts))
         columns.append([text.rjust(longest) for text in texts])
-    room = max(WIDTH - 2 - sum(2 + len(column[0]) for column in columns), SHORTEST_CUT)
+    room = max(LINE_WIDTH - 2 - sum(2 + len(column[0]) for column in columns), SHORTEST_CUT)
     names = ["", *(wording.shortened(name, room) for name in table.names)]
     widest = max(map(_width, names))
     columns.insert(0, [name + " " * (widest - _width(name)) for name in names])

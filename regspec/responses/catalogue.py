@@ -14,7 +14,7 @@ from regspec.responses.reading import TrainingData, are_whole, shown, some_outco
 from regspec.responses.response import Response
 
 # By family: the module of this package, and the class in it. Only the one that is asked for is imported.
-KINDS = {
+RESPONSE_CLASSES = {
     "gaussian": "number.Numeric",
     "gamma": "number.Numeric",
     "huber": "robust.Centre",
@@ -36,7 +36,7 @@ FEW_VALUES = 10
 
 
 def kind_of(family: str) -> type[Response]:
-    module, name = KINDS[family].split(".")
+    module, name = RESPONSE_CLASSES[family].split(".")
     return getattr(import_module(f"regspec.responses.{module}"), name)
 
 

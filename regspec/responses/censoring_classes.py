@@ -19,10 +19,10 @@ from regspec.responses.regression import regress
 from regspec.solvers.linalg.r_factor import dense
 
 # The chance that any column is taken to predict the censoring when none does.
-LEVEL = 0.01
-MOST_COLUMNS = 8
+CENSORING_TEST_LEVEL = 0.01
+MOST_CENSORING_COLUMNS = 8
 # There are about as many classes as the cube root of the censored rows in a stratum, up to this.
-MOST_CLASSES = 10
+MOST_CENSORING_CLASSES = 10
 # Classes are used if they move a score by this many standard errors. Short of that the estimate stays the
 # usual one, which other programs give.
 LEAST_SHIFT = 0.75
@@ -49,7 +49,7 @@ def classified(observed: Observed, x: Matrix) -> Classified | None:
     if not columns:
         return None
     censored_in_stratum = observed.counts[lost].sum() / len(np.unique(strata))
-    count = int(np.clip(round(censored_in_stratum ** (1 / 3)), 2, MOST_CLASSES))
+    count = int(np.clip(round(censored_in_stratum ** (1 / 3)), 2, MOST_CENSORING_CLASSES))
     in_classes = replace(follow_up, censoring_class=_classes(eta, observed.counts, count))
     if _shift(observed, observed._replace(follow_up=in_classes), eta) < LEAST_SHIFT:
         return None
@@ -60,11 +60,11 @@ def _forward_selection(loss: PartialLikelihood, x: Matrix) -> tuple[list[int], F
     """Return the columns that score tests admit, one at a time, and their linear predictor."""
     from scipy.special import chdtri
 
-    least = chdtri(1, LEVEL / x.shape[1])
+    least = chdtri(1, CENSORING_TEST_LEVEL / x.shape[1])
     columns: list[int] = []
     eta = np.zeros(x.shape[0])
     at = loss.derivatives(eta)
-    while len(columns) < MOST_COLUMNS:
+    while len(columns) < MOST_CENSORING_COLUMNS:
         statistics = _score_statistics(at, x)
         statistics[columns] = 0
         if not statistics.max() > least:

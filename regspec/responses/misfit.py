@@ -16,7 +16,7 @@ from regspec.responses.influence import as_estimated
 from regspec.responses.response import Misfit
 
 # Each sign has no more than this chance in clean data, over all the rows or columns that are looked at.
-LEVEL = 0.0002
+FALSE_ALARM_LEVEL = 0.0002
 # So many of the largest residuals are looked at, and as many of the rows that are farthest from the others.
 SUSPECTS = 10
 # A row decides the fit if Cook's distance, with the spread of the other rows, is above this.
@@ -25,7 +25,7 @@ DECISIVE_DISTANCE = 1.0
 DISTORTING_DISTANCE = 25.0
 HIGH_LEVERAGE = 0.5
 # Residuals under this share of the response's size are rounding error.
-ROUNDING_SHARE = 1e-9
+ROUNDING_RESIDUAL = 1e-9
 # A spread is clearly unequal if the residuals on one side of a split are this many times the other side's.
 CLEAR_RATIO = 1.5
 FEWEST_ON_A_SIDE = 10
@@ -115,9 +115,9 @@ def deviance_residuals(rows: Rows, model: Coefficients) -> Floats:
     eta = rows.link(model)[0]
     if rows.family.quadratic:
         sizes = np.abs(rows.y - eta)
-        return sizes if sizes.max() > ROUNDING_SHARE * np.abs(eta).max() else np.zeros(len(eta))
+        return sizes if sizes.max() > ROUNDING_RESIDUAL * np.abs(eta).max() else np.zeros(len(eta))
     deviances = as_estimated(rows, eta).unit_deviance(rows.y, eta)
-    return np.sqrt(np.where(deviances > ROUNDING_SHARE, rows.trials * deviances, 0.0))
+    return np.sqrt(np.where(deviances > ROUNDING_RESIDUAL, rows.trials * deviances, 0.0))
 
 
 def decisive_rows(rows: Rows, model: Coefficients, sizes: Floats, inverse: Floats | None) -> Decisive | None:
@@ -186,9 +186,9 @@ def _outlying(rows: Rows, squares: Floats, suspects: Ints, slack: Floats, parame
         remainder[0] = total - counts[0] * deleted[order[0]]
     df = rows.n - parameters - np.cumsum(counts)
     # Counts and proportions vary at least as much as their family says.
-    least = ROUNDING_SHARE**2 * total if rows.family.dispersion == "profiled" else 1.0
+    least = ROUNDING_RESIDUAL**2 * total if rows.family.dispersion == "profiled" else 1.0
     variances = np.maximum(remainder / df, least)
-    stands_out = deleted[order] > variances * stdtrit(df, LEVEL / (2 * rows.n)) ** 2
+    stands_out = deleted[order] > variances * stdtrit(df, FALSE_ALARM_LEVEL / (2 * rows.n)) ** 2
     if stands_out.any():
         last = np.flatnonzero(stands_out)[-1]
         found[order[: last + 1]] = deleted[order[: last + 1]] / variances[last]
@@ -220,12 +220,12 @@ def unequal_spread(rows: Rows, model: Coefficients, sizes: Floats) -> UnequalSpr
     mean_inside = sides[usable] @ (shares * sizes) / inside
     mean_outside = (mean - inside * mean_inside) / (1 - inside)
     larger = np.maximum(mean_inside, mean_outside)
-    smaller = np.maximum(np.minimum(mean_inside, mean_outside), ROUNDING_SHARE * larger)
+    smaller = np.maximum(np.minimum(mean_inside, mean_outside), ROUNDING_RESIDUAL * larger)
     between = inside * (1 - inside) * (larger - smaller) ** 2
-    within = np.maximum(shares @ (sizes - mean) ** 2 - between, ROUNDING_SHARE * between)
+    within = np.maximum(shares @ (sizes - mean) ** 2 - between, ROUNDING_RESIDUAL * between)
     statistics = np.where(larger >= CLEAR_RATIO * smaller, (rows.n - 2) * between / within, 0.0)
     surest = int(np.argmax(statistics))
-    if not statistics[surest] > stdtrit(rows.n - 2, LEVEL / (2 * len(usable))) ** 2:
+    if not statistics[surest] > stdtrit(rows.n - 2, FALSE_ALARM_LEVEL / (2 * len(usable))) ** 2:
         return None
     variable = usable[surest] % len(variables)
     column = int(columns[variable]) if variable < len(columns) else None

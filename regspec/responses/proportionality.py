@@ -5,7 +5,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.parameters import information, row_scores
 from regspec.families.risk_sets import PartialLikelihood
-from regspec.responses.score_tests import NO_VARIANCE, Departures
+from regspec.responses.score_tests import UNINFORMATIVE_SHARE, Departures
 from regspec.responses.survival_measures import kaplan_meier
 
 
@@ -44,5 +44,5 @@ def drifts(loss: PartialLikelihood, eta: Floats, x: Floats, columns: Ints) -> De
 
     variance = square - mixed @ regression
     # With late entry the curve may reach 1 at the first event. There is then no drift, but rounding error.
-    varies = variance.diagonal() > NO_VARIANCE * square.diagonal()
+    varies = variance.diagonal() > UNINFORMATIVE_SHARE * square.diagonal()
     return Departures(columns, score, variance * np.outer(varies, varies), efficient_row_scores)

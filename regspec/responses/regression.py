@@ -6,12 +6,12 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.families.loss import Derivatives, Loss
-from regspec.newton import Smooth, minimise
+from regspec.newton import SmoothFunction, minimise
 
 # No step changes η by more than this in root mean square, since a loss is far from quadratic over more.
-LONGEST_STEP = 4.0
+LONGEST_RMS_STEP = 4.0
 # Newton's method takes about 5 steps. It needs more than this only where a coefficient is infinite.
-MOST_STEPS = 30
+MOST_FINITE_STEPS = 30
 
 
 class SmallFit(NamedTuple):
@@ -32,14 +32,14 @@ def regress(loss: Loss, x: Floats, start: Floats, offset: Floats | float = 0.0) 
         return at.deviance, x @ at.residual, (x * at.curvature) @ x.T - coupled @ coupled.T
 
     def relative_length(change: Floats) -> float:
-        return float(squares @ change**2) ** 0.5 / LONGEST_STEP
+        return float(squares @ change**2) ** 0.5 / LONGEST_RMS_STEP
 
-    objective = Smooth(
+    objective = SmoothFunction(
         deviance_and_derivatives,
         relative_length,
         tolerance=np.inf,
         change_tolerance=1e-6,
-        most_steps=MOST_STEPS,
+        most_steps=MOST_FINITE_STEPS,
     )
     minimum = minimise(objective, start)
     information = minimum.point.information

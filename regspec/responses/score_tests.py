@@ -9,7 +9,7 @@ from regspec.arrays import Floats, Ints
 from regspec.problem.layout import Layout
 
 # A direction with less than this share of the largest variance has no information.
-NO_VARIANCE = 1e-10
+UNINFORMATIVE_SHARE = 1e-10
 # In a table of tests this names the row for all terms together, since no term can be called so.
 ALL_TERMS = ""
 
@@ -34,5 +34,7 @@ class Departures:
     def chi_square(self, wanted: Ints) -> tuple[float, int]:
         """Return the statistic for some of them together, and its degrees of freedom."""
         score = self.score[wanted]
-        solved, _, rank, _ = np.linalg.lstsq(self.variance[np.ix_(wanted, wanted)], score, NO_VARIANCE)
+        solved, _, rank, _ = np.linalg.lstsq(
+            self.variance[np.ix_(wanted, wanted)], score, UNINFORMATIVE_SHARE
+        )
         return float(score @ solved), int(rank)

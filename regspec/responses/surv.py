@@ -14,7 +14,7 @@ from regspec.responses.labels import is_indicator
 from regspec.responses.reading import Cells, shown
 
 # Times that agree to this many digits of the longest are tied.
-DIGITS = 11
+TIED_DIGITS = 11
 # A status with more values than this is no list of causes.
 MOST_CAUSES = 20
 # The code of a censored time often starts so. It only fills in the example of an error.
@@ -36,7 +36,7 @@ class Surv(NamedTuple):
         """Return each row's start, which is −∞ if none is written, and its stop."""
         stop = _times(self.stop, cells)
         # Times that were calculated can differ by rounding alone, and must still tie.
-        scale = 10.0 ** (DIGITS - np.ceil(np.log10(stop.max(initial=0) or 1)))
+        scale = 10.0 ** (TIED_DIGITS - np.ceil(np.log10(stop.max(initial=0) or 1)))
         stop = np.round(stop * scale) / scale
         if self.start is None:
             return np.full(cells.size, -np.inf), stop

@@ -9,7 +9,7 @@ from regspec.families.catalogue import family_named
 from regspec.problem.rows import Rows
 
 # A row that is never at risk expects this many events, which keeps its logarithm finite.
-LEAST_EXPECTED = 1e-12
+LEAST_EXPECTED_EVENTS = 1e-12
 STUDENT_DF = 4.0
 # The median size of Student's t with those degrees of freedom.
 STUDENT_QUARTILE = 0.7407
@@ -17,7 +17,7 @@ STUDENT_QUARTILE = 0.7407
 
 def as_counts(rows: Rows, eta: Floats, expected: Floats) -> Rows:
     """Return rows whose events are Poisson counts, with these expected values at this η."""
-    offset = rows.offset + np.log(np.maximum(expected, LEAST_EXPECTED)) - eta
+    offset = rows.offset + np.log(np.maximum(expected, LEAST_EXPECTED_EVENTS)) - eta
     family = family_named("poisson", dispersion=1.0)
     return replace(rows, model=replace(rows.model, family=family), offset=offset, follow_up=None)
 

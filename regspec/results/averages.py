@@ -16,7 +16,7 @@ from regspec.results.record import Record
 from regspec.solvers.linalg.r_factor import dense
 
 # Rows are worked on in blocks whose arrays have about this many cells.
-CELLS_AT_A_TIME = 2**21
+AVERAGED_CELLS = 2**21
 
 
 class Population(NamedTuple):
@@ -64,7 +64,7 @@ def averages(
     sums = Averages(np.zeros(shape), np.zeros((*shape, parameters)), np.zeros((*shape, strata)))
     totals = np.zeros(group_count)
     changing = [term for term in terms if settings.name in columns_read(blueprint, blueprint.terms[term])]
-    step = 1 + CELLS_AT_A_TIME // (parameters + len(terms) + shape[-1] * record.family.equations)
+    step = 1 + AVERAGED_CELLS // (parameters + len(terms) + shape[-1] * record.family.equations)
     for whole in populations:
         totals += np.bincount(whole.groups, whole.weights, group_count)
         for start in range(0, len(whole.weights), step):

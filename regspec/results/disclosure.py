@@ -17,7 +17,7 @@ from regspec.responses.covariance import Covariance
 from regspec.responses.held_out import Residuals
 from regspec.results.groups import GroupErrors
 from regspec.results.needed_labels import with_needed_labels
-from regspec.results.profile import FEW_VALUES, Profile
+from regspec.results.profile import MOST_LISTED_VALUES, Profile
 from regspec.results.ranges import Ranges
 from regspec.results.record import Record
 
@@ -75,7 +75,7 @@ def _lists_unneeded_labels(profile: Profile, sources: Sources) -> bool:
     """A few labels are categories, which a plot should show. Many may be names or free text."""
     for (name, _), source in sources.named.items():
         labels = profile.labels.get(name, ())
-        if len(labels) > FEW_VALUES and not set(labels) <= set(source.levels):
+        if len(labels) > MOST_LISTED_VALUES and not set(labels) <= set(source.levels):
             return True
     return False
 

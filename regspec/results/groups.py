@@ -13,7 +13,7 @@ from regspec.arrays import Floats
 from regspec.design.random import RandomFactor
 from regspec.problem.blocks import Block, BlockEffects, GroupEffects
 
-RESIDUAL = "Residual"
+RESIDUAL_NAME = "Residual"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ def variance_table(factors: Sequence[RandomFactor], groups: Groups) -> pd.DataFr
             correlations = {f"corr_{factor.effects[other]}": correlation[at, other] for other in earlier}
             rows.append({"group": factor.name, "term": name, "sd": sd[at], **correlations})
     if groups.residual_variance is not None:
-        rows.append({"group": RESIDUAL, "term": "", "sd": np.sqrt(groups.residual_variance)})
+        rows.append({"group": RESIDUAL_NAME, "term": "", "sd": np.sqrt(groups.residual_variance)})
     return pd.DataFrame(rows)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from regspec.data.cells import MISSING
+from regspec.data.cells import MISSING_MARKS
 from regspec.data.columns import number_label
 from regspec.design.blueprint import Blueprint
 from regspec.design.sources import Source, Sources
@@ -31,7 +31,7 @@ def with_needed_labels(blueprint: Blueprint, absorbed_levels: list[tuple[str, ..
     calculations = [variable for variable in variables if isinstance(variable, Expr)]
     read_whole = {name for expr in calculations if not _is_factor(expr) for name in _read_whole(expr)}
     needed = {
-        *MISSING,  # a label such as NA would otherwise be read as a gap
+        *MISSING_MARKS,  # a label such as NA would otherwise be read as a gap
         *_texts_in(list(blueprint.shapes.values())),
         *_texts_in(absorbed_levels),
         *_texts_in(plain(fields_of(blueprint.response, "word"))),

@@ -8,7 +8,7 @@ import pandas as pd
 from regspec.arrays import Bools, Floats, Ints
 from regspec.design.blueprint import Blueprint
 from regspec.design.settings import columns_read
-from regspec.design.terms import INTERCEPT, Variable
+from regspec.design.terms import INTERCEPT_NAME, Variable
 from regspec.language.syntax import Call
 from regspec.results import smooths
 from regspec.results.record import Record
@@ -23,12 +23,12 @@ def names(record: Record) -> pd.Index:
     family = record.family
     ones = record.intercepts
     if family.predictors == 1:
-        intercepts = record.response.thresholds or [INTERCEPT] * ones
+        intercepts = record.response.thresholds or [INTERCEPT_NAME] * ones
         return pd.Index([*intercepts, *blueprint.column_names])
     classes = np.arange(family.predictors)
     width = len(blueprint.column_names)
     return pd.MultiIndex(
-        [record.response.classes, [INTERCEPT, *blueprint.column_names]],
+        [record.response.classes, [INTERCEPT_NAME, *blueprint.column_names]],
         [[*classes[:ones], *classes.repeat(width)], [0] * ones + [*range(1, width + 1)] * len(classes)],
         names=["class", "coefficient"],
         verify_integrity=False,

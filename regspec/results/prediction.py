@@ -20,7 +20,7 @@ from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import default_arithmetic
 
 TYPES = ("response", "link", "class", "mean", "median", "survival")
-INTERVALS = ("confidence", "prediction")
+INTERVAL_KINDS = ("confidence", "prediction")
 LIMITS = ("prediction", "lower", "upper")
 # Limits are worked out for a block of rows at a time, whose arrays have about this many cells.
 CELLS_AT_A_TIME = 2**20
@@ -41,7 +41,7 @@ class Predictor:
         quantity = self._quantity
         check_level(self.level)
         if self.interval is not None:
-            check_one_of("interval", self.interval, INTERVALS)
+            check_one_of("interval", self.interval, INTERVAL_KINDS)
             quantity.check_limits(self.interval, self.record.covariance, self.record.refitted)
             intervals.check(self.record, self.interval, self.level)
 

@@ -15,9 +15,9 @@ from regspec.results.ranges import dense, ends, numbers_in
 from regspec.runtime.caching import cached_property
 
 QUANTILES = {"min": 0.0, "low": 0.01, "median": 0.5, "high": 0.99, "max": 1.0}
-FEW_VALUES = 5
+MOST_LISTED_VALUES = 5
 # The inner quantiles only place curves in a plot, so they are taken from this many evenly spaced rows.
-SAMPLED_ROWS = 5_000
+QUANTILE_ROWS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +50,13 @@ class Profile:
             # A column under is.na() or ifelse() may have gaps in the rows that are used.
             if len(block) == 1 and isinstance(matrix, np.ndarray):
                 matrix = matrix[~np.isnan(matrix[:, 0])] if np.isfinite(matrix).any() else matrix
-            sample = matrix[:: 1 + matrix.shape[0] // SAMPLED_ROWS]
+            sample = matrix[:: 1 + matrix.shape[0] // QUANTILE_ROWS]
             ordered = np.sort(dense(sample).T)
             least, most = ends(matrix)
             inner = np.rint((ordered.shape[1] - 1) * np.array([*QUANTILES.values()][1:-1])).astype(int)
             parts.append(np.column_stack([least, ordered[:, inner], most]))
             names += block
-            for at in np.flatnonzero((ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) < FEW_VALUES):
+            for at in np.flatnonzero((ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) < MOST_LISTED_VALUES):
                 few[block[at]] = tuple(np.union1d(ordered[at], parts[-1][at]).tolist())
         sources = blueprint.sources.named.items()
         dates = tuple(name for (name, _), source in sources if source.type.kind == "date" and name in names)

@@ -8,7 +8,7 @@ from regspec.errors import RegspecError, did_you_mean, listing
 from regspec.responses.quantities import Request
 from regspec.results.answers import MEAN, SCALES, Question
 
-TYPES = ("response", "mean")
+AVERAGED_TYPES = ("response", "mean")
 
 
 def question(column: Any, scale: Any, values: Any, by: Any, request: Request, level: Any) -> Question:
@@ -17,7 +17,7 @@ def question(column: Any, scale: Any, values: Any, by: Any, request: Request, le
         raise RegspecError(f"Means and contrasts take the name of one column, not {column!r:.60}.")
     if scale is not None:
         check_one_of("scale", scale, SCALES)
-    check_one_of("type", request.type, TYPES)
+    check_one_of("type", request.type, AVERAGED_TYPES)
     check_level(level)
     groups = () if by is None else tuple(_listed(by))
     if not all(isinstance(name, str) for name in groups) or len(set(groups)) < len(groups):

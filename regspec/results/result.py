@@ -12,7 +12,7 @@ import pandas as pd
 from regspec.arrays import Floats, Ints
 from regspec.assessment.validation import Validation
 from regspec.data.table import Table
-from regspec.design.terms import INTERCEPT, Variable
+from regspec.design.terms import INTERCEPT_NAME, Variable
 from regspec.errors import RegspecError
 from regspec.language.spec import Spec
 from regspec.problem.coefficients import Coefficients
@@ -153,7 +153,7 @@ class Result:
             signs = parameters.signs(record, np.arange(len(values)))
             return pd.Series(signs * values, self._names, name="estimate")
         blueprint = record.blueprint
-        rows = pd.Index([INTERCEPT, *blueprint.column_names])
+        rows = pd.Index([INTERCEPT_NAME, *blueprint.column_names])
         frame = pd.DataFrame(np.vstack([record.intercept, record.slopes.T]), rows, record.response.classes)
         return frame if record.intercepts else frame.iloc[1:]
 

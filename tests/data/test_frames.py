@@ -128,7 +128,7 @@ def test_finding_a_column():
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("batch", [4, 32])
 def test_plain_numbers_are_copied_in_any_order(order, batch, monkeypatch):
-    monkeypatch.setattr(store, "BATCH_CELLS", 0)
+    monkeypatch.setattr(store, "GATHERED_CELLS", 0)
     monkeypatch.setattr(store, "FEWEST_BATCH_COLUMNS", batch)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(

@@ -85,7 +85,7 @@ class Weibull(Censored):
 
 def enter(monkeypatch, word, family, response):
     monkeypatch.setattr(words.FAMILIES, "words", (*words.FAMILIES.words, word))
-    monkeypatch.setitem(catalogue.KINDS, word.name, f"{word.name}.Kind")
+    monkeypatch.setitem(catalogue.RESPONSE_CLASSES, word.name, f"{word.name}.Kind")
     monkeypatch.setitem(sys.modules, f"regspec.families.{word.name}", SimpleNamespace(FAMILY=family))
     monkeypatch.setitem(sys.modules, f"regspec.responses.{word.name}", SimpleNamespace(Kind=response))
 

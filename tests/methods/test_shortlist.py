@@ -62,7 +62,7 @@ def test_the_listed_models_are_the_best_of_all(kind, family, monkeypatch):
 def test_a_search_in_pieces_lists_each_model_once(monkeypatch):
     design = problem("plain", "gaussian", 1, 9)
     whole = Subset(ranker=AIC, top=30, max_size=3).path(design).shortlist
-    monkeypatch.setattr(subset_space, "MOST_COLUMNS", 6)
+    monkeypatch.setattr(subset_space, "MOST_TREE_COLUMNS", 6)
     monkeypatch.setattr(subset_space, "COLUMNS_PER_TREE", 6)
     assert (Subset(ranker=AIC, top=30, max_size=3).path(design).shortlist.terms == whole.terms).all()
 

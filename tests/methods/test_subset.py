@@ -65,7 +65,7 @@ def test_it_equals_brute_force(kind, family, monkeypatch):
         assert path.labels["proven"][row]
         assert_exact(design, path, best, [row])
 
-    monkeypatch.setattr(subset_space, "MOST_COLUMNS", 6)
+    monkeypatch.setattr(subset_space, "MOST_TREE_COLUMNS", 6)
     monkeypatch.setattr(subset_space, "COLUMNS_PER_TREE", 6)
     path = Subset(ranker=AIC, every_size=True, max_size=3, in_fold=True).path(design)
     assert path.size.tolist() == [size for size in best if size <= 3 or size == min(best)]

@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.design.multiple.groups import RowGroups
-from regspec.newton import Smooth, minimise
+from regspec.newton import SmoothFunction, minimise
 
 # A gap's donors are the rows with the nearest means: so many times √n. A residual needs no close match.
 VALUE_DONORS = 1
@@ -167,4 +167,4 @@ def _logistic_mode(x: Floats, y: Bools, weights: Floats, start: Floats) -> Float
     def relative_length(change: Floats) -> float:
         return float(np.abs(change @ x).max()) / LONGEST_STEP
 
-    return minimise(Smooth(deviance, relative_length, tolerance=NEWTON_TOLERANCE), start).theta
+    return minimise(SmoothFunction(deviance, relative_length, tolerance=NEWTON_TOLERANCE), start).theta

@@ -15,7 +15,7 @@ from regspec.arrays import Floats, Ints
 from regspec.design.multiple.choosing import drawn_in_proportion
 from regspec.design.multiple.groups import RowGroups
 from regspec.families.glm import GLM
-from regspec.newton import Point, Smooth, information_factor, minimise, solve
+from regspec.newton import Point, SmoothFunction, information_factor, minimise, solve
 from regspec.problem.parameters import Parameters
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.regression import Piece
@@ -154,7 +154,7 @@ class OutcomeModel:
 
         tolerance = np.inf if self._working.family.quadratic else self._most_rise
         with np.errstate(all="ignore"):
-            return minimise(Smooth(posterior, tolerance=tolerance), self._theta).point
+            return minimise(SmoothFunction(posterior, tolerance=tolerance), self._theta).point
 
     @property
     def _most_rise(self) -> float:

@@ -22,7 +22,7 @@ from regspec.newton import solve
 from regspec.problem.rows import Rows
 from regspec.problem.sampling import Sampling
 from regspec.solvers.likelihood.dispersion import (
-    UNIT,
+    UNIT_DISPERSION,
     Dispersion,
     is_overdispersed,
     model_dispersion,
@@ -37,7 +37,7 @@ DRIFT_LEVEL = 0.1
 # Hotelling's test loses its power with fewer degrees of freedom than this for each contrast.
 LEAST_DF_PER_CONTRAST = 3
 # A covariance is singular where a variable keeps less than this share of its variance, given the others.
-SINGULAR = 1e-12
+SINGULAR_SHARE = 1e-12
 # A smaller share of a variance than this is rounding error.
 NO_SHARE = 1e-10
 
@@ -218,7 +218,7 @@ def _dispersion(fitted: Fitted, sampling: Sampling, is_full: bool) -> Dispersion
         return smoothed_dispersion(design, fitted.regression.coefficients(fitted.theta), edf)
     family = design.family
     if family.dispersion == "auto" and rule_for(sampling, family, overdispersed=False).kind != "classical":
-        return UNIT  # the errors are robust whatever the test of overdispersion would say
+        return UNIT_DISPERSION  # the errors are robust whatever the test of overdispersion would say
     return model_dispersion(design, fitted.regression.coefficients(fitted.theta), is_full)
 
 
@@ -279,7 +279,7 @@ def _at_least(matrix: Floats, other: Floats) -> Floats:
 def wald_statistic(estimates: Floats, covariance: Floats) -> float:
     """Return χ² for all the estimates being 0, or NaN where their covariance is singular."""
     r, failed = lapack.dpotrf(covariance)
-    if failed or not (r.diagonal() ** 2 > SINGULAR * covariance.diagonal()).all():
+    if failed or not (r.diagonal() ** 2 > SINGULAR_SHARE * covariance.diagonal()).all():
         return np.nan
     return float(estimates @ solve(r, estimates))
 

@@ -16,7 +16,7 @@ from regspec.solvers.linalg.r_factor import dense, gram
 # A row or cluster whose leverage is this close to 1 is fitted exactly, whatever its outcome.
 FULL_LEVERAGE = 1e-8
 # Up to this many columns are summed by unit sooner than a sparse matrix of the units could be made.
-FEW_COLUMNS = 8
+MOST_BINNED_COLUMNS = 8
 
 
 class Sandwich(NamedTuple):
@@ -85,7 +85,7 @@ def sums_by_unit(values: Matrix, units: Ints) -> Matrix:
     """Return the sum of the rows of `values` in each unit. The units are numbered from 0."""
     from scipy import sparse
 
-    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] <= FEW_COLUMNS:
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] <= MOST_BINNED_COLUMNS:
         return sums_of_blocks([values.T], units).T
     members = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
     return members @ values

@@ -36,7 +36,7 @@ class Dispersion:
         return self.df < np.inf
 
 
-UNIT = Dispersion(1.0, np.inf)
+UNIT_DISPERSION = Dispersion(1.0, np.inf)
 NOT_ESTIMABLE = Dispersion(np.nan, 0.0)
 
 
@@ -62,7 +62,7 @@ def model_dispersion(design: Design, model: Coefficients, is_full: bool) -> Disp
     # The full model leaves no degrees of freedom, so this model's own mean deviance stands for φ.
     phi = float(design.deviances(model)[0]) / design.n
     df = _residual_df(design, model)
-    return Dispersion(phi, df) if phi > 1 and df > 0 else UNIT
+    return Dispersion(phi, df) if phi > 1 and df > 0 else UNIT_DISPERSION
 
 
 def has_free_dispersion(design: Design) -> bool:
@@ -77,7 +77,7 @@ def smoothed_dispersion(design: Design, model: Coefficients, edf: float) -> Disp
     """Return the dispersion of a model with curves, which has this effective number of parameters."""
     if has_free_dispersion(design):
         return _pearson(design, model, design.n - edf)[0]
-    return UNIT if design.family.dispersion == "auto" else full_dispersion(design)
+    return UNIT_DISPERSION if design.family.dispersion == "auto" else full_dispersion(design)
 
 
 def is_overdispersed(design: Design, dispersion: Dispersion) -> bool:
@@ -102,7 +102,7 @@ def _of_full_model(design: Design, full: Coefficients | None = None) -> Dispersi
     if not isinstance(written, str):
         return Dispersion(written, np.inf)
     if written == "auto" and _has_single_trials(design):
-        return UNIT
+        return UNIT_DISPERSION
     if full is None:
         if design.p + design.null_size >= design.n:
             return NOT_ESTIMABLE
@@ -111,7 +111,7 @@ def _of_full_model(design: Design, full: Coefficients | None = None) -> Dispersi
     if design.family.quadratic or not found.df:
         return found
     if written == "auto" and not _rejects(found, variance):
-        found = UNIT
+        found = UNIT_DISPERSION
     return replace(found, overfitted=_is_overfitted(design, full, found))
 
 

@@ -22,7 +22,7 @@ from regspec.solvers.linalg.r_factor import gram, with_ones
 # The fit is done when a step promises a fall in deviance below this share of the null model's curvature.
 DECREMENT_TOLERANCE = 1e-14
 # Where some direction has less than this share of the null model's curvature, the maximum may not exist.
-FLAT = 1e-7
+FLAT_CURVATURE_SHARE = 1e-7
 # After a step that changes no coefficient by more than this, the next would be near rounding error.
 SETTLED_CHANGE = 1e-5
 # A last step that is longer than this is mostly rounding error along a flat direction, and is not taken.
@@ -66,7 +66,7 @@ class Newton:
         """
         scale = self.null.curvature
         objective = _RegressionDeviance(
-            self, stepper, tolerance=DECREMENT_TOLERANCE * scale, negligible=FLAT * scale
+            self, stepper, tolerance=DECREMENT_TOLERANCE * scale, negligible=FLAT_CURVATURE_SHARE * scale
         )
         start = None if guess is None else objective.at(guess)
         if start is None or not start.value <= self.null.deviance:
@@ -76,7 +76,7 @@ class Newton:
         if not found.converged:
             return Maximum(end.theta, end.value, converged=False, flat=True)
         theta = found.theta if np.abs(found.last_change).max(initial=0) < LONGEST_LAST_STEP else end.theta
-        flat = _least_curvature(end.information, self.null.diagonal) < FLAT
+        flat = _least_curvature(end.information, self.null.diagonal) < FLAT_CURVATURE_SHARE
         return Maximum(theta, end.value, converged=True, flat=flat)
 
     @cached_property

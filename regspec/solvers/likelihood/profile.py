@@ -33,7 +33,7 @@ ABOVE_HEIGHT = 1e-6
 IMPROVEMENT = 1e-5
 # Up to this leverage the penalty curves less than the deviance, so other valleys are not sought. That is a
 # rule of thumb, and no proof that there are none.
-HIGH_LEVERAGE = 0.3
+DOUBTFUL_LEVERAGE = 0.3
 # Problems are solved in batches of about this many numbers, which stay in the processor's cache.
 PROFILE_BATCH_CELLS = 2**17
 # Each doubtful answer gets up to this many random starts, as far as this many numbers in all allow.
@@ -132,7 +132,7 @@ def _best_merits(problems: _Problems, best: Floats, root: Floats) -> Floats:
     found = problems.solve(every, np.tile(best, (len(every), 1)))
     theta = found.theta
     merits = problems.merits(every, found)
-    doubtful = np.flatnonzero((found.leverage > HIGH_LEVERAGE) | np.isinf(merits))
+    doubtful = np.flatnonzero((found.leverage > DOUBTFUL_LEVERAGE) | np.isinf(merits))
     random = np.random.default_rng(0)
     while len(doubtful):
         count = min(MOST_STARTS, RESTART_CELLS // (len(doubtful) * problems.cells))

@@ -20,7 +20,7 @@ from regspec.solvers.linalg.r_factor import inverse
 from regspec.solvers.search.hierarchy import hierarchy_rules
 
 # A tree holds several square matrices over its columns, which take 32 MB each at this many.
-MOST_COLUMNS = 2000
+MOST_TREE_COLUMNS = 2000
 # More columns are covered by trees of about this many, whose matrices stay in the cache.
 COLUMNS_PER_TREE = 600
 # Columns whose correlation is within this of ±1 are the same but for rounding.
@@ -32,7 +32,7 @@ def covering_sets(layout: Layout, promising: Bools, most_terms: int) -> Iterator
 
     That holds for models of up to `most_terms` free terms. Sets with the `promising` terms come first.
     """
-    if len(layout.columns) <= MOST_COLUMNS:
+    if len(layout.columns) <= MOST_TREE_COLUMNS:
         yield np.arange(len(layout.terms))
         return
     # Cut the free terms into blocks. A model of k terms touches at most k of them.
