@@ -55,8 +55,7 @@ def sentences(fit: Result) -> Iterator[str]:
         yield f"Each of the {groups} of {factor.name} had a random {listing(effects)}{joint}."
     if not record.family.quadratic:
         is_lone = len(factors) == 1 and not factors[0].variables and not record.blueprint.smooths
-        by_quadrature = is_lone and record.family.has_intercept
-        method = "adaptive Gauss-Hermite quadrature" if by_quadrature else "Laplace's method"
+        method = "adaptive Gauss-Hermite quadrature" if is_lone else "Laplace's method"
         yield f"The effects were integrated out by {method}."
     elif fit.spec["penalty"] and not fit.spec["penalty"]["relax"]:
         yield "The variances were estimated by maximum likelihood, together with the penalised coefficients."

@@ -6,6 +6,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import regspec
+from regspec.reports.narrative import methods_paragraph
 
 
 def lifetimes(seed, groups, size, sd=1.0):
@@ -140,3 +141,12 @@ def test_limits_for_a_new_group_allow_for_having_seen_few():
         limits = fit.predict({"x": [0.0], "g": [-1]}, horizon=0.7, interval="confidence").iloc[0]
         covered.append(limits["lower"] < 1 - truth < limits["upper"])
     assert np.mean(covered) > 0.86
+
+
+@pytest.mark.parametrize(
+    ("effects", "method"),
+    [("(1 | g)", "Gauss-Hermite quadrature"), ("(1 | g) + (1 | h)", "Laplace's method")],
+)
+def test_the_methods_paragraph_names_the_integration_that_was_used(effects, method):
+    fit = regspec.fit(f"Surv(t, e) ~ x + {effects}", lifetimes(3, 15, 4))
+    assert method in methods_paragraph(fit)
