@@ -10,6 +10,7 @@ from regspec.families.averaging import mean_over_groups
 from regspec.families.baseline import Baseline
 from regspec.families.binomial import Binomial
 from regspec.families.elementary import exp
+from regspec.responses.censored import Survival
 from regspec.responses.covariance import Covariance
 from regspec.responses.quantities import Quantity
 from regspec.responses.reading import Cells
@@ -19,6 +20,8 @@ LOG_HAZARD_AT_MEDIAN = np.log(np.log(2))
 # A restricted mean is smooth in η. A cubic spline with knots this close is within 1e-9 of the horizon of it.
 KNOT_SPACING = 0.02
 CELLS_AT_A_TIME = 2**19
+# The error of a restricted mean is summed over this many strips of equal width.
+STRIPS = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,9 +61,6 @@ class Lifetime(Quantity):
     def in_stratum(self, eta: Floats, stratum: int) -> Floats:
         raise NotImplementedError
 
-    def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
-        raise RegspecError(f"A median or mean time has no {interval} interval. Use type=survival.")
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MedianTime(Lifetime):
@@ -68,6 +68,9 @@ class MedianTime(Lifetime):
 
     It is missing if follow-up ends before.
     """
+
+    def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
+        raise RegspecError(f"A median time has no {interval} interval. Use type=survival or type=mean.")
 
     def over_frailties(self, eta: Floats) -> Floats:
         from scipy.optimize import newton
@@ -90,6 +93,56 @@ class RestrictedMean(Lifetime):
     """This is the area under the survival curve up to the horizon. It is missing if follow-up ends before."""
 
     horizon: float
+    at_horizon: Survival  # the survival then, which can also give its error at any earlier time
+    has_baseline: bool = True
+
+    def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
+        if interval == "prediction":
+            raise RegspecError("A mean time has no prediction interval. Use type=survival.")
+        self.at_horizon.check_limits(interval, covariance, refitted)
+
+    def working(self, eta: Floats) -> Floats:
+        """Limits on the scale log(−log(mean / horizon)) stay between 0 and the horizon."""
+        return np.log(np.maximum(-np.log(self.value(eta) / self.horizon), 0))
+
+    def from_working(self, values: Floats) -> Floats:
+        return self.horizon * np.exp(-np.exp(values))
+
+    def gradient(self, eta: Floats) -> Floats:
+        return np.nan_to_num(super().gradient(eta), posinf=0, neginf=0)
+
+    def strata_of(self, eta: Floats) -> Ints:
+        return np.zeros(eta.shape[-1], int) if self.strata is None else self.strata
+
+    def own_error(self, output: int, eta: Floats, covariance: Covariance) -> tuple[Floats, Floats]:
+        """The area's error is the sum of those of its strips.
+
+        A strip of area a has the error −a × that of the cumulative hazard Λ. At given slopes Λ's steps are
+        uncorrelated, so its covariance at two times is its variance at the earlier.
+        """
+        width = self.horizon / STRIPS
+        variance = np.zeros(eta.shape[-1])
+        with_earlier = np.zeros_like(variance)  # the covariance of Λ with the area so far
+        total_slope = np.zeros_like(variance)
+        origin = np.zeros((len(variance), len(covariance.columns)))
+        for time in width * (np.arange(STRIPS) + 0.5):
+            survival = replace(
+                self.at_horizon, times=np.array([time]), strata=self.strata, variance=self.variance
+            )
+            hazard = np.exp(survival.working(eta)[0])
+            log_variance, means = survival.own_error(0, eta, covariance)
+            area = width * np.exp(-hazard)
+            with_own = area * log_variance * hazard**2
+            variance += area * (with_own + 2 * with_earlier)
+            with_earlier += with_own
+            total_slope += area * hazard
+            origin += (area * hazard)[:, None] * means
+        mean = self.value(eta)[0]
+        slope_from_working = mean * np.log(mean / self.horizon)
+        has_events = total_slope > 0
+        variance[has_events] /= slope_from_working[has_events] ** 2
+        origin[has_events] /= total_slope[has_events, None]
+        return variance, origin
 
     def over_frailties(self, eta: Floats) -> Floats:
         return mean_over_groups(self.given_frailties, eta, self.variance)

@@ -17,7 +17,7 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.responses import influence, proportionality
-from regspec.responses.censored import Censored
+from regspec.responses.censored import Censored, Survival
 from regspec.responses.covariance import Covariance
 from regspec.responses.learnt import Auxiliary
 from regspec.responses.lifetimes import MedianTime, RestrictedMean
@@ -46,7 +46,10 @@ class ProportionalHazards(Censored):
 
     def lifetime(self, horizon: float | None, learnt: Auxiliary, **shared: Any) -> Quantity:
         shared |= {"baseline": learnt.baseline, "stratum_labels": self.stratum_labels}
-        return MedianTime(**shared) if horizon is None else RestrictedMean(horizon=horizon, **shared)
+        if horizon is None:
+            return MedianTime(**shared)
+        at_horizon = Survival(name=shared["name"], times=np.array([horizon]), response=self, learnt=learnt)
+        return RestrictedMean(horizon=horizon, at_horizon=at_horizon, **shared)
 
     def with_own_errors(self, covariance: Covariance, design: Design, model: Coefficients) -> Covariance:
         """Add the two parts of the variance of a cumulative hazard (Tsiatis, 1981), as in R's survfit."""

@@ -140,7 +140,7 @@ def test_the_mean_of_a_logged_response_is_on_its_own_scale():
 def test_a_mean_time_up_to_a_horizon_has_an_estimate_alone():
     fit = regspec.fit("Surv(t, e) ~ arm + x", DATA)
     expected = [fit.predict(DATA.assign(arm=arm), type="mean", horizon=1).mean() for arm in "ab"]
-    np.testing.assert_allclose(fit.contrast("arm", type="mean", horizon=1), [np.diff(expected)])
+    np.testing.assert_allclose(fit.contrast("arm", type="mean", horizon=1).estimate, np.diff(expected))
 
 
 def test_counts_and_trials_are_repeated_rows():
