@@ -9,10 +9,13 @@ from scipy.linalg import lapack
 from regspec.arrays import Floats
 from regspec.design.quantiles import order_statistics, quantiles
 from regspec.errors import DataError
+from regspec.runtime.jobs import parallel_map
 
 LEAST_KNOTS = 3
 # A curve's slope is measured at up to this many evenly spaced quantiles.
 SLOPE_POINTS = 500
+# Splines are worked out for so many rows at a time, which stay in the processor's cache.
+BATCH_ROWS = 2**14
 # rcs() treats a value as heavily tied if this share of the rows have it.
 TIED_SHARE = 0.05
 # With fewer rows than this, rcs() puts its outer knots at the fifth value from each end.
@@ -68,6 +71,19 @@ def _curve_basis(knots: Floats) -> tuple[Floats, Floats]:
 
 def natural_splines(x: Floats, knots: Floats, values: Floats, second_derivatives: Floats) -> Floats:
     """Return the splines that `smooth_basis` describes, as rows by columns."""
+    at_knots = np.vstack([values, second_derivatives]).T
+    splines = np.empty((len(at_knots), len(x)))
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + BATCH_ROWS)
+        np.matmul(at_knots, _shares_of_knots(x[rows], knots), out=splines[:, rows])
+
+    parallel_map(fill, range(0, len(x), BATCH_ROWS))
+    return splines.T
+
+
+def _shares_of_knots(x: Floats, knots: Floats) -> Floats:
+    """Return how much of each knot's value, and then of its second derivative, a spline has at each x."""
     places = _from_0_to_1(knots, knots)
     x = _from_0_to_1(x, knots)
     # Counting the knots below each value is several times quicker than a binary search, whose branches miss.
@@ -84,7 +100,7 @@ def natural_splines(x: Floats, knots: Floats, values: Floats, second_derivatives
         # Beyond the outer knots this continues the cubic along its tangent.
         inside = share.clip(0, 1)
         weights[1][own_cells] = (inside * inside * (3 * share - 2 * inside) - share) * sixth
-    return (np.vstack([values, second_derivatives]).T @ weights.reshape(2 * len(knots), len(x))).T
+    return weights.reshape(2 * len(knots), len(x))
 
 
 def _from_0_to_1(x: Floats, knots: Floats) -> Floats:

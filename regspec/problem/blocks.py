@@ -37,7 +37,9 @@ class Block:
 
     def sums(self, values: Floats) -> Floats:
         """Return the sum of the values of each level's rows."""
-        return np.asarray(np.bincount(self.codes, values, self.levels), float)
+        sums = np.zeros(self.levels)
+        np.add.at(sums, self.codes, values)  # This takes half the time of bincount.
+        return sums
 
 
 class BlockEffects(NamedTuple):

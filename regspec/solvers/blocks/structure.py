@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats, Ints, Matrix
 from regspec.errors import DataError, listing
 from regspec.problem.blocks import Block
 from regspec.problem.rows import Rows
@@ -26,6 +26,8 @@ WORKING_STACKS = 4
 # if their matrix has no more than this many cells for each entry.
 SMALL_PRODUCT = 2e6
 MOST_CELLS_PER_ENTRY = 4
+# Z multiplies vectors of about this many numbers in all at a time, which are transposed in the cache.
+BATCH_CELLS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,29 +114,31 @@ class Structure:
 
     def transposed(self, values: Floats) -> Floats:
         """Return Z′ times a value for each row, or times each of several such vectors."""
-        several = np.atleast_2d(values)
-        sums = np.empty((len(several), self.size))
-        for block, span, z in self._columns:
-            for number, vector in enumerate(several):
-                sums[number, span] = block.sums(vector if z is None else vector * z)
-        return sums.reshape(*values.shape[:-1], self.size)
+        return _times_each(self._matrices[1], values)
 
     def times(self, effects: Floats) -> Floats:
         """Return Z times a vector of effects, or times each of several."""
-        total = np.zeros((*effects.shape[:-1], self.rows))
-        for block, span, z in self._columns:
-            by_row = effects[..., span].take(block.codes, axis=-1)
-            total += by_row if z is None else by_row * z
-        return total
+        return _times_each(self._matrices[0], effects)
 
     @cached_property
-    def _columns(self) -> list[tuple[Block, slice, Floats | None]]:
-        """Each effect's block, its part of a flat vector, and its z unless that is all ones."""
-        found = []
+    def _matrices(self) -> tuple[Matrix, Matrix]:
+        """Return Z and Z′ as sparse matrices, which share their cells."""
+        from scipy.sparse import csr_array
+
+        width = sum(block.q for block in self.blocks)
+        index_type = np.int32 if max(self.rows * width, self.size) < 2**31 else np.int64
+        cells = np.empty((self.rows, width))
+        places = np.empty((self.rows, width), index_type)
+        at = 0
         for block, span in zip(self.blocks, self.spans, strict=True):
             for first, z in zip(range(span.start, span.stop, block.levels), block.z, strict=True):
-                found.append((block, slice(first, first + block.levels), None if (z == 1).all() else z))
-        return found
+                cells[:, at] = z
+                np.add(block.codes, first, out=places[:, at], casting="unsafe")
+                at += 1
+        starts = np.arange(self.rows + 1, dtype=index_type) * width
+        matrix = csr_array((cells.ravel(), places.ravel(), starts), (self.rows, self.size))
+        matrix.check_format()  # Products do not check that each code is a level.
+        return matrix, matrix.T
 
     @cached_property
     def packing(self) -> Packing:
@@ -182,6 +186,17 @@ class Structure:
                 f"which needs about {needed / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB is "
                 "available. Merge levels, fit a sample of the groups, or see absorb=."
             )
+
+
+def _times_each(matrix: Matrix, vectors: Floats) -> Floats:
+    """Return a sparse matrix times one vector, or times each row of several."""
+    if vectors.ndim == 1:
+        return matrix @ vectors
+    products = np.empty((len(vectors), matrix.shape[0]))
+    step = max(BATCH_CELLS // max(*matrix.shape, 1), 1)
+    for start in range(0, len(vectors), step):
+        products[start : start + step] = (matrix @ vectors[start : start + step].T).T
+    return products
 
 
 def _effects_and_levels(blocks: list[Block]) -> tuple[list[int], list[int]]:

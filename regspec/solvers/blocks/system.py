@@ -157,7 +157,10 @@ class Factor:
         """Return z′Kz for each row's z."""
         total = np.zeros(self.structure.rows)
         for block, own in zip(self.structure.blocks, self.conditional_covariances(), strict=True):
-            total += np.einsum("an,an->n", by_level(own[..., block.codes], block.z), block.z)
+            for first, z in enumerate(block.z):
+                total += own[first, first].take(block.codes) * z * z
+                for second in range(first):
+                    total += (2 * own[first, second]).take(block.codes) * z * block.z[second]
         return total
 
 
