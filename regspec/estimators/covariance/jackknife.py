@@ -114,27 +114,26 @@ def _steps_of_light_units(
     """
     height = block_height(len(columns))
     spans = [slice(start, start + height) for start in range(0, len(units), height)]
-    steps = root.T @ sums_of_blocks((columns[:, span] * residuals[span] for span in spans), units)
-    if steps.shape[1] < MANY_UNITS:
-        return steps.T, np.ones(steps.shape[1], bool)
-    leverages = (np.square(root.T @ columns[:, span]).sum(axis=0, keepdims=True) for span in spans)
-    (traces,) = sums_of_blocks(leverages, units)
+    steps = sums_of_blocks((columns[:, span] * residuals[span] for span in spans), units).T @ root
+    if len(steps) < MANY_UNITS:
+        return steps, np.ones(len(steps), bool)
+    from regspec.solvers.kernels.levels import add_projections
+
+    whitened = (root.T @ columns[:, span] for span in spans)
+    (traces,) = sums_of_blocks((np.einsum("ij,ij->j", z, z)[None] for z in whitened), units)
     light = traces <= LIGHT_LEVERAGE
 
-    def times_information(directions: Floats) -> Iterator[Floats]:
-        for span in spans:
-            yield columns[:, span] * np.einsum(
-                "ij,ij->j", columns[:, span], directions.take(units[span], axis=1)
-            )
-
-    term = np.where(light, steps, 0)
+    term = np.where(light[:, None], steps, 0)
     ratio = traces[light].max(initial=0)
     error = ratio
     while error > SERIES_ERROR:
-        term = root.T @ sums_of_blocks(times_information(root @ term), units)
+        directions = term @ root.T
+        term[:] = 0
+        add_projections(units, columns, directions, term)
+        term = np.matmul(term, root, out=directions)
         steps += term
         error *= ratio
-    return steps.T, ~light
+    return steps, ~light
 
 
 def _batches_of_one_size(units: Ints, wanted: Bools, width: int) -> Iterator[tuple[Ints, Ints]]:

@@ -33,3 +33,18 @@ def add_across(codes: Ints, effects: Floats, weights: Floats, other_codes: Ints,
     """Add each row's weighted effect in one factor to the sum of its level in another."""
     for row in range(len(codes)):
         sums[np.uint64(other_codes[row])] += weights[row] * effects[np.uint64(codes[row])]
+
+
+@kernel
+def add_projections(codes: Ints, values: Floats, directions: Floats, sums: Floats) -> None:
+    """Add zz′d to the sums of each row's level, for the row's values z and the level's direction d.
+
+    The directions and the sums are levels by columns.
+    """
+    for row in range(len(codes)):
+        level = np.uint64(codes[row])
+        along = 0.0
+        for column in range(len(values)):
+            along += values[column, row] * directions[level, column]
+        for column in range(len(values)):
+            sums[level, column] += along * values[column, row]
