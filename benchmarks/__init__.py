@@ -1,1 +1,1 @@
-"""Times regspec beside its peers. `python -m benchmarks --help` lists the options."""
+"""This package times regspec beside its peers. `python -m benchmarks --help` lists the options."""

@@ -75,7 +75,7 @@ def matches(name: str, patterns: list[str]) -> bool:
 
 
 def selected(chosen: argparse.Namespace) -> dict[str, dict]:
-    """The jobs, under their tables' titles."""
+    """Return the jobs, under their tables' titles."""
     wanted = chosen.patterns or ([] if chosen.sweep else ["*"])
     tables = {
         title: {
@@ -102,7 +102,8 @@ def report(tables: dict[str, dict], bench: Bench, faults: list[str]) -> Iterator
                 faults.append(name)
                 yield results.row(name, "**failed**")
                 continue
-            faults += [name] * (not found[name].accurate)
+            if not found[name].accurate:
+                faults.append(name)
             yield from results.rows(name, found[name])
         yield ""
     if len(found) > WORST:
@@ -139,7 +140,8 @@ def footer(bench: Bench, started: float) -> Iterator[str]:
 def main() -> int:
     """The status is 1 if a job failed or was inaccurate. A missed target is only reported."""
     chosen = options()
-    tables, faults = selected(chosen), []
+    tables = selected(chosen)
+    faults = []
     if chosen.list:
         print(*(name for jobs in tables.values() for name in jobs), sep="\n")
         return 0

@@ -1,4 +1,4 @@
-"""The jobs of absorb=, on panels whose levels are too many to be columns."""
+"""These jobs time absorb=, on panels whose levels are too many to be columns."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""One fit by regspec beside the same fit by its peers."""
+"""A contest is one fit by regspec beside the same fit by its peers."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,7 +18,7 @@ NO_SLOWER = 0.85
 
 @dataclass
 class Bench:
-    """What the jobs of one run share."""
+    """This holds what the jobs of one run share."""
 
     peers: dict[str, Peer]
     threads: int | None
@@ -48,7 +48,7 @@ def size(sample: Sample) -> str:
 
 
 def measured(task: Task, sample: Sample, threads: int | None) -> tuple[Result, Any]:
-    """With the fit. The first run, which may compile, is not timed."""
+    """Return a task's time and memory, and its fit. The first run, which may compile, is not timed."""
     spec, frame = task.inputs(sample)
 
     def fit() -> Any:
@@ -74,7 +74,8 @@ class Contest:
         sample = bench.draw(self.recipe)
         result, fit = measured(self.task, sample, bench.threads)
         answer = self.task.answer(fit, sample)
-        result.violation, result.most_seconds = self.task.violation(answer, sample), self.most_seconds
+        result.violation = self.task.violation(answer, sample)
+        result.most_seconds = self.most_seconds
         if self.most_times:
             times, other = self.most_times
             result.rivals.append(
@@ -104,7 +105,8 @@ class Contest:
         return bench.outcomes[key]
 
     def _rival(self, peer: str, bench: Bench, sample: Sample, ours: Answer, seconds: float) -> Rival:
-        target, share = self.targets[peer], self.task.peer_share
+        target = self.targets[peer]
+        share = self.task.peer_share
         limit = bench.time_limit(seconds, target * share)
         if self.yardstick:
             outcome = self.yardstick.outcome(peer, bench, bench.draw(self.yardstick.recipe), limit)
@@ -112,9 +114,11 @@ class Contest:
                 f"{peer}, p = {self.yardstick.recipe.p}", outcome.seconds, target, bool(outcome.answer)
             )
         outcome = self.outcome(peer, bench, sample, limit)
-        name, theirs = peer if share == 1 else f"{peer}, scaled up from {share:.0%}", outcome.answer
+        name = peer if share == 1 else f"{peer}, scaled up from {share:.0%}"
+        theirs = outcome.answer
         if not theirs:
             return Rival(name, outcome.seconds / share, target, finished=theirs is not None)
-        violation, gap = self.task.violation(theirs, sample), self.task.gap(ours, theirs)
+        violation = self.task.violation(theirs, sample)
+        gap = self.task.gap(ours, theirs)
         agrees = gap is None or gap <= self.task.largest_gap
         return Rival(name, outcome.seconds / share, target, True, violation, gap, agrees)

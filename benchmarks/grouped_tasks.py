@@ -1,4 +1,4 @@
-"""The jobs of random effects. A peer's matrix has the numeric columns, and then each factor's codes."""
+"""These jobs time random effects. A peer's matrix has the numeric columns, and then each factor's codes."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +13,7 @@ from benchmarks.tasks import Answer, Task, relative_gap
 
 @dataclass(frozen=True)
 class GroupedRecipe:
-    """Rows in the groups of crossed factors, which are named g0, g1 and so on."""
+    """This draws rows in the groups of crossed factors, which are named g0, g1 and so on."""
 
     n: int
     p: int

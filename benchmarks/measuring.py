@@ -1,4 +1,4 @@
-"""Time and memory, measured the same way for every side."""
+"""This measures time and memory in the same way for every side."""
 
 import time
 import tracemalloc
@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 # Long enough to outlast a burst of noise, and short enough for a hundred jobs.
 SECONDS_OF_REPEATS = 0.3
-FEWEST_REPEATS, MOST_REPEATS = 3, 50
+FEWEST_REPEATS = 3
+MOST_REPEATS = 50
 # Work that has taken this long is not repeated.
 LONG_SECONDS = 1
 
 
 def best_of(timed_run: Callable[[], float]) -> float:
-    """The quickest of several runs. A very slow one is run once."""
+    """Return the quickest of several runs. A very slow one is run once."""
     times = [timed_run()]
     while len(times) < FEWEST_REPEATS and sum(times) < LONG_SECONDS:
         times.append(timed_run())
@@ -32,7 +33,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def peak_bytes(work: Callable[[], object]) -> int:
-    """The most that Python, numpy and numba hold at once during `work`, over what they held before."""
+    """Return the most that Python, numpy and numba hold at once during `work`, over what they held before."""
     tracemalloc.start()
     try:
         work()

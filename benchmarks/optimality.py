@@ -1,4 +1,4 @@
-"""How far a penalised path is from optimal, worked out from its coefficients and the data alone."""
+"""This works out how far a penalised path is from optimal, from its coefficients and the data alone."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,16 @@ from benchmarks.samples import Sample
 
 
 class Standardised:
-    """The scale that a penalty applies to: each group of columns is centred and orthonormal.
+    """This is the scale that a penalty applies to: each group of columns is centred and orthonormal.
 
     Without `grouped`, every column is a group. Coefficients are candidates by equations by columns, with the
     intercept first.
     """
 
     def __init__(self, sample: Sample, grouped: bool) -> None:
-        x, self.share, self.sample = sample.x, sample.weights / len(sample.y), sample
+        x = sample.x
+        self.share = sample.weights / len(sample.y)
+        self.sample = sample
         self.centre = self.share @ x
         groups = sample.terms if grouped else np.arange(x.shape[1])
         _, self.starts, self.sizes = np.unique(groups, return_index=True, return_counts=True)
@@ -27,7 +29,8 @@ class Standardised:
             self.inverse = sparse.block_diag([sparse.coo_array(np.linalg.inv(root)) for root in roots])
         else:
             spread = np.sqrt(self.share @ x**2 - self.centre**2)
-            self.root, self.inverse = sparse.diags_array(spread), sparse.diags_array(1 / spread)
+            self.root = sparse.diags_array(spread)
+            self.inverse = sparse.diags_array(1 / spread)
 
     def matrix(self) -> np.ndarray:
         return (self.sample.x - self.centre) @ self.inverse
@@ -37,7 +40,7 @@ class Standardised:
         return np.dstack([coef[..., 0] - slopes @ self.centre, slopes])
 
     def largest_lambda(self) -> float:
-        """The smallest λ at which the lasso is empty."""
+        """Return the smallest λ at which the lasso is empty."""
         sample = self.sample
         eta = sample.response.null(sample.y, self.share)[None, :, None] + np.zeros(len(sample.y))
         return float(
@@ -52,21 +55,25 @@ class Standardised:
         relaxed: bool,
         slope: Callable | None = None,
     ) -> float:
-        """The largest violation of the KKT conditions on the path, divided by λ.
+        """Return the largest violation of the KKT conditions on the path, divided by λ.
 
         For a concave penalty, `slope` gives its derivative as a share of the lasso's, from |coefficient| / λ.
         """
-        sample, strength = self.sample, lambdas[:, None, None]
+        sample = self.sample
+        strength = lambdas[:, None, None]
         residuals = sample.response.residual(sample, coef[..., :1] + _times(coef[..., 1:], sample.x.T))
         descent = self._descent(residuals) / strength
         theta = _times(coef[:, : descent.shape[1], 1:], self.root.T)
-        norms, bound = self._norms(theta), alpha * np.sqrt(self.sizes)
+        norms = self._norms(theta)
+        bound = alpha * np.sqrt(self.sizes)
         if relaxed:  # the columns in the model are unpenalised, and the others are no part of the problem
-            active, inactive = self._norms(descent), 0.0
+            active = self._norms(descent)
+            inactive = 0.0
         else:
             here = bound * slope(norms / strength) if slope else bound
-            pull = np.repeat(here / np.where(norms > 0, norms, 1), self.sizes, axis=-1) + 1 - alpha
-            active, inactive = self._norms(descent - pull * theta), self._norms(descent) - bound
+            shrinkage = np.repeat(here / np.where(norms > 0, norms, 1), self.sizes, axis=-1) + 1 - alpha
+            active = self._norms(descent - shrinkage * theta)
+            inactive = self._norms(descent) - bound
         intercept = np.abs(residuals @ self.share) / lambdas[:, None]
         return float(np.maximum(np.where(norms > 0, active, inactive).max(), intercept.max()))
 

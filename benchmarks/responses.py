@@ -1,4 +1,4 @@
-"""Each kind of response: how to draw one, and its loss's gradient straight from the definition.
+"""For each kind of response, this says how to draw one, and gives its loss's gradient by definition.
 
 A linear predictor is candidates by equations by rows.
 """
@@ -40,18 +40,20 @@ def _events(mean: Callable, rng: np.random.Generator, signal: np.ndarray, rate: 
 
 
 def _amounts(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
-    """A Poisson number of exponential claims, which is Tweedie's distribution of power 1.5."""
+    """Draw a Poisson number of exponential claims, which is Tweedie's distribution of power 1.5."""
     root = np.sqrt(_mean(signal))
     return {"y": rng.gamma(rng.poisson(2 * root), root / 2)}
 
 
 def _times(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
-    event, censoring = rng.exponential(np.exp(-signal / signal.std())), rng.exponential(2, len(signal))
+    event = rng.exponential(np.exp(-signal / signal.std()))
+    censoring = rng.exponential(2, len(signal))
     return {"y": 1.0 * (event < censoring), "time": np.minimum(event, censoring)}
 
 
 def _competing_times(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
-    first, other = _times(rng, signal, rate), rng.exponential(2, len(signal))
+    first = _times(rng, signal, rate)
+    other = rng.exponential(2, len(signal))
     competing = other < first["time"]
     time = np.minimum(first["time"], other)
     return {"y": np.where(competing, 0.0, first["y"]), "time": time, "competing": 1.0 * competing}
@@ -101,7 +103,7 @@ def _overdispersed(rng: np.random.Generator, signal: np.ndarray, rate: float) ->
 
 
 def _negbin_residual(sample, eta: np.ndarray) -> np.ndarray:
-    """At each candidate's best θ."""
+    """Return the residuals at each candidate's best θ."""
     y = sample.y
 
     def at_best(mean: np.ndarray) -> np.ndarray:
@@ -118,7 +120,8 @@ def _negbin_residual(sample, eta: np.ndarray) -> np.ndarray:
 def _martingale_residual(sample, eta: np.ndarray) -> np.ndarray:
     """No two times are the same."""
     order = np.argsort(sample.time)
-    risk, weights = np.exp(eta[..., order] - eta.max(axis=-1, keepdims=True)), sample.weights[order]
+    risk = np.exp(eta[..., order] - eta.max(axis=-1, keepdims=True))
+    weights = sample.weights[order]
     at_risk = np.cumsum((weights * risk)[..., ::-1], axis=-1)[..., ::-1]
     return sample.y - (risk * np.cumsum(weights * sample.y[order] / at_risk, axis=-1))[..., np.argsort(order)]
 
@@ -126,7 +129,8 @@ def _martingale_residual(sample, eta: np.ndarray) -> np.ndarray:
 def _subdistribution_residual(sample, eta: np.ndarray) -> np.ndarray:
     """No two times are the same, and no row has a weight."""
     order = np.argsort(sample.time)
-    y, competing = sample.y[order], sample.competing[order]
+    y = sample.y[order]
+    competing = sample.competing[order]
     followed = np.cumprod(np.append(1, 1 - (1 - y - competing) / np.arange(len(y), 0, -1)))[:-1]
     risk = np.exp(eta[..., order] - eta.max(axis=-1, keepdims=True))
     carried = risk * competing / followed
@@ -147,7 +151,8 @@ def _indicators(y: np.ndarray) -> np.ndarray:
 
 def _ordinal_residual(sample, eta: np.ndarray) -> np.ndarray:
     """Each equation gives the chance of a class above it."""
-    above, own = special.expit(eta), _indicators(sample.y)
+    above = special.expit(eta)
+    own = _indicators(sample.y)
     chance = (-np.diff(above, axis=1, prepend=1, append=0) * own).sum(axis=1, keepdims=True)
     return above * (1 - above) * np.diff(1.0 * own, axis=0) / chance
 

@@ -1,11 +1,12 @@
-"""What a job measured, and its rows of a Markdown table."""
+"""This holds what a job measured, and writes it as rows of a Markdown table."""
 
 from dataclasses import dataclass, field
 
 from benchmarks.tasks import LARGEST_VIOLATION
 
 # Peak memory is flagged above this multiple of the design, unless it is small beside the interpreter's own.
-MOST_DESIGNS, NEGLIGIBLE_BYTES = 3, 32 * 2**20
+MOST_DESIGNS = 3
+NEGLIGIBLE_BYTES = 32 * 2**20
 
 COLUMNS = [
     *("job", "n × p", "regspec, s", "peak memory", "KKT"),
@@ -41,7 +42,7 @@ class Result:
 
     @property
     def margin(self) -> float:
-        """The least ratio that was reached, as a share of its target."""
+        """This is the least ratio that was reached, as a share of its target."""
         shares = [rival.seconds / self.seconds / rival.target for rival in self.rivals if rival.seconds]
         return min([*shares, (self.most_seconds or float("inf")) / self.seconds])
 
@@ -55,19 +56,29 @@ def header() -> list[str]:
 
 
 def rows(job: str, result: Result) -> list[str]:
-    """One for each peer."""
+    """Return a row for each peer."""
     ours = [job, result.size, figure(result.seconds), _memory(result), _small(result.violation)]
     peers = [_beside(result, rival) for rival in result.rivals]
-    peers += [_alone(result)] if result.most_seconds or not peers else []
-    return [row(*(ours if first == 0 else [""] * len(ours)), *cells) for first, cells in enumerate(peers)]
+    if result.most_seconds or not peers:
+        peers.append(_alone(result))
+    first, *others = peers
+    blanks = [""] * len(ours)
+    return [row(*ours, *first), *(row(*blanks, *cells) for cells in others)]
 
 
 def _beside(result: Result, rival: Rival) -> list[str]:
     if rival.seconds is None:
         return [rival.name, "failed"]
-    bound, times = "" if rival.finished else "at least ", rival.seconds / result.seconds
-    verdict = "met" if times >= rival.target else "**missed**" if rival.finished else "not shown"
-    ratio, verdict = (f"{bound}{figure(times)}×", verdict) if result.accurate else ("", "**inaccurate**")
+    bound = "" if rival.finished else "at least "
+    times = rival.seconds / result.seconds
+    ratio = f"{bound}{figure(times)}×"
+    if not result.accurate:
+        ratio = ""
+        verdict = "**inaccurate**"
+    elif times >= rival.target:
+        verdict = "met"
+    else:
+        verdict = "**missed**" if rival.finished else "not shown"
     theirs = [rival.name, bound + figure(rival.seconds), _small(rival.violation), _small(rival.gap)]
     return [*theirs, ratio, f"{figure(rival.target)}×", verdict]
 
@@ -93,4 +104,6 @@ def figure(value: float) -> str:
 
 
 def _small(value: float | None) -> str:
-    return "" if value is None else figure(value) if value >= 1 else f"{value:.1g}"
+    if value is None:
+        return ""
+    return figure(value) if value >= 1 else f"{value:.1g}"

@@ -1,4 +1,4 @@
-"""The jobs of Huber's and quantile regression."""
+"""These jobs time Huber's and quantile regression."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.samples import Sample
-from benchmarks.tasks import Answer, Task
+from benchmarks.tasks import Answer, Task, shortfall
 
 
 @dataclass(frozen=True)
@@ -56,4 +56,4 @@ class QuantileLasso(Task):
         return {"values": fit.chosen["score"]}
 
     def gap(self, ours: Answer, theirs: Answer) -> float:
-        return max(float(ours["values"] / np.min(theirs["values"]) - 1), 0.0)
+        return shortfall(ours["values"], np.min(theirs["values"]))

@@ -1,4 +1,4 @@
-"""Seeded simulated data, as a frame for regspec and as a ready matrix for the peers."""
+"""This simulates seeded data, as a frame for regspec and as a ready matrix for the peers."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -58,14 +58,15 @@ def _chained(rng: np.random.Generator, n: int, p: int, rho: float) -> np.ndarray
 
 
 def _spectra(rng: np.random.Generator, n: int, p: int, rho: float) -> np.ndarray:
-    """Mixtures of 25 smooth absorption bands, with a little instrument noise."""
-    centres, widths = rng.uniform(0, 1, (25, 1)), rng.uniform(0.01, 0.1, (25, 1))
+    """Draw mixtures of 25 smooth absorption bands, with a little instrument noise."""
+    centres = rng.uniform(0, 1, (25, 1))
+    widths = rng.uniform(0.01, 0.1, (25, 1))
     bands = np.exp(-(((np.linspace(0, 1, p) - centres) / widths) ** 2) / 2)
     return np.exp(0.3 * _equal(rng, n, 25, rho)) @ bands + 0.005 * rng.standard_normal((n, p))
 
 
 def _genotypes(rng: np.random.Generator, n: int, p: int, rho: float) -> np.ndarray:
-    """Counts of the rarer allele, with linkage between neighbours."""
+    """Draw counts of the rarer allele, with linkage between neighbours."""
     thresholds = special.ndtri(rng.uniform(0.05, 0.5, p))
     return sum((_chained(rng, n, p, rho) < thresholds).astype(float) for _ in range(2))
 
@@ -91,8 +92,9 @@ class Recipe:
     seed: int = 0
 
     def shrunk(self) -> "Recipe":
-        """Small enough to show at once that a job runs."""
-        p, factors = 160 if self.p > self.n else min(self.p, 8), tuple(min(k, 5) for k in self.factors[:3])
+        """Return the recipe at a size that shows at once whether a job runs."""
+        p = 160 if self.p > self.n else min(self.p, 8)
+        factors = tuple(min(k, 5) for k in self.factors[:3])
         return replace(self, n=150, p=p, true=min(self.true, 4), factors=factors, event_rate=0.4)
 
     def draw(self) -> Sample:
@@ -102,7 +104,9 @@ class Recipe:
         truth = rng.permutation(len(names))[: self.true]
         rank = np.arange(len(truth))
         beta = np.ones(len(truth)) if self.equal_effects else (-1.0) ** rank * np.exp(-rank / 10)
-        effect, terms, indicators = x[:, truth] @ beta, list(range(len(names))), []
+        effect = x[:, truth] @ beta
+        terms = list(range(len(names)))
+        indicators = []
         for k, levels in enumerate(self.factors):
             codes = rng.permutation(self.n) % levels
             labels = [f"l{level:04}" for level in range(levels)]
@@ -117,20 +121,25 @@ class Recipe:
             x = x if sum(self.factors) > MOST_DENSE_LEVELS else x.toarray()
         weights = rng.lognormal(size=self.n) if self.weighted else np.ones(self.n)
         weights /= weights.mean()
-        response, effect = RESPONSES[self.family], effect - effect.mean()
+        response = RESPONSES[self.family]
+        effect = effect - effect.mean()
         noisy = effect + effect.std() / np.sqrt(self.snr) * rng.standard_normal(self.n)
         if self.family == "gaussian":  # with unit variance, every tool's elastic net has the same λ
             noisy /= np.sqrt(np.cov(noisy, aweights=weights, bias=True))
         drawn = response.draw(rng, noisy, self.event_rate)
         clauses = [f"{response.written} ~ {'.^2' if self.interactions else '.'}"]
-        clauses += [f"family={response.family}"] * bool(response.family) + ["weights=w"] * self.weighted
+        if response.family:
+            clauses.append(f"family={response.family}")
+        if self.weighted:
+            clauses.append("weights=w")
         folds = rng.permutation(self.n) % FOLDS + 1
         if response.strata:
             clauses[0] += f" + strata({response.strata})"
             folds = drawn[response.strata] % FOLDS + 1
         if self.missing:
             gaps = rng.random(x.shape) < self.missing
-            x, frame = np.where(gaps, np.nan, x), frame.mask(gaps)
+            x = np.where(gaps, np.nan, x)
+            frame = frame.mask(gaps)
         frame = frame.assign(**drawn, **({"w": weights} if self.weighted else {}))
         described = self.family, " | ".join(clauses), frame, x, names, np.array(terms), truth
         return Sample(*described, drawn["y"], weights, folds, drawn.get("time"))

@@ -1,4 +1,4 @@
-"""A folder of Parquet files that is larger than the memory allowed, through the command line."""
+"""This gives the command a folder of Parquet files that is larger than the memory allowed."""
 
 import json
 import subprocess
@@ -19,8 +19,9 @@ MEMORY_CAP = 2 * 2**30
 
 
 def _folder(bench: Bench, files: int) -> Path:
-    """Links to one file, which spare the disk. Each is still read and decoded."""
-    original, folder = bench.scratch / "part.parquet", bench.scratch / f"parts{files}"
+    """Make a folder of links to one file, which spare the disk. Each is still read and decoded."""
+    original = bench.scratch / "part.parquet"
+    folder = bench.scratch / f"parts{files}"
     if not original.exists():
         bench.draw(FILE).frame.to_parquet(original, row_group_size=50_000, use_dictionary=False)
     folder.mkdir(exist_ok=True)
@@ -33,7 +34,8 @@ def _folder(bench: Bench, files: int) -> Path:
 def _capped_run(folder: Path, rows: int) -> Result:
     """The process is killed if its resident memory passes the cap."""
     command = [sys.executable, "-m", "regspec", "run", "y ~ . | penalty=lasso", "--data", folder, "--json"]
-    started, peak = time.perf_counter(), 0
+    started = time.perf_counter()
+    peak = 0
     with (folder.parent / "fit.json").open("w+") as printed:
         process = psutil.Popen(command, stdout=printed)
         while process.poll() is None:

@@ -1,4 +1,4 @@
-"""The jobs of smooths, beside mgcv's bam."""
+"""These jobs time smooths, beside mgcv's bam."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""What each kind of job asks of regspec and of a peer, and how their answers are checked."""
+"""A task says what a kind of job asks of regspec and of a peer, and how their answers are checked."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -22,6 +22,11 @@ def relative_gap(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.max(np.abs(ours / theirs - 1)))
 
 
+def shortfall(ours: float, theirs: float) -> float:
+    """Return the share by which our minimum exceeds the peer's. Doing better is no disagreement."""
+    return max(float(ours / theirs - 1), 0.0)
+
+
 class Task:
     """A peer's worker has a function for each subclass, under the subclass's name."""
 
@@ -32,12 +37,12 @@ class Task:
         raise NotImplementedError
 
     def inputs(self, sample: Sample) -> tuple[str, pd.DataFrame]:
-        """The spec and the data frame."""
+        """Return the spec and the data frame."""
         spec = f"{sample.formula} | {self.clauses(sample)}"
         return spec, sample.frame.assign(fold=sample.folds) if "folds=fold" in spec else sample.frame
 
     def finish(self, fit: Any) -> None:
-        """Timed work that a fit may put off until it is asked for."""
+        """Do the timed work that a fit may put off until it is asked for."""
 
     def request(self, sample: Sample) -> dict[str, Any]:
         return {"task": type(self).__name__, "family": sample.family, **asdict(self)}
@@ -46,7 +51,7 @@ class Task:
         return {"values": fit.path["deviance"].to_numpy()}
 
     def violation(self, answer: Answer, sample: Sample) -> float | None:
-        """How far one answer is from optimal, where that can be told without another."""
+        """Return how far one answer is from optimal, where that can be told without another."""
         return None
 
     def gap(self, ours: Answer, theirs: Answer) -> float | None:
@@ -66,7 +71,7 @@ class Penalised(Task):
     largest_gap = 0.02
 
     def lambdas(self, sample: Sample) -> np.ndarray:
-        """glmnet's grid, which starts ridge where it would start α = 0.001."""
+        """Return glmnet's grid, which starts ridge where it would start α = 0.001."""
         top = Standardised(sample, self.grouped).largest_lambda() / max(self.alpha, 1e-3)
         return np.geomspace(top, top * (1e-2 if len(sample.y) < len(sample.names) else 1e-4), PATH_LENGTH)
 
@@ -108,7 +113,8 @@ class Penalised(Task):
 
 
 def _path_coefficients(fit: Any, sample: Sample) -> np.ndarray:
-    table, equations = fit.path_coef, sample.response.equations
+    table = fit.path_coef
+    equations = sample.response.equations
     if sample.response.shared_slopes:  # thresholds are minus the intercepts
         slopes = table[sample.names].to_numpy()[:, None].repeat(equations, axis=1)
         return np.dstack([-table.to_numpy()[:, :equations], slopes])
@@ -142,7 +148,7 @@ class Plain(Task):
 
 @dataclass(frozen=True)
 class Errors(Plain):
-    """A plain fit with its default errors, which are the answer."""
+    """This is a plain fit with its default errors, which are the answer."""
 
     largest_gap = 1e-4  # crr stops at a gradient of 1e-6 of its likelihood
 
@@ -155,7 +161,7 @@ class Errors(Plain):
 
 @dataclass(frozen=True)
 class Contrasts(Plain):
-    """A plain fit, and the adjusted differences between the levels of its first factor."""
+    """This is a plain fit, and the adjusted differences between the levels of its first factor."""
 
     largest_gap = 1e-3  # glm's errors are those of its last iteration but one
 
@@ -168,7 +174,7 @@ class Contrasts(Plain):
 
 @dataclass(frozen=True)
 class Diagnostics(Plain):
-    """A plain fit with its notes, each row's influence and each term's inflation."""
+    """This is a plain fit with its notes, each row's influence and each term's inflation."""
 
     largest_gap = 1e-3
 
@@ -193,7 +199,7 @@ class EverySize(Task):
 
 @dataclass(frozen=True)
 class BestSubset(Task):
-    """An exact search by BIC, which must do as well as the true model and as an inexact peer."""
+    """This exact search by BIC must do as well as the true model, and as an inexact peer."""
 
     def clauses(self, sample: Sample) -> str:
         return "select=subset(criterion=BIC)"
@@ -213,7 +219,7 @@ class BestSubset(Task):
         return max(bic(answer["columns"]) - bic(sample.truth), 0.0)
 
     def gap(self, ours: Answer, theirs: Answer) -> float:
-        return max(float(ours["values"] / theirs["values"][0] - 1), 0.0)
+        return shortfall(ours["values"], theirs["values"][0])
 
 
 @dataclass(frozen=True)
@@ -231,7 +237,7 @@ class TopSubsets(Task):
 
 @dataclass(frozen=True)
 class RidgeSubset(Task):
-    """Minimises RSS / n + ridge × Σβ² + price × size on standardised columns. The answer is that minimum."""
+    """The answer is the least RSS / n + ridge × Σβ² + price × size, on standardised columns."""
 
     ridge: float = 0.1
     price: float = 0.01
@@ -250,7 +256,7 @@ class RidgeSubset(Task):
         return {"values": np.var(sample.y - sample.x @ slopes) + penalty}
 
     def gap(self, ours: Answer, theirs: Answer) -> float:
-        return max(float(ours["values"] / theirs["values"][0] - 1), 0.0)
+        return shortfall(ours["values"], theirs["values"][0])
 
 
 @dataclass(frozen=True)
@@ -289,7 +295,7 @@ class MultiplyImputed(Task):
 
 @dataclass(frozen=True)
 class Steps(Task):
-    """By AIC. `step` stops at its first rise, while regspec walks on: its path must pass that model."""
+    """Steps go by AIC. R's `step` stops at its first rise, and regspec's path must pass that model."""
 
     method: str
 

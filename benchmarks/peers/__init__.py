@@ -1,8 +1,8 @@
-"""The peers, each in a process of its own, so that it can have its own interpreter and a time limit.
+"""Each peer runs in a process of its own, so that it can have its own interpreter and a time limit.
 
 A worker loads its libraries, prints their version, and then answers each line of standard input with a line:
 
-    load FOLDER   read request.json and the arrays (NAME.f64: float64, by column)
+load FOLDER   read request.json and the arrays (NAME.f64: float64, by column)
     run           do the task once, and print its seconds
     save          write the last run's answer to FOLDER/answer/NAME.f64
 """
@@ -67,11 +67,12 @@ class Outcome:
 class Peer:
     def __init__(self, commands: list[list[str]], standardises: bool = True) -> None:
         """The first of the commands whose worker has the package is the one to use."""
-        self.commands, self.standardises = commands, standardises
+        self.commands = commands
+        self.standardises = standardises
         self._process: subprocess.Popen[str] | None = None
 
     def start(self) -> str:
-        """The version, or nothing if the package is not installed."""
+        """Start the worker, and return the package's version, or nothing if it is not installed."""
         for command in self.commands:
             self._process = subprocess.Popen(
                 command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -102,7 +103,7 @@ class Peer:
         return outcome
 
     def fit(self, task: Task, sample: Sample, threads: int | None, limit: float) -> Outcome:
-        """For another checkout of regspec, which gets the spec and the frame."""
+        """Time another checkout of regspec, which gets the spec and the frame."""
         spec, frame = task.inputs(sample)
         request = {"task": type(task).__name__, "spec": spec, "threads": threads}
         return self._timed(request, lambda folder: frame.to_pickle(folder / "frame.pickle"), limit)
@@ -140,7 +141,7 @@ class Peer:
 
 
 def _kill(process: subprocess.Popen) -> None:
-    """With any that it has forked, which would keep its pipe open."""
+    """Kill a worker, with any processes that it has forked, which would keep its pipe open."""
     if process.poll() is None:
         for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):

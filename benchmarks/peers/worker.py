@@ -1,4 +1,4 @@
-"""The peers in Python. A penalised path is given standardised columns. __init__.py has the protocol.
+"""This runs the peers in Python. A path is given standardised columns. __init__.py has the protocol.
 
 This runs as a script, possibly under another interpreter, so it imports nothing of the project.
 """
@@ -36,7 +36,7 @@ def scikit_learn(job: SimpleNamespace) -> Answer:
 
 
 def imputing_pipeline(job: SimpleNamespace) -> Answer:
-    """With a cache, so that each fold's imputer is fitted once and not for every λ."""
+    """Tune a pipeline with a cache, so that each fold's imputer is fitted once and not for every λ."""
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
     from sklearn.linear_model import Lasso
@@ -46,7 +46,8 @@ def imputing_pipeline(job: SimpleNamespace) -> Answer:
 
     with tempfile.TemporaryDirectory() as cache:
         steps = make_pipeline(IterativeImputer(), StandardScaler(), Lasso(), memory=cache)
-        grid, folds = {"lasso__alpha": job.lambdas}, PredefinedSplit(job.folds)
+        grid = {"lasso__alpha": job.lambdas}
+        folds = PredefinedSplit(job.folds)
         search = GridSearchCV(steps, grid, scoring="neg_mean_squared_error", cv=folds).fit(job.x, job.y)
     return {"values": -search.best_score_}
 
@@ -72,7 +73,8 @@ def glum(job: SimpleNamespace) -> Answer:
 def exact_subset(solve: Callable[..., np.ndarray], job: SimpleNamespace) -> Answer:
     """Both peers minimise ½‖y − Xb‖² + l0 × size + l2 × ‖b‖²."""
     root = np.sqrt(len(job.y))
-    x, y = (job.x - job.x.mean(axis=0)) / (job.x.std(axis=0) * root), (job.y - job.y.mean()) / root
+    x = (job.x - job.x.mean(axis=0)) / (job.x.std(axis=0) * root)
+    y = (job.y - job.y.mean()) / root
     slopes = solve(x, y, job.price / 2, job.ridge / 2, job.bound)
     size = np.count_nonzero(np.abs(slopes) > 1e-8)
     return {"values": np.sum((y - x @ slopes) ** 2) + job.ridge * slopes @ slopes + job.price * size}
@@ -152,7 +154,7 @@ def pyfixest(job: SimpleNamespace) -> Answer:
 
 
 def another_checkout(job: SimpleNamespace) -> Answer:
-    """regspec itself, from the folder that this process was given."""
+    """Run regspec itself, from the folder that this process was given."""
     import regspec
 
     try:
@@ -182,7 +184,7 @@ def read_job(folder: Path) -> SimpleNamespace:
 
 
 def rehearsal(job: SimpleNamespace) -> SimpleNamespace:
-    """A little of the job. Imports and compilation are no part of the time."""
+    """Return a little of the job to run first, since imports and compilation are no part of the time."""
     if job.task == "RidgeSubset" and not hasattr(job, "spec"):
         return SimpleNamespace(**vars(job) | {"x": job.x[:, np.argsort(-np.abs(job.y @ job.x))[:15]]})
     if job.task == "Imputed" and not hasattr(job, "spec"):
