@@ -14,6 +14,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.families.loss import BACK
 from regspec.families.series import exp, log
+from regspec.runtime.compiler.intrinsics import as_unsigned
 from regspec.runtime.compiling import inlined, kernel, subroutine
 
 HEADER = 6
@@ -25,7 +26,8 @@ LOWEST = -600.0
 def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Any, Floats, Floats]:
     """By row, its bucket; by term, its time and `kept`; by time, 0 if a stratum opens."""
     rows, terms = ints[0], ints[2]
-    bucket, time = ints[HEADER:].view(np.uint64), ints[HEADER + rows :].view(np.uint64)
+    bucket = as_unsigned(ints[HEADER:])
+    time = as_unsigned(ints[HEADER + rows :])
     kept = floats[2 * rows + terms :]
     return bucket, time, kept, kept[terms:]
 
@@ -38,7 +40,7 @@ def _lingering(floats: Floats, ints: Ints) -> tuple[Any, Ints, Floats, Floats]:
     terms = ints[2]
     lingering = ints[HEADER + rows + terms :]
     row_factors = floats[2 * rows + 2 * terms + ints[1] :]
-    return lingering.view(np.uint64), lingering[ints[4] :], row_factors, row_factors[ints[4] :]
+    return as_unsigned(lingering), lingering[ints[4] :], row_factors, row_factors[ints[4] :]
 
 
 @inlined
