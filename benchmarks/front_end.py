@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -85,15 +84,6 @@ def reading(bench: Bench) -> Result:
 
 def start_up(bench: Bench, arguments: tuple[str, ...], status: int) -> Result:
     return Result("", seconds(lambda: _regspec(*arguments, status=status)), most_seconds=0.3)
-
-
-def compiling(bench: Bench, method: str, family: str) -> Result:
-    """How much longer the first run takes than the second."""
-    sample, file = _csv(bench, Recipe(300, 12, family=family))
-    run = partial(_regspec, "run", f"{sample.formula} | {method}", "--data", file)
-    empty = tempfile.mkdtemp(dir=bench.scratch)
-    first, second = (once(lambda: run(NUMBA_CACHE_DIR=empty)) for _ in range(2))
-    return Result("", max(first - second, 0.01), most_seconds=4)
 
 
 def parsing(bench: Bench, terms: int) -> Result:

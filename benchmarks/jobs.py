@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks import front_end, scale, waits
 from benchmarks.absorbed_tasks import Absorbed, Panel
+from benchmarks.compiling import Compiling
 from benchmarks.contest import Contest
 from benchmarks.grouped_tasks import GroupedRecipe, MixedBackward, MixedFit, MixedSubsets
 from benchmarks.robust_tasks import HuberFit, QuantileFit, QuantileLasso
@@ -251,7 +252,8 @@ RANDOM_EFFECTS = {
     "mixed/subsets":           Contest(MixedSubsets(), GroupedRecipe(2000, 8, (100,)), {"MuMIn": 300}),
 }
 
-WAITING = partial(waits.Wait, yardstick=Contest(LASSO, LOGIT_SQUARE, {"glmnet": 1}))
+YARDSTICK = Contest(LASSO, LOGIT_SQUARE, {"glmnet": 1})
+WAITING = partial(waits.Wait, yardstick=YARDSTICK)
 WAITS = {
     "waits/multiple":         WAITING("missing=multiple", Logistic(3000, 300, missing=0.05), yardsticks=4),
     "waits/pcr-classes":      WAITING("reduce=pcr", waits.Classes(1000, 200, classes=10)),
@@ -261,6 +263,25 @@ WAITS = {
     "waits/lasso-classes":    WAITING("penalty=lasso", waits.Classes(1400, 1100)),
     "waits/forward-cv":       WAITING("select=forward(cv)", Recipe(380, 137, family="ordinal")),
     "waits/text-row":         partial(waits.predicting_a_row, recipe=waits.Text(4000, 35_000), terms=50),
+}
+
+# Small data compiles the same code as large. These are the commonest specs, and those that compile most.
+FIRST_FIT = partial(Compiling, yardstick=YARDSTICK, yardsticks=2)
+FIRST_PLAIN_FIT = partial(Compiling, "", yardstick=YARDSTICK, yardsticks=1)
+SMALL = partial(Recipe, 300, 12)
+COMPILING = {
+    "compile/cox":               FIRST_PLAIN_FIT(SMALL(family="cox")),
+    "compile/clogit":            FIRST_PLAIN_FIT(SMALL(family="clogit")),
+    "compile/negbin":            FIRST_PLAIN_FIT(SMALL(family="negbin")),
+    "compile/lasso":             FIRST_FIT("penalty=lasso", SMALL()),
+    "compile/logistic-lasso":    FIRST_FIT("penalty=lasso", SMALL(family="binomial")),
+    "compile/cox-lasso":         FIRST_FIT("penalty=lasso | validate=cv(3)", SMALL(family="cox")),
+    "compile/wide-cox-enet":     FIRST_FIT("penalty=enet(alpha=0.05)", Recipe(60, 3000, 0.99, family="cox")),
+    "compile/subset":            FIRST_FIT("select=subset", SMALL()),
+    "compile/logistic-steps":    FIRST_FIT("select=stepwise", SMALL(family="binomial")),
+    "compile/cox-subset":        FIRST_FIT("select=subset", SMALL(family="cox")),
+    "compile/cox-lasso-double":  FIRST_FIT("keep=x0 | penalty=lasso | infer=double", SMALL(family="cox")),
+    "compile/cox-subset-double": FIRST_FIT("keep=x0 | select=subset | infer=double", SMALL(family="cox")),
 }
 
 AROUND_A_FIT = {
@@ -275,12 +296,6 @@ AROUND_A_FIT = {
     "front/many-columns":     front_end.many_columns,
     "front/predict-one":      partial(front_end.predicting, rows=1),
     "front/predict-million":  partial(front_end.predicting, rows=1_000_000),
-
-    "compile/lasso":          partial(front_end.compiling, method="penalty=lasso", family="gaussian"),
-    "compile/logistic-lasso": partial(front_end.compiling, method="penalty=lasso", family="binomial"),
-    "compile/cox-lasso":      partial(front_end.compiling, method="penalty=lasso", family="cox"),
-    "compile/subset":         partial(front_end.compiling, method="select=subset", family="gaussian"),
-    "compile/cox-subset":     partial(front_end.compiling, method="select=subset", family="cox"),
 
     "growth/lasso":           partial(front_end.growth, task=LASSO, recipe=Recipe(50_000, 50)),
     "growth/logistic-lasso":  partial(front_end.growth, task=LASSO, recipe=Logistic(5000, 50)),
@@ -301,5 +316,6 @@ TABLES = {
     "Components, validation, plain fits and imputation": OTHER_FITS,
     "Random effects": RANDOM_EFFECTS,
     "Waits": WAITS,
+    "Compiling": COMPILING,
     "Around a fit": AROUND_A_FIT,
 }

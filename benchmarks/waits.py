@@ -67,15 +67,17 @@ class Wait:
             regspec.fit(f"{sample.formula} | {self.clauses}", sample.frame, jobs=bench.threads)
 
         fit()
-        result = Result(size(sample), seconds(fit))
+        return Result(size(sample), seconds(fit), rivals=self.rivals(bench))
+
+    def rivals(self, bench: Bench) -> list[Rival]:
+        """Return the yardstick, if its peer is installed."""
+        rivals = []
         for peer in filter(bench.has, self.yardstick.targets):
             theirs = bench.draw(self.yardstick.recipe)
             outcome = self.yardstick.outcome(peer, bench, theirs, bench.cap)
             name = f"{peer}, logistic lasso of {size(theirs)}"
-            result.rivals.append(
-                Rival(name, outcome.seconds, 1 / self.yardsticks, outcome.answer is not None)
-            )
-        return result
+            rivals.append(Rival(name, outcome.seconds, 1 / self.yardsticks, outcome.answer is not None))
+        return rivals
 
 
 def predicting_a_row(bench: Bench, recipe: Recipe, terms: int) -> Result:
