@@ -33,6 +33,16 @@ class CompiledOnly(Loss):
         couple_each(self.compiled, at.state.copy(), equation, _plain(x), products)
         return products
 
+    def times_hessian(self, at: Derivatives, change: Floats) -> Floats:
+        from regspec.families.compiled import times_hessian_each
+
+        state = at.state.copy()
+        room = np.empty(self.compiled.rank)
+        products = np.empty((len(change), 1, change.size))
+        for equation, part in enumerate(_plain(change)):
+            times_hessian_each(self.compiled, state, equation, part[None], products[equation], room)
+        return products.sum(axis=0).reshape(change.shape)
+
 
 def _plain(array: Floats) -> Floats:
     """Return a contiguous, writable array, since numba compiles anew for each other kind."""

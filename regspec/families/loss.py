@@ -91,6 +91,10 @@ class Loss(ABC):
         """U′ times each row of `x`, taken as a change to one equation: len(x) by the rank of U."""
         return np.empty((len(x), 0))
 
+    def times_hessian(self, at: Derivatives, change: Floats) -> Floats:
+        """Return the Hessian over η times a change, which is equations by rows even if there is only one."""
+        return at.curvature * change
+
     def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats | float:
         """What x × residual overstates of each row's own score, where rows are set against each other."""
         return 0.0

@@ -32,7 +32,7 @@ from regspec.solvers.likelihood.unpenalised import existing
 from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.ridge.grid import ridge_grid
 from regspec.solvers.ridge.hat_matrix import ridge_df
-from regspec.solvers.ridge.interpolated_folds import InterpolatingSolver, is_interpolated
+from regspec.solvers.ridge.row_space import RowSpaceSolver, suits_row_space
 from regspec.solvers.ridge.solver import RidgeSolver, has_shortcut, ridge_counterparts
 
 # The largest violation of the KKT conditions, as a share of λ, along a path and in the chosen model. The
@@ -123,8 +123,6 @@ class Penalised(Method):
             # The whole sample's largest λ is near enough to a training set's, under the same penalty.
             lambda_max = branch.lambda_max if self.bound is None and not self.pilot else None
             solver = self._solver(training, penalty, lambda_max, (design, split))
-            if self.bound is None and not self.relax:
-                return solver.coefficients_at(lambdas, stopping)
             segment = solver.solve(lambdas, stopping) if self.bound is None else _bounded(solver, self.bound)
             return (relaxed(solver, segment) if self.relax else segment).coefficients
 
@@ -219,8 +217,8 @@ class Penalised(Method):
         """Return the solver that suits a design and a penalty. This is the one place that chooses."""
         if has_shortcut(design, penalty):
             return RidgeSolver(design, penalty, lambda_max, source)
-        if source and is_interpolated(design, penalty):
-            return InterpolatingSolver(design, penalty, lambda_max, source)
+        if suits_row_space(design, penalty):
+            return RowSpaceSolver(design, penalty, lambda_max, source)
         if design.family.quadratic or isinstance(design, Rows):
             return PathSolver(design, penalty, lambda_max, source)
         return PassSolver(design, penalty, lambda_max, source)

@@ -199,7 +199,10 @@ class Rows(Design):
 
         A known group has its own effects, and a new one the η of the mean over groups.
         """
-        if self.sparse or 2 * len(coefficients.columns) > self.p:
+        if self.sparse and coefficients.slopes.size > self.x.nnz:
+            slopes = coefficients.slopes
+            x = self.x[:, coefficients.columns]
+        elif self.sparse or 2 * len(coefficients.columns) > self.p:
             slopes = coefficients.dense(self.p)
             x = self.x
         else:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
-from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty, null_curvature
 from regspec.runtime.caching import cached_property
@@ -66,10 +65,6 @@ class PathSolver:
         if lambdas[-1] == 0:
             parts.append(self._limit_as_segment(0.0))
         return Segment.stacked(parts)
-
-    def coefficients_at(self, lambdas: Floats, stopping: Stopping) -> Coefficients:
-        """Return the models of `solve`, as closely as is needed to score held-out rows."""
-        return self.solve(lambdas, stopping).coefficients
 
     def at_limit(self, lambda_: float) -> Solution:
         """Return the fit at a λ of 0 or ∞, neither of which has a penalty."""
