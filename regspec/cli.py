@@ -47,6 +47,7 @@ def _arguments() -> argparse.ArgumentParser:
         command.add_argument("model", help="a model that --out or fit.save wrote")
         command.add_argument("data", help="the new rows; - is standard input")
     evaluate.add_argument("--out", metavar="DIR", help="write evaluation.html and evaluation.csv here")
+    evaluate.add_argument("--horizon", type=float, metavar="T", help="score the risk by this time")
     predict.add_argument(
         "--type", choices=("response", "link", "class", "mean", "median", "survival"), default="response"
     )
@@ -128,15 +129,14 @@ def _predict(options: argparse.Namespace) -> str:
 def _evaluate(options: argparse.Namespace) -> str:
     from regspec.models import load
     from regspec.reports.folder import EVALUATION_FILES, check_files, write_evaluation
-    from regspec.reports.text import evaluation_summary
 
     model = load(options.model)
     if options.out is not None:
         check_files(options.out, EVALUATION_FILES, [options.model, options.data])
-    found = model.evaluation(options.data)
+    found = model.evaluation(options.data, horizon=options.horizon)
     if options.out is not None:
-        write_evaluation(model, found, options.out)
-    return evaluation_summary(model, found)
+        write_evaluation(found.fit, found, options.out)
+    return found.summary()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

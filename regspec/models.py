@@ -18,7 +18,7 @@ from regspec.partitioned.sources import comes_in_parts
 from regspec.reports import text
 from regspec.reports.side_by_side import SideBySide, side_by_side
 from regspec.results import saved
-from regspec.results.evaluation import Evaluation
+from regspec.results.evaluation import Evaluation, at_horizon
 from regspec.results.new_rows import file_options
 from regspec.results.prediction import Predictor
 from regspec.results.result import Result
@@ -74,12 +74,11 @@ class Fit(Result):
 
         return plot(self, kind, by, scale)
 
-    def evaluation(self, new: Any) -> ExternalValidation:
+    def evaluation(self, new: Any, *, horizon: float | None = None) -> ExternalValidation:
         """Score outside data. The result prints, plots and reports itself, and has `metrics` and `rows`."""
-        found = super().evaluation(new)
-        return ExternalValidation(
-            **{field.name: getattr(found, field.name) for field in fields(found)}, fit=self
-        )
+        found = super().evaluation(new, horizon=horizon)
+        parts = {field.name: getattr(found, field.name) for field in fields(found)}
+        return ExternalValidation(**parts, fit=Result(at_horizon(self._record, horizon), self._training))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report: one page of HTML."""

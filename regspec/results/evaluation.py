@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats, Ints
 from regspec.data.table import Table
-from regspec.errors import DataError, counted, listing
+from regspec.errors import DataError, RegspecError, counted, listing
 from regspec.families.loss import Observed
 from regspec.responses.limits import with_limits
 from regspec.responses.metrics import BY_RANK
@@ -49,6 +50,23 @@ class Evaluation:
     @cached_property
     def rows(self) -> pd.DataFrame:
         return pd.DataFrame(self.response.tabulated(self.observed, self.forecast), self.index)
+
+
+def at_horizon(record: Record, horizon: float | None) -> Record:
+    """Return the same model of times as one whose risks are by another time. No estimate depends on that."""
+    if horizon is None:
+        return record
+    baseline = record.learnt.baseline
+    if baseline is None:
+        raise RegspecError(f"horizon= is for times to an event, and this is a {record.family.title}.")
+    end = baseline.ends.max()
+    if not (isinstance(horizon, Real) and 0 < horizon <= end + baseline.tolerance):
+        raise RegspecError(
+            f"horizon= is a time above 0 and within the follow-up, to {end:g}, not {horizon!r}."
+        )
+    word = record.response.word.updated(horizon=float(horizon))
+    blueprint = replace(record.blueprint, response=replace(record.response, word=word))
+    return replace(record, blueprint=blueprint)
 
 
 def evaluation(record: Record, table: Table) -> Evaluation:

@@ -26,11 +26,12 @@ from regspec.results.absorbed import table_of_levels
 from regspec.results.answers import LEVEL, Answer, Question
 from regspec.results.coefficient_table import Estimates, beside_unadjusted, estimates_of, frame_of
 from regspec.results.contrasts import request_for
-from regspec.results.evaluation import Evaluation, evaluation
+from regspec.results.evaluation import Evaluation, at_horizon, evaluation
 from regspec.results.groups import GroupErrors, Groups, effects_table, variance_table
 from regspec.results.intervals import require_inference
 from regspec.results.model_average import ModelAverage
 from regspec.results.new_rows import new_table, warn
+from regspec.results.pairs import all_pairs
 from regspec.results.prediction import Predictor
 from regspec.results.profile import Profile
 from regspec.results.questions import check_level, question
@@ -393,7 +394,8 @@ class Result:
         level: float = LEVEL,
     ) -> pd.DataFrame:
         """Set every training row to each value of a column in turn, and average the predictions."""
-        return self._answer(question(column, None, values, by, Request(type, horizon=horizon), level))
+        asked = question(column, None, values, by, Request(type, horizon=horizon), level)
+        return self._answer(asked).frame(self._record.response.classes)
 
     def contrast(
         self,
@@ -405,17 +407,24 @@ class Result:
         type: str = "response",
         horizon: float | None = None,
         level: float = LEVEL,
+        pairs: bool = False,
     ) -> pd.DataFrame:
-        """Compare the `means` of each value with those of the first. docs/contrasts.md has the choices."""
-        return self._answer(question(column, str(scale), values, by, Request(type, horizon=horizon), level))
+        """Compare the `means` of each value with those of the first or, with `pairs`, of every other.
+
+        docs/contrasts.md has the choices.
+        """
+        asked = question(column, str(scale), values, by, Request(type, horizon=horizon), level)
+        if pairs:
+            return all_pairs(self._answer, asked, self._record.response.classes)
+        return self._answer(asked).frame(self._record.response.classes)
 
     @default_arithmetic()
-    def _answer(self, asked: Question) -> pd.DataFrame:
+    def _answer(self, asked: Question) -> Answer:
         found = next((answer for answer in self._record.answers if answer.answers(asked)), None)
         if found is None:
             request_for(self._record.response, asked.scale, asked.request)
             found = self._live("A mean or contrast that contrast= did not store").answer(asked)
-        return found.frame(self._record.response.classes)
+        return found
 
     @property
     def _stored_answers(self) -> tuple[Answer, ...]:
@@ -501,23 +510,24 @@ class Result:
         predictor = Predictor(self._record_with(*needs), request, interval, level, carry)
         return self._predicted(predictor, new)
 
-    def evaluate(self, new: Any) -> pd.Series:
+    def evaluate(self, new: Any, *, horizon: float | None = None) -> pd.Series:
         """Return the validation metrics on outside data.
 
         Its name, and `attrs["n"]`, count the rows scored.
         """
-        found = self.evaluation(new)
+        found = self.evaluation(new, horizon=horizon)
         if found.notes:
             warn(" ".join([f"Scored {found.scored}.", *found.notes]))
-        metrics = pd.Series(found.values, self._metric_names, name=found.scored)
+        names = self._metric_names if horizon is None else pd.Index(found.response.metrics)
+        metrics = pd.Series(found.values, names, name=found.scored)
         metrics.attrs = {"n": found.n}
         return metrics
 
     @default_arithmetic()
-    def evaluation(self, new: Any) -> Evaluation:
+    def evaluation(self, new: Any, *, horizon: float | None = None) -> Evaluation:
         """Return the same `metrics` with their standard errors, the `rows` scored, and `notes`
         on the others."""
-        return evaluation(self._record_with("ranges"), self._whole(new))
+        return evaluation(at_horizon(self._record_with("ranges"), horizon), self._whole(new))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `regspec.load`."""

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import regspec
+from regspec.results.pairs import _holm
 from tests.results.test_plots import assert_legible, row_names, texts
 
 QUANTILES = "y ~ arm + age | family=quantile(c(0.75, 0.25, 0.5))"
@@ -142,3 +143,31 @@ def test_the_table_says_when_likelihoods_are_of_different_things(trial):
 
     assert "same response" in notes("Surv(years, good) ~ arm", "Surv(years, good) ~ arm + strata(sex)")
     assert "same response" not in notes("Surv(years, good) ~ arm", "Surv(years, good) ~ arm + sex")
+
+
+def test_every_pair_is_compared_and_holm_allows_for_their_number(trial):
+    fit = regspec.fit("y ~ factor(centre)", trial)
+    pairs = fit.contrast("centre", pairs=True)
+    means = trial.groupby(trial["centre"].astype(str))["y"].mean()
+    assert list(pairs.index) == [("173", "172"), ("174", "172"), ("174", "173")]
+    np.testing.assert_allclose(pairs["estimate"], [means[one] - means[other] for one, other in pairs.index])
+    rebased = regspec.fit('y ~ relevel(factor(centre), "173")', trial)
+    assert pairs["p"].iloc[-1] == pytest.approx(rebased.table()["p"].iloc[-1])
+
+
+def test_holm_is_that_of_r():
+    """R's p.adjust(c(0.03, NA, 0.01, 0.035, 0.9), "holm") gives these."""
+    p = pd.Series([0.03, np.nan, 0.01, 0.035, 0.9])
+    np.testing.assert_allclose(_holm(p).reindex(p.index), [0.09, np.nan, 0.04, 0.09, 0.9])
+
+
+def test_a_risk_score_is_evaluated_at_any_horizon(trial):
+    spec = "Surv(years, good) ~ arm + age"
+    expected = regspec.fit(f"{spec} | family=cox(horizon=1.5)", trial[:200]).evaluate(trial[200:])
+    fit = regspec.fit(spec, trial[:200])
+    pd.testing.assert_series_equal(fit.evaluate(trial[200:], horizon=1.5), expected)
+    assert "Calibration at time 1.5" in texts(fit.evaluation(trial[200:], horizon=1.5).plot("calibration"))
+    with pytest.raises(regspec.RegspecError, match="within the follow-up"):
+        fit.evaluate(trial, horizon=3)
+    with pytest.raises(regspec.RegspecError, match="for times to an event"):
+        regspec.fit("y ~ age", trial).evaluate(trial, horizon=1)
