@@ -360,3 +360,25 @@ def test_an_outlying_row_hides_no_gain_from_a_bound(family):
     moves = LikelihoodMoves(design, np.arange(60) == 0)
     least = moves.forecast(terms, moves.least_squares(terms)[1])[1]
     assert (least <= [refitted(design, np.isin(range(60), [0, term]))[0] for term in terms]).all()
+
+
+@pytest.mark.parametrize("method", ["forward", "backward", "hybrid", "stepwise(AIC, start=full)"])
+def test_floors_spare_refits_of_a_loss_with_no_bound_and_change_no_step(method, monkeypatch):
+    rng = np.random.default_rng(19)
+    x = rng.normal(size=(500, 30)) + 0.5 * rng.normal(size=(500, 1))
+    x[:, 1] = x[:, 0] + 0.3 * x[:, 1]  # these two matter only together
+    x[:, 5] = x[:, 3] + x[:, 4]
+    data = {f"x{at}": column for at, column in enumerate(x.T)}
+    data["y"] = rng.poisson(rng.gamma(2, np.exp(x[:, 0] - x[:, 1] + 0.3 * x[:, 2])))
+    data["g"] = rng.choice(list("abcd"), 500)
+    refits = []
+    fitted = Refitter.fit
+    monkeypatch.setattr(Refitter, "fit", lambda *arguments: refits.append(1) or fitted(*arguments))
+    spec = f"y ~ . + g:x2 | family=negbin | select={method}"
+    with_floors = regspec.fit(spec, data).path
+    spared = len(refits)
+    monkeypatch.setattr(Refitter, "has_several_minima", True)
+    without = regspec.fit(spec, data).path
+    assert list(with_floors["terms"]) == list(without["terms"])
+    np.testing.assert_allclose(with_floors["score"], without["score"], rtol=1e-10)
+    assert spared < 0.8 * (len(refits) - spared)

@@ -6,17 +6,22 @@ The best move is always the one that refitting every move would find. Most refit
 2. A refit stops once its own lower bound is above the deviance of another move to the same size.
 
 Both need a convex loss whose family declares its shape (`families/curvature.py`). The negative binomial's is
-not convex, since each model has its own θ. So there every move is refitted in full.
+not convex, since each model has its own θ. But under any loss, a fit is a *floor* for the models within it:
+
+3. The fit without a term, or a bound on it, is a floor for removing it at any later step back.
+4. Where 1 proves nothing, one fit with a batch of weak columns is a floor for adding each of them.
 
 A *move* adds or removes one term. A fit's `members` are the numbers of its coefficients (`refitting.py`).
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import ConvergenceError
+from regspec.families.curvature import UNKNOWN
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.aliasing import estimable
@@ -30,6 +35,12 @@ CELLS_PER_BATCH = 2**17
 FEWEST_MOVES_PER_BATCH = 8
 # A move is ruled out only if it loses by this share of the deviance, which is well clear of a tie.
 CLEAR_LOSS = 1e-7
+# A batch of weak columns is forecast to gain at most this share of what the best column gains alone.
+SHARE_OF_BEST_GAIN = 0.8
+# A fit with more new columns than this takes longer than two fits of half as many.
+MOST_BATCH_COLUMNS = 32
+# The least rise in deviance from a removal is seldom above this multiple of its forecast.
+FORECAST_ERROR = 1.2
 
 
 class LikelihoodMoves(Moves):
@@ -44,6 +55,7 @@ class LikelihoodMoves(Moves):
         self.refitter = Refitter(design)
         # By term: the change in deviance when its move was last refitted. It only orders the moves.
         self._last_changes = np.zeros(len(terms))
+        self._floors = np.zeros(len(terms))  # by term: its removal cannot lead to a lower deviance
         self._leader: dict[int, Refit] = {}  # the fit after the best move so far, by its term
         self._stand_at(self.refitter.fit(self._members(self.qr.active), None))
 
@@ -56,6 +68,9 @@ class LikelihoodMoves(Moves):
     def best(self, terms: Ints, scorer: Scorer, worst: float) -> Move | None:
         size = self.least_squares(terms)[1]
         predicted, proven = self.forecast(terms, size)
+        if self.refitter.data.decay.shape == UNKNOWN and not self.refitter.has_several_minima:
+            proven = np.maximum(proven, self._floors_of_additions(terms, size, predicted))
+        self._keep_floors(terms, proven)
         best_possible = self.scores(terms, scorer, proven, size)
 
         # The most promising moves come first, so that the score to beat soon rules out the rest.
@@ -72,6 +87,7 @@ class LikelihoodMoves(Moves):
             cutoff = cutoffs.get(size[at], np.inf)
             fit = self._fit_after(term, cutoff)
             self._last_changes[term] = fit.deviance - self.fit.deviance
+            self._keep_floors(term, fit.deviance - _clear_loss(fit.deviance))
             if fit.beaten:
                 continue
             cutoffs[size[at]] = min(cutoff, fit.deviance + _clear_loss(fit.deviance))
@@ -88,6 +104,10 @@ class LikelihoodMoves(Moves):
 
     def make(self, term: int) -> None:
         fit = self._leader[term] if term in self._leader else self._fit_after(term, np.inf)
+        if self.qr.terms[term]:
+            self._floors[term] = 0
+        else:
+            self._floors[:] = 0
         super().make(term)
         self._last_changes[term] = self.fit.deviance - fit.deviance
         # Rounding can leave a column on the other side of the limit for aliasing than was foreseen.
@@ -116,14 +136,19 @@ class LikelihoodMoves(Moves):
         layout = self.design.layout
         inside = self.qr.terms[terms]
         predicted = fit.deviance + self._last_changes[terms]
-        proven = np.full(len(terms), self.design.loss.least_deviance)
+        proven = np.maximum(self._floors[terms], self.design.loss.least_deviance)
         if fit.last_step is None:
             return predicted, proven
 
         # A term of several columns is bounded within its refit, after the first step.
         single = (layout.widths[terms] == 1) & (size != self.qr.size)
         bounds = MoveBounds(self.refitter, fit.members, fit.last_step)
-        for chosen, adding in (single & inside, False), (single & ~inside, True):
+        removals = single & inside
+        if self._floors[terms[removals]].any():
+            # A bound costs a pass over the rows, and is not needed where a floor is likely to do.
+            predicted[removals] = fit.deviance + bounds.wald_statistics(layout.starts[terms[removals]])
+            removals &= proven - fit.deviance <= FORECAST_ERROR * (predicted[removals].min() - fit.deviance)
+        for chosen, adding in (removals, False), (single & ~inside, True):
             if not chosen.any():
                 continue
             columns = layout.starts[terms[chosen]]
@@ -135,6 +160,28 @@ class LikelihoodMoves(Moves):
             least = fit.deviance + forecast.proven - _clear_loss(fit.deviance)
             proven[chosen] = np.fmax(least, proven[chosen])
         return predicted, proven
+
+    def _keep_floors(self, terms: Ints | int, least: Floats | float) -> None:
+        """Keep the least deviance after each move that is a removal. It holds until a term is added."""
+        if not self.refitter.has_several_minima:
+            self._floors[terms] = np.where(self.qr.terms[terms], least, 0)
+
+    def _floors_of_additions(self, terms: Ints, size: Ints, predicted: Floats) -> Floats:
+        """Return a floor for each move that adds one weak column, and 0 for the others."""
+        layout = self.design.layout
+        floors = np.zeros(len(terms))
+        gains = self.fit.deviance - predicted
+        waiting = np.flatnonzero((layout.widths[terms] == 1) & (size > self.qr.size))
+        waiting = waiting[np.argsort(gains[waiting], kind="stable")]
+        most_gain = SHARE_OF_BEST_GAIN * gains[waiting].max(initial=0)
+        while (count := np.count_nonzero(gains[waiting[:MOST_BATCH_COLUMNS]].cumsum() < most_gain)) > 1:
+            batch, waiting = np.split(waiting, [count])
+            entering = self.refitter.members(layout.starts[terms[batch]])
+            start = np.append(self.fit.beta, np.zeros(len(entering)))
+            with suppress(ConvergenceError):
+                fit = self.refitter.fit(np.concatenate([self.fit.members, entering]), start)
+                floors[batch] = fit.deviance - _clear_loss(fit.deviance)
+        return floors
 
     def _in_batches(self, forecaster: Callable[[Ints], Forecast], columns: Ints) -> Forecast:
         """Return the forecast for all these columns, a cache-sized batch at a time."""

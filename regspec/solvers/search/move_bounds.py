@@ -78,19 +78,28 @@ class MoveBounds:
     @np.errstate(over="ignore", invalid="ignore")
     def removals(self, columns: Ints) -> Forecast:
         """Return the forecast for removing each of these columns alone."""
-        first = self.intercepts + self.width * (columns[:, None] == self.columns).argmax(axis=1)
-        positions = first[:, None] + np.arange(self.width)
-        beta = self.last_step.end[positions]
-        information = self._inverse(self._covariance[positions[:, :, None], positions[:, None]])
+        positions, beta, information = self._of_members(columns)
 
         # The step takes the column's coefficients to 0, and moves the others by their regression on those.
         regression = information @ self._covariance[positions]
         steps = -_times(regression.mT, beta)
 
-        wald_statistics = np.vecdot(beta, _times(information, beta))
+        wald_statistics = self.wald_statistics(columns)
         accurate = self._is_accurate(information, regression, 0.0)
         proven = self._proven(self._linear_predictor(steps), wald_statistics, accurate, adding=False)
         return Forecast(wald_statistics, proven, steps)
+
+    def wald_statistics(self, columns: Ints) -> Floats:
+        """Return the predicted rise in deviance from removing each column, which needs no pass over rows."""
+        _, beta, information = self._of_members(columns)
+        return np.vecdot(beta, _times(information, beta))
+
+    def _of_members(self, columns: Ints) -> tuple[Ints, Floats, Floats]:
+        """Return each column's places among the members, its coefficients, and the information on those."""
+        first = self.intercepts + self.width * (columns[:, None] == self.columns).argmax(axis=1)
+        positions = first[:, None] + np.arange(self.width)
+        information = self._inverse(self._covariance[positions[:, :, None], positions[:, None]])
+        return positions, self.last_step.end[positions], information
 
     def _proven(self, changes: Floats, statistics: Floats, accurate: Bools, adding: bool) -> Floats:
         """Return the least change in deviance of each move, from its step's change to η and its statistic."""

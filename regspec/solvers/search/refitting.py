@@ -98,6 +98,11 @@ class Refitter:
             null_intercepts = null_intercepts - null_intercepts[0]
         self._null_intercepts = null_intercepts
 
+    @property
+    def has_several_minima(self) -> bool:
+        """Newton's method may then miss the lowest, so one model's deviance says nothing of another's."""
+        return bool(self._convex_versions)
+
     def members(self, columns: Ints) -> Ints:
         """Return the members of these columns, in their order. The first column may be INTERCEPT."""
         if len(columns) and columns[0] == INTERCEPT:
