@@ -46,8 +46,11 @@ class Smoothing(NamedTuple):
 
     inverse: Floats  # of the penalised information, which is the Bayesian covariance (Wahba, 1983)
     bias: Floats  # the part of that which allows for the bias of smoothing, and which a sandwich lacks
+    sampled_bias: Floats  # the same, times the design effects with which the curves were smoothed
     edf: Floats  # by parameter: the diagonal of F, which takes the unpenalised estimate to the penalised one
     test_df: Floats  # the diagonal of 2F − F², which allows for the bias
+    # Given the dispersion, this returns what the covariance gains from the smoothness being estimated.
+    doubt: Callable[[float], Floats]
 
 
 @dataclass(frozen=True, eq=False)

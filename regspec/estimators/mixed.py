@@ -1,6 +1,7 @@
 """The variances of random effects and curves are estimated by marginal likelihood."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from regspec.arrays import Bools, Ints
 from regspec.errors import ConvergenceError, DataError
 from regspec.estimators.covariance.rule import rule_for
+from regspec.estimators.dependent_smoothness import needs_design_effects, with_design_effects
 from regspec.estimators.estimator import Estimator, OwnLikelihood
 from regspec.estimators.fitted import Fitted
 from regspec.estimators.penalised import PenalisedFits
@@ -78,10 +80,22 @@ class Mixed(Estimator):
     def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
         likelihood = marginal_likelihood(design)
         if design.layout.term_signs is None:
-            return likelihood.reported(columns, start)
+            return self._reported(likelihood, columns, start)
         from regspec.solvers.blocks.signs import within_signs
 
-        return within_signs(likelihood, likelihood.reported, columns, start)
+        return within_signs(likelihood, partial(self._reported, likelihood), columns, start)
+
+    def _reported(
+        self, likelihood: MarginalLikelihood, columns: Ints, start: Solution | None = None
+    ) -> BlockSolution:
+        """Random effects model the dependence of the rows. Without them, curves have to allow for it."""
+        design = likelihood.design
+        solution = likelihood.reported(columns, start)
+        if solution.separated or not (
+            isinstance(likelihood, CurveLikelihood) and needs_design_effects(design.sampling)
+        ):
+            return solution
+        return with_design_effects(likelihood, solution, partial(self.fitted, design))
 
     def penalised(self, design: Design, penalty: Penalty) -> PenalisedFits:
         from regspec.estimators.mixed_penalty import PenalisedBlocks
@@ -104,7 +118,7 @@ class Mixed(Estimator):
         regression = Regression.of(design, solution.coefficients.columns)
         theta = regression.theta_of(solution.coefficients)
         assert isinstance(design, Rows)
-        smoothing = smoothing_of(design, solution, uncertainty.inverse) if design.layout.curves else None
+        smoothing = smoothing_of(likelihood, solution, uncertainty.inverse) if design.layout.curves else None
         inverse = smoothing.inverse if smoothing else uncertainty.inverse
         if not design.blocks:
             return Fitted(regression, theta, inverse, smoothing=smoothing)

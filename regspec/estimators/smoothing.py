@@ -1,32 +1,29 @@
 """The penalty on curves gives inference a Bayesian covariance and effective degrees of freedom."""
 
+from functools import partial
+
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.estimators.curve_evidence import curve_evidence, curve_priors
 from regspec.estimators.fitted import Smoothing
-from regspec.problem.parameters import Parameters
-from regspec.problem.rows import Rows
-from regspec.solvers.blocks.likelihood import BlockSolution
-from regspec.solvers.blocks.variances import curve_scales
+from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
 
 # A curve with no variance is given this much over the design's weight, so that the covariance has a root.
 LEAST_CURVE_VARIANCE = 1e-14
 
 
-def smoothing_of(design: Rows, solution: BlockSolution, inverse: Floats) -> Smoothing:
+def smoothing_of(likelihood: MarginalLikelihood, solution: BlockSolution, inverse: Floats) -> Smoothing:
     """Return how the penalty bears on a solution.
 
     `inverse` is that of the penalised information, for the intercepts and the solution's columns.
     """
-    layout = design.layout
-    parameters = Parameters.of(design, solution.coefficients.columns)
-    predictors = parameters.predictors - parameters.baseline
-    # The curves' standard deviations come last in θ, for each predictor in turn.
-    deviations = solution.theta[-predictors * len(layout.curves) :].reshape(predictors, -1)
-    variances = np.full((predictors, design.p), np.inf)
-    for columns, own in zip(layout.curves, deviations.T, strict=True):
-        variances[:, columns] = np.outer(own, curve_scales(design, columns)) ** 2
-    variances = parameters.joined(np.full(parameters.first_slope, np.inf), variances[:, parameters.columns])
+    design = likelihood.design
+    variances = np.full(len(inverse), np.inf)
+    effects = np.ones(len(inverse))
+    for prior in curve_priors(design, solution):
+        variances[prior.places] = (prior.deviation * prior.scales) ** 2
+        effects[prior.places] = solution.design_effect(prior.place_in_theta)
 
     straight = np.flatnonzero(variances == 0)
     variances[straight] = LEAST_CURVE_VARIANCE / design.weight
@@ -35,4 +32,19 @@ def smoothing_of(design: Rows, solution: BlockSolution, inverse: Floats) -> Smoo
     inverse[straight, straight] = variances[straight]
     shrinkage = inverse / variances
     bias = shrinkage @ inverse
-    return Smoothing(inverse, bias, 1 - shrinkage.diagonal(), 1 - bias.diagonal() / variances)
+    return Smoothing(
+        inverse,
+        bias,
+        bias if solution.design_effects is None else (shrinkage * effects) @ inverse,
+        edf=1 - shrinkage.diagonal(),
+        test_df=1 - bias.diagonal() / variances,
+        doubt=partial(_doubt, likelihood, solution, len(inverse)),
+    )
+
+
+def _doubt(likelihood: MarginalLikelihood, solution: BlockSolution, size: int, dispersion: float) -> Floats:
+    total = np.zeros((size, size))
+    if dispersion > 0:
+        for curve in curve_evidence(likelihood, solution):
+            total += curve.doubt(dispersion * solution.design_effect(curve.prior.place_in_theta))
+    return total

@@ -44,7 +44,8 @@ def _edf(design: Design, solution: Solution, smooths: Mapping[int, int]) -> Floa
     assert isinstance(design, Rows)
     if not isinstance(solution, BlockSolution):
         return np.full(len(smooths), np.nan)
-    smoothing = smoothing_of(design, solution, marginal_likelihood(design).uncertainty(solution).inverse)
+    likelihood = marginal_likelihood(design)
+    smoothing = smoothing_of(likelihood, solution, likelihood.uncertainty(solution).inverse)
     regression = Regression.of(design, solution.coefficients.columns)
     theta = regression.theta_of(solution.coefficients)
     return effective_df(Fitted(regression, theta, smoothing.inverse, smoothing=smoothing), smooths).edf

@@ -57,7 +57,7 @@ def training_ranges(blueprint: Blueprint, table: Table, sample: Sample, columns:
 def covariance_for(record: Record, inference: Inference, design: Design, model: Coefficients) -> Covariance:
     """Return the table's covariance with, if that is the model's own, the errors of all else it learnt."""
     columns = np.unique(columns_at(record, inference.positions))
-    covariance = covariance_of(design, inference.scaled_covariance, columns[columns >= 0])
+    covariance = covariance_of(design, inference.covariance_for_limits, columns[columns >= 0])
     covariance = replace(covariance, unsupported=inference.scaled_unsupported)
     if record.refitted:
         return covariance

@@ -51,8 +51,8 @@ def pool(fits: Iterable[Inference]) -> Pooled:
         thetas.append(fit.fitted.regression.parameters.natural(fit.fitted.theta))
         tables.append(fit.table)
         dispersions.append(fit.errors.dispersion.phi)
-        if fit.fitted.smoothing:
-            smoothings.append(fit.fitted.smoothing)
+        if own := fit.fitted.smoothing:
+            smoothings.append((own.inverse, own.bias, own.sampled_bias, own.edf, own.test_df))
         within = within + fit.scaled_covariance
     imputations = len(thetas)
     within = within / imputations
@@ -64,8 +64,11 @@ def pool(fits: Iterable[Inference]) -> Pooled:
     total = within + deviations.T @ deviations * ((1 + 1 / imputations) / (imputations - 1))
     regression = Regression.of(first.fitted.regression.design, first.fitted.regression.parameters.columns)
     smoothing = None
-    if smoothings:
-        smoothing = Smoothing(*(np.mean(each, axis=0) for each in zip(*smoothings, strict=True)))
+    if first.fitted.smoothing:
+        inverse, bias, sampled_bias, edf, test_df = (
+            np.mean(each, axis=0) for each in zip(*smoothings, strict=True)
+        )
+        smoothing = Smoothing(inverse, bias, sampled_bias, edf, test_df, first.fitted.smoothing.doubt)
     errors = ParameterCovariance(
         Fitted(regression, theta, total, smoothing=smoothing),
         complete.rule,

@@ -73,6 +73,15 @@ class Inference:
         return self._of_shown(self.fitted.natural(self.errors.matrix))
 
     @property
+    def covariance_for_limits(self) -> Floats:
+        """This is the same for predictions, whose limits also allow for the smoothness being estimated."""
+        smoothing = self.fitted.smoothing
+        if not smoothing or self.fitted.regression.design.sampling.se == "classical":
+            return self.scaled_covariance
+        doubt = smoothing.doubt(self.errors.dispersion.phi)
+        return self.scaled_covariance + self._of_shown(self.fitted.natural(doubt))
+
+    @property
     def scaled_unsupported(self) -> Floats | None:
         """Return the part of that which rests on one cluster or time.
 

@@ -47,7 +47,7 @@ def test_fits_are_those_of_gam(case):
 def test_limits_are_those_of_gam(number):
     case = REFERENCES["fits"][number]
     data = example(case["data"])
-    fit = regspec.fit(case["spec"], data)
+    fit = regspec.fit(case["spec"].removesuffix(" | se=classical") + " | se=classical", data)
     limits = fit.predict(data.iloc[:300:25], "link", interval="confidence")
     table = fit.table()
     residual_df = fit.n - table.edf.fillna(1).sum() if fit.family == "gaussian" else np.inf

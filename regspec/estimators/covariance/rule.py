@@ -184,7 +184,7 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
     if unsupported is not None:
         matrix = matrix + dispersion.phi * unsupported
     if fitted.smoothing:
-        matrix = matrix + dispersion.phi * fitted.smoothing.bias
+        matrix = matrix + dispersion.phi * fitted.smoothing.sampled_bias
     over_time = None
     if rule == ("jackknife", "clusters and order"):
         matrix, over_time = _with_shared_drift(fitted, sampling, matrix)

@@ -77,6 +77,18 @@ class CurveLikelihood(MarginalLikelihood):
         estimate = self._held(whole, theta, unknowns, self._near(start, unknowns))
         return self._solution(whole, unknowns, estimate, ())
 
+    def at_variances(self, solution: BlockSolution, deviations: Floats) -> BlockSolution:
+        """Return the fit of a solution's columns with this `theta`. Its deviance stays the solution's."""
+        regression = Regression.of(self.design, solution.coefficients.columns)
+        unknowns = self._unknowns(regression.parameters)
+        tau = self._near(replace(solution, theta=deviations), unknowns)
+        unmoving = Progress(tau, radius=np.zeros(len(tau)))
+        theta, smoothed = self._search(
+            regression, regression.theta_of(solution.coefficients), unknowns, unmoving, True
+        )
+        estimate = CurveEstimate(theta, smoothed, solution.deviance)
+        return self._solution(regression, unknowns, estimate, solution.notes)
+
     def _held(self, whole: Regression, theta: Floats, unknowns: Unknowns, near: Floats) -> CurveEstimate:
         """Return the best curves for the rest of θ. Its slopes join the offset, where they cost nothing."""
         design = self.design
@@ -149,21 +161,26 @@ class CurveLikelihood(MarginalLikelihood):
         self, regression: Regression, theta: Floats, unknowns: Unknowns, near: Floats, restricted: bool
     ) -> CurveEstimate:
         """Return the best values of the unknowns, starting from θ and from the τ that is `near`."""
-        search = PenalisedDeviance(regression, unknowns, restricted, self.known_dispersion, Progress(near))
-        minimum = minimise(search, theta)
-        smoothed = search.progress.smoothed
-        if not minimum.converged or smoothed is None:
-            raise ConvergenceError(
-                f"The {self.design.family.name} fit of the smooths did not converge. Look for a range of a "
-                "column in which the outcome never varies, and lower k= or use ns()."
-            )
+        theta, smoothed = self._search(regression, theta, unknowns, Progress(near), restricted)
         if restricted:
             # Criteria need maximum likelihood, which the last expansion gives all but exactly.
             quadratic = replace(smoothed.quadratic, restricted=False, determinant_slopes=None)
             likeliest = smoothest(quadratic, smoothed.tau, CURVE_TOLERANCE)
         else:
             likeliest = smoothed
-        return CurveEstimate(minimum.theta, smoothed, self._folded(likeliest))
+        return CurveEstimate(theta, smoothed, self._folded(likeliest))
+
+    def _search(
+        self, regression: Regression, theta: Floats, unknowns: Unknowns, progress: Progress, restricted: bool
+    ) -> tuple[Floats, Smoothed]:
+        search = PenalisedDeviance(regression, unknowns, restricted, self.known_dispersion, progress)
+        minimum = minimise(search, theta)
+        if not minimum.converged or progress.smoothed is None:
+            raise ConvergenceError(
+                f"The {self.design.family.name} fit of the smooths did not converge. Look for a range of a "
+                "column in which the outcome never varies, and lower k= or use ns()."
+            )
+        return minimum.theta, progress.smoothed
 
     def _folded(self, smoothed: Smoothed) -> float:
         """Return the deviance that would give a model with no curves the same likelihood."""

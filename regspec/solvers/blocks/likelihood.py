@@ -28,6 +28,11 @@ class BlockSolution(Solution):
     dispersion: float = field(default=1.0, kw_only=True)
     # Under ridge with more columns than rows, this is the same model in the columns that stand for those.
     compressed: Coefficients | None = field(default=None, kw_only=True)
+    # For each of `theta`: how many times the dispersion its curve's noise was taken to be.
+    design_effects: Floats | None = field(default=None, kw_only=True)
+
+    def design_effect(self, place_in_theta: int) -> float:
+        return 1.0 if self.design_effects is None else float(self.design_effects[place_in_theta])
 
 
 @dataclass(frozen=True, eq=False)
