@@ -26,7 +26,7 @@ NO_INFORMATION = 1e-12
 
 
 class CurvePrior(NamedTuple):
-    """The coefficients of one curve, for one predictor, have standard deviations of `deviation` × `scales`."""
+    """One predictor's coefficients for one curve have standard deviations of `deviation` × `scales`."""
 
     number: int  # among the layout's curves
     place_in_theta: int  # of its deviation, in a solution's `theta`
