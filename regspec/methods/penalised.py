@@ -215,10 +215,10 @@ class Penalised(Method):
         source: tuple[Design, Split] | None = None,
     ) -> PathSolver:
         """Return the solver that suits a design and a penalty. This is the one place that chooses."""
-        if has_shortcut(design, penalty):
-            return RidgeSolver(design, penalty, lambda_max, source)
         if suits_row_space(design, penalty):
             return RowSpaceSolver(design, penalty, lambda_max, source)
+        if has_shortcut(design, penalty):
+            return RidgeSolver(design, penalty, lambda_max, source)
         if design.family.quadratic or isinstance(design, Rows):
             return PathSolver(design, penalty, lambda_max, source)
         return PassSolver(design, penalty, lambda_max, source)

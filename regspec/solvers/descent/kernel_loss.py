@@ -16,6 +16,7 @@ from regspec.arrays import Floats, Ints, Matrix
 from regspec.families.loss import Loss
 from regspec.problem.design import Design
 from regspec.problem.moments import is_constant
+from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.descent.whitening import (
@@ -28,6 +29,8 @@ from regspec.solvers.kernels.columns import ONES, Columns, marginals
 
 # Sparse cross-products are used if forming them takes at most this many times as long as a gradient.
 SPARSE_PRODUCTS = 100
+# Under ridge every iteration reads them all, so they must be nearly as sparse as the rows.
+SPARSE_RIDGE_PRODUCTS = 5
 # Up to this many columns they are then made dense, which lets the kernel keep an exact factor.
 DENSE_PRODUCTS = 700
 # Columns in single precision are padded and aligned to this many numbers, the widest vector register.
@@ -87,14 +90,14 @@ class KernelLoss:
         return np.where(weights > 0, weights, np.inf) ** -0.5
 
 
-def kernel_loss(whole: Design, design: Design, held: Ints | None, grouped: bool) -> KernelLoss:
+def kernel_loss(whole: Design, design: Design, held: Ints | None, penalty: Penalty) -> KernelLoss:
     """Return the loss of `design`. If `held` is given, that design is `whole` without those rows."""
     if whole.family.quadratic and whole.tall:
-        return _from_moments(design, grouped)
+        return _from_moments(design, penalty.grouped)
     rows = cast(Rows, design)
     if rows.sparse:
-        return _from_sparse_rows(rows, grouped)
-    return _from_dense_rows(rows if held is None else cast(Rows, whole), rows, held, grouped)
+        return _from_sparse_rows(rows, penalty)
+    return _from_dense_rows(rows if held is None else cast(Rows, whole), rows, held, penalty.grouped)
 
 
 def squared_residual_scale(loss: Loss, offset: Floats, intercepts: tuple[float, ...]) -> float:
@@ -163,14 +166,14 @@ def _from_dense_rows(whole: Rows, training: Rows, held: Ints | None, grouped: bo
     return replace(plain, whitening=whitening, single=single, off_centre=_off_centre(column_means, spread))
 
 
-def _from_sparse_rows(design: Rows, grouped: bool) -> KernelLoss:
+def _from_sparse_rows(design: Rows, penalty: Penalty) -> KernelLoss:
     """Return the loss of a sparse design, by cross-products if it is least squares and they are sparse."""
     x = design.x
     spread = design.spread
     shares = design.weights / design.weight
     height = len(shares)
     whitening = None
-    if grouped:
+    if penalty.grouped:
         whitening, x, spread = whitened_sparse_rows(design.layout, x, shares, spread)
     if not x.has_canonical_format:
         x = x.tocoo().tocsc()
@@ -190,7 +193,9 @@ def _from_sparse_rows(design: Rows, grouped: bool) -> KernelLoss:
 
     # A row with k values adds k² products.
     values_by_row = np.bincount(x.indices, minlength=height)
-    affordable = values_by_row @ values_by_row <= min(SPARSE_PRODUCTS * x.nnz, height * x.shape[1])
+    is_large_ridge = not penalty.alpha and x.shape[1] > DENSE_PRODUCTS
+    most_times = SPARSE_RIDGE_PRODUCTS if is_large_ridge else SPARSE_PRODUCTS
+    affordable = values_by_row @ values_by_row <= min(most_times * x.nnz, height * x.shape[1])
     if design.family.quadratic and affordable:
         return _by_sparse_products(loss, design.y - design.offset - loss.response_mean, design.weights)
     return loss

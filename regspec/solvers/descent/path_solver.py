@@ -113,7 +113,7 @@ class PathSolver:
         """The loss and the penalty, as the kernel takes them."""
         whole = self.source[0] if self.source else self.design
         held = self.source[1].held_rows if self.source else None
-        loss = kernel_loss(whole, self.design, held, self.penalty.grouped)
+        loss = kernel_loss(whole, self.design, held, self.penalty)
         return path_problem(self.design, self.penalty, loss)
 
     @property

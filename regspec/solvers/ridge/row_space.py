@@ -23,10 +23,11 @@ from regspec.solvers.descent.path_solver import PathSolver
 from regspec.solvers.descent.problem import PathProblem, Points, points_of
 from regspec.solvers.kernels.path.working_set import COLUMN_NORM, KKT_UNIT, RIDGE
 from regspec.solvers.linalg.conjugate_gradients import conjugate_gradients
+from regspec.solvers.ridge.compression import compressible
 from regspec.solvers.ridge.interpolation import interpolation_weights
 
-# A design that stores fewer cells has a path that the kernel solves sooner.
-LEAST_CELLS = 50_000
+# A design with fewer rows is solved sooner once it is compressed.
+FEWEST_ROWS = 400
 # Each λ starts from a curve through this many solutions. More would magnify their errors.
 PREDICTOR_POINTS = 4
 # A step aims at this share of the tolerance, which leaves less error for the next predictions to magnify.
@@ -38,12 +39,13 @@ MOST_CONJUGATE_STEPS = 300
 
 
 def suits_row_space(design: Design, penalty: Penalty) -> bool:
-    """Say whether the penalty is plain ridge on every column of a large sparse design."""
+    """Say whether the penalty is plain ridge, on every column of a wide sparse design with no closed form."""
     if penalty.alpha or penalty.grouped or not isinstance(design, Rows) or not design.sparse:
         return False
     if design.layout.signs.any() or design.layout.kept.any() or design.blocks:
         return False
-    return design.source.nnz >= LEAST_CELLS
+    has_closed_form = design.family.quadratic and compressible(design)
+    return FEWEST_ROWS <= len(design.y) < design.p and not has_closed_form
 
 
 @dataclass(eq=False)
