@@ -114,26 +114,26 @@ def _steps_of_light_units(
     """
     height = block_height(len(columns))
     spans = [slice(start, start + height) for start in range(0, len(units), height)]
-    steps = sums_of_blocks((columns[:, span] * residuals[span] for span in spans), units).T @ root
-    if len(steps) < MANY_UNITS:
-        return steps, np.ones(len(steps), bool)
+    steps = root.T @ sums_of_blocks((columns[:, span] * residuals[span] for span in spans), units)
+    if steps.shape[1] < MANY_UNITS:
+        return steps.T, np.ones(steps.shape[1], bool)
     from regspec.solvers.kernels.levels import add_projections
 
     whitened = (root.T @ columns[:, span] for span in spans)
     (traces,) = sums_of_blocks((np.einsum("ij,ij->j", z, z)[None] for z in whitened), units)
     light = traces <= LIGHT_LEVERAGE
 
-    term = np.where(light[:, None], steps, 0)
+    term = np.where(light, steps, 0)
+    scratch = np.empty(len(units))
     ratio = traces[light].max(initial=0)
     error = ratio
     while error > SERIES_ERROR:
-        directions = term @ root.T
-        term[:] = 0
-        add_projections(units, columns, directions, term)
-        term = np.matmul(term, root, out=directions)
+        sums = np.zeros_like(steps)
+        add_projections(units, columns, root @ term, scratch, sums)
+        term = root.T @ sums
         steps += term
         error *= ratio
-    return steps, ~light
+    return steps.T, ~light
 
 
 def _batches_of_one_size(units: Ints, wanted: Bools, width: int) -> Iterator[tuple[Ints, Ints]]:

@@ -36,15 +36,16 @@ def add_across(codes: Ints, effects: Floats, weights: Floats, other_codes: Ints,
 
 
 @kernel
-def add_projections(codes: Ints, values: Floats, directions: Floats, sums: Floats) -> None:
+def add_projections(codes: Ints, values: Floats, directions: Floats, along: Floats, sums: Floats) -> None:
     """Add zz′d to the sums of each row's level, for the row's values z and the level's direction d.
 
-    The directions and the sums are levels by columns.
+    `along` receives each row's z′d. One column at a time, its levels stay in the processor's cache.
     """
     for row in range(len(codes)):
-        level = np.uint64(codes[row])
-        along = 0.0
-        for column in range(len(values)):
-            along += values[column, row] * directions[level, column]
-        for column in range(len(values)):
-            sums[level, column] += along * values[column, row]
+        along[row] = 0.0
+    for column in range(len(values)):
+        for row in range(len(codes)):
+            along[row] += values[column, row] * directions[column, np.uint64(codes[row])]
+    for column in range(len(values)):
+        for row in range(len(codes)):
+            sums[column, np.uint64(codes[row])] += along[row] * values[column, row]
