@@ -55,7 +55,8 @@ class LikelihoodMoves(Moves):
         self.refitter = Refitter(design)
         # By term: the change in deviance when its move was last refitted. It only orders the moves.
         self._last_changes = np.zeros(len(terms))
-        self._floors = np.zeros(len(terms))  # by term: its removal cannot lead to a lower deviance
+        # By term: its removal cannot lead to a lower deviance. A partial likelihood's may be negative.
+        self._floors = np.full(len(terms), -np.inf)
         self._leader: dict[int, Refit] = {}  # the fit after the best move so far, by its term
         self._stand_at(self.refitter.fit(self._members(self.qr.active), None))
 
@@ -105,9 +106,9 @@ class LikelihoodMoves(Moves):
     def make(self, term: int) -> None:
         fit = self._leader[term] if term in self._leader else self._fit_after(term, np.inf)
         if self.qr.terms[term]:
-            self._floors[term] = 0
+            self._floors[term] = -np.inf
         else:
-            self._floors[:] = 0
+            self._floors[:] = -np.inf
         super().make(term)
         self._last_changes[term] = self.fit.deviance - fit.deviance
         # Rounding can leave a column on the other side of the limit for aliasing than was foreseen.
@@ -144,7 +145,7 @@ class LikelihoodMoves(Moves):
         single = (layout.widths[terms] == 1) & (size != self.qr.size)
         bounds = MoveBounds(self.refitter, fit.members, fit.last_step)
         removals = single & inside
-        if self._floors[terms[removals]].any():
+        if np.isfinite(self._floors[terms[removals]]).any():
             # A bound costs a pass over the rows, and is not needed where a floor is likely to do.
             predicted[removals] = fit.deviance + bounds.wald_statistics(layout.starts[terms[removals]])
             removals &= proven - fit.deviance <= FORECAST_ERROR * (predicted[removals].min() - fit.deviance)
@@ -164,12 +165,12 @@ class LikelihoodMoves(Moves):
     def _keep_floors(self, terms: Ints | int, least: Floats | float) -> None:
         """Keep the least deviance after each move that is a removal. It holds until a term is added."""
         if not self.refitter.has_several_minima:
-            self._floors[terms] = np.where(self.qr.terms[terms], least, 0)
+            self._floors[terms] = np.where(self.qr.terms[terms], least, -np.inf)
 
     def _floors_of_additions(self, terms: Ints, size: Ints, predicted: Floats) -> Floats:
-        """Return a floor for each move that adds one weak column, and 0 for the others."""
+        """Return a floor for each move that adds one weak column, and −∞ for the others."""
         layout = self.design.layout
-        floors = np.zeros(len(terms))
+        floors = np.full(len(terms), -np.inf)
         gains = self.fit.deviance - predicted
         waiting = np.flatnonzero((layout.widths[terms] == 1) & (size > self.qr.size))
         waiting = waiting[np.argsort(gains[waiting], kind="stable")]
