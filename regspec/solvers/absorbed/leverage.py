@@ -1,4 +1,4 @@
-"""How far absorbed levels follow one row or one cluster, which robust errors must allow for.
+"""This finds how far absorbed levels follow one row or one cluster, which robust errors must allow for.
 
 The leading factor's part is always exact, and so is the others' if their indicators can be written out.
 Otherwise each factor counts as if it were alone, which is close unless its levels have few rows.
@@ -42,7 +42,7 @@ def with_shared_levels(
         columns = projection.with_other_columns(columns)
         shared = [at for at in shared if at == structure.leading]
     for number in shared:
-        _stretch(projection, number, units, [*columns, residuals])
+        _inflate(projection, number, units, [*columns, residuals])
     return columns, residuals
 
 
@@ -59,29 +59,29 @@ def _own_shares(projection: Projection, number: int) -> Floats:
     )
 
 
-def _stretch(projection: Projection, number: int, units: Ints, values: list[Floats]) -> None:
+def _inflate(projection: Projection, number: int, units: Ints, values: list[Floats]) -> None:
     """Multiply the values by (I − P)^(−½), for each unit's block P of one factor's hat matrix.
 
-    That stretches the mean of each cell, which is the rows that one unit has in one level.
+    That inflates the mean of each cell, which is the rows that one unit has in one level.
     """
     block = projection.structure.blocks[number]
     weights = projection.weights
     shares = _own_shares(projection, number)
     is_leading = number == projection.structure.leading
     if not is_leading and np.bincount(units, shares) @ np.bincount(units) <= SMALL_CLUSTERS * len(units):
-        stretches = _stretches(shares)
+        inflations = _inflations(shares)
         for value in values:
-            value *= stretches
+            value *= inflations
         return
     cells = pd.factorize(units * block.levels + block.codes)[0]
     totals = np.bincount(cells, weights)
-    gains = (_stretches(np.bincount(cells, shares).astype(float)) - 1) / np.where(totals > 0, totals, 1)
+    gains = (_inflations(np.bincount(cells, shares).astype(float)) - 1) / np.where(totals > 0, totals, 1)
     roots = np.sqrt(weights)
     for value in values:
         value += roots * (gains * np.bincount(cells, roots * value))[cells]
 
 
-def _stretches(shares: Floats) -> Floats:
+def _inflations(shares: Floats) -> Floats:
     """Return 1/√(1 − share), or 1 for a whole level, whose mean is 0 already."""
     rest = 1 - shares
     rest[rest <= REDUNDANT] = 1

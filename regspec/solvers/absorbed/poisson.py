@@ -1,4 +1,4 @@
-"""Poisson regression with absorbed factors, by iteratively reweighted least squares.
+"""This fits Poisson regression with absorbed factors, by iteratively reweighted least squares.
 
 Each step demeans the columns at the present weights, and solves for the slopes alone (Correia, Guimarães and
 Zylkin, 2020). A level whose counts are all 0 has an effect of −∞, and its rows then have no weight.
@@ -27,12 +27,12 @@ from regspec.solvers.path import Solution
 # This effect stands for −∞.
 NO_COUNTS = -100.0
 # A fit is done when a step promises a fall in deviance of less than this for each count, up to so many.
-TOLERANCE = 1e-12
+POISSON_TOLERANCE = 1e-12
 MOST_COUNTS = 1e4
 # A fit that is only to be scored may end with a step that promises this much, and leaves about its square.
 ROUGH_TOLERANCE = 1e-4
 # No step changes a slope or an effect by more than this.
-LONGEST_STEP = 5.0
+LONGEST_POISSON_STEP = 5.0
 # A slope that would still move this far when nothing is left to gain is on its way to infinity.
 DIVERGING = 0.01
 
@@ -41,18 +41,19 @@ SolveStep = Callable[[WithinRows], Solution]
 
 
 class Maximised(NamedTuple):
-    """Where a fit ended."""
+    """This is where a fit ended."""
 
     slopes: Floats
     effects: Floats
     deviance: float
     diverging: Bools  # by slope
-    last: "Expansion"
+    last: "WorkingProblem"
 
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """The Poisson likelihood of some rows, as a function of their levels' effects and of any slopes."""
+    """This is the Poisson likelihood of some rows, as a function of their levels' effects and
+    of any slopes."""
 
     rows: Rows
     structure: Structure
@@ -60,23 +61,23 @@ class Counts:
 
     @cached_property
     def totals(self) -> Floats:
-        """Each level's weighted count."""
+        """These are the levels' weighted counts."""
         return self.structure.transposed(self.rows.weights * self.rows.y)
 
     @cached_property
     def free(self) -> Bools:
-        """The levels whose effects are estimated, and are finite."""
+        """These are the levels whose effects are estimated, and are finite."""
         counted = self.totals > 0
         return counted if self.held is None else counted & ~self.held
 
     @cached_property
     def empty(self) -> Bools:
-        """The levels whose effects are −∞."""
+        """These are the levels whose effects are −∞."""
         return self.totals == 0 if self.held is None else (self.totals == 0) & ~self.held
 
     @cached_property
     def informative(self) -> Bools:
-        """The rows that are in no empty level."""
+        """These are the rows that are in no empty level."""
         return self.structure.times(self.empty.astype(float)) == 0
 
     def effects(self, eta: Floats, start: Floats) -> Floats:
@@ -100,7 +101,7 @@ class Counts:
         If there are slopes, `model` describes their columns and `solve` finds them at each step.
         """
         total = float(self.rows.weights @ self.rows.y)
-        tolerance = ROUGH_TOLERANCE * total if roughly else TOLERANCE * min(total, MOST_COUNTS)
+        tolerance = ROUGH_TOLERANCE * total if roughly else POISSON_TOLERANCE * min(total, MOST_COUNTS)
         objective = _Deviance(self, offset, x, model, solve, tolerance=tolerance)
         found = minimise(objective, np.append(slopes, self._matched(offset + slopes @ x, effects)))
         if not found.converged:
@@ -115,10 +116,12 @@ class Counts:
             found.theta[:count], found.theta[count:], deviance, diverging, found.point.information
         )
 
-    def expansion(self, offset: Floats, x: Floats, slopes: Floats, model: Model) -> "Expansion":
+    def expansion(self, offset: Floats, x: Floats, slopes: Floats, model: Model) -> "WorkingProblem":
         """Return the least-squares problem of a step from these slopes, with the effects that suit them."""
         effects = self.effects(offset + slopes @ x, np.zeros(self.structure.size))
-        found: Expansion = _Deviance(self, offset, x, model, None).at(np.append(slopes, effects)).information
+        found: WorkingProblem = (
+            _Deviance(self, offset, x, model, None).at(np.append(slopes, effects)).information
+        )
         return found
 
     def _matched(self, eta: Floats, start: Floats) -> Floats:
@@ -134,8 +137,8 @@ class Counts:
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
-    """The weighted least-squares problem that stands for the likelihood near one point."""
+class WorkingProblem:
+    """This weighted least-squares problem stands for the likelihood near one point."""
 
     objective: "_Deviance"
     slopes: Floats
@@ -148,7 +151,7 @@ class Expansion:
 
     @cached_property
     def demeaned(self) -> tuple[Floats, Floats]:
-        """The residuals and the effects of the columns and, last, of the working response."""
+        """These are the residuals and the effects of the columns and, last, of the working response."""
         x = self.objective.x
         weights = self.projection.weights
         residuals = np.divide(self.at.residual, weights, out=np.zeros_like(weights), where=weights > 0)
@@ -206,11 +209,11 @@ class _Deviance(Objective):
             eta = self.offset + slopes @ self.x + structure.times(theta[len(self.x) :])
             at = self.counts.rows.loss.derivatives(eta)
             score = np.append(self.x @ at.residual, structure.transposed(at.residual))
-        return Point(theta, at.deviance, score, Expansion(self, slopes, at))
+        return Point(theta, at.deviance, score, WorkingProblem(self, slopes, at))
 
     def step(self, here: Point, damping: float) -> Step:
         change, penalty_rise = here.information.step
         return Step(change / (1 + damping), penalty_rise / (1 + damping))
 
     def share_to_take(self, here: Point, change: Floats) -> float:
-        return LONGEST_STEP / max(float(np.abs(change).max()), LONGEST_STEP)
+        return LONGEST_POISSON_STEP / max(float(np.abs(change).max()), LONGEST_POISSON_STEP)

@@ -1,4 +1,4 @@
-"""Weighted least squares on the indicators Z of one or more factors.
+"""This solves weighted least squares on the indicators Z of one or more factors.
 
 The factor with the most levels leads. It is eliminated by its diagonal, which is to subtract each level's
 mean, and that leaves a Schur complement for the levels of the others. If those are few, it is factorised,
@@ -63,7 +63,7 @@ class Projection:
 
     @cached_property
     def reciprocals(self) -> Floats:
-        """One over each level's weight, or 0 for a level that is not fitted."""
+        """These are one over each level's weight, or 0 for a level that is not fitted."""
         totals = np.concatenate([block.sums(self.weights) for block in self.structure.blocks])
         fitted = totals > 0
         if self.held is not None:
@@ -90,7 +90,7 @@ class Projection:
 
     @cached_property
     def rank(self) -> int:
-        """The number of levels that are not redundant."""
+        """This is the number of levels that are not redundant."""
         fitted = [np.count_nonzero(self.reciprocals[span]) for span in self.structure.spans]
         can_count = len(self._other_places) <= MOST_COUNTED_LEVELS
         if (self.others and self._is_direct) or (len(self.others) > 1 and can_count):
@@ -114,7 +114,7 @@ class Projection:
 
     @property
     def can_write_out(self) -> bool:
-        """Whether `with_other_columns` is affordable."""
+        """This says whether `with_other_columns` is affordable."""
         cells = len(self.weights) * len(self._other_places)
         return cells <= MOST_WRITTEN_CELLS and cells * len(self._other_places) <= MOST_WRITTEN_WORK
 
@@ -133,7 +133,8 @@ class Projection:
 
     @property
     def _is_direct(self) -> bool:
-        """Whether factorising the Schur complement costs no more than a few steps of conjugate gradients."""
+        """This says whether factorising the Schur complement costs only a few steps of
+        conjugate gradients."""
         levels = len(self._other_places)
         rows = len(self.weights)
         if self.leader.levels * levels > max(DENSE_CELLS, 2 * rows):
@@ -146,30 +147,30 @@ class Projection:
 
     @cached_property
     def _other_places(self) -> Ints:
-        """Where the other factors' levels are in a vector of effects."""
+        """These are the places of the other factors' levels in a vector of effects."""
         return np.delete(np.arange(self.structure.size), self._leading_span)
 
     @cached_property
     def _other_codes(self) -> list[Ints]:
-        """Each row's level of each other factor, numbered among all of those."""
+        """These are each row's levels of the other factors, numbered among all of those."""
         firsts = np.cumsum([0, *(block.levels for block in self.others)])
         return [block.codes + first for block, first in zip(self.others, firsts, strict=False)]
 
     @cached_property
     def _scale(self) -> Floats:
-        """What gives the other levels' own cross-products a diagonal of 1."""
+        """This scale gives the other levels' own cross-products a diagonal of 1."""
         return np.sqrt(self.reciprocals[self._other_places])
 
     @cached_property
     def _means(self) -> Matrix:
-        """The share of each leading level's weight that each other level has."""
+        """This is the share of each leading level's weight that each other level has."""
         shares = self.weights * self.reciprocals[self._leading_span][self.leader.codes]
         shape = (self.leader.levels, len(self._other_places))
         return _table([(self.leader.codes, codes) for codes in self._other_codes], shares, shape)
 
     @cached_property
     def _root(self) -> Floats:
-        """The matrix T for which TT′ inverts the Schur complement, with rows of 0 for redundant levels."""
+        """This is the T for which TT′ inverts the Schur complement, with rows of 0 for redundant levels."""
         schur = -dense(self._means.T @ (self._means * self.leader.sums(self.weights)[:, None]))
         if pairs := list(permutations(self._other_codes, 2)):
             schur += dense(_table(pairs, self.weights, schur.shape))

@@ -1,4 +1,4 @@
-"""A design whose every model has an effect for each level of some factors, in place of an intercept.
+"""Every model of this design has an effect for each level of some factors, in place of an intercept.
 
 A model needs only its slopes. The effects are whatever fits best given those, so `link` can work them out.
 Held-out rows take the effects of their training set, and fit only the levels that it lacked.
@@ -37,7 +37,7 @@ def absorbing(rows: Rows, factors: tuple[Block, ...]) -> "AbsorbedRows":
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AbsorbedRows(ProfiledRows):
-    """What least squares and Poisson regression share."""
+    """This has what least squares and Poisson regression share."""
 
     factors: tuple[Block, ...] = field(repr=False)
     trained_on: "AbsorbedRows | None" = field(default=None, repr=False)  # for rows that are held out
@@ -52,22 +52,25 @@ class AbsorbedRows(ProfiledRows):
 
     @cached_property
     def plain(self) -> Rows:
-        """The same rows with no factor. Caches refer to these, since a cycle would hold on to memory."""
+        """These are the same rows with no factor.
+
+        Caches refer to them, since a cycle would hold on to memory.
+        """
         return Rows(**fields_of_rows(self))
 
     @property
     def known(self) -> Bools:
-        """The levels whose effects these rows estimate."""
+        """These are the levels whose effects these rows estimate."""
         return self.projection.reciprocals > 0
 
     @property
     def informative_projection(self) -> Projection:
-        """The projection of the rows whose levels are all `known`."""
+        """This is the projection of the rows whose levels are all `known`."""
         return self.projection
 
     @property
     def given(self) -> Bools | None:
-        """The levels whose effects are the training set's."""
+        """These are the levels whose effects are the training set's."""
         return None if self.trained_on is None else self.trained_on.known
 
     @property
@@ -125,7 +128,7 @@ class _LearntEffects(Preprocessing):
 
     @property
     def _fitted(self) -> Rows:
-        """The training set, which is not kept once nobody uses it: all the folds exist at once."""
+        """This is the training set. All the folds exist at once, so it is not kept once nobody uses it."""
         fitted = self._in_use.get(None)
         if fitted is None:
             fitted = self._in_use[None] = replace(self.first.for_fitting(self.training))
@@ -142,7 +145,8 @@ class AbsorbedNumbers(AbsorbedRows):
 
     @cached_property
     def _demeaned(self) -> tuple[Floats, Floats, Floats]:
-        """The demeaned columns, the offset with the response's effects, and the effects of all of those."""
+        """These are the demeaned columns, the offset with the response's effects, and the
+        effects of them all."""
         values = stacked(self.x.T, self.y)
         values[-1] -= self.offset
         if self.trained_on is None:

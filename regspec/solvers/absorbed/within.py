@@ -1,4 +1,4 @@
-"""A design whose columns have had absorbed factors projected out of them.
+"""This design's columns have had absorbed factors projected out of them.
 
 Its slopes and residuals are those of the model that has a column for each level (Frisch and Waugh, 1933).
 """

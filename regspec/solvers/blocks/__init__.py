@@ -1,1 +1,2 @@
-"""Blocks of coefficients under a quadratic penalty whose strength is estimated: random effects and curves."""
+"""This package fits coefficients under a quadratic penalty of estimated strength: random
+effects and curves."""

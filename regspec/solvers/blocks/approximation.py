@@ -1,4 +1,4 @@
-"""The contract of a way to integrate the effects out of one model's likelihood."""
+"""An approximation is a way to integrate the effects out of one model's likelihood."""
 
 from abc import ABC, abstractmethod
 
@@ -12,7 +12,7 @@ from regspec.solvers.blocks.integrand import Integrand
 class Approximation(ABC):
     """A point's value is the marginal deviance. Each search for the mode starts from the last one found."""
 
-    rung = 0  # where there is a ladder of ever finer approximations, the place that has been reached
+    refinement = 0  # under quadrature, the place in NODE_COUNTS that has been reached
 
     def __init__(self, integrand: Integrand, effects: Floats) -> None:
         self.integrand = integrand

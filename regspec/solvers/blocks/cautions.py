@@ -1,4 +1,4 @@
-"""Notes on a non-gaussian mixed model whose errors or variances should not be taken as they stand."""
+"""These notes warn where a non-gaussian mixed model's errors or variances should not be trusted."""
 
 import numpy as np
 

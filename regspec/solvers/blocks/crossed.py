@@ -1,6 +1,6 @@
-"""The factorisation for several grouping factors, crossed or nested, in the notation of `system.py`.
+"""This factorises the system of several factors, crossed or nested, in the notation of `system.py`.
 
-    Z′WZ = [ A   C ]    the leading block, in which A has a q × q matrix for each level
+Z′WZ = [ A   C ]    the leading block, in which A has a q × q matrix for each level
            [ C′  B ]    the others
 
 Eliminating the leading block leaves B − C′MC + G⁻¹, where M is the leading block's `conditional`. Its inverse
@@ -39,7 +39,7 @@ COSTLY_PRODUCT = 2e7
 
 @dataclass(frozen=True, eq=False)
 class Coupling:
-    """C and B, for the other blocks' effects along some axes."""
+    """This holds C and B, for the other blocks' effects along some axes."""
 
     z: Floats  # the other effects' columns, in the order of the packing's `row_places`
     values: Floats  # of C, as the leading block's effects by entries
@@ -81,7 +81,7 @@ def _as_matrix(packing: Packing, values: Floats) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class CrossedGram(Gram):
-    """Z′WZ for several blocks."""
+    """This is Z′WZ for several blocks."""
 
     @cached_property
     def unrotated(self) -> Coupling:
@@ -162,7 +162,7 @@ class CrossedFactor(Factor):
 
     @cached_property
     def _projections(self) -> Floats:
-        """C T, at C's own entries."""
+        """This is C T, at C's own entries."""
         packing = self._packing
         if packing.is_dense:
             whole = self._coupling.matrix @ _symmetric(self._schur.upper_inverse[None])[0]
@@ -180,7 +180,7 @@ class CrossedFactor(Factor):
 
     @cached_property
     def _spanned(self) -> Floats:
-        """Each leading level's part of C T C′."""
+        """This is each leading level's part of C T C′."""
         packing = self._packing
         pairs = self._projections[:, None] * self._coupling.values
         spanned = np.zeros((*pairs.shape[:2], len(packing.starts) - 1))
@@ -293,7 +293,7 @@ def _symmetric(stack: Floats) -> Floats:
 
 
 class _Stack:
-    """The factorisation of positive definite matrices, given on and above the diagonal, and overwritten.
+    """This factorises positive definite matrices, which are given on and above the diagonal and overwritten.
 
     If rounding has left one of them indefinite, the log determinant is NaN.
     """
@@ -312,7 +312,7 @@ class _Stack:
 
     @cached_property
     def upper_inverse(self) -> Floats:
-        """The inverses one above another, which are right on and above the diagonal."""
+        """These are the inverses one above another, and are right on and above the diagonal."""
         if not self._factors:
             return np.linalg.inv(self._matrices).reshape(-1, self._matrices.shape[-1])
         inverses = [factor.upper_inverse() for factor in self._factors]

@@ -1,4 +1,4 @@
-"""Newton's method for a model with curves, which chooses their variances afresh at each step.
+"""This fits a model with curves by Newton's method, and chooses their variances afresh at each step.
 
 Each step expands the deviance about the present fit, and goes to the penalised fit of that expansion at its
 best variances (Gu, 1992). Left at that, it would ignore that the information changes with the fit. So near
@@ -31,7 +31,7 @@ ETA_DIFFERENCE = 1e-3
 # A direction that moves no η further than this adds only its square to them.
 NEGLIGIBLE_CHANGE = 1e-5
 # After a step that fails, or after this many steps, the iteration turns cautious.
-BOLD_STEPS = 8
+UNRESTRICTED_STEPS = 8
 # It then changes τ only from a fit whose decrement is below this, and at first by no more than the second.
 SETTLED = 0.1
 FIRST_RADIUS = 2.0
@@ -42,7 +42,7 @@ LEAST_DEVIANCE = 1e-13
 
 
 class Unknowns(NamedTuple):
-    """Those of a model's parameters that are to be estimated, in the order of a `QuadraticDeviance`."""
+    """These are the parameters of a model that are to be estimated, in the order of a `QuadraticDeviance`."""
 
     places: Ints  # in θ
     scales: Floats  # what each of their columns is multiplied by
@@ -51,7 +51,7 @@ class Unknowns(NamedTuple):
 
     @property
     def curved(self) -> Ints:
-        """The places in θ of the curves' coefficients."""
+        """These are the places in θ of the curves' coefficients."""
         return self.places[: len(self.variance_of)]
 
     @property
@@ -88,7 +88,7 @@ class Unknowns(NamedTuple):
 
 @dataclass
 class Progress:
-    """What the steps of one fit pass on to each other."""
+    """The steps of one fit pass this on to each other."""
 
     tau: Floats
     smoothed: Smoothed | None = None
@@ -117,7 +117,7 @@ class PenalisedDeviance(Objective):
         progress = self.progress
         unknowns = self.unknowns
         progress.steps += 1
-        if progress.radius is None and (damping or progress.steps > BOLD_STEPS):
+        if progress.radius is None and (damping or progress.steps > UNRESTRICTED_STEPS):
             progress.radius = np.full(len(progress.tau), FIRST_RADIUS)
         smoothed = self._smoothed(here)
         progress.smoothed = smoothed

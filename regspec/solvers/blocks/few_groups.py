@@ -1,4 +1,4 @@
-"""The degrees of freedom of a non-gaussian mixed model's tests, which allow for having few groups.
+"""This finds degrees of freedom for a non-gaussian mixed model's tests, which allow for few groups.
 
 Wald's z errs twice. The variances are uncertain, and maximum likelihood makes them too small, since it
 ignores that the fixed terms were fitted to the same groups. Both are measured in the linear mixed model that
@@ -14,7 +14,7 @@ import numpy as np
 
 from regspec.arrays import Floats
 from regspec.solvers.blocks.satterthwaite import Satterthwaite
-from regspec.solvers.blocks.system import Factor, times_effects
+from regspec.solvers.blocks.system import Factor, times_directions
 from regspec.solvers.blocks.variances import Variances
 
 # The critical values agree at this probability.
@@ -41,9 +41,7 @@ class FewGroups:
         shrunk = factor.shrunk(structure.transposed(x * factor.gram.weights))  # Z′V⁻¹X
         root = _root(covariance)
         whitened = root.T @ shrunk
-        moved = np.zeros((len(directions), *whitened.shape))
-        for at, (block, change) in enumerate(directions):
-            structure.split(moved)[block][at] = times_effects(change, structure.split(whitened)[block])
+        moved = times_directions(structure, directions, whitened)
         changes = moved @ whitened.T  # what each variance takes from the information on the coefficients
 
         # This is the expected Hessian of REML's −2 log L, which is that of maximum likelihood less two parts.
@@ -60,8 +58,8 @@ class FewGroups:
         values, axes = np.linalg.eigh(hessian)
         axes = axes[:, values > NO_SHARE_LEFT]
         values = values[values > NO_SHARE_LEFT]
-        pull = np.where(is_positive, np.trace(changes, axis1=1, axis2=2), 0.0)
-        step = axes @ (pull @ axes / values)
+        score = np.where(is_positive, np.trace(changes, axis1=1, axis2=2), 0.0)
+        step = axes @ (score @ axes / values)
         shown = len(x) - held
         slopes = root[:shown] @ changes @ root[:shown].T
         shortfall = np.tensordot(step, slopes, 1)

@@ -1,14 +1,14 @@
-"""Quadrature over a lone random intercept in Cox's model, with the baseline hazard profiled out.
+"""This integrates over a lone random intercept in Cox's model, with the baseline hazard profiled out.
 
 The partial likelihood does not factor over groups, but the full likelihood does, with a step of the baseline
 at each event (Klein, 1992). A group with D events, and A expected at an effect of 0, contributes the integral
 
-    exp ψ = E exp(D b − A exp b),     over its effect b = θu.
+exp ψ = E exp(D b − A exp b), over its effect b = θu.
 
 The best baseline is Breslow's for η + o, where exp o = M is the group's posterior mean of exp b. So o is what
 this reports as a group's effect. The profile deviance is then the least, over every group's A, of
 
-    the partial likelihood's deviance at η + o, + 2 Σ (D o − A M − ψ).
+the partial likelihood's deviance at η + o, + 2 Σ (D o − A M − ψ).
 
 That is a penalised partial likelihood. Near its minimum each o has a normal prior of its own variance, so the
 steps and the information are those of a linear mixed model. At θ = 0 it is Cox's deviance.
@@ -23,12 +23,12 @@ from regspec.arrays import Floats
 from regspec.newton import Objective, Point, Step, minimise
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint
+from regspec.solvers.blocks.gauss_hermite import GaussHermite, integrals_and_posterior
 from regspec.solvers.blocks.integrand import Integrand
-from regspec.solvers.blocks.ladder import Ladder, integrals_and_posterior
 from regspec.solvers.linalg.conjugate_gradients import shrunk_by_iteration
 
-# The integrals take no pass over the rows, so the search starts high on the ladder.
-LEAST_RUNG = 5
+# The integrals take no pass over the rows, so the search starts with many nodes.
+LEAST_REFINEMENT = 5
 # These stand for 0, as θ and as the expected events of a group that was never at risk.
 LEAST_THETA = 1e-6
 LEAST_EXPECTED = 1e-100
@@ -36,10 +36,10 @@ LEAST_EXPECTED = 1e-100
 LEAST_FACTOR = 0.1
 
 
-class Frailties(Ladder):
-    def __init__(self, integrand: Integrand, effects: Floats, rung: int) -> None:
+class Frailties(GaussHermite):
+    def __init__(self, integrand: Integrand, effects: Floats, refinement: int) -> None:
         super().__init__(integrand, effects)
-        self.rung = max(rung, LEAST_RUNG)
+        self.refinement = max(refinement, LEAST_REFINEMENT)
         self.structure = integrand.effects.structure
         observed = integrand.loss.observed
         self.events = self.structure.transposed(observed.y * observed.weights)
@@ -92,7 +92,7 @@ class Frailties(Ladder):
 
 
 class _Profile:
-    """The penalised partial likelihood at given values of log A. Its arrays are nodes by groups."""
+    """This is the penalised partial likelihood at given values of log A. Its arrays are nodes by groups."""
 
     def __init__(self, search: "_BaselineSearch", log_exposure: Floats) -> None:
         self.owner = owner = search.owner
@@ -137,7 +137,7 @@ class _Profile:
 
     @cached_property
     def step(self) -> Floats:
-        """Newton's step in A, as a change to its log."""
+        """This is Newton's step in A, as a change to its log."""
         relative = self.shrunk(self.fitted - self.expected, 1e-8) / (self.slack * self.expected)
         return np.where(self.fitted > 0, np.log(np.maximum(1 + relative, LEAST_FACTOR)), 0.0)
 

@@ -1,8 +1,8 @@
-"""The marginal likelihood of a gaussian response, whole and restricted (REML), with its derivatives.
+"""This is the marginal likelihood of a gaussian response, whole and restricted (REML), with derivatives.
 
 In the notation of `system.py`, the rows have the covariance σ²V. With β and σ² profiled out, −2 log L is
 
-    log |V| + ν log(rss) + a constant,     rss = (y − Xβ)′V⁻¹(y − Xβ),
+log |V| + ν log(rss) + a constant, rss = (y − Xβ)′V⁻¹(y − Xβ),
 
 where ν is n. REML adds log |X′V⁻¹X|, and takes the fixed columns from ν. Curves are columns of X whose
 coefficients have a variance, so both integrate them out. All is worked out from the cross-products of Z and
@@ -25,16 +25,17 @@ from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint
+from regspec.solvers.blocks.curve_derivatives import CurveDerivatives, curve_derivatives, members_of
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty, gram_of
 from regspec.solvers.blocks.satterthwaite import Satterthwaite
-from regspec.solvers.blocks.system import Factor, Gram, times_effects
+from regspec.solvers.blocks.system import Factor, Gram, times_directions
 from regspec.solvers.blocks.variances import VarianceObjective, Variances, settled
 from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
 
 # The search ends once a step promises to lower −2 log L by less than this.
-TOLERANCE = 1e-10
+VARIANCE_TOLERANCE = 1e-10
 # Where an evaluation is costly it ends at this, which is a thousandth of a standard error from the maximum.
 COSTLY_TOLERANCE = 1e-6
 COSTLY_VALUE_TOLERANCE = 1e-2
@@ -50,7 +51,7 @@ LEAST_RESIDUAL_SHARE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class CrossProducts:
-    """Those of some dense columns, D."""
+    """These are the cross-products of some dense columns, D."""
 
     dense: Floats  # D′WD
     sums: Floats  # Z′WD, with a row for each column
@@ -65,18 +66,21 @@ class CrossProducts:
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """One model's cross-products, in the order of D."""
+    """This holds one model's cross-products, in the order of D."""
 
     gram: Gram
     products: CrossProducts
     variances: Variances
     n: float
 
-    @cached_property
+    @property
     def curve_of(self) -> Ints:
-        """The curve of each of D's leading columns that has one."""
-        widths = [len(curve.columns) for curve in self.variances.curves]
-        return np.repeat(np.arange(len(widths)), widths)
+        """This is the curve of each of D's leading columns that has one."""
+        return self.variances.curve_of
+
+    @cached_property
+    def curve_members(self) -> Floats:
+        return members_of(self.curve_of)
 
     @cached_property
     def curve_scales(self) -> Floats:
@@ -84,7 +88,7 @@ class LinearModel:
 
 
 class Profiled:
-    """A model at one θ, with β and σ² at their best. `failed` says that rounding has left it no value."""
+    """This is a model at one θ, with β and σ² at their best. It has `failed` if rounding left it no value."""
 
     def __init__(self, model: LinearModel, theta: Floats) -> None:
         self.model = model
@@ -94,9 +98,8 @@ class Profiled:
         if self.failed:
             return
         self.shrunk = self.factor.shrunk(model.products.sums)  # Z′V⁻¹D
-        self.reduced = (
-            model.products.dense - self.factor.times_covariance(self.shrunk) @ model.products.sums.T
-        )
+        explained = self.factor.times_covariance(self.shrunk) @ model.products.sums.T
+        self.reduced = model.products.dense - explained
 
         # A curve's columns are multiplied by their standard deviations, so that its penalty is the identity.
         penalised = len(model.curve_of)
@@ -147,10 +150,10 @@ class Profiled:
 
     @cached_property
     def changes(self) -> Floats:
-        """For each direction and then each curve, minus the derivative of D′V⁻¹D."""
+        """This is minus the derivative of D′V⁻¹D along each of the blocks' directions."""
         model = self.model
         size = len(self.reduced)
-        found = np.empty((model.variances.size, size, size))
+        found = np.empty((len(model.variances.cells), size, size))
         grams = []
         for part in model.gram.structure.split(self.shrunk):
             flat = part.reshape(-1, part.shape[-1])
@@ -158,36 +161,41 @@ class Profiled:
         for at, (block, row, column) in enumerate(model.variances.cells):
             one_way = grams[block][:, row, :, column]
             found[at] = one_way if row == column else one_way + one_way.T
-        for number in range(len(model.variances.curves)):
-            own = self._curve_sums[model.curve_of == number]
-            found[len(model.variances.cells) + number] = own.T @ own
         return found
 
     @cached_property
     def _curve_sums(self) -> Floats:
-        """The curves' columns, at their scales, times V⁻¹D."""
+        """These are the curves' columns, at their scales, times V⁻¹D."""
         return self.reduced[: len(self.model.curve_of)] * self.model.curve_scales[:, None]
+
+    def _of_curves(self, restricted: bool) -> CurveDerivatives:
+        """Return the derivatives in the curves' variances, with the blocks' held."""
+        model = self.model
+        sums = self._curve_sums
+        explained = sums @ self.r_inverse[:, :-1]
+        by_integrated, by_fixed = np.hsplit(explained, [self.integrated(restricted)])
+        information = sums[:, : len(sums)] * model.curve_scales - by_integrated @ by_integrated.T
+        return curve_derivatives(model.curve_members, information, by_fixed, sums @ self.to_residual)
 
     @cached_property
     def _traces(self) -> Floats:
-        model = self.model
-        own = self._curve_sums.diagonal() * model.curve_scales
-        return np.append(
-            model.variances.along_directions(self.factor.traces()), np.bincount(model.curve_of, own)
-        )
+        return self.model.variances.along_directions(self.factor.traces())
 
     def gradients(self, restricted: bool) -> tuple[Floats, Floats]:
         """Return the gradients of the log determinants and of log(rss), in the variances."""
         root = self.r_inverse[:, : self.integrated(restricted)]
         of_determinant = self._traces - self.changes.reshape(len(self.changes), -1) @ (root @ root.T).ravel()
-        return of_determinant, -(self.changes @ self.to_residual @ self.to_residual) / self.rss
+        of_rss = -(self.changes @ self.to_residual @ self.to_residual)
+        if self.model.variances.curves:
+            curves = self._of_curves(restricted)
+            of_determinant = np.append(of_determinant, curves.of_determinant)
+            of_rss = np.append(of_rss, curves.of_rss)
+        return of_determinant, of_rss / self.rss
 
     def spanned_blocks(self) -> list[int]:
         """Return the blocks whose columns the fixed ones span. REML says nothing of their variances."""
         cells = self.model.variances.cells
-        if not cells:
-            return []
-        is_left = self.gradients(restricted=True)[0] > SPANNED * self._traces
+        is_left = self.gradients(restricted=True)[0][: len(cells)] > SPANNED * self._traces
         left = {block for at, (block, row, column) in enumerate(cells) if row == column and is_left[at]}
         return [block for block in range(len(self.model.variances.parts)) if block not in left]
 
@@ -200,49 +208,46 @@ class Profiled:
         # The average information (Gilmour, Thompson and Cullis, 1995) is half the second derivative of rss.
         average = np.empty((model.variances.size,) * 2)
         traces = np.empty_like(average)
-        if count:
-            moved = self.changes[:count] @ self.to_residual @ fitted
-            average[:count, :count] = self._second_changes(self.to_residual[None]) - moved @ moved.T
-        if len(model.curve_of):
-            self._fill_in_curves(average, traces, fitted, root)
+        moved = self.changes @ self.to_residual @ fitted
+        average[:count, :count] = self._second_changes(self.to_residual[None]) - moved @ moved.T
+        if model.variances.curves:
+            self._fill_in_curves(average, traces, restricted)
         average *= self.residual_df(restricted) / self.rss
 
-        if count and self.factor.is_costly and not exact:
+        if self.factor.is_costly and not exact:
             traces[:count, :count] = average[:count, :count]
-        elif count:
+        else:
             traces[:count, :count] = self.factor.second_traces(model.variances.directions)
             if root.size and (exact or self.shrunk.size <= MANY_SUMS):
-                flat = (root.T @ self.changes[:count] @ root).reshape(count, -1)
+                flat = (root.T @ self.changes @ root).reshape(count, -1)
                 traces[:count, :count] += flat @ flat.T - 2 * self._second_changes(root.T)
         return 2 * average - traces
 
     def _second_changes(self, combinations: Floats) -> Floats:
         """Return Σ f′ A U B f for each pair of directions, where f is Z′V⁻¹ times a combination of D."""
         structure = self.model.gram.structure
-        directions = self.model.variances.directions
-        parts = structure.split(combinations @ self.shrunk)
-        moved = np.zeros((len(directions), len(combinations), structure.size))
-        targets = structure.split(moved)
-        for at, (block, change) in enumerate(directions):
-            targets[block][at] = times_effects(change, parts[block])
+        moved = times_directions(structure, self.model.variances.directions, combinations @ self.shrunk)
         projected = self.factor.projected(moved.reshape(-1, structure.size))
         return moved.reshape(len(moved), -1) @ projected.reshape(len(moved), -1).T
 
-    def _fill_in_curves(self, average: Floats, traces: Floats, fitted: Floats, root: Floats) -> None:
+    def _fill_in_curves(self, average: Floats, traces: Floats, restricted: bool) -> None:
         """Write the rows and columns that the curves have in the two parts of the Hessian."""
         model = self.model
         count = len(model.variances.cells)
-        members = (model.curve_of == np.arange(len(model.variances.curves))[:, None]).astype(float)
-        own = np.eye(len(model.curve_of), len(self.reduced)) * model.curve_scales[:, None]
+        curves = self._of_curves(restricted)
+        average[count:, count:] = curves.average_information
+        traces[count:, count:] = curves.second_traces
+
         # Each curve's columns less their fit by all the columns, and by those that are integrated out.
+        fitted = self.r_inverse[:, :-1]
+        root = self.r_inverse[:, : self.integrated(restricted)]
+        own = np.eye(len(model.curve_of), len(self.reduced)) * model.curve_scales[:, None]
         beyond_fitted = own - self._curve_sums @ fitted @ fitted.T
         beyond_integrated = own - self._curve_sums @ root @ root.T
+        members = model.curve_members
         weighted = members * (self._curve_sums @ self.to_residual)
-        average[count:, count:] = weighted @ beyond_fitted @ self._curve_sums.T @ weighted.T
-        traces[count:, count:] = members @ np.square(beyond_integrated @ self._curve_sums.T) @ members.T
-        changes = self.changes[:count]
-        average[:count, count:] = changes @ self.to_residual @ beyond_fitted.T @ weighted.T
-        traces[:count, count:] = np.vecdot(beyond_integrated @ changes, beyond_integrated) @ members.T
+        average[:count, count:] = self.changes @ self.to_residual @ beyond_fitted.T @ weighted.T
+        traces[:count, count:] = np.vecdot(beyond_integrated @ self.changes, beyond_integrated) @ members.T
         average[count:, :count] = average[:count, count:].T
         traces[count:, :count] = traces[:count, count:].T
 
@@ -278,9 +283,8 @@ class GaussianLikelihood(MarginalLikelihood):
         best = self._best(model, start, restricted=True)
         if spanned := best.spanned_blocks():
             theta = best.theta.copy()
-            theta[: len(model.variances.cells)][
-                [block in spanned for block, _, _ in model.variances.cells]
-            ] = 0
+            is_spanned = [block in spanned for block, _, _ in model.variances.cells]
+            theta[np.flatnonzero(is_spanned)] = 0
             best = Profiled(model, theta)
             names = listing(self.design.blocks[block].name for block in spanned)
             notes += (f"The fixed terms fit each group of {names} by itself, so its variance is held at 0.",)
@@ -361,8 +365,7 @@ class GaussianLikelihood(MarginalLikelihood):
         design = self.design
         covariances = Variances.of(design, np.arange(0)).covariances(solution.theta)
         vectors = np.vstack([np.ones(len(design.y)), design.x.T, design.y - design.offset])
-        if covariances:
-            vectors = self._gram.decorrelated(covariances, vectors)
+        vectors = self._gram.decorrelated(covariances, vectors)
         # A regression's intercept is a column of ones, so each row is divided by what has become of its 1.
         ones = np.ones(len(design.y))
         if design.intercepts:
@@ -388,9 +391,11 @@ class GaussianLikelihood(MarginalLikelihood):
         own = best.hessian(restricted=True, exact=True)
         hessian[:-1, :-1] = variances.in_theta(best.theta, of_determinant + df * of_rss, own)[1]
         hessian[-1, :-1] = hessian[:-1, -1] = -df * of_rss @ jacobian
-        slopes = np.tensordot(jacobian.T, inverse @ best.changes[:, places][:, :, places] @ inverse, 1)
-        kept = np.append(np.arange(len(variances.cells)), variances.size)
-        return Satterthwaite(inverse, np.concatenate([slopes, inverse[None]])[kept], hessian[kept][:, kept])
+        count = len(variances.cells)
+        in_cells = inverse @ best.changes[:, places][:, :, places] @ inverse
+        slopes = np.tensordot(jacobian[:count, :count].T, in_cells, 1)
+        kept = np.append(np.arange(count), variances.size)
+        return Satterthwaite(inverse, np.concatenate([slopes, inverse[None]]), hessian[kept][:, kept])
 
     @cached_property
     def _curve_columns(self) -> Ints:
@@ -442,7 +447,7 @@ class GaussianLikelihood(MarginalLikelihood):
 
     @cached_property
     def _sums(self) -> Floats:
-        """Z′W times the intercept, every column and the response."""
+        """This is Z′W times the intercept, every column and the response."""
         design = self.design
         parts = [np.ones((design.intercepts, len(design.y))), design.x.T, self._response[None]]
         if (design.weights != 1).any():
@@ -496,7 +501,7 @@ class GaussianLikelihood(MarginalLikelihood):
             latest[0] = Profiled(model, theta)
             return latest[0].point(restricted)
 
-        tolerance = costly_tolerance if first.factor.is_costly else TOLERANCE
+        tolerance = costly_tolerance if first.factor.is_costly else VARIANCE_TOLERANCE
         minimum = minimise(VarianceObjective(at, tolerance=tolerance), first.point(restricted))
         best = latest[0]
         if best.failed or best.rss <= PERFECT_FIT * model.products.dense[-1, -1]:
@@ -513,8 +518,6 @@ class GaussianLikelihood(MarginalLikelihood):
 
     def _maximum(self, first: Profiled, restricted: bool) -> Profiled:
         model = first.model
-        if not first.failed and not model.variances.size:
-            return first
         minimum, best = self._search(first, restricted, COSTLY_TOLERANCE)
         # The last step is too short to be worth an evaluation, unless it reaches a variance of 0.
         theta = np.where(settled(minimum.theta) == 0, 0.0, minimum.point.theta)
@@ -523,11 +526,8 @@ class GaussianLikelihood(MarginalLikelihood):
     def _least_value(self, restricted: Profiled) -> float:
         """Return −2 log L at maximum likelihood, less its constant, from the model at the REML estimate."""
         model = restricted.model
-        if not model.variances.size:
-            return restricted.value(restricted=False)
-        start = model.variances.start(
-            model.variances.padded(restricted.theta, len(self.design.layout.curves))
-        )
+        padded = model.variances.padded(restricted.theta, len(self.design.layout.curves))
+        start = model.variances.start(padded)
         first = restricted if (start == restricted.theta).all() else Profiled(model, start)
         # Only the value is wanted, and the last step says how far that would still fall.
         minimum, _ = self._search(first, False, COSTLY_VALUE_TOLERANCE)
@@ -538,8 +538,6 @@ class GaussianLikelihood(MarginalLikelihood):
         variances = model.variances
         theta = variances.start()
         dense = model.products.dense
-        if not variances.cells:
-            return theta
         to_residual = np.append(-np.linalg.lstsq(dense[:-1, :-1], dense[:-1, -1])[0], 1.0)
         total = max(float(to_residual @ dense @ to_residual) / model.n, np.finfo(float).tiny)
         # Each block's covariance as a share of the total, as if its effects' columns were orthogonal.

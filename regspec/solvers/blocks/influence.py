@@ -1,4 +1,4 @@
-"""How much each cluster moves the coefficients of a non-gaussian mixed model, for robust errors.
+"""This finds how much each cluster moves a non-gaussian mixed model's coefficients, for robust errors.
 
 The score is x′r, for the marginal likelihood's residuals r. The part of x that the effects can fit carries
 the error of those effects. Where a factor's groups lie within the clusters, that error is the cluster's own.
@@ -40,7 +40,7 @@ InfluenceOf: TypeAlias = Callable[[Ints, bool], Influence]
 
 @dataclass(frozen=True, eq=False)
 class Linearised:
-    """A fit's terms, with the columns of its intercepts and slopes as `x`."""
+    """This holds a fit's terms, with the columns of its intercepts and slopes as `x`."""
 
     loss: ConditionalLoss
     at: Derivatives  # at the fitted effects

@@ -1,4 +1,4 @@
-"""What a non-gaussian marginal likelihood integrates over the effects, and the mode of that integrand.
+"""This is what a non-gaussian marginal likelihood integrates over the effects, and it finds its mode.
 
 The parameters are the intercepts, the slopes of the fixed columns, the loss's shape, and last θ.
 """
@@ -20,11 +20,11 @@ from regspec.solvers.linalg.conjugate_gradients import shrunk_by_iteration
 # The loss is differentiated in its shape by central differences, with this step.
 SHAPE_STEP = 1e-3
 # No step towards the mode moves an η further than this.
-LONGEST_ETA_STEP = 8.0
+LONGEST_MODE_STEP = 8.0
 
 
-class Split(NamedTuple):
-    """The parameters, by kind."""
+class ParameterParts(NamedTuple):
+    """These are the parameters, by kind."""
 
     coefficients: Floats  # the intercepts, and then the slopes
     shape: Floats
@@ -33,7 +33,10 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Integrand:
-    """One model of one design. Its vectors have an entry for each of the loss's terms."""
+    """This is the integrand of one model of one design.
+
+    Its vectors have an entry for each of the loss's terms.
+    """
 
     loss: ConditionalLoss
     effects: IntegratedEffects
@@ -41,9 +44,9 @@ class Integrand:
     intercepts: int
     offset: Floats
 
-    def split(self, parameters: Floats) -> Split:
+    def split(self, parameters: Floats) -> ParameterParts:
         first_variance = len(parameters) - self.effects.variances.size
-        return Split(
+        return ParameterParts(
             parameters[: len(self.x)], parameters[len(self.x) : first_variance], parameters[first_variance:]
         )
 
@@ -81,7 +84,7 @@ class Integrand:
 
 
 class Mode:
-    """The integrand at some effects. One more Newton step, which is worked out but not taken, is its mode."""
+    """This is the integrand at effects so near its mode that one Newton step, not yet taken, reaches it."""
 
     def __init__(self, search: "_ModeSearch", dual: Floats) -> None:
         self.integrand = search.integrand
@@ -101,19 +104,19 @@ class Mode:
 
     @cached_property
     def step(self) -> Floats:
-        """Newton's step in the dual."""
+        """This is Newton's step in the dual."""
         if not np.isfinite(self.factor.log_determinant):
             return np.full(len(self.excess), np.nan)
         return self.shrunk(self.excess)
 
     @cached_property
-    def drift(self) -> Floats:
-        """What that step does to η."""
+    def eta_step(self) -> Floats:
+        """This is what that step does to η."""
         return self.in_eta(self.step)
 
     @property
     def dual(self) -> Floats:
-        """The dual of the effects after that step."""
+        """This is the dual of the effects after that step."""
         return self._dual + self.step
 
     @property
@@ -122,7 +125,7 @@ class Mode:
 
     @property
     def least(self) -> float:
-        """The penalised deviance after that step."""
+        """This is the penalised deviance after that step."""
         return self.penalised_deviance - float(self.excess @ self.prior.times(self.step))
 
     def in_eta(self, duals: Floats) -> Floats:
@@ -148,7 +151,10 @@ class Mode:
 
 @dataclass(frozen=True, eq=False)
 class _ModeSearch(Objective):
-    """The penalised deviance, as a function of the effects' dual. A point's information is its `Mode`."""
+    """This is the penalised deviance as a function of the effects' dual.
+
+    A point's information is its `Mode`.
+    """
 
     integrand: Integrand
     loss: ConditionalLoss
@@ -164,4 +170,4 @@ class _ModeSearch(Objective):
 
     def share_to_take(self, here: Point, change: Floats) -> float:
         longest = np.abs(self.prior.times(change)).max()
-        return float(LONGEST_ETA_STEP / max(longest, LONGEST_ETA_STEP))
+        return float(LONGEST_MODE_STEP / max(longest, LONGEST_MODE_STEP))

@@ -1,4 +1,4 @@
-"""The marginal likelihood of a non-gaussian response with random effects.
+"""This is the marginal likelihood of a non-gaussian response with random effects.
 
 A lone random intercept is integrated out by quadrature, and anything else by Laplace's method. All the models
 of one design are integrated in the same way, so that their likelihoods can be compared.
@@ -39,7 +39,7 @@ from regspec.solvers.search.ranking import Scale
 # A group with more events than this costs quadrature its digits, and leaves Laplace's method no bias.
 MOST_GROUP_EVENTS = 1e6
 # Less information than this along some combination of the coefficients may mean that they are infinite.
-FLAT = 1e-2
+LEAST_SOUND_INFORMATION = 1e-2
 # A shape that is 0 is stationary whether or not it is best, so no search starts nearer to it than this.
 LEAST_SHAPE_START = 0.1
 # The variances start from this standard deviation on the scale of η.
@@ -49,24 +49,27 @@ FIRST_DEVIATION = 0.7
 @dataclass(frozen=True, eq=False)
 class IntegratedSolution(BlockSolution):
     shape: Floats = field(kw_only=True)
-    rung: int = field(kw_only=True)
+    refinement: int = field(kw_only=True)
     # Of the intercepts, the fixed columns, the shape and θ. It is None if the coefficients were held.
     information: Floats | None = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
 class _Found:
-    """Where a search ended."""
+    """This is where a search ended."""
 
     approximation: Approximation
     minimum: Minimum
 
     @property
     def is_sound(self) -> bool:
-        """Whether it is a maximum at which every coefficient is well determined."""
+        """This says whether it is a maximum at which every coefficient is well determined."""
         count = len(self.approximation.integrand.x)
         information = self.minimum.point.information[:count, :count]
-        return self.minimum.converged and np.linalg.eigvalsh(information).min(initial=np.inf) > FLAT
+        return (
+            self.minimum.converged
+            and np.linalg.eigvalsh(information).min(initial=np.inf) > LEAST_SOUND_INFORMATION
+        )
 
 
 class IntegratedLikelihood(MarginalLikelihood):
@@ -229,7 +232,8 @@ class IntegratedLikelihood(MarginalLikelihood):
 
     @cached_property
     def _unbounded(self) -> Rows:
-        """The design without positive= and negative=, which a fit with no random effects cannot settle."""
+        """This is the design without positive= and negative=, which a fit with no random
+        effects cannot settle."""
         model = self.design.model
         if not model.layout.signs.any():
             return self.design
@@ -282,10 +286,10 @@ class IntegratedLikelihood(MarginalLikelihood):
     def _approximation(self, integrand: Integrand, start: Solution | None) -> Approximation:
         """Return the means of integration, with the effects of a start for its first guess at the mode."""
         effects = np.zeros(integrand.effects.size)
-        rung = 0
+        refinement = 0
         if isinstance(start, IntegratedSolution):
             model = start.coefficients
-            rung = start.rung
+            refinement = start.refinement
             of_groups, of_dense = integrand.effects.parts(effects)
             assert model.groups is not None
             earlier = np.concatenate([block.effects.ravel() for block in model.groups[0]])
@@ -296,10 +300,10 @@ class IntegratedLikelihood(MarginalLikelihood):
         if not self._takes_quadrature:
             return Laplace(integrand, effects)
         if isinstance(self.loss, SumOfTerms):
-            return Quadrature(integrand, effects, self._batches, rung)
+            return Quadrature(integrand, effects, self._batches, refinement)
         from regspec.solvers.blocks.frailty import Frailties
 
-        return Frailties(integrand, effects, rung)
+        return Frailties(integrand, effects, refinement)
 
     def _coefficients(self, model: Coefficients, fixed: Ints) -> Floats:
         """Return a model's intercepts, and its slopes for these columns."""
@@ -374,7 +378,8 @@ class IntegratedLikelihood(MarginalLikelihood):
 
     def _solution(self, found: _Found, model: Coefficients) -> IntegratedSolution:
         """Return a solution with this fixed part, and the curves, effects and variances that were found."""
-        approximation, minimum = found.approximation, found.minimum
+        approximation = found.approximation
+        minimum = found.minimum
         integrand = approximation.integrand
         variances = integrand.effects.variances
         _, shape, theta = integrand.split(minimum.theta)
@@ -394,7 +399,7 @@ class IntegratedLikelihood(MarginalLikelihood):
             nuisance=self.loss.with_shape(shape).estimates(),
             theta=variances.padded(theta, len(self.design.layout.curves)),
             shape=shape,
-            rung=approximation.rung,
+            refinement=approximation.refinement,
             information=minimum.point.information,
         )
 

@@ -1,4 +1,4 @@
-"""All that Laplace's method integrates out, as one vector: the groups' effects, and then dense columns'.
+"""Laplace's method integrates out one vector: the groups' effects, and then those of some dense columns.
 
 A is their columns and G their covariance. A vector b of them is written as G a, so that its penalty b′G⁻¹b
 is a′b even where G is singular. Such an a is called *dual* here. The rest is the notation of `system.py`.
@@ -12,7 +12,7 @@ from regspec.arrays import Floats, Ints
 from regspec.runtime.caching import cached_property
 from regspec.solvers.blocks.likelihood import gram_of
 from regspec.solvers.blocks.structure import Structure
-from regspec.solvers.blocks.system import times_effects
+from regspec.solvers.blocks.system import times_directions, times_effects
 from regspec.solvers.blocks.variances import Variances
 
 # The prior variance of a coefficient that has no prior. No result can tell it from infinity.
@@ -33,15 +33,14 @@ class IntegratedEffects:
     variances: Variances
     dense: Floats  # columns by terms
 
-    @cached_property
+    @property
     def curve_of(self) -> Ints:
-        """The curve of each dense column that has one."""
-        widths = [len(curve.columns) for curve in self.variances.curves]
-        return np.repeat(np.arange(len(widths)), widths)
+        """This is the curve of each dense column that has one."""
+        return self.variances.curve_of
 
     @cached_property
     def _curve_squares(self) -> Floats:
-        """The derivative of each dense column's variance in each curve's, as curves by columns."""
+        """This is the derivative of each dense column's variance in each curve's, as curves by columns."""
         squares = np.zeros((len(self.variances.curves), len(self.dense)))
         for number, curve in enumerate(self.variances.curves):
             squares[number, np.flatnonzero(self.curve_of == number)] = curve.scales**2
@@ -75,10 +74,10 @@ class IntegratedEffects:
         """Return the derivative of G a in each cell of the covariances, and then in each curve's variance."""
         changes = np.zeros((self.variances.size, self.size))
         of_groups, of_dense = self.parts(dual)
-        parts = self.structure.split(of_groups)
-        for number, (block, change) in enumerate(self.variances.directions):
-            changes[number, self.structure.spans[block]] = times_effects(change, parts[block]).ravel()
-        changes[len(self.variances.cells) :, self.structure.size :] = self._curve_squares * of_dense
+        cells = len(self.variances.cells)
+        groups = self.structure.size
+        changes[:cells, :groups] = times_directions(self.structure, self.variances.directions, of_groups)
+        changes[cells:, groups:] = self._curve_squares * of_dense
         return changes
 
     def along_directions(self, of_blocks: list[Floats], of_dense: Floats) -> Floats:
@@ -88,7 +87,7 @@ class IntegratedEffects:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """G at one θ."""
+    """The prior is G at one θ."""
 
     effects: IntegratedEffects
     covariances: list[Floats]  # by block
@@ -102,7 +101,7 @@ class Prior:
 
     @cached_property
     def _diagonal(self) -> Floats | None:
-        """G as a vector, if each group has one effect."""
+        """This is G as a vector, if each group has one effect."""
         blocks = self.effects.structure.blocks
         if any(block.q > 1 for block in blocks):
             return None
@@ -135,7 +134,7 @@ def _reciprocals(variances: Floats) -> Floats:
 
 
 class JointFactor:
-    """The factorisation of A′WA + G⁻¹, for a diagonal W. The groups are eliminated, and then the rest."""
+    """This factorises A′WA + G⁻¹, for a diagonal W. The groups are eliminated, and then the rest."""
 
     def __init__(self, prior: Prior, weights: Floats) -> None:
         self.prior = prior

@@ -1,8 +1,8 @@
-"""Laplace's approximation to a marginal likelihood, with its exact gradient.
+"""This is Laplace's approximation to a marginal likelihood, with its exact gradient.
 
 In the notation of `integrated_effects.py`, with the effects at their mode, −2 log L is
 
-    deviance + a′G a + log |I + G A′WA|.
+deviance + a′G a + log |I + G A′WA|.
 
 The first two terms are stationary in the effects. The last is not, since W follows η, so the gradient takes
 one more solution of the system. Steps use a cheap approximation to the information, which each step's change
@@ -21,7 +21,7 @@ from regspec.solvers.blocks.integrand import SHAPE_STEP, Integrand, Mode
 from regspec.solvers.blocks.variances import VarianceObjective
 
 # The search ends once a step promises to lower −2 log L by less than this. That step is taken.
-TOLERANCE = 1e-5
+LAPLACE_TOLERANCE = 1e-5
 # It may run out of steps in a curved valley, where a variance near 0 leaves a correlation undetermined.
 # The likelihood there is level to within this.
 VALLEY = 1e-3
@@ -38,7 +38,7 @@ EXACT_MODE = 1e-18
 
 
 class _Gradient(NamedTuple):
-    """The approximation at some parameters, with what its information and residuals are made of."""
+    """This is the approximation at some parameters, with what its information and residuals are made of."""
 
     point: Point  # without information
     mode: Mode
@@ -62,20 +62,21 @@ class Laplace(Approximation):
 
     def maximum(self, start: Floats) -> Minimum:
         minimum = minimise(
-            VarianceObjective(self._corrected, tolerance=TOLERANCE, most_steps=MOST_CHEAP_STEPS), start
+            VarianceObjective(self._corrected, tolerance=LAPLACE_TOLERANCE, most_steps=MOST_CHEAP_STEPS),
+            start,
         )
         if minimum.converged or not np.isfinite(minimum.point.value):
             return minimum
-        objective = VarianceObjective(self.observed, tolerance=TOLERANCE, most_steps=MOST_CHEAP_STEPS)
+        objective = VarianceObjective(self.observed, tolerance=LAPLACE_TOLERANCE, most_steps=MOST_CHEAP_STEPS)
         minimum = minimise(objective, minimum.theta)
         end = minimum.point
         return minimum._replace(converged=bool(end.score @ objective.step(end, 0.0).change < VALLEY))
 
     def at(self, parameters: Floats) -> Point:
-        return self._with_information(parameters, TOLERANCE * MODE_SHARE)
+        return self._with_information(parameters, LAPLACE_TOLERANCE * MODE_SHARE)
 
     def residuals(self, parameters: Floats) -> Floats:
-        gradient = self._gradient(parameters, TOLERANCE * MODE_SHARE)
+        gradient = self._gradient(parameters, LAPLACE_TOLERANCE * MODE_SHARE)
         assert gradient is not None
         return gradient.residual
 
@@ -96,8 +97,11 @@ class Laplace(Approximation):
         return point._replace(information=(information + information.T) / 2)
 
     def effects_at(self, parameters: Floats) -> Floats:
-        """Cox's baseline hazard is estimated from the effects, and at their modes it would be too high for a
-        new group. So there each is the log of its expected frailty, to the second order."""
+        """Return the modes or, in Cox's model, the log of each expected frailty, to the second order.
+
+        Cox's baseline hazard is estimated from the effects, and at their modes it would be too high for a new
+        group.
+        """
         modes = self.guess(parameters)
         if isinstance(self.integrand.loss, SumOfTerms) or self.mode is None:
             return modes
@@ -143,8 +147,8 @@ class Laplace(Approximation):
         in_eta = mode.weighted(skew)
         adjoint = mode.shrunk(effects.transposed(in_eta))
         undone = mode.in_eta(adjoint)
-        value = mode.least + mode.factor.log_determinant + float(in_eta @ mode.drift)
-        residual = mode.at.residual - mode.weighted(mode.drift + (skew - undone) / 2)
+        value = mode.least + mode.factor.log_determinant + float(in_eta @ mode.eta_step)
+        residual = mode.at.residual - mode.weighted(mode.eta_step + (skew - undone) / 2)
 
         changes = effects.changes(mode.dual)
         in_cells = mode.factor.traces() + changes @ (adjoint - mode.dual)
@@ -153,14 +157,14 @@ class Laplace(Approximation):
         shifts = np.zeros((len(shape), len(residual)))
         shape_curvatures = np.zeros(len(shape))
         for number, losses in enumerate(integrand.either_side(shape)):
-            eta = mode.eta + mode.drift
+            eta = mode.eta + mode.eta_step
             above, below = (loss.derivatives(eta) for loss in losses)
             in_residual = (above.residual - below.residual) / (2 * SHAPE_STEP)
             rise = above.deviance - below.deviance + leverages @ (above.curvature - below.curvature)
             in_shape[number] = rise / (2 * SHAPE_STEP) + undone @ in_residual
             shifts[number] = -in_residual / np.maximum(curvature, 1e-290)
-            bend = above.deviance + below.deviance - 2 * mode.loss.derivatives(eta).deviance
-            shape_curvatures[number] = bend / (2 * SHAPE_STEP**2) + shifts[number] @ in_residual
+            second_difference = above.deviance + below.deviance - 2 * mode.loss.derivatives(eta).deviance
+            shape_curvatures[number] = second_difference / (2 * SHAPE_STEP**2) + shifts[number] @ in_residual
 
         in_theta = in_cells @ effects.variances.jacobian(theta)
         score = np.concatenate([integrand.x @ residual, -in_shape / 2, -in_theta / 2])
@@ -197,9 +201,8 @@ class Laplace(Approximation):
         jacobian[variances, variances] = effects.variances.jacobian(theta)
         information = jacobian.T @ information @ jacobian
         no_hessian = np.zeros((len(theta), len(theta)))
-        information[variances, variances] += effects.variances.in_theta(
-            theta, gradient.in_cells / 2, no_hessian
-        )[1]
+        _, from_chain_rule = effects.variances.in_theta(theta, gradient.in_cells / 2, no_hessian)
+        information[variances, variances] += from_chain_rule
 
         self.mode = mode
         self._adjoint = gradient.adjoint

@@ -1,4 +1,4 @@
-"""The gaussian likelihood of one random effect in each group, whose many fits in a search are compiled."""
+"""With one random effect in each group, a search's many gaussian fits are made by a compiled kernel."""
 
 import numpy as np
 

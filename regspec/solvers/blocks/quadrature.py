@@ -1,4 +1,4 @@
-"""Quadrature over a lone random intercept, for a loss that is a sum of terms.
+"""This integrates over a lone random intercept by quadrature, for a loss that is a sum of terms.
 
 The score is the posterior mean of the score given u. The observed information is the posterior mean of the
 information given u, less the posterior variance of that score (Louis, 1982).
@@ -14,8 +14,8 @@ from regspec.arrays import Floats, Ints
 from regspec.families.conditional_rows import SumOfTerms
 from regspec.newton import Point
 from regspec.problem.blocks import Block
+from regspec.solvers.blocks.gauss_hermite import GaussHermite, integrals_and_posterior
 from regspec.solvers.blocks.integrand import SHAPE_STEP, Integrand
-from regspec.solvers.blocks.ladder import Ladder, integrals_and_posterior
 
 # The nodes are centred once the modes are this near, as a fall in the deviance for each group.
 CENTRING = 1e-3
@@ -24,7 +24,7 @@ BATCH_TERMS = 4096
 
 
 class Batch(NamedTuple):
-    """The terms of some whole groups, group after group."""
+    """A batch has the terms of some whole groups, group after group."""
 
     terms: Ints
     levels: Ints  # by group
@@ -50,7 +50,7 @@ def batches_of(block: Block) -> list[Batch]:
 
 
 class _Sums(NamedTuple):
-    """What some groups add to the approximation."""
+    """This is what some groups add to the approximation."""
 
     log_likelihood: float
     score: Floats
@@ -59,7 +59,7 @@ class _Sums(NamedTuple):
 
 
 class _Groups:
-    """A batch with its columns. Its arrays are nodes by terms, or nodes by groups."""
+    """This is a batch with its columns. Its arrays are nodes by terms, or nodes by groups."""
 
     def __init__(self, batch: Batch, integrand: Integrand) -> None:
         self.batch = batch
@@ -128,10 +128,10 @@ class _Groups:
         return _Sums(float(log_integrals.sum()), means.sum(axis=0), information, mean_residual)
 
 
-class Quadrature(Ladder):
-    def __init__(self, integrand: Integrand, effects: Floats, batches: list[Batch], rung: int) -> None:
+class Quadrature(GaussHermite):
+    def __init__(self, integrand: Integrand, effects: Floats, batches: list[Batch], refinement: int) -> None:
         super().__init__(integrand, effects)
-        self.rung = rung
+        self.refinement = refinement
         self._groups = [_Groups(batch, integrand) for batch in batches]
         self._residual = np.empty(len(integrand.offset))
 

@@ -1,4 +1,4 @@
-"""Satterthwaite's degrees of freedom, for tests whose covariance rests on estimated variances."""
+"""Satterthwaite's degrees of freedom are for tests whose covariance rests on estimated variances."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from regspec.arrays import Floats
 from regspec.runtime.caching import cached_property
 
 # The likelihood says nothing along a direction whose curvature is below this, as at a variance of 0.
-FLAT = 1e-8
+UNINFORMATIVE_CURVATURE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +21,10 @@ class Satterthwaite:
 
     @cached_property
     def _deviations(self) -> Floats:
-        """The change in the covariance for one standard error along each of some independent directions."""
+        """This is the change in the covariance for one standard error along each of some
+        independent directions."""
         curvatures, axes = np.linalg.eigh(self.hessian)
-        known = curvatures > FLAT
+        known = curvatures > UNINFORMATIVE_CURVATURE
         return np.tensordot((axes[:, known] * np.sqrt(2 / curvatures[known])).T, self.slopes, 1)
 
     def __call__(self, contrasts: Floats) -> float:

@@ -1,4 +1,4 @@
-"""positive= and negative= for an unpenalised model with random effects or curves."""
+"""This imposes positive= and negative= on an unpenalised model with random effects or curves."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,10 +1,10 @@
-"""The variances of curves that maximise the marginal likelihood of a quadratic deviance.
+"""This finds the variances of curves that maximise the marginal likelihood of a quadratic deviance.
 
 The deviance is c − 2b′β + β′Hβ: a sum of squares, or another family's expansion about a fit. Each curve's
 coefficients have a variance v, relative to the dispersion. With Λ the diagonal matrix of their standard
 deviations, and 1 for a fixed coefficient, −2 log L is a constant plus
 
-    log |I + ΛHΛ| + rss / φ,     or with φ profiled out,     log |I + ΛHΛ| + ν log(rss),
+log |I + ΛHΛ| + rss / φ, or with φ profiled out, log |I + ΛHΛ| + ν log(rss),
 
 where rss is the least penalised deviance (Wood, 2011). REML takes the determinant over all the coefficients,
 and maximum likelihood over the curves' alone.
@@ -22,6 +22,7 @@ from scipy.linalg import lapack
 from regspec.arrays import Floats, Ints
 from regspec.newton import Objective, Point, Step, information_factor, minimise
 from regspec.runtime.caching import cached_property
+from regspec.solvers.blocks.curve_derivatives import curve_derivatives, members_of
 
 # A τ this small stands for a variance of 0. It moves −2 log L by about as much, and keeps eight digits.
 NO_CURVE = 1e-8
@@ -56,12 +57,11 @@ class QuadraticDeviance:
     @cached_property
     def members(self) -> Floats:
         """This has a row for each variance, with 1 for each of its coefficients."""
-        count = self.variance_of[-1] + 1 if len(self.variance_of) else 0
-        return (self.variance_of == np.arange(count)[:, None]).astype(float)
+        return members_of(self.variance_of)
 
 
 class Smoothed:
-    """A quadratic deviance at one τ, with the coefficients at their best."""
+    """This is a quadratic deviance at one τ, with the coefficients at their best."""
 
     def __init__(self, quadratic: QuadraticDeviance, tau: Floats) -> None:
         self.quadratic = quadratic
@@ -106,23 +106,27 @@ class Smoothed:
         quadratic = self.quadratic
         members = quadratic.members
         penalised = members.shape[1]
-        # These derivatives are in each variance as a multiple of its present value.
-        own = self.root[:penalised, : self.integrated]
-        hat = own @ own.T
-        hat.ravel()[:: penalised + 1] -= 1  # This is minus the curves' hat matrix.
-        by_curve = members * self.standardised[:penalised]
-        squares = by_curve @ self.standardised[:penalised] / self.dispersion
-        gradient = -(members @ hat.diagonal()) - squares
-        moved = by_curve @ self.root[:penalised]
-        hessian = moved @ moved.T * (-2 / self.dispersion) - members @ (hat * hat) @ members.T
+
+        # These derivatives are in each variance as a multiple of its present value. In those units the
+        # curves' information is their hat matrix, and their scores are their standardised coefficients.
+        root = self.root[:penalised]
+        integrated = root[:, : self.integrated]
+        hat = -(integrated @ integrated.T)
+        hat.ravel()[:: penalised + 1] += 1
+        scores = self.standardised[:penalised]
+        found = curve_derivatives(members, hat, root[:, self.integrated :], scores)
+        of_fit = found.of_rss / self.dispersion
+        gradient = found.of_determinant + of_fit
+        hessian = found.average_information * (2 / self.dispersion) - found.second_traces
         if quadratic.residual_df:
-            hessian -= squares * squares[:, None] / quadratic.residual_df
+            hessian -= of_fit * of_fit[:, None] / quadratic.residual_df
         if quadratic.determinant_slopes is not None:
-            gradient += moved @ ((quadratic.determinant_slopes * self.deviations) @ self.root)
+            change = root @ ((quadratic.determinant_slopes * self.deviations) @ self.root)
+            gradient += members @ (scores * change)
 
         chain = 1 + 1 / self.variances
         hessian *= chain * chain[:, None]
-        hessian.ravel()[:: len(chain) + 1] += chain * (gradient + 2 * squares * chain)
+        hessian.ravel()[:: len(chain) + 1] += chain * gradient
         return Point(self.tau, self.value, gradient * chain / -2, _Curvature(hessian / 2, self))
 
     def best_alone(self, variance: int) -> float:
@@ -155,7 +159,7 @@ def _downhill(values: Floats, start: int) -> int:
 
 
 class _Curvature(NamedTuple):
-    """What a `Point` of the search carries as its information."""
+    """A `Point` of the search carries this as its information."""
 
     matrix: Floats
     smoothed: Smoothed

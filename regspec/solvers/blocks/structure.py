@@ -1,4 +1,4 @@
-"""Where the random effects' columns, Z, are not 0, and the order in which the effects are eliminated.
+"""This says where the random effects' columns, Z, are not 0, and in what order the effects are eliminated.
 
 A vector over all the effects is flat: block after block, each as q by levels. Several vectors are rows.
 
@@ -32,7 +32,7 @@ BATCH_CELLS = 2**17
 
 @dataclass(frozen=True, eq=False)
 class Packing:
-    """The places of the other blocks' effects in the stack, and which of them each leading level meets."""
+    """This gives the other blocks' effects places in the stack, and says which each leading level meets."""
 
     count: int  # of the matrices
     width: int
@@ -52,19 +52,20 @@ class Packing:
 
     @cached_property
     def is_dense(self) -> bool:
-        """Whether the entries are best kept in a dense matrix, of leading levels by places."""
+        """This says whether the entries are best kept in a dense matrix, of leading levels by places."""
         cells = (len(self.starts) - 1) * self.size
         is_small = cells * self.size <= SMALL_PRODUCT
         return self.count == 1 and (is_small or cells <= MOST_CELLS_PER_ENTRY * len(self.entry_places))
 
     @cached_property
     def dense_entries(self) -> Ints:
-        """Where each entry is in that matrix, when it is flat."""
+        """These are the entries' places in that matrix, when it is flat."""
         return self.entry_levels * self.size + self.entry_places
 
     @cached_property
     def row_pairs(self) -> tuple[Ints, Ints, Ints]:
-        """The first and second of each pair of a row's other effects, and by row the pair's cell."""
+        """These are the first and second of each pair of a row's other effects, and by row the
+        pair's cell."""
         first, second = np.triu_indices(len(self.row_places))
         low = np.minimum(self.row_places[first], self.row_places[second])
         high = np.maximum(self.row_places[first], self.row_places[second])
@@ -73,7 +74,7 @@ class Packing:
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The pattern of a design's random effects, which no weight or variance changes."""
+    """This is the pattern of a design's random effects, which no weight or variance changes."""
 
     blocks: tuple[Block, ...]
     rows: int
@@ -84,18 +85,18 @@ class Structure:
 
     @cached_property
     def spans(self) -> list[slice]:
-        """Each block's part of a flat vector."""
+        """These are the blocks' parts of a flat vector."""
         ends = np.cumsum([0, *(block.q * block.levels for block in self.blocks)]).tolist()
         return list(map(slice, ends[:-1], ends[1:]))
 
     @property
     def size(self) -> int:
-        """The number of effects."""
+        """This is the number of effects."""
         return self.spans[-1].stop if self.blocks else 0
 
     @cached_property
     def leading(self) -> int:
-        """The number of the block that is eliminated level by level."""
+        """This is the number of the block that is eliminated level by level."""
         return int(np.argmax([block.q * block.levels for block in self.blocks]))
 
     @cached_property
@@ -142,7 +143,10 @@ class Structure:
 
     @cached_property
     def packing(self) -> Packing:
-        """The stack's layout, for a design of several blocks. It is an error if that would not fit."""
+        """This is the stack's layout, for a design of several blocks.
+
+        It is an error if that would not fit.
+        """
         others = [self.blocks[number] for number in self.others]
         leading = self.blocks[self.leading]
         count, width, first_places = _packed(self._sets(), np.repeat(*_effects_and_levels(others)))

@@ -1,8 +1,8 @@
-"""The penalised system of the random effects, Z′WZ + G⁻¹, and its factorisation.
+"""This factorises the penalised system of the random effects, Z′WZ + G⁻¹.
 
 W holds the rows' weights and G the effects' covariance, which is one q × q matrix for each block. Then
 
-    V = W⁻¹ + Z G Z′        is the covariance of the rows,
+V = W⁻¹ + Z G Z′        is the covariance of the rows,
     K = (Z′WZ + G⁻¹)⁻¹      is that of the effects, given the rows, and
     U = Z′V⁻¹Z              is the derivative of log |V| in G.
 
@@ -27,7 +27,7 @@ NO_VARIANCE = 1e-100
 
 
 class Direction(NamedTuple):
-    """A change to the covariance of one block."""
+    """A direction is a change to the covariance of one block."""
 
     block: int
     change: Floats  # q by q, and symmetric
@@ -67,14 +67,14 @@ def _congruent(matrix: Floats, matrices: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """Z′WZ for at most one block. `likelihood.gram_of` gives that of any design."""
+    """This is Z′WZ for at most one block. `likelihood.gram_of` gives that of any design."""
 
     structure: Structure
     weights: Floats
 
     @cached_property
     def diagonals(self) -> list[Floats]:
-        """By block, each level's own q × q part."""
+        """These are each level's own q × q parts, by block."""
         found: list[Floats] = []
         for block in self.structure.blocks:
             own = np.empty((block.q, block.q, block.levels))
@@ -105,14 +105,14 @@ class Gram:
         parts = zip(covariances, self.diagonals, strict=True)
         largest = 1 + sum(np.einsum("ab,abl->l", covariance, own).max() for covariance, own in parts)
         effects = np.zeros_like(sums)
-        for stretch in np.cosh(np.arange(ROOT_STEP / 2, np.log(largest) / 2 + 6, ROOT_STEP)):
-            factor = self.factorised([covariance / stretch**2 for covariance in covariances])
-            effects += factor.solve(sums) / stretch
+        for divisor in np.cosh(np.arange(ROOT_STEP / 2, np.log(largest) / 2 + 6, ROOT_STEP)):
+            factor = self.factorised([covariance / divisor**2 for covariance in covariances])
+            effects += factor.solve(sums) / divisor
         return vectors - structure.times(effects) * (2 * ROOT_STEP / np.pi)
 
 
 class Factor:
-    """The factorised system. This base class is that of a design with no blocks."""
+    """This is the factorised system. The base class is that of a design with no blocks."""
 
     log_determinant = 0.0  # of I + G Z′WZ
     is_costly = False  # whether `second_traces` takes far longer than the factorisation's other uses
@@ -167,6 +167,16 @@ class Factor:
 def times_effects(matrix: Floats, part: Floats) -> Floats:
     """Return one q × q matrix times the vector of every level."""
     return matrix[0, 0] * part if len(matrix) == 1 else matrix @ part
+
+
+def times_directions(structure: Structure, directions: Sequence[Direction], vectors: Floats) -> Floats:
+    """Return each direction's change in G times the vectors of effects, with the directions first."""
+    parts = structure.split(vectors)
+    products = np.zeros((len(directions), *vectors.shape))
+    targets = structure.split(products)
+    for at, (block, change) in enumerate(directions):
+        targets[block][at] = times_effects(change, parts[block])
+    return products
 
 
 class LoneFactor(Factor):

@@ -1,4 +1,4 @@
-"""The variance parameters of random effects and curves, and Newton's method for them.
+"""This lays out the variance parameters of random effects and curves, and takes Newton's steps in them.
 
 θ holds the free cells of the Cholesky factor of each block's covariance, and then the standard deviation of
 each curve's coefficients. It has no bounds: a variance of 0 is an ordinary minimum at θ = 0, since the
@@ -22,14 +22,14 @@ NO_DEVIATION = 1e-5
 # θ = 0 is stationary whether or not it is a minimum, so no search starts nearer to it than this.
 LEAST_START = 0.05
 # The Hessian's eigenvalues are kept above this share of the largest.
-LEAST_CURVATURE = 1e-10
+LEAST_EIGENVALUE_SHARE = 1e-10
 # An eigenvalue of the information below this marks a saddle, and is no rounding error.
 SADDLE_CURVATURE = -1e-2
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Columns whose coefficients are independent, with standard deviations of θ × `scales`."""
+    """The coefficients of these columns are independent, with standard deviations of θ × `scales`."""
 
     number: int  # among the layout's curves
     columns: Ints
@@ -44,7 +44,7 @@ def curve_scales(design: Rows, columns: Ints) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Variances:
-    """The layout of θ for a design's blocks and some of its curves."""
+    """This is the layout of θ for a design's blocks and some of its curves."""
 
     parts: tuple[tuple[int, ...], ...]  # those of each block
     curves: tuple[Curve, ...] = ()
@@ -62,7 +62,7 @@ class Variances:
 
     @cached_property
     def cells(self) -> list[tuple[int, int, int]]:
-        """The block, row and column of each of the blocks' parameters."""
+        """These are the block, row and column of each of the blocks' parameters."""
         found = []
         for block, sizes in enumerate(self.parts):
             corner = 0
@@ -77,13 +77,19 @@ class Variances:
         return len(self.cells) + len(self.curves)
 
     @cached_property
+    def curve_of(self) -> Ints:
+        """This numbers each of the curves' columns, taken in turn, by its curve's place in `curves`."""
+        widths = [len(curve.columns) for curve in self.curves]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @cached_property
     def is_deviation(self) -> Bools:
-        """Whether each parameter is on the diagonal of its Cholesky factor."""
+        """This says whether each parameter is on the diagonal of its Cholesky factor."""
         return np.array([row == column for _, row, column in self.cells] + [True] * len(self.curves), bool)
 
     @cached_property
     def directions(self) -> list[Direction]:
-        """What a unit rise in each of the `cells` does to its block's covariance."""
+        """These are what a unit rise in each of the `cells` does to its block's covariance."""
         found = []
         for block, row, column in self.cells:
             change = np.zeros((sum(self.parts[block]),) * 2)
@@ -122,7 +128,7 @@ class Variances:
 
     @cached_property
     def _products(self) -> Ints:
-        """Three rows: a cell, and two parameters. Each cell is half the sum of the products of its pairs."""
+        """Its rows are a cell and two parameters. Each cell is half the sum of the products of its pairs."""
         place = {cell: at for at, cell in enumerate(self.cells)}
         found = [(at, at, at) for at in range(len(place), self.size)]
         for (block, row, column), at in place.items():
@@ -177,7 +183,7 @@ def settled(theta: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class VarianceObjective(Objective):
-    """A deviance whose information may be indefinite, as it is between θ = 0 and the minimum."""
+    """This deviance's information may be indefinite, as it is between θ = 0 and the minimum."""
 
     function: Callable[[Floats], Point]
 
@@ -189,7 +195,7 @@ class VarianceObjective(Objective):
         scale = 1 + np.abs(here.theta)
         values, axes = np.linalg.eigh(here.information * scale * scale[:, None])
         values = np.abs(values)
-        values = np.maximum(values, LEAST_CURVATURE * values.max(initial=1.0))
+        values = np.maximum(values, LEAST_EIGENVALUE_SHARE * values.max(initial=1.0))
         # No parameter moves by much more than its own size, since the deviance is far from quadratic.
         along = np.clip((here.score * scale) @ axes / values, -1, 1)
         return Step(scale * (axes @ along) / (1 + damping))

@@ -1,4 +1,4 @@
-"""Adaptive Gauss–Hermite quadrature (Liu and Pierce, 1994), with ever more nodes until it has converged.
+"""Adaptive Gauss–Hermite quadrature (Liu and Pierce, 1994) takes ever more nodes until it has converged.
 
 A group's effect is θu, for a standard normal u. The nodes in u are centred at the group's mode and scaled by
 its curvature there. Weighted by their shares of the integral, they are the group's posterior.
@@ -15,26 +15,31 @@ from regspec.solvers.blocks.approximation import Approximation
 from regspec.solvers.blocks.variances import VarianceObjective
 
 # The numbers of nodes, which are tried in turn.
-LADDER = (5, 7, 10, 15, 22, 33, 50, 75, 112, 170, 255, 340)
-# The integral has converged once the next rung changes −2 log L by less than this.
-AGREEMENT = 2e-4
+NODE_COUNTS = (5, 7, 10, 15, 22, 33, 50, 75, 112, 170, 255, 340)
+# The integral has converged once the next finer rule changes −2 log L by less than this.
+RULES_AGREE = 2e-4
 # A search ends once a step promises less than this. The step is taken, which squares the error.
-TOLERANCE = 1e-4
+QUADRATURE_TOLERANCE = 1e-4
 
 
-class Ladder(Approximation):
-    """Its points have the observed information. A search starts a rung below the one that it is given."""
+class GaussHermite(Approximation):
+    """Its points have the observed information.
+
+    A search starts one rule coarser than the one that it is given.
+    """
 
     def maximum(self, start: Floats) -> Minimum:
-        objective = _OnDoubtfulRung(self.at, tolerance=TOLERANCE, most_steps=60)
-        self.rung = max(self.rung - 1, 0)
+        objective = _OnCoarseRule(self.at, tolerance=QUADRATURE_TOLERANCE, most_steps=60)
+        self.refinement = max(self.refinement - 1, 0)
         minimum = minimise(objective, start)
-        while self.rung < len(LADDER) - 1 and np.isfinite(minimum.point.value):
+        while self.refinement < len(NODE_COUNTS) - 1 and np.isfinite(minimum.point.value):
             expected = minimum.point.value - minimum.point.score @ minimum.last_change
-            self.rung += 1
+            self.refinement += 1
             finer = self.at(minimum.theta)
-            if abs(finer.value - expected) < AGREEMENT:
-                return minimise(VarianceObjective(self.at, tolerance=TOLERANCE, negligible=AGREEMENT), finer)
+            if abs(finer.value - expected) < RULES_AGREE:
+                return minimise(
+                    VarianceObjective(self.at, tolerance=QUADRATURE_TOLERANCE, negligible=RULES_AGREE), finer
+                )
             minimum = minimise(objective, finer)
         return minimum
 
@@ -43,7 +48,7 @@ class Ladder(Approximation):
 
     def nodes(self, centres: Floats, spreads: Floats) -> tuple[Floats, Floats]:
         """Return u, and the logs of the weights that include its density. Both are nodes by groups."""
-        standard, log_weights = _rule(LADDER[self.rung])
+        standard, log_weights = _rule(NODE_COUNTS[self.refinement])
         u = centres + spreads * standard
         return u, log_weights + np.log(spreads) - u**2 / 2
 
@@ -64,7 +69,7 @@ def _rule(count: int) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class _OnDoubtfulRung(VarianceObjective):
+class _OnCoarseRule(VarianceObjective):
     def least_damping(self, failed: Floats, decrement: float) -> float:
         """A short step may fail because the nodes are too few, so the search ends and more are tried."""
         return 1.0 if decrement > 1 else 1e12
