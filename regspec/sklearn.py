@@ -154,27 +154,24 @@ class _SpecEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _columns(self, X: Any, spec: Spec, reset: bool) -> Any:
         """This returns X by column name. A data frame keeps its factors and missing values."""
-        if isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X):
+        if not sparse.issparse(X) and (isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
             rules = {
                 "ensure_min_samples": 2 if reset else 1,
                 "ensure_all_finite": "allow-nan" if fills(spec) else True,
             }
-            X = validate_data(self, X, reset=reset, accept_sparse="csc", **rules).astype(float, copy=False)
+            X = validate_data(self, X, reset=reset, accept_sparse=("csc", "csr"), **rules)
             if sparse.issparse(X):
                 return self._sparse_columns(X)
-            X = pd.DataFrame(X, copy=False)
+            X = pd.DataFrame(X.astype(float, copy=False), copy=False)
         headers = self._headers()
         if isinstance(X, pd.DataFrame):
             return X if X.columns.tolist() == headers else X.set_axis(headers, axis="columns")
         columns = nw.from_native(X, eager_only=True).iter_columns()
         return {name: column.to_native() for name, column in zip(headers, columns, strict=True)}
 
-    def _sparse_columns(self, X: Any) -> SparseColumns:
-        matrix = sparse.csc_array(X, copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
+    def _sparse_columns(self, matrix: Any) -> SparseColumns:
         if hasattr(self, "feature_names_in_"):
             return SparseColumns(matrix, {header: at for at, header in enumerate(self._headers())})
         return SparseColumns(matrix, Numbered(self.n_features_in_))

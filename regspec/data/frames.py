@@ -44,7 +44,10 @@ def narrowed(source: Any, names: Sequence[str]) -> Any:
     Otherwise it returns the whole source, in which a table will find a name that is near, or give an error.
     """
     if isinstance(source, SparseColumns):
-        return source.only(names) if all(name in source.places for name in names) else source
+        try:
+            return source.narrowed(names)
+        except KeyError:
+            return source
     headers = source.columns
     if headers.inferred_type != "string" or not headers.is_unique:
         return source

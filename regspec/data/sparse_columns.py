@@ -13,19 +13,22 @@ import pandas as pd
 from regspec.arrays import Ints, Matrix
 from regspec.data.store import Store
 
+# Up to this many cells are read sooner as arrays, since each step on a sparse matrix has a fixed cost.
+FEW_CELLS = 2**14
+
 
 @dataclass(frozen=True, eq=False)
 class SparseColumns(Mapping[str, Any]):
     """It maps names to the columns of a matrix, and then to any further arrays."""
 
-    matrix: Matrix  # a csc_array of floats, with no cell stored twice
+    matrix: Matrix  # the user's own, in CSC or CSR form, which is never changed
     places: Mapping[str, int]  # by name, in the order of the matrix's columns
     further: Mapping[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         if name in self.further:
             return self.further[name]
-        return _column(self.matrix, self.places[name])
+        return _column(_tidy_copy(self.matrix[:, [self.places[name]]]), 0)
 
     def __iter__(self) -> Iterator[str]:
         yield from self.places
@@ -45,6 +48,13 @@ class SparseColumns(Mapping[str, Any]):
         """Return these of the matrix's columns."""
         matrix = self.matrix[:, np.array([self.places[name] for name in names], int)]
         return SparseColumns(matrix, {name: at for at, name in enumerate(names)})
+
+    def narrowed(self, names: Sequence[str]) -> Mapping[str, Any]:
+        """Return `only` these columns, as plain arrays if they are short. An unknown name is a KeyError."""
+        part = self.only(names)
+        if not 0 < len(names) * self.matrix.shape[0] <= FEW_CELLS:
+            return part
+        return dict(zip(names, part.matrix.toarray().T.astype(float), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +81,7 @@ class SparseStore(Store):
 
     def __init__(self, matrix: Matrix, others: Sequence[Any]) -> None:
         super().__init__(others)
-        self._matrix = matrix
+        self._matrix = _tidy_copy(matrix)
         self.dtypes = [pd.SparseDtype(float, 0.0)] * matrix.shape[1] + self.dtypes
 
     def __getitem__(self, position: int) -> Any:
@@ -84,6 +94,16 @@ class SparseStore(Store):
         if positions.max(initial=0) < self._matrix.shape[1]:
             return self._matrix[:, positions]
         return super().sparse_matrix(positions, n_rows)
+
+
+def _tidy_copy(matrix: Matrix) -> Matrix:
+    """Return a csc_array of floats that stores no cell twice, and no 0."""
+    from scipy import sparse
+
+    tidy = sparse.csc_array(matrix, dtype=float, copy=True)
+    tidy.sum_duplicates()
+    tidy.eliminate_zeros()
+    return tidy
 
 
 def _column(matrix: Matrix, position: int) -> Any:

@@ -67,3 +67,13 @@ def test_an_estimator_takes_a_sparse_matrix_as_it_does_the_dense_one(spec):
     expected = SpecRegressor(spec).fit(X, Y).predict(X[:3])
     model = SpecRegressor(spec).fit(sparse.csr_matrix(X), Y)
     np.testing.assert_allclose(model.predict(sparse.csr_array(X[:3])), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("few_cells", [0, 100])
+def test_a_sparse_matrix_that_stores_cells_twice_is_summed_and_left_as_it_was(monkeypatch, few_cells):
+    monkeypatch.setattr("regspec.data.sparse_columns.FEW_CELLS", few_cells)
+    model = SpecRegressor("y ~ x3 + x500").fit(X, Y)
+    row = sparse.csr_array(([1, 0, 2, 1], [500, 7, 3, 500], [0, 4]), shape=(1, 600))
+    coef = model.fit_.coef
+    assert model.predict(row) == pytest.approx([coef["(Intercept)"] + 2 * coef["x3"] + 2 * coef["x500"]])
+    assert row.indices.tolist() == [500, 7, 3, 500]
