@@ -1,4 +1,4 @@
-"""The jobs around a fit: starting up, parsing, reading, predicting, and growing."""
+"""These jobs time what surrounds a fit: starting up, parsing, reading, predicting, and growing."""
 
 import json
 import os
@@ -32,7 +32,8 @@ MOST_GROWTH = 12
 
 
 def _csv(bench: Bench, recipe: Recipe) -> tuple[Sample, str]:
-    sample, file = bench.draw(recipe), bench.scratch / f"{hash(recipe):x}.csv".lstrip("-")
+    sample = bench.draw(recipe)
+    file = bench.scratch / f"{hash(recipe):x}.csv".lstrip("-")
     if not file.exists():
         np.savetxt(file, sample.frame, fmt="%.7f", delimiter=",", header=",".join(sample.frame), comments="")
     return sample, str(file)
@@ -70,7 +71,8 @@ def whole_process(bench: Bench, recipe: Recipe, target: float) -> Result:
         except subprocess.TimeoutExpired:
             result.rivals.append(Rival("Rscript", limit, target, finished=False))
     if bench.beside:
-        (other := partial(_regspec, *run, folder=bench.beside))()
+        other = partial(_regspec, *run, folder=bench.beside)
+        other()  # the first run may compile
         result.rivals.append(Rival(OTHER_CHECKOUT, seconds(other), NO_SLOWER))
     return result
 
@@ -88,7 +90,8 @@ def start_up(bench: Bench, arguments: tuple[str, ...], status: int) -> Result:
 
 def parsing(bench: Bench, terms: int) -> Result:
     """Each spec has a seed of its own, since a repeated text is not parsed again."""
-    formula, seeds = f"y ~ {' + '.join(f'x{j}' for j in range(terms))}", count()
+    formula = f"y ~ {' + '.join(f'x{j}' for j in range(terms))}"
+    seeds = count()
     spec = f"{formula} | penalty=enet(alpha=0.5, criterion=cv(rule=1se)) | seed="
     return Result(f"{terms:,} terms", seconds(lambda: regspec.parse(f"{spec}{next(seeds)}")))
 
@@ -101,12 +104,14 @@ def many_columns(bench: Bench) -> Result:
 
 def predicting(bench: Bench, rows: int) -> Result:
     frame = bench.draw(Recipe(max(rows, 1000), 20, factors=(5,))).frame
-    fit, new = regspec.fit("y ~ .", frame.head(1000)), frame.head(rows)
+    fit = regspec.fit("y ~ .", frame.head(1000))
+    new = frame.head(rows)
     return Result(f"{len(new):,} × 24", seconds(lambda: fit.predict(new)))
 
 
 def _tenfold(measure, recipe: Recipe) -> Result:
-    usual, larger = measure(recipe), measure(replace(recipe, n=10 * recipe.n))
+    usual = measure(recipe)
+    larger = measure(replace(recipe, n=10 * recipe.n))
     return replace(larger, most_seconds=MOST_GROWTH * usual.seconds)
 
 
@@ -115,11 +120,12 @@ def growth(bench: Bench, task: Task, recipe: Recipe) -> Result:
 
 
 def command_growth(bench: Bench, command: str, clauses: str, recipe: Recipe) -> Result:
-    """`run`, or else `predict` or `evaluate` with the model that it would save."""
+    """Time `run`, or else `predict` or `evaluate` with the model that it would save."""
 
     def measure(recipe: Recipe) -> Result:
         sample, file = _csv(bench, recipe)
-        spec, model = f"{sample.formula} | {clauses}", bench.scratch / "model.json"
+        spec = f"{sample.formula} | {clauses}"
+        model = bench.scratch / "model.json"
         regspec.fit(spec, sample.frame.head(2000)).save(model)
         arguments = (spec, "--data", file) if command == "run" else (str(model), file)
         return Result(size(sample), once(lambda: _regspec(command, *arguments)))
@@ -128,12 +134,16 @@ def command_growth(bench: Bench, command: str, clauses: str, recipe: Recipe) -> 
 
 
 def estimator_growth(bench: Bench, spec: str, recipe: Recipe) -> Result:
-    """A classifier's `fit` and `predict_proba`."""
+    """Time a classifier's `fit` and `predict_proba`."""
     from regspec.sklearn import SpecClassifier
 
     def measure(recipe: Recipe) -> Result:
         sample = bench.draw(recipe)
-        (work := lambda: SpecClassifier(spec).fit(sample.x, sample.y).predict_proba(sample.x))()
+
+        def work() -> None:
+            SpecClassifier(spec).fit(sample.x, sample.y).predict_proba(sample.x)
+
+        work()  # the first run may compile
         return Result(size(sample), seconds(work))
 
     return _tenfold(measure, recipe)

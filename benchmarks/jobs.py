@@ -1,4 +1,4 @@
-"""Every job, by name, in tables. A target is how many times faster than that peer regspec should be."""
+"""This lists every job by name. A target is how many times faster than that peer regspec should be."""
 
 from dataclasses import replace
 from functools import partial
@@ -37,16 +37,25 @@ from benchmarks.tasks import (
 Logistic = partial(Recipe, family="binomial")
 Poisson = partial(Recipe, family="poisson")
 
-LASSO, ENET, RIDGE = Penalised(), Penalised(alpha=0.5), Penalised(alpha=0)
-PATH, GROUPED = Penalised(cv=False), Penalised(cv=False, grouped=True)
-SUBSETS, FORWARD = EverySize("subset"), EverySize("forward")
+LASSO = Penalised()
+ENET = Penalised(alpha=0.5)
+RIDGE = Penalised(alpha=0)
+PATH = Penalised(cv=False)
+GROUPED = Penalised(cv=False, grouped=True)
+SUBSETS = EverySize("subset")
+FORWARD = EverySize("forward")
 
-SMALL, TALL, SQUARE, WIDE = Recipe(300, 20), Recipe(20_000, 200), Recipe(2000, 1000), Recipe(200, 20_000, 0.3)
-LOGIT_TALL, LOGIT_SQUARE, LOGIT_WIDE = Logistic(10_000, 100), Logistic(2000, 400), Logistic(200, 10_000, 0.3)
+SMALL = Recipe(300, 20)
+TALL = Recipe(20_000, 200)
+SQUARE = Recipe(2000, 1000)
+WIDE = Recipe(200, 20_000, 0.3)
+LOGIT_TALL = Logistic(10_000, 100)
+LOGIT_SQUARE = Logistic(2000, 400)
+LOGIT_WIDE = Logistic(200, 10_000, 0.3)
 
 
 def weak(p: int) -> Recipe:
-    """Many small effects: the hard case for an exact search."""
+    """Return a recipe of many small effects, which is the hard case for an exact search."""
     return Recipe(1000, p, 0.35, true=p // 4, equal_effects=True, snr=1)
 
 
@@ -55,7 +64,7 @@ def strong(p: int) -> Recipe:
 
 
 def shapes(name: str, task: Penalised | Adaptive, family: str, targets: dict, **more) -> dict[str, Contest]:
-    """Tall, square and wide. Each peer has a target for each, or one for all."""
+    """Return a tall, a square and a wide contest. Each peer has a target for each, or one for all."""
     sizes = {"tall": (10_000, 100), "square": (2000, 400), "wide": (300, 10_000)}
     return {
         f"{name}-{shape}": Contest(

@@ -1,4 +1,4 @@
-"""Jobs that a user would notice waiting for. Each is set against one yardstick, which is a peer's lasso."""
+"""A user would notice waiting for these jobs. Each is set against one yardstick, a peer's lasso."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""Which rows make up the analysis sample, and why the others do not."""
+"""This settles which rows make up the analysis sample, and records why the others do not."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -24,8 +24,8 @@ from regspec.responses.reading import check_counts
 
 
 @dataclass(frozen=True)
-class Losses:
-    """How many rows were left out, and why. They add over the parts of larger data."""
+class Exclusions:
+    """This counts the rows that were left out, by cause. The counts add over the parts of larger data."""
 
     unwanted: int
     incomplete: int
@@ -34,8 +34,8 @@ class Losses:
     unasked: int  # the incomplete rows again, unless the spec says what to do with them
     cells: Counter[str]  # every missing value in the wanted rows, whether or not it cost the row
 
-    def __add__(self, other: "Losses") -> "Losses":
-        return Losses(*map(add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: "Exclusions") -> "Exclusions":
+        return Exclusions(*map(add, vars(self).values(), vars(other).values()))
 
     def causes(self) -> str:
         return listing(f"{name} ({count:,})" for name, count in self.missing.most_common())
@@ -49,7 +49,8 @@ class Losses:
         return [f"Dropped {counted(count, 'row')} {reason}." for count, reason in reasons if count]
 
     def require_rows(self, formula: Formula, left: int) -> None:
-        if 2 * self.unasked > (wanted := self.unasked + left + self.weightless):
+        wanted = self.unasked + left + self.weightless
+        if 2 * self.unasked > wanted:
             raise DataError(
                 f"Dropping incomplete rows would lose {self.unasked:,} of {wanted:,}, for missing values in "
                 f"{self.causes()}. {self._remedy(formula)}"
@@ -71,25 +72,26 @@ class Losses:
         )
 
 
-def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Losses]:
+def eligible(spec: Spec, formula: Formula, inputs: Inputs) -> tuple[Inputs, Exclusions]:
     """Return the rows that meet rows=, have every value that the spec needs, and have some weight."""
     wanted, gaps = _may_meet(formula.condition, inputs)
     if cells := inputs.missing(wanted):
         gaps += inputs.without_predictors().gaps(essentials(spec, formula), {})
-        gaps += [] if fills(spec) else inputs.gaps(loose_variables(formula.terms, inputs.blocked), {})
+        if not fills(spec):
+            gaps += inputs.gaps(loose_variables(formula.terms, inputs.blocked), {})
     missing = by_column(gaps, wanted)
     lacking = reduce(np.logical_or, missing.values(), np.zeros_like(wanted))
     incomplete = int(lacking.sum())
     unasked = 0 if spec.clauses.has("missing") else incomplete
-    losses = Losses(int((~wanted).sum()), incomplete, _counted(missing), 0, unasked, _counted(cells))
+    exclusions = Exclusions(int((~wanted).sum()), incomplete, _counted(missing), 0, unasked, _counted(cells))
     if missing and spec["missing"].name == "error":
         place = inputs.place(int(np.argmax(lacking)))
-        raise DataError(f"Values are missing in {losses.causes()}, first at {place}, and missing=error.")
+        raise DataError(f"Values are missing in {exclusions.causes()}, first at {place}, and missing=error.")
     inputs = inputs.where(wanted & ~lacking)
-    weighty = np.multiply(*weights_of(spec, inputs)) > 0
+    has_weight = np.multiply(*weights_of(spec, inputs)) > 0
     if is_cbind(formula.response):
-        weighty &= np.add(*successes_and_failures(formula.response, inputs.scope({}))) > 0
-    return inputs.where(weighty), replace(losses, weightless=int((~weighty).sum()))
+        has_weight &= np.add(*successes_and_failures(formula.response, inputs.scope({}))) > 0
+    return inputs.where(has_weight), replace(exclusions, weightless=int((~has_weight).sum()))
 
 
 def _counted(rows: dict[str, Bools]) -> Counter[str]:
@@ -114,7 +116,7 @@ def essentials(spec: Spec, formula: Formula) -> list[Variable]:
 
 
 def _may_meet(condition: Expr | None, inputs: Inputs) -> tuple[Bools, list[tuple[str, Bools]]]:
-    """True also where the condition lacks a value, since those rows are counted among the incomplete."""
+    """Return the rows that meet the condition or lack a value for it, and the gaps of the latter."""
     if not condition:
         return np.ones(len(inputs.rows), bool), []
     scope = inputs.scope({}, np.ones(len(inputs.rows)))

@@ -14,7 +14,6 @@ from regspec.arrays import Floats, Ints
 from regspec.newton import information_factor, solve
 from regspec.problem.parameters import Parameters
 from regspec.problem.rows import Rows
-from regspec.solvers.blocks.curve_steps import deviance_at
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, gram_of
 from regspec.solvers.blocks.variances import curve_scales
 from regspec.solvers.likelihood.regression import Regression
@@ -130,8 +129,8 @@ def _unpenalised(
     """Return the score and information without the curves' penalty, and with any groups integrated out."""
     design = likelihood.design
     if not design.blocks:
-        point = deviance_at(regression, theta, expected=True)
-        return point.score, point.information
+        _, score, information = regression.derivatives(theta, expected=True)
+        return score, information
     assert solution.coefficients.groups is not None
     weights = likelihood.working_weights(solution)
     covariances = [fit.covariance / fit.dispersion for fit in solution.coefficients.groups[0]]

@@ -122,8 +122,7 @@ def _with_indicators(rows: AbsorbedRows, columns: Ints, levels: Ints) -> Rows:
     indicators = sparse.hstack(by_factor, "csc")[:, levels]
     x = sparse.hstack([sparse.csc_array(rows.dense(columns)), indicators], "csc")
     width = x.shape[1]
-    names = ("",) * width
-    layout = Layout(names, names, np.arange(width + 1), {}, np.zeros(width, bool), True)
+    layout = Layout.of_columns(("",) * width, intercept=True)
     model = replace(rows.model, layout=layout, centre=np.zeros(width), unit=np.ones(width))
     return replace(Rows(**fields_of_rows(rows)), model=model, source=x, index=None)
 

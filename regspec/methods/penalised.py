@@ -1,4 +1,4 @@
-"""Ridge, the lasso, the elastic net, MCP and SCAD, as a method.
+"""Ridge, the lasso, the elastic net, MCP and SCAD are one method.
 
 The candidates are the fits at a grid of λ, for each α that is asked for. This file chooses that grid and how
 closely to solve it. The fitting is done by a `PathSolver` (`solvers/descent/path_solver.py`).

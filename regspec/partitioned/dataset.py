@@ -66,7 +66,7 @@ class InParts(Dataset):
         reader, found = survey(spec, parts)
         formula = reader.census.formula
         sources = reader.census.sources
-        found.losses.require_rows(formula, found.sizes.total())
+        found.exclusions.require_rows(formula, found.sizes.total())
         inputs = Inputs(
             parts.first,
             np.zeros(found.example_rows.size, int),
@@ -94,7 +94,7 @@ class InParts(Dataset):
             *found.notes,
             *reader.census.notes,
             *formula.notes,
-            *found.losses.notes(formula),
+            *found.exclusions.notes(formula),
             *learned.notes,
         ]
         counts = found.rows_read.total(), found.sizes.total()

@@ -15,7 +15,7 @@ from regspec.arrays import Floats
 from regspec.data.columns import Codebook, Column, Labels
 from regspec.data.table import Table
 from regspec.design.bases import State
-from regspec.design.eligibility import Losses, eligible, weights_of
+from regspec.design.eligibility import Exclusions, eligible, weights_of
 from regspec.design.expressions import Scope, take
 from regspec.design.inputs import Inputs, loose_variables
 from regspec.design.preparing import read_inputs
@@ -46,7 +46,7 @@ class Reader:
     spec: Spec
     census: Census
 
-    def __call__(self, table: Table) -> tuple[Inputs, Losses]:
+    def __call__(self, table: Table) -> tuple[Inputs, Exclusions]:
         spec = self.spec
         census = self.census
         for header in map(table.find, census.presumed - table.plain):
@@ -136,7 +136,7 @@ class Survey:
     rows_read: Counter[int]  # of each part
     sizes: Counter[int]  # the eligible rows of each part that has any
     sums: Floats
-    losses: Losses
+    exclusions: Exclusions
     example_rows: ExampleRows
     remarks: list[tuple[str, str]]  # each file's name, with a note on reading it
 
@@ -177,8 +177,8 @@ def _with_scope(
 
 def _surveyed(
     reader: Reader, states: dict[str, State], number: int, table: Table
-) -> tuple[Counter[int], Counter[int], Floats, Losses, ExampleRows, list[tuple[str, str]]]:
-    inputs, losses = reader(table)
+) -> tuple[Counter[int], Counter[int], Floats, Exclusions, ExampleRows, list[tuple[str, str]]]:
+    inputs, exclusions = reader(table)
     size = len(inputs.rows)
     columns = dict(inputs.columns)
     response = reader.census.formula.response
@@ -194,7 +194,7 @@ def _surveyed(
         Counter({number: table.n_rows}),
         Counter({number: size}),
         weight_sums(*weights_of(reader.spec, inputs), trials),
-        losses,
+        exclusions,
         example_rows,
         [(table.source, note) for note in table.notes],
     )

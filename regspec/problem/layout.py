@@ -28,6 +28,12 @@ class Layout:
     # The columns of each curve of s(). They share one variance, and are integrated out of the likelihood.
     curves: tuple[Ints, ...] = ()
 
+    @staticmethod
+    def of_columns(names: tuple[str, ...], intercept: bool, kept: int = 0) -> "Layout":
+        """Return the layout in which each column is a term, and the first `kept` of them are kept."""
+        count = len(names)
+        return Layout(names, names, np.arange(count + 1), {}, np.arange(count) < kept, intercept)
+
     @cached_property
     def widths(self) -> Ints:
         """Return each term's number of columns."""

@@ -70,6 +70,14 @@ class Moments:
         """Return the cross-products for least squares, read only: about 0 if there is no intercept."""
         return self.cross if intercept else _plus_outer(self.cross.copy(), self.weight, self.mean)
 
+    def products_with_ones(self, ones: int, centre: float) -> Floats:
+        """Return the cross-products, about 0, of `ones` (0 or 1) columns of ones, X, and z less `centre`."""
+        means = np.concatenate([np.ones(ones), self.mean])
+        means[-1] -= centre
+        products = self.weight * np.outer(means, means)
+        products[ones:, ones:] += self.cross
+        return products
+
     def residual_squares(self, models: Coefficients) -> Floats:
         """Return each model's residual sum of squares, with no pass over the rows."""
         excess = models.dense(len(self.mean))  # of the prediction over z

@@ -310,25 +310,16 @@ def with_fitted_levels(
 
 def _of_unnamed(family: Family, count: int) -> Model:
     """Return a model of so many columns, which no message will name."""
-    names = ("",) * count
-    layout = Layout(names, names, np.arange(count + 1), {}, np.zeros(count, bool), False)
+    layout = Layout.of_columns(("",) * count, intercept=False)
     return Model(family, layout, np.zeros(count), np.ones(count))
 
 
 def _of_columns(model: Model, columns: Ints) -> Model:
     """Return the model that has only these columns, each as a term."""
     layout = model.layout
-    count = len(columns)
     names = tuple(layout.columns[column] for column in columns)
     blanked = tuple(np.flatnonzero(np.isin(columns, layout.blanked)).tolist())
-    own = Layout(
-        names,
-        names,
-        np.arange(count + 1),
-        {},
-        np.zeros(count, bool),
-        False,
-        layout.signs[columns],
-        blanked=blanked,
+    own = replace(
+        Layout.of_columns(names, intercept=False), term_signs=layout.signs[columns], blanked=blanked
     )
     return replace(model, layout=own, centre=model.centre[columns], unit=model.unit[columns])

@@ -111,7 +111,7 @@ class PenalisedDeviance(Objective):
     tolerance: float = field(default=np.inf, kw_only=True)
 
     def at(self, theta: Floats) -> Point:
-        return deviance_at(self.regression, theta)
+        return Point(theta, *self.regression.derivatives(theta))
 
     def step(self, here: Point, damping: float) -> Step:
         progress = self.progress
@@ -183,17 +183,6 @@ def effective_rows(design: Design, deviance: float) -> float:
         return design.n
     low, high = design.family.profiled(deviance * np.exp([-1e-4, 1e-4]), design.n)
     return float(high - low) / 2e-4
-
-
-def deviance_at(regression: Regression, theta: Floats, expected: bool = False) -> Point:
-    """Return the deviance, with its score and information."""
-
-    def sums(piece: Piece) -> tuple[float, Floats, Floats]:
-        with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
-            at = piece.at(theta, expected)
-            return at.deviance, piece.score(at), piece.information(at)
-
-    return Point(theta, *regression.total(sums))
 
 
 def determinant_slopes(theta: Floats, root: Floats, piece: Piece) -> Floats:

@@ -1,4 +1,4 @@
-"""The marginal likelihood of a model with curves and no random effects, for every family.
+"""This is the marginal likelihood of a model with curves and no random effects, for every family.
 
 With no groups to eliminate, the system is one small dense matrix, and the curves are integrated out by
 Laplace's approximation. A model that has been chosen is fitted by REML, as in mgcv's `gam(method="REML")`,
@@ -24,7 +24,6 @@ from regspec.solvers.blocks.curve_steps import (
     Progress,
     Unknowns,
     determinant_slopes,
-    deviance_at,
     effective_rows,
 )
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty
@@ -115,7 +114,7 @@ class CurveLikelihood(MarginalLikelihood):
         unknowns = self._unknowns(parameters, curves_alone=True)
         quadratic = unknowns.expansion(point, restricted=False)
         root = Smoothed(quadratic, self._near(solution, unknowns)).inverse_root * unknowns.scales[:, None]
-        score = point.score - self._pull(regression, point, unknowns, root, solution.dispersion)
+        score = point.score - self._determinant_part(regression, point, unknowns, root, solution.dispersion)
         wanted = np.flatnonzero(parameters.by_column(np.arange(len(parameters.columns)) < len(columns), 1))
         taken_up = point.information[wanted][:, unknowns.places] @ root
         return score[wanted], point.information[wanted][:, wanted] - taken_up @ taken_up.T
@@ -198,9 +197,9 @@ class CurveLikelihood(MarginalLikelihood):
         return 1.0 if isinstance(written, str) else written
 
     def _derivatives(self, regression: Regression, theta: Floats, expected: bool = True) -> Point:
-        return deviance_at(regression, theta, expected)
+        return Point(theta, *regression.derivatives(theta, expected))
 
-    def _pull(
+    def _determinant_part(
         self, regression: Regression, point: Point, unknowns: Unknowns, root: Floats, dispersion: float
     ) -> Floats:
         """Return what the log determinant takes from the score, where the curves follow the other terms."""
@@ -215,7 +214,7 @@ class CurveLikelihood(MarginalLikelihood):
 
     @cached_property
     def _curvature(self) -> float:
-        """The information that the null model would have on a standardised column."""
+        """This is the information that the null model would have on a standardised column."""
         return Newton(Regression.of(self.design, np.arange(0))).null.curvature
 
     @cached_property
@@ -252,11 +251,11 @@ class CurveLikelihood(MarginalLikelihood):
         self, regression: Regression, unknowns: Unknowns, estimate: CurveEstimate, notes: tuple[str, ...]
     ) -> BlockSolution:
         smoothed = estimate.smoothed
-        bends = smoothed.tau > 2 * NO_CURVE
+        is_curved = smoothed.tau > 2 * NO_CURVE
         deviations = np.full(self._variance_count, np.nan)
-        deviations[unknowns.variances] = np.where(bends, np.sqrt(smoothed.variances / self._curvature), 0)
+        deviations[unknowns.variances] = np.where(is_curved, np.sqrt(smoothed.variances / self._curvature), 0)
         theta = estimate.theta.copy()
-        theta[unknowns.curved[~bends[unknowns.variance_of]]] = 0
+        theta[unknowns.curved[~is_curved[unknowns.variance_of]]] = 0
         model = regression.coefficients(theta)
         return BlockSolution(
             model, estimate.deviance, notes, theta=deviations, dispersion=smoothed.dispersion

@@ -1,4 +1,4 @@
-"""Curves for a gaussian response with no random effects, whose deviance is quadratic as it stands."""
+"""With a gaussian response and no random effects, the deviance of curves is quadratic as it stands."""
 
 from dataclasses import replace
 
@@ -12,32 +12,24 @@ from regspec.solvers.blocks.curve_steps import CURVE_TOLERANCE, Unknowns
 from regspec.solvers.blocks.curves import CurveEstimate, CurveLikelihood
 from regspec.solvers.blocks.likelihood import BlockSolution
 from regspec.solvers.blocks.smoothness import smoothest
-from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.likelihood.regression import Regression
 from regspec.solvers.path import Solution
 
 # The variances of a model that is reported are found to within this much of −2 log L.
 REPORTED_TOLERANCE = 1e-10
 # This share of the response's sum of squares is added to it, so that an exact fit still has a likelihood.
-ROUNDING_SHARE = 1e-13
+ADDED_SHARE = 1e-13
 
 
 class GaussianCurves(CurveLikelihood):
     """All its models are solved from one matrix of cross-products."""
 
     def _fit(self, columns: Ints, start: Solution | None, restricted: bool) -> BlockSolution:
-        design = self.design
-        notes: tuple[str, ...] = ()
-        if not self._is_of_full_rank:
-            curved = design.layout.curve_of[columns] >= 0
-            independent = estimable(design, columns[~curved])
-            columns = columns[curved | np.isin(columns, independent.columns)]
-            notes = independent.notes
-        regression = Regression.of(design, columns)
+        columns, notes = self._estimable(columns)
+        regression = Regression.of(self.design, columns)
         unknowns = self._unknowns(regression.parameters)
-        estimate = self._estimate(
-            regression, regression.null, unknowns, self._near(start, unknowns), restricted
-        )
+        near = self._near(start, unknowns)
+        estimate = self._estimate(regression, regression.null, unknowns, near, restricted)
         return self._solution(regression, unknowns, estimate, notes)
 
     def _estimate(
@@ -47,9 +39,8 @@ class GaussianCurves(CurveLikelihood):
         residual_df = max(n - unknowns.fixed_count, 1) if restricted else n
         point = self._derivatives(regression, theta)
         quadratic = unknowns.expansion(point, restricted, residual_df)
-        smoothed = likeliest = smoothest(
-            quadratic, near, REPORTED_TOLERANCE if restricted else CURVE_TOLERANCE
-        )
+        smoothed = smoothest(quadratic, near, REPORTED_TOLERANCE if restricted else CURVE_TOLERANCE)
+        likeliest = smoothed
         if restricted:
             unrestricted = replace(quadratic, restricted=False, residual_df=n)
             likeliest = smoothest(unrestricted, smoothed.tau, CURVE_TOLERANCE)
@@ -73,7 +64,7 @@ class GaussianCurves(CurveLikelihood):
         gradient = products @ excess
         return Point(theta, float(gradient @ excess), -gradient[:-1], products[:-1, :-1])
 
-    def _pull(
+    def _determinant_part(
         self, regression: Regression, point: Point, unknowns: Unknowns, root: Floats, dispersion: float
     ) -> Floats:
         return np.zeros(len(point.theta))
@@ -93,17 +84,6 @@ class GaussianCurves(CurveLikelihood):
 
     def _products(self, moments: Moments) -> Floats:
         """Return the cross-products of the intercept, the columns and the response."""
-        ones = self.design.intercepts
-        means = np.concatenate([np.ones(ones), moments.mean])
-        means[-1] -= self._mean
-        products = moments.weight * np.outer(means, means)
-        products[ones:, ones:] += moments.cross
-        products[-1, -1] += ROUNDING_SHARE * products[-1, -1] + 1e-250
+        products = moments.products_with_ones(self.design.intercepts, self._mean)
+        products[-1, -1] += ADDED_SHARE * products[-1, -1] + 1e-250
         return products
-
-    @cached_property
-    def _is_of_full_rank(self) -> bool:
-        """This says whether the fixed columns are known to be independent, in every model."""
-        design = self.design
-        fixed = np.flatnonzero(design.layout.curve_of < 0)
-        return design.tall and len(estimable(design, fixed).columns) == len(fixed)

@@ -30,7 +30,6 @@ from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood,
 from regspec.solvers.blocks.satterthwaite import Satterthwaite
 from regspec.solvers.blocks.system import Factor, Gram, times_directions
 from regspec.solvers.blocks.variances import VarianceObjective, Variances, settled
-from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
 
@@ -407,7 +406,7 @@ class GaussianLikelihood(MarginalLikelihood):
 
     @cached_property
     def _centre(self) -> float:
-        """What is taken from the response, so that its mean costs the cross-products no digits."""
+        """This is taken from the response, so that its mean costs the cross-products no digits."""
         design = self.design
         return (
             float(design.weights @ (design.y - design.offset)) / design.weight if design.intercepts else 0.0
@@ -433,12 +432,7 @@ class GaussianLikelihood(MarginalLikelihood):
 
     @cached_property
     def _shared_products(self) -> CrossProducts:
-        moments = self.design.moments
-        mean = np.append(moments.mean[:-1], moments.mean[-1] - self._centre)
-        if self.design.intercepts:
-            mean = np.append(1.0, mean)
-        dense = moments.weight * np.outer(mean, mean)
-        dense[self.design.intercepts :, self.design.intercepts :] += moments.cross
+        dense = self.design.moments.products_with_ones(self.design.intercepts, self._centre)
         return CrossProducts(dense, self._sums)
 
     @cached_property
@@ -453,22 +447,6 @@ class GaussianLikelihood(MarginalLikelihood):
         if (design.weights != 1).any():
             parts = [part * design.weights for part in parts]
         return np.vstack([self.structure.transposed(part) for part in parts])
-
-    def _estimable(self, columns: Ints) -> tuple[Ints, tuple[str, ...]]:
-        """Return the columns that are not aliased, with notes on the others. A curve's never are."""
-        if self._is_of_full_rank:
-            return columns, ()
-        penalised = self.design.layout.curve_of[columns] >= 0
-        found = estimable(self.design, columns[~penalised])
-        return columns[penalised | np.isin(columns, found.columns)], found.notes
-
-    @cached_property
-    def _is_of_full_rank(self) -> bool:
-        design = self.design
-        if not design.tall:
-            return False
-        fixed = np.flatnonzero(design.layout.curve_of < 0)
-        return len(estimable(design, fixed).columns) == len(fixed)
 
     def _model(self, columns: Ints) -> tuple[LinearModel, Ints]:
         """Return the model, and the places of D's columns among the intercept, `columns` and the response."""

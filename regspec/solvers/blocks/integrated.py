@@ -31,7 +31,6 @@ from regspec.solvers.blocks.quadrature import Batch, Quadrature, batches_of
 from regspec.solvers.blocks.structure import Structure
 from regspec.solvers.blocks.system import Factor
 from regspec.solvers.blocks.variances import Variances, settled
-from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
@@ -91,9 +90,7 @@ class IntegratedLikelihood(MarginalLikelihood):
         variances = Variances.of(self.design, columns)
         fixed = _fixed(columns, variances)
         if isinstance(start, IntegratedSolution) and not start.separated:
-            notes: tuple[str, ...] = ()
-            if not self._is_of_full_rank:
-                fixed, _, _, notes = estimable(self.design, fixed)
+            fixed, notes = self._estimable(fixed)
             found = self._search(fixed, variances, start)
             if found.is_sound:
                 return self._maximum_likelihood(found, columns, fixed, notes)
@@ -240,14 +237,6 @@ class IntegratedLikelihood(MarginalLikelihood):
         return replace(self.design, model=replace(model, layout=replace(model.layout, term_signs=None)))
 
     @cached_property
-    def _is_of_full_rank(self) -> bool:
-        design = self.design
-        if not design.tall:
-            return False
-        fixed = _fixed(np.arange(design.p), self._every_variance)
-        return len(estimable(design, fixed).columns) == len(fixed)
-
-    @cached_property
     def _takes_quadrature(self) -> bool:
         block, *others = self.terms.blocks
         if others or self.design.layout.curves or block.q > 1 or (block.z != 1).any():
@@ -345,9 +334,8 @@ class IntegratedLikelihood(MarginalLikelihood):
         if start.information is not None and stays.any() and not stays.all():
             rows = start.information[: len(stays), : len(stays)][stays]
             lost = rows[:, ~stays] @ self._coefficients(model, earlier)[~stays]
-            change[np.append(np.arange(ones), ones + earlier)[stays]] = solve(
-                information_factor(rows[:, stays]), lost
-            )
+            places = np.append(np.arange(ones), ones + earlier)[stays]
+            change[places] = solve(information_factor(rows[:, stays]), lost)
         return np.append(change[:ones], change[ones + fixed])
 
     def _expanded(self, solution: BlockSolution, columns: Ints) -> tuple[Approximation, Floats]:

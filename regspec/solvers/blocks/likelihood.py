@@ -1,4 +1,5 @@
-"""The contract of a marginal likelihood: that of the fixed coefficients, with the blocks integrated out."""
+"""A marginal likelihood is that of the fixed coefficients, with the random effects and curves
+integrated out."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,8 +12,10 @@ from regspec.arrays import Floats, Ints
 from regspec.problem.blocks import BlockEffects, GroupEffects
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
+from regspec.runtime.caching import cached_property
 from regspec.solvers.blocks.structure import Structure
 from regspec.solvers.blocks.system import Gram
+from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
 
@@ -37,7 +40,7 @@ class BlockSolution(Solution):
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """The errors of a solution's intercepts and then its columns, in the design's units."""
+    """These are the errors of a solution's intercepts and then its columns, in the design's units."""
 
     inverse: Floats  # their covariance, divided by the solution's dispersion
     # From some contrasts, as rows, to the degrees of freedom of their joint test. None gives Wald's z.
@@ -54,7 +57,10 @@ def gram_of(structure: Structure, weights: Floats) -> Gram:
 
 
 class MarginalLikelihood(ABC):
-    """The marginal likelihood of one design. A `start` may save time, and must not change an answer."""
+    """This is the marginal likelihood of one design.
+
+    A `start` may save time, and must not change an answer.
+    """
 
     def __init__(self, design: Rows) -> None:
         self.design = design
@@ -114,6 +120,21 @@ class MarginalLikelihood(ABC):
     def influence(self, solution: BlockSolution, covariance: Floats) -> "InfluenceOf | None":
         """Return what robust errors are worked out from, where there are no `independent_rows`."""
         return None
+
+    def _estimable(self, columns: Ints) -> tuple[Ints, tuple[str, ...]]:
+        """Return the columns that are not aliased, with notes on the others. A curve's never are."""
+        if self._is_of_full_rank:
+            return columns, ()
+        curved = self.design.layout.curve_of[columns] >= 0
+        found = estimable(self.design, columns[~curved])
+        return columns[curved | np.isin(columns, found.columns)], found.notes
+
+    @cached_property
+    def _is_of_full_rank(self) -> bool:
+        """This says whether the fixed columns are known to be independent, in every model."""
+        design = self.design
+        fixed = np.flatnonzero(design.layout.curve_of < 0)
+        return design.tall and len(estimable(design, fixed).columns) == len(fixed)
 
     def with_effects(
         self, model: Coefficients, effects: Floats, covariances: list[Floats], dispersion: float = 1.0

@@ -114,7 +114,7 @@ class _RegressionDeviance(Objective):
     stepper: Stepper | None
 
     def at(self, theta: Floats) -> Point:
-        return Point(theta, *self.newton.regression.total(partial(_derivative_sums, theta), theta))
+        return Point(theta, *self.newton.regression.derivatives(theta))
 
     def step(self, here: Point, damping: float) -> Step:
         information = here.information + damping * self.newton.metric if damping else here.information
@@ -135,13 +135,6 @@ class _RegressionDeviance(Objective):
         # still fall far faster than they would under separation.
         falling_fast = 0 < decrement < last_decrement / 5
         return not (falling_fast and np.abs(change).max() > SETTLED_CHANGE)
-
-
-def _derivative_sums(theta: Floats, piece: Piece) -> tuple[float, Floats, Floats]:
-    """Return some rows' share of the deviance, the score and the information."""
-    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
-        at = piece.at(theta)
-        return at.deviance, piece.score(at), piece.information(at)
 
 
 def _null_sums(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float, Floats]:

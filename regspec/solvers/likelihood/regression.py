@@ -109,6 +109,10 @@ class Regression:
         family = self.design.family if theta is None else self.design.families(self.coefficients(theta))[0]
         return self.design.total(partial(_total_of_part, self.parameters, family, summand))
 
+    def derivatives(self, theta: Floats, expected: bool = False) -> tuple[float, Floats, Floats]:
+        """Return the deviance, the score and the information at θ. `expected` asks for Fisher's."""
+        return self.total(partial(_derivative_sums, theta, expected), theta)
+
     @cached_property
     def null(self) -> Floats:
         """This is the θ of the model that has intercepts alone."""
@@ -168,6 +172,13 @@ class Regression:
     def _from_baseline(self, by_predictor: Floats) -> Floats:
         """Return each class's values less the first class's, if there is such a baseline."""
         return by_predictor[1:] - by_predictor[0] if self.parameters.baseline else by_predictor
+
+
+def _derivative_sums(theta: Floats, expected: bool, piece: Piece) -> tuple[float, Floats, Floats]:
+    """Return some rows' share of the deviance, the score and the information."""
+    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
+        at = piece.at(theta, expected)
+        return at.deviance, piece.score(at), piece.information(at)
 
 
 def _cut_into_pieces(parameters: Parameters, rows: Rows) -> list[Piece]:

@@ -45,8 +45,7 @@ def compressible(design: Design) -> bool:
 def with_columns(rows: Rows, x: Floats, kept: int) -> Rows:
     """Return the same rows with the columns of `x`, a term each, of which the first `kept` are kept."""
     width = x.shape[1]
-    names = ("",) * width
-    layout = Layout(names, names, np.arange(width + 1), {}, np.arange(width) < kept, rows.layout.intercept)
+    layout = Layout.of_columns(("",) * width, rows.layout.intercept, kept)
     model = replace(rows.model, layout=layout, centre=np.zeros(width), unit=np.ones(width))
     return replace(rows, model=model, source=np.asfortranarray(x), relearn=None, index=None, shortcut=None)
 

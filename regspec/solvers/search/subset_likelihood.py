@@ -127,10 +127,7 @@ class LikelihoodSearch(Search):
             x -= root.moments.mean[:, None]
         x = root.basis.transform(x)
         count = len(x)
-        names = tuple(map(str, range(count)))
-        layout = Layout(
-            names, names, np.arange(count + 1), {}, np.zeros(count, bool), design.layout.intercept
-        )
+        layout = Layout.of_columns(tuple(map(str, range(count))), design.layout.intercept)
         model = Model(design.family, layout, np.zeros(count), np.ones(count))
         return replace(design, model=model, source=x.T, index=None, shortcut=None)
 
