@@ -218,6 +218,8 @@ def arguments(call: Call) -> Choice:
         )
     if call.function == "factor" and Name("exclude") in call.keywords:
         raise fault(call, "For a level of the missing values, write addNA(). To leave levels out, use rows=.")
+    if call.function == "Surv" and Name("type") in call.keywords:
+        raise fault(call, "Surv() is right-censored, with no type=. For other censoring see R's survreg.")
     if call.function == "lag" and not _names_a_time(call):
         advice = "as in lag(x, year, id), or lag(x, year, id, k=2) to go back two years"
         raise fault(call, f"Rows may come in any order, so lag() takes the time and any unit, {advice}.")

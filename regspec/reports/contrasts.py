@@ -22,13 +22,20 @@ HEADINGS = {"se": "se", "lower": "2.5%", "upper": "97.5%"}
 def leading_contrasts(fit: Result) -> list[Answer]:
     """Return each column's differences or, where the model has no means, its ratios.
 
-    A scale that has limits comes before one that has none.
+    A scale that has figures comes first, and then one that has limits.
     """
     scales: dict[tuple[str, ...], list[Answer]] = {}
     for answer in fit._stored_answers:
         if answer.scale != MEAN:
             scales.setdefault((answer.column, *answer.by), []).append(answer)
-    return [max(answers, key=lambda answer: "se" in answer.table) for answers in scales.values()]
+    return [
+        max(answers, key=lambda answer: (_has_figures(answer), "se" in answer.table))
+        for answers in scales.values()
+    ]
+
+
+def _has_figures(answer: Answer) -> bool:
+    return not np.isnan(answer.table["estimate"]).all()
 
 
 def contrast_tables(fit: Result) -> list[Exhibit]:
@@ -106,6 +113,9 @@ def _exhibit(fit: Result, contrast: Answer, means: Answer | None) -> Exhibit:
         for value in contrast.values
     ]
     name = SCALES[contrast.scale][0]
+    lacks_means = means is not None and np.isnan(means.table["estimate"]).any()
+    if means and not _has_figures(means):
+        means = None
     figures = {"mean": [*map(figure, in_order(means.table["estimate"]))]} if means else {}
     for column, heading in {"estimate": name, **HEADINGS}.items():
         if column in contrast.table:
@@ -119,6 +129,11 @@ def _exhibit(fit: Result, contrast: Answer, means: Answer | None) -> Exhibit:
         title += f", within {listing(contrast.by)}"
     rows = "Each group's rows are" if contrast.by else "Every row is"
     footnote = f"{rows} set to each value in turn, and each value is compared with the first."
+    if lacks_means:
+        footnote += (
+            " Means are missing where the model cannot predict every row: no training row had such a "
+            "combination, or some stratum's follow-up ends before the horizon."
+        )
     if np.isfinite(test := interaction_p(fit, contrast)):
         footnote += f" The model's interaction has p {p_phrase(test)}."
     if fit._record.refitted and "se" in contrast.table:

@@ -81,7 +81,7 @@ def side_by_side(fits: Mapping[str, Result], level: float = LEVEL) -> SideBySide
     ]
     coefficients = _estimates([dict(_rows(fit, level)) for fit in models])
     groups = _lines([_groups(fit) for fit in models])
-    figures_of_fit = _lines([_fit(fit) for fit in models])
+    figures_of_fit = [*_lines([_sizes(fit) for fit in models]), *_lines([_fit(fit) for fit in models])]
     return SideBySide(
         list(fits), _lines(headings), [*coefficients, *groups], figures_of_fit, _notes(fits, level)
     )
@@ -163,7 +163,7 @@ def _groups(fit: Result) -> dict[str, Cell]:
     return cells
 
 
-def _fit(fit: Result) -> dict[str, Cell]:
+def _sizes(fit: Result) -> dict[str, Cell]:
     record = fit._record
     cells = {"n": f"{fit.n:,}"}
     if record.refitted and record.errors and record.errors.n not in (None, fit.n):
@@ -173,6 +173,12 @@ def _fit(fit: Result) -> dict[str, Cell]:
     if record.clusters and fit.spec["cluster"]:
         cells["Clusters"] = f"{record.clusters:,}"
     cells |= {f"Groups of {factor.name}": f"{len(factor.levels):,}" for factor in record.blueprint.random}
+    return {name: Cell(text) for name, text in cells.items()}
+
+
+def _fit(fit: Result) -> dict[str, Cell]:
+    record = fit._record
+    cells = {}
     chosen = fit.chosen
     if "theta" in chosen:
         cells["Theta"] = wording.figure(chosen["theta"], DIGITS)

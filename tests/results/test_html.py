@@ -94,7 +94,7 @@ def test_the_report_has_what_a_paper_needs(tmp_path):
     ):
         assert words in page
     addresses = re.findall(r'(?:src|href)="(.{5})', page)
-    assert sorted(addresses) == ["#mode"] * 2 + ["data:"] * (6 + 9)
+    assert sorted(addresses) == ["#mode"] * 2 + ["data:"] * (1 + 6 + 9)
     assert not re.search(r"<script|<link|url\(|@import", page)
 
 
@@ -105,7 +105,7 @@ def test_the_same_run_gives_the_same_page():
 def test_of_very_many_models_only_the_first_are_plotted(monkeypatch):
     monkeypatch.setattr(html, "MOST_PLOTTED_MODELS", 1)
     page = page_of(regspec.compare(["y ~ a", "y ~ b"], DATA))
-    assert page.count("<img") == 3 and "fit.plot() draws the rest" in page
+    assert page.count("<img") == 1 + 3 and "fit.plot() draws the rest" in page
 
 
 def test_a_notebook_gets_tables_with_names_as_text():

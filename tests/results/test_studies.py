@@ -171,3 +171,11 @@ def test_a_risk_score_is_evaluated_at_any_horizon(trial):
         fit.evaluate(trial, horizon=3)
     with pytest.raises(regspec.RegspecError, match="for times to an event"):
         regspec.fit("y ~ age", trial).evaluate(trial, horizon=1)
+
+
+def test_a_centre_that_closes_early_leaves_the_hazard_ratio_and_says_why(trial):
+    early = trial.assign(years=trial["years"].where(trial["centre"] > 172, trial["years"] / 2))
+    spec = "Surv(years, good) ~ arm + strata(centre) | family=cox(horizon=1.5) | contrast=arm"
+    summary = " ".join(regspec.fit(spec, early).summary().split())
+    assert "Hazard ratios by arm" in summary
+    assert "follow-up ends before the horizon" in summary

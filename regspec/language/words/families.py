@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from regspec.errors import listing
+from regspec.language.foreign import NO_PARAMETRIC_SURVIVAL
 from regspec.language.formulas import arguments
 from regspec.language.spec import Spec
 from regspec.language.syntax import Call, Expr
@@ -156,7 +157,8 @@ def faults(spec: Spec) -> Iterator[Fault]:
         yield family, "finegray needs each row's whole follow-up from the outset, as Surv(time, cause)."
     if _is_surv(spec.response) != (family.name in _OF_TIMES):
         families = listing(_OF_TIMES, last="or")
-        yield family, f"A Surv(time, status) response and family={families} each need the other."
+        why = f" {NO_PARAMETRIC_SURVIVAL}" if family.name in _OF_NUMBERS else ""
+        yield family, f"A Surv(time, status) response and family={families} each need the other.{why}"
     if is_cbind(spec.response):
         if family.name not in _OF_TRIALS:
             yield family, "A cbind(successes, failures) response needs family=binomial."
