@@ -63,7 +63,7 @@ def test_hostile_names_and_labels_are_shown_as_typed(seen):
 
 
 def test_every_plot_loads_with_its_labels_as_text(seen):
-    assert len(seen["pictures"]) == 6 + 9 and min(seen["pictures"]) > 300
+    assert len(seen["pictures"]) == 1 + 6 + 9 and min(seen["pictures"]) > 300
     assert "cost_$_in_$ \\frac{" in seen["labels"][0]
 
 
