@@ -1,4 +1,4 @@
-"""A penalised path that is solved only at some λ, its *anchors*, where each solution is costly.
+"""Where each solution is costly, a penalised path is solved only at some λ, its *anchors*.
 
 The quadratic expansion at an anchor proposes the fits at the next λ, kinks included. The furthest proposal
 that stays close starts the next anchor. The error that it turns out to have grows steadily along the way, so

@@ -87,7 +87,7 @@ class CurveEvidence:
 
     @property
     def _shrunk_variances(self) -> Floats:
-        """Each component's posterior variance over the noise, as tried variances by components."""
+        """This is each component's posterior variance over the noise, as tried variances by components."""
         return self._variances[:, None] / (1 + np.outer(self._variances, self.information))
 
     def _deviances(self, noise: float) -> Floats:

@@ -48,10 +48,9 @@ def with_design_effects(
         by_variance = np.ones(len(deviations))
         for curve, effect in zip(evidence, effects.tolist(), strict=True):
             if effect > NOTABLE_EFFECT:
-                deviations[curve.prior.place_in_theta] = curve.likeliest_deviation(
-                    solution.dispersion * effect
-                )
-                by_variance[curve.prior.place_in_theta] = effect
+                place = curve.prior.place_in_theta
+                deviations[place] = curve.likeliest_deviation(solution.dispersion * effect)
+                by_variance[place] = effect
         latest = replace(likelihood.at_variances(solution, deviations), design_effects=by_variance)
     return latest
 

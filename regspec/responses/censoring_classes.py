@@ -1,4 +1,4 @@
-"""Classes of rows that are censored alike, for Fine and Gray's weights.
+"""This finds classes of rows that are censored alike, for Fine and Gray's weights.
 
 Those weights stand in for the follow-up that a row would have had without its competing event. One estimate
 for all rows gets that wrong if, say, a new treatment has been followed for less long. So a Cox model of the
@@ -40,12 +40,11 @@ def classified(observed: Observed, x: Matrix) -> Classified | None:
     if not (lost.any() and follow_up.competing.any() and observed.y.any() and x.shape[1]):
         return None
     # Tests need weights that count the observations.
-    observed = observed._replace(weights=observed.counts * (observed.weights > 0))
+    observed = observed._replace(weights=np.where(observed.weights > 0, observed.counts, 0.0))
     strata = censoring_strata(observed)
     times = FollowUp(follow_up.start, follow_up.stop, strata)
-    columns, eta = _forward_selection(
-        PartialLikelihood(observed._replace(y=lost.astype(float), follow_up=times), efron=False), x
-    )
+    of_censoring = PartialLikelihood(observed._replace(y=lost.astype(float), follow_up=times), efron=False)
+    columns, eta = _forward_selection(of_censoring, x)
     if not columns:
         return None
     censored_in_stratum = observed.counts[lost].sum() / len(np.unique(strata))

@@ -62,7 +62,7 @@ def added_deviances(together: Loss, alone: Loss, training: Rows, held: Rows, mod
         known = training.link(model)[0]
         own = held.link(replace(model, groups=None))[0] + in_rows(groups, held.blocks)[0]
         residuals = together.derivatives(np.append(known, own)).residual[len(known) :]
-        events = together.observed.weights[len(known) :] * (held.y == 1)
+        events = np.where(held.y == 1, together.observed.weights[len(known) :], 0.0)
         covariances = [fit.covariance for fit in groups]
         expected = np.maximum(events - residuals, 0)
         mode = _Mode(structure, covariances, events, expected, tolerance=MODE_TOLERANCE)

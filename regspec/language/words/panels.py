@@ -24,7 +24,7 @@ def faults(spec: Spec) -> Iterator[Fault]:
 
 
 def reads_response(call: Call, spec: Spec) -> bool:
-    """Tells whether the response and the call's argument share a column, or the argument has its lag."""
+    """Say whether the response and the call's argument share a column, or the argument has its lag."""
     response = {name.name.casefold() for name in column_names(spec.response)}
     return any(
         node.name.casefold() in response for node in arguments(call)["x"].walk() if isinstance(node, Name)

@@ -234,7 +234,9 @@ def _survival_curves(
     def write(line: int, text: str, colour: str, x: float | None = None) -> None:
         """Write in the table: under a time, or else in the margin."""
         down = -72 * (canvas.BOTTOM + canvas.ROW * line)
-        place, shift, side = ((0, 0), -22, "right") if x is None else ((x, 0), 0, "center")
+        place = (x or 0, 0)
+        shift = -22 if x is None else 0
+        side = "right" if x is None else "center"
         scales = axes.get_xaxis_transform(), "offset points"
         axes.annotate(text, place, (shift, down), *scales, size=POINTS - 0.5, color=colour, ha=side)
 
