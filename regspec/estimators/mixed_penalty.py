@@ -31,6 +31,7 @@ from regspec.solvers.descent.problem import PathProblem, path_problem
 from regspec.solvers.descent.whitening import whitened_rows
 from regspec.solvers.kernels.path.working_set import COLUMN_NORM, LASSO, RIDGE, SIGN, Blocks
 from regspec.solvers.likelihood.unpenalised import existing
+from regspec.solvers.linalg.factorisations import Cholesky
 from regspec.solvers.path import Solution
 from regspec.solvers.ridge.grid import NULL_EIGENVALUE, grid_over
 
@@ -311,10 +312,16 @@ class _Expansion:
             return
         for lambda_ in lambdas.tolist():
             ridge = lambda_ * table[RIDGE].repeat(widths)
-            penalised = self.hessian.copy()
-            penalised.flat[:: size + 1] += ridge
-            move = solve(information_factor(penalised), self._score - ridge * self._start)
+            move = self._ridge_solved(ridge, self._score - ridge * self._start)
             yield self._step_to(self._start + move)
+
+    def _ridge_solved(self, ridge: Floats, vector: Floats) -> Floats:
+        """Return the inverse of the Hessian with a ridge on its diagonal, times a vector."""
+        penalised = self.hessian.copy(order="F")
+        np.fill_diagonal(penalised, self.hessian.diagonal() + ridge)
+        if factor := Cholesky.of(penalised):  # Unlike scipy's routine, this lets other folds' threads run.
+            return factor.solve(vector)[0]
+        return solve(information_factor(self.hessian + np.diag(ridge)), vector)
 
     def shortened(self, step: Proposal, share: float) -> Proposal:
         point = self._fits.point_of(step.model)[self._places]

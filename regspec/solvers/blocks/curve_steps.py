@@ -26,6 +26,8 @@ from regspec.solvers.likelihood.regression import Piece, Regression
 CURVE_TOLERANCE = 1e-6
 # The slopes of the log determinant are worked out only after a step whose decrement is below this.
 NEAR_THE_END = 10.0
+# After one below this they have changed too little to move the fit by the tolerance, and are kept.
+SAME_SLOPES = 3e-3
 # Third derivatives are taken as differences over this change in η.
 ETA_DIFFERENCE = 1e-3
 # A direction that moves no η further than this adds only its square to them.
@@ -145,12 +147,17 @@ class PenalisedDeviance(Objective):
         quadratic = self.unknowns.expansion(here, self.restricted)
         slopes = None
         is_cautious = progress.radius is not None
-        if progress.smoothed and (is_cautious or progress.decrement < NEAR_THE_END):
-            held = Smoothed(replace(quadratic, dispersion=progress.smoothed.dispersion), progress.tau)
+        dispersion = self.known_dispersion or self._estimated_dispersion(here)
+        last = progress.smoothed
+        if last and not is_cautious and progress.decrement < SAME_SLOPES:
+            slopes = last.quadratic.determinant_slopes
+        if slopes is None and ((last and is_cautious) or progress.decrement < NEAR_THE_END):
+            held = Smoothed(
+                replace(quadratic, dispersion=last.dispersion if last else dispersion), progress.tau
+            )
             if is_cautious and self._decrement(here, held) > SETTLED:
                 return held
             slopes = self._determinant_slopes(here.theta, held)
-        dispersion = self.known_dispersion or self._estimated_dispersion(here)
         quadratic = replace(quadratic, dispersion=dispersion, determinant_slopes=slopes)
         best = smoothest(quadratic, progress.tau, CURVE_TOLERANCE / 100)
         if progress.radius is None:
@@ -190,13 +197,17 @@ def determinant_slopes(theta: Floats, root: Floats, piece: Piece) -> Floats:
     rows = piece.rows
     eta = piece.link(theta)
     if isinstance(rows.family, GLM):
-        loss = rows.family.at_best(rows.observed, eta).loss(rows.observed)
-        below, above = (loss.derivatives(eta + change) for change in (-ETA_DIFFERENCE, ETA_DIFFERENCE))
+        family = rows.family.at_best(rows.observed, eta)
+        below, above = (
+            family.formulas.derivatives(rows.y, eta + change, family.parameter)[1]
+            for change in (-ETA_DIFFERENCE, ETA_DIFFERENCE)
+        )
         ones = piece.parameters.intercepts
-        projected = root[ones:].T @ piece.x + root[:ones].sum(axis=0)[:, None]
+        projected = root[ones:].T @ piece.x
+        projected += root[:ones].sum(axis=0)[:, None]
         variances = np.einsum("ij,ij->j", projected, projected)
-        slopes = variances * (above.curvature - below.curvature) / (2 * ETA_DIFFERENCE)
-        return piece.score(above._replace(residual=slopes))
+        slopes = variances * rows.weights * (above - below) / (2 * ETA_DIFFERENCE)
+        return np.append(np.full(ones, slopes.sum()), piece.x @ slopes)
     # Where rows or equations are coupled, it is minus the score's second derivative along each direction.
     at = piece.loss.derivatives(eta)
     slopes = np.zeros_like(at.residual)

@@ -20,6 +20,7 @@ from regspec.problem.parameters import Parameters
 from regspec.runtime.caching import cached_property
 from regspec.solvers.blocks.curve_steps import (
     CURVE_TOLERANCE,
+    NEAR_THE_END,
     PenalisedDeviance,
     Progress,
     Unknowns,
@@ -96,10 +97,12 @@ class CurveLikelihood(MarginalLikelihood):
         offset = design.offset + design.x @ np.where(curved, 0.0, model.dense(design.p).ravel())
         curves = Regression.of(replace(design, offset=offset), np.flatnonzero(curved))
         own = self._unknowns(curves.parameters, curves_alone=True)
-        estimate = self._estimate(curves, curves.theta_of(model), own, near, restricted=False)
+        # Along a path, the curves start all but where they will end.
+        progress = Progress(near) if np.isnan(near).any() else Progress(near, decrement=NEAR_THE_END / 2)
+        found, smoothed = self._search(curves, curves.theta_of(model), own, progress, restricted=False)
         theta = theta.copy()
-        theta[unknowns.places] = estimate.theta[own.places]
-        return estimate._replace(theta=theta)
+        theta[unknowns.places] = found[own.places]
+        return CurveEstimate(theta, smoothed, self._folded(smoothed))
 
     def residuals(self, solution: BlockSolution) -> Floats:
         eta = self.design.link(solution.coefficients)[0]
@@ -141,8 +144,10 @@ class CurveLikelihood(MarginalLikelihood):
         regression = Regression.of(design, columns[curved | np.isin(columns, plain.coefficients.columns)])
         unknowns = self._unknowns(regression.parameters)
         theta = regression.theta_of(plain.coefficients)
-        if start and not start.separated and np.isin(start.coefficients.columns, columns).all():
-            theta = regression.theta_of(start.coefficients)
+        if start and not start.separated:
+            from_start = regression.theta_of(start.coefficients)
+            if design.deviances(regression.coefficients(from_start))[0] < plain.deviance:
+                theta = from_start
         estimate = self._estimate(regression, theta, unknowns, self._near(start, unknowns), restricted)
         solution = self._solution(regression, unknowns, estimate, plain.notes)
         if restricted and self._separates(solution.coefficients):
@@ -245,7 +250,12 @@ class CurveLikelihood(MarginalLikelihood):
         """Return the τ of a solution, with NaN for each variance that it lacks."""
         if not isinstance(start, BlockSolution):
             return np.full(len(unknowns.variances), np.nan)
-        return np.maximum(np.log1p(start.theta[unknowns.variances] ** 2 * self._curvature), NO_CURVE)
+        layout = self.design.layout
+        has_curve = np.zeros(len(layout.curves) + 1, bool)  # The last place is for the fixed columns.
+        has_curve[layout.curve_of[start.coefficients.columns]] = True
+        deviations = start.theta[unknowns.variances]
+        deviations = np.where(has_curve[unknowns.variances % len(layout.curves)], deviations, np.nan)
+        return np.maximum(np.log1p(deviations**2 * self._curvature), NO_CURVE)
 
     def _solution(
         self, regression: Regression, unknowns: Unknowns, estimate: CurveEstimate, notes: tuple[str, ...]

@@ -15,7 +15,7 @@ from regspec.newton import Objective, Point, Step, minimise
 from regspec.runtime.caching import cached_property
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.blocks.integrated_effects import IntegratedEffects, JointFactor, Prior
-from regspec.solvers.linalg.conjugate_gradients import shrunk_by_iteration
+from regspec.solvers.linalg.conjugate_gradients import REDUCTION, shrunk_by_iteration
 
 # The loss is differentiated in its shape by central differences, with this step.
 SHAPE_STEP = 1e-3
@@ -136,8 +136,8 @@ class Mode:
         """Return W times each change in η, where W is the loss's whole Hessian."""
         return self.loss.times_hessian(self.at, changes)
 
-    def shrunk(self, sums: Floats) -> Floats:
-        """Return (I + A′WA G)⁻¹ times each vector."""
+    def shrunk(self, sums: Floats, reduction: float = REDUCTION) -> Floats:
+        """Return (I + A′WA G)⁻¹ times each vector. An iteration cuts its squared error by the `reduction`."""
         if isinstance(self.loss, SumOfTerms):  # W is diagonal
             return self.factor.shrunk(sums)
         effects = self.integrand.effects
@@ -146,6 +146,7 @@ class Mode:
             lambda vectors: effects.transposed(self.weighted(effects.times(vectors))),
             self.prior.times,
             self.factor.shrunk,
+            reduction,
         )
 
 

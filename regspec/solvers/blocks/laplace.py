@@ -30,6 +30,8 @@ MOST_CHEAP_STEPS = 40
 # The mode is found to within this share of the fall that the last step promised, or else to the second.
 MODE_SHARE = 1e-5
 LOOSEST_MODE = 1e-2
+# The approximate information needs solutions of the system to only four digits.
+ROUGH_REDUCTION = 1e-8
 # A step corrects the information only if it moves no variance parameter by more than this share.
 LOCAL = 0.25
 # The gradient is differenced over this many standard errors, about a mode that is found to this tolerance.
@@ -185,7 +187,7 @@ class Laplace(Approximation):
         # Each parameter moves η directly, and then the effects take back a part of that.
         direct = np.vstack([integrand.x, gradient.shape_shifts, effects.times(gradient.changes)])
         weighted = mode.weighted(direct)
-        tangents = -mode.prior.times(mode.shrunk(effects.transposed(weighted)))
+        tangents = -mode.prior.times(mode.shrunk(effects.transposed(weighted), ROUGH_REDUCTION))
         total = direct + effects.times(tangents)
         tangents[first_variance:] += gradient.changes
         information = (weighted + total * gradient.added_curvature) @ total.T

@@ -5,6 +5,7 @@ whole batch of weak terms shows that none of them is the best to add. And the fi
 for removing that term at any later step back. The moves chosen are those that refitting all would choose.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,10 +72,19 @@ class BoundedRefits(RefittedMoves):
             if least_scores[at] > worst:
                 break
             term = int(terms[at])
+            self._remove_if_flat(term)
             worst = self._after_fitting(term, scorer, worst)
             if not self.tried[term].separated:
                 self._floors[term] = self.tried[term].deviance
         return worst
+
+    def _remove_if_flat(self, term: int) -> None:
+        """Take the fit as it stands for that without a term, if the term is a curve with no variance."""
+        model = self.solution.coefficients
+        stays = self.design.layout.term_of[model.columns] != term
+        if self.design.layout.curved[term] and not model.slopes[..., ~stays].any():
+            smaller = replace(model, columns=model.columns[stays], slopes=model.slopes[..., stays])
+            self.tried[term] = replace(self.solution, coefficients=smaller)
 
     def _fit_additions(self, terms: Ints, scorer: Scorer, worst: float) -> None:
         """Fit or rule out each of these terms, the most promising first."""
