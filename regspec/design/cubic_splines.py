@@ -19,7 +19,7 @@ BATCH_ROWS = 2**14
 # rcs() treats a value as heavily tied if this share of the rows have it.
 TIED_SHARE = 0.05
 # With fewer rows than this, rcs() puts its outer knots at the fifth value from each end.
-FEW_ROWS = 100
+FEWEST_ROWS_FOR_QUANTILES = 100
 OUTER_RANK = 5
 
 
@@ -132,7 +132,7 @@ def restricted_knots(x: Floats, counts: Floats, wanted: int) -> Floats:
     rest = slice(2 if tied_low else 0, -2 if tied_high else None)
     knots = quantiles(distinct[rest], tallies[rest], _knot_shares(wanted, wanted - len(ends)))
     rows = tallies[rest].sum()
-    if OUTER_RANK < rows < FEW_ROWS and len(knots) > 1:
+    if OUTER_RANK < rows < FEWEST_ROWS_FOR_QUANTILES and len(knots) > 1:
         fifths = order_statistics(
             distinct[rest], tallies[rest], np.array([OUTER_RANK - 1, rows - OUTER_RANK])
         )

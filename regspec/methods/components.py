@@ -136,7 +136,7 @@ class _Components:
 
 
 @dataclass(frozen=True)
-class Projection(Method):
+class ComponentRegression(Method):
     kind: str  # pcr or pls
     components: tuple[int, ...] | None = None  # the counts to try; None for an automatic path
     standardize: bool = True

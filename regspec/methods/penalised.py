@@ -43,7 +43,7 @@ CHOSEN_TOLERANCE = 8.5e-9
 # at every λ may read, and the tolerance.
 CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
 # Folds whose gradients read fewer numbers spend most of their time in Python, where threads only queue.
-THREADED_CELLS = 3_000
+THREADED_GRADIENT_CELLS = 3_000
 # A grid is not extended once the deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
 # Where classes have more coefficients than there are rows, the second half of the grid takes five sixths of
@@ -132,7 +132,7 @@ class Penalised(Method):
             jobs = zip(branches, grids, own_penalties, strict=True)
             return split, Coefficients.stacked([fit_branch(split, training, *job) for job in jobs])
 
-        return Counterparts(fit, threaded=_gradient_cells(design) > THREADED_CELLS)
+        return Counterparts(fit, threaded=_gradient_cells(design) > THREADED_GRADIENT_CELLS)
 
     def deferred(self, design: Design, path: Path) -> Deferred | None:
         assert isinstance(path, PenalisedPath)

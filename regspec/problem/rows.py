@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # Rows are worked on in blocks of about this many numbers, which stay in the processor's cache.
 BLOCK_CELLS = 2**19
 # Less than this share of the rows is picked out of some columns sooner than those could be copied whole.
-FEW_ROWS = 0.05
+SMALL_SHARE_OF_ROWS = 0.05
 # A subtraction that leaves less than this share of a sum of squares has lost too many digits.
 LEAST_REMAINDER = 1e-4
 # The cross-products of up to this many folds are held at once.
@@ -122,7 +122,7 @@ class Rows(Design):
         if self.sparse:
             block = self.source[:, columns]
             return (block if self.index is None else block[self.index]).toarray(order="F")
-        if self.index is not None and len(self.index) < FEW_ROWS * len(self.source):
+        if self.index is not None and len(self.index) < SMALL_SHARE_OF_ROWS * len(self.source):
             return self.source.T[np.ix_(columns, self.index)].T
         block = self.source.T[columns].T
         return block if self.index is None else block.T.take(self.index, axis=1).T

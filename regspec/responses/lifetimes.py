@@ -19,7 +19,7 @@ from regspec.responses.strata import StratumLabels, stratum_numbers
 LOG_HAZARD_AT_MEDIAN = np.log(np.log(2))
 # A restricted mean is smooth in η. A cubic spline with knots this close is within 1e-9 of the horizon of it.
 KNOT_SPACING = 0.02
-CELLS_AT_A_TIME = 2**19
+LIFETIME_CELLS = 2**19
 # The error of a restricted mean is summed over this many strips of equal width.
 STRIPS = 100
 
@@ -166,5 +166,5 @@ class RestrictedMean(Lifetime):
 
 
 def _areas(eta: Floats, log_hazards: Floats, widths: Floats) -> Floats:
-    blocks = np.array_split(eta, 1 + len(eta) * len(widths) // CELLS_AT_A_TIME)
+    blocks = np.array_split(eta, 1 + len(eta) * len(widths) // LIFETIME_CELLS)
     return np.concatenate([np.exp(-exp(block[:, None] + log_hazards)) @ widths for block in blocks])

@@ -26,7 +26,7 @@ from regspec.responses.response import Counts
 from regspec.responses.score_tests import Departures
 
 # The level at which the test of proportional hazards earns a note.
-LEVEL = 0.05
+PROPORTIONALITY_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,10 @@ class ProportionalHazards(Censored):
     def assumption_notes(self, tests: Callable[[], pd.DataFrame]) -> list[str]:
         p = tests()["p"]
         overall = p.iloc[-1]
-        if not overall < LEVEL:
+        if not overall < PROPORTIONALITY_LEVEL:
             return []
         each = p.iloc[:-1].sort_values(kind="stable")
-        named = listing(each.index[each <= max(LEVEL, each.min())])
+        named = listing(each.index[each <= max(PROPORTIONALITY_LEVEL, each.min())])
         return [
             f"The test of proportional hazards rejects (p = {overall:.2g}), most for {named}, so a hazard "
             'ratio is an average over time. See tests("hazards"), the plot schoenfeld, and strata().'

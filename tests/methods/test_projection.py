@@ -4,7 +4,7 @@ from scipy.linalg import lapack
 
 import regspec
 from regspec.errors import DataError
-from regspec.methods.components import Projection
+from regspec.methods.components import ComponentRegression
 from regspec.runtime import jobs
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.tuning.counterparts import resampled
@@ -56,7 +56,7 @@ def textbook_scores(design, method, count, standardize):
 )
 def test_fits_are_those_on_the_textbook_components(kind, family, method):
     design, standardize = awkward(kind, family), not kind.endswith("scales")
-    projection = Projection(method, (0, 1, 3), standardize)
+    projection = ComponentRegression(method, (0, 1, 3), standardize)
     path = projection.path(design)
     assert len(path) >= 2 or (kind, family) == ("wide kept", "multinomial")  # one component separates it
     for index, count in enumerate(path.labels["components"]):
@@ -80,7 +80,7 @@ def test_every_component_gives_the_plain_fit(kind, family, method):
     design = awkward(kind, family)
     plain = fit_columns(design, np.arange(design.p))
     rank = len(plain.coefficients.columns) - design.layout.kept_columns[plain.coefficients.columns].sum()
-    projection = Projection(method, (int(rank),), standardize=not kind.endswith("scales"))
+    projection = ComponentRegression(method, (int(rank),), standardize=not kind.endswith("scales"))
     path = projection.path(design)
     solution = projection.solution(design, path, 0)
     assert [solution.deviance, path.deviance[-1]] == pytest.approx([plain.deviance] * 2, rel=1e-9)
@@ -94,7 +94,7 @@ def test_every_component_gives_the_plain_fit(kind, family, method):
 @pytest.mark.parametrize("kind", KINDS)
 def test_resamples_equal_refits(kind, family, method):
     design = awkward(kind, family)
-    projection, folds = Projection(method, (0, 1, 2), not kind.endswith("scales")), folds_of(design)
+    projection, folds = ComponentRegression(method, (0, 1, 2), not kind.endswith("scales")), folds_of(design)
     splits = design.splits(folds)
     found = resampled(
         projection, design, projection.path(design), splits, lambda s, fits: s.held().link(fits)
@@ -109,7 +109,7 @@ def test_resamples_equal_refits(kind, family, method):
 @pytest.mark.parametrize("kind", ["plain", "wide"])
 def test_the_variance_explained_is_that_of_the_columns_regressed_on_the_components(kind, method):
     design = awkward(kind, "gaussian")
-    found = Projection(method, (0, 1, 4)).path(design).labels["variance_explained"]
+    found = ComponentRegression(method, (0, 1, 4)).path(design).labels["variance_explained"]
     left = [
         np.linalg.lstsq(textbook_scores(design, method, count, True), design.x)[1].sum() for count in (1, 4)
     ]
@@ -119,49 +119,51 @@ def test_the_variance_explained_is_that_of_the_columns_regressed_on_the_componen
 @pytest.mark.parametrize("method", METHODS)
 def test_wide_data_ends_at_the_shortest_perfect_fit(method):
     design = awkward("wide", "gaussian")
-    path = Projection(method).path(design)
+    path = ComponentRegression(method).path(design)
     assert list(path.labels["components"]) == list(range(30))
     assert list(path.size[:2]) == [0, 70]
     shortest = np.linalg.pinv(design.x, rtol=1e-10) @ design.y
     assert path.coefficients.dense(70)[-1] == pytest.approx(shortest, abs=1e-9)
-    found = resampled(Projection(method), design, path, design.splits(folds_of(design)), lambda _, fits: fits)
+    found = resampled(
+        ComponentRegression(method), design, path, design.splits(folds_of(design)), lambda _, fits: fits
+    )
     assert (found[0].slopes[23:] == found[0].slopes[23]).all()
     with pytest.raises(DataError, match="rank 29"):
-        Projection(method, (30,)).path(design)
+        ComponentRegression(method, (30,)).path(design)
 
 
 def test_pls_finishes_in_one_step_on_orthogonal_columns_and_a_glm_goes_on():
     x = np.tile([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], (10, 1))
     y = response(np.random.default_rng(0), x @ [1, 0.5, 0.2], "binomial")
-    path = Projection("pls").path(design_of(x, y))
+    path = ComponentRegression("pls").path(design_of(x, y))
     assert path.deviance[1:] == pytest.approx([np.linalg.lstsq(x, y - y.mean())[1][0]] * 3)
     design = design_of(x, y, "binomial")
-    assert Projection("pls").path(design).deviance[3] == pytest.approx(
+    assert ComponentRegression("pls").path(design).deviance[3] == pytest.approx(
         fit_columns(design, np.arange(3)).deviance
     )
 
 
 def test_separation_ends_the_path_and_marks_a_written_count():
     design = awkward("wide", "binomial")
-    path = Projection("pls").path(design)
+    path = ComponentRegression("pls").path(design)
     assert "separation" in path.notes[0]
-    assert not Projection("pls").solution(design, path, len(path) - 1).separated
-    written = Projection("pls", (len(path),))
+    assert not ComponentRegression("pls").solution(design, path, len(path) - 1).separated
+    written = ComponentRegression("pls", (len(path),))
     assert written.solution(design, written.path(design), 0).separated
 
 
 def test_counts_of_zero_that_are_fitted_exactly_end_the_path():
     rng = np.random.default_rng(2)
     design = design_of(rng.normal(size=(12, 30)), [0, 0, 0, 0, 1, 2, 3, 1, 2, 5, 1, 1], "poisson")
-    path = Projection("pcr").path(design)
+    path = ComponentRegression("pcr").path(design)
     assert 8 <= len(path) < 12  # with the intercept, 7 components can do no more than fix the 8 other rows
-    assert not Projection("pcr").solution(design, path, len(path) - 1).separated
+    assert not ComponentRegression("pcr").solution(design, path, len(path) - 1).separated
 
 
 def test_an_automatic_path_grows_while_the_best_is_at_its_end():
     rng = np.random.default_rng(1)
     design = design_of(rng.normal(size=(200, 70)), rng.normal(size=200))
-    method = Projection("pls")
+    method = ComponentRegression("pls")
     path = method.path(design)
     assert method.extended(design, path, 5) is None
     longest = method.extended(design, method.extended(design, path, 30), 60)
@@ -173,9 +175,11 @@ def test_an_automatic_path_grows_while_the_best_is_at_its_end():
 @pytest.mark.parametrize("shape", [(20, 2), (3, 8)])
 def test_constant_columns_leave_the_empty_model(method, shape):
     design = design_of(np.ones(shape), np.arange(shape[0]))
-    path = Projection(method).path(design)
+    path = ComponentRegression(method).path(design)
     assert list(path.size) == [0]
-    assert Projection(method).solution(design, path, 0).coefficients.intercepts[0] == (shape[0] - 1) / 2
+    assert (
+        ComponentRegression(method).solution(design, path, 0).coefficients.intercepts[0] == (shape[0] - 1) / 2
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -10,12 +10,13 @@ from regspec.tuning.choosing import Criterion
 
 
 def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
-    from regspec.methods.components import Projection
+    from regspec.methods.components import ComponentRegression
 
     components = None if is_auto(method["components"]) else tuple(sorted(listed(method["components"])))
     if not estimator.has_smooth_version:
         own = MaximumLikelihood() if estimator.minimises_family_loss else estimator
-        return Projection(method.name, components, method["standardize"], own)
+        return ComponentRegression(method.name, components, method["standardize"], own)
     from regspec.methods.standardised import Standardised
 
-    return Standardised(Projection(method.name, components, method["standardize"], estimator), estimator)
+    regression = ComponentRegression(method.name, components, method["standardize"], estimator)
+    return Standardised(regression, estimator)
