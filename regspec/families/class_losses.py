@@ -17,7 +17,7 @@ FAR = 1e6
 
 
 @subroutine
-def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
+def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     """With probabilities p, a row's Hessian is w (diag(p) − pp′)."""
     classes = ints[0]
     size = len(eta) // classes
@@ -69,7 +69,7 @@ def couple_softmax(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Fl
 
 
 @subroutine
-def cumulative(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
+def cumulative(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     """A row's class has the probability σ(a) σ(−b) (1 − exp(b − a)), with a and b the η below and above it.
 
     The last factor adds h(1, −1)(1, −1)′ to the Hessian, which is 2h on the diagonal less h(1, 1)(1, 1)′.

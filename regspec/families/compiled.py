@@ -20,10 +20,16 @@ from regspec.runtime.compiling import INLINED, callback, inlined, kernel, subrou
 _FLOATS, _INTS = ((types.CPointer(kind), types.intp) for kind in (types.float64, types.int64))
 _SIGNATURE = types.float64(*_FLOATS, *_INTS, *_FLOATS * 3, types.intp)
 
-# What a family writes: (floats, ints, given, result, state, equation) -> a number. It allocates nothing.
-Body = Callable[[Floats, Ints, Floats, Floats, Floats, int], float]
-# The template below is compiled once for each body and pair of formulas, which then stand in these names.
-body: Any = None
+# In place of an equation's number: a request for the loss itself, and not for a product with U.
+_EVALUATE = -3
+
+# A family writes one or two subroutines, as `evaluate` and `couple` describe them. They take the loss's
+# `floats` and `ints`, a vector, room for the result, and the state. A coupler also takes the equation.
+Evaluator = Callable[[Floats, Ints, Floats, Floats, Floats], float]
+Coupler = Callable[[Floats, Ints, Floats, Floats, Floats, int], float]
+# The templates below are compiled once for each family, whose functions then stand in these names.
+family_evaluator: Any = None
+family_coupler: Any = None
 row_loss: Any = None
 row_derivatives: Any = None
 
@@ -49,19 +55,19 @@ def evaluate(loss: CompiledLoss, eta: Floats, residual: Floats, state: Floats) -
     It fills in `residual` and `state`, whose first len(eta) entries are the curvature. With an empty
     `residual`, the value alone is sure to be found.
     """
-    return _call(loss.evaluator, (loss.floats, loss.ints, eta, residual, state), 0)
+    return _call(loss.address, (loss.floats, loss.ints, eta, residual, state), _EVALUATE)
 
 
 @inlined
 def couple(loss: CompiledLoss, state: Floats, equation: int, column: Floats, out: Floats) -> None:
     """Put U′ column in out[:rank], where rank > 0. It may use the end of `state` as room to work in."""
-    _call(loss.coupler, (loss.floats, loss.ints, column, out, state), equation)
+    _call(loss.address, (loss.floats, loss.ints, column, out, state), equation)
 
 
 @inlined
 def subtract_coupling(loss: CompiledLoss, state: Floats, z: Floats, out: Floats) -> None:
     """Take U z from `out`, which is as long as the flat η. `z` is as long as the rank, and is overwritten."""
-    _call(loss.coupler, (loss.floats, loss.ints, z, out, state), BACK)
+    _call(loss.address, (loss.floats, loss.ints, z, out, state), BACK)
 
 
 @subroutine
@@ -101,12 +107,26 @@ def couple_each(loss: CompiledLoss, state: Floats, equation: int, x: Floats, out
 
 
 def _from_pointers(
-    a: Any, i: int, b: Any, j: int, c: Any, k: int, d: Any, m: int, e: Any, n: int, at: int
+    a: Any, i: int, b: Any, j: int, c: Any, k: int, d: Any, m: int, e: Any, n: int, equation: int
 ) -> Any:
-    return body(vector_at(a, i), vector_at(b, j), vector_at(c, k), vector_at(d, m), vector_at(e, n), at)
+    """One function serves both requests, so that what they share is compiled once."""
+    floats = vector_at(a, i)
+    ints = vector_at(b, j)
+    given = vector_at(c, k)
+    result = vector_at(d, m)
+    state = vector_at(e, n)
+    if equation == _EVALUATE:
+        return family_evaluator(floats, ints, given, result, state)
+    return family_coupler(floats, ints, given, result, state, equation)
 
 
-def _sum_over_rows(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
+@inlined
+def _uncoupled(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Floats, equation: int) -> float:
+    """A diagonal Hessian has no U, so there is nothing to multiply."""
+    return 0.0
+
+
+def _sum_over_rows(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     """`floats` has the family's parameter, the saturated loss, y and the weights."""
     size = len(eta)
     parameter = floats[0]
@@ -131,23 +151,25 @@ def _filled_in(template: Any, name: str, **names: Any) -> Any:
 
 
 @cache
-def _callback(name: str, function: Any, *modules: str) -> Any:
+def _callback(name: str, evaluator: Evaluator, coupler: Coupler, *modules: str) -> Any:
     _register_elementary()
     while elementary.UNREGISTERED:
         register_jitable(**INLINED)(elementary.UNREGISTERED.pop())
-    return callback(_filled_in(_from_pointers, name, body=function), _SIGNATURE, modules)
+    function = _filled_in(_from_pointers, name, family_evaluator=evaluator, family_coupler=coupler)
+    return callback(function, _SIGNATURE, modules)
 
 
-def address_of(function: Body) -> int:
-    """The address by which kernels call `function`, which is a subroutine."""
-    return int(_callback(function.__name__, function, function.__module__).address)
+def address_of(evaluator: Evaluator, coupler: Coupler = _uncoupled) -> int:
+    """Return the address by which kernels call a family's subroutines."""
+    modules = (evaluator.__module__, coupler.__module__)
+    return int(_callback(evaluator.__name__, evaluator, coupler, *modules).address)
 
 
 @cache
 def address_of_rows(name: str, loss: Callable[..., Any], derivatives: Callable[..., Any]) -> int:
     """The address of a loss that sums an elementwise formula. `name` tells the formula from all others."""
     function = inlined(_filled_in(_sum_over_rows, name, row_loss=loss, row_derivatives=derivatives))
-    return int(_callback(name, function, loss.__module__).address)
+    return int(_callback(name, function, _uncoupled, loss.__module__).address)
 
 
 @cache

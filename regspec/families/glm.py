@@ -163,7 +163,7 @@ class GLMLoss(Loss):
         family = self.family
         y, weights = self.observed.y, self.observed.weights
         floats = np.concatenate([[family.parameter, self._saturated], y, weights])
-        return CompiledLoss(address_of_rows(*family.formulas), 0, floats, np.empty(0, np.int64), len(y), 0)
+        return CompiledLoss(address_of_rows(*family.formulas), floats, np.empty(0, np.int64), len(y), 0)
 
     def margins(self) -> tuple[Ints, Ints]:
         edges = self.family.edges(self.observed.y)

@@ -56,8 +56,7 @@ class Derivatives(NamedTuple):
 class CompiledLoss(NamedTuple):
     """What kernels pass to `evaluate` and `couple` of `compiled.py`. It is never written to."""
 
-    evaluator: int  # the addresses of two functions
-    coupler: int
+    address: int  # of the family's compiled function
     floats: Floats
     ints: Ints
     width: int  # the length of a state

@@ -94,8 +94,8 @@ class ConditionalLikelihood(CompiledOnly):
         floats = np.concatenate([*by_row, self._set_weights[simple], [0.0], self._set_weights[mixed]])
         room = 3 * ((totals + 2) * (chosen + 2)).max(initial=0) + 4 * totals.max(initial=0)
         width = 2 * len(sets) + 2 * (simple.sum() + 1) + totals @ totals + room
-        addresses = address_of(conditional_likelihood), address_of(couple_sets)
-        return CompiledLoss(*addresses, floats, ints, int(width), int(simple.sum() + 1 + len(members)))
+        address = address_of(conditional_likelihood, couple_sets)
+        return CompiledLoss(address, floats, ints, int(width), int(simple.sum() + 1 + len(members)))
 
     def margins(self) -> tuple[Ints, Ints]:
         """Each case, and each control of its set."""

@@ -50,9 +50,9 @@ class _SoftmaxLoss(CompiledOnly):
 
         y, weights, *_ = self.observed
         floats = np.concatenate([y, weights, np.where(weights > 0, weights, np.inf) ** -0.5])
-        addresses = (address_of(softmax), address_of(couple_softmax))
+        address = address_of(softmax, couple_softmax)
         sizes = np.array([self.classes], np.int64)
-        return CompiledLoss(*addresses, floats, sizes, (self.classes + 2) * len(y), len(y))
+        return CompiledLoss(address, floats, sizes, (self.classes + 2) * len(y), len(y))
 
     def margins(self) -> tuple[Ints, Ints]:
         y, weights, *_ = self.observed

@@ -115,7 +115,7 @@ class ProfileLoss(CompiledOnly):
         tail = [large, np.bincount(which, weights[y > TABLED])]
         floats = np.concatenate([[Poisson().saturated(y) @ weights], y, weights, at_least[1:], *tail])
         sizes = np.array([len(at_least) - 1, len(large)], np.int64)
-        return CompiledLoss(address_of(profile), 0, floats, sizes, len(y) + 1, 0)
+        return CompiledLoss(address_of(profile), floats, sizes, len(y) + 1, 0)
 
     def given(self, eta: Floats) -> GLMLoss:
         """Return the loss with θ fixed at its best for this η."""

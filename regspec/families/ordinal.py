@@ -69,10 +69,10 @@ class _CumulativeLoss(CompiledOnly):
         from regspec.families.compiled import address_of
 
         y, weights, *_ = self.observed
-        addresses = address_of(cumulative), address_of(couple_cumulative)
+        address = address_of(cumulative, couple_cumulative)
         floats = np.concatenate([y, weights])
         sizes = np.array([self.equations], np.int64)
-        return CompiledLoss(*addresses, floats, sizes, (self.equations + 5) * len(y), len(y))
+        return CompiledLoss(address, floats, sizes, (self.equations + 5) * len(y), len(y))
 
     def margins(self) -> tuple[Ints, Ints]:
         y, weights, *_ = self.observed

@@ -161,8 +161,8 @@ class PartialLikelihood(CompiledOnly):
         by_term = [weight, kept, np.isfinite(line.time), *factors, weight**-0.5]
         floats = np.concatenate([self.observed.weights, self.events, *by_term])
         width = 3 * rows + len(time) + self._room
-        addresses = address_of(partial_likelihood), address_of(couple_risks)
-        return CompiledLoss(*addresses, floats, ints.astype(np.int64), width, len(time))
+        address = address_of(partial_likelihood, couple_risks)
+        return CompiledLoss(address, floats, ints.astype(np.int64), width, len(time))
 
     @cached_property
     def least_deviance(self) -> float:

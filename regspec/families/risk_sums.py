@@ -87,7 +87,7 @@ def _spans(ints: Ints) -> tuple[Any, Any, Any, Ints]:
     rows = ints[0]
     slots = ints[3]
     spans = ints[len(ints) - 2 * (rows + slots) :]
-    places = spans.view(np.uint64)
+    places = as_unsigned(spans)
     return places, places[rows:], places[2 * rows :], spans[2 * rows + slots :]
 
 
@@ -187,9 +187,7 @@ def _parts(state: Floats, rows: int, terms: int) -> tuple[Floats, Floats, Floats
 
 
 @subroutine
-def partial_likelihood(
-    floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int
-) -> float:
+def partial_likelihood(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     rows, terms = ints[0], ints[2]
     weights = floats
     events = floats[rows:]

@@ -195,9 +195,7 @@ def _add_mixed_sets(floats: Floats, ints: Ints, eta: Floats, residual: Floats, s
 
 
 @subroutine
-def conditional_likelihood(
-    floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int
-) -> float:
+def conditional_likelihood(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     """After the curvature, the state has each row's entry in U for its simple set."""
     rows = ints[0]
     simple = ints[1]

@@ -89,7 +89,7 @@ def _loss(floats: Floats, ints: Ints, eta: Floats, alpha: float) -> float:
 
 
 @subroutine
-def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats, _: int) -> float:
+def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     """Return the loss at the best α, which is left at the end of the state."""
     size = len(eta)
     y, weights = floats[1:], floats[1 + size :]

@@ -5,7 +5,7 @@ numba's own two dozen also serve generators, closures, exceptions, array express
 
 import copy
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -30,7 +30,7 @@ class KernelCompiler(CompilerBase):  # type: ignore[misc]
         codegen = self.state.targetctx.codegen()
         self.state.library = self.library(codegen, function.__qualname__, self.attributes)
         with _collector_paused():
-            return super().compile_extra(function)
+            return _with_room_on_stack(super().compile_extra, function)
 
     def define_pipelines(self) -> list[Any]:
         passes = [untyped_passes.TranslateByteCode, untyped_passes.FixupArgs]
@@ -68,6 +68,18 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _with_room_on_stack(function: Callable[[Any], Any], argument: Any) -> Any:
+    """Call a function from a frame so large that Python gives the calls within it one large block of memory.
+
+    Python's usual blocks are small, and it frees each as soon as it is empty. Wherever the compiler's deep
+    calls straddled the end of one, each call would ask the system for memory.
+    """
+    return function(argument)
+
+
+_with_room_on_stack.__code__ = _with_room_on_stack.__code__.replace(co_stacksize=2**15)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
