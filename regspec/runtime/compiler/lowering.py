@@ -8,6 +8,7 @@ import operator
 from collections import Counter
 from typing import Any
 
+from llvmlite.ir import InsertValue, IRBuilder, PhiInstr
 from numba import types
 from numba.core import cgutils, ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
@@ -18,8 +19,29 @@ _ONE = cgutils.intp_t(1)
 _RANGE = types.range_state64_type
 
 
+class _FoldingBuilder(IRBuilder):  # type: ignore[misc]
+    """This writes LLVM's instructions, but none to take from a structure a field that it has just put in."""
+
+    def extract_value(self, structure: Any, path: Any, name: str = "") -> Any:
+        position, *within = path if isinstance(path, list | tuple) else [path]
+        while isinstance(structure, InsertValue) and len(structure.indices) == 1:
+            if structure.indices[0] == position:
+                return self.extract_value(structure.value, within) if within else structure.value
+            structure = structure.aggregate
+        return super().extract_value(structure, path, name)
+
+
 class BriefLower(Lower):  # type: ignore[misc]
     """Each method takes the place of numba's. A variable has a `name`, and a value is one of LLVM's."""
+
+    def setup_function(self, descriptor: Any) -> None:
+        super().setup_function(descriptor)
+        self.builder = _FoldingBuilder(self.entry_block)
+        self.call_helper = self.call_conv.init_call_helper(self.builder)
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        _drop_unused_structures(self.function)
 
     def _find_singly_assigned_variable(self) -> None:
         """List the variables that need no memory, as their one assignment comes before every use."""
@@ -210,6 +232,24 @@ class BriefLower(Lower):  # type: ignore[misc]
             shape=cgutils.pack_array(builder, shape),
             strides=cgutils.pack_array(builder, [self._field(array, "strides", axis) for axis in axes]),
         )
+
+
+def _drop_unused_structures(function: Any) -> None:
+    """Remove the instructions that fill in a structure which, after folding, nothing reads."""
+    instructions = [instruction for block in function.blocks for instruction in block.instructions]
+    readers = [instruction for instruction in instructions if not isinstance(instruction, InsertValue)]
+    read = set()
+    while readers:
+        reader = readers.pop()
+        values = [value for value, _ in reader.incomings] if isinstance(reader, PhiInstr) else reader.operands
+        for value in values:
+            if isinstance(value, InsertValue) and value not in read:
+                read.add(value)
+                readers.append(value)
+    for block in function.blocks:
+        block.instructions[:] = [
+            each for each in block.instructions if each in read or not isinstance(each, InsertValue)
+        ]
 
 
 def _alignment(array_type: Any) -> int | None:
