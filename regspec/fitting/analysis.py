@@ -306,7 +306,12 @@ class Analysis:
             )
         inferred = self._inferred
         tabled = Tabled.of(self._record, inferred, data.design, self._model) if inferred else None
-        return Answering(data, self._record, tabled)
+        effects = None
+        if tabled and self._record.groups:
+            from regspec.fitting.effect_errors import EffectErrors
+
+            effects = EffectErrors.of(self._rows, self.estimate.selected.solution)
+        return Answering(data, self._record, tabled, effects)
 
     def notes(self) -> tuple[str, ...]:
         with job():

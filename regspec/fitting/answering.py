@@ -26,6 +26,7 @@ from regspec.design.settings import (
 from regspec.design.terms import Variable
 from regspec.errors import DataError, RegspecError, SpecError, counted, listing
 from regspec.fitting.datasets import InMemory
+from regspec.fitting.effect_errors import EffectErrors
 from regspec.fitting.tabled import Tabled
 from regspec.fitting.training_rows import used_rows
 from regspec.language.formulas import CONSTANTS, column_names
@@ -69,6 +70,7 @@ class Answering:
     data: InMemory
     model: Record
     tabled: Tabled | None
+    effects: EffectErrors | None  # if the model has random effects and a table
 
     def answer(self, question: Question) -> Answer:
         request = request_for(self.model.response, question.scale, question.request)
@@ -156,12 +158,18 @@ class Answering:
             for other, its_weights, _ in samples:
                 yield _grouped(other, its_weights, groups)
 
+        effects = self.effects if tabled and self._has_limits(question, MEAN) else None
         with np.errstate(all="ignore"):
-            means = averages(record, quantity, terms, settings, populations(), len(groups.values))
+            means = averages(
+                record, quantity, terms, settings, populations(), len(groups.values), effects is not None
+            )
+            of_effects = effects.variances_of if effects else None
             tables = []
             for scale in scales:
                 df_of = tabled.inference.df_of_each if tabled and self._has_limits(question, scale) else None
-                tables.append(figures(record, means, scale, question.request, question.level, df_of))
+                tables.append(
+                    figures(record, means, scale, question.request, question.level, df_of, of_effects)
+                )
         answers = [
             Answer(column, scale, settings.values, question.by, groups.values, bool(quantity.outputs), own)
             for scale, own in zip(scales, tables, strict=True)

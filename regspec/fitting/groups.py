@@ -7,13 +7,13 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.design.random import RandomFactor
 from regspec.errors import listing
-from regspec.estimators.mixed import marginal_likelihood
+from regspec.fitting.effect_errors import EffectErrors
 from regspec.problem.blocks import Block
 from regspec.problem.rows import Rows
 from regspec.problem.units import is_nested
 from regspec.results.disclosure import LEAST_ROWS_FOR_MEANS
 from regspec.results.groups import FactorErrors, FactorFit, GroupErrors, Groups
-from regspec.solvers.blocks.likelihood import gram_of
+from regspec.solvers.blocks.variances import Variances
 from regspec.solvers.path import Solution
 
 # A variance below this share of a factor's largest is 0.
@@ -67,17 +67,19 @@ def errors_of_groups(
     """
     assert solution.coefficients.groups is not None
     (effects,) = solution.coefficients.groups
-    likelihood = marginal_likelihood(design)
-    structure = likelihood.structure
-    weights = likelihood.working_weights(solution)
-    dispersion = effects[0].dispersion
-    factor = gram_of(structure, weights).factorised([fit.covariance / dispersion for fit in effects])
-    covariances = [dispersion * own for own in factor.conditional_covariances()]
+    errors = EffectErrors.of(design, solution)
+    structure = errors.factor.structure
+    covariances = errors.given_coefficients()
+    from_coefficients: Sequence[Floats | None] = [None] * len(design.blocks)
+    if design.sampling.se != "classical":  # lme4 takes the variances and the coefficients as known
+        residuals = _residuals(design, solution)
+        added = _pooled_if_small(design, errors.from_variances(Variances.of(design, np.arange(0)), residuals))
+        covariances = [own + more for own, more in zip(covariances, added, strict=True)]
+        from_coefficients = _pooled_if_small(design, errors.from_coefficients())
 
     sensitivities: Floats = np.zeros((0, structure.size))
     if columns is not None:
-        dense = np.vstack([np.ones(len(weights)), design.dense(columns).T])
-        sensitivities = factor.solve(structure.transposed(dense * weights))
+        sensitivities = errors.sensitivities(np.vstack([np.ones(len(design.y)), design.dense(columns).T]))
     by_block = structure.split(sensitivities)
     for block, own in zip(design.blocks, by_block, strict=True):
         own[1:, :, block.sums(design.counts) < LEAST_ROWS_FOR_MEANS] = 0
@@ -86,12 +88,24 @@ def errors_of_groups(
     for block, fit, own in zip(design.blocks, effects, covariances, strict=True):
         is_new = splits is not None and is_nested(block.codes, splits)
         unknown += _mean_variance(block, fit.covariance[..., None] if is_new else own[..., block.codes])
-    level = 0.0
-    if not design.family.has_intercept:
-        totals = structure.transposed(weights)
-        level = 1 / (weights.sum() - totals @ factor.solve(totals)) - 1 / weights.sum()
-    return GroupErrors(tuple(map(FactorErrors, covariances, by_block)), unknown, float(level))
+    factors = map(FactorErrors, covariances, by_block, from_coefficients)
+    return GroupErrors(tuple(factors), unknown, errors.level_variance)
+
+
+def _pooled_if_small(design: Rows, covariances: list[Floats]) -> list[Floats]:
+    """Give each block's small groups their mean, since a group's own would tell how unusual its rows are."""
+    for block, own in zip(design.blocks, covariances, strict=True):
+        is_small = block.sums(design.counts) < LEAST_ROWS_FOR_MEANS
+        if is_small.any():
+            own[..., is_small] = own[..., is_small].mean(axis=-1, keepdims=True)
+    return covariances
 
 
 def _mean_variance(block: Block, covariances: Floats) -> float:
     return float(np.mean((covariances * block.z * block.z[:, None]).sum(axis=(0, 1))))
+
+
+def _residuals(design: Rows, solution: Solution) -> Floats:
+    """Return −½ the deviance's derivative in each row's η, at the groups' fitted effects."""
+    eta = design.link(solution.coefficients)[0]
+    return np.atleast_2d(design.loss.derivatives(eta).residual).sum(axis=0)

@@ -28,6 +28,7 @@ from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.solvers.path import Solution
 from regspec.tuning.folds import INFERENCE, held_out
+from regspec.tuning.information import is_saturated
 
 
 class SeparateFit(NamedTuple):
@@ -76,6 +77,8 @@ def inferred(found: Estimate, data: Dataset) -> Inferred | None:
         return _on_other_rows(found, data)
     if spec["infer"].name == "double":
         return _of_kept_terms(found, data)
+    if spec["infer"].name == "full":
+        return _of_every_term(found, data)
     return _refitted(found, data, data.design, found.selected.terms, found.selected.terms)
 
 
@@ -116,12 +119,19 @@ def _of_kept_terms(found: Estimate, data: Dataset) -> Inferred:
     return replace(whole, inference=inference, tested=np.flatnonzero(layout.kept))
 
 
+def _of_every_term(found: Estimate, data: Dataset) -> Inferred:
+    if is_saturated(data.design, None):
+        raise DataError("infer=full fits every term, and there are too few rows for that. Use infer=split.")
+    every = np.ones(len(data.design.layout.terms), bool)
+    return _refitted(found, data, data.design, every, every)
+
+
 def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chosen: Bools) -> Inferred:
     """Fit these terms with no penalty. Those that were not `chosen` for the response are controls."""
     spec = found.plan.spec
     estimator = found.plan.estimator
     scheme = spec["infer"].name
-    with _explained(f"infer={scheme} refits the chosen terms with no penalty."):
+    with _explained(f"infer={scheme} refits its terms with no penalty."):
         solution = pooled_fit(estimator, with_both_outcomes(design), design.layout.columns_of(terms))
         existing_in_all(design, solution)
     inference = inference_of(estimator, design, solution, se=spec["se"].name)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regspec.arrays import Bools, Ints
-from regspec.errors import DataError, RegspecError
+from regspec.errors import ConvergenceError, DataError, RegspecError
 from regspec.estimators.pooled import existing_in_all, pooled_fit
 from regspec.fitting.datasets import Dataset
 from regspec.fitting.estimation import Estimate
@@ -12,11 +12,12 @@ from regspec.inference.wald import Inference
 from regspec.problem.design import Design
 from regspec.results import parameters
 from regspec.results.coefficient_table import Estimates
-from regspec.results.model_average import ModelAverage
+from regspec.results.model_average import FullModel, ModelAverage
 from regspec.results.new_rows import terms_of
 from regspec.results.record import Record
 from regspec.solvers.path import Shortlist, Solution
 from regspec.solvers.search.hierarchy import with_margins
+from regspec.tuning.information import is_saturated
 
 
 def unadjusted(
@@ -83,7 +84,28 @@ def model_average(found: Estimate, design: Design, listed: Shortlist, size: int)
     mean = listed.weight @ estimates
     # Summing by hypot keeps the error of a column on a wild scale.
     se = np.hypot.reduce(np.sqrt(listed.weight)[:, None] * np.hypot(errors, estimates - mean), axis=0)
-    return ModelAverage(np.flatnonzero(is_fitted), mean[is_fitted], se[is_fitted])
+    positions = np.flatnonzero(is_fitted)
+    return ModelAverage(
+        positions, mean[is_fitted], se[is_fitted], _full_model(found, design, positions, size)
+    )
+
+
+def _full_model(found: Estimate, design: Design, positions: Ints, size: int) -> FullModel | None:
+    """Return its figures at these positions, unless it has no errors or leaves some columns undetermined."""
+    if is_saturated(design, None):
+        return None
+    try:
+        solution = _solution(found, design, np.ones(len(design.layout.terms), bool))
+    except (ConvergenceError, DataError):
+        return None
+    if len(solution.coefficients.columns) < design.p:
+        return None
+    inference = inference_of(found.plan.estimator, design, solution, is_full=True, profiled=False)
+    figures = {"df": inference.errors.df, **inference.table}
+    table = np.full((3, size), np.nan)
+    for row, name in zip(table, ("estimate", "se", "df"), strict=True):
+        row[inference.positions] = figures[name]
+    return FullModel(*table[:, positions])
 
 
 def _solution(found: Estimate, design: Design, terms: Bools) -> Solution:

@@ -154,7 +154,7 @@ _BUILDERS: dict[str, Callable[[Spec, Choice, Design, Criterion, Estimator], Meth
 def _filled(spec: Spec) -> Spec:
     """Write out every default, except those that would be errors or change the meaning if typed."""
     filled = Spec(spec.response, spec.predictors, spec.clauses.filled())
-    if spec["se"].name == "auto" and spec["infer"] and spec["infer"].name != "naive":
+    if spec["se"].name == "auto" and spec["infer"] and spec["infer"].name in ("split", "double"):
         # A model that selection has made may be wrong, and classical errors take it to be right.
         filled = filled.updated(se=spec.clauses.choice("se", "robust"))
     elif spec["se"].name == "auto" and spec.method and not spec["infer"]:

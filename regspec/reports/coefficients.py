@@ -24,6 +24,7 @@ NEAR_ZERO_LOG_RATIO = 0.01
 LARGE_LOG_RATIO = 3.0
 FEWEST_LEFT_OUT = 10  # rows. Leaving out fewer is not worth the loss of the formula's order
 AVERAGE_ERRORS = "Each se includes the spread between the listed models."
+AVERAGE_LIMITS = "The limits are those of the model with every term, which selection has not narrowed."
 
 
 def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exhibit]:
@@ -45,6 +46,8 @@ def coefficient_tables(fit: Result, most: float, with_splines: bool) -> list[Exh
     positions = parameters.positions_of(record, columns)
     estimates = own_estimates(record, positions).figures
     reading = AVERAGE_ERRORS if record.average else ""
+    if record.average and record.average.full:
+        reading += f" {AVERAGE_LIMITS}"
     model = exhibits("Coefficients", positions, estimates, record.smooths, most, reading)
     if not errors:
         return model

@@ -309,6 +309,8 @@ def _inference(fit: Result) -> Iterator[str]:
             "The kept terms' effects were estimated by double selection (Belloni, Chernozhukov and Hansen, "
             f"2014): an unpenalised fit on the terms chosen for the response{controls}, and {basis}."
         )
+    elif spec["infer"] and spec["infer"].name == "full":
+        yield f"The table is from an unpenalised fit of every candidate term, with {basis}{reason}."
     elif spec["infer"]:
         refit = "an unpenalised refit of these terms on" if spec["penalty"] else "a fit to"
         yield (

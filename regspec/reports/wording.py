@@ -247,6 +247,8 @@ def limits(fit: Result) -> str:
         return "With 95% confidence limits"
     if infer.name == "split":
         return "A separate fit, with 95% confidence limits from rows that took no part in its selection"
+    if infer.name == "full":
+        return "A separate fit of every term, with 95% confidence limits"
     if infer.name == "double":
         return "With 95% confidence limits, by double selection"
     return f"{'Unpenalised, with' if fit.spec['penalty'] else 'With'} 95% limits that ignore the selection"
@@ -310,6 +312,8 @@ def inference_caveat(fit: Result) -> str:
     if infer.name == "double":
         others = term_list(fit, (term for term in errors.terms if term not in record.kept)) or "no other term"
         return f"With {basis}{reason}, given what predicts the response or a kept term: {others}."
+    if infer.name == "full":
+        return f"An unpenalised fit of every term, which no selection has touched, with {basis}{reason}."
     if infer.name == "naive":
         return f"An unpenalised fit of these terms, with {basis} that ignore the selection."
     share = f"{100 * infer['fraction']:g}% of the {units(fit.spec)}"

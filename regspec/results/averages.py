@@ -29,19 +29,24 @@ class Population(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """Each array is groups by values by outputs. The last two have a further axis, empty without errors."""
+    """Each array is groups by values by outputs. All but the first have a further axis, empty without errors."""
 
     estimate: Floats
     gradient: Floats  # in the table's coefficients, for the columns of the record's covariance
     own_errors: Floats  # the standard deviation that each stratum's baseline, or the like, adds
+    of_effects: Floats  # the gradient in each random effect, and last in a shift of every row's η
 
     def rescaled(self, estimate: Floats, slope: Floats) -> "Averages":
         """Return the averages under a transform, given its values and its derivatives."""
-        return Averages(estimate, self.gradient * slope[..., None], self.own_errors * slope[..., None])
+        return Averages(estimate, *(own * slope[..., None] for own in self._derivatives))
 
     def less_the_first(self) -> "Averages":
         """Return each value's averages less those of the first value."""
-        return Averages(*(own[:, 1:] - own[:, :1] for own in (self.estimate, self.gradient, self.own_errors)))
+        return Averages(*(own[:, 1:] - own[:, :1] for own in (self.estimate, *self._derivatives)))
+
+    @property
+    def _derivatives(self) -> tuple[Floats, Floats, Floats]:
+        return self.gradient, self.own_errors, self.of_effects
 
 
 def averages(
@@ -51,17 +56,21 @@ def averages(
     settings: Settings,
     populations: Iterable[Population],
     group_count: int,
+    with_effects: bool,
 ) -> Averages:
     """Return the weighted means. One is NaN if the model cannot predict some row of it.
 
     `terms` are all that the predictions and their errors need. There are errors if the record has a
-    covariance.
+    covariance. `with_effects` asks for the gradient in the random effects too.
     """
     blueprint = record.blueprint
     shape = (group_count, len(settings.values), len(quantity.outputs or [None]))
     parameters = len(record.errors.positions) if record.errors and record.covariance else 0
     strata = max(len(record.response.stratum_names), 1) if record.covariance else 0
-    sums = Averages(np.zeros(shape), np.zeros((*shape, parameters)), np.zeros((*shape, strata)))
+    effects = 0
+    if with_effects and record.groups:
+        effects = sum(fit.effects.size for fit in record.groups.factors) + 1
+    sums = Averages(np.zeros(shape), *(np.zeros((*shape, size)) for size in (parameters, strata, effects)))
     totals = np.zeros(group_count)
     changing = [term for term in terms if settings.name in columns_read(blueprint, blueprint.terms[term])]
     step = 1 + AVERAGED_CELLS // (parameters + len(terms) + shape[-1] * record.family.equations)
@@ -99,10 +108,22 @@ def _add(sums: Averages, value: int, rows: NewRows, quantity: Quantity, block: P
         sums.gradient[:, value, output] += _summed_gradient(
             rows, origin, by_intercept, block.groups, len(sums.estimate)
         )
+        if sums.of_effects.size:
+            _add_of_effects(sums.of_effects[:, value, output], rows, by_intercept.sum(axis=0), block.groups)
         if own_variance.any():
             # The rows of a stratum share one error, so their standard deviations add.
             deviations = multipliers[output] * np.sqrt(np.maximum(own_variance, 0))
             np.add.at(sums.own_errors[:, value, output], (block.groups, quantity.strata_of(eta)), deviations)
+
+
+def _add_of_effects(sums: Floats, rows: NewRows, slopes: Floats, groups: Ints) -> None:
+    """Add each row's derivative in η to the gradient in its effects, as `Structure` lays those out."""
+    first = 0
+    for block in rows.random:
+        for z in block.z:
+            np.add.at(sums, (groups, first + block.codes), np.where(block.codes < 0, 0.0, slopes * z))
+            first += block.levels
+    np.add.at(sums[:, -1], groups, slopes)
 
 
 def _slope_from_working(quantity: Quantity, working: Floats) -> Floats:

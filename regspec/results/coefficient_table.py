@@ -23,11 +23,11 @@ class Estimates(NamedTuple):
     figures: Mapping[str, Floats]
 
 
-def own_estimates(record: Record, positions: Ints) -> Estimates:
+def own_estimates(record: Record, positions: Ints, level: float = LEVEL) -> Estimates:
     """Return the model's own coefficients. They have errors if they are an average of models."""
     figures = {"estimate": record.parameters[positions]}
     if record.average:
-        figures["se"] = np.array(record.average.se_at(positions))
+        figures |= record.average.errors_at(positions, level)
     return Estimates(positions, figures)
 
 
@@ -35,7 +35,7 @@ def estimates_of(record: Record, level: float = LEVEL) -> Estimates:
     """Return the rows of the table. At any but the usual level, the limits are Wald's."""
     errors = record.errors
     if errors is None:
-        return own_estimates(record, parameters.positions_of(record, record.used_columns))
+        return own_estimates(record, parameters.positions_of(record, record.used_columns), level)
     if level == LEVEL:
         return Estimates(errors.positions, errors.table)
     return Estimates(errors.positions, {**errors.table, **_wald_limits(errors, level)})

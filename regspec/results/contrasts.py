@@ -51,6 +51,7 @@ def figures(
     request: Request,
     level: float,
     df_of: Callable[[Floats], Floats] | None,
+    variances_of_effects: Callable[[Floats], Floats] | None,
 ) -> dict[str, Floats]:
     """Return the columns of an answer. `df_of` gives degrees of freedom for rows of gradients, and is None
     where the model has no errors."""
@@ -63,7 +64,10 @@ def figures(
     if df_of is None:
         return {"estimate": estimate}
     gradients = compared.gradient.reshape(len(centre), -1)
-    se = _standard_errors(record, gradients, compared.own_errors.reshape(len(centre), -1))
+    own_variances = np.square(compared.own_errors.reshape(len(centre), -1)).sum(axis=1)
+    if variances_of_effects:
+        own_variances += variances_of_effects(np.nan_to_num(compared.of_effects.reshape(len(centre), -1)))
+    se = _standard_errors(record, gradients, own_variances)
     se[np.isnan(centre)] = np.nan
     df = np.full(len(centre), np.inf)
     varies = ~np.isnan(se) & gradients.any(axis=1)
@@ -74,6 +78,9 @@ def figures(
         limits = np.exp(limits)
     elif is_probability(record.response, request):
         limits = limits.clip(0 if scale == MEAN else -1, 1)
+    elif scale == MEAN and variances_of_effects and not record.family.quadratic and (centre > 0).all():
+        # Groups multiply a count, so the mean over few of them is skewed.
+        limits = centre * np.exp(limits / centre - 1)
     table = {"estimate": estimate, "se": estimate * se if is_ratio else se}
     table |= {"lower": limits[0], "upper": limits[1]}
     if scale != MEAN:
@@ -95,11 +102,11 @@ def _on_scale(means: Averages, scale: str, request: Request) -> Averages:
     return means.rescaled(logs, 1 / mean).less_the_first()
 
 
-def _standard_errors(record: Record, gradients: Floats, own_errors: Floats) -> Floats:
+def _standard_errors(record: Record, gradients: Floats, own_variances: Floats) -> Floats:
     """Return each row's error. It is NaN where it rests on one cluster, or where nothing was estimated."""
     covariance = record.covariance
     assert covariance is not None
-    variances = np.vecdot(gradients @ covariance.matrix, gradients) + np.square(own_errors).sum(axis=1)
+    variances = np.vecdot(gradients @ covariance.matrix, gradients) + own_variances
     if covariance.unsupported is not None:
         unsupported = np.vecdot(gradients @ covariance.unsupported, gradients)
         variances[unsupported > UNSUPPORTED_SHARE * variances] = np.nan

@@ -59,6 +59,7 @@ class FactorErrors:
     # How far each effect falls as a coefficient rises: the intercept and then the columns of the record's
     # covariance, by effects by groups. It is empty if the model has no covariance.
     sensitivities: Floats
+    from_coefficients: Floats | None = None  # what their error adds to `covariances`, if that is allowed for
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,10 @@ def effects_table(factors: Sequence[RandomFactor], groups: Groups, errors: Group
 
     tables = []
     for factor, fit, own in zip(factors, groups.factors, errors.factors, strict=True):
-        variances = np.einsum("ai,abl,bi->il", factor.basis, own.covariances, factor.basis)
+        covariances = (
+            own.covariances if own.from_coefficients is None else own.covariances + own.from_coefficients
+        )
+        variances = np.einsum("ai,abl,bi->il", factor.basis, covariances, factor.basis)
         columns = {
             "group": factor.name,
             "level": factor.levels * len(factor.effects),
@@ -134,6 +138,7 @@ def fit_together(factors: Sequence[RandomFactor], groups: Groups | None, errors:
         shapes = [factor.basis.shape, fit.covariance.shape, fit.effects.shape, len(factor.labels)]
         if shapes != [(q, q), (q, q), (q, levels), len(factor.groups)]:
             return False
-        if errors and errors.factors[at].covariances.shape != (q, q, levels):
+        covariances = [errors.factors[at].covariances, errors.factors[at].from_coefficients] if errors else []
+        if any(own is not None and own.shape != (q, q, levels) for own in covariances):
             return False
     return True

@@ -231,13 +231,12 @@ class Result:
     @property
     @default_arithmetic()
     def average(self) -> pd.DataFrame:
-        """This gives the weighted mean of the coefficients of the `models`, with its `se`."""
+        """This gives the weighted mean of the coefficients of the `models`, with its `se` and limits."""
         if not self._record.shortlist:
             raise RegspecError("average needs select=subset(top=8), or subset(within=6).")
         found = self._record_with("average").average or self._live("average").average_of_list()
-        return frame_of(
-            self._record, Estimates(found.positions, {"estimate": found.estimate, "se": found.se})
-        )
+        figures = {"estimate": found.estimate, **found.errors_at(found.positions)}
+        return frame_of(self._record, Estimates(found.positions, figures))
 
     @property
     def term_weights(self) -> pd.Series:

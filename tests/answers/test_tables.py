@@ -141,7 +141,7 @@ def test_the_errors_of_an_average_include_the_spread_between_models(model):
     )
     assert_allclose(
         fit(spec.format(""), DATA).average,
-        table[["estimate", "se"]].join(table.filter(like="ratio")),
+        table[["estimate", "se", "lower", "upper"]].join(table.filter(like="ratio")),
         rtol=1e-4,
     )
     assert "spread between" in found.summary()

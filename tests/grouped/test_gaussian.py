@@ -49,7 +49,9 @@ def dense_deviance(data, columns):
 def test_fits_equal_those_of_lme4(case):
     model = fit(case["spec"], LME4["data"])
     table = model.table()
-    effects = model.group_effects
+    effects = fit(
+        case["spec"].removesuffix(" | se=classical") + " | se=classical", LME4["data"]
+    ).group_effects
     correlations = model.random.filter(like="corr_").to_numpy()
     found = {name: table[name] for name in ("estimate", "se", "df")} | {
         "F": model.tests()["statistic"],

@@ -18,6 +18,7 @@ INFERENCES = OneOf(
         "select on some rows and estimate on the rest",
     ),
     Word("double", help="the kept terms' effects, given the terms that predict them or the response"),
+    Word("full", help="the fit of every term, which no selection has touched"),
     Word("naive", help="the usual table, which ignores the selection"),
 )
 ERRORS = OneOf(
@@ -47,7 +48,7 @@ def faults(spec: Spec) -> Iterator[Fault]:
 
 def _se_faults(spec: Spec, se: str) -> Iterator[str]:
     infer = spec["infer"]
-    if infer and infer.name != "naive" and se == "classical":
+    if infer and infer.name in ("split", "double") and se == "classical":
         yield f"With infer={infer.name} the standard errors are robust, so leave out se=classical."
     if not spec.method or infer:
         return
