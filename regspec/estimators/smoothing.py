@@ -7,7 +7,9 @@ import numpy as np
 from regspec.arrays import Floats
 from regspec.estimators.curve_evidence import curve_evidence, curve_priors
 from regspec.estimators.fitted import Smoothing
+from regspec.problem.parameters import Parameters
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
+from regspec.solvers.search.hierarchy import with_margins
 
 # A curve with no variance is given this much over the design's weight, so that the covariance has a root.
 LEAST_CURVE_VARIANCE = 1e-14
@@ -47,4 +49,9 @@ def _doubt(likelihood: MarginalLikelihood, solution: BlockSolution, size: int, d
     if dispersion > 0:
         for curve in curve_evidence(likelihood, solution):
             total += curve.doubt(dispersion * solution.design_effect(curve.prior.place_in_theta))
-    return total
+    # The other terms keep the errors of the table.
+    layout = likelihood.design.layout
+    parameters = Parameters.of(likelihood.design, solution.coefficients.columns)
+    smooths = with_margins(layout, layout.curved)
+    is_moved = parameters.by_column(smooths[layout.term_of[parameters.columns]], 1)
+    return total * np.outer(is_moved, is_moved)
