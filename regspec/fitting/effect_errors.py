@@ -89,7 +89,7 @@ class EffectErrors:
 
 
 def _inverse_root(information: Floats) -> Floats:
-    """Return a matrix that times its transpose is the inverse, within the combinations that are determined."""
+    """Return a matrix that times its transpose is the inverse, as far as that exists."""
     own = information.diagonal()
     scales = np.divide(1, np.sqrt(np.abs(own)), out=np.zeros(len(own)), where=own > 0)
     values, axes = np.linalg.eigh(information * scales * scales[:, None])

@@ -88,7 +88,7 @@ def _test(errors: ParameterCovariance, places: Ints) -> tuple[float, float, floa
     joint = math.sqrt(2 * fraction * (1 - fraction)) * float(z[-2] * z[-1]) if count > 1 else 0.0
     per_unit, denominator_df = errors.f_test(count / df, contrasts)
     if errors.rule.kind == "classical":
-        # A shrunken component's variance is mostly the curve's own, which Satterthwaite's rule takes as known.
+        # A shrunken component's variance is mostly the curve's, which Satterthwaite's rule takes as known.
         denominator_df = min(denominator_df, errors.df_together(contrasts[:1]))
     # The components' signs are arbitrary, so the p-value is the mean over both.
     p = np.mean([f_pvalue(per_unit * (squares + sign * joint), df, denominator_df) for sign in (-1, 1)])

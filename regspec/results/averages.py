@@ -29,7 +29,7 @@ class Population(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """Each array is groups by values by outputs. All but the first have a further axis, empty without errors."""
+    """Arrays are groups by values by outputs. The last three have a further axis, empty without errors."""
 
     estimate: Floats
     gradient: Floats  # in the table's coefficients, for the columns of the record's covariance
