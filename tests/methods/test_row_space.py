@@ -55,7 +55,7 @@ def kernel_and_rows(monkeypatch, spec, data):
         return run_kernel(problem, lambdas, *others)
 
     monkeypatch.setattr(path_solver, "run_kernel", counted)
-    monkeypatch.setattr(row_space, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(row_space, "FEWEST_ROWS_FOR_ROW_SPACE", 0)
     return by_kernel, regspec.fit(spec, data), max(lengths)
 
 

@@ -1,4 +1,4 @@
-"""The constraint form of a penalty: minimise the loss among the fits whose penalty is at most a bound.
+"""The constraint form of a penalty minimises the loss among the fits whose penalty is at most a bound.
 
 The penalty of the solution falls as λ rises, so this is the fit at the λ where it equals the bound.
 """

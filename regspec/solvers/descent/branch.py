@@ -1,4 +1,4 @@
-"""The candidates that a penalty offers for one α, called a branch, and the path that joins the branches."""
+"""A branch is the candidates that a penalty offers for one α, and a path joins the branches."""
 
 from dataclasses import dataclass, replace
 
@@ -76,7 +76,7 @@ class Branch:
 
 @dataclass(frozen=True, eq=False)
 class PenalisedPath(Path):
-    """The candidates of every branch, one branch after another."""
+    """This path has the candidates of every branch, one branch after another."""
 
     branches: tuple[Branch, ...] = ()
 

@@ -1,4 +1,4 @@
-"""The effective degrees of freedom of the lasso and the elastic net (Zou, Hastie and Tibshirani, 2007).
+"""This finds the degrees of freedom of the lasso and the elastic net (Zou, Hastie and Tibshirani, 2007).
 
 For the lasso they are the number of columns in the model. For the elastic net they are the trace of the hat
 matrix on those columns, tr (H + D)⁻¹H, where H is the loss's Hessian with the intercepts taken out, and the

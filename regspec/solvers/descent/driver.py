@@ -1,4 +1,4 @@
-"""Runs the compiled path kernel to the end of a path, and does for it what compiled code cannot.
+"""This runs the compiled path kernel to the end of a path, and does for it what compiled code cannot.
 
 The kernel allocates nothing and cannot be interrupted, so it returns to Python from time to time. This loop
 then gives it more memory, checks for Ctrl-C and time limits, and gives up a fit that is running off to
@@ -50,7 +50,7 @@ CRAWLING_ITERATIONS = 2000
 
 @dataclass(frozen=True)
 class Stopping:
-    """How closely to solve each λ, and when to end a path early."""
+    """This says how closely to solve each λ, and when to end a path early."""
 
     tolerance: float  # the largest violation of the KKT conditions, as a share of λ
     loose_tolerance: float = 0.0  # a larger one that will do where convergence is slow
@@ -59,7 +59,7 @@ class Stopping:
 
 
 class KernelResult(NamedTuple):
-    """The solutions at falling λ."""
+    """These are the kernel's solutions at falling λ."""
 
     points: Points
     losses: Floats  # NaN from the first λ at which the fit was given up
@@ -72,22 +72,12 @@ def run_kernel(
     """Solve a problem at each of some falling λ, from the point `start`.
 
     If `only` lists some blocks, in rising order and each of one coefficient, all others are held at 0.
-    Every solution whose loss is not NaN meets the KKT conditions. Raises ConvergenceError if one cannot.
+    Every solution whose loss is not NaN meets the KKT conditions. If one cannot, it is a ConvergenceError.
     """
     # 1. Choose the first working set, and allocate what the kernel needs.
     lambdas = np.array(lambdas, float)
-    table = problem.blocks.table
     screened = only is None and _is_worth_screening(problem)
-    if screened:
-        first_blocks = np.flatnonzero((table[LASSO] == 0) | (problem.block_norms(start) > 0))
-        capacity = _capacity(problem, int(np.diff(problem.blocks.starts)[first_blocks].sum()))
-    elif only is None:
-        first_blocks = np.arange(table.shape[1])
-        capacity = problem.size
-    else:
-        first_blocks = only
-        capacity = len(only)
-
+    first_blocks, capacity = _first_working_set(problem, start, only, screened)
     strategy = workspace.strategy_for(problem, problem.size if only is None else len(only))
     gram = None
     rows = None
@@ -101,19 +91,9 @@ def run_kernel(
     add_blocks(work, problem.blocks, first_blocks)
     coefficients = _coefficients_of_slots(work)
     work.vectors[POINT, : len(coefficients)] = start[coefficients]
-    task = PathTask(
-        lambdas=lambdas,
-        cutoffs=_strong_rule_cutoffs(lambdas) if screened else lambdas,
-        solutions=np.zeros((len(lambdas), capacity)),
-        losses=np.empty(len(lambdas)),
-        tolerance=stopping.tolerance,
-        loose_tolerance=max(stopping.tolerance, stopping.loose_tolerance),
-        least_kkt_unit=problem.least_kkt_unit,
-        least_loss=stopping.least_loss,
-        most_nonzero=stopping.most_nonzero,
-        predictor_points=strategy.predictor_points,
-        most_secants=strategy.most_secants,
-    )
+    task = path_task(problem, lambdas, stopping, strategy, capacity)
+    if screened:
+        task = task._replace(cutoffs=_strong_rule_cutoffs(lambdas))
 
     # 2. Call the kernel, and see to each reason that it has for returning early.
     take_dual_step = None
@@ -143,17 +123,54 @@ def run_kernel(
         work = workspace.with_room_for_factor(work, strategy)
 
     # 3. Turn its solutions, which are by slot, into points.
-    solved = int(work.state[0]["n_solved"])
+    points = _solved_points(work, task, screened)
+    residual = rows.by_row[RESIDUAL].reshape(rows.equations, -1) if rows else None
+    return KernelResult(points, task.losses[: len(points)], residual)
+
+
+def _first_working_set(
+    problem: PathProblem, start: Floats, only: Ints | None, screened: bool
+) -> tuple[Ints, int]:
+    """Return the blocks that the kernel starts with, and the number of slots to give it."""
+    table = problem.blocks.table
+    if screened:
+        blocks = np.flatnonzero((table[LASSO] == 0) | (problem.block_norms(start) > 0))
+        return blocks, _capacity(problem, int(np.diff(problem.blocks.starts)[blocks].sum()))
+    if only is None:
+        return np.arange(table.shape[1]), problem.size
+    return only, len(only)
+
+
+def path_task(
+    problem: PathProblem, lambdas: Floats, stopping: Stopping, strategy: workspace.Strategy, capacity: int
+) -> PathTask:
+    """Return what the kernel is to solve, with room for its answers."""
+    return PathTask(
+        lambdas=lambdas,
+        cutoffs=lambdas,
+        solutions=np.zeros((len(lambdas), capacity)),
+        losses=np.empty(len(lambdas)),
+        tolerance=stopping.tolerance,
+        loose_tolerance=max(stopping.tolerance, stopping.loose_tolerance),
+        least_kkt_unit=problem.least_kkt_unit,
+        least_loss=stopping.least_loss,
+        most_nonzero=stopping.most_nonzero,
+        predictor_points=strategy.predictor_points,
+        most_secants=strategy.most_secants,
+    )
+
+
+def _solved_points(work: WorkingSet, task: PathTask, screened: bool) -> Points:
+    """Return the kernel's solutions so far, with their coefficients in order."""
     coefficients = _coefficients_of_slots(work)
-    found = task.solutions[:solved]
+    found = task.solutions[: int(work.state[0]["n_solved"])]
     if screened:
         # Slots are in the order that screening found them, and many were never used.
         slots = np.flatnonzero(found.any(axis=0))
         slots = slots[coefficients[slots].argsort()]
         coefficients = coefficients[slots]
         found = found.take(slots, axis=1)
-    residual = rows.by_row[RESIDUAL].reshape(rows.equations, -1) if rows else None
-    return KernelResult(points_of(coefficients, found), task.losses[:solved], residual)
+    return points_of(coefficients, found)
 
 
 def _is_worth_screening(problem: PathProblem) -> bool:

@@ -1,4 +1,4 @@
-"""Prepares the elastic net's dual steps, which are solved over the rows and not over the coefficients.
+"""This prepares the elastic net's dual steps, which are solved over the rows and not the coefficients.
 
 They suit a wide design whose active columns far outnumber its rows and are strongly correlated. The step
 itself is in `solvers/kernels/path/dual_step.py`, and the kernel decides when to ask for it, by its price.

@@ -1,4 +1,4 @@
-"""Finds the terms that enter a penalised path first, which is what stability selection asks of each half.
+"""This finds the terms that enter a penalised path first, as stability selection asks of each half.
 
 Only the order matters, so the path is solved loosely, on a coarse grid, and only until there are enough.
 """

@@ -1,4 +1,4 @@
-"""Chooses the values of λ that a penalised path visits.
+"""This chooses the values of λ that a penalised path visits.
 
 The automatic grid falls geometrically from the least λ that leaves the model empty (Friedman, Hastie and
 Tibshirani, 2010). Each fit starts from the one before, so wide gaps in any grid are filled with further

@@ -1,4 +1,4 @@
-"""Puts a design's loss, which is half its deviance, in one of the two forms that the path kernel takes.
+"""This puts a design's loss, half its deviance, in one of the two forms that the path kernel takes.
 
 - By cross-products: least squares is (constant + b′Gb)/2 + b′c, where G = X′X and c = −X′y. This form is
   used wherever G is affordable, since a gradient then never touches the rows.
@@ -45,7 +45,7 @@ _copying = Lock()
 
 @dataclass(frozen=True, eq=False)
 class KernelLoss:
-    """A loss for the kernel, with what is needed to turn its solutions back into the design's terms."""
+    """This is a loss for the kernel, with what turns its solutions back into the design's terms."""
 
     over_rows: Loss | None  # None for the form by cross-products
     x: Matrix  # X, or G
@@ -68,12 +68,12 @@ class KernelLoss:
 
     @property
     def height(self) -> int:
-        """The number of rows of `x`."""
+        """This is the number of rows of `x`."""
         return len(self.offset)
 
     @cached_property
     def columns(self) -> Columns:
-        """`x` as compiled code reads it."""
+        """This is `x` as compiled code reads it."""
         x = self.x
         ones = np.ones(self.height)
         if self.dense:
@@ -85,7 +85,7 @@ class KernelLoss:
 
     @cached_property
     def inverse_root_weights(self) -> Floats:
-        """Each row's 1/√weight, or 0 if it is held out."""
+        """This is each row's 1/√weight, or 0 if it is held out."""
         weights = cast(Loss, self.over_rows).observed.weights
         return np.where(weights > 0, weights, np.inf) ** -0.5
 

@@ -1,4 +1,4 @@
-"""Unpenalised fits of the first so many columns, for one width after another, by the path kernel.
+"""The path kernel can also fit the first so many columns with no penalty, for one width after another.
 
 Each fit is close to the last, and has most of its Hessian. Newton's method would work that Hessian out afresh
 at every step, where the kernel only extends its factor by the new columns and corrects it by secants.
@@ -12,10 +12,10 @@ from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.descent import workspace
-from regspec.solvers.descent.driver import HUGE_LAMBDA
+from regspec.solvers.descent.driver import HUGE_LAMBDA, Stopping, path_task
 from regspec.solvers.descent.path_solver import PathSolver
 from regspec.solvers.descent.problem import points_of
-from regspec.solvers.kernels.path.follow import FINISHED, PAUSED, PathTask, follow_path
+from regspec.solvers.kernels.path.follow import FINISHED, PAUSED, follow_path
 from regspec.solvers.kernels.path.working_set import POINT, add_blocks
 
 # A fit is done when its gradient is this share of the largest that it could be.
@@ -39,19 +39,8 @@ def nested_fits(design: Rows, widths: Ints) -> tuple[Coefficients, Floats]:
     screen = workspace.unused_screen(problem)
     work = workspace.working_set(problem, strategy, problem.size)
     state = work.state[0]
-    task = PathTask(
-        lambdas=np.array([HUGE_LAMBDA]),
-        cutoffs=np.array([HUGE_LAMBDA]),
-        solutions=np.zeros((1, problem.size)),
-        losses=np.empty(1),
-        tolerance=NESTED_TOLERANCE,
-        loose_tolerance=NESTED_TOLERANCE,
-        least_kkt_unit=problem.least_kkt_unit,
-        least_loss=-np.inf,
-        most_nonzero=problem.size,
-        predictor_points=1,
-        most_secants=strategy.most_secants,
-    )
+    task = path_task(problem, np.array([HUGE_LAMBDA]), Stopping(NESTED_TOLERANCE), strategy, problem.size)
+    task = task._replace(predictor_points=1)  # every fit is at the same λ, so there is nothing to extrapolate
 
     # Coefficients are in their columns' order, after the intercepts, so each model has the first few.
     start = problem.null_point()

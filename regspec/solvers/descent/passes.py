@@ -1,4 +1,4 @@
-"""Penalised fits of data in parts, for a loss that is not least squares.
+"""This makes penalised fits of data in parts, for a loss that is not least squares.
 
 Such rows can only be passed over, and a pass is slow. So this is the proximal Newton method (Lee, Sun and
 Saunders, 2014) for many λ at once. One pass gives every fit's loss and gradient, and the Hessian at a few of
@@ -19,13 +19,14 @@ from regspec.families.parameters import information, score
 from regspec.newton import Objective, Point, Step, minimise_together
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, added
-from regspec.problem.rows import BLOCK_CELLS, Rows
+from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.descent.driver import HUGE_LAMBDA, Stopping, run_kernel
 from regspec.solvers.descent.kernel_loss import KernelLoss, squared_residual_scale
 from regspec.solvers.descent.path_solver import EmptyFit, PathSolver
 from regspec.solvers.descent.problem import PathProblem, Points, path_problem, points_of
 from regspec.solvers.kernels.path.working_set import COLUMN_NORM
+from regspec.solvers.linalg.r_factor import block_height
 
 # Every fit gets its own Hessian while that takes no more multiplications than this in a pass.
 CHEAP_HESSIANS = 1e9
@@ -47,11 +48,11 @@ MOST_CURVATURE = 0.9
 
 @dataclass(eq=False)
 class PassSolver(PathSolver):
-    """A `PathSolver` that passes over the rows, and gives the kernel only quadratic models of the loss."""
+    """This `PathSolver` passes over the rows, and gives the kernel only quadratic models of the loss."""
 
     @cached_property
     def problem(self) -> PathProblem:
-        """The problem with no matrix in its loss: each step puts in its own."""
+        """This problem has no matrix in its loss, since each step puts in its own."""
         design = self.design
         intercepts = tuple(design.null_intercepts.tolist())
         scale = design.total(lambda rows: squared_residual_scale(rows.loss, rows.offset, intercepts)) ** 0.5
@@ -94,9 +95,8 @@ class PassSolver(PathSolver):
         if len(lambdas) <= 2 * COARSE_STRIDE:
             return starts
         coarse = np.unique([*range(0, len(lambdas), COARSE_STRIDE), len(lambdas) - 1])
-        rough = np.array(
-            [fit.theta for fit in self._newton(lambdas[coarse], starts[coarse], COARSE_TOLERANCE)]
-        )
+        rough_fits = self._newton(lambdas[coarse], starts[coarse], COARSE_TOLERANCE)
+        rough = np.array([fit.theta for fit in rough_fits])
         return np.array([np.interp(-lambdas, -lambdas[coarse], values) for values in rough.T]).T
 
     def _newton(self, lambdas: Floats, starts: Floats, tolerance: float) -> list[Point]:
@@ -125,7 +125,7 @@ def _ends_path(fit: Point, stopping: Stopping) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _ProximalNewton(Objective):
-    """The deviance plus twice the penalty at one λ. Its `tolerance` is that of the KKT conditions."""
+    """This is the deviance plus twice the penalty at one λ. Its `tolerance` is that of the KKT conditions."""
 
     design: Design
     problem: PathProblem
@@ -166,9 +166,9 @@ def _pass(design: Design, problem: PathProblem, thetas: Floats) -> list[Point]:
     affordable = max(FEWEST_HESSIANS, int(CHEAP_HESSIANS / design.n / (size + 1) ** 2))
     n_hessians = min(count, affordable)
     # The fits are cut into equal runs, and each run uses the Hessian at its middle.
-    lenders = ((np.arange(n_hessians) + 0.5) * count / n_hessians).astype(int)
+    with_hessians = ((np.arange(n_hessians) + 0.5) * count / n_hessians).astype(int)
     models = problem.coefficients(points_of(np.arange(size), thetas))
-    sums = partial(_sums, design.families(models), models, design.intercepts, lenders)
+    sums = partial(_sums, design.families(models), models, design.intercepts, with_hessians)
     deviances, scores, hessians = design.total(sums)
 
     # A family's parameters run predictor by predictor, and the kernel's column by column.
@@ -182,15 +182,15 @@ def _pass(design: Design, problem: PathProblem, thetas: Floats) -> list[Point]:
 
 
 def _sums(
-    families: Sequence[Family], models: Coefficients, intercepts: int, lenders: Ints, rows: Rows
+    families: Sequence[Family], models: Coefficients, intercepts: int, with_hessians: Ints, rows: Rows
 ) -> tuple[Floats, Floats, Floats]:
-    """Return one part's share of each model's deviance and score, and of the lenders' Hessians."""
+    """Return one part's share of each model's deviance and score, and of the Hessians of some models."""
     predictors = rows.family.predictors
     height = len(rows.y)
-    block_height = max(BLOCK_CELLS // 4 // (len(models.columns) + 1), 8 * len(models.columns))
+    step = block_height(len(models.columns))
 
     def of_block(start: int) -> tuple[Floats, Floats, Floats]:
-        block = rows.take(np.arange(start, min(start + block_height, height)), rows.unit)
+        block = rows.take(np.arange(start, min(start + step, height)), rows.unit)
         x = block.dense(models.columns).T
         losses = {family: family.loss(block.observed) for family in set(families)}
         deviances = []
@@ -202,8 +202,8 @@ def _sums(
                 derivatives = losses[family].derivatives(eta)
                 deviances.append(derivatives.deviance)
                 scores.append(score(derivatives, x, intercepts, predictors))
-                if at in lenders:
+                if at in with_hessians:
                     hessians.append(information(losses[family], derivatives, x, intercepts, predictors))
         return np.array(deviances), np.array(scores), np.array(hessians)
 
-    return added([of_block(start) for start in range(0, height, block_height)])
+    return added([of_block(start) for start in range(0, height, step)])

@@ -1,4 +1,4 @@
-"""Finds the solutions of one penalty on one set of rows, at any λ, by the path kernel."""
+"""This finds the solutions of one penalty on one set of rows, at any λ, by the path kernel."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,7 +29,7 @@ ROBUST_ROWS_PER_COLUMN = 10
 
 
 class EmptyFit(NamedTuple):
-    """The fit at λ = ∞, which has only the intercepts and the unpenalised columns."""
+    """The fit at λ = ∞ has only the intercepts and the unpenalised columns."""
 
     point: Floats
     loss: float
@@ -43,7 +43,7 @@ def unpenalised(design: Design, columns: Ints) -> Solution:
 
 @dataclass(eq=False)
 class PathSolver:
-    """The solver for a design that is in memory, or whose loss is least squares."""
+    """This solver is for a design that is in memory, or whose loss is least squares."""
 
     design: Design
     penalty: Penalty
@@ -110,7 +110,7 @@ class PathSolver:
 
     @cached_property
     def problem(self) -> PathProblem:
-        """The loss and the penalty, as the kernel takes them."""
+        """This is the loss and the penalty, as the kernel takes them."""
         whole = self.source[0] if self.source else self.design
         held = self.source[1].held_rows if self.source else None
         loss = kernel_loss(whole, self.design, held, self.penalty)
@@ -124,7 +124,7 @@ class PathSolver:
 
     @property
     def longest_stride(self) -> float:
-        """The least ratio of one λ to the last that the kernel is asked to take in one go."""
+        """This is the least ratio of one λ to the last that the kernel is asked to take in one go."""
         if self.penalty.concavity:
             # Such a penalty has several minima, and short strides keep to the one on the automatic path.
             return grid.automatic_ratio(self.has_short_grid)
@@ -132,7 +132,7 @@ class PathSolver:
 
     @cached_property
     def lambda_max(self) -> float:
-        """The least λ at which all penalised coefficients are 0."""
+        """This is the least λ at which all penalised coefficients are 0."""
         if not self.penalty.alpha:
             return np.inf
         if self.known_lambda_max is not None:
@@ -141,7 +141,7 @@ class PathSolver:
 
     @cached_property
     def empty(self) -> EmptyFit:
-        """The fit at λ = ∞, with its gradient."""
+        """This is the fit at λ = ∞, with its gradient."""
         problem = self.problem
         loss = problem.loss
         blocks = problem.blocks
@@ -166,13 +166,13 @@ class PathSolver:
 
     @property
     def least_deviance(self) -> float:
-        """The deviance of a perfect fit."""
+        """This is the deviance of a perfect fit."""
         loss = self.problem.loss.over_rows
         return loss.least_deviance if loss else 0.0
 
     @cached_property
     def _candidate_columns(self) -> Ints:
-        """All the columns, except those that an adaptive penalty's pilot fit has set to 0."""
+        """These are all the columns, except those that an adaptive penalty's pilot fit has set to 0."""
         pilot = self.penalty.pilot
         if pilot is None:
             return np.arange(self.design.p)

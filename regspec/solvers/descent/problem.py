@@ -1,4 +1,4 @@
-"""Joins a loss and a penalty into the problem that the path kernel solves, and reads its answers back.
+"""This joins a loss and a penalty into the problem that the path kernel solves, and reads its answers.
 
 The kernel sees one long vector of coefficients, called a *point*: the intercepts, and then each usable
 column's slopes in turn. It is cut into *blocks*, on whose norms the penalty acts. A block is one coefficient
@@ -67,17 +67,17 @@ class PathProblem:
 
     @property
     def size(self) -> int:
-        """The number of coefficients in a point."""
+        """This is the number of coefficients in a point."""
         return len(self.blocks.columns)
 
     @property
     def grouped(self) -> bool:
-        """Whether any block has several coefficients."""
+        """This says whether any block has several coefficients."""
         return len(self.blocks.starts) - 1 < self.size
 
     @property
     def is_unpenalised(self) -> Bools:
-        """For each block, whether it has neither a lasso nor a ridge weight."""
+        """This says for each block whether it has neither a lasso nor a ridge weight."""
         return self.blocks.table[LASSO] + self.blocks.table[RIDGE] == 0
 
     def null_point(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The relaxed lasso, which refits each model of a path with no penalty (Meinshausen, 2007, with φ = 0).
+"""The relaxed lasso refits each model of a path with no penalty (Meinshausen, 2007, with φ = 0).
 
 These fits only serve to choose a λ. The model that is chosen is then fitted as any unpenalised one is.
 """

@@ -1,4 +1,4 @@
-"""Holds a run of solutions along a penalised path, in two forms.
+"""A segment holds a run of solutions along a penalised path, in two forms.
 
 `Coefficients` are for the design's own columns, and are what methods use. `Points` are the same solutions as
 the path kernel sees them (see `problem.py`), and let it carry on from any of them.
@@ -16,7 +16,7 @@ from regspec.solvers.descent.problem import Points, points_of
 
 
 class WarmStart(NamedTuple):
-    """A solution as the path kernel holds it, from which the kernel can carry on."""
+    """This is a solution as the path kernel holds it, from which the kernel can carry on."""
 
     lambda_: float
     coefficients: Ints  # positions in the kernel's point; empty if the solution came from elsewhere
@@ -25,7 +25,7 @@ class WarmStart(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """The solutions of one penalty at falling λ."""
+    """These are the solutions of one penalty at falling λ."""
 
     lambdas: Floats
     coefficients: Coefficients
@@ -55,7 +55,7 @@ class Segment:
 
     @cached_property
     def sizes(self) -> Ints:
-        """The number of columns in each model."""
+        """This is the number of columns in each model."""
         return self.coefficients.used.sum(axis=1)
 
     def take(self, models: Ints) -> "Segment":

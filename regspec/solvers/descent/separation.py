@@ -1,4 +1,4 @@
-"""Checks that the chosen fit of a penalised path is finite.
+"""This checks that the chosen fit of a penalised path is finite.
 
 MCP and SCAD leave large coefficients unpenalised. If the columns that have such coefficients separate the
 rows, the fit is infinite, just as an unpenalised fit of them would be. That unpenalised fit is the judge.

@@ -1,4 +1,4 @@
-"""Gives each term orthonormal columns, which a grouped penalty needs.
+"""This gives each term orthonormal columns, which a grouped penalty needs.
 
 The penalty should act on the standard deviation of a term's contribution to the linear predictor, so that it
 does not depend on how the term is coded (Simon and Tibshirani, 2012). Once a term's columns are uncorrelated
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints, Matrix
+from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.layout import Layout
 from regspec.problem.rows import BLOCK_CELLS, Rows
@@ -30,7 +30,7 @@ NULL_VARIANCE = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class TermWhitening:
-    """A change of columns, to X × change + constants. A term's new columns beyond its rank are 0."""
+    """This changes the columns to X × change + constants. A term's new columns beyond its rank are 0."""
 
     change: Any  # a csc_array
     term_of: Ints  # by new column
@@ -50,7 +50,7 @@ class TermWhitening:
 
 
 class _TermBatch(NamedTuple):
-    """Several terms of one shape, which are whitened together by stacked matrix operations."""
+    """These terms have one shape, and are whitened together by stacked matrix operations."""
 
     columns: Ints  # a row for each term: its margins' columns, and then its own
     matrices: Floats  # a matrix for each term, which turns those columns into its new ones
@@ -139,14 +139,9 @@ def whitened_sparse_rows(
     baseline_changes = []
     for at, term in enumerate(factors):
         span = slice(layout.starts[term], layout.starts[term + 1])
-        stored_value = x[:, span].max(axis=0).toarray().ravel()
-        to_indicator = np.divide(1, stored_value, out=np.zeros(len(stored_value)), where=stored_value > 0)
-        in_baseline = np.bincount(x[:, span].indices, minlength=height) == 0
-        level_shares = np.append(mean[span] * to_indicator, shares @ in_baseline)
-        usable = (level_shares > 0) & (np.count_nonzero(level_shares) > 1)
-        level_scales = np.divide(1, np.sqrt(level_shares), out=np.zeros(len(usable)), where=usable)
+        to_indicator, in_baseline, level_scales = _levels_of(x[:, span], mean[span], shares)
         scale[span] = level_scales[:-1] * to_indicator
-        spread[span] = usable[:-1]
+        spread[span] = level_scales[:-1] > 0
 
         # The baseline's indicator is 1 less the sum of the others.
         constants[p + at] = level_scales[-1]
@@ -162,6 +157,20 @@ def whitened_sparse_rows(
     )
     new_x = sparse.hstack([x @ scaled, *baseline_columns], "csc")
     return whitening, new_x, np.insert(spread, p, constants[p:] > 0)
+
+
+def _levels_of(block: Matrix, mean: Floats, shares: Floats) -> tuple[Floats, Bools, Floats]:
+    """Return what turns each of a factor's columns into an indicator, its baseline's rows, and its scales.
+
+    A level's scale is 1/√(its share of the rows), or 0 if it cannot be used. The baseline's comes last.
+    """
+    stored_value = block.max(axis=0).toarray().ravel()
+    to_indicator = np.divide(1, stored_value, out=np.zeros(len(stored_value)), where=stored_value > 0)
+    in_baseline = np.bincount(block.indices, minlength=len(shares)) == 0
+    level_shares = np.append(mean * to_indicator, shares @ in_baseline)
+    usable = (level_shares > 0) & (np.count_nonzero(level_shares) > 1)
+    scales = np.divide(1, np.sqrt(level_shares), out=np.zeros(len(usable)), where=usable)
+    return to_indicator, in_baseline, scales
 
 
 def _factor_terms(layout: Layout, x: Matrix) -> list[int]:

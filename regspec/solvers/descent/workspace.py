@@ -1,4 +1,4 @@
-"""Allocates the memory that the path kernel works in, and sets the prices by which it chooses a Hessian.
+"""This allocates the path kernel's memory, and sets the prices by which it chooses a Hessian.
 
 The fields of each structure are explained where it is defined, in `solvers/kernels/path/`.
 
@@ -52,7 +52,7 @@ from regspec.solvers.kernels.path.working_set import (
 
 
 class Strategy(NamedTuple):
-    """The choices that suit the kernel to a problem. They change its speed, and never its answer."""
+    """These choices suit the kernel to a problem. They change its speed, and never its answer."""
 
     costs: Any  # an array of one COSTS record
     factor_limit: int  # the widest Cholesky factor that memory allows

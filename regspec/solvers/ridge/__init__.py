@@ -1,4 +1,4 @@
-"""What ridge regression can do that other penalties cannot.
+"""This package has the shortcuts that ridge regression allows and other penalties do not.
 
 Least squares has a closed form (`least_squares.py`), and a wide design can be exchanged for a square one
 (`compression.py`). Start with `solver.py`, which chooses between these and the general path kernel. A sparse

@@ -1,4 +1,4 @@
-"""Exchanges a design with more columns than rows for one with no more columns than rows.
+"""This exchanges a design with more columns than rows for one with no more columns than rows.
 
 Let Z be the penalised columns, scaled so that the ridge penalty is λ u′u. Ridge, principal components and
 partial least squares are all unchanged by a rotation of Z, so they depend on it only through the n × n matrix
@@ -32,7 +32,7 @@ MOST_PIECES = 4
 FEWEST_COLUMNS = 512
 
 # Given the original design, this turns rows of slopes for F into rows of slopes for its columns.
-Expansion = Callable[[Rows, Floats], Floats]
+ExpandSlopes = Callable[[Rows, Floats], Floats]
 
 
 def compressible(design: Design) -> bool:
@@ -58,7 +58,7 @@ class Compression:
     weights: PenaltyWeights  # for its columns
     uncompressed: Ints  # the original columns that stay as they are: kept ones, and then dominant ones
     origin: Floats  # Z is (X − origin) × a multiplier for each column
-    expansion: Expansion
+    expansion: ExpandSlopes
 
     @staticmethod
     def of(
@@ -131,7 +131,7 @@ def _dominant_columns(variances: Floats, height: int) -> Ints:
 
 def _by_cholesky(
     design: Rows, origin: Floats, multiplier: Floats, training: Ints
-) -> tuple[Floats, Expansion]:
+) -> tuple[Floats, ExpandSlopes]:
     """Return F and its expansion, from a pivoted Cholesky factor L of the training rows' ZZ′.
 
     The pivots are rows B that span the others. Then F = Z Z_B′ L⁻ᵀ, and slopes v for F are Z_B′ L⁻ᵀ v for Z.
@@ -167,7 +167,7 @@ def _by_cholesky(
     return cholesky.forward(products), expansion
 
 
-def _by_qr(design: Rows, origin: Floats, multiplier: Floats) -> tuple[Floats, Expansion]:
+def _by_qr(design: Rows, origin: Floats, multiplier: Floats) -> tuple[Floats, ExpandSlopes]:
     """Return F and its expansion, from Z′ = QR. Then F is R′, and slopes v for F are Qv for Z."""
     transposed = np.empty((design.p, len(design.y)), order="F")
     for columns, block in _scaled_blocks(design, origin, multiplier, slice(0, design.p)):

@@ -1,4 +1,4 @@
-"""Removes the redundant parameters of a ridge fit with several classes.
+"""This removes the redundant parameters of a ridge fit with several classes.
 
 Each of K classes has a linear predictor, and at a ridge optimum each column's K slopes sum to 0. So they can
 be written as K − 1 orthonormal (Helmert) contrasts, which have the same penalty and leave the Hessian no null

@@ -1,4 +1,4 @@
-"""The automatic values of λ for ridge, which run from nearly no degrees of freedom to nearly all of them.
+"""The automatic values of λ for ridge run from nearly no degrees of freedom to nearly all of them.
 
 If the loss's Hessian has eigenvalues e, in the penalty's units, the degrees of freedom are Σ e / (e + λ).
 That is about Σe / λ for a large λ, and falls short of the rank by about λ Σ 1/e for a small one.

@@ -1,4 +1,4 @@
-"""The degrees of freedom and the covariance of ridge fits.
+"""This finds the degrees of freedom and the covariance of ridge fits.
 
 Both come from the loss's Hessian H at the fit and the penalty's diagonal D. The degrees of freedom are the
 trace of the hat matrix, tr (H + D)⁻¹H, and the covariance is the sandwich φ (H + D)⁻¹ H (H + D)⁻¹.

@@ -1,4 +1,4 @@
-"""Interpolates along a ridge path, which is smooth in log λ.
+"""This interpolates along a ridge path, which is smooth in log λ.
 
 Something costly, such as the degrees of freedom, is then needed at only a few values of λ, the *nodes*.
 """

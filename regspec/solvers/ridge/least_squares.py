@@ -1,4 +1,4 @@
-"""Least-squares ridge from cross-products: it solves (cross + λI) u = target, for many λ.
+"""Least-squares ridge solves (cross + λI) u = target, from cross-products and for many λ.
 
 `cross` is the covariance matrix of the scaled penalised columns, `target` their covariances with the
 response, and u their coefficients (`partialled.py`). Of three ways, the cheapest that is accurate is used:

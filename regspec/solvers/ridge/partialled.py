@@ -1,4 +1,4 @@
-"""The least-squares problem of the penalised columns alone, which ridge, pcr and pls all start from.
+"""Ridge, pcr and pls all start from the least-squares problem of the penalised columns alone.
 
 The intercept and the kept columns have no penalty, so they can be *partialled out*: the response and the
 other, *free*, columns are replaced by their residuals on them (the Frisch–Waugh–Lovell theorem). The free
@@ -21,14 +21,14 @@ from regspec.solvers.likelihood.aliasing import estimable
 from regspec.solvers.linalg.factorisations import Cholesky, Tridiagonal
 
 # Cross-products cannot tell a column from a combination of others that leaves this share of its variance.
-UNEXPLAINED = 1e-13
+UNEXPLAINED_VARIANCE = 1e-13
 # A residual sum of squares below this share of the response's has lost too many digits to subtraction.
 NEAR_PERFECT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
 class Partialled:
-    """The mean squared residual, as total − 2 u′target + u′ cross u."""
+    """This writes the mean squared residual as total − 2 u′target + u′ cross u."""
 
     cross: Floats  # the covariances of the scaled free columns, given the kept ones
     target: Floats  # their covariances with the response
@@ -73,7 +73,7 @@ class Partialled:
             cross -= explained.T @ explained / moments.weight
             on_kept = solve_triangular(r, explained)
             # What is left of a column that the kept ones span is rounding error.
-            spanned = np.flatnonzero(cross.diagonal()[:-1] <= UNEXPLAINED * variances)
+            spanned = np.flatnonzero(cross.diagonal()[:-1] <= UNEXPLAINED_VARIANCE * variances)
             cross[spanned] = 0
             cross[:, spanned] = 0
         mean = moments.mean if layout.intercept else np.zeros(design.p + 1)
@@ -125,18 +125,19 @@ class Partialled:
 
     @property
     def rank(self) -> int:
-        """The rank of `cross`, whatever the columns' scales."""
+        """This is the rank of `cross`, whatever the columns' scales."""
         return len(self._correlation_factor.order)
 
     @cached_property
     def tridiagonal(self) -> Tridiagonal:
-        """The reduction of `cross` to tridiagonal form, which gives its eigenvalues and solves for any λ."""
+        """The reduction of `cross` to tridiagonal form gives its eigenvalues, and solves for any λ."""
         return Tridiagonal(self.cross)
 
     @cached_property
     def _correlation_factor(self) -> Cholesky:
-        """The pivoted factor of `cross`, scaled by `variances`, over as many columns as it has rank."""
+        """This is the pivoted factor of `cross`, scaled by `variances`, over as many columns as
+        it has rank."""
         multiplier = self.variances**-0.5
         correlations = self.cross * multiplier
         correlations *= multiplier[:, None]
-        return Cholesky.pivoted(correlations, UNEXPLAINED)
+        return Cholesky.pivoted(correlations, UNEXPLAINED_VARIANCE)

@@ -1,4 +1,4 @@
-"""A design as ridge, pcr and pls work on it: with its penalty's weights, and compressed if it is wide."""
+"""Ridge, pcr and pls work on a design with its penalty's weights, which is compressed if it is wide."""
 
 from collections.abc import Callable
 from weakref import ref
@@ -27,7 +27,7 @@ def in_memory(design: Design) -> Rows:
 
 
 class Reduced:
-    """The costly preparation that a grid, a path and the chosen model all share."""
+    """This is the costly preparation that a grid, a path and the chosen model all share."""
 
     def __init__(self, design: Design, weights: PenaltyWeights, compression: Compression | None = None):
         self._original = ref(design)  # weak, since the design keeps this, and a cycle would hold its memory
@@ -36,22 +36,23 @@ class Reduced:
 
     @property
     def design(self) -> Design:
-        """The design to fit, to whose columns `weights` belong: the compressed one, if there is one."""
+        """This is the design to fit, to whose columns `weights` belong: the compressed one, if
+        there is one."""
         return self.compression.rows if self.compression else self._original_design
 
     @property
     def has_moments(self) -> bool:
-        """False for a sparse design that is too large for either a p × p or an n × n matrix."""
+        """This is false for a sparse design that is too large for either a p × p or an n × n matrix."""
         return self.design.tall or not in_memory(self.design).sparse
 
     @property
     def is_least_squares(self) -> bool:
-        """Whether ridge can be solved from `system` alone."""
+        """This says whether ridge can be solved from `system` alone."""
         return self.design.family.quadratic and self.has_moments
 
     @cached_property
     def system(self) -> Partialled:
-        """The cross-products of the free columns."""
+        """These are the cross-products of the free columns."""
         return Partialled.of(self.design, self.weights)
 
     def expanded(self, models: Coefficients) -> Coefficients:

@@ -1,4 +1,4 @@
-"""Ridge on a wide sparse design, solved for one number a row in place of one a column.
+"""This solves ridge on a wide sparse design, for one number a row in place of one a column.
 
 Let Z be the centred columns, scaled so that the penalty is λ u′u/2. At the solution λu = Z′ residual, so u is
 Z′α for some α. Every vector of Newton's method and of conjugate gradients then has that form too, and is held
@@ -27,11 +27,11 @@ from regspec.solvers.ridge.compression import compressible
 from regspec.solvers.ridge.interpolation import interpolation_weights
 
 # A design with fewer rows is solved sooner once it is compressed.
-FEWEST_ROWS = 400
+FEWEST_ROWS_FOR_ROW_SPACE = 400
 # Each λ starts from a curve through this many solutions. More would magnify their errors.
 PREDICTOR_POINTS = 4
 # A step aims at this share of the tolerance, which leaves less error for the next predictions to magnify.
-AIM = 0.2
+TOLERANCE_SHARE = 0.2
 # It is not worth cutting the gradient by more than this at once, as the Hessian will have changed.
 MOST_REDUCTION = 1e-3
 MOST_NEWTON_STEPS = 12
@@ -45,12 +45,12 @@ def suits_row_space(design: Design, penalty: Penalty) -> bool:
     if design.layout.signs.any() or design.layout.kept.any() or design.blocks:
         return False
     has_closed_form = design.family.quadratic and compressible(design)
-    return FEWEST_ROWS <= len(design.y) < design.p and not has_closed_form
+    return FEWEST_ROWS_FOR_ROW_SPACE <= len(design.y) < design.p and not has_closed_form
 
 
 @dataclass(eq=False)
 class RowSpaceSolver(PathSolver):
-    """The `PathSolver` for a design and a penalty that pass `suits_row_space`."""
+    """This is the `PathSolver` for a design and a penalty that pass `suits_row_space`."""
 
     def _minimise(self, lambdas: Floats, stopping: Stopping, start: Floats) -> tuple[Points, Floats]:
         """The kernel takes over for a warm start, which has no α, and wherever this way is slow."""
@@ -95,7 +95,7 @@ class _Parts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _RowSpace:
-    """The columns of a problem, as they act on vectors of `_Parts`."""
+    """These are the columns of a problem, as they act on vectors of `_Parts`."""
 
     problem: PathProblem
     loss: Loss
@@ -144,7 +144,7 @@ class _RowSpace:
         """Return η without its offset, as equations by rows."""
         return parts.image + parts.intercepts[:, None] if len(parts.intercepts) else parts.image
 
-    def pulled_back(self, by_equation: Floats) -> tuple[Floats, Floats]:
+    def from_eta(self, by_equation: Floats) -> tuple[Floats, Floats]:
         """Return the α and the intercepts of the gradient that goes with one over η."""
         alpha = by_equation.reshape(self.predictors, -1, len(self.shares)).sum(axis=1)
         sums = by_equation.reshape(-1, len(self.shares)).sum(axis=1)
@@ -176,7 +176,7 @@ class _RowSpace:
 
 
 class _Slope(NamedTuple):
-    """What a step needs to know of a point. The first three make minus the objective's gradient."""
+    """This is what a step needs to know of a point. The first three make minus the objective's gradient."""
 
     alpha: Floats
     u: Floats
@@ -187,7 +187,7 @@ class _Slope(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Ridge(Objective):
-    """The deviance plus λ u′u, as a function of a vector of `_Parts`."""
+    """This is the deviance plus λ u′u, as a function of a vector of `_Parts`."""
 
     space: _RowSpace
     lambda_: float
@@ -200,7 +200,7 @@ class _Ridge(Objective):
         parts = space.parts(theta)
         eta = space.eta(parts) + space.problem.loss.offset
         derivatives = space.loss.derivatives(eta if len(eta) > 1 else eta[0])
-        alpha, intercepts = space.pulled_back(derivatives.residual)
+        alpha, intercepts = space.from_eta(derivatives.residual)
         alpha -= self.lambda_ * parts.alpha
         u = space.to_columns(alpha)
         violation = np.max(np.abs(intercepts) / self.allowed[1], initial=np.max(np.abs(u) / self.allowed[0]))
@@ -224,7 +224,7 @@ class _Ridge(Objective):
         def times_hessian(vectors: Floats) -> Floats:
             parts = space.parts(vectors[0])
             product = space.loss.times_hessian(slope.derivatives, space.eta(parts))
-            alpha, intercepts = space.pulled_back(product)
+            alpha, intercepts = space.from_eta(product)
             alpha += self.lambda_ * parts.alpha
             return space.vector(alpha, space.to_columns(alpha), intercepts)[None]
 
@@ -242,7 +242,7 @@ class _Ridge(Objective):
             space.vector(slope.alpha, slope.u, slope.intercepts)[None],
             most_steps=MOST_CONJUGATE_STEPS,
             tolerance=0.0,
-            reduction=max(AIM / slope.violation, MOST_REDUCTION) ** 2,
+            reduction=max(TOLERANCE_SHARE / slope.violation, MOST_REDUCTION) ** 2,
             precondition=precondition,
             metric=metric,
         )

@@ -1,4 +1,4 @@
-"""Fits ridge regression by its shortcuts, where it has any.
+"""This fits ridge regression by its shortcuts, where it has any.
 
 A wide design is first compressed to one with no more columns than rows. Least squares is then solved from its
 cross-products, and any other loss by the path kernel. A design that has neither shortcut goes straight to
@@ -38,7 +38,7 @@ def has_shortcut(design: Design, penalty: Penalty) -> bool:
 
 @dataclass(eq=False)
 class RidgeSolver(PathSolver):
-    """The `PathSolver` for a design and a penalty that pass `has_shortcut`."""
+    """This is the `PathSolver` for a design and a penalty that pass `has_shortcut`."""
 
     @property
     def least_deviance(self) -> float:
@@ -54,9 +54,8 @@ class RidgeSolver(PathSolver):
         segment = _solve_reduced(problem, lambdas, stopping, warm)
         # A compression's rounding errors grow as λ falls, so the last fit vouches for the rest.
         if problem.compression and not self._last_is_optimal(segment, stopping):
-            precise = _solve_reduced(
-                reduced(self.design, self.penalty, precise=True), lambdas, stopping, None
-            )
+            by_qr = reduced(self.design, self.penalty, precise=True)
+            precise = _solve_reduced(by_qr, lambdas, stopping, None)
             # Its points are for other columns than the usual compression's, so they are no start for that.
             return Segment.without_points(precise.lambdas, precise.coefficients, precise.deviances)
         return segment
@@ -97,9 +96,8 @@ def ridge_counterparts(
 def _solve_reduced(problem: Reduced, lambdas: Floats, stopping: Stopping, warm: WarmStart | None) -> Segment:
     """Return the reduced problem's solutions, with coefficients for the design's own columns."""
     if problem.is_least_squares:
-        segment = Segment.without_points(
-            lambdas, *least_squares_path(problem.design, problem.system, lambdas)
-        )
+        models, deviances = least_squares_path(problem.design, problem.system, lambdas)
+        segment = Segment.without_points(lambdas, models, deviances)
     else:
         closer = replace(
             stopping,
@@ -117,7 +115,7 @@ def _kernel_solver(problem: Reduced) -> PathSolver:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _GivenWeights(Penalty):
-    """A ridge penalty whose weights are given, since compressed columns must not be standardised again."""
+    """This ridge penalty has given weights, since compressed columns must not be standardised again."""
 
     given: PenaltyWeights
 

@@ -1,4 +1,4 @@
-"""Minimises Huber's loss by Newton's method, at a given scale or together with the scale.
+"""This minimises Huber's loss by Newton's method, at a given scale or together with the scale.
 
 The objective is Σ w σ ρ(r/σ) + aσ, where ρ′ clips its argument to ±k. It is convex in the coefficients and
 σ together, and for the right constant a its minimum solves Huber's proposal 2 (Huber, 1981, chapter 7).
@@ -27,16 +27,16 @@ from regspec.solvers.robust.linear_problem import LinearProblem, RobustFit
 # A scale below this share of the response's spread is that of an exact fit.
 LEAST_SCALE = 1e-9
 # The fit is done when the columns explain no more of the clipped residuals than this, in root mean square.
-CONVERGED = 1e-11
+HUBER_ACCURACY = 1e-11
 # A residual is uncertain by this share of the sizes of the coefficients.
 RESIDUAL_ROUNDING = 2e-15
 # A row beyond a corner has no curvature. A step gives it this much, so that the step is always finite.
-LEAST_CURVATURE = 1e-8
+CURVATURE_BEYOND_CORNER = 1e-8
 # A row within this share of a corner counts as between them. Steps would otherwise zigzag across it.
 AT_CORNER = 1e-6
 # A search along a step lengthens it by this factor at a time, until the loss rises.
 LENGTHENING = 8.0
-MOST_STEPS = 2000
+MOST_HUBER_STEPS = 2000
 
 
 def normal_mean_square(k: float) -> float:
@@ -65,7 +65,7 @@ def huber_scale(residuals: Floats, weights: Floats, k: float, target: float) -> 
 
 
 class _State(NamedTuple):
-    """What a step needs to know of a point."""
+    """This is what a step needs to know of a point."""
 
     residuals: Floats
     scale: float
@@ -80,11 +80,10 @@ class ClippedSquares(Objective):
     k: float
     scale: float | None = None  # None to find it for each θ
     target: float = 0.0  # what the clipped squares are then to sum to, which is 2a
-    asymmetry: float = (
-        0.0  # this multiple of the residual is added to ρ, which turns a median into a quantile
-    )
-    accuracy: float = CONVERGED
-    most_steps: int = MOST_STEPS
+    # This multiple of the residual is added to ρ, which turns a median into a quantile.
+    asymmetry: float = 0.0
+    accuracy: float = HUBER_ACCURACY
+    most_steps: int = MOST_HUBER_STEPS
 
     def at(self, theta: Floats) -> Point:
         checkpoint()
@@ -137,7 +136,7 @@ class ClippedSquares(Objective):
             if squares := float(weighted @ state.residuals):
                 shared = weighted @ problem.x
                 products -= np.outer(shared, shared / squares)
-        return products + LEAST_CURVATURE * self._products
+        return products + CURVATURE_BEYOND_CORNER * self._products
 
     def _products_of(self, rows: Ints) -> Floats:
         x = self.problem.x

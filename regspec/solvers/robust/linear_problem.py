@@ -1,4 +1,4 @@
-"""A response and some columns, in the form that the solvers of robust losses take."""
+"""This puts a response and some columns in the form that the solvers of robust losses take."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -62,7 +62,7 @@ def centred(design: Rows) -> Centred:
 
 
 class RobustFit(NamedTuple):
-    """A solver's answer, in the design's own units."""
+    """This is a robust solver's answer, in the design's own units."""
 
     solution: Solution
     scores: Floats  # by row: minus the loss's derivative in η, up to a positive factor

@@ -1,4 +1,4 @@
-"""The size of the noise, which all of a sample's candidates share so that their losses can be compared.
+"""All of a sample's candidates share one estimate of the noise, so that their losses can be compared.
 
 It is the scale of Huber's fit of every column. Where there are too many columns for that, it is the scale of
 a fit of those that stand clear of the noise, which are found in a few greedy rounds.
@@ -15,7 +15,7 @@ from regspec.solvers.robust.clipped import fit_huber
 from regspec.solvers.robust.linear_problem import RobustFit, centred, typical_size
 
 # With more columns than this, the full model would cost more than a penalised path.
-MOST_COLUMNS = 1000
+MOST_PILOT_COLUMNS = 1000
 # The scale is at least this share of the response's spread, so that an exact fit still has one.
 LEAST_SHARE = 1e-6
 # Solvers of smooth losses stall where no row lies in the loss's curved part. So that part is at least this
@@ -45,7 +45,7 @@ def least_curved_width(design: Rows) -> float:
 
 
 def _pilot(design: Rows, k: float) -> Pilot:
-    if design.wide or design.p > MOST_COLUMNS:
+    if design.wide or design.p > MOST_PILOT_COLUMNS:
         solution = _greedy_fit(design, k).solution
     else:
         solution = fit_huber(design, k, None, np.arange(design.p), None).solution
@@ -59,7 +59,7 @@ def _pilot(design: Rows, k: float) -> Pilot:
 
 def _greedy_fit(design: Rows, k: float) -> RobustFit:
     """Add the columns whose scores pass the largest that noise would give, until none does."""
-    most = int(min(design.n / 4, MOST_COLUMNS))
+    most = int(min(design.n / 4, MOST_PILOT_COLUMNS))
     columns = np.flatnonzero(design.layout.kept_columns)
     if len(columns) > design.n / 2:
         columns = columns[:0]

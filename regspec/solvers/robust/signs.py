@@ -1,4 +1,4 @@
-"""Imposes positive= and negative= on a fit of any convex loss, by refitting.
+"""This imposes positive= and negative= on a fit of any convex loss, by refitting.
 
 It is the active-set method of Lawson and Hanson (1974). Every bounded coefficient starts at 0. One at a time,
 those whose scores point the right way are set free, and any that would then cross 0 are held there again.

@@ -1,4 +1,4 @@
-"""Minimises the pinball loss exactly, by the simplex method of Barrodale and Roberts (1973).
+"""This minimises the pinball loss exactly, by the simplex method of Barrodale and Roberts (1973).
 
 Some minimum passes through as many rows as there are parameters. Those rows are the *basis*. A pivot lets one
 of them go, and moves the fit in a straight line, past any number of rows, to where the loss is least.
@@ -27,15 +27,15 @@ from regspec.solvers.robust.linear_problem import LinearProblem, RobustFit, cent
 
 # Each response is moved by up to this share of their spread, so that no pivot stalls among tied rows. That
 # only chooses the basis: the coefficients come from the responses as they are.
-JITTER = 1e-10
+RESPONSE_JITTER = 1e-10
 # τ is lowered by about this share of one row, which picks one fit where several have the same loss.
 TIE_BREAK = 1e-6
 # A basis is optimal if no pivot lowers the loss faster than this, for a row of average weight.
 OPTIMAL = 1e-10
 # A row that a pivot moves by less than this, for each unit that it moves the leaving row, stays still.
-STILL = 1e-10
+LEAST_SPEED = 1e-10
 # A basis whose triangular factor has a diagonal entry below this, for columns of unit size, is singular.
-SINGULAR = 1e-7
+SINGULAR_PIVOT = 1e-7
 # The basis is inverted afresh after this many pivots, before rounding errors build up.
 PIVOTS_PER_INVERSE = 60
 MOST_PIVOTS_PER_PARAMETER = 500
@@ -47,19 +47,19 @@ NARROWING = 0.3
 SMOOTHED_STEPS = 12
 
 
-class _Costs(NamedTuple):
-    """Each row's response and its own τ, as the pivots see them."""
+class _Perturbation(NamedTuple):
+    """This is what the pivots add to each row's response, and the τ that they give the row."""
 
     jitter: Floats
     tau: Floats
 
 
-def _costs(design: Rows, tau: float) -> _Costs:
+def _perturbation(design: Rows, tau: float) -> _Perturbation:
     """A row's τ depends on its response alone, so the order and coding of the rows do not break a tie."""
     y = design.once(centred).y
-    jitter = JITTER * np.random.default_rng(0).uniform(-1, 1, len(y))
+    jitter = RESPONSE_JITTER * np.random.default_rng(0).uniform(-1, 1, len(y))
     irregular = 1 + np.sin(1 + y.clip(-5, 5)) / 2
-    return _Costs(jitter, tau - TIE_BREAK * irregular / design.n)
+    return _Perturbation(jitter, tau - TIE_BREAK * irregular / design.n)
 
 
 def fit_quantile(design: Rows, tau: float, columns: Ints, near: Coefficients | None) -> RobustFit:
@@ -72,7 +72,7 @@ def fit_quantile(design: Rows, tau: float, columns: Ints, near: Coefficients | N
             theta = _smoothed(problem, tau, theta, count // 2)
         else:
             count = len(design.y)
-        theta, scores = _exact(problem, design.once(_costs, tau), theta, count)
+        theta, scores = _exact(problem, design.once(_perturbation, tau), theta, count)
     else:
         scores = np.where(problem.response.y < 0, tau - 1, tau)
     loss = float(design.weights @ pinball(problem.residuals(theta), 0.0, tau)) * problem.response.spread
@@ -86,7 +86,7 @@ def _smoothed(problem: LinearProblem, tau: float, theta: Floats, fewest: int) ->
     while count > fewest:
         count = max(int(NARROWING * count), fewest)
         half_width = float(np.partition(np.abs(problem.residuals(theta)), count)[count])
-        if half_width <= JITTER:
+        if half_width <= RESPONSE_JITTER:
             break
         objective = ClippedSquares(
             problem=problem,
@@ -101,10 +101,12 @@ def _smoothed(problem: LinearProblem, tau: float, theta: Floats, fewest: int) ->
     return theta
 
 
-def _exact(problem: LinearProblem, costs: _Costs, start: Floats, count: int) -> tuple[Floats, Floats]:
+def _exact(
+    problem: LinearProblem, perturbation: _Perturbation, start: Floats, count: int
+) -> tuple[Floats, Floats]:
     """Return the minimum and each row's score there, by pivots among the `count` nearest rows or more."""
     residuals = problem.residuals(start)
-    jittered = residuals + costs.jitter
+    jittered = residuals + perturbation.jitter
     height = len(residuals)
     weights = problem.weights / problem.weights.mean()
     # Uncorrelated columns make the length of a pivot's direction a fair measure of how far it moves the fit.
@@ -117,10 +119,11 @@ def _exact(problem: LinearProblem, costs: _Costs, start: Floats, count: int) -> 
         else:
             is_near[np.argpartition(np.abs(jittered), count)[:count]] = True
         rows = np.flatnonzero(is_near)
-        scores = np.where(jittered > 0, costs.tau, costs.tau - 1)
+        scores = np.where(jittered > 0, perturbation.tau, perturbation.tau - 1)
         far_score = np.where(is_near, 0.0, weights * scores) @ problem.x @ whitening
         x = np.asfortranarray(dense(problem.x if len(rows) == height else problem.x[rows]) @ whitening)
-        found = _Pivots(x, jittered[rows], weights[rows], costs.tau[rows], far_score).minimum(moved[rows])
+        pivots = _Pivots(x, jittered[rows], weights[rows], perturbation.tau[rows], far_score)
+        found = pivots.minimum(moved[rows])
         if found is None:
             if count >= height:
                 raise ConvergenceError(
@@ -143,7 +146,7 @@ def _exact(problem: LinearProblem, costs: _Costs, start: Floats, count: int) -> 
 
 @dataclass(frozen=True, eq=False)
 class _Pivots:
-    """The pinball loss of some rows, less far_score′θ for the rows whose sides are taken as known."""
+    """This is the pinball loss of some rows, less far_score′θ for the rows whose sides are taken as known."""
 
     x: Floats
     y: Floats
@@ -185,7 +188,7 @@ class _Pivots:
             side = 1.0 if balancing[place] > above[leaving] else -1.0
             shifts = x @ (-side * inverted[:, place])
             speeds = sides * shifts
-            (approached,) = (speeds > STILL).nonzero()
+            (approached,) = (speeds > LEAST_SPEED).nonzero()
             approached = approached[(residuals[approached] / shifts[approached]).argsort()]
             passed = int((weights[approached] * speeds[approached]).cumsum().searchsorted(excess[place]))
             if passed == len(approached):
@@ -212,7 +215,9 @@ class _Pivots:
     def _first_basis(self, distances: Floats) -> Ints | None:
         """Return independent rows near a fit. Near ones are enlarged, for elimination to take them first."""
         sizes = np.abs(distances)
-        nearness = 1 / (sizes + 1e-3 * np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] + JITTER)
+        nearness = 1 / (
+            sizes + 1e-3 * np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] + RESPONSE_JITTER
+        )
         # Without a limit, the rounding error of a near row could outweigh a far row that the basis needs.
         nearness = np.maximum(nearness / nearness.max(), 1e-4)
         factors, swaps, _ = lapack.dgetrf(self.x * nearness[:, None], overwrite_a=True)
@@ -220,7 +225,7 @@ class _Pivots:
         for place, other in enumerate(swaps.tolist()):
             order[place], order[other] = order[other], order[place]
         basis = order[: len(swaps)]
-        return basis if (np.abs(factors.diagonal()) > SINGULAR * nearness[basis]).all() else None
+        return basis if (np.abs(factors.diagonal()) > SINGULAR_PIVOT * nearness[basis]).all() else None
 
     def _vertex(self, basis: Ints) -> tuple[Floats, Floats]:
         """Return the inverse of the basis's rows, and the residuals of the fit through them."""
