@@ -73,9 +73,11 @@ class HuberEstimator(Estimator):
         return True
 
     def moves(self, design: Design, terms: Bools) -> "Moves":
-        from regspec.solvers.search.refitted_moves import RefittedMoves
+        from regspec.solvers.robust.moves import huber_slopes, robust_moves
 
-        return RefittedMoves(design, terms, partial(self._at_shared_scale, design))
+        assert isinstance(design, Rows)
+        slopes = partial(huber_slopes, self.k * self._shared_scale(design))
+        return robust_moves(design, terms, partial(self._at_shared_scale, design), slopes)
 
     def subset_search(self, design: Design, walked: Path, best: int, may_separate: bool) -> "Search":
         from regspec.solvers.search.refitted_subsets import RefittedSearch
@@ -84,7 +86,10 @@ class HuberEstimator(Estimator):
 
     def _at_shared_scale(self, design: Design, columns: Ints, start: Solution | None) -> Solution:
         assert isinstance(design, Rows)
-        return self._fit(design, _given_scale(design) or pilot_of(design, self.k).scale, columns, start)
+        return self._fit(design, self._shared_scale(design), columns, start)
+
+    def _shared_scale(self, design: Rows) -> float:
+        return _given_scale(design) or pilot_of(design, self.k).scale
 
     def _with_own_scale(self, design: Design, columns: Ints, start: Solution | None) -> Solution:
         assert isinstance(design, Rows)

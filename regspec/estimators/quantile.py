@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import NormalDist
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from regspec.solvers.robust.pilot import least_curved_width, pilot_of, working_s
 from regspec.solvers.robust.signs import within_signs
 from regspec.solvers.robust.simplex import fit_quantile
 from regspec.solvers.search.ranking import Scale
+
+if TYPE_CHECKING:
+    from regspec.solvers.search.moves import Moves
 
 # A residual below this share of the response's spread is 0: the fit passes through the row.
 ON_THE_FIT = 1e-9
@@ -47,6 +51,12 @@ class QuantileEstimator(Estimator):
         assert isinstance(design, Rows)
         near = None if start is None else start.coefficients
         return within_signs(design, partial(fit_quantile, design, self.tau), columns, near).solution
+
+    def moves(self, design: Design, terms: Bools) -> "Moves":
+        from regspec.solvers.robust.moves import pinball_slopes, robust_moves
+
+        assert isinstance(design, Rows)
+        return robust_moves(design, terms, partial(self.fit, design), partial(pinball_slopes, self.tau))
 
     def fitted(self, design: Design, solution: Solution) -> Fitted:
         """The errors are Powell's (1991), in which each row has its own density at the quantile."""

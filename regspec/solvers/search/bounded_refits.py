@@ -5,14 +5,16 @@ whole batch of weak terms shows that none of them is the best to add. And the fi
 for removing that term at any later step back. The moves chosen are those that refitting all would choose.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import ConvergenceError, DataError
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.search.forecasts import forecast_falls
@@ -27,14 +29,20 @@ MOST_BATCH_COLUMNS = 72
 # A walk among this many terms takes some tenths of a second.
 MANY_TERMS = 16
 
+# It returns roughly how far adding each term would lower a model's deviance.
+Forecast: TypeAlias = Callable[[Rows, Coefficients], Floats]
+
 
 class BoundedRefits(RefittedMoves):
     """It serves an estimator whose `deviance_never_rises`."""
 
     design: Rows
 
-    def __init__(self, design: Rows, terms: Bools, fit: FitColumns) -> None:
+    def __init__(
+        self, design: Rows, terms: Bools, fit: FitColumns, forecast: Forecast = forecast_falls
+    ) -> None:
         super().__init__(design, terms, fit)
+        self._forecast = forecast
         self._floors = np.zeros(len(terms))  # by term: its removal cannot lead to a lower deviance
         self._interactions, self._margins = hierarchy_rules(design.layout).T
 
@@ -93,7 +101,7 @@ class BoundedRefits(RefittedMoves):
                 self._after(term)
             return
         deviance = self.solution.deviance
-        falls = self._added(forecast_falls(self.design, self.solution.coefficients))
+        falls = self._added(self._forecast(self.design, self.solution.coefficients))
         sizes = self._size(self.solution) + self._added(self.design.layout.sizes)
         widths = self._added(self.design.layout.widths)
         longest = np.full(len(falls), len(falls))  # by term: the most terms that its batch may have

@@ -18,12 +18,16 @@ LEAST_LEFT = 1e-8
 
 def forecast_falls(design: Rows, model: Coefficients) -> Floats:
     """Return the forecast for each term's own columns."""
-    layout = design.layout
     at = design.loss.derivatives(design.link(model)[0], expected=True)
     by_predictor = (design.family.predictors, -1, len(design.y))
     residuals = at.residual.reshape(by_predictor).sum(axis=1)
     weights = np.maximum(at.curvature.reshape(by_predictor).sum(axis=1).mean(axis=0), 0)
+    return falls_from_scores(design, model, residuals, weights)
 
+
+def falls_from_scores(design: Rows, model: Coefficients, residuals: Floats, weights: Floats) -> Floats:
+    """Return the same from the loss's residuals, as predictors by rows, and its curvature in each row."""
+    layout = design.layout
     information = _information_left(design, model, weights)
     falls = np.square(residuals @ design.x).sum(axis=0) / information
     if layout.curves:
