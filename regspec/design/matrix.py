@@ -12,6 +12,8 @@ Pieces = Iterable[tuple[Ints, Matrix]]  # columns, and their contents
 
 # Columns are scaled this many cells at a time, so that several passes find them in the cache.
 CACHED_CELLS = 2**17
+# Fewer cells are scaled sooner than threads could share them out.
+THREADED_CELLS = 2**22
 # The squares of numbers within this factor of 1 neither overflow nor vanish.
 SAFE_RANGE = 1e100
 
@@ -51,7 +53,9 @@ def standardise(x: Matrix, intercept: bool, counts: Floats) -> tuple[Floats, Flo
         return _standardise_sparse(x, shares)
     step = max(1, CACHED_CELLS // len(x))
     blocks = (x[:, at : at + step] for at in range(0, max(x.shape[1], 1), step))
-    scales = parallel_map(lambda block: _standardise_block(block, shares), blocks)
+    scales = parallel_map(
+        lambda block: _standardise_block(block, shares), blocks, threaded=x.size >= THREADED_CELLS
+    )
     centres, units = zip(*scales, strict=True)
     return np.concatenate(centres), np.concatenate(units)
 

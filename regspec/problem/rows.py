@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 # Rows are worked on in blocks of about this many numbers, which stay in the processor's cache.
 BLOCK_CELLS = 2**19
+# A block that is passed over several times has about this many, which stay in one core's own cache.
+CACHED_CELLS = 2**17
+# The cross-products of fewer columns wait on memory and on Python, so threads only slow them down.
+THREADED_COLUMNS = 16
 # Less than this share of the rows is picked out of some columns sooner than those could be copied whole.
 SMALL_SHARE_OF_ROWS = 0.05
 # A subtraction that leaves less than this share of a sum of squares has lost too many digits.
@@ -73,7 +77,9 @@ class Rows(Design):
     @cached_property
     def weights(self) -> Floats:
         """Return each row's weight in the loss, which is positive."""
-        return self.counts * self.relative * self.trials / self.unit
+        weights = self.counts * self.relative * self.trials / self.unit
+        # Several designs may be made of the same rows, and need no vector of ones each.
+        return self.counts if (weights == self.counts).all() else weights
 
     @cached_property
     def weight(self) -> float:
@@ -265,25 +271,33 @@ class Rows(Design):
         """Return the moments of each of `count` groups of rows, in one sweep through memory."""
         size = len(self.y)
         # Each group's piece of a block is several times p rows, so that adding them up costs little.
-        step = size if self.sparse else max(BLOCK_CELLS // (self.p + 1), 4 * count * self.p)
+        step = (
+            size
+            if self.sparse
+            else max(min(count * CACHED_CELLS, BLOCK_CELLS) // (self.p + 1), 4 * count * self.p)
+        )
         if size > step:  # an even number of equal blocks keeps the threads equally busy
             step = ceil(size / (2 * ceil(size / (2 * step))))
 
         def of_block(start: int) -> tuple[Moments, ...]:
-            rows = np.arange(start, min(start + step, size))
             if groups is None:
-                return (self._moments_of(rows),)
+                return (self._moments_of(slice(start, start + step)),)
+            rows = np.arange(start, min(start + step, size))
             return tuple(self._moments_of(rows[groups[rows] == group]) for group in range(count))
 
-        return list(added(parallel_map(of_block, range(0, size, step))))
+        return list(
+            added(parallel_map(of_block, range(0, size, step), threaded=self.p * count >= THREADED_COLUMNS))
+        )
 
-    def _moments_of(self, rows: Ints) -> Moments:
+    def _moments_of(self, rows: Ints | slice) -> Moments:
         index = rows if self.index is None else self.index[rows]
         response = self.y[rows] - self.offset[rows]
-        if self.sparse and len(rows):
+        if self.sparse and len(response):
             return sparse_moments(self.source[index].tocsc(), response, self.weights[rows])
-        block = np.empty((self.p + 1, len(rows)))
-        if len(rows):
+        block = np.empty((self.p + 1, len(response)))
+        if isinstance(index, slice):
+            block[:-1] = self.source.T[:, index]
+        elif len(response):
             self.source.T.take(index, axis=1, out=block[:-1], mode="clip")
         block[-1] = response
         return Moments.of(block.T, self.weights[rows])

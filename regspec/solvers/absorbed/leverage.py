@@ -14,6 +14,8 @@ from regspec.solvers.absorbed.projection import REDUNDANT, Projection
 # Where factors count as if alone, one is taken row by row if the average cluster could fill no more than
 # this share of a level. That changes an error by less than this share.
 SMALL_CLUSTERS = 0.02
+# So many rows nearly always show that a factor cuts across the clusters.
+FIRST_ROWS = 10_000
 
 
 def row_leverages(projection: Projection) -> Floats:
@@ -48,7 +50,9 @@ def with_shared_levels(
 
 def _is_shared(codes: Ints, units: Ints) -> bool:
     """Say whether some level has rows in several units."""
-    return codes is not units and bool(strays(codes, units).any())
+    if codes is units:
+        return False
+    return any(strays(codes[:end], units[:end]).any() for end in (FIRST_ROWS, len(codes)))
 
 
 def _own_shares(projection: Projection, number: int) -> Floats:

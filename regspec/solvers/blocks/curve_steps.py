@@ -26,8 +26,6 @@ from regspec.solvers.likelihood.regression import Piece, Regression
 CURVE_TOLERANCE = 1e-6
 # The slopes of the log determinant are worked out only after a step whose decrement is below this.
 NEAR_THE_END = 10.0
-# After one below this they have changed too little to move the fit by the tolerance, and are kept.
-SAME_SLOPES = 3e-3
 # Third derivatives are taken as differences over this change in η.
 ETA_DIFFERENCE = 1e-3
 # A direction that moves no η further than this adds only its square to them.
@@ -149,9 +147,7 @@ class PenalisedDeviance(Objective):
         is_cautious = progress.radius is not None
         dispersion = self.known_dispersion or self._estimated_dispersion(here)
         last = progress.smoothed
-        if last and not is_cautious and progress.decrement < SAME_SLOPES:
-            slopes = last.quadratic.determinant_slopes
-        if slopes is None and ((last and is_cautious) or progress.decrement < NEAR_THE_END):
+        if (last and is_cautious) or progress.decrement < NEAR_THE_END:
             held = Smoothed(
                 replace(quadratic, dispersion=last.dispersion if last else dispersion), progress.tau
             )

@@ -16,7 +16,6 @@ from regspec.errors import DataError, listing
 from regspec.problem.blocks import Block
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
-from regspec.runtime.jobs import parallel_map
 from regspec.runtime.memory import TRIFLING_BYTES, available_bytes
 
 # Up to this many other effects go into one matrix, without a search for separate sets.
@@ -199,14 +198,8 @@ def _times_each(matrix: Matrix, vectors: Floats) -> Floats:
         return matrix @ vectors
     products = np.empty((len(vectors), matrix.shape[0]))
     step = max(BATCH_CELLS // max(*matrix.shape, 1), 1)
-    if len(vectors) <= step:
-        products.T[:] = matrix @ vectors.T
-        return products
-
-    def fill(start: int) -> None:
+    for start in range(0, len(vectors), step):
         products[start : start + step] = (matrix @ vectors[start : start + step].T).T
-
-    parallel_map(fill, range(0, len(vectors), step))
     return products
 
 
