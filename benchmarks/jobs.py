@@ -314,6 +314,8 @@ AROUND_A_FIT = {
     "growth/classifier":      partial(front_end.estimator_growth, spec="y ~ . | missing=impute | penalty=mcp", recipe=Recipe(1000, 20, family="multinomial", missing=0.1)),
     "scale/2-million":        partial(scale.in_parts, files=10),
     "scale/20-million":       partial(scale.in_parts, files=100),
+    "scale/validated":        partial(scale.in_parts, files=10, clauses="select=stepwise | validate=cv(5)"),
+    "scale/logistic-steps":   partial(scale.in_parts, files=10, clauses="select=forward(max=3) | validate=holdout", family="binomial"),
 }
 # fmt: on
 

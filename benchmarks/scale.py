@@ -18,12 +18,12 @@ FILE = Recipe(200_000, 50)
 MEMORY_CAP = 2 * 2**30
 
 
-def _folder(bench: Bench, files: int) -> Path:
+def _folder(bench: Bench, recipe: Recipe, files: int) -> Path:
     """Make a folder of links to one file, which spare the disk. Each is still read and decoded."""
-    original = bench.scratch / "part.parquet"
-    folder = bench.scratch / f"parts{files}"
+    original = bench.scratch / f"{recipe.family}.parquet"
+    folder = bench.scratch / f"{recipe.family}{files}"
     if not original.exists():
-        bench.draw(FILE).frame.to_parquet(original, row_group_size=50_000, use_dictionary=False)
+        bench.draw(recipe).frame.to_parquet(original, row_group_size=50_000, use_dictionary=False)
     folder.mkdir(exist_ok=True)
     for number in range(files):
         (folder / f"{number:04}.parquet").unlink(missing_ok=True)
@@ -31,9 +31,9 @@ def _folder(bench: Bench, files: int) -> Path:
     return folder
 
 
-def _capped_run(folder: Path, rows: int) -> Result:
+def _capped_run(folder: Path, rows: int, clauses: str) -> Result:
     """The process is killed if its resident memory passes the cap."""
-    command = [sys.executable, "-m", "regspec", "run", "y ~ . | penalty=lasso", "--data", folder, "--json"]
+    command = [sys.executable, "-m", "regspec", "run", f"y ~ . | {clauses}", "--data", folder, "--json"]
     started = time.perf_counter()
     peak = 0
     with (folder.parent / "fit.json").open("w+") as printed:
@@ -49,7 +49,10 @@ def _capped_run(folder: Path, rows: int) -> Result:
     return Result(f"{rows:,} × {FILE.p}", elapsed, peak_bytes=peak, design_bytes=8 * rows * FILE.p)
 
 
-def in_parts(bench: Bench, files: int) -> Result:
-    rows = (FILE.shrunk() if bench.tiny else FILE).n
-    tenth, whole = (_capped_run(_folder(bench, count), count * rows) for count in (files // 10, files))
+def in_parts(bench: Bench, files: int, clauses: str = "penalty=lasso", family: str = "gaussian") -> Result:
+    recipe = replace(FILE, family=family)
+    rows = (recipe.shrunk() if bench.tiny else recipe).n
+    tenth, whole = (
+        _capped_run(_folder(bench, recipe, count), count * rows, clauses) for count in (files // 10, files)
+    )
     return replace(whole, most_seconds=MOST_GROWTH * tenth.seconds)

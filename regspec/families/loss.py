@@ -94,6 +94,11 @@ class Loss(ABC):
         """Return the Hessian over η times a change, which is equations by rows even if there is only one."""
         return at.curvature * change
 
+    def pair_factors(self, at: Derivatives) -> Floats | None:
+        """Return f, as equations by rows, if a row's Hessian is the sum over pairs of equations j and k of
+        f[j] f[k] (eⱼ − eₖ)(eⱼ − eₖ)′. Otherwise return None."""
+        return None
+
     def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats | float:
         """What x × residual overstates of each row's own score, where rows are set against each other."""
         return 0.0

@@ -8,7 +8,7 @@ from regspec.arrays import Floats, Ints
 from regspec.families.classes import ClassFamily
 from regspec.families.compiled_only import CompiledOnly
 from regspec.families.curvature import SOFTMAX, CurvatureDecay
-from regspec.families.loss import CompiledLoss, Loss, Observed
+from regspec.families.loss import CompiledLoss, Derivatives, Loss, Observed
 from regspec.runtime.caching import cached_property
 
 
@@ -53,6 +53,11 @@ class _SoftmaxLoss(CompiledOnly):
         address = address_of(softmax, couple_softmax)
         sizes = np.array([self.classes], np.int64)
         return CompiledLoss(address, floats, sizes, (self.classes + 2) * len(y), len(y))
+
+    def pair_factors(self, at: Derivatives) -> Floats:
+        """Return √w p, since diag(p) − pp′ is the sum over pairs with the factors p."""
+        weights = self.observed.weights
+        return at.curvature / np.sqrt(np.where(weights > 0, weights, 1))
 
     def margins(self) -> tuple[Ints, Ints]:
         y, weights, *_ = self.observed

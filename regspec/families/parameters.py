@@ -4,12 +4,15 @@
 predictor's slopes in turn, which is the order of `Coefficients`.
 """
 
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
 from regspec.arrays import Floats
 from regspec.families.loss import EVERY_EQUATION, Derivatives, Loss
+
+# With more classes than this, their pairs are too many to take one at a time.
+MOST_PAIRED = 12
 
 
 def _sets(x: Floats, intercepts: int, predictors: int) -> list[tuple[int, Floats]]:
@@ -36,6 +39,8 @@ def row_scores(loss: Loss, at: Derivatives, x: Floats, intercepts: int, predicto
 
 def information(loss: Loss, at: Derivatives, x: Floats, intercepts: int, predictors: int) -> Floats:
     """Return the loss's Hessian."""
+    if 1 < predictors <= MOST_PAIRED and (factors := loss.pair_factors(at)) is not None:
+        return _information_by_pairs(factors, x, intercepts)
     sets = _sets(x, intercepts, predictors)
     coupled = np.vstack([loss.coupled(at, z, k) for k, z in sets])
     matrix = -(coupled @ coupled.T)
@@ -49,3 +54,22 @@ def information(loss: Loss, at: Derivatives, x: Floats, intercepts: int, predict
             matrix[rows, columns] += (z * _of_equation(at.curvature, k)) @ u.T
             matrix[columns, rows] = matrix[rows, columns].T
     return matrix
+
+
+def _information_by_pairs(factors: Floats, x: Floats, intercepts: int) -> Floats:
+    """Return the Hessian from `Loss.pair_factors`. Each pair's block is symmetric, which halves the work."""
+    classes = len(factors)
+    places = intercepts + np.arange(classes * len(x)).reshape(classes, len(x))
+    if intercepts:
+        x = np.vstack([np.ones(x.shape[1]), x])
+        places = np.column_stack([np.arange(classes), places])
+    roots = np.sqrt(factors)
+    blocks = np.zeros((classes, len(x), classes, len(x)))
+    for one, other in combinations(range(classes), 2):
+        rooted = x * (roots[one] * roots[other])
+        block = rooted @ rooted.T
+        blocks[one, :, other] = blocks[other, :, one] = -block
+        blocks[one, :, one] += block
+        blocks[other, :, other] += block
+    order = np.argsort(places, axis=None)
+    return blocks.reshape(places.size, places.size)[np.ix_(order, order)]

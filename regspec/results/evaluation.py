@@ -15,7 +15,7 @@ from regspec.families.loss import Observed
 from regspec.responses.limits import with_limits
 from regspec.responses.metrics import BY_RANK
 from regspec.responses.response import Response
-from regspec.results.new_rows import NewRows
+from regspec.results.new_rows import NewRows, needed_part
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
 
@@ -67,6 +67,13 @@ def at_horizon(record: Record, horizon: float | None) -> Record:
     word = record.response.word.updated(horizon=float(horizon))
     blueprint = replace(record.blueprint, response=replace(record.response, word=word))
     return replace(record, blueprint=blueprint)
+
+
+def scored_part(record: Record, new: object) -> object:
+    """Return wide data without the columns that play no part in an `evaluation`."""
+    columns = (record.spec.weight_column, record.spec["cluster"])
+    others = [column.name for column in columns if column]
+    return needed_part(record, new, record.response.variables, others=others)
 
 
 def evaluation(record: Record, table: Table) -> Evaluation:

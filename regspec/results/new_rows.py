@@ -10,6 +10,7 @@ from traceback import walk_stack
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
+from regspec.data import frames
 from regspec.data.columns import Column
 from regspec.data.options import FileOptions, Usage
 from regspec.data.sources import read
@@ -69,6 +70,17 @@ class Needs:
         absorbed = [factor.variable for factor in record.absorbed]
         terms = terms_of(record.blueprint, np.concatenate(columns))
         return Needs(terms, [*also, *record.blueprint.random_slopes, *absorbed])
+
+
+def needed_part(
+    record: Record, new: object, also: Sequence[Variable], limits: bool = False, others: Sequence[str] = ()
+) -> object:
+    """Return wide data with only `others` and the columns that `NewRows.of` reads. Other data stays."""
+    if not frames.is_wide(new):
+        return new
+    needs = Needs.of(record, also, limits, record.span)
+    names = record.blueprint.names_read(needs.terms, needs.also)
+    return frames.narrowed(new, list(dict.fromkeys([*names, *others])))
 
 
 def new_table(record: Record, new: object, every_row: bool = False) -> Table:

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
-from regspec.data import frames
 from regspec.data.table import Table
 from regspec.design.terms import Variable
 from regspec.responses.quantities import Quantity, Request
 from regspec.results import intervals
-from regspec.results.new_rows import Needs, NewRows, warn
+from regspec.results.new_rows import NewRows, needed_part, warn
 from regspec.results.questions import check_level, check_one_of
 from regspec.results.record import Record
 from regspec.runtime.caching import cached_property
@@ -60,11 +59,7 @@ class Predictor:
 
     def needed_part(self, new: Any) -> Any:
         """Return wide data without the columns that play no part, and any other data as it is."""
-        if not frames.is_wide(new):
-            return new
-        needs = Needs.of(self.record, self._also_read, self.interval is not None, self.record.span)
-        names = self.record.blueprint.names_read(needs.terms, needs.also)
-        return frames.narrowed(new, list(dict.fromkeys([*names, *self.carry])))
+        return needed_part(self.record, new, self._also_read, self.interval is not None, self.carry)
 
     @default_arithmetic()
     def __call__(self, table: Table) -> Any:

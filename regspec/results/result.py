@@ -26,7 +26,7 @@ from regspec.results.absorbed import table_of_levels
 from regspec.results.answers import LEVEL, Answer, Question
 from regspec.results.coefficient_table import Estimates, beside_unadjusted, estimates_of, frame_of
 from regspec.results.contrasts import request_for
-from regspec.results.evaluation import Evaluation, at_horizon, evaluation
+from regspec.results.evaluation import Evaluation, at_horizon, evaluation, scored_part
 from regspec.results.groups import GroupErrors, Groups, effects_table, variance_table
 from regspec.results.intervals import require_inference
 from regspec.results.model_average import ModelAverage
@@ -526,7 +526,8 @@ class Result:
     def evaluation(self, new: Any, *, horizon: float | None = None) -> Evaluation:
         """Return the same `metrics` with their standard errors, the `rows` scored, and `notes`
         on the others."""
-        return evaluation(at_horizon(self._record_with("ranges"), horizon), self._whole(new))
+        record = at_horizon(self._record_with("ranges"), horizon)
+        return evaluation(record, self._whole(scored_part(record, new)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `regspec.load`."""

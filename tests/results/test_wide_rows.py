@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 
 import regspec
+from regspec.data import frames
 from regspec.errors import DataError
 from regspec.sklearn import SpecRegressor
 
@@ -77,3 +78,27 @@ def test_a_sparse_matrix_that_stores_cells_twice_is_summed_and_left_as_it_was(mo
     coef = model.fit_.coef
     assert model.predict(row) == pytest.approx([coef["(Intercept)"] + 2 * coef["x3"] + 2 * coef["x500"]])
     assert row.indices.tolist() == [500, 7, 3, 500]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "log(w) ~ x3 + x500 | weights=w | cluster=g",
+        "y ~ x3 + x500 + x7 | missing=impute",
+        "y ~ x3 + (1 + x500 | g)",
+        "y ~ x3 | absorb=g",
+        "Surv(w, x1 < 1) ~ x3 + strata(g)",
+    ],
+)
+def test_a_wide_frame_is_scored_from_the_columns_that_matter(spec, monkeypatch):
+    frame = FRAME.assign(w=np.linspace(1, 2, 80))
+    frame.loc[6, "x3"] = np.nan
+    fit = regspec.fit(spec, frame)
+    expected = fit.evaluation({name: frame[name] for name in frame})
+    widths = []
+    store = frames.FrameStore
+    monkeypatch.setattr(frames, "FrameStore", lambda given: widths.append(given.shape[1]) or store(given))
+    found = fit.evaluation(frame)
+    pd.testing.assert_frame_equal(found.metrics, expected.metrics)
+    assert found.notes == expected.notes
+    assert max(widths) < 10
