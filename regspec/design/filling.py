@@ -1,6 +1,6 @@
 """This fills the analysis sample's gaps, under missing=impute and missing=multiple."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from regspec.design.sources import Reading
 from regspec.design.terms import Variable
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
-from regspec.language.syntax import Call, Chain, Expr
+from regspec.language.syntax import Call, Chain, Expr, Name
 from regspec.language.values import whole
 from regspec.problem.rows import Rows
 from regspec.responses.catalogue import learn_response
@@ -33,6 +33,8 @@ _ARRANGING = {*AS_WRITTEN, "relevel", "addNA", "interaction", "c"}
 _NUMBERING = {"as.numeric", "as.integer", "as.Date", "ordered"}
 # Functions that take any number.
 _UNBOUNDED = {"I", "abs", "poly", "scale", "ns", "rcs", "s", "pmin", "pmax", "mean", "median", "sd", "is.na"}
+# Functions that take any positive number.
+_OF_POSITIVES = {"log", "log2", "log10", "log1p", "sqrt"}
 # A factor's gaps become a level of their own only if there are at least this many,
 LEAST_GAPS_FOR_A_LEVEL = 10
 # and if so many rows have no more than this chance of lacking an outcome, which would separate the fit.
@@ -106,7 +108,10 @@ class Filling:
         imputations = drawer(rows, rows.positions, blueprint.states)
         first = imputations[0].take(np.searchsorted(imputations.origin, rows.positions))
         relearn = replace(relearn, draw=drawer)
-        return Filled(replace(rows, source=first.x, relearn=relearn, imputations=imputations), notes)
+        return Filled(
+            replace(rows, source=first.x, blocks=first.blocks, relearn=relearn, imputations=imputations),
+            notes,
+        )
 
     def _learn(self, predictors: Predictors, counts: Floats) -> Imputer:
         """Learn a single imputation from the rows whose count is not 0."""
@@ -228,13 +233,18 @@ class Filling:
         names_in_model = {name for name, _ in in_model}
         using = dict.fromkeys(self._readings(self.formula.auxiliary))
         auxiliary = [reading for reading in using if reading[0] not in names_in_model]
-        bounded = {
+        bounded = self._read_outside(_UNBOUNDED)
+        floored = bounded - self._read_outside(_UNBOUNDED, _OF_POSITIVES)
+        return Roles(bounded, floored, in_model - needed, auxiliary)
+
+    def _read_outside(self, functions: set[str], of_columns: Collection[str] = ()) -> set[Reading]:
+        """Return the columns of the variables that take more than sums, products and these functions."""
+        return {
             reading
             for variable in self._variables
-            if isinstance(variable, Expr) and not _takes_any_number(variable)
+            if isinstance(variable, Expr) and not _is_made_of(variable, functions, of_columns)
             for reading in reads(variable)
         }
-        return Roles(bounded, in_model - needed, auxiliary)
 
     def _note(self) -> str:
         cells = counted(sum(self._gap_counts.values()), "missing value")
@@ -255,11 +265,13 @@ def _is_calculated_with(labels: Labels, steps: set[str]) -> bool:
     return labels.has_numbers or labels.ordered or not steps.isdisjoint(_NUMBERING)
 
 
-def _takes_any_number(variable: Expr) -> bool:
-    """Say whether a calculation is sure to have a value whatever its columns hold, as a polynomial has."""
+def _is_made_of(variable: Expr, functions: set[str], of_columns: Collection[str]) -> bool:
+    """Say whether a calculation is a polynomial in `functions`, and in `of_columns` of a column as it is."""
     for node in variable.walk():
-        if isinstance(node, Call) and node.function not in _UNBOUNDED:
-            return False
+        if isinstance(node, Call) and node.function not in functions:
+            takes_a_column = len(node.children) == 1 and isinstance(node.children[0], Name)
+            if not (node.function in of_columns and takes_a_column):
+                return False
         if not isinstance(node, Chain):
             continue
         for operator, operand in node.steps():

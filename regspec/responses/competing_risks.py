@@ -87,6 +87,15 @@ class CompetingRisks(ProportionalHazards):
     def _classified(self, observed: Observed, x: Matrix) -> Classified | None:
         return None if self.word["censoring"].name == "common" else classified(observed, x)
 
+    def separate_outcomes(self, rows: Rows) -> list[Rows]:
+        """The event and its competitors each get a Cox model of their own rate.
+
+        Fine and Gray's loss is no likelihood, and does not see how soon a competing event came.
+        """
+        follow_up = competing_follow_up(rows.observed)
+        one_cause = replace(rows, follow_up=_in_one_class(follow_up, np.zeros_like(follow_up.competing)))
+        return [one_cause, replace(one_cause, y=follow_up.competing.astype(float))]
+
     # Scoring.
 
     @property

@@ -174,6 +174,10 @@ class Response:
         """
         return rows
 
+    def separate_outcomes(self, rows: Rows) -> list[Rows]:
+        """Return regressions whose likelihoods multiply to that of all that was seen of the rows' fates."""
+        return [rows]
+
     # What a model learns besides its coefficients.
 
     def learnt(self, loss: Loss, eta: Floats) -> Auxiliary:

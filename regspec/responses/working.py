@@ -24,9 +24,9 @@ def as_counts(rows: Rows, eta: Floats, expected: Floats) -> Rows:
 
 def with_student_errors(rows: Rows, eta: Floats, random: np.random.Generator) -> Rows:
     """Return gaussian rows, each with a precision that is drawn given its residual."""
-    residuals = rows.y - eta
+    residuals = (rows.y - eta) * np.sqrt(rows.trials)
     sizes = np.abs(residuals - np.median(residuals))
     scale = np.median(sizes[sizes > 0]) / STUDENT_QUARTILE if sizes.any() else 1.0
     squares = np.minimum(sizes / scale, 1e100) ** 2
-    precisions = random.chisquare(STUDENT_DF + 1, len(sizes)) / (STUDENT_DF + squares)
+    precisions = rows.trials * random.chisquare(STUDENT_DF + 1, len(sizes)) / (STUDENT_DF + squares)
     return replace(rows, model=replace(rows.model, family=family_named("gaussian")), trials=precisions)

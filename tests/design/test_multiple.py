@@ -83,8 +83,8 @@ def test_an_interaction_survives():
 
 def test_a_function_is_only_given_observed_values_and_observed_cells_stay():
     frame = with_gaps(WHOLE.assign(e=np.exp(2 * WHOLE.a)), ["e", "b"])
-    for x in completed("y ~ log(e) + b | missing=multiple(3)", frame):
-        assert np.isin(x[:, 0].round(9), np.log(frame.e).round(9)).all()
+    for x in completed("y ~ log(1 / e) + b | missing=multiple(3)", frame):
+        assert np.isin(x[:, 0].round(9), np.log(1 / frame.e).round(9)).all()
         np.testing.assert_allclose(x[frame.b.notna(), 1], frame.b.dropna())
 
 

@@ -18,7 +18,7 @@ from regspec.arrays import Floats, Ints
 from regspec.design.multiple.choosing import drawn_in_proportion
 from regspec.design.multiple.columns import FEW_VALUES, DataColumn, Roles, TermColumns, centres_and_units
 from regspec.design.multiple.covariate_model import CovariateModel, Regressand
-from regspec.design.multiple.groups import RowGroups
+from regspec.design.multiple.groups import RandomSlope, RowGroups
 from regspec.design.multiple.outcome_model import OutcomeModel
 from regspec.design.multiple.spacing import forgotten_among_rows, forgotten_at, spacing
 from regspec.design.sources import Reading
@@ -30,6 +30,8 @@ PROPOSALS = 7
 # Where the likelihood is more than this many times as precise as the covariate model, few proposals land
 # near enough. A second round then looks around the value that was taken.
 SHARP = 1.0
+# For a skewed column each row's step is drawn, down to this share of the longest.
+SHORTEST_STEP = 0.03
 # The chain runs for so many sweeps before it judges how fast it forgets, and then for so many spacings more.
 FIRST_SWEEPS = 4
 BURN_IN_SPACINGS = 2
@@ -81,7 +83,7 @@ class Chain:
         terms: TermColumns,
         conditions: Floats,
         groupings: Sequence[RowGroups],
-        slopes: Sequence[tuple[RowGroups, Floats]],
+        slopes: Sequence[RandomSlope],
         roles: Roles,
         random: np.random.Generator,
     ) -> None:
@@ -134,12 +136,14 @@ class Chain:
         self._shared_means = list(
             zip(means_in_outcome, _in_turn(len(x), map(len, means_in_outcome)), strict=True)
         )
-        self._outcome = None
-        if not rows.response.lacks_outcome(rows.tally):
-            x = np.vstack(
-                [(x - self._x_centre) / self._x_unit, *(self._z.T[span] for span in means_in_outcome)]
-            )
-            self._outcome = OutcomeModel(rows, x, groupings, slopes, random)
+        x = np.vstack([(x - self._x_centre) / self._x_unit, *(self._z.T[span] for span in means_in_outcome)])
+        slopes = [slope.standardised(self._x_centre[:, 0], self._x_unit[:, 0]) for slope in slopes]
+        self._complete = ~np.any([column.lacking for column in columns], axis=0)
+        self._outcomes = [
+            OutcomeModel(own, x.copy(), groupings, slopes, random)
+            for own in rows.response.separate_outcomes(rows)
+            if not own.response.lacks_outcome(own.tally)
+        ]
 
         targets = (
             self._target(data[reading], groups, places[reading], outcome_places[reading], roles)
@@ -154,6 +158,7 @@ class Chain:
             if (own := [target for target in self._targets if target.groups is groups])
         ]
         self._row_precision: Floats | None = None
+        self._columns_of_spread: dict[Target, Ints] = {}
 
     def _start(self, column: DataColumn, by_response: Ints) -> RowGroups | None:
         """Give a column's gaps their first values. Return the largest groups that each share one, if any do.
@@ -200,7 +205,7 @@ class Chain:
             rows = np.flatnonzero(np.isin(groups.codes, absent))
             rows = rows[np.argsort(groups.codes[rows], kind="stable")]
             starts = groups.codes[rows].searchsorted(absent)
-        matched = column.reading in roles.bounded or len(column.distinct) <= FEW_VALUES
+        matched = column.must_match(roles)
         betas = np.zeros((len(in_covariates), len(in_covariates) + 1))
         return Target(column, groups, absent, rows, starts, matched, betas, in_covariates, in_outcome)
 
@@ -222,10 +227,28 @@ class Chain:
         self._sweep(FIRST_SWEEPS)
         apart = self._spacing()
         self._sweep(BURN_IN_SPACINGS * apart)
+        # The draws have now reached any long tail, and show how the spreads vary.
+        if self._find_uneven_spreads() or any(target.column.scale for target in self._targets):
+            apart = self._spacing()
+            self._sweep(apart)
         for _ in range(times):
             self._sweep(apart)
             advance(1)
             yield
+
+    def _find_uneven_spreads(self) -> bool:
+        """Find the columns that the spread of the response or of a target follows. Say if there are any."""
+        if not self._targets:
+            return False
+        found = [outcome.find_uneven_spread(self._complete) for outcome in self._outcomes]
+        for groups, targets, regressands in self._levels:
+            if groups is None:
+                model = self._covariate_model(None, regressands)[1]
+                for number, target in enumerate(targets):
+                    if not target.column.has_levels:
+                        counts = np.where(target.column.lacking, 0, self._counts)
+                        self._columns_of_spread[target] = model.columns_of_spread(number, counts)
+        return any(found) or any(map(len, self._columns_of_spread.values()))
 
     def _spacing(self) -> int:
         """Return the sweeps between imputations, by the column that forgets most slowly."""
@@ -240,14 +263,25 @@ class Chain:
             gaps = np.array([target.column.lacking for target in targets], float)
             places = np.array([target.in_covariates[0] for target in targets])
             forgotten += list(forgotten_among_rows(gaps, self._counts, self._z, self._row_precision, places))
+            forgotten += [self._share_observed(target) ** 2 for target in targets if target.column.scale]
         return spacing(min(forgotten), has_groups=bool(self._groupings))
+
+    def _share_observed(self, target: Target) -> float:
+        """Return the observed rows' share of a column's variation in the model.
+
+        A few draws from a long tail can hold a slope where it is, and it holds them in turn.
+        """
+        if not self._outcomes:
+            return 1.0
+        squares = np.square(self._outcomes[0].x[target.in_outcome]).sum(axis=0) * self._counts
+        return float(1 - squares[target.rows].sum() / (squares.sum() or 1))
 
     def _sweep(self, times: int) -> None:
         for _ in range(times if self._targets else 0):
             checkpoint()
             self._update_group_means()
-            if self._outcome:
-                self._draw_outcome_model(self._outcome)
+            for outcome in reversed(self._outcomes):  # the first has the last word on the groups' levels
+                self._draw_outcome_model(outcome)
             for groups, targets, regressands in self._levels:
                 z, model = self._covariate_model(groups, regressands)
                 for number, target in enumerate(targets):
@@ -304,46 +338,57 @@ class Chain:
         (place,) = target.in_covariates
         (means,) = model.means(number, target.absent)
         donors, shortfalls = model.donors(number, means, PROPOSALS + 1, target.matched)
+        spreads = model.spreads(number, self._columns_of_spread.get(target, np.arange(0)))
         proposals = values.take(donors)
         if not target.matched:
-            proposals += shortfalls * self._unit[place]
+            stretches = spreads[target.absent] / spreads.take(donors) - 1
+            shifts = shortfalls + stretches * model.residuals(number).take(donors)
+            proposals = column.from_straight(column.straight(proposals) + shifts * self._unit[place])
         proposals[0] = values[target.absent]
         logs = self._take_one(target, proposals, 0.0)
 
         # A proposal's log likelihood falls short of the present value's by about the ratio of the precisions.
         sharpness = np.minimum(logs[0] - logs[1], 1e12).mean()
         if sharpness > SHARP and len(column.distinct) > FEW_VALUES:
-            sd = model.residual_sd(number) * self._unit[place]
+            sd = spreads[target.absent] * self._unit[place]
             self._look_around(target, self._centre[place] + means * self._unit[place], sd, sharpness)
 
-    def _look_around(self, target: Target, means: Floats, sd: float, sharpness: float) -> None:
+    def _look_around(self, target: Target, means: Floats, sd: Floats, sharpness: float) -> None:
         """Draw again among values near the present one. The covariate model's shape hardly matters within
         so narrow a likelihood, and is taken to be normal."""
-        present = target.column.values[target.rows[target.starts]]
+        column = target.column
+        present = column.values[target.rows[target.starts]]
         step = 2 * sd / np.sqrt(1 + sharpness)
+        if column.scale:
+            # On a logarithmic scale the likelihood is far sharper in some rows than in others.
+            step = 2 * sd * SHORTEST_STEP ** self._random.random(len(present))
         noise = step * self._random.standard_normal((PROPOSALS + 1, len(present)))
-        proposals = present + noise - noise[0]
+        proposals = column.from_straight(column.straight(present) + noise - noise[0])
         if target.matched:
-            distinct = target.column.distinct
+            distinct = column.distinct
             proposals = distinct[((distinct[1:] + distinct[:-1]) / 2).searchsorted(proposals)]
-        self._take_one(target, proposals, -0.5 * ((proposals - means) / sd) ** 2)
+        self._take_one(target, proposals, -0.5 * ((column.straight(proposals) - means) / sd) ** 2)
 
     def _take_one(self, target: Target, proposals: Floats, log_priors: Floats | float) -> Floats:
         """Give each absent unit one of its proposals, and return the log likelihoods of them all.
 
         All three are proposals by units.
         """
-        outcome = self._outcome
         rows = target.rows
         units = np.arange(len(target.absent))
         logs: Floats = np.zeros(proposals.shape)
-        if outcome:
-            x = self._outcome_columns(target, target.by_row(proposals))
+        x = self._outcome_columns(target, target.by_row(proposals))
+        moves = {}
+        for outcome in self._outcomes:
             changes = outcome.changes(rows, target.in_outcome, x)
+            widening = outcome.widening(rows, target.in_outcome, x)
             if target.groups is None:
-                logs = outcome.log_likelihoods(rows, changes)
+                logs += outcome.log_likelihoods(rows, changes, widening)
             else:
-                logs, moves = outcome.group_log_likelihoods(target.groups, rows, target.starts, changes)
+                own, moves[outcome] = outcome.group_log_likelihoods(
+                    target.groups, rows, target.starts, changes, widening
+                )
+                logs += own
         chosen = drawn_in_proportion(logs + log_priors, self._random)
 
         values = target.by_row(proposals[chosen, units])
@@ -351,10 +396,10 @@ class Chain:
         places = target.in_covariates
         numbers = target.column.as_numbers(values)
         self._z[rows[:, None], places] = (numbers - self._centre[places]) / self._unit[places]
-        if outcome:
+        for outcome in self._outcomes:
             outcome.accept(rows, target.in_outcome, x[target.by_row(chosen), :, np.arange(len(rows))].T)
             if target.groups is not None:
-                outcome.move_intercepts(target.groups, target.absent, moves[chosen, units])
+                outcome.move_intercepts(target.groups, target.absent, moves[outcome][chosen, units])
         return logs
 
     def _outcome_columns(self, target: Target, proposals: Floats) -> Floats:

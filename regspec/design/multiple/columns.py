@@ -12,9 +12,11 @@ from regspec.design.bases import State
 from regspec.design.blueprint import Blueprint
 from regspec.design.expressions import is_missing, take
 from regspec.design.inputs import Inputs, readings_of
+from regspec.design.multiple.straightening import LogScale, log_scale
 from regspec.design.predictors import Predictors
 from regspec.design.sources import Reading
 from regspec.errors import DataError
+from regspec.problem.rows import Rows
 from regspec.solvers.linalg.r_factor import dense
 
 # A column with no more values than this is only ever given one of them.
@@ -26,6 +28,7 @@ class Roles:
     """What the model does with the data's columns, as far as the draws must know it."""
 
     bounded: Collection[Reading]  # those that must stay in a function's domain
+    floored: Collection[Reading]  # those among them whose functions take any positive number
     redundant: Collection[Reading]  # those that others determine, and that play no part
     auxiliary: Sequence[Reading]  # those of using=
 
@@ -39,6 +42,7 @@ class DataColumn:
     values: Floats
     lacking: Bools
     distinct: Floats  # the values that were observed, rising
+    scale: LogScale | None = None  # on which regressions take it, if not its own
 
     @staticmethod
     def of(reading: Reading, column: Floats | Labels, everywhere: Floats | Labels) -> "DataColumn":
@@ -58,6 +62,12 @@ class DataColumn:
         values[lacking] = distinct[0]
         return DataColumn(reading, column, values, lacking, distinct)
 
+    def must_match(self, roles: Roles) -> bool:
+        """Say whether it may only be given values that it has."""
+        if self.reading in roles.floored and self.scale and self.scale.sign > 0:
+            return False
+        return self.reading in roles.bounded or len(self.distinct) <= FEW_VALUES
+
     @property
     def has_levels(self) -> bool:
         """Whether it is drawn as a factor, as are numbers of two values."""
@@ -68,13 +78,56 @@ class DataColumn:
         level but the first."""
         if self.has_levels:
             return (values[..., None] == self.distinct[1:]).astype(float)
-        return values[..., None]
+        return self.straight(values)[..., None]
+
+    def straight(self, values: Floats) -> Floats:
+        """Return numbers on the scale of the regressions."""
+        return values if self.scale is None else self.scale.of(values)
+
+    def from_straight(self, values: Floats) -> Floats:
+        return values if self.scale is None else self.scale.undone(values)
 
     def as_column(self, values: Floats) -> Floats | Labels:
         """Return values of this column in the form that formulas work on."""
         if isinstance(self.original, Labels):
             return replace(self.original, codes=values.astype(self.original.codes.dtype))
         return values
+
+
+def straightened(data: Mapping[Reading, DataColumn], rows: Rows, roles: Roles) -> dict[Reading, DataColumn]:
+    """Put skewed columns on logarithmic scales, unless the complete rows are likelier without that.
+
+    They are not where skewed columns add up to another, or where a factor causes the skew.
+    """
+    counts = rows.counts
+    scales = {
+        reading: log_scale(column.values[~column.lacking], rows.y[~column.lacking], counts[~column.lacking])
+        for reading, column in data.items()
+        if not column.has_levels and len(column.distinct) > FEW_VALUES
+    }
+    if not any(scales.values()):
+        return dict(data)
+    for reading in roles.floored:
+        if (scale := scales.get(reading)) and scale.sign > 0:
+            scales[reading] = scale.above(data[reading].distinct[0])
+    logged = {reading: replace(column, scale=scales.get(reading)) for reading, column in data.items()}
+    complete = ~np.any([column.lacking for column in data.values()], axis=0)
+    width = sum(len(column.distinct) - 1 if column.has_levels else 1 for column in data.values())
+    if complete.sum() <= 2 * width:
+        return logged
+    return min(dict(data), logged, key=lambda own: _normal_loss(own.values(), complete, counts[complete]))
+
+
+def _normal_loss(columns: Collection[DataColumn], rows: Bools, counts: Floats) -> float:
+    """Return the mean of −log density of some rows, if the columns are jointly normal on their scales."""
+    z = np.hstack([column.as_numbers(column.values[rows]) for column in columns])
+    centre, unit = centres_and_units(z)
+    covariance = np.atleast_2d(np.cov((z - centre) / unit, rowvar=False, aweights=counts))
+    loss = np.linalg.slogdet(covariance + 1e-10 * np.eye(len(unit)))[1] / 2
+    loss += np.log(unit[np.isfinite(unit)]).sum()
+    # The logarithm's derivative turns a density on its scale into one of the column itself.
+    logs = (column.straight(column.values[rows]) for column in columns if column.scale)
+    return float(loss + sum(np.average(own, weights=counts) for own in logs))
 
 
 def _as_floats(column: Floats | Labels) -> Floats:

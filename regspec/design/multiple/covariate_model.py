@@ -15,6 +15,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from regspec.arrays import Bools, Floats, Ints
 from regspec.design.multiple.groups import RowGroups
 from regspec.newton import SmoothFunction, minimise
+from regspec.solvers.robust.spread import refitted_spread, spread_model
 
 # A gap's donors are the rows with the nearest means: so many times √n. A residual needs no close match.
 VALUE_DONORS = 1
@@ -28,6 +29,8 @@ LOGISTIC_PRIOR = 0.25
 NEWTON_TOLERANCE = 10.0
 # The logistic loss is near its quadratic model only while no row's linear predictor moves further than this.
 LONGEST_STEP = 4.0
+# A column's spread is taken to follow another if a test's χ² passes this, beside the price of the search.
+PRICE_OF_SPREAD = 6.0
 
 
 class Regressand(NamedTuple):
@@ -96,10 +99,23 @@ class CovariateModel:
         means = self._coefficients[span] @ self._z.take(units, axis=0).T
         return means if self._intercepts is None else means + self._intercepts[span, units]
 
-    def residual_sd(self, number: int) -> float:
-        """Return that of a column of numbers."""
+    def residuals(self, number: int) -> Floats:
+        """Return those of a column of numbers in every unit."""
         at = self._spans[number].start
-        return float(np.std(self._z[self._pool, self._columns[at]] - self._means[at, self._pool]))
+        return self._z[:, self._columns[at]] - self._means[at]
+
+    def columns_of_spread(self, number: int, counts: Floats) -> Ints:
+        """Return the columns that the size of those residuals follows, in the units that have a count."""
+        candidates = self._coefficients[self._spans[number].start] != 0
+        return spread_model(self.residuals(number), self._z, counts, PRICE_OF_SPREAD, candidates).columns
+
+    def spreads(self, number: int, columns: Ints) -> Floats:
+        """Return each unit's standard deviation in a column of numbers, whose spread follows `columns`."""
+        residuals = self.residuals(number)
+        if not len(columns):
+            return np.full(len(residuals), np.std(residuals.take(self._pool)) or 1e-12)
+        relative = np.exp(refitted_spread(columns, residuals, self._z, self._weights).logs(self._z))
+        return relative * (np.std((residuals / relative)[self._pool]) or 1e-12)
 
     def donors(self, number: int, means: Floats, count: int, of_values: bool) -> tuple[Ints, Floats]:
         """Return `count` random donors for each of some means of a column of numbers, and how far each

@@ -10,8 +10,8 @@ from regspec.design.bases import State
 from regspec.design.expressions import take
 from regspec.design.inputs import Inputs
 from regspec.design.multiple.chain import Chain
-from regspec.design.multiple.columns import DataColumn, Roles, TermColumns, by_reading
-from regspec.design.multiple.groups import RowGroups
+from regspec.design.multiple.columns import DataColumn, Roles, TermColumns, by_reading, straightened
+from regspec.design.multiple.groups import RandomSlope, RowGroups
 from regspec.design.predictors import Predictors
 from regspec.design.relearning import Rebuilder
 from regspec.design.sources import Reading
@@ -25,6 +25,8 @@ from regspec.runtime.jobs import progress
 STREAM = 1987
 # Up to this many strata each get a coefficient in the regressions. More are treated as groups.
 FEW_STRATA = 20
+# Columns determine a random slope's variable if they leave less than this share of its range.
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,12 @@ class Drawer:
             reading: DataColumn.of(reading, take(column, positions), column)
             for reading, column in by_reading(self.predictors).items()
         }
+        data = straightened(data, separate, self.roles)
         terms = TermColumns(self.rebuild.lenient, states, inputs, data)
         random = np.random.default_rng([self.seed, STREAM])
         conditions, groupings = _conditions_and_groupings(separate)
         present = with_present_outcomes(separate) if separate.response.lacks_outcome(separate.tally) else None
-        slopes = _random_slopes(separate)
+        slopes = _random_slopes(rows.take(origin), counts)
         chain = Chain(present or separate, data, terms, conditions, groupings, slopes, self.roles, random)
         gappy = [column for column in data.values() if column.lacking.any()]
         with progress("Imputing", self.times) as advance:
@@ -90,11 +93,21 @@ def _conditions_and_groupings(rows: Rows) -> tuple[Floats, list[RowGroups]]:
     return np.column_stack([np.empty((len(rows.y), 0)), *varying]), groupings
 
 
-def _random_slopes(rows: Rows) -> list[tuple[RowGroups, Floats]]:
-    """Return the groups of each random effect that is not an intercept, and what it multiplies."""
-    return [
-        (RowGroups.of(block.codes, rows.counts), z) for block in rows.blocks for z in block.z if np.ptp(z)
-    ]
+def _random_slopes(rows: Rows, counts: Floats) -> list[RandomSlope]:
+    """Return each random effect that is not an intercept, for the model's columns in their original units."""
+    varying = [(block.codes, z) for block in rows.blocks for z in block.z if np.ptp(z)]
+    if not varying:
+        return []
+    x = rows.dense(np.arange(rows.p))
+    slopes = []
+    for codes, z in varying:
+        loadings = np.linalg.lstsq(x - x.mean(axis=0), z - z.mean())[0]
+        if np.ptp(z - x @ loadings) > ROUNDING * np.ptp(z):
+            loadings[:] = 0  # it is not among the terms, and then it has no gaps
+        in_own_units = loadings / rows.model.unit
+        base = z - x @ loadings - in_own_units @ rows.model.centre
+        slopes.append(RandomSlope(RowGroups.of(codes, counts), base, in_own_units))
+    return slopes
 
 
 @dataclass(frozen=True, eq=False)

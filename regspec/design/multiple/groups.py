@@ -1,7 +1,7 @@
 """Groups of rows that are alike, such as clusters, as the draws of multiple imputation see them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -68,3 +68,18 @@ class RowGroups:
         reliability = between / (between + noise)
         intercepts = reliability * means + np.sqrt(reliability * noise) * random.standard_normal(means.shape)
         return intercepts[self.codes]
+
+
+class RandomSlope(NamedTuple):
+    """Its effects multiply `base` plus `loadings` times the model's columns, and so follow their draws."""
+
+    groups: RowGroups
+    base: Floats  # by row
+    loadings: Floats  # by column
+
+    def standardised(self, centre: Floats, unit: Floats) -> "RandomSlope":
+        """Return it for the columns standardised so. There may be further ones, which have no loading."""
+        loadings = np.pad(self.loadings, (0, len(unit) - len(self.loadings)))
+        return RandomSlope(
+            self.groups, self.base + loadings @ centre, loadings * np.where(np.isinf(unit), 0, unit)
+        )

@@ -11,14 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.design.multiple.choosing import drawn_in_proportion
-from regspec.design.multiple.groups import RowGroups
+from regspec.design.multiple.groups import RandomSlope, RowGroups
 from regspec.families.glm import GLM
 from regspec.newton import Point, SmoothFunction, information_factor, minimise, solve
 from regspec.problem.parameters import Parameters
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.regression import Piece
+from regspec.solvers.robust.spread import EVEN, refitted_spread, spread_model
 
 # This share of the prior's precision is a plain ridge, for columns that others determine.
 RIDGE = 1e-8
@@ -33,6 +34,8 @@ WIDENING = 1.2
 PRIOR_GROUP_SD = 0.2
 # A draw that the normal approximation has misjudged has its step halved, up to this many times.
 MOST_HALVINGS = 10
+# The response's spread follows a column if a test's χ² passes this, beside the price of the search.
+PRICE_OF_SPREAD = 6.0
 
 
 @dataclass(eq=False)
@@ -41,6 +44,7 @@ class GroupEffect:
 
     groups: RowGroups
     z: Floats  # by row: what it is multiplied by
+    loadings: Floats  # by column: how that rises with each
     values: Floats
     variance: float
     reliability: Floats  # by group: the share of a change in its mean η that the effect would take up
@@ -59,10 +63,10 @@ class OutcomeModel:
         rows: Rows,
         x: Floats,
         groupings: Sequence[RowGroups],
-        slopes: Sequence[tuple[RowGroups, Floats]],
+        slopes: Sequence[RandomSlope],
         random: np.random.Generator,
     ) -> None:
-        """Each grouping gets a random intercept. `slopes` are further effects, with what they multiply."""
+        """Each grouping gets a random intercept. `slopes` are further effects."""
         self.x = x
         ones = np.ones(len(rows.y))
         self._rows = Rows(
@@ -87,23 +91,31 @@ class OutcomeModel:
         # A group's intercept moves every equation but that of a baseline class.
         self._direction = np.ones((family.equations, 1))
         self._direction[: self._parameters.baseline] = 0
-        self._effects = [
-            GroupEffect(groups, z, np.zeros(len(groups)), self._scale**2, np.zeros(len(groups)))
-            for groups, z in [*((groups, ones) for groups in groupings), *slopes]
-        ]
+        intercepts = [RandomSlope(groups, ones, np.zeros(0)) for groups in groupings]
+        self._effects = [self._first_state(effect) for effect in (*intercepts, *slopes)]
+        self._moving = [effect for effect in self._effects if effect.loadings.any()]
         self._intercepts = dict(zip(groupings, self._effects, strict=False))
 
         self._theta: Floats = np.zeros(self._parameters.size)
         self._theta[:first_slope] = null[1:] - null[0] if self._parameters.baseline else null
         self._slopes: Floats = np.zeros((family.predictors, len(x)))
         self._dispersion = 1.0
+        self._spread = EVEN
+        self._log_spreads: Floats = np.zeros(len(rows.y))  # as the last draw left them
         self.eta = np.zeros(0)
+
+    def _first_state(self, effect: RandomSlope) -> GroupEffect:
+        loadings = np.pad(effect.loadings, (0, len(self.x) - len(effect.loadings)))
+        z = effect.base + loadings @ self.x
+        count = len(effect.groups)
+        return GroupEffect(effect.groups, z, loadings, np.zeros(count), self._scale**2, np.zeros(count))
 
     def draw(self, random: np.random.Generator) -> None:
         """Draw all the parameters, given the columns as they now stand."""
         # 1. Draw what ties the rows together, such as a baseline hazard. Each row then has a loss of its own.
         eta = self._piece(self._rows).link(self._theta)
-        self._working = rows = self._rows.response.working_rows(self._rows, eta, random)
+        rows = self._with_drawn_spread(eta, random)
+        self._working = rows = rows.response.working_rows(rows, eta, random)
         self._dispersion = self._drawn_dispersion(rows, eta + (rows.offset - self._rows.offset), random)
 
         # 2. Draw the coefficients, together with each random effect in turn.
@@ -119,6 +131,27 @@ class OutcomeModel:
             self._draw_with_effect(self._piece(rows), prior, effect, random)
         self._slopes = self._parameters.padded(self._theta)[1]
         self.eta = np.atleast_2d(self._piece(rows).link(self._theta))
+
+    def find_uneven_spread(self, complete: Bools) -> bool:
+        """Find the columns that a measurement's spread follows in the complete rows. Say if there are any.
+
+        Poor draws have large residuals too, which a wide spread would then excuse.
+        """
+        if self._working.family.quadratic:
+            counts = np.where(complete, self._rows.counts, 0)
+            self._spread = spread_model(self._rows.y - self.eta[0], self.x.T, counts, PRICE_OF_SPREAD)
+        return bool(len(self._spread.columns))
+
+    def _with_drawn_spread(self, eta: Floats, random: np.random.Generator) -> Rows:
+        """Return the rows with precisions, so that a large residual speaks for a value with a wide spread."""
+        rows = self._rows
+        if not len(self._spread.columns):
+            return rows
+        self._spread = refitted_spread(
+            self._spread.columns, rows.y - eta, self.x.T, random.gamma(rows.counts)
+        )
+        self._log_spreads = self._spread.logs(self.x.T)
+        return replace(rows, trials=rows.trials * np.exp(-2 * self._log_spreads))
 
     def _piece(self, rows: Rows) -> Piece:
         """Return the regression of these rows on `x`, with the groups' effects in its offset."""
@@ -268,22 +301,36 @@ class OutcomeModel:
         """Return the change in η, as proposals by predictors by rows, for proposals by columns by rows."""
         difference = proposed - self.x[columns[:, None], rows]
         if len(columns) == 1:
-            return self._slopes[:, columns] * difference
-        return self._slopes[:, columns] @ difference
+            changes = self._slopes[:, columns] * difference
+        else:
+            changes = self._slopes[:, columns] @ difference
+        for effect in self._moving:
+            by_row = effect.values[effect.groups.codes[rows]] * (effect.loadings[columns] @ difference)
+            changes = changes + self._direction[: changes.shape[1]] * by_row[:, None]
+        return changes
 
-    def log_likelihoods(self, rows: Ints, changes: Floats) -> Floats:
+    def widening(self, rows: Ints, columns: Ints, proposed: Floats) -> Floats | float:
+        """Return how far these proposals put the log spread above the last draw's, as proposals by rows."""
+        own = self._spread.columns
+        if not len(own):
+            return 0.0
+        values = np.tile(self.x[own[:, None], rows], (len(proposed), 1, 1))
+        _, among_own, among_changed = np.intersect1d(own, columns, return_indices=True)
+        values[:, among_own] = proposed[:, among_changed]
+        return self._spread.logs_at(values.swapaxes(1, 2)) - self._log_spreads[rows]
+
+    def log_likelihoods(self, rows: Ints, changes: Floats, widening: Floats | float = 0.0) -> Floats:
         """Return that of one observation of each row under each change in η, as proposals by rows."""
         eta = self.eta.take(rows, axis=1) + changes
         y = self._rows.y[rows]
         family = self._working.family
         if isinstance(family, GLM):
-            return family.formulas.loss(y, eta[:, 0], family.parameter) * (
-                self._working.trials[rows] / -self._dispersion
-            )
+            precisions = self._working.trials[rows] / self._dispersion * np.exp(-2 * widening)
+            return -precisions * family.formulas.loss(y, eta[:, 0], family.parameter) - widening
         return np.log(family.mean(eta)[:, y.astype(int), np.arange(len(rows))])
 
     def group_log_likelihoods(
-        self, groups: RowGroups, rows: Ints, starts: Ints, changes: Floats
+        self, groups: RowGroups, rows: Ints, starts: Ints, changes: Floats, widening: Floats | float
     ) -> tuple[Floats, Floats]:
         """Return the same for whole groups, whose `rows` are in order and begin at `starts`.
 
@@ -300,12 +347,14 @@ class OutcomeModel:
             moves = -intercepts.reliability[codes] * mean_changes
             log_priors = (intercepts.values[codes] + moves) ** 2 / (-2 * intercepts.variance)
         by_row = np.repeat(moves, np.diff(starts, append=len(rows)), axis=1)
-        logs = self.log_likelihoods(rows, changes + self._direction * by_row[:, None])
+        logs = self.log_likelihoods(rows, changes + self._direction * by_row[:, None], widening)
         return np.add.reduceat(logs * counts, starts, axis=1) + log_priors, moves
 
     def accept(self, rows: Ints, columns: Ints, values: Floats) -> None:
         """Put these values, which are columns by rows, in the model."""
         self.eta[:, rows] += self.changes(rows, columns, values[None])[0]
+        for effect in self._moving:
+            effect.z[rows] += effect.loadings[columns] @ (values - self.x[columns[:, None], rows])
         self.x[columns[:, None], rows] = values
 
     def move_intercepts(self, groups: RowGroups, codes: Ints, moves: Floats) -> None:
