@@ -193,18 +193,19 @@ def _standardising(factor: RandomFactor, columns: Floats) -> Floats:
     """
     basis = np.eye(len(columns))
     scaled = columns.copy()
+    rows = columns.shape[1]
     corner = 0
     for size in factor.parts:
         for effect in range(corner, corner + size):
             largest = np.abs(scaled[effect]).max() or 1.0
             scaled[effect] /= largest
             basis[effect] /= largest
-            before = np.mean(scaled[effect] ** 2)
+            before = scaled[effect] @ scaled[effect] / rows
             for earlier in range(corner, effect):
-                slope = np.mean(scaled[effect] * scaled[earlier])
+                slope = scaled[effect] @ scaled[earlier] / rows
                 scaled[effect] -= slope * scaled[earlier]
                 basis[effect] -= slope * basis[earlier]
-            after = np.mean(scaled[effect] ** 2)
+            after = scaled[effect] @ scaled[effect] / rows
             name = factor.effects[effect]
             if after <= REPEATED**2 * before or name in factor.effects[:effect]:
                 advice = "Write (0 + x | g) for a slope alone." if name == INTERCEPT_NAME else "Leave it out."

@@ -60,15 +60,15 @@ def frame_of(record: Record, estimates: Estimates, standardized: bool = False) -
         figures = {name: values[slopes] for name, values in figures.items()}
         figures |= {name: figures[name] * steps for name in _SCALED if name in figures}
         figures["per"] = steps
-    table = pd.DataFrame(parameters.table(record, positions, figures), parameters.names(record)[positions])
-    if record.family.predictors > 1:
-        order = parameters.in_class_order(record, positions)
-        table = table.iloc[order]
-        positions = positions[order]
-    if smooth_table := smooths.of_table(record):
-        listed = smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions))
-        table = smooths.after_coefficients(record, table[listed], smooth_table)
-    return table
+    smooth_table = smooths.of_table(record)
+    order = parameters.in_class_order(record, positions)
+    if smooth_table:
+        order = order[
+            smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions[order]))
+        ]
+    shown = {name: values[order] for name, values in parameters.table(record, positions, figures).items()}
+    table = pd.DataFrame(shown, parameters.names(record)[positions[order]])
+    return smooths.after_coefficients(record, table, smooth_table) if smooth_table else table
 
 
 def beside_unadjusted(table: pd.DataFrame, unadjusted: pd.DataFrame) -> pd.DataFrame:

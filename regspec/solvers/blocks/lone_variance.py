@@ -17,11 +17,9 @@ def has_lone_variance(design: Rows) -> bool:
 
 
 class LoneVarianceLikelihood(GaussianLikelihood):
-    """A fit with no start is left to the general case, so a plain fit compiles nothing."""
+    """The fit that is `reported` is left to the general case, so a plain fit compiles nothing."""
 
     def maximise(self, columns: Ints, start: Solution | None = None) -> BlockSolution:
-        if not isinstance(start, BlockSolution):
-            return super().maximise(columns, start)
         from regspec.solvers.kernels.lone_variance import maximise
 
         design = self.design
@@ -33,7 +31,7 @@ class LoneVarianceLikelihood(GaussianLikelihood):
         sizes = self._gram.diagonals[0][0, 0]
         work = np.empty((count + 3, max(count + 1, block.levels)))
         found = np.empty(count + block.levels)
-        first = float(start.theta[0]) ** 2
+        first = float(start.theta[0]) ** 2 if isinstance(start, BlockSolution) else 1.0
         ratio, value, rss = maximise(
             products.dense, products.sums, sizes, places, design.n, first, work, found
         )
