@@ -179,6 +179,7 @@ FAMILIES = {
     **shapes("finegray/lasso", LASSO, "finegray", {}, most_times_cox=2),
     "clogit/plain":           Contest(Errors(), Recipe(20_000, 20, family="clogit"), {"survival": 2}),
     **shapes("clogit/lasso", LASSO, "clogit", {}, most_times_cox=2),
+    "clogit/lasso-several-cases": Contest(LASSO, Recipe(5000, 100, family="clogit, several cases"), {}, most_times_cox=2),
     "cox/subset":             Contest(BestSubset(), replace(weak(30), family="cox"), {"step": 5}),
 }
 

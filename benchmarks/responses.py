@@ -6,6 +6,7 @@ A linear predictor is candidates by equations by rows.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy import optimize, special, stats
@@ -14,6 +15,7 @@ CLASSES = 4
 TWEEDIE_POWER = 1.5
 THETA = 2
 SET_SIZE = 5  # a case and its controls
+LARGE_SET_SIZE = 10  # several cases and their controls
 
 Columns = dict[str, np.ndarray]
 
@@ -64,6 +66,12 @@ def _matched(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Colum
     noisy = (signal / signal.std() + rng.gumbel(size=len(signal))).reshape(-1, SET_SIZE)
     cases = noisy == noisy.max(axis=1, keepdims=True)
     return {"y": 1.0 * cases.ravel(), "set": np.arange(len(signal)) // SET_SIZE}
+
+
+def _matched_with_several(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
+    """Each row of a set is a case by a logistic model, so a set has any number of them."""
+    cases = signal / signal.std() + rng.logistic(size=len(signal)) > 0
+    return {"y": 1.0 * cases, "set": np.arange(len(signal)) // LARGE_SET_SIZE}
 
 
 def _classes(rng: np.random.Generator, signal: np.ndarray, rate: float) -> Columns:
@@ -145,6 +153,16 @@ def _conditional_residual(sample, eta: np.ndarray) -> np.ndarray:
     return sample.y - special.softmax(by_set, axis=-1).reshape(eta.shape)
 
 
+def _several_cases_residual(sample, eta: np.ndarray) -> np.ndarray:
+    """Every way to choose a set's cases is listed."""
+    ways = np.array(list(product((0.0, 1.0), repeat=LARGE_SET_SIZE)))
+    cases = sample.y.reshape(-1, LARGE_SET_SIZE).sum(axis=1, keepdims=True)
+    barred = np.where(ways.sum(axis=1) == cases, 0.0, -np.inf)
+    by_set = eta.reshape(len(eta), -1, LARGE_SET_SIZE)
+    expected = [special.softmax(one @ ways.T + barred, axis=1) @ ways for one in by_set]
+    return sample.y - np.reshape(expected, eta.shape)
+
+
 def _indicators(y: np.ndarray) -> np.ndarray:
     return y == np.arange(CLASSES)[:, None]
 
@@ -182,6 +200,9 @@ RESPONSES = {
         "Surv(time, y + 2 * competing)",
     ),
     "clogit": Response("", _matched, _conditional_residual, lambda y, w: np.zeros(1), strata="set"),
+    "clogit, several cases": Response(
+        "", _matched_with_several, _several_cases_residual, lambda y, w: np.zeros(1), strata="set"
+    ),
     "multinomial": Response(
         "multinomial",
         _classes,

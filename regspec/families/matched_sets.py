@@ -67,7 +67,7 @@ class ConditionalLikelihood(CompiledOnly):
     @cached_property
     def compiled(self) -> CompiledLoss:
         from regspec.families.compiled import address_of
-        from regspec.families.set_sums import conditional_likelihood, couple_sets
+        from regspec.families.set_sums import BATCH_CELLS, conditional_likelihood, couple_sets
 
         sets = self._sets
         sizes = self._sizes
@@ -81,9 +81,11 @@ class ConditionalLikelihood(CompiledOnly):
         # The rows of no simple set go to one more, which is never read.
         simple_set = np.where(in_simple, (np.cumsum(simple) - 1)[sets], simple.sum())
 
-        mixed = sizes.chosen > 1
-        rows = np.flatnonzero(mixed[sets])
-        rows = rows[np.argsort(sets[rows], kind="stable")]
+        mixed = np.flatnonzero(sizes.chosen > 1)
+        mixed = mixed[np.lexsort((sizes.chosen[mixed], sizes.total[mixed]))]
+        rows = np.flatnonzero(sizes.chosen[sets] > 1)
+        # Sets of one shape come together, since they are worked out side by side.
+        rows = rows[np.lexsort((sets[rows], sizes.chosen[sets[rows]], sizes.total[sets[rows]]))]
         members = np.repeat(rows, counts[rows].round().astype(np.int64))
         totals = sizes.total[mixed]
         chosen = sizes.chosen[mixed]
@@ -92,8 +94,9 @@ class ConditionalLikelihood(CompiledOnly):
         ints = np.concatenate([header, simple_set, totals, chosen, members]).astype(np.int64)
         by_row = [signs, np.where(in_simple, counts, 0.0), chosen_weights]
         floats = np.concatenate([*by_row, self._set_weights[simple], [0.0], self._set_weights[mixed]])
-        room = 3 * ((totals + 2) * (chosen + 2)).max(initial=0) + 4 * totals.max(initial=0)
-        width = 2 * len(sets) + 2 * (simple.sum() + 1) + totals @ totals + room
+        tables = (totals + 2) * (chosen + 2)
+        room = 4 * min(max(tables.max(initial=0), BATCH_CELLS), tables.sum())
+        width = 2 * len(sets) + 2 * (simple.sum() + 1) + 1 + len(members) + totals @ totals + room
         address = address_of(conditional_likelihood, couple_sets)
         return CompiledLoss(address, floats, ints, int(width), int(simple.sum() + 1 + len(members)))
 

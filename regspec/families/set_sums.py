@@ -8,6 +8,10 @@ ratios so that it cannot overflow. Going through the members in turn, each is ch
 depends only on how many are still to be chosen. That Markov chain gives each member's chance of being chosen,
 and the covariances −W of those events. The Hessian is D − W, where the diagonal D has the sums of W's rows.
 Solvers need it as diag(curvature) − UU′, so the curvature is 2D and U is the Cholesky factor of D + W.
+
+D is also each member's variance, which the gradient's own pass gives. W costs many times as much, and a path
+seldom needs it, so U is found only when it is first used. Sets of one shape are worked out side by side in a
+*batch*, where each has a *lane*: every number becomes a run of numbers, one for each lane.
 """
 
 import numpy as np
@@ -16,13 +20,15 @@ from regspec.arrays import Floats, Ints
 from regspec.families.loss import BACK
 from regspec.families.series import exp, log
 from regspec.runtime.compiler.intrinsics import as_unsigned
-from regspec.runtime.compiling import inlined, subroutine
+from regspec.runtime.compiling import bookkeeping, inlined, subroutine
 
 HEADER = 3
 # Where m are chosen, a row this far from the set's m-th highest log odds is surely chosen, or surely not.
 FARTHEST = 300.0
 # A pivot that keeps less than this share of its diagonal is rounding error.
 NO_PIVOT = 1e-14
+# A batch of several sets has tables of at most this many numbers, which stay in the processor's cache.
+BATCH_CELLS = 4096
 
 
 @inlined
@@ -35,14 +41,24 @@ def _mixed_sets(floats: Floats, ints: Ints) -> tuple[Ints, Ints, Floats, Ints]:
 
 
 @inlined
-def _factors(ints: Ints, state: Floats) -> Floats:
-    """Return the part of the state that has each mixed set's U′ in turn, and after them room to work."""
-    return state[2 * ints[0] + 2 * (ints[1] + 1) :]
+def _mixed_state(ints: Ints, state: Floats, members: int) -> tuple[Floats, Floats, Floats]:
+    """Return the parts of the state: whether U is known, the members' log odds, and each set's U′ in turn."""
+    part = state[2 * ints[0] + 2 * (ints[1] + 1) :]
+    return part[:1], part[1 : 1 + members], part[1 + members :]
 
 
-@subroutine
-def _exponentiate(values: Floats, chosen: int, highest: Floats) -> float:
-    """Turn log odds into odds within range, and return what that takes off log B. `highest` is room."""
+@inlined
+def _room(sizes: Ints, factors: Floats) -> Floats:
+    """Return the end of the state, which is room to work in."""
+    cells = 0
+    for size in sizes:
+        cells += size * size
+    return factors[cells:]
+
+
+@bookkeeping
+def _centre(values: Floats, chosen: int, highest: Floats) -> float:
+    """Bring a set's log odds within range, and return what that takes off log B. `highest` is room."""
     top = -np.inf
     bottom = np.inf
     for value in values:
@@ -59,34 +75,70 @@ def _exponentiate(values: Floats, chosen: int, highest: Floats) -> float:
     taken_off = chosen * centre
     for j in range(len(values)):
         taken_off += max(values[j] - centre - FARTHEST, 0.0)
-        values[j] = exp(min(max(values[j] - centre, -FARTHEST), FARTHEST))
+        values[j] = min(max(values[j] - centre, -FARTHEST), FARTHEST)
     return taken_off
 
 
 @subroutine
-def _log_sum_of_products(odds: Floats, chosen: int, taken: Floats, passed: Floats, ratios: Floats) -> float:
-    """Return log B. Fill in the chances that member j is `taken` or `passed` over when k are still wanted.
+def _exponentiate(values: Floats) -> None:
+    for at in range(len(values)):
+        values[at] = exp(values[at])
 
-    They are at j × (chosen + 2) + k. ratios[k] is B for k of the later members, over B for k − 1 of them.
+
+@subroutine
+def _recurse(odds: Floats, chosen: int, lanes: int, taken: Floats, passed: Floats, ratios: Floats) -> None:
+    """Fill in the chances that member j is `taken` or `passed` over when k are still wanted.
+
+    They are at j × (chosen + 2) + k. ratios[k] is B for k of the later members, over B for k − 1 of them, so
+    in the end their product is B.
     """
-    for k in range(chosen + 1):
-        ratios[k] = 0.0
-    for j in range(len(odds) - 1, -1, -1):
-        takes = taken[j * (chosen + 2) :]
-        passes = passed[j * (chosen + 2) :]
-        takes[0] = 0.0
-        passes[0] = 1.0
-        takes[chosen + 1] = 0.0
+    for at in range((chosen + 1) * lanes):
+        ratios[at] = 0.0
+    for j in range(len(odds) // lanes - 1, -1, -1):
+        own = odds[j * lanes :]
+        first = j * (chosen + 2) * lanes
+        for lane in range(lanes):
+            taken[first + lane] = 0.0
+            passed[first + lane] = 1.0
+            taken[first + (chosen + 1) * lanes + lane] = 0.0
         for k in range(1, chosen + 1):
-            share = 1 / (ratios[k] + odds[j])
-            takes[k] = odds[j] * share
-            passes[k] = ratios[k] * share
+            takes = taken[first + k * lanes :]
+            passes = passed[first + k * lanes :]
+            passes_for_fewer = passed[first + (k - 1) * lanes :]
+            ratio = ratios[k * lanes :]
+            for lane in range(lanes):
+                total = ratio[lane] + own[lane]
+                share = 1 / total
+                takes[lane] = own[lane] * share
+                passes[lane] = ratio[lane] * share
+                ratio[lane] = total * passes_for_fewer[lane]
+
+
+@subroutine
+def _chances(size: int, chosen: int, lanes: int, taken: Floats, passed: Floats, wanted: Floats) -> None:
+    """Put each member's whole chance of being taken, or passed over, in its place for k = 0.
+
+    `wanted` is room for the chances that each number is still wanted.
+    """
+    for at in range((chosen + 1) * lanes):
+        wanted[at] = 1.0 if at >= chosen * lanes else 0.0
+    for j in range(size):
+        chance = taken[j * (chosen + 2) * lanes :]
+        left_out = passed[j * (chosen + 2) * lanes :]
+        for lane in range(lanes):
+            left_out[lane] = wanted[lane]
         for k in range(1, chosen + 1):
-            ratios[k] = (ratios[k] + odds[j]) * passes[k - 1]
-    total = 0.0
-    for k in range(1, chosen + 1):
-        total += log(ratios[k])
-    return total
+            takes = chance[k * lanes :]
+            passes = left_out[k * lanes :]
+            as_many = wanted[k * lanes :]
+            fewer = wanted[(k - 1) * lanes :]
+            for lane in range(lanes):
+                taking = as_many[lane] * takes[lane]
+                passing = as_many[lane] * passes[lane]
+                chance[lane] += taking
+                left_out[lane] += passing
+                fewer[lane] += taking
+                as_many[lane] = passing
 
 
 @inlined
@@ -102,12 +154,9 @@ def _advance(wanted: Floats, takes: Floats, passes: Floats, chosen: int, out: Fl
     return total
 
 
-@subroutine
-def _chances(
-    chosen: int, taken: Floats, passed: Floats, room: Floats, chances: Floats, pairs: Floats
-) -> None:
-    """Fill in each member's chance of being chosen, and W above the diagonal of the flat matrix `pairs`."""
-    size = len(chances)
+@bookkeeping
+def _covariances(size: int, chosen: int, taken: Floats, passed: Floats, room: Floats, pairs: Floats) -> None:
+    """Fill in one set's W, above the diagonal of the flat matrix `pairs`."""
     width = chosen + 2
     for k in range(4 * width):
         room[k] = 0.0
@@ -120,7 +169,6 @@ def _chances(
         takes = taken[i * width :]
         passes = passed[i * width :]
         chance = _advance(wanted, takes, passes, chosen, wanted_next)
-        chances[i] = chance
         left_out = 0.0
         for k in range(chosen + 1):
             left_out += wanted[k] * passes[k]
@@ -157,41 +205,89 @@ def _factorise(pairs: Floats, variances: Floats) -> None:
             row[j] *= scale
 
 
-@subroutine
+@bookkeeping
 def _add_mixed_sets(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     """Return the mixed sets' weighted sum of log B, and add their parts to any derivatives."""
     signs = floats
     sizes, numbers_chosen, weights, members = _mixed_sets(floats, ints)
-    pairs = _factors(ints, state)
-    cells = 0
-    for size in sizes:
-        cells += size * size
-    room = pairs[cells:]
+    has_factors, log_odds, factors = _mixed_state(ints, state, len(members))
+    room = _room(sizes, factors)
+    quarter = len(room) // 4
+    batch_odds = room
+    taken = room[quarter:]
+    passed = room[2 * quarter :]
+    spare = room[3 * quarter :]
+    has_factors[0] = 0.0
     total = 0.0
+    first = 0
+    while first < len(sizes):
+        # 1. Gather the odds of a batch.
+        size = sizes[first]
+        chosen = numbers_chosen[first]
+        lanes = _batch_length(sizes[first:], numbers_chosen[first:])
+        batch_weights = weights[first:]
+        for lane in range(lanes):
+            own = log_odds[lane * size : (lane + 1) * size]
+            for j in range(size):
+                row = members[lane * size + j]
+                own[j] = signs[row] * eta[row]
+            total += batch_weights[lane] * _centre(own, chosen, spare)
+            for j in range(size):
+                batch_odds[j * lanes + lane] = own[j]
+        _exponentiate(batch_odds[: size * lanes])
+
+        # 2. Find each set's log B.
+        _recurse(batch_odds[: size * lanes], chosen, lanes, taken, passed, spare)
+        for k in range(1, chosen + 1):
+            ratio = spare[k * lanes :]
+            for lane in range(lanes):
+                total += batch_weights[lane] * log(ratio[lane])
+
+        # 3. Find each member's chance of being chosen, and the variance of that event.
+        if len(residual):
+            _chances(size, chosen, lanes, taken, passed, spare)
+            for lane in range(lanes):
+                for j in range(size):
+                    row = members[lane * size + j]
+                    place = j * (chosen + 2) * lanes + lane
+                    expected = batch_weights[lane] * taken[place]
+                    residual[row] -= signs[row] * expected
+                    state[row] += 2 * expected * passed[place]
+        first += lanes
+        members = members[size * lanes :]
+        log_odds = log_odds[size * lanes :]
+    return total
+
+
+@bookkeeping
+def _batch_length(sizes: Ints, numbers_chosen: Ints) -> int:
+    """Return how many of these sets have the shape of the first, and fit in a batch with it."""
+    most = min(len(sizes), BATCH_CELLS // ((sizes[0] + 2) * (numbers_chosen[0] + 2)))
+    lanes = 1
+    while lanes < most and sizes[lanes] == sizes[0] and numbers_chosen[lanes] == numbers_chosen[0]:
+        lanes += 1
+    return lanes
+
+
+@bookkeeping
+def _find_factors(sizes: Ints, numbers_chosen: Ints, log_odds: Floats, factors: Floats) -> None:
+    """Fill in each mixed set's U′."""
+    room = _room(sizes, factors)
+    quarter = len(room) // 4
+    taken = room[quarter:]
+    passed = room[2 * quarter :]
+    spare = room[3 * quarter :]
     for at in range(len(sizes)):
         size = sizes[at]
-        chosen = numbers_chosen[at]
-        table = size * (chosen + 2)
         odds = room[:size]
-        taken = room[size:]
-        passed = room[size + table :]
-        spare = room[size + 2 * table :]
-        sign = signs[members[0]]
         for j in range(size):
-            odds[j] = sign * eta[members[j]]
-        taken_off = _exponentiate(odds, chosen, spare)
-        total += weights[at] * (taken_off + _log_sum_of_products(odds, chosen, taken, passed, spare))
-        if len(residual):
-            chances = odds
-            _chances(chosen, taken, passed, spare, chances, pairs)
-            variances = spare[:size]
-            _factorise(pairs, variances)
-            for j in range(size):
-                residual[members[j]] -= sign * weights[at] * chances[j]
-                state[members[j]] += 2 * weights[at] * variances[j]
-        members = members[size:]
-        pairs = pairs[size * size :]
-    return total
+            odds[j] = log_odds[j]
+        _exponentiate(odds)
+        _recurse(odds, numbers_chosen[at], 1, taken, passed, spare)
+        _covariances(size, numbers_chosen[at], taken, passed, spare, factors)
+        _factorise(factors, spare[:size])
+        log_odds = log_odds[size:]
+        factors = factors[size * size :]
 
 
 @subroutine
@@ -211,7 +307,8 @@ def conditional_likelihood(floats: Floats, ints: Ints, eta: Floats, residual: Fl
         tops[at] = -np.inf
         sums[at] = 0.0
     for i in range(rows):
-        tops[set_of[i]] = max(tops[set_of[i]], signs[i] * eta[i])
+        if counts[i]:
+            tops[set_of[i]] = max(tops[set_of[i]], signs[i] * eta[i])
     tops[simple] = 0.0
     for i in range(rows):
         odds[i] = tops[set_of[i]]
@@ -222,7 +319,8 @@ def conditional_likelihood(floats: Floats, ints: Ints, eta: Floats, residual: Fl
         total -= chosen_weights[i] * below_top
         odds[i] = counts[i] * exp(max(below_top, -FARTHEST))
     for i in range(rows):
-        sums[set_of[i]] += odds[i]
+        if counts[i]:
+            sums[set_of[i]] += odds[i]
     for at in range(simple):
         total += set_weights[at] * log(sums[at])
     if len(residual):
@@ -238,7 +336,7 @@ def conditional_likelihood(floats: Floats, ints: Ints, eta: Floats, residual: Fl
     return total + _add_mixed_sets(floats, ints, eta, residual, state)
 
 
-@subroutine
+@bookkeeping
 def couple_sets(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Floats, equation: int) -> float:
     """U has a column for each simple set, one of zeros, and then one for each member of a mixed set."""
     rows = ints[0]
@@ -252,9 +350,13 @@ def couple_sets(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Float
         for at in range(simple + 1):
             out[at] = 0.0
         for i in range(rows):
-            out[set_of[i]] += entries[i] * x[i]
-    sizes, _numbers_chosen, weights, members = _mixed_sets(floats, ints)
-    factor = _factors(ints, state)
+            if entries[i]:
+                out[set_of[i]] += entries[i] * x[i]
+    sizes, numbers_chosen, weights, members = _mixed_sets(floats, ints)
+    has_factors, log_odds, factor = _mixed_state(ints, state, len(members))
+    if not has_factors[0]:
+        _find_factors(sizes, numbers_chosen, log_odds, factor)
+        has_factors[0] = 1.0
     column = simple + 1
     for at in range(len(sizes)):
         size = sizes[at]

@@ -1,6 +1,7 @@
 """Conditional logistic regression, against R and against a known truth."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special, stats
 
 import regspec
 from regspec import limits
+from regspec.families.loss import Observed
 from regspec.sklearn import SpecClassifier
 from tests.responses import KINDS, deviance, observed_of
 
@@ -169,3 +171,29 @@ def test_a_saved_model_names_no_set_and_predicts_without_one(tmp_path):
 def test_scikit_learn_has_no_classifier_of_sets():
     with pytest.raises(regspec.SpecError, match=r"regspec\.fit"):
         SpecClassifier("y ~ x + strata(set)").fit(SETS[["x", "set"]], SETS["case"])
+
+
+def test_sets_of_many_shapes_have_the_derivatives_that_listing_every_choice_gives():
+    random = np.random.default_rng(4)
+    # There are more sets of the last shape than one batch holds.
+    shapes = [(5, 1), (7, 3), (7, 5), (4, 2), (3, 0)] * 3 + [(6, 3)] * 110
+    sets = np.repeat(random.permutation(len(shapes)), [size for size, _ in shapes])
+    y = np.concatenate([np.arange(size) < cases for size, cases in shapes]).astype(float)
+    order = random.permutation(len(y))
+    sets, y = sets[order], y[order]
+    eta, change = random.normal(size=(2, len(y)))
+    weights = random.uniform(1, 2, len(shapes))[sets]
+    residual = np.empty(len(y))
+    product = np.empty(len(y))
+    for rows in map(np.flatnonzero, sets == np.arange(len(shapes))[:, None]):
+        ways = np.array([way for way in np.ndindex((2,) * len(rows)) if sum(way) == y[rows].sum()])
+        chances = special.softmax(ways @ eta[rows])
+        centred = ways - chances @ ways
+        residual[rows] = y[rows] - chances @ ways
+        product[rows] = (chances * (centred @ change[rows])) @ centred
+    observed = observed_of("clogit", eta, random)
+    follow_up = replace(observed.follow_up, stratum=sets)
+    loss = KINDS["clogit"][0].loss(Observed(y, weights, np.ones(len(y)), follow_up))
+    at = loss.derivatives(eta)
+    np.testing.assert_allclose(at.residual, weights * residual, atol=1e-12)
+    np.testing.assert_allclose(loss.times_hessian(at, change[None])[0], weights * product, atol=1e-12)

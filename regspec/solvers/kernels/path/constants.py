@@ -95,7 +95,9 @@ GROUPED_FACTOR = 300
 # A factor is given up beyond this many coefficients for each row. The lasso never has so many.
 COEFFICIENTS_PER_ROW = 1.6
 # With one equation, a new factor saves only about this share of further iterations: entrants cause the rest.
-SAVED_BY_RENEWAL = 0.4
+SAVED_BY_RENEWAL = 0.6
+# A new factor converges in about this many iterations after the last entrant.
+FRESH_ITERATIONS = 2
 # A diagonal is cheap, so it is simply renewed after this many values of λ.
 DIAGONAL_LIFETIME = 8
 # A design with fewer numbers gains nothing from a Hessian in single precision.

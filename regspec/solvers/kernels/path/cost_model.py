@@ -18,6 +18,7 @@ from regspec.solvers.kernels.path.constants import (
     DIAGONAL_LIFETIME,
     DOUBLE_PRICE,
     DUAL_OVERHEAD,
+    FRESH_ITERATIONS,
     SINGLE_ITERATIONS,
     SLOW_ITERATIONS,
 )
@@ -66,8 +67,9 @@ def should_renew_hessian(costs: Any, work: WorkingSet, worst_nonzero: float) -> 
         changed_piece = work.concave and state.n_secants <= 1
         if state.iterations <= 1 or worst_nonzero <= 1 or changed_piece:
             return False
-        cost.wasted += iteration_price * cost.saved_by_renewal
+        # The longer the iterations go on with no entrant, the staler the factor, and the more it will waste.
         since_entry = state.iterations - state.last_entry
+        cost.wasted += iteration_price * cost.saved_by_renewal * max(since_entry / FRESH_ITERATIONS, 1.0)
         slow = since_entry > SINGLE_ITERATIONS or state.iterations > 3 * SLOW_ITERATIONS
         if state.single_hessian and slow:
             state.single_hessian = 0
