@@ -110,6 +110,18 @@ def test_min_max_and_powers_treat_nan_and_mixed_types_alike():
     assert_same_as_python(arithmetic, product(numbers, numbers, (-1, 7)))
 
 
+def test_division_rounds_down_and_other_operators_agree_for_either_sign():
+    def operators(k, m, x):
+        total = k
+        total += m
+        total *= 3
+        whole = k // m, k % m, k >> 1, k & m, -k, total
+        return whole, k / m, x // m, x % m, k - x, k < x, k == m, k in (NONE_YET, 2), k not in (m, 0)
+
+    # The divisors are powers of 2, since kernels may multiply by a reciprocal.
+    assert_same_as_python(operators, product(BOUNDS, (-4, -1, 2), (-2.5, 3.0)))
+
+
 def test_a_variable_keeps_its_value_across_branches_and_turns_of_a_loop():
     def last_rise(values):
         found = NONE_YET
