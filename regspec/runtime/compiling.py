@@ -28,7 +28,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, which lets loops vectorise. Infinities and NaN keep their meaning.
 _ARITHMETIC = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
-_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": False, **_ARITHMETIC}
+# With NUMBA_DEBUGINFO set, numba would forbid the inlining that `inlined` demands, and LLVM would abort.
+_COMMON = {"_nrt": False, "debug": False, **_ARITHMETIC}
+_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, **_COMMON}
 # These make numba's `overload` compile a function as `inlined` does.
 INLINED = {"pipeline_class": InlinedCompiler, "no_cpython_wrapper": True, **_OPTIONS}
 
@@ -61,7 +63,7 @@ def callback(function: Callable[..., Any], signature: Any, modules: tuple[str, .
     `modules` are those whose code it runs, besides its own. An edit to any of them compiles it again.
     """
     types = (signature.args, signature.return_type)
-    compiled: Any = CFunc(function, types, {}, {"_nrt": False, **_ARITHMETIC}, KernelCompiler)
+    compiled: Any = CFunc(function, types, {}, dict(_COMMON), KernelCompiler)
     compiled._cache = MachineCodeCache(function, modules)
     compiled.compile()
     return compiled

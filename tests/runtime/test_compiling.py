@@ -109,3 +109,14 @@ def test_with_numbas_compiler_switched_off_a_fit_works_or_says_why_not():
     plain, lasso, *others = done.stdout.splitlines()
     assert (plain, lasso, done.stderr) == ("6", "refused", "")
     assert set(others) <= {"6", "refused"}
+
+
+def test_a_user_who_debugs_their_own_numba_code_can_still_fit(tmp_path):
+    environment = os.environ | {"NUMBA_DEBUGINFO": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    program = (
+        "import regspec; rows = {'x': [1, 2, 4, 3, 7, 5], 'y': [0, 9, 1, 4, 30, 6]};"
+        "print(regspec.fit('y ~ x | family=negbin', rows).n)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert done.stdout == "6\n"
+    assert "compiling" in done.stderr

@@ -28,6 +28,7 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
+        """Nothing is optimised until the kernel is whole."""
         module.data_layout = self._codegen._data_layout
 
 
