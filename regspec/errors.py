@@ -1,4 +1,4 @@
-"""The errors and the warning that users see, and the wording that their messages share."""
+"""These are the errors and the warning that users see, with the wording that their messages share."""
 
 import difflib
 import traceback
@@ -10,7 +10,7 @@ _NOT_THE_USERS = ("regspec", "contextlib", "functools", "numpy", "IPython")
 
 
 class RegspecError(Exception):
-    """A fault in the spec, the data or the arguments. The message names the cause."""
+    """The spec, the data or the arguments are at fault. The message names the cause."""
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows these lines in place of a traceback: the user's own frames, and the message."""

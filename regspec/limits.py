@@ -1,4 +1,4 @@
-"""Sizes past which regspec refuses at once. Each is well above real use."""
+"""regspec refuses at once any input past these sizes. Each is well above real use."""
 
 SPEC_CHARACTERS = 2_000_000
 NESTING = 50

@@ -1,1 +1,1 @@
-"""The kinds of response. Each family is the module of its name, and `catalogue.py` finds it."""
+"""A family is the loss of one kind of model. Each is the module of its name, and `catalogue.py` finds it."""

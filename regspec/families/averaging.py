@@ -1,4 +1,4 @@
-"""The mean of a probability over groups whose effects on η are normal."""
+"""This averages a probability over groups whose effects on η are normal."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from regspec.arrays import Floats
 WIDEST_STANDARD_STEP = 0.8
 WIDEST_ETA_STEP = 0.45
 # The nodes reach this many standard deviations beyond the effects that matter most to a rare outcome.
-REACH = 6.5
+SPAN_IN_SDS = 6.5
 
 
 def mean_over_groups(
@@ -22,7 +22,7 @@ def mean_over_groups(
     largest = float(np.max(sd, initial=0.0, where=np.isfinite(sd)))
     step = WIDEST_STANDARD_STEP / max(1.0, largest * WIDEST_STANDARD_STEP / WIDEST_ETA_STEP)
     # A rare outcome comes mostly from the groups that lie sd standard deviations out.
-    count = int((REACH + min(largest, REACH)) / step)
+    count = int((SPAN_IN_SDS + min(largest, SPAN_IN_SDS)) / step)
     nodes = step * np.arange(-count, count + 1)
     weights = np.exp(-(nodes**2) / 2)
     total = sum(weight * probability(eta + node * sd) for node, weight in zip(nodes, weights, strict=True))

@@ -1,4 +1,4 @@
-"""A baseline hazard, which turns a relative hazard into a chance of surviving."""
+"""A baseline hazard turns a relative hazard into a chance of surviving."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from regspec.runtime.caching import cached_property
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """The hazard of a row whose η is 0. Each field has an entry for each stratum."""
+    """This is the hazard of a row whose η is 0. Each field has an entry for each stratum."""
 
     times: list[Floats]  # of the events, rising
     log_hazards: list[Floats]  # the log of the cumulative hazard at those times
@@ -62,8 +62,10 @@ class Baseline:
 
 
 def _in_strata(strata: Ints, times: Floats) -> NDArray[np.complex128]:
-    """Return pairs of a stratum and a time as complex numbers, which numpy orders by the first and then by
-    the second. One search then serves thousands of strata."""
+    """Return pairs of a stratum and a time as complex numbers, so that one search serves every stratum.
+
+    numpy orders complex numbers by the real part, and then by the imaginary one.
+    """
     pairs = np.empty(np.broadcast_shapes(strata.shape, times.shape), complex)
     pairs.real = strata
     pairs.imag = times

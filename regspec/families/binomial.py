@@ -1,4 +1,4 @@
-"""Events among trials. The response is a proportion, and each of its trials is scored."""
+"""The binomial family counts events among trials. The response is a proportion, and each trial is scored."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

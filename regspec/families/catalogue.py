@@ -1,4 +1,4 @@
-"""A family's name and options to the family. Only the module that is asked for is imported."""
+"""This finds a family by its name and options. Only the module that is asked for is imported."""
 
 from dataclasses import fields
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""The multinomial and proportional-odds losses, as loops. `floats` begins with y and the weights.
+"""These loops compute the multinomial and proportional-odds losses. `floats` has y and then the weights.
 
 Each row's Hessian is a diagonal less one outer product, so U has a column for each row. The loops multiply by
 a comparison such as `y[i] == k`, which is the class's indicator in the formula.
@@ -21,7 +21,8 @@ def softmax(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
     """With probabilities p, a row's Hessian is w (diag(p) − pp′)."""
     classes = ints[0]
     size = len(eta) // classes
-    y, weights = floats, floats[size:]
+    y = floats
+    weights = floats[size:]
     top = state[len(eta) :]  # each row's largest η, which is taken off so that exp cannot overflow
     sums = state[len(eta) + size :]
     for i in range(size):
@@ -58,7 +59,8 @@ def couple_softmax(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Fl
     per_root = floats[2 * size :]
     if equation == BACK:
         for k in range(ints[0]):
-            weighted, own = state[k * size :], out[k * size :]
+            weighted = state[k * size :]
+            own = out[k * size :]
             for i in range(size):
                 own[i] -= x[i] * weighted[i] * per_root[i]
         return 0.0
@@ -76,13 +78,17 @@ def cumulative(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state:
     """
     equations = ints[0]
     size = len(eta) // equations
-    y, weights = floats, floats[size:]
+    y = floats
+    weights = floats[size:]
     room = state[len(eta) :]
     roots = room  # each row's √h
-    lower, upper = room[size:], room[2 * size :]  # a and b at first, and then their residuals
-    curvature_lower, curvature_upper = room[3 * size :], room[4 * size :]
+    lower = room[size:]  # a at first, and then its residual
+    upper = room[2 * size :]  # likewise for b
+    curvature_lower = room[3 * size :]
+    curvature_upper = room[4 * size :]
     for i in range(size):
-        lower[i], upper[i] = FAR, -FAR
+        lower[i] = FAR
+        upper[i] = -FAR
     for k in range(equations):
         link = eta[k * size :]
         for i in range(size):

@@ -1,4 +1,4 @@
-"""What the families of several classes share. y is a class's number, from 0."""
+"""The families of several classes share this. Their y is a class's number, from 0."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Cases and controls in matched sets, by conditional logistic regression. y is whether a row is a case."""
+"""Conditional logistic regression compares cases with controls in matched sets. y is 1 for a case."""
 
 from dataclasses import dataclass
 

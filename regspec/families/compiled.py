@@ -1,4 +1,4 @@
-"""Losses as kernels call them: through a pointer, so that a solver is compiled once for every family."""
+"""Kernels call a loss through a pointer, so that a solver is compiled once for every family."""
 
 from collections.abc import Callable
 from functools import cache
@@ -50,7 +50,7 @@ def _call(typing_context: Any, address: Any, arrays: Any, equation: Any) -> Any:
 
 @inlined
 def evaluate(loss: CompiledLoss, eta: Floats, residual: Floats, state: Floats) -> float:
-    """Half the deviance at η, which is flat and equation by equation. All arrays are contiguous.
+    """Return half the deviance at η, which is flat and equation by equation. All arrays are contiguous.
 
     It fills in `residual` and `state`, whose first len(eta) entries are the curvature. With an empty
     `residual`, the value alone is sure to be found.
@@ -74,7 +74,10 @@ def subtract_coupling(loss: CompiledLoss, state: Floats, z: Floats, out: Floats)
 def times_hessian(
     loss: CompiledLoss, state: Floats, equation: int, x: Floats, out: Floats, room: Floats
 ) -> None:
-    """The Hessian over η, times a column that enters an equation. `room` is as long as the rank."""
+    """Put in `out` the Hessian over η times a column that enters an equation.
+
+    `room` has the rank's length.
+    """
     for top in range(0, len(out), len(x)):
         curvature = state[top:]
         product = out[top:]
@@ -131,15 +134,18 @@ def _sum_over_rows(floats: Floats, ints: Ints, eta: Floats, residual: Floats, st
     size = len(eta)
     parameter = floats[0]
     total = 0.0
-    y, weights = floats[2:], floats[2 + size :]
+    y = floats[2:]
+    weights = floats[2 + size :]
     residual = residual if len(residual) else state
     for i in range(size):
         # A row that takes no part may have a wild η, and 0 × ∞ would spoil the sum.
-        outcome, weight = y[i], weights[i]
+        outcome = y[i]
+        weight = weights[i]
         link = eta[i] if weight else 0.0
         total += weight * row_loss(outcome, link, parameter)
         slope, curvature = row_derivatives(outcome, link, parameter)
-        residual[i], state[i] = weight * slope, weight * curvature
+        residual[i] = weight * slope
+        state[i] = weight * curvature
     return total - floats[1]
 
 
@@ -167,7 +173,7 @@ def address_of(evaluator: Evaluator, coupler: Coupler = _uncoupled) -> int:
 
 @cache
 def address_of_rows(name: str, loss: Callable[..., Any], derivatives: Callable[..., Any]) -> int:
-    """The address of a loss that sums an elementwise formula. `name` tells the formula from all others."""
+    """Return the address of a loss that sums an elementwise formula, which `name` tells from all others."""
     function = inlined(_filled_in(_sum_over_rows, name, row_loss=loss, row_derivatives=derivatives))
     return int(_callback(name, function, _uncoupled, loss.__module__).address)
 

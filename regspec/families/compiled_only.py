@@ -1,4 +1,4 @@
-"""A loss that is written as loops, so that Python calls the compiled form too."""
+"""Some losses are written only as loops, so Python calls their compiled form too."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A family's loss given the random effects, in the form in which it is integrated over them.
+"""This is a family's loss given the random effects, in the form in which it is integrated over them.
 
 The loss is a function of one η for each *term*, plus a part that depends on the intercepts alone. A term is
 usually a row. The *shape* is any further parameter that is estimated with the variances, such as the negative
@@ -22,12 +22,12 @@ class ConditionalLoss(ABC):
 
     @property
     def rows(self) -> Ints | None:
-        """Each term's row, or None if the terms are the rows."""
+        """This is each term's row, or None if the terms are the rows."""
         return None
 
     @property
     def intercept_columns(self) -> Floats:
-        """The column of each equation's intercept, as equations by terms."""
+        """This is the column of each equation's intercept, as equations by terms."""
         return np.ones((1, len(self.observed.y)))
 
     @abstractmethod
@@ -63,5 +63,5 @@ class ConditionalLoss(ABC):
 
     @property
     def single_outcomes(self) -> Bools:
-        """Whether each term is one draw of an outcome that a large enough effect makes certain."""
+        """This says whether each term is one draw of an outcome that a large enough effect makes certain."""
         return np.zeros(len(self.observed.y), bool)

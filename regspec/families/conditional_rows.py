@@ -1,4 +1,4 @@
-"""The loss of a generalised linear model given its random effects: a sum of one formula over the terms."""
+"""Given its random effects, a generalised linear model's loss is a sum of one formula over the terms."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class SumOfTerms(ConditionalLoss):
 
     @cached_property
     def saturated(self) -> float:
-        """What is taken from the sum of the terms' losses to give half the deviance."""
+        """This is taken from the sum of the terms' losses to give half the deviance."""
         return float(self.family.saturated(self.observed.y) @ self.observed.weights)
 
     def unit_losses(self, y: Floats, eta: Floats) -> Floats:
@@ -34,7 +34,8 @@ class SumOfTerms(ConditionalLoss):
         return self.family.formulas.derivatives(y, eta, self.family.parameter)
 
     def derivatives(self, eta: Floats) -> Derivatives:
-        y, weights = self.observed.y, self.observed.weights
+        y = self.observed.y
+        weights = self.observed.weights
         residual, curvature = self.unit_derivatives(y, eta)
         curvature = weights * curvature
         deviance = 2 * (float(self.unit_losses(y, eta) @ weights) - self.saturated)
@@ -55,9 +56,9 @@ class SumOfTerms(ConditionalLoss):
         below = self.unit_derivatives(self.observed.y, eta - ETA_STEP)[1]
         middle = at.curvature / self.observed.weights
         divisor = np.maximum(middle, 1e-290)
-        return (above - below) / divisor / (2 * ETA_STEP), (
-            above + below - 2 * middle
-        ) / divisor / ETA_STEP**2
+        first = (above - below) / divisor / (2 * ETA_STEP)
+        second = (above + below - 2 * middle) / divisor / ETA_STEP**2
+        return first, second
 
     @property
     def single_outcomes(self) -> Bools:

@@ -1,4 +1,4 @@
-"""Times to an event, by proportional hazards. y is whether the event was seen."""
+"""Cox's model takes times to an event to have proportional hazards. y is whether the event was seen."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a family guarantees about how fast its loss can flatten out.
+"""A family guarantees here how fast its loss can flatten out.
 
 A search may rule a model out without fitting it only if it can prove a lower bound on the model's deviance.
 A quadratic approximation is no such proof, since the loss may flatten and go on falling. So a family declares
@@ -18,7 +18,7 @@ CUMULATIVE_LOGIT = 6  # the proportional-odds loss
 
 
 class CurvatureDecay(NamedTuple):
-    """The shape of a loss, as one of the constants above. Only CONSTANT_RATES uses the two rates.
+    """The shape of a loss is one of the constants above. Only CONSTANT_RATES uses the two rates.
 
     A loss with |f‴| ≤ R f″, which is called generalised self-concordant (Bach, 2010), has both rates R.
     """

@@ -1,4 +1,4 @@
-"""Functions for formulas that run both on whole arrays and, once compiled, on one row at a time.
+"""These functions let one formula run both on whole arrays and, once compiled, on one row at a time.
 
 These are the forms for arrays. `compiled.py` has those for single numbers, so a formula is written once and
 prediction never loads numba.
@@ -16,7 +16,7 @@ UNREGISTERED: list[Callable[..., Any]] = []
 
 
 def elementwise(formula: Formula) -> Formula:
-    """Marks a formula that uses only arithmetic, `abs`, this module's functions and others so marked."""
+    """Mark a formula that uses only arithmetic, `abs`, this module's functions and others so marked."""
     UNREGISTERED.append(formula)
     return formula
 
@@ -39,12 +39,12 @@ def log1p(x: Any) -> Any:
 
 
 def log1p_exp(x: Any) -> Any:
-    """log(1 + exp(x)), for x ≤ 0."""
+    """Return log(1 + exp(x)), for x ≤ 0."""
     return np.log1p(np.exp(x))
 
 
 def erfcx(x: Any) -> Any:
-    """exp(x²) erfc(x), for x ≥ 0."""
+    """Return exp(x²) erfc(x), for x ≥ 0."""
     from scipy import special
 
     return special.erfcx(x)

@@ -1,4 +1,4 @@
-"""What every family declares: its loss, and the names that go with it.
+"""Every family declares its loss, and the names that go with it.
 
 Other code asks a family what it can do, never which it is. How a response is read, predicted, scored and
 described is in `regspec.responses`.
@@ -30,9 +30,7 @@ class Family(ABC):
     has_intercept: ClassVar[bool] = True  # false where a constant added to η changes nothing
     interpolates: ClassVar[bool] = False  # far fewer columns than rows can take the deviance to its least
     dispersion_needs_trials: ClassVar[bool] = False  # rows of one trial each cannot show overdispersion
-    can_separate: ClassVar[bool] = (
-        True  # false where every fit is finite, and a large η is no sign of trouble
-    )
+    can_separate: ClassVar[bool] = True  # false where every fit is finite, however large its η
     has_likelihood: ClassVar[bool] = True  # false for a loss that is no model of the response's distribution
     loss_name: ClassVar[str] = ""  # only such a loss needs a name
     nuisance: ClassVar[int] = 0  # parameters that a criterion counts besides the coefficients
@@ -48,16 +46,16 @@ class Family(ABC):
     @property
     @abstractmethod
     def title(self) -> str:
-        """The model's name, as in the middle of a sentence: "logistic regression"."""
+        """This is the model's name, as in the middle of a sentence: "logistic regression"."""
 
     @property
     @abstractmethod
     def equation(self) -> str:
-        """The formula from η to the prediction, for a reader who works it out by hand."""
+        """This is the formula from η to the prediction, for a reader who works it out by hand."""
 
     @property
     def ratio(self) -> str | None:
-        """The name of exp(coefficient), if it has a meaning."""
+        """This is the name of exp(coefficient), if that has a meaning."""
         return None
 
     @property
@@ -67,22 +65,22 @@ class Family(ABC):
 
     @property
     def allows_firth(self) -> bool:
-        """Whether Firth's correction is on offer as a remedy for separation."""
+        """This says whether Firth's correction is on offer as a remedy for separation."""
         return False
 
     @property
     def over_rows(self) -> bool:
-        """Whether the loss is a sum of terms that each depend on one row alone."""
+        """This says whether the loss is a sum of terms that each depend on one row alone."""
         return True
 
     @property
     def equations(self) -> int:
-        """The rows of η. Each has an intercept."""
+        """This is the number of rows of η, each of which has an intercept."""
         return 1
 
     @property
     def predictors(self) -> int:
-        """The slopes of each column: one for each equation, or one that they share.
+        """This is the number of slopes of each column: one for each equation, or one that they share.
 
         With several, a constant added to all of them changes nothing, so unpenalised fits hold the first
         predictor and its intercept at 0.
@@ -140,7 +138,7 @@ class Family(ABC):
         """Return each equation's intercept in the model with no column or offset, kept finite."""
 
     def likelihood_constant(self, y: Floats, weights: Floats, trials: Floats) -> Floats:
-        """Each observation's share of −2 log L that no coefficient changes."""
+        """Return each observation's share of −2 log L that no coefficient changes."""
         return np.zeros_like(y)
 
     def profiled(self, deviance: Floats, n: float) -> Floats:

@@ -1,4 +1,4 @@
-"""Times to one of several competing events, by proportional subdistribution hazards (Fine and Gray, 1999).
+"""Fine and Gray (1999) model one of several competing events, by proportional subdistribution hazards.
 
 y is whether the event of interest was seen, and the follow-up says which rows had a competing one.
 """

@@ -1,4 +1,4 @@
-"""When each row was followed, and which rows it is compared with."""
+"""This says when each row was followed, and which rows it is compared with."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Self

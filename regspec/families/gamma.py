@@ -1,4 +1,4 @@
-"""Positive, skewed amounts: a log link, and a variance of φ μ²."""
+"""The gamma family is for positive, skewed amounts. It has a log link, and a variance of φ μ²."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Least squares."""
+"""The gaussian family is least squares: its deviance is the residual sum of squares."""
 
 from dataclasses import dataclass
 from typing import Any

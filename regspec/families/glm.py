@@ -1,4 +1,4 @@
-"""Generalised linear models: families whose loss is one formula of each row's y and η."""
+"""A generalised linear model is a family whose loss is one formula of each row's y and η."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from regspec.runtime.caching import cached_property
 
 
 class Formulas(NamedTuple):
-    """Elementwise functions of y, η and the family's parameter, for a row of weight 1."""
+    """These are elementwise functions of y, η and the family's parameter, for a row of weight 1."""
 
     name: str
     loss: Callable[[Any, Any, float], Any]  # half the deviance, plus `saturated`
@@ -39,7 +39,7 @@ class GLM(Family):
 
     @property
     def canonical(self) -> bool:
-        """Whether the negative gradient is y − μ."""
+        """The link is canonical if the negative gradient is y − μ."""
         return False
 
     @abstractmethod
@@ -47,14 +47,14 @@ class GLM(Family):
 
     @abstractmethod
     def saturated(self, y: Floats) -> Floats:
-        """The least that each row's loss can be."""
+        """Return the least that each row's loss can be."""
 
     @abstractmethod
     def variance(self, mean: Floats) -> Floats:
-        """The variance of a response with this mean, at a dispersion of 1."""
+        """Return the variance of a response with this mean, at a dispersion of 1."""
 
     def kurtosis(self, mean: Floats) -> Floats:
-        """The excess kurtosis of one trial, where `dispersion=auto` needs it."""
+        """Return the excess kurtosis of one trial, where `dispersion=auto` needs it."""
         return np.zeros_like(mean)
 
     def accepts(self, y: Floats, exposed: bool) -> Bools:
@@ -65,7 +65,7 @@ class GLM(Family):
         return np.zeros_like(y)
 
     def start(self, y: Floats) -> Floats:
-        """A finite η near each row's own best, from which IRLS can begin."""
+        """Return a finite η near each row's own best, from which IRLS can begin."""
         return self.link(y)
 
     def bounded(self, eta: Floats, y: Floats | float = 1.0) -> Floats:
@@ -80,11 +80,11 @@ class GLM(Family):
         return self
 
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
-        """Each row's deviance at weight 1."""
+        """Return each row's deviance at weight 1."""
         return 2 * (self.formulas.loss(y, eta, self.parameter) - self.saturated(y))
 
     def fisher_weights(self, eta: Floats) -> Floats:
-        """The expected curvature at weight 1. Curvature is linear in y, so it is that at y = μ."""
+        """Return the expected curvature at weight 1. Curvature is linear in y, so it is that at y = μ."""
         return self.formulas.derivatives(self.mean(eta), eta, self.parameter)[1]
 
     def null_intercepts(self, tally: Floats) -> Floats:
@@ -93,7 +93,7 @@ class GLM(Family):
 
 @dataclass(frozen=True)
 class IdentityLink(GLM):
-    """A family whose prediction is η itself, and whose loss depends on the residual alone."""
+    """Such a family predicts η itself, and its loss depends on the residual alone."""
 
     def mean(self, eta: Floats) -> Floats:
         return eta
@@ -110,7 +110,7 @@ class IdentityLink(GLM):
 
 @dataclass(frozen=True)
 class LogLinear(GLM):
-    """A family with a log link, for a response of 0 or more."""
+    """Such a family has a log link, and a response of 0 or more."""
 
     equation = "mean = exp(η)"
     takes = "0 or more"
@@ -161,7 +161,8 @@ class GLMLoss(Loss):
         from regspec.families.compiled import address_of_rows
 
         family = self.family
-        y, weights = self.observed.y, self.observed.weights
+        y = self.observed.y
+        weights = self.observed.weights
         floats = np.concatenate([[family.parameter, self._saturated], y, weights])
         return CompiledLoss(address_of_rows(*family.formulas), floats, np.empty(0, np.int64), len(y), 0)
 
@@ -174,12 +175,14 @@ class GLMLoss(Loss):
 
     def deviances(self, eta: Floats) -> Floats:
         family = self.family
-        y, weights = self.observed.y, self.observed.weights
+        y = self.observed.y
+        weights = self.observed.weights
         return 2 * (family.formulas.loss(y, eta, family.parameter) @ weights - self._saturated)
 
     def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
         family = self.family
-        y, weights = self.observed.y, self.observed.weights
+        y = self.observed.y
+        weights = self.observed.weights
         residual, curvature = family.formulas.derivatives(y, eta, family.parameter)
         curvature = weights * (family.fisher_weights(eta) if expected and not family.canonical else curvature)
         return Derivatives(float(self.deviances(eta)), weights * residual, curvature, curvature)

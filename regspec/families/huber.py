@@ -1,4 +1,4 @@
-"""Huber's loss: half the square of a residual up to k times the scale, and a straight line beyond."""
+"""Huber's loss is half the square of a residual up to k times the scale, and a straight line beyond."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from regspec.families.robust import RobustFamily
 
 # Far from the fit the loss is straight, and a Newton step that believed so could be of any length. So a row
 # gives steps at least this curvature at a corner, and less beyond. The minimum is unchanged.
-STEERING = 0.02
+CURVATURE_AT_CORNER = 0.02
 
 
 @elementwise
@@ -26,9 +26,8 @@ def _loss(y: Any, eta: Any, corner: float) -> Any:
 @elementwise
 def _derivatives(y: Any, eta: Any, corner: float) -> tuple[Any, Any]:
     size = abs(y - eta)
-    return _clipped(y - eta, corner), where(
-        size <= corner, 1.0, STEERING * (corner / maximum(size, corner)) ** 2
-    )
+    beyond_corner = CURVATURE_AT_CORNER * (corner / maximum(size, corner)) ** 2
+    return _clipped(y - eta, corner), where(size <= corner, 1.0, beyond_corner)
 
 
 @dataclass(frozen=True)

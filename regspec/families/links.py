@@ -1,4 +1,4 @@
-"""Links for a probability p, with q = 1 − p. Tiny values of either keep their digits.
+"""These are the links for a probability p, with q = 1 − p. Tiny values of either keep their digits.
 
 `log_losses` gives −log p and −log q, which are the losses of an event and of a non-event. `slopes` gives the
 absolute values of their first derivatives in η, and then their second derivatives.

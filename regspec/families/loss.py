@@ -1,4 +1,4 @@
-"""A family's loss, half its deviance, bound to the response of some rows.
+"""A loss is half a family's deviance, bound to the response of some rows.
 
 The linear predictor η includes the offset. It has a value for each row or, where the family has several
 equations, it is equations × rows. The Hessian over η is always diag(curvature) − UU′.
@@ -22,7 +22,7 @@ BACK = -2
 
 
 class Observed(NamedTuple):
-    """What happened in some rows. A row of weight 0 takes no part."""
+    """This is what happened in some rows. A row of weight 0 takes no part."""
 
     y: Floats  # a number, a proportion, a class's number, or whether the event was seen
     weights: Floats  # counts and trials included
@@ -34,7 +34,7 @@ class Observed(NamedTuple):
         return Observed(self.y[rows], self.weights[rows], self.counts[rows], follow_up)
 
     def joined(self, other: "Observed") -> "Observed":
-        """These rows, and then the other's."""
+        """Return these rows, and then the other's."""
         follow_up = None
         if self.follow_up is not None and other.follow_up is not None:
             follow_up = self.follow_up.joined(other.follow_up)
@@ -54,7 +54,7 @@ class Derivatives(NamedTuple):
 
 
 class CompiledLoss(NamedTuple):
-    """What kernels pass to `evaluate` and `couple` of `compiled.py`. It is never written to."""
+    """Kernels pass this to `evaluate` and `couple` of `compiled.py`. It is never written to."""
 
     address: int  # of the family's compiled function
     floats: Floats
@@ -73,7 +73,7 @@ class Loss(ABC):
 
     @abstractmethod
     def deviances(self, eta: Floats) -> Floats:
-        """The deviance of each of several models, which are the first axis of `eta`."""
+        """Return the deviance of each of several models, which are the first axis of `eta`."""
 
     @abstractmethod
     def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
@@ -87,7 +87,7 @@ class Loss(ABC):
         """
 
     def coupled(self, at: Derivatives, x: Floats, equation: int = EVERY_EQUATION) -> Floats:
-        """U′ times each row of `x`, taken as a change to one equation: len(x) by the rank of U."""
+        """Return U′ times each row of `x`, taken as a change to one equation: len(x) by the rank of U."""
         return np.empty((len(x), 0))
 
     def times_hessian(self, at: Derivatives, change: Floats) -> Floats:
@@ -100,7 +100,8 @@ class Loss(ABC):
         return None
 
     def borrowed_scores(self, at: Derivatives, x: Floats) -> Floats | float:
-        """What x × residual overstates of each row's own score, where rows are set against each other."""
+        """Return what x × residual overstates of each row's own score, where rows are set
+        against each other."""
         return 0.0
 
     def independent_scores(self, scores: Floats) -> Floats:
@@ -109,20 +110,21 @@ class Loss(ABC):
 
     @property
     def deviance_of_ties(self) -> float:
-        """The part of every model's deviance that comes from tied times alone."""
+        """This part of every model's deviance comes from tied times alone."""
         return 0.0
 
     @property
     def least_deviance(self) -> float:
-        """What the deviance nears as a fit becomes perfect."""
+        """The deviance nears this as a fit becomes perfect."""
         return 0.0
 
     def near_overflow(self, eta: Floats) -> bool:
-        """Whether η is spread almost as far as the loss can be worked out."""
+        """Say whether η is spread almost as far as the loss can be worked out."""
         return False
 
     def estimates(self, eta: Floats) -> dict[str, float]:
-        """Parameters that were profiled out, and the deviance to report if it differs from the loss's."""
+        """Return the parameters that were profiled out, and the deviance to report if it is not
+        the loss's."""
         return {}
 
     def __getstate__(self) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""The conditional likelihood of matched sets: the chance that just these rows are the cases, given how many.
+"""A matched set's conditional likelihood is the chance that just these rows are its cases, given how many.
 
 The sets are the strata of the follow-up. Choosing a set's cases by η is the same as choosing its controls by
 −η, so the fewer are *chosen*. A set is *simple* if one observation is chosen, and *mixed* if several are.
@@ -57,7 +57,7 @@ class ConditionalLikelihood(CompiledOnly):
 
     @cached_property
     def _compared(self) -> Bools:
-        """The rows that take part: those with a weight, in a set that has both outcomes."""
+        """These are the rows that take part: those with a weight, in a set that has both outcomes."""
         return (self.observed.weights > 0) & (self._sizes.chosen > 0)[self._sets]
 
     @cached_property
@@ -101,7 +101,7 @@ class ConditionalLikelihood(CompiledOnly):
         return CompiledLoss(address, floats, ints, int(width), int(simple.sum() + 1 + len(members)))
 
     def margins(self) -> tuple[Ints, Ints]:
-        """Each case, and each control of its set."""
+        """Pair each case with each control of its set."""
         cases = np.flatnonzero(self._compared & (self.observed.y > 0))
         controls = np.flatnonzero(self._compared & (self.observed.y == 0))
         controls = controls[np.argsort(self._sets[controls], kind="stable")]

@@ -1,4 +1,4 @@
-"""Classes with no order: an equation for each, and probabilities in proportion to exp(η)."""
+"""Classes with no order have an equation each, and probabilities in proportion to exp(η)."""
 
 from dataclasses import dataclass
 

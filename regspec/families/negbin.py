@@ -1,4 +1,4 @@
-"""Overdispersed counts: a log link, and a variance of μ + μ²/θ.
+"""The negative binomial is for overdispersed counts. It has a log link, and a variance of μ + μ²/θ.
 
 θ is profiled out: each evaluation first finds the best one for its η. By the envelope theorem the gradient is
 then that at a fixed θ, so solvers need not know of it, and every candidate gets its own.
@@ -24,7 +24,7 @@ from regspec.families.poisson import Poisson
 from regspec.runtime.caching import cached_property
 
 # On up to this many rows a fit is tried from several starts, since a few rows can then dominate it.
-FEW_ROWS = 300
+MOST_ROWS_FOR_RESTARTS = 300
 # A variance that exceeds the mean by less than this share is Poisson's.
 NO_OVERDISPERSION = 1e-6
 
@@ -62,7 +62,7 @@ class NegativeBinomial(Poisson):
 
     def convex_versions(self, rows: float) -> tuple[Family, ...]:
         # A few large counts can be fitted closely with a large θ, or loosely with a small one.
-        if self.theta is not None or rows > FEW_ROWS:
+        if self.theta is not None or rows > MOST_ROWS_FOR_RESTARTS:
             return ()
         return replace(self, theta=np.inf), replace(self, theta=1.0)
 
@@ -120,9 +120,8 @@ class ProfileLoss(CompiledOnly):
     def given(self, eta: Floats) -> GLMLoss:
         """Return the loss with θ fixed at its best for this η."""
         alpha = float(super().derivatives(eta).state[-1])
-        return GLMLoss(
-            self.observed, replace(self.family, theta=1 / alpha if alpha > LEAST_ALPHA else np.inf)
-        )
+        theta = 1 / alpha if alpha > LEAST_ALPHA else np.inf
+        return GLMLoss(self.observed, replace(self.family, theta=theta))
 
     def derivatives(self, eta: Floats, expected: bool = False) -> Derivatives:
         found = super().derivatives(eta)

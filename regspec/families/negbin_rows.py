@@ -1,4 +1,4 @@
-"""The negative binomial loss of one row, at a given α = 1/θ."""
+"""This is the negative binomial loss of one row, at a given α = 1/θ."""
 
 from typing import Any
 

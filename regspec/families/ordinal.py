@@ -1,4 +1,4 @@
-"""Ordered classes, by proportional odds (McCullagh, 1980).
+"""Ordered classes are modelled by proportional odds (McCullagh, 1980).
 
 Equation k is the log odds of a class above k, and all share their slopes. So a threshold, as R's polr gives
 it, is the negative of an intercept.

@@ -1,4 +1,4 @@
-"""A loss's derivatives over the coefficients of some columns, from those over the linear predictor.
+"""The chain rule takes a loss's derivatives over the linear predictor to those over the coefficients.
 
 `x` is columns by rows, with no column of ones. The parameters are `intercepts` of them and then each
 predictor's slopes in turn, which is the order of `Coefficients`.
@@ -32,7 +32,7 @@ def score(at: Derivatives, x: Floats, intercepts: int, predictors: int) -> Float
 
 
 def row_scores(loss: Loss, at: Derivatives, x: Floats, intercepts: int, predictors: int) -> Floats:
-    """Each row's share of the score, as parameters by rows: what a sandwich estimator sums."""
+    """Return each row's share of the score, as parameters by rows, which is what a sandwich sums."""
     shares = np.vstack([z * _of_equation(at.residual, k) for k, z in _sets(x, intercepts, predictors)])
     return shares - loss.borrowed_scores(at, x)
 

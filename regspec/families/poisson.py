@@ -1,4 +1,4 @@
-"""Counts, with a log link."""
+"""Poisson's family is for counts. It has a log link, and a variance that equals the mean."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

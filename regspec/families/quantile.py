@@ -1,4 +1,4 @@
-"""The pinball loss of a quantile τ: τ times a positive residual, and 1 − τ times the size of a negative one.
+"""The pinball loss of a quantile τ is τ times a positive residual, and τ − 1 times a negative one.
 
 Penalties need a loss with a curvature. They get this one convolved with a density, as in He, Pan, Tan and
 Zhou (2023). The density is Student's with 2 degrees of freedom, which turns |r| into √(r² + h²) for a

@@ -1,4 +1,4 @@
-"""The binomial's estimates, with a variance that is any multiple of its own."""
+"""This family has the binomial's estimates, with a variance that is any multiple of its own."""
 
 from dataclasses import dataclass
 

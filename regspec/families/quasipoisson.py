@@ -1,4 +1,4 @@
-"""Poisson's estimates, with a variance that is any multiple of the mean."""
+"""This family has Poisson's estimates, with a variance that is any multiple of the mean."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Who is at risk at each event, and the partial likelihood over those risk sets."""
+"""This finds who is at risk at each event, and gives the partial likelihood over those risk sets."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,7 +18,7 @@ KEYS_PER_SEARCH = 10
 
 
 class Timeline(NamedTuple):
-    """The event times of each stratum in turn. Each stratum opens with a time of −∞ that has no event."""
+    """This lists the event times of each stratum in turn. Each opens with a time of −∞ that has no event."""
 
     time: Floats
     stratum: Ints
@@ -49,9 +49,9 @@ class Timeline(NamedTuple):
 
     def at_risk(self, weights: Floats) -> Floats:
         size = len(self.time) + 1
-        return np.cumsum(np.bincount(self.entry, weights, size) - np.bincount(self.last + 1, weights, size))[
-            :-1
-        ]
+        entering = np.bincount(self.entry, weights, size)
+        leaving = np.bincount(self.last + 1, weights, size)
+        return np.cumsum(entering - leaving)[:-1]
 
     def leaders(self, events: Floats) -> Ints:
         """Return for each time one of the rows whose event is then, or 0 if there is none."""
@@ -82,8 +82,10 @@ def _counts_up_to(keys: Ints, wanted: Ints) -> Ints:
 
 
 class Lingering(NamedTuple):
-    """These rows stay in their stratum's risk sets after their own times, each weighted by its factor times
-    the time's. The rows of one class share the times' factors."""
+    """These rows stay in their stratum's risk sets after their own times, as after a competing event.
+
+    Each is weighted by its own factor times the time's. The rows of one class share the times' factors.
+    """
 
     rows: Ints
     row_factors: Floats
@@ -115,7 +117,7 @@ class PartialLikelihood(CompiledOnly):
 
     @cached_property
     def terms(self) -> tuple[Ints, Floats, Floats]:
-        """Each term's time, its weight, and the share of that time's events that its denominator keeps."""
+        """These are each term's time, its weight, and the share of that time's events in its denominator."""
         weight = self.timeline.at_end(self.events)
         counts = self.timeline.at_end(np.where(self.events > 0, self.observed.counts, 0))
         tied = (counts if self.efron else np.sign(counts)).astype(np.int64)
@@ -171,7 +173,7 @@ class PartialLikelihood(CompiledOnly):
 
     @cached_property
     def deviance_of_ties(self) -> float:
-        """Breslow's least deviance, and what Efron's rule changes of the deviance where η is constant."""
+        """It is Breslow's least deviance, plus what Efron's rule changes of the deviance at a constant η."""
         time, weight, kept = self.terms
         events = self.timeline.at_end(self.events)[time]
         at_risk = self.timeline.at_risk(self.observed.weights)[time]
@@ -180,12 +182,11 @@ class PartialLikelihood(CompiledOnly):
     def near_overflow(self, eta: Floats) -> bool:
         from regspec.families.risk_sums import LOWEST
 
-        return bool(
-            eta[self.events > 0].min(initial=np.inf) - eta[self.observed.weights > 0].max() < 0.8 * LOWEST
-        )
+        lowest_event = eta[self.events > 0].min(initial=np.inf)
+        return bool(lowest_event - eta[self.observed.weights > 0].max() < 0.8 * LOWEST)
 
     def margins(self) -> tuple[Ints, Ints]:
-        """An event and a row at risk of it, but for the pairs that follow through the next event."""
+        """Pair each event with the rows at risk of it, but for pairs that follow through the next event."""
         line = self.timeline
         died = np.flatnonzero(self.events)
         leader = line.leaders(self.events)
@@ -209,7 +210,7 @@ class PartialLikelihood(CompiledOnly):
         return first[first != second], second[first != second]
 
     def risks_and_hazards(self, at: Derivatives) -> tuple[Floats, Floats]:
-        """Each row's weight × exp(η − its largest value), and each term's weight over its denominator."""
+        """Return each row's weight × exp(η − the largest η), and each term's weight over its denominator."""
         rows = len(self.events)
         return at.state[rows : 2 * rows], at.state[2 * rows :][: self.compiled.rank]
 

@@ -1,4 +1,4 @@
-"""Sums over risk sets in linear time, and from them Cox's (1972) partial likelihood with Efron's (1977) ties.
+"""Sums over risk sets, in linear time, give Cox's (1972) partial likelihood with Efron's (1977) ties.
 
 A term is one factor of the likelihood: one event under Efron's rule, and one event time under Breslow's. Its
 denominator has the rows that outlast its time, and the share `kept` of those whose event is then.
@@ -24,8 +24,9 @@ LOWEST = -600.0
 
 @inlined
 def _unpacked(floats: Floats, ints: Ints) -> tuple[Any, Any, Floats, Floats]:
-    """By row, its bucket; by term, its time and `kept`; by time, 0 if a stratum opens."""
-    rows, terms = ints[0], ints[2]
+    """Return each row's bucket, each term's time and `kept`, and each time's flag that a stratum goes on."""
+    rows = ints[0]
+    terms = ints[2]
     bucket = as_unsigned(ints[HEADER:])
     time = as_unsigned(ints[HEADER + rows :])
     kept = floats[2 * rows + terms :]
@@ -132,7 +133,10 @@ def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats
 
     `room` has four entries for each time, and one for each slot of `Spans`.
     """
-    rows, times, terms, slots = ints[0], ints[1], ints[2], ints[3]
+    rows = ints[0]
+    times = ints[1]
+    terms = ints[2]
+    slots = ints[3]
     bucket, time, kept, goes_on = _unpacked(floats, ints)
     for at in range(2 * times):
         room[at] = 0.0
@@ -154,8 +158,11 @@ def gather(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats
 
 @subroutine
 def scatter(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Floats) -> None:
-    """The transpose: for each row, the sum of `values` over the terms that have it in their denominator."""
-    rows, times, terms, slots = ints[0], ints[1], ints[2], ints[3]
+    """Find, for each row, the sum of `values` over the terms that have it in their denominator."""
+    rows = ints[0]
+    times = ints[1]
+    terms = ints[2]
+    slots = ints[3]
     bucket, time, kept, goes_on = _unpacked(floats, ints)
     for at in range(2 * times):
         room[at] = 0.0
@@ -182,13 +189,14 @@ def scatter(floats: Floats, ints: Ints, values: Floats, out: Floats, room: Float
 
 @inlined
 def _parts(state: Floats, rows: int, terms: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """After the curvature: each row's risk, each term's weight over its denominator, and room to work."""
+    """Return what follows the curvature: the rows' risks, the terms' hazards, and two areas to work in."""
     return state[rows:], state[2 * rows :], state[2 * rows + terms :], state[3 * rows + terms :]
 
 
 @subroutine
 def partial_likelihood(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
-    rows, terms = ints[0], ints[2]
+    rows = ints[0]
+    terms = ints[2]
     weights = floats
     events = floats[rows:]
     term_weights = floats[2 * rows :]
@@ -214,8 +222,9 @@ def partial_likelihood(floats: Floats, ints: Ints, eta: Floats, residual: Floats
 
 @subroutine
 def couple_risks(floats: Floats, ints: Ints, x: Floats, out: Floats, state: Floats, equation: int) -> float:
-    """Each term's mean of x over its risk set, times the root of its weight."""
-    rows, terms = ints[0], ints[2]
+    """Find each term's mean of x over its risk set, times the root of its weight."""
+    rows = ints[0]
+    terms = ints[2]
     risk, hazard, weighted, room = _parts(state, rows, terms)
     per_root = floats[len(floats) - terms :]
     if equation == BACK:

@@ -1,4 +1,4 @@
-"""What the families share whose loss grows only in proportion to a large residual."""
+"""The loss of these families grows only in proportion to a large residual."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The functions of `elementary.py` for single numbers, in forms that let a loop over rows vectorise.
+"""These are the functions of `elementary.py` for single numbers, in forms that let a loop vectorise.
 
 The C library's are called one number at a time. These series are good to about 1e-14, and most are summed
 as two halves that the processor can work on at once.
@@ -14,12 +14,13 @@ from regspec.runtime.compiling import inlined
 _LOG_2 = float(np.log(2.0))
 _ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
 # (x + c) erfcx(x) is smooth in (x − c)/(x + c), as Shepherd and Laframboise (1981) found.
-_CENTRE, _DEGREE = 3.75, 22
+_CENTRE = 3.75
+_DEGREE = 22
 
 
 @inlined
 def _taylor(r: float) -> float:
-    """exp(r) − 1, for |r| ≤ log(2)/2."""
+    """Return exp(r) − 1, for |r| ≤ log(2)/2."""
     s = r * r
     even = s * (1 / 2 + s * (1 / 24 + s * (1 / 720 + s * (1 / 40320 + s / 3628800))))
     return even + r * (1 + s * (1 / 6 + s * (1 / 120 + s * (1 / 5040 + s * (1 / 362880 + s / 39916800)))))
@@ -39,7 +40,7 @@ def expm1(x: float) -> float:
 
 @inlined
 def _atanh_log1p(x: float) -> float:
-    """log(1 + x) for x from −½ to 1, as 2 atanh(x / (2 + x))."""
+    """Return log(1 + x) for x from −½ to 1, as 2 atanh(x / (2 + x))."""
     z = x / (2 + x)
     s = z * z
     q = s * s

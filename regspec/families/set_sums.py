@@ -1,4 +1,4 @@
-"""The exact conditional likelihood of matched sets, with its derivatives. `matched_sets.py` packs the arrays.
+"""This computes the exact conditional likelihood of matched sets. `matched_sets.py` packs the arrays.
 
 A row's odds r are exp(±η). The likelihood of a set is the product of the chosen rows' odds, over the sum B of
 that product for every way to choose as many. In a simple set B is the sum of the odds.

@@ -1,4 +1,4 @@
-"""Sums over rows that are each at risk for a span of times, made without subtraction.
+"""This sums over rows that are each at risk for a span of times, and never subtracts.
 
 Taking late entrants off a running sum would cancel digits. So each span is cut at its *pivot*, the time in it
 whose number has the most factors of 2, as in a centred interval tree. The rows of one pivot all reach it, so

@@ -1,4 +1,4 @@
-"""The weighted partial likelihood of Fine and Gray (1999).
+"""This is the weighted partial likelihood of Fine and Gray (1999).
 
 A row that had a competing event at time T stays in the risk set of each later time t, with the weight
 G(t−)/G(T−), where G is the chance of not yet being censored. That is a factor of the row's times a factor of
@@ -45,7 +45,7 @@ def censoring_strata(observed: Observed) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Censoring:
-    """The Kaplan–Meier estimate of G in one class, in which being censored is the event."""
+    """This is the Kaplan–Meier estimate of G in one class, in which being censored is the event."""
 
     line: Timeline  # it has every time at which a row ends, and its strata are those that share an estimate
     weights: Floats  # by row, and 0 outside the class
@@ -99,7 +99,7 @@ class SubdistributionLikelihood(PartialLikelihood):
 
     @cached_property
     def _event_rows(self) -> Ints:
-        """For each time of the timeline, a row that has its event then. Opening times have any row."""
+        """Each time of the timeline has here a row whose event is then. An opening time has any row."""
         return self.timeline.leaders(self.events)
 
     @cached_property
@@ -116,9 +116,8 @@ class SubdistributionLikelihood(PartialLikelihood):
         scores = super().borrowed_scores(at, x)
         means = self.risk_set_means(at, x)
         for censoring, lingering in zip(self._censoring, self.lingering, strict=True):
-            scores -= censoring.influences(
-                self._effects_of_censoring(at, x, means, lingering, censoring.line)
-            )
+            effects = self._effects_of_censoring(at, x, means, lingering, censoring.line)
+            scores -= censoring.influences(effects)
         return scores
 
     def _effects_of_censoring(

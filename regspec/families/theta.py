@@ -1,4 +1,4 @@
-"""The negative binomial loss at the best θ, by a bracketed Newton search in log α, where α = 1/θ.
+"""This finds the negative binomial's best θ, by a bracketed Newton search in log α, where α = 1/θ.
 
 The likelihood is in the form of Lawless (1987), which stays accurate as α nears 0:
 Σ log(1 + αj) over j < y, + y log μ − (y + 1/α) log(1 + αμ).
@@ -12,17 +12,19 @@ from regspec.families.series import exp, log1p
 from regspec.runtime.compiling import inlined, kernel, subroutine
 
 # Outside these bounds on log α the data cannot tell one α from another.
-LOWEST, HIGHEST = -30.0, 25.0
+LEAST_LOG_ALPHA = -30.0
+MOST_LOG_ALPHA = 25.0
 # No step in log α is longer, since the likelihood is far from quadratic.
 LONGEST_LOG_STEP = 2.0
 
 
 @inlined
 def _beyond_table(y: float, alpha: float) -> tuple[float, float, float]:
-    """Σ log(1 + αj) for TABLED ≤ j < y, and its two derivatives in log α."""
+    """Return Σ log(1 + αj) for TABLED ≤ j < y, and its two derivatives in log α."""
     theta = 1 / alpha
     count = y - TABLED
-    a, b = 1 / (theta + TABLED), 1 / (theta + y)
+    a = 1 / (theta + TABLED)
+    b = 1 / (theta + y)
     value = (theta + y - 0.5) * log1p(alpha * y) - (theta + TABLED - 0.5) * log1p(alpha * TABLED)
     digamma = log1p(count * a) + count * a * b * (0.5 + (a + b) / 12)
     trigamma = count * a * b * (1 + (a + b) / 2 + (a * a + a * b + b * b) / 6)
@@ -32,7 +34,8 @@ def _beyond_table(y: float, alpha: float) -> tuple[float, float, float]:
 @subroutine
 def _rising(floats: Floats, ints: Ints, alpha: float) -> tuple[float, float, float]:
     """Return the weighted sum over rows of Σ log(1 + αj), and its two derivatives in log α."""
-    tabled, large = ints[0], ints[1]
+    tabled = ints[0]
+    large = ints[1]
     table = floats[len(floats) - tabled - 2 * large :]
     value = first = second = 0.0
     for j in range(tabled):
@@ -40,7 +43,8 @@ def _rising(floats: Floats, ints: Ints, alpha: float) -> tuple[float, float, flo
         value += table[j] * log1p(alpha * j)
         first += table[j] * share
         second += table[j] * share * (1 - share)
-    counts, weights = table[tabled:], table[tabled + large :]
+    counts = table[tabled:]
+    weights = table[tabled + large :]
     for j in range(large):
         a, b, c = _beyond_table(counts[j], alpha)
         value += weights[j] * a
@@ -51,8 +55,10 @@ def _rising(floats: Floats, ints: Ints, alpha: float) -> tuple[float, float, flo
 
 @subroutine
 def _nearest_maximum(floats: Floats, ints: Ints, means: Floats, alpha: float) -> float:
-    y, weights = floats[1:], floats[1 + len(means) :]
-    low, high = LOWEST, HIGHEST
+    y = floats[1:]
+    weights = floats[1 + len(means) :]
+    low = LEAST_LOG_ALPHA
+    high = MOST_LOG_ALPHA
     at = min(max(np.log(alpha), low), high)
     for _ in range(100):
         alpha = np.exp(at)
@@ -81,7 +87,8 @@ def _nearest_maximum(floats: Floats, ints: Ints, means: Floats, alpha: float) ->
 
 @subroutine
 def _loss(floats: Floats, ints: Ints, eta: Floats, alpha: float) -> float:
-    y, weights = floats[1:], floats[1 + len(eta) :]
+    y = floats[1:]
+    weights = floats[1 + len(eta) :]
     total = 0.0
     for i in range(len(eta)):
         total += weights[i] * row_loss(y[i], eta[i], alpha)
@@ -92,7 +99,8 @@ def _loss(floats: Floats, ints: Ints, eta: Floats, alpha: float) -> float:
 def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Floats) -> float:
     """Return the loss at the best α, which is left at the end of the state."""
     size = len(eta)
-    y, weights = floats[1:], floats[1 + size :]
+    y = floats[1:]
+    weights = floats[1 + size :]
     means = state[:size]
     # Two moment estimates of α give starts. The second evens out the influence of large means.
     excess = squares = even_excess = even_squares = 0.0
@@ -111,12 +119,13 @@ def profile(floats: Floats, ints: Ints, eta: Floats, residual: Floats, state: Fl
     if even_excess > 10 * alpha * even_squares:
         other = _nearest_maximum(floats, ints, means, even_excess / even_squares)
         value = _loss(floats, ints, eta, other)
-        if value < least and np.log(other) > LOWEST + 10:
+        if value < least and np.log(other) > LEAST_LOG_ALPHA + 10:
             alpha = other
             least = value
     for i in range(len(residual)):
         slope, curvature = row_derivatives(y[i], eta[i], alpha)
-        residual[i], state[i] = weights[i] * slope, weights[i] * curvature
+        residual[i] = weights[i] * slope
+        state[i] = weights[i] * curvature
     state[size] = alpha
     return least
 
@@ -128,7 +137,7 @@ def _tails(y: Floats, alpha: float, out: Floats) -> None:
 
 
 def rising_logs(y: Floats, alpha: float) -> Floats:
-    """Each row's Σ log(1 + αj)."""
+    """Return each row's Σ log(1 + αj) over j < y."""
     table = np.append(0, np.log1p(alpha * np.arange(TABLED)).cumsum())
     values = table[np.minimum(y.round(), TABLED).astype(int)]
     _tails(y.round(), alpha, values)

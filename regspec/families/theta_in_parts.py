@@ -1,4 +1,4 @@
-"""The negative binomial's best θ for each of several models, from one pass over rows that are not together.
+"""One pass over rows that are in parts gives the negative binomial's best θ for each of several models.
 
 θ's likelihood has a term in y alone, and one that is linear in y and smooth in η. So a few rows stand in for
 any number: the counts that occur, at a mean of 0; and counts of 0 and 1 at a few values in each unit interval
@@ -14,10 +14,10 @@ from regspec.arrays import Floats
 from regspec.families.loss import Observed
 
 # Only a step that is about to be refused has an η beyond this.
-REACH = 30
+LARGEST_ETA = 30
 # Interpolating at these is good to about 1e-9.
 NODES = np.polynomial.chebyshev.chebpts1(8) / 2
-NO_MEAN = -600.0
+ETA_OF_NO_MEAN = -600.0
 
 # Each part's distinct counts with their weights; and moments, by model, count, power and interval.
 Digest: TypeAlias = tuple[list[Floats], Floats]
@@ -28,17 +28,16 @@ def digest(observed: Observed, etas: Iterable[Floats]) -> Digest:
     weights = observed.weights
     moments = []
     for eta in etas:
-        within = np.nan_to_num(eta).clip(-REACH, REACH) + REACH
+        within = np.nan_to_num(eta).clip(-LARGEST_ETA, LARGEST_ETA) + LARGEST_ETA
         interval = within.round().astype(np.intp)
         gap = within - interval
         for term in (weights * (1 - y), weights * y):
             for _ in NODES:
-                moments.append(np.bincount(interval, term, 2 * REACH + 1))
+                moments.append(np.bincount(interval, term, 2 * LARGEST_ETA + 1))
                 term *= gap
     counts, which = np.unique(y, return_inverse=True)
-    return [np.array([counts, np.bincount(which, weights)])], np.reshape(
-        moments, (-1, 2, len(NODES), 2 * REACH + 1)
-    )
+    frequencies = np.array([counts, np.bincount(which, weights)])
+    return [frequencies], np.reshape(moments, (-1, 2, len(NODES), 2 * LARGEST_ETA + 1))
 
 
 def stand_ins(found: Digest) -> Iterator[tuple[Observed, Floats]]:
@@ -49,7 +48,7 @@ def stand_ins(found: Digest) -> Iterator[tuple[Observed, Floats]]:
     for moments in found[1]:
         (intervals,) = moments.any(axis=(0, 1)).nonzero()
         shares = np.linalg.solve(np.vander(NODES, increasing=True).T, moments[..., intervals])
-        nodes = (NODES[:, None] + intervals - REACH).ravel()
+        nodes = (NODES[:, None] + intervals - LARGEST_ETA).ravel()
         y = np.append(counts, np.repeat([0.0, 1.0], len(nodes)))
-        eta = np.concatenate([np.full(len(counts), NO_MEAN), nodes, nodes])
+        eta = np.concatenate([np.full(len(counts), ETA_OF_NO_MEAN), nodes, nodes])
         yield Observed(y, np.append(frequencies, shares), np.ones(len(y))), eta

@@ -1,4 +1,4 @@
-"""Amounts with exact zeros: a log link, and a variance of φ μ^power, for a power between 1 and 2."""
+"""Tweedie's family is for amounts with exact zeros. Its variance is φ μ^power, with 1 < power < 2."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints, Matrix
+from regspec.arrays import Floats, Ints, Matrix, evenly_spaced_ranks
 from regspec.estimators.covariance.rule import independent_parts
 from regspec.families.loss import Derivatives
 from regspec.families.parameters import information, row_scores
@@ -38,7 +38,7 @@ def with_robust_hazard_errors(
     assert isinstance(loss, PartialLikelihood)
     at = loss.derivatives(eta)
     most = int(np.clip(INFLUENCE_CELLS // len(eta), FEWEST_TIMES, MOST_TIMES))
-    ranks = [_spread_ranks(len(own), most) for own in covariance.hazard_variances]
+    ranks = [evenly_spaced_ranks(len(own), most) for own in covariance.hazard_variances]
     hazard_parts = independent_parts(design, kind, _influences(loss, at, ranks))
     slope_parts = dense(independent_parts(design, kind, _slope_influences(loss, at, x)))
     covariances = hazard_parts.T @ slope_parts
@@ -55,11 +55,6 @@ def with_robust_hazard_errors(
         shifts = [_interpolated(known, column) for column in regressions[own].T]
         risk_means.append(means - np.reshape(shifts, means.T.shape).T)
     return replace(covariance, hazard_variances=tuple(variances), risk_means=tuple(risk_means))
-
-
-def _spread_ranks(count: int, most: int) -> Ints:
-    """Return at most so many of the ranks below `count`, evenly spaced from the first to the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _interpolated(ranks: Ints, values: Floats) -> Floats:

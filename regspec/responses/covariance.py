@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Bools, Floats, Ints
+from regspec.arrays import Bools, Floats, Ints, evenly_spaced_ranks
 
 # A saved model holds a risk set's means at one in this many event times, and at no more times than this.
 TIMES_TO_A_MEAN = 10
@@ -54,7 +54,7 @@ class Covariance:
             count = min(len(means) // TIMES_TO_A_MEAN + 1, MOST_MEANS)
             if count == 1:
                 return means[:0]
-            return means[_evenly_spaced(count, len(means))]
+            return means[evenly_spaced_ranks(len(means), count)]
 
         return replace(self, risk_means=tuple(map(some, self.risk_means)))
 
@@ -64,12 +64,7 @@ class Covariance:
         if not len(means):
             return np.full(len(self.columns), np.nan)
         # The means change smoothly with the log cumulative hazard, and unevenly with time.
-        known = log_hazards[_evenly_spaced(len(means), len(log_hazards))]
-        place, share = divmod(np.interp(log_hazards[time], known, np.arange(len(means))), 1)
+        known = log_hazards[evenly_spaced_ranks(len(log_hazards), len(means))]
+        place, share = divmod(np.interp(log_hazards[time], known, np.arange(len(known))), 1)
         before = means[int(place)]
         return before + share * (means[int(place) + 1] - before) if share else before
-
-
-def _evenly_spaced(count: int, among: int) -> Ints:
-    """Return `count` evenly spaced ranks, from the first of `among` to the last."""
-    return np.linspace(0, among - 1, count).round().astype(int)

@@ -1,4 +1,4 @@
-"""A cached property that takes no lock.
+"""This cached property takes no lock.
 
 Python 3.11's holds one lock for all instances of a class while it computes. Threads that work on different
 folds would queue behind it, and folds that wait for each other's passes over the data would never finish.

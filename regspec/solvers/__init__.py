@@ -1,4 +1,4 @@
-"""The numerical methods. They take a design and return coefficients, and know nothing of specs or reports.
+"""These numerical methods take a design and return coefficients. They know nothing of specs or reports.
 
 - `likelihood/` fits given columns with no penalty: least squares, maximum likelihood and Firth's fit.
 - `descent/` follows penalised paths, and `ridge/` has the shortcuts that only ridge allows.

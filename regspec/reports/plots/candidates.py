@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats, Ints, evenly_spaced_ranks
 from regspec.errors import RegspecError, counted
 from regspec.reports import wording
 from regspec.reports.plots import canvas
@@ -54,7 +54,7 @@ def _along(axes: Axes, fit: Result) -> Floats:
         canvas.logarithmic(axes, values)
         return table["lambda"]
     # A log scale has no place for 0 or Inf.
-    marked = np.unique(np.linspace(0, len(values) - 1, 7).round().astype(int))
+    marked = evenly_spaced_ranks(len(values), 7)
     axes.set_xlabel("λ (in order)")
     axes.set_xticks(marked, [f"{value:.3g}".replace("inf", "∞") for value in values[marked]])
     return ranks.astype(float)

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from regspec.arrays import Floats
+from regspec.arrays import Floats, evenly_spaced_ranks
 from regspec.errors import DataError, RegspecError, RegspecWarning
 from regspec.reports import wording
 from regspec.reports.plots import canvas
@@ -97,13 +97,7 @@ def _grids(profile: Profile, name: str) -> Iterator[tuple[Sequence[Any], bool]]:
     """Yield grids to try in turn, each with whether it is continuous. factor(x) takes only what it saw."""
     if name in profile.values:
         values = profile.values[name]
-        yield (
-            [
-                values[at]
-                for at in np.unique(np.linspace(0, len(values) - 1, MOST_LEVELS).round().astype(int))
-            ],
-            False,
-        )
+        yield [values[at] for at in evenly_spaced_ranks(len(values), MOST_LEVELS)], False
         return
     quantiles = profile.quantiles[profile.names.index(name)]
     low, high = quantiles[[1, 3] if quantiles[1] < quantiles[3] else [0, 4]]

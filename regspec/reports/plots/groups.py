@@ -1,8 +1,8 @@
 """A caterpillar plot shows the groups' random effects in rank order, with their limits."""
 
-import numpy as np
 from matplotlib.figure import Figure
 
+from regspec.arrays import evenly_spaced_ranks
 from regspec.reports.plots import canvas
 from regspec.reports.plots.canvas import BLUE, FAINT, GREY, MOST_PANELS, MOST_ROWS
 from regspec.results.result import Result
@@ -28,7 +28,7 @@ def group_effects(fit: Result) -> Figure:
 
     figure, grid = canvas.grid(title, subtitle, "Effect", len(panels), shared=False)
     for ((group, term), effects), axes in zip(panels, grid, strict=True):
-        ranks = np.unique(np.linspace(0, len(effects) - 1, MOST_DRAWN).round().astype(int))
+        ranks = evenly_spaced_ranks(len(effects), MOST_DRAWN)
         drawn = effects.sort_values("estimate").iloc[ranks]
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.vlines(ranks + 1, drawn["lower"], drawn["upper"], color=FAINT, linewidth=1)
