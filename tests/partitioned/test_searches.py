@@ -6,6 +6,7 @@ import pytest
 
 import regspec
 from regspec.partitioned.parts import Parts
+from regspec.solvers.search import summed_moves
 from tests.partitioned.samples import assert_same_fit, awkward_frame, in_parts
 from tests.partitioned.test_families import CUTS, IN_PARTS, sample
 
@@ -59,3 +60,26 @@ def test_the_candidates_of_a_step_share_their_passes(monkeypatch):
     regspec.fit("y ~ . | family=binomial | select=forward(max=1)", in_parts(frame, (0, 100)))
     # Fitted one after another, each candidate would take at least three.
     assert len(passes) < 2 * 16
+
+
+@pytest.mark.parametrize(
+    ("family", "method"),
+    [("poisson", "forward(max=4)"), ("multinomial", "forward(max=3)"), ("poisson", "backward")],
+)
+def test_floors_spare_most_fits_and_change_no_step(family, method, monkeypatch):
+    random = np.random.default_rng(3)
+    x = random.normal(size=(500, 12))
+    x[:, 1] = x[:, 0] + 0.3 * x[:, 1]  # these two matter only together
+    y = random.poisson(np.exp(2 * (x[:, 0] - x[:, 1]) + 0.4 * x[:, 2] + 0.2 * x[:, 3]))
+    # Least squares sees little in classes that are numbered out of order.
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=y if family == "poisson" else (y.clip(max=2) + 1) % 3)
+    spec = f"y ~ . | family={family} | select={method}"
+    fits = []
+    fit_columns = summed_moves.fit_columns
+    monkeypatch.setattr(summed_moves, "fit_columns", lambda *given: fits.append(1) or fit_columns(*given))
+    path = regspec.fit(spec, in_parts(frame, (0, 500))).path
+    expected = regspec.fit(spec, frame).path
+    assert list(path["terms"]) == list(expected["terms"])
+    np.testing.assert_allclose(path["score"], expected["score"], rtol=1e-8)
+    every_move = sum(12 - step for step in range(len(path) - 1))
+    assert len(fits) < every_move

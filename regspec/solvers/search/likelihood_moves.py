@@ -25,6 +25,7 @@ from regspec.families.curvature import UNKNOWN
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import parallel_map
 from regspec.solvers.likelihood.aliasing import estimable
+from regspec.solvers.search.batches import clear_loss, weak_batches
 from regspec.solvers.search.move_bounds import Forecast, MoveBounds
 from regspec.solvers.search.moves import Candidate, Move, Moves, Scorer, highest_tie
 from regspec.solvers.search.refitting import Refit, Refitter
@@ -33,12 +34,6 @@ from regspec.solvers.search.refitting import Refit, Refitter
 CELLS_PER_BATCH = 2**17
 # A batch has at least this many moves, to repay its reading of X.
 FEWEST_MOVES_PER_BATCH = 8
-# A move is ruled out only if it loses by this share of the deviance, which is well clear of a tie.
-CLEAR_LOSS = 1e-7
-# A batch of weak columns is forecast to gain at most this share of what the best column gains alone.
-SHARE_OF_BEST_GAIN = 0.8
-# A fit with more new columns than this takes longer than two fits of half as many.
-MOST_BATCH_COLUMNS = 32
 # The least rise in deviance from a removal is seldom above this multiple of its forecast.
 FORECAST_ERROR = 1.2
 
@@ -88,10 +83,10 @@ class LikelihoodMoves(Moves):
             cutoff = cutoffs.get(size[at], np.inf)
             fit = self._fit_after(term, cutoff)
             self._last_changes[term] = fit.deviance - self.fit.deviance
-            self._keep_floors(term, fit.deviance - _clear_loss(fit.deviance))
+            self._keep_floors(term, fit.deviance - clear_loss(fit.deviance))
             if fit.beaten:
                 continue
-            cutoffs[size[at]] = min(cutoff, fit.deviance + _clear_loss(fit.deviance))
+            cutoffs[size[at]] = min(cutoff, fit.deviance + clear_loss(fit.deviance))
             scores[at] = scorer(np.array([fit.deviance]), size[at : at + 1])[0]
             separates[at] = fit.separates
             if highest_tie(scores[at]) < to_beat:
@@ -123,7 +118,7 @@ class LikelihoodMoves(Moves):
             full = self.refitter.fit_with_intercepts(columns)
         except ConvergenceError:
             return super().least_deviance()
-        return full.deviance - _clear_loss(full.deviance)
+        return full.deviance - clear_loss(full.deviance)
 
     def separate_all_rows(self, models: list[Ints]) -> list[bool]:
         return [self.refitter.fit_with_intercepts(columns).separates for columns in models]
@@ -158,7 +153,7 @@ class LikelihoodMoves(Moves):
                 self._starts[columns] = forecast.steps
                 self._starts[columns, : len(fit.beta)] += fit.beta
             predicted[chosen] = fit.deviance + forecast.predicted
-            least = fit.deviance + forecast.proven - _clear_loss(fit.deviance)
+            least = fit.deviance + forecast.proven - clear_loss(fit.deviance)
             proven[chosen] = np.fmax(least, proven[chosen])
         return predicted, proven
 
@@ -171,17 +166,13 @@ class LikelihoodMoves(Moves):
         """Return a floor for each move that adds one weak column, and −∞ for the others."""
         layout = self.design.layout
         floors = np.full(len(terms), -np.inf)
-        gains = self.fit.deviance - predicted
-        waiting = np.flatnonzero((layout.widths[terms] == 1) & (size > self.qr.size))
-        waiting = waiting[np.argsort(gains[waiting], kind="stable")]
-        most_gain = SHARE_OF_BEST_GAIN * gains[waiting].max(initial=0)
-        while (count := np.count_nonzero(gains[waiting[:MOST_BATCH_COLUMNS]].cumsum() < most_gain)) > 1:
-            batch, waiting = np.split(waiting, [count])
+        single = np.flatnonzero((layout.widths[terms] == 1) & (size > self.qr.size))
+        for batch in weak_batches(single, self.fit.deviance - predicted):
             entering = self.refitter.members(layout.starts[terms[batch]])
             start = np.append(self.fit.beta, np.zeros(len(entering)))
             with suppress(ConvergenceError):
                 fit = self.refitter.fit(np.concatenate([self.fit.members, entering]), start)
-                floors[batch] = fit.deviance - _clear_loss(fit.deviance)
+                floors[batch] = fit.deviance - clear_loss(fit.deviance)
         return floors
 
     def _in_batches(self, forecaster: Callable[[Ints], Forecast], columns: Ints) -> Forecast:
@@ -238,8 +229,3 @@ class LikelihoodMoves(Moves):
             if len(returning):
                 return self.refitter.fit(np.concatenate([members[staying], returning]), None, cutoff)
         return self.refitter.fit(members[staying], self.fit.start_for(staying), cutoff)
-
-
-def _clear_loss(deviance: float) -> float:
-    """Return a difference from this deviance that is neither rounding error nor a tie."""
-    return CLEAR_LOSS * (1 + abs(deviance))
