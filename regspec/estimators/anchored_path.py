@@ -2,7 +2,7 @@
 
 The quadratic expansion at an anchor proposes the fits at the next λ, kinks included. The furthest proposal
 that stays close starts the next anchor. The error that it turns out to have grows steadily along the way, so
-each proposal before it is corrected by its share of that error.
+each proposal before it is corrected by its share of that error, and so is the start of the anchor after.
 """
 
 from collections.abc import Callable, Iterator
@@ -44,13 +44,23 @@ def anchored_path(lambdas: Floats, anchor_at: AnchorAt, stride: float) -> Iterat
     anchor = anchor_at(lambdas, None, None)
     yield anchor.solution
     at = 0
+    earlier = None  # the proposal that the anchor started from
     while at < len(lambdas) - 1:
         *between, furthest = _close(anchor.ahead, stride)
         at += len(between) + 1
         last = anchor.solution
-        anchor = anchor_at(lambdas[at:], last, furthest)
-        yield from _corrected(between, furthest, last, anchor.solution)
-        yield anchor.solution
+        start = furthest
+        if earlier is not None:
+            model = _corrected(furthest, earlier, last, _share(furthest, earlier) ** 2)
+            start = Proposal(model, furthest.length)
+        anchor = anchor_at(lambdas[at:], last, start)
+        here = anchor.solution
+        for proposal in between:
+            share = _share(proposal, furthest)
+            deviance = last.deviance + share * (here.deviance - last.deviance)
+            yield replace(here, coefficients=_corrected(proposal, furthest, here, share), deviance=deviance)
+        yield here
+        earlier = furthest
 
 
 def _close(ahead: Iterator[Proposal], stride: float) -> list[Proposal]:
@@ -61,14 +71,15 @@ def _close(ahead: Iterator[Proposal], stride: float) -> list[Proposal]:
     return close
 
 
-def _corrected(
-    between: list[Proposal], furthest: Proposal, last: Solution, here: Solution
-) -> Iterator[Solution]:
-    """Yield the proposals between two anchors, each with its share of the error in the furthest."""
-    for proposal in between:
-        share = min(proposal.length / furthest.length, 1.0) if furthest.length else 0.0
-        three = Coefficients.stacked([proposal.model, here.coefficients, furthest.model])
-        model = three.averaged(np.array([1, share, -share]))
-        slopes = np.where(three.slopes[:1] == 0, 0.0, model.slopes)  # a correction lets no column in
-        deviance = last.deviance + share * (here.deviance - last.deviance)
-        yield replace(here, coefficients=replace(model, slopes=slopes), deviance=deviance)
+def _share(proposal: Proposal, other: Proposal) -> float:
+    """Return one proposal's length as a share of another's, which is at most 1."""
+    return min(proposal.length / other.length, 1.0) if other.length else 0.0
+
+
+def _corrected(proposal: Proposal, tried: Proposal, solved: Solution, share: float) -> Coefficients:
+    """Return a proposed model with a share of the correction that took another to its solution."""
+    three = Coefficients.stacked([proposal.model, solved.coefficients, tried.model])
+    model = three.averaged(np.array([1, share, -share]))
+    # A correction lets no column in, and changes no sign.
+    proposed = three.slopes[:1]
+    return replace(model, slopes=np.where(model.slopes * proposed > 0, model.slopes, proposed))

@@ -9,6 +9,7 @@ variances that are reported.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,9 @@ LEAST_WIDE_DISPERSION = 0.1
 # No step is longer than this in η itself, unless the loss is quadratic.
 LONGEST_EXPANSION_STEP = 1.0
 MOST_EXPANSIONS = 500
+MOST_EXPANSIONS_FROM_NEARBY = 20  # where separation may leave nothing to converge to
+# The share of a move that is taken grows by this factor after each that does not turn back.
+RECOVERY = 1.5
 KERNEL_STOPPING = Stopping(1e-10, 1e-6)
 # Up to this many columns are all in the expansion. Of more, a column needs a gradient of this share of λ.
 MOST_UNSCREENED_COLUMNS = 100
@@ -105,10 +109,16 @@ class PenalisedBlocks(PenalisedFits):
             anchor_at = partial(self._anchor, tolerance=PATH_STEP * standard_error, run=SCREENED_RUN)
             solutions = anchored_path(lambdas, anchor_at, PATH_STRIDE * standard_error)
         may_fit_every_row = self.penalty.alpha and design.wide
-        for solution in solutions:
-            yield solution
-            if may_fit_every_row and np.count_nonzero(solution.coefficients.used) >= self._most_columns:
-                return
+        yield from islice(solutions, 1)
+        try:
+            for solution in solutions:
+                yield solution
+                if may_fit_every_row and np.count_nonzero(solution.coefficients.used) >= self._most_columns:
+                    return
+        except ConvergenceError:
+            # Once the columns all but separate the outcomes, the variances have no value to settle at.
+            if not design.family.can_separate:
+                raise
 
     def size_of_penalty(self, solution: Solution) -> float:
         design = self.likelihood.design
@@ -147,22 +157,33 @@ class PenalisedBlocks(PenalisedFits):
         least_variance = 0.0
         if is_training and self.likelihood.design.wide:
             least_variance = LEAST_WIDE_DISPERSION * self._empty.dispersion
+        most_expansions = MOST_EXPANSIONS
+        if proposal and proposal.length <= 2 * TRAINING_STRIDE and self.likelihood.design.family.can_separate:
+            most_expansions = MOST_EXPANSIONS_FROM_NEARBY
         last_length = np.inf
-        for _ in range(MOST_EXPANSIONS):
+        last_move: Floats = np.zeros(self.problem.size)
+        share = 1.0
+        for _ in range(most_expansions):
             expansion = _Expansion(self, here, self._wanted(here, lambdas[-1]), least_variance)
             ahead = expansion.steps(lambdas)
             step = next(ahead)
             if is_training and step.length <= tolerance:
                 return Anchor(replace(here, coefficients=step.model), ahead)
-            has_same_columns = np.array_equal(self.point_of(step.model) != 0, expansion.point != 0)
+            target = self.point_of(step.model)
+            has_same_columns = np.array_equal(target != 0, expansion.point != 0)
             # A step that no longer shrinks is the error to which the variances are solved.
             has_stalled = last_length <= step.length <= STALLED_STEP
             if (step.length <= tolerance and has_same_columns) or has_stalled:
                 return Anchor(here, _up_to_a_kink(step, ahead))
+            move = target - expansion.point
             if step.length > LONGEST_EXPANSION_STEP and not self.likelihood.design.family.quadratic:
-                step = expansion.shortened(step, LONGEST_EXPANSION_STEP / step.length)
+                point = expansion.point + move * (LONGEST_EXPANSION_STEP / step.length)
+            else:
+                share = _relaxed(share, last_move, move)
+                point = np.where(target == 0, 0.0, target - (1 - share) * move)
+            last_move = move
             last_length = step.length
-            here = self.likelihood.at_coefficients(step.model, here)
+            here = self.likelihood.at_coefficients(expansion.model_at(point), here)
         if last_length <= TRAINING_STRIDE / 4:
             return Anchor(here, ahead)
         raise ConvergenceError(
@@ -246,6 +267,18 @@ class PenalisedBlocks(PenalisedFits):
         return path_problem(design, self.penalty, loss)
 
 
+def _relaxed(share: float, last_move: Floats, move: Floats) -> float:
+    """Return how much of a move to take, given the `share` of the last one that was taken.
+
+    An expansion lacks the curvature that the variances add, so near separation its moves can overshoot and
+    swing to and fro. This is Aitken's relaxation (Irons and Tuck, 1969), which finds the middle.
+    """
+    if last_move @ move >= 0:
+        return min(RECOVERY * share, 1.0)
+    change = last_move - move
+    return share * float(last_move @ change / (change @ change))
+
+
 def _up_to_a_kink(step: Proposal, ahead: Iterator[Proposal]) -> Iterator[Proposal]:
     """Yield proposals as far as the first with other columns than the step's, so that an anchor checks it."""
     for proposal in ahead:
@@ -323,9 +356,9 @@ class _Expansion:
             return factor.solve(vector)[0]
         return solve(information_factor(self.hessian + np.diag(ridge)), vector)
 
-    def shortened(self, step: Proposal, share: float) -> Proposal:
-        point = self._fits.point_of(step.model)[self._places]
-        return self._step_to(self._start + share * (point - self._start))
+    def model_at(self, point: Floats) -> Coefficients:
+        """Return the model that has these values for all the kernel's coefficients."""
+        return self._step_to(point[self._places]).model
 
     def _step_to(self, point: Floats) -> Proposal:
         """Return the model at a point, with the curves and the groups' effects as they stand."""

@@ -70,3 +70,15 @@ def test_the_grid_goes_on_while_its_last_value_is_the_best():
     model = fit('y ~ cols("x*") + (1 | g) | penalty=lasso(criterion=BIC)', data)
     assert model.chosen["lambda"] < 0.01 * model.path["lambda"].max()
     assert model.coef["x3"] == pytest.approx(100, abs=0.5)
+
+
+def test_a_path_settles_where_curves_and_columns_all_but_separate_the_outcomes():
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((100, 50))
+    data = (
+        pd.DataFrame(x)
+        .add_prefix("x")
+        .assign(y=rng.logistic(size=100) < np.sin(2 * x[:, 0]) + x[:, 1] ** 2 - 1)
+    )
+    model = fit('y ~ cols("x*") + s(x0) + s(x1) | penalty=ridge(criterion=holdout)', data)
+    assert np.isfinite(model.path["score"]).all()

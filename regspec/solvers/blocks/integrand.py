@@ -21,6 +21,8 @@ from regspec.solvers.linalg.conjugate_gradients import REDUCTION, shrunk_by_iter
 SHAPE_STEP = 1e-3
 # No step towards the mode moves an η further than this.
 LONGEST_MODE_STEP = 8.0
+# A step, like an approximate information, needs a solution of the system to only four digits.
+ROUGH_REDUCTION = 1e-8
 
 
 class ParameterParts(NamedTuple):
@@ -107,7 +109,7 @@ class Mode:
         """This is Newton's step in the dual."""
         if not np.isfinite(self.factor.log_determinant):
             return np.full(len(self.excess), np.nan)
-        return self.shrunk(self.excess)
+        return self.shrunk(self.excess, ROUGH_REDUCTION)
 
     @cached_property
     def eta_step(self) -> Floats:

@@ -17,7 +17,7 @@ from regspec.arrays import Floats
 from regspec.families.conditional_rows import SumOfTerms
 from regspec.newton import Minimum, Point, minimise
 from regspec.solvers.blocks.approximation import Approximation
-from regspec.solvers.blocks.integrand import SHAPE_STEP, Integrand, Mode
+from regspec.solvers.blocks.integrand import ROUGH_REDUCTION, SHAPE_STEP, Integrand, Mode
 from regspec.solvers.blocks.variances import VarianceObjective
 
 # The search ends once a step promises to lower −2 log L by less than this. That step is taken.
@@ -30,8 +30,6 @@ MOST_CHEAP_STEPS = 40
 # The mode is found to within this share of the fall that the last step promised, or else to the second.
 MODE_SHARE = 1e-5
 LOOSEST_MODE = 1e-2
-# The approximate information needs solutions of the system to only four digits.
-ROUGH_REDUCTION = 1e-8
 # A step corrects the information only if it moves no variance parameter by more than this share.
 LOCAL = 0.25
 # The gradient is differenced over this many standard errors, about a mode that is found to this tolerance.
