@@ -17,7 +17,7 @@ from regspec.estimators.covariance.sandwich import FULL_LEVERAGE, scores_by_unit
 from regspec.estimators.fitted import Fitted
 from regspec.families.glm import GLM
 from regspec.problem.rows import BLOCK_CELLS, Rows
-from regspec.runtime.jobs import checkpoint
+from regspec.runtime.jobs import checkpoint, parallel_map
 from regspec.solvers.likelihood.regression import Piece, Regression
 from regspec.solvers.linalg.r_factor import block_height, dense
 
@@ -26,6 +26,8 @@ from regspec.solvers.linalg.r_factor import block_height, dense
 SMALL_SHARE = 0.02
 # Only so many units get a pass, or two for each parameter if that is more.
 MOST_PASSES = 200
+# Smaller passes are mostly Python, which threads only slow down.
+THREADED_CELLS = 10**5
 # Among so many units or more, those whose total leverage is at most this have their steps from a series.
 MANY_UNITS = 1000
 LIGHT_LEVERAGE = 0.01
@@ -166,14 +168,18 @@ def _steps_by_passes(fitted: Fitted, units: Ints, root: Floats, scores: Floats) 
     steps = scores * (count / (count - 1))
     shares = partial_leverages(fitted, units, np.eye(size)).max(axis=1)
     largest = np.argsort(-shares, kind="stable")[: max(MOST_PASSES, 2 * size)]
-    lost = [np.zeros((0, size))]
-    for unit in largest[shares[largest] > SMALL_SHARE]:
+
+    def take_step(unit: int) -> Floats:
+        """Put in the unit's step, and return the directions that are lost without it."""
         score, information = _derivatives_without(fitted, units == unit, root)
         remaining, axes = np.linalg.eigh(information)
         exact = remaining <= FULL_LEVERAGE
         steps[unit] = -axes @ (score @ axes / np.where(exact, np.inf, remaining))
-        lost.append(axes.T[exact])
-    return steps, np.concatenate(lost)
+        return axes.T[exact]
+
+    heavy = largest[shares[largest] > SMALL_SHARE]
+    lost = parallel_map(take_step, heavy.tolist(), threaded=len(units) * size >= THREADED_CELLS)
+    return steps, np.concatenate([np.zeros((0, size)), *lost])
 
 
 def _derivatives_without(fitted: Fitted, left_out: Bools, root: Floats) -> tuple[Floats, Floats]:
