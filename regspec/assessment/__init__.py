@@ -1,1 +1,1 @@
-"""How well a recipe predicts: metrics, validation and comparison."""
+"""Assessment says how well a recipe predicts, by validation and by comparison with others."""

@@ -1,4 +1,4 @@
-"""validate=bootstrap: the apparent score less its optimism (Efron 1983), or else out-of-bag scores.
+"""The bootstrap takes the optimism off the apparent score (Efron, 1983), or else scores out of bag.
 
 A resample's optimism is its model's score on the resample less its score on the original rows. About 63%
 of those are in the resample, so a model that fits much noise looks good on them too. Such a model is
@@ -131,9 +131,8 @@ def _optimism_fails(
         return False
     eta = design.link(fit_columns(design, np.arange(0)).coefficients)[0]
     without_terms = [Predictions(rows, eta[..., rows]) for rows, _ in predictions]
-    return _mean_score(design, scoring, "deviance", predictions) > _mean_score(
-        design, scoring, "deviance", without_terms
-    )
+    null_deviance = _mean_score(design, scoring, "deviance", without_terms)
+    return _mean_score(design, scoring, "deviance", predictions) > null_deviance
 
 
 def _mean_score(design: Rows, scoring: Response, metric: str, predictions: list[Predictions]) -> float:

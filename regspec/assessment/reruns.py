@@ -1,4 +1,4 @@
-"""What every kind of validation shares: running the recipe on a training set, and counting the results."""
+"""Every kind of validation runs the recipe on training sets, and counts the results."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a recipe makes of some rows."""
+    """An outcome is what a recipe makes of some rows."""
 
     coefficients: Coefficients
     terms: Bools
@@ -37,7 +37,7 @@ Recipe = Callable[[Sample], Outcome]
 
 
 class Predictions(NamedTuple):
-    """One model's forecast (see `Response.forecast`), for rows that it was not fitted to."""
+    """This is one model's forecast (see `Response.forecast`), for rows that it was not fitted to."""
 
     rows: Ints
     eta: Floats
@@ -50,7 +50,7 @@ class Predictions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """What a kind of validation finds, in the order of the response's metrics."""
+    """This is what a kind of validation finds, in the order of the response's metrics."""
 
     kind: str
     values: Floats
@@ -60,7 +60,7 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Failure:
-    """A resample that could not be fitted."""
+    """This stands for a resample that could not be fitted."""
 
     cause: str
 
@@ -114,7 +114,7 @@ def predicted(outcome: Outcome, scoring: Response, training: Rows, rows: Rows) -
 
 
 class Reruns:
-    """Keeps running sums over the resamples' models, so that memory does not grow with their number."""
+    """This keeps running sums over the resamples' models, so that memory does not grow with their number."""
 
     def __init__(self, model: Model) -> None:
         self._model = model

@@ -1,4 +1,4 @@
-"""missing=multiple: draws for the gaps that agree with the model (Bartlett and others, 2015).
+"""Under missing=multiple, the gaps get draws that agree with the model (Bartlett and others, 2015).
 
 A gap's value has the density p(x | the other predictors) × f(response | all the predictors). The first factor
 is `covariate_model.py` and the second `outcome_model.py`. `chain.py` draws from their product, and

@@ -1,4 +1,4 @@
-"""The Markov chain whose states are the imputations.
+"""The imputations are states of a Markov chain.
 
 A sweep draws the parameters of both models, and then each incomplete column in turn. The covariate model
 proposes several values for each gap, and one of those or the present value is taken, with a chance in
@@ -41,7 +41,7 @@ GROUPS_PER_MEAN = 3
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """An incomplete column. Its units are the rows or, if its groups each share one value, those groups."""
+    """A target is an incomplete column. Its units are the rows, or the groups if each shares one value."""
 
     column: DataColumn
     groups: RowGroups | None
@@ -69,7 +69,7 @@ class Target:
 
 
 class Chain:
-    """Draws the imputations of one sample, by overwriting the gaps in `data`.
+    """The chain draws the imputations of one sample, by overwriting the gaps in `data`.
 
     The covariate model's matrix has a constant, the `conditions`, the data's columns, the groups' means of
     those and, last, the groups' levels of the response. The outcome model has the design's columns, the
@@ -101,49 +101,17 @@ class Chain:
         parts = [conditions, *(column.as_numbers(column.values) for column in columns)]
         spans = _in_turn(1, (part.shape[1] for part in parts))[1:]
         places = {column.reading: span for column, span in zip(columns, spans, strict=True)}
-        z = np.column_stack([np.ones(len(rows.y)), *parts])
-        self._centre, self._unit = centres_and_units(z)
-        self._centre[0] = 0
-        self._unit[0] = 1
-        z = (z - self._centre) / self._unit
-        # A column that is constant in its groups is its own mean.
-        self._averaged = [
-            np.flatnonzero(np.abs(z - groups.means(z)[groups.codes]).max(axis=0) > 1e-9)
-            for groups in groupings
-        ]
-        self._places_of_means = _in_turn(z.shape[1], map(len, self._averaged))
-        mean_count = sum(map(len, self._averaged))
-        self._z = np.ascontiguousarray(np.pad(z, [(0, 0), (0, mean_count + len(groupings))]))
-        self._update_group_means()
-        # With the groups' means in it, the outcome model's slopes are those within groups (Mundlak, 1978).
-        # A few groups need none, since their intercepts are then as good as fixed.
-        means_in_outcome = [
-            span if len(groups) > GROUPS_PER_MEAN * mean_count else span[:0]
-            for groups, span in zip(groupings, self._places_of_means, strict=True)
-        ]
+        self._set_up_covariates(np.column_stack([np.ones(len(rows.y)), *parts]))
 
-        x = terms.at(range(len(rows.layout.terms)), np.arange(len(z)), {})
+        x = terms.at(range(len(rows.layout.terms)), np.arange(len(rows.y)), {})
         outcome_places = {reading: terms.places(terms.terms_with[reading]) for reading in shared}
         extras = [x]
         for reading in roles.auxiliary:
             first = sum(map(len, extras))
             outcome_places[reading] = first + np.arange(len(places[reading]))
             extras.append(data[reading].as_numbers(data[reading].values).T)
-        x = np.vstack([*extras, conditions.T])
-        self._x_centre, self._x_unit = (values[:, None] for values in centres_and_units(x.T))
-        self._x_unit[list(rows.layout.blanked)] = np.inf
-        # For each grouping, the places of its means in the covariate model and in the outcome model.
-        self._shared_means = list(
-            zip(means_in_outcome, _in_turn(len(x), map(len, means_in_outcome)), strict=True)
-        )
-        x = np.vstack([(x - self._x_centre) / self._x_unit, *(self._z.T[span] for span in means_in_outcome)])
-        slopes = [slope.standardised(self._x_centre[:, 0], self._x_unit[:, 0]) for slope in slopes]
         self._complete = ~np.any([column.lacking for column in columns], axis=0)
-        self._outcomes = [
-            OutcomeModel(own, x.copy(), groupings, slopes, random)
-            for own in rows.response.separate_outcomes(rows)
-            if not own.response.lacks_outcome(own.tally)
-        ]
+        self._set_up_outcomes(rows, np.vstack([*extras, conditions.T]), slopes)
 
         targets = (
             self._target(data[reading], groups, places[reading], outcome_places[reading], roles)
@@ -159,6 +127,46 @@ class Chain:
         ]
         self._row_precision: Floats | None = None
         self._columns_of_spread: dict[Target, Ints] = {}
+
+    def _set_up_covariates(self, z: Floats) -> None:
+        """Standardise the covariate model's matrix, and add columns for the groups' means and levels."""
+        groupings = self._groupings
+        self._centre, self._unit = centres_and_units(z)
+        self._centre[0] = 0
+        self._unit[0] = 1
+        z = (z - self._centre) / self._unit
+        # A column that is constant in its groups is its own mean.
+        self._averaged = [
+            np.flatnonzero(np.abs(z - groups.means(z)[groups.codes]).max(axis=0) > 1e-9)
+            for groups in groupings
+        ]
+        self._places_of_means = _in_turn(z.shape[1], map(len, self._averaged))
+        mean_count = sum(map(len, self._averaged))
+        self._z: Floats = np.ascontiguousarray(np.pad(z, [(0, 0), (0, mean_count + len(groupings))]))
+        self._update_group_means()
+
+    def _set_up_outcomes(self, rows: Rows, x: Floats, slopes: Sequence[RandomSlope]) -> None:
+        """Make a model of each outcome from x, which is columns by rows, and from the groups' means."""
+        # With the groups' means in it, the outcome model's slopes are those within groups (Mundlak, 1978).
+        # A few groups need none, since their intercepts are then as good as fixed.
+        mean_count = sum(map(len, self._averaged))
+        means_in_outcome = [
+            span if len(groups) > GROUPS_PER_MEAN * mean_count else span[:0]
+            for groups, span in zip(self._groupings, self._places_of_means, strict=True)
+        ]
+        # For each grouping, these are the places of its means in the covariate and the outcome models.
+        outcome_spans = _in_turn(len(x), map(len, means_in_outcome))
+        self._shared_means = list(zip(means_in_outcome, outcome_spans, strict=True))
+
+        self._x_centre, self._x_unit = (values[:, None] for values in centres_and_units(x.T))
+        self._x_unit[list(rows.layout.blanked)] = np.inf
+        x = np.vstack([(x - self._x_centre) / self._x_unit, *(self._z.T[span] for span in means_in_outcome)])
+        slopes = [slope.standardised(self._x_centre[:, 0], self._x_unit[:, 0]) for slope in slopes]
+        self._outcomes = [
+            OutcomeModel(own, x.copy(), self._groupings, slopes, self._random)
+            for own in rows.response.separate_outcomes(rows)
+            if not own.response.lacks_outcome(own.tally)
+        ]
 
     def _start(self, column: DataColumn, by_response: Ints) -> RowGroups | None:
         """Give a column's gaps their first values. Return the largest groups that each share one, if any do.
@@ -218,7 +226,7 @@ class Chain:
 
     @property
     def rows_of_groups_with_gaps(self) -> Ints:
-        """The rows that are given a value which their whole group shares."""
+        """Return the rows that are given a value which their whole group shares."""
         shared = [target.rows for target in self._targets if target.groups is not None]
         return np.concatenate([np.arange(0), *shared])
 
@@ -351,9 +359,9 @@ class Chain:
         sharpness = np.minimum(logs[0] - logs[1], 1e12).mean()
         if sharpness > SHARP and len(column.distinct) > FEW_VALUES:
             sd = spreads[target.absent] * self._unit[place]
-            self._look_around(target, self._centre[place] + means * self._unit[place], sd, sharpness)
+            self._draw_locally(target, self._centre[place] + means * self._unit[place], sd, sharpness)
 
-    def _look_around(self, target: Target, means: Floats, sd: Floats, sharpness: float) -> None:
+    def _draw_locally(self, target: Target, means: Floats, sd: Floats, sharpness: float) -> None:
         """Draw again among values near the present one. The covariate model's shape hardly matters within
         so narrow a likelihood, and is taken to be normal."""
         column = target.column

@@ -1,4 +1,4 @@
-"""Takes one of several proposals, for each of many draws at once."""
+"""This takes one of several proposals, for each of many draws at once."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The data's columns while their gaps are being drawn, and the model's columns that are made from them."""
+"""This holds the data's columns while their gaps are drawn, and makes the model's columns from them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ FEW_VALUES = 10
 
 @dataclass(frozen=True)
 class Roles:
-    """What the model does with the data's columns, as far as the draws must know it."""
+    """This says what the model does with the data's columns, as far as the draws must know it."""
 
     bounded: Collection[Reading]  # those that must stay in a function's domain
     floored: Collection[Reading]  # those among them whose functions take any positive number
@@ -35,7 +35,7 @@ class Roles:
 
 @dataclass(frozen=True, eq=False)
 class DataColumn:
-    """One column of the data. Its `values` are numbers or codes, and are overwritten where it has gaps."""
+    """This is one column of the data. Its `values` are numbers or codes, and its gaps are overwritten."""
 
     reading: Reading
     original: Floats | Labels
@@ -70,7 +70,7 @@ class DataColumn:
 
     @property
     def has_levels(self) -> bool:
-        """Whether it is drawn as a factor, as are numbers of two values."""
+        """Say whether it is drawn as a factor, as are numbers of two values."""
         return isinstance(self.original, Labels) or len(self.distinct) <= 2
 
     def as_numbers(self, values: Floats) -> Floats:
@@ -148,7 +148,7 @@ def by_reading(predictors: Predictors) -> dict[Reading, Floats | Labels]:
 
 
 class TermColumns:
-    """Works out the model's columns, in original units, from the data's columns as they now stand."""
+    """This works out the model's columns, in original units, from the data's as they now stand."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What a row's other predictors say of a missing one, before the response is heard.
+"""The covariate model predicts a missing value from its row's other predictors, without the response.
 
 Each incomplete column has a linear regression on all the others. One inverse of the cross-products gives all
 of those regressions, so a sweep costs n p² however many columns have gaps. They are drawn by the Bayesian
@@ -34,14 +34,16 @@ PRICE_OF_SPREAD = 6.0
 
 
 class Regressand(NamedTuple):
-    """An incomplete column's place in the matrix."""
+    """This locates an incomplete column in the matrix."""
 
     columns: Ints  # one for numbers, and an indicator for each later level of a factor
     made_from_it: Ints  # further columns that must not predict it, which are its groups' means
 
 
 class CovariateModel:
-    """One draw of the regressions of some columns of `z`, which is standardised and starts with a constant.
+    """This is one draw of the regressions of some columns of `z`, whose first column is a constant.
+
+    The other columns of `z` are standardised.
 
     Its units, the rows of `z`, are the sample's rows or else groups of them. `z` is not copied, so the means
     of gaps follow what has been drawn since.

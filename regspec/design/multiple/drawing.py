@@ -1,4 +1,4 @@
-"""Makes the imputations of a sample, or of one of its training sets."""
+"""This makes the imputations of a sample, or of one of its training sets."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ ROUNDING = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Drawer:
-    """All that is needed to impute any rows of one sample."""
+    """A drawer has all that is needed to impute any rows of one sample."""
 
     rebuild: Rebuilder
     inputs: Inputs  # of all the rows, with their gaps
@@ -60,10 +60,10 @@ class Drawer:
         present = with_present_outcomes(separate) if separate.response.lacks_outcome(separate.tally) else None
         slopes = _random_slopes(rows.take(origin), counts)
         chain = Chain(present or separate, data, terms, conditions, groupings, slopes, self.roles, random)
-        gappy = [column for column in data.values() if column.lacking.any()]
+        incomplete_columns = [column for column in data.values() if column.lacking.any()]
         with progress("Imputing", self.times) as advance:
             draws = [
-                {column.reading: column.values[column.lacking] for column in gappy}
+                {column.reading: column.values[column.lacking] for column in incomplete_columns}
                 for _ in chain.states(self.times, advance)
             ]
         repeated = self.incomplete[positions]

@@ -1,4 +1,4 @@
-"""Groups of rows that are alike, such as clusters, as the draws of multiple imputation see them."""
+"""The draws of multiple imputation allow for groups of rows that are alike, such as clusters."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ CHANCE_AGREEMENT = 0.01
 
 @dataclass(frozen=True, eq=False)
 class RowGroups:
-    """One way to group the rows."""
+    """This is one way to group the rows."""
 
     codes: Ints  # by row, numbered from 0 without gaps
     counts: Floats  # by row: how many observations it stands for
@@ -26,7 +26,7 @@ class RowGroups:
 
     @cached_property
     def sizes(self) -> Floats:
-        """The observations in each group."""
+        """Return the observations in each group."""
         return self.sums(self.counts)
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""What the response says of a missing predictor: the model's own likelihood, at drawn parameters.
+"""The outcome model weighs a missing predictor's values by the response's likelihood.
 
 It is the model with every term and random slope, and with a random intercept for each way in which the rows
 are grouped. Its coefficients are drawn from the normal approximation to their posterior. Their prior is
@@ -24,7 +24,7 @@ from regspec.solvers.robust.spread import EVEN, refitted_spread, spread_model
 # This share of the prior's precision is a plain ridge, for columns that others determine.
 RIDGE = 1e-8
 # η moves by this much, in its own scale, for a finite difference.
-NUDGE = 1e-5
+DIFFERENCE_STEP = 1e-5
 # Beyond a step of this length in a group's effect, a loss that is not quadratic is far from its expansion.
 LONGEST_STEP = 2.0
 # Its effect is then taken from so many proposals, which are this much wider than the normal approximation.
@@ -40,7 +40,7 @@ PRICE_OF_SPREAD = 6.0
 
 @dataclass(eq=False)
 class GroupEffect:
-    """The state of one random intercept or slope."""
+    """This is the state of one random intercept or slope."""
 
     groups: RowGroups
     z: Floats  # by row: what it is multiplied by
@@ -48,7 +48,9 @@ class GroupEffect:
     values: Floats
     variance: float
     reliability: Floats  # by group: the share of a change in its mean η that the effect would take up
-    give_way: Floats | None = None  # groups by parameters: how far each effect falls as a coefficient rises
+    sensitivity: Floats | None = (
+        None  # groups by parameters: how far each effect falls as a coefficient rises
+    )
 
 
 class OutcomeModel:
@@ -199,7 +201,7 @@ class OutcomeModel:
         deviance = piece.loss.deviances((piece.link(theta) + shift)[None])[0]
         return float(deviance / self._dispersion + theta @ prior @ theta)
 
-    def _within_reach(self, change: Floats, value: Callable[[Floats], float], now: float) -> Floats:
+    def _halved_if_misjudged(self, change: Floats, value: Callable[[Floats], float], now: float) -> Floats:
         """Return a drawn change, cut short if the normal approximation has misjudged its value.
 
         Near separation the posterior has a wall on one side, and so it has where thresholds would cross.
@@ -220,7 +222,7 @@ class OutcomeModel:
             return self._value(piece, prior, point.theta + change)
 
         change = _drawn_step(point.score, point.information, random)
-        self._theta = point.theta + self._within_reach(change, value, point.value)
+        self._theta = point.theta + self._halved_if_misjudged(change, value, point.value)
 
     def _draw_with_effect(
         self, piece: Piece, prior: Floats, effect: GroupEffect, random: np.random.Generator
@@ -229,36 +231,36 @@ class OutcomeModel:
         groups = effect.groups
         point = self._near_mode(piece, prior)
         eta = piece.link(point.theta)
-        nudge = NUDGE * self._scale
+        difference = DIFFERENCE_STEP * self._scale
         here = piece.loss.derivatives(eta)
-        nudged = piece.loss.derivatives(eta + self._along_direction(nudge * effect.z))
+        shifted = piece.loss.derivatives(eta + self._along_direction(difference * effect.z))
 
         def by_group(residual: Floats) -> Floats:
             return groups.sums(self._direction[:, 0] @ np.atleast_2d(residual) * effect.z) / self._dispersion
 
         own_score = by_group(here.residual) - effect.values / effect.variance
-        curvature = np.maximum(by_group(here.residual - nudged.residual) / nudge, 0)
+        curvature = np.maximum(by_group(here.residual - shifted.residual) / difference, 0)
         precision = curvature + 1 / effect.variance
-        cross = groups.sums((piece.row_scores(here) - piece.row_scores(nudged)).T) / (
-            nudge * self._dispersion
+        cross = groups.sums((piece.row_scores(here) - piece.row_scores(shifted)).T) / (
+            difference * self._dispersion
         )
 
         # Giving way by the present curvature would shrink the slopes, as penalised quasi-likelihood does.
         is_quadratic = self._working.family.quadratic
         latest = cross / precision[:, None]
-        give_way = latest if is_quadratic or effect.give_way is None else effect.give_way
-        effect.give_way = latest
-        mismatch = give_way - latest
+        sensitivity = latest if is_quadratic or effect.sensitivity is None else effect.sensitivity
+        effect.sensitivity = latest
+        mismatch = sensitivity - latest
         information = point.information - latest.T @ cross + (mismatch.T * precision) @ mismatch
-        change = _drawn_step(point.score - own_score @ give_way, information, random)
+        change = _drawn_step(point.score - own_score @ sensitivity, information, random)
 
         def value(change: Floats) -> float:
-            effects = effect.values - give_way @ change
+            effects = effect.values - sensitivity @ change
             shift = self._along_direction(effect.z * (effects - effect.values)[groups.codes])
             squares = effects @ effects - effect.values @ effect.values
             return self._value(piece, prior, point.theta + change, shift) + squares / effect.variance
 
-        change = self._within_reach(change, value, point.value)
+        change = self._halved_if_misjudged(change, value, point.value)
         self._theta = point.theta + change
         steps = (own_score - cross @ change) / precision
         if is_quadratic:
@@ -266,7 +268,7 @@ class OutcomeModel:
         else:
             self.eta = np.atleast_2d(piece.link(self._theta))
             modes = effect.values + steps.clip(-LONGEST_STEP, LONGEST_STEP)
-            present = effect.values - give_way @ change
+            present = effect.values - sensitivity @ change
             effect.values = self._drawn_effects(effect, present, modes, WIDENING / np.sqrt(precision), random)
         squares = effect.values @ effect.values + (PRIOR_GROUP_SD * self._scale) ** 2
         effect.variance = float(squares / random.chisquare(len(groups) + 1))

@@ -1,4 +1,4 @@
-"""How many sweeps of the chain are to lie between two imputations.
+"""This works out how many sweeps of the chain are to lie between two imputations.
 
 A sweep remembers the last through the parameters, by about the share of their information that is missing.
 It also does so through columns that are correlated and missing together.

@@ -1,4 +1,4 @@
-"""The scale on which a skewed column enters the predictors' regressions on each other.
+"""A skewed column enters the predictors' regressions on each other on a scale that is found here.
 
 A dose or a concentration is related to other columns by factors, and a linear regression would miss its long
 tail. The logarithm of its distance from a point just beyond its short side is about symmetric.

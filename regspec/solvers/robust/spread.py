@@ -1,4 +1,4 @@
-"""How the size of residuals changes with a few columns: its logarithm is taken to be linear in them.
+"""This models how the size of residuals changes with a few columns. Its logarithm is linear in them.
 
 It is a gamma regression of the sizes, in which a wild one counts as merely large. Most often the spread is
 even, and one pass over the columns shows that.
