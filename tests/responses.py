@@ -26,7 +26,10 @@ KINDS = {
     "cox": (family_named("cox"), "Surv(stop, y) ~ {}"),
     "breslow": (family_named("cox", ties="breslow"), "Surv(stop, y) ~ {} | family=cox(ties=breslow)"),
     "intervals": (family_named("cox"), "Surv(start, stop, y) ~ {} + strata(stratum)"),
-    "finegray": (family_named("finegray"), "Surv(stop, y + 2 * competing) ~ {} | family=finegray(event=1)"),
+    "finegray": (
+        family_named("finegray"),
+        "Surv(stop, y + 2 * competing) ~ {} | family=finegray(event=1, ties=efron)",
+    ),
     "clogit": (family_named("clogit"), "y ~ {} + strata(stratum)"),
 }
 # These have no likelihood, so they take only the properties that are not stated in terms of one.

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from regspec.arrays import Ints
-from regspec.assessment.validation import Validation
+from regspec.assessment.overlap import difference_factor
+from regspec.assessment.validation import Validation, scores_its_training_rows
 from regspec.errors import DataError, counted, listing
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
@@ -155,7 +156,7 @@ def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[
     for name, result in results.items():
         notes += [f"{name}: {note}" for note in result.notes if "could not be fitted" in note]
 
-    design = next(iter(samples.values())).value.design
+    sample = next(iter(samples.values())).value
     responses = [entrant.response for entrant in group.values()]
     metric, shared = responses[0].shared_metrics(responses)
     table = pd.DataFrame({name: result.metrics["estimate"] for name, result in results.items()}).T
@@ -166,15 +167,22 @@ def _table(group: Mapping[str, Entrant], scheme: Choice, seed: int, notes: list[
     losses = -table[metric] if metric in BY_RANK else table[metric]
     best = int(np.argmin(np.nan_to_num(losses.to_numpy(), nan=np.inf)))
     deviations = [result.deviations for result in results.values() if result.deviations]
+    differences = table[metric] - table[metric].iloc[best]
+    difference_errors = np.array([(own - deviations[best]).errors[at] for own in deviations])
+    if scores_its_training_rows(next(iter(results.values())).kind, sample):
+        apparent = np.array([result.metrics["apparent"][metric] for result in results.values()])
+        difference_errors *= list(map(difference_factor, apparent - apparent[best], differences))
+    if horizons := responses[0].metric_horizons():
+        table["horizon"] = max(horizons.values())
     first = next(iter(group.values()))
     table.insert(0, "response", first.scoring.subject if first.scoring else str(first.spec.response))
-    table.insert(1, "n", round(design.n))
+    table.insert(1, "n", round(sample.design.n))
     table.insert(2, "size", [entrant.size for entrant in group.values()])
     return table.assign(
         metric=metric,
-        se=[own.errors[at] for own in deviations],
-        difference=table[metric] - table[metric].iloc[best],
-        difference_se=[(own - deviations[best]).errors[at] for own in deviations],
+        se=[result.metrics["se"][metric] for result in results.values()],
+        difference=differences,
+        difference_se=difference_errors,
     )
 
 

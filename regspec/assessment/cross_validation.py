@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
 from regspec.language.values import Choice
 from regspec.problem.sample import Sample
@@ -13,6 +13,9 @@ from regspec.responses.response import Response
 from regspec.runtime.workers import Shared, map_resamples
 from regspec.tuning.deviations import Influences, case_shares, deviations_of, mean_leverages, pair_shares
 from regspec.tuning.folds import VALIDATION, held_out
+
+# Under order=, drift shows between folds or, if they are fewer, between so many spans of held-out time.
+FEWEST_SPANS = 4
 
 
 def cross_validated(
@@ -48,8 +51,17 @@ def held_out_estimates(
     fold_of = np.full(len(sample.rows), -1)
     for fold, rows in enumerate(first_folds):
         fold_of[rows] = fold
+    periods = sample.design.sampling.periods
+    if periods is not None and len(first_folds) < FEWEST_SPANS:
+        fold_of = _spans(periods, fold_of >= 0)
     deviations = deviations_of(Influences(*sums / len(repeats)), sample.design, sample.units, fold_of)
     return Estimates(scheme.name, values / len(repeats), deviations, repeats[0])
+
+
+def _spans(periods: Ints, held: Bools) -> Ints:
+    """Return each held-out row's span of time, and −1 for the others."""
+    first = periods[held].min()
+    return np.where(held, (periods - first) * FEWEST_SPANS // (periods[held].max() - first + 1), -1)
 
 
 def _hold_out(

@@ -1,13 +1,14 @@
 """Reruns a whole recipe on resamples, to say how well it predicts and how stable its choice is."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from regspec.arrays import Floats
 from regspec.assessment.bootstrap import bootstrapped
-from regspec.assessment.cross_validation import cross_validated
+from regspec.assessment.cross_validation import FEWEST_SPANS, cross_validated, held_out_estimates
+from regspec.assessment.overlap import error_factors
 from regspec.assessment.reruns import Estimates, Outcome, Predictions, Recipe, Reruns, predicted
 from regspec.errors import DataError
 from regspec.language.values import Choice
@@ -58,9 +59,27 @@ def validate(
     apparent = scoring.measures(design.observed, apparent_forecast).values
     if scheme.name == "bootstrap":
         found = bootstrapped(shared, recipe, scoring, reruns, scheme["times"], seed, apparent, out_of_bag)
+        if found.kind == "bootstrap":
+            found = _with_apparent_errors(sample, scoring, scheme, found, apparent_forecast)
     else:
         found = cross_validated(shared, recipe, scoring, reruns, scheme, seed)
     return validation_of(sample, scoring, reruns, apparent, found)
+
+
+def _with_apparent_errors(
+    sample: Sample, scoring: Response, scheme: Choice, found: Estimates, forecast: Floats
+) -> Estimates:
+    """The optimism varies less than the apparent score that it corrects, if that is near its bound."""
+    rows = np.arange(len(sample.rows))
+    apparent = held_out_estimates(sample, scoring, scheme, [rows], [[Predictions(rows, forecast)]])
+    return replace(
+        found, deviations=Deviations((*found.deviations.estimates, *apparent.deviations.estimates))
+    )
+
+
+def scores_its_training_rows(kind: str, sample: Sample) -> bool:
+    """Say whether rows that score one model have trained another, which is scored on the first one's rows."""
+    return kind in ("cv", "bootstrap") and not sample.design.sampling.ordered
 
 
 def validation_of(
@@ -68,7 +87,14 @@ def validation_of(
 ) -> Validation:
     """Tabulate what the reruns found. This needs none of the sample's columns."""
     errors = np.where(np.isnan(found.values), np.nan, found.deviations.errors)
-    metrics = with_limits(scoring, found.values, errors, _independent_units(sample, found))
+    if scores_its_training_rows(found.kind, sample):
+        errors = errors * error_factors(scoring.metrics, apparent, found.values)
+    units = np.full(len(errors), _independent_units(sample, found))
+    if sample.design.sampling.ordered:
+        # An error that is mostly drift is known only as well as a few spans of time can show it.
+        spans = max(len(found.predictions), FEWEST_SPANS)
+        units = np.minimum(units, 1 + found.deviations.degrees_of_freedom(spans - 1))
+    metrics = with_limits(scoring, found.values, errors, units)
     metrics.insert(0, "apparent", apparent)
     notes = [*reruns.notes(), *scoring.undefined_notes(found.values)]
     if found.kind == "out-of-bag":
@@ -109,7 +135,9 @@ def _independent_units(sample: Sample, found: Estimates) -> float:
     if periods is not None:
         return float(np.ceil(np.sqrt(len(np.unique(periods[scored])))))
     if sample.units.grouped:
-        return len(np.unique(sample.units.codes[scored]))
+        # A group's share of the variance grows as the square of its size, so a few large ones may decide it.
+        shares = np.bincount(sample.units.codes[scored], sample.design.weights[scored]) ** 2
+        return max(float(shares.sum() ** 2 / (shares @ shares)), 2)
     return float(sample.design.counts[scored].sum())
 
 

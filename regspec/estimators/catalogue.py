@@ -9,6 +9,7 @@ from regspec.families.catalogue import family_named
 from regspec.language.spec import Spec
 from regspec.language.values import Choice
 from regspec.language.words.absorb import absorbed_factors
+from regspec.language.words.families import QUANTILE_SCALES
 
 # Each entry returns its estimator if the spec calls for it, and otherwise None. The first to answer is used.
 ENTRIES: list[Callable[[Spec], Estimator | None]] = [
@@ -28,6 +29,17 @@ def estimator_for(spec: Spec) -> Estimator:
     return MaximumLikelihood()
 
 
+def for_default_criterion(spec: Spec) -> Spec:
+    """Return a spec that names no criterion, with its estimator's options set for the default one.
+
+    A quantile's written AIC or BIC is the usual one, which admits many useless terms in a tail.
+    """
+    family = spec["family"]
+    if family.name != "quantile" or family["scale"].name != "auto":
+        return spec
+    return spec.updated(family=family.updated(scale=QUANTILE_SCALES["density"]()))
+
+
 def _mixed() -> Estimator:
     from regspec.estimators.mixed import Mixed
 
@@ -43,7 +55,7 @@ def _huber(family: Choice) -> Estimator:
 def _quantile(family: Choice) -> Estimator:
     from regspec.estimators.quantile import QuantileEstimator
 
-    return QuantileEstimator(family["tau"], resists_wild=family["scale"].name == "auto")
+    return QuantileEstimator(family["tau"], family["scale"].name)
 
 
 def _absorbing(spec: Spec) -> Estimator:

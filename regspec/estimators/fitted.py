@@ -77,6 +77,7 @@ class Fitted:
     overdispersed: bool = False  # the rows vary more than its `known_dispersion` allows
     # How far the deviance rises if some contrasts are 0, where a refit of `regression` would not show it.
     deviance_rise: Callable[[Floats], float] | None = None
+    bias: Floats | None = None  # an error of `theta` that its variance misses, and whose square is added
     residual_df: float = np.inf  # with which a known dispersion was estimated
 
     @staticmethod

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regspec.arrays import Bools, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.estimators.estimator import CriterionScale, Estimator
 from regspec.estimators.fitted import Fitted
-from regspec.estimators.m_estimate import m_estimate
+from regspec.estimators.m_estimate import m_estimate, relative_spreads
 from regspec.estimators.standardised import Standardising
 from regspec.families.huber import Huber
 from regspec.problem.design import Design
@@ -50,9 +50,10 @@ class HuberEstimator(Estimator):
         corner = self.k * (solution.nuisance["scale"] or LEAST_SCALE * design.once(centred).spread)
         # A median regression may have no row quite between the corners, so the nearest counts as one.
         within = np.abs(residuals) <= max(corner, np.abs(residuals).min())
-        return m_estimate(
-            design, solution.coefficients, residuals.clip(-corner, corner), within.astype(float)
-        )
+        spreads = relative_spreads(design, solution.coefficients, residuals, design.counts)
+        expected = _shares_within(corner, residuals, spreads, design.counts)
+        scores = residuals.clip(-corner, corner)
+        return m_estimate(design, solution.coefficients, scores, within.astype(float), expected)
 
     def criterion_scale(self, design: Design) -> CriterionScale:
         """A useless column lowers the deviance by σ² E[ψ²]/E[ψ′] times a χ² variable (Ronchetti, 1985)."""
@@ -101,6 +102,15 @@ class HuberEstimator(Estimator):
     def _fit(self, design: Rows, scale: float | None, columns: Ints, start: Solution | None) -> Solution:
         near = None if start is None else start.coefficients
         return within_signs(design, partial(fit_huber, design, self.k, scale), columns, near).solution
+
+
+def _shares_within(corner: float, residuals: Floats, spreads: Floats, counts: Floats) -> Floats:
+    """Return each row's chance of lying between the corners, if residuals differ only by their spreads."""
+    if not np.ptp(spreads):
+        return np.ones_like(spreads)
+    sizes = np.abs(residuals) / spreads
+    order = np.argsort(sizes)
+    return np.interp(corner / spreads, sizes[order], np.cumsum(counts[order]) / counts.sum())
 
 
 def _given_scale(design: Design) -> float | None:

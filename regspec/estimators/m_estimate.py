@@ -15,10 +15,13 @@ from regspec.families.gaussian import Gaussian
 from regspec.families.robust import RobustFamily
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.rows import Rows
+from regspec.solvers.robust.spread import spread_model
 
 # Only the rows near the fit have a curvature, and a small group may have none of them. So each row's own is
-# mixed with the average, which counts for so many such rows for each parameter.
-AVERAGE_ROWS = 4
+# mixed with what its spread leads one to expect, which counts for so many such rows for each parameter.
+AVERAGE_ROWS = 16
+# The spread is taken to follow a column if a test's χ² passes this, beside the price of the search.
+PRICE_OF_SPREAD = 2.0
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,21 @@ class _StandIn(Gaussian):
     sandwich_reason = RobustFamily.sandwich_reason
 
 
-def m_estimate(design: Rows, model: Coefficients, scores: Floats, curvatures: Floats) -> Fitted:
-    """Return what inference needs, from each row's ψ and an estimate of its ψ′ with a positive mean."""
+def relative_spreads(design: Rows, model: Coefficients, residuals: Floats, counts: Floats) -> Floats:
+    """Return how widely each row's response is spread, by a model of the residuals that have a count."""
+    if design.sampling.se == "classical":
+        return np.ones_like(residuals)
+    x = design.dense(model.columns)
+    return np.exp(spread_model(residuals, x, counts, PRICE_OF_SPREAD).logs(x))
+
+
+def m_estimate(
+    design: Rows, model: Coefficients, scores: Floats, curvatures: Floats, expected: Floats
+) -> Fitted:
+    """Return what inference needs, from each row's ψ and an estimate of its ψ′ with a positive mean.
+
+    `expected` is positive, and in proportion to the ψ′ that rows with its spread have on average.
+    """
     size = design.intercepts + len(model.columns)
     df = design.n - size
     average = float(np.average(curvatures, weights=design.weights))
@@ -35,9 +51,10 @@ def m_estimate(design: Rows, model: Coefficients, scores: Floats, curvatures: Fl
     if design.sampling.se == "classical":
         relative = np.ones_like(relative)
     else:
-        informative = design.n / np.average(relative**2, weights=design.weights)
+        expected = expected / np.average(expected, weights=design.weights)
+        informative = design.n / np.average((relative / expected) ** 2, weights=design.weights)
         own_share = informative / (informative + AVERAGE_ROWS * max(size, 1))
-        relative = own_share * relative + (1 - own_share)
+        relative = own_share * relative + (1 - own_share) * expected
     residuals = scores / average
     variance = float(design.weights @ residuals**2) / df if df > 0 else np.nan
     stand_in = replace(
@@ -49,4 +66,7 @@ def m_estimate(design: Rows, model: Coefficients, scores: Floats, curvatures: Fl
         folds=None,
     )
     fitted = Fitted.of(stand_in, model)
-    return replace(fitted, known_dispersion=variance, residual_df=max(df, 0))
+    # Where a few widely spread rows make most of the variance, it is known only as well as they show it.
+    shares = expected**-2.0
+    informative_share = float(design.counts @ shares) ** 2 / float(design.counts @ shares**2) / design.n
+    return replace(fitted, known_dispersion=variance, residual_df=max(df * informative_share, min(df, 1), 0))

@@ -11,7 +11,8 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.errors import counted
 from regspec.estimators.estimator import CriterionScale, Estimator, OwnLikelihood
 from regspec.estimators.fitted import Fitted
-from regspec.estimators.m_estimate import m_estimate
+from regspec.estimators.m_estimate import m_estimate, relative_spreads
+from regspec.estimators.rounding import error_of_rounding
 from regspec.estimators.standardised import Standardising
 from regspec.families.quantile import QuantileFamily, SmoothedQuantile, pinball
 from regspec.problem.coefficients import Coefficients
@@ -36,6 +37,10 @@ MOST_OF_SIDE = 0.7
 WILD = 10.0
 # Criteria are rescaled if the wild part of the residuals makes more than this share of the loss.
 MOST_WILD_SHARE = 0.25
+# They are also rescaled if a useless column gains this many times more than the likelihood expects.
+MOST_INFLATION = 1.8
+# Errors rest on the rows beyond the quantile, each of which is worth so many degrees of freedom.
+DF_PER_OUTER_ROW = 2.0
 
 _NORMAL = NormalDist()
 
@@ -45,7 +50,7 @@ class QuantileEstimator(Estimator):
     """Its deviance is twice the pinball loss."""
 
     tau: float
-    resists_wild: bool = True  # whether criteria stop using each candidate's own scale once that is swamped
+    scale: str = "auto"  # of criteria, as the family's option has it
 
     def fit(self, design: Design, columns: Ints, start: Solution | None = None) -> Solution:
         assert isinstance(design, Rows)
@@ -68,7 +73,15 @@ class QuantileEstimator(Estimator):
         scores = np.where(residuals < 0, self.tau - 1, self.tau)
         scores[on_fit] = 0
         scores[on_fit] = _balancing(design, model.columns, scores, on_fit).clip(self.tau - 1, self.tau)
-        return m_estimate(design, model, scores, self._densities(design, residuals, on_fit))
+        spreads = relative_spreads(design, model, residuals, np.where(on_fit, 0, design.counts))
+        densities = self._densities(design, residuals / spreads, on_fit) / spreads
+        fitted = m_estimate(design, model, scores, densities, 1 / spreads)
+        outer_rows = design.n * min(self.tau, 1 - self.tau)
+        return replace(
+            fitted,
+            residual_df=min(fitted.residual_df, max(DF_PER_OUTER_ROW * outer_rows, 1)),
+            bias=error_of_rounding(design, fitted, model, self.tau, scores, densities),
+        )
 
     def _densities(self, design: Rows, residuals: Floats, on_fit: Bools) -> Floats:
         """Return a kernel at each residual. The fit made some of them 0, so those get the others' average."""
@@ -102,11 +115,32 @@ class QuantileEstimator(Estimator):
         return OwnLikelihood(scale, nuisance=1, constant=constant)
 
     def criterion_scale(self, design: Design) -> CriterionScale | None:
+        """Return the larger of two reasons to hold the scale, if either is strong."""
+        assert isinstance(design, Rows)
+        if self.scale == "own":
+            return None
+        scales = [self._scale_without_wild(design)]
+        if self.scale == "density":
+            scales.append(self._scale_of_density(design, scales[0]))
+        return max(filter(None, scales), key=lambda scale: scale.divisor, default=None)
+
+    def _scale_of_density(self, design: Rows, without_wild: CriterionScale | None) -> CriterionScale | None:
+        """A useless column lowers the deviance by τ(1 − τ)/f times a χ² variable, where f is the density at
+        the quantile (Koenker and Machado, 1999). The likelihood takes that factor to be the mean loss."""
+        residuals = pilot_of(design).residuals
+        reach = min(_hall_sheather(self.tau, design.n), MOST_OF_SIDE * min(self.tau, 1 - self.tau))
+        low, middle, high = (
+            weighted_quantile(residuals, design.weights, self.tau + step) for step in (-reach, 0, reach)
+        )
+        divisor = self.tau * (1 - self.tau) * (high - low) / (2 * reach)
+        loss = np.average(pinball(residuals, middle, self.tau), weights=design.weights)
+        if not (without_wild or divisor > MOST_INFLATION * loss > 0):
+            return None
+        return CriterionScale(float(divisor), without_wild.notes if without_wild else ())
+
+    def _scale_without_wild(self, design: Rows) -> CriterionScale | None:
         """Wild responses swell every candidate's mean loss, until no term seems to lower it. The scale is
         then held at the pilot's mean loss, with the wild residuals pulled in."""
-        assert isinstance(design, Rows)
-        if not self.resists_wild:
-            return None
         residuals, scale = pilot_of(design)
         winsorised = residuals.clip(-WILD * scale, WILD * scale)
         quantile = weighted_quantile(residuals, design.weights, self.tau)

@@ -59,7 +59,7 @@ class Diagnosing:
         if not len(self._model.columns):
             raise RegspecError("The model has no terms to check.")
         if name != "vif":
-            return assumption_tests(self._completed())
+            return assumption_tests(self._completed(), self.record.blueprint.smooths)
         record = self.record
         layout = self.data.design.layout
         terms = record.terms if record.spec.method else np.arange(len(layout.terms))

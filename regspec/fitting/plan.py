@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from regspec.errors import DataError, counted
-from regspec.estimators.catalogue import estimator_for
+from regspec.estimators.catalogue import estimator_for, for_default_criterion
 from regspec.estimators.estimator import Estimator
 from regspec.fitting.builders import components, penalties, selection
 from regspec.fitting.clustered_selection import (
@@ -55,6 +55,8 @@ def make_plan(spec: Spec, design: Design) -> Plan:
 
     Planning a plan's own spec again gives the same plan.
     """
+    if spec["select"] and (spec.criterion is None or is_auto(spec.criterion)):
+        spec = for_default_criterion(spec)
     estimator = estimator_for(spec)
     if not spec.method:
         return Plan(spec, estimator, Plain(estimator), None)

@@ -1,6 +1,6 @@
 """An assumption, such as proportional hazards, is tested for each term and for all together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +14,11 @@ from regspec.responses.score_tests import ALL_TERMS
 from regspec.solvers.linalg.r_factor import dense
 
 
-def assumption_tests(fits: Iterable[tuple[Rows, Coefficients]]) -> pd.DataFrame:
+def assumption_tests(fits: Iterable[tuple[Rows, Coefficients]], smooths: Mapping[int, int]) -> pd.DataFrame:
     """Return the tests of one fit, or those of several imputations' fits pooled."""
     from scipy.special import chdtrc
 
-    tables = [_chi_squares(rows, model) for rows, model in fits]
+    tables = [_chi_squares(rows, model, smooths) for rows, model in fits]
     table = tables[0]
     df = table["df"].to_numpy()
     if len(tables) == 1:
@@ -27,16 +27,16 @@ def assumption_tests(fits: Iterable[tuple[Rows, Coefficients]]) -> pd.DataFrame:
     return table.assign(statistic=statistics.mean(axis=0), p=_pooled_p_values(statistics, df))
 
 
-def _chi_squares(rows: Rows, model: Coefficients) -> pd.DataFrame:
+def _chi_squares(rows: Rows, model: Coefficients, smooths: Mapping[int, int]) -> pd.DataFrame:
     """Rows that are weighted, clustered or ordered get the robust variance of the score."""
-    departures = rows.response.departures(rows, model)
+    departures = rows.response.departures(rows, model).along_curves(rows.layout, model)
     kind = rule_for(rows.sampling, rows.family, overdispersed=False).kind
     units = np.inf
     if kind != "classical" and departures.variance.any():
         parts = dense(independent_parts(rows, kind, departures.row_scores().T))
         departures = replace(departures, variance=parts.T @ parts)
         units = len(parts)
-    tested = departures.by_term(rows.layout) | {ALL_TERMS: np.arange(len(departures.score))}
+    tested = departures.by_term(rows.layout, smooths) | {ALL_TERMS: np.arange(len(departures.score))}
     results = [departures.chi_square(own) for own in tested.values()]
     table = pd.DataFrame(results, list(tested), ["statistic", "df"])
     # With no more clusters than scores, the statistic is the same whatever the data.

@@ -286,4 +286,6 @@ def _ranking(table: pd.DataFrame, scheme: Choice) -> Exhibit:
     footnote = (
         f"Size counts columns. Behind best is the paired difference in {METRIC_NAMES[leading]}, with its se."
     )
+    if "horizon" in table and table["horizon"].notna().all():
+        footnote += f" The AUC and Brier score are of the risk by time {table['horizon'].iloc[0]:g}."
     return Exhibit(title, list(table.index), figures, footnote)

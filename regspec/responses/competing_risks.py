@@ -17,7 +17,7 @@ from regspec.data.columns import Labels
 from regspec.errors import DataError, counted, listing
 from regspec.families.follow_up import FollowUp, time_tolerance
 from regspec.families.loss import Observed
-from regspec.families.risk_sets import PartialLikelihood
+from regspec.families.risk_sets import PartialLikelihood, Timeline
 from regspec.families.subdistribution import (
     CompetingFollowUp,
     SubdistributionLikelihood,
@@ -26,6 +26,7 @@ from regspec.families.subdistribution import (
 )
 from regspec.language.syntax import Expr, Text
 from regspec.language.values import Choice
+from regspec.language.words.families import COMPETING_TIES
 from regspec.problem.rows import Rows
 from regspec.responses import labels, survival_measures
 from regspec.responses.censored import RELATIVE
@@ -40,6 +41,8 @@ from regspec.responses.surv import Surv
 CENSORED, EVENT = range(2)
 # Rows need not have this code of a censored time, since a study may have followed everyone to the end.
 USUAL_CENSORED = "0"
+# Efron's rule is used where Breslow's would understate the cumulative hazard by so many standard errors.
+MOST_BIAS_OF_TIES = 0.5
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,32 @@ class CompetingRisks(ProportionalHazards):
         if len(events) == 1:
             notes.append(f"No event competes with {shown(event)}, so the fit is that of a Cox model.")
         word = word.updated(event=shown(event), censored=shown(censored))
-        return replace(cls.over_follow_up(expr, word, data), causes=causes), notes
+        response = replace(cls.over_follow_up(expr, word, data), causes=causes)
+        if word["ties"].name != "auto":
+            return response, notes
+        rule = "breslow"
+        if response._bias_of_ties(data.used) > MOST_BIAS_OF_TIES:
+            rule = "efron"
+            notes.append(
+                "So many events are tied that Breslow's rule would understate the risks, so Efron's is used. "
+                "finegray(ties=breslow) gives the numbers of R's crr."
+            )
+        return replace(response, word=response.word.updated(ties=COMPETING_TIES[rule]())), notes
+
+    def _bias_of_ties(self, cells: Cells) -> float:
+        """Return roughly by how many standard errors Breslow's rule understates the cumulative hazard.
+
+        It keeps an event's ties at risk, when on average half of them have already failed.
+        """
+        counts = np.ones(cells.size) if cells.counts is None else cells.counts
+        observed = self.values(cells, counts, np.ones(cells.size)).observed
+        follow_up = competing_follow_up(observed)
+        stop = np.where(follow_up.competing, np.inf, follow_up.stop)
+        events = observed.y * counts
+        line = Timeline.of(observed._replace(follow_up=replace(follow_up, stop=stop)), events)
+        tied = line.at_end(events)
+        shares = np.maximum(tied - 1, 0) / np.maximum(line.at_risk(counts), 1)
+        return float(tied @ shares / 2 / np.sqrt(max(events.sum(), 1)))
 
     def values(self, cells: Cells, counts: Floats, relative: Floats) -> Values:
         cause = labels.class_numbers(Surv.of(self.expr).status, self.causes, cells)

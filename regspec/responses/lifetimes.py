@@ -1,5 +1,6 @@
 """The median and the restricted mean of a time to an event follow from the baseline hazard's steps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,12 +23,16 @@ KNOT_SPACING = 0.02
 LIFETIME_CELLS = 2**19
 # The error of a restricted mean is summed over this many strips of equal width.
 STRIPS = 100
+# A median's limits are sought among at most so many event times, evenly spaced in rank, and so many at once.
+MOST_TIMES = 1000
+TIMES_AT_A_TIME = 25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lifetime(Quantity):
     """This summarises each row's whole survival curve. It `reads` the strata."""
 
+    curve: Survival  # given some times, it has the survival then and its error
     baseline: Baseline
     stratum_labels: StratumLabels
     strata: Ints | None = None  # of the rows
@@ -61,6 +66,11 @@ class Lifetime(Quantity):
     def in_stratum(self, eta: Floats, stratum: int) -> Floats:
         raise NotImplementedError
 
+    def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
+        if interval == "prediction":
+            raise RegspecError("A median or mean time has no prediction interval. Use type=survival.")
+        self.curve.check_limits(interval, covariance, refitted)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MedianTime(Lifetime):
@@ -69,8 +79,20 @@ class MedianTime(Lifetime):
     It is missing if follow-up ends before.
     """
 
-    def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
-        raise RegspecError(f"A median time has no {interval} interval. Use type=survival or type=mean.")
+    def confidence_limits(self, by_delta_method: Callable[[Quantity], Floats]) -> Floats:
+        """Return the first times at which the limits of survival are a half or less."""
+        times = np.unique(np.concatenate(self.baseline.times))
+        if len(times) > MOST_TIMES:
+            times = times[np.linspace(0, len(times) - 1, MOST_TIMES).round().astype(int)]
+        curve = replace(self.curve, strata=self.strata, variance=self.variance)
+        limits: Floats | float = np.nan
+        for block in np.array_split(times, 1 + len(times) // TIMES_AT_A_TIME):
+            reached = by_delta_method(replace(curve, times=block)) <= 0.5
+            first = np.where(reached.any(axis=1), block[reached.argmax(axis=1)], np.nan)
+            limits = np.fmin(limits, first[:, None])
+            if not np.isnan(limits).any():
+                break
+        return np.asarray(limits)
 
     def over_frailties(self, eta: Floats) -> Floats:
         from scipy.optimize import newton
@@ -93,13 +115,7 @@ class RestrictedMean(Lifetime):
     """This is the area under the survival curve up to the horizon. It is missing if follow-up ends before."""
 
     horizon: float
-    at_horizon: Survival  # the survival then, which can also give its error at any earlier time
     has_baseline: bool = True
-
-    def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
-        if interval == "prediction":
-            raise RegspecError("A mean time has no prediction interval. Use type=survival.")
-        self.at_horizon.check_limits(interval, covariance, refitted)
 
     def working(self, eta: Floats) -> Floats:
         """Limits on the scale log(−log(mean / horizon)) stay between 0 and the horizon."""
@@ -126,9 +142,7 @@ class RestrictedMean(Lifetime):
         total_slope = np.zeros_like(variance)
         origin = np.zeros((len(variance), len(covariance.columns)))
         for time in width * (np.arange(STRIPS) + 0.5):
-            survival = replace(
-                self.at_horizon, times=np.array([time]), strata=self.strata, variance=self.variance
-            )
+            survival = replace(self.curve, times=np.array([time]), strata=self.strata, variance=self.variance)
             hazard = np.exp(survival.working(eta)[0])
             log_variance, means = survival.own_error(0, eta, covariance)
             area = width * np.exp(-hazard)

@@ -11,7 +11,7 @@ _SHARES = ("auc", "concordance", "accuracy", "below")
 _POSITIVE = ("rmse", "mae", "pinball", "brier", "deviance", "observed_to_expected")
 
 
-def with_limits(response: Response, values: Floats, errors: Floats, units: float) -> pd.DataFrame:
+def with_limits(response: Response, values: Floats, errors: Floats, units: Floats | float) -> pd.DataFrame:
     """Return the metrics' `estimate`, `se`, `lower` and `upper`, and their `horizon` if any has one.
 
     `units` is the number of independent units, such as clusters, that the errors were estimated from.

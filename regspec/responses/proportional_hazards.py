@@ -46,10 +46,10 @@ class ProportionalHazards(Censored):
 
     def lifetime(self, horizon: float | None, learnt: Auxiliary, **shared: Any) -> Quantity:
         shared |= {"baseline": learnt.baseline, "stratum_labels": self.stratum_labels}
+        curve = Survival(name=shared["name"], times=np.zeros(1), response=self, learnt=learnt)
         if horizon is None:
-            return MedianTime(**shared)
-        at_horizon = Survival(name=shared["name"], times=np.array([horizon]), response=self, learnt=learnt)
-        return RestrictedMean(horizon=horizon, at_horizon=at_horizon, **shared)
+            return MedianTime(curve=curve, **shared)
+        return RestrictedMean(curve=curve, horizon=horizon, **shared)
 
     def with_own_errors(self, covariance: Covariance, design: Design, model: Coefficients) -> Covariance:
         """Add the two parts of the variance of a cumulative hazard (Tsiatis, 1981), as in R's survfit."""

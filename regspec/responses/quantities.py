@@ -70,6 +70,10 @@ class Quantity:
         changes = [self.working(eta + step) - self.working(eta - step) for step in steps]
         return np.stack(changes, axis=1) / (2 * STEP)
 
+    def confidence_limits(self, by_delta_method: Callable[["Quantity"], Floats]) -> Floats:
+        """Return the lower and upper limits, given a way to find those of any quantity for the same rows."""
+        return by_delta_method(self)
+
     def check_limits(self, interval: str, covariance: Covariance | None, refitted: bool) -> None:
         """Raise if the quantity has no such interval. `refitted` says that the table is of another fit."""
 

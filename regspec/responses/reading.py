@@ -27,6 +27,10 @@ class Cells(Protocol):
     def place(self) -> Callable[[int], str]:
         """Return the function that names a row in an error."""
 
+    @property
+    def counts(self) -> Floats | None:
+        """Return how many observations each row stands for, where the rows are learnt from."""
+
     def finite(self, expr: Expr, excused: Bools | None = None) -> Column: ...
     def finite_numbers(self, expr: Expr) -> Floats: ...
     def numbers(self, expr: Expr) -> Floats: ...

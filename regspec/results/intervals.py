@@ -57,7 +57,11 @@ def require_inference(record: Record, what: str) -> None:
 
 
 def confidence_limits(rows: NewRows, quantity: Quantity, level: float) -> Floats:
-    """Return the lower and upper limits, by outputs by rows, by the delta method on the working scale."""
+    """Return the lower and upper limits, by outputs by rows."""
+    return quantity.confidence_limits(partial(_by_delta_method, rows, level))
+
+
+def _by_delta_method(rows: NewRows, level: float, quantity: Quantity) -> Floats:
     centre, variance, df = _estimate_and_variance(rows, quantity)
     ends = centre + _t_quantiles(df, level) * np.sqrt(variance)
     return np.sort(quantity.from_working(ends), axis=0)

@@ -67,6 +67,12 @@ class Deviations:
         with np.errstate(over="ignore"):  # a log link can predict a held-out row wildly
             return np.fmax.reduce([np.linalg.norm(estimate, axis=1) for estimate in self.estimates])
 
+    def degrees_of_freedom(self, of_last: float) -> Floats:
+        """Return each error's, if all that it has beyond the first estimate rests on so many."""
+        first = np.linalg.norm(self.estimates[0], axis=1)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(of_last / (1 - (first / self.errors) ** 2) ** 2, nan=np.inf)
+
     def __sub__(self, other: "Deviations") -> "Deviations":
         pairs = zip(self.estimates, other.estimates, strict=True)
         with np.errstate(invalid="ignore"):

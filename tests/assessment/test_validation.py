@@ -97,7 +97,11 @@ def test_a_comparison_pairs_the_models_on_the_rows_that_they_share():
     terms = [
         (v.held_out.observed - v.held_out.predicted) ** 2 / (2 * r) for v, r in zip(alone, rmse, strict=True)
     ]
-    np.testing.assert_allclose(table["difference_se"], [(terms[0] - terms[1]).std(ddof=0) / np.sqrt(140), 0])
+    of_rows = (terms[0] - terms[1]).std(ddof=0) / np.sqrt(140)
+    # The folds err together, by the share of the apparent difference that is noise.
+    apparent = fits["small"].evaluate(frame[10:])["rmse"] - fits["large"].evaluate(frame[10:])["rmse"]
+    noise = abs(apparent - (rmse[0] - rmse[1])) / 2 / apparent
+    np.testing.assert_allclose(table["difference_se"], [of_rows * np.sqrt(1 + noise), 0])
     assert "other" in " ".join(fits._comparison.notes)
 
 

@@ -36,7 +36,7 @@ def cohort(rows, seed, followed=3.0):
 
 @pytest.mark.parametrize("spec", STORED["competing"])
 def test_a_fit_is_that_of_crr(spec, tmp_path):
-    fit = regspec.fit(spec.replace("event=", "ties=breslow, event="), TIMES)
+    fit = regspec.fit(spec, TIMES)
     expected = STORED["competing"][spec]
     np.testing.assert_allclose(fit.coef, expected["coef"], rtol=1e-6)
     assert fit.chosen["deviance"] == pytest.approx(expected["deviance"], rel=1e-10)
@@ -91,14 +91,15 @@ def test_each_class_of_censoring_has_its_own_weights():
 def test_errors_allow_for_each_class_of_censoring_and_for_ties():
     """The infinitesimal jackknife differs only by taking Kaplan and Meier's steps to be small."""
     frame = unevenly_followed(2000, 2).assign(group=np.arange(2000) % 6)
+    spec = SPEC.replace("event=", "ties=efron, event=")
     frame = frame.assign(x=np.sign(frame["x"]), time=np.ceil(50 * frame["time"]) / 50)
 
     def slopes(group, change):
         weighted = frame.assign(w=1 + change * (frame["group"] == group))
-        return regspec.fit(f"{SPEC} | weights=relative(w)", weighted).coef
+        return regspec.fit(f"{spec} | weights=relative(w)", weighted).coef
 
     influences = np.array([(slopes(group, 1e-4) - slopes(group, -1e-4)) / 2e-4 for group in range(6)])
-    fit = regspec.fit(f"{SPEC} | cluster=group | se=HC1", frame)
+    fit = regspec.fit(f"{spec} | cluster=group | se=HC1", frame)
     assert any("follow-up depends on x," in note for note in fit.notes)
     np.testing.assert_allclose(fit.table()["se"], np.sqrt((influences**2).sum(axis=0) * 6 / 5), rtol=0.01)
 
@@ -112,6 +113,7 @@ def test_times_that_are_rounded_up_keep_their_risks():
     )
     assert fit.predict(frame).mean() == pytest.approx(happened.mean(), abs=0.008)
     assert fit.coef["x"] == pytest.approx(0.7, abs=0.04)
+    assert any("Efron" in note for note in fit.notes)
 
 
 def test_labels_and_codes_give_the_same_fit():
@@ -125,7 +127,7 @@ def test_labels_and_codes_give_the_same_fit():
 
 
 def test_with_no_competing_event_it_is_a_cox_model():
-    fit = regspec.fit("Surv(month, cause > 0) ~ x + z | family=finegray(censored=false)", TIMES)
+    fit = regspec.fit("Surv(month, cause > 0) ~ x + z | family=finegray(censored=false, ties=efron)", TIMES)
     cox = regspec.fit("Surv(month, cause > 0) ~ x + z", TIMES)
     np.testing.assert_allclose(fit.coef, cox.coef, rtol=1e-10)
 
@@ -259,7 +261,7 @@ def test_under_competing_risks_both_are_of_the_time_without_the_event():
     [
         ("Surv(time, z) ~ x", {"type": "mean"}, "Give horizon="),
         ("Surv(time, z) ~ x", {"type": "median", "horizon": 1}, "for type=response or mean"),
-        ("Surv(time, z) ~ x", {"type": "median", "interval": "confidence"}, "no confidence interval"),
+        ("Surv(time, z) ~ x", {"type": "median", "interval": "prediction"}, "prediction interval"),
         ("time ~ x", {"type": "median"}, "Surv"),
     ],
 )

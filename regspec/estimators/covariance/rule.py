@@ -179,7 +179,7 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
     rule = rule_for(sampling, design.family, fitted.overdispersed or is_overdispersed(design, dispersion))
     if rule.kind == "classical":
         matrix = fitted.inverse if dispersion.phi == 1 else fitted.inverse * dispersion.phi
-        return ParameterCovariance(fitted, rule, matrix, dispersion.df, dispersion)
+        return ParameterCovariance(fitted, rule, _with_bias(matrix, fitted), dispersion.df, dispersion)
     (matrix, unsupported), df = _robust(fitted, sampling, rule.kind)
     if unsupported is not None:
         matrix = matrix + dispersion.phi * unsupported
@@ -191,6 +191,7 @@ def parameter_covariance(fitted: Fitted, is_full: bool = False, se: str | None =
     if fitted.profile:
         # Firth keeps separated rows, which have almost no residuals: a sandwich would call their effect sure.
         matrix = _at_least(matrix, fitted.inverse)
+    matrix = _with_bias(matrix, fitted)
     df = dispersion.df if df is None else df
     return ParameterCovariance(fitted, rule, matrix, df, dispersion, unsupported, over_time)
 
@@ -207,6 +208,10 @@ def _with_shared_drift(fitted: Fitted, sampling: Sampling, matrix: Floats) -> tu
         return matrix, None
     matrix = _at_least(matrix, by_spans * drifts)
     return matrix, matrix * np.outer(drifts, drifts)
+
+
+def _with_bias(matrix: Floats, fitted: Fitted) -> Floats:
+    return matrix if fitted.bias is None else matrix + np.outer(fitted.bias, fitted.bias)
 
 
 def _dispersion(fitted: Fitted, sampling: Sampling, is_full: bool) -> Dispersion:

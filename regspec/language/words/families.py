@@ -14,6 +14,8 @@ _EVENT = Option("event", Label(), help="the outcome whose probability is modelle
 _LINK = one_of("link", "logit", "probit", "cloglog", help="the link of a probability")
 _HORIZON = Option("horizon", Real(0, strict=True), help="predict and score the risk by this time")
 _TIES = one_of("ties", "efron", "breslow", help="the rule for events at the same time")
+COMPETING_TIES = OneOf("auto", "efron", "breslow")
+QUANTILE_SCALES = OneOf("auto", "own", "density")
 _AUTO = OneOf("auto")
 _DISPERSION = Option(
     "dispersion",
@@ -63,7 +65,9 @@ FAMILIES = OneOf(
             Option(
                 "tau", Several(FRACTION), 0.5, "the share of rows below the fit; a list makes a model of each"
             ),
-            one_of("scale", "auto", "own", help="auto holds a criterion's scale if wild responses swamp it"),
+            Option(
+                "scale", QUANTILE_SCALES, QUANTILE_SCALES["auto"](), "what a criterion divides the loss by"
+            ),
         ),
         "a quantile of the response, such as its median",
     ),
@@ -84,7 +88,7 @@ FAMILIES = OneOf(
             Option("event", Label(), help="the cause whose risk is modelled"),
             Option("censored", Label(), help="the status of a censored time, if it is not 0"),
             _HORIZON,
-            _TIES,
+            Option("ties", COMPETING_TIES, COMPETING_TIES["auto"](), "auto is breslow unless ties are heavy"),
             one_of("censoring", "auto", "common", help="common takes it not to depend on the predictors"),
         ),
         "times to one of several competing events, by Fine and Gray's model",
