@@ -16,7 +16,13 @@ from numpy.typing import NDArray
 
 from regspec.arrays import Floats, Ints
 from regspec.design.multiple.choosing import drawn_in_proportion
-from regspec.design.multiple.columns import FEW_VALUES, DataColumn, Roles, TermColumns, centres_and_units
+from regspec.design.multiple.columns import (
+    MOST_MATCHED_VALUES,
+    DataColumn,
+    Roles,
+    TermColumns,
+    centres_and_units,
+)
 from regspec.design.multiple.covariate_model import CovariateModel, Regressand
 from regspec.design.multiple.groups import RandomSlope, RowGroups
 from regspec.design.multiple.outcome_model import OutcomeModel
@@ -68,7 +74,7 @@ class Target:
         return values
 
 
-class Chain:
+class ImputationChain:
     """The chain draws the imputations of one sample, by overwriting the gaps in `data`.
 
     The covariate model's matrix has a constant, the `conditions`, the data's columns, the groups' means of
@@ -357,7 +363,7 @@ class Chain:
 
         # A proposal's log likelihood falls short of the present value's by about the ratio of the precisions.
         sharpness = np.minimum(logs[0] - logs[1], 1e12).mean()
-        if sharpness > SHARP and len(column.distinct) > FEW_VALUES:
+        if sharpness > SHARP and len(column.distinct) > MOST_MATCHED_VALUES:
             sd = spreads[target.absent] * self._unit[place]
             self._draw_locally(target, self._centre[place] + means * self._unit[place], sd, sharpness)
 

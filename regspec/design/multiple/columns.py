@@ -20,7 +20,7 @@ from regspec.problem.rows import Rows
 from regspec.solvers.linalg.r_factor import dense
 
 # A column with no more values than this is only ever given one of them.
-FEW_VALUES = 10
+MOST_MATCHED_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class DataColumn:
         """Say whether it may only be given values that it has."""
         if self.reading in roles.floored and self.scale and self.scale.sign > 0:
             return False
-        return self.reading in roles.bounded or len(self.distinct) <= FEW_VALUES
+        return self.reading in roles.bounded or len(self.distinct) <= MOST_MATCHED_VALUES
 
     @property
     def has_levels(self) -> bool:
@@ -103,7 +103,7 @@ def straightened(data: Mapping[Reading, DataColumn], rows: Rows, roles: Roles) -
     scales = {
         reading: log_scale(column.values[~column.lacking], rows.y[~column.lacking], counts[~column.lacking])
         for reading, column in data.items()
-        if not column.has_levels and len(column.distinct) > FEW_VALUES
+        if not column.has_levels and len(column.distinct) > MOST_MATCHED_VALUES
     }
     if not any(scales.values()):
         return dict(data)

@@ -28,7 +28,7 @@ LOGISTIC_PRIOR = 0.25
 # A logistic fit takes its last step once it is this near its mode, where a decrement of 1 is usual.
 NEWTON_TOLERANCE = 10.0
 # The logistic loss is near its quadratic model only while no row's linear predictor moves further than this.
-LONGEST_STEP = 4.0
+LONGEST_LOGISTIC_STEP = 4.0
 # A column's spread is taken to follow another if a test's χ² passes this, beside the price of the search.
 PRICE_OF_SPREAD = 6.0
 
@@ -183,6 +183,6 @@ def _logistic_mode(x: Floats, y: Bools, weights: Floats, start: Floats) -> Float
         return value, score, (x * (weights * mean * (1 - mean))) @ x.T + prior
 
     def relative_length(change: Floats) -> float:
-        return float(np.abs(change @ x).max()) / LONGEST_STEP
+        return float(np.abs(change @ x).max()) / LONGEST_LOGISTIC_STEP
 
     return minimise(SmoothFunction(deviance, relative_length, tolerance=NEWTON_TOLERANCE), start).theta

@@ -9,7 +9,7 @@ from regspec.arrays import Bools, Floats, Ints
 from regspec.design.bases import State
 from regspec.design.expressions import take
 from regspec.design.inputs import Inputs
-from regspec.design.multiple.chain import Chain
+from regspec.design.multiple.chain import ImputationChain
 from regspec.design.multiple.columns import DataColumn, Roles, TermColumns, by_reading, straightened
 from regspec.design.multiple.groups import RandomSlope, RowGroups
 from regspec.design.predictors import Predictors
@@ -59,7 +59,9 @@ class Drawer:
         conditions, groupings = _conditions_and_groupings(separate)
         present = with_present_outcomes(separate) if separate.response.lacks_outcome(separate.tally) else None
         slopes = _random_slopes(rows.take(origin), counts)
-        chain = Chain(present or separate, data, terms, conditions, groupings, slopes, self.roles, random)
+        chain = ImputationChain(
+            present or separate, data, terms, conditions, groupings, slopes, self.roles, random
+        )
         incomplete_columns = [column for column in data.values() if column.lacking.any()]
         with progress("Imputing", self.times) as advance:
             draws = [

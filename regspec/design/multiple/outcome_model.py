@@ -22,13 +22,13 @@ from regspec.solvers.likelihood.regression import Piece
 from regspec.solvers.robust.spread import EVEN, refitted_spread, spread_model
 
 # This share of the prior's precision is a plain ridge, for columns that others determine.
-RIDGE = 1e-8
+PLAIN_RIDGE_SHARE = 1e-8
 # η moves by this much, in its own scale, for a finite difference.
 DIFFERENCE_STEP = 1e-5
 # Beyond a step of this length in a group's effect, a loss that is not quadratic is far from its expansion.
-LONGEST_STEP = 2.0
+LONGEST_EFFECT_STEP = 2.0
 # Its effect is then taken from so many proposals, which are this much wider than the normal approximation.
-PROPOSALS = 3
+EFFECT_PROPOSALS = 3
 WIDENING = 1.2
 # The prior of a variance between groups is worth one group, whose intercept is this share of η's scale.
 PRIOR_GROUP_SD = 0.2
@@ -85,7 +85,7 @@ class OutcomeModel:
         if family.quadratic:
             variance = working.weights @ (working.y - working.offset - null) ** 2 / working.n
             self._scale = float(np.sqrt(variance)) or 1.0
-        covariance = (x * (rows.counts / rows.n)) @ x.T + RIDGE * np.eye(len(x))
+        covariance = (x * (rows.counts / rows.n)) @ x.T + PLAIN_RIDGE_SHARE * np.eye(len(x))
         first_slope = self._parameters.first_slope
         self._prior_shape = np.zeros((self._parameters.size,) * 2)
         equations_with_slopes = family.predictors - self._parameters.baseline
@@ -267,7 +267,7 @@ class OutcomeModel:
             effect.values += steps + random.standard_normal(len(groups)) / np.sqrt(precision)
         else:
             self.eta = np.atleast_2d(piece.link(self._theta))
-            modes = effect.values + steps.clip(-LONGEST_STEP, LONGEST_STEP)
+            modes = effect.values + steps.clip(-LONGEST_EFFECT_STEP, LONGEST_EFFECT_STEP)
             present = effect.values - sensitivity @ change
             effect.values = self._drawn_effects(effect, present, modes, WIDENING / np.sqrt(precision), random)
         squares = effect.values @ effect.values + (PRIOR_GROUP_SD * self._scale) ** 2
@@ -279,7 +279,9 @@ class OutcomeModel:
     ) -> Floats:
         """Return for each group its present effect or a normal proposal, by their importance weights."""
         groups = effect.groups
-        proposals = np.vstack([present, modes + sds * random.standard_normal((PROPOSALS, len(groups)))])
+        proposals = np.vstack(
+            [present, modes + sds * random.standard_normal((EFFECT_PROPOSALS, len(groups)))]
+        )
         changes = self._direction * (effect.z * (proposals - effect.values)[:, groups.codes])[:, None]
         with np.errstate(all="ignore"):
             logs = self.log_likelihoods(np.arange(len(groups.codes)), changes)
