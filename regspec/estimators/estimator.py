@@ -82,6 +82,10 @@ class Estimator(ABC):
     def fitted(self, design: Design, solution: Solution) -> Fitted:
         """Return what errors, limits and tests are worked out from, for a solution of `fit`."""
 
+    def for_adjusting(self) -> "Estimator":
+        """Return the estimator for a fit whose other terms are there to remove confounding from the kept."""
+        return self
+
     def likelihood(self, design: Design) -> OwnLikelihood | None:
         """Return how criteria are to score its deviances, or None if they are the family's own."""
         return None

@@ -13,7 +13,7 @@ from regspec.estimators.dependent_smoothness import needs_design_effects, with_d
 from regspec.estimators.estimator import Estimator, OwnLikelihood
 from regspec.estimators.fitted import Fitted
 from regspec.estimators.penalised import PenalisedFits
-from regspec.estimators.smoothing import smoothing_of
+from regspec.estimators.smoothing import smoothing_of, undersmoothed
 from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
@@ -69,6 +69,11 @@ def _full_overdispersion(design: Rows) -> float | None:
 class Mixed(Estimator):
     """Its searches compare fits by maximum likelihood. A gaussian model that is chosen is fitted by REML."""
 
+    undersmoothed: bool = False  # whether curves that are not kept are fitted for little bias
+
+    def for_adjusting(self) -> "Mixed":
+        return replace(self, undersmoothed=True)
+
     @property
     def fits_components(self) -> bool:
         return True
@@ -91,11 +96,11 @@ class Mixed(Estimator):
         """Random effects model the dependence of the rows. Without them, curves have to allow for it."""
         design = likelihood.design
         solution = likelihood.reported(columns, start)
-        if solution.separated or not (
-            isinstance(likelihood, CurveLikelihood) and needs_design_effects(design.sampling)
-        ):
+        if solution.separated or not isinstance(likelihood, CurveLikelihood):
             return solution
-        return with_design_effects(likelihood, solution, partial(self.fitted, design))
+        if needs_design_effects(design.sampling):
+            solution = with_design_effects(likelihood, solution, partial(self.fitted, design))
+        return undersmoothed(likelihood, solution) if self.undersmoothed else solution
 
     def penalised(self, design: Design, penalty: Penalty) -> PenalisedFits:
         from regspec.estimators.mixed_penalty import PenalisedBlocks

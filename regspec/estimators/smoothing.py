@@ -1,5 +1,6 @@
 """The penalty on curves gives inference a Bayesian covariance and effective degrees of freedom."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from regspec.arrays import Floats
 from regspec.estimators.curve_evidence import curve_evidence, curve_priors
 from regspec.estimators.fitted import Smoothing
 from regspec.problem.parameters import Parameters
+from regspec.solvers.blocks.curves import CurveLikelihood
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
 from regspec.solvers.search.hierarchy import with_margins
 
@@ -42,6 +44,23 @@ def smoothing_of(likelihood: MarginalLikelihood, solution: BlockSolution, invers
         test_df=1 - bias.diagonal() / variances,
         doubt=partial(_doubt, likelihood, solution, len(inverse)),
     )
+
+
+def undersmoothed(likelihood: CurveLikelihood, solution: BlockSolution) -> BlockSolution:
+    """Return the fit in which each curve that is not kept has at least half of its freedom.
+
+    What smoothing takes from a confounder's curve is left to the kept terms, and biases them (Rice, 1986).
+    """
+    layout = likelihood.design.layout
+    deviations = solution.theta.copy()
+    for curve in curve_evidence(likelihood, solution):
+        prior = curve.prior
+        middling = float(np.median(curve.information))
+        if middling > 0 and not layout.kept_columns[layout.curves[prior.number][0]]:
+            deviations[prior.place_in_theta] = max(prior.deviation, middling**-0.5)
+    if np.array_equal(deviations, solution.theta, equal_nan=True):
+        return solution
+    return replace(likelihood.at_variances(solution, deviations), design_effects=solution.design_effects)
 
 
 def _doubt(likelihood: MarginalLikelihood, solution: BlockSolution, size: int, dispersion: float) -> Floats:

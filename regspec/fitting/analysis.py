@@ -315,7 +315,17 @@ class Analysis:
 
     def notes(self) -> tuple[str, ...]:
         with job():
-            return *self._record.notes, *self._diagnosing.notes()
+            return *self._record.notes, *self._diagnosing.notes(), *self._notes_on_slopes()
+
+    def _notes_on_slopes(self) -> list[str]:
+        """Classical errors beside random effects hold only if no random slope has been left out."""
+        record = self._record
+        is_classical = record.errors and record.errors.kind == "classical" and self.spec["se"].name == "auto"
+        if not (record.groups and is_classical) or record.refitted:
+            return []
+        from regspec.fitting.omitted_slopes import omitted_slope_notes
+
+        return omitted_slope_notes(self._rows, self.estimate.selected.solution, record.blueprint.random)
 
     def influence(self) -> pd.DataFrame:
         with job():

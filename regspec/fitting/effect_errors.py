@@ -88,6 +88,12 @@ class EffectErrors:
         return self.dispersion * np.maximum(whole - fitted, 0) + self.level_variance * gradients[:, -1] ** 2
 
 
+def residuals_at_effects(design: Rows, solution: Solution) -> Floats:
+    """Return −½ the deviance's derivative in each row's η, at the groups' fitted effects."""
+    eta = design.link(solution.coefficients)[0]
+    return np.atleast_2d(design.loss.derivatives(eta).residual).sum(axis=0)
+
+
 def _inverse_root(information: Floats) -> Floats:
     """Return a matrix that times its transpose is the inverse, as far as that exists."""
     own = information.diagonal()

@@ -7,7 +7,7 @@ import numpy as np
 from regspec.arrays import Floats, Ints
 from regspec.design.random import RandomFactor
 from regspec.errors import listing
-from regspec.fitting.effect_errors import EffectErrors
+from regspec.fitting.effect_errors import EffectErrors, residuals_at_effects
 from regspec.problem.blocks import Block
 from regspec.problem.rows import Rows
 from regspec.problem.units import is_nested
@@ -16,8 +16,8 @@ from regspec.results.groups import FactorErrors, FactorFit, GroupErrors, Groups
 from regspec.solvers.blocks.variances import Variances
 from regspec.solvers.path import Solution
 
-# A variance below this share of a factor's largest is 0.
-NO_SHARE = 1e-10
+# A variance below this share of a factor's largest is 0, as nearly as a search finds it.
+NO_SHARE = 1e-6
 
 
 def groups_of(design: Rows, solution: Solution) -> Groups:
@@ -72,7 +72,7 @@ def errors_of_groups(
     covariances = errors.given_coefficients()
     from_coefficients: Sequence[Floats | None] = [None] * len(design.blocks)
     if design.sampling.se != "classical":  # lme4 takes the variances and the coefficients as known
-        residuals = _residuals(design, solution)
+        residuals = residuals_at_effects(design, solution)
         added = _pooled_if_small(design, errors.from_variances(Variances.of(design, np.arange(0)), residuals))
         covariances = [own + more for own, more in zip(covariances, added, strict=True)]
         from_coefficients = _pooled_if_small(design, errors.from_coefficients())
@@ -103,9 +103,3 @@ def _pooled_if_small(design: Rows, covariances: list[Floats]) -> list[Floats]:
 
 def _mean_variance(block: Block, covariances: Floats) -> float:
     return float(np.mean((covariances * block.z * block.z[:, None]).sum(axis=(0, 1))))
-
-
-def _residuals(design: Rows, solution: Solution) -> Floats:
-    """Return −½ the deviance's derivative in each row's η, at the groups' fitted effects."""
-    eta = design.link(solution.coefficients)[0]
-    return np.atleast_2d(design.loss.derivatives(eta).residual).sum(axis=0)

@@ -92,11 +92,19 @@ def inference_of(
 ) -> Inference:
     """Return the table of a fit. Those of several imputations are pooled by Rubin's rules."""
     if imputations_of(design) is None:
-        return infer(estimator.fitted(design, solution), is_full, se, profiled)
+        return infer(estimator.fitted(_asking_for(se, design), solution), is_full, se, profiled)
     from regspec.inference.pooling import pool
 
     fits = by_imputation(design, solution)
-    return pool(infer(estimator.fitted(rows, own), is_full, se, profiled=False) for rows, own in fits)
+    fitted = (estimator.fitted(_asking_for(se, rows), own) for rows, own in fits)
+    return pool(infer(own, is_full, se, profiled=False) for own in fitted)
+
+
+def _asking_for(se: str | None, design: Design) -> Design:
+    """Return the design with these errors in its sampling, which a fit with random effects prepares for."""
+    if se in (None, design.sampling.se) or not (isinstance(design, Rows) and design.blocks):
+        return design
+    return replace(design, sampling=replace(design.sampling, se=str(se)))
 
 
 def _on_other_rows(found: Estimate, data: Dataset) -> Inferred:
@@ -131,6 +139,8 @@ def _refitted(found: Estimate, data: Dataset, design: Design, terms: Bools, chos
     spec = found.plan.spec
     estimator = found.plan.estimator
     scheme = spec["infer"].name
+    if scheme in ("split", "double") and design.layout.kept.any():
+        estimator = estimator.for_adjusting()
     with _explained(f"infer={scheme} refits its terms with no penalty."):
         solution = pooled_fit(estimator, with_both_outcomes(design), design.layout.columns_of(terms))
         existing_in_all(design, solution)

@@ -38,6 +38,9 @@ VARIANCE_TOLERANCE = 1e-10
 # Where an evaluation is costly it ends at this, which is a thousandth of a standard error from the maximum.
 COSTLY_TOLERANCE = 1e-6
 COSTLY_VALUE_TOLERANCE = 1e-2
+# A search may stall this many times the rounding error of −2 log L from its end, but not beyond the second.
+ROUNDING_MARGIN = 30
+LARGEST_HIDDEN_FALL = 0.1
 # Above this many numbers in Z′D, steps leave out a part of the Hessian that is about p / levels of it.
 MANY_SUMS = 20_000
 # A smaller share of the response's sum of squares is rounding error.
@@ -480,14 +483,20 @@ class GaussianLikelihood(MarginalLikelihood):
             return latest[0].point(restricted)
 
         tolerance = costly_tolerance if first.factor.is_costly else VARIANCE_TOLERANCE
-        minimum = minimise(VarianceObjective(at, tolerance=tolerance), first.point(restricted))
+        objective = VarianceObjective(at, tolerance=tolerance)
+        minimum = minimise(objective, first.point(restricted))
         best = latest[0]
         if best.failed or best.rss <= PERFECT_FIT * model.products.dense[-1, -1]:
             raise DataError(
                 "The terms and the groups' effects fit the response exactly, so its variances cannot be "
                 "estimated. A response that is constant within each group needs one row for each."
             )
-        if not minimum.converged and np.abs(minimum.point.score * minimum.point.theta).max() > 1e-3:
+        if minimum.converged or np.abs(minimum.point.score * minimum.point.theta).max() <= 1e-3:
+            return minimum, best
+        # Where the fit is nearly exact, rounding hides the fall in −2 log L that the last step promises.
+        rounding = np.finfo(float).eps * model.n * model.products.dense[-1, -1] / best.rss
+        promised = minimum.point.score @ objective.step(minimum.point, 0.0).change
+        if not promised <= min(ROUNDING_MARGIN * rounding, LARGEST_HIDDEN_FALL):
             raise ConvergenceError(
                 "The variances did not converge. Look for extreme values, and for terms that all but "
                 "determine the response."
