@@ -26,7 +26,7 @@ from regspec.runtime.memory import require_memory
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood
 from regspec.solvers.blocks.signs import within_signs
 from regspec.solvers.descent import grid
-from regspec.solvers.descent.driver import Stopping, run_kernel
+from regspec.solvers.descent.driver import WIDEST_ETA, Stopping, run_kernel
 from regspec.solvers.descent.kernel_loss import KernelLoss
 from regspec.solvers.descent.problem import PathProblem, path_problem
 from regspec.solvers.descent.whitening import whitened_rows
@@ -184,11 +184,22 @@ class PenalisedBlocks(PenalisedFits):
             last_move = move
             last_length = step.length
             here = self.likelihood.at_coefficients(expansion.model_at(point), here)
+            if self._is_running_off(here):
+                last_length = np.inf
+                break
         if last_length <= TRAINING_STRIDE / 4:
             return Anchor(here, ahead)
         raise ConvergenceError(
             f"The fit and its variances did not converge at lambda = {lambdas[0]:.6g}. Try a larger one."
         )
+
+    def _is_running_off(self, here: BlockSolution) -> bool:
+        """Say whether a bounded penalty has let the coefficients go so far that they must be infinite."""
+        design = self.likelihood.design
+        if not (self.problem.may_diverge and design.family.can_separate):
+            return False
+        eta = design.link(here.coefficients)[0] - design.offset
+        return bool(np.std(eta, axis=-1).max() > WIDEST_ETA)
 
     @property
     def _expands_every_column(self) -> bool:

@@ -82,3 +82,10 @@ def test_a_path_settles_where_curves_and_columns_all_but_separate_the_outcomes()
     )
     model = fit('y ~ cols("x*") + s(x0) + s(x1) | penalty=ridge(criterion=holdout)', data)
     assert np.isfinite(model.path["score"]).all()
+
+
+def test_a_bounded_penalty_ends_its_path_at_separation():
+    data = study(72, 40)
+    path = fit('I(y > 0) ~ cols("x*") + (1 | g) | penalty=mcp(criterion=BIC)', data).path
+    assert 1 < len(path) < 100
+    assert path["deviance"].min() > 2 * np.log(2)
