@@ -51,6 +51,8 @@ class BoundedRefits(RefittedMoves):
         return len(self._floors) >= MANY_TERMS
 
     def least_deviance(self) -> float:
+        if self.design.outcome_counts and self.design.p >= self.design.n:
+            return 0.0  # The full model has enough columns to separate every row, and is slow to show it.
         try:
             return super().least_deviance()
         except (ConvergenceError, DataError):
