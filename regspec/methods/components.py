@@ -15,12 +15,13 @@ from regspec.errors import ConvergenceError, DataError, counted
 from regspec.estimators.estimator import Estimator
 from regspec.estimators.maximum_likelihood import MaximumLikelihood
 from regspec.methods.component_parts import ComponentParts, component_parts
-from regspec.methods.method import Method
+from regspec.methods.method import Deferred, Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
+from regspec.runtime.jobs import threads
 from regspec.solvers.components.directions import pls_directions, principal_directions
 from regspec.solvers.path import Counterparts, Path, Solution
 from regspec.solvers.ridge.compression import with_columns
@@ -34,6 +35,8 @@ EDGE = 0.1
 # A step of Newton's method at every count takes about rows × counts × parameters² / 3 multiplications. From
 # this many on, the path kernel is worth its time to compile.
 LONG_PATH = 5e8
+# Beyond this many parameters for each row, fits may be close to separation, and then take seconds each.
+SAFE_PARAMETERS = 0.5
 # Folds get threads beyond this many columns or, for a loss that is not least squares, this many rows.
 THREADED_COLUMNS = 50
 THREADED_ROWS = 1000
@@ -48,11 +51,14 @@ class _Components:
     directions: Floats  # a row for each component
     estimator: Estimator
 
-    def fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
-        """Return the fits on rising counts of components, and their deviances. A count may pass the rank."""
+    def fits(self, counts: Ints, are_finite: bool = True) -> tuple[Coefficients, Floats]:
+        """Return the fits on rising counts of components, and their deviances. A count may pass the rank.
+
+        Unless the fits are known to be finite, one that runs off is given up, as a penalised one would be.
+        """
         counts = np.minimum(counts, len(self.directions))
         if not _is_least_squares(self.design):
-            return self._likelihood_fits(counts)
+            return self._likelihood_fits(counts, are_finite)
         # The components are orthonormal, so each has the same slope in every model that has it.
         slopes = self.directions @ self.system.target
         by_model = np.where(np.arange(len(slopes)) < counts[:, None], slopes, 0.0)
@@ -121,11 +127,11 @@ class _Components:
             intercepts = intercepts + slopes @ loadings.intercepts
         return Coefficients(intercepts, loadings.columns, slopes @ loadings.slopes, models.groups)
 
-    def _likelihood_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
+    def _likelihood_fits(self, counts: Ints, are_finite: bool) -> tuple[Coefficients, Floats]:
         scores = self._scores()
         sizes = len(self.system.kept) + counts
         if self.estimator.minimises_family_loss:
-            models, deviances = _nested_maxima(scores, sizes)
+            models, deviances = _nested_maxima(scores, sizes, are_finite)
         else:
             fits: list[Solution] = []
             for size in sizes.tolist():
@@ -141,6 +147,7 @@ class ComponentRegression(Method):
     components: tuple[int, ...] | None = None  # the counts to try; None for an automatic path
     standardize: bool = True
     estimator: Estimator = field(default_factory=MaximumLikelihood)  # of the response on the components
+    may_defer: bool = False  # a held-out loss will choose, so the end of a costly path may be `deferred`
 
     @property
     def _penalty(self) -> Penalty:
@@ -163,10 +170,23 @@ class ComponentRegression(Method):
     def _rank(self, design: Design) -> int:
         return reduced(design, self._penalty).system.rank
 
+    def _usual_counts(self, design: Design) -> Ints:
+        """Return the counts of an automatic path, before it is `extended`."""
+        return np.arange(min(self._rank(design), FIRST_COMPONENTS[self.kind]) + 1)
+
+    def _first_counts(self, design: Design) -> Ints:
+        """Return those of the usual counts that are not deferred."""
+        counts = self._usual_counts(design)
+        if not (self.may_defer and design.family.interpolates and isinstance(design, Rows)):
+            return counts
+        if not _is_long(design, counts):
+            return counts
+        return counts[_parameters(design, counts) <= SAFE_PARAMETERS * len(design.y)]
+
     def path(self, design: Design) -> Path:
         rank = self._rank(design)
         if self.components is None:
-            return self._path(design, np.arange(min(rank, FIRST_COMPONENTS[self.kind]) + 1))
+            return self._path(design, self._first_counts(design))
         if max(self.components) > rank:
             kept = " once the kept terms are taken out" if design.layout.kept.any() else ""
             raise DataError(
@@ -199,8 +219,25 @@ class ComponentRegression(Method):
             notes=tuple(notes),
         )
 
+    def deferred(self, design: Design, path: Path) -> Deferred | None:
+        ended_by_separation = bool(path.notes)
+        if not self.may_defer or self.components is not None or ended_by_separation:
+            return None
+        counts = self._usual_counts(design)
+        head = len(path)
+        if head >= len(counts):
+            return None
+
+        def counterparts(count: int) -> Counterparts:
+            return self._counterparts(design, counts[: head + count], threads(), skipped=head)
+
+        def appended(count: int) -> Path:
+            return self._path(design, counts[: head + count]) if count else path
+
+        return Deferred(len(counts) - head, counterparts, appended)
+
     def extended(self, design: Design, path: Path, best: int) -> Path | None:
-        last = len(path) - 1
+        last = max(len(path), len(self._usual_counts(design))) - 1
         rank = self._rank(design)
         ended_by_separation = bool(path.notes)
         if self.components is not None or ended_by_separation or not 0 < last < rank:
@@ -238,33 +275,47 @@ class ComponentRegression(Method):
         )
 
     def counterparts(self, design: Design, path: Path, split_count: int) -> Counterparts:
-        counts = path.labels["components"]
+        return self._counterparts(design, path.labels["components"], split_count)
+
+    def _counterparts(self, design: Design, counts: Ints, split_count: int, skipped: int = 0) -> Counterparts:
+        """Say how a training set fits these counts. The first `skipped` are only starts for the others."""
 
         def fit(problem: Reduced) -> Coefficients:
-            return self._first(problem, counts[-1]).fits(counts)[0]
+            models = self._first(problem, counts[-1]).fits(counts, are_finite=False)[0]
+            return models.take(np.arange(skipped, len(counts))) if skipped else models
 
         threaded = design.p > THREADED_COLUMNS or (not design.family.quadratic and design.n > THREADED_ROWS)
         return reduced_counterparts(design, self._penalty, fit, split_count, threaded)
 
 
-def _nested_maxima(scores: Rows, sizes: Ints) -> tuple[Coefficients, Floats]:
+def _parameters(design: Design, sizes: Ints) -> Ints:
+    """Return the number of slopes that so many columns have."""
+    return sizes * max(design.family.predictors - 1, 1)
+
+
+def _is_long(design: Rows, sizes: Ints) -> bool:
+    """Say whether Newton's method would be slow to fit models of these sizes."""
+    parameters = _parameters(design, sizes)
+    return len(design.y) * float(parameters @ parameters) >= LONG_PATH
+
+
+def _nested_maxima(scores: Rows, sizes: Ints, are_finite: bool) -> tuple[Coefficients, Floats]:
     """Return the maximum-likelihood fits of the first so many columns, and their deviances."""
-    family = scores.family
-    parameters = sizes * max(family.predictors - 1, 1)
-    is_long = len(scores.y) * float(parameters @ parameters) >= LONG_PATH
     parts = []
-    if is_long and not family.convex_versions(len(scores.y)):
+    if _is_long(scores, sizes) and not scores.family.convex_versions(len(scores.y)):
         from regspec.solvers.descent.nested import nested_fits
 
-        parts.append(nested_fits(scores, sizes))
-        sizes = sizes[len(parts[0][1]) :]
+        first, deviances = nested_fits(scores, sizes)
+        count = np.count_nonzero(~np.isnan(deviances)) if are_finite else len(deviances)
+        parts.append((first.take(np.arange(count)), deviances[:count]))
+        sizes = sizes[count:]
     if len(sizes):
         # Newton's method also takes the fits that are close to separation, which it can prove.
         from regspec.solvers.search.refitting import Refitter
 
         parts.append(Refitter(scores).nested(sizes))
-    models, deviances = zip(*parts, strict=True)
-    return Coefficients.stacked(models), np.concatenate(deviances)
+    models, by_part = zip(*parts, strict=True)
+    return Coefficients.stacked(models), np.concatenate(by_part)
 
 
 def _is_least_squares(design: Design) -> bool:

@@ -13,12 +13,12 @@ def classes_of(rng, x, utility):
     return pd.DataFrame(x).add_prefix("x").assign(y=np.array(list("abcdef"))[chosen])
 
 
-def with_late_component(rng, strength):
-    x = rng.normal(size=(120, 30)) * 0.8 ** np.arange(30)
+def with_late_component(rng, strength, n=120):
+    x = rng.normal(size=(n, 30)) * 0.8 ** np.arange(30)
     late = x[:, 17] / x[:, 17].std()
     data = classes_of(rng, x, strength * np.outer(late, [-1, 0, 1]))
     return data.assign(
-        event=late + rng.logistic(size=120) > 0, time=rng.exponential(np.exp(late)), w=rng.uniform(1, 2, 120)
+        event=late + rng.logistic(size=n) > 0, time=rng.exponential(np.exp(late)), w=rng.uniform(1, 2, n)
     )
 
 
@@ -38,11 +38,28 @@ def test_a_long_path_of_components_has_the_fits_of_newtons_method(monkeypatch, m
     spec = model.format('cols("x*")') + " | reduce=pcr(standardize=false, criterion=cv(3))"
     plain = regspec.fit(spec, data)
     monkeypatch.setattr(components, "LONG_PATH", 0)
+    monkeypatch.setattr(components, "SAFE_PARAMETERS", np.inf)
     quick = regspec.fit(spec, data)
     assert quick.chosen["components"] == plain.chosen["components"]
     np.testing.assert_allclose(quick.path["deviance"], plain.path["deviance"], rtol=1e-8)
     np.testing.assert_allclose(quick.path_coef[:18], plain.path_coef[:18], rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(quick.path["score"][:18], plain.path["score"][:18], rtol=1e-6)
+
+
+@pytest.mark.parametrize("strength", [0, 2])
+def test_deferred_components_are_left_out_only_if_they_lose(monkeypatch, strength):
+    data = with_late_component(np.random.default_rng(1), strength, n=400)
+    spec = 'y ~ cols("x*") | reduce=pcr(standardize=false, criterion=cv(5))'
+    whole = regspec.fit(spec, data)
+    monkeypatch.setattr(components, "LONG_PATH", 0)
+    monkeypatch.setattr(components, "SAFE_PARAMETERS", 0.03)  # which defers all but 6 components
+    short = regspec.fit(spec, data)
+    assert short.chosen["components"] == whole.chosen["components"]
+    if strength:
+        assert whole.chosen["components"] > 17
+    else:
+        assert len(short.path) < len(whole.path)
+    np.testing.assert_allclose(short.path["score"], whole.path["score"][: len(short.path)], rtol=1e-5)
 
 
 def with_early_minimum(rng):

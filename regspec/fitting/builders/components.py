@@ -7,6 +7,7 @@ from regspec.language.values import Choice, is_auto, listed
 from regspec.methods.method import Method
 from regspec.problem.design import Design
 from regspec.tuning.choosing import Criterion
+from regspec.tuning.resampling import Resampled
 
 
 def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, estimator: Estimator) -> Method:
@@ -15,7 +16,9 @@ def build(spec: Spec, method: Choice, design: Design, criterion: Criterion, esti
     components = None if is_auto(method["components"]) else tuple(sorted(listed(method["components"])))
     if not estimator.has_smooth_version:
         own = MaximumLikelihood() if estimator.minimises_family_loss else estimator
-        return ComponentRegression(method.name, components, method["standardize"], own)
+        by_held_out_loss = isinstance(criterion, Resampled) and not criterion.maximised
+        may_defer = by_held_out_loss and estimator.minimises_family_loss
+        return ComponentRegression(method.name, components, method["standardize"], own, may_defer)
     from regspec.methods.standardised import Standardised
 
     regression = ComponentRegression(method.name, components, method["standardize"], estimator)

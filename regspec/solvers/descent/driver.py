@@ -101,7 +101,7 @@ def run_kernel(
         checkpoint()
         state = work.state[0]
         solved = int(state["n_solved"])
-        if rows and _is_running_off(problem, rows, work, outcome == STUCK):
+        if rows and is_running_off(problem, rows, work, outcome == STUCK):
             task.solutions[solved:] = work.vectors[PREVIOUS if state["accepted"] else POINT]
             task.losses[solved:] = np.nan
             state["n_solved"] = len(lambdas)
@@ -196,7 +196,7 @@ def _capacity(problem: PathProblem, needed: int) -> int:
     return min(int(GROWTH * needed) + SPARE_SLOTS, problem.size)
 
 
-def _is_running_off(problem: PathProblem, rows: RowLoss, work: WorkingSet, stuck: bool) -> bool:
+def is_running_off(problem: PathProblem, rows: RowLoss, work: WorkingSet, stuck: bool) -> bool:
     """Say whether to give up a fit whose η is about to overflow, or seems to be on its way to infinity.
 
     This only saves time. Whether a chosen model is separated is decided in `separation.py`.

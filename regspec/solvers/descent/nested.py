@@ -12,23 +12,25 @@ from regspec.problem.penalty import Penalty
 from regspec.problem.rows import Rows
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.descent import workspace
-from regspec.solvers.descent.driver import HUGE_LAMBDA, Stopping, path_task
+from regspec.solvers.descent.driver import HUGE_LAMBDA, Stopping, is_running_off, path_task
 from regspec.solvers.descent.path_solver import PathSolver
 from regspec.solvers.descent.problem import points_of
+from regspec.solvers.kernels.path.constants import SLOW_ITERATIONS
 from regspec.solvers.kernels.path.follow import FINISHED, PAUSED, follow_path
-from regspec.solvers.kernels.path.working_set import POINT, add_blocks
+from regspec.solvers.kernels.path.working_set import POINT, PREVIOUS, add_blocks
 
 # A fit is done when its gradient is this share of the largest that it could be.
 NESTED_TOLERANCE = 1e-9
 # A fit that needs more iterations than this, or leaves less than this share of the first one's loss, is close
 # to separation.
-MOST_NESTED_ITERATIONS = 100
+MOST_NESTED_ITERATIONS = 200
 LEAST_LOSS_SHARE = 1e-3
 
 
 def nested_fits(design: Rows, widths: Ints) -> tuple[Coefficients, Floats]:
     """Return the fits and deviances for some rising widths, up to the first that is close to separation.
 
+    If that one is running off to infinity, it stands for all the rest, whose deviances are NaN.
     No column may be aliased. Where each class has slopes of its own, those of the first class are 0.
     """
     solver = PathSolver(design, Penalty("mean", 1.0, True))
@@ -59,9 +61,16 @@ def nested_fits(design: Rows, widths: Ints) -> tuple[Coefficients, Floats]:
         state["accepted"] = 0
         state["n_solved"] = 0
         outcome = PAUSED
-        while outcome == PAUSED and state["iterations"] <= MOST_NESTED_ITERATIONS:
+        runs_off = False
+        while outcome == PAUSED and state["iterations"] <= MOST_NESTED_ITERATIONS and not runs_off:
             checkpoint()
             outcome = follow_path(work, task, strategy.costs, None, rows, screen)
+            is_slow = state["iterations"] >= SLOW_ITERATIONS
+            runs_off = is_slow and is_running_off(problem, rows, work, stuck=False)
+        if runs_off:
+            points[len(deviances) :, :count] = work.vectors[PREVIOUS, :count]
+            deviances += [np.nan] * (len(widths) - len(deviances))
+            break
         deviance = float(problem.deviances(task.losses)[0])
         first = deviances[0] if deviances else deviance
         left = deviance - solver.least_deviance
