@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats
-from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
+from regspec.assessment.reruns import Failure, Outcome, Predictions, Recipe, Reruns, ValidatedMetrics, rerun
 from regspec.problem.rows import Rows
 from regspec.problem.sample import Sample
 from regspec.responses.metrics import BY_RANK
@@ -44,7 +44,7 @@ def bootstrapped(
     seed: int,
     apparent: Floats,
     out_of_bag: bool,
-) -> Estimates:
+) -> ValidatedMetrics:
     design = shared.value.design
 
     def run(numbers: range, out_of_bag: bool) -> list[Draw | None]:
@@ -65,8 +65,8 @@ def bootstrapped(
 
     mean, deviations = _over_draws(draws, len(apparent))
     if out_of_bag:
-        return Estimates("out-of-bag", mean, deviations, kept)
-    return Estimates("bootstrap", apparent - mean, deviations, kept)
+        return ValidatedMetrics("out-of-bag", mean, deviations, kept)
+    return ValidatedMetrics("bootstrap", apparent - mean, deviations, kept)
 
 
 def _draw(

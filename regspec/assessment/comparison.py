@@ -1,4 +1,4 @@
-"""Sets models of one quantity side by side, on the rows that they share and on the same resamples."""
+"""This sets models of one quantity side by side, on the rows that they share and on the same resamples."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ from regspec.runtime.workers import Shared
 
 @dataclass(frozen=True)
 class Entrant:
-    """A fitted model, as a comparison sees it."""
+    """An entrant is a fitted model, as a comparison sees it."""
 
     spec: Spec
     size: int

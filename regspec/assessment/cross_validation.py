@@ -1,11 +1,11 @@
-"""validate=cv and validate=holdout: scores on rows that were held out of the whole recipe."""
+"""validate=cv and validate=holdout score rows that were held out of the whole recipe."""
 
 from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints
-from regspec.assessment.reruns import Estimates, Failure, Outcome, Predictions, Recipe, Reruns, rerun
+from regspec.assessment.reruns import Failure, Outcome, Predictions, Recipe, Reruns, ValidatedMetrics, rerun
 from regspec.language.values import Choice
 from regspec.problem.sample import Sample
 from regspec.responses.metrics import BY_RANK
@@ -20,7 +20,7 @@ FEWEST_SPANS = 4
 
 def cross_validated(
     shared: Shared[Sample], recipe: Recipe, scoring: Response, reruns: Reruns, scheme: Choice, seed: int
-) -> Estimates:
+) -> ValidatedMetrics:
     """Score each repeat's held-out predictions, and average the scores and influences over the repeats."""
     sample = shared.value
     splits = held_out(sample, scheme, seed, VALIDATION)
@@ -39,7 +39,7 @@ def held_out_estimates(
     scheme: Choice,
     first_folds: list[Ints],
     repeats: list[list[Predictions]],
-) -> Estimates:
+) -> ValidatedMetrics:
     """Average the scores of each repeat's predictions. `first_folds` are the first repeat's folds."""
     repeats = [predicted for predicted in repeats if predicted]
     values = np.zeros(len(scoring.metrics))
@@ -55,7 +55,7 @@ def held_out_estimates(
     if periods is not None and len(first_folds) < FEWEST_SPANS:
         fold_of = _spans(periods, fold_of >= 0)
     deviations = deviations_of(Influences(*sums / len(repeats)), sample.design, sample.units, fold_of)
-    return Estimates(scheme.name, values / len(repeats), deviations, repeats[0])
+    return ValidatedMetrics(scheme.name, values / len(repeats), deviations, repeats[0])
 
 
 def _spans(periods: Ints, held: Bools) -> Ints:

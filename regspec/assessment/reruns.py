@@ -49,7 +49,7 @@ class Predictions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class ValidatedMetrics:
     """This is what a kind of validation finds, in the order of the response's metrics."""
 
     kind: str

@@ -1,4 +1,4 @@
-"""Reruns a whole recipe on resamples, to say how well it predicts and how stable its choice is."""
+"""Validation reruns a whole recipe on resamples, to say how well it predicts and how stable it is."""
 
 from dataclasses import dataclass, field, replace
 
@@ -9,7 +9,7 @@ from regspec.arrays import Floats
 from regspec.assessment.bootstrap import bootstrapped
 from regspec.assessment.cross_validation import FEWEST_SPANS, cross_validated, held_out_estimates
 from regspec.assessment.overlap import error_factors
-from regspec.assessment.reruns import Estimates, Outcome, Predictions, Recipe, Reruns, predicted
+from regspec.assessment.reruns import Outcome, Predictions, Recipe, Reruns, ValidatedMetrics, predicted
 from regspec.errors import DataError
 from regspec.language.values import Choice
 from regspec.problem.sample import Sample
@@ -67,8 +67,8 @@ def validate(
 
 
 def _with_apparent_errors(
-    sample: Sample, scoring: Response, scheme: Choice, found: Estimates, forecast: Floats
-) -> Estimates:
+    sample: Sample, scoring: Response, scheme: Choice, found: ValidatedMetrics, forecast: Floats
+) -> ValidatedMetrics:
     """The optimism varies less than the apparent score that it corrects, if that is near its bound."""
     rows = np.arange(len(sample.rows))
     apparent = held_out_estimates(sample, scoring, scheme, [rows], [[Predictions(rows, forecast)]])
@@ -83,7 +83,7 @@ def scores_its_training_rows(kind: str, sample: Sample) -> bool:
 
 
 def validation_of(
-    sample: Sample, scoring: Response, reruns: Reruns, apparent: Floats, found: Estimates
+    sample: Sample, scoring: Response, reruns: Reruns, apparent: Floats, found: ValidatedMetrics
 ) -> Validation:
     """Tabulate what the reruns found. This needs none of the sample's columns."""
     errors = np.where(np.isnan(found.values), np.nan, found.deviations.errors)
@@ -126,7 +126,7 @@ def _require_baselines(sample: Sample) -> None:
         )
 
 
-def _independent_units(sample: Sample, found: Estimates) -> float:
+def _independent_units(sample: Sample, found: ValidatedMetrics) -> float:
     """Return how many independent units the errors were estimated from: groups, runs of time, or rows."""
     scored = np.arange(len(sample.rows))
     if found.kind == "holdout":

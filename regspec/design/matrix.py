@@ -13,7 +13,7 @@ Pieces = Iterable[tuple[Ints, Matrix]]  # columns, and their contents
 # Columns are scaled this many cells at a time, so that several passes find them in the cache.
 CACHED_CELLS = 2**17
 # Fewer cells are scaled sooner than threads could share them out.
-THREADED_CELLS = 2**22
+THREADED_SCALING_CELLS = 2**22
 # The squares of numbers within this factor of 1 neither overflow nor vanish.
 SAFE_RANGE = 1e100
 
@@ -54,7 +54,7 @@ def standardise(x: Matrix, intercept: bool, counts: Floats) -> tuple[Floats, Flo
     step = max(1, CACHED_CELLS // len(x))
     blocks = (x[:, at : at + step] for at in range(0, max(x.shape[1], 1), step))
     scales = parallel_map(
-        lambda block: _standardise_block(block, shares), blocks, threaded=x.size >= THREADED_CELLS
+        lambda block: _standardise_block(block, shares), blocks, threaded=x.size >= THREADED_SCALING_CELLS
     )
     centres, units = zip(*scales, strict=True)
     return np.concatenate(centres), np.concatenate(units)

@@ -21,7 +21,7 @@ from regspec.solvers.robust.spread import spread_model
 # mixed with what its spread leads one to expect, which counts for so many such rows for each parameter.
 AVERAGE_ROWS = 16
 # The spread is taken to follow a column if a test's χ² passes this, beside the price of the search.
-PRICE_OF_SPREAD = 2.0
+PRICE_OF_ROBUST_SPREAD = 2.0
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def relative_spreads(design: Rows, model: Coefficients, residuals: Floats, count
     if design.sampling.se == "classical":
         return np.ones_like(residuals)
     x = design.dense(model.columns)
-    return np.exp(spread_model(residuals, x, counts, PRICE_OF_SPREAD).logs(x))
+    return np.exp(spread_model(residuals, x, counts, PRICE_OF_ROBUST_SPREAD).logs(x))
 
 
 def m_estimate(

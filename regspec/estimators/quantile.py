@@ -38,7 +38,7 @@ WILD = 10.0
 # Criteria are rescaled if the wild part of the residuals makes more than this share of the loss.
 MOST_WILD_SHARE = 0.25
 # They are also rescaled if a useless column gains this many times more than the likelihood expects.
-MOST_INFLATION = 1.8
+NOTABLE_GAIN = 1.8
 # Errors rest on the rows beyond the quantile, each of which is worth so many degrees of freedom.
 DF_PER_OUTER_ROW = 2.0
 
@@ -134,7 +134,7 @@ class QuantileEstimator(Estimator):
         )
         divisor = self.tau * (1 - self.tau) * (high - low) / (2 * reach)
         loss = np.average(pinball(residuals, middle, self.tau), weights=design.weights)
-        if not (without_wild or divisor > MOST_INFLATION * loss > 0):
+        if not (without_wild or divisor > NOTABLE_GAIN * loss > 0):
             return None
         return CriterionScale(float(divisor), without_wild.notes if without_wild else ())
 

@@ -29,7 +29,7 @@ BLOCK_CELLS = 2**19
 # A block that is passed over several times has about this many, which stay in one core's own cache.
 CACHED_CELLS = 2**17
 # The cross-products of fewer columns wait on memory and on Python, so threads only slow them down.
-THREADED_COLUMNS = 16
+THREADED_WIDTH = 16
 # Less than this share of the rows is picked out of some columns sooner than those could be copied whole.
 SMALL_SHARE_OF_ROWS = 0.05
 # A subtraction that leaves less than this share of a sum of squares has lost too many digits.
@@ -286,7 +286,7 @@ class Rows(Design):
             return tuple(self._moments_of(rows[groups[rows] == group]) for group in range(count))
 
         return list(
-            added(parallel_map(of_block, range(0, size, step), threaded=self.p * count >= THREADED_COLUMNS))
+            added(parallel_map(of_block, range(0, size, step), threaded=self.p * count >= THREADED_WIDTH))
         )
 
     def _moments_of(self, rows: Ints | slice) -> Moments:

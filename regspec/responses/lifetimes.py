@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regspec.arrays import Floats, Ints
+from regspec.arrays import Floats, Ints, evenly_spaced_ranks
 from regspec.errors import RegspecError
 from regspec.families.averaging import mean_over_groups
 from regspec.families.baseline import Baseline
@@ -24,7 +24,7 @@ LIFETIME_CELLS = 2**19
 # The error of a restricted mean is summed over this many strips of equal width.
 STRIPS = 100
 # A median's limits are sought among at most so many event times, evenly spaced in rank, and so many at once.
-MOST_TIMES = 1000
+MOST_SEARCHED_TIMES = 1000
 TIMES_AT_A_TIME = 25
 
 
@@ -82,8 +82,7 @@ class MedianTime(Lifetime):
     def confidence_limits(self, by_delta_method: Callable[[Quantity], Floats]) -> Floats:
         """Return the first times at which the limits of survival are a half or less."""
         times = np.unique(np.concatenate(self.baseline.times))
-        if len(times) > MOST_TIMES:
-            times = times[np.linspace(0, len(times) - 1, MOST_TIMES).round().astype(int)]
+        times = times[evenly_spaced_ranks(len(times), MOST_SEARCHED_TIMES)]
         curve = replace(self.curve, strata=self.strata, variance=self.variance)
         limits: Floats | float = np.nan
         for block in np.array_split(times, 1 + len(times) // TIMES_AT_A_TIME):

@@ -8,7 +8,7 @@ from regspec.arrays import Floats
 from regspec.results.new_rows import NewRows
 
 # The slope of the mean over groups is found over this distance in η, on each side.
-DIFFERENCE_STEP = 1e-4
+SLOPE_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +29,7 @@ class GroupParts:
         if errors is None:
             raise rows.record.lacks("A limit")
         sensitivities = errors.sensitivities_in_rows(rows.random)
-        slope = (rows.over_groups(eta + DIFFERENCE_STEP) - rows.over_groups(eta - DIFFERENCE_STEP)) / (
-            2 * DIFFERENCE_STEP
-        )
+        slope = (rows.over_groups(eta + SLOPE_STEP) - rows.over_groups(eta - SLOPE_STEP)) / (2 * SLOPE_STEP)
         of_intercept = sensitivities[:, 0]
         of_level = 1 - of_intercept if has_baseline else of_intercept
         variance = errors.in_rows(rows.random) + errors.level_variance * of_level**2
@@ -52,8 +50,8 @@ def _moved_by_variances(rows: NewRows, eta: Floats) -> Floats | float:
         return 0.0
     pairs = zip(record.groups.effects, rows.random, strict=True)
     error = np.sqrt(sum(2 * fit.in_rows(block)[1] ** 2 / max(block.levels - 1, 1) for fit, block in pairs))
-    shifted = record.family.averaged(eta, rows.group_parts[1] + DIFFERENCE_STEP * error)
-    return (shifted - rows.over_groups(eta)) / DIFFERENCE_STEP
+    shifted = record.family.averaged(eta, rows.group_parts[1] + SLOPE_STEP * error)
+    return (shifted - rows.over_groups(eta)) / SLOPE_STEP
 
 
 def with_new_groups(

@@ -17,7 +17,7 @@ MARGINS = np.geomspace(0.003, 3, 13)
 # No draw lies further beyond the observed values, on the logarithmic scale, than so many standard deviations.
 FURTHEST = 3.0
 # A column that must stay positive is drawn down to this share of its least value.
-LEAST_SHARE = 0.05
+LOWEST_DRAW_SHARE = 0.05
 
 
 class LogScale(NamedTuple):
@@ -31,7 +31,7 @@ class LogScale(NamedTuple):
 
     def above(self, smallest: float) -> "LogScale":
         """Return a rising scale whose draws are positive if this smallest value is, and else not below it."""
-        floor = min(smallest, LEAST_SHARE * smallest)
+        floor = min(smallest, LOWEST_DRAW_SHARE * smallest)
         if floor <= self.origin:
             return self
         return self._replace(least=max(self.least, np.log(floor - self.origin) + 1e-9))

@@ -15,7 +15,7 @@ from regspec.solvers.absorbed.projection import REDUNDANT, Projection
 # this share of a level. That changes an error by less than this share.
 SMALL_CLUSTERS = 0.02
 # So many rows nearly always show that a factor cuts across the clusters.
-FIRST_ROWS = 10_000
+ROWS_TO_SHOW_CROSSING = 10_000
 
 
 def row_leverages(projection: Projection) -> Floats:
@@ -52,7 +52,7 @@ def _is_shared(codes: Ints, units: Ints) -> bool:
     """Say whether some level has rows in several units."""
     if codes is units:
         return False
-    return any(strays(codes[:end], units[:end]).any() for end in (FIRST_ROWS, len(codes)))
+    return any(strays(codes[:end], units[:end]).any() for end in (ROWS_TO_SHOW_CROSSING, len(codes)))
 
 
 def _own_shares(projection: Projection, number: int) -> Floats:

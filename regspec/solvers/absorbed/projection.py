@@ -37,7 +37,7 @@ MOST_WRITTEN_WORK = 4e9
 # A table of the leading levels by the others is dense up to this many cells, or two for each row.
 DENSE_CELLS = 2**18
 # A thread demeans about this many numbers at a time.
-BATCH_CELLS = 2**18
+DEMEANED_CELLS = 2**18
 # Conjugate gradients end when the levels explain no more than this share of a column's length.
 UNEXPLAINED = 1e-10
 MOST_GRADIENT_STEPS = 20_000
@@ -84,7 +84,7 @@ class Projection:
             determined = self._lengths(values[batch]) <= ALIASED * before
             values[batch][determined & (np.arange(len(values))[batch] < columns)] = 0
 
-        step = max(1, BATCH_CELLS // len(self.weights))
+        step = max(1, DEMEANED_CELLS // len(self.weights))
         parallel_map(work, range(0, len(values), step))
         return effects
 

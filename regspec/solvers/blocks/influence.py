@@ -25,7 +25,7 @@ from regspec.solvers.blocks.system import Factor
 # A cluster whose leverages add up to less than this is taken to have the same in every direction.
 LIGHT_CLUSTER = 0.02
 # In a direction where less than this share of the information is left without a cluster, it has all of it.
-NO_INFORMATION = 1e-3
+LEAST_SHARE_LEFT = 1e-3
 
 
 class Influence(NamedTuple):
@@ -89,7 +89,7 @@ class Linearised:
                 terms = members.indices[members.indptr[cluster] : members.indptr[cluster + 1]]
                 leverage = own[terms].T @ weighted[terms]
                 left, axes = np.linalg.eigh(np.eye(len(root)) - (leverage + leverage.T) / 2)
-                is_lost = left < NO_INFORMATION
+                is_lost = left < LEAST_SHARE_LEFT
                 steps[cluster] = axes @ (steps[cluster] @ axes / np.where(is_lost, np.inf, left))
                 modelled += axes[:, is_lost] @ axes[:, is_lost].T
         return Influence(steps @ root.T, root @ modelled @ root.T, all(nested))

@@ -27,7 +27,7 @@ WORKING_STACKS = 4
 SMALL_PRODUCT = 2e6
 MOST_CELLS_PER_ENTRY = 4
 # Z multiplies vectors of about this many numbers in all at a time, which are transposed in the cache.
-BATCH_CELLS = 2**17
+MULTIPLIED_CELLS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +197,7 @@ def _times_each(matrix: Matrix, vectors: Floats) -> Floats:
     if vectors.ndim == 1:
         return matrix @ vectors
     products = np.empty((len(vectors), matrix.shape[0]))
-    step = max(BATCH_CELLS // max(*matrix.shape, 1), 1)
+    step = max(MULTIPLIED_CELLS // max(*matrix.shape, 1), 1)
     for start in range(0, len(vectors), step):
         products[start : start + step] = (matrix @ vectors[start : start + step].T).T
     return products

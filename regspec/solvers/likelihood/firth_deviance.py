@@ -17,7 +17,7 @@ from regspec.solvers.linalg.elimination import solve_by_blocks, times_by_blocks
 
 # |η| counts as no more than this in exp(−|η|). Near any minimum that is too small to matter, and no power
 # of its inverse overflows.
-LARGEST_ETA = 140.0
+LARGEST_LOG_ODDS = 140.0
 # This share of its trace is added to the information's diagonal. Far from any minimum, rounding could
 # otherwise leave it indefinite.
 DIAGONAL_SHIFT = 1e-14
@@ -105,7 +105,7 @@ class FirthDeviance:
         # 1. The deviance. Odds are the rarer outcome's, since the penalty needs tiny variances exactly.
         eta = theta[:, len(sizes) :] @ self.z + _by_row(theta[:, : len(sizes)], sizes) + self.offset
         distance = np.abs(eta)
-        odds = np.exp(-np.minimum(distance, LARGEST_ETA))
+        odds = np.exp(-np.minimum(distance, LARGEST_LOG_ODDS))
         likelier = 1 / (1 + odds)
         variance = odds * likelier * likelier
         above_half = np.copysign(likelier - 0.5, eta)  # the fitted probability less ½

@@ -11,14 +11,14 @@ import numpy as np
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.solvers.linalg.r_factor import dense
 
-MOST_COLUMNS = 6
+MOST_SPREAD_COLUMNS = 6
 ROWS_PER_COLUMN = 10
 # A residual counts as at most so many times the median size.
 LARGEST_RATIO = 4.0
 # No row's spread is more than e to this power from the typical one, either way.
 LARGEST_LOG = 2.0
 # The fit only weighs rows, so a few steps of Fisher's scoring are near enough.
-STEPS = 5
+SCORING_STEPS = 5
 
 
 class SpreadModel(NamedTuple):
@@ -55,7 +55,7 @@ def spread_model(
     variations = squares - (counts @ x) ** 2 / n
     variations = np.where(candidates & (variations > 1e-10 * squares), variations, np.inf)
     model = EVEN
-    while len(model.columns) < min(MOST_COLUMNS, n // ROWS_PER_COLUMN):
+    while len(model.columns) < min(MOST_SPREAD_COLUMNS, n // ROWS_PER_COLUMN):
         scores = _excesses(sizes / np.exp(model.logs(x)), counts)
         statistics = ((counts * scores) @ x) ** 2 / variations
         statistics[model.columns] = 0
@@ -73,7 +73,7 @@ def refitted_spread(columns: Ints, residuals: Floats, x: Matrix, weights: Floats
     model = SpreadModel(columns, weights @ values / weights.sum(), np.zeros(len(columns)))
     weighted = (values - model.centre).T * weights
     solver = np.linalg.pinv(weighted @ (values - model.centre), hermitian=True) @ weighted
-    for _ in range(STEPS):
+    for _ in range(SCORING_STEPS):
         excesses = _excesses(np.abs(residuals) / np.exp(model.logs_at(values)), weights)
         model = model._replace(slopes=model.slopes + solver @ excesses)
     return model
@@ -84,5 +84,5 @@ def _excesses(sizes: Floats, weights: Floats) -> Floats:
     positive = sizes[(sizes > 0) & (weights > 0)]
     if not len(positive):
         return np.zeros_like(sizes)
-    tamed = np.minimum(sizes, LARGEST_RATIO * np.median(positive))
-    return tamed / np.average(tamed, weights=weights) - 1
+    winsorised = np.minimum(sizes, LARGEST_RATIO * np.median(positive))
+    return winsorised / np.average(winsorised, weights=weights) - 1
