@@ -316,7 +316,7 @@ AROUND_A_FIT = {
     "scale/2-million":        partial(scale.in_parts, files=10),
     "scale/20-million":       partial(scale.in_parts, files=100),
     "scale/validated":        partial(scale.in_parts, files=10, clauses="select=stepwise | validate=cv(5)"),
-    "scale/logistic-steps":   partial(scale.in_parts, files=10, clauses="select=forward(max=3) | validate=holdout", family="binomial"),
+    "scale/logistic-steps":   partial(scale.in_parts, files=10, clauses="select=forward(max=3) | validate=holdout", recipe=Logistic(20_000, 50)),
 }
 # fmt: on
 

@@ -49,8 +49,7 @@ def _capped_run(folder: Path, rows: int, clauses: str) -> Result:
     return Result(f"{rows:,} × {FILE.p}", elapsed, peak_bytes=peak, design_bytes=8 * rows * FILE.p)
 
 
-def in_parts(bench: Bench, files: int, clauses: str = "penalty=lasso", family: str = "gaussian") -> Result:
-    recipe = replace(FILE, family=family)
+def in_parts(bench: Bench, files: int, clauses: str = "penalty=lasso", recipe: Recipe = FILE) -> Result:
     rows = (recipe.shrunk() if bench.tiny else recipe).n
     tenth, whole = (
         _capped_run(_folder(bench, recipe, count), count * rows, clauses) for count in (files // 10, files)

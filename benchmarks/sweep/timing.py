@@ -1,11 +1,11 @@
 """This draws a job, and times each of its steps at a usual size and at ten times it."""
 
+import sys
 import tempfile
 import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
 
 import regspec
@@ -17,8 +17,8 @@ from benchmarks.sweep.studies import ROWS_PER_GROUP, ROWS_PER_LEVEL, SET_SIZE, S
 
 # A plain fit or a search has at least this many rows for each column, at either size.
 ROWS_PER_COLUMN = 15
-# regspec imports these when it first needs them, which is no part of any one job.
-IMPORTED_LATE = ("matplotlib.figure", "regspec.reports.folder", "regspec.reports.plots", "scipy.stats")
+# A job that had to import something is run again, unless it took longer than this.
+REPEATED_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -82,15 +82,17 @@ def _study(chance: Chance, spec: str, grows_in: str) -> Study:
 
 def swept(seed: int, number: int, stopwatch: Stopwatch, threads: int | None, tiny: bool = False) -> Swept:
     """A job that regspec refuses is drawn again, for the same family, so that no family is passed over."""
-    for module in IMPORTED_LATE:
-        import_module(module)
     chance = Chance(seed, number)
     outcome = chance.one_of(OUTCOMES)
     while True:
         job = drawn_job(chance, outcome)
+        modules = len(sys.modules)
         usual = timed(job, job.study, stopwatch, threads)
         if not usual.refusal:
             break
+    # regspec imports much only when it is first needed, which would hide a quick job's growth.
+    if len(sys.modules) > modules and sum(own.seconds for own in usual.readings.values()) < REPEATED_SECONDS:
+        usual = timed(job, job.study, stopwatch, threads)
     if tiny or usual.faults or not all(reading.finished for reading in usual.readings.values()):
         return Swept(number, job, usual, Timings())
     return Swept(number, job, usual, timed(job, job.study.grown(job.grows_in), stopwatch, threads))
