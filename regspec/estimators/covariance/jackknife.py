@@ -119,20 +119,20 @@ def _steps_of_light_units(
     steps = root.T @ sums_of_blocks((columns[:, span] * residuals[span] for span in spans), units)
     if steps.shape[1] < MANY_UNITS:
         return steps.T, np.ones(steps.shape[1], bool)
-    from regspec.solvers.kernels.levels import add_projections
-
     whitened = (root.T @ columns[:, span] for span in spans)
     (traces,) = sums_of_blocks((np.einsum("ij,ij->j", z, z)[None] for z in whitened), units)
     light = traces <= LIGHT_LEVERAGE
 
+    def times_information(directions: Floats) -> Iterator[Floats]:
+        for span in spans:
+            along = np.einsum("ij,ij->j", columns[:, span], directions.take(units[span], axis=1))
+            yield columns[:, span] * along
+
     term = np.where(light, steps, 0)
-    scratch = np.empty(len(units))
     ratio = traces[light].max(initial=0)
     error = ratio
     while error > SERIES_ERROR:
-        sums = np.zeros_like(steps)
-        add_projections(units, columns, root @ term, scratch, sums)
-        term = root.T @ sums
+        term = root.T @ sums_of_blocks(times_information(root @ term), units)
         steps += term
         error *= ratio
     return steps.T, ~light

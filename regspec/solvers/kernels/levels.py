@@ -33,19 +33,3 @@ def add_across(codes: Ints, effects: Floats, weights: Floats, other_codes: Ints,
     """Add each row's weighted effect in one factor to the sum of its level in another."""
     for row in range(len(codes)):
         sums[np.uint64(other_codes[row])] += weights[row] * effects[np.uint64(codes[row])]
-
-
-@kernel
-def add_projections(codes: Ints, values: Floats, directions: Floats, along: Floats, sums: Floats) -> None:
-    """Add zz′d to the sums of each row's level, for the row's values z and the level's direction d.
-
-    `along` receives each row's z′d. One column at a time, its levels stay in the processor's cache.
-    """
-    for row in range(len(codes)):
-        along[row] = 0.0
-    for column in range(len(values)):
-        for row in range(len(codes)):
-            along[row] += values[column, row] * directions[column, np.uint64(codes[row])]
-    for column in range(len(values)):
-        for row in range(len(codes)):
-            sums[column, np.uint64(codes[row])] += along[row] * values[column, row]
