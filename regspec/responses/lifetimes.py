@@ -133,11 +133,13 @@ class RestrictedMean(Lifetime):
         """The area's error is the sum of those of its strips.
 
         A strip of area a has the error −a × that of the cumulative hazard Λ. At given slopes Λ's steps are
-        uncorrelated, so its covariance at two times is its variance at the earlier.
+        uncorrelated, so its covariance at two times is its variance at the earlier. But a cluster that fails
+        early does so at all times, so any variance beyond that of independent events is common to them all.
         """
         width = self.horizon / STRIPS
         variance = np.zeros(eta.shape[-1])
         with_earlier = np.zeros_like(variance)  # the covariance of Λ with the area so far
+        common_error = np.zeros_like(variance)
         total_slope = np.zeros_like(variance)
         origin = np.zeros((len(variance), len(covariance.columns)))
         for time in width * (np.arange(STRIPS) + 0.5):
@@ -145,17 +147,32 @@ class RestrictedMean(Lifetime):
             hazard = np.exp(survival.working(eta)[0])
             log_variance, means = survival.own_error(0, eta, covariance)
             area = width * np.exp(-hazard)
-            with_own = area * log_variance * hazard**2
+            independent = np.minimum(log_variance, self._variance_of_events(time)[self.strata_of(eta)])
+            common_error += area * hazard * np.sqrt(log_variance - independent)
+            with_own = area * independent * hazard**2
             variance += area * (with_own + 2 * with_earlier)
             with_earlier += with_own
             total_slope += area * hazard
             origin += (area * hazard)[:, None] * means
+        variance += common_error**2
         mean = self.value(eta)[0]
         slope_from_working = mean * np.log(mean / self.horizon)
         has_events = total_slope > 0
         variance[has_events] /= slope_from_working[has_events] ** 2
         origin[has_events] /= total_slope[has_events, None]
         return variance, origin
+
+    def _variance_of_events(self, time: float) -> Floats:
+        """Return each stratum's variance of log Λ if each step so far were one independent event's."""
+        variances = np.zeros(len(self.baseline.times))
+        for stratum in [0] if self.strata is None else np.unique(self.strata):
+            passed = np.searchsorted(self.baseline.times[stratum], time + self.baseline.tolerance, "right")
+            if passed:
+                log_hazards = self.baseline.log_hazards[stratum][:passed]
+                variances[stratum] = np.square(
+                    np.diff(np.exp(log_hazards - log_hazards[-1]), prepend=0)
+                ).sum()
+        return variances
 
     def over_frailties(self, eta: Floats) -> Floats:
         return mean_over_groups(self.given_frailties, eta, self.variance)

@@ -152,9 +152,6 @@ def _by_independent_unit(
 
 def _filled_cells(rows: NewRows, table: Table, positions: Ints) -> dict[str, int]:
     """Return how many gaps of each column the model needed filled in these rows, largest first."""
-    if rows.record.blueprint.imputer is None:
-        return {}
-    bare = replace(rows.record.blueprint, imputer=None)
-    gaps = bare.lacking(bare.read(table, rows.terms), rows.terms)
+    gaps = rows.filled(table)
     counts = Counter({name: int(lacking[positions].sum()) for name, lacking in gaps.items()})
     return {name: count for name, count in counts.most_common() if count}

@@ -140,6 +140,24 @@ class NewRows:
         elif len(self):
             yield self
 
+    def filled(self, table: Table) -> dict[str, Bools]:
+        """Return the table's rows in which the model needed a gap filled, by column."""
+        if self.record.blueprint.imputer is None:
+            return {}
+        bare = replace(self.record.blueprint, imputer=None)
+        return bare.lacking(bare.read(table, self.terms), self.terms)
+
+    def without_limits_if_filled(self, table: Table) -> tuple["NewRows", Ints]:
+        """Return these rows with a warning of any that had a gap filled, and their places in the table."""
+        filled = np.logical_or.reduce([np.zeros(table.n_rows, bool), *self.filled(table).values()])
+        own = filled[self.inputs.rows]
+        if not own.any():
+            return self, np.arange(0)
+        cause = (
+            "left without a prediction interval, since only validate= measures the error of a filled value"
+        )
+        return self._warning(own, cause), self.inputs.rows[own]
+
     def _where(self, wanted: Bools) -> "NewRows":
         inputs = self.inputs.where(wanted)
         values = self.record.blueprint.values(inputs, self.terms) if wanted.any() else {}

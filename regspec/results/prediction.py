@@ -71,6 +71,9 @@ class Predictor:
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             for block in rows.blocks(block_size):
                 values[..., block.inputs.rows] = self._values(block)
+        if self.interval == "prediction" and not self.record.residuals:
+            rows, filled = rows.without_limits_if_filled(table)
+            values[1:, :, filled] = np.nan
         warn(*rows.warnings, *self._quantity.caveats)
         return self._labelled(values, table.index, [table.written(table.find(name)) for name in self.carry])
 

@@ -44,3 +44,13 @@ def test_a_smooth_is_one_term_in_the_test_of_hazards():
     tests = regspec.fit("Surv(t, e) ~ s(x) + z", lifetimes(300, 1)).tests("hazards")
     assert tests["df"].to_dict() == {"s(x)": 2, "z": 1}
     assert tests.attrs["df"] == 3
+
+
+def test_the_error_of_a_mean_time_is_that_of_the_clusters_means():
+    random = np.random.default_rng(2)
+    group = np.arange(2000) % 50
+    times = random.exponential(np.exp(random.normal(size=50))[group])
+    fit = regspec.fit("Surv(t, e) ~ 1 | cluster=g", {"t": times, "e": times > 0, "g": group})
+    _, lower, upper = fit.predict({"g": [0]}, "mean", horizon=2, interval="confidence").iloc[0]
+    means = np.bincount(group, np.minimum(times, 2)) / 40
+    assert (upper - lower) / 2 == pytest.approx(2.01 * means.std(ddof=1) / np.sqrt(50), rel=0.08)

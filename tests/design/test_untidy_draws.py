@@ -55,3 +55,13 @@ def test_a_random_slope_follows_the_draws():
     frame = masked({"x": x, "y": y, "g": group}, "x", random.random(600) < 0.3)
     fit = regspec.fit("y ~ x + (x | g) | missing=multiple(3)", frame)
     assert fit.residuals[frame["x"].isna()].std() < 0.3
+
+
+def test_a_filled_value_is_not_taken_as_known_in_a_prediction_interval():
+    x, noise = np.random.default_rng(5).normal(size=(2, 100))
+    fit = regspec.fit(
+        "y ~ x | missing=multiple(2)", masked({"x": x, "y": 2 * x + noise}, "x", np.arange(100) < 9)
+    )
+    with pytest.warns(regspec.RegspecWarning, match="1 row .* without a prediction interval"):
+        limits = fit.predict({"x": [0.0, np.nan]}, interval="prediction")
+    assert limits.isna().to_numpy().tolist() == [[False, False, False], [False, True, True]]
