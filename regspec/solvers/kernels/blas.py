@@ -18,7 +18,6 @@ TRANSPOSED = ord("T")
 UPPER = ord("U")
 LOWER = ord("L")
 LEFT = ord("L")
-RIGHT = ord("R")
 
 
 def _routine(name: str, library: str = "blas", result: Any = types.void) -> Any:
@@ -58,7 +57,6 @@ dger = _routine("dger")  # A += a x y′
 dsymv = _routine("dsymv")  # y = a A x + b y, for a symmetric A
 dtrsv = _routine("dtrsv")  # x = A⁻¹ x, for a triangular A
 dtrsm = _routine("dtrsm")  # the same for several right-hand sides
-dgemm = _routine("dgemm")  # C = a A B + b C
 dsyrk = _routine("dsyrk")  # C = a A A′ + b C
 dpotrf = _routine("dpotrf", "lapack")  # the Cholesky factorisation
 dgetrf = _routine("dgetrf", "lapack")  # the LU factorisation
