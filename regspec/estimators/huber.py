@@ -110,7 +110,9 @@ def _shares_within(corner: float, residuals: Floats, spreads: Floats, counts: Fl
         return np.ones_like(spreads)
     sizes = np.abs(residuals) / spreads
     order = np.argsort(sizes)
-    return np.interp(corner / spreads, sizes[order], np.cumsum(counts[order]) / counts.sum())
+    # The smallest residual always counts as within, so that no chance is 0.
+    last_within = np.maximum(np.searchsorted(sizes[order], corner / spreads, side="right") - 1, 0)
+    return np.cumsum(counts[order])[last_within] / counts.sum()
 
 
 def _given_scale(design: Design) -> float | None:

@@ -135,3 +135,14 @@ def test_an_offset_is_taken_from_the_response_when_there_are_more_columns_than_r
     found = fitted(estimator, frame, method, others='cols("z*")')
     net = frame.assign(y=frame["y"] - frame["o"], o=0.0)
     assert_same_fit(found, fitted(estimator, net, method, others='cols("z*")'))
+
+
+@every_estimator
+@pytest.mark.parametrize("clause", ["", "cluster=group", "weights=w"])
+def test_a_term_of_one_column_has_the_test_of_its_row_and_the_error_of_the_covariance(estimator, clause):
+    fit = fitted(estimator, frame_of(estimator, 0), clause)
+    table = fit.table()
+    # A likelihood ratio test, which maximum likelihood gets, only comes near to Wald's.
+    tolerance = 0.1 if estimator in ("clogit", "absorbed poisson") and not clause else 1e-4
+    assert_close(fit.tests()["p"][["x1", "x3"]], table["p"][["x1", "x3"]], tolerance)
+    assert_close(np.sqrt(fit.cov.loc["x1", "x1"]), table["se"]["x1"])

@@ -10,6 +10,7 @@ import numpy as np
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
 from regspec.solvers.linalg.r_factor import dense
+from regspec.solvers.robust.linear_problem import typical_size
 
 MOST_SPREAD_COLUMNS = 6
 ROWS_PER_COLUMN = 10
@@ -81,8 +82,7 @@ def refitted_spread(columns: Ints, residuals: Floats, x: Matrix, weights: Floats
 
 def _excesses(sizes: Floats, weights: Floats) -> Floats:
     """Return each size over their mean, less 1, with the wild ones pulled in."""
-    positive = sizes[(sizes > 0) & (weights > 0)]
-    if not len(positive):
+    if not weights @ (sizes > 0):
         return np.zeros_like(sizes)
-    winsorised = np.minimum(sizes, LARGEST_RATIO * np.median(positive))
+    winsorised = np.minimum(sizes, LARGEST_RATIO * typical_size(sizes, weights))
     return winsorised / np.average(winsorised, weights=weights) - 1
