@@ -14,6 +14,8 @@ from regspec.solvers.robust.linear_problem import typical_size
 
 MOST_SPREAD_COLUMNS = 6
 ROWS_PER_COLUMN = 10
+# A column is not worth a fit unless a standard deviation of it changes the spread by this share.
+LEAST_EFFECT = 0.04
 # A residual counts as at most so many times the median size.
 LARGEST_RATIO = 4.0
 # No row's spread is more than e to this power from the typical one, either way.
@@ -60,7 +62,8 @@ def spread_model(
         scores = _excesses(sizes / np.exp(model.logs(x)), counts)
         statistics = ((counts * scores) @ x) ** 2 / variations
         statistics[model.columns] = 0
-        if not statistics.max() > (price + 2 * np.log(x.shape[1])) * (counts @ scores**2) / n + 1e-9:
+        by_chance = (price + 2 * np.log(x.shape[1])) * (counts @ scores**2) / n
+        if not statistics.max() > max(by_chance, n * LEAST_EFFECT**2):
             break
         model = refitted_spread(np.append(model.columns, statistics.argmax()), sizes, x, counts)
     return model
