@@ -84,7 +84,7 @@ CLAUSES = (
     *("cluster=site", "cluster=site", "cluster=set"),
     *("missing=drop", "missing=error", "missing=impute", "missing=multiple", "missing=multiple"),
     *("validate=cv", "validate=holdout", "validate=bootstrap(50)"),
-    *("infer=split", "infer=naive", "keep=arm | infer=double"),
+    *("infer=split", "infer=naive", "infer=full", "keep=arm | infer=double"),
     *("se=auto", "se=classical", "se=robust", "se=HC1"),
     *("contrast=arm", "contrast=region + age", "seed=2"),
     *("unseen=error", "unseen=baseline", "unseen=average"),

@@ -11,6 +11,7 @@ from scipy import stats
 import regspec
 from regspec import RegspecError, fit
 from regspec.reports.levels import levels_table
+from tests.design.test_multiple import completed
 
 
 def drawn(n=240):
@@ -108,10 +109,12 @@ def test_unadjusted_terms_have_errors_only_where_the_table_has():
 
 def test_pooled_tables_take_every_option():
     data = DATA.assign(x=DATA.x.mask(DATA.index % 5 == 0))
-    found = fit("y ~ x + b | missing=multiple(5)", data)
+    spec = "y ~ x + b | missing=multiple(5)"
+    found = fit(spec, data)
     row = found.table(0.8, unadjusted=True).loc["x"]
     assert row["upper"] - row["estimate"] == pytest.approx(stats.t.ppf(0.9, row["df"]) * row["se"])
-    assert row["unadjusted"] == pytest.approx(np.polyfit(DATA.x, DATA.y, 1)[0], abs=row["unadjusted_se"])
+    slopes = [np.polyfit(x[:, 0], DATA.y, 1)[0] for x in completed(spec, data)]
+    assert row["unadjusted"] == pytest.approx(np.mean(slopes))
     assert found.table(standardized=True).loc["x", "per"] == pytest.approx(DATA.x.std(), rel=0.05)
 
 
