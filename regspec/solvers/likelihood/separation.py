@@ -18,12 +18,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from regspec.arrays import Bools, Floats, Ints, Matrix
-from regspec.errors import ConvergenceError
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design
 from regspec.problem.rows import Rows
 from regspec.solvers.likelihood.newton import Maximum
 from regspec.solvers.likelihood.regression import Piece, Regression
+from regspec.solvers.likelihood.widening import widest_direction
 from regspec.solvers.linalg.r_factor import dense, gram, inverse
 
 # Under any link, the limiting fit has made a separated margin wider than this.
@@ -32,8 +32,6 @@ WIDE = 2.5
 UNCHANGED = 1e-10
 # A margin of a fitted model is positive, beyond doubt from rounding, if it is wider than this.
 POSITIVE = 1e-8
-# The linear programme can lose its digits along an endless direction. It is then tried within these limits.
-LONGEST_DIRECTIONS = (np.inf, 1e5, 1e3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +87,7 @@ def separation(regression: Regression, maximum: Maximum) -> Separation | None:
     movable, widened, rows, total = regression.total(along_the_fit)
     if widened < movable:
         pieces = regression.total(lambda piece: [_movable(margins(piece), free, piece)])
-        direction, is_widened = _widest_direction(np.vstack([each.gradients for each in pieces]))
+        direction, is_widened = widest_direction(np.vstack([each.gradients for each in pieces]))
         by_piece = np.split(is_widened, np.cumsum([len(each.gradients) for each in pieces])[:-1])
         tallies = [each.tally(own) for each, own in zip(pieces, by_piece, strict=True)]
         widened, rows, total = np.sum(tallies, axis=0)
@@ -176,25 +174,3 @@ def _movable(margins: _Margins, free: Floats, piece: Piece) -> _Movable:
     moves = lengths > UNCHANGED * np.sqrt((whole * whole).sum(axis=1))
     compared = margins.compared[:, margins.wide][:, moves]
     return _Movable(gradients[moves] / lengths[moves, None], compared, piece.rows.counts, len(margins.wide))
-
-
-def _widest_direction(gradients: Floats) -> tuple[Floats, Bools]:
-    """Return the direction d that widens the most margins while it narrows none, and which it widens.
-
-    The programme maximises Σ t subject to 0 ≤ t ≤ min(1, gradients · d), so t is 1 wherever it can be.
-    """
-    from scipy import sparse
-    from scipy.optimize import linprog
-
-    distinct, position = np.unique(gradients, axis=0, return_inverse=True)
-    count, width = distinct.shape
-    for longest in LONGEST_DIRECTIONS:
-        result = linprog(
-            np.repeat([0.0, -1.0], [width, count]),
-            A_ub=sparse.hstack([sparse.csr_array(-distinct), sparse.eye_array(count)]),
-            b_ub=np.zeros(count),
-            bounds=[(-longest, longest)] * width + [(0, 1)] * count,
-        )
-        if result.success:
-            return result.x[:width], result.x[width:][position.ravel()] > 0.5
-    raise ConvergenceError("The fit is too close to separation to tell whether it exists. Use penalty=ridge.")
