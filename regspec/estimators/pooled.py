@@ -26,12 +26,17 @@ class PooledSolution(Solution):
     by_imputation: tuple[Solution, ...] = field(kw_only=True)
 
 
-def pooled_fit(estimator: Estimator, design: Design, columns: Ints) -> Solution:
-    """Return the mean of an estimator's fits to a design's imputations, or its one fit if there are none."""
+def pooled_fit(estimator: Estimator, design: Design, columns: Ints, near: Solution | None = None) -> Solution:
+    """Return the mean of an estimator's fits to a design's imputations, or its one fit if there are none.
+
+    `near` is this function's result for a model that is close to this one, which saves steps.
+    """
     imputations = imputations_of(design)
     if imputations is None:
-        return estimator.fit(design, columns)
-    first = estimator.fit(imputations[0], columns)
+        return estimator.fit(design, columns, near)
+    if isinstance(near, PooledSolution):
+        near = near.by_imputation[0]
+    first = estimator.fit(imputations[0], columns, near)
     start = None if first.separated else first
 
     def fit(number: int) -> Solution:

@@ -25,6 +25,7 @@ from regspec.problem.design import Design
 from regspec.problem.imputations import imputations_of
 from regspec.runtime.jobs import checkpoint
 from regspec.solvers.likelihood.dispersion import choosing_dispersion, is_overdispersed
+from regspec.solvers.path import Solution
 from regspec.solvers.search import significance
 from regspec.solvers.search.moves import Move
 from regspec.solvers.search.walk import Walk
@@ -42,11 +43,14 @@ def entry(walk: Walk, estimator: Estimator, level: float) -> Move | None:
     tests = _RobustTests.of(walk.design, estimator)
     if tests is None:
         return significance.entry(walk, level)
+    if not walk.addable().any():
+        return None
+    here = tests.finite_fit(walk.here.terms)
     logs = {}
     for term in np.flatnonzero(walk.addable()).tolist():
-        errors = tests.errors(walk.layout.after_move(walk.here.terms, term))
+        errors = tests.errors(walk.layout.after_move(walk.here.terms, term), here)
         if errors is not None:
-            logs[term] = _log_pvalue(errors, term)
+            logs[term] = _log_pvalue(errors, term, level)
         elif move := significance.entry(walk, level, among=_alone(walk, term)):
             logs[term] = move.score
         checkpoint()
@@ -83,21 +87,29 @@ class _RobustTests:
         searching = estimator if estimator.searches_own_fits else MaximumLikelihood()
         return _RobustTests(design, searching)
 
-    def errors(self, terms: Bools) -> list[ParameterCovariance] | None:
+    def finite_fit(self, terms: Bools, near: Solution | None = None) -> Solution | None:
+        """Return the fit of these terms, or None under separation. It may start from one that is `near`."""
+        solution = pooled_fit(self.estimator, self.design, self.design.layout.columns_of(terms), near)
+        return None if solution.separated else solution
+
+    def errors(self, terms: Bools, near: Solution | None = None) -> list[ParameterCovariance] | None:
         """Return the errors of the model of these terms, for each imputation or else once.
 
         Under separation there are none, since a coefficient is infinite, and the likelihood ratio has to
         decide.
         """
-        solution = pooled_fit(self.estimator, self.design, self.design.layout.columns_of(terms))
-        if solution.separated:
+        solution = self.finite_fit(terms, near)
+        if solution is None:
             return None
         fits = by_imputation(self.design, solution)
         return [parameter_covariance(self.estimator.fitted(rows, own)) for rows, own in fits]
 
 
-def _log_pvalue(fits: list[ParameterCovariance], term: int) -> float:
-    """Return the log p-value of a term's columns. A term that cannot be tested has a p-value of 1."""
+def _log_pvalue(fits: list[ParameterCovariance], term: int, level: float = 1.0) -> float:
+    """Return the log p-value of a term's columns. A term that cannot be tested has a p-value of 1.
+
+    So has one whose p-value is proven to be above `level`, which spares finding its degrees of freedom.
+    """
     errors = fits[0]
     contrasts = _testable_contrasts(errors, term)
     if not len(contrasts):
@@ -109,6 +121,9 @@ def _log_pvalue(fits: list[ParameterCovariance], term: int) -> float:
         f, count, df = scaled
     else:
         statistic = wald_statistic(contrasts @ errors.fitted.theta, contrasts @ errors.matrix @ contrasts.T)
+        # Student's t has heavier tails than the normal distribution, whatever its degrees of freedom.
+        if count == 1 and significance.log_chi_square_tail(np.array(statistic), np.array(1)) > np.log(level):
+            return 0.0
         f, df = errors.f_test(statistic, contrasts)
     if np.isnan(f):
         return 0.0

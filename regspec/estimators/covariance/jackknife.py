@@ -33,6 +33,11 @@ MANY_UNITS = 1000
 LIGHT_LEVERAGE = 0.01
 # The series ends when no step can be wrong by more than this share of its length.
 SERIES_ERROR = 1e-7
+# Units whose total leverage is at most this lose no direction, so their steps need no eigenvectors.
+MODERATE_LEVERAGE = 0.9
+# Units share a batch if their sizes are within about this ratio. The smaller are filled up with NO_ROW.
+SIZE_RATIO = 1.25
+NO_ROW = -1
 
 
 class Changes(NamedTuple):
@@ -70,8 +75,13 @@ def _steps_by_rows(fitted: Fitted, units: Ints, root: Floats) -> tuple[Floats, F
         heavy = np.ones(len(steps), bool)
         rows = columns.T.tocsr()
     lost = [np.zeros((0, size))]
-    for batch, members in _batches_of_one_size(units, heavy, len(root)):
+    for batch, members in _batches_of_like_size(units, heavy, len(root)):
         z = (rows[members.ravel()] @ root).reshape(*members.shape, len(root))
+        z[members == NO_ROW] = 0
+        if np.einsum("uij,uij->u", z, z).max() <= MODERATE_LEVERAGE:
+            steps[batch] = _solved_steps(z, steps[batch])
+            checkpoint()
+            continue
         leverage, axes = _principal_axes(z)
         exact = leverage >= 1 - FULL_LEVERAGE
         along = (axes @ steps[batch, :, None])[..., 0] / np.where(exact, np.inf, 1 - leverage)
@@ -138,19 +148,31 @@ def _steps_of_light_units(
     return steps.T, ~light
 
 
-def _batches_of_one_size(units: Ints, wanted: Bools, width: int) -> Iterator[tuple[Ints, Ints]]:
-    """Yield some wanted units that have equally many rows, and a table of those rows, a line for each."""
+def _batches_of_like_size(units: Ints, wanted: Bools, width: int) -> Iterator[tuple[Ints, Ints]]:
+    """Yield some wanted units that have about as many rows, and a table of those rows, a line for each."""
     if not wanted.any():
         return
     sizes = np.bincount(units)
     starts = np.cumsum(sizes) - sizes
     order = np.argsort(units, kind="stable")
-    for size in np.unique(sizes[wanted]).tolist():
-        alike = np.flatnonzero(wanted & (sizes == size))
-        step = max(1, BLOCK_CELLS // (size * width))
+    bands = np.floor(np.log(sizes) / np.log(SIZE_RATIO))
+    for band in np.unique(bands[wanted]):
+        alike = np.flatnonzero(wanted & (bands == band))
+        places = np.arange(sizes[alike].max())
+        step = max(1, BLOCK_CELLS // (len(places) * width))
         for first in range(0, len(alike), step):
             batch = alike[first : first + step]
-            yield batch, order[starts[batch, None] + np.arange(size)]
+            members = order.take(starts[batch, None] + places, mode="clip")
+            yield batch, np.where(places < sizes[batch, None], members, NO_ROW)
+
+
+def _solved_steps(z: Floats, scores: Floats) -> Floats:
+    """For each matrix Z and score s, return (I − Z′Z)⁻¹s. It solves the smaller of two equivalent systems."""
+    _, height, width = z.shape
+    if height < width:
+        by_row = np.linalg.solve(np.eye(height) - z @ z.mT, z @ scores[..., None])
+        return scores + (z.mT @ by_row)[..., 0]
+    return np.linalg.solve(np.eye(width) - z.mT @ z, scores[..., None])[..., 0]
 
 
 def _principal_axes(z: Floats) -> tuple[Floats, Floats]:
