@@ -82,22 +82,28 @@ class PassSolver(PathSolver):
                 if _ends_path(fits[-1], stopping):
                     break
         else:
-            for fit in self._newton(lambdas, self._starts(lambdas, start), stopping.tolerance):
+            starts = self._starts(lambdas, start, stopping.tolerance)
+            for fit in self._newton(lambdas, starts, stopping.tolerance):
                 fits.append(fit)
                 if _ends_path(fit, stopping):
                     break
         points = points_of(np.arange(len(start)), np.array([fit.theta for fit in fits]))
         return points, np.array([fit.value / 2 for fit in fits])
 
-    def _starts(self, lambdas: Floats, start: Floats) -> Floats:
-        """Return a start for each λ. On a long grid they are interpolated between a few rough solutions."""
+    def _starts(self, lambdas: Floats, start: Floats, tolerance: float) -> Floats:
+        """Return a start for each λ. On a long grid they come from a few rough solutions, at no more passes."""
         starts: Floats = np.tile(start, (len(lambdas), 1))
         if len(lambdas) <= 2 * COARSE_STRIDE:
             return starts
         coarse = np.unique([*range(0, len(lambdas), COARSE_STRIDE), len(lambdas) - 1])
-        rough_fits = self._newton(lambdas[coarse], starts[coarse], COARSE_TOLERANCE)
-        rough = np.array([fit.theta for fit in rough_fits])
-        return np.array([np.interp(-lambdas, -lambdas[coarse], values) for values in rough.T]).T
+        rough = self._newton(lambdas[coarse], starts[coarse], COARSE_TOLERANCE)
+        places = np.interp(-lambdas, -lambdas[coarse], np.arange(len(coarse)))
+        for at, (lambda_, place) in enumerate(zip(lambdas, places, strict=True)):
+            before = min(int(place), len(coarse) - 2)
+            guess = _between(rough[before], rough[before + 1], place - before)
+            objective = _ProximalNewton(self.design, self.problem, lambda_, tolerance=tolerance / 10)
+            starts[at] = guess.theta + objective.step(guess, 0.0).change
+        return starts
 
     def _newton(self, lambdas: Floats, starts: Floats, tolerance: float) -> list[Point]:
         """Return the solution at each λ, with its deviance and score. All of them share each pass."""
@@ -116,6 +122,24 @@ class PassSolver(PathSolver):
                     f"The penalised fit did not converge at lambda = {lambda_:.6g}. Try a larger lambda."
                 )
         return [minimum.point for minimum in minima]
+
+
+def _between(first: Point, second: Point, share: float) -> Point:
+    """Return a guess at the derivatives this share of the way from one point to another, and no value.
+
+    The information gives the slope of the score at both ends, so the score follows Hermite's cubic.
+    """
+    change = second.theta - first.theta
+    rise = second.score - first.score
+    bend_at_first = -first.information @ change - rise
+    bend_at_second = second.information @ change + rise
+    bend = (1 - share) * bend_at_first + share * bend_at_second
+    return Point(
+        first.theta + share * change,
+        np.nan,
+        first.score + share * rise + share * (1 - share) * bend,
+        (1 - share) * first.information + share * second.information,
+    )
 
 
 def _ends_path(fit: Point, stopping: Stopping) -> bool:
@@ -188,9 +212,12 @@ def _sums(
     predictors = rows.family.predictors
     height = len(rows.y)
     step = block_height(len(models.columns))
+    # A training set's rows are gathered once, and each block is then a view of them.
+    gathered = rows.x
 
     def of_block(start: int) -> tuple[Floats, Floats, Floats]:
-        block = rows.take(np.arange(start, min(start + step, height)), rows.unit)
+        span = slice(start, start + step)
+        block = replace(rows.take(span, rows.unit), source=gathered[span], index=None)
         x = block.dense(models.columns).T
         losses = {family: family.loss(block.observed) for family in set(families)}
         deviances = []
