@@ -65,22 +65,29 @@ class _Components:
         deviances = self.design.weight * (self.system.total - by_model @ slopes)
         return self.system.coefficients(by_model @ self.directions), deviances
 
-    def count_finite(self, counts: Ints) -> int:
-        """Return how many of these rising counts have a finite fit. More components never undo separation."""
+    def finite_fits(self, counts: Ints) -> tuple[Coefficients, Floats]:
+        """Return `fits` up to the first count that separates the outcomes. More components never undo that.
 
-        def separated(count: int) -> bool:
-            try:
-                return replace(self, directions=self.directions[:count]).solution().separated
-            except ConvergenceError:
-                # A fit that is out of the reach of exp() cannot be told from one that separates.
-                if self.design.family.interpolates:
-                    return True
-                raise
-
+        If even the first count does so it stays, for `solution` to say so.
+        """
         family = self.design.family
-        if family.quadratic or not family.can_separate or not separated(counts[-1]):
-            return len(counts)
-        return bisect_left(counts[:-1].tolist(), True, key=separated)
+        if family.quadratic or not family.can_separate:
+            return self.fits(counts)
+        scores = self._scores()
+        sizes = len(self.system.kept) + np.minimum(counts, len(self.directions))
+        if self.estimator.minimises_family_loss and _suits_kernel(scores, sizes):
+            found = _finite_maxima(scores, sizes)
+            if found is None:
+                return self.fits(counts[:1])
+            return self._from_scores(found[0]), found[1]
+
+        def is_separated(size: int) -> bool:
+            return _finite_fit(self.estimator, scores, size, None) is None
+
+        if not is_separated(sizes[-1]):
+            return self.fits(counts)
+        end = bisect_left(sizes[:-1].tolist(), True, key=is_separated)
+        return self.fits(counts[: max(end, 1)])
 
     def solution(self) -> Solution:
         """Return the fit on all these components, at full accuracy."""
@@ -199,14 +206,13 @@ class ComponentRegression(Method):
         problem = reduced(design, self._penalty)
         system = problem.system
         components = self._first(problem, counts[-1])
-        # If even the first is separated it stays, for `solution` to say so.
-        end = max(components.count_finite(counts), 1)
+        coefficients, deviances = components.finite_fits(counts)
+        end = len(deviances)
         notes = []
         if end < len(counts):
             first = counted(counts[end], "component")
             notes.append(f"The path ends before {first}: from there on, separation makes the fit infinite.")
         counts = counts[:end]
-        coefficients, deviances = components.fits(counts)
         if _is_least_squares(design):
             deviances = system.accurate_deviances(problem.design, coefficients, deviances)
         coefficients = problem.expanded(coefficients)
@@ -299,10 +305,54 @@ def _is_long(design: Rows, sizes: Ints) -> bool:
     return len(design.y) * float(parameters @ parameters) >= LONG_PATH
 
 
+def _suits_kernel(scores: Rows, sizes: Ints) -> bool:
+    """Say whether the path kernel is to fit models of these sizes. It needs a loss with one minimum."""
+    return _is_long(scores, sizes) and not scores.family.convex_versions(len(scores.y))
+
+
+def _finite_fit(estimator: Estimator, scores: Rows, size: int, start: Solution | None) -> Solution | None:
+    """Return the fit of the first so many columns, or None if they separate the outcomes."""
+    try:
+        fit = estimator.fit(scores, np.arange(size), start)
+    except ConvergenceError:
+        # A fit that is out of the reach of exp() cannot be told from one that separates.
+        if scores.family.interpolates:
+            return None
+        raise
+    return None if fit.separated else fit
+
+
+def _finite_maxima(scores: Rows, sizes: Ints) -> tuple[Coefficients, Floats] | None:
+    """Return `_nested_maxima` up to the first size that separates the outcomes, or None if that leaves none.
+
+    The kernel goes as far as it can. Newton's method checks its last fit, and goes on from there.
+    """
+    from regspec.solvers.descent.nested import nested_fits
+
+    estimator = MaximumLikelihood()
+    models, deviances = nested_fits(scores, sizes)
+    fits = [Solution(models.take([at]), deviances[at]) for at in np.flatnonzero(~np.isnan(deviances))]
+
+    def is_separated(at: int) -> bool:
+        return _finite_fit(estimator, scores, sizes[at], fits[at]) is None
+
+    if fits and is_separated(len(fits) - 1):
+        fits = fits[: bisect_left(range(len(fits) - 1), True, key=is_separated)]
+    else:
+        for size in sizes[len(fits) :].tolist():
+            fit = _finite_fit(estimator, scores, size, fits[-1] if fits else None)
+            if fit is None:
+                break
+            fits.append(fit)
+    if not fits:
+        return None
+    return Coefficients.stacked([fit.coefficients for fit in fits]), np.array([fit.deviance for fit in fits])
+
+
 def _nested_maxima(scores: Rows, sizes: Ints, are_finite: bool) -> tuple[Coefficients, Floats]:
     """Return the maximum-likelihood fits of the first so many columns, and their deviances."""
     parts = []
-    if _is_long(scores, sizes) and not scores.family.convex_versions(len(scores.y)):
+    if _suits_kernel(scores, sizes):
         from regspec.solvers.descent.nested import nested_fits
 
         first, deviances = nested_fits(scores, sizes)

@@ -92,3 +92,25 @@ def test_deferred_lambdas_are_left_out_only_if_they_lose(monkeypatch, draw, crit
         assert scores[:50].argmin() < 45 < 55 < scores.argmin()
     else:
         assert listed < len(scores)
+
+
+@pytest.mark.parametrize("components_written", ["", "components=[0, 5, 17, 30], ", "components=[25, 30], "])
+@pytest.mark.parametrize("separated", ["every class", "one class"])
+def test_a_long_path_ends_where_the_outcomes_first_separate(monkeypatch, separated, components_written):
+    rng = np.random.default_rng(4)
+    # The columns are orthogonal and shrink, so they are the components. The 18th decides the class.
+    centred = rng.normal(size=(150, 30))
+    x = np.linalg.qr(centred - centred.mean(axis=0))[0] * 0.9 ** np.arange(30)
+    rank = x[:, 17].argsort().argsort()
+    lower = np.where(rank < 50, "a", "b") if separated == "every class" else rng.choice(["a", "b"], 150)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=np.where(rank >= 100, "c", lower))
+    spec = f"y ~ . | family=multinomial | reduce=pcr({components_written}standardize=false, criterion=BIC)"
+    monkeypatch.setattr(components, "LONG_PATH", 0)
+    if "25" in components_written:
+        with pytest.raises(regspec.DataError, match="separation"):
+            regspec.fit(spec, data)
+        return
+    quick = regspec.fit(spec, data)
+    assert quick.path["components"].iloc[-1] == 17
+    monkeypatch.setattr(components, "LONG_PATH", np.inf)
+    np.testing.assert_allclose(quick.path["deviance"], regspec.fit(spec, data).path["deviance"], rtol=1e-8)
