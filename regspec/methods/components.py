@@ -331,7 +331,8 @@ def _finite_maxima(scores: Rows, sizes: Ints) -> tuple[Coefficients, Floats] | N
 
     estimator = MaximumLikelihood()
     models, deviances = nested_fits(scores, sizes)
-    fits = [Solution(models.take([at]), deviances[at]) for at in np.flatnonzero(~np.isnan(deviances))]
+    finished = np.count_nonzero(~np.isnan(deviances))
+    fits = [Solution(models.take([at]), deviances[at]) for at in range(finished)]
 
     def is_separated(at: int) -> bool:
         return _finite_fit(estimator, scores, sizes[at], fits[at]) is None

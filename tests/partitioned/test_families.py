@@ -36,6 +36,14 @@ def test_a_cross_validated_penalty(kind):
     assert_same_fit(regspec.fit(spec, in_parts(frame, CUTS)), regspec.fit(spec, frame), rtol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["probit", "negbin", "multinomial", "ordinal"])
+def test_a_long_grid_which_starts_from_rough_solutions(kind):
+    frame, spec = sample(kind)
+    spec += " | penalty=lasso(lambda=grid(0.001, 0.5, 30), criterion=BIC)"
+    got = regspec.fit(spec, in_parts(frame, CUTS))
+    np.testing.assert_allclose(got.path["deviance"], regspec.fit(spec, frame).path["deviance"], rtol=1e-6)
+
+
 def test_a_rate_with_its_exposure_as_weights():
     frame, spec = sample("poisson")
     frame.loc[150:, "y"] /= frame.w

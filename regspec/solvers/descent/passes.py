@@ -14,8 +14,10 @@ import numpy as np
 
 from regspec.arrays import Floats, Ints
 from regspec.errors import ConvergenceError
+from regspec.families.compiled import half_deviances
 from regspec.families.family import Family
-from regspec.families.parameters import information, score
+from regspec.families.loss import Loss
+from regspec.families.parameters import information
 from regspec.newton import Objective, Point, Step, minimise_together
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, added
@@ -91,7 +93,7 @@ class PassSolver(PathSolver):
         return points, np.array([fit.value / 2 for fit in fits])
 
     def _starts(self, lambdas: Floats, start: Floats, tolerance: float) -> Floats:
-        """Return a start for each λ. On a long grid they come from a few rough solutions, at no more passes."""
+        """Return a start for each λ. On a long grid they come from the loss at a few rough solutions."""
         starts: Floats = np.tile(start, (len(lambdas), 1))
         if len(lambdas) <= 2 * COARSE_STRIDE:
             return starts
@@ -187,6 +189,8 @@ class _ProximalNewton(Objective):
 def _pass(design: Design, problem: PathProblem, thetas: Floats) -> list[Point]:
     """Return the deviance and score at each row of `thetas`, with its own Hessian or a neighbour's."""
     count, size = thetas.shape
+    if count > 1 and (thetas == thetas[0]).all():
+        return _pass(design, problem, thetas[:1]) * count
     affordable = max(FEWEST_HESSIANS, int(CHEAP_HESSIANS / design.n / (size + 1) ** 2))
     n_hessians = min(count, affordable)
     # The fits are cut into equal runs, and each run uses the Hessian at its middle.
@@ -220,17 +224,36 @@ def _sums(
         block = replace(rows.take(span, rows.unit), source=gathered[span], index=None)
         x = block.dense(models.columns).T
         losses = {family: family.loss(block.observed) for family in set(families)}
-        deviances = []
+        deviances: list[float] = []
         scores = []
         hessians = []
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is refused
-            etas = (eta for batch in block.links(models) for eta in batch)
-            for at, (family, eta) in enumerate(zip(families, etas, strict=True)):
-                derivatives = losses[family].derivatives(eta)
-                deviances.append(derivatives.deviance)
-                scores.append(score(derivatives, x, intercepts, predictors))
-                if at in with_hessians:
-                    hessians.append(information(losses[family], derivatives, x, intercepts, predictors))
-        return np.array(deviances), np.array(scores), np.array(hessians)
+            for etas in block.links(models):
+                places = range(len(deviances), len(deviances) + len(etas))
+                residuals = np.empty(etas.shape)
+                for at, eta, residual in zip(places, etas, residuals, strict=True):
+                    loss = losses[families[at]]
+                    deviances.append(_deviance_and_residual(loss, eta, residual))
+                    if at in with_hessians:
+                        hessians.append(information(loss, loss.derivatives(eta), x, intercepts, predictors))
+                scores.append(_scores(residuals, x, intercepts, predictors))
+        return np.array(deviances), np.vstack(scores), np.array(hessians)
 
     return added([of_block(start) for start in range(0, height, step)])
+
+
+def _deviance_and_residual(loss: Loss, eta: Floats, residual: Floats) -> float:
+    """Return the deviance, and fill in `residual`. The compiled loss is several times quicker than arrays."""
+    half = np.empty(1)
+    state = np.empty(loss.compiled.width)
+    half_deviances(loss.compiled, eta.reshape(1, -1), residual.reshape(1, -1), state, half)
+    return 2 * float(half[0])
+
+
+def _scores(residuals: Floats, x: Floats, intercepts: int, predictors: int) -> Floats:
+    """Return a row for each model's score, from its residuals. One product with x serves them all."""
+    by_equation = residuals.reshape(len(residuals), -1, x.shape[1])
+    slopes = (by_equation.reshape(-1, x.shape[1]) @ x.T).reshape(*by_equation.shape[:2], len(x))
+    if predictors == 1:
+        slopes = slopes.sum(axis=1)  # the equations share their slopes
+    return np.hstack([by_equation[:, :intercepts].sum(axis=2), slopes.reshape(len(residuals), -1)])

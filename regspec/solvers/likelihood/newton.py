@@ -15,6 +15,8 @@ from scipy.linalg import lapack
 
 from regspec.arrays import Floats
 from regspec.newton import Objective, Point, Step, information_factor, minimise, solve
+from regspec.problem.design import Design
+from regspec.problem.rows import Rows
 from regspec.runtime.caching import cached_property
 from regspec.solvers.likelihood.regression import Piece, Regression
 from regspec.solvers.linalg.r_factor import gram, with_ones
@@ -84,8 +86,12 @@ class Newton:
         """The null model's deviance and curvature set the scale of the tolerances."""
         regression = self.regression
         design = regression.design
-        sums = partial(_null_sums, regression.null, design.family.null_intercepts(design.tally))
-        deviance, curvature, squares = regression.total(sums, regression.null)
+        if isinstance(design, Rows):
+            deviance, curvature, squares = _total_null_sums(regression)
+        else:
+            # Data in parts is dense, so all its models have the same sums, which saves each a pass.
+            deviance, curvature, _ = design.once(_null_sums_of_design)
+            squares = np.full(len(regression.parameters.columns), design.weight)
         mean_squares = regression.parameters.by_column(squares / design.weight, 1.0)
         return _NullModel(deviance, curvature, mean_squares * curvature)
 
@@ -135,6 +141,16 @@ class _RegressionDeviance(Objective):
         # still fall far faster than they would under separation.
         falling_fast = 0 < decrement < last_decrement / 5
         return not (falling_fast and np.abs(change).max() > SETTLED_CHANGE)
+
+
+def _null_sums_of_design(design: Design) -> tuple[float, float, Floats]:
+    return _total_null_sums(Regression.of(design, np.arange(0)))
+
+
+def _total_null_sums(regression: Regression) -> tuple[float, float, Floats]:
+    design = regression.design
+    sums = partial(_null_sums, regression.null, design.family.null_intercepts(design.tally))
+    return regression.total(sums, regression.null)
 
 
 def _null_sums(theta: Floats, levels: Floats, piece: Piece) -> tuple[float, float, Floats]:

@@ -130,9 +130,19 @@ def least_squares_factor(design: Design, columns: Ints) -> Floats:
     r = None
     if design.family.quadratic and design.tall:
         r = _of_moments(design, columns)
+    elif not isinstance(design, Rows):
+        # A search fits many models, and one pass over data in parts serves them all.
+        ones = int(design.layout.intercept)
+        chosen = np.concatenate([np.arange(ones), ones + columns, [ones + design.p]])
+        r = trusted_cholesky(design.once(_all_products)[np.ix_(chosen, chosen)])
     elif narrow:
         r = trusted_cholesky(design.total(partial(_over_blocks, columns, gram)))
     return design.total(partial(_over_blocks, columns, Stacked.of)).r if r is None else r
+
+
+def _all_products(design: Design) -> Floats:
+    """Return the cross-products of the weighted [intercept, every column, z]."""
+    return design.total(partial(_over_blocks, np.arange(design.p), gram))
 
 
 def _working_response(rows: Rows) -> Floats:
