@@ -148,9 +148,10 @@ def _serial_numbers(array: NDArray[Any]) -> Labels | None:
 
 def relabel(codes: Ints, texts: Sequence[str | None], first: Sequence[str] = ()) -> Labels:
     """Rows with code k get the label `texts[k]`; None is missing. The levels start with `first`."""
-    levels = tuple(text for text in dict.fromkeys([*first, *texts]) if text is not None)
-    code_of: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
-    new_codes = np.array([*(code_of.get(text, -1) for text in texts), -1], dtype=np.intp)
+    levels = tuple([text for text in dict.fromkeys([*first, *texts]) if text is not None])
+    code_of: dict[str | None, int] = dict(zip(levels, range(len(levels)), strict=True))
+    code_of[None] = -1
+    new_codes = np.fromiter(map(code_of.__getitem__, [*texts, None]), np.intp)
     return Labels(new_codes[codes], levels)
 
 

@@ -33,7 +33,10 @@ def smooth_basis(x: Floats, most_knots: int) -> tuple[Floats, Floats, Floats]:
     count = len(distinct)
     if count < LEAST_KNOTS:
         raise DataError(f"a curve needs {LEAST_KNOTS} or more distinct values. Write the column without s()")
-    knots = np.interp(np.linspace(0, count - 1, min(most_knots, count)), np.arange(count), distinct)
+    ranks = np.linspace(0, count - 1, min(most_knots, count))
+    below = distinct[np.floor(ranks).astype(int)]
+    above = distinct[np.ceil(ranks).astype(int)]
+    knots = below + ranks % 1 * (above - below)
     values, second_derivatives = _curve_basis(knots)
     points = min(count, SLOPE_POINTS)
     typical = distinct[(2 * np.arange(points) + 1) * count // (2 * points)]
@@ -88,8 +91,8 @@ def _shares_of_knots(x: Floats, knots: Floats) -> Floats:
     x = _from_0_to_1(x, knots)
     # Counting the knots below each value is several times quicker than a binary search, whose branches miss.
     interval = (x > places[1:-1, None]).sum(axis=0, dtype=np.int16).astype(np.intp)
-    gap = np.diff(places)[interval]
-    right = (x - places[interval]) / gap
+    gap = np.diff(places).take(interval)
+    right = (x - places.take(interval)) / gap
     left = 1 - right
     # Each row is a combination of the values and second derivatives at the knots on either side of it.
     weights = np.zeros((2, len(knots) * len(x)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -305,17 +305,18 @@ class Scope:
 
     def _transform(self, call: Call, given: Choice) -> Column:
         key = str(call)
+        argument = cache(partial(self.argument, call))
         if key not in self.states and self.counts is not None:
             for statistic in calculated(call)[1:]:
                 self.value(statistic)
-            x, present = self.argument(call)
+            x, present = argument()
             self.states[key] = learn_state(call, x, self.counts[present], self.states)
         if call.function in STATISTICS:
             # A statistic has its value whatever the rows hold.
             x = np.empty(self.size)
             present = np.ones(self.size, bool)
         else:
-            x, present = self.argument(call)
+            x, present = argument()
         try:
             value = TRANSFORMS[call.function].apply(x, self.states[key], given)
         except DataError as error:

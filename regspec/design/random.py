@@ -94,7 +94,7 @@ class RandomFactor:
                     continue
                 for piece in coding.columns(at, values, scope.size):
                     rows += list(piece.T if isinstance(piece, np.ndarray) else piece.toarray().T)
-        return np.array(rows)
+        return np.array(rows, float)
 
     def _shaped(self, variable: Expr, scope: Scope) -> Column:
         value = scope.finite(variable)
@@ -153,10 +153,10 @@ def learn_factors(
         shapes = {name: shape for name, value in values.items() if (shape := shape_of(value))}
         factor = RandomFactor(tuple(own), labels, shapes, np.empty(0))
         _check_size(factor)
-        columns = factor.columns(scope)
-        factor = replace(factor, basis=_standardising(factor, columns))
-        factors.append(factor)
-        blocks.append(factor.block(codes, columns))
+        z = factor.columns(scope)
+        basis = _standardise(factor, z)
+        factors.append(replace(factor, basis=basis))
+        blocks.append(Block(factor.name, codes, len(labels[0]), z, factor.parts))
     _check_distinct(factors, blocks)
     return tuple(factors), tuple(blocks)
 
@@ -186,31 +186,30 @@ def _check_size(factor: RandomFactor) -> None:
         )
 
 
-def _standardising(factor: RandomFactor, columns: Floats) -> Floats:
-    """Return the matrix that makes each run of correlated effects orthonormal over the rows.
+def _standardise(factor: RandomFactor, z: Floats) -> Floats:
+    """Make each run of correlated effects orthonormal over the rows, in place, and return the basis.
 
     The model is the same in any such basis, and its variances are best conditioned in this one.
     """
-    basis = np.eye(len(columns))
-    scaled = columns.copy()
-    rows = columns.shape[1]
+    basis = np.eye(len(z))
+    rows = z.shape[1]
     corner = 0
     for size in factor.parts:
         for effect in range(corner, corner + size):
-            largest = np.abs(scaled[effect]).max() or 1.0
-            scaled[effect] /= largest
+            largest = np.abs(z[effect]).max() or 1.0
+            z[effect] /= largest
             basis[effect] /= largest
-            before = scaled[effect] @ scaled[effect] / rows
+            before = z[effect] @ z[effect] / rows
             for earlier in range(corner, effect):
-                slope = scaled[effect] @ scaled[earlier] / rows
-                scaled[effect] -= slope * scaled[earlier]
+                slope = z[effect] @ z[earlier] / rows
+                z[effect] -= slope * z[earlier]
                 basis[effect] -= slope * basis[earlier]
-            after = scaled[effect] @ scaled[effect] / rows
+            after = z[effect] @ z[effect] / rows
             name = factor.effects[effect]
             if after <= REPEATED**2 * before or name in factor.effects[:effect]:
                 advice = "Write (0 + x | g) for a slope alone." if name == INTERCEPT_NAME else "Leave it out."
                 raise DataError(f"The random effect {name} of {factor.name} repeats its others. {advice}")
-            scaled[effect] /= np.sqrt(after)
+            z[effect] /= np.sqrt(after)
             basis[effect] /= np.sqrt(after)
         corner += size
     return basis

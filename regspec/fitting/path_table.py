@@ -43,8 +43,9 @@ def path_table(design: Design, found: Estimate) -> dict[str, object]:
         table["R2"] = 1 - deviance / max(total_squares(design), 1e-300)
     elif design.family.quadratic and not design.blocks:
         # With curves the deviance includes their penalty, so R² needs the residuals themselves.
-        squares = design.deviances(path.coefficients)
-        squares[pick.index] = design.deviances(found.selected.solution.coefficients)[0]
+        squares = np.repeat(design.deviances(found.selected.solution.coefficients), len(deviance))
+        if others := [index for index in range(len(deviance)) if index != pick.index]:
+            squares[others] = design.deviances(path.coefficients.take(others))
         table["R2"] = 1 - squares / max(total_squares(design), 1e-300)
     if path.df is None:
         return table

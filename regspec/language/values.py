@@ -100,7 +100,7 @@ class Word:
         for option in self.options:
             if option.default is REQUIRED and option.name not in written:
                 raise fault(expr, f"{self.name}() needs {option.name}: {option.kind.description}.")
-        return replace(self(**written), place=expr.place)
+        return Choice(self.name, (), self, expr.place).updated(**written)
 
 
 def find_option(keyword: Name, options: tuple[Option, ...], what: str, points: bool = True) -> Option:
@@ -137,8 +137,8 @@ class Choice:
     def updated(self, **changes: Any) -> "Choice":
         """Return the choice with these options written. None removes one."""
         values = dict(self.written) | changes
-        pairs = ((option.name, values.get(option.name)) for option in self.word.options)
-        return Choice(self.name, tuple(pair for pair in pairs if pair[1] is not None), self.word, self.place)
+        names = [option.name for option in self.word.options if values.get(option.name) is not None]
+        return Choice(self.name, tuple((name, values[name]) for name in names), self.word, self.place)
 
     def choice(self, option: str, word: str) -> "Choice":
         """Return one of the words that an option takes."""

@@ -67,8 +67,10 @@ def frame_of(record: Record, estimates: Estimates, standardized: bool = False) -
             smooths.has_own_row(record, smooth_table, parameters.columns_at(record, positions[order]))
         ]
     shown = {name: values[order] for name, values in parameters.table(record, positions, figures).items()}
-    table = pd.DataFrame(shown, parameters.names(record)[positions[order]])
-    return smooths.after_coefficients(record, table, smooth_table) if smooth_table else table
+    names = parameters.names(record)[positions[order]]
+    if smooth_table:
+        return smooths.after_coefficients(record, shown, names, smooth_table)
+    return pd.DataFrame(np.column_stack(list(shown.values())), names, list(shown))
 
 
 def beside_unadjusted(table: pd.DataFrame, unadjusted: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from regspec.arrays import Bools, Ints
+from regspec.arrays import Bools, Floats, Ints
 from regspec.inference.smooths import SmoothTable
 from regspec.results.record import Record
 
@@ -35,20 +35,22 @@ def frame(record: Record, smooths: SmoothTable) -> pd.DataFrame:
     return pd.DataFrame({name: values for name, values in figures.items() if values is not None}, names)
 
 
-def after_coefficients(record: Record, table: pd.DataFrame, smooths: SmoothTable) -> pd.DataFrame:
-    """Return a table of the other coefficients, followed by the smooths."""
-    headings = [*table.columns, "edf"]
-    figures = np.full((len(table) + len(smooths.terms), len(headings)), np.nan)
-    figures[: len(table), :-1] = table.to_numpy()
+def after_coefficients(
+    record: Record, coefficients: dict[str, Floats], index: pd.Index, smooths: SmoothTable
+) -> pd.DataFrame:
+    """Return a table of the other coefficients' figures, followed by the smooths."""
+    headings = [*coefficients, "edf"]
+    figures = np.full((len(index) + len(smooths.terms), len(headings)), np.nan)
+    figures[: len(index), :-1] = np.column_stack(list(coefficients.values()))
     # A smooth's df is left out, since in this table that heading is for Student's.
     for heading, values in (("edf", smooths.edf), ("statistic", smooths.statistic), ("p", smooths.p)):
         if values is not None:
-            figures[len(table) :, headings.index(heading)] = values
+            figures[len(index) :, headings.index(heading)] = values
     names = [record.blueprint.term_names[term] for term in smooths.terms]
-    if table.index.nlevels == 1:
-        return pd.DataFrame(figures, [*table.index, *names], headings)
-    rows = [*table.index, *((EVERY_CLASS, name) for name in names)]
-    return pd.DataFrame(figures, pd.MultiIndex.from_tuples(rows, names=table.index.names), headings)
+    if index.nlevels == 1:
+        return pd.DataFrame(figures, [*index, *names], headings)
+    rows = [*index, *((EVERY_CLASS, name) for name in names)]
+    return pd.DataFrame(figures, pd.MultiIndex.from_tuples(rows, names=index.names), headings)
 
 
 def among_tests(record: Record, tests: pd.DataFrame, smooths: SmoothTable) -> pd.DataFrame:

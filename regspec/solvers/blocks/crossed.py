@@ -52,7 +52,7 @@ class Coupling:
         packing = structure.packing
         leading = structure.blocks[structure.leading]
         z = np.concatenate(
-            [np.dot(axes[number].T, structure.blocks[number].z) for number in structure.others]
+            [times_effects(axes[number].T, structure.blocks[number].z) for number in structure.others]
         )
         weighted = z * gram.weights
         entries = packing.row_entries.ravel()
@@ -115,16 +115,11 @@ class CrossedFactor(Factor):
         schur = self._negated_products(self._leading.conditional)
         filled, cells = self._coupling.cells
         schur.ravel()[filled] += cells
-        schur[self._diagonal] += 1 / self._variances
+        schur.ravel()[packing.diagonal] += 1 / self._variances
         self._schur = _Stack(schur.reshape(packing.count, packing.width, packing.width))
         own = float(np.log(self._variances).sum()) + self._schur.log_determinant
         self.log_determinant = self._leading.log_determinant + own
         self.is_costly = packing.size * packing.width**2 > COSTLY_PRODUCT
-
-    @property
-    def _diagonal(self) -> tuple[Any, Any]:
-        places = np.arange(self._packing.size)
-        return places, places % self._packing.width
 
     def _negated_products(self, middle: Floats) -> Floats:
         """Return −C′ middle C, where `middle` has a symmetric matrix for each leading level."""
@@ -165,7 +160,7 @@ class CrossedFactor(Factor):
         """This is C T, at C's own entries."""
         packing = self._packing
         if packing.is_dense:
-            whole = self._coupling.matrix @ _symmetric(self._schur.upper_inverse[None])[0]
+            whole = self._coupling.matrix @ self._schur.inverse[0]
             return whole.reshape(len(self._coupling.values), -1).take(packing.dense_entries, axis=1)
         from regspec.solvers.kernels.coupling import add_projections
 
@@ -184,8 +179,8 @@ class CrossedFactor(Factor):
         packing = self._packing
         pairs = self._projections[:, None] * self._coupling.values
         spanned = np.zeros((*pairs.shape[:2], len(packing.starts) - 1))
-        has_entries = np.diff(packing.starts) > 0
-        spanned[..., has_entries] = np.add.reduceat(pairs, packing.starts[:-1][has_entries], axis=-1)
+        levels = packing.coupled_levels
+        spanned[..., levels] = np.add.reduceat(pairs, packing.starts[levels], axis=-1)
         return spanned
 
     def _inverse_at(self, first: Any, second: Any) -> Floats:
@@ -220,9 +215,9 @@ class CrossedFactor(Factor):
         z = self._coupling.z
         conditional = self._leading.conditional
         own = (conditional + self._through_others(conditional)).take(block.codes, axis=-1)
-        between = (self._projections.take(packing.row_entries, axis=-1) * z).sum(axis=1)
-        leading = by_level(own, block.z) - 2 * by_level(conditional.take(block.codes, axis=-1), between)
-        total = (leading * block.z).sum(axis=0)
+        beside = by_level((-2 * conditional).take(packing.entry_levels, axis=-1), self._projections)
+        between = np.einsum("aon,on->an", beside.take(packing.row_entries, axis=-1), z)
+        total = np.einsum("an,an->n", by_level(own, block.z) + between, block.z)
         for first, second, cells in zip(*packing.row_pairs, strict=True):
             product = self._schur.upper_inverse.take(cells) * z[first] * z[second]
             total += product if first == second else 2 * product
@@ -233,12 +228,12 @@ class CrossedFactor(Factor):
         # G⁻¹ − G⁻¹ T G⁻¹ among the others.
         packing = self._packing
         shape = (packing.count, packing.width, packing.width)
-        inverse = _symmetric(self._schur.upper_inverse.reshape(shape))
+        inverse = self._schur.inverse
         flat_inverse = inverse.reshape(packing.size, packing.width)
         shrinkage = self._leading.shrinkage
         is_leading = np.array([each.block == self.structure.leading for each in directions])
         explained = -flat_inverse
-        explained[self._diagonal] += self._variances
+        explained.flat[packing.diagonal] += self._variances
 
         # Single precision halves the time of a large product, and degrees of freedom need no more digits.
         precision_of_products = np.float32 if self.is_costly else float
@@ -318,6 +313,12 @@ class _Stack:
         inverses = [factor.upper_inverse() for factor in self._factors]
         return inverses[0] if len(inverses) == 1 else np.vstack(inverses)
 
+    @property
+    def inverse(self) -> Floats:
+        """These are the inverses, whole."""
+        inverses = self.upper_inverse.reshape(self._matrices.shape)
+        return _symmetric(inverses) if self._factors else inverses
+
     def solve(self, rows: Floats) -> Floats:
         """Return the inverse of the whole block-diagonal matrix times each row."""
         pieces = rows.reshape(len(rows), *self._matrices.shape[:2]).swapaxes(0, 1)
@@ -326,5 +327,5 @@ class _Stack:
                 [factor.solve(piece) for factor, piece in zip(self._factors, pieces, strict=True)]
             )
         else:
-            solved = pieces @ self.upper_inverse.reshape(self._matrices.shape)
+            solved = pieces @ self.inverse
         return solved.swapaxes(0, 1).reshape(rows.shape)

@@ -174,9 +174,12 @@ class PenalisedDeviance(Objective):
         return deviance / effective_rows(design, deviance) * design.n / spare_rows
 
     def _determinant_slopes(self, theta: Floats, smoothed: Smoothed) -> Floats:
-        places, scales, _, _ = self.unknowns
+        places, scales, variance_of, _ = self.unknowns
         root = np.zeros((len(theta), smoothed.integrated))
         root[places] = smoothed.inverse_root[:, : smoothed.integrated] * scales[:, None]
+        # A curve that has no variance adds nothing to the determinant.
+        is_straight = smoothed.tau[variance_of] <= NO_CURVE
+        root = np.delete(root, np.flatnonzero(is_straight), axis=1)
         return self.regression.total(partial(determinant_slopes, theta, root))[places] * scales
 
 

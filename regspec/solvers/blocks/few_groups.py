@@ -46,9 +46,8 @@ class FewGroups:
 
         # This is the expected Hessian of REML's −2 log L, which is that of maximum likelihood less two parts.
         unrestricted = factor.second_traces(directions)
-        projected = factor.projected(moved.reshape(-1, structure.size)).reshape(len(moved), -1)
         flat = changes.reshape(len(changes), -1)
-        hessian = unrestricted - 2 * moved.reshape(len(moved), -1) @ projected.T + flat @ flat.T
+        hessian = unrestricted - 2 * factor.second_changes(directions, whitened) + flat @ flat.T
         scales = 1 / np.sqrt(np.maximum(unrestricted.diagonal(), np.finfo(float).tiny))
         hessian = hessian * scales * scales[:, None]
         changes = changes * scales[:, None, None]

@@ -28,7 +28,7 @@ from regspec.runtime.jobs import checkpoint
 from regspec.solvers.blocks.curve_derivatives import CurveDerivatives, curve_derivatives, members_of
 from regspec.solvers.blocks.likelihood import BlockSolution, MarginalLikelihood, Uncertainty, gram_of
 from regspec.solvers.blocks.satterthwaite import Satterthwaite
-from regspec.solvers.blocks.system import Factor, Gram, times_directions
+from regspec.solvers.blocks.system import Factor, Gram
 from regspec.solvers.blocks.variances import VarianceObjective, Variances, settled
 from regspec.solvers.path import Solution
 from regspec.solvers.search.ranking import Scale
@@ -227,10 +227,7 @@ class Profiled:
 
     def _second_changes(self, combinations: Floats) -> Floats:
         """Return Σ f′ A U B f for each pair of directions, where f is Z′V⁻¹ times a combination of D."""
-        structure = self.model.gram.structure
-        moved = times_directions(structure, self.model.variances.directions, combinations @ self.shrunk)
-        projected = self.factor.projected(moved.reshape(-1, structure.size))
-        return moved.reshape(len(moved), -1) @ projected.reshape(len(moved), -1).T
+        return self.factor.second_changes(self.model.variances.directions, combinations @ self.shrunk)
 
     def _fill_in_curves(self, average: Floats, traces: Floats, restricted: bool) -> None:
         """Write the rows and columns that the curves have in the two parts of the Hessian."""

@@ -186,9 +186,10 @@ class Laplace(Approximation):
         direct = np.vstack([integrand.x, gradient.shape_shifts, effects.times(gradient.changes)])
         weighted = mode.weighted(direct)
         tangents = -mode.prior.times(mode.shrunk(effects.transposed(weighted), ROUGH_REDUCTION))
-        total = direct + effects.times(tangents)
+        total = np.add(direct, effects.times(tangents), out=direct)
         tangents[first_variance:] += gradient.changes
-        information = (weighted + total * gradient.added_curvature) @ total.T
+        weighted += total * gradient.added_curvature
+        information = weighted @ total.T
         information = (information + information.T) / 2
         shape = np.arange(len(integrand.x), first_variance)
         information[shape, shape] += gradient.shape_curvatures

@@ -154,7 +154,7 @@ class Smoothed:
 def _downhill(values: Floats, start: int) -> int:
     """Return the place of the local minimum that lies downhill of a place."""
     around = slice(max(start - 1, 0), start + 2)
-    lowest = around.start + int(np.argmin(values[around]))
+    lowest = around.start + int(values[around].argmin())
     return _downhill(values, lowest) if values[lowest] < values[start] else start
 
 

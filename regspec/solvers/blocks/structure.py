@@ -51,6 +51,17 @@ class Packing:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     @cached_property
+    def coupled_levels(self) -> Ints:
+        """These are the leading levels that have entries."""
+        return np.flatnonzero(np.diff(self.starts))
+
+    @cached_property
+    def diagonal(self) -> Ints:
+        """These are the places of the matrices' diagonals in the flat stack."""
+        places = np.arange(self.size)
+        return places * self.width + places % self.width
+
+    @cached_property
     def is_dense(self) -> bool:
         """This says whether the entries are best kept in a dense matrix, of leading levels by places."""
         cells = (len(self.starts) - 1) * self.size
@@ -89,7 +100,7 @@ class Structure:
         ends = np.cumsum([0, *(block.q * block.levels for block in self.blocks)]).tolist()
         return list(map(slice, ends[:-1], ends[1:]))
 
-    @property
+    @cached_property
     def size(self) -> int:
         """This is the number of effects."""
         return self.spans[-1].stop if self.blocks else 0
@@ -105,8 +116,12 @@ class Structure:
 
     def split(self, vectors: Floats) -> list[Floats]:
         """Return a view of each block's part, whose last two axes are q by levels."""
-        shapes = ((*vectors.shape[:-1], block.q, block.levels) for block in self.blocks)
-        return [vectors[..., span].reshape(shape) for span, shape in zip(self.spans, shapes, strict=True)]
+        count = vectors.shape[:-1]
+        return [vectors[..., span].reshape(count + shape) for span, shape in self._shaped_spans]
+
+    @cached_property
+    def _shaped_spans(self) -> list[tuple[slice, tuple[int, int]]]:
+        return [(span, (block.q, block.levels)) for span, block in zip(self.spans, self.blocks, strict=True)]
 
     def joined(self, parts: list[Floats]) -> Floats:
         """Do the reverse of `split`."""

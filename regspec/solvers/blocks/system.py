@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats
+from regspec.problem.blocks import Block
 from regspec.runtime.caching import cached_property
 from regspec.solvers.blocks.structure import Structure
 
@@ -75,14 +76,23 @@ class Gram:
     @cached_property
     def diagonals(self) -> list[Floats]:
         """These are each level's own q × q parts, by block."""
-        found: list[Floats] = []
-        for block in self.structure.blocks:
-            own = np.empty((block.q, block.q, block.levels))
-            for first, weighted in enumerate(block.z * self.weights):
-                for second in range(first + 1):
-                    own[first, second] = own[second, first] = block.sums(weighted * block.z[second])
-            found.append(own)
-        return found
+        return [
+            self.leading_diagonal if number == self.structure.leading else self._diagonal_of(block)
+            for number, block in enumerate(self.structure.blocks)
+        ]
+
+    @cached_property
+    def leading_diagonal(self) -> Floats:
+        """This is the leading block's, which is the only one that a factorisation reads."""
+        return self._diagonal_of(self.structure.blocks[self.structure.leading])
+
+    def _diagonal_of(self, block: Block) -> Floats:
+        own = np.empty((block.q, block.q, block.levels))
+        for first, z in enumerate(block.z):
+            weighted = z * self.weights
+            for second in range(first + 1):
+                own[first, second] = own[second, first] = block.sums(weighted * block.z[second])
+        return own
 
     def times(self, vectors: Floats) -> Floats:
         """Return the matrix times a vector of effects, or times each of several."""
@@ -149,6 +159,12 @@ class Factor:
         """Return tr(U A U B) for each pair of directions: minus the second derivative of the same."""
         return np.zeros((0, 0))
 
+    def second_changes(self, directions: Sequence[Direction], vectors: Floats) -> Floats:
+        """Return the sum of f′ A U B f over some vectors f, for each pair of directions."""
+        moved = times_directions(self.structure, directions, vectors)
+        projected = self.projected(moved.reshape(-1, self.structure.size))
+        return moved.reshape(len(moved), -1) @ projected.reshape(len(moved), -1).T
+
     def conditional_covariances(self) -> list[Floats]:
         """Return by block each level's q × q part of K."""
         return []
@@ -184,7 +200,7 @@ class LoneFactor(Factor):
 
     def __init__(self, gram: Gram, covariances: Sequence[Floats]) -> None:
         super().__init__(gram, covariances)
-        own = gram.diagonals[self.structure.leading]
+        own = gram.leading_diagonal
         covariance = covariances[self.structure.leading]
         # These three are the level's parts of K, of (I + Z′WZ G)⁻¹ and of U, were there no other block.
         if len(own) == 1:
@@ -214,6 +230,11 @@ class LoneFactor(Factor):
 
     def second_traces(self, directions: Sequence[Direction]) -> Floats:
         return paired_traces(self.precision, self.precision, np.array([each.change for each in directions]))
+
+    def second_changes(self, directions: Sequence[Direction], vectors: Floats) -> Floats:
+        part = self.structure.split(vectors)[0]
+        squares = np.einsum("fal,fbl->abl", part, part)
+        return paired_traces(squares, self.precision, np.array([each.change for each in directions]))
 
     def conditional_covariances(self) -> list[Floats]:
         return [self.conditional]
