@@ -23,6 +23,8 @@ class ConditionalLogistic(Family):
     has_intercept = over_rows = False
     interpolates = True
     certain_outcome = "who is a case in a set"
+    # A row's variance p(1 − p) is at most |residual|, and its covariances are negative and sum to as much.
+    curvature_per_residual = 2**0.5
 
     most_chosen: int | None = None  # no set has more than this of both cases and controls, if that is known
 

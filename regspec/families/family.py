@@ -40,6 +40,9 @@ class Family(ABC):
     certain_outcome: ClassVar[str] = "the outcome"  # what a separated model predicts perfectly
     # Why errors are a sandwich even for plain rows, if the loss is no likelihood. Reports put it in words.
     sandwich_reason: ClassVar[str] = ""
+    # No row of the Hessian over η has a norm above this times its residual. That is worth saying where the
+    # loss's `curvature`, which leaves out the coupling, stays large in a nearly separated fit.
+    curvature_per_residual: ClassVar[float] = np.inf
 
     dispersion: Dispersion = 1.0
 

@@ -18,6 +18,8 @@ class Multinomial(ClassFamily):
     title = "multinomial logistic regression"
     equation = "probability of class k = exp(η[k]) / Σ exp(η[j])"
     curvature_decay = CurvatureDecay(SOFTMAX)
+    # The diagonal p(1 − p) is at most |residual|, and the rest of its row is negative and sums to as much.
+    curvature_per_residual = 2**0.5
 
     @property
     def equations(self) -> int:

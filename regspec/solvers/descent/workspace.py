@@ -221,6 +221,7 @@ def row_loss(problem: PathProblem) -> RowLoss:
         first_equation=EVERY_EQUATION if shared_slopes else 0,
         equations=equations,
         single_error=single_error / float(loss.over_rows.observed.weights.sum()) ** 0.5,
+        curvature_per_residual=problem.model.family.curvature_per_residual,
         by_row=by_row.reshape(BY_ROW_ROWS, -1),
         family_states=np.empty((3, max(compiled.width, compiled.rank))),
         single_column=np.zeros(padded_height, np.float32),

@@ -112,6 +112,8 @@ DOUBLE_PRICE = 4.0
 # L-BFGS remembers this many steps to correct a factor. A diagonal is a poorer start, and needs more.
 FACTOR_SECANTS = 5
 DIAGONAL_SECANTS = 16
+# An old factor is scaled by the fall in the rows' curvature since it was made, up to this many times.
+MOST_FLATTENING = 10.0
 # A secant is ignored if more than this share of its step's square is in blocks that are no longer active.
 MOST_INACTIVE_SHARE = 1e-3
 # Up to this count of backtracks, a failed step is tried again with the secant that its failure gave.

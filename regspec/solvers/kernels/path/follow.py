@@ -152,6 +152,7 @@ def follow_path(
             renew = True
         if rows is not None and renew:
             freeze_hessian(rows)
+            state.frozen_curvature_norm = state.curvature_norm
         if renew and (state.has_factor or state.backtracks > SECANT_BACKTRACKS):
             state.n_secants = 0
             state.jitter = max(JITTER, state.jitter / 3)

@@ -19,7 +19,7 @@ from regspec.runtime.compiling import bookkeeping, subroutine
 from regspec.solvers.kernels.blas import daxpy, ddot
 from regspec.solvers.kernels.cholesky import solve
 from regspec.solvers.kernels.path.active_set import norm_curvature
-from regspec.solvers.kernels.path.constants import MOST_INACTIVE_SHARE
+from regspec.solvers.kernels.path.constants import MOST_FLATTENING, MOST_INACTIVE_SHARE
 from regspec.solvers.kernels.path.working_set import (
     ACTIVE,
     ACTIVE_LIST,
@@ -84,6 +84,9 @@ def find_direction(work: WorkingSet, most_secants: int) -> None:
     if state.has_factor:
         _solve_by_factor(work)
         scale = 1.0
+        # As rows become separated the whole Hessian shrinks, and steps by an older one would fall short.
+        if 0 < state.curvature_norm < state.frozen_curvature_norm and not work.concave:
+            scale = min(state.frozen_curvature_norm / state.curvature_norm, MOST_FLATTENING)
     else:
         scale = _solve_by_diagonal(work, newest_change, newest_curvature)
     for slot in range(n_slots):

@@ -65,6 +65,7 @@ class RowLoss(NamedTuple):
     first_equation: int  # EVERY_EQUATION, which is −1, if the equations share their slopes, and otherwise 0
     equations: int
     single_error: float  # the relative error of an update in single precision; ∞ if X has no such copy
+    curvature_per_residual: float  # the family's bound on the Hessian over η, or ∞
     by_row: Floats
     family_states: Floats
     # The rest is room to work in.
@@ -150,8 +151,11 @@ def evaluate_rows(rows: RowLoss, work: WorkingSet, in_single: bool) -> float:
         curvature_squares += (curvature[i] * inverse_root[i]) ** 2
         residual_squares += (residual[i] * inverse_root[i]) ** 2
     state.residual_norm = np.sqrt(residual_squares)
-    # After an overflow, the infinite norm makes the next evaluation start afresh.
-    state.curvature_norm = np.sqrt(curvature_squares) if abs(loss) < np.inf else np.inf
+    state.curvature_norm = np.sqrt(curvature_squares)
+    if rows.curvature_per_residual * state.residual_norm < state.curvature_norm:
+        state.curvature_norm = rows.curvature_per_residual * state.residual_norm
+    if not abs(loss) < np.inf:
+        state.curvature_norm = np.inf  # so that after an overflow the next evaluation starts afresh
 
     slots = work.indices[EVERY_SLOT, : state.n_slots]
     columns = work.indices[COLUMN]

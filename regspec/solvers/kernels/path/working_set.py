@@ -103,6 +103,7 @@ STATE = np.dtype(
         ("jitter", np.float64),  # the share of the diagonal that is added to it
         ("entry_shift", np.float64),  # a further share, for the next entrants only
         ("diagonal_scale", np.float64),  # the multiple of the diagonal's inverse that the secants favour
+        ("frozen_curvature_norm", np.float64),  # `curvature_norm`, when the Hessian was renewed
         # The control of single precision: see `row_loss.py`.
         ("gradient_error", np.float64),  # built up so far, for a column of norm 1
         ("violation", np.float64),  # the last that was measured at this λ; until then ∞
