@@ -22,7 +22,7 @@ class Deferred(NamedTuple):
     """Costly candidates that belong at the end of a path, and are fitted only as far as they might win."""
 
     length: int
-    counterparts: Callable[[int], Counterparts]  # those of the first so many of them
+    counterparts: Callable[[int], Counterparts]  # those of the first so many, which may use `Split.start`
     appended: Callable[[int], Path]  # the path with the first so many, unless it ends early among them
 
 

@@ -123,7 +123,13 @@ class Penalised(Method):
             # The whole sample's largest λ is near enough to a training set's, under the same penalty.
             lambda_max = branch.lambda_max if self.bound is None and not self.pilot else None
             solver = self._solver(training, penalty, lambda_max, (design, split))
-            segment = solver.solve(lambdas, stopping) if self.bound is None else _bounded(solver, self.bound)
+            if self.bound is not None:
+                segment = _bounded(solver, self.bound)
+            elif split.start is not None:
+                warm = solver.warm_start(branch.penalised.lambdas[-1], split.start)
+                segment = solver.solve(lambdas, stopping, warm)
+            else:
+                segment = solver.solve(lambdas, stopping)
             return (relaxed(solver, segment) if self.relax else segment).coefficients
 
         def fit(split: Split) -> tuple[Split, Coefficients]:

@@ -255,6 +255,7 @@ class Split:
     training: Callable[[], Design]
     held: Callable[[], Design]
     held_rows: Ints | None  # positions in the parent, if that is in memory and `shares_x`
+    start: Coefficients | None = None  # the training set's fit of the candidate before those that are wanted
 
 
 def added(summands: Sequence[Any]) -> Any:

@@ -10,6 +10,7 @@ from regspec.errors import DataError
 from regspec.methods.method import Method
 from regspec.problem.design import Design
 from regspec.solvers.path import TIE, Path, Solution
+from regspec.tuning.deferring import with_unbeaten
 from regspec.tuning.information import Information
 from regspec.tuning.resampling import Resampled, Rounds, Scores
 from regspec.tuning.stability import Stability
@@ -60,13 +61,10 @@ def choose(design: Design, method: Method, path: Path | None, criterion: Criteri
     if isinstance(criterion, AtMost):
         return Pick(path, last_within(design, path, criterion.size), blank, blank)
 
-    scores = _scores(design, method, path, criterion, rounds)
     if isinstance(criterion, Resampled) and (deferred := method.deferred(design, path)):
-        least = float(np.nanmin(scores.values, initial=np.inf))
-        more = criterion.unbeaten(design, deferred, rounds, least)
-        path = deferred.appended(len(more.values))
-        values = np.append(scores.values, more.values)[: len(path)]
-        scores = Scores(values, np.append(scores.errors, more.errors)[: len(path)])
+        path, scores = with_unbeaten(design, method, path, deferred, criterion, rounds)
+    else:
+        scores = _scores(design, method, path, criterion, rounds)
 
     # While the best candidate is at an end of the path and still gaining, the method may lengthen the path.
     while True:

@@ -43,7 +43,7 @@ def fitted_and_scored(
             return score(*counterparts.fit(split))
         if (fewer := absent.design) is None:
             return score(split, absent.constant_models(count))
-        _, models = counterparts.fit(replace(split, training=lambda: fewer, held_rows=None))
+        _, models = counterparts.fit(replace(split, training=lambda: fewer, held_rows=None, start=None))
         return score(split, absent.for_all_classes(models))
 
     return design.map_splits(fit_and_score, splits, counterparts.threaded)

@@ -2,23 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from regspec.arrays import Floats
 from regspec.errors import DataError, counted
-from regspec.methods.method import Deferred, Method
+from regspec.methods.method import Method
 from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.rows import Rows
 from regspec.problem.units import Units, units_of
 from regspec.responses.metrics import BY_RANK
-from regspec.runtime.jobs import threads
 from regspec.solvers.likelihood.unpenalised import fit_columns
 from regspec.solvers.path import Path
-from regspec.tuning.counterparts import fitted_and_scored, resampled
+from regspec.tuning.counterparts import resampled
 from regspec.tuning.deviations import Influences, case_shares, deviations_of, pair_shares
 from regspec.tuning.information import perfect_fit
 
@@ -35,11 +34,6 @@ class FoldScore:
     errors: Floats | float = np.nan  # over the fold's rows; needed only where no other fold has a score
     # The part of the means that tied times or wild responses add. It differs by fold, but not by model.
     shared: float = 0.0
-
-    def first(self, count: int) -> "FoldScore":
-        """Return what the rows make of the first so many candidates."""
-        errors = np.broadcast_to(self.errors, self.means.shape)
-        return replace(self, means=self.means[:count], errors=errors[:count])
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ class Scores:
 
 
 @contextmanager
-def _in_a_training_set() -> Iterator[None]:
+def in_a_training_set() -> Iterator[None]:
     """Have an error in the data say that it was met in a training set."""
     try:
         yield
@@ -95,14 +89,14 @@ class Resampled:
         def score(only_fold: bool, split: Split, coefficients: Coefficients) -> FoldScore:
             if may_separate:
                 models.append((split, coefficients))
-            return self._fold_score(design, split, coefficients, only_fold)
+            return self.fold_score(design, split, coefficients, only_fold)
 
         repeats = []
         for make_splits in rounds:
             splits = make_splits()
-            with _in_a_training_set():
+            with in_a_training_set():
                 folds = resampled(method, design, path, splits, partial(score, len(splits) == 1))
-            repeats.append(self._combined(folds))
+            repeats.append(self.combined(folds))
         values, errors = np.mean(repeats, axis=0)
         if design.family.quadratic and not self.maximised:
             # Perfect fits differ by rounding alone, and the simplest of them should win.
@@ -110,37 +104,7 @@ class Resampled:
             values = np.maximum(values, np.sqrt(floor) if self.metric == "mae" else floor)
         return Scores(values, errors, models)
 
-    def unbeaten(self, design: Design, deferred: Deferred, rounds: Rounds, best: float) -> Scores:
-        """Return the scores of the deferred candidates, up to the last whose score is no worse than `best`.
-
-        A score is a sum over folds of losses that are never negative. So once the folds so far have taken a
-        candidate past `best`, it is proven to lose, and the other folds need not fit it.
-        """
-        so_far = np.zeros(deferred.length)
-        repeats: list[list[FoldScore]] = []
-        for make_splits in rounds:
-            splits = make_splits()
-            score = partial(self._fold_score, design, only_fold=len(splits) == 1)
-            total_weight = len(rounds) * sum(split.held().weight for split in splits)
-            repeats.append([])
-            for first in range(0, len(splits), threads()):
-                some = splits[first : first + threads()]
-                with _in_a_training_set():
-                    folds = fitted_and_scored(
-                        deferred.counterparts(len(so_far)), len(so_far), design, some, score
-                    )
-                repeats[-1] += folds
-                for fold in folds:
-                    so_far += fold.means * fold.weight / total_weight
-                still_in = np.flatnonzero(so_far <= best)
-                if not len(still_in):
-                    return Scores(np.empty(0), np.empty(0))
-                so_far = so_far[: still_in[-1] + 1]
-        combined = [self._combined([fold.first(len(so_far)) for fold in folds]) for folds in repeats]
-        values, errors = np.mean(combined, axis=0)
-        return Scores(values, errors)
-
-    def _combined(self, folds: list[FoldScore]) -> Floats:
+    def combined(self, folds: list[FoldScore]) -> Floats:
         """Return two rows: the weighted mean of the folds' scores, and its standard error."""
         scored = [fold for fold in folds if not (self.maximised and np.isnan(fold.means).all())]
         if not scored:
@@ -157,7 +121,8 @@ class Resampled:
             variance = share @ (excess - share @ excess) ** 2
             return np.array([share @ means, np.sqrt(variance / (len(scored) - 1))])
 
-    def _fold_score(self, design: Design, split: Split, models: Coefficients, only_fold: bool) -> FoldScore:
+    def fold_score(self, design: Design, split: Split, models: Coefficients, only_fold: bool) -> FoldScore:
+        """Return the score of each model on the rows that a split holds out."""
         held = split.held()
         if self.metric == "deviance" and not held.family.over_rows:
             return _added_deviance(design, split, held, models)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regspec.arrays import Floats, Ints
+from regspec.problem.coefficients import Coefficients
 from regspec.problem.design import Design, Split
 from regspec.problem.penalty import Penalty, null_curvature
 from regspec.runtime.caching import cached_property
@@ -65,6 +66,14 @@ class PathSolver:
         if lambdas[-1] == 0:
             parts.append(self._limit_as_segment(0.0))
         return Segment.stacked(parts)
+
+    def warm_start(self, lambda_: float, model: Coefficients) -> WarmStart | None:
+        """Return the solution at this λ as a start, or None if the kernel's columns are not the model's."""
+        if self.problem.loss.whitening:
+            return None
+        point = self.problem.point_of(model)
+        used = np.flatnonzero(point)
+        return WarmStart(lambda_, used, point[used])
 
     def at_limit(self, lambda_: float) -> Solution:
         """Return the fit at a λ of 0 or ∞, neither of which has a penalty."""

@@ -87,7 +87,7 @@ class PathProblem:
         return point
 
     def point_of(self, model: Coefficients) -> Floats:
-        """Return the point of one model that has only intercepts and kept columns, which are not whitened."""
+        """Return the point of one model that uses no whitened column. Kept columns are never whitened."""
         loss = self.loss
         first_slope = len(loss.intercepts)
         slopes = np.atleast_2d(model.dense(len(self.model.unit))[0])
