@@ -266,6 +266,8 @@ def _term_blocks(
     ranks = widths // design.family.predictors
     ranks[np.isin(terms, whitening.with_baseline)] -= 1
     table[LASSO] *= np.sqrt(ranks)
+    # A term's violation is a norm, so the blocks of a kept term share its tolerance.
+    table[KKT_UNIT] /= np.sqrt(np.bincount(terms)[terms])
 
     if layout.term_signs is not None:
         refused = terms[((widths > 1) | mixed_by_whitening(layout)[terms]) & (table[SIGN] != 0)]
