@@ -46,9 +46,10 @@ CLOSER_TOLERANCES = ((1e6, 1e-9), (1e7, 1e-5))
 THREADED_GRADIENT_CELLS = 3_000
 # A grid is not extended once the deviance changes by less than this share from one λ to the next.
 STANDSTILL = 1e-6
-# Where classes have more coefficients than there are rows, the second half of the grid takes five sixths of
-# the time. From this many numbers in a gradient on, that is seconds, and that half is deferred.
+# Where classes have more coefficients than there are rows, the small λ take nearly all the time. From this
+# many numbers in a gradient on, that is seconds, and those below this share of the largest are deferred.
 COSTLY_CLASS_CELLS = 1e6
+DEFERRED_BELOW = 0.03
 
 
 @dataclass(frozen=True)
@@ -243,7 +244,7 @@ class Penalised(Method):
         stopping = self._stopping_early(solver, may_saturate, self.max_size)
         lambdas = grid.automatic(solver.lambda_max, solver.has_short_grid)
         if self._defers(design):
-            lambdas = lambdas[lambdas >= grid.WIDE_END * lambdas[0] / grid.LEAST_GAP]
+            lambdas = lambdas[lambdas >= DEFERRED_BELOW * lambdas[0]]
         segment = solver.solve(lambdas, stopping)
         # After very strong terms, the grid goes on until the weaker ones have had their chance.
         stopping = replace(stopping, least_loss=-np.inf)
@@ -254,7 +255,7 @@ class Penalised(Method):
         return segment
 
     def _defers(self, design: Design) -> bool:
-        """Say whether `path` ends where the grid of a wide design does, and leaves the rest `deferred`."""
+        """Say whether `path` ends before the costly λ, and leaves those `deferred`."""
         is_automatic = self.lambdas is None and self.bound is None and self.max_size is None
         is_one_convex_path = (
             len(self.alphas) == 1 and self.alphas[0] > 0 and not (self.relax or self.concavity)
