@@ -47,6 +47,13 @@ def test_an_f_test_has_the_mean_of_its_t_tests_squares():
     assert stats.f.mean(2, degrees_of_freedom(np.eye(2))) == pytest.approx(stats.t.var(own_df).mean())
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("contrasts", [1, 2])
+def test_a_covariance_that_no_variance_moves_has_infinite_degrees_of_freedom(contrasts):
+    degrees_of_freedom = Satterthwaite(np.eye(2), np.zeros((1, 2, 2)), np.eye(1))
+    assert degrees_of_freedom(np.eye(2)[:contrasts]) == np.inf
+
+
 def test_a_mixed_ridge_has_the_degrees_of_freedom_of_its_hat_matrix():
     frame, x = grouped(90, 6)
     fit = regspec.fit("y ~ . + (1 | group) | penalty=ridge(lambda=0.5)", frame)

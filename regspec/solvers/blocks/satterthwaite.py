@@ -34,8 +34,12 @@ class Satterthwaite:
         variances = np.vecdot(contrasts @ self.covariance, contrasts)
         if not (variances > 0).all():
             return np.inf  # a curve whose variance is 0 has coefficients that are exactly 0
-        df = 2 / np.square(np.vecdot(contrasts @ self._deviations, contrasts) / variances).sum(axis=0)
-        if len(df) == 1 or df.min() <= 2:
-            return float(df.min())
-        mean = np.sum(df / (df - 2))
-        return float(2 * mean / (mean - len(df)))
+        # Each t test's variance has this squared coefficient of variation, which is 2 / df.
+        noise = np.square(np.vecdot(contrasts @ self._deviations, contrasts) / variances).sum(axis=0)
+        most_noise = float(noise.max())
+        if not most_noise:
+            return np.inf
+        if len(noise) == 1 or most_noise >= 1:
+            return 2 / most_noise
+        excess = float(np.mean(noise / (1 - noise)))  # of the mean of t² over 1
+        return 2 + 2 / excess
