@@ -1,4 +1,4 @@
-"""How much larger a validated score's error is because each row both trains and is scored.
+"""This finds how much larger a validated score's error is because each row both trains and is scored.
 
 A chance pattern that two folds share is learnt from either and rewarded in the other, so their scores err
 together. The rows' influences miss that. It adds as much variance again as the share of the predictions that

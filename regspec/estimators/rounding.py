@@ -1,4 +1,4 @@
-"""The error that ties in the response add to a quantile's coefficients.
+"""This finds the error that ties in the response add to a quantile's coefficients.
 
 The median of counts jumps from one whole number to the next, so two groups that hardly differ may be a whole
 step apart. No density shows that. If each response is spread evenly over its step, as Machado and Santos

@@ -1,4 +1,4 @@
-"""numba, cut down to what kernels need, so that a new user's first fit waits under half as long.
+"""This cuts numba down to what kernels need, so that a new user's first fit waits under half as long.
 
 - `pipeline.py` runs only the passes that plain loops need, from Python's bytecode to typed statements.
 - `lowering.py` turns the commonest of those statements into a few LLVM instructions each.

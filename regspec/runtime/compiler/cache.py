@@ -1,4 +1,4 @@
-"""Keeps the machine code of kernels on disk, so that each is compiled once for a machine."""
+"""This keeps the machine code of kernels on disk, so that each is compiled once for a machine."""
 
 import hashlib
 import pickle

@@ -1,4 +1,4 @@
-"""Small functions for compiled code, for each of which numba would compile a whole function of its own."""
+"""Compiled code calls these in place of small functions, each of which numba would compile in full."""
 
 import operator
 from collections.abc import Callable

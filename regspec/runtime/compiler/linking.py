@@ -1,4 +1,4 @@
-"""Joins a kernel to its subroutines, and has LLVM optimise the whole once.
+"""This joins a kernel to its subroutines, and has LLVM optimise the whole once.
 
 numba's own libraries would simplify each function, then optimise it twice and make machine code, and do that
 again at every level of calls.

@@ -1,4 +1,4 @@
-"""Turns a kernel's commonest statements into a few LLVM instructions each, with numba's meaning.
+"""This turns a kernel's commonest statements into a few LLVM instructions each, with numba's meaning.
 
 numba's own forms serve any array and any iterator, and pass every value through memory. Writing them out, and
 then having LLVM simplify them, would be most of the time to compile. What is not here is left to numba.

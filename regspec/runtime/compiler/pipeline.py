@@ -1,4 +1,4 @@
-"""The passes that take a kernel from Python's bytecode to LLVM's instructions.
+"""These passes take a kernel from Python's bytecode to LLVM's instructions.
 
 numba's own two dozen also serve generators, closures, exceptions, array expressions and reference counts.
 """
